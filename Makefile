@@ -1,0 +1,39 @@
+PYTHON ?= python3
+# The driver's CUDA version chooses the pins. Override with, for example, `make install PINS=cpu`.
+DRIVER := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA.* Version: *\([0-9]*\).*/\1/p' | head -n 1)
+PINS ?= $(if $(filter 12,$(DRIVER)),cuda12,$(if $(filter 13 14 15,$(DRIVER)),cuda13,cpu))
+PIP := .venv/bin/python -m pip --disable-pip-version-check install --quiet
+COMPILE := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
+
+.PHONY: run test install lint pins
+
+run: install
+	.venv/bin/snakemake --cores all
+
+test: install
+	.venv/bin/python -m pytest
+
+install: .venv/installed-$(PINS)
+
+lint: install
+	$(PIP) -r envs/lint.txt
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/snakefmt --check Snakefile workflow
+	.venv/bin/snakemake --lint
+
+.venv/installed-%: envs/%.txt pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: make PYTHON=python3.11")'
+	test -f $@ || $(PYTHON) -m venv --clear .venv
+	$(PIP) -r $<
+	$(PIP) --no-deps --no-build-isolation --editable .
+	touch $@
+
+# Brings the pins in line with pyproject.toml. Needs uv.
+pins:
+	$(COMPILE) pyproject.toml --group test --group nvrtc -o envs/cpu.txt
+	$(COMPILE) pyproject.toml --group test --extra cuda12 -o envs/cuda12.txt
+	$(COMPILE) pyproject.toml --group test --extra cuda13 -o envs/cuda13.txt
+	$(COMPILE) --group lint -c envs/cpu.txt -o envs/lint.txt
+	$(COMPILE) --group rivals -c envs/cpu.txt -o envs/rivals.txt

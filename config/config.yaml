@@ -1,0 +1,4 @@
+# Override any of these with --config KEY=VALUE. README.md in this folder explains them.
+studies: config/studies
+results: results
+backend: auto

@@ -1,0 +1,16 @@
+# What the jobs need, for `snakemake --sdm conda`. The packages themselves come from the checkout.
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python >=3.11
+  - filelock >=3.13
+  - h5py >=3.11
+  - numba >=0.61
+  - numpy >=2.0
+  - pandas >=2.2
+  - psutil >=5.9
+  - pydantic >=2.9
+  - pyyaml >=6
+  - scipy >=1.15
+  - simpleeval >=1.0

@@ -1,0 +1,17 @@
+# cpu.yaml with CuPy, for solve jobs on a GPU.
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python >=3.11
+  - filelock >=3.13
+  - h5py >=3.11
+  - numba >=0.61
+  - numpy >=2.0
+  - pandas >=2.2
+  - psutil >=5.9
+  - pydantic >=2.9
+  - pyyaml >=6
+  - scipy >=1.15
+  - simpleeval >=1.0
+  - cupy >=14

@@ -1,0 +1,97 @@
+"""Choosing a back end, and moving arrays to it. Importing this needs no CuPy."""
+
+from functools import cache
+from typing import Any, Literal
+
+import numpy as np
+import psutil
+from numpy.typing import NDArray
+
+from verikernels.errors import BackendError, InputError, nearest, size_text
+
+Backend = Literal["cpu", "cuda"]
+Array = Any
+"""A NumPy array on the CPU back end, and a CuPy array on CUDA."""
+
+BACKENDS = ("auto", "cuda", "cpu")
+_DLPACK_CUDA, _DLPACK_MANAGED = 2, 13
+
+
+@cache
+def gpu_obstacle() -> str:
+    """Why CUDA cannot be used, or "" if it can. This creates no context, so it takes no device memory."""
+    try:
+        import cupy
+    except ImportError as error:
+        return "CuPy is not installed" if error.name == "cupy" else f"CuPy does not load: {error}"
+    try:
+        if not cupy.cuda.runtime.getDeviceCount():
+            return "no CUDA device is visible"
+        cupy.cuda.nvrtc.getVersion()
+    except RuntimeError as error:
+        return f"CUDA is not usable: {error}"
+    return ""
+
+
+def choose(backend: str) -> Backend:
+    """Settle `auto`, and refuse `cuda` where it cannot run."""
+    if backend not in BACKENDS:
+        raise InputError(f"backend = {backend!r}: {nearest(backend, BACKENDS)}")
+    if backend == "cpu":
+        return "cpu"
+    if backend == "cuda" and gpu_obstacle():
+        raise BackendError(f"backend is cuda, but {gpu_obstacle()}; use a machine with a GPU, or backend=cpu")
+    return "cpu" if gpu_obstacle() else "cuda"
+
+
+def backend_of(array: object) -> Backend:
+    """Where an array lives."""
+    device = getattr(array, "__dlpack_device__", None)
+    return "cuda" if device and device()[0] in (_DLPACK_CUDA, _DLPACK_MANAGED) else "cpu"
+
+
+def namespace(backend: Backend) -> Any:
+    """NumPy or CuPy."""
+    if backend == "cpu":
+        return np
+    import cupy
+
+    return cupy
+
+
+def as_array(array: Any) -> Array:
+    """A NumPy or CuPy view of any array, where it lies. A tensor's gradient is not followed."""
+    if getattr(array, "requires_grad", False):
+        array = array.detach()
+    if backend_of(array) == "cpu":
+        only_dlpack = hasattr(array, "__dlpack__") and not hasattr(array, "__array__")
+        return np.from_dlpack(array) if only_dlpack else np.asarray(array)
+    cupy = namespace("cuda")
+    return array if isinstance(array, cupy.ndarray) else cupy.from_dlpack(array)
+
+
+def to_host(array: Any) -> NDArray[Any]:
+    array = as_array(array)
+    return array if isinstance(array, np.ndarray) else array.get()
+
+
+def to_backend(array: Any, backend: Backend) -> Array:
+    return to_host(array) if backend == "cpu" else namespace(backend).asarray(as_array(array))
+
+
+def free_bytes(backend: Backend) -> int:
+    """Memory that new arrays can take."""
+    if backend == "cpu":
+        return psutil.virtual_memory().available
+    cupy = namespace(backend)
+    return cupy.cuda.runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes()
+
+
+def require_memory(n_bytes: float, backend: Backend, what: str, remedy: str) -> None:
+    """Refuse work that cannot fit, before any memory is taken."""
+    # Asking the driver takes longer than a small solve does.
+    if n_bytes > 2**27 and n_bytes > (free := free_bytes(backend)):
+        where = "the GPU" if backend == "cuda" else "this machine"
+        raise InputError(
+            f"{what} needs {size_text(n_bytes)}, but {where} has {size_text(free)} free; {remedy}"
+        )

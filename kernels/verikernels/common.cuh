@@ -1,0 +1,20 @@
+// What all kernels share. The functions marked PORTABLE also build with a host compiler.
+#pragma once
+
+#ifdef __CUDACC__
+#define PORTABLE __device__ __forceinline__
+#define INF __longlong_as_double(0x7ff0000000000000LL)
+#else
+#include <math.h>
+#define PORTABLE inline
+#define INF HUGE_VAL
+#endif
+
+using int64 = long long;
+using uint64 = unsigned long long;
+
+constexpr unsigned WHOLE_WARP = 0xffffffffu;
+
+// The codes of verdicts.py.
+enum Status : signed char { OK = 0, INFEASIBLE = 1, LIMIT = 2, ERROR = 3 };
+enum Verdict : signed char { PROVED = 0, REPRODUCED = 1, CHECKED = 2, UNCHECKED = 3, FAILED = 4 };

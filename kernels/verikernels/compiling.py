@@ -1,0 +1,78 @@
+"""CUDA sources, their compiler options, and launches on the current stream."""
+
+import re
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from verikernels.backends import namespace
+from verikernels.errors import BackendError
+
+# Without --fmad=false NVRTC fuses multiply-add, and results would differ from the CPU's.
+OPTIONS = ("--std=c++17", "--fmad=false")
+_DEFAULT_SHARED_BYTES = 48 * 1024
+
+
+def read_source(path: Path) -> str:
+    """The file with its own headers written in, since CuPy's cache does not notice an edited header."""
+    seen = set()
+
+    def expand(file: Path) -> str:
+        if file in seen:
+            return ""
+        seen.add(file)
+        text = file.read_text(encoding="utf-8").replace("#pragma once", "")
+        return re.sub(
+            r'(?m)^#include "(.+)"$', lambda found: expand((file.parent / found[1]).resolve()), text
+        )
+
+    return expand(path.resolve())
+
+
+@dataclass(frozen=True)
+class CudaFunction:
+    """A `__global__` function, with its template arguments. It is compiled on first use, and cached."""
+
+    source: Path
+    name: str
+
+    def __call__(self, grid: int, block: int, *arguments: object, shared_bytes: int = 0) -> None:
+        if grid:
+            self.load()((grid,), (block,), arguments, shared_mem=shared_bytes)
+
+    def load(self) -> Any:
+        return _load(self, namespace("cuda").cuda.runtime.getDevice())
+
+
+@cache
+def _load(function: CudaFunction, device: int) -> Any:
+    source = read_source(function.source)
+    module = namespace("cuda").RawModule(code=source, options=OPTIONS, name_expressions=[function.name])
+    try:
+        loaded = module.get_function(function.name)
+    except Exception as error:
+        raise BackendError(
+            f"{function.name} in {function.source.name} does not compile or load: {error}"
+        ) from error
+    most = _limits(device).shared_bytes
+    if most > _DEFAULT_SHARED_BYTES:
+        loaded.max_dynamic_shared_size_bytes = most - loaded.shared_size_bytes
+    return loaded
+
+
+@dataclass(frozen=True)
+class Limits:
+    multiprocessors: int
+    shared_bytes: int
+    """The most that one block can have, static and dynamic together."""
+
+
+def device_limits() -> Limits:
+    return _limits(namespace("cuda").cuda.runtime.getDevice())
+
+
+@cache
+def _limits(device: int) -> Limits:
+    attributes = namespace("cuda").cuda.Device(device).attributes
+    return Limits(attributes["MultiProcessorCount"], attributes["MaxSharedMemoryPerBlockOptin"])

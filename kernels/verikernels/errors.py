@@ -1,0 +1,53 @@
+"""The errors that users see, and the wording that they share."""
+
+import reprlib
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+_SHORT = reprlib.Repr()
+_SHORT.maxstring, _SHORT.maxlevel = 200, 2
+
+
+class InputError(ValueError):
+    """Input that cannot be used. The message names the field, the value and the remedy."""
+
+
+class ParameterError(InputError):
+    """A bad value of one parameter, at `row` of a batch."""
+
+    def __init__(self, name: str, value: object, remedy: str, row: int = 0) -> None:
+        super().__init__(f"{name} = {shown(value)}: {remedy}")
+        self.name, self.value, self.remedy, self.row = name, value, remedy, row
+
+    def __reduce__(self) -> tuple[type, tuple[str, object, str, int]]:
+        return type(self), (self.name, self.value, self.remedy, self.row)
+
+
+class BackendError(RuntimeError):
+    """The back end that was asked for cannot run here."""
+
+
+def shown(value: object) -> str:
+    """A value as a study file would spell it, cut to fit a line."""
+    if getattr(value, "shape", None) == ():
+        value = value.item()  # type: ignore[attr-defined]
+    if value is None or isinstance(value, bool):
+        return {None: "null", True: "true", False: "false"}[value]
+    return _SHORT.repr(value)
+
+
+def nearest(name: object, valid: Iterable[str]) -> str:
+    """The remedy for a name that is not among `valid`."""
+    names = {option.lower(): option for option in valid}
+    if close := get_close_matches(str(name).lower(), names, n=1):
+        return f"did you mean '{names[close[0]]}'?"
+    return f"use one of: {', '.join(names.values())}"
+
+
+def size_text(n_bytes: float) -> str:
+    """A number of bytes in the largest binary unit that fits."""
+    for unit in ("bytes", "KiB", "MiB", "GiB"):
+        if n_bytes < 1024:
+            return f"{n_bytes:.4g} {unit}"
+        n_bytes /= 1024
+    return f"{n_bytes:.4g} TiB"

@@ -1,0 +1,116 @@
+"""What a kernel offers to a program that runs it over many points."""
+
+import importlib
+import pkgutil
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel
+
+import verikernels
+from verikernels.backends import Backend
+from verikernels.errors import InputError, nearest
+from verikernels.parameters import Column, Points, count
+
+
+@dataclass(frozen=True)
+class Output:
+    """A result of each point. `dims` names its axes after the first; their lengths may differ by point."""
+
+    description: str
+    dtype: str = "float64"
+    dims: tuple[str, ...] = ()
+    units: str = "1"
+    on_request: bool = False
+    """Stored only when asked for by name, or with one of `comes_with`."""
+    comes_with: tuple[str, ...] = ()
+    witness: bool = False
+    """Stored for `Kernel.replay` alone, and left out of the results."""
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """What each point costs, to within a small factor. Every field is a column."""
+
+    cpu_s: Column
+    """Seconds of one core."""
+    cuda_s: Column
+    """Seconds of a data-centre GPU, in a full batch."""
+    recompute_s: Column
+    """Seconds of one core for `Kernel.recompute`. Err on the high side."""
+    memory_bytes: Column
+    stored_bytes: Column
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A solved and verified batch, on the host, with the point as every array's first axis."""
+
+    outputs: Mapping[str, Column]
+    status: NDArray[np.int8]
+    verdict: NDArray[np.int8]
+    messages: Mapping[int, str]
+    """By row: what went wrong, or why the verdict is no stronger."""
+
+
+class Kernel(ABC):
+    """A solver and its checks. The folder `verikernels/NAME` has one, as `KERNEL` in `kernel.py`.
+
+    A kernel that draws random numbers has an integer parameter `replicate`. One whose files can hold
+    several problems has an integer parameter `instance`.
+    """
+
+    name: ClassVar[str]
+    revision: ClassVar[int]
+    """Raised whenever the results of any point change."""
+    parameters: ClassVar[type[BaseModel]]
+    """Defaults are left out of a point's identity, so they never change."""
+    outputs: ClassVar[Mapping[str, Output]]
+    batch_by: ClassVar[tuple[str, ...]] = ()
+    """Parameters that are equal throughout a batch. Together they fix the shapes of the outputs."""
+
+    def resolve(self, points: Points) -> Points:
+        """Fill defaults that depend on other parameters; raise `ParameterError` where values conflict."""
+        return points
+
+    def ignored(self, points: Points) -> Mapping[str, NDArray[np.bool_]]:
+        """For each parameter, the points whose results do not depend on its being given."""
+        return {}
+
+    def count_instances(self, points: Points) -> NDArray[np.int64]:
+        """How many problems each point's file holds."""
+        return np.ones(count(points), np.int64)
+
+    @abstractmethod
+    def estimate(self, points: Points, wanted: frozenset[str]) -> Estimate:
+        """Costs, when the outputs `wanted` are stored."""
+
+    @abstractmethod
+    def solve(self, points: Points, wanted: frozenset[str], backend: Backend) -> Outcome:
+        """Solve and verify a batch. If this raises, the caller finds the point at fault by halving."""
+
+    def recheck(self, points: Points, stored: Mapping[str, Column]) -> Mapping[int, str] | None:
+        """Check a batch again on the CPU: its faults by row, or None if `stored` allows no check."""
+        return None
+
+    def recompute(self, point: Mapping[str, Any], stored: Mapping[str, Any]) -> str | None:
+        """Compute one point by an independent route: how it differs, "" if not, or None without one."""
+        return None
+
+    def replay(self, point: Mapping[str, Any], stored: Mapping[str, Any]) -> str | None:
+        """As `recompute`, for a small part of a point that is too large for it."""
+        return None
+
+
+def kernel_names() -> list[str]:
+    return [found.name for found in pkgutil.iter_modules(verikernels.__path__) if found.ispkg]
+
+
+def load_kernel(name: str) -> Kernel:
+    if name not in kernel_names():
+        raise InputError(f"there is no kernel '{name}'; {nearest(name, kernel_names())}")
+    return importlib.import_module(f"verikernels.{name}.kernel").KERNEL

@@ -1,0 +1,33 @@
+"""What the public functions return. Each array has a leading `model` axis if the `Model` is a batch."""
+
+from dataclasses import dataclass
+
+from verikernels.backends import Array, Backend
+
+
+@dataclass(frozen=True)
+class Certificate:
+    verdict: Array
+    """int8: `Verdict.PROVED` or `FAILED`; `UNCHECKED` if the model's values leave float64's range."""
+    error_bound: Array
+    """The most that any state's value can be off its age's Bellman equation, as a share of that age's
+    largest finite |value|. Under 1e-10 is a proof. Infinite for a malformed answer; NaN if unchecked."""
+
+
+@dataclass(frozen=True)
+class Solution:
+    value: Array
+    """float64 (age, asset, income); -inf where no choice is feasible. Assets are contiguous in memory."""
+    policy: Array
+    """int32, shaped as `value`: the index of next assets, the lowest on ties; -1 where value is -inf."""
+    welfare: Array
+    """The expected value at birth."""
+    status: Array
+    """int8: `Status.OK`; `INFEASIBLE` if a newborn can have no feasible choice; `ERROR` if the
+    certificate finds that values leave float64's range."""
+    verdict: Array
+    """As in `Certificate`."""
+    error_bound: Array
+    """As in `Certificate`."""
+    backend: Backend
+    """Where the arrays are: "cuda" for CuPy arrays, and "cpu" for NumPy's."""

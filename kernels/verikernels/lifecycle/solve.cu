@@ -1,0 +1,168 @@
+// Backward induction by divide and conquer (Gordon and Qiu, 2018). An age is two launches.
+//
+// `expect` makes the continuation W(a', z): a thread owns one a' for a tile of incomes. `search` uses
+// that the policy rises with assets, whatever W is. It solves the richest and the poorest state, then
+// the states at halving strides, each between the choices of its two solved neighbours. A block owns one
+// (model, income) row, and 1 to 32 lanes own a state. The ranges do not depend on the launch shape, and
+// ties go to the lowest choice, so neither do the results.
+//
+// value and policy are (model, age, income, asset); future is (model, income, asset).
+// Limits: 2^24 assets. A row is staged in shared memory, 12 bytes an asset, where it fits.
+#include "household.cuh"
+
+constexpr int INCOME_TILE = 8;
+
+__global__ void expect(const Household *__restrict__ households, const double *__restrict__ transition,
+                       const double *__restrict__ value, double *__restrict__ future, int age, int n_ages,
+                       int n_income, int n_assets) {
+  extern __shared__ double chances[];  // (income tomorrow, INCOME_TILE)
+  const int tiles = (n_income + INCOME_TILE - 1) / INCOME_TILE;
+  const int spans = (n_assets + blockDim.x - 1) / blockDim.x;
+  const int z0 = blockIdx.x % tiles * INCOME_TILE, j = blockIdx.x / tiles % spans * blockDim.x + threadIdx.x;
+  const int64 model = blockIdx.x / tiles / spans;
+  const double beta = households[model].beta;
+  const double *matrix = transition + households[model].chain * n_income * n_income;
+  for (int at = threadIdx.x; at < n_income * INCOME_TILE; at += blockDim.x) {
+    const int z = z0 + at % INCOME_TILE;
+    chances[at] = z < n_income && beta != 0 ? matrix[z * n_income + at / INCOME_TILE] : 0;
+  }
+  __syncthreads();  // chances is complete
+  if (j >= n_assets) return;
+
+  const double *next = value + (model * n_ages + age + 1) * n_income * n_assets + j;
+  double sums[INCOME_TILE] = {};
+#pragma unroll 4
+  for (int k = 0; k < n_income; k++) {
+    const double v = next[int64(k) * n_assets];
+#pragma unroll
+    for (int t = 0; t < INCOME_TILE; t++) {
+      // A term of zero weight is absent, even where its value is -inf.
+      const double chance = chances[k * INCOME_TILE + t];
+      if (chance != 0) sums[t] += chance * v;
+    }
+  }
+#pragma unroll
+  for (int t = 0; t < INCOME_TILE; t++)
+    if (z0 + t < n_income) future[(model * n_income + z0 + t) * n_assets + j] = beta * sums[t];
+}
+
+struct Choice {
+  double value;
+  int index;  // -1 while nothing feasible is known
+  __device__ void offer(double v, int j) {
+    if (v > value || (v == value && j < index)) value = v, index = j;
+  }
+};
+
+// The best choice of an aligned group of `lanes` lanes. The whole warp calls this.
+__device__ __forceinline__ Choice best_of_lanes(Choice best, int lanes) {
+  for (int apart = lanes / 2; apart; apart /= 2)
+    best.offer(__shfl_xor_sync(WHOLE_WARP, best.value, apart), __shfl_xor_sync(WHOLE_WARP, best.index, apart));
+  return best;
+}
+
+template <class Utility>
+struct Row {
+  Utility utility;
+  const Household &household;
+  const double *__restrict__ unit_grid;
+  const double *future;
+  double level;
+
+  // The best of choices low, low + step, ... up to high, in state i.
+  __device__ __forceinline__ Choice scan(int i, int low, int high, int step) const {
+    const double cash = cash_on_hand(household, assets(household, __ldg(unit_grid + i)), level);
+    Choice best{-INF, -1};
+#pragma unroll 1
+    for (int j = low; j <= high; j += step) {
+      const double c = cash - assets(household, __ldg(unit_grid + j));
+      if (!(c > 0)) break;
+      const double v = utility(c) + future[j];
+      if (v > best.value) best = {v, j};
+    }
+    return best;
+  }
+
+  // The best of choices low ... high in state i, found by the whole block and known to all of it.
+  __device__ __forceinline__ Choice scan_together(int i, int low, int high, Choice *of_warps) const {
+    Choice best = best_of_lanes(scan(i, low + threadIdx.x, high, blockDim.x), 32);
+    if (threadIdx.x % 32 == 0) of_warps[threadIdx.x / 32] = best;
+    __syncthreads();  // every warp's choice is in of_warps
+    return best_of_lanes(of_warps[threadIdx.x % (blockDim.x / 32)], blockDim.x / 32);
+  }
+};
+
+template <class Utility>
+__device__ __forceinline__ void divide(const Row<Utility> &row, int first, int last, double *value, int *policy,
+                                       Choice (*of_warps)[32]) {
+  const Choice richest = row.scan_together(last, first, last, of_warps[0]);
+  const Choice poorest = row.scan_together(0, first, richest.index, of_warps[1]);
+  if (threadIdx.x == 0) {
+    value[last] = richest.value, policy[last] = richest.index;
+    value[0] = poorest.value, policy[0] = poorest.index;
+  }
+  for (int shift = 31 - __clz(last - 1); shift >= 0; shift--) {
+    __syncthreads();  // the policy is known at all coarser strides
+    const int stride = 1 << shift, states = (((last - 1) >> shift) + 1) / 2;
+    const int lane_bits = min(5, max(0, __clz(states - 1) - __clz(blockDim.x - 1)));
+    const int lanes = 1 << lane_bits, lane = threadIdx.x & (lanes - 1);
+    // A warp leaves only when all of it is past the end, since it shuffles.
+    for (int slot = threadIdx.x; (slot & ~31) >> lane_bits < states; slot += blockDim.x) {
+      const int i = (2 * (slot >> lane_bits) + 1) * stride;
+      Choice best{-INF, -1};
+      if (i < last) best = row.scan(i, max(policy[i - stride], first) + lane, policy[min(i + stride, last)], lanes);
+      best = best_of_lanes(best, lanes);
+      if (i < last && lane == 0) value[i] = best.value, policy[i] = best.index;
+    }
+  }
+}
+
+// The block size is a power of two, from 32 to 1024.
+template <bool STAGED>
+__global__ void __launch_bounds__(1024)
+    search(const Household *__restrict__ households, const double *__restrict__ unit_grid,
+           const double *__restrict__ levels, const double *__restrict__ future, double *value, int *policy,
+           int age, int n_ages, int n_income, int n_assets) {
+  extern __shared__ double staged_future[];
+  __shared__ Choice of_warps[2][32];
+  const int64 model = blockIdx.x / n_income;
+  const int z = blockIdx.x % n_income;
+  const Household household = households[model];
+  const int64 offset = ((model * n_ages + age) * n_income + z) * n_assets;
+  const double *row_future = future + int64(blockIdx.x) * n_assets;
+  int *row_policy = policy + offset;
+  if (STAGED) {
+    for (int j = threadIdx.x; j < n_assets; j += blockDim.x) staged_future[j] = row_future[j];
+    row_future = staged_future, row_policy = reinterpret_cast<int *>(staged_future + n_assets);
+    __syncthreads();  // the staged continuation is complete
+  }
+  const int first = age + 1 == n_ages ? household.first_solvent : 0;
+  const double level = levels[household.chain * n_income + z];
+  with_utility(household.sigma, [&](auto utility) {
+    const Row<decltype(utility)> row{utility, household, unit_grid, row_future, level};
+    divide(row, first, n_assets - 1, value + offset, row_policy, of_warps);
+  });
+  if (STAGED) {
+    __syncthreads();  // the staged policy is complete
+    for (int i = threadIdx.x; i < n_assets; i += blockDim.x) policy[offset + i] = row_policy[i];
+  }
+}
+
+// A thread owns a model.
+__global__ void average_at_birth(const Household *__restrict__ households, const double *__restrict__ stationary,
+                                 const double *__restrict__ value, double *welfare, signed char *status,
+                                 int n_models, int n_ages, int n_income, int n_assets) {
+  const int64 model = int64(blockIdx.x) * blockDim.x + threadIdx.x;
+  if (model >= n_models) return;
+  const Household h = households[model];
+  double total = 0;
+  for (int z = 0; z < n_income; z++) {
+    const double chance = stationary[h.chain * n_income + z];
+    const double *v = value + (model * n_ages * n_income + z) * n_assets + h.birth_asset;
+    double at_birth = (1 - h.birth_share) * v[0];
+    if (h.birth_share != 0) at_birth += h.birth_share * v[1];
+    if (chance != 0) total += chance * at_birth;
+  }
+  welfare[model] = total;
+  status[model] = total == -INF ? INFEASIBLE : OK;
+}

@@ -1,0 +1,149 @@
+"""The certificate, on the CPU. It takes nothing from the solver but its answer.
+
+Let f(i, j) = u(c) + W(j) be the value of choosing j in state i, with W recomputed from the next age.
+The checks are that the policy g never falls, that V(i) = f(i, g(i)), and that no j from g(i - 1) to
+g(i + 1) is better. Since u is concave, f has increasing differences, so what a choice further away
+could gain is at most the sum of the gains found at the states in between. That sum, with the largest
+error in V, is the bound. A state marked infeasible must have no choice with c > 0 and a finite W.
+"""
+
+import math
+
+import numba
+import numpy as np
+
+from verikernels.backends import Array
+from verikernels.lifecycle.model import Tables
+from verikernels.verdicts import Verdict
+
+TOLERANCE = 1e-10
+# Nearer to zero than this, a power utility has lost digits to underflow.
+_SMALLEST = 1e-290
+
+
+def certify(tables: Tables, value: Array, policy: Array, welfare: Array) -> tuple[Array, Array]:
+    """Each model's verdict and error bound. `value` and `policy` are (model, age, income, asset)."""
+    gaps, scales = np.empty((2, *value.shape[:3]))
+    _check_rows(*tables[:4], value, policy, gaps, scales)
+    by_age = _relative(gaps.max(axis=2), scales.max(axis=2))
+    bound = np.maximum(by_age.max(axis=1), _birth_gap(tables, value[:, 0], welfare))
+    # A fault spoils all earlier ages, so the latest one says whether range or the answer is to blame.
+    latest = value.shape[1] - 1 - (by_age[:, ::-1] >= TOLERANCE).argmax(axis=1)
+    out_of_range = np.isnan(gaps[np.arange(len(gaps)), latest]).any(axis=1)
+    verdict = np.select(
+        [out_of_range, bound < TOLERANCE], [Verdict.UNCHECKED, Verdict.PROVED], Verdict.FAILED
+    )
+    return verdict.astype(np.int8), np.where(out_of_range, np.nan, bound)
+
+
+def _birth_gap(tables: Tables, first_age: Array, welfare: Array) -> Array:
+    """How far welfare is from the mean value at birth, and the chances from summing to 1."""
+    households = tables.households
+    share = households["birth_share"][:, None]
+    weights = tables.stationary[households["chain"], :, None] * np.stack([1 - share, share], axis=2)
+    nodes = np.minimum(households["birth_asset"][:, None, None] + [0, 1], first_age.shape[2] - 1)
+    with np.errstate(all="ignore"):
+        terms = np.where(weights != 0, weights * np.take_along_axis(first_age, nodes, axis=2), 0)
+        mean = terms.sum(axis=2).sum(axis=1)
+        miss = _relative(
+            np.where(mean == welfare, 0, abs(mean - welfare)), abs(terms).sum(axis=2).sum(axis=1)
+        )
+    leak = abs(tables.transition.sum(axis=2) - 1).max(axis=1)[households["chain"]]
+    return np.maximum(miss, _relative(np.maximum(leak, abs(weights.sum(axis=2).sum(axis=1) - 1)), 1.0))
+
+
+def _relative(gap: Array, scale: Array) -> Array:
+    with np.errstate(all="ignore"):
+        ratio = np.where(gap == 0, 0, gap / scale)
+    return np.where(np.isnan(ratio), np.inf, ratio)
+
+
+@numba.njit(cache=True, error_model="numpy", inline="always")
+def _utility(c: float, sigma: float) -> float:
+    if sigma == 2:
+        return -1 / c
+    return math.log(c) if sigma == 1 else c ** (1 - sigma) / (1 - sigma)
+
+
+@numba.njit(cache=True, error_model="numpy")
+def _check_row(
+    household: Array, grid: Array, level: float, future: Array, first: int, value: Array, policy: Array
+) -> tuple[float, float]:
+    """The row's bound (infinite if it is malformed, NaN if out of range) and its largest finite |V|."""
+    last, sigma = len(grid) - 1, household.sigma
+    regret = mismatch = scale = 0.0
+    for i in range(last + 1):
+        chosen = policy[i]
+        low = max(policy[i - 1] if i else first, first)
+        high = policy[i + 1] if i < last else last
+        if chosen > high or high > last or (chosen < low if chosen != -1 else value[i] != -np.inf):
+            mismatch = np.inf
+            continue
+        cash = household.gross_return * grid[i] + household.w * level
+        own, best, has_choice = -np.inf, -np.inf, False
+        for j in range(low, high + 1):
+            c, later = cash - grid[np.uint64(j)], future[np.uint64(j)]
+            if not c > 0:
+                break
+            f = _utility(c, sigma) + later
+            has_choice |= later > -np.inf
+            best = f if f > best else best
+            own = f if j == chosen else own
+        if has_choice and (abs(best) == np.inf or (abs(best) < _SMALLEST and sigma != 1)):
+            return np.nan, 0.0
+        if chosen != -1:
+            gap = abs(value[i] - own)
+            # A power utility has one sign, so nothing cancels, and each value must be right to its own size.
+            if not gap < np.inf or (sigma != 1 and gap > TOLERANCE * abs(best)):
+                mismatch = np.inf
+            else:
+                regret, mismatch, scale = regret + (best - own), max(mismatch, gap), max(scale, abs(value[i]))
+        elif has_choice:
+            mismatch = np.inf
+    return regret + mismatch, scale
+
+
+@numba.njit(cache=True, error_model="numpy")
+def _check_income(
+    household: Array,
+    unit_grid: Array,
+    level: float,
+    chances: Array,
+    age: int,
+    z: int,
+    value: Array,
+    policy: Array,
+) -> tuple[float, float]:
+    n_ages, n_income, n_assets = value.shape
+    grid, future = np.empty(n_assets), np.zeros(n_assets)
+    for k in range(n_income if age + 1 < n_ages and household.beta != 0 else 0):
+        if chances[k] != 0:
+            chance, row = chances[k], value[age + 1, k]
+            for j in range(n_assets):
+                future[j] += chance * row[j]
+    for j in range(n_assets):
+        grid[j] = household.a_min + household.a_span * unit_grid[j]
+        future[j] *= household.beta
+    first = household.first_solvent if age + 1 == n_ages else 0
+    return _check_row(household, grid, level, future, first, value[age, z], policy[age, z])
+
+
+@numba.njit(cache=True, parallel=True)
+def _check_rows(
+    households: Array,
+    unit_grid: Array,
+    levels: Array,
+    transition: Array,
+    value: Array,
+    policy: Array,
+    gaps: Array,
+    scales: Array,
+) -> None:
+    n_models, n_ages, n_income, _ = value.shape
+    for row in numba.prange(n_models * n_ages * n_income):
+        slab, z = divmod(np.int64(row), n_income)
+        m, age = divmod(slab, n_ages)
+        chain = households[m].chain
+        gaps[m, age, z], scales[m, age, z] = _check_income(
+            households[m], unit_grid, levels[chain, z], transition[chain, z], age, z, value[m], policy[m]
+        )

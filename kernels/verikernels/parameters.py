@@ -1,0 +1,209 @@
+"""Parameters: defined once as a pydantic model, and held as columns with a row a point.
+
+| kind      | column                        | absent (null) |
+|-----------|-------------------------------|---------------|
+| `float`   | float64                       | NaN           |
+| `int`     | int64                         | `ABSENT`      |
+| `bool`    | int8                          | -1            |
+| `text`    | objects: str                  | ""            |
+| `decimal` | objects: an integer's digits  | ""            |
+| `file`    | objects: a path               | ""            |
+
+An integer parameter is `decimal` when its stated upper bound does not fit in int64.
+"""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from decimal import Decimal, InvalidOperation
+from functools import cache
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel
+
+from verikernels.errors import ParameterError, nearest
+
+Column = NDArray[Any]
+Points = dict[str, Column]
+Kind = Literal["float", "int", "bool", "text", "decimal", "file"]
+
+ABSENT = int(np.iinfo(np.int64).min)
+_STORAGE: dict[Kind, tuple[type, object]] = {
+    "float": (np.float64, np.nan),
+    "int": (np.int64, ABSENT),
+    "bool": (np.int8, -1),
+    "text": (object, ""),
+    "decimal": (object, ""),
+    "file": (object, ""),
+}
+_KINDS: dict[str, Kind] = {"number": "float", "integer": "int", "boolean": "bool", "string": "text"}
+_BOUNDS = {
+    "minimum": (np.less, "at least"),
+    "exclusiveMinimum": (np.less_equal, "greater than"),
+    "maximum": (np.greater, "at most"),
+    "exclusiveMaximum": (np.greater_equal, "less than"),
+}
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """One field of a kernel's pydantic model, in a form that checks a million values at once."""
+
+    name: str
+    kind: Kind
+    default: object
+    required: bool
+    description: str
+    units: str
+    choices: tuple[str, ...]
+    bounds: Mapping[str, float]
+
+    def column(self, values: Iterable[object]) -> Column:
+        """Check the type of each value and make a column. None takes the default."""
+        dtype, absent = _STORAGE[self.kind]
+        if isinstance(values, np.ndarray):
+            if values.ndim == 1 and self._fits(values):
+                return values.astype(dtype)
+            values = values.tolist()
+        given = (self.default if value is None else value for value in values)
+        return np.array(
+            [absent if v is None else self._convert(v, row) for row, v in enumerate(given)], dtype
+        )
+
+    def check(self, column: Column) -> None:
+        """Refuse the first value outside the parameter's bounds."""
+        if not self.bounds:
+            return
+        numbers = self.numbers(column)
+        for key, limit in self.bounds.items():
+            outside, words = _BOUNDS[key]
+            refuse(
+                outside(numbers, limit) & ~is_absent(column), self.name, column, f"must be {words} {limit}"
+            )
+
+    def numbers(self, column: Column) -> Column:
+        """The column as arithmetic needs it: decimal strings become Python integers."""
+        return np.array([int(text or 0) for text in column], object) if self.kind == "decimal" else column
+
+    def _fits(self, values: Column) -> bool:
+        if values.dtype.kind == "i":
+            return self.kind in ("int", "float")
+        return values.dtype.kind == "f" and self.kind == "float" and bool(np.isfinite(values).all())
+
+    def _convert(self, value: object, row: int) -> object:
+        if isinstance(value, np.generic):
+            value = value.item()
+        try:
+            if self.kind == "bool":
+                return _flag(value)
+            if self.kind in ("text", "file"):
+                return _text(value, self.choices)
+            if self.kind == "float":
+                return _real(value)
+            return str(_whole(value)) if self.kind == "decimal" else _int64(value)
+        except ValueError as error:
+            raise ParameterError(self.name, value, str(error), row) from None
+
+
+def _flag(value: object) -> bool:
+    if not isinstance(value, bool):
+        raise ValueError("must be true or false")
+    return value
+
+
+def _text(value: object, choices: tuple[str, ...]) -> str:
+    if choices and value not in choices:
+        raise ValueError(f"is not a choice; {nearest(value, choices)}")
+    if not isinstance(value, str) or not value or "\0" in value:
+        raise ValueError("must be text, and not empty; put it in quotes")
+    return value
+
+
+def _real(value: object) -> float:
+    if isinstance(value, bool):
+        raise ValueError("must be a number, not true or false")
+    if not isinstance(value, int | float):
+        raise ValueError("must be a number" + (", without quotes or units" if isinstance(value, str) else ""))
+    if abs(value) > 1.7976931348623157e308 or math.isnan(value):
+        raise ValueError("must be a finite number")
+    return float(value)
+
+
+def _whole(value: object) -> int:
+    if isinstance(value, str):
+        try:
+            number = Decimal(value)
+        except InvalidOperation:
+            raise ValueError("must be a whole number") from None
+    else:
+        _real(value)
+        # Through its digits, so that 1e23 is a power of ten and not the nearest double.
+        number = Decimal(repr(value))
+    if not number.is_finite() or number.adjusted() > 308 or number != number.to_integral_value():
+        raise ValueError("must be a whole number")
+    return int(number)
+
+
+def _int64(value: object) -> int:
+    if abs(number := _whole(value)) >= 2**63:
+        raise ValueError("is too large; it must fit in 63 bits")
+    return number
+
+
+@cache
+def describe(model: type[BaseModel]) -> dict[str, Parameter]:
+    """The model's fields, in their order."""
+    schema = model.model_json_schema()
+    found = {}
+    for name, field in schema["properties"].items():
+        inner = field.get("anyOf", [field])[0]
+        kind = "file" if inner.get("format") == "path" else _KINDS[inner["type"]]
+        if kind == "int" and inner.get("maximum", inner.get("exclusiveMaximum", 1) - 1) >= 2**63:
+            kind = "decimal"
+        found[name] = Parameter(
+            name,
+            kind,
+            default=field.get("default"),
+            required=name in schema.get("required", ()),
+            description=field.get("description", ""),
+            units=field.get("units", "1"),
+            choices=tuple(inner.get("enum", ())),
+            bounds={key: inner[key] for key in _BOUNDS if key in inner},
+        )
+    return found
+
+
+def absent_value(column: Column) -> Any:
+    """What stands for null in a column of this type."""
+    return next(absent for dtype, absent in _STORAGE.values() if column.dtype == dtype)
+
+
+def is_absent(column: Column) -> NDArray[np.bool_]:
+    return np.isnan(column) if column.dtype.kind == "f" else column == absent_value(column)
+
+
+def refuse(wrong: NDArray[np.bool_], name: str, column: Column, remedy: str) -> None:
+    """Raise for the first row at which `wrong` holds."""
+    if wrong.any():
+        row = int(wrong.argmax())
+        raise ParameterError(name, None if is_absent(column)[row] else column[row], remedy, row)
+
+
+def count(points: Mapping[str, Column]) -> int:
+    return len(next(iter(points.values())))
+
+
+def take(points: Mapping[str, Column], rows: Any) -> Points:
+    return {name: column[rows] for name, column in points.items()}
+
+
+def group_codes(columns: Iterable[Column], size: int) -> NDArray[np.int64]:
+    """Number the distinct rows of these columns from 0."""
+    codes = np.zeros(size, np.int64)
+    for column in columns:
+        if size and (column != column[0]).any():
+            own = np.unique(column.astype(str) if column.dtype == object else column, return_inverse=True)[1]
+            codes = np.unique(codes * (own.max() + 1) + own, return_inverse=True)[1]
+    return codes

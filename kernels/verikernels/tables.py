@@ -1,0 +1,89 @@
+"""Delimited text as spreadsheets save it: cells, and the numbers in them."""
+
+import csv
+import gzip
+import io
+import re
+import zlib
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from verikernels.errors import InputError
+
+SEPARATORS = ("\t", ";", ",", "|")
+
+_GROUPED = r"[1-9]\d{{0,2}}(?:[{0} '\u2019\u00a0\u202f]\d{{3}})+"
+_NUMBER = {
+    mark: re.compile(
+        rf"([+-]?)(?=[{mark}]?\d)({_GROUPED.format(other)}|\d*)([{mark}]\d*)?([eE][+-]?\d+)?\s?(%?)", re.A
+    )
+    for mark, other in (".,", ",.")
+}
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+
+def read_text(path: Path) -> str:
+    """The text of a UTF-8 file, gzipped if its name ends in .gz."""
+    try:
+        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding="utf-8-sig") as file:
+            return file.read()
+    except UnicodeDecodeError:
+        raise InputError(
+            f"{path} is not UTF-8 text; save it as UTF-8 (in a spreadsheet, 'CSV UTF-8')"
+        ) from None
+    except (EOFError, zlib.error) as error:
+        raise InputError(f"{path} is cut off or damaged: {error}") from None
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror or error}") from None
+
+
+def split_rows(text: str, separator: str) -> Iterator[Row]:
+    """The rows that are not empty, comments or a `sep=` hint, with their cells stripped."""
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    try:
+        for raw in reader:
+            cells = [cell.strip() for cell in raw]
+            if any(cells) and not re.match(r"#(?![A-Z][A-Z/0]+[!?]?$)|sep=.?$", cells[0]):
+                yield Row(reader.line_num, cells)
+    except csv.Error as error:
+        raise InputError(f"line {reader.line_num}: {error}; look for a quote that is not closed") from None
+
+
+def parse_number(cell: str, mark: str) -> int | float | None:
+    """The number in a cell, given the decimal mark. It may have thousands separators or a percent sign."""
+    found = _NUMBER[mark].fullmatch(cell.replace("\u2212", "-"))
+    if not found or len(cell) > 400:
+        return None
+    sign, whole, fraction, exponent, percent = found.groups("")
+    whole = whole if whole.isdigit() else re.sub(r"\D", "", whole)
+    if not (fraction or exponent or percent):
+        return int(sign + whole)
+    return float(f"{sign}{whole}.{fraction[1:]}e{int(exponent[1:] or 0) - 2 * len(percent)}")
+
+
+def decimal_mark(rows: Iterable[Row], separator: str) -> str:
+    """The point or the comma, as the numbers show. A file that leaves a value in doubt is refused."""
+    evidence: dict[str, str] = {}
+    doubtful = ""
+    for line, cells in rows:
+        for cell in cells:
+            if "," not in cell and ("." not in cell or "." in evidence):
+                continue
+            marks = [mark for mark in _NUMBER if parse_number(cell, mark) is not None]
+            if len(marks) == 1:
+                evidence.setdefault(marks[0], f"'{cell}' on line {line}")
+            elif marks and not doubtful and ("," in cell or separator == ";"):
+                doubtful = f"line {line}: '{cell}'"
+    if len(evidence) == 2:
+        raise InputError(f"decimal marks are mixed: {evidence['.']} and {evidence[',']}; use one of them")
+    if doubtful and not evidence:
+        raise InputError(
+            f"{doubtful} could be a decimal or a number with thousands; "
+            "drop the thousands separator, or write another count of decimals"
+        )
+    return next(iter(evidence), ".")

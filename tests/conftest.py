@@ -1,0 +1,34 @@
+from pathlib import Path
+
+import pytest
+
+from verikernels.backends import gpu_obstacle
+
+REFERENCE_DATA = Path(__file__).parents[2] / "shared" / "data"
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--reference-data", type=Path, default=REFERENCE_DATA, help="folder of third-party results"
+    )
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and gpu_obstacle():
+        pytest.skip(f"needs a GPU: {gpu_obstacle()}")
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def backend(request):
+    return request.param
+
+
+@pytest.fixture
+def reference_file(request):
+    def find(name):
+        path = request.config.getoption("--reference-data") / name
+        if not path.exists():
+            pytest.skip("needs third-party reference data; see --reference-data")
+        return path
+
+    return find

@@ -1,0 +1,37 @@
+"""Every CUDA variant compiles, with no GPU."""
+
+import importlib
+import pkgutil
+from collections import defaultdict
+from pathlib import Path
+
+import pytest
+
+import verikernels
+from verikernels.compiling import OPTIONS, read_source
+
+VARIANTS = defaultdict(list)
+for module in pkgutil.walk_packages(verikernels.__path__, "verikernels."):
+    if module.name.endswith("cuda"):
+        for function in importlib.import_module(module.name).FUNCTIONS:
+            VARIANTS[function.source].append(function.name)
+
+
+def test_every_source_is_launched():
+    assert set(VARIANTS) == set(Path(verikernels.__file__).parent.rglob("*.cu"))
+
+
+@pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])
+@pytest.mark.parametrize("source", VARIANTS, ids=lambda path: f"{path.parent.name}/{path.name}")
+def test_variants_compile(source, architecture):
+    nvrtc = pytest.importorskip("cuda.bindings.nvrtc")
+    _, program = nvrtc.nvrtcCreateProgram(read_source(source).encode(), source.name.encode(), 0, [], [])
+    for name in VARIANTS[source]:
+        nvrtc.nvrtcAddNameExpression(program, name.encode())
+    options = [option.encode() for option in (*OPTIONS, f"--gpu-architecture={architecture}")]
+    (result,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
+    log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]
+    nvrtc.nvrtcGetProgramLog(program, log)
+    assert result == nvrtc.nvrtcResult.NVRTC_SUCCESS, log.decode()
+    for name in VARIANTS[source]:
+        assert nvrtc.nvrtcGetLoweredName(program, name.encode())[1]

@@ -1,0 +1,83 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import h5py
+import pytest
+
+import verikernels
+from verisweep.jobs import collect, generate, solve, verify
+from verisweep.planner import Options, make_plan
+from verisweep.store.files import Folder
+from verisweep.study.load import load_study
+
+ROOT = Path(__file__).parents[2]
+
+
+class Project:
+    """A user's folder with one study, run either through Snakemake or job by job in this process."""
+
+    def __init__(self, root):
+        self.root, self.study, self.folder = root, root / "study.yaml", Folder(root / "out" / "study")
+        self.damage = []
+
+    def write(self, text):
+        if text is not None:
+            self.study.write_text(text, encoding="utf-8")
+
+    def load(self, text):
+        self.write(text)
+        return load_study(self.study)
+
+    def generate(self, text=None, backend="cpu", recompute=()):
+        self.write(text)
+        self.plan = make_plan(
+            self.study, self.folder, Options(backend, recompute), lambda *d: self.damage.append(d)
+        )
+        self.plan_file = self.folder.plan(self.plan.header.name)
+        generate.run(self.plan_file, self.study, backend, "", list(recompute))
+
+    def solve(self):
+        for shard in self.plan.to_solve:
+            solve.run(self.plan_file, shard)
+
+    def finish(self):
+        for shard in self.plan.header.to_verify:
+            verify.run(self.plan_file, shard)
+        collect.run(self.plan_file)
+
+    def run(self, text=None, **options):
+        """Returns how many points were computed."""
+        self.generate(text, **options)
+        self.solve()
+        self.finish()
+        return sum(map(len, self.plan.to_solve.values()))
+
+    def snakemake(self, text=None, *flags, **config):
+        self.write(text)
+        config = {"studies": self.study, "results": self.root / "out", "backend": "cpu", **config}
+        command = [sys.executable, "-m", "snakemake", "-s", ROOT / "Snakefile", "--cores", "2", *flags]
+        command += ["--config", *(f"{key}={value}" for key, value in config.items())]
+        return subprocess.run(
+            command,
+            cwd=self.root,
+            env=os.environ,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+
+    def __getitem__(self, name):
+        with h5py.File(self.folder.results) as file:
+            return file[name].asstr()[()].tolist() if file[name].dtype == object else file[name][()]
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        verikernels, "__path__", [*verikernels.__path__, str(Path(__file__).parent / "kernels")]
+    )
+    root = tmp_path / "a user's földer"
+    root.mkdir()
+    return Project(root)

@@ -1,0 +1,1 @@
+"""A kernel for tests of the workflow."""

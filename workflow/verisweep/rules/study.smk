@@ -1,0 +1,95 @@
+# Plans and shards are named after their content and never change, so their times mean nothing: `ancient`.
+
+
+localrules:
+    generate,
+    collect,
+    conclude,
+
+
+rule generate:
+    """Freeze the study, and the points of each new shard."""
+    output:
+        plan=FOLDER.plan("{plan}"),
+    log:
+        log_file("{plan}.generate"),
+    priority: 2
+    conda:
+        str(ENVIRONMENTS / "cpu.yaml")
+    params:
+        job=command,
+        arguments=generate_arguments,
+    shell:
+        "{params.job} generate --plan={output.plan:q} {params.arguments:q} 2>&1 | tee -- {log:q}"
+
+
+rule solve:
+    """Solve a shard, and verify each point while its arrays are in memory."""
+    input:
+        plan=ancient(FOLDER.plan("{plan}")),
+    output:
+        shard=FOLDER.shard("{plan}-{index}"),
+        manifest=FOLDER.manifest("{plan}-{index}"),
+    log:
+        log_file("{plan}-{index}.solve"),
+    priority: 1
+    conda:
+        solve_environment
+    threads: solve_threads
+    params:
+        job=command,
+    shell:
+        "{params.job} solve --plan={input.plan:q} --shard={wildcards.plan}-{wildcards.index} "
+        "--threads={threads} 2>&1 | tee -- {log:q}"
+
+
+rule verify:
+    """Check the stored shard on the CPU, and recompute a sample of it."""
+    input:
+        plan=ancient(FOLDER.plan("{plan}")),
+        manifest=new_shard,
+    output:
+        check=FOLDER.check("{shard}", "{plan}"),
+    log:
+        log_file("{shard}.verify.{plan}"),
+    conda:
+        str(ENVIRONMENTS / "cpu.yaml")
+    params:
+        job=command,
+    shell:
+        "{params.job} verify --plan={input.plan:q} --shard={wildcards.shard} 2>&1 | tee -- {log:q}"
+
+
+rule collect:
+    """Gather old and new shards in study order."""
+    input:
+        plan=plan_of,
+        checks=checks_of,
+    output:
+        results=FOLDER.results,
+        summary=FOLDER.summary,
+    log:
+        log_file("collect"),
+    conda:
+        str(ENVIRONMENTS / "cpu.yaml")
+    params:
+        job=command,
+    shell:
+        "{params.job} collect --plan={input.plan:q} 2>&1 | tee -- {log:q}"
+
+
+rule conclude:
+    """Fail if any point did. Needing the plans makes a new one run even where old results exist."""
+    input:
+        results=all_results,
+        plans=all_plans,
+    output:
+        passed=SESSION.results / ".passed" / "{run}",
+    log:
+        SESSION.results / ".passed" / "{run}.log",
+    conda:
+        str(ENVIRONMENTS / "cpu.yaml")
+    params:
+        job=command,
+    shell:
+        "{params.job} conclude --passed={output.passed:q} -- {input.results:q} 2>&1 | tee -- {log:q}"

@@ -1,0 +1,146 @@
+"""Where things lie in a study's folder, and how any of them is written."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+import h5py
+import numpy as np
+
+from verikernels.parameters import Column, Points, count
+
+FORMAT_VERSION = 1
+
+
+class StoreError(Exception):
+    """Stored files are not as a job needs them. The message has the remedy."""
+
+
+@dataclass(frozen=True)
+class Folder:
+    """A plan is named SERIAL-BACKEND-HASH, and its shards PLAN-INDEX. The serial rises with each plan."""
+
+    root: Path
+
+    @property
+    def results(self) -> Path:
+        return self.root / "results.h5"
+
+    @property
+    def summary(self) -> Path:
+        return self.root / "summary.csv"
+
+    def plan(self, plan: str) -> Path:
+        return self.root / "plans" / f"{plan}.h5"
+
+    def shard(self, shard: str) -> Path:
+        return self.root / "shards" / f"{shard}.h5"
+
+    def manifest(self, shard: str) -> Path:
+        return self.root / "manifests" / f"{shard}.json"
+
+    def check(self, shard: str, plan: str) -> Path:
+        """What the `verify` job of `plan` found in `shard`."""
+        return self.root / "checks" / f"{shard}.by.{plan}.h5"
+
+    def checks(self) -> dict[str, list[str]]:
+        """For each shard, the plans that have verified it, oldest first."""
+        found: dict[str, list[str]] = {}
+        for path in self.root.glob("checks/[0-9]*.by.*.h5"):
+            shard, plan = path.stem.split(".by.")
+            found.setdefault(shard, []).append(plan)
+        return {shard: sorted(plans, key=serial) for shard, plans in found.items()}
+
+    def next_serial(self) -> int:
+        paths = (
+            path for kind in ("plans", "shards", "manifests") for path in self.root.glob(f"{kind}/[0-9]*-*")
+        )
+        return max((serial(path.name) for path in paths), default=0) + 1
+
+
+def serial(name: str) -> int:
+    return int(name.split("-")[0])
+
+
+def file_sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A temporary path, which is synced and renamed to `path` if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{path.name}.{uuid4().hex[:8]}.tmp")
+    try:
+        yield temporary
+        _sync(temporary)
+        temporary.replace(path)
+        _sync(path.parent)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def create_hdf5(path: Path) -> Iterator[h5py.File]:
+    # Each file has one writer and is renamed into place, so locks add nothing, and shared disks refuse them.
+    with replacing(path) as temporary, h5py.File(temporary, "w", locking=False) as file:
+        file.attrs["format_version"] = FORMAT_VERSION
+        yield file
+
+
+def open_hdf5(path: Path) -> h5py.File:
+    file = h5py.File(path, "r", locking=False)
+    if (version := file.attrs.get("format_version", 0)) > FORMAT_VERSION:
+        file.close()
+        raise StoreError(
+            f"{path} has format version {version}, and this release reads {FORMAT_VERSION}; upgrade verisweep"
+        )
+    return file
+
+
+def write_json(group: h5py.Group, name: str, value: object) -> None:
+    group[name] = json.dumps(value)
+
+
+def read_json(group: h5py.Group, name: str) -> Any:
+    return json.loads(group[name][()])
+
+
+def write_columns(parent: h5py.Group, name: str, columns: Mapping[str, Column]) -> None:
+    """A compact table: a constant column holds one value, and text is coded by its distinct values."""
+    group = parent.create_group(name, track_order=True)
+    group.attrs["rows"] = count(columns)
+    for key, column in columns.items():
+        if len(column) and ((column == column[0]) | ((column != column) & (column[0] != column[0]))).all():
+            column = column[:1]
+        if column.dtype == object:
+            codes = {text: code for code, text in enumerate(dict.fromkeys(column))}
+            write_json(parent, f"{name}.{key}", list(codes))
+            column = np.array([codes[text] for text in column], np.int32)
+        group.create_dataset(key, data=column, fletcher32=bool(len(column)))
+
+
+def read_columns(parent: h5py.Group, name: str) -> Points:
+    """The columns are read-only."""
+    group, columns = parent[name], {}
+    for key in group:
+        column = group[key][()]
+        if f"{name}.{key}" in parent:
+            column = np.array(read_json(parent, f"{name}.{key}"), object)[column]
+        columns[key] = np.broadcast_to(column, group.attrs["rows"])
+    return columns

@@ -1,0 +1,119 @@
+"""Writing results.h5 so that h5py, h5dump and netCDF's readers all open it, and summary.csv beside it."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from verikernels.interface import Output
+from verikernels.parameters import Column, absent_value, is_absent
+from verisweep.store.files import replacing
+from verisweep.store.shards import StoredArray, compression, fill_value
+
+_CHUNK_BYTES = 2**20
+_BLOCK_BYTES = 2**26
+
+
+class ResultsGroup:
+    """A group whose datasets all run along one dimension."""
+
+    def __init__(self, group: h5py.Group, dimension: str, size: int, description: str) -> None:
+        self._group, self._dimension = group, dimension
+        self.add_dimension(dimension, size, description)
+
+    def add_dimension(self, name: str, size: int, description: str) -> None:
+        scale = self._group.create_dataset(
+            name, data=np.arange(size), fletcher32=True, **compression(np.int64)
+        )
+        scale.attrs.update(description=description, units="1")
+        scale.make_scale(name)
+
+    def add_column(
+        self, name: str, column: Column, description: str, units: str = "1", fill: Any = None
+    ) -> None:
+        if column.dtype.kind in "OS":
+            dataset = self._group.create_dataset(name, data=column.astype(object), dtype=h5py.string_dtype())
+        else:
+            layout = compression(column.dtype, padded=bool((column == column[0]).all()))
+            dataset = self._group.create_dataset(name, data=column, fletcher32=True, fillvalue=fill, **layout)
+        self._describe(dataset, (), description, units, fill)
+
+    def add_parameter(self, name: str, column: Column, description: str, units: str) -> None:
+        fill = absent_value(column) if column.dtype.kind == "i" and is_absent(column).any() else None
+        self.add_column(name, column, description, units, fill)
+
+    def add_array(
+        self, name: str, output: Output, stored: list[StoredArray], source: Column, row: Column
+    ) -> None:
+        """Copy an array output from its shards, a block of points at a time."""
+        shape = tuple(len(self._group[dim]) for dim in output.dims)
+        fill, itemsize = fill_value(output.dtype), np.dtype(output.dtype).itemsize
+        padded = any((array.shapes[row[source == at]] != shape).any() for at, array in enumerate(stored))
+        chunks = _chunks((len(row), *shape), itemsize)
+        layout = {
+            "chunks": chunks,
+            "fletcher32": True,
+            "fillvalue": fill,
+            **compression(output.dtype, padded),
+        }
+        dataset = self._group.create_dataset(name, (len(row), *shape), output.dtype, **layout)
+        self._describe(dataset, output.dims, output.description, output.units, fill if padded else None)
+
+        step = max(1, _BLOCK_BYTES // (itemsize * int(np.prod(shape)) * chunks[0])) * chunks[0]
+        for start in range(0, len(row), step):
+            sources, rows = source[start : start + step], row[start : start + step]
+            # Padding beyond the block's own largest point is never written, and takes no space.
+            extent = np.max(
+                [stored[at].shapes[rows[sources == at]].max(axis=0) for at in np.unique(sources)], axis=0
+            )
+            block: Any = np.full((len(rows), *extent), fill)
+            for at in np.unique(sources):
+                places = np.flatnonzero(sources == at)
+                places = places[np.argsort(rows[places], kind="stable")]
+                for stretch, values in stored[at].runs(rows[places]):
+                    block[(places[stretch], *map(slice, values.shape[1:]))] = values
+            if block.size:
+                dataset[(slice(start, start + len(rows)), *map(slice, extent))] = block
+
+    def _describe(
+        self, dataset: h5py.Dataset, dims: tuple[str, ...], description: str, units: str, fill: Any
+    ) -> None:
+        dataset.attrs.update(description=description, units=units)
+        # Only where something is missing, because xarray turns integers that declare a fill into floats.
+        if fill is not None and dataset.dtype.kind in "iu":
+            dataset.attrs["_FillValue"] = np.array([fill], dataset.dtype)
+        for axis, dim in zip(dataset.dims, (self._dimension, *dims), strict=True):
+            axis.attach_scale(self._group[dim])
+
+
+def _chunks(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
+    """About a mebibyte, whole along the last axes."""
+    room, chunks = _CHUNK_BYTES // itemsize, []
+    for length in reversed(shape):
+        chunks.append(max(1, min(length, room)))
+        room //= length
+    return tuple(reversed(chunks))
+
+
+def write_summary(path: Path, columns: Mapping[str, Column], missing: Mapping[str, Column]) -> None:
+    """Floats keep every digit. Cells under `missing` are empty."""
+    import pandas as pd
+
+    table: dict[str, Any] = {}
+    for name, column in columns.items():
+        if column.dtype == object:
+            # A spreadsheet would run such text as a formula; after an apostrophe it stays text.
+            guarded = {
+                text: f"'{text}" if text.startswith(tuple("=+-@\t\r")) else text for text in set(column)
+            }
+            table[name] = [guarded[text] for text in column]
+        elif column.dtype.kind in "iu" and name in missing:
+            table[name] = pd.arrays.IntegerArray(np.array(column), missing[name])
+        else:
+            table[name] = column
+    with replacing(path) as temporary:
+        pd.DataFrame(table).to_csv(
+            temporary, index=False, encoding="utf-8", lineterminator="\n", compression=None
+        )

@@ -1,0 +1,195 @@
+"""Shards: the results of one solve job, with a manifest that is written once the shard is whole.
+
+A shard has the tables `parameters`, `states` (point_id, status, verdict, message) and `scalars`. An array
+output is the group `arrays/NAME`: `shape` has a row a point, and `data` holds all points' entries, flat.
+"""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass
+from itertools import pairwise
+from typing import Any
+
+import h5py
+import numpy as np
+
+from verikernels.interface import Outcome, Output
+from verikernels.parameters import Column, Points, count
+from verikernels.verdicts import Status, Verdict
+from verisweep.store.files import (
+    FORMAT_VERSION,
+    Folder,
+    StoreError,
+    file_sha256,
+    open_hdf5,
+    read_columns,
+    replacing,
+    write_columns,
+)
+
+
+@dataclass(frozen=True)
+class Manifest:
+    format_version: int
+    name: str
+    sha256: str
+    size: int
+    mtime_ns: int
+    outputs: list[str]
+    provenance: dict[str, Any]
+
+
+def write_manifest(folder: Folder, name: str, outputs: frozenset[str], provenance: dict[str, Any]) -> None:
+    path = folder.shard(name)
+    stat = path.stat()
+    manifest = Manifest(
+        FORMAT_VERSION, name, file_sha256(path), stat.st_size, stat.st_mtime_ns, sorted(outputs), provenance
+    )
+    with replacing(folder.manifest(name)) as temporary:
+        temporary.write_text(json.dumps(asdict(manifest), indent=1) + "\n", encoding="utf-8")
+
+
+class DamageError(StoreError):
+    """A shard is not the file that its manifest describes."""
+
+
+def read_manifest(folder: Folder, name: str, *, trust_stamp: bool = False) -> Manifest:
+    """The manifest of a sound shard. With `trust_stamp`, an unchanged size and time spare the hashing."""
+    path = folder.shard(name)
+    try:
+        fields = json.loads(folder.manifest(name).read_bytes())
+        if fields["format_version"] > FORMAT_VERSION:
+            raise StoreError(f"{path} is of a newer format version; upgrade verisweep")
+        manifest, stat = Manifest(**fields), path.stat()
+    except (FileNotFoundError, ValueError, TypeError, KeyError):
+        raise DamageError(f"{path} or its manifest is missing or unreadable") from None
+    stamped = trust_stamp and (stat.st_size, stat.st_mtime_ns) == (manifest.size, manifest.mtime_ns)
+    if not stamped and file_sha256(path) != manifest.sha256:
+        raise DamageError(f"{path} is damaged: its SHA-256 is not the one in its manifest")
+    return manifest
+
+
+def retire(folder: Folder, name: str) -> None:
+    """Set a damaged shard's manifest aside, so that no later plan counts on it. The shard is left alone."""
+    if (manifest := folder.manifest(name)).exists():
+        manifest.replace(manifest.with_suffix(".damaged"))
+
+
+def require_sound(folder: Folder, name: str) -> Manifest:
+    try:
+        return read_manifest(folder, name)
+    except DamageError as error:
+        retire(folder, name)
+        raise DamageError(f"{error}; run again to recompute its points") from None
+
+
+def fill_value(dtype: Any) -> Any:
+    """What stands where there is no answer."""
+    dtype = np.dtype(dtype)
+    if dtype.kind == "O":
+        return ""
+    return dtype.type(
+        np.nan if dtype.kind == "f" else np.iinfo(dtype).min if dtype.kind == "i" else np.iinfo(dtype).max
+    )
+
+
+def compression(dtype: Any, padded: bool = False) -> dict[str, Any]:
+    """Integers and padding shrink many times over. Floats would gain a fifth for ten times the wait."""
+    return (
+        {"compression": "gzip", "compression_opts": 1, "shuffle": True}
+        if padded or np.dtype(dtype).kind != "f"
+        else {}
+    )
+
+
+class ShardWriter:
+    """Takes outcomes in the order of the shard's rows. Arrays go straight to the file."""
+
+    def __init__(self, file: h5py.File, outputs: Mapping[str, Output], size: int) -> None:
+        self._file, self._outputs = file, outputs
+        self.states: Points = {
+            "status": np.full(size, Status.ERROR, np.int8),
+            "verdict": np.full(size, Verdict.UNCHECKED, np.int8),
+            "message": np.full(size, "", object),
+        }
+        self._scalars = {
+            n: np.full(size, fill_value(o.dtype), o.dtype) for n, o in outputs.items() if not o.dims
+        }
+        self._shapes = {n: np.zeros((size, len(o.dims)), np.int64) for n, o in outputs.items() if o.dims}
+        for name in self._shapes:
+            dtype = outputs[name].dtype
+            layout = {"maxshape": (None,), "chunks": (2**14,), "fletcher32": True, **compression(dtype)}
+            file.create_dataset(f"arrays/{name}/data", (0,), dtype, **layout)
+
+    def add(self, start: int, outcome: Outcome) -> None:
+        rows = start + np.arange(len(outcome.status))
+        self.states["status"][rows], self.states["verdict"][rows] = outcome.status, outcome.verdict
+        for row, message in outcome.messages.items():
+            self.states["message"][start + row] = message
+        answered = outcome.status != Status.ERROR
+        kept = slice(None) if answered.all() else answered
+        for name, column in self._scalars.items():
+            column[rows[kept]] = outcome.outputs[name][kept]
+        for name, shapes in self._shapes.items():
+            array, data = outcome.outputs[name][kept], self._file[f"arrays/{name}/data"]
+            shapes[rows[kept]] = array.shape[1:]
+            if array.size:
+                data.resize((len(data) + array.size,))
+                data[-array.size :] = array.reshape(-1)
+
+    def add_error(self, row: int, message: str) -> None:
+        self.states["message"][row] = message
+
+    def finish(self, points: Points, ids: Column) -> None:
+        write_columns(self._file, "parameters", points)
+        write_columns(self._file, "states", {"point_id": ids, **self.states})
+        if self._scalars:
+            write_columns(self._file, "scalars", self._scalars)
+        for name, shapes in self._shapes.items():
+            self._file.create_dataset(
+                f"arrays/{name}/shape", data=shapes, fletcher32=True, **compression(np.int64)
+            )
+
+
+class StoredArray:
+    """One array output of one shard. A point with no answer has a shape of zeros."""
+
+    def __init__(self, folder: Folder, shard: str, name: str) -> None:
+        self._path, self._name = folder.shard(shard), name
+        with open_hdf5(self._path) as file:
+            self.shapes: Column = file[f"arrays/{name}/shape"][()]
+        self._offsets = np.concatenate([[0], np.cumsum(self.shapes.prod(axis=1))])
+
+    def read(self, start: int, stop: int) -> Column:
+        """Rows of one shape."""
+        return next(self.runs(np.arange(start, stop)))[1]
+
+    def runs(self, rows: Column) -> Iterator[tuple[slice, Column]]:
+        """Each stretch of `rows` that is consecutive and of one shape, with its values."""
+        shapes = self.shapes[rows]
+        breaks = np.flatnonzero((np.diff(rows) != 1) | np.diff(shapes, axis=0).any(axis=1)) + 1
+        with open_hdf5(self._path) as file:
+            data = file[f"arrays/{self._name}/data"]
+            for low, high in pairwise([0, *breaks.tolist(), len(rows)]):
+                flat = data[self._offsets[rows[low]] : self._offsets[rows[high - 1] + 1]]
+                yield slice(low, high), flat.reshape(high - low, *shapes[low])
+
+
+def read_scalars(folder: Folder, shard: str) -> Points:
+    with open_hdf5(folder.shard(shard)) as file:
+        return read_columns(file, "scalars") if "scalars" in file else {}
+
+
+def read_states(folder: Folder, shard: str, checked_by: list[str]) -> Points:
+    """The shard's states as its latest `verify` job left them.
+
+    That job adds `rechecked`, `recomputed`, and `budget_s`, which is -1 for a point not yet verified.
+    """
+    path = folder.check(shard, checked_by[-1]) if checked_by else folder.shard(shard)
+    try:
+        with open_hdf5(path) as file:
+            states = read_columns(file, "states")
+    except (OSError, KeyError, ValueError, RuntimeError) as error:
+        raise DamageError(f"{path} is damaged: {error}") from None
+    unverified: dict[str, Any] = {"rechecked": np.int8(0), "recomputed": np.int8(0), "budget_s": -1.0}
+    return {name: np.broadcast_to(value, count(states)) for name, value in unverified.items()} | states

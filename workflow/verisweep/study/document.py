@@ -1,0 +1,168 @@
+"""A study file's text and structure, before any kernel is consulted."""
+
+import re
+from collections.abc import Hashable
+from typing import Annotated, Any, ClassVar, TypeVar
+
+import yaml
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from verikernels.errors import InputError, nearest, shown
+
+
+class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
+    """YAML 1.2's scalars (1e-3 is a number, 010 is ten, `no` is text), and no duplicate keys."""
+
+    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
+        lines: dict[str, int] = {}
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                line = key.start_mark.line + 1
+                if key.value in lines:
+                    raise InputError(
+                        f"line {line}: duplicate key '{key.value}' (see line {lines[key.value]}); keep one"
+                    )
+                lines[key.value] = line
+        return super().construct_mapping(node, deep)
+
+
+for _tag, _pattern in {
+    "null": r"~|null|Null|NULL|",
+    "bool": r"true|True|TRUE|false|False|FALSE",
+    "int": r"[-+]?[0-9][0-9_]{0,400}|0x[0-9a-fA-F]{1,300}",
+    "float": r"[-+]?(\.[0-9]+|[0-9][0-9_]*(\.[0-9]*)?)([eE][-+]?[0-9]+)?|[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)",
+    "merge": r"<<",
+}.items():
+    _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(f"(?:{_pattern})$"), None)
+_Loader.add_constructor(
+    "tag:yaml.org,2002:int", lambda _, node: int(node.value.replace("_", ""), 16 if "x" in node.value else 10)
+)
+
+
+def _no_flag(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("must be a number, not true or false")
+    return value
+
+
+Number = Annotated[float, BeforeValidator(_no_flag), Field(allow_inf_nan=False)]
+Whole = Annotated[int, BeforeValidator(_no_flag)]
+Count = Annotated[Whole, Field(ge=1)]
+Axes = Annotated[dict[str, Any], Field(min_length=1)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_nulls(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            raise ValueError(f"must be a mapping, with keys among: {', '.join(cls.model_fields)}")
+        for key in given:
+            if key not in cls.model_fields:
+                raise _UnknownKeyError(str(key), nearest(key, cls.model_fields))
+        return {key: value for key, value in given.items() if value is not None}
+
+
+class _UnknownKeyError(ValueError):
+    pass
+
+
+class Interval(Section):
+    start: Number
+    stop: Number
+    log: bool = False
+
+    @model_validator(mode="after")
+    def _one_sign(self) -> "Interval":
+        if self.log and not (min(self.start, self.stop) > 0 or max(self.start, self.stop) < 0):
+            raise ValueError("with log, start and stop must have one sign, and neither may be 0")
+        return self
+
+
+class Range(Interval):
+    num: Count
+
+
+class Glob(Section):
+    glob: str
+
+
+class Design(Section):
+    n: Count
+    seed: Annotated[Whole, Field(ge=0)] = 0
+    ranges: Axes
+
+
+class Block(Section):
+    grid: Axes | None = None
+    zip: Axes | None = None
+    table: str | None = None
+    sobol: Design | None = None
+    random: Design | None = None
+    lhs: Design | None = None
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> "Block":
+        if len(self.model_fields_set) != 1:
+            raise ValueError(
+                f"a block has exactly one of {', '.join(Block.model_fields)}; begin each with '- '"
+            )
+        return self
+
+
+class Document(Section):
+    kernel: str
+    fixed: dict[str, Any] = {}
+    sweep: Annotated[list[Block], Field(min_length=1)] = []
+    replicates: Count | None = None
+    derived: dict[str, Any] = {}
+    where: str | None = None
+    keep: Annotated[
+        list[str], BeforeValidator(lambda names: [names] if isinstance(names, str) else names)
+    ] = []
+    verify_budget_s: Annotated[Number, Field(ge=0)] = 10.0
+
+
+SectionType = TypeVar("SectionType", bound=Section)
+
+_REMEDIES = {
+    "too_short": "is empty; give it at least one entry, or remove it",
+    "list_type": "must be a list; begin each entry with '- ', or write [a, b]",
+    "dict_type": "must be a mapping, such as {name: value}",
+    "string_type": "must be text; put it in quotes",
+}
+
+
+def parse(section: type[SectionType], given: object, key: str = "") -> SectionType:
+    """Check the part of a study that stands at `key`."""
+    try:
+        return section.model_validate(given)
+    except ValidationError as errors:
+        error = errors.errors()[0]
+    key += "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in error["loc"])
+    cause = error.get("ctx", {}).get("error")
+    if isinstance(cause, _UnknownKeyError):
+        raise InputError(f"{key}.{cause.args[0]}: unknown key; {cause.args[1]}".lstrip("."))
+    if error["type"] == "missing":
+        raise InputError(f"{key.lstrip('.')} is missing; add it")
+    remedy = cause or _REMEDIES.get(error["type"]) or error["msg"].replace("Input should", "must")
+    raise InputError(f"{key.lstrip('.') or 'the file'} = {shown(error['input'])}: {remedy}")
+
+
+def read_document(text: str) -> Document:
+    try:
+        given = yaml.load(text, _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
+        raise InputError(
+            f"{line}not valid YAML: {error.problem}; check indents (spaces only), brackets and quotes"
+        ) from None
+    except InputError:
+        raise
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        raise InputError(f"not valid YAML: {' '.join(str(error).split())}") from None
+    return parse(Document, {} if given is None else given)

@@ -1,0 +1,50 @@
+"""A point's identity. Stored shards are found by it, so the bytes hashed here never change.
+
+It is the 128-bit BLAKE2b hash, in hex, of the JSON list [kernel, revision, [names]] and then a value for
+each name. The names are those of the parameters that the point uses and that differ from their defaults,
+sorted. A number or flag is 8 little-endian bytes (float64 or int64, by the parameter's type), and text
+is its SHA-256; a file stands for the text of its content's SHA-256.
+"""
+
+import json
+from collections.abc import Mapping
+from hashlib import blake2b, sha256
+
+import numpy as np
+
+from verikernels.interface import Kernel
+from verikernels.parameters import Column, Points, count, describe, group_codes, is_absent
+
+
+def point_ids(kernel: Kernel, points: Points, file_hashes: Mapping[str, str]) -> Column:
+    """32 hex digits for each point, as bytes."""
+    parameters, ignored = describe(kernel.parameters), kernel.ignored(points)
+    used = {}
+    for name in sorted(points):
+        column, default = points[name], parameters[name].column([None])
+        matters = ~((column == default) | is_absent(column) | ignored.get(name, False))
+        if matters.any():
+            used[name] = matters
+
+    ids = np.empty(count(points), "S32")
+    patterns = group_codes(used.values(), len(ids))
+    for pattern in range(patterns.max() + 1):
+        rows = np.flatnonzero(patterns == pattern)
+        names = [name for name, matters in used.items() if matters[rows[0]]]
+        head = json.dumps([kernel.name, kernel.revision, names]).encode()
+        fields = [_bytes(points[n][rows], file_hashes if parameters[n].kind == "file" else {}) for n in names]
+        records = np.hstack([np.empty((len(rows), 0), np.uint8), *fields])
+        data, width = records.tobytes(), records.shape[1]
+        ids[rows] = [
+            blake2b(head + data[k * width : (k + 1) * width], digest_size=16).hexdigest()
+            for k in range(len(rows))
+        ]
+    return ids
+
+
+def _bytes(column: Column, contents: Mapping[str, str]) -> Column:
+    if column.dtype == object:
+        digests = {text: sha256(contents.get(text, text).encode()).digest() for text in set(column)}
+        return np.frombuffer(b"".join(digests[text] for text in column), np.uint8).reshape(len(column), -1)
+    # Adding zero turns -0.0 into 0.0.
+    return (column + 0).astype("<f8" if column.dtype.kind == "f" else "<i8").view(np.uint8).reshape(-1, 8)

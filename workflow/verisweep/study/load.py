@@ -1,0 +1,185 @@
+"""Loading a study: everything that can be wrong with one is found here, before any job."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from graphlib import CycleError, TopologicalSorter
+from pathlib import Path
+
+import numpy as np
+
+from verikernels.errors import InputError, nearest, shown
+from verikernels.interface import Kernel, load_kernel
+from verikernels.parameters import Column, Parameter, Points, count, describe, is_absent, take
+from verikernels.tables import read_text
+from verisweep.study.document import Document, read_document
+from verisweep.study.expressions import Expression
+from verisweep.study.identity import point_ids
+from verisweep.study.inputs import Inputs, hash_inputs
+from verisweep.study.sweep import Factor, FactorReader, check_size, located, multiply
+
+RESERVED = frozenset(
+    {
+        "point",
+        "point_id",
+        "status",
+        "verdict",
+        "message",
+        "rechecked",
+        "recomputed",
+        "shard",
+        "shards",
+        "inputs",
+        "distance",
+    }
+)
+
+
+@dataclass(frozen=True)
+class Study:
+    text: str
+    kernel: Kernel
+    points: Points
+    """Every parameter, defaults included."""
+    ids: Column
+    inputs: Inputs
+    wanted: frozenset[str]
+    """The outputs to store."""
+    verify_budget_s: float
+
+
+def load_study(path: Path) -> Study:
+    text = read_text(path)
+    try:
+        document = read_document(text)
+        try:
+            kernel = load_kernel(document.kernel)
+        except InputError as error:
+            raise InputError(f"kernel: {error}") from None
+        check_names(kernel)
+        wanted = _wanted(kernel, document.keep)
+        points, inputs = _points(document, kernel, path.parent)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    ids = point_ids(kernel, points, inputs.hashes)
+    return Study(text, kernel, points, ids, inputs, wanted, document.verify_budget_s)
+
+
+def check_names(kernel: Kernel) -> None:
+    """Parameters, outputs and dimensions share the root of results.h5 with the reserved names."""
+    taken = set(RESERVED)
+    dimensions = {dim for output in kernel.outputs.values() for dim in output.dims}
+    for name in (*sorted(dimensions), *describe(kernel.parameters), *kernel.outputs):
+        if name in taken:
+            raise InputError(
+                f"kernel {kernel.name} uses the name '{name}', which is reserved or taken; rename it"
+            )
+        taken.add(name)
+
+
+def _wanted(kernel: Kernel, keep: list[str]) -> frozenset[str]:
+    public = [name for name, output in kernel.outputs.items() if not output.witness]
+    for name in keep:
+        if name not in public:
+            raise InputError(f"keep: {shown(name)} is no output of {kernel.name}; {nearest(name, public)}")
+    return frozenset(
+        name
+        for name, output in kernel.outputs.items()
+        if not output.on_request or {name, *output.comes_with} & {*keep}
+    )
+
+
+def _points(document: Document, kernel: Kernel, folder: Path) -> tuple[Points, Inputs]:
+    parameters = describe(kernel.parameters)
+    reader = FactorReader(parameters, folder)
+    factors = _factors(document, kernel, reader)
+    derived = {
+        reader.parameter(name, f"derived.{name}").name: Expression(text, f"derived.{name}", parameters)
+        for name, text in document.derived.items()
+        if text is not None
+    }
+    where = None if document.where is None else Expression(document.where, "where", parameters)
+    keys = _keys([*(factor.keys for factor in factors), {name: f"derived.{name}" for name in derived}])
+
+    swept, size = multiply(factors)
+    points = {
+        name: swept.get(name, np.broadcast_to(p.column([None]), size)) for name, p in parameters.items()
+    }
+    with located(keys):
+        if "instance" in parameters and "instance" not in keys:
+            points = _with_instances(kernel, points, folder)
+        points = _derive_and_filter(points, derived, where, parameters)
+        for name, parameter in parameters.items():
+            if parameter.required and is_absent(points[name]).any():
+                raise InputError(f"{name} has no default; set it under fixed or sweep")
+            if name in keys:
+                parameter.check(points[name])
+        inputs = hash_inputs(kernel, points, folder)
+        return kernel.resolve(points), inputs
+
+
+def _factors(document: Document, kernel: Kernel, reader: FactorReader) -> list[Factor]:
+    for name in document.fixed:
+        reader.parameter(name, f"fixed.{name}")
+    factors = [reader.fixed(name, value) for name, value in document.fixed.items() if value is not None]
+    for at, block in enumerate(document.sweep):
+        factors += reader.block(block, f"sweep[{at}]")
+    if n := document.replicates:
+        if "replicate" not in reader.parameters:
+            raise InputError(f"replicates = {n}: {kernel.name} draws no random numbers; remove the key")
+        factors.append(Factor(n, {"replicate": "replicates"}, lambda: {"replicate": np.arange(n)}))
+    return factors
+
+
+def _keys(sources: list[dict[str, str]]) -> dict[str, str]:
+    keys: dict[str, str] = {}
+    for source in sources:
+        for name, key in source.items():
+            if name in keys:
+                raise InputError(f"{name} is set twice, at {keys[name]} and at {key}; keep one")
+            keys[name] = key
+    return keys
+
+
+def _with_instances(kernel: Kernel, points: Points, folder: Path) -> Points:
+    counts = kernel.count_instances(Inputs(str(folder), {}).locate(kernel, points))
+    check_size(int(counts.sum()))
+    rows = np.repeat(np.arange(len(counts)), counts)
+    return {**take(points, rows), "instance": np.arange(len(rows)) - (np.cumsum(counts) - counts)[rows]}
+
+
+def _derive_and_filter(
+    points: Points,
+    derived: Mapping[str, Expression],
+    where: Expression | None,
+    parameters: Mapping[str, Parameter],
+) -> Points:
+    """Derived values are checked after `where`, which can so drop points where they make no sense."""
+    try:
+        order = [
+            *TopologicalSorter({name: e.names & derived.keys() for name, e in derived.items()}).static_order()
+        ]
+    except CycleError as error:
+        raise InputError(f"derived: {' needs '.join(error.args[1][::-1])}; break the circle") from None
+    raw: Points = {}
+
+    def evaluate(expression: Expression) -> Column:
+        for name in sorted(expression.names - raw.keys()):
+            if is_absent(points[name]).any():
+                raise InputError(f"{expression.label}: {name} has no value at some points; set it")
+        for name, text in expression.compared_texts():
+            if name in parameters and parameters[name].kind != "file":
+                with located({name: f"{expression.label}: {name}"}):
+                    parameters[name].column([text])
+        columns = {name: parameters[name].numbers(points[name]) for name in expression.names}
+        return expression.evaluate(columns | raw, count(points))
+
+    for name in order:
+        raw[name] = evaluate(derived[name])
+    if where:
+        kept = evaluate(where)
+        if kept.dtype != bool:
+            raise InputError(f'{where.label}: must be true or false; make it a comparison, such as "x < 1"')
+        if not kept.any():
+            raise InputError(f"{where.label}: leaves none of the {len(kept):,} points; loosen it")
+        points, raw = take(points, kept), take(raw, kept)
+    return points | {name: parameters[name].column(values) for name, values in raw.items()}

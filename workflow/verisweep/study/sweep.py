@@ -1,0 +1,212 @@
+"""Sweep blocks as factors, whose sizes are known before any of their values are made."""
+
+import glob
+import math
+import re
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from decimal import Decimal, localcontext
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from verikernels.errors import InputError, ParameterError, nearest, shown
+from verikernels.parameters import Column, Parameter, Points, count
+from verisweep.study.document import Block, Design, Glob, Interval, Range, parse
+from verisweep.study.table import read_table
+
+MOST_POINTS = 20_000_000
+
+
+@dataclass(frozen=True)
+class Factor:
+    """Columns of one length. A study is the product of its factors."""
+
+    size: int
+    keys: dict[str, str]
+    """Where each parameter stands in the study file."""
+    build: Callable[[], Points]
+
+
+@contextmanager
+def located(keys: Mapping[str, str]) -> Iterator[None]:
+    """Name a bad value by its key in the study file."""
+    try:
+        yield
+    except ParameterError as error:
+        raise InputError(
+            f"{keys.get(error.name, error.name)} = {shown(error.value)}: {error.remedy}"
+        ) from None
+
+
+def multiply(factors: list[Factor]) -> tuple[Points, int]:
+    """Every combination, the last factor varying fastest; and how many there are."""
+    size = math.prod(factor.size for factor in factors)
+    check_size(size)
+    points: Points = {}
+    slower = 1
+    for factor in factors:
+        with located(factor.keys):
+            columns = factor.build()
+        shape = (slower, factor.size, size // (slower * factor.size))
+        points |= {name: np.broadcast_to(c[:, None], shape).reshape(-1) for name, c in columns.items()}
+        slower *= factor.size
+    return points, size
+
+
+def check_size(size: int) -> None:
+    if size > MOST_POINTS:
+        raise InputError(
+            f"sweep: it has {size:,} points, and the limit is {MOST_POINTS:,}; thin it out, or split it"
+        )
+
+
+@dataclass(frozen=True)
+class FactorReader:
+    parameters: Mapping[str, Parameter]
+    folder: Path
+    """The study file's folder, from which paths start."""
+
+    def parameter(self, name: str, key: str) -> Parameter:
+        if name not in self.parameters:
+            raise InputError(f"{key}: unknown parameter; {nearest(name, self.parameters)}")
+        return self.parameters[name]
+
+    def fixed(self, name: str, value: object) -> Factor:
+        key = f"fixed.{name}"
+        parameter = self.parameter(name, key)
+        if isinstance(value, list | dict):
+            raise InputError(
+                f"{key} = {shown(value)}: must be one value; to vary it, move it to a grid under sweep"
+            )
+        return Factor(1, {name: key}, lambda: {name: parameter.column([value])})
+
+    def block(self, block: Block, key: str) -> list[Factor]:
+        (kind,) = block.model_fields_set
+        given, key = getattr(block, kind), f"{key}.{kind}"
+        if kind == "table":
+            return [self._table(given, key)]
+        if isinstance(given, Design):
+            return [self._design(kind, given, f"{key}.ranges")]
+        axes = [self._axis(name, values, f"{key}.{name}") for name, values in given.items()]
+        if kind == "grid":
+            return axes
+        if len({axis.size for axis in axes}) > 1:
+            lengths = ", ".join(f"{name} has {axis.size}" for name, axis in zip(given, axes, strict=True))
+            raise InputError(f"{key}: the lengths differ ({lengths}); make them equal, or use grid")
+        keys = {name: f"{key}.{name}" for name in given}
+        return [Factor(axes[0].size, keys, lambda: {n: c for axis in axes for n, c in axis.build().items()})]
+
+    def _table(self, name: str, key: str) -> Factor:
+        try:
+            columns = read_table(self.folder / name, self.parameters)
+        except InputError as error:
+            raise InputError(f"{key}: {error}") from None
+        return Factor(count(columns), {n: f"{key} ({name}), column {n}" for n in columns}, lambda: columns)
+
+    def _axis(self, name: str, given: Any, key: str) -> Factor:
+        parameter = self.parameter(name, key)
+        if isinstance(given, dict) and (parameter.kind == "file" or "glob" in given):
+            given = self._files(parameter, parse(Glob, given, key).glob, key)
+        if isinstance(given, dict):
+            steps = parse(Range, given, key)
+            if steps.num == 1 and steps.start != steps.stop:
+                raise InputError(f"{key}.num = 1: one value cannot be both ends; raise num, or give a list")
+            return Factor(steps.num, {name: key}, lambda: {name: parameter.column(_steps(steps))})
+        values = given if isinstance(given, list) else [given]
+        if given is None or not values:
+            raise InputError(
+                f"{key} = {shown(given)}: is empty; give a list of values, or {{start, stop, num}}"
+            )
+        return Factor(len(values), {name: key}, lambda: {name: parameter.column(values)})
+
+    def _files(self, parameter: Parameter, pattern: str, key: str) -> list[str]:
+        if parameter.kind != "file":
+            raise InputError(f"{key}: glob is only for parameters that name a file; give a list of values")
+        found = glob.glob(pattern, root_dir=self.folder, recursive=True)  # noqa: PTH207 (absolute patterns too)
+        if files := [name for name in found if (self.folder / name).is_file()]:
+            return sorted(
+                files, key=lambda name: (re.sub(r"\d+", lambda digits: digits[0].zfill(30), name), name)
+            )
+        raise InputError(
+            f"{key}.glob = {shown(pattern)}: matches no file; paths start from {self.folder.resolve()}"
+        )
+
+    def _design(self, kind: str, design: Design, key: str) -> Factor:
+        keys = {name: f"{key}.{name}" for name in design.ranges}
+        spans = [
+            (self.parameter(n, keys[n]), _interval(given, keys[n])) for n, given in design.ranges.items()
+        ]
+
+        def build() -> Points:
+            shares = _unit_design(kind, design.n, len(spans), design.seed).T
+            return {
+                p.name: p.column(_spread(p, span, share))
+                for (p, span), share in zip(spans, shares, strict=True)
+            }
+
+        return Factor(design.n, keys, build)
+
+
+def _interval(given: object, key: str) -> Interval:
+    if isinstance(given, list) and len(given) == 2:
+        given = {"start": given[0], "stop": given[1]}
+    if not isinstance(given, dict):
+        raise InputError(f"{key} = {shown(given)}: must be [low, high], or {{start, stop, log}}")
+    interval = parse(Interval, given, key)
+    if not interval.start < interval.stop:
+        raise InputError(f"{key} = [{interval.start}, {interval.stop}]: the first must be below the second")
+    return interval
+
+
+def _rounded(values: Any) -> Column:
+    return np.array([float(f"{value:.15g}") for value in values])
+
+
+def _steps(steps: Range) -> Column:
+    """Computed from the ends' decimal digits, so that a step lands on the number one would have typed."""
+    last = max(steps.num - 1, 1)
+    if steps.log:
+        return _geometric(steps, [Fraction(k, last) for k in range(steps.num)])
+    start, stop = Fraction(repr(steps.start)), Fraction(repr(steps.stop))
+    unit = math.lcm(start.denominator, stop.denominator)
+    low, high = int(start * unit), int(stop * unit)
+    return _rounded((low * (last - k) + high * k) / (unit * last) for k in range(steps.num))
+
+
+def _geometric(span: Interval, shares: Any) -> Column:
+    """In decimal arithmetic, which gives the same digits on every machine, as the C library does not."""
+    with localcontext(prec=25):
+        start = Decimal(repr(span.start))
+        growth = (Decimal(repr(span.stop)) / start).ln()
+        ratios = (share.as_integer_ratio() for share in shares)
+        return _rounded(start * (growth * above / below).exp() for above, below in ratios)
+
+
+def _unit_design(kind: str, n: int, dimensions: int, seed: int) -> Column:
+    rng = np.random.default_rng(seed)
+    if kind == "random":
+        return rng.random((n, dimensions))
+    from scipy.stats import qmc
+
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The balance properties")
+        return (qmc.Sobol if kind == "sobol" else qmc.LatinHypercube)(dimensions, rng=rng).random(n)
+
+
+def _spread(parameter: Parameter, span: Interval, shares: Column) -> Column:
+    """Map shares in [0, 1) onto the interval. For a whole-number parameter both ends can occur."""
+    whole = parameter.kind in ("int", "decimal")
+    if whole:
+        parameter.column([span.start, span.stop])
+    wide = span.model_copy(update={"stop": span.stop + whole})
+    values = (
+        _geometric(wide, shares.tolist())
+        if span.log
+        else _rounded((wide.start + (wide.stop - wide.start) * shares).tolist())
+    )
+    return np.minimum(np.floor(values), span.stop) if whole else values

@@ -1,0 +1,105 @@
+"""The `table` block: a header of parameter names, and then a row a point."""
+
+import re
+from collections.abc import Mapping
+from itertools import islice
+from pathlib import Path
+
+from verikernels.errors import InputError, ParameterError, nearest, shown
+from verikernels.parameters import Column, Parameter, Points
+from verikernels.tables import SEPARATORS, Row, decimal_mark, parse_number, read_text, split_rows
+
+_TITLE_ROWS = 20
+# No text has this character, so as a separator it leaves each line whole.
+_ONE_COLUMN = "\x1f"
+_FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+
+
+def read_table(path: Path, parameters: Mapping[str, Parameter]) -> Points:
+    text = read_text(path)
+    known = {_plain(name): parameter for name, parameter in parameters.items()}
+    try:
+        separator, header = _find_header(text, known)
+        rows = [row for row in split_rows(text, separator) if row.line > header.line]
+        rows = [row for row in rows if row.cells != header.cells]
+        if not rows:
+            raise InputError("there are no rows under the header; add a row for each point")
+        named = _named_columns(header, rows, known)
+        numeric = [at for at, parameter in named.items() if parameter.kind in ("float", "int", "decimal")]
+        mark = decimal_mark((Row(line, [cells[at] for at in numeric]) for line, cells in rows), separator)
+        return {parameter.name: _column(parameter, rows, at, mark) for at, parameter in named.items()}
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\s_-]+", "_", name.casefold())
+
+
+def _find_header(text: str, known: Mapping[str, Parameter]) -> tuple[str, Row]:
+    """The separator and the early row that name the most parameters. Rows above it are titles."""
+    candidates = [
+        (separator, row)
+        for separator in (_ONE_COLUMN, *SEPARATORS)
+        for row in islice(split_rows(text, separator), _TITLE_ROWS)
+    ]
+    if not candidates:
+        raise InputError("the file is empty; give it a header of parameter names, and a row for each point")
+
+    def merit(candidate: tuple[str, Row]) -> tuple[int, int]:
+        cells = candidate[1].cells
+        words = sum(bool(cell) and parse_number(cell, ".") is None for cell in cells)
+        return sum(_plain(cell) in known for cell in cells), words
+
+    return max(candidates, key=merit)
+
+
+def _named_columns(header: Row, rows: list[Row], known: Mapping[str, Parameter]) -> dict[int, Parameter]:
+    named: dict[int, Parameter] = {}
+    for at, cell in enumerate(header.cells):
+        if cell and _plain(cell) not in known:
+            remedy = nearest(cell, (parameter.name for parameter in known.values()))
+            raise InputError(f"line {header.line}: the column {shown(cell)} is no parameter; {remedy}")
+        if cell and known[_plain(cell)] in named.values():
+            raise InputError(f"line {header.line}: the column {shown(cell)} is there twice; keep one")
+        if cell:
+            named[at] = known[_plain(cell)]
+    # pandas and R put row numbers in a first column that has no name.
+    first = [row.cells[0] for row in rows]
+    numbered = any(first == [str(start + k) for k in range(len(rows))] for start in (0, 1))
+    for line, cells in rows:
+        if len(cells) <= max(named):
+            raise InputError(
+                f"line {line} ends after {len(cells)} of {max(named) + 1} cells; complete or remove it"
+            )
+        for at, cell in enumerate(cells):
+            if cell and at not in named and not (at == 0 and numbered):
+                raise InputError(
+                    f"line {line}: {shown(cell)} is in column {at + 1}, which has no name in the header; "
+                    "name it or remove it, and put numbers with commas in quotes"
+                )
+    return named
+
+
+def _column(parameter: Parameter, rows: list[Row], at: int, mark: str) -> Column:
+    cells = [row.cells[at] for row in rows]
+    try:
+        if "" in cells and parameter.default is not None:
+            raise ParameterError(
+                parameter.name, "", "is empty; write a value, or null for the default", cells.index("")
+            )
+        values = {cell: _value(parameter, cell, mark) for cell in set(cells)}
+        return parameter.column(values[cell] for cell in cells)
+    except ParameterError as error:
+        raise InputError(f"line {rows[error.row].line}: {error}") from None
+
+
+def _value(parameter: Parameter, cell: str, mark: str) -> object:
+    if cell.casefold() in ("", "null"):
+        return None
+    if parameter.kind == "bool":
+        return _FLAGS.get(cell.casefold(), cell)
+    if parameter.kind in ("text", "file"):
+        return next((choice for choice in parameter.choices if _plain(choice) == _plain(cell)), cell)
+    number = parse_number(cell, mark)
+    return cell if number is None else number
