@@ -72,7 +72,7 @@ def as_array(array: Any) -> Array:
 
 def to_host(array: Any) -> NDArray[Any]:
     array = as_array(array)
-    return array if isinstance(array, np.ndarray) else array.get()
+    return array if backend_of(array) == "cpu" else array.get()
 
 
 def to_backend(array: Any, backend: Backend) -> Array:

@@ -179,6 +179,12 @@ def test_device_arrays_go_in_and_come_out():
         assert to_host(solution.welfare)[1] == solve(Model(n_assets=40), backend="cpu").welfare
 
 
+def test_without_the_certificate_nothing_is_claimed(backend):
+    found = on_host(solve(Model(n_assets=9), backend=backend, certify=False))
+    assert (found["status"], found["verdict"]) == (Status.OK, Verdict.UNCHECKED)
+    assert np.isnan(found["error_bound"])
+
+
 def test_an_empty_batch(backend):
     assert solve(Model(beta=[], n_assets=5), backend=backend).value.shape == (0, 10, 5, 15)
 

@@ -217,6 +217,7 @@ TABLE = {"beta": [0.95, 0.9], "n_assets": [1500, 20], "discretization": ["tauche
     "text",
     [
         "beta,n_assets,discretization\n0.95,1500,tauchen\n.9,20,rouwenhorst",
+        'Label,beta,n_assets,discretization,Remarks\nbase,0.95,1500,tauchen,"1,5"\nlow,.9,20,rouwenhorst',
         "\ufeffBeta;N Assets;Discretization\r\n0,95;1.500;Tauchen\r\n;;\r\n0,9;20;ROUWENHORST\r\n",
         "My beta runs,,\n\nbeta, n_assets, discretization,\n"
         '95%,"1,500",tauchen,\n 9E-1 ,20.0,rouwenhorst,\n,,,\n',

@@ -48,7 +48,7 @@ def solve(model: Model, *, backend: str = "auto", certify: bool = True) -> Solut
         verdict, error_bound = _module(f"verify_{chosen}").certify(tables, value, policy, welfare)
         xp.copyto(status, np.int8(Status.ERROR), where=xp.isnan(error_bound))
     else:
-        verdict, error_bound = xp.full(sizes[0], Verdict.UNCHECKED, np.int8), xp.full(sizes[0], np.nan)
+        verdict, error_bound = xp.full(sizes[0], np.int8(Verdict.UNCHECKED)), xp.full(sizes[0], np.nan)
     results = (value.swapaxes(2, 3), policy.swapaxes(2, 3), welfare, status, verdict, error_bound)
     value, policy, welfare, status, verdict, error_bound = map(model._public, results)
     return Solution(value, policy, welfare, status, verdict, error_bound, chosen)

@@ -65,7 +65,7 @@ class LifeCycle(Kernel):
         return Estimate(
             cpu_s=2e-5 + 4e-8 * work,
             cuda_s=2e-6 + 8e-11 * work,
-            recompute_s=3e-3 + 4e-5 * n_ages * n_income + 1e-9 * states * n_assets * (2 + utility_ns),
+            recompute_s=3e-3 + 4e-5 * n_ages * n_income + 1e-9 * states * n_assets * (4 + utility_ns),
             memory_bytes=memory_bytes(n_ages, n_assets, n_income) + 8 * states * bool(wanted & {*_ARRAYS}),
             stored_bytes=states * (8 * ("value" in wanted) + 4 * ("policy" in wanted))
             + 8 * n_assets * ("asset_grid" in wanted),

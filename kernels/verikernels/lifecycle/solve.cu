@@ -3,7 +3,7 @@
 // `expect` makes the continuation W(a', z): a thread owns one a' for a tile of incomes. `search` uses
 // that the policy rises with assets, whatever W is. It solves the richest and the poorest state, then
 // the states at halving strides, each between the choices of its two solved neighbours. A block owns one
-// (model, income) row, and 1 to 32 lanes own a state. The ranges do not depend on the launch shape, and
+// (model, income) row, and a group of its threads a state. The ranges do not depend on the launch shape, and
 // ties go to the lowest choice, so neither do the results.
 //
 // value and policy are (model, age, income, asset); future is (model, income, asset).
@@ -61,6 +61,16 @@ __device__ __forceinline__ Choice best_of_lanes(Choice best, int lanes) {
   return best;
 }
 
+// The same for a group that may span warps, in which case the whole block calls this.
+__device__ __forceinline__ Choice best_of_group(Choice best, int lanes, Choice *of_warps) {
+  best = best_of_lanes(best, min(lanes, 32));
+  if (lanes <= 32) return best;
+  const int warp = threadIdx.x / 32, warps = lanes / 32;
+  if (threadIdx.x % 32 == 0) of_warps[warp] = best;
+  __syncthreads();  // every warp's choice is in of_warps
+  return best_of_lanes(of_warps[(warp & -warps) + (threadIdx.x & (warps - 1))], warps);
+}
+
 template <class Utility>
 struct Row {
   Utility utility;
@@ -82,36 +92,28 @@ struct Row {
     }
     return best;
   }
-
-  // The best of choices low ... high in state i, found by the whole block and known to all of it.
-  __device__ __forceinline__ Choice scan_together(int i, int low, int high, Choice *of_warps) const {
-    Choice best = best_of_lanes(scan(i, low + threadIdx.x, high, blockDim.x), 32);
-    if (threadIdx.x % 32 == 0) of_warps[threadIdx.x / 32] = best;
-    __syncthreads();  // every warp's choice is in of_warps
-    return best_of_lanes(of_warps[threadIdx.x % (blockDim.x / 32)], blockDim.x / 32);
-  }
 };
 
 template <class Utility>
 __device__ __forceinline__ void divide(const Row<Utility> &row, int first, int last, double *value, int *policy,
                                        Choice (*of_warps)[32]) {
-  const Choice richest = row.scan_together(last, first, last, of_warps[0]);
-  const Choice poorest = row.scan_together(0, first, richest.index, of_warps[1]);
+  const int step = blockDim.x, start = first + threadIdx.x;
+  const Choice richest = best_of_group(row.scan(last, start, last, step), step, of_warps[0]);
+  const Choice poorest = best_of_group(row.scan(0, start, richest.index, step), step, of_warps[1]);
   if (threadIdx.x == 0) {
     value[last] = richest.value, policy[last] = richest.index;
     value[0] = poorest.value, policy[0] = poorest.index;
   }
   for (int shift = 31 - __clz(last - 1); shift >= 0; shift--) {
-    __syncthreads();  // the policy is known at all coarser strides
+    __syncthreads();  // the policy is known at all coarser strides, and of_warps is free
     const int stride = 1 << shift, states = (((last - 1) >> shift) + 1) / 2;
-    const int lane_bits = min(5, max(0, __clz(states - 1) - __clz(blockDim.x - 1)));
+    const int lane_bits = max(0, __clz(states - 1) - __clz(blockDim.x - 1));
     const int lanes = 1 << lane_bits, lane = threadIdx.x & (lanes - 1);
-    // A warp leaves only when all of it is past the end, since it shuffles.
-    for (int slot = threadIdx.x; (slot & ~31) >> lane_bits < states; slot += blockDim.x) {
-      const int i = (2 * (slot >> lane_bits) + 1) * stride;
+    for (int base = 0; base < states << lane_bits; base += blockDim.x) {
+      const int i = (2 * ((base + threadIdx.x) >> lane_bits) + 1) * stride;
       Choice best{-INF, -1};
       if (i < last) best = row.scan(i, max(policy[i - stride], first) + lane, policy[min(i + stride, last)], lanes);
-      best = best_of_lanes(best, lanes);
+      best = best_of_group(best, lanes, of_warps[0]);
       if (i < last && lane == 0) value[i] = best.value, policy[i] = best.index;
     }
   }

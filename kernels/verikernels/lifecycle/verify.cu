@@ -11,64 +11,91 @@
 constexpr int BLOCK = 256, WARPS = BLOCK / 32;
 constexpr double TOLERANCE = 1e-10, SMALLEST = 1e-290;
 
+// Each field but the first may also cover the other rows of the tile.
 struct Finding {
-  double regret;    // summed over states: by how much a neighbouring choice beats the policy's
-  double mismatch;  // the largest |V - f(i, policy)|; infinite for a malformed answer
-  double scale;     // the largest finite |V|
+  double regret;        // summed over states: by how much a neighbouring choice beats the policy's
+  double mismatch;      // the largest |V - f(i, policy)|; infinite for a malformed answer
+  double scale;         // the largest finite |V|
   double out_of_range;  // 1 if a value overflows or underflows
-
-  __device__ void add(const Finding &other) {
-    regret += other.regret, mismatch = fmax(mismatch, other.mismatch);
-    scale = fmax(scale, other.scale), out_of_range = fmax(out_of_range, other.out_of_range);
-  }
 };
 
 __device__ __forceinline__ double across(double x, int apart) { return __shfl_xor_sync(WHOLE_WARP, x, apart); }
 
+__device__ __forceinline__ double larger(double x, double y) { return y > x ? y : x; }
+
 template <class Utility>
-__device__ __forceinline__ void check_state(Utility utility, const Household &h, const double *unit_grid,
-                                            const double *future, const int *policy, double level, double v,
-                                            int i, int first, int last, Finding &found) {
-  const int chosen = policy[i];
-  const int low = max(i > 0 ? policy[i - 1] : first, first), high = i < last ? policy[i + 1] : last;
-  const bool feasible = chosen != -1;
-  if (chosen > high || high > last || (feasible ? chosen < low : v != -INF)) {
-    found.mismatch = INF;
-    return;
-  }
-  const double cash = cash_on_hand(h, assets(h, __ldg(unit_grid + i)), level);
-  double own = -INF, best = -INF;
-  bool has_choice = false;
+struct Checker {
+  Utility utility;
+  const Household &h;
+  const double *__restrict__ unit_grid, *__restrict__ value;
+  const int *__restrict__ policy;
+  const double *future;
+  double level;
+  int first, last;
+
+  // Compares state i's choice with rivals from its neighbours' range: those at offset, offset + step, ...
+  __device__ __forceinline__ void check(int i, int offset, int step, Finding &found) const {
+    const int chosen = policy[i];
+    const int low = max(i > 0 ? policy[i - 1] : first, first), high = i < last ? policy[i + 1] : last;
+    const double v = value[i], cash = cash_on_hand(h, assets(h, unit_grid[i]), level);
+    const bool feasible = chosen != -1;
+    if (chosen > high || high > last || (feasible ? chosen < low : v != -INF)) {
+      found.mismatch = INF;
+      return;
+    }
+    bool has_choice = false;
+    const auto f = [&](int j) {
+      const double c = cash - assets(h, unit_grid[j]), later = future[j];
+      has_choice |= c > 0 && later > -INF;
+      return c > 0 ? utility(c) + later : -INF;
+    };
+    const double own = feasible ? f(chosen) : -INF;
+    double best = own;
 #pragma unroll 1
-  for (int j = low; j <= high; j++) {
-    const double c = cash - assets(h, __ldg(unit_grid + j)), later = future[j];
-    if (!(c > 0)) break;
-    const double f = utility(c) + later;
-    has_choice |= later > -INF;
-    if (f > best) best = f;
-    if (j == chosen) own = f;
+    for (int j = low + offset; j <= high - feasible; j += step) best = larger(best, f(j + (feasible && j >= chosen)));
+
+    const double size = fabs(feasible ? own : best), gap = fabs(v - own);
+    if (has_choice && (feasible ? own > -INF : best == -INF) && (size == INF || (size < SMALLEST && h.sigma != 1))) {
+      found.out_of_range = 1;
+    } else if (feasible) {
+      // A power utility has one sign, so nothing cancels, and each value must be right to its own size.
+      const bool wrong = !(gap < INF) || (h.sigma != 1 && gap > TOLERANCE * size);
+      found.regret += wrong ? 0 : best - own;
+      found.mismatch = larger(found.mismatch, wrong ? INF : gap);
+      found.scale = larger(found.scale, wrong ? 0 : fabs(v));
+    } else if (has_choice) {
+      found.mismatch = INF;
+    }
   }
-  const double size = fabs(best);
-  if (has_choice && (size == INF || (size < SMALLEST && h.sigma != 1))) {
-    found.out_of_range = 1;
-  } else if (feasible) {
-    const double gap = fabs(v - own);
-    // A power utility has one sign, so nothing cancels, and each value must be right to its own size.
-    if (!(gap < INF) || (h.sigma != 1 && gap > TOLERANCE * size)) found.mismatch = INF;
-    else found.add({best - own, gap, fabs(v), 0});
-  } else if (has_choice) {
-    found.mismatch = INF;
+};
+
+// W for a tile of incomes. Only a chain with zeros needs the test that keeps 0 * -inf out of the sums.
+template <int TILE, bool HAS_ZEROS>
+__device__ __forceinline__ void continuations(const double *__restrict__ next, const double *chances, double beta,
+                                              int terms, int n_assets, double *future) {
+  for (int j = threadIdx.x; j < n_assets; j += BLOCK) {
+    double sums[TILE] = {};
+#pragma unroll 5
+    for (int k = 0; k < terms; k++) {
+      const double v = next[int64(k) * n_assets + j];
+#pragma unroll
+      for (int t = 0; t < TILE; t++)
+        if (!HAS_ZEROS || chances[k * TILE + t] != 0) sums[t] = fma(chances[k * TILE + t], v, sums[t]);
+    }
+#pragma unroll
+    for (int t = 0; t < TILE; t++) future[t * n_assets + j] = beta * sums[t];
   }
 }
 
 template <int TILE, bool STAGED>
-__global__ void __launch_bounds__(BLOCK)
+__global__ void __launch_bounds__(BLOCK, 4)
     check_rows(const Household *__restrict__ households, const double *__restrict__ unit_grid,
                const double *__restrict__ levels, const double *__restrict__ transition,
                const double *__restrict__ value, const int *__restrict__ policy, Finding *findings,
                double *scratch, int64 first_task, int n_ages, int n_income, int n_assets) {
   extern __shared__ double chances[];  // (income tomorrow, TILE), and the staged continuations after it
-  __shared__ Finding of_warps[TILE][WARPS];
+  __shared__ double regrets[TILE][WARPS];
+  __shared__ Finding of_warps[WARPS];
   double *future = STAGED ? chances + n_income * TILE : scratch + int64(blockIdx.x) * TILE * n_assets;
   const int tiles = (n_income + TILE - 1) / TILE;
   const int64 task = first_task + blockIdx.x, slab = task / tiles;
@@ -76,43 +103,49 @@ __global__ void __launch_bounds__(BLOCK)
   const bool last_age = slab % n_ages == n_ages - 1;
   const Household h = households[slab / n_ages];
 
-  for (int at = threadIdx.x; at < n_income * TILE; at += BLOCK)
-    chances[at] = at % TILE < rows ? transition[(h.chain * n_income + z0 + at % TILE) * n_income + at / TILE] : 0;
-  __syncthreads();  // chances is complete
-  const int terms = last_age || h.beta == 0 ? 0 : n_income;
-  for (int j = threadIdx.x; j < n_assets; j += BLOCK) {
-    const double *next = value + (slab + 1) * n_income * n_assets + j;
-    double sums[TILE] = {};
-#pragma unroll 8
-    for (int k = 0; k < terms; k++) {
-      const double v = next[int64(k) * n_assets];
-#pragma unroll
-      for (int t = 0; t < TILE; t++)
-        if (chances[k * TILE + t] != 0) sums[t] += chances[k * TILE + t] * v;
-    }
-#pragma unroll
-    for (int t = 0; t < TILE; t++) future[t * n_assets + j] = h.beta * sums[t];
+  bool has_zeros = false;
+  for (int at = threadIdx.x; at < n_income * TILE; at += BLOCK) {
+    chances[at] = transition[(h.chain * n_income + z0 + min(at % TILE, rows - 1)) * n_income + at / TILE];
+    has_zeros |= chances[at] == 0;
   }
+  const double *next = value + (slab + 1) * n_income * n_assets;
+  const int terms = last_age || h.beta == 0 ? 0 : n_income;
+  // The barrier also completes chances.
+  if (__syncthreads_or(has_zeros)) continuations<TILE, true>(next, chances, h.beta, terms, n_assets, future);
+  else continuations<TILE, false>(next, chances, h.beta, terms, n_assets, future);
   __syncthreads();  // future is complete
 
+  Finding found{};
   with_utility(h.sigma, [&](auto utility) {
     for (int t = 0; t < rows; t++) {
       const int64 offset = (slab * n_income + z0 + t) * n_assets;
-      const double level = levels[h.chain * n_income + z0 + t];
-      Finding found{};
-      for (int i = threadIdx.x; i < n_assets; i += BLOCK)
-        check_state(utility, h, unit_grid, future + t * n_assets, policy + offset, level, value[offset + i], i,
-                    last_age ? h.first_solvent : 0, n_assets - 1, found);
-      for (int apart = 16; apart; apart /= 2)
-        found.add({across(found.regret, apart), across(found.mismatch, apart), across(found.scale, apart),
-                   across(found.out_of_range, apart)});
-      if (threadIdx.x % 32 == 0) of_warps[t][threadIdx.x / 32] = found;
+      const Checker<decltype(utility)> row{utility, h, unit_grid, value + offset, policy + offset,
+                                           future + t * n_assets, levels[h.chain * n_income + z0 + t],
+                                           last_age ? h.first_solvent : 0, n_assets - 1};
+      found.regret = 0;
+      for (int i = 1 + threadIdx.x; i < row.last; i += BLOCK) row.check(i, 0, 1, found);
+      // The end states have rivals out to the grid's ends, so half of the block shares each.
+      row.check(threadIdx.x < BLOCK / 2 ? row.last : 0, threadIdx.x % (BLOCK / 2), BLOCK / 2, found);
+      if (__any_sync(WHOLE_WARP, found.regret != 0))
+        for (int apart = 16; apart; apart /= 2) found.regret += across(found.regret, apart);
+      if (threadIdx.x % 32 == 0) regrets[t][threadIdx.x / 32] = found.regret;
     }
   });
-  __syncthreads();  // every warp's findings are in of_warps
+  for (int apart = 16; apart; apart /= 2) {
+    found.mismatch = larger(found.mismatch, across(found.mismatch, apart));
+    found.scale = larger(found.scale, across(found.scale, apart));
+  }
+  found.out_of_range = __any_sync(WHOLE_WARP, found.out_of_range != 0);
+  if (threadIdx.x % 32 == 0) of_warps[threadIdx.x / 32] = found;
+  __syncthreads();  // every warp's findings are in regrets and of_warps
   if (threadIdx.x < rows) {
-    Finding found{};
-    for (int warp = 0; warp < WARPS; warp++) found.add(of_warps[threadIdx.x][warp]);
+    found.regret = 0;
+    for (int warp = 0; warp < WARPS; warp++) {
+      found.regret += regrets[threadIdx.x][warp];
+      found.mismatch = larger(found.mismatch, of_warps[warp].mismatch);
+      found.scale = larger(found.scale, of_warps[warp].scale);
+      found.out_of_range = larger(found.out_of_range, of_warps[warp].out_of_range);
+    }
     findings[slab * n_income + z0 + threadIdx.x] = found;
   }
 }
@@ -153,14 +186,16 @@ __global__ void judge(const Household *__restrict__ households, const double *__
   // A fault spoils all earlier ages, so the latest one says whether range or the answer is to blame.
   double last_overflow = -1, last_wrong = 0;
   for (int age = threadIdx.x; age < n_ages; age += 32) {
-    double gap = 0, scale = 0;
+    double regret = 0, mismatch = 0, scale = 0;
     for (int z = 0; z < n_income; z++) {
       const Finding found = findings[(model * n_ages + age) * n_income + z];
-      gap = fmax(gap, found.regret + found.mismatch), scale = fmax(scale, found.scale);
+      regret = fmax(regret, found.regret), mismatch = fmax(mismatch, found.mismatch);
+      scale = fmax(scale, found.scale);
       if (found.out_of_range != 0) last_overflow = age;
     }
-    bound = fmax(bound, relative(gap, scale));
-    if (relative(gap, scale) >= TOLERANCE) last_wrong = age;
+    const double gap = relative(regret + mismatch, scale);
+    bound = fmax(bound, gap);
+    if (gap >= TOLERANCE) last_wrong = age;
   }
   for (int apart = 16; apart; apart /= 2) {
     bound = fmax(bound, across(bound, apart)), last_wrong = fmax(last_wrong, across(last_wrong, apart));

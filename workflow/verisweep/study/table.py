@@ -12,6 +12,8 @@ from verikernels.tables import SEPARATORS, Row, decimal_mark, parse_number, read
 _TITLE_ROWS = 20
 # No text has this character, so as a separator it leaves each line whole.
 _ONE_COLUMN = "\x1f"
+# Any other column that is no parameter may be a misspelt one, so it is refused.
+_NOTES = re.compile(r"(note|remark|comment|label|description|name|source)s?")
 _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
@@ -56,24 +58,31 @@ def _find_header(text: str, known: Mapping[str, Parameter]) -> tuple[str, Row]:
 
 def _named_columns(header: Row, rows: list[Row], known: Mapping[str, Parameter]) -> dict[int, Parameter]:
     named: dict[int, Parameter] = {}
+    notes = set()
     for at, cell in enumerate(header.cells):
-        if cell and _plain(cell) not in known:
+        place = f"line {header.line}: the column {shown(cell)}"
+        if parameter := known.get(_plain(cell)):
+            if parameter in named.values():
+                raise InputError(f"{place} is there twice; keep one")
+            named[at] = parameter
+        elif _NOTES.fullmatch(_plain(cell)):
+            notes.add(at)
+        elif cell:
             remedy = nearest(cell, (parameter.name for parameter in known.values()))
-            raise InputError(f"line {header.line}: the column {shown(cell)} is no parameter; {remedy}")
-        if cell and known[_plain(cell)] in named.values():
-            raise InputError(f"line {header.line}: the column {shown(cell)} is there twice; keep one")
-        if cell:
-            named[at] = known[_plain(cell)]
+            raise InputError(f"{place} is no parameter; {remedy} (a column called 'notes' is ignored)")
+    if not named:
+        raise InputError(f"line {header.line}: the header names no parameter; add a column for one")
     # pandas and R put row numbers in a first column that has no name.
     first = [row.cells[0] for row in rows]
-    numbered = any(first == [str(start + k) for k in range(len(rows))] for start in (0, 1))
+    if any(first == [str(start + k) for k in range(len(rows))] for start in (0, 1)):
+        notes.add(0)
     for line, cells in rows:
         if len(cells) <= max(named):
             raise InputError(
                 f"line {line} ends after {len(cells)} of {max(named) + 1} cells; complete or remove it"
             )
         for at, cell in enumerate(cells):
-            if cell and at not in named and not (at == 0 and numbered):
+            if cell and at not in named and at not in notes:
                 raise InputError(
                     f"line {line}: {shown(cell)} is in column {at + 1}, which has no name in the header; "
                     "name it or remove it, and put numbers with commas in quotes"

@@ -1,0 +1,43 @@
+"""The examples in the documentation run, and its tables name every parameter and output."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from verikernels.interface import kernel_names, load_kernel
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(language):
+    found = [
+        (page.name, code)
+        for page in PAGES
+        for code in re.findall(rf"(?s)```{language}\n(.*?)```", page.read_text("utf-8"))
+    ]
+    return [pytest.param(code, id=name) for name, code in found]
+
+
+@pytest.mark.parametrize("text", blocks("yaml"))
+def test_studies(project, text):
+    project.run(text + "verify_budget_s: 0")
+    assert set(project["verdict"]) == {"proved"}
+
+
+@pytest.mark.parametrize("code", blocks("python"))
+def test_python(project, code, capsys):
+    if path := re.search(r'"results/(\w+)/results.h5"', code):
+        project.run((ROOT / "config" / "studies" / f"{path[1]}.yaml").read_text("utf-8"))
+        code = code.replace(path[0], repr(str(project.folder.results)))
+        capsys.readouterr()
+    exec(code, {})
+    assert capsys.readouterr().out
+
+
+@pytest.mark.parametrize("name", kernel_names())
+def test_kernel_pages_are_complete(name):
+    kernel, page = load_kernel(name), (ROOT / "docs" / f"{name}.md").read_text("utf-8")
+    outputs = [name for name, output in kernel.outputs.items() if not output.witness]
+    assert [name for name in (*kernel.parameters.model_fields, *outputs) if f"`{name}`" not in page] == []
