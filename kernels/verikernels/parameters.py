@@ -60,6 +60,10 @@ class Parameter:
     choices: tuple[str, ...]
     bounds: Mapping[str, float]
 
+    @property
+    def is_whole(self) -> bool:
+        return self.kind in ("int", "decimal")
+
     def column(self, values: Iterable[object]) -> Column:
         """Check the type of each value and make a column. None takes the default."""
         dtype, absent = _STORAGE[self.kind]
@@ -125,7 +129,8 @@ def _real(value: object) -> float:
     if isinstance(value, bool):
         raise ValueError("must be a number, not true or false")
     if not isinstance(value, int | float):
-        raise ValueError("must be a number" + (", without quotes or units" if isinstance(value, str) else ""))
+        hint = ", without quotes or units; a list is written [1, 2]" if isinstance(value, str) else ""
+        raise ValueError(f"must be a number{hint}")
     if abs(value) > 1.7976931348623157e308 or math.isnan(value):
         raise ValueError("must be a finite number")
     return float(value)
@@ -139,8 +144,10 @@ def _whole(value: object) -> int:
             raise ValueError("must be a whole number") from None
     else:
         _real(value)
-        # Through its digits, so that 1e23 is a power of ten and not the nearest double.
+        # Through its digits, so that 1e23 is a power of ten and 100 * 1.1 is 110.
         number = Decimal(repr(value))
+        if number != number.to_integral_value():
+            number = Decimal(f"{value:.15g}")
     if not number.is_finite() or number.adjusted() > 308 or number != number.to_integral_value():
         raise ValueError("must be a whole number")
     return int(number)

@@ -12,6 +12,9 @@ from typing import NamedTuple
 from verikernels.errors import InputError
 
 SEPARATORS = ("\t", ";", ",", "|")
+# No text has this character, so as a separator it leaves each line whole.
+WHOLE_LINES = "\x1f"
+_END = "\uffff"
 
 _GROUPED = r"[1-9]\d{{0,2}}(?:[{0} '\u2019\u00a0\u202f]\d{{3}})+"
 _NUMBER = {
@@ -42,16 +45,28 @@ def read_text(path: Path) -> str:
         raise InputError(f"{path} cannot be read: {error.strerror or error}") from None
 
 
-def split_rows(text: str, separator: str) -> Iterator[Row]:
-    """The rows that are not empty, comments or a `sep=` hint, with their cells stripped."""
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+def split_rows(text: str, separator: str, *, uncomment: bool = False) -> Iterator[Row]:
+    """The rows that are not empty or a `sep=` hint, with their cells stripped.
+
+    A comment starts with # and a space, so #1 and #N/A are cells. With `uncomment` it is read as a row.
+    """
+    reader = csv.reader(io.StringIO(f"{text}\n{_END}"), delimiter=separator, skipinitialspace=True)
+    line = 0
     try:
         for raw in reader:
-            cells = [cell.strip() for cell in raw]
-            if any(cells) and not re.match(r"#(?![A-Z][A-Z/0]+[!?]?$)|sep=.?$", cells[0]):
-                yield Row(reader.line_num, cells)
+            cells, line = [cell.strip() for cell in raw], line + 1
+            if cells == [_END]:
+                return
+            if cells and cells[-1].endswith(_END):
+                raise csv.Error("the row never ends")
+            comment = re.match(r"#+\s+|#$", cells[0]) if cells else None
+            if comment:
+                cells = [cells[0][comment.end() :], *cells[1:]] if uncomment else []
+            if any(cells) and not re.match(r"sep=.?$", cells[0]):
+                yield Row(line, cells)
+            line = reader.line_num
     except csv.Error as error:
-        raise InputError(f"line {reader.line_num}: {error}; look for a quote that is not closed") from None
+        raise InputError(f"line {line}: {error}; look there for a quote that is not closed") from None
 
 
 def parse_number(cell: str, mark: str) -> int | float | None:

@@ -128,6 +128,11 @@ def test_overflow_is_an_error_for_that_model_alone(backend):
     assert found["verdict"].tolist() == [Verdict.PROVED, Verdict.UNCHECKED, Verdict.UNCHECKED, Verdict.PROVED]
 
 
+@pytest.mark.parametrize("sigma", [0.5, 2])
+def test_overflow_in_discounting_is_not_taken_for_infeasibility(backend, sigma):
+    assert to_host(solve(Model(sigma=sigma, beta=1e35, n_assets=10), backend=backend).status) == Status.ERROR
+
+
 def test_a_model_is_bit_identical_alone_and_in_a_batch(backend):
     rng, n = np.random.default_rng(1), 150
     varied = {
@@ -204,6 +209,7 @@ def test_too_large_for_the_device_is_refused_with_the_estimate(backend):
         ({"n_assets": 10.5}, "whole number"),
         ({"n_assets": [10, 20]}, "solve each size as its own batch"),
         ({"n_assets": 10**9}, "would need 1.855 TiB"),
+        ({"sigma": 0.9999999999999999}, "write 1"),
         ({"rho": 1}, "must be less than 1"),
         ({"a_max": 0}, "greater than a_min"),
         ({"initial_assets": 9}, "between a_min and a_max"),

@@ -91,6 +91,13 @@ def test_results_open_in_h5dump(project):
     assert '"infeasible"' in dump.stdout and f"{project['welfare'][0]:g}" in dump.stdout and not dump.stderr
 
 
+def test_values_near_zero_are_not_failed_for_rounding(project):
+    project.run(
+        "kernel: lifecycle\nfixed: {sigma: 1, w: 1, r: 0, beta: 1, a_min: 0, a_max: 1e-7, n_income: 1}"
+    )
+    assert (project["verdict"], project["recomputed"]) == (["proved"], 2)
+
+
 def test_summary(project):
     project.run(TOY + "fixed: {seed: 3}\nsweep: [zip: {x: [0.1, 2], cap: [null, 5], fault: [none, raise]}]")
     with project.folder.summary.open() as file:

@@ -105,6 +105,14 @@ def test_expressions(project, expression, expected):
     assert project.load(text).points["x"].tolist() == expected
 
 
+def test_whole_numbers_from_real_arithmetic(project):
+    text = (
+        "sweep: [grid: {n_assets: {start: 100, stop: 1000, num: 4, log: true}}]\nderived: {n_ages: 100 * 1.1}"
+    )
+    points = project.load(LIFE + text).points
+    assert (points["n_assets"].tolist(), points["n_ages"][0]) == ([100, 215, 464, 1000], 110)
+
+
 def test_where_can_drop_points_that_would_be_refused(project):
     text = "sweep: [grid: {sigma: [-1, 0, 2]}]\nderived: {w: 1 / sigma}\nwhere: sigma > 0"
     assert project.load(LIFE + text).points["w"].tolist() == [0.5]
@@ -173,6 +181,9 @@ def test_identity(project):
         (LIFE + "derived: {w: 1 / 0}", ["derived.w = inf", "finite"]),
         (LIFE + "derived: {w: 9 ** 9 ** 9}", ["derived.w = inf"]),
         (LIFE + "derived: {w: r > 0}", ["derived.w = true"]),
+        (LIFE + "derived: {w: r > 0 and 5 or 3}", ["x if test else y"]),
+        (LIFE + "fixed: {n_assets: 1,500}", ["line 2: 500", "without commas"]),
+        (LIFE + "sweep: [grid: {w: {start: 1, stop: 2, step: 1}}]", ["w.step", "num"]),
         (LIFE + "derived: {w: 2 *}", ["not an expression"]),
         (LIFE + "derived: {w: initial_assets}", ["has no value"]),
         (LIFE + "where: beta > 1", ["where = 'beta > 1'", "none of the 1 points"]),
@@ -196,7 +207,7 @@ def test_a_wrong_study_is_refused_at_once(project, text, parts):
 
 def test_storage_past_the_disk_is_refused_with_the_estimate(project):
     text = "fixed: {n_assets: 1e6}\nsweep: [grid: {w: {start: 1, stop: 2, num: 1e5}}]\nkeep: value"
-    with pytest.raises(InputError, match=r"study\.yaml: keep: the arrays would take 109\.9 TiB"):
+    with pytest.raises(InputError, match=r"study\.yaml: keep: the arrays would take 219\.7 TiB"):
         project.generate(LIFE + text)
 
 
@@ -217,10 +228,11 @@ TABLE = {"beta": [0.95, 0.9], "n_assets": [1500, 20], "discretization": ["tauche
     "text",
     [
         "beta,n_assets,discretization\n0.95,1500,tauchen\n.9,20,rouwenhorst",
-        'Label,beta,n_assets,discretization,Remarks\nbase,0.95,1500,tauchen,"1,5"\nlow,.9,20,rouwenhorst',
+        'Label,beta,n_assets,discretization,Remarks\n#1,0.95,1500,tauchen,"1,5"\nlow,.9,20,rouwenhorst',
         "\ufeffBeta;N Assets;Discretization\r\n0,95;1.500;Tauchen\r\n;;\r\n0,9;20;ROUWENHORST\r\n",
         "My beta runs,,\n\nbeta, n_assets, discretization,\n"
         '95%,"1,500",tauchen,\n 9E-1 ,20.0,rouwenhorst,\n,,,\n',
+        "# beta,n_assets,discretization\n0.95,1500,tauchen\n# 0.5,10,tauchen\n.9,20,rouwenhorst",
         "sep=|\n# a note\nbeta|n_assets|discretization\r0.95|1 500|tauchen\r0.9|20|rouwenhorst\r",
         '\tbeta\tn_assets\tdiscretization\n0\t"0,95"\t1500\tnull\n1\t"0,9"\t20\trouwenhorst\n',
     ],
@@ -243,6 +255,8 @@ def test_tables_as_spreadsheets_save_them(project, text):
         (b"beta,w\n1,1\n1,", "line 3: w = '': is empty"),
         (b"beta,w\n#N/A,1", "line 2: beta = '#N/A'"),
         (b"beta,w\nnan,1", "line 2: beta = 'nan'"),
+        (b"beta,w\n####,1", "line 2: beta = '####'"),
+        (b'beta,notes\n1,a\n1,"open\n2,b', "line 3: .* quote that is not closed"),
         (b"beta;w\n1;1,500", "line 2: '1,500' could be"),
         (b"beta;w\n0.5;0,5", "mixed"),
         ("beta\n1".encode("utf-16"), "not UTF-8"),

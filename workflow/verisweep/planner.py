@@ -173,7 +173,8 @@ def _split(study: Study, missing: Column, folder: Folder, backend: str) -> list[
     batch = group_codes((study.points[name][missing] for name in kernel.batch_by), len(missing))
     missing = missing[np.argsort(batch, kind="stable")]
     estimate = kernel.estimate(study.inputs.locate(kernel, take(study.points, missing)), study.wanted)
-    _check_disk(float(np.sum(estimate.stored_bytes, dtype=float)), folder)
+    # Once in the shards, and again in results.h5.
+    _check_disk(2 * float(np.sum(estimate.stored_bytes, dtype=float)), folder)
     seconds = estimate.cuda_s if backend == "cuda" else estimate.cpu_s
     load = np.maximum(seconds / _SHARD_SECONDS[backend], estimate.stored_bytes / _SHARD_BYTES)
     load = np.clip(load, 1 / _SHARD_POINTS, 1)

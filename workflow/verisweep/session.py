@@ -24,15 +24,24 @@ from verisweep.store.plans import PlanHeader
 from verisweep.study.document import Section, parse
 
 _PACKAGE = Path(__file__).parent
-# Snakemake reads a name such as 2024 as a number.
-_Text = Annotated[str, BeforeValidator(lambda value: str(value) if isinstance(value, int | float) else value)]
+
+
+def _as_typed(value: object) -> object:
+    if isinstance(value, int | float):
+        raise ValueError("Snakemake read the name as a number, which can change it; write ./NAME")
+    return value
+
+
+_Path = Annotated[str, BeforeValidator(_as_typed)]
 
 
 class Settings(Section):
-    studies: _Text = "config/studies"
-    results: _Text = "results"
+    studies: _Path = "config/studies"
+    results: _Path = "results"
     backend: Literal["auto", "cuda", "cpu"] = "auto"
-    recompute: str = ""
+    recompute: Annotated[
+        str, BeforeValidator(lambda w: ",".join(map(str, w)) if isinstance(w, list) else w)
+    ] = ""
 
 
 @dataclass(frozen=True)
@@ -53,6 +62,11 @@ class Session:
         self.settings = parse(Settings, dict(config), "config")
         self.results = Path(self.settings.results).expanduser()
         _refuse_braces("config.results", self.results)
+        for path in (self.results, *self.results.parents):
+            if path.is_file():
+                raise InputError(
+                    f"config.results = {shown(self.settings.results)}: {path} is a file; name a folder"
+                )
         self._asked = tuple(filter(None, self.settings.recompute.replace(",", " ").split()))
         for word in set(self._asked) - set(planner.RECOMPUTE):
             raise InputError(f"config.recompute = {shown(word)}: {nearest(word, planner.RECOMPUTE)}")

@@ -1,6 +1,7 @@
 """The life-cycle model behind the kernel interface."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -105,12 +106,13 @@ class LifeCycle(Kernel):
         brute = BruteForce(Model(**point))
         value, _ = brute.solve()
         welfare = brute.welfare(value[0])
-        if not _agree(stored["welfare"], welfare, value[0]):
+        agree = partial(_agree, point["sigma"])
+        if not agree(stored["welfare"], welfare, value[0]):
             return f"brute force gives welfare {welfare!r}, not {float(stored['welfare'])!r}"
         age, assets, incomes = _witness_states(*value.shape)
-        agrees = _agree(stored["late_values"], value[age, assets, incomes], value[age])
+        agrees = agree(stored["late_values"], value[age, assets, incomes], value[age])
         # The policy may differ on a tie. The certificate has tied it to the values.
-        if agrees and all(map(_agree, stored.get("value", ()), value, value)):
+        if agrees and all(map(agree, stored.get("value", ()), value, value)):
             return ""
         return "brute force gives other values"
 
@@ -120,7 +122,7 @@ class LifeCycle(Kernel):
         expected = BruteForce(model).late_values(assets, incomes)
         return (
             ""
-            if _agree(stored["late_values"], expected, expected)
+            if _agree(point["sigma"], stored["late_values"], expected, expected)
             else "brute force gives other values late in life"
         )
 
@@ -134,8 +136,9 @@ def _witness_states(n_ages: int, n_assets: int, n_income: int) -> tuple[int, Arr
     return max(n_ages - 2, 0), (spread * n_assets).astype(int), (spread[::-1] * n_income).astype(int)
 
 
-def _agree(found: Array, expected: Array, scale_from: Array) -> bool:
-    scale = abs(scale_from[np.isfinite(scale_from)]).max(initial=0)
+def _agree(sigma: float, found: Array, expected: Array, scale_from: Array) -> bool:
+    # A logarithm near 0 has the absolute error of its argument near 1.
+    scale = abs(scale_from[np.isfinite(scale_from)]).max(initial=0.01 if sigma == 1 else 0)
     return bool(np.allclose(found, expected, rtol=0, atol=_TOLERANCE * scale))
 
 

@@ -40,6 +40,9 @@ class Parameters(BaseModel):
 def resolve(points: Points) -> Points:
     """Check the values against each other, and fill in `initial_assets`."""
     _refuse_huge(points)
+    sigma = points["sigma"]
+    remedy = "is so near 1 that the constant 1 / (1 - sigma) drowns the choices; write 1"
+    refuse((sigma != 1) & (abs(sigma - 1) < 1e-9), "sigma", sigma, remedy)
     a_min, a_max, given = points["a_min"], points["a_max"], points["initial_assets"]
     refuse(a_max <= a_min, "a_max", a_max, "must be greater than a_min")
     refuse((given < a_min) | (given > a_max), "initial_assets", given, "must lie between a_min and a_max")

@@ -70,9 +70,11 @@ struct Checker {
 };
 
 // W for a tile of incomes. Only a chain with zeros needs the test that keeps 0 * -inf out of the sums.
+// Returns whether discounting overflowed.
 template <int TILE, bool HAS_ZEROS>
-__device__ __forceinline__ void continuations(const double *__restrict__ next, const double *chances, double beta,
+__device__ __forceinline__ bool continuations(const double *__restrict__ next, const double *chances, double beta,
                                               int terms, int n_assets, double *future) {
+  bool overflows = false;
   for (int j = threadIdx.x; j < n_assets; j += BLOCK) {
     double sums[TILE] = {};
 #pragma unroll 5
@@ -83,8 +85,12 @@ __device__ __forceinline__ void continuations(const double *__restrict__ next, c
         if (!HAS_ZEROS || chances[k * TILE + t] != 0) sums[t] = fma(chances[k * TILE + t], v, sums[t]);
     }
 #pragma unroll
-    for (int t = 0; t < TILE; t++) future[t * n_assets + j] = beta * sums[t];
+    for (int t = 0; t < TILE; t++) {
+      future[t * n_assets + j] = beta * sums[t];
+      overflows |= fabs(sums[t]) < INF && fabs(beta * sums[t]) == INF;
+    }
   }
+  return overflows;
 }
 
 template <int TILE, bool STAGED>
@@ -110,12 +116,12 @@ __global__ void __launch_bounds__(BLOCK, 4)
   }
   const double *next = value + (slab + 1) * n_income * n_assets;
   const int terms = last_age || h.beta == 0 ? 0 : n_income;
-  // The barrier also completes chances.
-  if (__syncthreads_or(has_zeros)) continuations<TILE, true>(next, chances, h.beta, terms, n_assets, future);
-  else continuations<TILE, false>(next, chances, h.beta, terms, n_assets, future);
+  Finding found{};
+  found.out_of_range = __syncthreads_or(has_zeros)  // which also completes chances
+                           ? continuations<TILE, true>(next, chances, h.beta, terms, n_assets, future)
+                           : continuations<TILE, false>(next, chances, h.beta, terms, n_assets, future);
   __syncthreads();  // future is complete
 
-  Finding found{};
   with_utility(h.sigma, [&](auto utility) {
     for (int t = 0; t < rows; t++) {
       const int64 offset = (slab * n_income + z0 + t) * n_assets;

@@ -123,6 +123,8 @@ def _check_income(
                 future[j] += chance * row[j]
     for j in range(n_assets):
         grid[j] = household.a_min + household.a_span * unit_grid[j]
+        if abs(future[j]) < np.inf and abs(future[j] * household.beta) == np.inf:
+            return np.nan, 0.0
         future[j] *= household.beta
     first = household.first_solvent if age + 1 == n_ages else 0
     return _check_row(household, grid, level, future, first, value[age, z], policy[age, z])

@@ -20,6 +20,9 @@ class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[mi
         for key, _ in node.value:
             if isinstance(key, yaml.ScalarNode):
                 line = key.start_mark.line + 1
+                if key.value.isdigit():
+                    remedy = "write numbers without commas, and lists in [brackets]"
+                    raise InputError(f"line {line}: {key.value} stands where a name should; {remedy}")
                 if key.value in lines:
                     raise InputError(
                         f"line {line}: duplicate key '{key.value}' (see line {lines[key.value]}); keep one"
@@ -64,7 +67,8 @@ class Section(BaseModel):
             raise ValueError(f"must be a mapping, with keys among: {', '.join(cls.model_fields)}")
         for key in given:
             if key not in cls.model_fields:
-                raise _UnknownKeyError(str(key), nearest(key, cls.model_fields))
+                valid = [name for name in cls.model_fields if key != "step" or name == "num"]
+                raise _UnknownKeyError(str(key), nearest(key, valid or cls.model_fields))
         return {key: value for key, value in given.items() if value is not None}
 
 

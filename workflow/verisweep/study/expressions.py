@@ -100,9 +100,12 @@ class _Evaluator(SimpleEval):
         )
 
     def _logic(self, node: ast.BoolOp) -> Any:
-        return reduce(
-            np.logical_and if isinstance(node.op, ast.And) else np.logical_or, map(self._eval, node.values)
-        )
+        sides = [np.asarray(self._eval(side)) for side in node.values]
+        if not all(np.isin(side, (0, 1)).all() for side in sides):
+            raise InvalidExpression(
+                "'and' and 'or' join comparisons; to choose a value, write x if test else y"
+            )
+        return reduce(np.logical_and if isinstance(node.op, ast.And) else np.logical_or, sides)
 
     def _compare(self, node: ast.Compare) -> Any:
         sides = [self._eval(side) for side in (node.left, *node.comparators)]

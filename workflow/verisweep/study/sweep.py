@@ -116,7 +116,9 @@ class FactorReader:
             steps = parse(Range, given, key)
             if steps.num == 1 and steps.start != steps.stop:
                 raise InputError(f"{key}.num = 1: one value cannot be both ends; raise num, or give a list")
-            return Factor(steps.num, {name: key}, lambda: {name: parameter.column(_steps(steps))})
+            return Factor(
+                steps.num, {name: key}, lambda: {name: parameter.column(_steps(steps, parameter.is_whole))}
+            )
         values = given if isinstance(given, list) else [given]
         if given is None or not values:
             raise InputError(
@@ -167,11 +169,12 @@ def _rounded(values: Any) -> Column:
     return np.array([float(f"{value:.15g}") for value in values])
 
 
-def _steps(steps: Range) -> Column:
+def _steps(steps: Range, whole: bool) -> Column:
     """Computed from the ends' decimal digits, so that a step lands on the number one would have typed."""
     last = max(steps.num - 1, 1)
     if steps.log:
-        return _geometric(steps, [Fraction(k, last) for k in range(steps.num)])
+        values = _geometric(steps, [Fraction(k, last) for k in range(steps.num)])
+        return np.round(values) if whole else values
     start, stop = Fraction(repr(steps.start)), Fraction(repr(steps.stop))
     unit = math.lcm(start.denominator, stop.denominator)
     low, high = int(start * unit), int(stop * unit)
@@ -200,7 +203,7 @@ def _unit_design(kind: str, n: int, dimensions: int, seed: int) -> Column:
 
 def _spread(parameter: Parameter, span: Interval, shares: Column) -> Column:
     """Map shares in [0, 1) onto the interval. For a whole-number parameter both ends can occur."""
-    whole = parameter.kind in ("int", "decimal")
+    whole = parameter.is_whole
     if whole:
         parameter.column([span.start, span.stop])
     wide = span.model_copy(update={"stop": span.stop + whole})

@@ -7,11 +7,9 @@ from pathlib import Path
 
 from verikernels.errors import InputError, ParameterError, nearest, shown
 from verikernels.parameters import Column, Parameter, Points
-from verikernels.tables import SEPARATORS, Row, decimal_mark, parse_number, read_text, split_rows
+from verikernels.tables import SEPARATORS, WHOLE_LINES, Row, decimal_mark, parse_number, read_text, split_rows
 
 _TITLE_ROWS = 20
-# No text has this character, so as a separator it leaves each line whole.
-_ONE_COLUMN = "\x1f"
 # Any other column that is no parameter may be a misspelt one, so it is refused.
 _NOTES = re.compile(r"(note|remark|comment|label|description|name|source)s?")
 _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
@@ -42,8 +40,8 @@ def _find_header(text: str, known: Mapping[str, Parameter]) -> tuple[str, Row]:
     """The separator and the early row that name the most parameters. Rows above it are titles."""
     candidates = [
         (separator, row)
-        for separator in (_ONE_COLUMN, *SEPARATORS)
-        for row in islice(split_rows(text, separator), _TITLE_ROWS)
+        for separator in (WHOLE_LINES, *SEPARATORS)
+        for row in islice(split_rows(text, separator, uncomment=True), _TITLE_ROWS)
     ]
     if not candidates:
         raise InputError("the file is empty; give it a header of parameter names, and a row for each point")
