@@ -36,6 +36,8 @@ class CudaFunction:
 
     source: Path
     name: str
+    cooperative: bool = False
+    """Whether all blocks must be resident at once, as a barrier across them needs."""
 
     def __call__(self, grid: int, block: int, *arguments: object, shared_bytes: int = 0) -> None:
         if grid:
@@ -48,7 +50,12 @@ class CudaFunction:
 @cache
 def _load(function: CudaFunction, device: int) -> Any:
     source = read_source(function.source)
-    module = namespace("cuda").RawModule(code=source, options=OPTIONS, name_expressions=[function.name])
+    module = namespace("cuda").RawModule(
+        code=source,
+        options=OPTIONS,
+        name_expressions=[function.name],
+        enable_cooperative_groups=function.cooperative,
+    )
     try:
         loaded = module.get_function(function.name)
     except Exception as error:

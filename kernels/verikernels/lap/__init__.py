@@ -1,0 +1,17 @@
+"""Exact linear assignment, for many small problems or one large one, with a certificate for each answer."""
+
+from verikernels.lap.api import linear_sum_assignment, solve, verify
+from verikernels.lap.families import generate
+from verikernels.lap.files import read_costs
+from verikernels.lap.records import Certificate, Matching, Solution
+
+__all__ = [
+    "Certificate",
+    "Matching",
+    "Solution",
+    "generate",
+    "linear_sum_assignment",
+    "read_costs",
+    "solve",
+    "verify",
+]

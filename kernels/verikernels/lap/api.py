@@ -1,0 +1,171 @@
+"""The public functions."""
+
+import importlib
+from typing import Any, Literal
+
+import numpy as np
+
+from verikernels.backends import Array, as_array, backend_of, namespace, to_backend, to_host
+from verikernels.errors import InputError, ParameterError
+from verikernels.lap.problems import Problems, gather
+from verikernels.lap.records import Answers, Certificate, Matching, Solution
+from verikernels.verdicts import Status, Verdict
+
+
+def solve(
+    costs: Any,
+    *,
+    maximize: bool = False,
+    cost_limit: float | None = None,
+    sizes: Any = None,
+    warm_start: Solution | None = None,
+    backend: str = "auto",
+    certify: bool = True,
+    errors: Literal["raise", "status"] = "raise",
+) -> Solution:
+    """Match the shorter side at the least total cost and, unless `certify` is false, prove it.
+
+    `costs` is (rows, cols), (batch, rows, cols), or a list of matrices of mixed sizes. A padded batch
+    may give each problem's rows and columns in `sizes`, (batch, 2). +inf forbids a pair (-inf under
+    `maximize`). With `cost_limit` L any row may stay unmatched, and the sum of c - L is optimised.
+    `warm_start` is a solution of the same shape; it changes the work, and never the objective.
+
+    `backend` "auto" solves where the costs lie. On CUDA they are not copied, the work is queued on CuPy's
+    current stream, and results stay on the device. Raising for a NaN means waiting for the device; with
+    `errors="status"` such a problem gets `Status.ERROR` instead, and nothing waits.
+
+    Among tied optima the choice depends on the problem and the back end alone. Equal costs give the identity.
+
+    >>> solution = solve([[8, 4, 7], [5, 2, 3], [9, 6, 7], [9, 4, 8]])
+    >>> solution.assignment.tolist(), int(solution.objective), Verdict(solution.verdict).name
+    ([0, 2, -1, 1], 15, 'PROVED')
+    """
+    if errors not in ("raise", "status"):
+        raise ParameterError("errors", errors, "must be 'raise' or 'status'")
+    problems = gather(costs, sizes, maximize, cost_limit, backend)
+    answers = _solve(problems, None if warm_start is None else _claims(problems, warm_start, "warm_start"))
+    if certify:
+        verdict, gap = _module(f"verify_{problems.backend}").certify(problems, answers)
+    else:
+        xp, count = namespace(problems.backend), problems.shape[0]
+        verdict, gap = xp.full(count, np.int8(Verdict.UNCHECKED)), xp.full(count, np.nan)
+    if errors == "raise" and (failed := to_host(answers.status) == Status.ERROR).any():
+        index = int(failed.argmax())
+        raise InputError(f"problem {index}: " * problems.batched + explain_error(problems, index))
+    a = answers
+    arrays = (
+        a.assignment,
+        a.objective,
+        a.row_duals,
+        a.col_duals,
+        a.status,
+        verdict,
+        gap,
+        a.counts[:, 0],
+        a.counts[:, 1],
+    )
+    return Solution(*(arrays if problems.batched else (array[0] for array in arrays)), problems.backend)  # type: ignore[call-arg]
+
+
+def verify(
+    costs: Any,
+    solution: Solution,
+    *,
+    maximize: bool = False,
+    cost_limit: float | None = None,
+    sizes: Any = None,
+) -> Certificate:
+    """Prove or reject a solution's assignment, objective, duals and status. It runs where the costs lie.
+
+    >>> solution = solve([[1, 2], [4, 3]])
+    >>> solution.assignment[:] = [1, 0]
+    >>> Verdict(verify([[1, 2], [4, 3]], solution).verdict).name
+    'FAILED'
+    """
+    problems = gather(costs, sizes, maximize, cost_limit, "auto")
+    claims = _claims(problems, solution, "solution")
+    verdict, gap = _module(f"verify_{problems.backend}").certify(problems, claims)
+    return Certificate(verdict, gap) if problems.batched else Certificate(verdict[0], gap[0])
+
+
+def linear_sum_assignment(cost_matrix: Any, maximize: bool = False) -> Matching:
+    """Stands in for `scipy.optimize.linear_sum_assignment`; costs on a GPU give CuPy arrays.
+
+    As there, bad or infeasible costs raise a `ValueError`.
+
+    >>> rows, cols = linear_sum_assignment([[4, 1, 3], [2, 0, 5], [3, 2, 2]])
+    >>> rows.tolist(), cols.tolist()
+    ([0, 1, 2], [1, 0, 2])
+    """
+    problems = gather(cost_matrix, None, maximize, None, "auto")
+    if problems.batched:
+        raise InputError("expected a matrix (2-D array); lap.solve takes a batch")
+    answers = _solve(problems, None)
+    status = to_host(answers.status)[0]
+    if status == Status.INFEASIBLE:
+        raise InputError("cost matrix is infeasible")
+    # An objective that overflows is no obstacle here.
+    if status == Status.ERROR and (entry := problems.illegal_entry(0)):
+        raise InputError(f"matrix contains invalid numeric entries: {entry}")
+    rows = namespace(problems.backend).flatnonzero(answers.assignment[0] >= 0)
+    return Matching(rows, answers.assignment[0][rows].astype(np.int64))
+
+
+def explain_error(problems: Problems, index: int) -> str:
+    return (
+        problems.illegal_entry(index) or "the objective overflows int64; subtract a constant from the costs"
+    )
+
+
+def _solve(problems: Problems, warm: Answers | None) -> Answers:
+    xp, work, (count, rows, cols) = namespace(problems.backend), problems.work_dtype, problems.shape
+    answers = Answers(
+        assignment=xp.empty((count, rows), np.int32),
+        row_duals=xp.empty((count, rows), work),
+        col_duals=xp.empty((count, cols), work),
+        objective=xp.empty(count, work),
+        counts=xp.empty((count, 2), np.int64),
+        status=xp.empty(count, np.int8),
+    )
+    _module(problems.backend).solve(problems, warm, answers)
+    return answers
+
+
+def _claims(problems: Problems, solution: Solution, name: str) -> Answers:
+    """A solution's arrays as the back ends take them."""
+    if not isinstance(solution, Solution):
+        raise InputError(f"{name} is a {type(solution).__name__}; give what lap.solve returned")
+    xp, (count, rows, cols) = namespace(problems.backend), problems.shape
+
+    def field(key: str, shape: tuple[int, ...], dtype: type) -> Array:
+        array = as_array(getattr(solution, key))
+        if array.shape != shape[not problems.batched :]:
+            wanted = shape[not problems.batched :]
+            raise InputError(f"{name}.{key} has shape {array.shape}, and these costs need {wanted}")
+        if backend_of(array) != problems.backend:
+            array = to_backend(array, problems.backend)
+        if array.dtype != dtype:
+            with np.errstate(invalid="ignore"):
+                narrow = array.astype(dtype)
+            # A value that does not survive the cast becomes one that no check accepts.
+            array = (
+                narrow
+                if dtype is np.float64
+                else xp.where(narrow == array, narrow, dtype(np.iinfo(dtype).min))
+            )
+        return xp.ascontiguousarray(array.reshape(shape))
+
+    work = problems.work_dtype
+    return Answers(
+        field("assignment", (count, rows), np.int32),
+        field("row_duals", (count, rows), work),
+        field("col_duals", (count, cols), work),
+        field("objective", (count,), work),
+        None,
+        field("status", (count,), np.int8),
+    )
+
+
+def _module(name: str) -> Any:
+    """Imported on first use, so that CUDA work never waits for Numba to load."""
+    return importlib.import_module(f"verikernels.lap.{name}")

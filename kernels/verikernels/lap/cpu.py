@@ -1,0 +1,222 @@
+"""The CPU solver: a thread a problem. It starts here, goes through sparse.py, and ends in dense.py."""
+
+from typing import Any
+
+import numba
+import numpy as np
+
+from verikernels.backends import Array
+from verikernels.jitting import INNER, jit_calling
+from verikernels.lap.dense import FEW_ROWS, State, centre, match_all, unmatch
+from verikernels.lap.problems import LARGEST_FLOAT, LARGEST_INTEGER, Problems, flatten
+from verikernels.lap.records import Answers
+from verikernels.lap.sparse import FEWEST_ROWS, improve
+from verikernels.verdicts import Status
+
+_OK, _INFEASIBLE, _ERROR = int(Status.OK), int(Status.INFEASIBLE), int(Status.ERROR)
+
+Rules = tuple[Any, Any, Any, Any, bool, bool]
+"""In the work type: sign, limit (endless without one), endless and the largest legal cost; then whether
+costs are integers, and whether the start is warm."""
+
+_jit = jit_calling(__file__, "dense", "sparse")
+
+
+def solve(problems: Problems, warm: Answers | None, answers: Answers) -> None:
+    work, whole = problems.work_dtype, problems.dtype.kind == "i"
+    endless, largest = (np.iinfo(np.int64).max, LARGEST_INTEGER) if whole else (np.inf, LARGEST_FLOAT)
+    numbers = (
+        -1 if problems.maximize else 1,
+        endless if problems.limit is None else problems.limit,
+        endless,
+        largest,
+    )
+    rules = (*map(work, numbers), whole, warm is not None)
+    # The solver reads a warm start from the arrays that it then overwrites.
+    for target, source in zip(answers[:3], warm[:3] if warm else (), strict=False):
+        target[:] = source
+    flat, layout = flatten(problems)
+    if problems.maximize or problems.limit is not None or (layout[:, 1] > layout[:, 2]).any():
+        flat = flat.astype(work, copy=False)
+    if len(layout) == 1:
+        _solve_one(flat, layout, 0, rules, answers)
+    else:
+        with numba.parallel_chunksize(max(1, len(layout) // (16 * numba.get_num_threads()))):
+            _solve_each(flat, layout, rules, *answers)
+
+
+@_jit(**INNER)
+def _oriented(flat: Array, place: Array, rules: Rules) -> Array:
+    """A copy with the shorter side as rows, the sign to minimise, and costs capped."""
+    offset, rows, cols, stride = place
+    sign, limit = rules[:2]
+    copy = np.empty(rows * cols, flat.dtype)
+    for r0 in range(0, rows, 16):
+        for c0 in range(0, cols, 16 if rows > cols else max(cols, 1)):
+            for r in range(r0, min(r0 + 16, rows)):
+                row = flat[offset + r * stride :]
+                for c in range(c0, min(c0 + 16, cols) if rows > cols else cols):
+                    copy[np.uint64(c * rows + r if rows > cols else r * cols + c)] = min(
+                        sign * row[np.uint64(c)], limit
+                    )
+    return copy
+
+
+@_jit(**INNER, _nrt=False)
+def _survey(flat: Array, place: Array, rules: Rules, lowest: Array, cheapest: Array) -> tuple[bool, bool]:
+    """Whether every cost is legal, and whether any leaves no headroom. Also each column's cheapest row."""
+    offset, rows, cols, stride = place
+    sign, limit, endless, largest, whole, _ = rules
+    roomy = largest // 2**20 if whole else largest // 10**18 // 10**18
+    cramped = 0
+    for j in range(cols):
+        lowest[j] = endless
+    for i in range(rows):
+        row = flat[offset + i * stride : offset + i * stride + cols]
+        for j in range(cols):
+            c = sign * row[j]
+            cramped |= not (((c >= -roomy) & (c <= roomy)) | ((c == endless) & (not whole)))
+            better = (c < lowest[j]) | ((c == lowest[j]) & (i == j))
+            lowest[j], cheapest[j] = c if better else lowest[j], i if better else cheapest[j]
+    for i in range(rows if cramped else 0):
+        for j in range(cols):
+            c = sign * flat[offset + i * stride + j]
+            if not (-largest <= c <= largest or (c == endless and not whole)):
+                return False, True
+    return True, cramped != 0 or (limit != endless and abs(limit) > roomy)
+
+
+@_jit(**INNER)
+def _start_warm(s: State, rules: Rules, flipped: bool, assignment: Array, duals: Array) -> None:
+    """Take the longer side's duals, shifted to at most 0, and the pairs that are in range."""
+    n, m, bound = len(s.u), len(s.v), 2.0**42 if rules[4] else 1e200
+    top = -s.endless
+    for j in range(m):
+        s.v[j] = rules[0] * duals[j] if -bound <= duals[j] <= bound else 0
+        top = max(top, s.v[j])
+    for j in range(m):
+        s.v[j] -= top
+    for r in range(m if flipped else n):
+        i, j = (np.int64(assignment[r]), r) if flipped else (r, np.int64(assignment[r]))
+        if 0 <= i < n and 0 <= j < m and s.row_of[j] < 0 and s.u[i] == s.endless:
+            s.row_of[j], s.u[i] = i, 0
+
+
+@_jit(**INNER)
+def _lost_precision(s: State, level: Any) -> bool:
+    """Whether the duals so outgrew the matched costs that their rounding could have misled a search."""
+    excess = 0.0
+    for j, i in enumerate(s.row_of):
+        if i >= 0:
+            excess += abs(s.v[j]) + abs(level) - 2048.0 * abs(s.costs[i * s.stride + j])
+    return excess > 0
+
+
+@_jit(**INNER)
+def _match(s: State, rules: Rules, plain: bool) -> int:
+    """Returns a row that has no path, or -1."""
+    whole, warm = rules[4], rules[5]
+    if not plain and (warm or len(s.u) >= FEWEST_ROWS):
+        improve(s, whole)
+    plain = plain or (not warm and len(s.u) <= FEW_ROWS)
+    while True:
+        stuck, level = match_all(s, not plain and len(s.u) > FEW_ROWS, whole)
+        if plain or whole or stuck >= 0 or not _lost_precision(s, level):
+            break
+        s.v.fill(0)
+        unmatch(s)
+        plain = np.bool_(True)
+    if stuck < 0 and rules[1] != s.endless:
+        centre(s)
+    return stuck
+
+
+@_jit(**INNER)
+def _total(terms: Array, parts: Array) -> Any:
+    """Sums 32 interleaved parts and then a tree, as dense.cu does."""
+    for k in range(len(terms)):
+        parts[k % 32] += terms[k]
+    for apart in (16, 8, 4, 2, 1):
+        for k in range(apart):
+            parts[k] += parts[k + apart]
+    return parts[0]
+
+
+@_jit()
+def _solve_one(flat: Array, layout: Array, at: int, rules: Rules, answers: Answers) -> None:
+    offset, rows, cols, stride = place = layout[at]
+    sign, limit, endless, _, whole, warm = rules
+    n, m, flipped, dtype = min(rows, cols), max(rows, cols), rows > cols, answers.objective.dtype
+    assignment, counts = answers.assignment[at], answers.counts[at]
+    short_duals, long_duals = answers.row_duals[at], answers.col_duals[at]
+    if flipped:
+        short_duals, long_duals = long_duals, short_duals
+    u, v, distance, reached_at = (
+        np.empty(n, dtype),
+        np.zeros(m, dtype),
+        np.empty(m, dtype),
+        np.empty(m + 1, dtype),
+    )
+    row_of, came_from, reached = np.empty(m, np.int32), np.empty(m, np.int64), np.empty(m + 1, np.int64)
+    counts.fill(0)
+    s = State(flat[offset:], stride, u, v, row_of, distance, came_from, reached, reached_at, counts, endless)
+    unmatch(s)
+
+    legal, cramped = _survey(flat, place, rules, distance, came_from)
+    stuck = -1
+    if legal and warm and not cramped:
+        _start_warm(s, rules, flipped, assignment, long_duals)
+    elif legal and n == m and not cramped:
+        for j in range(m):
+            v[j] = 0 if min(distance[j], limit) == endless else min(distance[j], limit)
+            if min(distance[j], limit) < endless and u[came_from[j]] == endless:
+                row_of[j], u[came_from[j]] = came_from[j], 0
+    if legal and (flipped or sign < 0 or limit != endless):
+        copy = _oriented(flat, place, rules)
+        s = State(copy, m, u, v, row_of, distance, came_from, reached, reached_at, counts, endless)
+    if legal:
+        stuck = _match(s, rules, cramped)
+
+    assignment.fill(-1)
+    for array in (short_duals, long_duals, u):
+        array.fill(0)
+    for j in range(m if legal else 0):
+        i = row_of[j]
+        if stuck >= 0 and distance[j] == -endless:
+            long_duals[j], short_duals[i] = -1, 1
+        elif stuck < 0 and i >= 0:
+            r, c = (j, np.int64(i)) if flipped else (np.int64(i), j)
+            cost = sign * flat[offset + r * stride + c]
+            if cost <= limit:
+                assignment[r], u[i], long_duals[j] = c, sign * cost, sign * v[j]
+                short_duals[i] = sign * (cost - v[j] if limit == endless else min(cost - limit - v[j], 0))
+    objective = _total(u, np.zeros(32, dtype))
+    overflows = whole and abs(_total(u, np.zeros(32)) - objective) > 2.0**62
+    if stuck >= 0:
+        short_duals[stuck], objective = 1, sign * endless
+    answers.objective[at] = objective
+    if not legal and not whole:
+        answers.objective[at] = np.nan
+    answers.status[at] = _ERROR if overflows or not legal else _INFEASIBLE if stuck >= 0 else _OK
+
+
+@_jit(parallel=True)
+def _solve_each(
+    flat: Array,
+    layout: Array,
+    rules: Rules,
+    assignment: Array,
+    row_duals: Array,
+    col_duals: Array,
+    objective: Array,
+    counts: Array,
+    status: Array,
+) -> None:
+    for at in numba.prange(len(layout)):
+        _solve_one(
+            flat,
+            layout,
+            np.int64(at),
+            rules,
+            Answers(assignment, row_duals, col_duals, objective, counts, status),
+        )

@@ -1,0 +1,272 @@
+// Finishes every problem on its full matrix, and writes the answer. dense.py has the same method for the
+// CPU, and explains it: plain shortest paths, then epsilon scaling if they grow long, and a plain start
+// afresh if the duals have outgrown the costs that matter.
+//
+// A block owns a problem; for K = 1 and 2 it is one warp. With K > 0, shared memory holds 8 bytes a row
+// and 8 a column. Without a workspace, which only problems of at most 64 rows lack, it starts by itself.
+// Limits: 2^24 columns.
+#include "search.cuh"
+
+// Outputs in the caller's orientation, padded to the batch's rows and cols.
+template <class W>
+struct Answers {
+  int *assignment;
+  W *row_duals, *col_duals, *objective;
+  int64 *counts;  // steps and paths
+  signed char *status;
+};
+
+constexpr int LONG_PATH = 16, MOST_DOUBLINGS = 24, MOST_PHASES = 40;
+
+template <class W>
+__device__ __forceinline__ W power_of_two_below(W x) {
+  const double power = __longlong_as_double(__double_as_longlong(double(x)) & 0x7ff0000000000000LL);
+  return x > 0 ? W(power) : 0;
+}
+
+template <class Cost, int K>
+struct Solver : Search<Cost, K> {
+  using W = Work<Cost>;
+  using Search<Cost, K>::p, Search<Cost, K>::u, Search<Cost, K>::row_of, Search<Cost, K>::from;
+  using Search<Cost, K>::each, Search<Cost, K>::sync, Search<Cost, K>::threads, Search<Cost, K>::nearest;
+  using Search<Cost, K>::ONE_WARP;
+  int *earlier_row_of;
+  int64 n_steps, n_paths;
+  W level;    // how far the spare columns' duals were last shifted
+  int stuck;  // the row that has no path, or -1
+
+  __device__ __forceinline__ bool any(bool flag) const {
+    if constexpr (ONE_WARP) return __any_sync(WHOLE_WARP, flag);
+    else return __syncthreads_or(flag);
+  }
+
+  __device__ __forceinline__ void unmatch() {
+    sync();  // nobody still reads the matching
+    each([&](int j, Column<W> &) { row_of[j] = FREE; });
+    for (int i = threadIdx.x; i < p.n; i += threads()) u[i] = endless<W>();
+    sync();  // all rows are free
+  }
+
+  // Column reduction. Returns whether every cost is legal.
+  __device__ __forceinline__ bool start_cold() {
+    bool illegal = false;
+    each([&](int j, Column<W> &column) {
+      W low = endless<W>();
+      int cheapest = 0;
+#pragma unroll 8
+      for (int i = 0; i < p.n; i++) {
+        const W c = p.signed_cost(i, j);
+        illegal |= !is_legal(c);
+        if (c < low || (c == low && i == j)) low = c, cheapest = i;
+      }
+      low = p.capped(low);
+      const bool reduces = p.n == p.m && low < endless<W>();
+      column.v = reduces ? low : 0, column.rank = reduces ? cheapest : ~0u, from[j] = p.m;
+    });
+    sync();  // `from` is clear, to hold each row's first column
+    each([&](int j, Column<W> &column) { if (column.rank != ~0u) atomicMin(from + column.rank, j); });
+    sync();  // every column has asked for its row
+    each([&](int j, Column<W> &column) {
+      if (column.rank != ~0u && from[column.rank] == j) row_of[j] = column.rank, u[column.rank] = 0;
+    });
+    sync();  // the matching is whole
+    return !any(illegal);
+  }
+
+  __device__ __forceinline__ void start_from(const W *v, const int *col) {
+    each([&](int j, Column<W> &column) { column.v = v[j]; });
+    for (int i = threadIdx.x; i < p.n; i += threads())
+      if (const int j = col[i]; j >= 0) row_of[j] = i, u[i] = p.cost(i, j) - v[j];
+    sync();  // the matching is whole
+  }
+
+  // Shifts a square problem's duals so that the highest is 0. It leaves u stale.
+  __device__ __forceinline__ void centre() {
+    if (p.n < p.m) return;
+    W low = endless<W>();
+    unsigned rank = 0;
+    each([&](int, Column<W> &column) { low = least(low, -column.v); });
+    low = nearest(low, rank);
+    each([&](int, Column<W> &column) { column.v += low; });
+  }
+
+  // Columns left over must share the highest dual. Those that do not are exchanged, as if rows of zero
+  // costs had to take them.
+  __device__ __forceinline__ void settle_spares(W epsilon) {
+    bool owing = false;
+    each([&](int j, Column<W> &column) { owing |= row_of[j] == FREE && column.v != 0; });
+    if (!any(owing)) return;
+    each([&](int j, Column<W> &column) { if (row_of[j] == FREE && column.v == 0) row_of[j] = SPARE; });
+    while (any(owing)) {
+      const Path<W> path = this->augment(-1, epsilon);
+      n_steps += path.steps, n_paths++, level = path.length, owing = false;
+      each([&](int j, Column<W> &) { owing |= row_of[j] == FREE; });
+    }
+    each([&](int j, Column<W> &column) { column.v = row_of[j] < 0 ? 0 : least(column.v + level, W(0)); });
+  }
+
+  // How many columns have another row than at the last call, as a share of the rows.
+  __device__ __forceinline__ bool still_moving() {
+    if (threadIdx.x == 0) from[0] = 0;
+    sync();  // the counter is clear
+    int moved = 0;
+    each([&](int j, Column<W> &) { moved += row_of[j] >= 0 && row_of[j] != earlier_row_of[j], earlier_row_of[j] = row_of[j]; });
+    atomicAdd(from, moved);
+    sync();  // the counter is complete
+    return 3 * from[0] > p.n;
+  }
+
+  __device__ __forceinline__ void match_all(int n_free, bool may_scale) {
+    W epsilon = 0;
+    int stride = 1, doublings = 0, retries = may_scale ? 3 : 0;
+    for (int phase = 0;; phase++) {
+      const int64 steps_before = n_steps;
+      int recent = 0;  // 8 times a running mean of the paths' steps
+      bool restarts = false;
+      level = 0;
+      for (int turn = 0, i = 0; turn < p.n && !restarts; turn++, i += i + stride < p.n ? stride : stride - p.n) {
+        if (u[i] != endless<W>()) continue;
+        const Path<W> path = this->augment(i, epsilon);
+        n_steps += path.steps, n_paths++, n_free--;
+        if (path.length == endless<W>()) {
+          stuck = i;
+          return;
+        }
+        if constexpr (ONE_WARP) continue;
+        recent += path.steps - recent / 8;
+        if (recent <= 8 * LONG_PATH) continue;
+        const int64 ahead = int64(n_free) * recent / 8;
+        if (epsilon == 0 && retries && n_steps - steps_before + 3 * ahead > 16LL * p.n && ahead > p.n) {
+          epsilon = power_of_two_below(most((path.length - path.first_step) / path.steps, W(IS_WHOLE<W>)));
+          if ((restarts = epsilon > 0)) retries--, doublings = MOST_DOUBLINGS;
+        } else if (doublings && ahead > 2LL * p.n && !(IS_WHOLE<W> && is_vast(epsilon))) {
+          epsilon *= 2, recent /= 2, doublings--;
+        }
+      }
+      if (!restarts && p.n < p.m) settle_spares(epsilon);
+      if (ONE_WARP || epsilon == 0) return;
+      if (restarts) {
+        each([&](int j, Column<W> &) { earlier_row_of[j] = FREE; });
+        stride = coprime_stride();
+      } else {
+        epsilon = still_moving() && phase < MOST_PHASES ? epsilon / 4 : 0, doublings = 0;
+      }
+      centre();
+      unmatch();
+      n_free = p.n;
+    }
+  }
+
+  // Visits the rows in a scattered order, which keeps early paths short where costs follow the index.
+  __device__ __forceinline__ int coprime_stride() const {
+    for (int stride = p.n * 0.618;; stride++) {
+      int a = p.n, b = stride;
+      while (b) {
+        const int rest = a % b;
+        a = b, b = rest;
+      }
+      if (a == 1) return stride;
+    }
+  }
+
+  // Sums 32 interleaved parts and then a tree, as dense.py does. Warp 0 has the answer.
+  template <class Sum, class Term>
+  __device__ __forceinline__ Sum total(int count, Term term) const {
+    Sum sum = 0;
+    if (threadIdx.x < 32) {
+      for (int k = threadIdx.x; k < count; k += 32) sum += term(k);
+      for (int apart = 16; apart; apart /= 2) sum += __shfl_xor_sync(WHOLE_WARP, sum, apart);
+    }
+    return sum;
+  }
+
+  __device__ __forceinline__ bool lost_precision() {
+    if constexpr (IS_WHOLE<W>) return false;
+    sync();  // u is no longer read
+    each([&](int j, Column<W> &column) {
+      if (const int i = row_of[j]; i >= 0) u[i] = magnitude(column.v) + magnitude(level) - 2048 * magnitude(p.cost(i, j));
+    });
+    sync();  // u holds the terms
+    return any(total<W>(p.n, [&](int i) { return u[i]; }) > 0);
+  }
+
+  __device__ __forceinline__ void write(const Batch<Cost> &batch, Answers<W> out, Status status) {
+    int *assignment = out.assignment + p.id * batch.rows;
+    W *row_duals = out.row_duals + p.id * batch.rows, *col_duals = out.col_duals + p.id * batch.cols;
+    W *short_duals = p.flipped ? col_duals : row_duals, *long_duals = p.flipped ? row_duals : col_duals;
+    for (int r = threadIdx.x; r < batch.rows; r += threads()) assignment[r] = -1, row_duals[r] = 0;
+    for (int c = threadIdx.x; c < batch.cols; c += threads()) col_duals[c] = 0;
+    if (status == OK && p.limited) centre();
+    sync();  // the outputs are blank, and u is free to hold the matched costs
+    if (status == INFEASIBLE) {
+      each([&](int j, Column<W> &column) { if (column.rank & SCANNED) long_duals[j] = -1, short_duals[row_of[j]] = 1; });
+      if (threadIdx.x == 0) short_duals[stuck] = 1;
+    } else if (status == OK) {
+      each([&](int j, Column<W> &column) {
+        const int i = row_of[j];
+        if (i < 0) return;
+        const W c = p.signed_cost(i, j);
+        const bool dropped = p.limited && c > p.limit;
+        u[i] = dropped ? 0 : p.with_sign(c);
+        if (dropped) return;
+        assignment[p.flipped ? j : i] = p.flipped ? i : j;
+        long_duals[j] = p.with_sign(column.v);
+        short_duals[i] = p.with_sign(p.limited ? least(c - p.limit - column.v, W(0)) : c - column.v);
+      });
+    }
+    sync();  // u holds the matched costs
+    const int count = status == OK ? p.n : 0;
+    W objective;
+    if constexpr (IS_WHOLE<W>) {
+      objective = total<uint64>(count, [&](int i) { return uint64(u[i]); });
+      if (fabs(total<double>(count, [&](int i) { return double(u[i]); }) - double(objective)) > 0x1p62) status = ERROR;
+    } else {
+      objective = total<W>(count, [&](int i) { return u[i]; });
+      if (status != OK) objective = status == INFEASIBLE ? p.with_sign(INF) : INF - INF;
+    }
+    if (threadIdx.x) return;
+    out.objective[p.id] = objective, out.status[p.id] = status;
+    out.counts[2 * p.id] = n_steps, out.counts[2 * p.id + 1] = n_paths;
+  }
+};
+
+template <class Cost, int K>
+__global__ void __launch_bounds__(K == 1 || K == 2 ? 32 : K ? 512 : 1024, K == 1 || K == 2 ? 32 : 1)
+    dense(Batch<Cost> batch, char *workspace, const Progress *all_progress, Answers<Work<Cost>> out, char *overflow) {
+  using W = Work<Cost>;
+  extern __shared__ double staged[];
+  __shared__ Nearest of_warps[K == 1 || K == 2 ? 1 : 64];
+  const Oriented<Cost> p(batch, blockIdx.x);
+  // For K = 0, `overflow` has 8 n + 32 m bytes a problem.
+  char *own = K ? reinterpret_cast<char *>(staged) : overflow + blockIdx.x * (8 * batch.shorter + 32 * batch.longer);
+  W *u = reinterpret_cast<W *>(own);
+  int *row_of = reinterpret_cast<int *>(u + p.n), *from = row_of + p.m;
+  Solver<Cost, K> solver{{p, u, row_of, from, of_warps, reinterpret_cast<Column<W> *>(from + p.m)}};
+#pragma unroll
+  for (int k = 0; k < K; k++) solver.held[k].rank = BARRED;
+  solver.stuck = -1;
+  solver.unmatch();
+
+  bool legal, plain = true;
+  int n_free = p.n;
+  if (workspace) {
+    const Workspace<W> work(workspace, batch, blockIdx.x);
+    const Progress &progress = all_progress[blockIdx.x];
+    const bool helped = 4 * progress.free_rows[progress.passes] <= progress.free_rows[0];
+    legal = !progress.illegal, plain = progress.vast, solver.earlier_row_of = work.owner;
+    solver.n_steps = progress.n_steps, solver.n_paths = progress.n_paths;
+    if (plain) solver.each([](int, Column<W> &column) { column.v = 0; });
+    else if (legal) solver.start_from(helped ? work.v : work.start_v, helped ? work.col : work.start_col);
+    if (!plain) n_free = progress.free_rows[helped ? progress.passes : 0];
+  } else {
+    legal = solver.start_cold();
+  }
+  while (legal) {
+    solver.match_all(n_free, !plain && p.n > 64);
+    if (plain || solver.stuck >= 0 || !solver.lost_precision()) break;
+    solver.each([](int, Column<W> &column) { column.v = 0; });
+    solver.unmatch();
+    n_free = p.n, plain = true;
+  }
+  solver.write(batch, out, !legal ? ERROR : solver.stuck >= 0 ? INFEASIBLE : OK);
+}

@@ -1,0 +1,213 @@
+"""Matching on the full matrix, on the CPU. dense.cu and search.cuh do the same on the GPU.
+
+Each free row is matched along a shortest augmenting path (Jonker and Volgenant, 1987). When paths grow so
+long that scaling would pay, every column that a search reaches is made epsilon dearer than it need be,
+which keeps later searches short (after Guthe and Thuerck, 2021). Epsilon starts from the paths' own
+lengths and doubles until they are short, so a few huge costs cannot inflate it. Each phase then rematches
+all rows with a quarter of it, until few rows move, and a last phase at zero is exact whatever came before.
+
+The matrix has n <= m. Rows have duals u, which are `endless` while they are free, and columns have v.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+
+from verikernels.backends import Array
+from verikernels.jitting import INNER
+
+FREE, SPARE = -1, -2
+FEW_ROWS = 64
+_MATCHED = 1 << 29
+_LONG_PATH, _MOST_DOUBLINGS, _MOST_PHASES = 16, 24, 40
+
+
+class State(NamedTuple):
+    costs: Array
+    """Flat: row i starts at i * stride."""
+    stride: int
+    u: Array
+    v: Array
+    row_of: Array
+    distance: Array
+    """-endless once a column is scanned."""
+    came_from: Array
+    """The column before this one on its path, or -1."""
+    reached: Array
+    reached_at: Array
+    counts: Array
+    """Steps and paths."""
+    endless: Any
+    """Infinity, or the largest int64."""
+
+
+# Reference counting would cost more than a short row's scan. The flags let the minimum be vectorised.
+HOT = {**INNER, "_nrt": False, "fastmath": {"nnan", "nsz"}}
+_hot = numba.njit(cache=True, **HOT)
+
+
+@_hot
+def _scan(s: State, i: int, base: Any, previous: int) -> tuple[Any, int]:
+    """Offer every open column the path through row i; return the nearest, free before matched."""
+    v, distance, came_from, row_of, endless = s.v, s.distance, s.came_from, s.row_of, s.endless
+    low, m = endless, len(v)
+    if i < 0:
+        for j in range(m):
+            distance[j] = min(distance[j], -v[j])
+            came_from[j] = -1
+            low = distance[j] if -endless < distance[j] < low else low
+    else:
+        row = s.costs[i * s.stride : i * s.stride + m]
+        for j in range(m):
+            offer, known = row[j] - v[j] + base, distance[j]
+            came_from[j] = previous if offer < known else came_from[j]
+            distance[j] = known = offer if offer < known else known
+            known = endless if known == -endless else known
+            low = known if known < low else low
+    rank = np.int32(2 * _MATCHED)
+    for j in range(m):
+        own = (
+            np.int32(j + (_MATCHED if row_of[j] >= 0 else 0))
+            if distance[j] == low
+            else np.int32(2 * _MATCHED)
+        )
+        rank = own if own < rank else rank
+    return low, rank % _MATCHED
+
+
+@_hot
+def flip_path(s: State, root: int, sink: int, count: int, length: Any, epsilon: Any) -> None:
+    """Update the duals of the `count` columns reached, and shift the rows along the path to `sink`."""
+    for k in range(count):
+        j, rise = s.reached[k], length - s.reached_at[k] + epsilon
+        s.v[j] -= rise
+        if s.row_of[j] >= 0:
+            s.u[s.row_of[j]] += rise
+    while s.came_from[sink] >= 0:
+        s.row_of[sink] = s.row_of[s.came_from[sink]]
+        sink = s.came_from[sink]
+    s.row_of[sink] = root if root >= 0 else SPARE
+    if root >= 0:
+        s.u[root] = length + epsilon
+
+
+@_hot
+def _augment(s: State, root: int, epsilon: Any) -> tuple[Any, int]:
+    """Match `root`, or with root -1 give up one more column as spare. Returns the path's length and steps."""
+    for j in range(len(s.v)):
+        s.distance[j] = -s.endless if s.row_of[j] == SPARE else s.endless
+    i, j, base, steps = root, np.int64(-1), epsilon - epsilon, np.int64(0)
+    while True:
+        length, j = _scan(s, i, base, j)
+        if length == s.endless:
+            return length, steps
+        s.reached[steps], s.reached_at[steps], s.distance[j] = j, length, -s.endless
+        steps += 1
+        i = s.row_of[j]
+        if i < 0:
+            break
+        base = length - s.u[i]
+    flip_path(s, root, j, steps, length, epsilon)
+    s.counts[0] += steps
+    s.counts[1] += 1
+    return length, steps
+
+
+@_hot
+def _settle_spares(s: State, epsilon: Any) -> Any:
+    """Columns left over must share the highest dual. Those that do not are exchanged, as if rows of zero
+    costs had to take them. Returns how far the duals were then shifted."""
+    level, owing = epsilon - epsilon, 0
+    for j in range(len(s.v)):
+        if s.row_of[j] == FREE and s.v[j] == 0:
+            s.row_of[j] = SPARE
+        owing += s.row_of[j] == FREE
+    for _ in range(owing):
+        level = _augment(s, np.int64(-1), epsilon)[0]
+    for j in range(len(s.v)):
+        s.v[j] = 0 if s.row_of[j] < 0 else min(s.v[j] + level, 0)
+    return level
+
+
+@_hot
+def unmatch(s: State) -> None:
+    for i in range(len(s.u)):
+        s.u[i] = s.endless
+    for j in range(len(s.v)):
+        s.row_of[j] = FREE
+
+
+@_hot
+def _match_rows(
+    s: State, epsilon: Any, stride: int, doublings: int, may_scale: bool, whole: bool
+) -> tuple[Any, int]:
+    """One phase. Returns epsilon, and -1 if all are matched, -2 to start scaling, or a row with no path."""
+    n, steps_before, recent, n_free = len(s.u), s.counts[0], 0, 0
+    for i in range(n):
+        n_free += s.u[i] == s.endless
+    for turn in range(n):
+        i = turn * stride % n if stride > 1 else turn
+        if s.u[i] != s.endless:
+            continue
+        length, steps = _augment(s, i, epsilon)
+        if length == s.endless:
+            return epsilon, i
+        n_free -= 1
+        # Eight times a running mean of the paths' steps.
+        recent += steps - recent // 8
+        ahead = n_free * recent // 8
+        if recent <= 8 * _LONG_PATH:
+            continue
+        if epsilon == 0 and may_scale and s.counts[0] - steps_before + 3 * ahead > 16 * n and ahead > n:
+            gain = max((length - s.reached_at[0]) / steps, 1.0 if whole else 0.0)
+            if gain > 0:
+                # A power of two keeps whole-numbered costs exact.
+                s.reached_at[0] = math.ldexp(0.5, math.frexp(gain)[1])
+                return s.reached_at[0], -2
+        elif doublings and ahead > 2 * n and not (whole and epsilon > 2**40):
+            epsilon, recent, doublings = 2 * epsilon, recent // 2, doublings - 1
+    return epsilon, -1
+
+
+@numba.njit(cache=True, **INNER)
+def match_all(s: State, may_scale: bool, whole: bool) -> tuple[int, Any]:
+    """Returns a row that has no path, or -1; and how far the spare columns' duals were last shifted."""
+    n, m, zero = len(s.u), len(s.v), 0 * min(s.endless, 1)
+    epsilon = level = zero
+    stride, doublings, retries, phase = np.int64(1), np.int64(0), 3 * may_scale, 0
+    earlier = s.row_of
+    while True:
+        epsilon, outcome = _match_rows(s, epsilon, stride, doublings, retries > 0, whole)
+        if outcome == -1 and n < m:
+            level = _settle_spares(s, epsilon)
+        if outcome >= 0 or epsilon == 0:
+            return outcome, level
+        if outcome == -2:
+            # A scattered order keeps early paths short where costs follow the index.
+            stride, doublings, retries, moved = int(0.618 * n), _MOST_DOUBLINGS, retries - 1, n
+            while math.gcd(stride, n) > 1:
+                stride += 1
+            earlier = np.full_like(s.row_of, FREE)
+        else:
+            moved, doublings = 0, 0
+            for j in range(m):
+                moved += s.row_of[j] >= 0 and s.row_of[j] != earlier[j]
+                earlier[j] = s.row_of[j]
+            s.reached_at[0] = epsilon / 4 if 3 * moved > n and phase < _MOST_PHASES else 0
+            epsilon = s.reached_at[0]
+        centre(s)
+        unmatch(s)
+        phase += 1
+
+
+@_hot
+def centre(s: State) -> None:
+    """Shift a square problem's duals so that the highest is 0. It leaves u stale."""
+    if len(s.u) == len(s.v):
+        top = -s.endless
+        for j in range(len(s.v)):
+            top = max(top, s.v[j])
+        for j in range(len(s.v)):
+            s.v[j] -= top

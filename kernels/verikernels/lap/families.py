@@ -1,0 +1,59 @@
+"""Generated costs. Each entry is a function of (seed, replicate, row, column), the same on both back ends."""
+
+import importlib
+from typing import Any, get_args
+
+import numpy as np
+
+from verikernels.backends import Array, choose, namespace, require_memory, to_host
+from verikernels.errors import InputError
+from verikernels.lap.parameters import Family, Parameters
+from verikernels.parameters import describe
+
+
+def draw(key: Any, index: Any) -> Any:
+    """Draw number `index` of the SplitMix64 stream that starts at `key` (Steele, Lea and Flood, 2014)."""
+    z = key + (index + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return z ^ (z >> np.uint64(31))
+
+
+def generate(
+    family: str,
+    n_rows: int,
+    n_cols: int | None = None,
+    *,
+    seed: Any = 0,
+    replicate: Any = 0,
+    backend: str = "auto",
+) -> Array:
+    """The costs that a study's point has: (n_rows, n_cols), int32 for `integer` and float64 otherwise.
+
+    An array for `seed` or `replicate` makes a batch. `backend` "auto" takes the GPU if there is one.
+
+    >>> generate("machol_wien", 2, 3, backend="cpu").tolist()
+    [[0.0, 0.0, 0.0], [0.0, 1.0, 2.0]]
+    """
+    if family is None or n_rows is None:
+        raise InputError("family and n_rows must be given")
+    given = {"family": [family], "n_rows": [n_rows], "n_cols": [n_rows if n_cols is None else n_cols]}
+    streams = {"seed": to_host(seed), "replicate": to_host(replicate)}
+    columns = {}
+    for name, values in {**given, **{name: np.atleast_1d(array) for name, array in streams.items()}}.items():
+        columns[name] = describe(Parameters)[name].column(values)
+        describe(Parameters)[name].check(columns[name])
+    if len({len(array) for array in streams.values() if array.ndim}) > 1:
+        raise InputError("seed and replicate differ in length; give each a value for every problem")
+    seeds, replicates = (columns[name].astype(np.uint64) for name in streams)
+    keys = draw(draw(np.zeros(1, np.uint64), seeds), replicates)
+
+    chosen, dtype = choose(backend), np.dtype(np.int32 if family == "integer" else np.float64)
+    shape = (len(keys), int(columns["n_rows"][0]), int(columns["n_cols"][0]))
+    what = "a batch of {:,} x {:,} x {:,} costs".format(*shape)
+    require_memory(dtype.itemsize * np.prod(shape, dtype=float), chosen, what, "lower n_rows or n_cols")
+    costs = namespace(chosen).empty(shape, dtype)
+    importlib.import_module(f"verikernels.lap.families_{chosen}").fill(
+        costs, keys, get_args(Family).index(family)
+    )
+    return costs if any(array.ndim for array in streams.values()) else costs[0]

@@ -1,0 +1,46 @@
+"""The families on the CPU, as in families.cu."""
+
+import math
+
+import numba
+import numpy as np
+
+from verikernels.backends import Array
+from verikernels.jitting import jit_calling
+from verikernels.lap.families import draw
+
+_draw = numba.njit(cache=True)(draw)
+_UNIFORM, _INTEGER, _GEOMETRIC, _LOW_RANK = range(4)
+
+_jit = jit_calling(__file__, "families")
+
+
+@_jit()
+def _share(key: np.uint64, index: int) -> float:
+    return np.int64(_draw(key, np.uint64(index)) >> np.uint64(11)) * 2.0**-53
+
+
+@_jit()
+def _fill_row(row: Array, family: int, key: np.uint64, i: int) -> None:
+    n_cols = len(row)
+    a, b, c = _share(key, 6 * i), _share(key, 6 * i + 1), _share(key, 6 * i + 2)
+    for j in range(n_cols):
+        if family == _UNIFORM:
+            row[j] = _share(key, i * n_cols + j)
+        elif family == _INTEGER:
+            row[j] = np.int64(_draw(key, np.uint64(i * n_cols + j)) >> np.uint64(32)) * (n_cols + 1) >> 32
+        elif family == _GEOMETRIC:
+            x, y = a - _share(key, 6 * j + 3), b - _share(key, 6 * j + 4)
+            row[j] = math.sqrt(x * x + y * y)
+        elif family == _LOW_RANK:
+            row[j] = a * _share(key, 6 * j + 3) + b * _share(key, 6 * j + 4) + c * _share(key, 6 * j + 5)
+        else:
+            row[j] = i * j
+
+
+@_jit(parallel=True)
+def fill(costs: Array, keys: Array, family: int) -> None:
+    n_rows = costs.shape[1]
+    for line in numba.prange(len(costs) * n_rows):
+        problem, i = divmod(np.int64(line), n_rows)
+        _fill_row(costs[problem, i], family, keys[problem], i)

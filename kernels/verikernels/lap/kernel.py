@@ -1,0 +1,203 @@
+"""Linear assignment behind the kernel interface."""
+
+import time
+from collections.abc import Mapping
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from verikernels.backends import Array, Backend, free_bytes, require_memory, to_backend, to_host
+from verikernels.errors import InputError
+from verikernels.interface import Estimate, Kernel, Outcome, Output
+from verikernels.lap.api import explain_error, solve, verify
+from verikernels.lap.families import generate
+from verikernels.lap.files import open_costs, peek_shape
+from verikernels.lap.parameters import Parameters, resolve
+from verikernels.lap.problems import gather
+from verikernels.lap.records import Solution
+from verikernels.parameters import ABSENT, Column, Points, count, group_codes, is_absent
+from verikernels.verdicts import Status, Verdict
+
+_SOURCE = ("file", "format", "dataset")
+_FROM_SOLUTION = ("objective", "assignment", "row_duals", "col_duals", "duality_gap", "n_steps", "n_paths")
+_EASY = ("uniform", "integer")
+
+
+class Assignment(Kernel):
+    name = "lap"
+    revision = 1
+    parameters = Parameters
+    batch_by = (*_SOURCE, "family", "n_rows", "n_cols", "maximize", "cost_limit")
+    outputs: ClassVar = {
+        "objective": Output("Sum of the matched costs; infinite if infeasible", units="cost"),
+        "exact_objective": Output(
+            "The objective without rounding, where costs are integers", "int64", units="cost"
+        ),
+        "n_matched": Output("Number of matched pairs", "int64"),
+        "duality_gap": Output("The most by which any assignment could be better", units="cost"),
+        "n_steps": Output("Rows that searches scanned; a parallel round on the GPU counts once", "int64"),
+        "n_paths": Output("Augmenting paths", "int64"),
+        "elapsed_s": Output("The problem's share of its batch's time, with the certificate", units="s"),
+        "assignment": Output("Each row's column, or -1", "int32", ("row",)),
+        "row_duals": Output("Duals of the rows", dims=("row",), units="cost"),
+        "col_duals": Output("Duals of the columns", dims=("col",), units="cost"),
+    }
+
+    def resolve(self, points: Points) -> Points:
+        return resolve(points)
+
+    def ignored(self, points: Points) -> Mapping[str, NDArray[np.bool_]]:
+        fixed = ~is_absent(points["file"]) | (points["family"] == "machol_wien")
+        return {"seed": fixed, "replicate": fixed, "n_cols": points["n_cols"] == points["n_rows"]}
+
+    def count_instances(self, points: Points) -> NDArray[np.int64]:
+        # An empty batch still gets a point, which says what is wrong.
+        return np.maximum(_shapes(points)[:, 0], 1)
+
+    def estimate(self, points: Points, wanted: frozenset[str]) -> Estimate:
+        _, rows, cols = _shapes(points).T.astype(float)
+        entries, shorter = rows * cols, np.minimum(rows, cols)
+        easy, limited = np.isin(points["family"], _EASY), ~is_absent(points["cost_limit"])
+        # SciPy scans each row about log n times on easy costs, and up to n times on others.
+        scans = np.where(
+            easy, 3 * np.log2(shorter + 2), 1 + shorter * np.where(points["family"] == "geometric", 0.1, 0.5)
+        )
+        return Estimate(
+            cpu_s=1e-5 + entries * np.where(easy, 1e-8, 4e-8),
+            cuda_s=3e-6 + entries * np.where(easy, 2e-10, 1e-8),
+            recompute_s=2e-3 + 2e-5 * shorter + 3e-9 * scans * (entries + limited * rows * rows),
+            memory_bytes=16 * entries + 256 * (rows + cols + 1),
+            stored_bytes=12 * rows + 8 * cols + 64,
+        )
+
+    def solve(self, points: Points, wanted: frozenset[str], backend: Backend) -> Outcome:
+        costs, options = _costs(points, backend), _options(points)
+        # One entry loads most compiled code, and waits for the costs, before the clock starts.
+        to_host(solve(costs[:1, :1, :1], **options, errors="status").status)
+        started = time.perf_counter()
+        solution = solve(costs, **options, errors="status")
+        status, verdict = to_host(solution.status), to_host(solution.verdict)
+        outputs = {"elapsed_s": np.full(len(status), (time.perf_counter() - started) / len(status))}
+        outputs |= {name: to_host(getattr(solution, name)) for name in _FROM_SOLUTION}
+        is_whole = outputs["objective"].dtype.kind == "i"
+        outputs["exact_objective"] = outputs["objective"] if is_whole else np.full(len(status), ABSENT)
+        outputs["n_matched"] = (outputs["assignment"] >= 0).sum(axis=1)
+
+        messages = _doubts(verdict, outputs["duality_gap"])
+        for row in np.flatnonzero(status == Status.INFEASIBLE).tolist():
+            messages.setdefault(row, _bottleneck(outputs["row_duals"][row], outputs["col_duals"][row]))
+        for row in np.flatnonzero(status == Status.ERROR).tolist():
+            messages[row] = explain_error(gather(costs[row], None, **options, backend=backend), 0)
+        return Outcome(outputs, status, verdict, messages)
+
+    def recheck(self, points: Points, stored: Mapping[str, Column]) -> Mapping[int, str] | None:
+        is_whole = (stored["exact_objective"] != ABSENT).all()
+        # Duals are stored as float64, which rounds the largest integers.
+        rounded = (
+            is_whole and max(abs(stored[name]).max(initial=0) for name in ("row_duals", "col_duals")) >= 2**53
+        )
+        if rounded or self.estimate(points, frozenset()).memory_bytes.sum() > free_bytes("cpu"):
+            return None
+        claims = {name: stored[name] for name in _FROM_SOLUTION}
+        claims["status"] = np.where(np.isinf(stored["objective"]), Status.INFEASIBLE, Status.OK)
+        claims["objective"] = stored["exact_objective" if is_whole else "objective"]
+        certificate = verify(
+            _costs(points, "cpu"), Solution(**claims, verdict=None, backend="cpu"), **_options(points)
+        )
+        differs = claims["objective"].astype(float) != stored["objective"]
+        failed = (certificate.verdict == Verdict.FAILED) | differs
+        return _doubts(np.where(failed, Verdict.FAILED, Verdict.PROVED), certificate.duality_gap)
+
+    def recompute(self, point: Mapping[str, Any], stored: Mapping[str, Any]) -> str:
+        from verikernels.lap.reference import exact_loss, reference_assignment
+
+        points = {name: np.array(["" if value is None else value], object) for name, value in point.items()}
+        costs, options = _costs(points, "cpu")[0], (point["maximize"], point["cost_limit"])
+        theirs = reference_assignment(costs, *options)
+        if theirs is None or np.isinf(stored["objective"]):
+            return (
+                ""
+                if theirs is None and np.isinf(stored["objective"])
+                else "SciPy differs on whether it is feasible"
+            )
+        (ours, scale), (other, _) = (
+            exact_loss(costs, choice, *options) for choice in (stored["assignment"], theirs)
+        )
+        # SciPy rounds large integers, so its answer may be the worse one.
+        return (
+            ""
+            if (ours - other) * 10**10 <= scale
+            else f"SciPy finds an assignment better by {float(ours - other):.3g}"
+        )
+
+
+def _shapes(points: Points) -> NDArray[np.int64]:
+    """(point, 3): the problems in its file, and their rows and columns."""
+    sides = (np.maximum(points[name], 0) for name in ("n_rows", "n_cols"))
+    shapes = np.column_stack([np.ones(count(points), np.int64), *sides])
+    codes = group_codes((points[name] for name in _SOURCE), count(points))
+    sources = [[points[name][first] for name in _SOURCE] for first in np.unique(codes, return_index=True)[1]]
+    peeked = [
+        peek_shape(Path(file), form or None, dataset or None) if file else (1, 0, 0)
+        for file, form, dataset in sources
+    ]
+    return np.where(is_absent(points["file"])[:, None], shapes, np.array(peeked)[codes])
+
+
+def _options(points: Points) -> dict[str, Any]:
+    limit = float(points["cost_limit"][0])
+    return {"maximize": bool(points["maximize"][0]), "cost_limit": None if np.isnan(limit) else limit}
+
+
+def _costs(points: Points, backend: Backend) -> Array:
+    """(point, row, col)"""
+    first = {name: column[0] for name, column in points.items()}
+    if not first["file"]:
+        streams = {name: points[name].astype(np.int64) for name in ("seed", "replicate")}
+        return generate(first["family"], first["n_rows"], first["n_cols"], **streams, backend=backend)
+    path = Path(first["file"])
+    source = (path, first["format"] or None, first["dataset"] or None, bool(first["maximize"]))
+    costs = _read(*source, tuple(points["instance"].tolist()), path.stat().st_ctime_ns)
+    require_memory(costs.nbytes * (backend == "cuda"), backend, str(path), "use backend=cpu")
+    return to_backend(costs, backend)
+
+
+@lru_cache(maxsize=1)
+def _read(
+    path: Path, form: str | None, dataset: str | None, maximize: bool, instances: tuple[int, ...], stamp: int
+) -> Array:
+    """Cached, since a sweep over `cost_limit` reads one file again and again."""
+    with open_costs(path, form, dataset, maximize) as costs:
+        held, rows, cols = (1, *costs.shape)[-3:]
+        if max(instances) >= held:
+            raise InputError(f"there is no instance {max(instances)}; the file holds {held}, numbered from 0")
+        require_memory(
+            8.0 * len(instances) * rows * cols, "cpu", "the matrix", "use a machine with more memory"
+        )
+        distinct, order = np.unique(instances, return_inverse=True)
+        picked = np.asarray(costs[()])[None] if costs.ndim == 2 else np.asarray(costs[distinct])
+        return picked[order].astype(picked.dtype.newbyteorder("="), copy=False)
+
+
+def _bottleneck(row_duals: Column, col_duals: Column) -> str:
+    sides = [("row", row_duals), ("column", col_duals)]
+    (name, duals), (other, partners) = sides if (row_duals > 0).any() else sides[::-1]
+    crowded = np.flatnonzero(duals > 0).tolist()
+    listed = ", ".join(map(str, crowded[:8])) + ", ..." * (len(crowded) > 8)
+    return f"{len(crowded)} {name}(s) ({listed}) are allowed only {np.count_nonzero(partners)} {other}(s); allow more pairs, or set cost_limit"
+
+
+def _doubts(verdict: Column, gap: Column) -> dict[int, str]:
+    rounding = "the duals are so much larger than the matched costs that their rounding hides the gap"
+    doubts = dict.fromkeys(np.flatnonzero(verdict == Verdict.CHECKED).tolist(), rounding)
+    for row in np.flatnonzero(verdict == Verdict.FAILED).tolist():
+        doubts[row] = (
+            f"the certificate rejects the answer or its objective: the duality gap is {gap[row]:.3g}"
+        )
+    return doubts
+
+
+KERNEL = Assignment()

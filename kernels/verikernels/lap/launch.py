@@ -1,0 +1,88 @@
+"""What the launchers share: a batch as the structs of problem.cuh, and a function for each dtype."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from verikernels.backends import Array, namespace
+from verikernels.compiling import CudaFunction
+from verikernels.lap.problems import Problems
+
+_COST_TYPES = {
+    np.dtype("f8"): "double",
+    np.dtype("f4"): "float",
+    np.dtype("i4"): "int",
+    np.dtype("i8"): "int64",
+}
+
+
+def variants(
+    source: str, name: str, *more: object, cooperative: bool = False
+) -> dict[np.dtype[Any], CudaFunction]:
+    """The template `name<Cost, more...>` for each dtype of costs."""
+    path = Path(__file__).with_name(source)
+    rest = "".join(f", {argument}" for argument in more)
+    return {
+        dtype: CudaFunction(path, f"{name}<{cost}{rest}>", cooperative) for dtype, cost in _COST_TYPES.items()
+    }
+
+
+_STRUCTS = {n: np.dtype([("words", "i8", n)]) for n in range(1, 13)}
+
+
+def struct(*words: int) -> Array:
+    """A struct of 8-byte fields, to pass by value."""
+    return np.array(words, np.int64).view(_STRUCTS[len(words)])
+
+
+def address(array: Array | None) -> int:
+    return 0 if array is None else array.data.ptr
+
+
+@dataclass(frozen=True)
+class Group:
+    """Problems that share a launch."""
+
+    count: int
+    shorter: int
+    longer: int
+    batch: Array
+    """`Batch` in problem.cuh."""
+    table: Array
+    """Kept here so that it outlives the launches' set-up."""
+
+
+def group(problems: Problems, members: Array | None = None) -> Group:
+    """All the problems, or those with these indices."""
+    count, rows, cols = problems.shape
+    shorter, longer, table, start, strides = min(rows, cols), max(rows, cols), None, 0, (0, 0, 0)
+    itemsize = problems.dtype.itemsize
+    if not isinstance(problems.costs, list):
+        start, strides = (
+            address(problems.costs),
+            tuple(stride // itemsize for stride in problems.costs.strides),
+        )
+    if problems.sizes is not None:
+        members = np.arange(count) if members is None else members
+        sizes, count = problems.sizes[members], len(members)
+        shorter, longer = int(sizes.min(axis=1).max(initial=0)), int(sizes.max(initial=0))
+        if isinstance(problems.costs, list):
+            matrices = [problems.costs[member] for member in members.tolist()]
+            places = (
+                np.array([(address(matrix), *matrix.strides) for matrix in matrices], np.int64).reshape(-1, 3)
+                // itemsize
+            )
+        else:
+            places = np.column_stack([members * strides[0], np.broadcast_to(strides[1:], (count, 2))])
+        table = namespace("cuda").asarray(np.column_stack([members, places[:, :1], sizes, places[:, 1:]]))
+    limit = int(np.array(problems.limit, problems.work_dtype).view(np.int64)) if problems.limit else 0
+    flags = (problems.maximize, problems.limit is not None)
+    return Group(
+        count,
+        shorter,
+        longer,
+        struct(start, address(table), *strides, rows, cols, shorter, longer, *flags, limit),
+        table,
+    )

@@ -1,0 +1,72 @@
+"""A study's parameters: costs come from a file or from a family."""
+
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from verikernels.errors import ParameterError, size_text
+from verikernels.lap.problems import LARGEST_FLOAT, LONGEST_SIDE
+from verikernels.parameters import Points, is_absent, refuse
+
+Family = Literal["uniform", "integer", "geometric", "low_rank", "machol_wien"]
+Format = Literal[
+    "csv", "csv_plain", "csv_header", "csv_index", "csv_header_index", "dense", "sparse", "npy", "hdf5"
+]
+
+MOST_BYTES = 2**38
+
+
+class Parameters(BaseModel):
+    file: Path | None = Field(None, description="The file of costs")
+    format: Format | None = Field(None, description="The file's form, where its content leaves that open")
+    dataset: str | None = Field(None, description="The array's name in an HDF5 file")
+    instance: int = Field(0, ge=0, description="Which of the file's matrices, from 0")
+    family: Family | None = Field(None, description="The kind of generated costs")
+    n_rows: int | None = Field(None, ge=0, description="Rows of generated costs")
+    n_cols: int | None = Field(None, ge=0, description="Columns of generated costs; n_rows if absent")
+    seed: int = Field(0, ge=0, description="Seed of generated costs")
+    replicate: int = Field(0, ge=0, description="Number of the independent draw under one seed")
+    maximize: bool = Field(False, description="Find the greatest sum, not the least")
+    cost_limit: float | None = Field(
+        None,
+        ge=-LARGEST_FLOAT,
+        le=LARGEST_FLOAT,
+        description="A pair is matched only if it gains against this",
+        json_schema_extra={"units": "cost"},
+    )
+
+
+def resolve(points: Points) -> Points:
+    """Check that each point has one source of costs, and fill in `n_cols`."""
+    given = {name: ~is_absent(column) for name, column in points.items()}
+    from_file = given["file"]
+    refuse(~from_file & ~given["family"], "family", points["family"], "set either family or file")
+    for name in ("family", "n_rows", "n_cols"):
+        refuse(
+            from_file & given[name], name, points[name], "is for generated costs, and file is set; remove one"
+        )
+    for name in ("format", "dataset"):
+        refuse(
+            ~from_file & given[name], name, points[name], "is for costs from a file; set file, or remove it"
+        )
+    refuse(
+        ~from_file & (points["instance"] != 0),
+        "instance",
+        points["instance"],
+        "is for files; sweep seed instead",
+    )
+    refuse(~from_file & ~given["n_rows"], "n_rows", points["n_rows"], "must be set for a family")
+
+    points = {**points, "n_cols": np.where(given["n_cols"], points["n_cols"], points["n_rows"])}
+    n_rows, n_cols = (np.maximum(points[name], 0) for name in ("n_rows", "n_cols"))
+    needs = 8.0 * n_rows * n_cols
+    if (wrong := (needs > MOST_BYTES) | (np.maximum(n_rows, n_cols) > LONGEST_SIDE)).any():
+        row = int(wrong.argmax())
+        name = "n_rows" if n_rows[row] >= n_cols[row] else "n_cols"
+        limits = f"the limits are {size_text(MOST_BYTES)} and a side of {LONGEST_SIDE:,}"
+        raise ParameterError(
+            name, points[name][row], f"the costs would need {size_text(needs[row])}; {limits}", row
+        )
+    return points

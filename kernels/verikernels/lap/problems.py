@@ -1,0 +1,178 @@
+"""Costs in any accepted form, as a batch on one back end."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from verikernels.backends import Array, Backend, as_array, backend_of, choose, to_backend, to_host
+from verikernels.errors import InputError, ParameterError, shown
+
+LONGEST_SIDE = 2**24
+LARGEST_FLOAT = 1e300
+# Three times the widest range must fit in int64.
+LARGEST_INTEGER = 1_400_000_000_000_000_000
+_NATIVE = tuple(map(np.dtype, (np.float64, np.float32, np.int32, np.int64)))
+
+
+@dataclass(frozen=True)
+class Problems:
+    costs: Array
+    """(problem, row, col), or a list of (row, col) arrays of one dtype."""
+    sizes: Array
+    """On the host: None, or (problem, 2) where the problems differ in size."""
+    shape: tuple[int, int, int]
+    """The number of problems, and the most rows and columns."""
+    dtype: np.dtype[Any]
+    batched: bool
+    maximize: bool
+    limit: float | None
+    """With the sign that is minimised. An int for integer costs."""
+    backend: Backend
+
+    @property
+    def work_dtype(self) -> type:
+        return np.float64 if self.dtype.kind == "f" else np.int64
+
+    def matrix(self, index: int) -> Array:
+        matrix = self.costs[index]
+        return matrix if self.sizes is None else matrix[: self.sizes[index, 0], : self.sizes[index, 1]]
+
+    def illegal_entry(self, index: int) -> str:
+        """The first entry of a problem that cannot be solved with, or "" if there is none."""
+        matrix = self.matrix(index)
+        largest = LARGEST_INTEGER if self.dtype.kind == "i" else LARGEST_FLOAT
+        forbidden, step = -np.inf if self.maximize else np.inf, 1 + 2**22 // max(matrix.shape[1], 1)
+        for start in range(0, len(matrix), step):
+            block = to_host(matrix[start : start + step]).astype(self.work_dtype)
+            wrong = ~((block >= -largest) & (block <= largest) | (block == forbidden))
+            if wrong.any():
+                row, col = np.unravel_index(wrong.argmax(), wrong.shape)
+                remedy = f"a cost is a number within ±{largest:.2g}, or {forbidden} for a forbidden pair"
+                return f"the cost at row {start + row}, column {col} (from 0) is {shown(block[row, col])}; {remedy}"
+        return ""
+
+
+def gather(costs: Any, sizes: Any, maximize: object, cost_limit: object, backend: str) -> Problems:
+    """Check the arguments. Arrays that already suit the back end are used where they lie."""
+    if not isinstance(maximize, bool | np.bool_ | int):
+        raise ParameterError("maximize", maximize, "must be True or False")
+    is_list = isinstance(costs, list | tuple) and (not costs or any(map(_is_matrix, costs)))
+    arrays = (
+        [_numbers(item, f"costs[{at}]", (2,)) for at, item in enumerate(costs)]
+        if is_list
+        else [_numbers(costs, "costs", (2, 3))]
+    )
+    on_device = any(backend_of(array) == "cuda" for array in arrays)
+    chosen = choose(("cuda" if on_device else "cpu") if backend == "auto" else backend)
+    limit = _limit(cost_limit, bool(maximize))
+    dtype = _dtype(arrays, limit)
+    if limit is not None and dtype.kind == "i":
+        limit = int(limit)
+    arrays = [to_backend(array, chosen).astype(dtype, copy=False) for array in arrays]
+
+    batched = is_list or arrays[0].ndim == 3
+    if is_list:
+        if sizes is not None:
+            raise InputError(
+                "sizes is for a padded (problem, row, col) array; with a list, slice the matrices"
+            )
+        sizes = np.array([array.shape for array in arrays], np.int64).reshape(-1, 2)
+        batch, shape = arrays, (len(arrays), *sizes.max(axis=0, initial=0).tolist())
+    else:
+        batch = arrays[0] if batched else arrays[0][None]
+        shape = batch.shape
+        sizes = None if sizes is None else _sizes(sizes, shape)
+    if max(shape[1:]) > LONGEST_SIDE:
+        raise InputError(
+            f"costs has a side of {max(shape[1:]):,}, and the limit is {LONGEST_SIDE:,}; split the problem"
+        )
+    return Problems(batch, sizes, shape, dtype, batched, bool(maximize), limit, chosen)
+
+
+def _is_matrix(item: Any) -> bool:
+    if isinstance(item, list | tuple):
+        return bool(item) and (isinstance(item[0], list | tuple) or getattr(item[0], "ndim", 0) > 0)
+    return getattr(item, "ndim", 0) >= 2
+
+
+def _numbers(given: Any, name: str, ndims: tuple[int, ...]) -> Array:
+    try:
+        array = as_array(given)
+    except (ValueError, TypeError, BufferError) as error:
+        raise InputError(f"{name} is not an array of numbers with rows of one length: {error}") from None
+    if array.dtype.kind not in "biuf" or array.dtype.itemsize > 8:
+        raise InputError(f"{name} has dtype {array.dtype}; give float32, float64, int32 or int64")
+    if array.ndim not in ndims:
+        wanted = "(rows, cols)" + " or (batch, rows, cols)" * (3 in ndims)
+        raise InputError(f"{name} has shape {array.shape}; give {wanted}")
+    return array
+
+
+def _limit(given: Any, maximize: bool) -> float | None:
+    if given is None:
+        return None
+    if getattr(given, "ndim", None) == 0:
+        given = given.item()
+    if isinstance(given, bool) or not isinstance(given, int | float):
+        raise ParameterError("cost_limit", given, "must be one number")
+    limit = -given if maximize else given
+    if limit != math.inf and not abs(limit) <= LARGEST_FLOAT:
+        raise ParameterError(
+            "cost_limit", given, f"must be within ±{LARGEST_FLOAT}; leave it out for no limit"
+        )
+    return None if limit == math.inf else limit
+
+
+def _dtype(arrays: list[Array], limit: float | None) -> np.dtype[Any]:
+    """The narrowest of the four native types that holds every cost, and the limit, exactly."""
+    dtypes = {array.dtype for array in arrays}
+    whole_limit = limit is None or (limit == int(limit) and abs(limit) <= LARGEST_INTEGER)
+    if all(dtype.kind in "biu" for dtype in dtypes) and dtypes and whole_limit:
+        dtype = _NATIVE[2] if all(np.can_cast(dtype, np.int32) for dtype in dtypes) else _NATIVE[3]
+    else:
+        dtype = _NATIVE[1] if all(d.kind == "f" and d.itemsize <= 4 for d in dtypes) else _NATIVE[0]
+    most = 2**53 if dtype.kind == "f" else LARGEST_INTEGER
+    for array in arrays:
+        narrows = (
+            array.dtype.kind in "iu" and array.dtype.itemsize == 8 and array.dtype != dtype and array.size
+        )
+        if narrows and (peak := max(int(array.max()), -int(array.min()))) > most:
+            cause = (
+                "a cost_limit or other matrices that are not integers"
+                if dtype.kind == "f"
+                else "unsigned costs"
+            )
+            raise InputError(
+                f"costs holds an integer of size {peak}, and with {cause} the most is {most}; scale down"
+            )
+    return dtype
+
+
+def _sizes(given: Any, shape: tuple[int, ...]) -> Array:
+    sizes = to_host(given)
+    if sizes.shape != (shape[0], 2) or (sizes.size and sizes.dtype.kind not in "iu"):
+        raise InputError(
+            f"sizes is {sizes.dtype} of shape {sizes.shape}; give integers of shape ({shape[0]}, 2)"
+        )
+    if (wrong := ((sizes < 0) | (sizes > shape[1:])).any(axis=1)).any():
+        at = int(wrong.argmax())
+        raise InputError(f"sizes[{at}] = {sizes[at].tolist()}: must lie within the costs' {shape[1:]}")
+    return sizes.astype(np.int64)
+
+
+def flatten(problems: Problems) -> tuple[Array, Array]:
+    """For the CPU: all costs in one row-major array, and each problem's offset, rows, cols and row stride."""
+    count, rows, cols = problems.shape
+    layout = np.empty((count, 4), np.int64)
+    layout[:, 1:3] = (rows, cols) if problems.sizes is None else problems.sizes
+    if isinstance(problems.costs, list):
+        lengths = layout[:, 1] * layout[:, 2]
+        layout[:, 0], layout[:, 3] = np.cumsum(lengths) - lengths, layout[:, 2]
+        flat = np.concatenate([np.empty(0, problems.dtype), *(matrix.ravel() for matrix in problems.costs)])
+    else:
+        layout[:, 0], layout[:, 3] = np.arange(count) * rows * cols, cols
+        # Numba would compile everything again for an array that is read-only.
+        flat = np.require(problems.costs, requirements="CAW").reshape(-1)
+    return flat, layout

@@ -1,0 +1,149 @@
+// The passes over whole matrices that come before a search: legality, first duals and candidates.
+//
+// In `begin` a block owns 32 columns, and its warps share the rows. In `screen` a warp owns a row: it
+// frees the row if its column is not the cheapest under the duals, and lists its cheapest columns.
+// Matrices are read through their strides, with 64-bit offsets.
+#include "oriented.cuh"
+
+// An earlier answer, in the caller's terms. The pointers are null for a cold start.
+template <class W>
+struct Warm {
+  const int *assignment;
+  const W *row_duals, *col_duals;
+};
+
+// Takes the longer side's duals, shifted to at most 0, and the pairs that are in range. One warp calls this.
+template <class Cost, class W>
+__device__ void take_warm(const Batch<Cost> &batch, const Oriented<Cost> &p, Workspace<W> work, Warm<W> warm) {
+  const W *duals = p.flipped ? warm.row_duals + p.id * batch.rows : warm.col_duals + p.id * batch.cols;
+  const auto dual = [&](int j) {
+    const W bound = IS_WHOLE<W> ? W(1LL << 42) : W(1e200 * !IS_WHOLE<W>);
+    return duals[j] >= -bound && duals[j] <= bound ? p.with_sign(duals[j]) : 0;
+  };
+  W top = -endless<W>();
+  for (int j = threadIdx.x; j < p.m; j += 32) top = most(top, dual(j));
+  top = from_ordered<W>(~warp_min(~ordered(top)));
+  for (int j = threadIdx.x; j < p.m; j += 32) work.v[j] = work.start_v[j] = dual(j) - top, work.owner[j] = -1;
+  for (int i = threadIdx.x; i < p.n; i += 32) work.col[i] = -1;
+  __syncwarp();  // owner and col are clear
+  for (int r = threadIdx.x; r < p.rows; r += 32) {
+    const int c = warm.assignment[p.id * batch.rows + r];
+    if (c < 0 || c >= p.cols) continue;
+    // Where two rows claim a column the later has it; `screen` frees the other.
+    atomicMax(work.col + (p.flipped ? c : r), p.flipped ? r : c);
+    atomicMax(work.owner + (p.flipped ? r : c), p.flipped ? c : r);
+  }
+}
+
+template <class Cost>
+__global__ void __launch_bounds__(1024)
+    begin(Batch<Cost> batch, char *workspace, Progress *progress, Warm<Work<Cost>> warm) {
+  using W = Work<Cost>;
+  __shared__ W minima[32][32];
+  const int spans = (batch.longer + 31) / 32, at = blockIdx.x / spans, span = blockIdx.x % spans;
+  const int lane = threadIdx.x % 32, warp = threadIdx.x / 32, warps = blockDim.x / 32, j = span * 32 + lane;
+  const Oriented<Cost> p(batch, at);
+  const Workspace<W> work(workspace, batch, at);
+  if (warm.assignment) {
+    if (span == 0 && warp == 0) take_warm(batch, p, work, warm);
+  }
+  W low = endless<W>();
+  bool illegal = false, vast = false;
+  if (j < p.m) {
+#pragma unroll 8
+    for (int i = warp; i < p.n; i += warps) {
+      const W c = p.signed_cost(i, j);
+      illegal |= !is_legal(c), vast |= is_vast(c), low = least(low, c);
+    }
+  }
+  if (illegal) progress[at].illegal = 1;
+  if (vast || (p.limited && is_vast(p.limit))) progress[at].vast = 1;
+  if (warm.assignment) return;
+  minima[warp][lane] = low;
+  __syncthreads();  // minima is complete
+  if (warp || j >= p.m) return;
+  for (int other = 1; other < warps; other++) low = least(low, minima[other][lane]);
+  low = p.capped(low);
+  // A column that may stay unmatched must start at 0.
+  work.v[j] = work.start_v[j] = p.n == p.m && low < endless<W>() ? low : 0;
+  if (j < p.n) work.col[j] = -1;
+}
+
+// Breaks ties between candidates: the diagonal first, and then at random, so that the graph is well mixed.
+__device__ __forceinline__ unsigned shuffled(int i, int j) {
+  unsigned h = unsigned(i) * 0x9e3779b1u + unsigned(j) * 0x85ebca6bu;
+  h = (h ^ h >> 15) * 0x2c1b3c6du;
+  return i == j ? 0 : h | 1u << 27;
+}
+
+// A lane's two cheapest columns.
+template <class W>
+struct TopTwo {
+  W first, second;
+  int first_col, second_col;
+
+  __device__ __forceinline__ void offer(W r, int i, int j) {
+    if (r > second || (r == second && shuffled(i, j) >= shuffled(i, second_col))) return;
+    second = r, second_col = j;
+    if (r < first || (r == first && shuffled(i, j) < shuffled(i, first_col)))
+      second = first, second_col = first_col, first = r, first_col = j;
+  }
+};
+
+// Lane k gets the k-th cheapest of the lanes' columns, ranked by the leading bits of their excess over `low`.
+template <class W>
+__device__ __forceinline__ int rank_candidates(TopTwo<W> top, W low, int i, int count) {
+  const int lane = threadIdx.x % 32;
+  const auto key = [&](W r, int j) {
+    const unsigned leading = r < endless<W>() ? __double2hiint(double(r - low)) & 0x7fffffff : 0x7ff00000;
+    return (leading & ~0x3ffu) | shuffled(i, j) >> 27 << 5 | lane;
+  };
+  unsigned own = key(top.first, top.first_col), next = key(top.second, top.second_col);
+  int col = top.first_col, chosen = 0;
+  for (int k = 0; k < count; k++) {
+    const int winner = warp_min(own) % 32, j = __shfl_sync(WHOLE_WARP, col, winner);
+    if (lane == k) chosen = j;
+    if (lane == winner) own = next, next = ~0u, col = top.second_col;
+  }
+  return chosen;
+}
+
+// `count` candidates are listed; it is 0, or m is at least 64.
+template <class Cost>
+__global__ void __launch_bounds__(256)
+    screen(Batch<Cost> batch, char *workspace, Progress *progress, int pass, int count) {
+  using W = Work<Cost>;
+  const int spans = (batch.shorter + 7) / 8, at = blockIdx.x / spans, lane = threadIdx.x % 32;
+  const int i = blockIdx.x % spans * 8 + threadIdx.x / 32;
+  if (progress[at].passes != pass || progress[at].illegal || progress[at].vast) return;
+  const Oriented<Cost> p(batch, at);
+  const Workspace<W> work(workspace, batch, at);
+  if (i >= p.n) return;
+
+  int col = work.col[i];
+  TopTwo<W> top{endless<W>(), endless<W>(), lane, lane + 32};
+  for (int first = lane; first < p.m; first += 128) {
+    W r[4];
+#pragma unroll
+    for (int k = 0; k < 4; k++)
+      if (const int j = first + 32 * k; j < p.m) r[k] = p.cost(i, j) - work.v[j];
+#pragma unroll
+    for (int k = 0; k < 4; k++)
+      if (const int j = first + 32 * k; j < p.m) top.offer(r[k], i, j);
+  }
+  const W low = from_ordered<W>(warp_min(ordered(top.first)));
+  if (count) {
+    const int j = rank_candidates(top, low, i, count);
+    if (lane < count) work.candidate[int64(i) * count + lane] = j, work.candidate_cost[int64(i) * count + lane] = p.cost(i, j);
+  }
+  if (lane) return;
+  if (col >= 0) {
+    const W c = p.cost(i, col), v = work.v[col];
+    // Rounding in the duals must not free a row.
+    const W slack = IS_WHOLE<W> ? 0 : W(0x1p-49 * (fabs(double(c)) + fabs(double(v))));
+    if (c == endless<W>() || c - v > low + slack || (pass == 0 && work.owner[col] != i)) col = -1;
+  }
+  work.col[i] = col;
+  if (pass == 0) work.start_col[i] = col;
+  if (col < 0) atomicAdd(&progress[at].free_rows[pass], 1);
+}

@@ -1,0 +1,122 @@
+// The certificate that verify_cpu.py explains. It takes nothing from the solver but its answer.
+//
+// In `check_rows` a warp owns a row, in the caller's orientation. In `judge` a warp owns a problem, and
+// sums in a fixed order. findings is (problem, row), and uses is (problem, column), zero at first.
+#include "problem.cuh"
+
+template <class W>
+struct Claims {
+  const int *assignment;
+  const W *row_duals, *col_duals, *objective;
+  const signed char *status;
+};
+
+struct Finding {
+  double gap;       // infinite where the answer is malformed
+  double smallest;  // the least nonzero |cost| in the row
+};
+
+__device__ __forceinline__ double across(double x, int apart) { return __shfl_xor_sync(WHOLE_WARP, x, apart); }
+
+// By how much a exceeds b. Integers are compared before they are rounded, and NaN counts as infinite.
+__device__ __forceinline__ double excess(double a, double b) { return a <= b ? 0 : a - b < INF ? a - b : INF; }
+__device__ __forceinline__ double excess(int64 a, int64 b) { return a <= b ? 0 : double(uint64(a) - uint64(b)); }
+
+__device__ __forceinline__ bool is_sane(double dual) { return fabs(dual) < INF; }
+__device__ __forceinline__ bool is_sane(int64 dual) { return dual >= -(1LL << 62) && dual <= 1LL << 62; }
+
+template <class Cost>
+__global__ void __launch_bounds__(256)
+    check_rows(Batch<Cost> batch, Claims<Work<Cost>> claims, Finding *findings, int *uses) {
+  using W = Work<Cost>;
+  const int spans = (batch.rows + 7) / 8, lane = threadIdx.x % 32, i = blockIdx.x % spans * 8 + threadIdx.x / 32;
+  const Problem<Cost> p(batch, blockIdx.x / spans);
+  const int status = claims.status[p.id];
+  if (i >= p.rows || status == ERROR) return;
+  const W *v = claims.col_duals + p.id * batch.cols, given = claims.row_duals[p.id * batch.rows + i];
+  const W u = p.with_sign(given), limit = p.limited ? p.limit : 0;
+  const int col = claims.assignment[p.id * batch.rows + i];
+
+  double violation = 0, smallest = INF;
+#pragma unroll 4
+  for (int j = lane; j < p.cols; j += 32) {
+    const W c = p.signed_cost(i, j);
+    if (!is_legal(c)) violation = INF;
+    else if (c == endless<W>()) continue;
+    else if (status == INFEASIBLE) violation = given + v[j] <= 0 ? violation : INF;
+    else violation = most(violation, excess(u, c - limit - p.with_sign(v[j])));
+    if (c != 0) smallest = least(smallest, fabs(double(c)));
+  }
+  for (int apart = 16; apart; apart /= 2)
+    violation = most(violation, across(violation, apart)), smallest = least(smallest, across(smallest, apart));
+  if (lane) return;
+  if (col < -1 || col >= p.cols) {
+    violation = INF;
+  } else if (col >= 0) {
+    atomicAdd(uses + p.id * batch.cols + col, 1);
+    violation += excess(p.signed_cost(i, col) - limit - p.with_sign(v[col]), u);
+  }
+  findings[p.id * batch.rows + i] = {violation, smallest};
+}
+
+// One row's or column's share of the gap, or of the proof of infeasibility.
+template <class Cost, class W>
+__device__ void check_dual(const Problem<Cost> &p, bool infeasible, W dual, int matches, bool optional, bool shorter,
+                           double &gap, double &size) {
+  if (!is_sane(dual) || matches > !infeasible) gap = INF;
+  if (infeasible) {
+    if (dual != 0 && dual != (shorter ? 1 : -1)) gap = INF;
+    size += dual;
+    return;
+  }
+  size += fabs(double(dual));
+  if (optional) gap += matches ? excess(p.with_sign(dual), W(0)) : fabs(double(dual));
+  else if (!matches) gap = INF;
+}
+
+template <class Cost>
+__global__ void judge(Batch<Cost> batch, Claims<Work<Cost>> claims, const Finding *findings, const int *uses,
+                      signed char *verdict, double *duality_gap) {
+  using W = Work<Cost>;
+  const Problem<Cost> p(batch, blockIdx.x);
+  const int status = claims.status[p.id];
+  const bool infeasible = status == INFEASIBLE, tall = p.rows > p.cols;
+  double gap = 0, duals = 0, sum = 0, scale = 0, smallest = INF;
+  uint64 whole_sum = 0;
+  for (int i = threadIdx.x; i < p.rows && status != ERROR; i += 32) {
+    const int64 at = p.id * batch.rows + i;
+    const int col = claims.assignment[at];
+    gap += findings[at].gap, smallest = least(smallest, findings[at].smallest);
+    check_dual(p, infeasible, claims.row_duals[at], col >= 0, p.limited || tall, !tall, gap, duals);
+    if (col < 0 || col >= p.cols) continue;
+    const W c = p.signed_cost(i, col);
+    sum += p.with_sign(c), scale += fabs(double(c)) + (p.limited ? fabs(double(c - p.limit)) : 0);
+    if constexpr (IS_WHOLE<W>) whole_sum += p.with_sign(c);
+  }
+  for (int j = threadIdx.x; j < p.cols && status != ERROR; j += 32) {
+    const int64 at = p.id * batch.cols + j;
+    check_dual(p, infeasible, claims.col_duals[at], uses[at], p.limited || p.rows < p.cols, tall, gap, duals);
+  }
+  for (int apart = 16; apart; apart /= 2) {
+    gap += across(gap, apart), duals += across(duals, apart), sum += across(sum, apart);
+    scale += across(scale, apart), smallest = least(smallest, across(smallest, apart));
+    whole_sum += __shfl_xor_sync(WHOLE_WARP, whole_sum, apart);
+  }
+  if (threadIdx.x) return;
+
+  const W objective = claims.objective[p.id];
+  const double allowed = 1e-10 * (scale + (smallest < INF ? smallest : 0));
+  Verdict found = FAILED;
+  if (status == ERROR) {
+    found = UNCHECKED, gap = INF - INF;
+  } else if (infeasible) {
+    if (gap == 0 && duals > 0 && !p.limited) found = PROVED;
+  } else if (status != OK || !(gap < INF)) {
+    gap = INF;
+  } else if constexpr (IS_WHOLE<W>) {
+    if (gap == 0 && uint64(objective) == whole_sum && fabs(sum - double(objective)) < 0x1p62) found = PROVED;
+  } else if (fabs(sum - objective) <= allowed) {
+    found = gap + 0x1p-51 * duals <= allowed ? PROVED : gap <= 0x1p-48 * duals ? CHECKED : FAILED;
+  }
+  verdict[p.id] = found, duality_gap[p.id] = gap;
+}

@@ -1,0 +1,23 @@
+"""Launches verify.cu."""
+
+import numpy as np
+
+from verikernels.backends import Array, namespace
+from verikernels.lap.launch import address, group, struct, variants
+from verikernels.lap.problems import Problems
+from verikernels.lap.records import Answers
+
+CHECK_ROWS = variants("verify.cu", "check_rows")
+JUDGE = variants("verify.cu", "judge")
+FUNCTIONS = [*CHECK_ROWS.values(), *JUDGE.values()]
+
+
+def certify(problems: Problems, answers: Answers) -> tuple[Array, Array]:
+    """Each problem's verdict and duality gap."""
+    cupy, (count, rows, cols), whole = namespace("cuda"), problems.shape, group(problems)
+    claims = struct(*map(address, (*answers[:4], answers.status)))
+    findings, uses = cupy.empty((count, rows, 2)), cupy.zeros((count, cols), np.int32)
+    verdict, gap = cupy.empty(count, np.int8), cupy.empty(count)
+    CHECK_ROWS[problems.dtype](count * -(-rows // 8), 256, whole.batch, claims, findings, uses)
+    JUDGE[problems.dtype](count, 32, whole.batch, claims, findings, uses, verdict, gap)
+    return verdict, gap
