@@ -349,7 +349,7 @@ def test_launch_shapes_change_nothing_and_the_back_ends_agree(monkeypatch, famil
     costs = lap.generate(family, 150, 160, seed=[0, 1], backend="cuda")
     expected = solve(costs, "cuda")
     assert (expected.objective == solve(costs, "cpu").objective).all()
-    for shape in [(4, 256), (8, 32), (0, 64)]:
+    for shape in [(4, 256), (8, 32), (16, 32), (0, 64)]:
         monkeypatch.setattr(cuda, "dense_shape", lambda *_, shape=shape: shape)
         found = solve(costs, "cuda")
         assert all(getattr(found, name).tobytes() == getattr(expected, name).tobytes() for name in FIELDS)

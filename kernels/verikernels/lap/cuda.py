@@ -11,7 +11,7 @@ import numpy as np
 
 from verikernels.backends import Array, namespace
 from verikernels.compiling import device_limits
-from verikernels.lap.launch import Group, address, group, struct, variants
+from verikernels.lap.launch import Group, address, group, share_rows, struct, variants
 from verikernels.lap.problems import Problems
 from verikernels.lap.records import Answers
 
@@ -19,8 +19,10 @@ _FEW_ROWS = 64
 _BLOCK_ROWS, _BLOCK_COLS = 1024, 1280
 _BLOCK_CANDIDATES, _TEAM_CANDIDATES = 8, 12
 _TEAM_BLOCK = 128
-_PROGRESS_BYTES = 80
+_BLOCK_PASSES, _TEAM_PASSES = 2, 4
+_PROGRESS_BYTES = 168
 _STATIC_SHARED_BYTES = 2048
+_NULL = np.uint64(0)
 
 BEGIN = variants("screen.cu", "begin")
 SCREEN = variants("screen.cu", "screen")
@@ -42,23 +44,25 @@ def solve(problems: Problems, warm: Answers | None, answers: Answers) -> None:
         if warm is not None or part.shorter > _FEW_ROWS:
             workspace, progress = _prepare(problems, part, warm)
         held, block = dense_shape(part.shorter, part.longer)
+        shared_bytes = (8 * part.shorter + 16 * part.longer) * bool(held)
+        if warm is None and part.longer <= 32:
+            held, shared_bytes = 1, shared_bytes + 8 * part.shorter * part.longer
         if not held:
-            overflow = namespace("cuda").empty(part.count * (8 * part.shorter + 32 * part.longer), np.uint8)
-        workspace_at, progress_at, overflow_at = (
-            np.uint64(address(a)) for a in (workspace, progress, overflow)
-        )
-        arguments = (part.batch, workspace_at, progress_at, out, overflow_at)
-        DENSE[held][problems.dtype](
-            part.count, block, *arguments, shared_bytes=8 * (part.shorter + part.longer) * bool(held)
-        )
+            overflow = namespace("cuda").empty(part.count * (8 * part.shorter + 40 * part.longer), np.uint8)
+        arguments = (part.batch, _pointer(workspace), _pointer(progress), out, _pointer(overflow))
+        DENSE[held][problems.dtype](part.count, block, *arguments, shared_bytes=shared_bytes)
+
+
+def _pointer(array: Array | None) -> Array:
+    return _NULL if array is None else array
 
 
 def dense_shape(shorter: int, longer: int) -> tuple[int, int]:
     """Columns held by a thread, and the block size."""
     if longer <= 64:
-        return 1 + (longer > 32), 32
+        return 2, 32
     held = 4 if longer <= 2048 else 8 if longer <= 4096 else 16
-    if longer > 8192 or 8 * (shorter + longer) + _STATIC_SHARED_BYTES > device_limits().shared_bytes:
+    if longer > 8192 or 8 * shorter + 16 * longer + _STATIC_SHARED_BYTES > device_limits().shared_bytes:
         return 0, 1024
     return held, 32 * -(-longer // (32 * held))
 
@@ -80,7 +84,7 @@ def _groups(problems: Problems) -> Iterator[Group]:
 def _prepare(problems: Problems, part: Group, warm: Answers | None) -> tuple[Array, Array]:
     """Duals, and as much of the matching as candidates give. Returns the workspace and the progress."""
     cupy, dtype, n, m = namespace("cuda"), problems.dtype, part.shorter, part.longer
-    workspace = cupy.empty(part.count * (56 * m + (8 + 12 * _TEAM_CANDIDATES) * n) + 8, np.uint8)
+    workspace = cupy.empty(part.count * (56 * m + (16 + 12 * _TEAM_CANDIDATES) * n) + 8, np.uint8)
     progress = cupy.zeros(part.count * _PROGRESS_BYTES, np.uint8)
     state = (part.batch, workspace, progress)
     start = struct(0, 0, 0) if warm is None else struct(*map(address, warm[:3]))
@@ -90,10 +94,11 @@ def _prepare(problems: Problems, part: Group, warm: Answers | None) -> tuple[Arr
     blocks = -(-n // _TEAM_BLOCK)
     # A team's blocks must all be resident. Any device holds four of this size on each multiprocessor.
     teams = 4 * device_limits().multiprocessors // max(blocks, 1)
-    passes = 0 if n <= _FEW_ROWS else 2 if in_block else 3 if teams else 0
+    passes = 0 if n <= _FEW_ROWS else _BLOCK_PASSES if in_block else _TEAM_PASSES if teams else 0
+    screen_grid, share = share_rows(part.count, n)
     for done in range(passes + 1):
         count = 0 if done == passes else _BLOCK_CANDIDATES if in_block else _TEAM_CANDIDATES
-        SCREEN[dtype](part.count * -(-n // 8), 256, *state, np.int32(done), np.int32(count))
+        SCREEN[dtype](screen_grid, 128, *state, np.int32(done), np.int32(count), share)
         if count and in_block:
             FOREST_IN_BLOCK[dtype](
                 part.count, 32 * -(-n // 32), *state, *map(np.int32, (done, 0, 1)), shared_bytes=32 * m

@@ -3,9 +3,9 @@
 // afresh if the duals have outgrown the costs that matter.
 //
 // A block owns a problem; for K = 1 and 2 it is one warp. With K > 0, shared memory holds 8 bytes a row
-// and 8 a column. Without a workspace, which only problems of at most 64 rows lack, it starts by itself.
-// Limits: 2^24 columns.
-#include "search.cuh"
+// and 16 a column, and for K = 1 the costs as well (tile.cuh). Without a workspace, which only problems of
+// at most 64 rows lack, and those of K = 1 always, it starts by itself. Limits: 2^24 columns.
+#include "tile.cuh"
 
 // Outputs in the caller's orientation, padded to the batch's rows and cols.
 template <class W>
@@ -30,6 +30,7 @@ struct Solver : Search<Cost, K> {
   using Search<Cost, K>::p, Search<Cost, K>::u, Search<Cost, K>::row_of, Search<Cost, K>::from;
   using Search<Cost, K>::each, Search<Cost, K>::sync, Search<Cost, K>::threads, Search<Cost, K>::nearest;
   using Search<Cost, K>::ONE_WARP;
+  W *tile;
   int *earlier_row_of;
   int64 n_steps, n_paths;
   W level;    // how far the spare columns' duals were last shifted
@@ -53,12 +54,15 @@ struct Solver : Search<Cost, K> {
     each([&](int j, Column<W> &column) {
       W low = endless<W>();
       int cheapest = 0;
-#pragma unroll 8
-      for (int i = 0; i < p.n; i++) {
-        const W c = p.signed_cost(i, j);
+      const Cost *entry = p.data + j * p.col_stride;
+#pragma unroll 16
+      for (int i = 0; i < p.n; i++, entry += p.row_stride) {
+        const W c = p.with_sign(widen(__ldg(entry)));
         illegal |= !is_legal(c);
-        if (c < low || (c == low && i == j)) low = c, cheapest = i;
+        if (c < low) low = c, cheapest = i;
+        if constexpr (K == 1) tile[i * p.m + j] = p.capped(c);
       }
+      if (j < p.n && p.signed_cost(j, j) == low) cheapest = j;
       low = p.capped(low);
       const bool reduces = p.n == p.m && low < endless<W>();
       column.v = reduces ? low : 0, column.rank = reduces ? cheapest : ~0u, from[j] = p.m;
@@ -85,7 +89,7 @@ struct Solver : Search<Cost, K> {
     if (p.n < p.m) return;
     W low = endless<W>();
     unsigned rank = 0;
-    each([&](int, Column<W> &column) { low = least(low, -column.v); });
+    each([&](int, Column<W> &column) { low = least(low, 0 - column.v); });
     low = nearest(low, rank);
     each([&](int, Column<W> &column) { column.v += low; });
   }
@@ -231,25 +235,25 @@ struct Solver : Search<Cost, K> {
 };
 
 template <class Cost, int K>
-__global__ void __launch_bounds__(K == 1 || K == 2 ? 32 : K ? 512 : 1024, K == 1 || K == 2 ? 32 : 1)
+__global__ void __launch_bounds__(K == 1 || K == 2 ? 32 : K ? 512 : 1024, K == 1 ? 24 : K == 2 ? 32 : 1)
     dense(Batch<Cost> batch, char *workspace, const Progress *all_progress, Answers<Work<Cost>> out, char *overflow) {
   using W = Work<Cost>;
   extern __shared__ double staged[];
   __shared__ Nearest of_warps[K == 1 || K == 2 ? 1 : 64];
   const Oriented<Cost> p(batch, blockIdx.x);
-  // For K = 0, `overflow` has 8 n + 32 m bytes a problem.
-  char *own = K ? reinterpret_cast<char *>(staged) : overflow + blockIdx.x * (8 * batch.shorter + 32 * batch.longer);
+  // For K = 0, `overflow` has 8 n + 40 m bytes a problem.
+  char *own = K ? reinterpret_cast<char *>(staged) : overflow + blockIdx.x * (8 * batch.shorter + 40 * batch.longer);
   W *u = reinterpret_cast<W *>(own);
-  int *row_of = reinterpret_cast<int *>(u + p.n), *from = row_of + p.m;
-  Solver<Cost, K> solver{{p, u, row_of, from, of_warps, reinterpret_cast<Column<W> *>(from + p.m)}};
+  int *row_of = reinterpret_cast<int *>(u + p.n + p.m), *from = row_of + p.m;
+  Solver<Cost, K> solver{{p, u, u + p.n, row_of, from, of_warps, reinterpret_cast<Column<W> *>(from + p.m)}};
 #pragma unroll
-  for (int k = 0; k < K; k++) solver.held[k].rank = BARRED;
-  solver.stuck = -1;
+  for (int k = 0; k < K; k++) solver.held[k] = {0, solver.closed(), BARRED};
+  solver.tile = reinterpret_cast<W *>(from + p.m), solver.stuck = -1;
   solver.unmatch();
 
   bool legal, plain = true;
   int n_free = p.n;
-  if (workspace) {
+  if (K != 1 && workspace) {
     const Workspace<W> work(workspace, batch, blockIdx.x);
     const Progress &progress = all_progress[blockIdx.x];
     const bool helped = 4 * progress.free_rows[progress.passes] <= progress.free_rows[0];
@@ -262,7 +266,10 @@ __global__ void __launch_bounds__(K == 1 || K == 2 ? 32 : K ? 512 : 1024, K == 1
     legal = solver.start_cold();
   }
   while (legal) {
-    solver.match_all(n_free, !plain && p.n > 64);
+    if constexpr (K == 1)
+      solver.stuck = match_in_tile(solver.tile, p.n, p.m, u, row_of, solver.held[0], solver.n_steps, solver.n_paths);
+    else
+      solver.match_all(n_free, !plain && p.n > 64);
     if (plain || solver.stuck >= 0 || !solver.lost_precision()) break;
     solver.each([](int, Column<W> &column) { column.v = 0; });
     solver.unmatch();

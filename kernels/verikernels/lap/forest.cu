@@ -66,7 +66,8 @@ __global__ void __launch_bounds__(ONE_BLOCK ? 1024 : 128)
   W *labels = ONE_BLOCK ? reinterpret_cast<W *>(staged) : reinterpret_cast<W *>(work.arena);
   int *hops = reinterpret_cast<int *>(labels + 3 * int64(p.m));
   const Columns<W> columns{{labels, labels + p.m}, reinterpret_cast<uint64 *>(labels + 2 * p.m), hops, hops + p.m};
-  Team<ONE_BLOCK> team{progress.arrivals, blocks, {}, false};
+  Signals &signals = progress.signals[pass];
+  Team<ONE_BLOCK> team{signals.arrivals, blocks, {}, false};
 
   for (int j = i; j < p.m; j += blocks * blockDim.x)
     labels[j] = labels[p.m + j] = 0, columns.claim[j] = ~0ULL, columns.hop[j] = -1, columns.mark[j] = 0;
@@ -110,7 +111,7 @@ __global__ void __launch_bounds__(ONE_BLOCK ? 1024 : 128)
     const int next = candidates[via];
     const bool seeks = active && col < 0 && distance < endless<W>();
     if (col >= 0) columns.hop[col] = next;
-    if (i == 0) progress.reach[~phase & 1] = 0;
+    if (i == 0) signals.reach[~phase & 1] = 0;
     if (!team.any(seeks)) break;  // hop is complete
 
     const uint64 bid = ordered(distance) >> 24 << 24 | i;
@@ -123,10 +124,10 @@ __global__ void __launch_bounds__(ONE_BLOCK ? 1024 : 128)
     const bool wins = seeks && team.read(columns.claim + sink) == bid;
     if (wins) {
       for (int j = next; j >= 0; j = team.read(columns.hop + j)) columns.mark[j] = phase;
-      atomicMax(progress.reach + (phase & 1), ordered(distance));
+      atomicMax(signals.reach + (phase & 1), ordered(distance));
     }
     team.any(false);  // the paths are marked, and the longest is known
-    if (col >= 0) work.v[col] = team.read(work.v + col) - least(distance, from_ordered<W>(__ldcg(progress.reach + (phase & 1))));
+    if (col >= 0) work.v[col] = team.read(work.v + col) - least(distance, from_ordered<W>(__ldcg(signals.reach + (phase & 1))));
     if (wins || (col >= 0 && team.read(columns.mark + col) == phase)) col = next, matched_cost = costs[via];
     paths += wins;
   }

@@ -41,6 +41,12 @@ def address(array: Array | None) -> int:
     return 0 if array is None else array.data.ptr
 
 
+def share_rows(count: int, rows: int, least: int = 1) -> tuple[int, np.int32]:
+    """For blocks of four warps that each stay in one problem: the grid, and how many rows a warp owns."""
+    share = max(least, min(count * rows >> 14, -(-rows // 4), 32))
+    return count * -(-rows // (4 * share)), np.int32(share)
+
+
 @dataclass(frozen=True)
 class Group:
     """Problems that share a launch."""

@@ -1,5 +1,6 @@
 // What the solver's kernels share: the problem with its shorter side as rows, and its workspace.
 #pragma once
+#include "../warps.cuh"
 #include "problem.cuh"
 
 // n <= m. A cost limit caps the costs: matching every row then solves the problem with the limit, once
@@ -23,39 +24,45 @@ struct Oriented : Problem<Cost> {
   __device__ __forceinline__ W cost(int i, int j) const { return capped(this->signed_cost(i, j)); }
 };
 
-constexpr int MOST_CANDIDATES = 12;
+constexpr int MOST_CANDIDATES = 12, MOST_PASSES = 4;
+
+// What a forest's blocks tell each other. Each pass has its own, so none needs resetting.
+struct Signals {
+  uint64 arrivals[2];  // the barrier
+  uint64 reach[2];     // the longest path, in this phase and the next
+};
 
 // Zero before the first launch.
 struct Progress {
-  uint64 arrivals[2];  // the forest's barrier
-  uint64 reach[2];     // the forest's longest path, in this phase and the next
-  int free_rows[4];    // as each screening found them
-  int passes;          // how many times the forest has run
-  int illegal, vast, n_steps, n_paths, unused[3];
+  Signals signals[MOST_PASSES];
+  int free_rows[MOST_PASSES + 1];  // as each screening found them
+  int passes;                      // how many times the forest has run
+  int illegal, vast, n_steps, n_paths;
 };
-static_assert(sizeof(Progress) == 80, "as in cuda.py");
+static_assert(sizeof(Progress) == 168, "as in cuda.py");
 
-// One problem's part of the workspace: 56 m + 152 n bytes, as in cuda.py.
+// One problem's part of the workspace: 56 m + 160 n bytes, as in cuda.py.
 template <class W>
 struct Workspace {
   W *start_v, *v, *candidate_cost;
+  W *floor;  // no column outside a row's list was cheaper than this, and columns only get dearer
   int *start_col, *col, *candidate, *owner;
   char *arena;  // 32 m bytes, for one kernel at a time
 
   template <class Cost>
   __device__ __forceinline__ Workspace(char *all, const Batch<Cost> &batch, int64 at) {
     const int64 n = batch.shorter, m = batch.longer;
-    arena = all + at * (56 * m + (8 + 12 * MOST_CANDIDATES) * n);
-    start_v = reinterpret_cast<W *>(arena + 32 * m), v = start_v + m, candidate_cost = v + m;
+    arena = all + at * (56 * m + (16 + 12 * MOST_CANDIDATES) * n);
+    start_v = reinterpret_cast<W *>(arena + 32 * m), v = start_v + m, floor = v + m, candidate_cost = floor + n;
     start_col = reinterpret_cast<int *>(candidate_cost + MOST_CANDIDATES * n), col = start_col + n;
     candidate = col + n, owner = candidate + MOST_CANDIDATES * n;
   }
 };
 
-// Unsigned integers in the same order as the values.
+// Unsigned integers in the same order as the values. -0 comes before 0; adding 0 removes it.
 __device__ __forceinline__ uint64 ordered(int64 x) { return uint64(x) ^ 1ULL << 63; }
 __device__ __forceinline__ uint64 ordered(double x) {
-  const int64 bits = __double_as_longlong(x + 0.0);
+  const int64 bits = __double_as_longlong(x);
   return bits ^ (bits >> 63 | 1ULL << 63);
 }
 template <class W>
@@ -64,16 +71,5 @@ __device__ __forceinline__ W from_ordered(uint64 key) {
   else return __longlong_as_double(key ^ (~int64(key) >> 63 | 1ULL << 63));
 }
 
-__device__ __forceinline__ unsigned warp_min(unsigned x) {
-#if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ >= 800
-  return __reduce_min_sync(WHOLE_WARP, x);
-#else
-  for (int apart = 16; apart; apart /= 2) x = min(x, __shfl_xor_sync(WHOLE_WARP, x, apart));
-  return x;
-#endif
-}
-
-__device__ __forceinline__ uint64 warp_min(uint64 x) {
-  const unsigned high = warp_min(unsigned(x >> 32));
-  return uint64(high) << 32 | warp_min(unsigned(x >> 32) == high ? unsigned(x) : ~0u);
-}
+template <class W>
+__device__ __forceinline__ W warp_least(W x) { return from_ordered<W>(warp_min(ordered(x))); }

@@ -35,11 +35,11 @@ PORTABLE double widen(float c) {
 }
 
 // The bounds of problems.py, on a cost with the sign that is minimised.
-PORTABLE bool is_legal(double c) { return fabs(c) <= 1e300 || c == INF; }
+PORTABLE bool is_legal(double c) { return (fabs(c) <= 1e300) | (c == INF); }
 PORTABLE bool is_legal(int64 c) { return c >= -1400000000000000000LL && c <= 1400000000000000000LL; }
 
 // Costs that leave no headroom for anything but the plain search.
-PORTABLE bool is_vast(double c) { return fabs(c) > 1e200 && c != INF; }
+PORTABLE bool is_vast(double c) { return (fabs(c) > 1e200) & (c != INF); }
 PORTABLE bool is_vast(int64 c) { return magnitude(c) > 1LL << 40; }
 
 // Passed by value, and built by launch.py. Strides count entries.

@@ -1,7 +1,8 @@
 // The passes over whole matrices that come before a search: legality, first duals and candidates.
 //
-// In `begin` a block owns 32 columns, and its warps share the rows. In `screen` a warp owns a row: it
-// frees the row if its column is not the cheapest under the duals, and lists its cheapest columns.
+// In `begin` a block owns 32 columns, and its warps share the rows. In `screen` a warp owns up to 32
+// rows, and reads those that a column outside their list might now suit. It frees a row whose column is
+// not its cheapest under the duals, and lists its cheapest columns.
 // Matrices are read through their strides, with 64-bit offsets.
 #include "oriented.cuh"
 
@@ -22,7 +23,7 @@ __device__ void take_warm(const Batch<Cost> &batch, const Oriented<Cost> &p, Wor
   };
   W top = -endless<W>();
   for (int j = threadIdx.x; j < p.m; j += 32) top = most(top, dual(j));
-  top = from_ordered<W>(~warp_min(~ordered(top)));
+  top = -warp_least(-top);
   for (int j = threadIdx.x; j < p.m; j += 32) work.v[j] = work.start_v[j] = dual(j) - top, work.owner[j] = -1;
   for (int i = threadIdx.x; i < p.n; i += 32) work.col[i] = -1;
   __syncwarp();  // owner and col are clear
@@ -90,60 +91,72 @@ struct TopTwo {
   }
 };
 
-// Lane k gets the k-th cheapest of the lanes' columns, ranked by the leading bits of their excess over `low`.
-template <class W>
-__device__ __forceinline__ int rank_candidates(TopTwo<W> top, W low, int i, int count) {
+template <class Cost, class W>
+__device__ __forceinline__ TopTwo<W> scan_row(const Oriented<Cost> &p, const W *v, int i) {
+  const int lane = threadIdx.x % 32;
+  TopTwo<W> top{endless<W>(), endless<W>(), lane, lane + 32};
+  for (int first = lane; first < p.m; first += 128) {
+    W r[4];
+#pragma unroll
+    for (int k = 0; k < 4; k++) {
+      const int j = min(first + 32 * k, p.m - 1);
+      r[k] = p.cost(i, j) - v[j];
+    }
+#pragma unroll
+    for (int k = 0; k < 4; k++)
+      if (const int j = first + 32 * k; j < p.m) top.offer(r[k], i, j);
+  }
+  return top;
+}
+
+// Lists the cheapest of the lanes' columns, ranked by the leading bits of their excess over `low`.
+template <class Cost, class W>
+__device__ __forceinline__ void list_row(const Oriented<Cost> &p, Workspace<W> work, int i, TopTwo<W> top, W low, int count) {
   const int lane = threadIdx.x % 32;
   const auto key = [&](W r, int j) {
     const unsigned leading = r < endless<W>() ? __double2hiint(double(r - low)) & 0x7fffffff : 0x7ff00000;
     return (leading & ~0x3ffu) | shuffled(i, j) >> 27 << 5 | lane;
   };
-  unsigned own = key(top.first, top.first_col), next = key(top.second, top.second_col);
-  int col = top.first_col, chosen = 0;
-  for (int k = 0; k < count; k++) {
-    const int winner = warp_min(own) % 32, j = __shfl_sync(WHOLE_WARP, col, winner);
-    if (lane == k) chosen = j;
-    if (lane == winner) own = next, next = ~0u, col = top.second_col;
+  unsigned own = key(top.first, top.first_col), next = key(top.second, top.second_col), places = 0;
+  for (int k = 0; k < count; k++)
+    if (own == warp_min(own)) own = next, next = ~0u, places |= 1 << k;
+  const W floor = warp_least(places ? top.second : top.first);
+  if (lane == 0) work.floor[i] = floor;
+  for (int j = top.first_col; places; places &= places - 1, j = top.second_col) {
+    const int64 at = int64(i) * count + __ffs(places) - 1;
+    work.candidate[at] = j, work.candidate_cost[at] = p.cost(i, j);
   }
-  return chosen;
 }
 
-// `count` candidates are listed; it is 0, or m is at least 64.
+// `count` candidates are listed; it is 0, or m is at least 64. A warp owns `share` rows.
 template <class Cost>
-__global__ void __launch_bounds__(256)
-    screen(Batch<Cost> batch, char *workspace, Progress *progress, int pass, int count) {
+__global__ void __launch_bounds__(128)
+    screen(Batch<Cost> batch, char *workspace, Progress *progress, int pass, int count, int share) {
   using W = Work<Cost>;
-  const int spans = (batch.shorter + 7) / 8, at = blockIdx.x / spans, lane = threadIdx.x % 32;
-  const int i = blockIdx.x % spans * 8 + threadIdx.x / 32;
+  const int spans = (batch.shorter + 4 * share - 1) / (4 * share), at = blockIdx.x / spans, lane = threadIdx.x % 32;
+  const int first = (blockIdx.x % spans * 4 + threadIdx.x / 32) * share, i = first + lane;
   if (progress[at].passes != pass || progress[at].illegal || progress[at].vast) return;
   const Oriented<Cost> p(batch, at);
   const Workspace<W> work(workspace, batch, at);
-  if (i >= p.n) return;
 
-  int col = work.col[i];
-  TopTwo<W> top{endless<W>(), endless<W>(), lane, lane + 32};
-  for (int first = lane; first < p.m; first += 128) {
-    W r[4];
-#pragma unroll
-    for (int k = 0; k < 4; k++)
-      if (const int j = first + 32 * k; j < p.m) r[k] = p.cost(i, j) - work.v[j];
-#pragma unroll
-    for (int k = 0; k < 4; k++)
-      if (const int j = first + 32 * k; j < p.m) top.offer(r[k], i, j);
+  const bool own = lane < share && i < p.n;
+  int col = own ? work.col[i] : -1;
+  const W c = col >= 0 ? p.cost(i, col) : 0, v = col >= 0 ? work.v[col] : 0;
+  const bool doubtful = own && (col < 0 ? count > 0 : pass == 0 || c - v > work.floor[i]);
+  __syncwarp();  // the floors have been read
+  W cheapest = c - v;
+  for (unsigned left = __ballot_sync(WHOLE_WARP, doubtful); left; left &= left - 1) {
+    const int row = first + __ffs(left) - 1;
+    const TopTwo<W> top = scan_row(p, work.v, row);
+    const W low = warp_least(top.first);
+    if (row == i) cheapest = low;
+    if (count) list_row(p, work, row, top, low, count);
   }
-  const W low = from_ordered<W>(warp_min(ordered(top.first)));
-  if (count) {
-    const int j = rank_candidates(top, low, i, count);
-    if (lane < count) work.candidate[int64(i) * count + lane] = j, work.candidate_cost[int64(i) * count + lane] = p.cost(i, j);
-  }
-  if (lane) return;
-  if (col >= 0) {
-    const W c = p.cost(i, col), v = work.v[col];
-    // Rounding in the duals must not free a row.
-    const W slack = IS_WHOLE<W> ? 0 : W(0x1p-49 * (fabs(double(c)) + fabs(double(v))));
-    if (c == endless<W>() || c - v > low + slack || (pass == 0 && work.owner[col] != i)) col = -1;
-  }
-  work.col[i] = col;
-  if (pass == 0) work.start_col[i] = col;
-  if (col < 0) atomicAdd(&progress[at].free_rows[pass], 1);
+  // Rounding in the duals must not free a row.
+  const W slack = IS_WHOLE<W> ? 0 : W(0x1p-49 * (fabs(double(c)) + fabs(double(v))));
+  if (col >= 0 && (c == endless<W>() || c - v > cheapest + slack || (pass == 0 && work.owner[col] != i))) col = -1;
+  if (own) work.col[i] = col;
+  if (own && pass == 0) work.start_col[i] = col;
+  const int n_free = __popc(__ballot_sync(WHOLE_WARP, own && col < 0));
+  if (lane == 0 && n_free) atomicAdd(&progress[at].free_rows[pass], n_free);
 }

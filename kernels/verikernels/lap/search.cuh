@@ -1,7 +1,7 @@
 // One shortest augmenting path over the full matrix (Dijkstra's search, as in Jonker and Volgenant, 1987).
 //
-// A block owns the problem, and thread t its columns t, t + blockDim, ...: K of them in registers, or for
-// K = 0 any number in memory. Among equal distances a free column wins, and then the lowest, so the path
+// A block owns the problem, and a warp 32 K neighbouring columns in registers; for K = 0 each thread has
+// any number in memory. Among equal distances a free column wins, and then the lowest, so the path
 // does not depend on K or on the block size.
 #pragma once
 #include "oriented.cuh"
@@ -34,14 +34,17 @@ struct Search {
   static constexpr bool ONE_WARP = K == 1 || K == 2;
 
   const Oriented<Cost> &p;
-  W *u;               // endless for a free row
+  W *u;                // endless for a free row
+  W *reached_at;       // the distance of a scanned column
   int *row_of, *from;  // `from` is the column before this one on its path, or -1
-  Nearest *of_warps;  // (2, 32)
+  Nearest *of_warps;   // (2, 32)
   Column<W> *in_memory;
   Column<W> held[K ? K : 1];
   int turn;
 
   __device__ __forceinline__ int threads() const { return ONE_WARP ? 32 : blockDim.x; }
+
+  __device__ __forceinline__ int first_held() const { return ONE_WARP ? threadIdx.x : threadIdx.x / 32 * 32 * K + threadIdx.x % 32; }
 
   __device__ __forceinline__ void sync() const {
     if constexpr (ONE_WARP) __syncwarp();
@@ -56,7 +59,7 @@ struct Search {
     } else {
 #pragma unroll
       for (int k = 0; k < K; k++)
-        if (const int j = threadIdx.x + k * threads(); j < p.m) visit(j, held[k]);
+        if (const int j = first_held() + 32 * k; j < p.m) visit(j, held[k]);
     }
   }
 
@@ -76,33 +79,64 @@ struct Search {
     return from_ordered<W>(key);
   }
 
-  // Offers every open column the path through row i, and finds the nearest. Row -1 costs nothing anywhere.
-  template <bool REAL>
+  // A scanned or barred column's distance. Nothing compares as less than NaN, so floats need no other test.
+  static __device__ __forceinline__ W closed() {
+    if constexpr (IS_WHOLE<W>) return endless<W>();
+    else return __longlong_as_double(-1);
+  }
+
+  // Row i's costs in the columns first + k * apart. Row -1 costs nothing anywhere.
+  template <int COUNT>
+  __device__ __forceinline__ void load(int i, int first, int apart, W (&costs)[COUNT]) const {
+    const Cost *row = p.data + i * p.row_stride;
+    if (i >= 0 && p.col_stride == 1 && (first | 31) + (COUNT - 1) * apart < p.m) {
+#pragma unroll
+      for (int k = 0; k < COUNT; k++) costs[k] = widen(__ldg(row + first + k * apart));
+    } else {
+      row += first * p.col_stride;
+#pragma unroll
+      for (int k = 0; k < COUNT; k++, row += apart * p.col_stride)
+        costs[k] = i >= 0 && k * apart < p.m - first ? widen(__ldg(row)) : 0;
+    }
+    if (i >= 0 && (p.maximize || p.limited)) {
+#pragma unroll
+      for (int k = 0; k < COUNT; k++) costs[k] = p.capped(p.with_sign(costs[k]));
+    }
+  }
+
+  // Closes the column of `rank`, offers all others the path through row i, and finds the nearest.
   __device__ __forceinline__ W scan(int i, W base, int previous, unsigned &rank) {
     const unsigned reached = rank;
-    const Cost *row = p.data + i * p.row_stride + threadIdx.x * p.col_stride;
-    const int64 apart = threads() * p.col_stride;
-    W low = endless<W>();
-    rank = ~0u;
-    const auto relax = [&](int j, Column<W> &column, Cost c) {
-      if (column.rank >= SCANNED) return;
-      const W distance = (REAL ? p.capped(p.with_sign(widen(c))) : 0) - column.v + base;
-      if (distance < column.distance) column.distance = distance, from[j] = previous;
-      if (column.distance < low || (column.distance == low && column.rank < rank)) low = column.distance, rank = column.rank;
+    const auto close = [&](Column<W> &column) {
+      if (column.rank == reached) column.rank |= SCANNED, column.distance = closed();
     };
+    const auto relax = [&](int j, Column<W> &column, W c) {
+      const W distance = c - column.v + base;
+      if ((!IS_WHOLE<W> || column.rank < SCANNED) & (distance < column.distance)) column.distance = distance, from[j] = previous;
+    };
+    W low = endless<W>(), costs[K ? K : 4];
+    rank = ~0u;
     if constexpr (K == 0) {
-      if (reached != ~0u && (reached & INDEX) % threads() == threadIdx.x) in_memory[reached & INDEX].rank |= SCANNED;
-#pragma unroll 4
-      for (int j = threadIdx.x; j < p.m; j += threads(), row += apart) relax(j, in_memory[j], REAL ? __ldg(row) : 0);
-    } else {
-      Cost costs[K];
+      if (previous >= 0 && previous % threads() == threadIdx.x) close(in_memory[previous]);
+      for (int first = threadIdx.x; first < p.m; first += 4 * threads()) {
+        load(i, first, threads(), costs);
 #pragma unroll
-      for (int k = 0; k < K; k++) costs[k] = REAL && held[k].rank < SCANNED ? __ldg(row + k * apart) : 0;
-#pragma unroll
-      for (int k = 0; k < K; k++) {
-        if (held[k].rank == reached) held[k].rank |= SCANNED;
-        relax(threadIdx.x + k * threads(), held[k], costs[k]);
+        for (int k = 0, j = first; k < 4 && j < p.m; k++, j += threads()) {
+          Column<W> &column = in_memory[j];
+          relax(j, column, costs[k]);
+          if (column.distance < low || (column.distance == low && column.rank < rank)) low = column.distance, rank = column.rank;
+        }
       }
+    } else {
+      load(i, first_held(), 32, costs);
+      if (ONE_WARP || unsigned(previous) / (32 * K) == threadIdx.x / 32) {
+#pragma unroll
+        for (int k = 0; k < K; k++) close(held[k]);
+      }
+#pragma unroll
+      for (int k = 0; k < K; k++) relax(first_held() + 32 * k, held[k], costs[k]), low = least(low, held[k].distance);
+#pragma unroll
+      for (int k = 0; k < K; k++) rank = min(rank, held[k].distance == low ? held[k].rank : ~0u);
     }
     return nearest(low, rank);
   }
@@ -111,23 +145,26 @@ struct Search {
   // `epsilon` dearer than it need be. The length is endless if there is no path, and nothing has changed.
   __device__ __forceinline__ Path<W> augment(int root, W epsilon) {
     each([&](int j, Column<W> &column) {
-      column.distance = endless<W>();
+      column.distance = row_of[j] == SPARE ? closed() : endless<W>();
       column.rank = j | (row_of[j] >= 0 ? MATCHED : row_of[j] == SPARE ? BARRED : 0);
     });
     unsigned rank = ~0u;
-    W reach = root < 0 ? scan<false>(0, 0, -1, rank) : scan<true>(root, 0, -1, rank);
-    Path<W> path{0, reach, 1};
-    for (; reach < endless<W>() && rank >= MATCHED; path.steps++) {
-      const int j = rank & INDEX, i = row_of[j];
-      reach = scan<true>(i, reach - u[i], j, rank);
+    Path<W> path{};
+    W reach, base = 0;
+    for (int i = root, j = -1;; j = rank & INDEX, i = row_of[j], base = reach - u[i]) {
+      reach = scan(i, base, j, rank);
+      if (!path.steps++) path.first_step = reach;
+      // At an endless distance a free column wins the tie, which ends the search.
+      if (rank < MATCHED) break;
+      if (threadIdx.x == 0) reached_at[rank & INDEX] = reach;
     }
     path.length = reach;
     if (reach == endless<W>()) return path;
 
-    if constexpr (ONE_WARP) sync();  // all lanes have read u
+    if constexpr (ONE_WARP) sync();  // all lanes have read u, and reached_at is complete
     each([&](int j, Column<W> &column) {
       if (column.rank & SCANNED) {
-        const W rise = reach - column.distance + epsilon;
+        const W rise = reach - reached_at[j] + epsilon;
         column.v -= rise, u[row_of[j]] += rise;
       } else if (column.rank == rank) {
         column.v -= epsilon;

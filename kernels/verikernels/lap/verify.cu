@@ -1,7 +1,8 @@
 // The certificate that verify_cpu.py explains. It takes nothing from the solver but its answer.
 //
-// In `check_rows` a warp owns a row, in the caller's orientation. In `judge` a warp owns a problem, and
-// sums in a fixed order. findings is (problem, row), and uses is (problem, column), zero at first.
+// In `check_rows` a warp owns up to 32 rows, in the caller's orientation. In `judge` a warp owns a problem,
+// and sums in a fixed order. findings is (problem, row), and uses is (problem, column), zero at first.
+#include "../warps.cuh"
 #include "problem.cuh"
 
 template <class W>
@@ -13,7 +14,7 @@ struct Claims {
 
 struct Finding {
   double gap;       // infinite where the answer is malformed
-  double smallest;  // the least nonzero |cost| in the row
+  double smallest;  // the least nonzero |cost| in this row and some of its neighbours
 };
 
 __device__ __forceinline__ double across(double x, int apart) { return __shfl_xor_sync(WHOLE_WARP, x, apart); }
@@ -25,38 +26,66 @@ __device__ __forceinline__ double excess(int64 a, int64 b) { return a <= b ? 0 :
 __device__ __forceinline__ bool is_sane(double dual) { return fabs(dual) < INF; }
 __device__ __forceinline__ bool is_sane(int64 dual) { return dual >= -(1LL << 62) && dual <= 1LL << 62; }
 
+// For numbers without a sign, which are ordered as their bits are.
+__device__ __forceinline__ double warp_most(double x) { return __longlong_as_double(~warp_min(~uint64(__double_as_longlong(x)))); }
+__device__ __forceinline__ double warp_least(double x) { return __longlong_as_double(warp_min(uint64(__double_as_longlong(x)))); }
+
+// How far one pair breaks the certificate, given its cost with the sign that is minimised.
+template <class Cost, class W>
+__device__ __forceinline__ double check_pair(const Problem<Cost> &p, bool infeasible, W c, W row_dual, W col_dual) {
+  if (!is_legal(c)) return INF;
+  if (c == endless<W>()) return 0;
+  if (infeasible) return row_dual + col_dual <= 0 ? 0 : INF;
+  return excess(p.with_sign(row_dual), c - (p.limited ? p.limit : 0) - p.with_sign(col_dual));
+}
+
+// A warp owns `share` rows, and reads four at a time.
 template <class Cost>
-__global__ void __launch_bounds__(256)
-    check_rows(Batch<Cost> batch, Claims<Work<Cost>> claims, Finding *findings, int *uses) {
+__global__ void __launch_bounds__(128)
+    check_rows(Batch<Cost> batch, Claims<Work<Cost>> claims, Finding *findings, int *uses, int share) {
   using W = Work<Cost>;
-  const int spans = (batch.rows + 7) / 8, lane = threadIdx.x % 32, i = blockIdx.x % spans * 8 + threadIdx.x / 32;
+  const int spans = (batch.rows + 4 * share - 1) / (4 * share), lane = threadIdx.x % 32;
+  const int first = (blockIdx.x % spans * 4 + threadIdx.x / 32) * share;
   const Problem<Cost> p(batch, blockIdx.x / spans);
-  const int status = claims.status[p.id];
-  if (i >= p.rows || status == ERROR) return;
-  const W *v = claims.col_duals + p.id * batch.cols, given = claims.row_duals[p.id * batch.rows + i];
-  const W u = p.with_sign(given), limit = p.limited ? p.limit : 0;
-  const int col = claims.assignment[p.id * batch.rows + i];
+  const int status = claims.status[p.id], count = min(share, p.rows - first);
+  if (count <= 0 || status == ERROR) return;
+  const int64 at = p.id * batch.rows + first + min(lane, count - 1);
+  const W *v = claims.col_duals + p.id * batch.cols, given = claims.row_duals[at];
+  const int col = claims.assignment[at];
 
   double violation = 0, smallest = INF;
-#pragma unroll 4
-  for (int j = lane; j < p.cols; j += 32) {
-    const W c = p.signed_cost(i, j);
-    if (!is_legal(c)) violation = INF;
-    else if (c == endless<W>()) continue;
-    else if (status == INFEASIBLE) violation = given + v[j] <= 0 ? violation : INF;
-    else violation = most(violation, excess(u, c - limit - p.with_sign(v[j])));
-    if (c != 0) smallest = least(smallest, fabs(double(c)));
+  for (int done = 0; done < count; done += 4) {
+    const Cost *rows[4];
+    W duals[4];
+    double worst[4] = {};
+#pragma unroll
+    for (int k = 0; k < 4; k++) {
+      const int r = min(done + k, count - 1);
+      rows[k] = p.data + (first + r) * p.row_stride, duals[k] = __shfl_sync(WHOLE_WARP, given, r);
+    }
+    for (int j = lane; j < p.cols; j += 32) {
+      W c[4];
+#pragma unroll
+      for (int k = 0; k < 4; k++) c[k] = p.with_sign(widen(__ldg(rows[k] + j * p.col_stride)));
+#pragma unroll
+      for (int k = 0; k < 4; k++) {
+        worst[k] = most(worst[k], check_pair(p, status == INFEASIBLE, c[k], duals[k], v[j]));
+        if (c[k] != 0) smallest = least(smallest, fabs(double(c[k])));
+      }
+    }
+#pragma unroll
+    for (int k = 0; k < 4; k++)
+      if (const double found = warp_most(worst[k]); lane == done + k) violation = found;
   }
-  for (int apart = 16; apart; apart /= 2)
-    violation = most(violation, across(violation, apart)), smallest = least(smallest, across(smallest, apart));
-  if (lane) return;
+  smallest = warp_least(smallest);
+  if (lane >= count) return;
   if (col < -1 || col >= p.cols) {
     violation = INF;
   } else if (col >= 0) {
     atomicAdd(uses + p.id * batch.cols + col, 1);
-    violation += excess(p.signed_cost(i, col) - limit - p.with_sign(v[col]), u);
+    violation += excess(p.signed_cost(first + lane, col) - (p.limited ? p.limit : 0) - p.with_sign(v[col]), p.with_sign(given));
   }
-  findings[p.id * batch.rows + i] = {violation, smallest};
+  findings[at] = {violation, smallest};
 }
 
 // One row's or column's share of the gap, or of the proof of infeasibility.

@@ -3,7 +3,7 @@
 import numpy as np
 
 from verikernels.backends import Array, namespace
-from verikernels.lap.launch import address, group, struct, variants
+from verikernels.lap.launch import address, group, share_rows, struct, variants
 from verikernels.lap.problems import Problems
 from verikernels.lap.records import Answers
 
@@ -18,6 +18,7 @@ def certify(problems: Problems, answers: Answers) -> tuple[Array, Array]:
     claims = struct(*map(address, (*answers[:4], answers.status)))
     findings, uses = cupy.empty((count, rows, 2)), cupy.zeros((count, cols), np.int32)
     verdict, gap = cupy.empty(count, np.int8), cupy.empty(count)
-    CHECK_ROWS[problems.dtype](count * -(-rows // 8), 256, whole.batch, claims, findings, uses)
+    grid, share = share_rows(count, rows, least=4)
+    CHECK_ROWS[problems.dtype](grid, 128, whole.batch, claims, findings, uses, share)
     JUDGE[problems.dtype](count, 32, whole.batch, claims, findings, uses, verdict, gap)
     return verdict, gap
