@@ -17,7 +17,7 @@ def jit_calling(file: str, *siblings: str) -> Callable[..., Any]:
     Numba's own looks only at the function's file, and would go on running a callee's old code. It names
     its files after the function, so the siblings' hash goes into that name.
     """
-    sources = b"".join(Path(file).with_name(f"{name}.py").read_bytes() for name in siblings)
+    sources = b"".join((Path(file).parent / f"{name}.py").read_bytes() for name in siblings)
     suffix = hashlib.sha256(sources).hexdigest()[:8]
 
     def with_options(**options: Any) -> Callable[..., Any]:

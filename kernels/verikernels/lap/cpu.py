@@ -7,6 +7,7 @@ import numpy as np
 
 from verikernels.backends import Array
 from verikernels.jitting import INNER, jit_calling
+from verikernels.lanes import WIDTH, bits, load, splat, store, where
 from verikernels.lap.dense import FEW_ROWS, State, centre, match_all, unmatch
 from verikernels.lap.problems import LARGEST_FLOAT, LARGEST_INTEGER, Problems, flatten
 from verikernels.lap.records import Answers
@@ -19,7 +20,7 @@ Rules = tuple[Any, Any, Any, Any, bool, bool]
 """In the work type: sign, limit (endless without one), endless and the largest legal cost; then whether
 costs are integers, and whether the start is warm."""
 
-_jit = jit_calling(__file__, "dense", "sparse")
+_jit = jit_calling(__file__, "dense", "sparse", "../lanes")
 
 
 def solve(problems: Problems, warm: Answers | None, answers: Answers) -> None:
@@ -68,22 +69,31 @@ def _survey(flat: Array, place: Array, rules: Rules, lowest: Array, cheapest: Ar
     offset, rows, cols, stride = place
     sign, limit, endless, largest, whole, _ = rules
     roomy = largest // 2**20 if whole else largest // 10**18 // 10**18
-    cramped = 0
+    cramped, edge = False, cols - cols % WIDTH
+    low, high, forbidden = splat(-roomy), splat(roomy), splat(roomy if whole else endless)
     for j in range(cols):
         lowest[j] = endless
     for i in range(rows):
-        row = flat[offset + i * stride : offset + i * stride + cols]
-        for j in range(cols):
+        row, plain = flat[offset + i * stride :], low == low
+        for j in range(0, edge, WIDTH):
+            costs, known = load(row, j), load(lowest, j)
+            costs = costs if sign > 0 else splat(sign - sign) - costs
+            plain = plain & (((low <= costs) & (costs <= high)) | (costs == forbidden))
+            store(cheapest, j, where(costs < known, splat(i), load(cheapest, j)))
+            store(lowest, j, where(costs < known, costs, known))
+        cramped |= bits(plain) != 2**WIDTH - 1
+        for j in range(edge, cols):
             c = sign * row[j]
-            cramped |= not (((c >= -roomy) & (c <= roomy)) | ((c == endless) & (not whole)))
-            better = (c < lowest[j]) | ((c == lowest[j]) & (i == j))
-            lowest[j], cheapest[j] = c if better else lowest[j], i if better else cheapest[j]
+            cramped |= not (-roomy <= c <= roomy or (c == endless and not whole))
+            lowest[j], cheapest[j] = min(lowest[j], c), i if c < lowest[j] else cheapest[j]
+    for j in range(min(rows, cols)):
+        cheapest[j] = j if sign * flat[offset + j * stride + j] == lowest[j] else cheapest[j]
     for i in range(rows if cramped else 0):
         for j in range(cols):
             c = sign * flat[offset + i * stride + j]
             if not (-largest <= c <= largest or (c == endless and not whole)):
                 return False, True
-    return True, cramped != 0 or (limit != endless and abs(limit) > roomy)
+    return True, cramped or (limit != endless and abs(limit) > roomy)
 
 
 @_jit(**INNER)
@@ -151,12 +161,8 @@ def _solve_one(flat: Array, layout: Array, at: int, rules: Rules, answers: Answe
     short_duals, long_duals = answers.row_duals[at], answers.col_duals[at]
     if flipped:
         short_duals, long_duals = long_duals, short_duals
-    u, v, distance, reached_at = (
-        np.empty(n, dtype),
-        np.zeros(m, dtype),
-        np.empty(m, dtype),
-        np.empty(m + 1, dtype),
-    )
+    u, v = np.empty(n, dtype), np.zeros(m, dtype)
+    distance, reached_at = np.full(m + WIDTH, -endless, dtype), np.empty(m + 1, dtype)
     row_of, came_from, reached = np.empty(m, np.int32), np.empty(m, np.int64), np.empty(m + 1, np.int64)
     counts.fill(0)
     s = State(flat[offset:], stride, u, v, row_of, distance, came_from, reached, reached_at, counts, endless)

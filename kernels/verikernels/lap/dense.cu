@@ -256,7 +256,7 @@ __global__ void __launch_bounds__(K == 1 || K == 2 ? 32 : K ? 512 : 1024, K == 1
   if (K != 1 && workspace) {
     const Workspace<W> work(workspace, batch, blockIdx.x);
     const Progress &progress = all_progress[blockIdx.x];
-    const bool helped = 4 * progress.free_rows[progress.passes] <= progress.free_rows[0];
+    const bool helped = progress.suited(progress.passes);
     legal = !progress.illegal, plain = progress.vast, solver.earlier_row_of = work.owner;
     solver.n_steps = progress.n_steps, solver.n_paths = progress.n_paths;
     if (plain) solver.each([](int, Column<W> &column) { column.v = 0; });

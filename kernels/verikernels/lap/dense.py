@@ -12,15 +12,15 @@ The matrix has n <= m. Rows have duals u, which are `endless` while they are fre
 import math
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from verikernels.backends import Array
-from verikernels.jitting import INNER
+from verikernels.jitting import INNER, jit_calling
+from verikernels.lanes import WIDTH, bits, least, load, splat, store, where
 
 FREE, SPARE = -1, -2
 FEW_ROWS = 64
-_MATCHED = 1 << 29
 _LONG_PATH, _MOST_DOUBLINGS, _MOST_PHASES = 16, 24, 40
 
 
@@ -32,7 +32,7 @@ class State(NamedTuple):
     v: Array
     row_of: Array
     distance: Array
-    """-endless once a column is scanned."""
+    """-endless once a column is scanned, and in the WIDTH entries that follow the last."""
     came_from: Array
     """The column before this one on its path, or -1."""
     reached: Array
@@ -43,38 +43,52 @@ class State(NamedTuple):
     """Infinity, or the largest int64."""
 
 
-# Reference counting would cost more than a short row's scan. The flags let the minimum be vectorised.
-HOT = {**INNER, "_nrt": False, "fastmath": {"nnan", "nsz"}}
-_hot = numba.njit(cache=True, **HOT)
+# Reference counting would cost more than a short row's scan.
+HOT = {**INNER, "_nrt": False}
+_jit = jit_calling(__file__, "../lanes")
+_hot = _jit(**HOT)
 
 
 @_hot
 def _scan(s: State, i: int, base: Any, previous: int) -> tuple[Any, int]:
-    """Offer every open column the path through row i; return the nearest, free before matched."""
-    v, distance, came_from, row_of, endless = s.v, s.distance, s.came_from, s.row_of, s.endless
-    low, m = endless, len(v)
-    if i < 0:
-        for j in range(m):
-            distance[j] = min(distance[j], -v[j])
-            came_from[j] = -1
-            low = distance[j] if -endless < distance[j] < low else low
-    else:
-        row = s.costs[i * s.stride : i * s.stride + m]
-        for j in range(m):
-            offer, known = row[j] - v[j] + base, distance[j]
-            came_from[j] = previous if offer < known else came_from[j]
-            distance[j] = known = offer if offer < known else known
-            known = endless if known == -endless else known
-            low = known if known < low else low
-    rank = np.int32(2 * _MATCHED)
-    for j in range(m):
-        own = (
-            np.int32(j + (_MATCHED if row_of[j] >= 0 else 0))
-            if distance[j] == low
-            else np.int32(2 * _MATCHED)
-        )
-        rank = own if own < rank else rank
-    return low, rank % _MATCHED
+    """Offer every open column the path through row i; return the nearest, free before matched.
+
+    Row -1 costs nothing anywhere, and has a base of 0.
+    """
+    m, row = len(s.v), s.costs[max(i, 0) * s.stride :]
+    whole, far, closed = m - m % WIDTH, splat(s.endless), splat(-s.endless)
+    lows = far
+    for j in range(0, whole, WIDTH):
+        offers = (load(row, j) if i >= 0 else splat(base)) - load(s.v, j) + splat(base)
+        known = load(s.distance, j)
+        store(s.came_from, j, where(offers < known, splat(previous), load(s.came_from, j)))
+        known = where(offers < known, offers, known)
+        store(s.distance, j, known)
+        known = where(known == closed, far, known)
+        lows = where(known < lows, known, lows)
+    low = least(lows)
+    for j in range(whole, m):
+        offer, distance = (row[j] if i >= 0 else base) - s.v[j] + base, s.distance[j]
+        s.came_from[j] = previous if offer < distance else s.came_from[j]
+        s.distance[j] = distance = min(offer, distance)
+        low = min(low, s.endless if distance == -s.endless else distance)
+    return low, _first_at(s, low)
+
+
+@_hot
+def _first_at(s: State, distance: Any) -> int:
+    """The lowest free column at this distance, or else the lowest matched one."""
+    m, first = len(s.v), -1
+    for start in range(0, m, 64):
+        hits = 0
+        for j in range(start, min(start + 64, m), WIDTH):
+            hits |= bits(load(s.distance, j) == splat(distance)) << (j - start)
+        while hits:
+            j = start + trailing_zeros(hits)
+            if s.row_of[np.uint64(j)] < 0:
+                return j
+            first, hits = j if first < 0 else first, hits & (hits - 1)
+    return first
 
 
 @_hot
@@ -171,7 +185,7 @@ def _match_rows(
     return epsilon, -1
 
 
-@numba.njit(cache=True, **INNER)
+@_jit(**INNER)
 def match_all(s: State, may_scale: bool, whole: bool) -> tuple[int, Any]:
     """Returns a row that has no path, or -1; and how far the spare columns' duals were last shifted."""
     n, m, zero = len(s.u), len(s.v), 0 * min(s.endless, 1)

@@ -58,9 +58,7 @@ __global__ void __launch_bounds__(ONE_BLOCK ? 1024 : 128)
   extern __shared__ double staged[];
   const int at = first_problem + blockIdx.x / blocks, i = blockIdx.x % blocks * blockDim.x + threadIdx.x;
   Progress &progress = all_progress[at];
-  const int n_free = progress.free_rows[pass];
-  // Candidates that left many rows unsettled do not suit this problem.
-  if (progress.passes != pass || !n_free || (pass && 4 * n_free > progress.free_rows[0])) return;
+  if (progress.passes != pass || !progress.free_rows[pass] || (pass && !progress.suited(pass))) return;
   const Oriented<Cost> p(batch, at);
   const Workspace<W> work(workspace, batch, at);
   W *labels = ONE_BLOCK ? reinterpret_cast<W *>(staged) : reinterpret_cast<W *>(work.arena);

@@ -29,12 +29,9 @@ def variants(
     }
 
 
-_STRUCTS = {n: np.dtype([("words", "i8", n)]) for n in range(1, 13)}
-
-
 def struct(*words: int) -> Array:
     """A struct of 8-byte fields, to pass by value."""
-    return np.array(words, np.int64).view(_STRUCTS[len(words)])
+    return np.array(words, np.int64).view(f"V{8 * len(words)}")
 
 
 def address(array: Array | None) -> int:

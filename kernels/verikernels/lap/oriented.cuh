@@ -38,6 +38,9 @@ struct Progress {
   int free_rows[MOST_PASSES + 1];  // as each screening found them
   int passes;                      // how many times the forest has run
   int illegal, vast, n_steps, n_paths;
+
+  // Candidates that leave many rows unsettled do not suit the problem.
+  __device__ __forceinline__ bool suited(int pass) const { return free_rows[pass] <= max(free_rows[0] / 4, 4); }
 };
 static_assert(sizeof(Progress) == 168, "as in cuda.py");
 

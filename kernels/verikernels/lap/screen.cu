@@ -70,65 +70,69 @@ __global__ void __launch_bounds__(1024)
   if (j < p.n) work.col[j] = -1;
 }
 
-// Breaks ties between candidates: the diagonal first, and then at random, so that the graph is well mixed.
-__device__ __forceinline__ unsigned shuffled(int i, int j) {
-  unsigned h = unsigned(i) * 0x9e3779b1u + unsigned(j) * 0x85ebca6bu;
-  h = (h ^ h >> 15) * 0x2c1b3c6du;
-  return i == j ? 0 : h | 1u << 27;
-}
-
 // A lane's two cheapest columns.
 template <class W>
 struct TopTwo {
   W first, second;
   int first_col, second_col;
 
-  __device__ __forceinline__ void offer(W r, int i, int j) {
-    if (r > second || (r == second && shuffled(i, j) >= shuffled(i, second_col))) return;
-    second = r, second_col = j;
-    if (r < first || (r == first && shuffled(i, j) < shuffled(i, first_col)))
-      second = first, second_col = first_col, first = r, first_col = j;
+  __device__ __forceinline__ void offer(W r, int j) {
+    const bool leads = r < first, places = r < second;
+    second = leads ? first : places ? r : second, second_col = leads ? first_col : places ? j : second_col;
+    first = leads ? r : first, first_col = leads ? j : first_col;
   }
 };
 
+// A lane goes round from the diagonal and keeps the first of equals, so that ties spread over all columns.
 template <class Cost, class W>
 __device__ __forceinline__ TopTwo<W> scan_row(const Oriented<Cost> &p, const W *v, int i) {
-  const int lane = threadIdx.x % 32;
-  TopTwo<W> top{endless<W>(), endless<W>(), lane, lane + 32};
-  for (int first = lane; first < p.m; first += 128) {
-    W r[4];
+  const unsigned lane = threadIdx.x % 32, round = (p.m + 127) & ~127;
+  const Cost *row = p.data + i * p.row_stride;
+  TopTwo<W> top{endless<W>(), endless<W>(), int(lane), int(lane + 32)};
+  for (unsigned done = 0, j = i & ~31 | lane; done < round; done += 128) {
+    unsigned cols[4];
+    W c[4], duals[4];
 #pragma unroll
-    for (int k = 0; k < 4; k++) {
-      const int j = min(first + 32 * k, p.m - 1);
-      r[k] = p.cost(i, j) - v[j];
+    for (int k = 0; k < 4; k++, j = j + 32 < round ? j + 32 : lane) {
+      const unsigned inside = min(cols[k] = j, p.m - 1);
+      c[k] = widen(__ldg(row + inside * p.col_stride)), duals[k] = v[inside];
+    }
+    if (p.maximize || p.limited) {
+#pragma unroll
+      for (int k = 0; k < 4; k++) c[k] = p.capped(p.with_sign(c[k]));
     }
 #pragma unroll
-    for (int k = 0; k < 4; k++)
-      if (const int j = first + 32 * k; j < p.m) top.offer(r[k], i, j);
+    for (int k = 0; k < 4; k++) top.offer(cols[k] < p.m ? c[k] - duals[k] : endless<W>(), cols[k]);
   }
   return top;
 }
 
-// Lists the cheapest of the lanes' columns, ranked by the leading bits of their excess over `low`.
+// Lists the cheapest of the lanes' columns, ranked by the leading bits of their excess over `low`. Between
+// lanes a tie goes to the diagonal, and then at random, so that the graph is well mixed.
 template <class Cost, class W>
 __device__ __forceinline__ void list_row(const Oriented<Cost> &p, Workspace<W> work, int i, TopTwo<W> top, W low, int count) {
-  const int lane = threadIdx.x % 32;
-  const auto key = [&](W r, int j) {
+  const unsigned lane = threadIdx.x % 32, shuffled = (lane ^ i) * (i * 0x9e3779b1u >> 27 | 1) % 32;
+  const auto key = [&](W r, unsigned second) {
     const unsigned leading = r < endless<W>() ? __double2hiint(double(r - low)) & 0x7fffffff : 0x7ff00000;
-    return (leading & ~0x3ffu) | shuffled(i, j) >> 27 << 5 | lane;
+    return (leading & ~0x7ffu) | second << 10 | shuffled << 5 | lane;
   };
-  unsigned own = key(top.first, top.first_col), next = key(top.second, top.second_col), places = 0;
-  for (int k = 0; k < count; k++)
-    if (own == warp_min(own)) own = next, next = ~0u, places |= 1 << k;
-  const W floor = warp_least(places ? top.second : top.first);
-  if (lane == 0) work.floor[i] = floor;
-  for (int j = top.first_col; places; places &= places - 1, j = top.second_col) {
-    const int64 at = int64(i) * count + __ffs(places) - 1;
-    work.candidate[at] = j, work.candidate_cost[at] = p.cost(i, j);
+  unsigned own = key(top.first, 0), next = key(top.second, 1), chosen = 0;
+  for (int four = 0; four < count; four += 4) {
+#pragma unroll
+    for (int k = four; k < four + 4; k++) {
+      const unsigned winner = warp_min(own);
+      if (lane == k) chosen = winner;
+      if (own == winner) own = next, next = ~0u;
+    }
   }
+  const W floor = warp_least(next == ~0u ? top.second : top.first);
+  const int first = __shfl_sync(WHOLE_WARP, top.first_col, chosen), second = __shfl_sync(WHOLE_WARP, top.second_col, chosen);
+  const int j = chosen & 1 << 10 ? second : first;
+  if (lane < count) work.candidate[int64(i) * count + lane] = j, work.candidate_cost[int64(i) * count + lane] = p.cost(i, j);
+  if (lane == 0) work.floor[i] = floor;
 }
 
-// `count` candidates are listed; it is 0, or m is at least 64. A warp owns `share` rows.
+// `count` candidates are listed; it is 0, or a multiple of 4 with m at least 64. A warp owns `share` rows.
 template <class Cost>
 __global__ void __launch_bounds__(128)
     screen(Batch<Cost> batch, char *workspace, Progress *progress, int pass, int count, int share) {

@@ -11,13 +11,14 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from verikernels.backends import Array
 from verikernels.jitting import INNER, jit_calling
+from verikernels.lanes import WIDTH, bits, load, splat
 from verikernels.lap.dense import FREE, HOT, State, flip_path
 
 FEWEST_ROWS = 192
 _CANDIDATES = 10
 _PASSES = 3
 
-_jit = jit_calling(__file__, "dense")
+_jit = jit_calling(__file__, "dense", "../lanes")
 
 
 class Candidates(NamedTuple):
@@ -44,8 +45,8 @@ def _list_row(s: State, i: int, cols: Array, reduced: Array) -> None:
         for start in range(low, high, 32):
             hits, stop = 0, min(start + 32, high)
             if stop - start == 32:
-                for j in range(32):
-                    hits |= np.int64(row[np.uint64(start + j)] - v[np.uint64(start + j)] < worst) << j
+                for j in range(start, start + 32, WIDTH):
+                    hits |= bits(load(row, j) - load(v, j) < splat(worst)) << (j - start)
             else:
                 hits = (1 << (stop - start)) - 1
             while hits:

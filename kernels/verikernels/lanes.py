@@ -1,0 +1,128 @@
+"""Eight float64 or int64 values as one, for Numba loops that LLVM does not vectorise by itself.
+
+It leaves a running minimum of floats scalar, and turns a conditional update into a masked store, which
+is slow on some processors. `+ - * < <= ==` work lane by lane, and `& |` on the masks that comparisons give.
+Arrays must be one-dimensional and contiguous, and no index is checked.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+WIDTH = 8
+_INDEX = ir.IntType(32)
+
+
+class Lanes(types.Type):
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        super().__init__(f"Lanes({dtype})")
+
+
+@register_model(Lanes)
+class _Model(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: Lanes) -> None:
+        super().__init__(manager, lanes, ir.VectorType(manager.lookup(lanes.dtype).get_value_type(), WIDTH))
+
+
+def _wide(dtype: Any) -> Lanes:
+    return Lanes(types.float64 if isinstance(dtype, types.Float) else types.int64)
+
+
+def _pointer(context: Any, builder: Any, kind: Any, array: Any, at: Any) -> Any:
+    element = builder.gep(context.make_array(kind)(context, builder, array).data, [at])
+    return builder.bitcast(element, ir.VectorType(context.get_data_type(kind.dtype), WIDTH).as_pointer())
+
+
+def _spread(builder: Any, value: Any) -> Any:
+    blank = ir.Constant(ir.VectorType(value.type, WIDTH), None)
+    first = builder.insert_element(blank, value, _INDEX(0))
+    return builder.shuffle_vector(first, blank, ir.Constant(ir.VectorType(_INDEX, WIDTH), None))
+
+
+def _compare(builder: Any, lanes: Lanes, sign: str, a: Any, b: Any) -> Any:
+    return (builder.fcmp_ordered if lanes.dtype == types.float64 else builder.icmp_signed)(sign, a, b)
+
+
+@intrinsic
+def load(_: Any, array: Any, at: Any) -> Any:
+    """`array[at : at + WIDTH]`, widened to 64 bits."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        found = builder.load(_pointer(context, builder, array, *values), align=1)
+        widen = builder.fpext if isinstance(array.dtype, types.Float) else builder.sext
+        return widen(found, context.get_value_type(signature.return_type))
+
+    return _wide(array.dtype)(array, types.int64), emit
+
+
+@intrinsic
+def store(_: Any, array: Any, at: Any, lanes: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        builder.store(values[2], _pointer(context, builder, array, *values[:2]), align=1)
+
+    return types.void(array, types.int64, Lanes(array.dtype)), emit
+
+
+@intrinsic
+def splat(_: Any, value: Any) -> Any:
+    """The value in every lane."""
+    return _wide(value)(_wide(value).dtype), lambda _, builder, __, values: _spread(builder, values[0])
+
+
+@intrinsic
+def where(_: Any, mask: Any, yes: Any, no: Any) -> Any:
+    return yes(mask, yes, yes), lambda _, builder, __, values: builder.select(*values)
+
+
+@intrinsic
+def bits(_: Any, mask: Any) -> Any:
+    """The mask as an integer, with lane 0 lowest."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.zext(builder.bitcast(values[0], ir.IntType(WIDTH)), cgutils.intp_t)
+
+    return types.intp(mask), emit
+
+
+@intrinsic
+def least(_: Any, lanes: Any) -> Any:
+    """The smallest lane. None may be NaN."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        (low,) = values
+        for apart in (4, 2, 1):
+            order = ir.Constant(ir.VectorType(_INDEX, WIDTH), [lane ^ apart for lane in range(WIDTH)])
+            other = builder.shuffle_vector(low, low, order)
+            low = builder.select(_compare(builder, lanes, "<", other, low), other, low)
+        return builder.extract_element(low, _INDEX(0))
+
+    return lanes.dtype(lanes), emit
+
+
+def _define(operation: Callable[..., Any], instruction: str) -> None:
+    compares = not instruction[0].isalpha()
+
+    @type_callable(operation)
+    def typing(_: Any) -> Any:
+        def result(a: Any, b: Any) -> Lanes | None:
+            return None if not isinstance(a, Lanes) or a != b else Lanes(types.boolean) if compares else a
+
+        return result
+
+    @lower_builtin(operation, Lanes, Lanes)
+    def emit(_: Any, builder: Any, signature: Any, values: Any) -> Any:
+        if compares:
+            return _compare(builder, signature.args[0], instruction, *values)
+        return getattr(builder, "f" * (signature.args[0].dtype == types.float64) + instruction)(*values)
+
+
+for _name, _sign in {"lt": "<", "le": "<=", "eq": "=="}.items():
+    _define(getattr(operator, _name), _sign)
+for _name in ("add", "sub", "mul", "and_", "or_"):
+    _define(getattr(operator, _name), _name)
