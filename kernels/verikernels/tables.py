@@ -6,9 +6,12 @@ import io
 import re
 import zlib
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
+from verikernels.backends import require_memory
 from verikernels.errors import InputError
 
 SEPARATORS = ("\t", ";", ",", "|")
@@ -30,37 +33,54 @@ class Row(NamedTuple):
     cells: list[str]
 
 
-def read_text(path: Path) -> str:
-    """The text of a UTF-8 file, gzipped if its name ends in .gz."""
+def open_bytes(path: Path) -> io.BufferedIOBase:
+    """The file's content, gzipped or not."""
+    with path.open("rb") as file:
+        zipped = file.read(2) == b"\x1f\x8b"
+    return gzip.open(path) if zipped else path.open("rb")
+
+
+def read_bytes(path: Path) -> bytes:
+    """All of `open_bytes`, if it fits in memory with its text."""
     try:
-        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding="utf-8-sig") as file:
+        with open_bytes(path) as file:
+            size = file.seek(0, io.SEEK_END)
+            require_memory(3.0 * size, "cpu", f"reading {path}", "split it, or use a machine with more")
+            file.seek(0)
             return file.read()
-    except UnicodeDecodeError:
-        raise InputError(
-            f"{path} is not UTF-8 text; save it as UTF-8 (in a spreadsheet, 'CSV UTF-8')"
-        ) from None
-    except (EOFError, zlib.error) as error:
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise InputError(f"{path} is cut off or damaged: {error}") from None
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror or error}") from None
 
 
+def read_text(path: Path) -> str:
+    """The text of a UTF-8 file."""
+    with suppress(UnicodeDecodeError):
+        text = io.TextIOWrapper(io.BytesIO(read_bytes(path)), "utf-8-sig").read()
+        if "\0" not in text:
+            return text
+    raise InputError(f"{path} is not UTF-8 text; save it as UTF-8 (in a spreadsheet, 'CSV UTF-8')")
+
+
 def split_rows(text: str, separator: str, *, uncomment: bool = False) -> Iterator[Row]:
     """The rows that are not empty or a `sep=` hint, with their cells stripped.
 
-    A comment starts with # and a space, so #1 and #N/A are cells. With `uncomment` it is read as a row.
+    A comment starts with # and a space, so #1, #N/A and a # that heads a column are cells. With
+    `uncomment` it is read as a row.
     """
-    reader = csv.reader(io.StringIO(f"{text}\n{_END}"), delimiter=separator, skipinitialspace=True)
+    lines = (found[0] for found in re.finditer(r".*\n|.+", text))
+    reader = csv.reader(chain(lines, [_END]), delimiter=separator, skipinitialspace=True)
     line = 0
     try:
         for raw in reader:
-            cells, line = [cell.strip() for cell in raw], line + 1
+            cells, line = [*map(str.strip, raw)], line + 1
             if cells == [_END]:
                 return
             if cells and cells[-1].endswith(_END):
                 raise csv.Error("the row never ends")
             comment = re.match(r"#+\s+|#$", cells[0]) if cells else None
-            if comment:
+            if comment and (uncomment or cells[0] != "#" or not any(cells[1:])):
                 cells = [cells[0][comment.end() :], *cells[1:]] if uncomment else []
             if any(cells) and not re.match(r"sep=.?$", cells[0]):
                 yield Row(line, cells)

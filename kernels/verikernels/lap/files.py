@@ -1,8 +1,9 @@
 """Cost files: which form one has, and the binary forms. The text forms have modules of their own."""
 
-import gzip
+import io
 import os
 import re
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,47 +15,81 @@ import numpy as np
 from verikernels.backends import Array, require_memory
 from verikernels.errors import InputError, ParameterError, nearest
 from verikernels.lap.delimited import read_delimited
-from verikernels.lap.orlibrary import read_orlibrary
+from verikernels.lap.orlibrary import find_count, numbers_by_line, read_orlibrary
 from verikernels.lap.parameters import Format
-from verikernels.tables import read_text
+from verikernels.tables import open_bytes, read_bytes, read_text
 
-_LONE_COUNT = r"\s*(\d{1,18})[ \t]*(?:[\r\n]|$)"
+_SIGNATURES = {b"\x93NUMPY": "npy", b"\x89HDF": "hdf5"}
+_PEEK_BYTES = 2**20
 
 
 def read_costs(
-    path: str | os.PathLike[str], *, format: str | None = None, dataset: str | None = None
+    path: str | os.PathLike[str],
+    *,
+    format: str | None = None,
+    dataset: str | None = None,
+    maximize: bool = False,
 ) -> Array:
-    """A file's costs: (rows, cols), or (problem, rows, cols) if it holds several. Absent pairs are +inf.
+    """A file's costs: (rows, cols), or (problem, rows, cols) if it holds several.
 
-    The forms are CSV, .npy, HDF5 and OR-Library's two. `format` settles a file that its content leaves
-    ambiguous, and `dataset` names the array in an HDF5 file that has several; see docs/lap.md.
+    The forms are CSV, .npy, HDF5 and OR-Library's two, gzipped or not. `format` settles a file that its
+    content leaves ambiguous, and `dataset` names the array in an HDF5 file that has several. Pairs absent
+    from a sparse file are +inf, or -inf under `maximize`. See docs/lap.md.
     """
-    with open_costs(Path(path), format, dataset, maximize=False) as costs:
-        require_memory(costs.size * costs.dtype.itemsize, "cpu", str(path), "read it in parts")
-        return costs if type(costs) is np.ndarray else np.array(costs)
+    with open_costs(Path(path), format, dataset, maximize) as stored:
+        costs = load(stored)
+        if costs.size and np.isnan(costs.min()):
+            index = np.unravel_index(costs.argmin(), costs.shape)
+            axes = ("instance", "row", "column")[-costs.ndim :]
+            entry = ", ".join(f"{axis} {at}" for axis, at in zip(axes, index, strict=True))
+            raise InputError(
+                f"the cost at {entry} (from 0) is nan; give a number, or inf for a forbidden pair"
+            )
+        return costs
+
+
+def load(stored: Any, instances: Array = None) -> Array:
+    """What `open_costs` gave, as a plain array; or of a batch, the `instances`, which must rise."""
+    shape = stored.shape if instances is None else (len(instances), *stored.shape[1:])
+    dtype = stored.dtype.newbyteorder("=")
+    if type(stored) is not np.ndarray:
+        what = f"an array of shape {shape}"
+        require_memory(dtype.itemsize * np.prod(shape, dtype=float), "cpu", what, "use a machine with more")
+    if 0 in shape:
+        return np.empty(shape, dtype)
+    return np.require(stored[() if instances is None else instances], dtype, "CWE")
 
 
 @contextmanager
 def open_costs(path: Path, format: str | None, dataset: str | None, maximize: bool) -> Iterator[Any]:
-    """The costs, of which a binary file's are read only when indexed."""
+    """The costs, of which a binary file's are read only when indexed. Errors name the file."""
     if format is not None and format not in get_args(Format):
         raise ParameterError("format", format, nearest(format, get_args(Format)))
     try:
-        format = format or _binary_form(path)
-        if dataset is not None and format != "hdf5":
+        binary, zipped = _binary_form(path)
+        if format not in (None, binary) and (binary or format in _SIGNATURES.values()):
+            raise InputError(f"format = '{format}', but the file is {binary or 'not that'}; remove format")
+        if dataset is not None and binary != "hdf5":
             raise InputError(f"dataset = '{dataset}', but this is no HDF5 file; remove dataset")
-        if format == "hdf5":
-            with h5py.File(path, "r", locking=False) as file:
-                yield _checked(_find_dataset(file, dataset))
-        elif format == "npy":
-            yield _checked(np.load(path, mmap_mode="r"))
+        source = io.BytesIO(read_bytes(path)) if binary and zipped else path
+        if binary == "hdf5":
+            with h5py.File(source, "r", locking=False) as file:
+                yield _checked(_self_contained(_find_dataset(file, dataset), file))
+        elif binary == "npy":
+            yield _checked(np.load(source, mmap_mode=None if zipped else "r"))
         else:
-            yield _read_text_form(read_text(path), format, path, maximize)
+            text = read_text(path)
+            if format in ("dense", "sparse") or (format is None and _is_orlibrary(text, path)):
+                yield read_orlibrary(text, format, maximize)
+            else:
+                yield read_delimited(text, format)
     except InputError as error:
         raise InputError(str(error) if str(error).startswith(str(path)) else f"{path}: {error}") from None
     except FileNotFoundError:
         raise InputError(f"{path}: there is no such file") from None
-    except (OSError, ValueError, EOFError) as error:
+    except (IsADirectoryError, PermissionError) as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}") from None
+    except (OSError, ValueError, EOFError, zlib.error) as error:
         raise InputError(f"{path} is cut off or cannot be read ({error}); save it again") from None
 
 
@@ -64,28 +99,33 @@ def peek_shape(path: Path, format: str | None, dataset: str | None) -> tuple[int
     A file that cannot be read counts as one empty problem; solving it will say why.
     """
     try:
-        if (format or _binary_form(path)) in ("npy", "hdf5"):
+        binary, zipped = _binary_form(path)
+        if binary:
             with open_costs(path, format, dataset, maximize=False) as costs:
                 return (1, *costs.shape)[-3:]
-        zipped = path.suffix.lower() == ".gz"
-        with (gzip.open if zipped else open)(path, "rt", encoding="utf-8-sig") as file:
-            count = re.match(_LONE_COUNT, file.read(100))
-        side = (
-            min(int(count[1]), 2**15)
-            if count
-            else int((path.stat().st_size * (0.5 if zipped else 0.2)) ** 0.5)
-        )
+        with open_bytes(path) as file:
+            start = file.read(_PEEK_BYTES)
+        text = start.decode("utf-8-sig", "replace")
+        n, end = find_count(text)
+        # A sparse file can be tiny and its matrix large, and a wrong n must not stop the planning.
+        if n is not None and text[end:].lstrip(" \t").startswith(("\r", "\n")):
+            return 1, min(n, 2**15), min(n, 2**15)
+        scale = 1 if len(start) < _PEEK_BYTES else path.stat().st_size * (1 + 2 * zipped) / _PEEK_BYTES
+        side = int((scale * len(re.split(r"[\s,;|]+", text))) ** 0.5)
         return 1, side, side
     except Exception:
         return 1, 0, 0
 
 
-def _binary_form(path: Path) -> str | None:
-    with path.open("rb") as file:
-        start = file.read(6)
+def _binary_form(path: Path) -> tuple[str | None, bool]:
+    """npy, hdf5 or None; and whether the file is gzipped."""
+    with open_bytes(path) as file:
+        start, zipped = file.read(6), not isinstance(file, io.BufferedReader)
     if start.startswith(b"PK\x03\x04"):
         raise InputError("this is a zip archive, such as .xlsx or .npz; save the matrix as CSV or .npy")
-    return "npy" if start == b"\x93NUMPY" else "hdf5" if h5py.is_hdf5(path) else None
+    form = next((form for signature, form in _SIGNATURES.items() if start.startswith(signature)), None)
+    # An HDF5 file may start with a block of the user's own.
+    return form or ("hdf5" if h5py.is_hdf5(path) else None), zipped
 
 
 def _find_dataset(file: h5py.File, name: str | None) -> h5py.Dataset:
@@ -102,25 +142,35 @@ def _find_dataset(file: h5py.File, name: str | None) -> h5py.Dataset:
     return file[names[0]]
 
 
+def _self_contained(dataset: h5py.Dataset, file: h5py.File) -> h5py.Dataset:
+    """A missing source would read as zeros, and a changed one would leave the file's hash as it is."""
+    if dataset.is_virtual or dataset.external or dataset.file != file:
+        raise InputError(f"the dataset '{dataset.name}' is stored in other files; copy it into one")
+    return dataset
+
+
 def _checked(costs: Any) -> Any:
     if costs.ndim not in (2, 3) or costs.dtype.kind not in "biuf":
-        raise InputError(
-            f"it holds {costs.dtype} of shape {costs.shape}; give numbers as (rows, cols) or (batch, rows, cols)"
-        )
+        remedy = "give numbers as (rows, cols) or (batch, rows, cols)"
+        raise InputError(f"it holds {costs.dtype} of shape {costs.shape}; {remedy}")
     return costs
 
 
-def _read_text_form(text: str, format: str | None, path: Path, maximize: bool) -> Array:
-    if format is None and (count := re.match(_LONE_COUNT, text)):
-        # A lone count starts OR-Library's forms. It could also be a title, or the top of a single column.
-        numbers, lines = len(text.split()), sum(map(bool, map(str.strip, text.splitlines())))
-        if numbers == lines and ".csv" in path.name.lower() and numbers > 1:
-            if numbers == 1 + int(count[1]) ** 2:
-                raise InputError("this could be one column, or n and n x n costs; set format to csv or dense")
-        elif not re.search(r"[,;|]", text) and text.split() != [count[1]]:
-            return read_orlibrary(text, None, maximize)
-    return (
-        read_orlibrary(text, format, maximize)
-        if format in ("dense", "sparse")
-        else read_delimited(text, format)
-    )
+def _is_orlibrary(text: str, path: Path) -> bool:
+    """Its forms start with n on a line of its own, as a single column of a CSV file may too."""
+    n, start = find_count(text)
+    if n is None or re.match(r"\s*\S*\s*[,;|]", text[start : start + 1000]):
+        return False
+    counts = numbers_by_line(text, start)
+    first = text.count("\n", 0, start)
+    if counts[first]:
+        could_be_table = set(counts[first + 1 :].tolist()) <= {0, counts[first] + 1}
+    elif counts.max() > 1 or ".csv" not in path.name.lower():
+        return True
+    else:
+        could_be_table = True
+    if counts.sum() == n * n and could_be_table:
+        raise InputError(
+            "the file is ambiguous: it could be a table, or n and n x n costs; set format to csv or dense"
+        )
+    return bool(counts.sum() == n * n)

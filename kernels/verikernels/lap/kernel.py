@@ -14,7 +14,7 @@ from verikernels.errors import InputError
 from verikernels.interface import Estimate, Kernel, Outcome, Output
 from verikernels.lap.api import explain_error, solve, verify
 from verikernels.lap.families import generate
-from verikernels.lap.files import open_costs, peek_shape
+from verikernels.lap.files import load, open_costs, peek_shape
 from verikernels.lap.parameters import Parameters, resolve
 from verikernels.lap.problems import gather
 from verikernels.lap.records import Solution
@@ -94,44 +94,38 @@ class Assignment(Kernel):
         return Outcome(outputs, status, verdict, messages)
 
     def recheck(self, points: Points, stored: Mapping[str, Column]) -> Mapping[int, str] | None:
-        is_whole = (stored["exact_objective"] != ABSENT).all()
-        # Duals are stored as float64, which rounds the largest integers.
-        rounded = (
-            is_whole and max(abs(stored[name]).max(initial=0) for name in ("row_duals", "col_duals")) >= 2**53
-        )
-        if rounded or self.estimate(points, frozenset()).memory_bytes.sum() > free_bytes("cpu"):
+        if self.estimate(points, frozenset()).memory_bytes.sum() > free_bytes("cpu"):
+            return None
+        costs, is_whole = _costs(points, "cpu"), (stored["exact_objective"] != ABSENT).all()
+        if is_whole and _duals_are_rounded(costs, _options(points)["cost_limit"], stored):
             return None
         claims = {name: stored[name] for name in _FROM_SOLUTION}
         claims["status"] = np.where(np.isinf(stored["objective"]), Status.INFEASIBLE, Status.OK)
         claims["objective"] = stored["exact_objective" if is_whole else "objective"]
-        certificate = verify(
-            _costs(points, "cpu"), Solution(**claims, verdict=None, backend="cpu"), **_options(points)
-        )
+        certificate = verify(costs, Solution(**claims, verdict=None, backend="cpu"), **_options(points))
         differs = claims["objective"].astype(float) != stored["objective"]
+        differs |= stored["n_matched"] != (stored["assignment"] >= 0).sum(axis=1)
         failed = (certificate.verdict == Verdict.FAILED) | differs
         return _doubts(np.where(failed, Verdict.FAILED, Verdict.PROVED), certificate.duality_gap)
 
     def recompute(self, point: Mapping[str, Any], stored: Mapping[str, Any]) -> str:
-        from verikernels.lap.reference import exact_loss, reference_assignment
+        from verikernels.lap.reference import compare
 
         points = {name: np.array(["" if value is None else value], object) for name, value in point.items()}
-        costs, options = _costs(points, "cpu")[0], (point["maximize"], point["cost_limit"])
-        theirs = reference_assignment(costs, *options)
-        if theirs is None or np.isinf(stored["objective"]):
-            return (
-                ""
-                if theirs is None and np.isinf(stored["objective"])
-                else "SciPy differs on whether it is feasible"
-            )
-        (ours, scale), (other, _) = (
-            exact_loss(costs, choice, *options) for choice in (stored["assignment"], theirs)
-        )
-        # SciPy rounds large integers, so its answer may be the worse one.
-        return (
-            ""
-            if (ours - other) * 10**10 <= scale
-            else f"SciPy finds an assignment better by {float(ours - other):.3g}"
-        )
+        is_whole = stored["exact_objective"] != ABSENT
+        objective = stored["exact_objective" if is_whole else "objective"].item()
+        if is_whole and float(objective) != stored["objective"]:
+            return "objective and exact_objective differ"
+        costs = _costs(points, "cpu")[0]
+        return compare(costs, stored["assignment"], objective, point["maximize"], point["cost_limit"])
+
+
+def _duals_are_rounded(costs: Array, limit: float | None, stored: Mapping[str, Column]) -> bool:
+    """They are stored as float64. No path through smaller costs adds up to a dual that it cannot hold."""
+    if max(abs(stored[name]).max(initial=0) for name in ("row_duals", "col_duals")) < 2**53:
+        return False
+    peak = max(float(costs.max(initial=0)), -float(costs.min(initial=0))) + abs(limit or 0)
+    return 4 * peak * sum(costs.shape[1:]) >= 2**53
 
 
 def _shapes(points: Points) -> NDArray[np.int64]:
@@ -171,15 +165,12 @@ def _read(
 ) -> Array:
     """Cached, since a sweep over `cost_limit` reads one file again and again."""
     with open_costs(path, form, dataset, maximize) as costs:
-        held, rows, cols = (1, *costs.shape)[-3:]
+        held = len(costs) if costs.ndim == 3 else 1
         if max(instances) >= held:
             raise InputError(f"there is no instance {max(instances)}; the file holds {held}, numbered from 0")
-        require_memory(
-            8.0 * len(instances) * rows * cols, "cpu", "the matrix", "use a machine with more memory"
-        )
         distinct, order = np.unique(instances, return_inverse=True)
-        picked = np.asarray(costs[()])[None] if costs.ndim == 2 else np.asarray(costs[distinct])
-        return picked[order].astype(picked.dtype.newbyteorder("="), copy=False)
+        picked = load(costs)[None] if costs.ndim == 2 else load(costs, distinct)
+        return picked if np.array_equal(distinct, instances) else picked[order]
 
 
 def _bottleneck(row_duals: Column, col_duals: Column) -> str:
@@ -187,7 +178,8 @@ def _bottleneck(row_duals: Column, col_duals: Column) -> str:
     (name, duals), (other, partners) = sides if (row_duals > 0).any() else sides[::-1]
     crowded = np.flatnonzero(duals > 0).tolist()
     listed = ", ".join(map(str, crowded[:8])) + ", ..." * (len(crowded) > 8)
-    return f"{len(crowded)} {name}(s) ({listed}) are allowed only {np.count_nonzero(partners)} {other}(s); allow more pairs, or set cost_limit"
+    allowed = f"are allowed only {np.count_nonzero(partners)} {other}(s)"
+    return f"{len(crowded)} {name}(s) ({listed}, from 0) {allowed}; allow more pairs, or set cost_limit"
 
 
 def _doubts(verdict: Column, gap: Column) -> dict[int, str]:
