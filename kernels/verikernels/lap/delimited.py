@@ -73,9 +73,11 @@ def _separator(text: str) -> str:
     """The first that leaves numbers after the first cell of most lines."""
     lines = [found[0] for found in islice(re.finditer(r"(?m)^(?!# ).*\w.*", text), _SAMPLE_ROWS)]
 
+    sample = "\n".join(lines[len(lines) // 2 :])
+
     def merit(separator: str) -> tuple[bool, bool]:
         try:
-            rows = [row.cells for row in split_rows("\n".join(lines[len(lines) // 2 :]), separator)]
+            rows = [row.cells for row in split_rows(_spaced(sample, separator), separator)]
         except InputError:
             return False, False
         split = [cells for cells in rows if len(cells) > 1]
@@ -85,6 +87,10 @@ def _separator(text: str) -> str:
     return best if any(merit(best)) else ","
 
 
+def _spaced(text: str, separator: str) -> str:
+    return text.replace("\t", " ") if separator == " " else text
+
+
 def _is_cleanly_split(cells: list[str]) -> bool:
     several_numbers = is_word(cells[0]) and not any(map(is_word, cells[0].split()))
     return not (several_numbers or any(map(is_word, cells[1:9])))
@@ -92,8 +98,7 @@ def _is_cleanly_split(cells: list[str]) -> bool:
 
 def _find_table(text: str, format: str | None) -> _Table:
     separator = _separator(text)
-    if separator == " ":
-        text = text.replace("\t", " ")
+    text = _spaced(text, separator)
     rows = list(islice(split_rows(text, separator), _SAMPLE_ROWS))
     if not rows:
         raise InputError("the file is empty; give it a row of costs a line")

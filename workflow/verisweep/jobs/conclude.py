@@ -5,6 +5,7 @@ from collections import Counter
 from pathlib import Path
 
 import h5py
+import numpy as np
 
 from verisweep.store.files import open_hdf5
 
@@ -42,7 +43,12 @@ def _describe(file: h5py.File, rows: list[int]) -> list[str]:
         values = {
             name: value.decode() if isinstance(value, bytes) else value for name, value in values.items()
         }
-        where = ", ".join([f"id {values['point_id']}", *(f"{name}={values[name]}" for name in varying)])
+        given = [name for name in varying if not _is_absent(values[name], file[name])]
+        where = ", ".join([f"id {values['point_id']}", *(f"{name}={values[name]}" for name in given)])
         word = "error" if values["status"] == "error" else "failed"
         lines.append(f"point {row} ({where}): {word}: {values['message']}")
     return lines
+
+
+def _is_absent(value: object, dataset: h5py.Dataset) -> bool:
+    return value != value or value in ("", *dataset.attrs.get("_FillValue", np.empty(0)).tolist())

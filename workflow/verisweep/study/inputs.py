@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from verikernels.errors import ParameterError, nearest
+from verikernels.errors import ParameterError, nearest, shown
 from verikernels.interface import Kernel
 from verikernels.parameters import Points, describe
 from verisweep.store.files import file_sha256
@@ -51,6 +51,10 @@ def hash_inputs(kernel: Kernel, points: Points, folder: Path) -> Inputs:
     for name in _file_parameters(kernel):
         for file in filter(None, dict.fromkeys(points[name])):
             path = folder / file
+            if path.is_dir() or ("*" in file and not path.exists()):
+                what = "a folder" if path.is_dir() else "a pattern"
+                pattern = shown(str(Path(file, "*")) if path.is_dir() else file)
+                raise ParameterError(name, file, f"is {what}; in a grid, write {name}: {{glob: {pattern}}}")
             if not path.is_file():
                 siblings = [other.name for other in path.parent.glob("*") if other.is_file()]
                 hint = nearest(path.name, siblings) if siblings else ""

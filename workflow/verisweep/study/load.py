@@ -105,9 +105,16 @@ def _points(document: Document, kernel: Kernel, folder: Path) -> tuple[Points, I
         name: swept.get(name, np.broadcast_to(p.column([None]), size)) for name, p in parameters.items()
     }
     with located(keys):
-        if "instance" in parameters and "instance" not in keys:
+        expands = "instance" in parameters and "instance" not in keys
+        # Files are counted as late as can be, since a derived value may name them.
+        early = any(e and "instance" in e.names for e in (where, *derived.values()))
+        if expands and early:
+            for name in (name for name in derived if parameters[name].kind == "file"):
+                raise InputError(f"derived.{name}: an expression uses instance too; set instance under sweep")
             points = _with_instances(kernel, points, folder)
         points = _derive_and_filter(points, derived, where, parameters)
+        if expands and not early:
+            points = _with_instances(kernel, points, folder)
         for name, parameter in parameters.items():
             if parameter.required and is_absent(points[name]).any():
                 raise InputError(f"{name} has no default; set it under fixed or sweep")
