@@ -106,6 +106,9 @@ def decimal_mark(rows: Iterable[Row], separator: str) -> str:
     evidence: dict[str, str] = {}
     doubtful = ""
     for line, cells in rows:
+        joined = "".join(cells)
+        if all(mark in evidence or mark not in joined for mark in _NUMBER):
+            continue
         for cell in cells:
             if "," not in cell and ("." not in cell or "." in evidence):
                 continue

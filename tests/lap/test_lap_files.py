@@ -75,6 +75,7 @@ def assert_same(found, costs):
         "crew,1,2,3\n1,4,1,3\n2,2,0,5\n3,3,2,2\n",
         ",a,b,c\n101,4,1,3\n7,2,0,5\n33,3,2,2\n",
         ",2031-01-05,2031-01-06,2031-01-07\n08:00,4,1,3\n09:00,2,0,5\n10:00,3,2,2\n",
+        " saw NA lathe\n0 4 1 3\n1 2 0 5\n2 3 2 2\n",
         # R: write.csv, the same without row names, and write.table.
         '"","V1","V2","V3"\n"1",4,1,3\n"2",2,0,5\n"3",3,2,2\n',
         '"V1","V2","V3"\n' + PLAIN,
@@ -163,6 +164,7 @@ def test_format_settles_an_ambiguous_file(read, text, format):
         *((LABELLED.encode(code), "not UTF-8") for code in ("utf-16", "utf-16-le")),
         (LABELLED.replace("saw", "säge").encode("cp1252"), "not UTF-8"),
         (gzip.compress(PLAIN.encode(), mtime=0)[:-6], "cut off"),
+        (npy(COSTS).replace(b"}", b" "), "cannot be read"),
         (b"PK\x03\x04", "xlsx"),
     ],
 )

@@ -34,8 +34,9 @@ def parse_costs(cells: list[str], mark: str, place: Callable[[int], str]) -> Arr
     try:
         if whole:
             return np.array(list(map(int, cells)), np.int64)
-        if mark == "." and not re.search(r"[^0-9.eE+\-infINF]", joined):
-            costs = np.array(list(map(float, cells)))
+        if not re.search(rf"[^0-9{mark}eE+\-infINF]", joined):
+            pointed = cells if mark == "." else [cell.replace(",", ".") for cell in cells]
+            costs = np.array(list(map(float, pointed)))
             if np.count_nonzero(abs(costs) >= _EXACT) == joined.lower().count("inf"):
                 return costs
     except (ValueError, OverflowError):

@@ -131,7 +131,8 @@ def _lacks_corner(top: list[str], below: list[list[str]], format: str | None) ->
     if len(top) + 1 != len(below[0]) or not below[0][-1]:
         return False
     side = [cells[0] for cells in below]
-    labelled = (all(map(is_word, top)) or counts_up(top)) and (are_names(side) or counts_up(side))
+    worded = all(number(cell) is None for cell in top)
+    labelled = (worded or counts_up(top)) and (are_names(side) or counts_up(side))
     return format == "csv_header_index" if format in _LABELS else labelled
 
 

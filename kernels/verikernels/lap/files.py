@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any, get_args
 
 import h5py
@@ -57,7 +58,7 @@ def load(stored: Any, instances: Array = None) -> Array:
         require_memory(dtype.itemsize * np.prod(shape, dtype=float), "cpu", what, "use a machine with more")
     if 0 in shape:
         return np.empty(shape, dtype)
-    return np.require(stored[() if instances is None else instances], dtype, "CWE")
+    return np.require(np.asarray(stored[() if instances is None else instances]), dtype, ["C", "W"])
 
 
 @contextmanager
@@ -89,7 +90,8 @@ def open_costs(path: Path, format: str | None, dataset: str | None, maximize: bo
         raise InputError(f"{path}: there is no such file") from None
     except (IsADirectoryError, PermissionError) as error:
         raise InputError(f"{path} cannot be read: {error.strerror}") from None
-    except (OSError, ValueError, EOFError, zlib.error) as error:
+    # NumPy parses the header of a .npy file as Python.
+    except (OSError, ValueError, EOFError, zlib.error, SyntaxError, TokenError) as error:
         raise InputError(f"{path} is cut off or cannot be read ({error}); save it again") from None
 
 
@@ -102,7 +104,7 @@ def peek_shape(path: Path, format: str | None, dataset: str | None) -> tuple[int
         binary, zipped = _binary_form(path)
         if binary:
             with open_costs(path, format, dataset, maximize=False) as costs:
-                return (1, *costs.shape)[-3:]
+                return len(costs) if costs.ndim == 3 else 1, costs.shape[-2], costs.shape[-1]
         with open_bytes(path) as file:
             start = file.read(_PEEK_BYTES)
         text = start.decode("utf-8-sig", "replace")

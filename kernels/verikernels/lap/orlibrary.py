@@ -79,7 +79,7 @@ def read_orlibrary(text: str, format: str | None, maximize: bool) -> Array:
 
 def _form(n: int, numbers: Array, counts: Array) -> str:
     """Sparse if most lines have three numbers, unless they are the rows of a 3 x 3."""
-    if 2 * np.count_nonzero(counts == 3) < max(np.count_nonzero(counts), 1):
+    if 2 * np.count_nonzero(counts == 3) < max(int(np.count_nonzero(counts)), 1):
         return "dense"
     indexed = not (counts % 3).any() and not _bad_index(numbers, n).any()
     if len(numbers) == n * n and (indexed or (n > 3 and not (counts % 3).any())):
