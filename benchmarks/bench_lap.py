@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import scipy.optimize
 
-from timing import median_s, print_hardware, report, require
+from timing import device_s, median_s, print_hardware, report, require
 from verikernels import Verdict, lap
 from verikernels.backends import Array, Backend, gpu_obstacle, namespace, to_host
 
@@ -45,14 +45,11 @@ def gpu(seed: int, shrink: int) -> None:
             last = to_host(costs[-1])
             expected = last[scipy.optimize.linear_sum_assignment(last)].sum()
             require(np.isclose(to_host(solution.objective)[-1], expected, rtol=1e-12), "SciPy agrees")
-        repeats = 31 if count > 1 else 3
+        repeats = 31 if count > 1 else 5
         bare, whole = (median_s(partial(lap.solve, costs, certify=c), "cuda", repeats) for c in (False, True))
-        queue = partial(lap.solve, costs, certify=False, errors="status")
-        queued = median_s(lambda: [queue() for _ in range(repeats)], "cuda", 1) / repeats  # noqa: B023
-        note = f"queued {queued * 1e3:.3g} ms; with the certificate {whole * 1e3:.3g} ms"
-        report(
-            f"{count:,} of {n:,}², {family}", bare, f"{note}; {int(to_host(solution.n_steps).mean()):,} steps"
-        )
+        on_device = device_s(partial(lap.solve, costs, certify=False, errors="status"), repeats)
+        note = f"the whole call {bare * 1e3:.3g} ms, and with the certificate {whole * 1e3:.3g} ms"
+        report(f"{count:,} of {n:,}², {family}", on_device, note)
     warm_starts("cuda", seed, shrink)
 
 
@@ -64,10 +61,8 @@ def warm_starts(backend: Backend, seed: int, shrink: int) -> None:
         costs = pool[:n].copy()
         earlier = proved(costs)
         costs[::100] = pool[n::100]
-        agree = np.isclose(
-            *(to_host(proved(costs, warm_start=start).objective) for start in (None, earlier)), rtol=1e-12
-        )
-        require(agree, "warm and cold starts agree")
+        afresh, resumed = (to_host(proved(costs, warm_start=start).objective) for start in (None, earlier))
+        require(np.isclose(afresh, resumed, rtol=1e-12), "warm and cold starts agree")
         cold, warm = (
             median_s(partial(lap.solve, costs, warm_start=start, certify=False), backend, 3)
             for start in (None, earlier)

@@ -6,6 +6,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
+
 from verikernels.backends import Backend, namespace
 
 
@@ -19,6 +21,22 @@ def median_s(call: Callable[[], object], backend: Backend = "cpu", repeats: int 
         call()
         wait()
         times.append(time.perf_counter() - started)
+    return statistics.median(times)
+
+
+def device_s(call: Callable[[], object], repeats: int = 7) -> float:
+    """Median time of the call's work on the device, which is kept busy until all of it has been queued."""
+    cupy, times = namespace("cuda"), []
+    ballast, start, stop = cupy.empty(2**28, np.float32), cupy.cuda.Event(), cupy.cuda.Event()
+    for _ in range(repeats):
+        # This also flushes the cache.
+        for _ in range(8):
+            ballast.fill(1)
+        start.record()
+        call()
+        stop.record()
+        stop.synchronize()
+        times.append(cupy.cuda.get_elapsed_time(start, stop) / 1e3)
     return statistics.median(times)
 
 

@@ -1,5 +1,6 @@
 """Choosing a back end, and moving arrays to it. Importing this needs no CuPy."""
 
+import sys
 from functools import cache
 from typing import Any, Literal
 
@@ -61,18 +62,19 @@ def namespace(backend: Backend) -> Any:
 
 def as_array(array: Any) -> Array:
     """A NumPy or CuPy view of any array, where it lies. A tensor's gradient is not followed."""
+    if isinstance(array, getattr(sys.modules.get("cupy"), "ndarray", ())):
+        return array
     if getattr(array, "requires_grad", False):
         array = array.detach()
-    if backend_of(array) == "cpu":
-        only_dlpack = hasattr(array, "__dlpack__") and not hasattr(array, "__array__")
-        return np.from_dlpack(array) if only_dlpack else np.asarray(array)
-    cupy = namespace("cuda")
-    return array if isinstance(array, cupy.ndarray) else cupy.from_dlpack(array)
+    if backend_of(array) == "cuda":
+        return namespace("cuda").from_dlpack(array)
+    only_dlpack = hasattr(array, "__dlpack__") and not hasattr(array, "__array__")
+    return np.from_dlpack(array) if only_dlpack else np.asarray(array)
 
 
 def to_host(array: Any) -> NDArray[Any]:
     array = as_array(array)
-    return array if backend_of(array) == "cpu" else array.get()
+    return array if type(array) is np.ndarray else array.get()
 
 
 def to_backend(array: Any, backend: Backend) -> Array:

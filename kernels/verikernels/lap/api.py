@@ -1,6 +1,7 @@
 """The public functions."""
 
 import importlib
+from functools import cache
 from typing import Any, Literal
 
 import numpy as np
@@ -9,7 +10,7 @@ from verikernels.backends import Array, as_array, backend_of, namespace, to_back
 from verikernels.errors import InputError, ParameterError
 from verikernels.lap.problems import Problems, gather
 from verikernels.lap.records import Answers, Certificate, Matching, Solution
-from verikernels.verdicts import Status, Verdict
+from verikernels.verdicts import Status
 
 
 def solve(
@@ -36,6 +37,7 @@ def solve(
 
     Among tied optima the choice depends on the problem and the back end alone. Equal costs give the identity.
 
+    >>> from verikernels import Verdict
     >>> solution = solve([[8, 4, 7], [5, 2, 3], [9, 6, 7], [9, 4, 8]])
     >>> solution.assignment.tolist(), int(solution.objective), Verdict(solution.verdict).name
     ([0, 2, -1, 1], 15, 'PROVED')
@@ -43,28 +45,19 @@ def solve(
     if errors not in ("raise", "status"):
         raise ParameterError("errors", errors, "must be 'raise' or 'status'")
     problems = gather(costs, sizes, maximize, cost_limit, backend)
-    answers = _solve(problems, None if warm_start is None else _claims(problems, warm_start, "warm_start"))
+    warm = None if warm_start is None else _claims(problems, warm_start, "warm_start")
+    answers, certificate = _solve(problems, warm)
     if certify:
-        verdict, gap = _module(f"verify_{problems.backend}").certify(problems, answers)
-    else:
-        xp, count = namespace(problems.backend), problems.shape[0]
-        verdict, gap = xp.full(count, np.int8(Verdict.UNCHECKED)), xp.full(count, np.nan)
-    if errors == "raise" and (failed := to_host(answers.status) == Status.ERROR).any():
+        _module(f"verify_{problems.backend}").certify(problems, answers, certificate)
+    arrays = {**answers._asdict(), **vars(certificate)}
+    counts = arrays.pop("counts")
+    arrays |= {"n_steps": counts[:, 0], "n_paths": counts[:, 1]}
+    if not problems.batched:
+        arrays = {name: array[0] for name, array in arrays.items()}
+    if errors == "raise" and (failed := to_host(answers.status) == int(Status.ERROR)).any():
         index = int(failed.argmax())
         raise InputError(f"problem {index}: " * problems.batched + explain_error(problems, index))
-    a = answers
-    arrays = (
-        a.assignment,
-        a.objective,
-        a.row_duals,
-        a.col_duals,
-        a.status,
-        verdict,
-        gap,
-        a.counts[:, 0],
-        a.counts[:, 1],
-    )
-    return Solution(*(arrays if problems.batched else (array[0] for array in arrays)), problems.backend)  # type: ignore[call-arg]
+    return Solution(**arrays, backend=problems.backend)
 
 
 def verify(
@@ -77,15 +70,16 @@ def verify(
 ) -> Certificate:
     """Prove or reject a solution's assignment, objective, duals and status. It runs where the costs lie.
 
+    >>> from verikernels import Verdict
     >>> solution = solve([[1, 2], [4, 3]])
     >>> solution.assignment[:] = [1, 0]
     >>> Verdict(verify([[1, 2], [4, 3]], solution).verdict).name
     'FAILED'
     """
     problems = gather(costs, sizes, maximize, cost_limit, "auto")
-    claims = _claims(problems, solution, "solution")
-    verdict, gap = _module(f"verify_{problems.backend}").certify(problems, claims)
-    return Certificate(verdict, gap) if problems.batched else Certificate(verdict[0], gap[0])
+    claims, found = _claims(problems, solution, "solution"), _blank_certificate(problems)
+    _module(f"verify_{problems.backend}").certify(problems, claims, found)
+    return found if problems.batched else Certificate(found.verdict[0], found.duality_gap[0])
 
 
 def linear_sum_assignment(cost_matrix: Any, maximize: bool = False) -> Matching:
@@ -100,7 +94,7 @@ def linear_sum_assignment(cost_matrix: Any, maximize: bool = False) -> Matching:
     problems = gather(cost_matrix, None, maximize, None, "auto")
     if problems.batched:
         raise InputError("expected a matrix (2-D array); lap.solve takes a batch")
-    answers = _solve(problems, None)
+    answers, _ = _solve(problems, None)
     status = to_host(answers.status)[0]
     if status == Status.INFEASIBLE:
         raise InputError("cost matrix is infeasible")
@@ -117,7 +111,8 @@ def explain_error(problems: Problems, index: int) -> str:
     )
 
 
-def _solve(problems: Problems, warm: Answers | None) -> Answers:
+def _solve(problems: Problems, warm: Answers | None) -> tuple[Answers, Certificate]:
+    """The back end marks the certificate as unchecked."""
     xp, work, (count, rows, cols) = namespace(problems.backend), problems.work_dtype, problems.shape
     answers = Answers(
         assignment=xp.empty((count, rows), np.int32),
@@ -127,8 +122,14 @@ def _solve(problems: Problems, warm: Answers | None) -> Answers:
         counts=xp.empty((count, 2), np.int64),
         status=xp.empty(count, np.int8),
     )
-    _module(problems.backend).solve(problems, warm, answers)
-    return answers
+    certificate = _blank_certificate(problems)
+    _module(problems.backend).solve(problems, warm, answers, certificate)
+    return answers, certificate
+
+
+def _blank_certificate(problems: Problems) -> Certificate:
+    xp, count = namespace(problems.backend), problems.shape[0]
+    return Certificate(xp.empty(count, np.int8), xp.empty(count, np.float64))
 
 
 def _claims(problems: Problems, solution: Solution, name: str) -> Answers:
@@ -166,6 +167,7 @@ def _claims(problems: Problems, solution: Solution, name: str) -> Answers:
     )
 
 
+@cache
 def _module(name: str) -> Any:
     """Imported on first use, so that CUDA work never waits for Numba to load."""
     return importlib.import_module(f"verikernels.lap.{name}")

@@ -10,9 +10,9 @@ from verikernels.jitting import INNER, jit_calling
 from verikernels.lanes import WIDTH, bits, load, splat, store, where
 from verikernels.lap.dense import FEW_ROWS, State, centre, match_all, unmatch
 from verikernels.lap.problems import LARGEST_FLOAT, LARGEST_INTEGER, Problems, flatten
-from verikernels.lap.records import Answers
+from verikernels.lap.records import Answers, Certificate
 from verikernels.lap.sparse import FEWEST_ROWS, improve
-from verikernels.verdicts import Status
+from verikernels.verdicts import Status, Verdict
 
 _OK, _INFEASIBLE, _ERROR = int(Status.OK), int(Status.INFEASIBLE), int(Status.ERROR)
 
@@ -23,7 +23,8 @@ costs are integers, and whether the start is warm."""
 _jit = jit_calling(__file__, "dense", "sparse", "../lanes")
 
 
-def solve(problems: Problems, warm: Answers | None, answers: Answers) -> None:
+def solve(problems: Problems, warm: Answers | None, answers: Answers, certificate: Certificate) -> None:
+    certificate.verdict[:], certificate.duality_gap[:] = Verdict.UNCHECKED, np.nan
     work, whole = problems.work_dtype, problems.dtype.kind == "i"
     endless, largest = (np.iinfo(np.int64).max, LARGEST_INTEGER) if whole else (np.inf, LARGEST_FLOAT)
     numbers = (
@@ -107,7 +108,7 @@ def _start_warm(s: State, rules: Rules, flipped: bool, assignment: Array, duals:
     for j in range(m):
         s.v[j] -= top
     for r in range(m if flipped else n):
-        i, j = (np.int64(assignment[r]), r) if flipped else (r, np.int64(assignment[r]))
+        i, j = (numba.int64(assignment[r]), r) if flipped else (r, numba.int64(assignment[r]))
         if 0 <= i < n and 0 <= j < m and s.row_of[j] < 0 and s.u[i] == s.endless:
             s.row_of[j], s.u[i] = i, 0
 
@@ -135,7 +136,7 @@ def _match(s: State, rules: Rules, plain: bool) -> int:
             break
         s.v.fill(0)
         unmatch(s)
-        plain = np.bool_(True)
+        plain = numba.boolean(True)
     if stuck < 0 and rules[1] != s.endless:
         centre(s)
     return stuck

@@ -1,8 +1,9 @@
 """Launches the solver. A problem's size alone picks its method; nothing here waits for the device.
 
 A problem of up to 64 rows is solved in one launch of dense.cu. A larger one is first solved among its
-rows' cheapest columns (forest.cu) and screened against the full matrix (screen.cu), a few times over. A
-launch that a problem no longer needs returns at once, and dense.cu finishes whatever is left.
+rows' cheapest columns (forest.cu) and screened against the full matrix (screen.cu), a few times over. If
+that does not suit a large square one, auction.cu finds duals for it. A launch that a problem does not need
+returns at once, and dense.cu finishes whatever is left.
 """
 
 from collections.abc import Iterator
@@ -13,14 +14,15 @@ from verikernels.backends import Array, namespace
 from verikernels.compiling import device_limits
 from verikernels.lap.launch import Group, address, group, share_rows, struct, variants
 from verikernels.lap.problems import Problems
-from verikernels.lap.records import Answers
+from verikernels.lap.records import Answers, Certificate
 
 _FEW_ROWS = 64
 _BLOCK_ROWS, _BLOCK_COLS = 1024, 1280
 _BLOCK_CANDIDATES, _TEAM_CANDIDATES = 8, 12
-_TEAM_BLOCK = 128
+_TEAM_BLOCK, _AUCTION_BLOCK = 128, 256
+TUNE = [2, 1, 1, 128, 8, 300, 3000, 0]
 _BLOCK_PASSES, _TEAM_PASSES = 2, 4
-_PROGRESS_BYTES = 168
+_PROGRESS_BYTES = 216
 _STATIC_SHARED_BYTES = 2048
 _NULL = np.uint64(0)
 
@@ -28,17 +30,18 @@ BEGIN = variants("screen.cu", "begin")
 SCREEN = variants("screen.cu", "screen")
 FOREST_IN_BLOCK = variants("forest.cu", "forest", _BLOCK_CANDIDATES, "true")
 FOREST_IN_TEAM = variants("forest.cu", "forest", _TEAM_CANDIDATES, "false", cooperative=True)
+AUCTION = variants("auction.cu", "auction", cooperative=True)
 DENSE = {held: variants("dense.cu", "dense", held) for held in (1, 2, 4, 8, 16, 0)}
 """By the columns that a thread holds in registers."""
 FUNCTIONS = [
     f
-    for by_dtype in (BEGIN, SCREEN, FOREST_IN_BLOCK, FOREST_IN_TEAM, *DENSE.values())
+    for by_dtype in (BEGIN, SCREEN, FOREST_IN_BLOCK, FOREST_IN_TEAM, AUCTION, *DENSE.values())
     for f in by_dtype.values()
 ]
 
 
-def solve(problems: Problems, warm: Answers | None, answers: Answers) -> None:
-    out = struct(*map(address, answers))
+def solve(problems: Problems, warm: Answers | None, answers: Answers, certificate: Certificate) -> None:
+    out = struct(*map(address, (*answers, certificate.verdict, certificate.duality_gap)))
     for part in _groups(problems):
         workspace = progress = overflow = None
         if warm is not None or part.shorter > _FEW_ROWS:
@@ -107,4 +110,12 @@ def _prepare(problems: Problems, part: Group, warm: Answers | None) -> tuple[Arr
             for first in range(0, part.count, teams):
                 grid = min(teams, part.count - first) * blocks
                 FOREST_IN_TEAM[dtype](grid, _TEAM_BLOCK, *state, *map(np.int32, (done, first, blocks)))
+    if n > _BLOCK_ROWS:
+        resident = TUNE[0] * device_limits().multiprocessors
+        for first in range(0, part.count, resident):
+            count = min(resident, part.count - first)
+            blocks = resident // count
+            AUCTION[dtype](
+                count * blocks, _AUCTION_BLOCK, *state, *map(np.int32, (first, blocks)), struct(*TUNE[1:])
+            )
     return workspace, progress

@@ -13,7 +13,8 @@ struct Answers {
   int *assignment;
   W *row_duals, *col_duals, *objective;
   int64 *counts;  // steps and paths
-  signed char *status;
+  signed char *status, *verdict;
+  double *duality_gap;
 };
 
 constexpr int LONG_PATH = 16, MOST_DOUBLINGS = 24, MOST_PHASES = 40;
@@ -229,7 +230,7 @@ struct Solver : Search<Cost, K> {
       if (status != OK) objective = status == INFEASIBLE ? p.with_sign(INF) : INF - INF;
     }
     if (threadIdx.x) return;
-    out.objective[p.id] = objective, out.status[p.id] = status;
+    out.objective[p.id] = objective, out.status[p.id] = status, out.verdict[p.id] = UNCHECKED, out.duality_gap[p.id] = INF - INF;
     out.counts[2 * p.id] = n_steps, out.counts[2 * p.id + 1] = n_paths;
   }
 };

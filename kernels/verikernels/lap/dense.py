@@ -13,6 +13,7 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import int64
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from verikernels.backends import Array
@@ -112,7 +113,7 @@ def _augment(s: State, root: int, epsilon: Any) -> tuple[Any, int]:
     """Match `root`, or with root -1 give up one more column as spare. Returns the path's length and steps."""
     for j in range(len(s.v)):
         s.distance[j] = -s.endless if s.row_of[j] == SPARE else s.endless
-    i, j, base, steps = root, np.int64(-1), epsilon - epsilon, np.int64(0)
+    i, j, base, steps = root, int64(-1), epsilon - epsilon, int64(0)
     while True:
         length, j = _scan(s, i, base, j)
         if length == s.endless:
@@ -139,7 +140,7 @@ def _settle_spares(s: State, epsilon: Any) -> Any:
             s.row_of[j] = SPARE
         owing += s.row_of[j] == FREE
     for _ in range(owing):
-        level = _augment(s, np.int64(-1), epsilon)[0]
+        level = _augment(s, int64(-1), epsilon)[0]
     for j in range(len(s.v)):
         s.v[j] = 0 if s.row_of[j] < 0 else min(s.v[j] + level, 0)
     return level
@@ -190,7 +191,7 @@ def match_all(s: State, may_scale: bool, whole: bool) -> tuple[int, Any]:
     """Returns a row that has no path, or -1; and how far the spare columns' duals were last shifted."""
     n, m, zero = len(s.u), len(s.v), 0 * min(s.endless, 1)
     epsilon = level = zero
-    stride, doublings, retries, phase = np.int64(1), np.int64(0), 3 * may_scale, 0
+    stride, doublings, retries, phase = int64(1), int64(0), 3 * may_scale, 0
     earlier = s.row_of
     while True:
         epsilon, outcome = _match_rows(s, epsilon, stride, doublings, retries > 0, whole)

@@ -37,7 +37,11 @@ def generate(
     """
     if family is None or n_rows is None:
         raise InputError("family and n_rows must be given")
-    given = {"family": [family], "n_rows": [n_rows], "n_cols": [n_rows if n_cols is None else n_cols]}
+    given: dict[str, Any] = {
+        "family": [family],
+        "n_rows": [n_rows],
+        "n_cols": [n_rows if n_cols is None else n_cols],
+    }
     streams = {"seed": to_host(seed), "replicate": to_host(replicate)}
     columns = {}
     for name, values in {**given, **{name: np.atleast_1d(array) for name, array in streams.items()}}.items():

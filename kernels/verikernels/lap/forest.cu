@@ -9,39 +9,7 @@
 // A thread owns a row. A problem's team is one block, with its labels in shared memory (32 bytes a
 // column), or several blocks of a cooperative launch, with them in the workspace.
 #include "oriented.cuh"
-
-template <bool ONE_BLOCK>
-struct Team {
-  uint64 *arrivals;
-  int blocks;
-  uint64 seen[2];
-  bool odd;
-
-  // A barrier over the team, which also tells whether anyone's flag is set.
-  __device__ __forceinline__ bool any(bool flag) {
-    flag = __syncthreads_or(flag);
-    if constexpr (ONE_BLOCK) return flag;
-    // A word counts arrivals below and flags above. Two take turns, so that neither is reset.
-    bool found = false;
-    if (threadIdx.x == 0) {
-      const uint64 before = seen[0];
-      __threadfence();
-      uint64 now = atomicAdd(arrivals + odd, 1 + (uint64(flag) << 32)) + 1 + (uint64(flag) << 32);
-      while (unsigned(now - before) < blocks) now = *static_cast<volatile uint64 *>(arrivals + odd);
-      __threadfence();
-      found = (now - before) >> 32;
-      seen[0] = seen[1], seen[1] = now, odd = !odd;
-    }
-    return __syncthreads_or(found);
-  }
-
-  // Another block's write is not in this one's cache.
-  template <class T>
-  __device__ __forceinline__ T read(const T *at) const {
-    if constexpr (ONE_BLOCK) return *at;
-    else return __ldcg(at);
-  }
-};
+#include "team.cuh"
 
 template <class W>
 struct Columns {

@@ -10,7 +10,7 @@ from verikernels.backends import Array, namespace
 from verikernels.compiling import CudaFunction
 from verikernels.lap.problems import Problems
 
-_COST_TYPES = {
+_COST_TYPES: dict[np.dtype[Any], str] = {
     np.dtype("f8"): "double",
     np.dtype("f4"): "float",
     np.dtype("i4"): "int",

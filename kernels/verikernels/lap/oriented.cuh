@@ -32,9 +32,17 @@ struct Signals {
   uint64 reach[2];     // the longest path, in this phase and the next
 };
 
+// The same for an auction. The counters only ever grow.
+struct Ledger {
+  uint64 arrivals[2];
+  uint64 exponents, samples;  // for the first epsilon
+  uint64 outbid, moved;
+};
+
 // Zero before the first launch.
 struct Progress {
   Signals signals[MOST_PASSES];
+  Ledger ledger;
   int free_rows[MOST_PASSES + 1];  // as each screening found them
   int passes;                      // how many times the forest has run
   int illegal, vast, n_steps, n_paths;
@@ -42,7 +50,7 @@ struct Progress {
   // Candidates that leave many rows unsettled do not suit the problem.
   __device__ __forceinline__ bool suited(int pass) const { return free_rows[pass] <= max(free_rows[0] / 4, 4); }
 };
-static_assert(sizeof(Progress) == 168, "as in cuda.py");
+static_assert(sizeof(Progress) == 216, "as in cuda.py");
 
 // One problem's part of the workspace: 56 m + 160 n bytes, as in cuda.py.
 template <class W>
@@ -61,6 +69,9 @@ struct Workspace {
     candidate = col + n, owner = candidate + MOST_CANDIDATES * n;
   }
 };
+
+// The largest dual that a search may start from.
+template <class W> constexpr double LARGEST_START = IS_WHOLE<W> ? 0x1p42 : 1e200;
 
 // Unsigned integers in the same order as the values. -0 comes before 0; adding 0 removes it.
 __device__ __forceinline__ uint64 ordered(int64 x) { return uint64(x) ^ 1ULL << 63; }

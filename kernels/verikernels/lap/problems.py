@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from verikernels.backends import Array, Backend, as_array, backend_of, choose, to_backend, to_host
+from verikernels.backends import Array, Backend, as_array, choose, to_backend, to_host
 from verikernels.errors import InputError, ParameterError, shown
 
 LONGEST_SIDE = 2**24
@@ -45,12 +45,13 @@ class Problems:
         largest = LARGEST_INTEGER if self.dtype.kind == "i" else LARGEST_FLOAT
         forbidden, step = -np.inf if self.maximize else np.inf, 1 + 2**22 // max(matrix.shape[1], 1)
         for start in range(0, len(matrix), step):
-            block = to_host(matrix[start : start + step]).astype(self.work_dtype)
+            block: Array = to_host(matrix[start : start + step]).astype(self.work_dtype)
             wrong = ~((block >= -largest) & (block <= largest) | (block == forbidden))
             if wrong.any():
                 row, col = np.unravel_index(wrong.argmax(), wrong.shape)
                 remedy = f"a cost is a number within ±{largest:.2g}, or {forbidden} for a forbidden pair"
-                return f"the cost at row {start + row}, column {col} (from 0) is {shown(block[row, col])}; {remedy}"
+                place = f"row {start + row}, column {col} (from 0)"
+                return f"the cost at {place} is {shown(block[row, col])}; {remedy}"
         return ""
 
 
@@ -64,7 +65,7 @@ def gather(costs: Any, sizes: Any, maximize: object, cost_limit: object, backend
         if is_list
         else [_numbers(costs, "costs", (2, 3))]
     )
-    on_device = any(backend_of(array) == "cuda" for array in arrays)
+    on_device = any(type(array) is not np.ndarray for array in arrays)
     chosen = choose(("cuda" if on_device else "cpu") if backend == "auto" else backend)
     limit = _limit(cost_limit, bool(maximize))
     dtype = _dtype(arrays, limit)
@@ -79,7 +80,8 @@ def gather(costs: Any, sizes: Any, maximize: object, cost_limit: object, backend
                 "sizes is for a padded (problem, row, col) array; with a list, slice the matrices"
             )
         sizes = np.array([array.shape for array in arrays], np.int64).reshape(-1, 2)
-        batch, shape = arrays, (len(arrays), *sizes.max(axis=0, initial=0).tolist())
+        most_rows, most_cols = sizes.max(axis=0, initial=0).tolist()
+        batch, shape = arrays, (len(arrays), most_rows, most_cols)
     else:
         batch = arrays[0] if batched else arrays[0][None]
         shape = batch.shape
@@ -174,5 +176,5 @@ def flatten(problems: Problems) -> tuple[Array, Array]:
     else:
         layout[:, 0], layout[:, 3] = np.arange(count) * rows * cols, cols
         # Numba would compile everything again for an array that is read-only.
-        flat = np.require(problems.costs, requirements="CAW").reshape(-1)
+        flat = np.require(problems.costs, requirements=["C", "A", "W"]).reshape(-1)
     return flat, layout

@@ -18,7 +18,7 @@ template <class Cost, class W>
 __device__ void take_warm(const Batch<Cost> &batch, const Oriented<Cost> &p, Workspace<W> work, Warm<W> warm) {
   const W *duals = p.flipped ? warm.row_duals + p.id * batch.rows : warm.col_duals + p.id * batch.cols;
   const auto dual = [&](int j) {
-    const W bound = IS_WHOLE<W> ? W(1LL << 42) : W(1e200 * !IS_WHOLE<W>);
+    const W bound = LARGEST_START<W>;
     return duals[j] >= -bound && duals[j] <= bound ? p.with_sign(duals[j]) : 0;
   };
   W top = -endless<W>();

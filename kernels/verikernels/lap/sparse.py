@@ -149,7 +149,7 @@ def _augment(s: State, lists: Candidates, heap: Heap, root: int) -> bool:
     if sink >= 0:
         flip_path(s, root, sink, steps, best, base - base)
         s.counts[1] += 1
-    return sink >= 0
+    return bool(sink >= 0)
 
 
 @_jit(**HOT)

@@ -17,7 +17,7 @@ import numpy as np
 from verikernels.backends import Array
 from verikernels.jitting import INNER
 from verikernels.lap.problems import LARGEST_FLOAT, LARGEST_INTEGER, Problems, flatten
-from verikernels.lap.records import Answers
+from verikernels.lap.records import Answers, Certificate
 from verikernels.verdicts import Status, Verdict
 
 TOLERANCE = 1e-10
@@ -29,8 +29,7 @@ Terms = tuple[Any, Any, Any, bool, bool]
 limit, and whether costs are integers."""
 
 
-def certify(problems: Problems, answers: Answers) -> tuple[Array, Array]:
-    """Each problem's verdict and duality gap."""
+def certify(problems: Problems, answers: Answers, certificate: Certificate) -> None:
     whole, (count, rows, _) = problems.dtype.kind == "i", problems.shape
     numbers = (
         -1 if problems.maximize else 1,
@@ -39,10 +38,9 @@ def certify(problems: Problems, answers: Answers) -> tuple[Array, Array]:
     )
     terms = (*map(problems.work_dtype, numbers), problems.limit is not None, whole)
     flat, layout = flatten(problems)
-    findings, verdict, gap = np.empty((count, rows, 2)), np.empty(count, np.int8), np.empty(count)
+    findings, verdict, gap = np.empty((count, rows, 2)), certificate.verdict, certificate.duality_gap
     _check_rows(flat, layout, terms, answers.row_duals, answers.col_duals, answers.status, findings)
     _judge_each(flat, layout, terms, *answers[:4], answers.status, findings, verdict, gap)
-    return verdict, gap
 
 
 @numba.njit(cache=True, **INNER)
@@ -63,7 +61,7 @@ def _check_row(row: Array, terms: Terms, dual: Any, v: Array, infeasible: bool) 
         illegal |= not (allowed | ((c > largest) & (c - largest == c) & (c + c == c) & (not whole)))
         suspect |= allowed & (not (dual + v[j] <= 0 if infeasible else u <= c - limit - sign * v[j]))
         # Positive floats are ordered as their bits are, and an integer minimum is vectorised.
-        bits = np.float64(abs(c)).view(np.int64)
+        bits: Any = np.float64(abs(c)).view(np.int64)
         smallest = bits if (bits > 0) & (bits < smallest) else smallest
     violation = np.inf if illegal or (suspect and infeasible) else 0.0
     for j in range(len(row) if suspect and not violation else 0):

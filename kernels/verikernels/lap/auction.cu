@@ -1,0 +1,165 @@
+// Duals close to the optimal ones, for a large square problem that candidates do not suit: Bertsekas's
+// auction with epsilon scaling, in which all free rows bid at once. Its matching is thrown away, and
+// dense.cu is exact whatever duals it starts from, so a phase stops while a few rows are still free.
+//
+// Each cost gets noise of the size of epsilon. Without it, rows that agree on the best column, as under
+// costs of low rank, would all bid for that one, and a round would match a single row.
+//
+// A problem's team is any number of blocks of a cooperative launch. A block makes one row's bid at a time,
+// and a thread settles one. A round reads only the round before, and the highest bid wins, then the highest
+// row, so the outcome depends on neither timing nor the team's size. Limits: 2^24 rows, 2^16 rounds.
+#include "oriented.cuh"
+#include "team.cuh"
+
+constexpr int WARPS = 8;
+// A bid is (round, rise, row) in 16, 24 and 24 bits. The rise is counted in epsilon / STEPS.
+constexpr unsigned LOW_24 = (1 << 24) - 1, STEPS = 1 << 16, MOST_RISE = 64;
+struct Tune { int64 start, shrink, cut, moved, phase_rounds, rounds, salt; };
+
+struct Choice {
+  double best, second;
+  unsigned col;
+
+  // The same over a whole warp. The lowest column wins a tie.
+  __device__ __forceinline__ Choice across_warp() const {
+    const double low = warp_least(best);
+    const unsigned winner = warp_min(best == low ? col : ~0u);
+    return {low, warp_least(col == winner ? second : best), winner};
+  }
+};
+
+__device__ __forceinline__ unsigned scramble(unsigned i, unsigned j) {
+  const unsigned mixed = i * 0x9e3779b1u + j * 0x85ebca6bu;
+  return (mixed ^ mixed >> 15) * 0xc2b2ae35u;
+}
+
+template <class Cost>
+struct Auction {
+  const Oriented<Cost> &p;
+  Ledger &ledger;
+  Team<false> team;
+  int block;
+  double *v;
+  uint64 *bids;                // each column's highest
+  int *owner, *earlier_owner;  // of each column, or -1
+  int *queue, *wanted;         // a ring of 2 n free rows; the column that each of this round's bids for
+  uint64 head, tail, rounds;
+
+  __device__ __forceinline__ int thread() const { return block * blockDim.x + threadIdx.x; }
+  __device__ __forceinline__ int threads() const { return team.blocks * blockDim.x; }
+  __device__ __forceinline__ int *queued(uint64 at) const { return queue + at % (2 * p.n); }
+
+  __device__ __forceinline__ double reduced(int i, int j) const { return double(p.cost(i, j)) - team.read(v + j); }
+
+  // Of the first epsilon, as double stores it: the geometric mean over rows of how far the best of 32 random
+  // columns lies above the best of all. A few huge costs cannot inflate that. It is 0 if all rows tie.
+  __device__ __forceinline__ int first_exponent() {
+    for (int i = thread() / 32, lane = threadIdx.x % 32; i < p.n; i += threads() / 32) {
+      double low = INF;
+#pragma unroll 8
+      for (int j = lane; j < p.n; j += 32) low = least(low, reduced(i, j));
+      const double excess = warp_least(reduced(i, uint64(scramble(i, lane)) * p.n >> 32)) - warp_least(low);
+      if (lane == 0 && excess > 0 && excess < INF)
+        atomicAdd(&ledger.exponents, uint64(__double2hiint(excess) >> 20)), atomicAdd(&ledger.samples, 1ULL);
+    }
+    team.any(false);  // the sums are complete
+    return team.read(&ledger.exponents) / max(team.read(&ledger.samples), 1ULL);
+  }
+
+  // Row i's two cheapest columns. Warp 0 has the answer.
+  __device__ __forceinline__ Choice choose(int i, int exponent, Choice *of_warps, int salt) const {
+    Choice own{INF, INF, ~0u};
+    for (int first = threadIdx.x; first < p.n; first += 8 * 32 * WARPS) {
+      double r[8];
+#pragma unroll
+      for (int k = 0; k < 8; k++) r[k] = reduced(i, min(first + k * 32 * WARPS, p.n - 1));
+#pragma unroll
+      for (int k = 0, j = first; k < 8; k++, j += 32 * WARPS) {
+        const double noisy = j < p.n ? r[k] + __hiloint2double(exponent << 20 | scramble(i + salt, j) >> 12, 0) : INF;
+        own.second = least(own.second, most(own.best, noisy));
+        if (noisy < own.best) own.best = noisy, own.col = j;
+      }
+    }
+    own = own.across_warp();
+    if (threadIdx.x % 32 == 0) of_warps[threadIdx.x / 32] = own;
+    __syncthreads();  // every warp has written; the caller's other set of slots is free again
+    return threadIdx.x < 32 ? of_warps[threadIdx.x % WARPS].across_warp() : own;
+  }
+
+  // One round. A row without an allowed column drops out.
+  __device__ __forceinline__ void bid_and_settle(int exponent, int salt) {
+    __shared__ Choice of_warps[2][WARPS];
+    const double step = __hiloint2double(exponent << 20, 0) / STEPS;
+    const int count = tail - head;
+    rounds++;
+    for (int k = block, side = 0; k < count; k += team.blocks, side ^= 1) {
+      const int i = team.read(queued(head + k));
+      const Choice choice = choose(i, exponent, of_warps[side], salt);
+      if (threadIdx.x) continue;
+      wanted[k] = choice.col;
+      if (choice.col == ~0u) continue;
+      const uint64 rise = STEPS + least((choice.second - choice.best) / step, double(MOST_RISE * STEPS));
+      atomicMax(bids + choice.col, rounds << 48 | rise << 24 | i);
+    }
+    const uint64 before = team.read(&ledger.outbid);
+    team.any(false);  // every bid is in, and nobody still reads v or the counter
+    for (int k = thread(); k < count; k += threads()) {
+      const int j = team.read(wanted + k);
+      int loser = team.read(queued(head + k));
+      if (j < 0) continue;
+      const uint64 bid = team.read(bids + j);
+      if (const int i = loser; (bid & LOW_24) == i)
+        loser = team.read(owner + j), owner[j] = i, v[j] = team.read(v + j) - (bid >> 24 & LOW_24) * step;
+      if (loser >= 0) *queued(tail + atomicAdd(&ledger.outbid, 1ULL) - before) = loser;
+    }
+    team.any(false);  // v and the queue are complete
+    head = tail, tail += team.read(&ledger.outbid) - before;
+  }
+
+  // Frees all rows, and returns how many columns have another row than at the last call.
+  __device__ __forceinline__ int start_phase() {
+    const uint64 before = team.read(&ledger.moved);
+    team.any(false);  // everyone has read the counter
+    for (int j = thread(); j < p.n; j += threads()) {
+      const int i = team.read(owner + j);
+      if (i != earlier_owner[j]) atomicAdd(&ledger.moved, 1ULL);
+      earlier_owner[j] = i, owner[j] = -1, queue[j] = j;
+    }
+    team.any(false);  // the counter and the queue are complete
+    head = 0, tail = p.n;
+    return team.read(&ledger.moved) - before;
+  }
+};
+
+template <class Cost>
+__global__ void __launch_bounds__(32 * WARPS, 2)
+    auction(Batch<Cost> batch, char *workspace, Progress *all_progress, int first_problem, int blocks, Tune tune) {
+  using W = Work<Cost>;
+  const int at = first_problem + blockIdx.x / blocks;
+  Progress &progress = all_progress[at];
+  const Oriented<Cost> p(batch, at);
+  // A good warm start leaves few rows free, and its duals are better than these.
+  if (p.n < p.m || progress.suited(progress.passes) || 16 * progress.free_rows[0] <= p.n) return;
+  const Workspace<W> work(workspace, batch, at);
+  double *v = reinterpret_cast<double *>(work.arena);
+  int *owner = reinterpret_cast<int *>(v + 2 * p.n);
+  Auction<Cost> a{p, progress.ledger, {progress.ledger.arrivals, blocks}, int(blockIdx.x % blocks), v,
+                  reinterpret_cast<uint64 *>(v + p.n), owner, owner + p.n, owner + 2 * p.n, work.candidate};
+  for (int j = a.thread(); j < p.n; j += a.threads()) v[j] = work.start_v[j], a.bids[j] = 0, owner[j] = j, a.earlier_owner[j] = -1;
+  a.team.any(false);  // v is set
+
+  // Integers need no epsilon under 1/4, and a step must not be subnormal.
+  const int lowest = IS_WHOLE<W> ? 1021 : 17;
+  for (int exponent = a.first_exponent() + tune.start; exponent >= lowest && a.rounds < tune.rounds; exponent -= tune.shrink) {
+    if (tune.moved * a.start_phase() <= p.n) break;
+    for (int r = 0; r < tune.phase_rounds && tune.cut * (a.tail - a.head) > p.n; r++) a.bid_and_settle(exponent, tune.salt * exponent << 16);
+  }
+  if (a.rounds == 0) return;
+
+  double top = -INF;
+  for (int j = threadIdx.x % 32; j < p.n; j += 32) top = most(top, a.team.read(v + j));
+  top = -warp_least(-top);
+  for (int j = a.thread(); j < p.n; j += a.threads())
+    work.start_v[j] = W(most(a.team.read(v + j) - top, -LARGEST_START<W>)), work.start_col[j] = -1;
+  if (a.thread() == 0) progress.free_rows[0] = progress.free_rows[progress.passes] = p.n, progress.n_steps += a.rounds;
+}
