@@ -6,7 +6,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from verikernels.backends import namespace
+import numpy as np
+
+from verikernels.backends import Array, namespace
 from verikernels.errors import BackendError
 
 # Without --fmad=false NVRTC fuses multiply-add, and results would differ from the CPU's.
@@ -28,6 +30,15 @@ def read_source(path: Path) -> str:
         )
 
     return expand(path.resolve())
+
+
+def struct(*words: int) -> Array:
+    """A struct of 8-byte fields, to pass by value."""
+    return np.array(words, np.int64).view(f"V{8 * len(words)}")
+
+
+def address(array: Array | None) -> int:
+    return 0 if array is None else array.data.ptr
 
 
 @dataclass(frozen=True)

@@ -74,7 +74,10 @@ class Kernel(ABC):
     """Parameters that are equal throughout a batch. Together they fix the shapes of the outputs."""
 
     def resolve(self, points: Points) -> Points:
-        """Fill defaults that depend on other parameters; raise `ParameterError` where values conflict."""
+        """Fill defaults that depend on other parameters; raise `ParameterError` where values conflict.
+
+        Anything given to `warnings.warn` is shown to the user.
+        """
         return points
 
     def ignored(self, points: Points) -> Mapping[str, NDArray[np.bool_]]:

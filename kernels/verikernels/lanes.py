@@ -1,8 +1,8 @@
 """Eight float64 or int64 values as one, for Numba loops that LLVM does not vectorise by itself.
 
 It leaves a running minimum of floats scalar, and turns a conditional update into a masked store, which
-is slow on some processors. `+ - * < <= ==` work lane by lane, and `& |` on the masks that comparisons give.
-Arrays must be one-dimensional and contiguous, and no index is checked.
+is slow on some processors. `+ - * < <= ==` work lane by lane, `& |` on integers and on the masks that
+comparisons give, and `>>` on integers. Arrays must be one-dimensional and contiguous, and no index is checked.
 """
 
 import operator
@@ -76,6 +76,19 @@ def splat(_: Any, value: Any) -> Any:
 
 
 @intrinsic
+def as_float(_: Any, lanes: Any) -> Any:
+    """Integers from 0 to 2^52, through their bits, since AVX2 has no such conversion."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        floats = context.get_value_type(signature.return_type)
+        offset = ir.Constant(floats, [2.0**52] * WIDTH)
+        shifted = builder.or_(values[0], builder.bitcast(offset, values[0].type))
+        return builder.fsub(builder.bitcast(shifted, floats), offset)
+
+    return Lanes(types.float64)(Lanes(types.int64)), emit
+
+
+@intrinsic
 def where(_: Any, mask: Any, yes: Any, no: Any) -> Any:
     return yes(mask, yes, yes), lambda _, builder, __, values: builder.select(*values)
 
@@ -126,3 +139,4 @@ for _name, _sign in {"lt": "<", "le": "<=", "eq": "=="}.items():
     _define(getattr(operator, _name), _sign)
 for _name in ("add", "sub", "mul", "and_", "or_"):
     _define(getattr(operator, _name), _name)
+_define(operator.rshift, "ashr")

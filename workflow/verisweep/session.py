@@ -7,6 +7,7 @@ import hashlib
 import os
 import shlex
 import sys
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -114,12 +115,15 @@ class Session:
             )
         if study not in self._plans:
             say, folder = self._run().say, self.folder(study)
-            plan = planner.make_plan(
-                self.studies[study],
-                folder,
-                self.options,
-                lambda _, fault: say(f"{fault}; computing its points again."),
-            )
+            with warnings.catch_warnings(record=True) as caught:
+                plan = planner.make_plan(
+                    self.studies[study],
+                    folder,
+                    self.options,
+                    lambda _, fault: say(f"{fault}; computing its points again."),
+                )
+            for warning in caught:
+                say(f"{study}: warning: {warning.message}")
             self._plans[study] = planner.finished_plan(folder, plan.header.state) or plan.header
             n_points, n_new = len(plan.places["row"]), sum(map(len, plan.to_solve.values()))
             say(f"{study}: {n_new:,} of {n_points:,} points to compute, in {len(plan.to_solve):,} shard(s).")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from verikernels.backends import Array, namespace
-from verikernels.compiling import CudaFunction
+from verikernels.compiling import CudaFunction, address, struct
 from verikernels.lap.problems import Problems
 
 _COST_TYPES: dict[np.dtype[Any], str] = {
@@ -27,15 +27,6 @@ def variants(
     return {
         dtype: CudaFunction(path, f"{name}<{cost}{rest}>", cooperative) for dtype, cost in _COST_TYPES.items()
     }
-
-
-def struct(*words: int) -> Array:
-    """A struct of 8-byte fields, to pass by value."""
-    return np.array(words, np.int64).view(f"V{8 * len(words)}")
-
-
-def address(array: Array | None) -> int:
-    return 0 if array is None else array.data.ptr
 
 
 def share_rows(count: int, rows: int, least: int = 1) -> tuple[int, np.int32]:

@@ -3,7 +3,8 @@
 import numpy as np
 
 from verikernels.backends import namespace
-from verikernels.lap.launch import address, group, share_rows, struct, variants
+from verikernels.compiling import address, struct
+from verikernels.lap.launch import group, share_rows, variants
 from verikernels.lap.problems import Problems
 from verikernels.lap.records import Answers, Certificate
 

@@ -1,0 +1,106 @@
+"""The public functions."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from verikernels.backends import as_array, choose, namespace, require_memory
+from verikernels.compiling import read_source
+from verikernels.errors import InputError
+from verikernels.parameters import Points, describe
+from verikernels.ranlux.cuda import engine_type
+from verikernels.ranlux.drawing import draw
+from verikernels.ranlux.engines import ENGINES
+from verikernels.ranlux.parameters import Distribution, Parameters, StreamSeeding, checked, resolve
+from verikernels.ranlux.records import Certificate, Solution
+from verikernels.ranlux.request import request_of
+from verikernels.ranlux.statistics import NAMES
+from verikernels.ranlux.verifier import check_numbers, check_samples, sampled_places
+from verikernels.verdicts import Verdict
+
+
+def solve(
+    engine: str = "james_lux3",
+    seed: int | None = None,
+    *,
+    count: int = 1000,
+    streams: int = 1,
+    skip: int = 0,
+    replicate: int = 0,
+    distribution: Distribution = "uniform",
+    stream_seeding: StreamSeeding = "jumped",
+    keep_numbers: bool = True,
+    backend: str = "auto",
+) -> Solution:
+    """Draw `count` numbers from each stream, test them, and verify a sample that includes the last.
+
+    Without `keep_numbers`, memory is bounded whatever the size. The arguments are those of a study.
+
+    >>> solution = solve("james_lux4", 1, streams=16, backend="cpu")
+    >>> solution.numbers[0, :2].round(8), solution.verdict.name
+    (array([0.9458949, 0.4734785]), 'REPRODUCED')
+    """
+    given = {"engine": engine, "seed": seed, "replicate": replicate, "skip": skip, "count": count}
+    given |= {"streams": streams, "distribution": distribution, "stream_seeding": stream_seeding}
+    points = resolve(_points(given))
+    request, chosen, numbers = request_of(points), choose(backend), None
+    shape = (request.streams, request.count)
+    if keep_numbers:
+        what = "keeping {:,} x {:,} numbers".format(*shape)
+        require_memory(8 * shape[0] * shape[1], chosen, what, "draw fewer, or set keep_numbers=False")
+        numbers = namespace(chosen).empty(shape)
+    found = draw(request, chosen, None if numbers is None else numbers[None])
+    certificate = _certificate(check_samples(request, found["sampled"]))
+    return Solution(
+        parameters={name: checked(name, column[0]) for name, column in points.items()},
+        numbers=numbers,
+        sampled=dict(zip(sampled_places(*shape), found["sampled"][0].tolist(), strict=True)),
+        **{name: found[name].item() for name in NAMES},
+        **vars(certificate),
+        backend=chosen,
+    )
+
+
+def verify(solution: Solution) -> Certificate:
+    """Check the sample again and, if the numbers were kept, their checksum and statistics, where they lie.
+
+    >>> solution = solve(backend="cpu")
+    >>> solution.numbers[0, 500] = 0.5
+    >>> verify(solution).verdict.name
+    'FAILED'
+    """
+    if not isinstance(solution, Solution):
+        raise InputError(f"solution is a {type(solution).__name__}; give what ranlux.solve returned")
+    request = request_of(_points(solution.parameters))
+    shape = (request.streams, request.count)
+    sampled = [solution.sampled.get(place, np.nan) for place in sampled_places(*shape)]
+    faults = check_samples(request, np.array([sampled]))
+    if solution.numbers is not None:
+        numbers = as_array(solution.numbers)
+        if numbers.shape != shape:
+            raise InputError(f"solution.numbers has shape {numbers.shape}, and its parameters need {shape}")
+        faults |= check_numbers(request, numbers[None], vars(solution))
+    return _certificate(faults)
+
+
+def cuda_header(engine: str = "james_lux3") -> str:
+    """C++17 source that defines `ranlux::Stream` for this engine. Put it before your own kernel's.
+
+    `Stream(states, n_streams, stream)` opens a stream of `Generator.device_states()`. It has `uniform()` and
+    `normal()`, which take `<float>` too, `raw()`, and `save()`, which writes its place back.
+
+    >>> "using Stream" in cuda_header("gsl_ranlxd2")
+    True
+    """
+    chosen = engine_type(ENGINES[checked("engine", engine)])
+    source = read_source(Path(__file__).with_name("stream.cuh"))
+    return f"{source}\nnamespace ranlux {{ using Stream = BasicStream<{chosen}>; }}\n#line 1\n"
+
+
+def _points(given: dict[str, Any]) -> Points:
+    return {name: p.column([checked(name, given.get(name))]) for name, p in describe(Parameters).items()}
+
+
+def _certificate(faults: dict[int, str]) -> Certificate:
+    return Certificate(Verdict.FAILED if faults else Verdict.REPRODUCED, faults.get(0, ""))

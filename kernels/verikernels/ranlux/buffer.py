@@ -1,0 +1,81 @@
+"""Numbers drawn ahead in bulk, and handed out in aligned pieces."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from verikernels.backends import Array, namespace, require_memory
+from verikernels.compiling import address
+from verikernels.errors import InputError
+from verikernels.ranlux.generator import Generator, Size, shape_of, whole
+from verikernels.ranlux.parameters import Distribution, checked
+
+_ALIGNMENT = 512
+
+
+class Buffer:
+    """Hands out a generator's numbers in order, each once, in arrays that start on a 512-byte boundary.
+
+    Several streams take turns, one number each. A piece is a view of the buffer if it starts on a boundary
+    there, as it does while sizes are multiples of 512 bytes, and otherwise a copy. A refill takes new
+    memory, so a piece stays valid for as long as you hold it. The generator runs ahead by up to `capacity`.
+
+    >>> buffer = Buffer(Generator(backend="cpu"), capacity=1000)
+    >>> buffer.take(1), buffer.take((1, 2)), buffer.n_taken
+    (array([0.53981817], dtype=float32), array([[0.7615504, 0.0602994]], dtype=float32), 3)
+    """
+
+    def __init__(
+        self,
+        generator: Generator,
+        capacity: int = 2**24,
+        *,
+        distribution: Distribution = "uniform",
+        dtype: Any = None,
+    ) -> None:
+        """`dtype` is float32 by default, and int64 for `raw`."""
+        if not isinstance(generator, Generator):
+            raise InputError(f"generator is a {type(generator).__name__}; give a ranlux.Generator")
+        distribution = checked("distribution", distribution)
+        self._generator, self._capacity = generator, whole("capacity", capacity, 2**62)
+        self._draw = getattr(generator, distribution)
+        self._left = self._draw(0, np.float32 if dtype is None and distribution != "raw" else dtype).ravel()
+        self._n_taken = 0
+
+    @property
+    def n_taken(self) -> int:
+        """How many numbers have been handed out."""
+        return self._n_taken
+
+    def take(self, size: Size) -> Array:
+        """The next numbers, as a CuPy or NumPy array. A CuPy array has DLPack and `__cuda_array_interface__`."""
+        shape = shape_of(size)
+        count = math.prod(shape)
+        if count > len(self._left):
+            self._refill(max(count, self._capacity))
+        piece = self._left[:count]
+        if self._offset(piece):
+            piece = self._aligned(count)
+            piece[:] = self._left[:count]
+        self._left, self._n_taken = self._left[count:], self._n_taken + count
+        return piece.reshape(shape)
+
+    def _refill(self, count: int) -> None:
+        streams, kept = self._generator.streams or 1, len(self._left)
+        draws = -(-(count - kept) // streams)
+        numbers = self._aligned(kept + draws * streams)
+        numbers[:kept] = self._left
+        self._draw(out=numbers[kept:].reshape(draws, streams).T)
+        self._left = numbers
+
+    def _aligned(self, count: int) -> Array:
+        backend, dtype = self._generator.backend, self._left.dtype
+        require_memory(
+            count * dtype.itemsize, backend, f"a buffer of {count:,} numbers", "take fewer at once"
+        )
+        room = namespace(backend).empty(count + _ALIGNMENT // dtype.itemsize, dtype)
+        return room[-self._offset(room) % _ALIGNMENT // dtype.itemsize :][:count]
+
+    def _offset(self, array: Array) -> int:
+        return (array.ctypes.data if self._generator.backend == "cpu" else address(array)) % _ALIGNMENT

@@ -1,0 +1,272 @@
+"""The CPU back end: eight segments at once, in the lanes of a vector, and a thread for each eight.
+
+A tile is int64 (digit, lane), flat. Its first 24 digits are the window, and steps write on from there. A
+carry is 0 or -1. States, jumps and the cut into segments are those of fill.cu.
+"""
+
+from typing import Any
+
+import numba
+import numpy as np
+
+from verikernels.backends import Array
+from verikernels.jitting import INNER, jit_calling
+from verikernels.lanes import WIDTH, as_float, bits, load, splat, store
+from verikernels.ranlux.cutting import cut
+from verikernels.ranlux.engines import WORDS, Engine, Kind, factor
+from verikernels.ranlux.jumps import factors, words
+from verikernels.ranlux.normal import normal_of
+
+_MASK, _PAD_BELOW, _WINDOW = 2**24 - 1, 4096, 24 * WIDTH
+_UNIFORM, _NORMAL = int(Kind.UNIFORM), int(Kind.NORMAL)
+# Fewer blocks are drawn sooner than threads are woken.
+_BLOCKS_A_THREAD = 512
+
+_jit = jit_calling(__file__, "normal", "../lanes")
+_hot = _jit(_nrt=False, **INNER)
+
+
+def jump(states: Array, table: Array, distances: Array) -> None:
+    _jump_each(states, table, distances, _threads(states.shape[1]))
+
+
+def fill(engine: Engine, states: Array, position: int, kind: Kind, out: Array, after: Array | None) -> None:
+    """As in cuda.py."""
+    n_streams, count = out.shape
+    threads = _threads(out.size // engine.kept)
+    plan = cut(engine, n_streams, position, count, WIDTH * threads * (1 if n_streams == 1 else 8))
+    discard = words(factor(engine.p - 24)).copy() if engine.multiplies else np.empty(0, np.uint32)
+    shape = (engine.p, engine.bits, engine.kept, engine.copies, int(engine.padded))
+    strides = (count, 1) if out.flags.c_contiguous else (1, n_streams)
+    request = (n_streams, count, *strides, *plan, int(kind))
+    after = np.empty((0, 0), np.uint32) if after is None else after
+    _fill(states, after, factors(engine.p, "cpu"), discard, shape, request, out.ravel("K"), threads)
+
+
+def _threads(n_blocks: int) -> int:
+    return min(numba.get_num_threads(), 1 + n_blocks // _BLOCKS_A_THREAD)
+
+
+@_hot
+def _unpack(packed: Array, tile: Array, lane: int) -> None:
+    for k in range(24):
+        i = 3 * k // 4
+        pair = numba.int64(packed[i]) | numba.int64(packed[min(i + 1, WORDS - 1)]) << 32
+        tile[k * WIDTH + lane] = pair >> (24 * k % 32) & _MASK
+
+
+@_hot
+def _put_state(tile: Array, carry: Array, lane: int, state: Array) -> None:
+    for i in range(WORDS):
+        at = 4 * i // 3 * WIDTH + lane
+        state[i] = (tile[at] | tile[at + WIDTH] << 24) >> (8 * (i % 3))
+    state[WORDS] = -carry[lane]
+
+
+@_hot
+def _step(tile: Array, carry: Array, first: int, last: int) -> None:
+    """Steps first to last - 1, each of which reads the digit at its own index as the oldest."""
+    borrow, mask, sign = load(carry, 0), splat(_MASK), splat(63)
+    for at in range(first * WIDTH, last * WIDTH, WIDTH):
+        difference = load(tile, at + 14 * WIDTH) - load(tile, at) + borrow
+        borrow = difference >> sign
+        store(tile, at + _WINDOW, difference & mask)
+    store(carry, 0, borrow)
+
+
+@_hot
+def _slide(tile: Array, steps: int) -> None:
+    for at in range(0, _WINDOW, WIDTH):
+        store(tile, at, load(tile, at + steps * WIDTH))
+
+
+@_hot
+def _multiply(tile: Array, carry: Array, multiplier: Array) -> None:
+    """As `Window::multiply`. It needs 120 digits of the tile, and leaves the new window at digit 96."""
+    mask, digit, zero = splat(_MASK), splat(24), splat(0)
+    rest = zero - load(carry, 0)
+    for at in range(0, _WINDOW, WIDTH):
+        rest = rest + load(tile, at) - (load(tile, at + 14 * WIDTH) if at < 10 * WIDTH else zero)
+        store(tile, at, rest & mask)
+        store(tile, at + _WINDOW, zero)
+        rest = rest >> digit
+    for t in range(72):
+        column = zero
+        for i in range(max(t - 23, 0), min(t + 1, 24)):
+            # The masks tell the compiler that 32-bit multipliers will do.
+            column = column + (load(tile, i * WIDTH) & mask) * (load(multiplier, (t - i) * WIDTH) & mask)
+        at = _WINDOW + t * WIDTH
+        rest = load(tile, at + 14 * WIDTH) - load(tile, at) - column + rest
+        store(tile, at + _WINDOW, rest & mask)
+        rest = rest >> digit
+    store(carry, 0, rest)
+
+
+@_jit(**INNER)
+def _jump(tile: Array, carry: Array, table: Array, distances: Array) -> None:
+    """Each lane by its own distance. One that does not move keeps its digits, which may be a seed's."""
+    multiplier, earlier, earlier_carry = np.zeros(_WINDOW, np.int64), tile[:_WINDOW].copy(), carry.copy()
+    for level in range(len(table)):
+        moves = False
+        for lane in range(WIDTH):
+            moves |= distances[lane] >> np.uint64(8 * level) & np.uint64(255) != 0
+        if moves:
+            for lane in range(WIDTH):
+                _unpack(
+                    table[level, distances[lane] >> np.uint64(8 * level) & np.uint64(255)], multiplier, lane
+                )
+            _multiply(tile, carry, multiplier)
+            _slide(tile, 96)
+    for lane in range(WIDTH):
+        if distances[lane] == 0:
+            carry[lane] = earlier_carry[lane]
+            for at in range(lane, _WINDOW, WIDTH):
+                tile[at] = earlier[at]
+
+
+@_jit(parallel=True)
+def _jump_each(states: Array, table: Array, distances: Array, threads: int) -> None:
+    for thread in numba.prange(threads):
+        _jump_share(states, table, distances, numba.int64(thread), threads)
+
+
+@_jit(**INNER)
+def _jump_share(states: Array, table: Array, distances: Array, thread: int, threads: int) -> None:
+    n_lanes = states.shape[1]
+    share, n_tiles = n_lanes // len(distances), -(-n_lanes // WIDTH)
+    tile, carry, own = np.zeros(120 * WIDTH, np.int64), np.zeros(WIDTH, np.int64), np.zeros(WIDTH, np.uint64)
+    for first in range(n_tiles * thread // threads * WIDTH, n_tiles * (thread + 1) // threads * WIDTH, WIDTH):
+        used = min(WIDTH, n_lanes - first)
+        for lane in range(used):
+            _unpack(states[:, first + lane], tile, lane)
+            carry[lane], own[lane] = (
+                -numba.int64(states[WORDS, first + lane]),
+                distances[(first + lane) // share],
+            )
+        _jump(tile, carry, table, own)
+        for lane in range(used):
+            _put_state(tile, carry, lane, states[:, first + lane])
+
+
+@_hot
+def _convert(tile: Array, shape: Any, kind: int, single: bool, numbers: Array) -> None:
+    """The block that lies after the window, as float64 (output, lane). `single` keeps only 24 bits."""
+    _, n_bits, kept, _, padded = shape
+    unit = 1.0 / (1 << n_bits)
+    if n_bits == 24 or (single and kind == _UNIFORM):
+        stride, scale, lowest = n_bits // 24 * WIDTH, 2.0**-24 if kind == _UNIFORM else 1.0, 0
+        for j in range(kept):
+            digits = load(tile, _WINDOW + (j + 1) * stride - WIDTH)
+            store(numbers, j * WIDTH, as_float(digits) * splat(scale))
+            lowest |= bits(digits < splat(_PAD_BELOW))
+        for at in range(_WINDOW if lowest and padded and kind == _UNIFORM else 0):
+            if tile[_WINDOW + at] < _PAD_BELOW:
+                numbers[at] = max(np.float32(numbers[at] + tile[15 * WIDTH + at] * 2.0**-48), 2.0**-48)
+    else:
+        for at in range(0, kept * WIDTH, WIDTH):
+            outputs = load(tile, _WINDOW + 2 * at) + load(tile, _WINDOW + 2 * at + WIDTH) * splat(2**24)
+            store(numbers, at, as_float(outputs) * splat(unit if kind == _UNIFORM else 1.0))
+    for at in range(kept * WIDTH if kind == _NORMAL else 0):
+        numbers[at] = normal_of(numbers[at], unit)
+
+
+@_jit(parallel=True)
+def _fill(
+    states: Array,
+    after: Array,
+    table: Array,
+    discard: Array,
+    shape: Any,
+    request: Any,
+    out: Array,
+    threads: int,
+) -> None:
+    n_tiles = -(-states.shape[1] * request[8] // WIDTH)
+    for thread in numba.prange(threads):
+        tiles = (n_tiles * thread // threads, n_tiles * (thread + 1) // threads)
+        _fill_tiles(states, after, table, discard, shape, request, out, *tiles)
+
+
+@_jit(**INNER)
+def _fill_tiles(
+    states: Array,
+    after: Array,
+    table: Array,
+    discard: Array,
+    shape: Any,
+    request: Any,
+    out: Array,
+    low: int,
+    high: int,
+) -> None:
+    p, _, kept, copies, _ = shape
+    _, count, stream_stride, draw_stride, first_block, spent, n_whole, span, n_segments, kind = request
+    tile, carry = (
+        np.zeros((144 if len(discard) else max(p + 24, 120)) * WIDTH, np.int64),
+        np.zeros(WIDTH, np.int64),
+    )
+    multiplier, numbers, distances = (
+        np.zeros(_WINDOW, np.int64),
+        np.zeros(_WINDOW),
+        np.zeros(WIDTH, np.uint64),
+    )
+    owners, starts, keep_at = np.zeros((3, WIDTH), np.int64)
+    for lane in range(WIDTH if len(discard) else 0):
+        _unpack(discard, multiplier, lane)
+    for first in range(low * WIDTH, high * WIDTH, WIDTH):
+        used = min(WIDTH, states.shape[1] * n_segments - first)
+        for lane in range(used):
+            owner, segment = divmod(first + lane, n_segments)
+            _unpack(states[:, owner], tile, lane)
+            carry[lane], distances[lane] = -numba.int64(states[WORDS, owner]), first_block + segment * span
+            owners[lane], starts[lane] = owner, segment * span * kept * copies + owner % copies - spent
+            keeps = len(after) and segment == min(n_whole // span, n_segments - 1)
+            keep_at[lane] = n_whole - segment * span if keeps else -1
+        _jump(tile, carry, table, distances)
+        for block in range(span + 1):
+            for lane in range(used):
+                if block == keep_at[lane]:
+                    _put_state(tile, carry, lane, after[:, owners[lane]])
+            if block == span:
+                break
+            _step(tile, carry, 0, 24)
+            _convert(tile, shape, kind, out.itemsize == 4, numbers)
+            for lane in range(used):
+                draw = starts[lane] + block * kept * copies
+                _write(
+                    numbers,
+                    lane,
+                    kept,
+                    copies,
+                    draw,
+                    count,
+                    owners[lane] // copies * stream_stride,
+                    draw_stride,
+                    out,
+                )
+            if len(discard):
+                _multiply(tile[_WINDOW:], carry, multiplier)
+                _slide(tile, 120)
+            else:
+                _step(tile, carry, 24, p)
+                _slide(tile, p)
+
+
+@_hot
+def _write(
+    numbers: Array,
+    lane: int,
+    kept: int,
+    copies: int,
+    draw: int,
+    count: int,
+    base: int,
+    stride: int,
+    out: Array,
+) -> None:
+    """A lane's block, whose first number is the stream's `draw`, as far as it lies within the request."""
+    first, last = 0, kept
+    if draw < 0 or draw + kept * copies > count:
+        first, last = max(-(draw // copies), 0), min(-((draw - count) // copies), kept)
+    for j in range(first, last):
+        out[np.uint64(base + (draw + j * copies) * stride)] = numbers[np.uint64(j * WIDTH + lane)]

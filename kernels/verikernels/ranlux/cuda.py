@@ -1,0 +1,57 @@
+"""Launches fill.cu and tally.cu. Nothing here waits for the device."""
+
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from verikernels.backends import Array
+from verikernels.compiling import CudaFunction, address, device_limits, struct
+from verikernels.ranlux.cutting import cut
+from verikernels.ranlux.engines import ENGINES, Engine, Kind, factor
+from verikernels.ranlux.jumps import factors, words
+
+_FILL = Path(__file__).with_name("fill.cu")
+_BLOCK, _ROW_BYTES = 64, 384
+_LANES_A_MULTIPROCESSOR = 512
+
+
+def engine_type(engine: Engine) -> str:
+    """The engine as engine.cuh takes it."""
+    discard = words(factor(engine.p - 24)).tolist() if engine.multiplies else []
+    shape = (engine.p, engine.bits, engine.kept, engine.copies, str(engine.padded).lower())
+    return f"ranlux::Engine<{', '.join([*map(str, shape), *(f'{word}u' for word in discard)])}>"
+
+
+@cache
+def _filler(engine: Engine, itemsize: int, across: bool) -> CudaFunction:
+    name = "across_streams" if across else "along_streams"
+    return CudaFunction(_FILL, f"{name}<{engine_type(engine)}, {'float' if itemsize == 4 else 'double'}>")
+
+
+JUMP_EACH = CudaFunction(_FILL, "jump_each")
+TALLY = CudaFunction(Path(__file__).with_name("tally.cu"), "tally")
+_FILLERS = (_filler(e, size, across) for e in ENGINES.values() for size in (4, 8) for across in (False, True))
+FUNCTIONS = [JUMP_EACH, TALLY, *dict.fromkeys(_FILLERS)]
+
+
+def jump(states: Array, table: Array, distances: Array) -> None:
+    n_lanes = states.shape[1]
+    sizes = map(np.int64, (n_lanes, n_lanes // len(distances)))
+    JUMP_EACH(-(-n_lanes // 128), 128, states, table, distances, *sizes)
+
+
+def fill(engine: Engine, states: Array, position: int, kind: Kind, out: Array, after: Array | None) -> None:
+    """`out` is (stream, draw), contiguous in either order, and not empty. `after` gets the later states."""
+    (n_streams, count), across = out.shape, not out.flags.c_contiguous
+    row_blocks = 1 if across else -(-_ROW_BYTES // (out.itemsize * engine.block))
+    lanes = _LANES_A_MULTIPROCESSOR * device_limits().multiprocessors
+    plan = cut(engine, n_streams, position, count, lanes, row_blocks)
+    pointers = map(address, (states, after, factors(engine.p, "cuda"), out))
+    grid = -(-states.shape[1] * plan.n_segments // _BLOCK)
+    _filler(engine, out.itemsize, across)(grid, _BLOCK, struct(*pointers, n_streams, count, *plan, kind))
+
+
+def tally(numbers: Array, chunk: tuple[int, ...], sums: Array, counts: Array) -> None:
+    n_points, n_parts, _ = sums.shape
+    TALLY(n_points * n_parts, 256, numbers, struct(*chunk), np.int32(n_parts), sums, counts)

@@ -1,0 +1,44 @@
+"""Draws a batch in bounded memory, and keeps what its checks and its caller need."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from verikernels.backends import Array, Backend, backend_of, namespace, to_backend, to_host
+from verikernels.ranlux.engines import Kind
+from verikernels.ranlux.jumps import back_end, start
+from verikernels.ranlux.request import Request
+from verikernels.ranlux.statistics import summarise
+from verikernels.ranlux.verifier import sampled_places
+
+
+def draw(request: Request, backend: Backend, kept: Array | None) -> dict[str, Array]:
+    """The statistics and `sampled`, on the host. `kept`, on either side, gets (point, stream, draw) numbers."""
+    xp, engine, kind = namespace(backend), request.engine, Kind[request.distribution.upper()]
+    block, spent = divmod(request.skip, engine.block)
+    rows, cols = np.transpose(sampled_places(request.streams, request.count))
+    sampled = np.full((len(request.seeds), len(rows)), np.nan)
+
+    @lru_cache(maxsize=1)
+    def states(points: range, streams: range) -> Array:
+        seeds, replicates = (
+            column[points.start : points.stop] for column in (request.seeds, request.replicates)
+        )
+        return start(engine, seeds, replicates, streams, request.consecutive, block, backend)
+
+    def drawn(points: range, streams: range, draws: range) -> Array:
+        numbers = xp.empty((len(points), len(streams), len(draws)))
+        flat = numbers.reshape(-1, len(draws))
+        back_end(backend).fill(engine, states(points, streams), spent + draws.start, kind, flat, None)
+        place = tuple(slice(axis.start, axis.stop) for axis in (points, streams, draws))
+        inside = (rows >= streams.start) & (rows < streams.stop) & (cols >= draws.start) & (cols < draws.stop)
+        if inside.any():
+            offsets = (rows[inside] - streams.start) * len(draws) + cols[inside] - draws.start
+            sampled[place[0], inside] = to_host(
+                numbers.reshape(len(points), -1).take(xp.asarray(offsets), axis=1)
+            )
+        if kept is not None:
+            kept[place] = to_backend(numbers, backend_of(kept))
+        return numbers
+
+    return {**summarise(request, drawn, backend), "sampled": sampled}

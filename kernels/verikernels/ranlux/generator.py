@@ -1,0 +1,266 @@
+"""Streams that go on exactly from call to call."""
+
+import math
+import operator
+import warnings
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from verikernels.backends import (
+    Array,
+    Backend,
+    as_array,
+    backend_of,
+    choose,
+    namespace,
+    require_memory,
+    to_backend,
+    to_host,
+)
+from verikernels.errors import InputError, ParameterError
+from verikernels.ranlux import james, jumps, saving
+from verikernels.ranlux.engines import ENGINES, WORDS, Kind
+from verikernels.ranlux.parameters import CONSECUTIVE, STREAM_LENGTH, StreamSeeding, checked, checked_seed
+
+Size = int | Sequence[int] | None
+
+
+def whole(name: str, value: Any, below: int) -> int:
+    """An integer from 0. A float is refused, since a large one is not the number that was typed."""
+    if isinstance(value, bool) or not hasattr(value, "__index__") or not 0 <= operator.index(value) < below:
+        limit = f"2^{below.bit_length() - 1}" if below > 2**16 else below
+        raise ParameterError(name, value, f"must be an integer, at least 0 and under {limit}")
+    return operator.index(value)
+
+
+def shape_of(size: Size) -> tuple[int, ...]:
+    sides = () if size is None else size if isinstance(size, Sequence) else (size,)
+    return tuple(whole("size", side, 2**62) for side in sides)
+
+
+class Generator:
+    """One stream or many, each the numbers of a reference program, bit for bit.
+
+    Stream 0 is the program's own sequence for `seed`, or for its default seed. Stream k of a replicate lies
+    (replicate * 2^64 + k) * 2^192 blocks further on. With `streams`, arrays have a leading axis for the streams
+    `first_stream` onwards, and all move together. Any split into calls gives the same numbers.
+
+    On CUDA, work is queued on CuPy's current stream, and arrays stay on the device.
+
+    >>> generator = Generator("james_lux3", 314159265, backend="cpu")
+    >>> generator.uniform(2).round(8)
+    array([0.53981817, 0.76155043])
+    >>> generator.skip(98)
+    >>> Generator.restore(generator.save(), backend="cpu").uniform((1, 2)).round(8)
+    array([[0.43156743, 0.03774416]])
+    """
+
+    def __init__(
+        self,
+        engine: str = "james_lux3",
+        seed: int | None = None,
+        *,
+        streams: int | None = None,
+        first_stream: int = 0,
+        replicate: int = 0,
+        stream_seeding: StreamSeeding = "jumped",
+        backend: str = "auto",
+    ) -> None:
+        self._engine, self._backend = ENGINES[checked("engine", engine)], choose(backend)
+        self._axes = () if streams is None else (checked("streams", streams),)
+        first, n_streams = whole("first_stream", first_stream, 2**63), math.prod(self._axes)
+        seeding, replicate = checked("stream_seeding", stream_seeding), checked("replicate", replicate)
+        reach = first + n_streams - 1 if seeding == "consecutive" else 0
+        seed = checked_seed(self._engine, checked("seed", seed), reach)
+        if reach:
+            warnings.warn(CONSECUTIVE, stacklevel=2)
+        require_memory(
+            160 * n_streams * self._engine.copies,
+            self._backend,
+            f"starting {n_streams:,} streams",
+            "use fewer",
+        )
+        self._origin: dict[str, Any] = {
+            "engine": self._engine.name,
+            "seed": seed,
+            "streams": None if streams is None else n_streams,
+            "first_stream": first,
+            "replicate": replicate,
+            "stream_seeding": seeding,
+        }
+        point, indices = np.array([[seed], [replicate]], np.uint64), range(first, first + n_streams)
+        self._states = jumps.start(self._engine, point[0], point[1], indices, reach > 0, 0, self._backend)
+        self._position = self._phase = 0
+
+    @property
+    def engine(self) -> str:
+        return self._engine.name
+
+    @property
+    def streams(self) -> int | None:
+        return self._origin.get("streams")
+
+    @property
+    def backend(self) -> Backend:
+        return self._backend
+
+    @property
+    def position(self) -> int:
+        """How many outputs of each stream have been drawn or skipped."""
+        return self._position
+
+    def uniform(self, size: Size = None, dtype: Any = None, *, out: Any = None) -> Array:
+        """output / 2^bits, in [0, 1), padded for James and CLHEP. `size` is a stream's shape, filled in C order.
+
+        `dtype` is float64 or float32, which takes the top 24 of 48 bits. `out` may stand for both: it is
+        C-contiguous, or the transpose of a (draw, stream) array.
+        """
+        return self._draw(Kind.UNIFORM, size, dtype, out)
+
+    def normal(self, size: Size = None, dtype: Any = None, *, out: Any = None) -> Array:
+        """The inverse normal CDF of (output + 1/2) / 2^bits. It ends at 5.4 for 24 bits, and at 7.9 for 48."""
+        return self._draw(Kind.NORMAL, size, dtype, out)
+
+    def raw(self, size: Size = None, dtype: Any = None, *, out: Any = None) -> Array:
+        """The outputs themselves, of 24 or 48 bits. `dtype` is int64, or int32 for 24 bits."""
+        return self._draw(Kind.INTEGER, size, dtype, out)
+
+    def skip(self, count: int) -> None:
+        """Pass over `count` outputs of each stream, at the cost of one block."""
+        position = self._after(whole("count", count, STREAM_LENGTH))
+        blocks = position // self._engine.block - self._position // self._engine.block
+        states = self._states.copy()
+        jumps.advance(states, blocks * self._engine.p, self._backend)
+        self._states, self._position = states, position
+
+    def save(self) -> str:
+        """A line of text for `restore`, on any back end. Its length does not depend on the streams."""
+        return saving.dumps(self._origin | {"position": self._position})
+
+    @classmethod
+    def restore(cls, saved: str | bytes, *, backend: str = "auto") -> Self:
+        fields = saving.loads(saved)
+        position = int(fields.pop("position"))
+        if "vector" in fields:
+            generator = cls.from_james_vector(fields["vector"], backend=backend)
+        else:
+            generator = cls(**fields | {"first_stream": int(fields["first_stream"])}, backend=backend)
+        generator.skip(position - generator.position)
+        return generator
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickled, (self.save(), self._backend)
+
+    def __repr__(self) -> str:
+        return f"<Generator {self._origin} at position {self._position}, on {self._backend}>"
+
+    def james_counters(self) -> tuple[int, int]:
+        """K1 and K2 of James's RLUXAT: K1 + 10^9 K2 steps have run since seeding, discarded ones included."""
+        self._require_james()
+        if "vector" in self._origin or self._origin["first_stream"] or self._origin["replicate"]:
+            raise InputError("James's counters describe only a seed's own sequence; use james_vector()")
+        blocks, spent = divmod(self._position, 24)
+        k2, k1 = divmod(blocks * self._engine.p + spent, 10**9)
+        return k1, k2
+
+    def james_vector(self) -> list[int]:
+        """The 25 integers of James's RLUXUT."""
+        self._require_james()
+        blocks, spent = divmod(self._position, 24)
+        phase = self._phase + blocks * self._engine.p
+        return james.to_vector(int(self.engine[-1]), to_host(self._states), spent, phase)
+
+    @classmethod
+    def from_james_counters(cls, level: int, seed: int, k1: int, k2: int, *, backend: str = "auto") -> Self:
+        """As James's RLUXGO(level, seed, K1, K2)."""
+        generator = cls(f"james_lux{whole('level', level, 5)}", seed, backend=backend)
+        blocks, spent = divmod(whole("k1", k1, 2**64) + 10**9 * whole("k2", k2, 2**96), generator._engine.p)
+        if spent >= 24:
+            raise ParameterError(
+                "k1", k1, f"with k2 = {k2} this is a discarded step of level {level}; check all three"
+            )
+        generator.skip(24 * blocks + spent)
+        return generator
+
+    @classmethod
+    def from_james_vector(cls, vector: Sequence[int], *, backend: str = "auto") -> Self:
+        """As James's RLUXIN. `position` counts from the start of the vector's block."""
+        restart = james.from_vector(vector)
+        generator = cls(f"james_lux{restart.level}", backend=backend)
+        generator._origin = {"vector": np.asarray(vector).tolist()}
+        generator._states = to_backend(restart.state, generator.backend)
+        generator._position, generator._phase = restart.spent, restart.phase
+        return generator
+
+    def device_states(self) -> Array:
+        """The streams at this position, for `cuda_header`'s `ranlux::Stream`: uint32, on the back end.
+
+        It is a copy, so a kernel's draws do not move this generator, whose next numbers are the same ones.
+        """
+        states = namespace(self._backend).empty((WORDS + 2, self._states.shape[1]), np.uint32)
+        states[:-1], states[-1] = self._states, self._position % self._engine.block
+        return states
+
+    def _require_james(self) -> None:
+        if self._engine.seeding != "james" or math.prod(self._axes) > 1:
+            raise InputError("James's restart is for one stream of james_lux0 to james_lux4; use save()")
+
+    def _after(self, count: int) -> int:
+        if self._position + count >= STREAM_LENGTH:
+            raise InputError(
+                f"{count:,} more from position {self._position:,} is past a stream's 2^96; use another"
+            )
+        return self._position + count
+
+    def _draw(self, kind: Kind, size: Size, dtype: Any, given: Any) -> Array:
+        xp, n_streams = namespace(self._backend), math.prod(self._axes)
+        if given is None:
+            shape, dtype = (*self._axes, *shape_of(size)), self._dtype(kind, dtype)
+            what = f"drawing {math.prod(shape):,} numbers"
+            require_memory(math.prod(shape) * dtype.itemsize, self._backend, what, "draw them in parts")
+            out = xp.empty(shape, dtype)
+        else:
+            out = self._checked_out(given, kind, size, dtype)
+        count, block = out.size // n_streams, self._engine.block
+        position, spent = self._after(count), self._position % block
+        if count:
+            after = xp.empty_like(self._states) if spent + count >= block else None
+            rows = out.reshape(n_streams, count) if out.flags.c_contiguous else out
+            jumps.back_end(self._backend).fill(self._engine, self._states, spent, kind, rows, after)
+            self._states, self._position = self._states if after is None else after, position
+        return out[()] if given is None and not out.ndim else out
+
+    def _dtype(self, kind: Kind, given: Any) -> np.dtype[Any]:
+        floats, integers = ("float64", "float32"), ("int64", "int32")[: 48 // self._engine.bits]
+        allowed = integers if kind == Kind.INTEGER else floats
+        try:
+            dtype = np.dtype(allowed[0] if given is None else given)
+        except TypeError:
+            dtype = np.dtype(object)
+        if dtype not in allowed:
+            raise ParameterError("dtype", str(given), f"must be {' or '.join(allowed)}")
+        return dtype
+
+    def _checked_out(self, given: Any, kind: Kind, size: Size, dtype: Any) -> Array:
+        if size is not None or dtype is not None:
+            raise InputError("out gives the shape and dtype; leave out size and dtype")
+        fits = hasattr(given, "__dlpack__") and backend_of(given) == self._backend
+        out = as_array(given) if fits else None
+        if out is None or (self._backend == "cpu" and not out.flags.writeable):
+            raise InputError(f"out must be a writable array on the generator's back end, {self._backend}")
+        self._dtype(kind, out.dtype)
+        if out.shape[: len(self._axes)] != self._axes:
+            raise InputError(
+                f"out has shape {out.shape}; its first axis must be the {self.streams:,} streams"
+            )
+        if not (out.flags.c_contiguous or (self._axes and out.ndim == 2 and out.flags.f_contiguous)):
+            raise InputError(
+                "out must be C-contiguous, or the transpose of a contiguous (draw, stream) array"
+            )
+        return out
+
+
+def _unpickled(saved: str, backend: str) -> Generator:
+    return Generator.restore(saved, backend=backend)

@@ -1,0 +1,94 @@
+"""Where streams start, and the tables that jump their states ahead."""
+
+import importlib
+from functools import cache, lru_cache
+from typing import Any
+
+import numpy as np
+
+from verikernels.backends import Array, Backend, namespace, to_backend
+from verikernels.ranlux.engines import BASE, MODULUS, WORDS, Engine, factor
+from verikernels.ranlux.seeding import seeded
+
+_STREAM_BLOCKS = 2**192
+_REPLICATE_BLOCKS = 2**64 * _STREAM_BLOCKS
+_RANLUXPP_SEED_BLOCKS = 2**96
+
+
+@cache
+def back_end(name: str) -> Any:
+    """Imported on first use, so that CUDA work never waits for Numba to load."""
+    return importlib.import_module(f"verikernels.ranlux.{name}")
+
+
+def words(number: int) -> Array:
+    return np.frombuffer(number.to_bytes(4 * WORDS, "little"), "<u4")
+
+
+def factors(steps: int, backend: Backend) -> Array:
+    """uint32 (8, 256, 18). Entry (k, v) takes `steps` v * 256^k times."""
+    return _factors(steps, backend, namespace("cuda").cuda.runtime.getDevice() if backend == "cuda" else -1)
+
+
+@cache
+def _factors(steps: int, backend: Backend, device: int) -> Array:
+    entries, unit = [], pow(BASE, -steps, MODULUS)
+    for _ in range(8):
+        entry = factor(0)
+        for _ in range(256):
+            entries.append(words(entry))
+            entry = entry * unit % MODULUS
+        unit = pow(unit, 256, MODULUS)
+    table = to_backend(np.reshape(entries, (8, 256, WORDS)), backend)
+    if backend == "cuda":
+        # Other CUDA streams will read it.
+        namespace("cuda").cuda.get_current_stream().synchronize()
+    return table
+
+
+@lru_cache(maxsize=64)
+def _single_jump(steps: int) -> Array:
+    """As much of a table as a distance of 1 reads."""
+    return np.array([[words(factor(0)), words(factor(steps))]])
+
+
+def advance(states: Array, steps: int, backend: Backend) -> None:
+    """Move every lane by the same number of steps, in place."""
+    if steps:
+        one = namespace(backend).ones(1, np.uint64)
+        back_end(backend).jump(states, to_backend(_single_jump(steps), backend), one)
+
+
+def _advance_each(states: Array, steps: int, times: Array, backend: Backend) -> None:
+    if times.any():
+        back_end(backend).jump(states, factors(steps, backend), to_backend(times, backend))
+
+
+def start(
+    engine: Engine,
+    seeds: Array,
+    replicates: Array,
+    streams: range,
+    consecutive: bool,
+    block: int,
+    backend: Backend,
+) -> Array:
+    """States, (19, point * stream * copy), at this block of these streams. A point has a seed and a replicate."""
+    xp, first = namespace(backend), np.uint64(streams.start)
+    if consecutive:
+        seeds = (seeds[:, None] + first + np.arange(len(streams), dtype=np.uint64)).ravel()
+    states = to_backend(seeded(engine, seeds), backend)
+    # A state is the window 24 steps before its block.
+    lead = {"ranlx": engine.p - 24, "ranluxpp": -24}.get(engine.seeding, 0)
+    advance(states, lead + block * engine.p, backend)
+    if engine.seeding == "ranluxpp":
+        _advance_each(states, engine.p * _RANLUXPP_SEED_BLOCKS, seeds, backend)
+    _advance_each(states, engine.p * _REPLICATE_BLOCKS, replicates, backend)
+    if consecutive or streams == range(1):
+        return states
+    spread = xp.empty((WORDS + 1, len(seeds), len(streams), engine.copies), np.uint32)
+    spread[...] = states.reshape(WORDS + 1, len(seeds), 1, engine.copies)
+    spread = spread.reshape(WORDS + 1, -1)
+    indices = xp.tile(xp.arange(len(streams), dtype=np.uint64) + first, len(seeds))
+    back_end(backend).jump(spread, factors(engine.p * _STREAM_BLOCKS, backend), indices)
+    return spread

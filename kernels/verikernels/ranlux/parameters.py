@@ -1,0 +1,78 @@
+"""A study's parameters, and the checks that the library shares with them."""
+
+import warnings
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from verikernels.errors import ParameterError
+from verikernels.parameters import Points, describe, refuse
+from verikernels.ranlux.engines import BASE, ENGINES, Engine
+
+Distribution = Literal["uniform", "raw", "normal"]
+StreamSeeding = Literal["jumped", "consecutive"]
+
+STREAM_LENGTH = 2**96
+MOST_NUMBERS = 2**50
+CONSECUTIVE = (
+    "stream_seeding = consecutive: neighbouring streams are correlated in their first outputs, up to "
+    "|r| = 0.97, and nearby seeds share streams; use it only to repeat old results"
+)
+
+
+class Parameters(BaseModel):
+    engine: Literal[*ENGINES] = Field("james_lux3", description="The reference program")  # type: ignore[valid-type]
+    seed: int | None = Field(
+        None, ge=0, lt=2**64, description="As that program takes it; its default if absent"
+    )
+    replicate: int = Field(0, ge=0, description="Number of the disjoint set of streams under one seed")
+    skip: int = Field(0, ge=0, lt=STREAM_LENGTH, description="Outputs of each stream before the first drawn")
+    count: int = Field(1000, ge=1, description="Numbers a stream")
+    streams: int = Field(1, ge=1, description="Number of streams")
+    distribution: Distribution = Field("uniform", description="What each output becomes")
+    stream_seeding: StreamSeeding = Field(
+        "jumped", description="Disjoint by jumps, or stream k from seed + k"
+    )
+
+
+def checked(name: str, value: Any) -> Any:
+    """One argument of a public function, by its parameter's rules. None takes the default."""
+    parameter = describe(Parameters)[name]
+    column = parameter.column([value])
+    parameter.check(column)
+    return column[0] if not parameter.is_whole else None if column[0] == "" else int(column[0])
+
+
+def checked_seed(engine: Engine, seed: int | None, reach: int, row: int = 0) -> int:
+    """The seed or the default, if it is legal, and so are the `reach` after it."""
+    seed = engine.default_seed if seed is None else seed
+    also = f", and consecutive seeding also uses the next {reach:,}" if reach else ""
+    if seed not in engine.seeds or seed + reach not in engine.seeds:
+        span = f"{engine.seeds[0]} to {engine.seeds[-1]}"
+        raise ParameterError("seed", seed, f"{engine.name} takes seeds from {span}{also}", row)
+    if engine.seeding == "clhep" and -seed % BASE <= reach:
+        cause = f"a multiple of {BASE} gives {engine.name} the all-zero state{also}"
+        raise ParameterError("seed", seed, f"{cause}; choose another", row)
+    return seed
+
+
+def resolve(points: Points) -> Points:
+    """Check sizes and seeds, and fill in each engine's default seed."""
+    count, streams, consecutive = (
+        points["count"],
+        points["streams"],
+        points["stream_seeding"] == "consecutive",
+    )
+    limit = f"streams times count is limited to {MOST_NUMBERS:,}; split it by skip or replicate"
+    refuse(count > MOST_NUMBERS // streams, "count", count, limit)
+    reaches = np.where(consecutive, streams - 1, 0).tolist()
+    seeds = [
+        str(checked_seed(ENGINES[engine], int(seed) if seed else None, reach, row))
+        for row, (engine, seed, reach) in enumerate(
+            zip(points["engine"], points["seed"], reaches, strict=True)
+        )
+    ]
+    if any(reaches):
+        warnings.warn(CONSECUTIVE, stacklevel=3)
+    return {**points, "seed": np.array(seeds, object)}

@@ -1,0 +1,124 @@
+"""Any output from the congruential form, in Python's integers. It shares only the engines' table.
+
+With b = 2^24, n steps multiply X by b^-n modulo m, and the window is then X b^24 / m, rounded down.
+"""
+
+from functools import lru_cache
+
+import numpy as np
+from scipy.special import ndtri
+
+from verikernels.backends import Array
+from verikernels.ranlux.engines import Engine
+
+B = 2**24
+M = B**24 - B**10 + 1
+_Q = 2147483563
+
+
+@lru_cache(maxsize=4096)
+def _multiplier(steps: int) -> int:
+    high, low = divmod(steps, 2**96)
+    return pow(B, -steps, M) if high <= 0 else _far_multiplier(high) * _multiplier(low) % M
+
+
+def _far_multiplier(high: int) -> int:
+    """For high * 2^96 steps. The exponent's factors of two are the same for many calls."""
+    zeros = ((high & -high).bit_length() - 1) // 32 * 32
+    return pow(_doubled(96 + zeros), high >> zeros, M)
+
+
+@lru_cache
+def _doubled(times: int) -> int:
+    return pow(B, -(2**times), M)
+
+
+def _joined(words: list[int], bits: int) -> int:
+    return sum(word << bits * place for place, word in enumerate(words))
+
+
+def _bit_words(seed: int, count: int, bits: int) -> list[int]:
+    stream = f"{seed:031b}"[::-1]
+    while len(stream) < count * bits:
+        stream += f"{int(stream[-31:-18], 2) ^ int(stream[-13:], 2):013b}"
+    return [int(stream[at : at + bits], 2) for at in range(0, count * bits, bits)]
+
+
+@lru_cache(maxsize=256)
+def seed_window(engine: Engine, seed: int, copy: int = 0) -> tuple[int, int]:
+    """The seed's window and borrow; not for RANLUX++."""
+    seed = seed or engine.default_seed
+    if engine.seeding == "ranlx" and engine.copies == 1:
+        return _joined(_bit_words(seed, 12, 48), 48) ^ (B**24 - 1) * (engine.bits == 48), 0
+    if engine.seeding == "ranlx":
+        words = _bit_words(seed, 24 * copy + 24, 24)[-24:]
+        flips = [(k % 4 == copy) == (engine.bits == 24) for k in range(24)]
+        return _joined(
+            [B - 1 - word if flip else word for word, flip in zip(words, flips, strict=True)], 24
+        ), 0
+    z = [{"clhep": seed % B, "std": seed % _Q or 1}.get(engine.seeding, seed)]
+    while len(z) < 25:
+        z.append(z[-1] * 40014 % _Q)
+    if engine.seeding == "std":
+        pairs = [(z[i] + 2**32 * z[i + 1]) % B**2 for i in range(1, 25, 2)]
+        words = [word % B for word in z[1:]] if engine.bits == 24 else pairs
+        return _joined(words, engine.bits), int(words[-1] == 0)
+    words = [word % B for word in (z[:24] if engine.seeding == "clhep" else z[1:])][::-1]
+    return _joined(words, 24), int(words[0] == 0 and engine.seeding != "gsl")
+
+
+def _number_at(engine: Engine, seed: int, copy: int, block: int) -> int:
+    """X at this block."""
+    if engine.seeding == "ranluxpp":
+        return _multiplier(2048 * 2**96 * seed) * _multiplier(2048 * block) % M
+    window, borrow = seed_window(engine, seed, copy)
+    first = engine.p if engine.seeding == "ranlx" else 24
+    return (window - window // B**14 + borrow) * _multiplier(first + block * engine.p) % M
+
+
+def _first_block(stream: int, replicate: int) -> int:
+    return (replicate * 2**64 + stream) * 2**192
+
+
+def output(engine: Engine, seed: int, replicate: int, stream: int, position: int) -> int:
+    turn, copy = divmod(position, engine.copies)
+    block, j = divmod(turn, engine.kept)
+    window = _number_at(engine, seed, copy, _first_block(stream, replicate) + block) * B**24 // M
+    return (window >> j * engine.bits) % 2**engine.bits
+
+
+def outputs(engine: Engine, seed: int, replicate: int, stream: int, positions: range) -> Array:
+    """As `output`, for a stretch."""
+    blocks, stride, copies = (
+        range(positions[0] // engine.block, positions[-1] // engine.block + 1),
+        _multiplier(engine.p),
+        [],
+    )
+    for copy in range(engine.copies):
+        number, windows = (
+            _number_at(engine, seed, copy, _first_block(stream, replicate) + blocks[0]),
+            bytearray(),
+        )
+        for _ in blocks:
+            windows += ((number << 576) // M).to_bytes(72, "little")
+            number = number * stride % M
+        octets = np.frombuffer(windows, np.uint8).reshape(len(blocks), -1, engine.bits // 8)[:, : engine.kept]
+        copies.append(octets @ 256 ** np.arange(engine.bits // 8))
+    return np.stack(copies, axis=-1).ravel()[positions[0] % engine.block :][: len(positions)]
+
+
+def uniform(engine: Engine, seed: int, replicate: int, stream: int, position: int, raw: int) -> float:
+    """The uniform number at a position whose output is `raw`."""
+    if raw >= 4096 or not engine.padded:
+        return raw / 2**engine.bits
+    block, j = divmod(position, 24)
+    block += _first_block(stream, replicate)
+    # The window before the block's own comes from the same division, unless it is the seed's.
+    both = _number_at(engine, seed, 0, block) * B**48 // M
+    if block == 0:
+        both = both // B**24 * B**24 + seed_window(engine, seed)[0]
+    return float(np.float32(raw / B + both // B ** (15 + j) % B / B**2)) or B**-2.0
+
+
+def normal(engine: Engine, raw: Array) -> Array:
+    return ndtri((raw + 0.5) / 2**engine.bits)

@@ -1,0 +1,36 @@
+"""A generator's saved state: one line of JSON that says where its streams start and how far they have got.
+
+Integers are written as text, since many JSON tools round large ones.
+"""
+
+import hashlib
+import json
+from typing import Any
+
+from verikernels.errors import InputError
+
+_FORMAT = "ranlux-1"
+
+
+def dumps(fields: dict[str, Any]) -> str:
+    fields = {"format": _FORMAT} | {name: str(v) if isinstance(v, int) else v for name, v in fields.items()}
+    return json.dumps(fields | {"check": _check(fields)})
+
+
+def loads(text: str | bytes) -> dict[str, Any]:
+    try:
+        fields = json.loads(text)
+        check, form = fields.pop("check"), fields["format"]
+    except (ValueError, TypeError, KeyError, AttributeError):
+        raise InputError(
+            "the saved state is damaged or cut off; give the text that save() returned"
+        ) from None
+    if check != _check(fields):
+        raise InputError("the saved state is damaged: it does not match its own checksum")
+    if form != _FORMAT:
+        raise InputError(f"the saved state has the format {form!r}; upgrade verisweep")
+    return {name: value for name, value in fields.items() if name != "format"}
+
+
+def _check(fields: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()[:16]

@@ -1,0 +1,116 @@
+"""The checksum, moments and p-values of (point, stream, draw) numbers, taken a chunk at a time.
+
+A back end's `tally` sums powers of the centred numbers, and products of neighbours after the numbers have
+been mapped to [-1/2, 1/2). Streams from consecutive seeds are correlated in their first block alone, and
+with a sign that differs from draw to draw, so each of the first draws has a sum of its own.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from verikernels.backends import Array, Backend, namespace, to_host
+from verikernels.ranlux.jumps import back_end
+from verikernels.ranlux.request import Request
+
+NAMES = ("checksum", "mean", "variance", "skewness", "kurtosis", "p_uniformity", "p_serial", "p_streams")
+CHUNK = {"cpu": 2**21, "cuda": 2**26}
+"""Numbers in memory at once."""
+_MOST_PARTS = {"cpu": 128, "cuda": 2048}
+_BINS, _EARLY, _POOLED = 256, 24, 6
+_FEWEST_PAIRS, _FEWEST_STREAMS, _FEWEST_A_BIN = 100, 8, 10
+# More than the one neighbour needed, so that rows stay aligned.
+_HALO_DRAWS = 32
+
+Source = Callable[[range, range, range], Array]
+"""The contiguous float64 numbers of these points, streams and draws."""
+
+
+class Chunk(NamedTuple):
+    """As in tally.cu."""
+
+    n_streams: int
+    n_draws: int
+    first_stream: int
+    first_draw: int
+    halo_streams: int
+    halo_draws: int
+    count: int
+    bits: int
+
+
+def summarise(request: Request, source: Source, backend: Backend) -> dict[str, Array]:
+    """A column on the host for each of `NAMES`."""
+    xp, n_points, size = namespace(backend), len(request.seeds), request.streams * request.count
+    n_parts = min(-(-size // 4096), _MOST_PARTS[backend])
+    sums, counts = xp.zeros((n_points, n_parts, _POOLED + _EARLY)), xp.zeros((n_points, _BINS + 1), np.uint64)
+    bits = {"uniform": 0, "raw": request.engine.bits, "normal": -1}[request.distribution]
+    tally = back_end("tally_cpu" if backend == "cpu" else "cuda").tally
+    rows = min(request.streams, max(CHUNK[backend] // min(request.count, 4096), 1))
+    for points in _stretches(n_points, max(CHUNK[backend] // size, 1), 0):
+        own = slice(points.start, points.stop)
+        for streams in _stretches(request.streams, rows, 1):
+            for draws in _stretches(request.count, max(CHUNK[backend] // rows // 32, 2) * 32, _HALO_DRAWS):
+                halos = (int(streams.start > 0), _HALO_DRAWS * (draws.start > 0))
+                chunk = Chunk(
+                    len(streams), len(draws), streams.start, draws.start, *halos, request.count, bits
+                )
+                tally(source(points, streams, draws), chunk, sums[own], counts[own])
+    totals, counts = np.ascontiguousarray(to_host(sums).transpose(2, 0, 1)).sum(axis=2), to_host(counts)
+    # 53 bits survive readers that turn integers into floats.
+    columns = (
+        (counts[:, _BINS] >> 11).astype(np.int64),
+        *_moments(totals[:4] / size, size, *((0, 1) if bits < 0 else (0.5, 2.0**bits))),
+        _p_uniformity(counts[:, :_BINS], size),
+        _p_pooled(totals[4], request.streams * (request.count - 1)),
+        _p_streams(totals[5], totals[_POOLED:], request.streams, request.count),
+    )
+    return dict(zip(NAMES, columns, strict=True))
+
+
+def _stretches(length: int, step: int, halo: int) -> Iterator[range]:
+    return (range(max(start - halo, 0), min(start + step, length)) for start in range(0, length, step))
+
+
+def _moments(means: Array, size: int, centre: float, scale: float) -> tuple[Array, ...]:
+    """Mean, variance, skewness and excess kurtosis, without a correction for bias."""
+    m1, m2, m3, m4 = means
+    square = m1 * m1
+    variance = m2 - square
+    with np.errstate(invalid="ignore", divide="ignore"):
+        skewness = (m3 - 3 * m1 * m2 + 2 * square * m1) / (variance * np.sqrt(variance))
+        kurtosis = (m4 - 4 * m1 * m3 + 6 * square * m2 - 3 * square * square) / (variance * variance) - 3
+    moments = ((m1 + centre) * scale, variance * scale**2, skewness, kurtosis)
+    return tuple(np.where(size >= order, moment, np.nan) for order, moment in enumerate(moments, 1))
+
+
+def _p_uniformity(histogram: Array, size: int) -> Array:
+    """Pearson's chi-square over as many equal bins, from 8 to 256, as the numbers fill."""
+    bins = min(2 ** max(size // _FEWEST_A_BIN, 1).bit_length() // 2, _BINS)
+    if bins < 8:
+        return np.full(len(histogram), np.nan)
+    excess = histogram.reshape(len(histogram), bins, -1).sum(axis=2) - size / bins
+    return special.chdtrc(bins - 1, (excess * excess).sum(axis=1) * bins / size)
+
+
+def _p_pooled(products: Array, pairs: int) -> Array:
+    """Two-sided. A product of two independent numbers has a standard deviation of 1/12."""
+    if pairs < _FEWEST_PAIRS:
+        return np.full(len(products), np.nan)
+    return special.erfc(12 * abs(products) / np.sqrt(2.0 * pairs))
+
+
+def _p_streams(later: Array, early: Array, streams: int, count: int) -> Array:
+    """The smaller p of the first draws' chi-square and the later draws' pooled test, corrected for the choice."""
+    pairs, draws = streams - 1, min(count, _EARLY)
+    if streams < _FEWEST_STREAMS or pairs * draws < _FEWEST_PAIRS:
+        return _p_pooled(later + sum(early), pairs * count)
+    # Each term's variance exceeds a true chi-square's by this factor, for which Satterthwaite's rule allows.
+    spread = 1 + (5.04 * pairs - 4.8) / (2 * pairs**2)
+    p_early = special.chdtrc(draws / spread, 144 * sum(early * early) / (pairs * spread))
+    if pairs * (count - draws) < _FEWEST_PAIRS:
+        return p_early
+    smaller = np.minimum(p_early, _p_pooled(later, pairs * (count - draws)))
+    return smaller * (2 - smaller)

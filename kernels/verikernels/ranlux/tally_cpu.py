@@ -1,0 +1,77 @@
+"""tally.cu on the CPU. A thread owns one part of one point, a stretch of its chunk."""
+
+import math
+
+import numba
+import numpy as np
+
+from verikernels.backends import Array
+from verikernels.jitting import INNER
+
+_BINS, _EARLY, _POOLED = 256, 24, 6
+
+
+def tally(numbers: Array, chunk: tuple[int, ...], sums: Array, counts: Array) -> None:
+    of_parts = np.zeros((*sums.shape[:2], _BINS + 1), np.uint64)
+    # Numba would compile again for an array that is read-only.
+    _tally(np.require(numbers, requirements="W").reshape(len(sums), -1), tuple(chunk), sums, of_parts)
+    counts += of_parts.sum(axis=1)
+
+
+@numba.njit(cache=True, **INNER)
+def _centred(x: float, unit: float) -> float:
+    return x * unit - 0.5 if unit else 0.5 * math.erf(x * 0.7071067811865476)
+
+
+@numba.njit(cache=True, **INNER)
+def _scrambled(number: float, place: int) -> np.uint64:
+    x = np.float64(number).view(np.uint64) + np.uint64(place) * np.uint64(0x9E3779B97F4A7C15)
+    x = (x ^ x >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    x = (x ^ x >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return x ^ x >> np.uint64(31)
+
+
+@numba.njit(cache=True, parallel=True)
+def _tally(numbers: Array, chunk: tuple[int, ...], sums: Array, counts: Array) -> None:
+    size, n_parts = numbers.shape[1], sums.shape[1]
+    for at in numba.prange(len(sums) * n_parts):
+        point, part = divmod(numba.int64(at), n_parts)
+        stretch = (size * part // n_parts, size * (part + 1) // n_parts)
+        _tally_stretch(numbers[point], chunk, stretch[0], stretch[1], sums[point, part], counts[point, part])
+
+
+@numba.njit(cache=True, **INNER)
+def _tally_stretch(
+    numbers: Array, chunk: tuple[int, ...], low: int, high: int, sums: Array, counts: Array
+) -> None:
+    _, width, first_stream, first_draw, halo_streams, halo_draws, count, bits = chunk
+    unit, checksum = 0.0 if bits < 0 else 1.0 / (1 << bits), np.uint64(0)
+    first = second = third = fourth = serial = across = 0.0
+    for k in range(max(low // width, halo_streams), -(-high // width)):
+        row, above, start = (
+            numbers[k * width :],
+            numbers[max(k - 1, 0) * width :],
+            max(low - k * width, halo_draws),
+        )
+        left = _centred(row[start - 1], unit) if start else 0.0
+        for j in range(start, min(high - k * width, width)):
+            x = row[np.uint64(j)]
+            u = _centred(x, unit)
+            y = u if unit else x
+            square = y * y
+            first, second, third, fourth = (
+                first + y,
+                second + square,
+                third + square * y,
+                fourth + square * square,
+            )
+            serial, left = serial + u * left, u
+            if k and first_draw + j < _EARLY:
+                sums[_POOLED + j] += u * _centred(above[j], unit)
+            elif k:
+                across += u * _centred(above[np.uint64(j)], unit)
+            checksum += _scrambled(x, (first_stream + k) * count + first_draw + j)
+            counts[np.uint64(min((u + 0.5) * _BINS, _BINS - 1) if u > -0.5 else 0)] += np.uint64(1)
+    for at, total in enumerate((first, second, third, fourth, serial, across)):
+        sums[at] += total
+    counts[_BINS] += checksum

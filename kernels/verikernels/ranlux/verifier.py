@@ -1,0 +1,101 @@
+"""Checks a batch's answer against reference.py, and against its own numbers."""
+
+import random
+from collections.abc import Mapping
+from functools import lru_cache
+
+import numpy as np
+
+from verikernels.backends import Array, backend_of, namespace, to_host
+from verikernels.ranlux import reference
+from verikernels.ranlux.request import Request
+from verikernels.ranlux.statistics import NAMES, summarise
+
+# AS 241 and SciPy's ndtri each claim about 1e-16; they differ by under 2e-15.
+_NORMAL_TOLERANCE = 1e-14
+
+
+@lru_cache
+def sampled_places(streams: int, count: int) -> tuple[tuple[int, int], ...]:
+    """(stream, draw): the first, the last, and a few more for each tenfold size. Stored samples rely on these."""
+    size = streams * count
+    draw = random.Random(size).random
+    places = {0, size - 1, *(int(draw() * size) for _ in range(size.bit_length()))}
+    return tuple(divmod(place, count) for place in sorted(places))
+
+
+def _stream(request: Request, point: int, stream: int) -> tuple[int, int, int]:
+    """The seed, replicate and stream that the reference takes."""
+    seed, replicate = int(request.seeds[point]), int(request.replicates[point])
+    return (seed + stream, replicate, 0) if request.consecutive else (seed, replicate, stream)
+
+
+def check_samples(request: Request, sampled: Array) -> dict[int, str]:
+    """Faults by point. `sampled` is (point, place)."""
+    engine, places = request.engine, sampled_places(request.streams, request.count)
+    expected = np.empty((len(request.seeds), len(places)))
+    for point in range(len(expected)):
+        for at, (stream, draw) in enumerate(places):
+            where = (*_stream(request, point, stream), request.skip + draw)
+            raw = reference.output(engine, *where)
+            expected[point, at] = (
+                reference.uniform(engine, *where, raw) if request.distribution == "uniform" else raw
+            )
+    if request.distribution == "normal":
+        expected = reference.normal(engine, expected)
+    tolerance = _NORMAL_TOLERANCE * (request.distribution == "normal")
+    faults: dict[int, str] = {}
+    for point, at in np.argwhere(~(abs(sampled - expected) <= tolerance * abs(expected))).tolist():
+        found, wanted = float(sampled[point, at]), float(expected[point, at])
+        place = "stream {}, draw {}".format(*places[at])
+        faults.setdefault(point, f"{place} is {found!r}, and the big-integer computation gives {wanted!r}")
+    return faults
+
+
+def check_numbers(request: Request, numbers: Array, claims: Mapping[str, Array]) -> dict[int, str]:
+    """Check (point, stream, draw) numbers where they lie: their samples, checksum and statistics."""
+    backend = backend_of(numbers)
+    xp = namespace(backend)
+    streams, draws = xp.asarray(np.transpose(sampled_places(request.streams, request.count)))
+
+    def stored(*axes: range) -> Array:
+        return xp.ascontiguousarray(numbers[tuple(slice(axis.start, axis.stop) for axis in axes)], np.float64)
+
+    differences = _differences(summarise(request, stored, backend), claims, "the numbers give")
+    return differences | check_samples(request, to_host(numbers[:, streams, draws]))
+
+
+def recompute(request: Request, claims: Mapping[str, Array]) -> dict[int, str]:
+    """Make every number again by the reference."""
+    from verikernels.ranlux.normal import normals_of
+
+    engine, strays = request.engine, {}
+
+    def made(points: range, streams: range, draws: range) -> Array:
+        positions = range(request.skip + draws.start, request.skip + draws.stop)
+        origins = [_stream(request, point, stream) for point in points for stream in streams]
+        raw = np.array([reference.outputs(engine, *origin, positions) for origin in origins])
+        numbers = raw * (2.0**-engine.bits if request.distribution == "uniform" else 1.0)
+        if request.distribution == "uniform":
+            for row, at in np.argwhere(raw < 4096).tolist():
+                numbers[row, at] = reference.uniform(engine, *origins[row], positions[at], int(raw[row, at]))
+        elif request.distribution == "normal":
+            # A checksum needs the very bits, so the back ends' formula is used, and held against SciPy's.
+            numbers = normals_of(numbers, 2.0**-engine.bits)
+            if not np.allclose(numbers, reference.normal(engine, raw), rtol=_NORMAL_TOLERANCE, atol=0):
+                strays.update(dict.fromkeys(points, "a normal differs from SciPy's inverse CDF"))
+        return numbers
+
+    return _differences(summarise(request, made, "cpu"), claims, "the big-integer computation gives") | strays
+
+
+def _differences(found: Mapping[str, Array], claims: Mapping[str, Array], source: str) -> dict[int, str]:
+    """The back ends sum in different orders, and a few close numbers have ill-conditioned higher moments."""
+    faults: dict[int, str] = {}
+    for name in NAMES:
+        claimed = np.reshape(claims[name], -1)
+        tolerance = 0 if name == "checksum" else 1e-12 if name == "mean" else 1e-7
+        agrees = np.isclose(claimed, found[name], rtol=tolerance, atol=tolerance, equal_nan=True)
+        for point in np.flatnonzero(~agrees).tolist():
+            faults.setdefault(point, f"{name} is {claimed[point]}, and {source} {found[name][point]}")
+    return faults
