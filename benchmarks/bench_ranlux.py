@@ -114,7 +114,8 @@ def gpu(seed: int) -> None:
     with cupy.cuda.using_allocator(pool.malloc):
         solution = ranlux.solve(seed=seed, streams=10**3, count=10**9, keep_numbers=False)
     require(solution.verdict == Verdict.REPRODUCED, "the sample is reproduced")
-    note = f"{pool.total_bytes() / 2**30:.1f} GiB on the device; p = {solution.p_uniformity:.2f}, {solution.p_serial:.2f}, {solution.p_streams:.2f}"
+    p_values = np.round([solution.p_uniformity, solution.p_serial, solution.p_streams], 2)
+    note = f"{pool.total_bytes() / 2**30:.1f} GiB on the device; p-values {p_values}"
     report("the statistics of 10^12 numbers", time.perf_counter() - started, note)
 
 

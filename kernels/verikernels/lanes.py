@@ -2,7 +2,8 @@
 
 It leaves a running minimum of floats scalar, and turns a conditional update into a masked store, which
 is slow on some processors. `+ - * < <= ==` work lane by lane, `& |` on integers and on the masks that
-comparisons give, and `>>` on integers. Arrays must be one-dimensional and contiguous, and no index is checked.
+comparisons give, and `>>` on integers. Arrays must be one-dimensional and contiguous, and no index is
+checked.
 """
 
 import operator

@@ -84,7 +84,7 @@ class Parameter:
         for key, limit in self.bounds.items():
             outside, words = _BOUNDS[key]
             refuse(
-                outside(numbers, limit) & ~is_absent(column), self.name, column, f"must be {words} {limit}"
+                outside(numbers, limit) & ~is_absent(column), self.name, numbers, f"must be {words} {limit}"
             )
 
     def numbers(self, column: Column) -> Column:

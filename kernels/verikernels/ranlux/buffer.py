@@ -49,7 +49,7 @@ class Buffer:
         return self._n_taken
 
     def take(self, size: Size) -> Array:
-        """The next numbers, as a CuPy or NumPy array. A CuPy array has DLPack and `__cuda_array_interface__`."""
+        """The next numbers: a NumPy array, or a CuPy one, which has DLPack and `__cuda_array_interface__`."""
         shape = shape_of(size)
         count = math.prod(shape)
         if count > len(self._left):

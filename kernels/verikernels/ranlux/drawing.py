@@ -13,7 +13,7 @@ from verikernels.ranlux.verifier import sampled_places
 
 
 def draw(request: Request, backend: Backend, kept: Array | None) -> dict[str, Array]:
-    """The statistics and `sampled`, on the host. `kept`, on either side, gets (point, stream, draw) numbers."""
+    """The statistics and `sampled`, on the host. `kept`, on either side, gets all (point, stream, draw)."""
     xp, engine, kind = namespace(backend), request.engine, Kind[request.distribution.upper()]
     block, spent = divmod(request.skip, engine.block)
     rows, cols = np.transpose(sampled_places(request.streams, request.count))

@@ -44,7 +44,7 @@ class Generator:
     """One stream or many, each the numbers of a reference program, bit for bit.
 
     Stream 0 is the program's own sequence for `seed`, or for its default seed. Stream k of a replicate lies
-    (replicate * 2^64 + k) * 2^192 blocks further on. With `streams`, arrays have a leading axis for the streams
+    (replicate * 2^64 + k) * 2^192 blocks further on. With `streams`, arrays have a leading axis for streams
     `first_stream` onwards, and all move together. Any split into calls gives the same numbers.
 
     On CUDA, work is queued on CuPy's current stream, and arrays stay on the device.
@@ -112,7 +112,7 @@ class Generator:
         return self._position
 
     def uniform(self, size: Size = None, dtype: Any = None, *, out: Any = None) -> Array:
-        """output / 2^bits, in [0, 1), padded for James and CLHEP. `size` is a stream's shape, filled in C order.
+        """output / 2^bits, in [0, 1), padded for James and CLHEP. `size` is a stream's shape, in C order.
 
         `dtype` is float64 or float32, which takes the top 24 of 48 bits. `out` may stand for both: it is
         C-contiguous, or the transpose of a (draw, stream) array.
@@ -120,7 +120,7 @@ class Generator:
         return self._draw(Kind.UNIFORM, size, dtype, out)
 
     def normal(self, size: Size = None, dtype: Any = None, *, out: Any = None) -> Array:
-        """The inverse normal CDF of (output + 1/2) / 2^bits. It ends at 5.4 for 24 bits, and at 7.9 for 48."""
+        """The inverse normal CDF of (output + 1/2) / 2^bits. It ends at 5.4 for 24 bits, and 7.9 for 48."""
         return self._draw(Kind.NORMAL, size, dtype, out)
 
     def raw(self, size: Size = None, dtype: Any = None, *, out: Any = None) -> Array:
@@ -146,7 +146,7 @@ class Generator:
         if "vector" in fields:
             generator = cls.from_james_vector(fields["vector"], backend=backend)
         else:
-            generator = cls(**fields | {"first_stream": int(fields["first_stream"])}, backend=backend)
+            generator = cls(first_stream=int(fields.pop("first_stream")), **fields, backend=backend)
         generator.skip(position - generator.position)
         return generator
 

@@ -73,7 +73,7 @@ def start(
     block: int,
     backend: Backend,
 ) -> Array:
-    """States, (19, point * stream * copy), at this block of these streams. A point has a seed and a replicate."""
+    """States, (19, point * stream * copy), at this block of these streams, for each seed and replicate."""
     xp, first = namespace(backend), np.uint64(streams.start)
     if consecutive:
         seeds = (seeds[:, None] + first + np.arange(len(streams), dtype=np.uint64)).ravel()

@@ -45,15 +45,14 @@ def _sequence(seeds: Array) -> Array:
 
 def _ranlx(engine: Engine, seeds: Array) -> Array:
     tables, size = _bit_stream_tables(), 24 * engine.copies
-    words = np.zeros((len(seeds), size), np.uint32)
+    words: Array = np.zeros((len(seeds), size), np.uint32)
     for byte, table in enumerate(tables):
         words ^= table[:, :size][seeds >> 8 * byte & 255]
     words = words.reshape(len(seeds), engine.copies, 24)
     if engine.copies == 1:
         # GSL cuts 48-bit words, whose first half is the higher digit.
-        words, complemented = words[:, :, np.arange(24) ^ 1], np.zeros((1, 24), bool)
-    else:
-        complemented = np.arange(24) % 4 == np.arange(4)[:, None]
+        words = words[:, :, np.arange(24) ^ 1]
+    complemented = (np.arange(24) % 4 == np.arange(engine.copies)[:, None]) & (engine.copies > 1)
     return (words ^ np.uint32(_MASK) * (complemented ^ (engine.bits == 48))).reshape(-1, 24).T
 
 

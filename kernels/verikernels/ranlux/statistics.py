@@ -37,7 +37,7 @@ class Chunk(NamedTuple):
     first_draw: int
     halo_streams: int
     halo_draws: int
-    count: int
+    stream_length: int
     bits: int
 
 
@@ -49,13 +49,13 @@ def summarise(request: Request, source: Source, backend: Backend) -> dict[str, A
     bits = {"uniform": 0, "raw": request.engine.bits, "normal": -1}[request.distribution]
     tally = back_end("tally_cpu" if backend == "cpu" else "cuda").tally
     rows = min(request.streams, max(CHUNK[backend] // min(request.count, 4096), 1))
-    for points in _stretches(n_points, max(CHUNK[backend] // size, 1), 0):
+    width = max(CHUNK[backend] // rows // 32, 2) * 32
+    for points, _ in _stretches(n_points, max(CHUNK[backend] // size, 1), 0):
         own = slice(points.start, points.stop)
-        for streams in _stretches(request.streams, rows, 1):
-            for draws in _stretches(request.count, max(CHUNK[backend] // rows // 32, 2) * 32, _HALO_DRAWS):
-                halos = (int(streams.start > 0), _HALO_DRAWS * (draws.start > 0))
+        for streams, above in _stretches(request.streams, rows, 1):
+            for draws, left in _stretches(request.count, width, _HALO_DRAWS):
                 chunk = Chunk(
-                    len(streams), len(draws), streams.start, draws.start, *halos, request.count, bits
+                    len(streams), len(draws), streams.start, draws.start, above, left, request.count, bits
                 )
                 tally(source(points, streams, draws), chunk, sums[own], counts[own])
     totals, counts = np.ascontiguousarray(to_host(sums).transpose(2, 0, 1)).sum(axis=2), to_host(counts)
@@ -70,8 +70,10 @@ def summarise(request: Request, source: Source, backend: Backend) -> dict[str, A
     return dict(zip(NAMES, columns, strict=True))
 
 
-def _stretches(length: int, step: int, halo: int) -> Iterator[range]:
-    return (range(max(start - halo, 0), min(start + step, length)) for start in range(0, length, step))
+def _stretches(length: int, step: int, halo: int) -> Iterator[tuple[range, int]]:
+    """Each stretch, and how much at its start belongs to the one before."""
+    for start in range(0, length, step):
+        yield range(max(start - halo, 0), min(start + step, length)), min(halo, start)
 
 
 def _moments(means: Array, size: int, centre: float, scale: float) -> tuple[Array, ...]:
@@ -103,7 +105,7 @@ def _p_pooled(products: Array, pairs: int) -> Array:
 
 
 def _p_streams(later: Array, early: Array, streams: int, count: int) -> Array:
-    """The smaller p of the first draws' chi-square and the later draws' pooled test, corrected for the choice."""
+    """The smaller p of the first draws' chi-square and the rest's pooled test, corrected for the choice."""
     pairs, draws = streams - 1, min(count, _EARLY)
     if streams < _FEWEST_STREAMS or pairs * draws < _FEWEST_PAIRS:
         return _p_pooled(later + sum(early), pairs * count)

@@ -11,7 +11,7 @@ struct Chunk {
   int64 n_streams, n_draws;
   int64 first_stream, first_draw;  // of numbers[0][0]
   int64 halo_streams, halo_draws;  // so many at the start are there as neighbours only
-  int64 count;                     // of a whole stream
+  int64 stream_length;
   int64 bits;                      // of raw numbers; 0 for uniform, and -1 for normal ones
 };
 
@@ -45,7 +45,7 @@ __global__ void __launch_bounds__(THREADS) tally(const double *numbers, Chunk c,
     pooled[0] += y, pooled[1] += square, pooled[2] += square * y, pooled[3] += square * square;
     if (j > 0) pooled[4] += u * centred(left);
     if (k > 0 && c.first_draw + j >= EARLY) pooled[5] += u * centred(above);
-    checksum += scrambled(x, (c.first_stream + k) * c.count + c.first_draw + j);
+    checksum += scrambled(x, (c.first_stream + k) * c.stream_length + c.first_draw + j);
     atomicAdd(histogram + int(fmin(fmax((u + 0.5) * BINS, 0.), BINS - 1.)), 1u);
   }
   if (c.first_draw == 0 && lane < min(width, EARLY))

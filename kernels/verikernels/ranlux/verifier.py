@@ -17,7 +17,7 @@ _NORMAL_TOLERANCE = 1e-14
 
 @lru_cache
 def sampled_places(streams: int, count: int) -> tuple[tuple[int, int], ...]:
-    """(stream, draw): the first, the last, and a few more for each tenfold size. Stored samples rely on these."""
+    """(stream, draw): the first, the last, and one more for each doubling. Stored samples rely on these."""
     size = streams * count
     draw = random.Random(size).random
     places = {0, size - 1, *(int(draw() * size) for _ in range(size.bit_length()))}
