@@ -56,16 +56,16 @@ def test_every_form_of_a_long_request(backend, engine, streams, count):
         assert np.hstack([*map(to_host, found)]).tobytes() == wanted.tobytes()
 
 
-@pytest.mark.parametrize("start", [1, 4])
+@pytest.mark.parametrize("start", [1, 4, 8, 16, 24])
 def test_out_is_filled_and_nothing_beside_it(backend, start):
     room, generator = (
-        namespace(backend).full(3 * 500 + 8, -1, np.float32),
+        namespace(backend).full(3 * 500 + 32, -1, np.float32),
         Generator(streams=3, backend=backend),
     )
     out = room[start:][: 3 * 500].reshape(3, 20, 25)
     generator.uniform(out=out)
     assert (to_host(out) == Generator(streams=3, backend="cpu").uniform((20, 25))).all()
-    assert int((room == -1).sum()) == 8
+    assert int((room == -1).sum()) == 32
 
 
 def test_shapes(backend):

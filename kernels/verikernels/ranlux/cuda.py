@@ -12,8 +12,8 @@ from verikernels.ranlux.engines import ENGINES, Engine, Kind, factor
 from verikernels.ranlux.jumps import factors, words
 
 _FILL = Path(__file__).with_name("fill.cu")
-_BLOCK, _ROW_BYTES = 64, 384
-_LANES_A_MULTIPROCESSOR = 512
+_ALONG_BLOCK, _ACROSS_BLOCK = 32, 64
+_LANES_A_MULTIPROCESSOR = 1024
 
 
 def engine_type(engine: Engine) -> str:
@@ -44,12 +44,12 @@ def jump(states: Array, table: Array, distances: Array) -> None:
 def fill(engine: Engine, states: Array, position: int, kind: Kind, out: Array, after: Array | None) -> None:
     """`out` is (stream, draw), contiguous in either order, and not empty. `after` gets the later states."""
     (n_streams, count), across = out.shape, not out.flags.c_contiguous
-    row_blocks = 1 if across else -(-_ROW_BYTES // (out.itemsize * engine.block))
+    block = _ACROSS_BLOCK if across else _ALONG_BLOCK
     lanes = _LANES_A_MULTIPROCESSOR * device_limits().multiprocessors
-    plan = cut(engine, n_streams, position, count, lanes, row_blocks)
+    plan = cut(engine, n_streams, position, count, lanes)
     pointers = map(address, (states, after, factors(engine.p, "cuda"), out))
-    grid = -(-states.shape[1] * plan.n_segments // _BLOCK)
-    _filler(engine, out.itemsize, across)(grid, _BLOCK, struct(*pointers, n_streams, count, *plan, kind))
+    grid = -(-states.shape[1] * plan.n_segments // block)
+    _filler(engine, out.itemsize, across)(grid, block, struct(*pointers, n_streams, count, *plan, kind))
 
 
 def tally(numbers: Array, chunk: tuple[int, ...], sums: Array, counts: Array) -> None:

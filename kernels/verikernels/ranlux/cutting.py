@@ -18,10 +18,10 @@ class Cut(NamedTuple):
     n_segments: int
 
 
-def cut(engine: Engine, n_streams: int, position: int, count: int, lanes: int, multiple: int = 1) -> Cut:
+def cut(engine: Engine, n_streams: int, position: int, count: int, lanes: int) -> Cut:
     """For `count` numbers a stream, from `position` beyond the states, on about `lanes` lanes."""
     first_block, spent = divmod(position, engine.block)
     n_blocks = -(-(spent + count) // engine.block)
     wanted = max(lanes // (n_streams * engine.copies), -(-n_blocks // _LONGEST_SPAN), 1)
-    span = min(-(-n_blocks // (wanted * multiple)) * multiple, n_blocks)
+    span = -(-n_blocks // wanted)
     return Cut(first_block, spent, (spent + count) // engine.block, span, -(-n_blocks // span))

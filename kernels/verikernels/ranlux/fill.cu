@@ -3,7 +3,7 @@
 // A stream's blocks are cut into segments, so that even a single stream fills the device. A thread owns
 // one segment of one lane, and reaches its start by at most 8 multiplications. The numbers do not depend
 // on the cut. States are (19, lane). Limits: 2^64 blocks a jump, 2^31 numbers a segment.
-#include "../common.cuh"
+#include "../warps.cuh"
 #include "engine.cuh"
 
 using ranlux::Engine, ranlux::Window, ranlux::word, ranlux::WORDS;
@@ -113,55 +113,75 @@ __global__ void __launch_bounds__(64, 8) across_streams(Request r) {
   }
 }
 
-constexpr int ROW_BYTES = 384;
+constexpr int ROW_BYTES = 768, LINE_BYTES = 128;
 
-// out is (stream, draw). Each segment gathers a row of a few blocks in shared memory, and its warp
-// writes the rows one by one. With several segments, `span` is a whole number of rows.
+// How many blocks before `out` a cache line starts, or 0. Rows that straddle lines are written more slowly.
+template <int BLOCKS, int BLOCK_BYTES>
+__device__ __forceinline__ int blocks_into_line(const void *out) {
+  int lead = 0;
+  if constexpr (BLOCKS * BLOCK_BYTES % LINE_BYTES == 0) {
+#pragma unroll
+    for (int k = BLOCKS - 1; k >= 0; k--)
+      if (reinterpret_cast<uint64>(out) % LINE_BYTES == k * BLOCK_BYTES % LINE_BYTES) lead = k;
+  }
+  return lead;
+}
+
+// out is (stream, draw). A block is one warp. Each segment gathers a row of a few of the engine's blocks in
+// shared memory, and the warp writes the rows one by one. A segment's first row has `lead` blocks too few.
 template <class E, class T>
-__global__ void __launch_bounds__(64, 8) along_streams(Request r) {
+__global__ void __launch_bounds__(32, 16) along_streams(Request r) {
   constexpr int BLOCKS = (ROW_BYTES / sizeof(T) + E::BLOCK - 1) / E::BLOCK, ROW = BLOCKS * E::BLOCK;
   // An odd number of 16-byte pieces a row keeps the lanes off each other's banks.
   constexpr int PIECE = 16 / sizeof(T), PIECES = (ROW + PIECE - 1) / PIECE, ROWS = 32 / E::COPIES;
   struct __align__(16) Piece { T numbers[PIECE]; };
-  struct __align__(16) Target { T *out; int from, to; };
-  __shared__ Piece all_rows[2 * ROWS][PIECES | 1];
-  __shared__ Target all_targets[2 * ROWS];
-  const int lane = threadIdx.x % 32, first_row = threadIdx.x / 32 * ROWS;
+  struct __align__(16) Target { T *out; int from; unsigned length; };
+  __shared__ Piece rows[ROWS][PIECES | 1];
+  __shared__ Target targets[ROWS];
+  const int lane = threadIdx.x;
 
-  const int64 item = (int64(blockIdx.x) * blockDim.x + threadIdx.x) / E::COPIES, stream = min(item / r.n_segments, r.n_streams - 1);
+  const int64 item = (int64(blockIdx.x) * 32 + lane) / E::COPIES, stream = min(item / r.n_segments, r.n_streams - 1);
   const bool active = item < r.n_streams * r.n_segments;
   Segment<E> own(r, stream * E::COPIES + lane % E::COPIES, active ? item % r.n_segments : r.n_segments);
-  const Target target{static_cast<T *>(r.out) + stream * r.count + own.start, int(max(-own.start, 0LL)),
-                      int(active ? min(r.count - own.start, r.span * E::BLOCK) : 0)};
-  if (lane % E::COPIES == 0) all_targets[threadIdx.x / E::COPIES] = target;
-  const bool aligned = ROW % PIECE == 0 && reinterpret_cast<uint64>(target.out) % 16 == 0;
-  T *own_row = all_rows[threadIdx.x / E::COPIES]->numbers + lane % E::COPIES;
+  T *const out = static_cast<T *>(r.out) + stream * r.count + own.start;
+  const int lead = blocks_into_line<BLOCKS, E::BLOCK * sizeof(T)>(out), from = max(-own.start, 0LL), span = r.span;
+  const Target target{out - lead * E::BLOCK, from + lead * E::BLOCK, unsigned(active ? min(r.count - own.start, r.span * E::BLOCK) - from : 0)};
+  if (lane % E::COPIES == 0) targets[lane / E::COPIES] = target;
+  const bool in_pieces = __all_sync(WHOLE_WARP, (reinterpret_cast<uint64>(target.out) / sizeof(T) | target.from | target.length | ROW) % PIECE == 0);
+  const int turns = span + BLOCKS - warp_min(unsigned(BLOCKS - lead));
+  T *own_row = rows[lane / E::COPIES]->numbers + lane % E::COPIES;
 
-  for (int block = 0; block < r.span;) {
-    const int done = block * E::BLOCK;
+  for (int turn = 0; turn < turns;) {
+    const int done = turn * E::BLOCK;
 #pragma unroll 1
-    for (int at = 0; at < ROW && block < r.span; at += E::BLOCK, block++) {
-      own.keep(r, block);
+    for (int at = 0; at < ROW; at += E::BLOCK, turn++) {
+      if (unsigned(turn - lead) >= span) continue;
+      own.keep(r, turn - lead);
       draw_block<E, T>(own.window, r.kind, [&](int j, T number) { own_row[at + j * E::COPIES] = number; });
     }
     __syncwarp();  // the rows and targets are complete
-    if (__all_sync(WHOLE_WARP, aligned && done >= target.from && done + ROW <= target.to)) {
-      for (int piece = lane; piece < PIECES; piece += 32) {
+    if (in_pieces) {
 #pragma unroll 8
-        for (int row = first_row; row < first_row + ROWS; row++)
-          reinterpret_cast<Piece *>(all_targets[row].out)[done / PIECE + piece] = all_rows[row][piece];
+      for (int row = 0; row < ROWS; row++) {
+        const Target other = targets[row];
+        __builtin_assume(__isGlobal(other.out));
+#pragma unroll
+        for (int k = 0, piece = lane; k < (PIECES + 31) / 32; k++, piece += 32)
+          if (const int at = done + piece * PIECE; piece < PIECES && unsigned(at - other.from) < other.length)
+            *reinterpret_cast<Piece *>(other.out + at) = rows[row][piece];
       }
     } else {
 #pragma unroll 4
-      for (int row = first_row; row < first_row + ROWS; row++) {
-        const Target other = all_targets[row];
-        const T *numbers = all_rows[row]->numbers;
+      for (int row = 0; row < ROWS; row++) {
+        const Target other = targets[row];
+        __builtin_assume(__isGlobal(other.out));
+        const T *numbers = rows[row]->numbers;
 #pragma unroll
         for (int k = 0, at = lane; k < (ROW + 31) / 32; k++, at += 32)
-          if (at < ROW && done + at >= other.from && done + at < other.to) other.out[done + at] = numbers[at];
+          if (at < ROW && unsigned(done + at - other.from) < other.length) other.out[done + at] = numbers[at];
       }
     }
     __syncwarp();  // the rows are free again
   }
-  own.keep(r, r.span);
+  own.keep(r, span);
 }
