@@ -14,7 +14,9 @@
 constexpr int WARPS = 8;
 // A bid is (round, rise, row) in 16, 24 and 24 bits. The rise is counted in epsilon / STEPS.
 constexpr unsigned LOW_24 = (1 << 24) - 1, STEPS = 1 << 16, MOST_RISE = 64;
-struct Tune { int64 start, shrink, cut, moved, phase_rounds, rounds, salt; };
+// Epsilon starts 2^HEADROOM above its estimate, since too small a start costs far more than too large a one.
+// A phase ends once 1 / FEW_FREE of the rows are free, and the auction once a phase moves 1 / FEW_MOVED.
+constexpr int HEADROOM = 3, FEW_FREE = 256, FEW_MOVED = 16, PHASE_ROUNDS = 300, MOST_ROUNDS = 3000;
 
 struct Choice {
   double best, second;
@@ -67,7 +69,7 @@ struct Auction {
   }
 
   // Row i's two cheapest columns. Warp 0 has the answer.
-  __device__ __forceinline__ Choice choose(int i, int exponent, Choice *of_warps, int salt) const {
+  __device__ __forceinline__ Choice choose(int i, int exponent, Choice *of_warps) const {
     Choice own{INF, INF, ~0u};
     for (int first = threadIdx.x; first < p.n; first += 8 * 32 * WARPS) {
       double r[8];
@@ -75,7 +77,7 @@ struct Auction {
       for (int k = 0; k < 8; k++) r[k] = reduced(i, min(first + k * 32 * WARPS, p.n - 1));
 #pragma unroll
       for (int k = 0, j = first; k < 8; k++, j += 32 * WARPS) {
-        const double noisy = j < p.n ? r[k] + __hiloint2double(exponent << 20 | scramble(i + salt, j) >> 12, 0) : INF;
+        const double noisy = j < p.n ? r[k] + __hiloint2double(exponent << 20 | scramble(i, j) >> 12, 0) : INF;
         own.second = least(own.second, most(own.best, noisy));
         if (noisy < own.best) own.best = noisy, own.col = j;
       }
@@ -87,14 +89,14 @@ struct Auction {
   }
 
   // One round. A row without an allowed column drops out.
-  __device__ __forceinline__ void bid_and_settle(int exponent, int salt) {
+  __device__ __forceinline__ void bid_and_settle(int exponent) {
     __shared__ Choice of_warps[2][WARPS];
     const double step = __hiloint2double(exponent << 20, 0) / STEPS;
     const int count = tail - head;
     rounds++;
     for (int k = block, side = 0; k < count; k += team.blocks, side ^= 1) {
       const int i = team.read(queued(head + k));
-      const Choice choice = choose(i, exponent, of_warps[side], salt);
+      const Choice choice = choose(i, exponent, of_warps[side]);
       if (threadIdx.x) continue;
       wanted[k] = choice.col;
       if (choice.col == ~0u) continue;
@@ -133,7 +135,7 @@ struct Auction {
 
 template <class Cost>
 __global__ void __launch_bounds__(32 * WARPS, 2)
-    auction(Batch<Cost> batch, char *workspace, Progress *all_progress, int first_problem, int blocks, Tune tune) {
+    auction(Batch<Cost> batch, char *workspace, Progress *all_progress, int first_problem, int blocks) {
   using W = Work<Cost>;
   const int at = first_problem + blockIdx.x / blocks;
   Progress &progress = all_progress[at];
@@ -150,9 +152,9 @@ __global__ void __launch_bounds__(32 * WARPS, 2)
 
   // Integers need no epsilon under 1/4, and a step must not be subnormal.
   const int lowest = IS_WHOLE<W> ? 1021 : 17;
-  for (int exponent = a.first_exponent() + tune.start; exponent >= lowest && a.rounds < tune.rounds; exponent -= tune.shrink) {
-    if (tune.moved * a.start_phase() <= p.n) break;
-    for (int r = 0; r < tune.phase_rounds && tune.cut * (a.tail - a.head) > p.n; r++) a.bid_and_settle(exponent, tune.salt * exponent << 16);
+  for (int exponent = a.first_exponent() + HEADROOM; exponent >= lowest && a.rounds < MOST_ROUNDS; exponent--) {
+    if (FEW_MOVED * a.start_phase() <= p.n) break;
+    for (int r = 0; r < PHASE_ROUNDS && FEW_FREE * (a.tail - a.head) > p.n; r++) a.bid_and_settle(exponent);
   }
   if (a.rounds == 0) return;
 

@@ -20,7 +20,6 @@ _FEW_ROWS = 64
 _BLOCK_ROWS, _BLOCK_COLS = 1024, 1280
 _BLOCK_CANDIDATES, _TEAM_CANDIDATES = 8, 12
 _TEAM_BLOCK, _AUCTION_BLOCK = 128, 256
-TUNE = [2, 1, 1, 128, 8, 300, 3000, 0]
 _BLOCK_PASSES, _TEAM_PASSES = 2, 4
 _PROGRESS_BYTES = 216
 _STATIC_SHARED_BYTES = 2048
@@ -111,11 +110,10 @@ def _prepare(problems: Problems, part: Group, warm: Answers | None) -> tuple[Arr
                 grid = min(teams, part.count - first) * blocks
                 FOREST_IN_TEAM[dtype](grid, _TEAM_BLOCK, *state, *map(np.int32, (done, first, blocks)))
     if n > _BLOCK_ROWS:
-        resident = TUNE[0] * device_limits().multiprocessors
+        # The launch bounds of auction.cu leave room for two blocks on each multiprocessor.
+        resident = 2 * device_limits().multiprocessors
         for first in range(0, part.count, resident):
             count = min(resident, part.count - first)
             blocks = resident // count
-            AUCTION[dtype](
-                count * blocks, _AUCTION_BLOCK, *state, *map(np.int32, (first, blocks)), struct(*TUNE[1:])
-            )
+            AUCTION[dtype](count * blocks, _AUCTION_BLOCK, *state, *map(np.int32, (first, blocks)))
     return workspace, progress

@@ -13,7 +13,7 @@ from verikernels.ranlux.jumps import factors, words
 
 _FILL = Path(__file__).with_name("fill.cu")
 _ALONG_BLOCK, _ACROSS_BLOCK = 32, 64
-_LANES_A_MULTIPROCESSOR = 1024
+_LANES_A_MULTIPROCESSOR = 512
 
 
 def engine_type(engine: Engine) -> str:
