@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-
 from test_lap_answers import FIELDS, solve
+
 from verikernels import Status, Verdict, lap
 from verikernels.lap import cuda
 
