@@ -12,6 +12,7 @@ from verikernels.lap.dense import FEW_ROWS, State, centre, match_all, unmatch
 from verikernels.lap.problems import LARGEST_FLOAT, LARGEST_INTEGER, Problems, flatten
 from verikernels.lap.records import Answers, Certificate
 from verikernels.lap.sparse import FEWEST_ROWS, improve
+from verikernels.threads import spread
 from verikernels.verdicts import Status, Verdict
 
 _OK, _INFEASIBLE, _ERROR = int(Status.OK), int(Status.INFEASIBLE), int(Status.ERROR)
@@ -40,11 +41,7 @@ def solve(problems: Problems, warm: Answers | None, answers: Answers, certificat
     flat, layout = flatten(problems)
     if problems.maximize or problems.limit is not None or (layout[:, 1] > layout[:, 2]).any():
         flat = flat.astype(work, copy=False)
-    if len(layout) == 1:
-        _solve_one(flat, layout, 0, rules, answers)
-    else:
-        with numba.parallel_chunksize(max(1, len(layout) // (16 * numba.get_num_threads()))):
-            _solve_each(flat, layout, rules, *answers)
+    spread(_solve_each, len(layout), flat, layout, rules, answers, work_s=5e-9 * flat.size)
 
 
 @_jit(**INNER)
@@ -207,23 +204,7 @@ def _solve_one(flat: Array, layout: Array, at: int, rules: Rules, answers: Answe
     answers.status[at] = _ERROR if overflows or not legal else _INFEASIBLE if stuck >= 0 else _OK
 
 
-@_jit(parallel=True)
-def _solve_each(
-    flat: Array,
-    layout: Array,
-    rules: Rules,
-    assignment: Array,
-    row_duals: Array,
-    col_duals: Array,
-    objective: Array,
-    counts: Array,
-    status: Array,
-) -> None:
-    for at in numba.prange(len(layout)):
-        _solve_one(
-            flat,
-            layout,
-            np.int64(at),
-            rules,
-            Answers(assignment, row_duals, col_duals, objective, counts, status),
-        )
+@_jit(nogil=True)
+def _solve_each(low: int, high: int, flat: Array, layout: Array, rules: Rules, answers: Answers) -> None:
+    for at in range(low, high):
+        _solve_one(flat, layout, at, rules, answers)

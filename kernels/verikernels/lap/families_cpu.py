@@ -8,11 +8,16 @@ import numpy as np
 from verikernels.backends import Array
 from verikernels.jitting import jit_calling
 from verikernels.lap.families import draw
+from verikernels.threads import spread
 
 _draw = numba.njit(cache=True)(draw)
 _UNIFORM, _INTEGER, _GEOMETRIC, _LOW_RANK = range(4)
 
 _jit = jit_calling(__file__, "families")
+
+
+def fill(costs: Array, keys: Array, family: int) -> None:
+    spread(_fill_rows, len(costs) * costs.shape[1], costs, keys, family, work_s=2e-9 * costs.size)
 
 
 @_jit()
@@ -38,9 +43,8 @@ def _fill_row(row: Array, family: int, key: np.uint64, i: int) -> None:
             row[j] = i * j
 
 
-@_jit(parallel=True)
-def fill(costs: Array, keys: Array, family: int) -> None:
-    n_rows = costs.shape[1]
-    for line in numba.prange(len(costs) * n_rows):
-        problem, i = divmod(np.int64(line), n_rows)
+@_jit(nogil=True)
+def _fill_rows(low: int, high: int, costs: Array, keys: Array, family: int) -> None:
+    for line in range(low, high):
+        problem, i = divmod(line, costs.shape[1])
         _fill_row(costs[problem, i], family, keys[problem], i)

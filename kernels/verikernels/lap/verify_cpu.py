@@ -18,6 +18,7 @@ from verikernels.backends import Array
 from verikernels.jitting import INNER
 from verikernels.lap.problems import LARGEST_FLOAT, LARGEST_INTEGER, Problems, flatten
 from verikernels.lap.records import Answers, Certificate
+from verikernels.threads import spread
 from verikernels.verdicts import Status, Verdict
 
 TOLERANCE = 1e-10
@@ -39,7 +40,8 @@ def certify(problems: Problems, answers: Answers, certificate: Certificate) -> N
     terms = (*map(problems.work_dtype, numbers), problems.limit is not None, whole)
     flat, layout = flatten(problems)
     findings, verdict, gap = np.empty((count, rows, 2)), certificate.verdict, certificate.duality_gap
-    _check_rows(flat, layout, terms, answers.row_duals, answers.col_duals, answers.status, findings)
+    claims = (answers.row_duals, answers.col_duals, answers.status)
+    spread(_check_rows, count * rows, flat, layout, terms, *claims, findings, work_s=2e-9 * flat.size)
     _judge_each(flat, layout, terms, *answers[:4], answers.status, findings, verdict, gap)
 
 
@@ -70,12 +72,20 @@ def _check_row(row: Array, terms: Terms, dual: Any, v: Array, infeasible: bool) 
     return violation, least if least < np.inf else np.inf
 
 
-@numba.njit(cache=True, parallel=True)
+@numba.njit(cache=True, nogil=True)
 def _check_rows(
-    flat: Array, layout: Array, terms: Terms, u: Array, v: Array, status: Array, findings: Array
+    low: int,
+    high: int,
+    flat: Array,
+    layout: Array,
+    terms: Terms,
+    u: Array,
+    v: Array,
+    status: Array,
+    findings: Array,
 ) -> None:
-    for line in numba.prange(u.size):
-        at, i = divmod(np.int64(line), u.shape[1])
+    for line in range(low, high):
+        at, i = divmod(line, u.shape[1])
         if i < layout[at, 1] and status[at] != _ERROR:
             start = layout[at, 0] + i * layout[at, 3]
             row = flat[start : start + layout[at, 2]]

@@ -12,6 +12,7 @@ import numpy as np
 
 from verikernels.backends import Array
 from verikernels.lifecycle.model import Tables
+from verikernels.threads import spread
 from verikernels.verdicts import Status
 
 _MOST_FACTORS = 16
@@ -19,8 +20,10 @@ _MOST_FACTORS = 16
 
 def solve(tables: Tables, value: Array, policy: Array, welfare: Array, status: Array) -> None:
     """Fill `value` and `policy`, (model, age, income, asset), and `welfare` and `status`, (model,)."""
-    for age in reversed(range(value.shape[1])):
-        _solve_age(*tables[:4], age, value, policy)
+    n_models, n_ages, n_income, n_assets = value.shape
+    rows = n_models * n_income
+    for age in reversed(range(n_ages)):
+        spread(_solve_age, rows, *tables[:4], age, value, policy, work_s=2e-8 * rows * n_assets)
     _welfare(tables.households, tables.stationary, value, welfare)
     status[:] = np.where(welfare == -np.inf, Status.INFEASIBLE, Status.OK)
 
@@ -132,8 +135,10 @@ def _solve_row(
     _search(cash, grid, future, first, household.sigma, value[age, z], policy[age, z])
 
 
-@numba.njit(cache=True, parallel=True)
+@numba.njit(cache=True, nogil=True)
 def _solve_age(
+    low: int,
+    high: int,
     households: Array,
     unit_grid: Array,
     levels: Array,
@@ -143,8 +148,8 @@ def _solve_age(
     policy: Array,
 ) -> None:
     n_income = value.shape[2]
-    for row in numba.prange(len(households) * n_income):
-        m, z = divmod(np.int64(row), n_income)
+    for row in range(low, high):
+        m, z = divmod(row, n_income)
         chain = households[m].chain
         _solve_row(
             households[m], unit_grid, levels[chain, z], transition[chain, z], age, z, value[m], policy[m]

@@ -14,6 +14,7 @@ import numpy as np
 
 from verikernels.backends import Array
 from verikernels.lifecycle.model import Tables
+from verikernels.threads import spread
 from verikernels.verdicts import Verdict
 
 TOLERANCE = 1e-10
@@ -24,7 +25,7 @@ _SMALLEST = 1e-290
 def certify(tables: Tables, value: Array, policy: Array, welfare: Array) -> tuple[Array, Array]:
     """Each model's verdict and error bound. `value` and `policy` are (model, age, income, asset)."""
     gaps, scales = np.empty((2, *value.shape[:3]))
-    _check_rows(*tables[:4], value, policy, gaps, scales)
+    spread(_check_rows, gaps.size, *tables[:4], value, policy, gaps, scales, work_s=1e-8 * value.size)
     by_age = _relative(gaps.max(axis=2), scales.max(axis=2))
     bound = np.maximum(by_age.max(axis=1), _birth_gap(tables, value[:, 0], welfare))
     # A fault spoils all earlier ages, so the latest one says whether range or the answer is to blame.
@@ -130,8 +131,10 @@ def _check_income(
     return _check_row(household, grid, level, future, first, value[age, z], policy[age, z])
 
 
-@numba.njit(cache=True, parallel=True)
+@numba.njit(cache=True, nogil=True)
 def _check_rows(
+    low: int,
+    high: int,
     households: Array,
     unit_grid: Array,
     levels: Array,
@@ -141,9 +144,9 @@ def _check_rows(
     gaps: Array,
     scales: Array,
 ) -> None:
-    n_models, n_ages, n_income, _ = value.shape
-    for row in numba.prange(n_models * n_ages * n_income):
-        slab, z = divmod(np.int64(row), n_income)
+    _, n_ages, n_income, _ = value.shape
+    for row in range(low, high):
+        slab, z = divmod(row, n_income)
         m, age = divmod(slab, n_ages)
         chain = households[m].chain
         gaps[m, age, z], scales[m, age, z] = _check_income(

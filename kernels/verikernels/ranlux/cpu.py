@@ -16,35 +16,32 @@ from verikernels.ranlux.cutting import cut
 from verikernels.ranlux.engines import WORDS, Engine, Kind, factor
 from verikernels.ranlux.jumps import factors, words
 from verikernels.ranlux.normal import normal_of
+from verikernels.threads import spread, worthwhile
 
 _MASK, _PAD_BELOW, _WINDOW = 2**24 - 1, 4096, 24 * WIDTH
 _UNIFORM, _NORMAL = int(Kind.UNIFORM), int(Kind.NORMAL)
-# Fewer blocks are drawn sooner than threads are woken.
-_BLOCKS_A_THREAD = 512
 
 _jit = jit_calling(__file__, "normal", "../lanes")
 _hot = _jit(_nrt=False, **INNER)
 
 
 def jump(states: Array, table: Array, distances: Array) -> None:
-    _jump_each(states, table, distances, _threads(states.shape[1]))
+    n_lanes = states.shape[1]
+    spread(_jump_tiles, -(-n_lanes // WIDTH), states, table, distances, work_s=2e-7 * n_lanes)
 
 
 def fill(engine: Engine, states: Array, position: int, kind: Kind, out: Array, after: Array | None) -> None:
     """As in cuda.py."""
     n_streams, count = out.shape
-    threads = _threads(out.size // engine.kept)
-    plan = cut(engine, n_streams, position, count, WIDTH * threads * (1 if n_streams == 1 else 8))
+    work_s = 3e-9 * out.size
+    plan = cut(engine, n_streams, position, count, WIDTH * worthwhile(work_s) * (1 if n_streams == 1 else 8))
     discard = words(factor(engine.p - 24)).copy() if engine.multiplies else np.empty(0, np.uint32)
     shape = (engine.p, engine.bits, engine.kept, engine.copies, int(engine.padded))
     strides = (count, 1) if out.flags.c_contiguous else (1, n_streams)
     request = (n_streams, count, *strides, *plan, int(kind))
     after = np.empty((0, 0), np.uint32) if after is None else after
-    _fill(states, after, factors(engine.p, "cpu"), discard, shape, request, out.ravel("K"), threads)
-
-
-def _threads(n_blocks: int) -> int:
-    return min(numba.get_num_threads(), 1 + n_blocks // _BLOCKS_A_THREAD)
+    arguments = (states, after, factors(engine.p, "cpu"), discard, shape, request, out.ravel("K"))
+    spread(_fill_tiles, -(-states.shape[1] * plan.n_segments // WIDTH), *arguments, work_s=work_s)
 
 
 @_hot
@@ -124,18 +121,12 @@ def _jump(tile: Array, carry: Array, table: Array, distances: Array) -> None:
                 tile[at] = earlier[at]
 
 
-@_jit(parallel=True)
-def _jump_each(states: Array, table: Array, distances: Array, threads: int) -> None:
-    for thread in numba.prange(threads):
-        _jump_share(states, table, distances, numba.int64(thread), threads)
-
-
-@_jit(**INNER)
-def _jump_share(states: Array, table: Array, distances: Array, thread: int, threads: int) -> None:
+@_jit(nogil=True, error_model="numpy")
+def _jump_tiles(low: int, high: int, states: Array, table: Array, distances: Array) -> None:
     n_lanes = states.shape[1]
-    share, n_tiles = n_lanes // len(distances), -(-n_lanes // WIDTH)
+    share = n_lanes // len(distances)
     tile, carry, own = np.zeros(120 * WIDTH, np.int64), np.zeros(WIDTH, np.int64), np.zeros(WIDTH, np.uint64)
-    for first in range(n_tiles * thread // threads * WIDTH, n_tiles * (thread + 1) // threads * WIDTH, WIDTH):
+    for first in range(low * WIDTH, high * WIDTH, WIDTH):
         used = min(WIDTH, n_lanes - first)
         for lane in range(used):
             _unpack(states[:, first + lane], tile, lane)
@@ -170,34 +161,17 @@ def _convert(tile: Array, shape: Any, kind: int, single: bool, numbers: Array) -
         numbers[at] = normal_of(numbers[at], unit)
 
 
-@_jit(parallel=True)
-def _fill(
-    states: Array,
-    after: Array,
-    table: Array,
-    discard: Array,
-    shape: Any,
-    request: Any,
-    out: Array,
-    threads: int,
-) -> None:
-    n_tiles = -(-states.shape[1] * request[8] // WIDTH)
-    for thread in numba.prange(threads):
-        tiles = (n_tiles * thread // threads, n_tiles * (thread + 1) // threads)
-        _fill_tiles(states, after, table, discard, shape, request, out, *tiles)
-
-
-@_jit(**INNER)
+@_jit(nogil=True, error_model="numpy")
 def _fill_tiles(
-    states: Array,
-    after: Array,
-    table: Array,
-    discard: Array,
-    shape: Any,
-    request: Any,
-    out: Array,
     low: int,
     high: int,
+    states: Array,
+    after: Array,
+    table: Array,
+    discard: Array,
+    shape: Any,
+    request: Any,
+    out: Array,
 ) -> None:
     p, _, kept, copies, _ = shape
     _, count, stream_stride, draw_stride, first_block, spent, n_whole, span, n_segments, kind = request

@@ -7,6 +7,7 @@ import numpy as np
 
 from verikernels.backends import Array
 from verikernels.jitting import INNER
+from verikernels.threads import spread
 
 _BINS, _EARLY, _POOLED = 256, 24, 6
 
@@ -14,7 +15,8 @@ _BINS, _EARLY, _POOLED = 256, 24, 6
 def tally(numbers: Array, chunk: tuple[int, ...], sums: Array, counts: Array) -> None:
     of_parts = np.zeros((*sums.shape[:2], _BINS + 1), np.uint64)
     # Numba would compile again for an array that is read-only.
-    _tally(np.require(numbers, requirements="W").reshape(len(sums), -1), tuple(chunk), sums, of_parts)
+    rows = np.require(numbers, requirements="W").reshape(len(sums), -1)
+    spread(_tally, len(sums) * sums.shape[1], rows, tuple(chunk), sums, of_parts, work_s=4e-9 * rows.size)
     counts += of_parts.sum(axis=1)
 
 
@@ -31,11 +33,11 @@ def _scrambled(number: float, place: int) -> np.uint64:
     return x ^ x >> np.uint64(31)
 
 
-@numba.njit(cache=True, parallel=True)
-def _tally(numbers: Array, chunk: tuple[int, ...], sums: Array, counts: Array) -> None:
+@numba.njit(cache=True, nogil=True)
+def _tally(low: int, high: int, numbers: Array, chunk: tuple[int, ...], sums: Array, counts: Array) -> None:
     size, n_parts = numbers.shape[1], sums.shape[1]
-    for at in numba.prange(len(sums) * n_parts):
-        point, part = divmod(numba.int64(at), n_parts)
+    for at in range(low, high):
+        point, part = divmod(at, n_parts)
         stretch = (size * part // n_parts, size * (part + 1) // n_parts)
         _tally_stretch(numbers[point], chunk, stretch[0], stretch[1], sums[point, part], counts[point, part])
 
