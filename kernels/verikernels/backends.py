@@ -1,6 +1,8 @@
 """Choosing a back end, and moving arrays to it. Importing this needs no CuPy."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, Literal
 
@@ -8,7 +10,7 @@ import numpy as np
 import psutil
 from numpy.typing import NDArray
 
-from verikernels.errors import BackendError, InputError, nearest, size_text
+from verikernels.errors import BackendError, InputError, size_text
 
 Backend = Literal["cpu", "cuda"]
 Array = Any
@@ -37,7 +39,7 @@ def gpu_obstacle() -> str:
 def choose(backend: str) -> Backend:
     """Settle `auto`, and refuse `cuda` where it cannot run."""
     if backend not in BACKENDS:
-        raise InputError(f"backend = {backend!r}: {nearest(backend, BACKENDS)}")
+        raise InputError(f"backend = {backend!r}: use auto, cuda for the GPU, or cpu")
     if backend == "cpu":
         return "cpu"
     if backend == "cuda" and gpu_obstacle():
@@ -70,6 +72,26 @@ def as_array(array: Any) -> Array:
         return namespace("cuda").from_dlpack(array)
     only_dlpack = hasattr(array, "__dlpack__") and not hasattr(array, "__array__")
     return np.from_dlpack(array) if only_dlpack else np.asarray(array)
+
+
+@contextmanager
+def borrowing(array: object) -> Iterator[None]:
+    """For work on a caller's array, which takes place on that array's device.
+
+    DLPack makes CuPy's stream wait for torch's, but not the reverse. So torch's is made to wait here, or it
+    could read an unfinished result, or reuse a tensor's memory while a kernel still reads it.
+    """
+    if backend_of(array) == "cpu":
+        yield
+        return
+    cuda, torch = namespace("cuda").cuda, sys.modules.get("torch")
+    device = array.__dlpack_device__()[1]  # type: ignore[attr-defined]
+    with cuda.Device(device):
+        yield
+        if torch and isinstance(array, torch.Tensor):
+            done = cuda.Event(disable_timing=True)
+            done.record()
+            cuda.runtime.streamWaitEvent(torch.cuda.current_stream(device).cuda_stream, done.ptr)
 
 
 def to_host(array: Any) -> NDArray[Any]:

@@ -39,6 +39,9 @@ def shown(value: object) -> str:
 def nearest(name: object, valid: Iterable[str]) -> str:
     """The remedy for a name that is not among `valid`."""
     names = {option.lower(): option for option in valid}
+    containing = [option for lower, option in names.items() if str(name).lower() in lower]
+    if len(containing) > 1 and len(str(name)) > 2 and str(name).lower() not in names:
+        return f"did you mean {', '.join(map(repr, containing[:-1]))} or {containing[-1]!r}?"
     if close := get_close_matches(str(name).lower(), names, n=1):
         return f"did you mean '{names[close[0]]}'?"
     return f"use one of: {', '.join(names.values())}"

@@ -187,6 +187,7 @@ def test_a_cost_limit_against_every_matching(backend):
             == found.row_duals.sum() + found.col_duals.sum()
         )
         assert max(*found.row_duals, *found.col_duals) <= 0 and found.verdict == Verdict.PROVED
+        assert all(costs[i, j] < limit for i, j in enumerate(found.assignment) if j >= 0)
 
 
 def test_an_infeasible_problem_names_its_cause_and_spoils_no_other(backend):
@@ -216,6 +217,8 @@ def test_a_bad_entry_is_named(backend, shape, bad, maximize):
         (np.zeros((1, 1, 1, 1)), {}, r"shape \(1, 1, 1, 1\)"),
         ([[1, 2], [3]], {}, "rows of one length"),
         ([["a"]], {}, "dtype"),
+        (np.ma.masked_equal([[1, 2]], 2), {}, "masked entries"),
+        (np.ones((2, 3, 3)), {"sizes": [[1, 1], [3]]}, "sizes is ragged"),
         ([[1j]], {}, "dtype complex128"),
         ([np.eye(2), np.ones(2)], {}, r"costs\[1\] has shape"),
         ([[2**63 - 1]], {}, "row 0, column 0"),
@@ -310,6 +313,9 @@ def test_the_scipy_stand_in(backend):
     assert lap.linear_sum_assignment(to_backend(2**60 - np.eye(9, dtype=int), backend)).col_ind.tolist() == [
         *range(9)
     ]
+    for largest in (np.finfo(float).max, np.iinfo(np.int64).max):
+        costs = to_backend([[largest, 1, 5], [2, 1, largest]], backend)
+        assert lap.linear_sum_assignment(costs, None).col_ind.tolist() == [1, 0]
     for costs, message in [
         ([[INF]], "infeasible"),
         ([[np.nan]], "invalid numeric entries"),
@@ -367,6 +373,7 @@ def test_torch_tensors_are_used_in_place_and_in_stream_order():
         torch.cuda._sleep(10**8)
         late += costs
         solution = lap.solve(late.requires_grad_(), errors="status")
+        late.detach().fill_(torch.nan)
         found = torch.from_dlpack(solution.assignment).cpu().numpy()
     assert (found == expected).all() and pool.total_bytes() < costs.nbytes / 4
 

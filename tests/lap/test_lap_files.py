@@ -139,6 +139,7 @@ def test_format_settles_an_ambiguous_file(read, text, format):
     ("content", "message"),
     [
         ("", "empty"),
+        ("101,205,317,400\n5,2,8,1\n3,4,1,7\n9,2,3,9\n", "the first row .* is ambiguous"),
         ("saw,drill\n", "labels and no costs"),
         (PLAIN.replace("0", "NaN"), "line 2, column 2: 'NaN' is not a cost"),
         (PLAIN.replace("4", "nan"), "the first cell, 'nan', is not a cost"),
@@ -357,3 +358,17 @@ def test_a_size_past_the_memory_is_refused_before_any_is_taken(read, monkeypatch
             assert tracemalloc.get_traced_memory()[1] < 2**22
         finally:
             tracemalloc.stop()
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "content", [npy(np.ones((2, 3, 3))), hdf5(c=np.ones((2, 3, 3)))], ids=["npy", "hdf5"]
+)
+def test_a_damaged_header_gets_a_message(read, content):
+    rng, refused = np.random.default_rng(0), 0
+    for at in rng.integers(min(len(content), 1000), size=200):
+        try:
+            read(content[:at] + rng.bytes(1) + content[at + 1 :], name="costs.bin")
+        except InputError as error:
+            refused += "costs.bin" in str(error)
+    assert refused > 20

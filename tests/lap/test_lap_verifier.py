@@ -70,6 +70,7 @@ def test_huge_duals_prove_nothing(backend):
     worse = with_assignment(costs, lap.solve(costs), np.array([1, 0]))
     drowned = replace(worse, row_duals=np.full(2, 1e20), col_duals=np.full(2, -1e20))
     assert verdict(costs, drowned, backend) == Verdict.CHECKED
+    assert lap.verify(to_backend(costs, backend), drowned).duality_gap >= 2
 
 
 def test_a_longer_side_must_keep_its_sign(backend):
@@ -88,6 +89,7 @@ def test_infeasibility_needs_its_proof(backend):
     good = lap.solve(costs)
     assert verdict(costs, good, backend) == Verdict.PROVED
     for name, at, value in [
+        ("objective", (), 3),
         ("row_duals", 0, 0),
         ("row_duals", 2, 1),
         ("col_duals", 1, 0),

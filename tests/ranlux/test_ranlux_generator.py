@@ -123,9 +123,10 @@ def test_a_state_of_the_first_format_opens():
 def test_any_damage_to_a_saved_state_is_refused():
     saved = Generator(streams=2, backend="cpu").save()
     damaged = [saved[:at] + chr(ord(saved[at]) ^ 1) + saved[at + 1 :] for at in range(len(saved))]
-    for text in (*damaged, saved[:-9], "", "[]", "7", None, b"\xff"):
+    for text in (*damaged, saved[:-9], "", "[]", "7", b"\xff"):
         with pytest.raises(InputError, match="damaged"):
             Generator.restore(text, backend="cpu")
+    assert Generator.restore(f"\ufeff{saved}\r\n", backend="cpu").save() == saved
 
 
 def ring_vectors(level, seed, count):
@@ -166,6 +167,7 @@ def test_james_counters_past_a_billion():
     generator.skip(24 * 10**8 + 5)
     assert generator.james_counters() == (900_000_005, 38)
     assert Generator.from_james_counters(4, 1, 900_000_005, 38, backend="cpu").position == generator.position
+    assert Generator.from_james_counters(389, 1, 900_000_005, 38, backend="cpu").save() == generator.save()
 
 
 VECTOR = [*ring_vectors(3, 1, 21)][-1]
@@ -175,6 +177,11 @@ VECTOR = [*ring_vectors(3, 1, 21)][-1]
     ("call", "message"),
     [
         (lambda: Generator("james_lux5"), "engine = 'james_lux5'.*did you mean"),
+        (lambda: Generator("ranlux"), "did you mean 'gsl_ranlux', .* or 'ranluxpp'"),
+        (lambda: Generator(backend="gpu"), "cuda for the GPU"),
+        (lambda: Generator.restore({}), "is a dict; give the text"),
+        (lambda: Generator.from_james_vector([VECTOR[:5], VECTOR[5:]]), "ragged"),
+        (lambda: Generator().uniform(np.array([2, -3])), "size = -3"),
         (lambda: Generator(seed=-1), "seed = -1"),
         (lambda: Generator(seed=1.5), "whole number"),
         (lambda: Generator(seed=True), "seed = true"),
@@ -220,10 +227,9 @@ def test_a_stream_does_not_run_into_the_next_and_a_refusal_loses_nothing(backend
     generator = Generator(backend=backend)
     generator.skip(2**96 - 3)
     with pytest.raises(InputError, match="past a stream's"):
-        generator.uniform(4)
-    assert (
-        generator.raw(2).tolist() == expected("james_lux3", 0, [0], range(2**96 - 3, 2**96 - 1))[0].tolist()
-    )
+        generator.skip(4)
+    wanted = expected("james_lux3", 0, [0], range(2**96 - 3, 2**96 + 9))[0].tolist()
+    assert generator.raw(6).tolist() + Generator.restore(generator.save()).raw(6).tolist() == wanted
 
 
 @pytest.mark.parametrize(("streams", "distribution"), [(None, "uniform"), (7, "normal"), (64, "raw")])
@@ -242,8 +248,11 @@ def test_torch_shares_memory_with_pieces_and_out():
     wanted, piece = Generator(backend="cpu").uniform(256, np.float32), Buffer(Generator()).take(256)
     for tensor in (torch.from_dlpack(piece), torch.as_tensor(piece, device="cuda")):
         assert tensor.data_ptr() == piece.data.ptr
-    Generator().uniform(out=tensor.zero_())
-    assert (tensor.cpu().numpy() == wanted).all()
+    large = torch.zeros(2**28, device="cuda")
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        Generator().uniform(out=large)
+        assert large.min().item() > 0 and (large[:256].cpu().numpy() == wanted).all()
 
 
 @pytest.mark.gpu

@@ -93,7 +93,8 @@ def test_the_examples(project):
     assert run.returncode == 0 and "Back end: " in run.stdout, run.stdout
     for study in (ROOT / "config" / "studies").glob("*.yaml"):
         with h5py.File(project.root / "out" / study.stem / "results.h5") as file:
-            assert set(file["verdict"].asstr()) == {"proved"}
+            best = "reproduced" if file.attrs["kernel"] == "ranlux" else "proved"
+            assert set(file["verdict"].asstr()) == {best}
     with h5py.File(project.root / "out" / "lifecycle_benchmark" / "results.h5") as file:
         # From QuantEcon 0.11.4.
         assert file["value"][0, 0, 0, 0] == pytest.approx(-2.117615017011209, rel=1e-12)

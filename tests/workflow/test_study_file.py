@@ -65,6 +65,19 @@ def test_steps_are_the_numbers_one_would_type(project, steps, expected):
     assert project.load(TOY + f"sweep: [grid: {{x: {steps}}}]").points["x"].tolist() == expected
 
 
+@pytest.mark.parametrize("start", [0, 10**16 + 1, 2**95 + 1])
+@pytest.mark.parametrize("step", [100, 2**51])
+def test_whole_numbers_keep_every_digit(project, start, step):
+    def skips(block):
+        return [*map(int, project.load(f"kernel: ranlux\nsweep: [{block}]").points["skip"])]
+
+    stop = start + 2 * step
+    assert skips(f"grid: {{skip: {{start: {start}, stop: '{stop}', num: 3}}}}") == [start, start + step, stop]
+    assert skips(f"grid: {{skip: {{start: 1, stop: {stop}, num: 3, log: true}}}}")[::2] == [1, stop]
+    drawn = skips(f"lhs: {{n: 2, ranges: {{skip: [{start}, {stop}]}}}}")
+    assert start <= min(drawn) <= start + step <= max(drawn) <= stop
+
+
 @pytest.mark.parametrize("kind", ["sobol", "lhs", "random"])
 def test_designs(project, kind):
     def design(n, seed):
@@ -254,6 +267,7 @@ def test_tables_as_spreadsheets_save_them(project, text):
         (b"beta,w\n0,9,5", "line 2: '5' is in column 3"),
         (b"beta,w\n1,1\n1,", "line 3: w = '': is empty"),
         (b"beta,w\n#N/A,1", "line 2: beta = '#N/A'"),
+        (b"n_assets\n1e3\n1.23457E+18", "line 3: .* shortened by a spreadsheet"),
         (b"beta,w\nnan,1", "line 2: beta = 'nan'"),
         (b"beta,w\n####,1", "line 2: beta = '####'"),
         (b'beta,notes\n1,a\n1,"open\n2,b', "line 3: .* quote that is not closed"),

@@ -3,11 +3,10 @@
 from verikernels.lap.api import linear_sum_assignment, solve, verify
 from verikernels.lap.families import generate
 from verikernels.lap.files import read_costs
-from verikernels.lap.records import Certificate, Matching, Solution
+from verikernels.lap.records import Certificate, Solution
 
 __all__ = [
     "Certificate",
-    "Matching",
     "Solution",
     "generate",
     "linear_sum_assignment",

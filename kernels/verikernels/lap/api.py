@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from verikernels.backends import Array, as_array, backend_of, namespace, to_backend, to_host
+from verikernels.backends import Array, as_array, borrowing, namespace, to_backend, to_host
 from verikernels.errors import InputError, ParameterError
 from verikernels.lap.problems import Problems, gather
 from verikernels.lap.records import Answers, Certificate, Matching, Solution
@@ -28,14 +28,14 @@ def solve(
 
     `costs` is (rows, cols), (batch, rows, cols), or a list of matrices of mixed sizes. A padded batch
     may give each problem's rows and columns in `sizes`, (batch, 2). +inf forbids a pair (-inf under
-    `maximize`). With `cost_limit` L any row may stay unmatched, and the sum of c - L is optimised.
-    `warm_start` is a solution of the same shape; it changes the work, and never the objective.
+    `maximize`). With `cost_limit` L only pairs better than L are matched, for the best sum of c - L.
+    `warm_start` is a solution of the same shape; it changes the work, and perhaps the choice among ties.
 
     `backend` "auto" solves where the costs lie. On CUDA they are not copied, the work is queued on CuPy's
     current stream, and results stay on the device. Raising for a NaN means waiting for the device; with
     `errors="status"` such a problem gets `Status.ERROR` instead, and nothing waits.
 
-    Among tied optima the choice depends on the problem and the back end alone. Equal costs give the identity.
+    From a cold start, ties are settled by the problem and the back end alone. Equal costs give the identity.
 
     >>> from verikernels import Verdict
     >>> solution = solve([[8, 4, 7], [5, 2, 3], [9, 6, 7], [9, 4, 8]])
@@ -44,11 +44,12 @@ def solve(
     """
     if errors not in ("raise", "status"):
         raise ParameterError("errors", errors, "must be 'raise' or 'status'")
-    problems = gather(costs, sizes, maximize, cost_limit, backend)
-    warm = None if warm_start is None else _claims(problems, warm_start, "warm_start")
-    answers, certificate = _solve(problems, warm)
-    if certify:
-        _module(f"verify_{problems.backend}").certify(problems, answers, certificate)
+    with borrowing(_first(costs)):
+        problems = gather(costs, sizes, maximize, cost_limit, backend)
+        warm = None if warm_start is None else _claims(problems, warm_start, "warm_start")
+        answers, certificate = _solve(problems, warm)
+        if certify:
+            _module(f"verify_{problems.backend}").certify(problems, answers, certificate)
     arrays = {**answers._asdict(), **vars(certificate)}
     counts = arrays.pop("counts")
     arrays |= {"n_steps": counts[:, 0], "n_paths": counts[:, 1]}
@@ -76,9 +77,10 @@ def verify(
     >>> Verdict(verify([[1, 2], [4, 3]], solution).verdict).name
     'FAILED'
     """
-    problems = gather(costs, sizes, maximize, cost_limit, "auto")
-    claims, found = _claims(problems, solution, "solution"), _blank_certificate(problems)
-    _module(f"verify_{problems.backend}").certify(problems, claims, found)
+    with borrowing(_first(costs)):
+        problems = gather(costs, sizes, maximize, cost_limit, "auto")
+        claims, found = _claims(problems, solution, "solution"), _blank_certificate(problems)
+        _module(f"verify_{problems.backend}").certify(problems, claims, found)
     return found if problems.batched else Certificate(found.verdict[0], found.duality_gap[0])
 
 
@@ -91,24 +93,34 @@ def linear_sum_assignment(cost_matrix: Any, maximize: bool = False) -> Matching:
     >>> rows.tolist(), cols.tolist()
     ([0, 1, 2], [1, 0, 2])
     """
-    problems = gather(cost_matrix, None, maximize, None, "auto")
-    if problems.batched:
-        raise InputError("expected a matrix (2-D array); lap.solve takes a batch")
-    answers, _ = _solve(problems, None)
-    status = to_host(answers.status)[0]
-    if status == Status.INFEASIBLE:
-        raise InputError("cost matrix is infeasible")
-    # An objective that overflows is no obstacle here.
-    if status == Status.ERROR and (entry := problems.illegal_entry(0)):
-        raise InputError(f"matrix contains invalid numeric entries: {entry}")
-    rows = namespace(problems.backend).flatnonzero(answers.assignment[0] >= 0)
-    return Matching(rows, answers.assignment[0][rows].astype(np.int64))
+    with borrowing(cost_matrix):
+        problems = gather(cost_matrix, None, bool(maximize), None, "auto")
+        if problems.batched:
+            raise InputError("expected a matrix (2-D array); lap.solve takes a batch")
+        answers, _ = _solve(problems, None)
+        status = to_host(answers.status)[0]
+        # An objective that overflows is no obstacle here.
+        if status == Status.ERROR and problems.illegal_entry(0):
+            # SciPy takes a type's largest number, which often marks a forbidden pair, and works in float64.
+            problems = gather(problems.matrix(0).astype(float) * 2.0**-28, None, bool(maximize), None, "auto")
+            if entry := problems.illegal_entry(0):
+                raise InputError(f"matrix contains invalid numeric entries: {entry}")
+            answers, _ = _solve(problems, None)
+            status = to_host(answers.status)[0]
+        if status == Status.INFEASIBLE:
+            raise InputError("cost matrix is infeasible")
+        rows = namespace(problems.backend).flatnonzero(answers.assignment[0] >= 0)
+        return Matching(rows, answers.assignment[0][rows].astype(np.int64))
 
 
 def explain_error(problems: Problems, index: int) -> str:
     return (
         problems.illegal_entry(index) or "the objective overflows int64; subtract a constant from the costs"
     )
+
+
+def _first(costs: Any) -> Any:
+    return costs[0] if isinstance(costs, list | tuple) and costs else costs
 
 
 def _solve(problems: Problems, warm: Answers | None) -> tuple[Answers, Certificate]:
@@ -143,8 +155,7 @@ def _claims(problems: Problems, solution: Solution, name: str) -> Answers:
         if array.shape != shape[not problems.batched :]:
             wanted = shape[not problems.batched :]
             raise InputError(f"{name}.{key} has shape {array.shape}, and these costs need {wanted}")
-        if backend_of(array) != problems.backend:
-            array = to_backend(array, problems.backend)
+        array = to_backend(array, problems.backend)
         if array.dtype != dtype:
             with np.errstate(invalid="ignore"):
                 narrow = array.astype(dtype)

@@ -191,7 +191,7 @@ def _solve_one(flat: Array, layout: Array, at: int, rules: Rules, answers: Answe
         elif stuck < 0 and i >= 0:
             r, c = (j, np.int64(i)) if flipped else (np.int64(i), j)
             cost = sign * flat[offset + r * stride + c]
-            if cost <= limit:
+            if cost < limit:
                 assignment[r], u[i], long_duals[j] = c, sign * cost, sign * v[j]
                 short_duals[i] = sign * (cost - v[j] if limit == endless else min(cost - limit - v[j], 0))
     objective = _total(u, np.zeros(32, dtype))

@@ -211,7 +211,7 @@ struct Solver : Search<Cost, K> {
         const int i = row_of[j];
         if (i < 0) return;
         const W c = p.signed_cost(i, j);
-        const bool dropped = p.limited && c > p.limit;
+        const bool dropped = p.limited && c >= p.limit;
         u[i] = dropped ? 0 : p.with_sign(c);
         if (dropped) return;
         assignment[p.flipped ? j : i] = p.flipped ? i : j;

@@ -22,6 +22,11 @@ from verikernels.tables import open_bytes, read_bytes, read_text
 
 _SIGNATURES = {b"\x93NUMPY": "npy", b"\x89HDF": "hdf5"}
 _PEEK_BYTES = 2**20
+_DAMAGE = (
+    *(OSError, ValueError, EOFError, zlib.error),
+    *(SyntaxError, TokenError, TypeError, OverflowError),  # NumPy parses a header as Python
+    *(RuntimeError, KeyError),  # h5py
+)
 
 
 def read_costs(
@@ -90,8 +95,7 @@ def open_costs(path: Path, format: str | None, dataset: str | None, maximize: bo
         raise InputError(f"{path}: there is no such file") from None
     except (IsADirectoryError, PermissionError) as error:
         raise InputError(f"{path} cannot be read: {error.strerror}") from None
-    # NumPy parses the header of a .npy file as Python.
-    except (OSError, ValueError, EOFError, zlib.error, SyntaxError, TokenError) as error:
+    except _DAMAGE as error:
         raise InputError(f"{path} is cut off or cannot be read ({error}); save it again") from None
 
 
@@ -115,7 +119,8 @@ def peek_shape(path: Path, format: str | None, dataset: str | None) -> tuple[int
         scale = 1 if len(start) < _PEEK_BYTES else path.stat().st_size * (1 + 2 * zipped) / _PEEK_BYTES
         side = int((scale * len(re.split(r"[\s,;|]+", text))) ** 0.5)
         return 1, side, side
-    except Exception:
+    # Only what a damaged file raises. Any other fault must stop the planning, or instances would go missing.
+    except _DAMAGE:
         return 1, 0, 0
 
 

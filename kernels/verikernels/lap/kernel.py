@@ -102,7 +102,7 @@ class Assignment(Kernel):
         claims = {name: stored[name] for name in _FROM_SOLUTION}
         claims["status"] = np.where(np.isinf(stored["objective"]), Status.INFEASIBLE, Status.OK)
         claims["objective"] = stored["exact_objective" if is_whole else "objective"]
-        certificate = verify(costs, Solution(**claims, verdict=None, backend="cpu"), **_options(points))
+        certificate = verify(costs, Solution(**claims, backend="cpu"), **_options(points))
         differs = claims["objective"].astype(float) != stored["objective"]
         differs |= stored["n_matched"] != (stored["assignment"] >= 0).sum(axis=1)
         failed = (certificate.verdict == Verdict.FAILED) | differs

@@ -40,7 +40,8 @@ def find_labels(top: list[str], side: list[str]) -> tuple[bool, bool]:
     _refuse("column", side, not has_index and _could_be_keys(side[1:], top))
     for labelled, edge, what in ((has_header, top, "column"), (has_index, side, "row")):
         if labelled and _TOTAL.fullmatch(edge[-1]):
-            raise InputError(f"the last {what}, {shown(edge[-1])}, looks like sums; remove it, or {SETTLE}")
+            remedy = f"remove it. If it does hold costs, {SETTLE}"
+            raise InputError(f"the last {what}, {shown(edge[-1])}, looks like sums; {remedy}")
     if len(top) == 3 and not has_index and _AMOUNT.fullmatch(top[2]):
         raise InputError(
             f"the header ({', '.join(top)}) looks like a list of pairs; write a matrix or "
@@ -104,4 +105,6 @@ def _looks_numbered(edge: list[str], other: list[str]) -> bool:
         return True
     keys = _keys(edge)
     beside_fractions = all((number(cell) or 0) % 1 > 0 for cell in other[1:])
-    return (len(keys) > 2 and beside_fractions) or (_rises(keys) and len(other) == len(edge) + 1)
+    above_the_costs = len(keys) > 3 and all((number(cell) or 0) < keys[0] for cell in other[1:])
+    sorted_ids = _rises(keys) and (above_the_costs or len(other) == len(edge) + 1)
+    return (len(keys) > 2 and beside_fractions) or sorted_ids

@@ -49,7 +49,9 @@ class Problems:
             wrong = ~((block >= -largest) & (block <= largest) | (block == forbidden))
             if wrong.any():
                 row, col = np.unravel_index(wrong.argmax(), wrong.shape)
-                remedy = f"a cost is a number within ±{largest:.2g}, or {forbidden} for a forbidden pair"
+                remedy = (
+                    f"a cost is a number within ±{largest:.2g}, or a float's {forbidden} for a forbidden pair"
+                )
                 place = f"row {start + row}, column {col} (from 0)"
                 return f"the cost at {place} is {shown(block[row, col])}; {remedy}"
         return ""
@@ -100,10 +102,16 @@ def _is_matrix(item: Any) -> bool:
 
 
 def _numbers(given: Any, name: str, ndims: tuple[int, ...]) -> Array:
+    if np.ma.is_masked(given):
+        raise InputError(f"{name} has masked entries; forbid those pairs with .astype(float).filled(np.inf)")
+    if hasattr(given, "toarray"):
+        raise InputError(f"{name} is a sparse matrix; give a dense one, with inf for each forbidden pair")
     try:
         array = as_array(given)
     except (ValueError, TypeError, BufferError) as error:
-        raise InputError(f"{name} is not an array of numbers with rows of one length: {error}") from None
+        raise InputError(
+            f"{name} is not an array of plain numbers with rows of one length: {error}"
+        ) from None
     if array.dtype.kind not in "biuf" or array.dtype.itemsize > 8:
         raise InputError(f"{name} has dtype {array.dtype}; give float32, float64, int32 or int64")
     if array.ndim not in ndims:
@@ -153,7 +161,10 @@ def _dtype(arrays: list[Array], limit: float | None) -> np.dtype[Any]:
 
 
 def _sizes(given: Any, shape: tuple[int, ...]) -> Array:
-    sizes = to_host(given)
+    try:
+        sizes = to_host(given)
+    except ValueError:
+        raise InputError(f"sizes is ragged; give integers of shape ({shape[0]}, 2)") from None
     if sizes.shape != (shape[0], 2) or (sizes.size and sizes.dtype.kind not in "iu"):
         raise InputError(
             f"sizes is {sizes.dtype} of shape {sizes.shape}; give integers of shape ({shape[0]}, 2)"

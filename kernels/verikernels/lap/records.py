@@ -33,15 +33,15 @@ class Solution:
     """(col,)"""
     status: Array
     """int8: `Status.OK` or `INFEASIBLE`; `ERROR` for bad costs, under `errors="status"`."""
-    verdict: Array
+    verdict: Array = None
+    """As in `Certificate`. `verify` reads none of the fields from here on."""
+    duality_gap: Array = None
     """As in `Certificate`."""
-    duality_gap: Array
-    """As in `Certificate`."""
-    n_steps: Array
+    n_steps: Array = None
     """int64: rows that searches scanned, one after another; a parallel round on the GPU counts once."""
-    n_paths: Array
+    n_paths: Array = None
     """int64: augmenting paths."""
-    backend: Backend
+    backend: Backend = "cpu"
     """Where the arrays are: "cuda" for CuPy arrays, and "cpu" for NumPy's."""
 
 

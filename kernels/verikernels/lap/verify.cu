@@ -139,13 +139,14 @@ __global__ void judge(Batch<Cost> batch, Claims<Work<Cost>> claims, const Findin
   if (status == ERROR) {
     found = UNCHECKED, gap = INF - INF;
   } else if (infeasible) {
-    if (gap == 0 && duals > 0 && !p.limited) found = PROVED;
+    if (gap == 0 && duals > 0 && !p.limited && objective == p.with_sign(endless<W>())) found = PROVED;
   } else if (status != OK || !(gap < INF)) {
     gap = INF;
   } else if constexpr (IS_WHOLE<W>) {
     if (gap == 0 && uint64(objective) == whole_sum && fabs(sum - double(objective)) < 0x1p62) found = PROVED;
   } else if (fabs(sum - objective) <= allowed) {
     found = gap + 0x1p-51 * duals <= allowed ? PROVED : gap <= 0x1p-48 * duals ? CHECKED : FAILED;
+    if (found == CHECKED) gap += 0x1p-51 * duals;
   }
   verdict[p.id] = found, duality_gap[p.id] = gap;
 }

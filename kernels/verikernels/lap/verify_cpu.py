@@ -148,19 +148,19 @@ def _judge(
 
     allowed = TOLERANCE * (scale + (smallest if smallest < np.inf else 0.0))
     if infeasible:
-        return _PROVED if gap == 0 and duals > 0 and not limited else _FAILED, gap
+        shown = gap == 0 and duals > 0 and not limited and objective == sign * np.inf
+        return _PROVED if shown else _FAILED, gap
     if status != _OK or not gap < np.inf:
         return _FAILED, np.inf
     if whole:
-        return _PROVED if gap == 0 and objective == total and abs(
-            rough - objective
-        ) < 2.0**62 else _FAILED, gap
+        exact = gap == 0 and objective == total and abs(rough - objective) < 2.0**62
+        return _PROVED if exact else _FAILED, gap
     if not abs(total - objective) <= allowed:
         return _FAILED, gap
-    return (
-        _PROVED if gap + 2.0**-51 * duals <= allowed else _CHECKED if gap <= 2.0**-48 * duals else _FAILED,
-        gap,
-    )
+    with_rounding = gap + 2.0**-51 * duals
+    if with_rounding <= allowed:
+        return _PROVED, gap
+    return (_CHECKED, with_rounding) if gap <= 2.0**-48 * duals else (_FAILED, gap)
 
 
 @numba.njit(cache=True)

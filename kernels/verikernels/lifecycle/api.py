@@ -11,6 +11,7 @@ from verikernels.backends import (
     Backend,
     as_array,
     backend_of,
+    borrowing,
     choose,
     namespace,
     require_memory,
@@ -66,18 +67,19 @@ def verify(model: Model, value: Array, policy: Array, welfare: Array) -> Certifi
     sizes = _sizes(model)
     backend = backend_of(value)
     xp = namespace(backend)
-    value = _checked("value", value, model.shape, "f", backend)
-    policy = _checked("policy", policy, model.shape, "iu", backend)
-    welfare = _checked("welfare", welfare, model.shape[:-3], "f", backend)
-    if policy.dtype != np.int32:
-        # Narrowing must not wrap a wrong index round to a right one.
-        policy = xp.where((policy >= -1) & (policy < sizes[3]), policy.astype(np.int32), np.int32(-2))
-    verdict, error_bound = _module(f"verify_{backend}").certify(
-        model._on(backend),
-        xp.ascontiguousarray(value.swapaxes(-1, -2), np.float64).reshape(sizes),
-        xp.ascontiguousarray(policy.swapaxes(-1, -2)).reshape(sizes),
-        xp.ascontiguousarray(welfare.reshape(-1), np.float64),
-    )
+    with borrowing(value):
+        value = _checked("value", value, model.shape, "f", backend)
+        policy = _checked("policy", policy, model.shape, "iu", backend)
+        welfare = _checked("welfare", welfare, model.shape[:-3], "f", backend)
+        if policy.dtype != np.int32:
+            # Narrowing must not wrap a wrong index round to a right one.
+            policy = xp.where((policy >= -1) & (policy < sizes[3]), policy.astype(np.int32), np.int32(-2))
+        verdict, error_bound = _module(f"verify_{backend}").certify(
+            model._on(backend),
+            xp.ascontiguousarray(value.swapaxes(-1, -2), np.float64).reshape(sizes),
+            xp.ascontiguousarray(policy.swapaxes(-1, -2)).reshape(sizes),
+            xp.ascontiguousarray(welfare.reshape(-1), np.float64),
+        )
     return Certificate(model._public(verdict), model._public(error_bound))
 
 

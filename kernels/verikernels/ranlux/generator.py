@@ -13,6 +13,7 @@ from verikernels.backends import (
     Backend,
     as_array,
     backend_of,
+    borrowing,
     choose,
     namespace,
     require_memory,
@@ -24,7 +25,7 @@ from verikernels.ranlux import james, jumps, saving
 from verikernels.ranlux.engines import ENGINES, WORDS, Kind
 from verikernels.ranlux.parameters import CONSECUTIVE, STREAM_LENGTH, StreamSeeding, checked, checked_seed
 
-Size = int | Sequence[int] | None
+Size = int | Sequence[int] | Array | None
 
 
 def whole(name: str, value: Any, below: int) -> int:
@@ -36,7 +37,7 @@ def whole(name: str, value: Any, below: int) -> int:
 
 
 def shape_of(size: Size) -> tuple[int, ...]:
-    sides = () if size is None else size if isinstance(size, Sequence) else (size,)
+    sides: Any = () if size is None else size if np.iterable(size) else (size,)
     return tuple(whole("size", side, 2**62) for side in sides)
 
 
@@ -128,8 +129,15 @@ class Generator:
         return self._draw(Kind.INTEGER, size, dtype, out)
 
     def skip(self, count: int) -> None:
-        """Pass over `count` outputs of each stream, at the cost of one block."""
-        position = self._after(whole("count", count, STREAM_LENGTH))
+        """Pass over `count` outputs of each stream, without drawing them."""
+        position = self._position + whole("count", count, STREAM_LENGTH)
+        if position >= STREAM_LENGTH:
+            raise InputError(
+                f"{count:,} more from position {self._position:,} is past a stream's 2^96; use another"
+            )
+        self._move_to(position)
+
+    def _move_to(self, position: int) -> None:
         blocks = position // self._engine.block - self._position // self._engine.block
         states = self._states.copy()
         jumps.advance(states, blocks * self._engine.p, self._backend)
@@ -141,13 +149,14 @@ class Generator:
 
     @classmethod
     def restore(cls, saved: str | bytes, *, backend: str = "auto") -> Self:
+        """A new generator, which goes on from the text that `save` returned."""
         fields = saving.loads(saved)
         position = int(fields.pop("position"))
         if "vector" in fields:
             generator = cls.from_james_vector(fields["vector"], backend=backend)
         else:
             generator = cls(first_stream=int(fields.pop("first_stream")), **fields, backend=backend)
-        generator.skip(position - generator.position)
+        generator._move_to(position)
         return generator
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -174,7 +183,8 @@ class Generator:
 
     @classmethod
     def from_james_counters(cls, level: int, seed: int, k1: int, k2: int, *, backend: str = "auto") -> Self:
-        """As James's RLUXGO(level, seed, K1, K2)."""
+        """As James's RLUXGO(level, seed, K1, K2). As there, a level's p, such as 223, stands for it."""
+        level = next((k for k in range(5) if level == ENGINES[f"james_lux{k}"].p), level)
         generator = cls(f"james_lux{whole('level', level, 5)}", seed, backend=backend)
         blocks, spent = divmod(whole("k1", k1, 2**64) + 10**9 * whole("k2", k2, 2**96), generator._engine.p)
         if spent >= 24:
@@ -207,13 +217,6 @@ class Generator:
         if self._engine.seeding != "james" or math.prod(self._axes) > 1:
             raise InputError("James's restart is for one stream of james_lux0 to james_lux4; use save()")
 
-    def _after(self, count: int) -> int:
-        if self._position + count >= STREAM_LENGTH:
-            raise InputError(
-                f"{count:,} more from position {self._position:,} is past a stream's 2^96; use another"
-            )
-        return self._position + count
-
     def _draw(self, kind: Kind, size: Size, dtype: Any, given: Any) -> Array:
         xp, n_streams = namespace(self._backend), math.prod(self._axes)
         if given is None:
@@ -224,11 +227,12 @@ class Generator:
         else:
             out = self._checked_out(given, kind, size, dtype)
         count, block = out.size // n_streams, self._engine.block
-        position, spent = self._after(count), self._position % block
+        position, spent = self._position + count, self._position % block
         if count:
             after = xp.empty_like(self._states) if spent + count >= block else None
             rows = out.reshape(n_streams, count) if out.flags.c_contiguous else out
-            jumps.back_end(self._backend).fill(self._engine, self._states, spent, kind, rows, after)
+            with borrowing(given):
+                jumps.back_end(self._backend).fill(self._engine, self._states, spent, kind, rows, after)
             self._states, self._position = self._states if after is None else after, position
         return out[()] if given is None and not out.ndim else out
 
@@ -240,7 +244,9 @@ class Generator:
         except TypeError:
             dtype = np.dtype(object)
         if dtype not in allowed:
-            raise ParameterError("dtype", str(given), f"must be {' or '.join(allowed)}")
+            raise ParameterError(
+                "dtype", getattr(given, "__name__", str(given)), f"must be {' or '.join(allowed)}"
+            )
         return dtype
 
     def _checked_out(self, given: Any, kind: Kind, size: Size, dtype: Any) -> Array:
@@ -250,6 +256,10 @@ class Generator:
         out = as_array(given) if fits else None
         if out is None or (self._backend == "cpu" and not out.flags.writeable):
             raise InputError(f"out must be a writable array on the generator's back end, {self._backend}")
+        if out.device != self._states.device:
+            raise InputError(
+                f"out is on {out.device}; give an array on the generator's {self._states.device}"
+            )
         self._dtype(kind, out.dtype)
         if out.shape[: len(self._axes)] != self._axes:
             raise InputError(

@@ -33,9 +33,14 @@ def to_vector(level: int, state: Array, spent: int, phase: int) -> list[int]:
 
 
 def from_vector(vector: Sequence[int]) -> Restart:
-    given = np.asarray(vector)
+    try:
+        given = np.asarray(vector)
+    except ValueError:
+        raise InputError("vector is ragged; give the 25 integers of RLUXUT in one list") from None
     if given.shape != (25,) or given.dtype.kind not in "iu":
-        raise InputError(f"vector is {given.dtype} of shape {given.shape}; give the 25 integers of RLUXUT")
+        raise InputError(
+            f"vector is {given.dtype} of shape {given.shape}; give the 25 integers of RLUXUT, as int"
+        )
     *ring, last = given.tolist()
     level, spent, lag, oldest = abs(last) // 10**6, *(abs(last) // 100**k % 100 for k in (2, 1, 0))
     if not (1 <= oldest <= 24 and lag == (oldest + 9) % 24 + 1 and spent < 24 and level < 5):

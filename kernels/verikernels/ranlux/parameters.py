@@ -16,7 +16,7 @@ StreamSeeding = Literal["jumped", "consecutive"]
 STREAM_LENGTH = 2**96
 MOST_NUMBERS = 2**50
 CONSECUTIVE = (
-    "stream_seeding = consecutive: neighbouring streams are correlated in their first outputs, up to "
+    "stream_seeding = consecutive: neighbouring streams can be correlated in their first outputs, up to "
     "|r| = 0.97, and nearby seeds share streams; use it only to repeat old results"
 )
 

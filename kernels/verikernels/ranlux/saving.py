@@ -18,12 +18,14 @@ def dumps(fields: dict[str, Any]) -> str:
 
 
 def loads(text: str | bytes) -> dict[str, Any]:
+    if not isinstance(text, str | bytes):
+        raise InputError(f"the saved state is a {type(text).__name__}; give the text that save() returned")
     try:
-        fields = json.loads(text)
+        fields = json.loads(text.encode() if isinstance(text, str) else text)
         check, form = fields.pop("check"), fields["format"]
     except (ValueError, TypeError, KeyError, AttributeError):
         raise InputError(
-            "the saved state is damaged or cut off; give the text that save() returned"
+            "the saved state is damaged or cut off; give the text that save() returned, not a file's name"
         ) from None
     if check != _check(fields):
         raise InputError("the saved state is damaged: it does not match its own checksum")

@@ -1,11 +1,19 @@
 """A study file's text and structure, before any kernel is consulted."""
 
 import re
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Annotated, Any, ClassVar, TypeVar
 
 import yaml
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    WrapValidator,
+    model_validator,
+)
 
 from verikernels.errors import InputError, nearest, shown
 
@@ -51,7 +59,13 @@ def _no_flag(value: object) -> object:
     return value
 
 
-Number = Annotated[float, BeforeValidator(_no_flag), Field(allow_inf_nan=False)]
+def _keep_digits(value: object, as_float: Callable[[object], float]) -> float:
+    """An integer stays one, since a float would round a large one."""
+    number = as_float(_no_flag(value))
+    return int(str(value)) if re.fullmatch(r"[-+]?[0-9]+", str(value)) else number
+
+
+Number = Annotated[float, Field(allow_inf_nan=False), WrapValidator(_keep_digits)]
 Whole = Annotated[int, BeforeValidator(_no_flag)]
 Count = Annotated[Whole, Field(ge=1)]
 Axes = Annotated[dict[str, Any], Field(min_length=1)]

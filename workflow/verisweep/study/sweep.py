@@ -4,7 +4,7 @@ import glob
 import math
 import re
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from decimal import Decimal, localcontext
@@ -169,16 +169,19 @@ def _rounded(values: Any) -> Column:
     return np.array([float(f"{value:.15g}") for value in values])
 
 
-def _steps(steps: Range, whole: bool) -> Column:
+def _steps(steps: Range, whole: bool) -> Iterable[object]:
     """Computed from the ends' decimal digits, so that a step lands on the number one would have typed."""
     last = max(steps.num - 1, 1)
+    start, stop = Fraction(repr(steps.start)), Fraction(repr(steps.stop))
     if steps.log:
         values = _geometric(steps, [Fraction(k, last) for k in range(steps.num)])
-        return np.round(values) if whole else values
-    start, stop = Fraction(repr(steps.start)), Fraction(repr(steps.stop))
+        return [round(start), *np.round(values[1:-1]), round(stop)][: steps.num] if whole else values
     unit = math.lcm(start.denominator, stop.denominator)
-    low, high = int(start * unit), int(stop * unit)
-    return _rounded((low * (last - k) + high * k) / (unit * last) for k in range(steps.num))
+    low, high, below = int(start * unit), int(stop * unit), unit * last
+    aboves = (low * (last - k) + high * k for k in range(steps.num))
+    if whole:
+        return (str(Fraction(above, below)) if above % below else above // below for above in aboves)
+    return _rounded(above / below for above in aboves)
 
 
 def _geometric(span: Interval, shares: Any) -> Column:
@@ -201,15 +204,13 @@ def _unit_design(kind: str, n: int, dimensions: int, seed: int) -> Column:
         return (qmc.Sobol if kind == "sobol" else qmc.LatinHypercube)(dimensions, rng=rng).random(n)
 
 
-def _spread(parameter: Parameter, span: Interval, shares: Column) -> Column:
+def _spread(parameter: Parameter, span: Interval, shares: Column) -> Iterable[object]:
     """Map shares in [0, 1) onto the interval. For a whole-number parameter both ends can occur."""
-    whole = parameter.is_whole
-    if whole:
-        parameter.column([span.start, span.stop])
-    wide = span.model_copy(update={"stop": span.stop + whole})
-    values = (
-        _geometric(wide, shares.tolist())
-        if span.log
-        else _rounded((wide.start + (wide.stop - wide.start) * shares).tolist())
-    )
-    return np.minimum(np.floor(values), span.stop) if whole else values
+    if not parameter.is_whole:
+        linear = span.start + (span.stop - span.start) * shares
+        return _geometric(span, shares.tolist()) if span.log else _rounded(linear.tolist())
+    low, high = map(int, parameter.column([span.start, span.stop]))
+    if span.log:
+        values = _geometric(span.model_copy(update={"stop": high + 1}), shares.tolist())
+        return (min(max(math.floor(value), low), high) for value in values)
+    return (min(low + int((high + 1 - low) * share), high) for share in shares.tolist())

@@ -11,6 +11,8 @@ from verikernels.tables import SEPARATORS, WHOLE_LINES, Row, decimal_mark, parse
 
 _TITLE_ROWS = 20
 # Any other column that is no parameter may be a misspelt one, so it is refused.
+# A spreadsheet saves an integer of 12 digits or more as it shows it: 1.23457E+18.
+_SHORTENED = re.compile(r"[-+]?\d[.,]\d{3,}[eE]\+?0*(1[1-9]|[2-9]\d)")
 _NOTES = re.compile(r"(note|remark|comment|label|description|name|source)s?")
 _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
@@ -95,6 +97,10 @@ def _column(parameter: Parameter, rows: list[Row], at: int, mark: str) -> Column
             raise ParameterError(
                 parameter.name, "", "is empty; write a value, or null for the default", cells.index("")
             )
+        for row, cell in enumerate(cells if parameter.is_whole else ()):
+            if _SHORTENED.fullmatch(cell):
+                remedy = "looks shortened by a spreadsheet; write all its digits, in a cell formatted as text"
+                raise ParameterError(parameter.name, cell, remedy, row)
         values = {cell: _value(parameter, cell, mark) for cell in set(cells)}
         return parameter.column(values[cell] for cell in cells)
     except ParameterError as error:
