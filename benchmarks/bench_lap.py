@@ -5,7 +5,6 @@
 `cpu` needs lapx (envs/rivals.txt). Its rivals take minutes at full size; --shrink divides the work.
 """
 
-import argparse
 import time
 from collections.abc import Callable
 from functools import partial
@@ -14,9 +13,9 @@ from typing import Any
 import numpy as np
 import scipy.optimize
 
-from timing import device_s, median_s, print_hardware, report, require
+from timing import device_s, median_s, print_hardware, report, require, run_parts
 from verikernels import Verdict, lap
-from verikernels.backends import Array, Backend, gpu_obstacle, namespace, to_host
+from verikernels.backends import Array, Backend, namespace, to_host
 
 WORK = [
     ("uniform", 16384, 32),
@@ -124,15 +123,4 @@ def cpu(seed: int, shrink: int) -> None:
 
 
 if __name__ == "__main__":
-    parts = {"gpu": gpu, "huge": huge, "cpu": cpu}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "parts", nargs="*", metavar="PART", help="gpu, huge or cpu; all that can run by default"
-    )
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--shrink", type=int, default=1)
-    arguments = parser.parse_args()
-    for part in arguments.parts or (["cpu"] if gpu_obstacle() else parts):
-        if part not in parts:
-            parser.error(f"there is no part '{part}'")
-        parts[part](arguments.seed, arguments.shrink)
+    run_parts(__doc__, gpu, huge, cpu, seed=0, shrink=1)

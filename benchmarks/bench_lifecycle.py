@@ -5,7 +5,6 @@
 `cpu` needs QuantEcon (envs/rivals.txt) and 10 GB of memory.
 """
 
-import argparse
 import subprocess
 import sys
 import tempfile
@@ -18,9 +17,9 @@ import h5py
 import numpy as np
 import psutil
 
-from timing import median_s, print_hardware, report, require
+from timing import median_s, print_hardware, report, require, run_parts
 from verikernels import Verdict
-from verikernels.backends import Backend, gpu_obstacle, to_host
+from verikernels.backends import Backend, to_host
 from verikernels.lifecycle import Model, solve
 from verikernels.lifecycle.reference import BruteForce
 
@@ -135,10 +134,4 @@ def study() -> None:
 
 
 if __name__ == "__main__":
-    parts = {"gpu": gpu, "cpu": cpu, "study": study}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "parts", nargs="*", metavar="PART", help="gpu, cpu or study; all that can run by default"
-    )
-    for part in parser.parse_args().parts or (["cpu"] if gpu_obstacle() else parts):
-        parts.get(part, partial(parser.error, f"there is no part '{part}'"))()
+    run_parts(__doc__, gpu, cpu, study)

@@ -5,7 +5,6 @@
 `cpu` needs a C compiler and GSL (libgsl-dev).
 """
 
-import argparse
 import ctypes
 import subprocess
 import tempfile
@@ -15,9 +14,9 @@ from pathlib import Path
 
 import numpy as np
 
-from timing import device_s, median_s, print_hardware, report, require
+from timing import device_s, median_s, print_hardware, report, require, run_parts
 from verikernels import Verdict, ranlux
-from verikernels.backends import Array, Backend, gpu_obstacle, namespace, to_host
+from verikernels.backends import Array, Backend, namespace, to_host
 from verikernels.ranlux import reference
 from verikernels.ranlux.engines import ENGINES
 
@@ -167,14 +166,4 @@ def cpu(seed: int) -> None:
 
 
 if __name__ == "__main__":
-    parts = {"gpu": gpu, "engines": engines, "cpu": cpu}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "parts", nargs="*", metavar="PART", help="gpu, engines or cpu; all that can run by default"
-    )
-    parser.add_argument("--seed", type=int, default=314159265)
-    arguments = parser.parse_args()
-    for part in arguments.parts or (["cpu"] if gpu_obstacle() else parts):
-        if part not in parts:
-            parser.error(f"there is no part '{part}'")
-        parts[part](arguments.seed)
+    run_parts(__doc__, gpu, engines, cpu, seed=314159265)

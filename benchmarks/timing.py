@@ -1,5 +1,6 @@
-"""What the benchmarks share: clocks, the hardware's name and the table."""
+"""What the benchmarks share: the command line, clocks, the hardware's name and the table."""
 
+import argparse
 import platform
 import statistics
 import time
@@ -8,7 +9,23 @@ from pathlib import Path
 
 import numpy as np
 
-from verikernels.backends import Backend, namespace
+from verikernels.backends import Backend, gpu_obstacle, namespace
+
+
+def run_parts(description: str | None, *functions: Callable[..., None], **options: int) -> None:
+    """Run the parts that the command line names. Each option is a flag with its default, passed to each."""
+    parts = {function.__name__: function for function in functions}
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument(
+        "parts", nargs="*", metavar="PART", help=f"{', '.join(parts)}; all that can run by default"
+    )
+    for name, default in options.items():
+        parser.add_argument(f"--{name}", type=int, default=default)
+    arguments = vars(parser.parse_args())
+    for part in arguments.pop("parts") or (["cpu"] if gpu_obstacle() else parts):
+        if part not in parts:
+            parser.error(f"there is no part '{part}'")
+        parts[part](**arguments)
 
 
 def median_s(call: Callable[[], object], backend: Backend = "cpu", repeats: int = 7) -> float:
