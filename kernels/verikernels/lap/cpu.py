@@ -150,7 +150,7 @@ def _total(terms: Array, parts: Array) -> Any:
     return parts[0]
 
 
-@_jit()
+@_jit(**INNER)
 def _solve_one(flat: Array, layout: Array, at: int, rules: Rules, answers: Answers) -> None:
     offset, rows, cols, stride = place = layout[at]
     sign, limit, endless, _, whole, warm = rules

@@ -10,9 +10,9 @@ from verikernels.parameters import Column, Parameter, Points
 from verikernels.tables import SEPARATORS, WHOLE_LINES, Row, decimal_mark, parse_number, read_text, split_rows
 
 _TITLE_ROWS = 20
-# Any other column that is no parameter may be a misspelt one, so it is refused.
 # A spreadsheet saves an integer of 12 digits or more as it shows it: 1.23457E+18.
 _SHORTENED = re.compile(r"[-+]?\d[.,]\d{3,}[eE]\+?0*(1[1-9]|[2-9]\d)")
+# Any other column that is no parameter may be a misspelt one, so it is refused.
 _NOTES = re.compile(r"(note|remark|comment|label|description|name|source)s?")
 _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
