@@ -1,4 +1,4 @@
-"""Caching Numba functions that call into other files."""
+"""`numba.njit` with a cache that is safe to share between jobs, and that notices edits to callees."""
 
 import hashlib
 from collections.abc import Callable
@@ -6,15 +6,48 @@ from pathlib import Path
 from typing import Any
 
 import numba
+from numba.core.caching import FunctionCache
 
 INNER = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
 """For a function that only compiled code calls. Entry points for Python would double its compile time."""
 
 
-def jit_calling(file: str, *siblings: str) -> Callable[..., Any]:
-    """`numba.njit` with a cache that notices edits to the named sibling modules.
+class _LabelledFiles:
+    """Numba's cache files, each of which says what it was compiled for.
 
-    Numba's own looks only at the function's file, and would go on running a callee's old code. It names
+    Numba gives a new entry the next free file number, without a lock, and writes the index first. So two
+    processes can leave one's entry pointing at the other's code, for other types, or an entry can point
+    at an earlier version's. Here such a file counts as missing, and is compiled again.
+    """
+
+    def __init__(self, files: Any) -> None:
+        self.files, self.flush = files, files.flush
+        self.source = numba.__version__, files._source_stamp
+
+    def save(self, key: object, code: object) -> None:
+        self.files.save(key, ((self.source, key), code))
+
+    def load(self, key: object) -> object:
+        entry = self.files.load(key)
+        return entry[1] if entry and entry[0] == (self.source, key) else None
+
+
+def jit(**options: Any) -> Callable[..., Any]:
+    """To be used wherever `numba.njit(cache=True)` would be."""
+
+    def compiled(function: Callable[..., Any]) -> Any:
+        dispatcher, cache = numba.njit(**options)(function), FunctionCache(function)
+        cache._cache_file = _LabelledFiles(cache._cache_file)
+        dispatcher._cache = cache
+        return dispatcher
+
+    return compiled
+
+
+def jit_calling(file: str, *siblings: str) -> Callable[..., Any]:
+    """`jit` for functions that call into the named sibling modules.
+
+    Numba's cache looks only at the function's file, and would go on running a callee's old code. It names
     its files after the function, so the siblings' hash goes into that name.
     """
     sources = b"".join((Path(file).parent / f"{name}.py").read_bytes() for name in siblings)
@@ -23,7 +56,7 @@ def jit_calling(file: str, *siblings: str) -> Callable[..., Any]:
     def with_options(**options: Any) -> Callable[..., Any]:
         def compiled(function: Callable[..., Any]) -> Any:
             function.__qualname__ += f"_{suffix}"
-            return numba.njit(cache=True, **options)(function)
+            return jit(**options)(function)
 
         return compiled
 

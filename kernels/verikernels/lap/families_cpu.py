@@ -2,15 +2,14 @@
 
 import math
 
-import numba
 import numpy as np
 
 from verikernels.backends import Array
-from verikernels.jitting import jit_calling
+from verikernels.jitting import jit, jit_calling
 from verikernels.lap.families import draw
 from verikernels.threads import spread
 
-_draw = numba.njit(cache=True)(draw)
+_draw = jit()(draw)
 _UNIFORM, _INTEGER, _GEOMETRIC, _LOW_RANK = range(4)
 
 _jit = jit_calling(__file__, "families")

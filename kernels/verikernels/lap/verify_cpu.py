@@ -11,11 +11,10 @@ side, with no allowed pair leading out of them.
 
 from typing import Any
 
-import numba
 import numpy as np
 
 from verikernels.backends import Array
-from verikernels.jitting import INNER
+from verikernels.jitting import INNER, jit
 from verikernels.lap.problems import LARGEST_FLOAT, LARGEST_INTEGER, Problems, flatten
 from verikernels.lap.records import Answers, Certificate
 from verikernels.threads import spread
@@ -45,14 +44,14 @@ def certify(problems: Problems, answers: Answers, certificate: Certificate) -> N
     _judge_each(flat, layout, terms, *answers[:4], answers.status, findings, verdict, gap)
 
 
-@numba.njit(cache=True, **INNER)
+@jit(**INNER)
 def _excess(a: Any, b: Any) -> float:
     """By how much a exceeds b. Integers are compared before they are rounded, and NaN counts as infinite."""
     difference = abs(float(a - b))
     return 0.0 if a <= b else difference if difference < np.inf else np.inf
 
 
-@numba.njit(cache=True, _nrt=False, **INNER)
+@jit(_nrt=False, **INNER)
 def _check_row(row: Array, terms: Terms, dual: Any, v: Array, infeasible: bool) -> tuple[float, float]:
     """The row's worst violation, and its least nonzero |cost|."""
     sign, limit, largest, _, whole = terms
@@ -72,7 +71,7 @@ def _check_row(row: Array, terms: Terms, dual: Any, v: Array, infeasible: bool) 
     return violation, least if least < np.inf else np.inf
 
 
-@numba.njit(cache=True, nogil=True)
+@jit(nogil=True)
 def _check_rows(
     low: int,
     high: int,
@@ -94,7 +93,7 @@ def _check_rows(
             )
 
 
-@numba.njit(cache=True, **INNER)
+@jit(**INNER)
 def _check_side(
     terms: Terms, infeasible: bool, duals: Array, matches: Array, optional: bool, mark: int
 ) -> tuple[float, float]:
@@ -113,7 +112,7 @@ def _check_side(
     return gap, size
 
 
-@numba.njit(cache=True, **INNER)
+@jit(**INNER)
 def _judge(
     flat: Array,
     place: Array,
@@ -163,7 +162,7 @@ def _judge(
     return (_CHECKED, with_rounding) if gap <= 2.0**-48 * duals else (_FAILED, gap)
 
 
-@numba.njit(cache=True)
+@jit()
 def _judge_each(
     flat: Array,
     layout: Array,

@@ -7,10 +7,10 @@ about the continuation value, and every choice in the range is still considered.
 
 import math
 
-import numba
 import numpy as np
 
 from verikernels.backends import Array
+from verikernels.jitting import jit
 from verikernels.lifecycle.model import Tables
 from verikernels.threads import spread
 from verikernels.verdicts import Status
@@ -28,7 +28,7 @@ def solve(tables: Tables, value: Array, policy: Array, welfare: Array, status: A
     status[:] = np.where(welfare == -np.inf, Status.INFEASIBLE, Status.OK)
 
 
-@numba.njit(cache=True, error_model="numpy", inline="always")
+@jit(error_model="numpy", inline="always")
 def _utility(c: float, sigma: float, factors: int) -> tuple[float, float]:
     """u(c) and u'(c), for c > 0. `factors` is sigma - 1 where that is a small whole number, else -1."""
     if factors == 0:
@@ -43,7 +43,7 @@ def _utility(c: float, sigma: float, factors: int) -> tuple[float, float]:
     return power * (1.0 / (1.0 - sigma)), power * (1.0 / c)
 
 
-@numba.njit(cache=True, error_model="numpy", inline="always")
+@jit(error_model="numpy", inline="always")
 def _best(
     cash: float, low: int, high: int, grid: Array, future: Array, sigma: float, factors: int
 ) -> tuple[float, int]:
@@ -76,7 +76,7 @@ def _best(
 
 
 # Without reference counting, which would otherwise take a third of the time.
-@numba.njit(cache=True, error_model="numpy", _nrt=False)
+@jit(error_model="numpy", _nrt=False)
 def _search(
     cash: Array, grid: Array, future: Array, first: int, sigma: float, value: Array, policy: Array
 ) -> None:
@@ -96,7 +96,7 @@ def _search(
         stride //= 2
 
 
-@numba.njit(cache=True, error_model="numpy")
+@jit(error_model="numpy")
 def _expect(chances: Array, beta: float, next_value: Array, future: Array) -> None:
     terms = np.flatnonzero(chances)
     for k in terms[: len(terms) % 3]:
@@ -113,7 +113,7 @@ def _expect(chances: Array, beta: float, next_value: Array, future: Array) -> No
         future[j] *= beta
 
 
-@numba.njit(cache=True, error_model="numpy")
+@jit(error_model="numpy")
 def _solve_row(
     household: Array,
     unit_grid: Array,
@@ -135,7 +135,7 @@ def _solve_row(
     _search(cash, grid, future, first, household.sigma, value[age, z], policy[age, z])
 
 
-@numba.njit(cache=True, nogil=True)
+@jit(nogil=True)
 def _solve_age(
     low: int,
     high: int,
@@ -156,7 +156,7 @@ def _solve_age(
         )
 
 
-@numba.njit(cache=True)
+@jit()
 def _welfare(households: Array, stationary: Array, value: Array, welfare: Array) -> None:
     for m, household in enumerate(households):
         total = 0.0

@@ -9,10 +9,10 @@ error in V, is the bound. A state marked infeasible must have no choice with c >
 
 import math
 
-import numba
 import numpy as np
 
 from verikernels.backends import Array
+from verikernels.jitting import jit
 from verikernels.lifecycle.model import Tables
 from verikernels.threads import spread
 from verikernels.verdicts import Verdict
@@ -59,14 +59,14 @@ def _relative(gap: Array, scale: Array) -> Array:
     return np.where(np.isnan(ratio), np.inf, ratio)
 
 
-@numba.njit(cache=True, error_model="numpy", inline="always")
+@jit(error_model="numpy", inline="always")
 def _utility(c: float, sigma: float) -> float:
     if sigma == 2:
         return -1 / c
     return math.log(c) if sigma == 1 else c ** (1 - sigma) / (1 - sigma)
 
 
-@numba.njit(cache=True, error_model="numpy")
+@jit(error_model="numpy")
 def _check_row(
     household: Array, grid: Array, level: float, future: Array, first: int, value: Array, policy: Array
 ) -> tuple[float, float]:
@@ -104,7 +104,7 @@ def _check_row(
     return regret + mismatch, scale
 
 
-@numba.njit(cache=True, error_model="numpy")
+@jit(error_model="numpy")
 def _check_income(
     household: Array,
     unit_grid: Array,
@@ -131,7 +131,7 @@ def _check_income(
     return _check_row(household, grid, level, future, first, value[age, z], policy[age, z])
 
 
-@numba.njit(cache=True, nogil=True)
+@jit(nogil=True)
 def _check_rows(
     low: int,
     high: int,

@@ -8,7 +8,7 @@ import numpy as np
 from numba.extending import intrinsic
 
 from verikernels.backends import Array
-from verikernels.jitting import INNER
+from verikernels.jitting import INNER, jit
 
 _ATANH = tuple(2 / odd for odd in range(19, 0, -2))
 # Numerators and denominators of Wichura's AS 241.
@@ -39,7 +39,7 @@ def _fma(_: Any, a: Any, b: Any, c: Any) -> Any:
     return numba.float64(*[numba.float64] * 3), lambda _, builder, __, values: builder.fma(*values)
 
 
-@numba.njit(cache=True, **INNER)
+@jit(**INNER)
 def _horner(x: float, coefficients: tuple[float, ...]) -> float:
     total = coefficients[0]
     for coefficient in coefficients[1:]:
@@ -47,7 +47,7 @@ def _horner(x: float, coefficients: tuple[float, ...]) -> float:
     return total
 
 
-@numba.njit(cache=True, **INNER)
+@jit(**INNER)
 def _minus_log(p: float) -> float:
     bits = np.float64(p).view(np.int64)
     e = (bits - 0x3FE6A09E667F3BCD) >> 52
@@ -56,7 +56,7 @@ def _minus_log(p: float) -> float:
     return _fma(float(-e), 0.6931471805599453, -s * _horner(s * s, _ATANH))
 
 
-@numba.njit(cache=True, **INNER)
+@jit(**INNER)
 def normal_of(output: float, unit: float) -> float:
     q = _fma(output + 0.5, unit, -0.5)
     if abs(q) <= 0.425:
@@ -67,6 +67,6 @@ def normal_of(output: float, unit: float) -> float:
     return math.copysign(_horner(r, tail[0]) / _horner(r, tail[1]), q)
 
 
-@numba.njit(cache=True)
+@jit()
 def normals_of(outputs: Array, unit: float) -> Array:
     return np.array([normal_of(output, unit) for output in outputs.ravel()]).reshape(outputs.shape)

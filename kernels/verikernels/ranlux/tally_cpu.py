@@ -2,11 +2,10 @@
 
 import math
 
-import numba
 import numpy as np
 
 from verikernels.backends import Array
-from verikernels.jitting import INNER
+from verikernels.jitting import INNER, jit
 from verikernels.threads import spread
 
 _BINS, _EARLY, _POOLED = 256, 24, 6
@@ -20,12 +19,12 @@ def tally(numbers: Array, chunk: tuple[int, ...], sums: Array, counts: Array) ->
     counts += of_parts.sum(axis=1)
 
 
-@numba.njit(cache=True, **INNER)
+@jit(**INNER)
 def _centred(x: float, unit: float) -> float:
     return x * unit - 0.5 if unit else 0.5 * math.erf(x * 0.7071067811865476)
 
 
-@numba.njit(cache=True, **INNER)
+@jit(**INNER)
 def _scrambled(number: float, place: int) -> np.uint64:
     x = np.float64(number).view(np.uint64) + np.uint64(place) * np.uint64(0x9E3779B97F4A7C15)
     x = (x ^ x >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
@@ -33,7 +32,7 @@ def _scrambled(number: float, place: int) -> np.uint64:
     return x ^ x >> np.uint64(31)
 
 
-@numba.njit(cache=True, nogil=True)
+@jit(nogil=True)
 def _tally(low: int, high: int, numbers: Array, chunk: tuple[int, ...], sums: Array, counts: Array) -> None:
     size, n_parts = numbers.shape[1], sums.shape[1]
     for at in range(low, high):
@@ -42,7 +41,7 @@ def _tally(low: int, high: int, numbers: Array, chunk: tuple[int, ...], sums: Ar
         _tally_stretch(numbers[point], chunk, stretch[0], stretch[1], sums[point, part], counts[point, part])
 
 
-@numba.njit(cache=True, **INNER)
+@jit(**INNER)
 def _tally_stretch(
     numbers: Array, chunk: tuple[int, ...], low: int, high: int, sums: Array, counts: Array
 ) -> None:
