@@ -242,6 +242,7 @@ TABLE = {"beta": [0.95, 0.9], "n_assets": [1500, 20], "discretization": ["tauche
     [
         "beta,n_assets,discretization\n0.95,1500,tauchen\n.9,20,rouwenhorst",
         'Label,beta,n_assets,discretization,Remarks\n#1,0.95,1500,tauchen,"1,5"\nlow,.9,20,rouwenhorst',
+        "beta,n_assets,label,discretization\n0.95,1500,1,tauchen\n.9,20,200,rouwenhorst",
         "\ufeffBeta;N Assets;Discretization\r\n0,95;1.500;Tauchen\r\n;;\r\n0,9;20;ROUWENHORST\r\n",
         "My beta runs,,\n\nbeta, n_assets, discretization,\n"
         '95%,"1,500",tauchen,\n 9E-1 ,20.0,rouwenhorst,\n,,,\n',
@@ -265,6 +266,9 @@ def test_tables_as_spreadsheets_save_them(project, text):
         (b"w,W\n1,1", "twice"),
         (b"beta,w\n1,1\n1", "line 3 ends after 1 of 2"),
         (b"beta,w\n0,9,5", "line 2: '5' is in column 3"),
+        (b"sigma,beta,notes\n2,0.9,a\n2,0,95", "line 3: '2,0' could be one number or two cells"),
+        (b"beta,w,notes\n0,95,1.5", "line 2: '0,95' could be one"),
+        (b"n_assets,notes\n20,a\n1,500", "line 3: '1,500' could be one"),
         (b"beta,w\n1,1\n1,", "line 3: w = '': is empty"),
         (b"beta,w\n#N/A,1", "line 2: beta = '#N/A'"),
         (b"n_assets\n1e3\n1.23457E+18", "line 3: .* shortened by a spreadsheet"),

@@ -14,6 +14,9 @@ _TITLE_ROWS = 20
 _SHORTENED = re.compile(r"[-+]?\d[.,]\d{3,}[eE]\+?0*(1[1-9]|[2-9]\d)")
 # Any other column that is no parameter may be a misspelt one, so it is refused.
 _NOTES = re.compile(r"(note|remark|comment|label|description|name|source)s?")
+# By whether the parameter is whole: a number with a decimal comma or thousands, or with thousands only.
+_SPLIT = {False: re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+| ?%)?"), True: re.compile(r"[-+]?\d{1,3},\d{3}")}
+_NUMBER_OR_TAIL = re.compile(r"[-+.]*\d[-+\d.eE %]*")
 _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
@@ -28,6 +31,8 @@ def read_table(path: Path, parameters: Mapping[str, Parameter]) -> Points:
             raise InputError("there are no rows under the header; add a row for each point")
         named = _named_columns(header, rows, known)
         numeric = [at for at, parameter in named.items() if parameter.kind in ("float", "int", "decimal")]
+        if separator == ",":
+            _refuse_split_numbers(rows, named, numeric)
         mark = decimal_mark((Row(line, [cells[at] for at in numeric]) for line, cells in rows), separator)
         return {parameter.name: _column(parameter, rows, at, mark) for at, parameter in named.items()}
     except InputError as error:
@@ -88,6 +93,30 @@ def _named_columns(header: Row, rows: list[Row], known: Mapping[str, Parameter])
                     "name it or remove it, and put numbers with commas in quotes"
                 )
     return named
+
+
+def _refuse_split_numbers(rows: list[Row], named: Mapping[int, Parameter], numeric: list[int]) -> None:
+    """An unquoted 0,95 is two cells, and pushes its row's last value into the notes, where it would be lost.
+
+    One row that has a number for a note, and no such pair of cells, shows that the notes are numbers.
+    """
+
+    def split_number(cells: list[str], notes_at: int) -> str | None:
+        pairs = ((at, ",".join(cells[at : at + 2])) for at in numeric if at < notes_at)
+        return next((pair for at, pair in pairs if _SPLIT[named[at].is_whole].fullmatch(pair)), None)
+
+    for notes_at in (at + 1 for at in numeric if at + 1 not in named):
+        pairs = {
+            line: split_number(cells, notes_at)
+            for line, cells in rows
+            if notes_at < len(cells) and _NUMBER_OR_TAIL.fullmatch(cells[notes_at])
+        }
+        if pairs and all(pairs.values()):
+            line, pair = next(iter(pairs.items()))
+            raise InputError(
+                f"line {line}: '{pair}' could be one number or two cells; "
+                f"put it in quotes if it is one, or else add a word to the note in column {notes_at + 1}"
+            )
 
 
 def _column(parameter: Parameter, rows: list[Row], at: int, mark: str) -> Column:
