@@ -63,6 +63,20 @@ def load(_: Any, array: Any, at: Any) -> Any:
 
 
 @intrinsic
+def prefetch(_: Any, array: Any, at: Any) -> Any:
+    """Start fetching `array[at]` into the cache. A place past the end is harmless."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        place = builder.bitcast(_pointer(context, builder, array, *values), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [place.type, _INDEX, _INDEX, _INDEX])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        # For reading, into every level, as data.
+        builder.call(function, [place, _INDEX(0), _INDEX(3), _INDEX(1)])
+
+    return types.void(array, types.intp), emit
+
+
+@intrinsic
 def store(_: Any, array: Any, at: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         builder.store(values[2], _pointer(context, builder, array, *values[:2]), align=1)

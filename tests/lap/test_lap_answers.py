@@ -295,6 +295,17 @@ def test_a_warm_start_is_exact_whatever_it_holds(backend, seed):
     assert_optimal(changed, backend, **options, warm_start=earlier)
 
 
+@pytest.mark.parametrize("dtype", [np.float64, np.int64])
+@pytest.mark.parametrize("seed", range(4))
+def test_rows_of_unlike_scales_on_the_cpu(seed, dtype):
+    """A row's cheapest columns are first looked for where the rows before it had theirs."""
+    rng = np.random.default_rng(seed)
+    costs = (rng.random((300, 300 + seed)) * 10.0 ** rng.integers(0, 6, (300, 1))).astype(dtype)
+    earlier = assert_optimal(costs, "cpu")
+    costs[::7] = rng.permuted(costs[::7], axis=1)
+    assert_optimal(costs, "cpu", warm_start=earlier)
+
+
 def test_a_warm_start_saves_the_work(backend):
     costs = lap.generate("geometric", 400, backend="cpu")
     earlier = lap.solve(costs, backend=backend)

@@ -63,9 +63,13 @@ def _oriented(flat: Array, place: Array, rules: Rules) -> Array:
 
 @_jit(**INNER, _nrt=False)
 def _survey(flat: Array, place: Array, rules: Rules, lowest: Array, cheapest: Array) -> tuple[bool, bool]:
-    """Whether every cost is legal, and whether any leaves no headroom. Also each column's cheapest row."""
+    """Whether every cost is legal, and whether any leaves no headroom.
+
+    For the cold start of a square problem, also each column's lowest cost and its row.
+    """
     offset, rows, cols, stride = place
-    sign, limit, endless, largest, whole, _ = rules
+    sign, limit, endless, largest, whole, warm = rules
+    by_column = rows == cols and not warm
     roomy = largest // 2**20 if whole else largest // 10**18 // 10**18
     cramped, edge = False, cols - cols % WIDTH
     low, high, forbidden = splat(-roomy), splat(roomy), splat(roomy if whole else endless)
@@ -74,11 +78,12 @@ def _survey(flat: Array, place: Array, rules: Rules, lowest: Array, cheapest: Ar
     for i in range(rows):
         row, plain = flat[offset + i * stride :], low == low
         for j in range(0, edge, WIDTH):
-            costs, known = load(row, j), load(lowest, j)
-            costs = costs if sign > 0 else splat(sign - sign) - costs
+            costs = load(row, j) if sign > 0 else splat(sign - sign) - load(row, j)
             plain = plain & (((low <= costs) & (costs <= high)) | (costs == forbidden))
-            store(cheapest, j, where(costs < known, splat(i), load(cheapest, j)))
-            store(lowest, j, where(costs < known, costs, known))
+            if by_column:
+                known = load(lowest, j)
+                store(cheapest, j, where(costs < known, splat(i), load(cheapest, j)))
+                store(lowest, j, where(costs < known, costs, known))
         cramped |= bits(plain) != 2**WIDTH - 1
         for j in range(edge, cols):
             c = sign * row[j]

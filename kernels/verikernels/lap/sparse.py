@@ -11,7 +11,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from verikernels.backends import Array
 from verikernels.jitting import INNER, jit_calling
-from verikernels.lanes import WIDTH, bits, load, splat
+from verikernels.lanes import WIDTH, bits, load, prefetch, splat
 from verikernels.lap.dense import FREE, HOT, State, flip_path
 
 FEWEST_ROWS = 192
@@ -35,10 +35,13 @@ class Heap(NamedTuple):
 
 
 @_jit(**HOT)
-def _list_row(s: State, i: int, cols: Array, reduced: Array) -> None:
-    """The row's cheapest columns in order. Ties go to those next after the diagonal, which spreads them."""
+def _list_row(s: State, i: int, cols: Array, reduced: Array, ceiling: Any) -> bool:
+    """The row's cheapest columns below `ceiling`, in order. Returns whether they fill the list.
+
+    Ties go to those next after the diagonal, which spreads them.
+    """
     m, last = len(s.v), len(cols) - 1
-    row, v, worst = s.costs[i * s.stride : i * s.stride + m], s.v, s.endless
+    row, v, worst = s.costs[i * s.stride : i * s.stride + m], s.v, ceiling
     for k in range(last + 1):
         cols[k], reduced[k] = i, worst
     for low, high in ((i, m), (0, i)):
@@ -46,6 +49,7 @@ def _list_row(s: State, i: int, cols: Array, reduced: Array) -> None:
             hits, stop = 0, min(start + 32, high)
             if stop - start == 32:
                 for j in range(start, start + 32, WIDTH):
+                    prefetch(row, j + s.stride)
                     hits |= bits(load(row, j) - load(v, j) < splat(worst)) << (j - start)
             else:
                 hits = (1 << (stop - start)) - 1
@@ -59,12 +63,15 @@ def _list_row(s: State, i: int, cols: Array, reduced: Array) -> None:
                         k -= 1
                     cols[k], reduced[k] = j, r
                     worst = reduced[last]
+    return worst < ceiling
 
 
 @_jit(**HOT)
 def screen(s: State, lists: Candidates, whole: bool) -> int:
     """Free the rows whose column is not their cheapest. Returns how many rows are free."""
-    col_of, n_free = s.came_from, 0
+    # Sorting is most of a row's time, so a matched row first tries only the columns within twice the span
+    # of the lists before it. That changes no list.
+    col_of, n_free, span = s.came_from, 0, 0.0
     for i in range(len(s.u)):
         col_of[i] = -1
     for j in range(len(s.v)):
@@ -75,12 +82,19 @@ def screen(s: State, lists: Candidates, whole: bool) -> int:
         cols, costs = lists.cols[i], lists.costs[i]
         if j >= 0 and s.u[i] <= lists.floor[i]:
             continue
-        _list_row(s, i, cols, costs)
+        own = row[j] - s.v[j] if j >= 0 else s.endless
+        guessing = span > 0 and own != s.endless
+        # Through the array, so that the guess has the work type.
+        costs[0] = own + 2 * span + whole if guessing else 0
+        if not (guessing and _list_row(s, i, cols, costs, costs[0])):
+            _list_row(s, i, cols, costs, s.endless)
         cheapest, lists.floor[i] = costs[0], costs[-1]
+        if costs[-1] != s.endless:
+            span += (costs[-1] - cheapest - span) / 8
         for k in range(len(cols)):
             costs[k] = row[cols[k]]
         if j >= 0:
-            s.u[i] = row[j] - s.v[j]
+            s.u[i] = own
             # Rounding in the duals must not free a row.
             slack = 0.0 if whole else 2.0**-49 * (abs(row[j]) + abs(s.v[j]))
             if s.u[i] == s.endless or s.u[i] - cheapest > slack:
