@@ -7,6 +7,7 @@ import re
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from decimal import Decimal
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
@@ -91,14 +92,32 @@ def split_rows(text: str, separator: str, *, uncomment: bool = False) -> Iterato
 
 def parse_number(cell: str, mark: str) -> int | float | None:
     """The number in a cell, given the decimal mark. It may have thousands separators or a percent sign."""
+    number = _respell(cell, mark)
+    return float(number) if isinstance(number, str) else number
+
+
+def parse_exact(cell: str, mark: str) -> int | Decimal | None:
+    """As `parse_number`, without rounding. An exponent of five digits would take too long to compute with."""
+    number = _respell(cell, mark)
+    if not isinstance(number, str):
+        return number
+    return Decimal(number) if abs(int(number.partition("e")[2])) < 10**4 else None
+
+
+def _respell(cell: str, mark: str) -> int | str | None:
+    """An integer, or any other number as Python writes it."""
+    if len(cell) > 400:
+        return None
+    if cell.isascii() and cell.isdigit():
+        return int(cell)
     found = _NUMBER[mark].fullmatch(cell.replace("\u2212", "-"))
-    if not found or len(cell) > 400:
+    if not found:
         return None
     sign, whole, fraction, exponent, percent = found.groups("")
     whole = whole if whole.isdigit() else re.sub(r"\D", "", whole)
     if not (fraction or exponent or percent):
         return int(sign + whole)
-    return float(f"{sign}{whole}.{fraction[1:]}e{int(exponent[1:] or 0) - 2 * len(percent)}")
+    return f"{sign}{whole}.{fraction[1:]}e{int(exponent[1:] or 0) - 2 * len(percent)}"
 
 
 def decimal_mark(rows: Iterable[Row], separator: str) -> str:

@@ -1,0 +1,48 @@
+"""Instance files: which form one has. The forms have modules of their own."""
+
+import os
+from pathlib import Path
+from typing import Literal, get_args
+
+from verikernels.errors import InputError, ParameterError, nearest
+from verikernels.knapsack.delimited import find_header, read_delimited
+from verikernels.knapsack.published import NO_HEADER, has_blocks, read_published
+from verikernels.knapsack.records import Instance
+from verikernels.tables import read_text
+
+Format = Literal["csv", "pisinger_plain", "pisinger_csv", "kplib", "jooken"]
+MOST_ITEMS = 2**24
+
+
+def read_instances(path: str | os.PathLike[str], *, format: str | None = None) -> list[Instance]:
+    """A file's instances, with their numbers exact. Only Pisinger's .csv form can hold more than one.
+
+    The forms are a CSV file with the columns `profit` (or `value`), `weight` and perhaps `capacity`,
+    Pisinger's two, kplib's and Jooken's, gzipped or not. `format` settles a file that its content leaves
+    ambiguous: csv, pisinger_plain, pisinger_csv, kplib or jooken. See docs/knapsack.md.
+    """
+    if format is not None and format not in get_args(Format):
+        raise ParameterError("format", format, nearest(format, get_args(Format)))
+    text = read_text(Path(path))
+    try:
+        return _read(text, format)
+    except InputError as error:
+        raise InputError(f"{Path(path)}: {error}") from None
+
+
+def _read(text: str, format: str | None) -> list[Instance]:
+    if not text or text.isspace():
+        raise InputError("the file is empty; give it the header profit,weight and a row for each item")
+    if format is None and has_blocks(text):
+        format = "pisinger_csv"
+    header = find_header(text, below_numbers=format == "csv") if format in (None, "csv") else None
+    if not header:
+        if format == "csv":
+            raise InputError(f"format = 'csv', but {NO_HEADER}; add one, or remove format")
+        return read_published(text, format, MOST_ITEMS)
+    if format is None and header.is_comment and header.separator in " \t" and len(header.cells) == 2:
+        raise InputError(
+            f"line {header.line} could be a table's header, or a comment above `n capacity`; "
+            "set format to csv or pisinger_plain"
+        )
+    return [read_delimited(text, header, MOST_ITEMS)]

@@ -1,0 +1,56 @@
+"""From the cells of any form of file to an instance."""
+
+import re
+from decimal import Decimal
+from itertools import islice
+
+from verikernels.errors import InputError, shown
+from verikernels.knapsack.decimals import to_integers
+from verikernels.knapsack.records import Instance
+from verikernels.tables import Row, decimal_mark, parse_exact
+
+BYTES_AN_ITEM = 800.0
+"""While a file is read."""
+# A spreadsheet saves an integer of 12 digits or more as it shows it.
+_SHORTENED = re.compile(r"-?\d[.,]\d{4,5}E\+1[1-9]")
+
+
+def opening(text: str) -> str:
+    """The lines that show a file's form: the first hundred that are not empty."""
+    return text[: max((found.end() for found in islice(re.finditer(r"\w.*", text), 100)), default=0)]
+
+
+def is_number(cell: str) -> bool:
+    return any(parse_exact(cell, mark) is not None for mark in ".,")
+
+
+def number(cell: str, mark: str, what: str, line: int) -> int | Decimal:
+    value = parse_exact(cell, mark)
+    if value is None:
+        fault = f"{shown(cell)} is not a number" if cell else "is missing"
+        raise InputError(f"line {line}: the {what} {fault}; write a number, or put # before a note")
+    if "E" in cell and _SHORTENED.fullmatch(cell):
+        raise InputError(f"line {line}: {shown(cell)} looks shortened by a spreadsheet; write all its digits")
+    return value
+
+
+def make_instance(items: list[Row], capacities: list[Row], separator: str, name: str = "") -> Instance:
+    """An item's cells are its profit and its weight. The capacities, if there are any, must agree."""
+    mark = decimal_mark(capacities + items, separator)
+    capacity = None
+    for line, (cell,) in capacities:
+        value = Decimal(number(cell, mark, "capacity", line))
+        if value < 0:
+            raise InputError(f"line {line}: the capacity {cell} is negative; it must be 0 or more")
+        if capacity not in (None, value):
+            raise InputError(f"line {line}: the capacity is {cell} here and {capacity} above; give one")
+        capacity = value
+
+    def place(at: int) -> str:
+        return f"line {items[at].line}"
+
+    (profits, profit_digits), (weights, weight_digits) = (
+        to_integers([number(cells[at], mark, what, line) for line, cells in items], what, place)
+        for at, what in enumerate(("profit", "weight"))
+    )
+    return Instance(profits, weights, capacity, profit_digits, weight_digits, name)
