@@ -80,10 +80,10 @@ def split_rows(text: str, separator: str, *, uncomment: bool = False) -> Iterato
                 return
             if cells and cells[-1].endswith(_END):
                 raise csv.Error("the row never ends")
-            comment = re.match(r"#+\s+|#$", cells[0]) if cells else None
+            comment = re.match(r"#+\s+|#$", cells[0]) if cells and "#" in cells[0] else None
             if comment and (uncomment or cells[0] != "#" or not any(cells[1:])):
                 cells = [cells[0][comment.end() :], *cells[1:]] if uncomment else []
-            if any(cells) and not re.match(r"sep=.?$", cells[0]):
+            if any(cells) and not ("=" in cells[0] and re.match(r"sep=.?$", cells[0])):
                 yield Row(line, cells)
             line = reader.line_num
     except csv.Error as error:
@@ -106,12 +106,8 @@ def parse_exact(cell: str, mark: str) -> int | Decimal | None:
 
 def _respell(cell: str, mark: str) -> int | str | None:
     """An integer, or any other number as Python writes it."""
-    if len(cell) > 400:
-        return None
-    if cell.isascii() and cell.isdigit():
-        return int(cell)
     found = _NUMBER[mark].fullmatch(cell.replace("\u2212", "-"))
-    if not found:
+    if not found or len(cell) > 400:
         return None
     sign, whole, fraction, exponent, percent = found.groups("")
     whole = whole if whole.isdigit() else re.sub(r"\D", "", whole)
@@ -126,7 +122,7 @@ def decimal_mark(rows: Iterable[Row], separator: str) -> str:
     doubtful = ""
     for line, cells in rows:
         joined = "".join(cells)
-        if all(mark in evidence or mark not in joined for mark in _NUMBER):
+        if ("." in evidence or "." not in joined) and ("," in evidence or "," not in joined):
             continue
         for cell in cells:
             if "," not in cell and ("." not in cell or "." in evidence):

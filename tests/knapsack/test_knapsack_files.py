@@ -89,7 +89,7 @@ def test_random_instances_come_back_exactly(read, form):
         lambda text: text.upper().rstrip(),
         lambda text: text.replace("\n", "\n\n \n"),
         lambda text: "Items by profit and weight, May 2024\n\n" + text,
-        lambda text: "# made by a script\n" + text.replace("\n", "\n# 1 2\n"),
+        lambda text: "# made by a script\n" * 200 + text.replace("\n", "\n# 1 2\n"),
         lambda text: re.sub("[ ,]", "\t", text),
         lambda text: re.sub("[ ,]", "   ", text).replace("\n", " \n  "),
         lambda text: re.sub(r"([^,\n]+)" if "," in text else r"(\S+)", r'"\1"', text),
@@ -105,6 +105,16 @@ def test_decimal_commas_and_trailing_separators(read, form, separator):
     items = [(Decimal("1.5"), Decimal("0.25")), (-2, 0)]
     text = re.sub("[ ,]", separator, write(form, items, "7.5")).replace(".", ",")
     assert read(text.replace("\n", 2 * separator + "\n"), format=form) == [(items, 7.5)]
+
+
+@pytest.mark.parametrize("form", FORMS[1:])
+def test_a_comment_above_the_items_is_no_header(read, form):
+    assert read(re.sub(r"(?m)^(?=.*3.2\b)", "# profit weight\n", write(form))) == [(ITEMS, 9)]
+
+
+@pytest.mark.parametrize("form", ["pisinger_plain", "kplib", "jooken"])
+def test_counts_and_ids_may_be_written_as_floats(read, form):
+    assert read(re.sub(r"\d+", lambda found: f"{int(found[0]):.18e}", write(form))) == [(ITEMS, 9)]
 
 
 def test_blocks_keep_their_names(path):
@@ -144,6 +154,7 @@ def test_tables_as_people_write_them(read, text, capacity):
         (" \n", "is empty"),
         ("profit,weight\n", "line 1: there are no items"),
         ("name,price,mass\ntent,5,4\n", "no header with the columns profit"),
+        ("value\n3\n4\n", "line 2: there is no header with the columns profit"),
         ("profit,value,weight\n5,6,4\n", "line 1: 'profit' and 'value' differ"),
         ("profit,weight\n5,4\n3,\n", "line 3: the weight is missing"),
         ("profit,weight\n5,4\n3,2,5\n", "line 3 has 3 cell"),
@@ -152,6 +163,7 @@ def test_tables_as_people_write_them(read, text, capacity):
         ("profit,weight\n5,4\nprofit,weight\n3,2\n", "line 3 repeats the header"),
         ('profit,weight\n"1,200",4\n', "line 2: '1,200' could be a decimal"),
         ("profit,weight\n1.23457E+12,4\n", "line 2: '1.23457E+12' looks shortened"),
+        ('profit,weight\n"1;2",4\n', "line 2: the profit '1;2' is not a number"),
         ("profit,weight\n5k,4\n", "line 2: the profit '5k' is not a number"),
         ("profit,weight\n$5,4\n€3,2\n", "line 3: the units $ and € are mixed"),
         ("profit,weight (kg)\n5,400 g\n", "line 2: the units g and kg are mixed"),
@@ -160,7 +172,10 @@ def test_tables_as_people_write_them(read, text, capacity):
         ("name,profit,weight\na,5,4\nb,3,2\nTotal,8,7\n", "line 4: 'Total' is not"),
         ("name,profit,weight\na,5,4\nSubtotal,5,4\nb,3,2\n", "line 3: 'Subtotal' is not"),
         ("name,profit,weight\na,5,4\nb,3,2\n,8,6\n", "line 4 could be an item or the total"),
+        ("name,profit,weight\na,5,4\nCapacity,0,6\n", "line 3: 'Capacity' is no item"),
         ("two 9\n1 4\n3 2\n", "line 1: 'two 9' could be a title"),
+        ("#N/A 9\n1 4\n3 2\n", "line 1: '#N/A 9' could be a title"),
+        ("about 2 9\n1 4\n3 2\n", "line 1: 'about 2 9' could be a title"),
         ("1.5 9\n5 4\n", "line 1: n is '1.5'"),
         ("-1\n9\n", "line 1: n is '-1'"),
         ("2\n5 4\n3 2\n", "line 2: '5 4' should be `capacity`"),
@@ -200,6 +215,7 @@ def test_a_bad_number_gets_its_line(refusal, form, last, capacity, message):
         ("profit\twieght\n3\t2\n4\t3\n5\t4\n6\t5\n", "pisinger_plain", (ITEMS[1:], 2)),
         ("# profit weight\n3 2\n4 3\n5 4\n6 5\n", "pisinger_plain", (ITEMS[1:], 2)),
         ("# profit weight\n3 2\n4 3\n5 4\n6 5\n", "csv", (ITEMS, None)),
+        ("2024\nprofit,weight\n3,2\n", "csv", (ITEMS[:1], None)),
         ("Instance 5\n" + write("pisinger_plain"), "pisinger_plain", (ITEMS, 9)),
     ],
 )

@@ -27,7 +27,8 @@ class Header(NamedTuple):
     line: int
     cells: list[str]
     separator: str
-    is_comment: bool
+    in_doubt: bool
+    """Whether it could be a note in one of the published layouts."""
 
 
 def role(heading: str) -> str | None:
@@ -36,25 +37,25 @@ def role(heading: str) -> str | None:
     return found.lastgroup if found else None
 
 
-def find_header(text: str, below_numbers: bool) -> Header | None:
+def find_header(text: str) -> Header | None:
     """The first row to name both columns. A comment or a sentence must be as wide as the row under it."""
     start = opening(text)
     for separator in (*SEPARATORS, " "):
         stated: dict[int, list[str]] = {}
         with suppress(InputError):
             stated.update(_rows(start, separator))
+        numeric = [at for at, cells in stated.items() if all(map(is_number, " ".join(cells).split()))]
         with suppress(InputError):
             for line, cells in split_rows(start, separator, uncomment=True):
-                if line in stated and not below_numbers and all(map(is_number, " ".join(cells).split())):
-                    break
-                below = next((stated[at] for at in stated if at > line), cells)
-                if separator == " " and not cells[0] and _width(cells) > _width(below):
+                is_comment, under_numbers = line not in stated, bool(numeric) and numeric[0] < line
+                if not {"profit", "weight"} <= set(map(role, cells)) or (is_comment and under_numbers):
+                    continue
+                width = _width(next((stated[at] for at in stated if at > line), cells))
+                if separator == " " and not cells[0] and _width(cells) > width:
                     del cells[0]
-                certain = line in stated and separator != " "
-                if {"profit", "weight"} <= set(map(role, cells)) and (
-                    certain or _width(below) == _width(cells)
-                ):
-                    return Header(line, cells[: _width(cells)], separator, line not in stated)
+                if _width(cells) == width or not (is_comment or separator == " "):
+                    in_doubt = under_numbers or (is_comment and separator.isspace() and width == 2)
+                    return Header(line, cells[: _width(cells)], separator, in_doubt)
     return None
 
 
@@ -72,12 +73,16 @@ def read_delimited(text: str, header: Header, most_items: int) -> Instance:
     _check_rows(rows, header)
     (profits,) = _columns(rows, header, "profit")
     weights, capacities = _columns(rows, header, "weight", "capacity")
-    items = [Row(row.line, pair) for row, *pair in zip(rows, profits, weights, strict=True)]
+    items = [Row(row.line, [p, w]) for row, p, w in zip(rows, profits, weights, strict=True)]
     others = [at for at, heading in enumerate(header.cells) if not role(heading)]
     labels = [" ".join([cells[at] for at in others]).strip() for _, cells in rows]
+    for item, label, capacity in zip(items, labels, capacities, strict=True):
+        if label and not capacity and role(label) == "capacity":
+            raise InputError(f"line {item.line}: {shown(label)} is no item; give the capacity a column")
     if _ends_with_total(items, labels, header.separator):
         del items[-1], capacities[-1]
-    given = [Row(item.line, [cell]) for item, cell in zip(items, capacities, strict=True) if cell]
+    first_lines = {cell: item.line for item, cell in zip(items[::-1], capacities[::-1], strict=True) if cell}
+    given = sorted(Row(line, [cell]) for cell, line in first_lines.items())
     # The capacity may have a row to itself.
     items = [item for item, cell in zip(items, capacities, strict=True) if any(item.cells) or not cell]
     if not items:
@@ -103,7 +108,7 @@ def _check_rows(rows: list[Row], header: Header) -> None:
             )
             raise InputError(
                 f"line {line} has {len(cells)} cell(s), and the header on line {header.line} has {width}; "
-                f"make them equal, put # before a note, and {remedy}"
+                f"make them equal, put '# ' before a note, and {remedy}"
             )
         cells += [""] * (width - len(cells))
         if cells[:width] == header.cells:
@@ -125,8 +130,6 @@ def _columns(rows: list[Row], header: Header, *roles: str) -> Iterator[list[str]
     units: dict[str, int] = {}
 
     def without_unit(cell: str, line: int) -> str:
-        if cell[:1].isdigit() and cell[-1].isdigit():
-            return cell
         if not (found := _WITH_UNIT.fullmatch(cell)):
             return cell
         units.setdefault((found[2] + found[4]).casefold().removesuffix("s"), line)
@@ -134,7 +137,9 @@ def _columns(rows: list[Row], header: Header, *roles: str) -> Iterator[list[str]
 
     for what in roles:
         places = [at for at, heading in enumerate(header.cells) if role(heading) == what]
-        columns = [[without_unit(cells[at], line) for line, cells in rows] for at in places]
+        columns = [[cells[at] for _, cells in rows] for at in places]
+        for column in (column for column in columns if re.search(r"[^-\d.,]", "".join(column))):
+            column[:] = map(without_unit, column, (row.line for row in rows))
         if any(column != columns[0] for column in columns):
             names = " and ".join(shown(header.cells[at]) for at in places)
             raise InputError(f"line {header.line}: {names} differ, and each could be the {what}; rename one")
@@ -156,7 +161,7 @@ def _ends_with_total(items: list[Row], labels: list[str], separator: str) -> boo
     if is_total and unnamed:
         raise InputError(f"line {items[-1].line} could be an item or the total; remove it, or give it a name")
     for item, label in zip(items, labels[: len(labels) - is_total], strict=False):
-        if _TOTAL.fullmatch(label.casefold().removeprefix("grand ").rstrip(":")):
+        if label and _TOTAL.fullmatch(label.casefold().removeprefix("grand ").rstrip(":")):
             raise InputError(
                 f"line {item.line}: {shown(label)} is not a last row that adds up the others; "
                 "remove it, or rename it if it is an item"

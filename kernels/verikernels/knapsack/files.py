@@ -35,14 +35,14 @@ def _read(text: str, format: str | None) -> list[Instance]:
         raise InputError("the file is empty; give it the header profit,weight and a row for each item")
     if format is None and has_blocks(text):
         format = "pisinger_csv"
-    header = find_header(text, below_numbers=format == "csv") if format in (None, "csv") else None
+    header = find_header(text) if format in (None, "csv") else None
     if not header:
         if format == "csv":
             raise InputError(f"format = 'csv', but {NO_HEADER}; add one, or remove format")
         return read_published(text, format, MOST_ITEMS)
-    if format is None and header.is_comment and header.separator in " \t" and len(header.cells) == 2:
+    if format is None and header.in_doubt:
         raise InputError(
-            f"line {header.line} could be a table's header, or a comment above `n capacity`; "
-            "set format to csv or pisinger_plain"
+            f"line {header.line} could be a table's header, or a note in a file that starts with n; "
+            "set format to csv, or else to pisinger_plain, kplib or jooken with '# ' before the note"
         )
     return [read_delimited(text, header, MOST_ITEMS)]

@@ -16,22 +16,33 @@ _SHORTENED = re.compile(r"-?\d[.,]\d{4,5}E\+1[1-9]")
 
 
 def opening(text: str) -> str:
-    """The lines that show a file's form: the first hundred that are not empty."""
-    return text[: max((found.end() for found in islice(re.finditer(r"\w.*", text), 100)), default=0)]
+    """The lines that show a file's form: the first hundred that are not empty or comments."""
+    return text[
+        : max((found.end() for found in islice(re.finditer(r"(?m)^(?!# ).*\w.*", text), 100)), default=0)
+    ]
 
 
 def is_number(cell: str) -> bool:
     return any(parse_exact(cell, mark) is not None for mark in ".,")
 
 
-def number(cell: str, mark: str, what: str, line: int) -> int | Decimal:
+def _number(cell: str, mark: str, what: str, line: int) -> int | Decimal:
     value = parse_exact(cell, mark)
     if value is None:
         fault = f"{shown(cell)} is not a number" if cell else "is missing"
-        raise InputError(f"line {line}: the {what} {fault}; write a number, or put # before a note")
+        raise InputError(f"line {line}: the {what} {fault}; write a number, or put '# ' before a note")
     if "E" in cell and _SHORTENED.fullmatch(cell):
         raise InputError(f"line {line}: {shown(cell)} looks shortened by a spreadsheet; write all its digits")
     return value
+
+
+def _column(items: list[Row], at: int, mark: str, what: str) -> list[int | Decimal]:
+    """Plain digits, with or without decimals, need no grammar and are read several times as fast."""
+    cells = [item.cells[at] for item in items]
+    joined = ";".join([*cells, ""])
+    if re.fullmatch(rf"(?:-?[0-9]{{1,40}}(?:[{mark}][0-9]{{1,40}})?;){{{len(cells)}}}+", joined):
+        return [Decimal(cell.replace(mark, ".")) if mark in cell else int(cell) for cell in cells]
+    return [_number(cell, mark, what, item.line) for cell, item in zip(cells, items, strict=True)]
 
 
 def make_instance(items: list[Row], capacities: list[Row], separator: str, name: str = "") -> Instance:
@@ -39,7 +50,7 @@ def make_instance(items: list[Row], capacities: list[Row], separator: str, name:
     mark = decimal_mark(capacities + items, separator)
     capacity = None
     for line, (cell,) in capacities:
-        value = Decimal(number(cell, mark, "capacity", line))
+        value = Decimal(_number(cell, mark, "capacity", line))
         if value < 0:
             raise InputError(f"line {line}: the capacity {cell} is negative; it must be 0 or more")
         if capacity not in (None, value):
@@ -50,7 +61,7 @@ def make_instance(items: list[Row], capacities: list[Row], separator: str, name:
         return f"line {items[at].line}"
 
     (profits, profit_digits), (weights, weight_digits) = (
-        to_integers([number(cells[at], mark, what, line) for line, cells in items], what, place)
+        to_integers(_column(items, at, mark, what), what, place)
         for at, what in enumerate(("profit", "weight"))
     )
     return Instance(profits, weights, capacity, profit_digits, weight_digits, name)

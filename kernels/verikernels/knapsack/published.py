@@ -9,10 +9,11 @@ from verikernels.errors import InputError, shown
 from verikernels.knapsack.delimited import role
 from verikernels.knapsack.items import BYTES_AN_ITEM, is_number, make_instance, opening
 from verikernels.knapsack.records import Instance
-from verikernels.tables import Row, split_rows
+from verikernels.tables import Row, parse_exact, split_rows
 
 NO_HEADER = "there is no header with the columns profit (or value) and weight"
-_COMMENT = re.compile(r"(?m)^ *#.*| #(?!\w).*")
+# A spreadsheet's #N/A or #DIV/0! stands for a number, and is no comment.
+_COMMENT = re.compile(r"(?m)^ *#(?![A-Z/0]{3}).*| #(?!\w).*")
 _KEY = re.compile(r"(n|c|z|time)[ =:]+([-+.\d].*)", re.I)
 _RULE = re.compile(r"-{5,}")
 
@@ -43,20 +44,20 @@ def read_published(text: str, format: str | None, most_items: int) -> list[Insta
         items = lines.items(count, "profit weight")
     else:
         items, capacity = lines.items(lines.take("n"), "id profit weight"), lines.take("capacity")
-    extra = next(lines.rows, None)
+    instance, extra = make_instance(items, [capacity], lines.separator), next(lines.rows, None)
     if (
         format == "pisinger_plain"
         and extra
         and set(extra.cells) <= {"0", "1"}
         and len(extra.cells) == len(items)
     ):
-        extra = next(lines.rows, None)
+        instance, extra = make_instance(items, [capacity], lines.separator), next(lines.rows, None)
     if extra:
         raise InputError(
             f"line {extra.line}: {shown(' '.join(extra.cells))} follows the end of a {format} file of "
             f"{len(items):,} items; correct n on line {first.line}, or see whether the file is cut off"
         )
-    return [make_instance(items, [capacity], lines.separator)]
+    return [instance]
 
 
 class _Lines:
@@ -87,9 +88,10 @@ class _Lines:
     def items(self, count: Row, layout: str) -> list[Row]:
         """As many profits and weights as `count` says."""
         line, (cell,) = count
-        if not re.fullmatch(r"[0-9]{1,400}([.,]0)?", cell):
+        stated = parse_exact(cell, ".")
+        if stated is None or not 0 <= stated < 10**100 or stated != int(stated):
             raise InputError(f"line {line}: n is {shown(cell)}; give the number of items, in plain digits")
-        if (n := int(re.split("[.,]", cell)[0])) > self.most_items:
+        if (n := int(stated)) > self.most_items:
             raise InputError(
                 f"line {line}: n is {n:,}, and the limit is {self.most_items:,}; use fewer items"
             )
@@ -100,8 +102,11 @@ class _Lines:
         for row in islice(self.rows, n):
             if len(row.cells) != width or (width == 4 and row.cells[3] not in ("0", "1")):
                 raise _misfit(row, f"`{layout}`, item {len(items) + 1:,} of the {n:,} that line {line} gives")
-            if start and (not row.cells[0].isdigit() or ids.setdefault(row.cells[0], row.line) != row.line):
-                raise InputError(f"line {row.line}: the id {shown(row.cells[0])} must be a new whole number")
+            label = row.cells[0]
+            if start and (
+                ids.setdefault(label, row.line) != row.line or not (label.isdigit() or is_number(label))
+            ):
+                raise InputError(f"line {row.line}: the id {shown(label)} must be a number not used above")
             items.append(Row(row.line, row.cells[start : start + 2]))
         if len(items) < n:
             raise InputError(
@@ -121,15 +126,17 @@ def _misfit(row: Row, wanted: str) -> InputError:
 def _form(first: Row, second: Row | None, titles: list[Row], separator: str) -> str:
     """By the counts of numbers on the first two lines, which no two of the layouts share unless n is 0."""
     above = titles[-1].cells if titles else []
-    if len(above) < 4 and (len(above) == 2 or len(first.cells) > 2) and any(map(is_number, above)):
+    # A line with a word for n would leave the first item in its place.
+    if len(above) < 4 and sum(map(is_number, above)) >= max(len(above) - 1, 1):
         raise InputError(
             f"line {titles[-1].line}: {shown(' '.join(above))} could be a title, or hold a bad number; "
-            "correct it, put # before it, or set format"
+            "correct it, put '# ' before it, or set format"
         )
-    if len(first.cells) == 1:
+    is_header = len(above) == len(first.cells) and bool({"profit", "weight"} & set(map(role, above)))
+    if len(first.cells) == 1 and not is_header:
         return "jooken" if second and len(second.cells) > 2 else "kplib"
     # The first item of a table without a header could pass for n and the capacity.
-    if len(first.cells) > 2 or separator != " " or (len(above) == 2 and any(map(role, above))):
+    if len(first.cells) > 2 or separator != " " or is_header:
         plain = ", or set format to pisinger_plain if this line is `n capacity`" * (len(first.cells) == 2)
         raise InputError(f"line {first.line}: {NO_HEADER} above this line; add one{plain}")
     return "pisinger_plain"
