@@ -372,3 +372,10 @@ def test_a_damaged_header_gets_a_message(read, content):
         except InputError as error:
             refused += "costs.bin" in str(error)
     assert refused > 20
+
+
+def test_a_bug_in_a_text_reader_is_not_blamed_on_the_file(tmp_path, monkeypatch):
+    (tmp_path / "costs.csv").write_text("1,2\n3,4\n")
+    monkeypatch.setattr("verikernels.lap.files.read_delimited", lambda: None)
+    with pytest.raises(TypeError):
+        lap.read_costs(tmp_path / "costs.csv")

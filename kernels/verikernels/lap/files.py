@@ -22,8 +22,9 @@ from verikernels.tables import open_bytes, read_bytes, read_text
 
 _SIGNATURES = {b"\x93NUMPY": "npy", b"\x89HDF": "hdf5"}
 _PEEK_BYTES = 2**20
-_DAMAGE = (
-    *(OSError, ValueError, EOFError, zlib.error),
+_DAMAGE = (OSError, ValueError, EOFError, zlib.error)
+_BINARY_DAMAGE = (
+    *_DAMAGE,
     *(SyntaxError, TokenError, TypeError, OverflowError),  # NumPy parses a header as Python
     *(RuntimeError, KeyError),  # h5py
 )
@@ -71,8 +72,10 @@ def open_costs(path: Path, format: str | None, dataset: str | None, maximize: bo
     """The costs, of which a binary file's are read only when indexed. Errors name the file."""
     if format is not None and format not in get_args(Format):
         raise ParameterError("format", format, nearest(format, get_args(Format)))
+    damage: tuple[type[Exception], ...] = _DAMAGE
     try:
         binary, zipped = _binary_form(path)
+        damage = _BINARY_DAMAGE if binary else damage
         if format not in (None, binary) and (binary or format in _SIGNATURES.values()):
             raise InputError(f"format = '{format}', but the file is {binary or 'not that'}; remove format")
         if dataset is not None and binary != "hdf5":
@@ -95,7 +98,7 @@ def open_costs(path: Path, format: str | None, dataset: str | None, maximize: bo
         raise InputError(f"{path}: there is no such file") from None
     except (IsADirectoryError, PermissionError) as error:
         raise InputError(f"{path} cannot be read: {error.strerror}") from None
-    except _DAMAGE as error:
+    except damage as error:
         raise InputError(f"{path} is cut off or cannot be read ({error}); save it again") from None
 
 
