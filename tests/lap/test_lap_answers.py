@@ -373,17 +373,20 @@ def test_launch_shapes_change_nothing_and_the_back_ends_agree(monkeypatch, famil
 
 
 @pytest.mark.gpu
-def test_torch_tensors_are_used_in_place_and_in_stream_order():
+@pytest.mark.parametrize("in_list", [False, True])
+def test_torch_tensors_are_used_in_place_and_in_stream_order(in_list):
     torch, cupy = pytest.importorskip("torch"), namespace("cuda")
     costs = torch.rand(64, 300, 500, device="cuda")
     expected = solve(costs.cpu(), "auto").assignment
+    first = cupy.from_dlpack(costs[0])
     pool, stream = cupy.cuda.MemoryPool(), torch.cuda.Stream()
     torch.cuda.synchronize()
     with torch.cuda.stream(stream), cupy.cuda.using_allocator(pool.malloc):
         late = torch.zeros_like(costs)
         torch.cuda._sleep(10**8)
         late += costs
-        solution = lap.solve(late.requires_grad_(), errors="status")
+        late.requires_grad_()
+        solution = lap.solve([first, *late[1:]] if in_list else late, errors="status")
         late.detach().fill_(torch.nan)
         found = torch.from_dlpack(solution.assignment).cpu().numpy()
     assert (found == expected).all() and pool.total_bytes() < costs.nbytes / 4

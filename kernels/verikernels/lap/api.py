@@ -1,12 +1,13 @@
 """The public functions."""
 
 import importlib
+from contextlib import AbstractContextManager, ExitStack
 from functools import cache
 from typing import Any, Literal
 
 import numpy as np
 
-from verikernels.backends import Array, as_array, borrowing, namespace, to_backend, to_host
+from verikernels.backends import Array, as_array, backend_of, borrowing, namespace, to_backend, to_host
 from verikernels.errors import InputError, ParameterError
 from verikernels.lap.problems import Problems, gather
 from verikernels.lap.records import Answers, Certificate, Matching, Solution
@@ -44,7 +45,7 @@ def solve(
     """
     if errors not in ("raise", "status"):
         raise ParameterError("errors", errors, "must be 'raise' or 'status'")
-    with borrowing(_first(costs)):
+    with _borrowing_all(costs):
         problems = gather(costs, sizes, maximize, cost_limit, backend)
         warm = None if warm_start is None else _claims(problems, warm_start, "warm_start")
         answers, certificate = _solve(problems, warm)
@@ -77,7 +78,7 @@ def verify(
     >>> Verdict(verify([[1, 2], [4, 3]], solution).verdict).name
     'FAILED'
     """
-    with borrowing(_first(costs)):
+    with _borrowing_all(costs):
         problems = gather(costs, sizes, maximize, cost_limit, "auto")
         claims, found = _claims(problems, solution, "solution"), _blank_certificate(problems)
         _module(f"verify_{problems.backend}").certify(problems, claims, found)
@@ -119,8 +120,17 @@ def explain_error(problems: Problems, index: int) -> str:
     )
 
 
-def _first(costs: Any) -> Any:
-    return costs[0] if isinstance(costs, list | tuple) and costs else costs
+def _borrowing_all(costs: Any) -> AbstractContextManager[Any]:
+    """A list may mix host arrays, CuPy's and torch's. One array of each type stands for the others."""
+    if not isinstance(costs, list | tuple):
+        return borrowing(costs)
+    lent = {(type(item), item.__dlpack_device__()[1]): item for item in costs if backend_of(item) == "cuda"}
+    if len(devices := sorted({device for _, device in lent})) > 1:
+        raise InputError(f"costs has matrices on the GPUs {devices}; move them to one")
+    stack = ExitStack()
+    for item in lent.values():
+        stack.enter_context(borrowing(item))
+    return stack
 
 
 def _solve(problems: Problems, warm: Answers | None) -> tuple[Answers, Certificate]:
