@@ -27,6 +27,8 @@ WORK = [
     ("machol_wien", 1, 2048),
     ("low_rank", 1, 2048),
 ]
+WARM_WORK = [("uniform", 1, 4096), ("geometric", 1, 4096), ("low_rank", 1, 2048)]
+WARM_BATCHES = [("uniform", 4096, 128), ("uniform", 512, 512), ("geometric", 128, 512)]
 
 
 def proved(costs: Array, **options: Any) -> lap.Solution:
@@ -49,25 +51,26 @@ def gpu(seed: int, shrink: int) -> None:
         on_device = device_s(partial(lap.solve, costs, certify=False, errors="status"), repeats)
         note = f"the whole call {bare * 1e3:.3g} ms, and with the certificate {whole * 1e3:.3g} ms"
         report(f"{count:,} of {n:,}², {family}", on_device, note)
-    warm_starts("cuda", seed, shrink)
+    warm_starts("cuda", WARM_WORK + WARM_BATCHES, seed, shrink)
 
 
-def warm_starts(backend: Backend, seed: int, shrink: int) -> None:
+def warm_starts(backend: Backend, work: list[tuple[str, int, int]], seed: int, shrink: int) -> None:
     """Every hundredth row gets the costs of a new member of the same family."""
-    for family, n in (("uniform", 4096), ("geometric", 4096), ("low_rank", 2048)):
+    for family, count, n in work:
         n //= shrink
-        pool = lap.generate(family, 2 * n, n, seed=seed, backend=backend)
-        costs = pool[:n].copy()
+        pool = lap.generate(family, 2 * n, n, seed=seed, replicate=np.arange(count), backend=backend)
+        costs = pool[:, :n].copy()
         earlier = proved(costs)
-        costs[::100] = pool[n::100]
+        costs[:, ::100] = pool[:, n::100]
         afresh, resumed = (to_host(proved(costs, warm_start=start).objective) for start in (None, earlier))
-        require(np.isclose(afresh, resumed, rtol=1e-12), "warm and cold starts agree")
+        require(np.allclose(afresh, resumed, rtol=1e-12), "warm and cold starts agree")
+        repeats = 7 if backend == "cuda" else 3
         cold, warm = (
-            median_s(partial(lap.solve, costs, warm_start=start, certify=False), backend, 3)
+            median_s(partial(lap.solve, costs, warm_start=start, certify=False), backend, repeats)
             for start in (None, earlier)
         )
         report(
-            f"warm start, 1% of the rows of {n:,}² {family}",
+            f"warm start, 1% of the rows of {count:,} of {n:,}², {family}",
             warm,
             f"{cold / warm:.1f} times faster than cold",
         )
@@ -119,7 +122,7 @@ def cpu(seed: int, shrink: int) -> None:
             ours,
             f"with the certificate {whole * 1e3:.0f} ms; {note}",
         )
-    warm_starts("cpu", seed, shrink)
+    warm_starts("cpu", WARM_WORK, seed, shrink)
 
 
 if __name__ == "__main__":

@@ -17,6 +17,8 @@ constexpr unsigned LOW_24 = (1 << 24) - 1, STEPS = 1 << 16, MOST_RISE = 64;
 // Epsilon starts 2^HEADROOM above its estimate, since too small a start costs far more than too large a one.
 // A phase ends once 1 / FEW_FREE of the rows are free, and the auction once a phase moves 1 / FEW_MOVED.
 constexpr int HEADROOM = 3, FEW_FREE = 256, FEW_MOVED = 16, PHASE_ROUNDS = 300, MOST_ROUNDS = 3000;
+// The rows that a warm start leaves free have long paths, and this many cost as much as starting afresh.
+constexpr int FEW_SEARCHES = 32;
 
 struct Choice {
   double best, second;
@@ -29,11 +31,6 @@ struct Choice {
     return {low, warp_least(col == winner ? second : best), winner};
   }
 };
-
-__device__ __forceinline__ unsigned scramble(unsigned i, unsigned j) {
-  const unsigned mixed = i * 0x9e3779b1u + j * 0x85ebca6bu;
-  return (mixed ^ mixed >> 15) * 0xc2b2ae35u;
-}
 
 template <class Cost>
 struct Auction {
@@ -135,14 +132,13 @@ struct Auction {
 
 template <class Cost>
 __global__ void __launch_bounds__(32 * WARPS, 2)
-    auction(Batch<Cost> batch, char *workspace, Progress *all_progress, int first_problem, int blocks) {
+    auction(Batch<Cost> batch, Scratch scratch, int first_problem, int blocks) {
   using W = Work<Cost>;
   const int at = first_problem + blockIdx.x / blocks;
-  Progress &progress = all_progress[at];
+  Progress &progress = scratch.progress[at];
   const Oriented<Cost> p(batch, at);
-  // A good warm start leaves few rows free, and its duals are better than these.
-  if (p.n < p.m || progress.suited(progress.passes) || 16 * progress.free_rows[0] <= p.n) return;
-  const Workspace<W> work(workspace, batch, at);
+  if (p.n < p.m || progress.barred() || progress.rows_left(p.n) <= (progress.warm ? FEW_SEARCHES : p.n / 4)) return;
+  const Workspace<W> work(scratch, batch, at);
   double *v = reinterpret_cast<double *>(work.arena);
   int *owner = reinterpret_cast<int *>(v + 2 * p.n);
   Auction<Cost> a{p, progress.ledger, {progress.ledger.arrivals, blocks}, int(blockIdx.x % blocks), v,

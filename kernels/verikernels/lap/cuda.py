@@ -18,45 +18,51 @@ from verikernels.lap.records import Answers, Certificate
 
 _FEW_ROWS = 64
 _BLOCK_ROWS, _BLOCK_COLS = 1024, 1280
-_BLOCK_CANDIDATES, _TEAM_CANDIDATES = 8, 12
-_TEAM_BLOCK, _AUCTION_BLOCK = 128, 256
-_BLOCK_PASSES, _TEAM_PASSES = 2, 4
-_PROGRESS_BYTES = 216
+_AUCTION_BLOCK = 256
+_LANES = (4, 2, 1)
+_PROGRESS_BYTES = 200
 _STATIC_SHARED_BYTES = 2048
-_NULL = np.uint64(0)
+_NULL, _COLD, _NO_SCRATCH = np.uint64(0), struct(0, 0, 0), struct(0, 0, 0)
+_PLANS = {(True, False): (8, 2), (True, True): (12, 4), (False, False): (12, 4), (False, True): (32, 6)}
+"""Candidates and passes, by whether one block holds the problem and whether the start is warm. Under warm
+duals, longer lists suit structured costs too."""
 
 BEGIN = variants("screen.cu", "begin")
-SCREEN = variants("screen.cu", "screen")
-FOREST_IN_BLOCK = variants("forest.cu", "forest", _BLOCK_CANDIDATES, "true")
-FOREST_IN_TEAM = variants("forest.cu", "forest", _TEAM_CANDIDATES, "false", cooperative=True)
+RESUME = variants("screen.cu", "resume")
+SCREEN = {checks: variants("screen.cu", "screen", int(checks)) for checks in (False, True)}
+FOREST = {
+    (candidates, lanes, in_block): variants(
+        "forest.cu", "forest", candidates, lanes, int(in_block), cooperative=not in_block
+    )
+    for (in_block, _), (candidates, _) in _PLANS.items()
+    for lanes in ([1] if in_block else _LANES)
+}
 AUCTION = variants("auction.cu", "auction", cooperative=True)
 DENSE = {held: variants("dense.cu", "dense", held) for held in (1, 2, 4, 8, 16, 0)}
 """By the columns that a thread holds in registers."""
 FUNCTIONS = [
     f
-    for by_dtype in (BEGIN, SCREEN, FOREST_IN_BLOCK, FOREST_IN_TEAM, AUCTION, *DENSE.values())
+    for by_dtype in (BEGIN, RESUME, *SCREEN.values(), *FOREST.values(), AUCTION, *DENSE.values())
     for f in by_dtype.values()
 ]
 
 
 def solve(problems: Problems, warm: Answers | None, answers: Answers, certificate: Certificate) -> None:
     out = struct(*map(address, (*answers, certificate.verdict, certificate.duality_gap)))
+    start = _COLD if warm is None else struct(*map(address, warm[:3]))
     for part in _groups(problems):
-        workspace = progress = overflow = None
-        if warm is not None or part.shorter > _FEW_ROWS:
-            workspace, progress = _prepare(problems, part, warm)
+        scratch, _memory = (
+            _prepare(problems, part, start) if part.shorter > _FEW_ROWS else (_NO_SCRATCH, None)
+        )
         held, block = dense_shape(part.shorter, part.longer)
         shared_bytes = (8 * part.shorter + 16 * part.longer) * bool(held)
-        if warm is None and part.longer <= 32:
+        if part.longer <= 32:
             held, shared_bytes = 1, shared_bytes + 8 * part.shorter * part.longer
+        overflow = _NULL
         if not held:
             overflow = namespace("cuda").empty(part.count * (8 * part.shorter + 40 * part.longer), np.uint8)
-        arguments = (part.batch, _pointer(workspace), _pointer(progress), out, _pointer(overflow))
+        arguments = (part.batch, scratch, start, out, overflow)
         DENSE[held][problems.dtype](part.count, block, *arguments, shared_bytes=shared_bytes)
-
-
-def _pointer(array: Array | None) -> Array:
-    return _NULL if array is None else array
 
 
 def dense_shape(shorter: int, longer: int) -> tuple[int, int]:
@@ -67,6 +73,20 @@ def dense_shape(shorter: int, longer: int) -> tuple[int, int]:
     if longer > 8192 or 8 * shorter + 16 * longer + _STATIC_SHARED_BYTES > device_limits().shared_bytes:
         return 0, 1024
     return held, 32 * -(-longer // (32 * held))
+
+
+def _team_shape(count: int, shorter: int, longer: int) -> tuple[int, int, int, int]:
+    """For forest.cu: threads to a row, the block size, blocks to a problem, and problems to a launch.
+
+    A launch's blocks must all be resident, and any device holds 512 of its threads on each multiprocessor.
+    """
+    room = 512 * device_limits().multiprocessors
+    # A round takes as long as one thread does, so rows are spread over threads that would be idle.
+    lanes = next((lanes for lanes in _LANES if count * shorter * lanes <= room), 1)
+    block = 256 if lanes > 1 else 128
+    threads = max(shorter * lanes, min(longer // 4, room // count))
+    blocks = -(-threads // block)
+    return lanes, block, blocks, room // block // blocks
 
 
 def _groups(problems: Problems) -> Iterator[Group]:
@@ -83,32 +103,33 @@ def _groups(problems: Problems) -> Iterator[Group]:
         yield group(problems, np.flatnonzero(kinds == kind))
 
 
-def _prepare(problems: Problems, part: Group, warm: Answers | None) -> tuple[Array, Array]:
-    """Duals, and as much of the matching as candidates give. Returns the workspace and the progress."""
+def _prepare(problems: Problems, part: Group, start: Array) -> tuple[Array, tuple[Array, Array]]:
+    """Duals, and as much of the matching as candidates give. Returns `Scratch`, and the arrays behind it."""
     cupy, dtype, n, m = namespace("cuda"), problems.dtype, part.shorter, part.longer
-    workspace = cupy.empty(part.count * (56 * m + (16 + 12 * _TEAM_CANDIDATES) * n) + 8, np.uint8)
+    in_block, warm = n <= _BLOCK_ROWS and m <= _BLOCK_COLS, start is not _COLD
+    candidates, passes = _PLANS[in_block, warm]
+    workspace = cupy.empty(part.count * (80 * m + (16 + 12 * candidates) * n), np.uint8)
     progress = cupy.zeros(part.count * _PROGRESS_BYTES, np.uint8)
-    state = (part.batch, workspace, progress)
-    start = struct(0, 0, 0) if warm is None else struct(*map(address, warm[:3]))
-    BEGIN[dtype](part.count * -(-m // 32), 1024 if n > _BLOCK_ROWS else 128, *state, start)
+    scratch = struct(address(workspace), address(progress), candidates)
+    state = (part.batch, scratch)
+    if warm:
+        RESUME[dtype](part.count, 128 if in_block else 1024, *state, start)
+    else:
+        BEGIN[dtype](part.count * -(-m // 32), 1024 if n > _BLOCK_ROWS else 128, *state)
 
-    in_block = n <= _BLOCK_ROWS and m <= _BLOCK_COLS
-    blocks = -(-n // _TEAM_BLOCK)
-    # A team's blocks must all be resident. Any device holds four of this size on each multiprocessor.
-    teams = 4 * device_limits().multiprocessors // max(blocks, 1)
-    passes = 0 if n <= _FEW_ROWS else _BLOCK_PASSES if in_block else _TEAM_PASSES if teams else 0
+    if in_block:
+        lanes, block, blocks, teams = 1, 32 * -(-n // 32), 1, part.count
+    else:
+        lanes, block, blocks, teams = _team_shape(part.count, n, m)
+    forest, shared_bytes = FOREST[candidates, lanes, in_block][dtype], (40 * m + 12 * n + 8) * in_block
     screen_grid, share = share_rows(part.count, n)
+    passes = passes if teams else 0
     for done in range(passes + 1):
-        count = 0 if done == passes else _BLOCK_CANDIDATES if in_block else _TEAM_CANDIDATES
-        SCREEN[dtype](screen_grid, 128, *state, np.int32(done), np.int32(count), share)
-        if count and in_block:
-            FOREST_IN_BLOCK[dtype](
-                part.count, 32 * -(-n // 32), *state, *map(np.int32, (done, 0, 1)), shared_bytes=32 * m
-            )
-        elif count:
-            for first in range(0, part.count, teams):
-                grid = min(teams, part.count - first) * blocks
-                FOREST_IN_TEAM[dtype](grid, _TEAM_BLOCK, *state, *map(np.int32, (done, first, blocks)))
+        count = candidates * (done < passes)
+        SCREEN[warm and not done][dtype](screen_grid, 128, *state, np.int32(done), np.int32(count), share)
+        for first in range(0, part.count, teams) if count else ():
+            grid = min(teams, part.count - first) * blocks
+            forest(grid, block, *state, *map(np.int32, (done, first, blocks)), shared_bytes=shared_bytes)
     if n > _BLOCK_ROWS:
         # The launch bounds of auction.cu leave room for two blocks on each multiprocessor.
         resident = 2 * device_limits().multiprocessors
@@ -116,4 +137,4 @@ def _prepare(problems: Problems, part: Group, warm: Answers | None) -> tuple[Arr
             count = min(resident, part.count - first)
             blocks = resident // count
             AUCTION[dtype](count * blocks, _AUCTION_BLOCK, *state, *map(np.int32, (first, blocks)))
-    return workspace, progress
+    return scratch, (workspace, progress)

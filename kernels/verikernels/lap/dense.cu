@@ -3,9 +3,10 @@
 // afresh if the duals have outgrown the costs that matter.
 //
 // A block owns a problem; for K = 1 and 2 it is one warp. With K > 0, shared memory holds 8 bytes a row
-// and 16 a column, and for K = 1 the costs as well (tile.cuh). Without a workspace, which only problems of
-// at most 64 rows lack, and those of K = 1 always, it starts by itself. Limits: 2^24 columns.
+// and 16 a column, and for K = 1 the costs as well (tile.cuh). Problems of at most 64 rows have no
+// workspace, and start here; K = 1 ignores a warm start, which would be slower. Limits: 2^24 columns.
 #include "tile.cuh"
+#include "warm.cuh"
 
 // Outputs in the caller's orientation, padded to the batch's rows and cols.
 template <class W>
@@ -78,6 +79,45 @@ struct Solver : Search<Cost, K> {
     return !any(illegal);
   }
 
+  // Keeps the earlier pairs that no other column beats. Returns whether every cost is legal.
+  __device__ __forceinline__ bool start_warm(const Batch<Cost> &batch, Warm<W> warm, bool &vast) {
+    each([&](int j, Column<W> &column) { column.v = warm.dual(batch, p, j), from[j] = -1; });
+    shift_top_to_zero();
+    sync();  // `from` is clear, to hold each row's column
+    warm.each_pair(batch, p, [&](int i, int j) { atomicMax(from + i, j), atomicMax(row_of + j, i); });
+    for (int i = threadIdx.x; i < p.n; i += threads()) u[i] = -endless<W>();
+    sync();  // each row and each column has one partner at most
+    each([&](int j, Column<W> &column) {
+      const int i = row_of[j];
+      const W c = i >= 0 && from[i] == j ? p.cost(i, j) : endless<W>();
+      if (c < endless<W>()) u[i] = c - column.v - slack(c, column.v), column.distance = c - column.v;
+      else row_of[j] = FREE;
+    });
+    sync();  // u holds what a column must beat
+    bool illegal = false;
+    each([&](int j, Column<W> &column) {
+      const Cost *entry = p.data + j * p.col_stride;
+      uint64 beaten = 0;
+#pragma unroll 16
+      for (int i = 0; i < p.n; i++, entry += p.row_stride) {
+        const W c = p.with_sign(widen(__ldg(entry)));
+        illegal |= !is_legal(c), vast |= is_vast(c), beaten |= uint64(p.capped(c) - column.v < u[i]) << i;
+      }
+      for (; beaten; beaten &= beaten - 1) atomicMin(from + __ffsll(beaten) - 1, -1);
+    });
+    vast = any(vast || (p.limited && is_vast(p.limit)));
+    sync();  // `from` has lost the beaten rows, and u is no longer read
+    for (int i = threadIdx.x; i < p.n; i += threads()) u[i] = endless<W>();
+    sync();  // all rows are free
+    each([&](int j, Column<W> &column) {
+      if (const int i = row_of[j]; i >= 0 && from[i] == j && !vast) u[i] = column.distance;
+      else row_of[j] = FREE;
+      if (vast) column.v = 0;
+    });
+    sync();  // the matching is whole
+    return !any(illegal);
+  }
+
   __device__ __forceinline__ void start_from(const W *v, const int *col) {
     each([&](int j, Column<W> &column) { column.v = v[j]; });
     for (int i = threadIdx.x; i < p.n; i += threads())
@@ -85,14 +125,18 @@ struct Solver : Search<Cost, K> {
     sync();  // the matching is whole
   }
 
-  // Shifts a square problem's duals so that the highest is 0. It leaves u stale.
-  __device__ __forceinline__ void centre() {
-    if (p.n < p.m) return;
+  // It leaves u stale.
+  __device__ __forceinline__ void shift_top_to_zero() {
     W low = endless<W>();
     unsigned rank = 0;
     each([&](int, Column<W> &column) { low = least(low, 0 - column.v); });
     low = nearest(low, rank);
     each([&](int, Column<W> &column) { column.v += low; });
+  }
+
+  // Only a square problem's duals may be shifted.
+  __device__ __forceinline__ void centre() {
+    if (p.n == p.m) shift_top_to_zero();
   }
 
   // Columns left over must share the highest dual. Those that do not are exchanged, as if rows of zero
@@ -129,7 +173,7 @@ struct Solver : Search<Cost, K> {
       int recent = 0;  // 8 times a running mean of the paths' steps
       bool restarts = false;
       level = 0;
-      for (int turn = 0, i = 0; turn < p.n && !restarts; turn++, i += i + stride < p.n ? stride : stride - p.n) {
+      for (int turn = 0, i = 0; turn < p.n && n_free && !restarts; turn++, i += i + stride < p.n ? stride : stride - p.n) {
         if (u[i] != endless<W>()) continue;
         const Path<W> path = this->augment(i, epsilon);
         n_steps += path.steps, n_paths++, n_free--;
@@ -237,7 +281,7 @@ struct Solver : Search<Cost, K> {
 
 template <class Cost, int K>
 __global__ void __launch_bounds__(K == 1 || K == 2 ? 32 : K ? 512 : 1024, K == 1 ? 24 : K == 2 ? 32 : 1)
-    dense(Batch<Cost> batch, char *workspace, const Progress *all_progress, Answers<Work<Cost>> out, char *overflow) {
+    dense(Batch<Cost> batch, Scratch scratch, Warm<Work<Cost>> warm, Answers<Work<Cost>> out, char *overflow) {
   using W = Work<Cost>;
   extern __shared__ double staged[];
   __shared__ Nearest of_warps[K == 1 || K == 2 ? 1 : 64];
@@ -254,15 +298,17 @@ __global__ void __launch_bounds__(K == 1 || K == 2 ? 32 : K ? 512 : 1024, K == 1
 
   bool legal, plain = true;
   int n_free = p.n;
-  if (K != 1 && workspace) {
-    const Workspace<W> work(workspace, batch, blockIdx.x);
-    const Progress &progress = all_progress[blockIdx.x];
-    const bool helped = progress.suited(progress.passes);
+  if (K != 1 && scratch.workspace) {
+    const Workspace<W> work(scratch, batch, blockIdx.x);
+    const Progress &progress = scratch.progress[blockIdx.x];
+    const bool helped = progress.helped(p.n);
     legal = !progress.illegal, plain = progress.vast, solver.earlier_row_of = work.owner;
     solver.n_steps = progress.n_steps, solver.n_paths = progress.n_paths;
     if (plain) solver.each([](int, Column<W> &column) { column.v = 0; });
     else if (legal) solver.start_from(helped ? work.v : work.start_v, helped ? work.col : work.start_col);
-    if (!plain) n_free = progress.free_rows[helped ? progress.passes : 0];
+    if (!plain) n_free = progress.rows_left(p.n);
+  } else if (K != 1 && warm.assignment) {
+    plain = false, legal = solver.start_warm(batch, warm, plain);
   } else {
     legal = solver.start_cold();
   }

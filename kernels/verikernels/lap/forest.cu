@@ -1,104 +1,259 @@
 // Optimal matching among each row's few candidates, by many shortest augmenting paths at once.
 //
-// A phase finds every row's distance to the nearest free column, by Bellman-Ford rounds in which a row
-// pulls from its candidates. That makes a forest, with a tree for each free column. The nearest free
-// row of each tree is matched along its path, and lowering the duals by the distances makes all those
-// paths tight. Free columns keep their duals, as a rectangular problem needs. Each round reads only the
-// round before, so the outcome does not depend on timing.
+// The graph has a node for each column, which stands for its row too, and one for each free row. A phase
+// finds every node's distance from the nearest root, by Bellman-Ford rounds. That makes a forest. In each
+// tree the nearest seeker takes its path to the root. Moving the duals by the distances, up to the farthest
+// seeker's, makes those paths tight. Each round reads only the round before, so the outcome does not depend
+// on timing.
 //
-// A thread owns a row. A problem's team is one block, with its labels in shared memory (32 bytes a
-// column), or several blocks of a cooperative launch, with them in the workspace.
+// LANES threads own a row, and share its K candidates; the outcome does not depend on LANES either. A
+// problem's team is one block, with the graph in shared memory (40 bytes a column, 12 a row and 8 more),
+// or several blocks of a cooperative launch, with it in the workspace.
 #include "oriented.cuh"
 #include "team.cuh"
 
-template <class W>
-struct Columns {
-  W *label[2];    // distance to a free column, in this round and the next
-  uint64 *claim;  // of a free column: its nearest free row
-  int *hop;       // the column that this one's row would move to; -1 if free
-  int *mark;      // the last phase that took a path through here
+// A phase leaves its trees tight, and the next in the same direction would find most seekers in one of
+// them. So a square problem takes the first two in turn. In any other, free columns must keep their duals.
+enum Roots {
+  FREE_COLS,  // free rows seek them
+  FREE_ROWS,  // free columns seek them
+  ALL_COLS,   // at a distance of -v. Free columns with v < 0 seek one to be left over in their place, at 0
 };
 
-template <class Cost, int K, bool ONE_BLOCK>
-__global__ void __launch_bounds__(ONE_BLOCK ? 1024 : 128)
-    forest(Batch<Cost> batch, char *workspace, Progress *all_progress, int pass, int first_problem, int blocks) {
+constexpr int NONE = -1;
+// Up to this many rows, taking turns saves less than pushing and the screens after it cost.
+constexpr int ONE_WAY_COLD = 512, ONE_WAY_WARM = 256;
+
+template <class Cost, int K, int LANES, bool ONE_BLOCK>
+struct Forest {
   using W = Work<Cost>;
-  extern __shared__ double staged[];
-  const int at = first_problem + blockIdx.x / blocks, i = blockIdx.x % blocks * blockDim.x + threadIdx.x;
-  Progress &progress = all_progress[at];
-  if (progress.passes != pass || !progress.free_rows[pass] || (pass && !progress.suited(pass))) return;
-  const Oriented<Cost> p(batch, at);
-  const Workspace<W> work(workspace, batch, at);
-  W *labels = ONE_BLOCK ? reinterpret_cast<W *>(staged) : reinterpret_cast<W *>(work.arena);
-  int *hops = reinterpret_cast<int *>(labels + 3 * int64(p.m));
-  const Columns<W> columns{{labels, labels + p.m}, reinterpret_cast<uint64 *>(labels + 2 * p.m), hops, hops + p.m};
-  Signals &signals = progress.signals[pass];
-  Team<ONE_BLOCK> team{signals.arrivals, blocks, {}, false};
+  static constexpr int OWN = K / LANES;
 
-  for (int j = i; j < p.m; j += blocks * blockDim.x)
-    labels[j] = labels[p.m + j] = 0, columns.claim[j] = ~0ULL, columns.hop[j] = -1, columns.mark[j] = 0;
-  const bool active = i < p.n;
-  const W *costs = work.candidate_cost + (active ? int64(i) * K : 0);
-  const int *candidates = work.candidate + (active ? int64(i) * K : 0);
-  int col = active ? work.col[i] : -1, to[K], rounds = 0, paths = 0;
-  W matched_cost = col >= 0 ? p.cost(i, col) : 0;
-#pragma unroll
-  for (int k = 0; k < K; k++) to[k] = candidates[k];
-  // Random costs take about 25 sqrt(n) rounds.
-  const int most_rounds = 200 + 80 * int(sqrt(double(p.n)));
+  Team<ONE_BLOCK> team;
+  int n, m, thread, threads;
+  W *v;
+  W *labels;      // (2, m): distances, in this round and the next
+  uint64 *reach;  // the distance of the farthest seeker
+  uint64 *claim;  // of a root: its nearest seeker
+  uint64 *link;   // of a node: in the low word, the next towards the root
+  int *move;      // of a node: the column that its row takes
+  int *taken;     // of a column: the last phase that began with a row on it
 
-  // The barrier ends the phase before: duals and marks are final.
-  for (int phase = 1; team.any(active && col < 0); phase++) {
-    W reduced[K], u = endless<W>();
-#pragma unroll
-    for (int k = 0; k < K; k++) reduced[k] = costs[k] - team.read(work.v + to[k]), u = least(u, reduced[k]);
-    if (col >= 0) u = matched_cost - team.read(work.v + col), labels[col] = endless<W>();
-#pragma unroll
-    for (int k = 0; k < K; k++) reduced[k] = u < endless<W>() ? most(W(0), reduced[k] - u) : u;
+  int col, to[OWN];
+  W reduced[OWN], distance;  // the candidates' costs beyond the row's own; the row's label
+  int phase, rounds;
 
-    W distance = endless<W>();
-    int via = 0;
-    bool changed = true;
-    // The barrier completes the labels that this round reads, and frees those that it writes.
-    for (int side = 0; (changed = team.any(changed)) && rounds < most_rounds; side ^= 1, rounds++) {
-      const W *from = labels + (side ? p.m : 0), before = distance;
-      W label[K];
-#pragma unroll
-      for (int k = 0; k < K; k++) label[k] = team.read(from + to[k]);
-#pragma unroll
-      for (int k = 0; k < K; k++)
-        if (!(IS_WHOLE<W> && label[k] == endless<W>()) && label[k] + reduced[k] < distance)
-          distance = label[k] + reduced[k], via = k;
-      if (col >= 0) labels[(side ? 0 : p.m) + col] = distance;
-      changed = col >= 0 && distance < before;
-    }
-    if (changed) break;
+  __device__ __forceinline__ int row() const { return thread / LANES; }
+  __device__ __forceinline__ bool active() const { return row() < n; }
+  __device__ __forceinline__ bool leads() const { return active() && thread % LANES == 0; }
+  __device__ __forceinline__ int node() const { return col >= 0 ? col : m + row(); }
+  __device__ __forceinline__ bool is_free(int j) const { return team.read(taken + j) != phase; }
+  __device__ __forceinline__ int linked(int at) const { return team.read(reinterpret_cast<const int *>(link + at)); }
+  __device__ __forceinline__ W label(int j) const { return least(team.read(labels + j), team.read(labels + m + j)); }
 
-    const int next = candidates[via];
-    const bool seeks = active && col < 0 && distance < endless<W>();
-    if (col >= 0) columns.hop[col] = next;
-    if (i == 0) signals.reach[~phase & 1] = 0;
-    if (!team.any(seeks)) break;  // hop is complete
-
-    const uint64 bid = ordered(distance) >> 24 << 24 | i;
-    int sink = next;
-    if (seeks) {
-      for (int j = next; j >= 0; j = team.read(columns.hop + j)) sink = j;
-      atomicMin(columns.claim + sink, bid);
-    }
-    team.any(false);  // every claim is in
-    const bool wins = seeks && team.read(columns.claim + sink) == bid;
-    if (wins) {
-      for (int j = next; j >= 0; j = team.read(columns.hop + j)) columns.mark[j] = phase;
-      atomicMax(signals.reach + (phase & 1), ordered(distance));
-    }
-    team.any(false);  // the paths are marked, and the longest is known
-    if (col >= 0) work.v[col] = team.read(work.v + col) - least(distance, from_ordered<W>(__ldcg(signals.reach + (phase & 1))));
-    if (wins || (col >= 0 && team.read(columns.mark + col) == phase)) col = next, matched_cost = costs[via];
-    paths += wins;
+  template <class T>
+  static __device__ __forceinline__ T row_least(T x) {
+#pragma unroll
+    for (int apart = 1; apart < LANES; apart *= 2) x = least(x, __shfl_xor_sync(WHOLE_WARP, x, apart));
+    return x;
   }
 
-  if (active) work.col[i] = col;
+  // Starts a phase. Returns whether this thread has a free column with v < 0, which only ALL_COLS looks for.
+  __device__ __forceinline__ bool plant(Roots roots, const int *candidates, const W *costs, W matched_cost) {
+    // Read once for all phases, these would have the compiler keep every address that they give.
+#pragma unroll
+    for (int k = 0; k < OWN; k++) to[k] = candidates[k];
+    W u = endless<W>();
+#pragma unroll
+    for (int k = 0; k < OWN; k++) reduced[k] = costs[k] - team.read(v + to[k]), u = least(u, reduced[k]);
+    u = row_least(u);
+    if (col >= 0) u = matched_cost - team.read(v + col);
+#pragma unroll
+    for (int k = 0; k < OWN; k++) reduced[k] = active() && u < endless<W>() ? most(W(0), reduced[k] - u) : endless<W>();
+
+    bool owing = false;
+    for (int j = thread; j < m; j += threads) {
+      W start = roots == FREE_COLS && is_free(j) ? 0 : endless<W>();
+      if (roots == ALL_COLS) start = 0 - team.read(v + j), owing |= start > 0 && is_free(j);
+      labels[j] = labels[m + j] = start, claim[j] = link[j] = ~0ULL, move[j] = NONE;
+    }
+    if (leads() && col < 0) link[node()] = ~0ULL, move[node()] = NONE;
+    if (thread == 0) *reach = 0;
+    distance = endless<W>();
+    return owing;
+  }
+
+  // Distances to the roots: a row pulls from its candidates. Returns whether they settle by `last_round`.
+  __device__ __forceinline__ bool pull(int last_round) {
+    int via = K;
+    bool changed = true;
+    for (int side = 0; changed && rounds < last_round; side = m - side, rounds++) {
+      W offers[OWN], best = distance;
+#pragma unroll
+      for (int k = 0; k < OWN; k++)
+        offers[k] = reduced[k] < distance ? team.read(labels + side + to[k]) : endless<W>();
+      int own_via = K;
+#pragma unroll
+      for (int k = 0; k < OWN; k++) {
+        const bool open = !IS_WHOLE<W> || offers[k] < endless<W>();
+        if (open && offers[k] + reduced[k] < best) best = offers[k] + reduced[k], own_via = k;
+      }
+      const W low = row_least(best);
+      changed = low < distance;
+      if (changed) distance = low, via = best == low ? own_via : K;
+      if (leads() && col >= 0) labels[m - side + col] = distance;
+      // This completes the labels that the next round reads, and frees those that it writes.
+      changed = team.any(changed && col >= 0);
+    }
+    // The first of the candidates that gave the distance is the link.
+    const int first = row_least(via < K ? thread % LANES : LANES);
+#pragma unroll
+    for (int k = 0; k < OWN; k++)
+      if (k == via && first == thread % LANES) link[node()] = to[k];
+    return !changed;
+  }
+
+  // Distances from the roots: a row that has come nearer pushes to its candidates. Returns the same.
+  __device__ __forceinline__ bool push(Roots roots, int last_round) {
+    uint64 settled = 0;
+    bool changed = true;
+    for (int side = 0; changed && rounds < last_round; side = m - side, rounds++) {
+      const W offer = !active() ? endless<W>() : col >= 0 ? team.read(labels + side + col) : 0;
+      changed = offer < distance;
+      if (changed) {
+        distance = offer, settled = rounds;
+#pragma unroll
+        for (int k = 0; k < OWN; k++)
+          if (!ONE_BLOCK || offer + reduced[k] < labels[side + to[k]]) lower(labels + m - side + to[k], offer + reduced[k]);
+      }
+      changed = team.any(changed);  // as in pull
+    }
+    if (changed) return false;
+    // The link is a row that offers the distance: a nearer one if any, and then the first to have settled.
+    // That makes no cycle, even where rounding absorbs a cost. Other ties go at random.
+#pragma unroll
+    for (int k = 0; k < OWN; k++) {
+      if (distance == endless<W>()) break;
+      const W offer = distance + reduced[k];
+      const uint64 rank = uint64(offer == distance) << 31 | settled << 15 | scramble(row(), to[k]) >> 17;
+      if (offer == label(to[k]) && offer < (roots == ALL_COLS ? 0 - team.read(v + to[k]) : endless<W>()))
+        atomicMin(link + to[k], rank << 32 | node());
+    }
+    return true;
+  }
+
+  // Distances have no sign, so they are ordered as their bits are.
+  static __device__ __forceinline__ void lower(W *label, W offer) {
+    if constexpr (IS_WHOLE<W>) atomicMin(label, offer);
+    else atomicMin(reinterpret_cast<int64 *>(label), __double_as_longlong(offer));
+  }
+
+  // Calls visit(node, distance, bid) on each of this thread's seekers that a root reaches.
+  template <class Visit>
+  __device__ __forceinline__ void each_seeker(Roots roots, Visit visit) const {
+    const auto offer = [&](int at, W length, int index) {
+      if (length < endless<W>()) visit(at, length, ordered(double(length)) >> 24 << 24 | index);
+    };
+    if (roots == FREE_COLS) {
+      if (leads() && col < 0) offer(node(), distance, row());
+    } else {
+      for (int j = thread; j < m; j += threads)
+        if (is_free(j) && (roots == FREE_ROWS || team.read(v + j) < 0)) offer(j, label(j), j);
+    }
+  }
+
+  // Fills `move` and `reach`. Returns how many paths this thread took, or NONE if nobody took any.
+  __device__ __forceinline__ int take_paths(Roots roots) {
+    team.any(false);  // the links are complete
+    bool seeks = false;
+    each_seeker(roots, [&](int at, W length, uint64 bid) {
+      int root = at;
+      for (int next; (next = linked(root)) != NONE;) root = next;
+      // A seeker lies on no other's path, so its `move` can hold the root meanwhile.
+      move[at] = root < m ? root : root - m, seeks = true;
+      atomicMin(claim + (root < m ? root : root - m), bid), atomicMax(reach, ordered(length));
+    });
+    if (!team.any(seeks)) return NONE;  // every claim is in
+    int paths = 0;
+    each_seeker(roots, [&](int at, W, uint64 bid) {
+      const bool wins = team.read(claim + move[at]) == bid;
+      move[at] = NONE;
+      if (!wins) return;
+      paths++;
+      for (int next; (next = linked(at)) != NONE; at = next) roots == FREE_COLS ? move[at] = next : move[next] = at;
+    });
+    team.any(false);  // the moves are complete
+    return paths;
+  }
+
+  // Only ALL_COLS makes a column cheaper, which lowers the floor under each row's unlisted columns.
+  __device__ __forceinline__ void move_duals(Roots roots, W *floor) {
+    const W farthest = from_ordered<W>(team.read(reach));
+    for (int j = thread; j < m; j += threads) {
+      const W near = least(label(j), farthest);
+      v[j] = team.read(v + j) + (roots == FREE_COLS ? -near : roots == FREE_ROWS ? near - farthest : near);
+    }
+    if (roots == ALL_COLS && leads()) floor[row()] -= farthest;
+  }
+
+  __device__ __forceinline__ void move_row(const W *costs, W &matched_cost) {
+    const int next = active() ? team.read(move + node()) : NONE;
+    W cost = endless<W>();
+#pragma unroll
+    for (int k = 0; k < OWN; k++)
+      if (to[k] == next) cost = costs[k];
+    cost = row_least(cost);
+    if (next != NONE) col = next, matched_cost = cost;
+  }
+};
+
+template <class Cost, int K, int LANES, bool ONE_BLOCK>
+__global__ void __launch_bounds__(ONE_BLOCK ? 1024 : 256, ONE_BLOCK ? 1 : 2)
+    forest(Batch<Cost> batch, Scratch scratch, int pass, int first_problem, int blocks) {
+  using W = Work<Cost>;
+  extern __shared__ double staged[];
+  const int at = first_problem + blockIdx.x / blocks;
+  Progress &progress = scratch.progress[at];
+  const Oriented<Cost> p(batch, at);
+  // A warm start may leave no row free, and yet a column with v < 0.
+  const bool has_work = progress.free_rows[pass] || (pass == 0 && p.n < p.m);
+  if (progress.passes != pass || progress.barred() || progress.spent || !has_work || (pass && !progress.suited(p.n))) return;
+  const Workspace<W> work(scratch, batch, at);
+  W *labels = reinterpret_cast<W *>(ONE_BLOCK ? reinterpret_cast<char *>(staged) : work.arena);
+  uint64 *claim = reinterpret_cast<uint64 *>(labels + 2 * p.m) + 1, *link = claim + p.m;
+  int *move = reinterpret_cast<int *>(link + p.m + p.n);
+  Forest<Cost, K, LANES, ONE_BLOCK> f{{progress.arrivals[pass], blocks}, p.n, p.m,
+                                      int(blockIdx.x % blocks * blockDim.x + threadIdx.x), int(blocks * blockDim.x),
+                                      work.v, labels, claim - 1, claim, link, move, move + p.m + p.n};
+  const int64 first = (f.active() ? int64(f.row()) * K : 0) + f.thread % LANES * f.OWN;
+  const W *costs = work.candidate_cost + first;
+  f.col = f.active() ? work.col[f.row()] : NONE, f.rounds = progress.n_steps;
+  W matched_cost = f.col >= 0 ? p.cost(f.row(), f.col) : 0;
+  for (int j = f.thread; j < p.m; j += f.threads) f.taken[j] = 0;
+  f.team.any(false);  // `taken` is clear, and everyone has read the progress
+
+  // Random costs take about 10 sqrt(n) rounds, and 3 sqrt(n) in the longest phase. A link has 16 bits for them.
+  const int scale = sqrt(double(p.n)), most_rounds = min(200 + 80 * scale, 0xffff), phase_rounds = 100 + 10 * scale;
+  const bool takes_turns = p.n == p.m && p.n > (progress.warm ? ONE_WAY_WARM : ONE_WAY_COLD);
+  int paths = 0;
+  bool spent = false;
+  for (f.phase = 1;; f.phase++) {
+    if (f.leads() && f.col >= 0) f.taken[f.col] = f.phase;
+    const bool rows_wait = f.team.any(f.active() && f.col < 0);  // v and `taken` are final
+    if (!rows_wait && p.n == p.m) break;
+    const Roots roots = !rows_wait ? ALL_COLS : takes_turns && f.phase % 2 == 0 ? FREE_ROWS : FREE_COLS;
+    if (!f.team.any(f.plant(roots, work.candidate + first, costs, matched_cost) || rows_wait)) break;  // the roots are set
+    const int last_round = min(f.rounds + phase_rounds, most_rounds);
+    spent = !(roots == FREE_COLS ? f.pull(last_round) : f.push(roots, last_round));
+    if (spent) break;
+    const int found = f.take_paths(roots);
+    if (found == NONE) break;
+    paths += found;
+    f.move_duals(roots, work.floor);
+    f.move_row(costs, matched_cost);
+  }
+
+  if (f.leads()) work.col[f.row()] = f.col;
   if (paths) atomicAdd(&progress.n_paths, paths);
-  if (i == 0) progress.n_steps += rounds, progress.passes = pass + 1;
+  if (f.thread == 0) progress.n_steps = f.rounds, progress.spent = spent, progress.passes = pass + 1;
 }

@@ -24,15 +24,9 @@ struct Oriented : Problem<Cost> {
   __device__ __forceinline__ W cost(int i, int j) const { return capped(this->signed_cost(i, j)); }
 };
 
-constexpr int MOST_CANDIDATES = 12, MOST_PASSES = 4;
+constexpr int MOST_PASSES = 6;
 
-// What a forest's blocks tell each other. Each pass has its own, so none needs resetting.
-struct Signals {
-  uint64 arrivals[2];  // the barrier
-  uint64 reach[2];     // the longest path, in this phase and the next
-};
-
-// The same for an auction. The counters only ever grow.
+// What an auction's blocks tell each other. The counters only ever grow.
 struct Ledger {
   uint64 arrivals[2];
   uint64 exponents, samples;  // for the first epsilon
@@ -41,37 +35,55 @@ struct Ledger {
 
 // Zero before the first launch.
 struct Progress {
-  Signals signals[MOST_PASSES];
+  uint64 arrivals[MOST_PASSES][2];  // a forest's barrier. Each pass has its own, so none needs resetting
   Ledger ledger;
   int free_rows[MOST_PASSES + 1];  // as each screening found them
   int passes;                      // how many times the forest has run
-  int illegal, vast, n_steps, n_paths;
+  int spent;                       // whether it ran out of rounds
+  int warm, illegal, vast, n_steps, n_paths;
 
-  // Candidates that leave many rows unsettled do not suit the problem.
-  __device__ __forceinline__ bool suited(int pass) const { return free_rows[pass] <= max(free_rows[0] / 4, 4); }
+  // Whether only dense.cu may touch the problem.
+  __device__ __forceinline__ bool barred() const { return illegal || vast; }
+  // Candidates that leave many of the n rows unsettled do not suit the problem.
+  __device__ __forceinline__ bool suited(int n) const { return free_rows[passes] <= n / 4; }
+  // Whether to go on from the forests' matching, and not from the start.
+  __device__ __forceinline__ bool helped(int n) const { return suited(n) && free_rows[passes] <= max(free_rows[0], 4); }
+  __device__ __forceinline__ int rows_left(int n) const { return free_rows[helped(n) ? passes : 0]; }
 };
-static_assert(sizeof(Progress) == 216, "as in cuda.py");
+static_assert(sizeof(Progress) == 200, "as in cuda.py");
 
-// One problem's part of the workspace: 56 m + 160 n bytes, as in cuda.py.
+// A launch's memory, passed by value. The pointers are null if dense.cu starts by itself.
+struct Scratch {
+  char *workspace;
+  Progress *progress;
+  int64 candidates;  // of each row
+};
+
+// One problem's part of the workspace: 80 m + (16 + 12 candidates) n bytes, as in cuda.py.
 template <class W>
 struct Workspace {
   W *start_v, *v, *candidate_cost;
-  W *floor;  // no column outside a row's list was cheaper than this, and columns only get dearer
+  W *floor;  // no column outside a row's list is cheaper than this
   int *start_col, *col, *candidate, *owner;
-  char *arena;  // 32 m bytes, for one kernel at a time
+  char *arena;  // 56 m bytes, for one kernel at a time
 
   template <class Cost>
-  __device__ __forceinline__ Workspace(char *all, const Batch<Cost> &batch, int64 at) {
-    const int64 n = batch.shorter, m = batch.longer;
-    arena = all + at * (56 * m + (16 + 12 * MOST_CANDIDATES) * n);
-    start_v = reinterpret_cast<W *>(arena + 32 * m), v = start_v + m, floor = v + m, candidate_cost = floor + n;
-    start_col = reinterpret_cast<int *>(candidate_cost + MOST_CANDIDATES * n), col = start_col + n;
-    candidate = col + n, owner = candidate + MOST_CANDIDATES * n;
+  __device__ __forceinline__ Workspace(Scratch scratch, const Batch<Cost> &batch, int64 at) {
+    const int64 n = batch.shorter, m = batch.longer, listed = scratch.candidates * n;
+    arena = scratch.workspace + at * (80 * m + 16 * n + 12 * listed);
+    start_v = reinterpret_cast<W *>(arena + 56 * m), v = start_v + m, floor = v + m, candidate_cost = floor + n;
+    start_col = reinterpret_cast<int *>(candidate_cost + listed), col = start_col + n;
+    candidate = col + n, owner = candidate + listed;
   }
 };
 
 // The largest dual that a search may start from.
 template <class W> constexpr double LARGEST_START = IS_WHOLE<W> ? 0x1p42 : 1e200;
+
+__device__ __forceinline__ unsigned scramble(unsigned i, unsigned j) {
+  const unsigned mixed = i * 0x9e3779b1u + j * 0x85ebca6bu;
+  return (mixed ^ mixed >> 15) * 0xc2b2ae35u;
+}
 
 // Unsigned integers in the same order as the values. -0 comes before 0; adding 0 removes it.
 __device__ __forceinline__ uint64 ordered(int64 x) { return uint64(x) ^ 1ULL << 63; }

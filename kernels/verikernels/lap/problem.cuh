@@ -42,6 +42,10 @@ PORTABLE bool is_legal(int64 c) { return c >= -1400000000000000000LL && c <= 140
 PORTABLE bool is_vast(double c) { return (fabs(c) > 1e200) & (c != INF); }
 PORTABLE bool is_vast(int64 c) { return magnitude(c) > 1LL << 40; }
 
+// A quick test for costs that, under either sign, are legal and not vast.
+PORTABLE bool is_modest(double c) { return fabs(c) <= 1e200; }
+PORTABLE bool is_modest(int64 c) { return c >= -(1LL << 40) && c <= 1LL << 40; }
+
 // Passed by value, and built by launch.py. Strides count entries.
 template <class Cost>
 struct Batch {

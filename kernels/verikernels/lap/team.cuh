@@ -14,13 +14,14 @@ struct Team {
     flag = __syncthreads_or(flag);
     if constexpr (ONE_BLOCK) return flag;
     // A word counts arrivals below and flags above. Two take turns, so that neither is reset.
+    // The release publishes the whole block's writes, and the acquire shows it the other blocks'.
     bool found = false;
     if (threadIdx.x == 0) {
       const uint64 before = seen[0];
-      __threadfence();
-      uint64 now = atomicAdd(arrivals + odd, 1 + (uint64(flag) << 32)) + 1 + (uint64(flag) << 32);
-      while (unsigned(now - before) < blocks) now = *static_cast<volatile uint64 *>(arrivals + odd);
-      __threadfence();
+      uint64 now;
+      asm volatile("red.release.gpu.global.add.u64 [%0], %1;" : : "l"(arrivals + odd), "l"(1 + (uint64(flag) << 32)) : "memory");
+      do asm volatile("ld.acquire.gpu.global.u64 %0, [%1];" : "=l"(now) : "l"(arrivals + odd) : "memory");
+      while (unsigned(now - before) < blocks);
       found = (now - before) >> 32;
       seen[0] = seen[1], seen[1] = now, odd = !odd;
     }
