@@ -1,5 +1,6 @@
 """Choosing a back end, and moving arrays to it. Importing this needs no CuPy."""
 
+import importlib
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -60,6 +61,12 @@ def namespace(backend: Backend) -> Any:
     import cupy
 
     return cupy
+
+
+@cache
+def back_end(package: str | None, name: str) -> Any:
+    """A kernel's module, imported on first use, so that CUDA work never waits for Numba to load."""
+    return importlib.import_module(f"{package}.{name}")
 
 
 def as_array(array: Any) -> Array:

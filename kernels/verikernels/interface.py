@@ -4,7 +4,7 @@ import importlib
 import pkgutil
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import numpy as np
@@ -55,6 +55,8 @@ class Outcome:
     verdict: NDArray[np.int8]
     messages: Mapping[int, str]
     """By row: what went wrong, or why the verdict is no stronger."""
+    lengths: Mapping[str, Column] = field(default_factory=dict)
+    """For an output with one more axis, which is padded here: each point's own length."""
 
 
 class Kernel(ABC):

@@ -15,6 +15,7 @@ import numba
 # Less work than this is done sooner than a thread is woken.
 _LEAST_SHARE_S = 1e-4
 _STRETCHES_A_THREAD = 8
+_SLICE_S = 0.2
 
 
 def worthwhile(work_s: float) -> int:
@@ -44,6 +45,19 @@ def spread(function: Callable[..., None], count: int, *arguments: object, work_s
         begun = wait([other for other in others if not other.cancel()]).done
     for other in begun:
         other.result()
+
+
+def in_slices(function: Callable[..., int]) -> Callable[..., None]:
+    """For `spread`, where an item can take long: Python gets to see an interrupt between slices.
+
+    `function(low, high, slice_s, *arguments)` does items until that time has passed, and returns the next.
+    """
+
+    def whole(low: int, high: int, *arguments: object) -> None:
+        while low < high:
+            low = function(low, high, _SLICE_S, *arguments)
+
+    return whole
 
 
 @cache

@@ -267,7 +267,7 @@ def test_a_lost_or_doubled_line_is_refused(refusal, form):
 
 
 @pytest.mark.parametrize("form", FORMS[1:])
-@pytest.mark.parametrize(("n", "message"), [(MOST_ITEMS, "line "), (MOST_ITEMS + 1, "limit is 16,777,216")])
+@pytest.mark.parametrize(("n", "message"), [(MOST_ITEMS, "line "), (MOST_ITEMS + 1, "limit is 4,194,304")])
 def test_a_huge_n_takes_no_memory(refusal, form, n, message):
     tracemalloc.start()
     try:

@@ -6,12 +6,12 @@ from typing import Literal, get_args
 
 from verikernels.errors import InputError, ParameterError, nearest
 from verikernels.knapsack.delimited import find_header, read_delimited
+from verikernels.knapsack.limits import MOST_ITEMS
 from verikernels.knapsack.published import NO_HEADER, has_blocks, read_published
 from verikernels.knapsack.records import Instance
 from verikernels.tables import read_text
 
 Format = Literal["csv", "pisinger_plain", "pisinger_csv", "kplib", "jooken"]
-MOST_ITEMS = 2**24
 
 
 def read_instances(path: str | os.PathLike[str], *, format: str | None = None) -> list[Instance]:

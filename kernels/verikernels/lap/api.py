@@ -1,13 +1,20 @@
 """The public functions."""
 
-import importlib
 from contextlib import AbstractContextManager, ExitStack
-from functools import cache
 from typing import Any, Literal
 
 import numpy as np
 
-from verikernels.backends import Array, as_array, backend_of, borrowing, namespace, to_backend, to_host
+from verikernels.backends import (
+    Array,
+    as_array,
+    back_end,
+    backend_of,
+    borrowing,
+    namespace,
+    to_backend,
+    to_host,
+)
 from verikernels.errors import InputError, ParameterError
 from verikernels.lap.problems import Problems, gather
 from verikernels.lap.records import Answers, Certificate, Matching, Solution
@@ -50,7 +57,7 @@ def solve(
         warm = None if warm_start is None else _claims(problems, warm_start, "warm_start")
         answers, certificate = _solve(problems, warm)
         if certify:
-            _module(f"verify_{problems.backend}").certify(problems, answers, certificate)
+            back_end(__package__, f"verify_{problems.backend}").certify(problems, answers, certificate)
     arrays = {**answers._asdict(), **vars(certificate)}
     counts = arrays.pop("counts")
     arrays |= {"n_steps": counts[:, 0], "n_paths": counts[:, 1]}
@@ -81,7 +88,7 @@ def verify(
     with _borrowing_all(costs):
         problems = gather(costs, sizes, maximize, cost_limit, "auto")
         claims, found = _claims(problems, solution, "solution"), _blank_certificate(problems)
-        _module(f"verify_{problems.backend}").certify(problems, claims, found)
+        back_end(__package__, f"verify_{problems.backend}").certify(problems, claims, found)
     return found if problems.batched else Certificate(found.verdict[0], found.duality_gap[0])
 
 
@@ -145,7 +152,7 @@ def _solve(problems: Problems, warm: Answers | None) -> tuple[Answers, Certifica
         status=xp.empty(count, np.int8),
     )
     certificate = _blank_certificate(problems)
-    _module(problems.backend).solve(problems, warm, answers, certificate)
+    back_end(__package__, problems.backend).solve(problems, warm, answers, certificate)
     return answers, certificate
 
 
@@ -186,9 +193,3 @@ def _claims(problems: Problems, solution: Solution, name: str) -> Answers:
         None,
         field("status", (count,), np.int8),
     )
-
-
-@cache
-def _module(name: str) -> Any:
-    """Imported on first use, so that CUDA work never waits for Numba to load."""
-    return importlib.import_module(f"verikernels.lap.{name}")

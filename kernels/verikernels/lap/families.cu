@@ -1,15 +1,7 @@
 // The families of families.py, bit for bit. A thread owns one entry at a time of (problem, row, column).
-#include "../common.cuh"
+#include "../splitmix.cuh"
 
 enum Family { UNIFORM, INTEGER, GEOMETRIC, LOW_RANK, MACHOL_WIEN };
-
-// Draw number `index` of the SplitMix64 stream that starts at `key`.
-PORTABLE uint64 draw(uint64 key, uint64 index) {
-  uint64 z = key + (index + 1) * 0x9e3779b97f4a7c15ULL;
-  z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9ULL;
-  z = (z ^ z >> 27) * 0x94d049bb133111ebULL;
-  return z ^ z >> 31;
-}
 
 PORTABLE double share(uint64 key, uint64 index) { return (draw(key, index) >> 11) * 0x1p-53; }
 

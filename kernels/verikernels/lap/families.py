@@ -1,22 +1,14 @@
 """Generated costs. Each entry is a function of (seed, replicate, row, column), the same on both back ends."""
 
-import importlib
 from typing import Any, get_args
 
 import numpy as np
 
-from verikernels.backends import Array, choose, namespace, require_memory, to_host
+from verikernels.backends import Array, back_end, choose, namespace, require_memory, to_host
 from verikernels.errors import InputError
 from verikernels.lap.parameters import Family, Parameters
 from verikernels.parameters import describe
-
-
-def draw(key: Any, index: Any) -> Any:
-    """Draw number `index` of the SplitMix64 stream that starts at `key` (Steele, Lea and Flood, 2014)."""
-    z = key + (index + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
-    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return z ^ (z >> np.uint64(31))
+from verikernels.splitmix import draw
 
 
 def generate(
@@ -57,7 +49,5 @@ def generate(
     what = "a batch of {:,} x {:,} x {:,} costs".format(*shape)
     require_memory(dtype.itemsize * np.prod(shape, dtype=float), chosen, what, "lower n_rows or n_cols")
     costs = namespace(chosen).empty(shape, dtype)
-    importlib.import_module(f"verikernels.lap.families_{chosen}").fill(
-        costs, keys, get_args(Family).index(family)
-    )
+    back_end(__package__, f"families_{chosen}").fill(costs, keys, get_args(Family).index(family))
     return costs if any(array.ndim for array in streams.values()) else costs[0]

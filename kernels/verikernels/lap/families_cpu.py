@@ -6,13 +6,13 @@ import numpy as np
 
 from verikernels.backends import Array
 from verikernels.jitting import jit, jit_calling
-from verikernels.lap.families import draw
+from verikernels.splitmix import draw
 from verikernels.threads import spread
 
 _draw = jit()(draw)
 _UNIFORM, _INTEGER, _GEOMETRIC, _LOW_RANK = range(4)
 
-_jit = jit_calling(__file__, "families")
+_jit = jit_calling(__file__, "../splitmix")
 
 
 def fill(costs: Array, keys: Array, family: int) -> None:

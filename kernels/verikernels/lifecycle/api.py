@@ -1,8 +1,6 @@
 """The public functions. Back ends hold value and policy as (model, age, income, asset)."""
 
-import importlib
 import math
-from typing import Any
 
 import numpy as np
 
@@ -10,6 +8,7 @@ from verikernels.backends import (
     Array,
     Backend,
     as_array,
+    back_end,
     backend_of,
     borrowing,
     choose,
@@ -44,9 +43,11 @@ def solve(model: Model, *, backend: str = "auto", certify: bool = True) -> Solut
     xp, tables = namespace(chosen), model._on(chosen)
     value, policy = xp.empty(sizes, np.float64), xp.empty(sizes, np.int32)
     welfare, status = xp.empty(sizes[0], np.float64), xp.empty(sizes[0], np.int8)
-    _module(chosen).solve(tables, value, policy, welfare, status)
+    back_end(__package__, chosen).solve(tables, value, policy, welfare, status)
     if certify:
-        verdict, error_bound = _module(f"verify_{chosen}").certify(tables, value, policy, welfare)
+        verdict, error_bound = back_end(__package__, f"verify_{chosen}").certify(
+            tables, value, policy, welfare
+        )
         xp.copyto(status, np.int8(Status.ERROR), where=xp.isnan(error_bound))
     else:
         verdict, error_bound = xp.full(sizes[0], np.int8(Verdict.UNCHECKED)), xp.full(sizes[0], np.nan)
@@ -74,7 +75,7 @@ def verify(model: Model, value: Array, policy: Array, welfare: Array) -> Certifi
         if policy.dtype != np.int32:
             # Narrowing must not wrap a wrong index round to a right one.
             policy = xp.where((policy >= -1) & (policy < sizes[3]), policy.astype(np.int32), np.int32(-2))
-        verdict, error_bound = _module(f"verify_{backend}").certify(
+        verdict, error_bound = back_end(__package__, f"verify_{backend}").certify(
             model._on(backend),
             xp.ascontiguousarray(value.swapaxes(-1, -2), np.float64).reshape(sizes),
             xp.ascontiguousarray(policy.swapaxes(-1, -2)).reshape(sizes),
@@ -96,8 +97,3 @@ def _checked(name: str, array: Array, shape: tuple[int, ...], kinds: str, backen
         wanted = "floats" if kinds == "f" else "integers"
         raise InputError(f"{name} is {array.dtype} of shape {array.shape}; give {wanted} of shape {shape}")
     return to_backend(array, backend)
-
-
-def _module(name: str) -> Any:
-    """Imported on first use, so that CUDA work never waits for Numba to load."""
-    return importlib.import_module(f"verikernels.lifecycle.{name}")

@@ -4,9 +4,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from verikernels.backends import Array, Backend, backend_of, namespace, to_backend, to_host
+from verikernels.backends import Array, Backend, back_end, backend_of, namespace, to_backend, to_host
 from verikernels.ranlux.engines import Kind
-from verikernels.ranlux.jumps import back_end, start
+from verikernels.ranlux.jumps import start
 from verikernels.ranlux.request import Request
 from verikernels.ranlux.statistics import summarise
 from verikernels.ranlux.verifier import sampled_places
@@ -29,7 +29,9 @@ def draw(request: Request, backend: Backend, kept: Array | None) -> dict[str, Ar
     def drawn(points: range, streams: range, draws: range) -> Array:
         numbers = xp.empty((len(points), len(streams), len(draws)))
         flat = numbers.reshape(-1, len(draws))
-        back_end(backend).fill(engine, states(points, streams), spent + draws.start, kind, flat, None)
+        back_end(__package__, backend).fill(
+            engine, states(points, streams), spent + draws.start, kind, flat, None
+        )
         place = tuple(slice(axis.start, axis.stop) for axis in (points, streams, draws))
         inside = (rows >= streams.start) & (rows < streams.stop) & (cols >= draws.start) & (cols < draws.stop)
         if inside.any():

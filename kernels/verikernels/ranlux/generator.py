@@ -12,6 +12,7 @@ from verikernels.backends import (
     Array,
     Backend,
     as_array,
+    back_end,
     backend_of,
     borrowing,
     choose,
@@ -232,7 +233,9 @@ class Generator:
             after = xp.empty_like(self._states) if spent + count >= block else None
             rows = out.reshape(n_streams, count) if out.flags.c_contiguous else out
             with borrowing(given):
-                jumps.back_end(self._backend).fill(self._engine, self._states, spent, kind, rows, after)
+                back_end(__package__, self._backend).fill(
+                    self._engine, self._states, spent, kind, rows, after
+                )
             self._states, self._position = self._states if after is None else after, position
         return out[()] if given is None and not out.ndim else out
 

@@ -1,24 +1,16 @@
 """Where streams start, and the tables that jump their states ahead."""
 
-import importlib
 from functools import cache, lru_cache
-from typing import Any
 
 import numpy as np
 
-from verikernels.backends import Array, Backend, namespace, to_backend
+from verikernels.backends import Array, Backend, back_end, namespace, to_backend
 from verikernels.ranlux.engines import BASE, MODULUS, WORDS, Engine, factor
 from verikernels.ranlux.seeding import seeded
 
 _STREAM_BLOCKS = 2**192
 _REPLICATE_BLOCKS = 2**64 * _STREAM_BLOCKS
 _RANLUXPP_SEED_BLOCKS = 2**96
-
-
-@cache
-def back_end(name: str) -> Any:
-    """Imported on first use, so that CUDA work never waits for Numba to load."""
-    return importlib.import_module(f"verikernels.ranlux.{name}")
 
 
 def words(number: int) -> Array:
@@ -56,12 +48,12 @@ def advance(states: Array, steps: int, backend: Backend) -> None:
     """Move every lane by the same number of steps, in place."""
     if steps:
         one = namespace(backend).ones(1, np.uint64)
-        back_end(backend).jump(states, to_backend(_single_jump(steps), backend), one)
+        back_end(__package__, backend).jump(states, to_backend(_single_jump(steps), backend), one)
 
 
 def _advance_each(states: Array, steps: int, times: Array, backend: Backend) -> None:
     if times.any():
-        back_end(backend).jump(states, factors(steps, backend), to_backend(times, backend))
+        back_end(__package__, backend).jump(states, factors(steps, backend), to_backend(times, backend))
 
 
 def start(
@@ -90,5 +82,5 @@ def start(
     spread[...] = states.reshape(WORDS + 1, len(seeds), 1, engine.copies)
     spread = spread.reshape(WORDS + 1, -1)
     indices = xp.tile(xp.arange(len(streams), dtype=np.uint64) + first, len(seeds))
-    back_end(backend).jump(spread, factors(engine.p * _STREAM_BLOCKS, backend), indices)
+    back_end(__package__, backend).jump(spread, factors(engine.p * _STREAM_BLOCKS, backend), indices)
     return spread

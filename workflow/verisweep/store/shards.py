@@ -133,6 +133,9 @@ class ShardWriter:
         for name, shapes in self._shapes.items():
             array, data = outcome.outputs[name][kept], self._file[f"arrays/{name}/data"]
             shapes[rows[kept]] = array.shape[1:]
+            if name in outcome.lengths:
+                shapes[rows[kept]] = lengths = outcome.lengths[name][kept, None]
+                array = array[np.arange(array.shape[1]) < lengths]
             if array.size:
                 data.resize((len(data) + array.size,))
                 data[-array.size :] = array.reshape(-1)

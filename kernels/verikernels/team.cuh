@@ -1,6 +1,6 @@
 // The blocks that share one problem: one, or several of a cooperative launch.
 #pragma once
-#include "../common.cuh"
+#include "common.cuh"
 
 template <bool ONE_BLOCK>
 struct Team {

@@ -1,0 +1,112 @@
+"""The public functions."""
+
+from typing import Any, Literal
+
+from verikernels.backends import (
+    borrowing,
+    choose,
+    namespace,
+    require_memory,
+    to_backend,
+    to_host,
+)
+from verikernels.errors import InputError
+from verikernels.knapsack.claims import judge
+from verikernels.knapsack.families import draw_items
+from verikernels.knapsack.findings import judged
+from verikernels.knapsack.parameters import MAX_WEIGHT, column, per_instance
+from verikernels.knapsack.problems import first_array, gather
+from verikernels.knapsack.records import Certificate, Instance, Solution
+from verikernels.knapsack.solving import Options, solve_problems
+
+
+def solve(
+    profits: Any,
+    weights: Any = None,
+    capacity: Any = None,
+    *,
+    capacity_ratio: Any = None,
+    method: Literal["exact", "walk"] = "exact",
+    walkers: int = 1024,
+    steps: int = 10000,
+    seed: Any = 0,
+    replicate: Any = 0,
+    time_limit_s: float = 60,
+    memory_limit_gib: float | None = None,
+    profit_curve: bool = False,
+    walker_profits: bool = False,
+    backend: str = "auto",
+    certify: bool = True,
+) -> Solution:
+    """The most profitable set of items within the capacity and, unless `certify` is false, its verdict.
+
+    `profits` and `weights` are (item,), (instance, item), or lists of rows of mixed lengths. An `Instance`,
+    or a list of them, may stand for both, and brings its own capacity unless one is given. `capacity`, or
+    `capacity_ratio` of the total weight, is a number or one for each instance, as `seed` and `replicate` are.
+    A float counts as the shortest decimal that gives it, and all sums are exact.
+
+    `method="walk"` takes `steps` random steps with each of `walkers`, and keeps the best set that it meets:
+    the earliest, of the lowest walker. The exact method settles ties by the instance alone. At a limit, which
+    holds for each instance, either gives its best set so far with `Status.LIMIT`.
+
+    `backend` "auto" solves where the items lie, and the results stay there.
+
+    >>> from verikernels import Verdict
+    >>> solution = solve([10, 5, 2, 2, 1.4, 1.1], [2, 2, 2, 2, 1.5, 1.4], 7)
+    >>> float(solution.profit), solution.selected.nonzero()[0].tolist(), Verdict(solution.verdict).name
+    (17.5, [0, 1, 4, 5], 'REPRODUCED')
+    """
+    shared = (method, walkers, steps, time_limit_s, memory_limit_gib)
+    options = Options(*shared, seed, replicate, profit_curve, walker_profits, certify)
+    with borrowing(first_array(profits)):
+        return solve_problems(gather(profits, weights, capacity, capacity_ratio, backend), options)
+
+
+def verify(
+    profits: Any,
+    weights: Any = None,
+    capacity: Any = None,
+    solution: Any = None,
+    *,
+    capacity_ratio: Any = None,
+) -> Certificate:
+    """Judge a `Solution`, or another solver's flag for each item, which then claims to be optimal.
+
+    The other arguments are those of `solve`. It runs where the items lie.
+
+    >>> from verikernels import Verdict
+    >>> Verdict(verify([5, 4, 3], [0, 2, 3], 2, [1, 1, 0]).verdict).name
+    'PROVED'
+    >>> verify([5, 4, 3], [0, 2, 3], 2, [1, 0, 0]).message
+    'the set is claimed to be optimal, but a better one exists'
+    """
+    if solution is None:
+        raise InputError("solution is missing; give what knapsack.solve returned, or a flag for each item")
+    with borrowing(first_array(profits)):
+        problems = gather(profits, weights, capacity, capacity_ratio, "auto")
+        verdict, message = judged(judge(problems, solution))
+        verdict = to_backend(verdict, problems.backend)
+    return Certificate(verdict, message) if problems.batched else Certificate(verdict[0], message[0])
+
+
+def generate(
+    family: str, n_items: int, max_weight: Any = MAX_WEIGHT, *, instance_seed: Any = 0, backend: str = "auto"
+) -> Instance:
+    """The items that a study's point has, without a capacity.
+
+    An array for `max_weight` or `instance_seed` makes a batch. `backend` "auto" takes a GPU if there is one.
+
+    >>> items = generate("strongly_correlated", 3, 100, backend="cpu")
+    >>> (items.profits - items.weights).tolist()
+    [10, 10, 10]
+    """
+    if family is None or n_items is None or max_weight is None:
+        raise InputError("family, n_items and max_weight must be given")
+    family, n_items = column("family", [family]).item(), column("n_items", [n_items]).item()
+    given = {"max_weight": to_host(max_weight), "instance_seed": to_host(instance_seed)}
+    count, chosen = next((len(array) for array in given.values() if array.ndim), 1), choose(backend)
+    columns = [per_instance(name, array, count) for name, array in given.items()]
+    require_memory(48.0 * count * n_items, chosen, f"a batch of {count:,} x {n_items:,} items", "split it")
+    profits, weights = draw_items(namespace(chosen), family, n_items, *columns)
+    is_batch = any(array.ndim for array in given.values())
+    return Instance(profits, weights) if is_batch else Instance(profits[0], weights[0])

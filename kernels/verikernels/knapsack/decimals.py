@@ -1,0 +1,110 @@
+"""Decimal numbers as exact integers: all profits of an instance share a power of ten, as do its weights."""
+
+from collections.abc import Callable, Sequence
+from decimal import Decimal
+from functools import partial
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from verikernels.backends import Array, backend_of, namespace, to_backend, to_host
+from verikernels.errors import InputError, shown
+
+LARGEST_SUM = 2**62 - 1
+"""Of an instance's weights, and of its profits' sizes, so that any two sums can be added in int64."""
+MOST_DIGITS = 40
+
+
+def exact(number: object, what: str) -> int | Decimal:
+    """A float counts as the shortest decimal that gives it, so 0.1 is a tenth."""
+    if isinstance(number, bool | np.bool_) or not isinstance(number, int | float | Decimal | np.number):
+        raise InputError(f"{what} is {shown(number)}; give a number")
+    if isinstance(number, int | np.integer):
+        return int(number)
+    if isinstance(number, np.complexfloating) or not (value := Decimal(str(number))).is_finite():
+        raise InputError(f"{what} is {number}; give a finite number")
+    return value
+
+
+def to_integers(
+    numbers: Sequence[int | Decimal], what: str, place: Callable[[int], str]
+) -> tuple[NDArray[np.int64], int]:
+    """The numbers times 10^digits, and the fewest digits that make them whole.
+
+    `what` is "profit" or "weight", and `place` words an index for an error, such as "line 7".
+    """
+    ratios, digits, scale, finest = [], 0, 1, 0
+    for at, number in enumerate(numbers):
+        if number < 0 and what == "weight":
+            raise InputError(f"{place(at)}: the weight {number} is negative; weights must be 0 or more")
+        if not -LARGEST_SUM <= number <= LARGEST_SUM:
+            raise InputError(f"{place(at)}: the {what} {number} would overflow 62 bits; use a larger unit")
+        is_tiny = isinstance(number, Decimal) and number and number.adjusted() < -MOST_DIGITS
+        ratios.append((1, 10 ** (MOST_DIGITS + 1)) if is_tiny else number.as_integer_ratio())
+        while scale % ratios[-1][1]:
+            digits, scale, finest = digits + 1, 10 * scale, at
+            if digits > MOST_DIGITS:
+                raise InputError(
+                    f"{place(at)}: the {what} {number} has over {MOST_DIGITS} decimals; round it"
+                )
+    scaled = [numerator * (scale // denominator) for numerator, denominator in ratios]
+    for at, total in enumerate(accumulate(map(abs, scaled))):
+        if total > LARGEST_SUM:
+            remedy = (
+                f"{numbers[finest]} at {place(finest)} has {digits} decimals, so round the {what}s to fewer"
+            )
+            raise InputError(
+                f"{place(at)}: the sum of the {what}s would overflow 62 bits here; "
+                + (remedy if digits else "use a larger unit")
+            )
+    return np.array(scaled, np.int64), digits
+
+
+def scale_rows(rows: Array, what: str, place: Callable[[int, int], str]) -> tuple[Array, NDArray[np.int64]]:
+    """`to_integers` for each row of an array, where it lies. Only doubtful rows are read number by number."""
+    backend, kind, digits = backend_of(rows), rows.dtype.kind, np.zeros(len(rows), np.int64)
+    xp = namespace(backend)
+    if kind in "iu" or not rows.size:
+        low, high = (int(rows.min()), int(rows.max())) if rows.size else (0, 0)
+        if max(high, -low) * rows.shape[1] <= LARGEST_SUM and (low >= 0 or what != "weight"):
+            return xp.ascontiguousarray(rows, np.int64), digits
+        scaled, sizes = rows.astype(np.int64, order="C"), abs(rows.astype(np.float64)).sum(axis=1)
+    else:
+        scaled, left = (
+            _scale_floats(xp, rows, digits) if kind == "f" else (np.zeros(rows.shape, np.int64), ...)
+        )
+        sizes = abs(scaled).sum(axis=1, dtype=np.float64)
+        sizes[left] = np.inf
+    doubtful = (sizes > 0.99 * LARGEST_SUM) | ((scaled < 0).any(axis=1) & (what == "weight"))
+    for row in np.flatnonzero(to_host(doubtful)).tolist():
+        numbers = [exact(x, f"{place(row, at)}: the {what}") for at, x in enumerate(to_host(rows[row]))]
+        integers, digits[row] = to_integers(numbers, what, partial(place, row))
+        scaled[row] = to_backend(integers, backend)
+    return scaled, digits
+
+
+def _scale_floats(xp: Any, rows: Array, digits: NDArray[np.int64]) -> tuple[Array, Array]:
+    """Scales the rows whose decimals are so short that no others give them. Returns the rows left, too."""
+    scaled, left = xp.zeros(rows.shape, np.int64), xp.arange(len(rows))
+    precision = min(np.finfo(rows.dtype).precision, 15)
+    for count in range(precision + 1):
+        with np.errstate(all="ignore"):
+            whole = xp.rint(rows.astype(np.float64) * 10.0**count)
+            fits = (((whole / 10.0**count).astype(rows.dtype) == rows) & (abs(whole) < 10.0**precision)).all(
+                axis=1
+            )
+        scaled[left[fits]], digits[to_host(left[fits])] = whole[fits].astype(np.int64), count
+        rows, left = rows[~fits], left[~fits]
+        if not len(left):
+            break
+    return scaled, left
+
+
+def in_units(integers: Array, digits: NDArray[np.int64]) -> Array:
+    """Back in the user's units, by rows: as they are if none has decimals, and otherwise float64."""
+    if not digits.any():
+        return integers
+    scales = np.array([float(10**count) for count in range(MOST_DIGITS + 1)])[digits]
+    return (integers.T / to_backend(scales, backend_of(integers))).T

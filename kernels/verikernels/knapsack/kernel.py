@@ -1,0 +1,163 @@
+"""Knapsack behind the kernel interface."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from verikernels.backends import Backend, to_host
+from verikernels.interface import Estimate, Kernel, Outcome, Output
+from verikernels.knapsack import reference
+from verikernels.knapsack.claims import judge
+from verikernels.knapsack.decimals import in_units
+from verikernels.knapsack.findings import judged
+from verikernels.knapsack.limits import MOST_CURVE_ENTRIES
+from verikernels.knapsack.parameters import Parameters, resolve
+from verikernels.knapsack.problems import Problems, gather
+from verikernels.knapsack.records import Solution
+from verikernels.knapsack.solving import SHARED_OPTIONS, Options, solve_problems
+from verikernels.knapsack.sources import items_of, sizes_of
+from verikernels.parameters import ABSENT, Column, Points, count, describe, is_absent
+from verikernels.verdicts import Verdict
+
+_OF_WALKS = ("walkers", "steps", "seed", "replicate")
+_HARDER = ("almost_strongly_correlated", "circle", "spanner")
+_MOST_REPLAYED_STEPS = 10**6
+
+
+class Knapsack(Kernel):
+    name = "knapsack"
+    revision = 1
+    parameters = Parameters
+    batch_by = ("file", "format", "family", "n_items", *SHARED_OPTIONS)
+    outputs: ClassVar = {
+        "profit": Output("Profit of the set", units="profit"),
+        "weight": Output("Weight of the set", units="weight"),
+        "upper_bound": Output("No set earns more", units="profit"),
+        "gap": Output("The upper bound less the profit", units="profit"),
+        "exact_profit": Output("The profit times 10^profit_digits", "int64"),
+        "exact_weight": Output("The weight times 10^weight_digits", "int64"),
+        "exact_upper_bound": Output("The upper bound times 10^profit_digits", "int64"),
+        "profit_digits": Output("Decimals of the items' profits", "int64"),
+        "weight_digits": Output("Decimals of the items' weights", "int64"),
+        "lambda_numerator": Output("The bound's price of weight, times the denominator", "int64"),
+        "mu_numerator": Output("The bound's price of an item, times the denominator", "int64"),
+        "denominator": Output("Of the bound's two prices, which are for the exact integers", "int64"),
+        "n_selected": Output("Number of items in the set", "int64"),
+        "n_states": Output("Lengths of the exact method's lists, summed over its steps", "int64"),
+        "best_walker": Output("The walker that found the set, from 0", "int64"),
+        "best_step": Output("The steps after which it held the set", "int64"),
+        "elapsed_s": Output("The instance's share of its batch's time, with the verifier", units="s"),
+        "selected": Output("1 for an item in the set", "int8", ("item",)),
+        "walker_profits": Output(
+            "Each walker's best profit", dims=("walker",), units="profit", on_request=True
+        ),
+        "profit_curve": Output(
+            "The best profit within the capacity budget / 10^weight_digits",
+            dims=("budget",),
+            units="profit",
+            on_request=True,
+        ),
+    }
+
+    def resolve(self, points: Points) -> Points:
+        return resolve(points)
+
+    def ignored(self, points: Points) -> Mapping[str, NDArray[np.bool_]]:
+        walks = points["method"] == "walk"
+        return dict.fromkeys(_OF_WALKS, ~walks) | {
+            "instance_seed": ~is_absent(points["file"]),
+            "memory_limit_gib": walks,
+        }
+
+    def count_instances(self, points: Points) -> NDArray[np.int64]:
+        return sizes_of(points)[0].astype(np.int64)
+
+    def estimate(self, points: Points, wanted: frozenset[str]) -> Estimate:
+        (_, n, capacity), walks = sizes_of(points), points["method"] == "walk"
+        entries = np.minimum(capacity + 1, MOST_CURVE_ENTRIES) * ("profit_curve" in wanted)
+        walkers = walks * points["walkers"].astype(float)
+        steps, each = walkers * points["steps"], walkers * ("walker_profits" in wanted)
+        # Lists grow with the weights, except in the easy families. A file could hold anything.
+        hard = ~walks & (np.isin(points["family"], _HARDER) | ~is_absent(points["file"]))
+        states = hard * np.minimum(2.0 ** np.minimum(n, 60), 20 * n * np.sqrt(capacity) / 50)
+        cpu_s, cuda_s = 1.5e-8 * steps + 4e-8 * states, 1e-11 * steps + 2e-10 * states
+        return Estimate(
+            cpu_s=2e-5 + 4e-7 * n + np.minimum(cpu_s, points["time_limit_s"]) + 1e-9 * n * entries,
+            cuda_s=2e-5 + 5e-9 * n + np.minimum(cuda_s, points["time_limit_s"]) + 1e-11 * n * entries,
+            # That other walks agree would not make a set optimal, so a walk is only ever replayed.
+            recompute_s=np.where(
+                walks | (capacity >= MOST_CURVE_ENTRIES), np.inf, 2e-3 + n * (5e-6 + 2e-9 * capacity)
+            ),
+            memory_bytes=512 + 96 * n + 40 * (entries + each),
+            stored_bytes=160 + n + 8 * (entries + each),
+        )
+
+    def solve(self, points: Points, wanted: frozenset[str], backend: Backend) -> Outcome:
+        shared = {name: None if is_absent(points[name])[0] else points[name][0] for name in SHARED_OPTIONS}
+        each = "walker_profits" in wanted and shared["method"] == "walk"
+        given: dict[str, Any] = shared | {name: points[name] for name in ("seed", "replicate")}
+        options = Options(**given, profit_curve="profit_curve" in wanted, walker_profits=each)
+        problems, tiny = _problems(points, backend), gather([2, 3], [2, 3], 4, None, backend)
+        # This loads the compiled code before the clock starts.
+        solve_problems(tiny, options._replace(seed=0, replicate=0, walkers=1, steps=1))
+        started = time.perf_counter()
+        solution = solve_problems(problems, options)
+        size, elapsed_s = count(points), time.perf_counter() - started
+        outputs = {
+            "elapsed_s": np.full(size, elapsed_s / size),
+            "n_selected": to_host(solution.selected).sum(axis=1),
+        }
+        for name in wanted - {*outputs}:
+            array, output = getattr(solution, name), self.outputs[name]
+            blank = np.empty((size, 0)) if output.dims else np.full(size, ABSENT)
+            outputs[name] = (blank if array is None else to_host(array)).astype(output.dtype)
+        lengths = {
+            "selected": to_host(problems.batch.sizes),
+            "profit_curve": to_host(problems.batch.capacities) + 1,
+        }
+        messages = {row: text for row, text in enumerate(solution.message) if text}
+        return Outcome(outputs, to_host(solution.status), to_host(solution.verdict), messages, lengths)
+
+    def recheck(self, points: Points, stored: Mapping[str, Column]) -> Mapping[int, str]:
+        """All but solving the rest again, which `recompute` does for a sample."""
+        claims: dict[str, Any] = {field.name: stored.get(field.name) for field in fields(Solution)}
+        verdict, message = judged(judge(_problems(points, "cpu"), Solution(**claims), solves_rest=False))
+        faults = {row: message[row] for row in np.flatnonzero(verdict == Verdict.FAILED).tolist()}
+        miscounted = np.flatnonzero(stored["n_selected"] != stored["selected"].sum(axis=1)).tolist()
+        return dict.fromkeys(miscounted, "n_selected is not the number of flagged items") | faults
+
+    def recompute(self, point: Mapping[str, Any], stored: Mapping[str, Any]) -> str:
+        problems = _problems(_as_batch(point), "cpu")
+        best = reference.table(
+            problems.batch.profits[0], problems.batch.weights[0], int(problems.batch.capacities[0])
+        )
+        if not stored["exact_profit"] <= best[-1] <= stored["exact_upper_bound"]:
+            return f"a plain table gives the exact profit {best[-1]}, and not {stored['exact_profit']}"
+        curve = in_units(best[None], problems.profit_digits)[0].astype(float)
+        agrees = np.array_equal(stored.get("profit_curve", curve), curve)
+        return "" if agrees else "a plain table gives another profit_curve"
+
+    def replay(self, point: Mapping[str, Any], stored: Mapping[str, Any]) -> str | None:
+        if point["method"] != "walk" or stored["best_step"] > _MOST_REPLAYED_STEPS:
+            return None
+        batch = _problems(_as_batch(point), "cpu").batch
+        winner = (point["seed"], point["replicate"], int(stored["best_walker"]), int(stored["best_step"]))
+        held = reference.walk(batch.weights[0].tolist(), int(batch.ceilings[0]), *winner)
+        agrees = held == np.flatnonzero(stored["selected"]).tolist()
+        return "" if agrees else "a replay of the best walker ends in another set"
+
+
+def _problems(points: Points, backend: Backend) -> Problems:
+    items, capacities = items_of(points, backend)
+    return gather(items, None, capacities, None, backend)
+
+
+def _as_batch(point: Mapping[str, Any]) -> Points:
+    return {name: parameter.column([point[name]]) for name, parameter in describe(Parameters).items()}
+
+
+KERNEL = Knapsack()

@@ -1,0 +1,98 @@
+"""A study's parameters: items come from a file or from a family."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, Field
+
+from verikernels.backends import to_host
+from verikernels.errors import InputError
+from verikernels.knapsack.families import LARGEST_WEIGHT, Family
+from verikernels.knapsack.files import Format
+from verikernels.knapsack.limits import MOST_ITEMS
+from verikernels.parameters import Points, describe, is_absent, refuse
+
+MAX_WEIGHT, CAPACITY_RATIO = 1000, 0.5
+"""For a family, where they are not given."""
+
+
+class Parameters(BaseModel):
+    file: Path | None = Field(None, description="The file of items")
+    format: Format | None = Field(None, description="The file's form, where its content leaves that open")
+    instance: int = Field(0, ge=0, description="Which of the file's instances, from 0")
+    family: Family | None = Field(None, description="The kind of generated items")
+    n_items: int | None = Field(None, ge=0, le=MOST_ITEMS, description="Number of generated items")
+    max_weight: int | None = Field(
+        None, ge=1, le=LARGEST_WEIGHT, description="The range R of generated items"
+    )
+    instance_seed: int = Field(0, ge=0, description="Seed of generated items")
+    # A float64 column holds every integer below 2^53.
+    capacity: float | None = Field(
+        None,
+        ge=0,
+        lt=2**53,
+        description="The most that the set may weigh",
+        json_schema_extra={"units": "weight"},
+    )
+    capacity_ratio: float | None = Field(
+        None, ge=0, description="The capacity as a share of the total weight"
+    )
+    method: Literal["exact", "walk"] = Field("exact", description="The solver")
+    walkers: int = Field(1024, ge=1, le=2**32, description="Number of independent walks")
+    steps: int = Field(10000, ge=0, le=2**48, description="Steps of each walk")
+    seed: int = Field(0, ge=0, description="Seed of the walks")
+    replicate: int = Field(0, ge=0, description="Number of the independent set of walks under one seed")
+    time_limit_s: float = Field(
+        60, gt=0, le=1e9, description="The solver's time for each instance", json_schema_extra={"units": "s"}
+    )
+    memory_limit_gib: float | None = Field(
+        None,
+        gt=0,
+        le=2**20,
+        description="The memory for each instance's states",
+        json_schema_extra={"units": "GiB"},
+    )
+
+
+def resolve(points: Points) -> Points:
+    """Check that each point has one source of items, and fill in a family's defaults."""
+    given = {name: ~is_absent(column) for name, column in points.items()}
+    from_file = given["file"]
+
+    def require(holds: NDArray[np.bool_], name: str, remedy: str) -> None:
+        refuse(~holds, name, points[name], remedy)
+
+    require(from_file | given["family"], "family", "set either family or file")
+    for name in ("family", "n_items", "max_weight"):
+        require(~from_file | ~given[name], name, "is for generated items, and file is set; remove one")
+    require(from_file | ~given["format"], "format", "is for items from a file; set file, or remove it")
+    require(from_file | (points["instance"] == 0), "instance", "is for files; sweep instance_seed instead")
+    require(from_file | given["n_items"], "n_items", "must be set for a family")
+    require(
+        ~given["capacity"] | ~given["capacity_ratio"], "capacity_ratio", "capacity is set too; remove one"
+    )
+    has_capacity = from_file | given["capacity"] | given["capacity_ratio"]
+    return {
+        **points,
+        "max_weight": np.where(from_file | given["max_weight"], points["max_weight"], MAX_WEIGHT),
+        "capacity_ratio": np.where(has_capacity, points["capacity_ratio"], CAPACITY_RATIO),
+    }
+
+
+def column(name: str, values: Any) -> NDArray[Any]:
+    """An argument of a public function, checked as the study's parameter of that name."""
+    parameter = describe(Parameters)[name]
+    checked = parameter.column(values)
+    parameter.check(checked)
+    return checked
+
+
+def per_instance(name: str, given: Any, count: int) -> NDArray[np.int64]:
+    array = to_host(given)
+    if array.shape not in ((), (count,)):
+        raise InputError(
+            f"{name} has shape {array.shape}; give a number, or one for each of {count} instance(s)"
+        )
+    return np.broadcast_to(column(name, np.atleast_1d(array)), count).copy()

@@ -1,0 +1,85 @@
+// Which items the search flips next, and what the others could still do. pieces.py explains it.
+#pragma once
+#include "ranking.cuh"
+
+// Items `first` to `first + length - 1`, and the changes that flipping them makes.
+struct Piece {
+  int first, length;
+  int64 profit, weight, items;
+};
+
+// One thread owns this.
+struct Undecided {
+  Ranking r;
+  const int64 *by_weight;  // the items from the heaviest down, or null for the order outwards
+  bool *decided;
+  int out, into, heavy;
+  int64 removable_weight, addable_profit;
+  Wide gain;
+
+  PORTABLE Piece flip(int first, int count) const {
+    const int64 items = first >= r.greedy.count ? count : -count;
+    return {first, count, items * r.items[first].profit, items * r.items[first].weight, items};
+  }
+
+  static PORTABLE Wide gain_of(const Bound &bound, Piece piece) { return bound.reduced(piece.profit, piece.weight, piece.items); }
+
+  PORTABLE bool cannot_beat(int64 profit, Piece piece) const {
+    const auto rules_out = [&](const Bound &bound) {
+      return bound.total + gain_of(bound, piece) < times(profit + r.divisor, bound.denominator);
+    };
+    return rules_out(r.plain) || (profit >= r.counted.valid_from && rules_out(r.counted));
+  }
+
+  PORTABLE void decide(Piece piece) {
+    for (int j = piece.first; j < piece.first + piece.length; j++) decided[j] = true;
+    removable_weight += min(piece.weight, 0LL), addable_profit -= max(piece.profit, 0LL);
+    gain = gain - positive_part(gain_of(r.counted, piece));
+  }
+
+  // Past the items that are decided, or can now be fixed.
+  PORTABLE int moved(int j, int sign, int64 profit) {
+    for (; j >= 0 && j < r.n; j += sign) {
+      if (decided[j]) continue;
+      const Piece piece = flip(j, 1);
+      if (!cannot_beat(profit, piece)) break;
+      decide(piece);
+    }
+    return j;
+  }
+
+  __device__ __noinline__ void move_edges(int64 profit) { out = moved(out, -1, profit), into = moved(into, 1, profit); }
+
+  PORTABLE int nearer_edge() const {
+    if (out < 0 || into == r.n) return out < 0 ? into : out;
+    const double removal = rounded(gain_of(r.plain, flip(out, 1))) * double(r.items[into].weight);
+    const double addition = rounded(gain_of(r.plain, flip(into, 1))) * double(r.items[out].weight);
+    return removal > addition || (removal == addition && out + into >= 2 * r.greedy.count) ? out : into;
+  }
+
+  PORTABLE Piece piece_like(int j) const {
+    const auto equal = [&](int i) { return r.items[i].profit == r.items[j].profit && r.items[i].weight == r.items[j].weight; };
+    const int low = j >= r.greedy.count ? r.greedy.count : 0, high = j >= r.greedy.count ? r.n : r.greedy.count;
+    int start = j;
+    while (start > low && equal(start - 1)) start--;
+    int first = start;
+    while (decided[first]) first++;
+    int end = first + 1;
+    while (end < min(high, 2 * first - start + 1) && equal(end)) end++;
+    return flip(first, end - first);
+  }
+
+  // A piece that might lead past this profit. Its length is 0 at the end.
+  PORTABLE Piece next_piece(int64 profit) {
+    while (true) {
+      move_edges(profit);
+      if (out < 0 && into == r.n) return {};
+      while (by_weight && decided[by_weight[heavy]]) heavy++;
+      const Piece piece = piece_like(by_weight ? int(by_weight[heavy]) : nearer_edge());
+      decide(piece);
+      if (cannot_beat(profit, piece)) continue;
+      move_edges(profit);
+      return piece;
+    }
+  }
+};

@@ -1,0 +1,40 @@
+"""The plainest route to each answer, in NumPy and Python's own integers."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def table(profits: NDArray[np.int64], weights: NDArray[np.int64], capacity: int) -> NDArray[np.int64]:
+    """The best profit within each capacity from 0."""
+    best = np.zeros(capacity + 1, np.int64)
+    for profit, weight in zip(profits.tolist(), weights.tolist(), strict=True):
+        if weight <= capacity:
+            np.maximum(best[weight:], best[: capacity + 1 - weight] + profit, out=best[weight:])
+    return best
+
+
+def _draw(key: int, index: int) -> int:
+    z = (key + (index + 1) * 0x9E3779B97F4A7C15) % 2**64
+    z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9 % 2**64
+    z = (z ^ z >> 27) * 0x94D049BB133111EB % 2**64
+    return z ^ z >> 31
+
+
+def walk(weights: list[int], ceiling: int, seed: int, replicate: int, walker: int, steps: int) -> list[int]:
+    """The items that one walker holds after these steps. `ceiling` is the capacity, rounded up."""
+    key, order, present, weight = (
+        _draw(_draw(_draw(2, seed), replicate), walker),
+        [*range(len(weights))],
+        0,
+        0,
+    )
+    for step in range(steps if weights else 0):
+        share = _draw(key, step) >> 1
+        if not present or (weight < ceiling and present < len(order)):
+            place, edge, present = present + (share * (len(order) - present) >> 63), present, present + 1
+            weight += weights[order[place]]
+        else:
+            place, edge, present = share * present >> 63, present - 1, present - 1
+            weight -= weights[order[place]]
+        order[place], order[edge] = order[edge], order[place]
+    return sorted(order[:present])

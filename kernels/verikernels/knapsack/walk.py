@@ -1,0 +1,43 @@
+"""Kaminsky's random walk, as both back ends take it.
+
+A walker keeps its items in an array, the present ones first, so a uniform choice and a move take constant
+time. Step s of a walker uses draw s of that walker's stream, so the winner is replayed and never copied.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from verikernels.backends import Array, Backend, back_end, namespace, to_backend
+from verikernels.knapsack.problems import Batch
+from verikernels.knapsack.records import Answers, Row
+from verikernels.splitmix import draw
+
+_ROOT = 2
+
+
+class Walks(NamedTuple):
+    keys: Array
+    """uint64 (instance,). A walker's key is that draw of this stream."""
+    walkers: int
+    steps: int
+    time_limit_s: float
+    """For all of an instance's walks, and the replay."""
+    profits: Array
+    """(instance, walker), or without walkers if they are not wanted."""
+
+
+def keys_of(seeds: Array, replicates: Array, backend: Backend) -> Array:
+    root = np.full(1, _ROOT, np.uint64)
+    return to_backend(draw(draw(root, seeds.astype(np.uint64)), replicates.astype(np.uint64)), backend)
+
+
+def run(batch: Batch, walks: Walks, answers: Answers, backend: Backend) -> None:
+    module, xp = back_end(__package__, f"walk_{backend}"), namespace(backend)
+    # Each part has a stretch of the walkers, in order, so the first best has the lowest walker.
+    profits, walkers, steps, endings = module.explore(batch, walks)
+    winner = (xp.arange(len(profits)), profits.argmax(axis=1))
+    for row, array in ((Row.PROFIT, profits), (Row.BEST_WALKER, walkers), (Row.BEST_STEP, steps)):
+        answers.numbers[int(row)] = array[winner]
+    answers.numbers[int(Row.ENDING)] = endings.max(axis=1)
+    module.replay(batch, walks, answers)
