@@ -7,6 +7,8 @@ from test_lap_answers import FAMILIES, FIELDS, assert_optimal, random_case, solv
 from verikernels import Status, Verdict, lap
 from verikernels.lap import cuda
 
+FEW_ROWS = [(32, 32), (33, 33), (64, 2048), (2049, 64)]
+
 
 def before_and_after(family, rows, cols, every=100, seed=0):
     """Some rows get the costs of a new member of the same family."""
@@ -16,7 +18,7 @@ def before_and_after(family, rows, cols, every=100, seed=0):
     return pool[:rows], after
 
 
-@pytest.mark.parametrize("shape", [(30, 30), (64, 200), (300, 300), (330, 300), (1030, 1030), (1030, 1060)])
+@pytest.mark.parametrize("shape", [*FEW_ROWS, (300, 300), (330, 300), (1030, 1030), (1030, 1060)])
 @pytest.mark.parametrize("family", FAMILIES)
 def test_new_rows_are_matched_exactly(backend, family, shape):
     before, after = before_and_after(family, *shape, every=25)
@@ -32,7 +34,7 @@ def test_any_costs_after_a_change(backend, seed):
     assert_optimal(changed, backend, **options, warm_start=assert_optimal(costs, backend, **options))
 
 
-@pytest.mark.parametrize("shape", [(20, 20), (130, 70), (1030, 1030)])
+@pytest.mark.parametrize("shape", [(40, 40), (130, 70), (1030, 1030)])
 @pytest.mark.parametrize(("bad", "maximize"), [(np.nan, False), (-np.inf, False), (np.inf, True)])
 def test_a_bad_entry_is_found_beside_a_vast_one(backend, shape, bad, maximize):
     costs = np.random.default_rng(0).random(shape)

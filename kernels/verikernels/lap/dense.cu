@@ -4,7 +4,8 @@
 //
 // A block owns a problem; for K = 1 and 2 it is one warp. With K > 0, shared memory holds 8 bytes a row
 // and 16 a column, and for K = 1 the costs as well (tile.cuh). Problems of at most 64 rows have no
-// workspace, and start here; K = 1 ignores a warm start, which would be slower. Limits: 2^24 columns.
+// workspace, and start here; only K = 2 and 4, for 33 to 2,048 columns, then take a warm start. It would
+// be slower than K = 1's cold one, and would make the others spill more registers. Limits: 2^24 columns.
 #include "tile.cuh"
 #include "warm.cuh"
 
@@ -307,7 +308,7 @@ __global__ void __launch_bounds__(K == 1 || K == 2 ? 32 : K ? 512 : 1024, K == 1
     if (plain) solver.each([](int, Column<W> &column) { column.v = 0; });
     else if (legal) solver.start_from(helped ? work.v : work.start_v, helped ? work.col : work.start_col);
     if (!plain) n_free = progress.rows_left(p.n);
-  } else if (K != 1 && warm.assignment) {
+  } else if ((K == 2 || K == 4) && warm.assignment) {
     plain = false, legal = solver.start_warm(batch, warm, plain);
   } else {
     legal = solver.start_cold();
