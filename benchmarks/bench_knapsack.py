@@ -6,20 +6,21 @@
 draws instances by Jooken's construction. `cpu` needs OR-Tools (envs/rivals.txt).
 """
 
+import multiprocessing
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from decimal import Decimal
 from functools import partial
 from itertools import product
 from pathlib import Path
-from typing import Any, get_args
+from typing import get_args
 
 import numpy as np
 
 from timing import median_s, print_hardware, report, require, run_parts
 from verikernels import Status, Verdict, knapsack
-from verikernels.backends import Backend, choose, to_backend, to_host
+from verikernels.backends import Array, Backend, choose, to_backend, to_host
 from verikernels.knapsack.families import Family
 from verikernels.knapsack.reference import table
 
@@ -113,22 +114,32 @@ def hard(seed: int, limit_s: int) -> None:
         report(name, solved - started, f"{note} in {time.perf_counter() - solved:.2g} s more")
 
 
-def rival(name: str) -> Callable[[Any, Any], int | None]:
-    """It returns None if it has not finished in time."""
+def run_rival(name: str, profits: list[int], weights: list[int]) -> tuple[int, float]:
     from ortools.algorithms.python.knapsack_solver import KnapsackSolver, SolverType
 
-    def solve(profits: Any, weights: Any) -> int | None:
-        solver = KnapsackSolver(getattr(SolverType, f"KNAPSACK_{name}_SOLVER"), name)
-        solver.set_time_limit(RIVALS_LIMIT_S)
-        solver.init(profits, [weights], [sum(weights) // 2])
-        profit = solver.solve()
-        return profit if solver.is_solution_optimal() else None
+    started = time.perf_counter()
+    solver = KnapsackSolver(getattr(SolverType, f"KNAPSACK_{name}_SOLVER"), name)
+    solver.init(profits, [weights], [sum(weights) // 2])
+    return solver.solve(), time.perf_counter() - started
 
-    return solve
+
+def rival_s(name: str, items: knapsack.Instance, optima: Array) -> tuple[float, bool]:
+    """Its time, and whether it finished. Not all keep a time limit, so a process of its own is stopped."""
+    total = 0.0
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        pool.apply(run_rival, (name, [2, 3], [2, 3]))
+        for *rows, optimum in zip(items.profits.tolist(), items.weights.tolist(), optima, strict=True):
+            try:
+                profit, seconds = pool.apply_async(run_rival, (name, *rows)).get(RIVALS_LIMIT_S)
+            except multiprocessing.TimeoutError:
+                return total + RIVALS_LIMIT_S, False
+            require(profit == optimum, f"{name} agrees")
+            total += seconds
+    return total, True
 
 
 def cpu(seed: int, limit_s: int) -> None:
-    """Rivals get the batch's first instances. A run that they do not finish counts as far as it got."""
+    """Rivals get the batch's first instances. Ours is timed with the verifier."""
     import numba
 
     print_hardware("cpu")
@@ -138,13 +149,10 @@ def cpu(seed: int, limit_s: int) -> None:
         seeds = seed * CPU_BATCH + np.arange(RIVALS_BATCH)
         items = knapsack.generate(family, N_ITEMS, instance_seed=seeds, backend="cpu")
         solve = partial(knapsack.solve, items, capacity_ratio=0.5)
-        optima, ours, rows = solve().profit, median_s(solve), (items.profits.tolist(), items.weights.tolist())
+        optima, ours = solve().profit, median_s(solve)
         for name in RIVALS:
-            solver, started = rival(name), time.perf_counter()
-            theirs = list(map(solver, *rows))
-            seconds = time.perf_counter() - started
-            require(all(a in (None, b) for a, b in zip(theirs, optima, strict=True)), f"{name} agrees")
-            note = f"{seconds / ours:.3g} times ours on these; {theirs.count(None)} unfinished"
+            seconds, finished = rival_s(name, items, optima)
+            note = "stopped; over " * (not finished) + f"{seconds / ours:.3g} times ours on these"
             report(f"  {name.lower()}, each of {RIVALS_BATCH}", seconds / RIVALS_BATCH, note)
     curve("cpu", seed)
     walk(seed, limit_s, "cpu", 2**11)

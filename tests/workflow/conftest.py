@@ -4,12 +4,14 @@ import sys
 from pathlib import Path
 
 import h5py
+import numpy as np
 import pytest
 
 import verikernels
 from verisweep.jobs import collect, generate, solve, verify
 from verisweep.planner import Options, make_plan
-from verisweep.store.files import Folder
+from verisweep.store.files import Folder, read_columns, write_columns
+from verisweep.store.shards import read_manifest, write_manifest
 from verisweep.study.load import load_study
 
 ROOT = Path(__file__).parents[2]
@@ -25,6 +27,16 @@ class Project:
     def write(self, text):
         if text is not None:
             self.study.write_text(text, encoding="utf-8")
+
+    def put(self, name, content):
+        path = self.root / name
+        path.parent.mkdir(exist_ok=True, parents=True)
+        with path.open("wb") as file:
+            if isinstance(content, np.ndarray):
+                np.save(file, content)
+            else:
+                file.write(content.encode() if isinstance(content, str) else content)
+        return path
 
     def load(self, text):
         self.write(text)
@@ -53,6 +65,23 @@ class Project:
         self.solve()
         self.finish()
         return sum(map(len, self.plan.to_solve.values()))
+
+    def run_damaged(self, text, changes):
+        """As a faulty solve job would have stored these first values: under a valid checksum."""
+        self.generate(text)
+        self.solve()
+        (shard,) = self.plan.to_solve
+        manifest = read_manifest(self.folder, shard)
+        with h5py.File(self.folder.shard(shard), "r+") as file:
+            scalars = {name: column.copy() for name, column in read_columns(file, "scalars").items()}
+            for name, values in changes.items():
+                stored = scalars[name] if name in scalars else file[f"arrays/{name}/data"]
+                stored[: np.size(values)] = values
+            del file["scalars"]
+            write_columns(file, "scalars", scalars)
+        write_manifest(self.folder, shard, frozenset(manifest.outputs), manifest.provenance)
+        self.finish()
+        return self["verdict"]
 
     def snakemake(self, text=None, *flags, **config):
         self.write(text)

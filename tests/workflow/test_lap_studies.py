@@ -15,8 +15,7 @@ from scipy.optimize import linear_sum_assignment
 from verikernels import lap
 from verikernels.errors import InputError
 from verikernels.lap.parameters import Family
-from verisweep.store.files import file_sha256, read_columns, write_columns
-from verisweep.store.shards import read_manifest, write_manifest
+from verisweep.store.files import file_sha256
 
 EXAMPLES = Path(__file__).parents[2] / "config" / "studies"
 LAP = "kernel: lap\n"
@@ -28,14 +27,7 @@ HUGE = 2**60 + np.array([[1, 0], [0, 1]])
 
 
 def put(project, name, content):
-    path = project.root / "data" / name
-    path.parent.mkdir(exist_ok=True, parents=True)
-    with path.open("wb") as file:
-        if isinstance(content, np.ndarray):
-            np.save(file, content)
-        else:
-            file.write(content.encode() if isinstance(content, str) else content)
-    return path
+    return project.put(f"data/{name}", content)
 
 
 def optimum(costs, maximize=False):
@@ -232,22 +224,9 @@ def test_file_names_stay_text(project):
 
 
 def damaged_run(project, costs, rest, changes):
-    """As a faulty solve job would have stored the first of two points: under a valid checksum."""
+    """The first of two points is damaged."""
     put(project, "costs", np.stack([costs, costs[::-1]]))
-    project.generate(GLOB + rest)
-    project.solve()
-    (shard,) = project.plan.to_solve
-    manifest = read_manifest(project.folder, shard)
-    with h5py.File(project.folder.shard(shard), "r+") as file:
-        scalars = {name: column.copy() for name, column in read_columns(file, "scalars").items()}
-        for name, values in changes.items():
-            stored = scalars[name] if name in scalars else file[f"arrays/{name}/data"]
-            stored[: np.size(values)] = values
-        del file["scalars"]
-        write_columns(file, "scalars", scalars)
-    write_manifest(project.folder, shard, frozenset(manifest.outputs), manifest.provenance)
-    project.finish()
-    return project["verdict"]
+    return project.run_damaged(GLOB + rest, changes)
 
 
 @pytest.mark.parametrize(
