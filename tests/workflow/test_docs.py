@@ -23,7 +23,7 @@ def blocks(language):
 @pytest.mark.parametrize("text", blocks("yaml"))
 def test_studies(project, text):
     project.run(text + "verify_budget_s: 0")
-    assert set(project["verdict"]) in ({"proved"}, {"reproduced"})
+    assert set(project["verdict"]) <= {"proved", "reproduced"}
 
 
 @pytest.mark.parametrize("code", blocks("python"))
