@@ -107,6 +107,18 @@ def test_random_instances_match_a_table(backend):
         assert (curve[: len(best)] == best).all() and (curve[len(best) :] == best[-1]).all()
 
 
+@pytest.mark.parametrize("total", [2**31 - 1, 2**31, 2**61])
+def test_long_curves_match_a_table_on_both_sides_of_32_bits(backend, total):
+    weights = np.array([5000, 0, 1, 7, 2047, 2048, 2049, 300, 4096, 10**6, 3])
+    profits = np.append(np.random.default_rng(0).integers(1, total // 10, 9), [0, -9])
+    profits[0] += total - profits[:-1].sum()
+    capacities = [0, 2047, 2048, 4097, 9000, 20000]
+    curves = solved(backend, profits, weights, capacities, profit_curve=True).profit_curve
+    best = table(profits, weights, 20000)
+    assert best[-1] == total
+    assert (curves == best[np.minimum.outer(capacities, np.arange(20001))]).all()
+
+
 @pytest.mark.parametrize("bits", [20, 40, 53, 58])
 def test_large_numbers_with_small_differences_match_brute_force(backend, bits):
     rng = np.random.default_rng(bits)

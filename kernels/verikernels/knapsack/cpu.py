@@ -14,6 +14,8 @@ from verikernels.threads import in_slices, spread, worthwhile
 
 _PROFIT, _WEIGHT, _UPPER_BOUND, _LAMBDA, _MU, _DENOMINATOR, _ENDING, _N_STATES, *_ = map(int, Row)
 _FINISHED = int(Ending.FINISHED)
+_STRETCH = 2048
+"""Cells of a curve that are updated at a time, within the first-level cache."""
 
 _jit = jit_calling(__file__, "bounds", "core", "limits", "pieces", "records", "wide", "../clock")(nogil=True)
 
@@ -31,7 +33,11 @@ def bound(batch: Batch, answers: Answers) -> None:
 
 
 def fill_curves(batch: Batch, curves: Array) -> None:
-    spread(_fill_curves, len(curves), batch, curves, work_s=5e-10 * curves.size * batch.profits.shape[1])
+    # Half the bytes a cell make the table twice as fast.
+    largest = np.maximum(batch.profits, 0).sum(axis=1).max(initial=0)
+    zero, orders = (np.int32 if largest < 2**31 else np.int64)(0), np.argsort(batch.weights, axis=1)
+    work_s = 2e-10 * curves.size * batch.profits.shape[1]
+    spread(_fill_curves, len(curves), batch, orders, zero, curves, work_s=work_s)
 
 
 @_jit
@@ -74,19 +80,31 @@ def _solve_some(
 
 
 @_jit
-def _fill_curves(low: int, high: int, batch: Batch, curves: Array) -> None:
-    """Bellman's table, in two rows that take turns, so that the loop is vectorised."""
+def _fill_curves(low: int, high: int, batch: Batch, orders: Array, zero: int, curves: Array) -> None:
+    """Bellman's table, in cells of `zero`'s type.
+
+    It is flat past the weight of the items so far, so it ends there, and the lightest come first.
+    """
+    spare = np.full(_STRETCH, zero)
     for at in range(low, high):
-        cells = batch.capacities[at] + 1
-        old, new = np.zeros(cells, np.int64), np.zeros(cells, np.int64)
-        for j in range(batch.sizes[at]):
+        best, reach = np.full(batch.capacities[at] + 1, zero), 0
+        for j in orders[at]:
             profit, weight = batch.profits[at, j], batch.weights[at, j]
-            if profit > 0 and weight < cells:
-                for c in range(weight):
-                    new[c] = old[c]
-                without, after = old[weight:], new[weight:]
-                for c in range(cells - weight):
-                    after[c] = max(without[c], old[c] + profit)
-                old, new = new, old
+            if profit > 0 and weight < len(best):
+                best[reach : reach + weight + 1] = best[reach]
+                reach = min(reach + weight, len(best) - 1)
+                _add_item(best[: reach + 1], profit, weight, spare)
         for c in range(curves.shape[1]):
-            curves[at, c] = old[min(c, cells - 1)]
+            curves[at, c] = best[min(c, reach)]
+
+
+@_jit
+def _add_item(best: Array, profit: int, weight: int, spare: Array) -> None:
+    """In place, from the top down. A stretch goes through `spare`, so that both loops are vectorised."""
+    for end in range(len(best), weight, -len(spare)):
+        start = max(end - len(spare), weight)
+        source, target = best[start - weight : end - weight], best[start:end]
+        for c in range(len(target)):
+            spare[c] = source[c] + profit
+        for c in range(len(target)):
+            target[c] = max(target[c], spare[c])
