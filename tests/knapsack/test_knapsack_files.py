@@ -153,8 +153,11 @@ def test_tables_as_people_write_them(read, text, capacity):
     [
         (" \n", "is empty"),
         ("profit,weight\n", "line 1: there are no items"),
-        ("name,price,mass\ntent,5,4\n", "no header with the columns profit"),
-        ("value\n3\n4\n", "line 2: there is no header with the columns profit"),
+        ("name,price,mass\ntent,5,4\n", "line 1: there is no header with the columns profit"),
+        ("My kit\nname,value,mass\ntent,5,4\n", "rename the columns in 'name,value,mass'"),
+        ("profit,wieght\n5,4\n", "rename the columns in 'profit wieght'"),
+        ("value\n3\n4\n", "line 1: there is no header with the columns profit"),
+        ("1,5,4\n2,3,2\n", "line 1: there is no header with the columns profit"),
         ("profit,value,weight\n5,6,4\n", "line 1: 'profit' and 'value' differ"),
         ("profit,weight\n5,4\n3,\n", "line 3: the weight is missing"),
         ("profit,weight\n5,4\n3,2,5\n", "line 3 has 3 cell"),
@@ -184,6 +187,10 @@ def test_tables_as_people_write_them(read, text, capacity):
         ("2\n0 5 4\n0 5 4\n9\n", "line 3: the id '0'"),
         (write("pisinger_csv").replace("-----", "") * 2, "line 12: 'first' should be `-----`"),
         (write("pisinger_csv").replace("c 9\n", ""), "line 3: 'z 7' should be `c C`"),
+        (write("pisinger_csv").replace("\n", ",note\n"), "line 2: n is '4,note'"),
+        (re.sub(r"(?m)^[cz] \d", r"\g<0>,,,,x", write("pisinger_csv")), "line 3: the capacity '9 x' is not"),
+        (write("pisinger_csv").replace("c 9\nz 7\ntime 0.00\n", ""), "line 3: '1 3 2 0' should be `c C`"),
+        ("first\nn 4\n", "line 2: the file ends before `c C`"),
     ],
 )
 def test_a_fault_is_named(refusal, text, message):

@@ -31,33 +31,16 @@ def read_published(text: str, format: str | None, most_items: int) -> list[Insta
     titles = []
     while (first := next(lines.rows, None)) and not all(map(is_number, first.cells)):
         titles.append(first)
+    fits_no_other = not format and (not first or len(first.cells) > 2)
+    if fits_no_other and any(_KEY.fullmatch(_text(title)) for title in titles):
+        # Damaged blocks, which only their own reader can find the fault in.
+        return list(_blocks(_Lines(text, most_items)))
     if not first:
-        raise InputError(f"line {lines.last}: {NO_HEADER}, and no line that starts with n; add one")
+        raise _no_header(titles, lines.last, ", and no line that starts with n")
     second = next(lines.rows, None)
     lines.rows = chain([first], [second] if second else [], lines.rows)
     format = format or _form(first, second, titles, lines.separator)
-    if format == "pisinger_plain":
-        line, (n, cell) = lines.take("n capacity")
-        items, capacity = lines.items(Row(line, [n]), "profit weight"), Row(line, [cell])
-    elif format == "kplib":
-        count, capacity = lines.take("n"), lines.take("capacity")
-        items = lines.items(count, "profit weight")
-    else:
-        items, capacity = lines.items(lines.take("n"), "id profit weight"), lines.take("capacity")
-    instance, extra = make_instance(items, [capacity], lines.separator), next(lines.rows, None)
-    if (
-        format == "pisinger_plain"
-        and extra
-        and set(extra.cells) <= {"0", "1"}
-        and len(extra.cells) == len(items)
-    ):
-        instance, extra = make_instance(items, [capacity], lines.separator), next(lines.rows, None)
-    if extra:
-        raise InputError(
-            f"line {extra.line}: {shown(' '.join(extra.cells))} follows the end of a {format} file of "
-            f"{len(items):,} items; correct n on line {first.line}, or see whether the file is cut off"
-        )
-    return [instance]
+    return [_single(lines, format, first.line)]
 
 
 class _Lines:
@@ -116,10 +99,45 @@ class _Lines:
         return items
 
 
+def _single(lines: _Lines, format: str, n_line: int) -> Instance:
+    """The instance of any layout but Pisinger's blocks."""
+    if format == "pisinger_plain":
+        line, (n, cell) = lines.take("n capacity")
+        items, capacity = lines.items(Row(line, [n]), "profit weight"), Row(line, [cell])
+    elif format == "kplib":
+        count, capacity = lines.take("n"), lines.take("capacity")
+        items = lines.items(count, "profit weight")
+    else:
+        items, capacity = lines.items(lines.take("n"), "id profit weight"), lines.take("capacity")
+    instance, extra = make_instance(items, [capacity], lines.separator), next(lines.rows, None)
+    are_flags = extra and set(extra.cells) <= {"0", "1"} and len(extra.cells) == len(items)
+    if format == "pisinger_plain" and are_flags:
+        extra = next(lines.rows, None)
+    if extra:
+        raise InputError(
+            f"line {extra.line}: {shown(_text(extra))} follows the end of a {format} file of "
+            f"{len(items):,} items; correct n on line {n_line}, or see whether the file is cut off"
+        )
+    return instance
+
+
+def _no_header(titles: list[Row], line: int, where: str, otherwise: str = "") -> InputError:
+    """It quotes the first line that names one of the columns, or else the first of all."""
+    named = (row for row in titles if {"profit", "weight"} & set(map(role, re.split(r"\W", _text(row)))))
+    if not (row := next(chain(named, titles), None)):
+        return InputError(f"line {line}: {NO_HEADER}{where}; add one{otherwise}")
+    remedy = f"rename the columns in {shown(_text(row))}, or add a header{otherwise}"
+    return InputError(f"line {row.line}: {NO_HEADER}; {remedy}")
+
+
+def _text(row: Row) -> str:
+    return " ".join(row.cells)
+
+
 def _misfit(row: Row, wanted: str) -> InputError:
     return InputError(
-        f"line {row.line}: {shown(' '.join(row.cells))} should be {wanted}; "
-        "correct it, or see whether lines are missing or extra"
+        f"line {row.line}: {shown(_text(row))} should be {wanted}; "
+        "correct it, put '# ' before a heading or a note, or see whether lines are missing or extra"
     )
 
 
@@ -137,8 +155,8 @@ def _form(first: Row, second: Row | None, titles: list[Row], separator: str) -> 
         return "jooken" if second and len(second.cells) > 2 else "kplib"
     # The first item of a table without a header could pass for n and the capacity.
     if len(first.cells) > 2 or separator != " " or is_header:
-        plain = ", or set format to pisinger_plain if this line is `n capacity`" * (len(first.cells) == 2)
-        raise InputError(f"line {first.line}: {NO_HEADER} above this line; add one{plain}")
+        plain = f", or set format to pisinger_plain if line {first.line} is `n capacity`"
+        raise _no_header(titles, first.line, " above this line", plain * (len(first.cells) == 2))
     return "pisinger_plain"
 
 
@@ -148,19 +166,19 @@ def _blocks(lines: _Lines) -> Iterator[Instance]:
     first = True
     while row:
         name = ""
-        while not (key := _KEY.fullmatch(" ".join(row.cells))):
+        while not (key := _KEY.fullmatch(_text(row))):
             if (name and not first) or (len(row.cells) > 1 and all(map(is_number, row.cells))):
                 raise _misfit(row, "`n N`")
-            name, row = " ".join(row.cells), lines.next("n N")
+            name, row = _text(row), lines.next("n N")
         stated: dict[str, Row] = {}
         for wanted in ("n N", "c C", "z Z", "time T"):
             row = lines.next(wanted) if stated else row
-            key = _KEY.fullmatch(" ".join(row.cells))
+            key = _KEY.fullmatch(_text(row))
             if not key or key[1].lower() != wanted.split()[0]:
                 raise _misfit(row, f"`{wanted}`")
             stated[wanted[0]] = Row(row.line, [key[2]])
         items = lines.items(stated["n"], "index profit weight x")
-        if not _RULE.fullmatch(" ".join((row := lines.next("-----")).cells)):
+        if not _RULE.fullmatch(_text(row := lines.next("-----"))):
             raise _misfit(row, f"`-----`, after the {len(items):,} items that line {stated['n'].line} gives")
         yield make_instance(items, [stated["c"]], lines.separator, name)
         row, first = next(lines.rows, None), False
