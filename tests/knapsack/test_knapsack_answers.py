@@ -9,6 +9,7 @@ from math import gcd
 from typing import get_args
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from verikernels import InputError, Status, Verdict, knapsack
@@ -17,6 +18,7 @@ from verikernels.knapsack.families import Family
 from verikernels.knapsack.reference import table
 
 SHOWN = (Verdict.PROVED, Verdict.REPRODUCED)
+TABLE = pd.DataFrame({"profit": [5, 4.5, 3], "weight": [3, 1, 2]}, index=list("abc"))
 ARRAYS = (
     "selected",
     "exact_profit",
@@ -323,6 +325,14 @@ def test_tensors_stay_on_the_device():
     assert solution.profit.tolist() == [9.5, 10]
 
 
+def test_columns_and_lists_of_numpy_numbers(backend):
+    assert solved(backend, TABLE.profit, TABLE.weight, 3).profit == 7.5
+    assert solved(backend, TABLE.profit, TABLE.weight.reset_index(drop=True), 3).profit == 7.5
+    profits, weights = list(np.float32([0.1, 0.2, 0.25])), list(np.uint8([200, 100, 255]))
+    capacities = [to_backend(np.array(capacity), backend) for capacity in (299, 300)]
+    assert solved(backend, profits, weights, capacities).profit.tolist() == [0.25, 0.3]
+
+
 def test_batches_broadcast_and_may_be_empty(backend):
     assert solved(backend, [3, 4], [1, 2], [0, 1, 2, 3]).profit.tolist() == [0, 3, 4, 7]
     assert solved(backend, [[3, 4], [9, 1]], [1, 2], 2).profit.tolist() == [4, 9]
@@ -361,6 +371,15 @@ def test_batches_broadcast_and_may_be_empty(backend):
         (([1], [1], 1), {"seed": [1, 2]}, "seed has shape"),
         (([1], [1], 1), {"walker_profits": True}, "is for method='walk'"),
         (([1], [1], 10**9), {"profit_curve": True}, "1,000,000,001 entries"),
+        (([1], np.array([1], "m8[h]"), 1), {}, r"item 0 .* weight is .*timedelta64.* give a number"),
+        (([1], np.array([1], "m8[ns]"), 1), {}, r"item 0 .* weight is .*timedelta64.* give a number"),
+        (([Fraction(1, 2)], [1], 1), {}, "as an int, a float or a Decimal"),
+        (({"a": 1}, [1], 1), {}, "profits is {'a': 1}; give a list or an array"),
+        ((knapsack.Instance([1], [1], 1, None),), {}, "profit_digits must be a whole number"),
+        ((TABLE[["profit"]], TABLE[["weight"]], 3), {}, r"one column.* table\['profit'\]"),
+        ((TABLE.profit, TABLE.weight.sort_values(), 3), {}, "same labels in different orders"),
+        (([TABLE.profit], [TABLE.weight[::-1]], 3), {}, "same labels in different orders"),
+        ((TABLE.T, TABLE[::-1].T, 3), {}, "same labels in different orders"),
     ],
 )
 def test_bad_input_is_named(backend, arguments, options, message):

@@ -112,6 +112,17 @@ def test_only_a_rest_past_a_billion_cells_is_left_checked(backend):
         assert verdict == expected and ("too large" in message) == (expected == Verdict.CHECKED)
 
 
+def test_flags_may_have_mixed_lengths_and_types():
+    problem = ([[5, 4, 3], [1], [2, 3]], [[1, 2, 3], [1], [3, 3]], 3)
+    for flags in ([[1, 1, 0], [True], [1.0, 0.0]], [[1, 1, 0], [1, 0, 0], [1, 0, 0]]):
+        assert (knapsack.verify(*problem, flags).verdict == Verdict.FAILED).tolist() == [False, False, True]
+    with pytest.raises(InputError, match="instance 2: the solution has 1 flags for 2 items"):
+        knapsack.verify(*problem, [[1, 1, 0], [1], [1]])
+    assert "not exactly 0 or 1" in knapsack.verify([5, 4], [1, 2], 1, [1, 1e-9]).message
+
+
 def test_a_solution_of_another_shape_is_refused():
+    with pytest.raises(InputError, match=r"profit_curve is float64 \(0,\)"):
+        knapsack.verify([1], [1], 2, replace(knapsack.solve([1], [1], 2), profit_curve=np.empty(0)))
     with pytest.raises(InputError, match=r"selected is int64 \(3,\); give numbers of shape \(2,\)"):
         knapsack.verify([1, 2], [1, 2], 2, [0, 1, 0])

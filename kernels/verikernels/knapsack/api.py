@@ -2,14 +2,7 @@
 
 from typing import Any, Literal
 
-from verikernels.backends import (
-    borrowing,
-    choose,
-    namespace,
-    require_memory,
-    to_backend,
-    to_host,
-)
+from verikernels.backends import borrowing, choose, namespace, require_memory, to_backend, to_host
 from verikernels.errors import InputError
 from verikernels.knapsack.claims import judge
 from verikernels.knapsack.families import draw_items
@@ -81,7 +74,10 @@ def verify(
     'the set is claimed to be optimal, but a better one exists'
     """
     if solution is None:
-        raise InputError("solution is missing; give what knapsack.solve returned, or a flag for each item")
+        raise InputError(
+            "solution is missing; give what knapsack.solve returned, or a flag for each item, "
+            "as the fourth argument or as solution=..."
+        )
     with borrowing(first_array(profits)):
         problems = gather(profits, weights, capacity, capacity_ratio, "auto")
         verdict, message = judged(judge(problems, solution))

@@ -5,17 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from verikernels.backends import (
-    Array,
-    as_array,
-    back_end,
-    namespace,
-    to_backend,
-    to_host,
-)
+from verikernels.backends import Array, as_array, back_end, namespace, to_backend, to_host
 from verikernels.errors import InputError
 from verikernels.knapsack.decimals import in_units
-from verikernels.knapsack.problems import Problems
+from verikernels.knapsack.problems import Problems, padded_rows
 from verikernels.knapsack.records import Answers, Finding, Row, Solution
 
 EXACT = (
@@ -36,7 +29,8 @@ def judge(problems: Problems, solution: Any, **options: bool) -> NDArray[np.int8
     if isinstance(solution, Solution):
         sums = in_user_units(problems, claims)
         if solution.profit_curve is not None:
-            curves = _field(problems, solution, "profit_curve", np.shape(solution.profit_curve)[-1])
+            entries = max((1, *np.shape(solution.profit_curve)[-1:]))
+            curves = _field(problems, solution, "profit_curve", entries)
             reject_curves(curves, sums, findings)
         digits = {name: getattr(problems, name) for name in ("profit_digits", "weight_digits")}
         for name, array in (sums | digits).items():
@@ -61,16 +55,29 @@ def in_user_units(problems: Problems, answers: Answers) -> dict[str, Array]:
 def _field(problems: Problems, solution: Any, name: str, *items: int) -> Array:
     """With the `instance` axis, on the back end."""
     array, shape = as_array(getattr(solution, name, solution)), (len(problems.profit_digits), *items)
-    if array.shape != shape[not problems.batched :] or array.dtype.kind not in "biuf":
-        wanted = shape[not problems.batched :]
-        raise InputError(
-            f"the solution's {name} is {array.dtype} {array.shape}; give numbers of shape {wanted}"
-        )
+    wanted = shape if problems.batched else shape[1:]
+    if array.shape != wanted or array.dtype.kind not in "biuf":
+        fault = f"the solution's {name} is {array.dtype} {array.shape}"
+        raise InputError(f"{fault}; give numbers of shape {wanted}")
     return to_backend(array, problems.backend).reshape(shape)
+
+
+def _padded_flags(problems: Problems, rows: list[Any] | tuple[Any, ...]) -> Array:
+    """From a row for each instance, as long as the instance or as the batch is wide."""
+    (flags, lengths), sizes = padded_rows(rows, "solution"), to_host(problems.batch.sizes)
+    if lengths.shape == sizes.shape and (wrong := (lengths != sizes) & (lengths != sizes.max())).any():
+        at = int(wrong.argmax())
+        raise InputError(
+            f"instance {at}: the solution has {lengths[at]} flags for {sizes[at]} items; give one for each"
+        )
+    # Rows of mixed types come as objects.
+    return np.array(flags.tolist()) if flags.dtype == object else flags
 
 
 def _claims(problems: Problems, solution: Any) -> Answers:
     batch, xp = problems.batch, namespace(problems.backend)
+    if isinstance(solution, list | tuple):
+        solution = _padded_flags(problems, solution)
     flags = _field(problems, solution, "selected", batch.profits.shape[1])
     # Anything but 0 or 1 becomes a flag that the verifier rejects.
     selected = xp.ascontiguousarray(xp.where(flags == 1, 1, 2 * (flags != 0)), np.int8)

@@ -15,15 +15,19 @@ from verikernels.errors import InputError, shown
 LARGEST_SUM = 2**62 - 1
 """Of an instance's weights, and of its profits' sizes, so that any two sums can be added in int64."""
 MOST_DIGITS = 40
+_NUMBERS = (int, float, Decimal, np.integer, np.floating)
 
 
 def exact(number: object, what: str) -> int | Decimal:
     """A float counts as the shortest decimal that gives it, so 0.1 is a tenth."""
-    if isinstance(number, bool | np.bool_) or not isinstance(number, int | float | Decimal | np.number):
-        raise InputError(f"{what} is {shown(number)}; give a number")
+    if not isinstance(number, _NUMBERS):
+        number = to_host(number)[()] if getattr(number, "shape", None) == () else number
+    if not isinstance(number, _NUMBERS) or isinstance(number, bool | np.timedelta64):
+        given = repr(number) if isinstance(number, np.timedelta64) else shown(number)
+        raise InputError(f"{what} is {given}; give a number, as an int, a float or a Decimal")
     if isinstance(number, int | np.integer):
         return int(number)
-    if isinstance(number, np.complexfloating) or not (value := Decimal(str(number))).is_finite():
+    if not (value := Decimal(str(number))).is_finite():
         raise InputError(f"{what} is {number}; give a finite number")
     return value
 
@@ -52,13 +56,9 @@ def to_integers(
     scaled = [numerator * (scale // denominator) for numerator, denominator in ratios]
     for at, total in enumerate(accumulate(map(abs, scaled))):
         if total > LARGEST_SUM:
-            remedy = (
-                f"{numbers[finest]} at {place(finest)} has {digits} decimals, so round the {what}s to fewer"
-            )
-            raise InputError(
-                f"{place(at)}: the sum of the {what}s would overflow 62 bits here; "
-                + (remedy if digits else "use a larger unit")
-            )
+            cause = f"{numbers[finest]} at {place(finest)} has {digits} decimals"
+            remedy = f"{cause}, so round the {what}s to fewer" if digits else "use a larger unit"
+            raise InputError(f"{place(at)}: the sum of the {what}s would overflow 62 bits here; {remedy}")
     return np.array(scaled, np.int64), digits
 
 
@@ -71,12 +71,12 @@ def scale_rows(rows: Array, what: str, place: Callable[[int, int], str]) -> tupl
         if max(high, -low) * rows.shape[1] <= LARGEST_SUM and (low >= 0 or what != "weight"):
             return xp.ascontiguousarray(rows, np.int64), digits
         scaled, sizes = rows.astype(np.int64, order="C"), abs(rows.astype(np.float64)).sum(axis=1)
-    else:
-        scaled, left = (
-            _scale_floats(xp, rows, digits) if kind == "f" else (np.zeros(rows.shape, np.int64), ...)
-        )
+    elif kind == "f":
+        scaled, left = _scale_floats(xp, rows, digits)
         sizes = abs(scaled).sum(axis=1, dtype=np.float64)
         sizes[left] = np.inf
+    else:
+        scaled, sizes = np.zeros(rows.shape, np.int64), np.full(len(rows), np.inf)
     doubtful = (sizes > 0.99 * LARGEST_SUM) | ((scaled < 0).any(axis=1) & (what == "weight"))
     for row in np.flatnonzero(to_host(doubtful)).tolist():
         numbers = [exact(x, f"{place(row, at)}: the {what}") for at, x in enumerate(to_host(rows[row]))]
@@ -92,9 +92,8 @@ def _scale_floats(xp: Any, rows: Array, digits: NDArray[np.int64]) -> tuple[Arra
     for count in range(precision + 1):
         with np.errstate(all="ignore"):
             whole = xp.rint(rows.astype(np.float64) * 10.0**count)
-            fits = (((whole / 10.0**count).astype(rows.dtype) == rows) & (abs(whole) < 10.0**precision)).all(
-                axis=1
-            )
+            comes_back = (whole / 10.0**count).astype(rows.dtype) == rows
+            fits = (comes_back & (abs(whole) < 10.0**precision)).all(axis=1)
         scaled[left[fits]], digits[to_host(left[fits])] = whole[fits].astype(np.int64), count
         rows, left = rows[~fits], left[~fits]
         if not len(left):

@@ -20,7 +20,10 @@ _MEANINGS = {
     Finding.NOT_OPTIMAL: (Verdict.CHECKED, "the set fits and the bound holds, but a better set exists"),
     Finding.BEATEN: (Verdict.FAILED, "the set is claimed to be optimal, but a better one exists"),
     Finding.OVERWEIGHT: (Verdict.FAILED, "the set weighs more than the capacity"),
-    Finding.WRONG_SUMS: (Verdict.FAILED, "the profit, weight or gap is not that of the flagged items"),
+    Finding.WRONG_SUMS: (
+        Verdict.FAILED,
+        "a flag is not exactly 0 or 1, or the profit, weight or gap is not that of the flagged items",
+    ),
     Finding.WRONG_BOUND: (Verdict.FAILED, "the upper bound does not follow from the multipliers"),
     Finding.WRONG_CURVE: (Verdict.FAILED, "the profit curve falls, or does not end between profit and bound"),
 }

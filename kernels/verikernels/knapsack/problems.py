@@ -19,7 +19,7 @@ from verikernels.backends import (
     to_backend,
     to_host,
 )
-from verikernels.errors import InputError
+from verikernels.errors import InputError, shown
 from verikernels.knapsack.decimals import LARGEST_SUM, MOST_DIGITS, exact, scale_rows
 from verikernels.knapsack.limits import MOST_ITEMS
 from verikernels.knapsack.records import Instance
@@ -49,22 +49,21 @@ class Problems:
 
 def gather(profits: Any, weights: Any, capacity: Any, capacity_ratio: Any, backend: str) -> Problems:
     profits, weights, own_capacity, own_digits = _unpack(profits, weights)
-    (p, sizes), (w, weight_sizes) = _rows(profits, "profits"), _rows(weights, "weights")
+    (p, sizes), (w, weight_sizes) = padded_rows(profits, "profits"), padded_rows(weights, "weights")
+    _check_labels(profits, weights)
     if capacity is not None and capacity_ratio is not None:
         raise InputError("capacity and capacity_ratio are both set; remove one")
     name = "capacity" if capacity_ratio is None else "capacity_ratio"
     given = next((x for x in (capacity, capacity_ratio) if x is not None), own_capacity)
-    limits = np.array(given, object) if isinstance(given, list | tuple) else to_host(given)
+    limits = np.fromiter(given, object, len(given)) if isinstance(given, list | tuple) else to_host(given)
     if limits.ndim > 1:
         raise InputError(f"{name} has shape {limits.shape}; give a number, or one for each instance")
     count, batched = _count({"profits": sizes, "weights": weight_sizes, name: limits})
     sizes, weight_sizes = (np.broadcast_to(array, count) for array in (sizes, weight_sizes))
     if (differ := sizes != weight_sizes).any():
         at = int(differ.argmax())
-        fault = (
-            f"there are {sizes[at]} profits and {weight_sizes[at]} weights; give one of each for every item"
-        )
-        raise InputError(f"instance {at}: " * batched + fault)
+        fault = f"there are {sizes[at]} profits and {weight_sizes[at]} weights"
+        raise InputError(f"instance {at}: " * batched + f"{fault}; give one of each for every item")
 
     chosen = backend_of(p) if backend == "auto" else choose(backend)
     require_memory(17.0 * count * p.shape[-1], chosen, f"a batch of {count:,} instances", "split it")
@@ -90,7 +89,8 @@ def _unpack(profits: Any, weights: Any) -> tuple[Any, Any, Any, tuple[Any, Any]]
     if not is_list and not isinstance(profits, Instance):
         if weights is None:
             raise InputError(
-                "weights are missing; give profits and weights, or an Instance, or a list of those"
+                "weights are missing; give profits and weights apart, such as two columns of a table, "
+                "or what generate or read_instances returns"
             )
         return profits, weights, None, (0, 0)
     if weights is not None:
@@ -99,44 +99,66 @@ def _unpack(profits: Any, weights: Any) -> tuple[Any, Any, Any, tuple[Any, Any]]
     def field(name: str) -> Any:
         return [getattr(one, name) for one in profits] if is_list else getattr(profits, name)
 
-    return (
-        field("profits"),
-        field("weights"),
-        field("capacity"),
-        (field("profit_digits"), field("weight_digits")),
-    )
+    digits = field("profit_digits"), field("weight_digits")
+    return field("profits"), field("weights"), field("capacity"), digits
 
 
-def _rows(given: Any, name: str) -> tuple[Array, NDArray[np.int64]]:
-    """An array of one or two axes, padded with zeros, and the length of each row."""
-    if (
-        isinstance(given, list | tuple)
-        and given
-        and (isinstance(given[0], list | tuple) or np.ndim(given[0]))
+def _check_labels(profits: Any, weights: Any) -> None:
+    """Refuses pandas objects that would mean something else by position than they do by their labels."""
+    if isinstance(profits, list | tuple) and isinstance(weights, list | tuple):
+        if profits and hasattr(profits[0], "axes"):
+            for pair in zip(profits, weights, strict=False):
+                _check_labels(*pair)
+        return
+    for name, given in (("profits", profits), ("weights", weights)):
+        if len(getattr(given, "columns", ())) == 1 and len(given) > 1:
+            raise InputError(
+                f"{name} is a table of one column, so each item would be an instance by itself; "
+                f"give the column, as table[{shown(given.columns[0])}]"
+            )
+    for ours, theirs in zip(
+        getattr(profits, "axes", ())[::-1], getattr(weights, "axes", ())[::-1], strict=False
     ):
-        rows = [_rows(row, name)[0] for row in given]
-        if any(row.ndim != 1 for row in rows):
-            raise InputError(f"{name} has more than two axes; give a number for each item of each instance")
-        sizes, where = np.array([len(row) for row in rows]), backend_of(rows[0])
-        # A common type could round some rows' numbers.
-        dtype, where = (rows[0].dtype, where) if len({row.dtype for row in rows}) == 1 else (object, "cpu")
-        padded = namespace(where).zeros((len(rows), sizes.max()), dtype)
-        for at, row in enumerate(rows):
-            padded[at, : len(row)] = list(to_host(row)) if dtype is object else to_backend(row, where)
-        return padded, sizes
-    array = _from_list(given) if isinstance(given, list | tuple) else as_array(given)
+        if not ours.equals(theirs) and set(ours) == set(theirs) and len(ours) == len(theirs):
+            raise InputError(
+                "profits and weights have the same labels in different orders, and items go by position; "
+                "put both in one order, as sort_index does"
+            )
+
+
+def padded_rows(given: Any, name: str) -> tuple[Array, NDArray[np.int64]]:
+    """An array of one or two axes, padded with zeros, and the length of each row."""
+    is_list = isinstance(given, list | tuple)
+    if is_list and given and (isinstance(given[0], list | tuple) or np.ndim(given[0])):
+        return _stacked([padded_rows(row, name)[0] for row in given], name)
+    array = _from_list(given) if is_list else as_array(given)
     if array.ndim not in (1, 2):
+        fault = f"has shape {array.shape}" if array.ndim else f"is {shown(given)}"
         raise InputError(
-            f"{name} has shape {array.shape}; give a number for each item, or a row for each instance"
+            f"{name} {fault}; give a list or an array with a number for each item, or a row for each instance"
         )
     if array.shape[-1] > MOST_ITEMS:
         raise InputError(f"there are {array.shape[-1]:,} {name}, and the limit is {MOST_ITEMS:,} items")
     return array, np.full(array.shape[:-1], array.shape[-1])
 
 
+def _stacked(rows: list[Array], name: str) -> tuple[Array, NDArray[np.int64]]:
+    if any(row.ndim != 1 for row in rows):
+        raise InputError(f"{name} has more than two axes; give a number for each item of each instance")
+    sizes, where = np.array([len(row) for row in rows]), backend_of(rows[0])
+    # A common type could round some rows' numbers.
+    dtype, where = (rows[0].dtype, where) if len({row.dtype for row in rows}) == 1 else (object, "cpu")
+    padded = namespace(where).zeros((len(rows), sizes.max()), dtype)
+    for at, row in enumerate(rows):
+        padded[at, : len(row)] = list(to_host(row)) if dtype is object else to_backend(row, where)
+    return padded, sizes
+
+
 def _from_list(numbers: Sequence[Any]) -> NDArray[Any]:
     """NumPy would round large integers to suit a float beside them."""
     kinds = set(map(type, numbers))
+    if len(kinds) == 1 and isinstance(numbers[0], np.number):
+        return np.array(numbers)
     if kinds <= {int, float} and max(map(abs, numbers), default=0) < 2**53:
         return np.array(numbers, np.float64 if float in kinds else np.int64)
     return np.fromiter(numbers, object, len(numbers))
@@ -156,9 +178,10 @@ def _integers(rows: Array, what: str, own_digits: Any, count: int, backend: Back
         return f"instance {row}, " * (rows.ndim == 2) + f"item {at} (from 0)"
 
     integers, digits = scale_rows(rows if rows.ndim == 2 else rows[None], what, place)
-    digits, xp = np.broadcast_to(digits + np.array(own_digits), count).copy(), namespace(backend)
-    if digits.dtype.kind != "i" or ((digits < 0) | (digits > MOST_DIGITS)).any():
+    own, xp = np.array(own_digits), namespace(backend)
+    if own.dtype.kind != "i" or ((own < 0) | (digits + own > MOST_DIGITS)).any():
         raise InputError(f"an Instance's {what}_digits must be a whole number from 0 to {MOST_DIGITS}")
+    digits = np.broadcast_to(digits + own, count).copy()
     integers = to_backend(integers, backend)
     return integers if len(integers) == count else xp.repeat(integers, count, axis=0), digits
 
