@@ -72,6 +72,21 @@ def test_a_study_overrides_the_capacity_of_a_file(project, backend):
         assert results["profit_curve"][3].values.tolist() == [0, 0, 0, 3, 7, 10, 10, 10, 13, 17, 19, 19, 20]
 
 
+def test_a_large_capacity_alone_gets_no_table(project):
+    project.put("data/a.csv", "profit,weight\n3,200000000\n4,200000001\n")
+    project.run(GLOB + "fixed: {capacity: 2.5e8}")
+    assert project["profit"].tolist() == [4] and project["verdict"] == ["proved"]
+    assert project["recomputed"].tolist() == [0]
+
+
+def test_curves_past_the_limit_reserve_no_disk(project):
+    project.put("a.txt", FOUR)
+    sweep = f"sweep: [grid: {{capacity: {[9, *range(10**9, 10**9 + 200)]}}}]\nkeep: [profit_curve]"
+    assert project.run(KNAPSACK + f"fixed: {{file: a.txt}}\n{sweep}") == 201
+    assert project["status"] == ["ok"] + ["error"] * 200 and project["profit_curve"][0, -1] == 17
+    assert "profit_curve would have 1,000,000,001 entries" in project["message"][1]
+
+
 def test_walks_are_replayed_and_never_promoted(project, backend):
     fixed = "fixed: {family: uncorrelated, n_items: 60, steps: 200}\n"
     sweep = "sweep: [grid: {method: [exact, walk], walkers: [3, 5]}]\nreplicates: 2\nkeep: [walker_profits]"

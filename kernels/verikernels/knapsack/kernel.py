@@ -14,7 +14,7 @@ from verikernels.knapsack import reference
 from verikernels.knapsack.claims import judge
 from verikernels.knapsack.decimals import in_units
 from verikernels.knapsack.findings import judged
-from verikernels.knapsack.limits import MOST_CURVE_ENTRIES
+from verikernels.knapsack.limits import MOST_CURVE_CELLS, MOST_CURVE_ENTRIES
 from verikernels.knapsack.parameters import Parameters, resolve
 from verikernels.knapsack.problems import Problems, gather
 from verikernels.knapsack.records import Solution
@@ -26,6 +26,8 @@ from verikernels.verdicts import Verdict
 _OF_WALKS = ("walkers", "steps", "seed", "replicate")
 _HARDER = ("almost_strongly_correlated", "circle", "spanner")
 _MOST_REPLAYED_STEPS = 10**6
+_MOST_RECOMPUTED_ENTRIES = 2**24
+"""Of a plain table, unless the study keeps a curve that is as long."""
 
 
 class Knapsack(Kernel):
@@ -78,20 +80,23 @@ class Knapsack(Kernel):
 
     def estimate(self, points: Points, wanted: frozenset[str]) -> Estimate:
         (_, n, capacity), walks = sizes_of(points), points["method"] == "walk"
-        entries = np.minimum(capacity + 1, MOST_CURVE_ENTRIES) * ("profit_curve" in wanted)
+        # A curve past the limits is refused at once. The margin is for a family's capacity, which is a guess.
+        longest = np.minimum(MOST_CURVE_ENTRIES, MOST_CURVE_CELLS / np.maximum(n, 1))
+        is_guess = is_absent(points["file"]) & is_absent(points["capacity"])
+        has_curve = ("profit_curve" in wanted) & (capacity < np.where(is_guess, 4, 1) * longest)
+        entries = has_curve * np.minimum(capacity + 1, longest)
         walkers = walks * points["walkers"].astype(float)
         steps, each = walkers * points["steps"], walkers * ("walker_profits" in wanted)
         # Lists grow with the weights, except in the easy families. A file could hold anything.
         hard = ~walks & (np.isin(points["family"], _HARDER) | ~is_absent(points["file"]))
         states = hard * np.minimum(2.0 ** np.minimum(n, 60), 20 * n * np.sqrt(capacity) / 50)
         cpu_s, cuda_s = 1.5e-8 * steps + 4e-8 * states, 1e-11 * steps + 2e-10 * states
+        # That other walks agree would not make a set optimal, so a walk is only ever replayed.
+        has_table = ~walks & (has_curve | (capacity < _MOST_RECOMPUTED_ENTRIES))
         return Estimate(
-            cpu_s=2e-5 + 4e-7 * n + np.minimum(cpu_s, points["time_limit_s"]) + 1e-9 * n * entries,
+            cpu_s=2e-5 + 4e-7 * n + np.minimum(cpu_s, points["time_limit_s"]) + 4e-10 * n * entries,
             cuda_s=2e-5 + 5e-9 * n + np.minimum(cuda_s, points["time_limit_s"]) + 1e-11 * n * entries,
-            # That other walks agree would not make a set optimal, so a walk is only ever replayed.
-            recompute_s=np.where(
-                walks | (capacity >= MOST_CURVE_ENTRIES), np.inf, 2e-3 + n * (5e-6 + 2e-9 * capacity)
-            ),
+            recompute_s=np.where(has_table, 2e-3 + n * (5e-6 + 2e-9 * capacity), np.inf),
             memory_bytes=512 + 96 * n + 40 * (entries + each),
             stored_bytes=160 + n + 8 * (entries + each),
         )
@@ -132,14 +137,18 @@ class Knapsack(Kernel):
 
     def recompute(self, point: Mapping[str, Any], stored: Mapping[str, Any]) -> str:
         problems = _problems(_as_batch(point), "cpu")
-        best = reference.table(
-            problems.batch.profits[0], problems.batch.weights[0], int(problems.batch.capacities[0])
-        )
+        batch = problems.batch
+        best = reference.table(batch.profits[0], batch.weights[0], int(batch.capacities[0]))
         if not stored["exact_profit"] <= best[-1] <= stored["exact_upper_bound"]:
             return f"a plain table gives the exact profit {best[-1]}, and not {stored['exact_profit']}"
+        if "profit_curve" not in stored:
+            return ""
         curve = in_units(best[None], problems.profit_digits)[0].astype(float)
-        agrees = np.array_equal(stored.get("profit_curve", curve), curve)
-        return "" if agrees else "a plain table gives another profit_curve"
+        return (
+            ""
+            if np.array_equal(stored["profit_curve"], curve)
+            else "a plain table gives another profit_curve"
+        )
 
     def replay(self, point: Mapping[str, Any], stored: Mapping[str, Any]) -> str | None:
         if point["method"] != "walk" or stored["best_step"] > _MOST_REPLAYED_STEPS:
