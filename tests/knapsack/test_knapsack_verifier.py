@@ -100,7 +100,8 @@ def test_a_walk_may_not_understate_its_bound(backend):
     assert verdicts(backend, *problem, replace(walk, **lower))[0] == Verdict.FAILED
 
 
-def test_only_a_rest_past_a_billion_cells_is_left_checked(backend):
+@pytest.mark.parametrize("unit", [1, 1000])
+def test_only_a_rest_past_a_billion_cells_is_left_checked(backend, unit):
     """Multiples of 4 and a single 1 miss this capacity by 2, and no bound shows that."""
     rng = np.random.default_rng(0)
     for largest, expected in ((2 * 10**5, Verdict.REPRODUCED), (10**12, Verdict.CHECKED)):
@@ -108,7 +109,7 @@ def test_only_a_rest_past_a_billion_cells_is_left_checked(backend):
         capacity = int(weights[:20].sum()) + 3
         assert (61 * capacity <= 10**9) == (expected == Verdict.REPRODUCED)
         selected = (np.arange(61) < 20) | (weights == 1)
-        verdict, message = verdicts(backend, weights, weights, capacity, selected)
+        verdict, message = verdicts(backend, weights, unit * weights, unit * capacity, selected)
         assert verdict == expected and ("too large" in message) == (expected == Verdict.CHECKED)
 
 

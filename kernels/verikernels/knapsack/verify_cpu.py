@@ -42,6 +42,8 @@ class Items(NamedTuple):
     capacity: int
     goal: int
     """The least profit that could beat the answer."""
+    unit: int
+    """The weights' common divisor. A cell is this wide."""
 
 
 class Prices(NamedTuple):
@@ -123,7 +125,7 @@ def _fix(items: Items, prices: Prices) -> tuple[Array, int, int, float]:
             free[n_free], n_free = j, n_free + 1
         else:
             room -= is_in * items.weights[j]
-    return free[:n_free], excess, lead, n_free * float(max(room, 0))
+    return free[:n_free], excess, lead, n_free * float(max(room, 0) // items.unit)
 
 
 @_inner
@@ -214,7 +216,7 @@ def _usable(profits: Array, weights: Array, capacity: int, profit: int) -> tuple
             of_weights = math.gcd(of_weights, weights[j]) if of_weights != 1 else 1
     of_profits, of_weights = max(of_profits, 1), max(of_weights, 1)
     goal = max(profit // of_profits + 1, 0) * of_profits
-    return Items(p[:n], w[:n], capacity // of_weights * of_weights, goal), of_profits
+    return Items(p[:n], w[:n], capacity // of_weights * of_weights, goal, of_weights), of_profits
 
 
 @_inner
