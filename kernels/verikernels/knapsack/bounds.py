@@ -198,10 +198,8 @@ def find_bounds(r: Ranking) -> tuple[Bound, Bound]:
         scale /= 2
     if scale < 1 or sign * item_price * scale < 1:
         return plain, useless
-    counted = Bound(
-        int(weight_price * scale), int(item_price * scale), int(scale), k, times(0, 0), valid_from
-    )
-    return plain, _evaluate(r, counted)
+    lam, mu = int(weight_price * scale), int(item_price * scale)
+    return plain, _evaluate(r, Bound(lam, mu, int(scale), k, times(0, 0), valid_from))
 
 
 @_jit

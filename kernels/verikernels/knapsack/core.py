@@ -72,12 +72,8 @@ def _merge(plan: Plan, rest: Rest, piece: Piece, bit: int, best: int, old: Array
             continue
         if counts and is_negative(reduced(counted, lead, excess, surplus) + rest.gain):
             continue
-        new[kept, EXCESS], new[kept, PROFIT], new[kept, TRAIL], new[kept, SURPLUS] = (
-            excess,
-            profit,
-            trail,
-            surplus,
-        )
+        new[kept, EXCESS], new[kept, PROFIT] = excess, profit
+        new[kept, TRAIL], new[kept, SURPLUS] = trail, surplus
         kept += one
     return int64(kept)
 
@@ -88,9 +84,8 @@ def _best_with(states: Array, piece: Piece, steps: int, bit: int, paired: int, b
     low, high = 0, len(states)
     while low < high:
         middle = (low + high) >> 1
-        low, high = (
-            (middle + 1, high) if states[np.uint64(middle), EXCESS] <= -piece.weight else (low, middle)
-        )
+        fits = states[np.uint64(middle), EXCESS] <= -piece.weight
+        low, high = (middle + 1, high) if fits else (low, middle)
     if low and states[low - 1, PROFIT] + piece.profit > best.profit:
         return Best(states[low - 1, PROFIT] + piece.profit, steps, states[low - 1, TRAIL] | bit, paired)
     return best
@@ -140,11 +135,8 @@ def _turn(
             for at in range(saved):
                 history[at] = earlier[at]
         for at in range(saves):
-            history[saved + at], states[at, TRAIL], saved_at[steps // PERIOD] = (
-                states[at, TRAIL],
-                at << PERIOD,
-                saved,
-            )
+            history[saved + at], states[at, TRAIL] = states[at, TRAIL], at << PERIOD
+            saved_at[steps // PERIOD] = saved
         pieces[steps, 0], pieces[steps, 1], bit = piece.first, piece.length, 1 << steps % PERIOD
         steps, saved, work, before = steps + 1, saved + saves, work + size, states[:size]
         size, states, spare = _merge(plan, rest, piece, bit, best.profit, before, spare), spare, states

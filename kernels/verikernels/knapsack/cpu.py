@@ -51,29 +51,21 @@ def _solve_some(
     limit_s: float,
     n_bytes: float,
 ) -> int:
-    pause_s = now_s() + slice_s
+    pause_s, numbers = now_s() + slice_s, answers.numbers
     for at in range(low, high):
-        allowance, numbers, selected = (
-            Allowance(now_s() + limit_s, n_bytes),
-            answers.numbers,
-            answers.selected[at],
-        )
+        allowance, selected = Allowance(now_s() + limit_s, n_bytes), answers.selected[at]
         r = rank(batch.profits[at], batch.weights[at], batch.capacities[at])
         plain, counted = find_bounds(r)
         if searches:
-            numbers[_PROFIT, at], numbers[_ENDING, at], numbers[_N_STATES, at] = search(
-                r, plain, counted, allowance, selected
-            )
+            found = search(r, plain, counted, allowance, selected)
+            numbers[_PROFIT, at], numbers[_ENDING, at], numbers[_N_STATES, at] = found
         for j in range(len(selected)):
             numbers[_WEIGHT, at] += selected[j] * batch.weights[at, j]
         profit, is_optimal = numbers[_PROFIT, at], searches and numbers[_ENDING, at] == _FINISHED
         best = stronger(r, plain, counted, profit)
         numbers[_UPPER_BOUND, at] = profit if is_optimal else upper_bound(r, best, profit)
-        numbers[_LAMBDA, at], numbers[_MU, at], numbers[_DENOMINATOR, at] = (
-            best.lam,
-            best.mu,
-            best.denominator,
-        )
+        numbers[_LAMBDA, at], numbers[_MU, at] = best.lam, best.mu
+        numbers[_DENOMINATOR, at] = best.denominator
         if now_s() > pause_s:
             return at + 1
     return high

@@ -61,13 +61,10 @@ def find_header(text: str) -> Header | None:
 
 def read_delimited(text: str, header: Header, most_items: int) -> Instance:
     if (n_lines := text.count("\n")) > most_items + header.line - 1:
-        filled = (
-            found for found in re.finditer(r"(?m)^(?!# )[^\d\n]*+\d", text.split("\n", header.line)[-1])
-        )
+        filled = re.finditer(r"(?m)^(?!# )[^\d\n]*+\d", text.split("\n", header.line)[-1])
         if next(islice(filled, most_items, None), None):
-            raise InputError(
-                f"the table has more than {most_items:,} rows, which is the limit; use fewer items"
-            )
+            fault = f"the table has more than {most_items:,} rows, which is the limit"
+            raise InputError(f"{fault}; use fewer items")
     require_memory(BYTES_AN_ITEM * min(n_lines, most_items), "cpu", "the table", "use a machine with more")
     rows = [row for row in _rows(text, header.separator) if row.line > header.line]
     _check_rows(rows, header)
@@ -113,12 +110,8 @@ def _check_rows(rows: list[Row], header: Header) -> None:
         cells += [""] * (width - len(cells))
         if cells[:width] == header.cells:
             raise InputError(f"line {line} repeats the header; remove it, or give each instance a file")
-        if (
-            has_notes
-            and header.separator == ","
-            and cells[width - 1].isdigit()
-            and is_number(cells[width - 2])
-        ):
+        may_be_split = has_notes and header.separator == ","
+        if may_be_split and cells[width - 1].isdigit() and is_number(cells[width - 2]):
             raise InputError(
                 f"line {line}: the note {cells[width - 1]} could be left over from a number with a comma; "
                 "put such a number in quotes, or else add a word to the note"

@@ -17,9 +17,8 @@ _SHORTENED = re.compile(r"-?\d[.,]\d{4,5}E\+1[1-9]")
 
 def opening(text: str) -> str:
     """The lines that show a file's form: the first hundred that are not empty or comments."""
-    return text[
-        : max((found.end() for found in islice(re.finditer(r"(?m)^(?!# ).*\w.*", text), 100)), default=0)
-    ]
+    lines = islice(re.finditer(r"(?m)^(?!# ).*\w.*", text), 100)
+    return text[: max((found.end() for found in lines), default=0)]
 
 
 def is_number(cell: str) -> bool:

@@ -88,10 +88,8 @@ def all_undecided(plan: Plan) -> Rest:
 def _decide(plan: Plan, rest: Rest, piece: Piece) -> Rest:
     for j in range(piece.first, piece.first + piece.length):
         plan.decided[j] = 1
-    removable, addable = (
-        rest.removable_weight + min(piece.weight, 0),
-        rest.addable_profit - max(piece.profit, 0),
-    )
+    removable = rest.removable_weight + min(piece.weight, 0)
+    addable = rest.addable_profit - max(piece.profit, 0)
     gain = rest.gain - positive_part(_gain(plan.counted, piece))
     return Rest(rest.out, rest.into, rest.heavy, removable, addable, gain)
 

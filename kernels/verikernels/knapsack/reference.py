@@ -22,12 +22,8 @@ def _draw(key: int, index: int) -> int:
 
 def walk(weights: list[int], ceiling: int, seed: int, replicate: int, walker: int, steps: int) -> list[int]:
     """The items that one walker holds after these steps. `ceiling` is the capacity, rounded up."""
-    key, order, present, weight = (
-        _draw(_draw(_draw(2, seed), replicate), walker),
-        [*range(len(weights))],
-        0,
-        0,
-    )
+    key = _draw(_draw(_draw(2, seed), replicate), walker)
+    order, present, weight = [*range(len(weights))], 0, 0
     for step in range(steps if weights else 0):
         share = _draw(key, step) >> 1
         if not present or (weight < ceiling and present < len(order)):

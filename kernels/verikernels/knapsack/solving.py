@@ -4,14 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from verikernels.backends import (
-    Array,
-    back_end,
-    namespace,
-    require_memory,
-    to_backend,
-    to_host,
-)
+from verikernels.backends import Array, back_end, namespace, require_memory, to_backend, to_host
 from verikernels.errors import InputError, ParameterError
 from verikernels.knapsack import walk
 from verikernels.knapsack.claims import EXACT, in_user_units, reject_curves

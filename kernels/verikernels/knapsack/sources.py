@@ -21,25 +21,20 @@ from verikernels.parameters import Points, count, group_codes, is_absent
 def items_of(points: Points, backend: Backend) -> tuple[Instance | list[Instance], list[Any]]:
     """The first two arguments of a call of `solve`, for a batch."""
     items: Instance | list[Instance]
+    capacities: list[Any]
     if file := points["file"][0]:
         held = _instances(file, points["format"][0])
         if (last := points["instance"].max()) >= len(held):
-            raise InputError(
-                f"{file}: there is no instance {last}; the file holds {len(held)}, numbered from 0"
-            )
+            fault = f"there is no instance {last}; the file holds {len(held)}, numbered from 0"
+            raise InputError(f"{file}: {fault}")
         items = [held[at] for at in points["instance"].tolist()]
-        totals, digits, capacities = map(
-            list,
-            zip(*((one.weights.sum().item(), one.weight_digits, one.capacity) for one in items), strict=True),
-        )
+        totals = [one.weights.sum().item() for one in items]
+        digits, capacities = [one.weight_digits for one in items], [one.capacity for one in items]
     else:
         shape = (points["family"][0], points["n_items"][0], points["max_weight"])
         items = generate(*shape, instance_seed=points["instance_seed"], backend=backend)
-        totals, digits, capacities = (
-            to_host(items.weights.sum(axis=1)).tolist(),
-            [0] * count(points),
-            [None] * count(points),
-        )
+        totals = to_host(items.weights.sum(axis=1)).tolist()
+        digits, capacities = [0] * count(points), [None] * count(points)
     # A batch may mix all three ways of giving a capacity.
     ratios = points["capacity_ratio"]
     shares = products(np.nan_to_num(ratios), "capacity_ratio", totals)[0]
@@ -67,9 +62,8 @@ def sizes_of(points: Points) -> NDArray[np.float64]:
         if len(rows) and points["file"][rows[0]]:
             facts = _facts(*_stamped(points["file"][rows[0]], points["format"][rows[0]]))
             held[rows] = len(facts)
-            n[rows], total[rows], unit[rows], own[rows] = facts[
-                np.clip(points["instance"][rows], 0, len(facts) - 1)
-            ].T
+            chosen = np.clip(points["instance"][rows], 0, len(facts) - 1)
+            n[rows], total[rows], unit[rows], own[rows] = facts[chosen].T
     given = np.where(is_absent(points["capacity"]), own, points["capacity"]) * unit
     by_ratio = np.minimum(points["capacity_ratio"], 2.0**62) * total
     return np.array([held, n, np.minimum(np.where(np.isnan(by_ratio), given, by_ratio), 2.0**62)])

@@ -22,9 +22,8 @@ from verikernels.knapsack.wide import Wide, is_negative, positive_part, quotient
 from verikernels.threads import spread
 
 _PROFIT, _WEIGHT, _UPPER_BOUND, _LAMBDA, _MU, _DENOMINATOR, *_ = map(int, Row)
-_BOUND_MET, _NONE_BETTER, _TOO_LARGE, _NOT_OPTIMAL, _BEATEN, _OVERWEIGHT, _WRONG_SUMS, _WRONG_BOUND, *_ = map(
-    int, Finding
-)
+_BOUND_MET, _NONE_BETTER, _TOO_LARGE, _NOT_OPTIMAL, _BEATEN, *_FAULTS = map(int, Finding)
+_OVERWEIGHT, _WRONG_SUMS, _WRONG_BOUND, *_ = _FAULTS
 _SPARE_SUMS = 2**22
 """How many sums are tried where there is no promise to finish."""
 _MARGIN = 1 + 1e-8
@@ -68,11 +67,8 @@ def _order(keys: Array) -> Array:
 
 @_inner
 def _reduced(items: Items, prices: Prices, j: int) -> Wide:
-    return (
-        times(items.profits[j], prices.denominator)
-        - times(items.weights[j], prices.lam)
-        - times(1, prices.mu)
-    )
+    price = times(items.weights[j], prices.lam) + times(1, prices.mu)
+    return times(items.profits[j], prices.denominator) - price
 
 
 @_inner
@@ -110,13 +106,8 @@ def _plain_prices(items: Items) -> Prices:
 @_inner
 def _fix(items: Items, prices: Prices) -> tuple[Array, int, int, float]:
     """The free items; the excess weight and lead over the goal of the set with r > 0; and the cells left."""
-    free, n_free, excess, lead, room = (
-        np.empty_like(items.profits),
-        0,
-        -items.capacity,
-        -items.goal,
-        items.capacity,
-    )
+    free, n_free = np.empty_like(items.profits), 0
+    excess, lead, room = -items.capacity, -items.goal, items.capacity
     for j in range(len(free)):
         r = _reduced(items, prices, j)
         is_in = times(0, 0) < r
@@ -141,9 +132,8 @@ def _flips(items: Items, prices: Prices, free: Array) -> tuple[Array, Array]:
     count, run, last = 0, 0, -1
     for k in _order(rates.view(np.int64)):
         j, sign = free[k], -1 if r[k] > 0 else 1
-        same = (
-            last >= 0 and items.profits[j] == items.profits[last] and items.weights[j] == items.weights[last]
-        )
+        same = last >= 0 and items.profits[j] == items.profits[last]
+        same = same and items.weights[j] == items.weights[last]
         run, last = run * same + 1, j
         count += run & (run - 1) == 0
         changes[count - 1, 0] += sign * items.weights[j]
@@ -170,12 +160,8 @@ def _try_flips(changes: Array, losses: Array, prices: Prices, excess: int, lead:
         i = j = kept = 0
         while i < size or j < size:
             if i == size or (j < size and sums[j, 0] + weight < sums[i, 0]):
-                excess, lead, loss, j = (
-                    sums[j, 0] + weight,
-                    sums[j, 1] + profit,
-                    lost[j] + losses[step, 0],
-                    j + 1,
-                )
+                excess, lead = sums[j, 0] + weight, sums[j, 1] + profit
+                loss, j = lost[j] + losses[step, 0], j + 1
             else:
                 excess, lead, loss, i = sums[i, 0], sums[i, 1], lost[i], i + 1
             if excess <= 0 <= lead:
@@ -200,9 +186,8 @@ def _solve_rest(items: Items, given: Prices, is_promised: bool) -> int:
     prices = given if one[3] <= other[3] else plain
     free, excess, lead, cells = one if one[3] <= other[3] else other
     changes, losses = _flips(items, prices, free)
-    return _try_flips(
-        changes, losses, prices, excess, lead, np.inf if is_promised and cells <= SURE_CELLS else _SPARE_SUMS
-    )
+    budget = np.inf if is_promised and cells <= SURE_CELLS else _SPARE_SUMS
+    return _try_flips(changes, losses, prices, excess, lead, budget)
 
 
 @_inner
@@ -229,18 +214,10 @@ def _judge(batch: Batch, claims: Answers, at: int, solves_rest: bool) -> int:
         return _OVERWEIGHT
     if strays or profit != numbers[_PROFIT] or weight != numbers[_WEIGHT]:
         return _WRONG_SUMS
-    lam, mu, denominator, claimed = (
-        numbers[_LAMBDA],
-        numbers[_MU],
-        numbers[_DENOMINATOR],
-        numbers[_UPPER_BOUND],
-    )
-    if (
-        min(lam, denominator - 1) < 0
-        or max(lam, mu, denominator) > 2**62
-        or mu < -(2**62)
-        or claimed < profit
-    ):
+    lam, mu, denominator = numbers[_LAMBDA], numbers[_MU], numbers[_DENOMINATOR]
+    claimed = numbers[_UPPER_BOUND]
+    in_range = 0 <= lam <= 2**62 and -(2**62) <= mu <= 2**62 and 1 <= denominator <= 2**62
+    if not in_range or claimed < profit:
         return _WRONG_BOUND
     items, divisor = _usable(batch.profits[at], batch.weights[at], batch.capacities[at], profit)
     prices = _priced(items, lam, mu, denominator)
