@@ -14,18 +14,18 @@ VARIANTS = defaultdict(list)
 for module in pkgutil.walk_packages(verikernels.__path__, "verikernels."):
     if module.name.endswith("cuda"):
         for function in importlib.import_module(module.name).FUNCTIONS:
-            VARIANTS[function.source].append(function.name)
+            VARIANTS[function.source, function.generated].append(function.name)
 
 
 def test_every_source_is_launched():
-    assert set(VARIANTS) == set(Path(verikernels.__file__).parent.rglob("*.cu"))
+    assert {source for source, _ in VARIANTS} == set(Path(verikernels.__file__).parent.rglob("*.cu"))
 
 
 @pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])
-@pytest.mark.parametrize("source", VARIANTS, ids=lambda path: f"{path.parent.name}/{path.name}")
+@pytest.mark.parametrize("source", VARIANTS, ids=lambda key: f"{key[0].parent.name}/{key[0].name}")
 def test_variants_compile(source, architecture):
     nvrtc = pytest.importorskip("cuda.bindings.nvrtc")
-    _, program = nvrtc.nvrtcCreateProgram(read_source(source).encode(), source.name.encode(), 0, [], [])
+    _, program = nvrtc.nvrtcCreateProgram(read_source(*source).encode(), source[0].name.encode(), 0, [], [])
     for name in VARIANTS[source]:
         nvrtc.nvrtcAddNameExpression(program, name.encode())
     options = [option.encode() for option in (*OPTIONS, f"--gpu-architecture={architecture}")]

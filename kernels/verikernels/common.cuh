@@ -15,6 +15,14 @@ using uint64 = unsigned long long;
 
 constexpr unsigned WHOLE_WARP = 0xffffffffu;
 
+#ifdef __CUDACC__
+PORTABLE int64 now_ns() {
+  int64 time;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
+  return time;
+}
+#endif
+
 // The codes of verdicts.py.
 enum Status : signed char { OK = 0, INFEASIBLE = 1, LIMIT = 2, ERROR = 3 };
 enum Verdict : signed char { PROVED = 0, REPRODUCED = 1, CHECKED = 2, UNCHECKED = 3, FAILED = 4 };

@@ -16,8 +16,11 @@ OPTIONS = ("--std=c++17", "--fmad=false")
 _DEFAULT_SHARED_BYTES = 48 * 1024
 
 
-def read_source(path: Path) -> str:
-    """The file with its own headers written in, since CuPy's cache does not notice an edited header."""
+def read_source(path: Path, generated: tuple[tuple[str, str], ...] = ()) -> str:
+    """The file with its own headers written in, since CuPy's cache does not notice an edited header.
+
+    Each (name, text) of `generated` stands for `#include <generated NAME>`.
+    """
     seen = set()
 
     def expand(file: Path) -> str:
@@ -29,7 +32,10 @@ def read_source(path: Path) -> str:
             r'(?m)^#include "(.+)"$', lambda found: expand((file.parent / found[1]).resolve()), text
         )
 
-    return expand(path.resolve())
+    source = expand(path.resolve())
+    for name, text in generated:
+        source = source.replace(f"#include <generated {name}>", text)
+    return source
 
 
 def struct(*words: int) -> Array:
@@ -49,6 +55,7 @@ class CudaFunction:
     name: str
     cooperative: bool = False
     """Whether all blocks must be resident at once, as a barrier across them needs."""
+    generated: tuple[tuple[str, str], ...] = ()
 
     def __call__(self, grid: int, block: int, *arguments: object, shared_bytes: int = 0) -> None:
         if grid:
@@ -60,7 +67,7 @@ class CudaFunction:
 
 @cache
 def _load(function: CudaFunction, device: int) -> Any:
-    source = read_source(function.source)
+    source = read_source(function.source, function.generated)
     module = namespace("cuda").RawModule(
         code=source,
         options=OPTIONS,

@@ -5,6 +5,8 @@ import pkgutil
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
+from types import MappingProxyType
 from typing import Any, ClassVar
 
 import numpy as np
@@ -26,7 +28,7 @@ class Output:
     dims: tuple[str, ...] = ()
     units: str = "1"
     on_request: bool = False
-    """Stored only when asked for by name, or with one of `comes_with`."""
+    """Stored only when asked for by name, or with one of `comes_with`, which may name a group."""
     comes_with: tuple[str, ...] = ()
     witness: bool = False
     """Stored for `Kernel.replay` alone, and left out of the results."""
@@ -56,7 +58,7 @@ class Outcome:
     messages: Mapping[int, str]
     """By row: what went wrong, or why the verdict is no stronger."""
     lengths: Mapping[str, Column] = field(default_factory=dict)
-    """For an output with one more axis, which is padded here: each point's own length."""
+    """For an output whose second axis is padded here: each point's own length."""
 
 
 class Kernel(ABC):
@@ -74,6 +76,20 @@ class Kernel(ABC):
     outputs: ClassVar[Mapping[str, Output]]
     batch_by: ClassVar[tuple[str, ...]] = ()
     """Parameters that are equal throughout a batch. Together they fix the shapes of the outputs."""
+
+    setup: Mapping[str, Any] = MappingProxyType({})
+    """JSON from which `with_setup` makes this kernel again, if a study decided its parameters or outputs."""
+
+    def for_study(self, fixed: Mapping[str, Any], folder: Path, depends: list[Path]) -> "Kernel":
+        """The kernel with the parameters that a study's fixed values give it."""
+        return self
+
+    def for_points(self, points: Points) -> "Kernel":
+        """The kernel with the outputs that these resolved points have."""
+        return self
+
+    def with_setup(self, setup: Mapping[str, Any]) -> "Kernel":
+        return self
 
     def resolve(self, points: Points) -> Points:
         """Fill defaults that depend on other parameters; raise `ParameterError` where values conflict.
@@ -93,6 +109,10 @@ class Kernel(ABC):
     @abstractmethod
     def estimate(self, points: Points, wanted: frozenset[str]) -> Estimate:
         """Costs, when the outputs `wanted` are stored."""
+
+    def recompute_s(self, points: Points, scalars: Mapping[str, Column], estimate: Estimate) -> Column:
+        """`Estimate.recompute_s`, now that the points' scalar outputs are known."""
+        return estimate.recompute_s
 
     @abstractmethod
     def solve(self, points: Points, wanted: frozenset[str], backend: Backend) -> Outcome:

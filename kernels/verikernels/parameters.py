@@ -182,6 +182,14 @@ def describe(model: type[BaseModel]) -> dict[str, Parameter]:
     return found
 
 
+def checked_column(model: type[BaseModel], name: str, values: Iterable[object]) -> Column:
+    """An argument of a public function, checked as the study's parameter of that name."""
+    parameter = describe(model)[name]
+    checked = parameter.column(values)
+    parameter.check(checked)
+    return checked
+
+
 def absent_value(column: Column) -> Any:
     """What stands for null in a column of this type."""
     return next(absent for dtype, absent in _STORAGE.values() if column.dtype == dtype)
@@ -204,6 +212,15 @@ def count(points: Mapping[str, Column]) -> int:
 
 def take(points: Mapping[str, Column], rows: Any) -> Points:
     return {name: column[rows] for name, column in points.items()}
+
+
+def point_at(model: type[BaseModel], points: Mapping[str, Column], row: int) -> dict[str, Any]:
+    """One point as plain Python values, with None for what is absent."""
+    parameters, plain = describe(model), {"bool": bool, "decimal": int, "int": int, "float": float}
+    return {
+        name: None if is_absent(column)[0] else plain.get(parameters[name].kind, str)(column[0])
+        for name, column in take(points, slice(row, row + 1)).items()
+    }
 
 
 def group_codes(columns: Iterable[Column], size: int) -> NDArray[np.int64]:

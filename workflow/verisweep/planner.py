@@ -93,6 +93,7 @@ def make_plan(path: Path, folder: Folder, options: Options, on_damage: OnDamage)
         inputs=study.inputs,
         sources=sources,
         to_verify=to_verify,
+        setup=dict(study.kernel.setup),
     )
     return Plan(header, study.points, {"point_id": study.ids, "source": source, "row": row}, to_solve)
 

@@ -1,5 +1,6 @@
 """A study's parameters: items come from a file or from a family."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -12,7 +13,7 @@ from verikernels.errors import InputError
 from verikernels.knapsack.families import LARGEST_WEIGHT, Family
 from verikernels.knapsack.files import Format
 from verikernels.knapsack.limits import MOST_ITEMS
-from verikernels.parameters import Points, describe, is_absent, refuse
+from verikernels.parameters import Points, checked_column, is_absent, refuse
 
 MAX_WEIGHT, CAPACITY_RATIO = 1000, 0.5
 """For a family, where they are not given."""
@@ -81,12 +82,7 @@ def resolve(points: Points) -> Points:
     }
 
 
-def column(name: str, values: Any) -> NDArray[Any]:
-    """An argument of a public function, checked as the study's parameter of that name."""
-    parameter = describe(Parameters)[name]
-    checked = parameter.column(values)
-    parameter.check(checked)
-    return checked
+column = partial(checked_column, Parameters)
 
 
 def per_instance(name: str, given: Any, count: int) -> NDArray[np.int64]:

@@ -32,9 +32,3 @@ struct Queue {
     return ticket < count ? members[ticket] : -1;
   }
 };
-
-__device__ __forceinline__ int64 now_ns() {
-  int64 time;
-  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
-  return time;
-}

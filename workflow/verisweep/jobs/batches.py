@@ -17,7 +17,7 @@ def planned_kernel(header: PlanHeader) -> Kernel:
     kernel = load_kernel(header.kernel)
     if kernel.revision != header.revision:
         raise StoreError(f"the {kernel.name} kernel changed after the study was planned; run again")
-    return kernel
+    return kernel.with_setup(header.setup)
 
 
 def batches(

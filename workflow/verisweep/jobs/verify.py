@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from verikernels.parameters import Points, describe, is_absent, take
+from verikernels.parameters import Points, point_at, take
 from verikernels.verdicts import Status, Verdict
 from verisweep.jobs.batches import batches, describe_exception, planned_kernel
 from verisweep.store.files import Folder, create_hdf5, write_columns
@@ -77,7 +77,8 @@ class _Audit:
         Estimates choose the sample, so it does not vary with the machine. The clock only stops an overrun.
         """
         self.states["budget_s"][self._used] = np.maximum(self.states["budget_s"][self._used], budget_s)
-        costs, deadline = self._estimate.recompute_s, time.process_time() + budget_s
+        costs = self._kernel.recompute_s(self._located, self._scalars, self._estimate)
+        deadline = time.process_time() + budget_s
         order = np.flatnonzero(self._answered())
         order = order[np.argsort(self.states["point_id"][order], kind="stable")]
         small, large = order[costs[order] <= budget_s], order[costs[order] > budget_s]
@@ -91,7 +92,8 @@ class _Audit:
     def _recompute(self, row: int, depth: int, route: Callable[..., str | None]) -> None:
         rows = slice(row, row + 1)
         stored = {name: array[0] for name, array in self._stored(rows).items()}
-        fault = self._guarded(rows, partial(route, self._point(rows), stored))
+        point = point_at(self._kernel.parameters, self._located, row)
+        fault = self._guarded(rows, partial(route, point, stored))
         if fault is None:
             return
         self.states["recomputed"][row] = depth
@@ -122,14 +124,6 @@ class _Audit:
         return (
             self._used & (self.states["status"] != Status.ERROR) & (self.states["verdict"] != Verdict.FAILED)
         )
-
-    def _point(self, rows: slice) -> dict[str, Any]:
-        parameters = describe(self._kernel.parameters)
-        plain = {"bool": bool, "decimal": int, "int": int, "float": float}
-        return {
-            name: None if is_absent(column)[0] else plain.get(parameters[name].kind, str)(column[0])
-            for name, column in take(self._located, rows).items()
-        }
 
     def _stored(self, rows: slice) -> Points:
         return take(self._scalars, rows) | {

@@ -1,6 +1,7 @@
 """Plan files: a study frozen for one run. Jobs read this, and never the study file."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
+from typing import Any
 
 from verikernels.parameters import Column, Points, take
 from verisweep.store.files import (
@@ -30,6 +31,8 @@ class PlanHeader:
     sources: list[str]
     """The shards that hold the study's points, old and new."""
     to_verify: list[str]
+    setup: dict[str, Any] = field(default_factory=dict)
+    """`Kernel.setup`"""
 
 
 @dataclass(frozen=True)

@@ -134,8 +134,8 @@ class ShardWriter:
             array, data = outcome.outputs[name][kept], self._file[f"arrays/{name}/data"]
             shapes[rows[kept]] = array.shape[1:]
             if name in outcome.lengths:
-                shapes[rows[kept]] = lengths = outcome.lengths[name][kept, None]
-                array = array[np.arange(array.shape[1]) < lengths]
+                shapes[rows[kept], 0] = lengths = outcome.lengths[name][kept]
+                array = array[np.arange(array.shape[1]) < lengths[:, None]]
             if array.size:
                 data.resize((len(data) + array.size,))
                 data[-array.size :] = array.reshape(-1)

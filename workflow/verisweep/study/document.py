@@ -69,6 +69,7 @@ Number = Annotated[float, Field(allow_inf_nan=False), WrapValidator(_keep_digits
 Whole = Annotated[int, BeforeValidator(_no_flag)]
 Count = Annotated[Whole, Field(ge=1)]
 Axes = Annotated[dict[str, Any], Field(min_length=1)]
+Names = Annotated[list[str], BeforeValidator(lambda names: [names] if isinstance(names, str) else names)]
 
 
 class Section(BaseModel):
@@ -140,9 +141,8 @@ class Document(Section):
     replicates: Count | None = None
     derived: dict[str, Any] = {}
     where: str | None = None
-    keep: Annotated[
-        list[str], BeforeValidator(lambda names: [names] if isinstance(names, str) else names)
-    ] = []
+    keep: Names = []
+    depends: Names = []
     verify_budget_s: Annotated[Number, Field(ge=0)] = 10.0
 
 

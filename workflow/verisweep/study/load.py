@@ -55,12 +55,16 @@ def load_study(path: Path) -> Study:
             kernel = load_kernel(document.kernel)
         except InputError as error:
             raise InputError(f"kernel: {error}") from None
+        kernel = kernel.for_study(
+            document.fixed, path.parent, [path.parent / file for file in document.depends]
+        )
+        points, inputs = _points(document, kernel, path.parent)
+        kernel = kernel.for_points(inputs.locate(kernel, points))
         check_names(kernel)
         wanted = _wanted(kernel, document.keep)
-        points, inputs = _points(document, kernel, path.parent)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    ids = point_ids(kernel, points, inputs.hashes)
+    ids = point_ids(kernel, points, inputs)
     return Study(text, kernel, points, ids, inputs, wanted, document.verify_budget_s)
 
 
@@ -78,6 +82,7 @@ def check_names(kernel: Kernel) -> None:
 
 def _wanted(kernel: Kernel, keep: list[str]) -> frozenset[str]:
     public = [name for name, output in kernel.outputs.items() if not output.witness]
+    public += sorted({group for output in kernel.outputs.values() for group in output.comes_with} - {*public})
     for name in keep:
         if name not in public:
             raise InputError(f"keep: {shown(name)} is no output of {kernel.name}; {nearest(name, public)}")
@@ -120,7 +125,7 @@ def _points(document: Document, kernel: Kernel, folder: Path) -> tuple[Points, I
                 raise InputError(f"{name} has no default; set it under fixed or sweep")
             if name in keys:
                 parameter.check(points[name])
-        inputs = hash_inputs(kernel, points, folder)
+        inputs = hash_inputs(kernel, points, folder, document.depends)
         return kernel.resolve(points), inputs
 
 

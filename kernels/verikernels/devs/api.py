@@ -1,0 +1,86 @@
+"""The public functions."""
+
+import os
+from typing import Any
+
+import numpy as np
+
+from verikernels.backends import choose, to_host
+from verikernels.devs import network
+from verikernels.devs.coupled import Coupled
+from verikernels.devs.loading import find_model
+from verikernels.devs.network import Network
+from verikernels.devs.parameters import Parameters
+from verikernels.devs.records import Solution, Trace
+from verikernels.devs.running import COUNTS, Settings, keys_of, require_few_samples, simulate
+from verikernels.errors import InputError, shown
+from verikernels.parameters import checked_column
+
+
+def build(model: str | os.PathLike[str], **parameters: Any) -> Coupled:
+    """A study's model: a built-in one by its name, or what `build` returns in a Python file.
+
+    >>> flatten(build("devstone", topology="HI", width=4, depth=3)).n_components
+    8
+    """
+    return find_model(os.fspath(model)).checked_build(parameters)
+
+
+def flatten(model: Coupled) -> Network:
+    """Checks and translates a model, for `solve` to run as often as you like."""
+    if not isinstance(model, Coupled):
+        raise InputError(f"the model is {shown(model)}; give a devs.Coupled, or devs.build(name)")
+    flat = network.flatten(model)
+    assert flat._program
+    return flat
+
+
+def solve(
+    model: Coupled | Network,
+    until: float | None = None,
+    *,
+    seed: Any = 0,
+    replicate: Any = 0,
+    sample_interval: float | None = None,
+    final_states: bool = False,
+    trace: bool = False,
+    max_events: int = 10_000,
+    max_zero_time_steps: int = 100_000,
+    time_limit_s: float = 600,
+    backend: str = "auto",
+) -> Solution:
+    """Simulates the events before `until`, or all of them. An array for `seed` or `replicate` makes a batch.
+
+    `backend` is "cuda", "cpu", "auto" for the GPU if there is one, or "reference" for plain Python, in which
+    a model can be debugged. All give the same results, to the bit. A run in which the model goes wrong has
+    `Status.ERROR` and a `message`, and spoils no other.
+
+    >>> solution = solve(build("gpt", period=3, processing_time=5, observation_time=100), backend="cpu")
+    >>> int(solution.observables["n_solved"]), float(solution.end_time)
+    (16, 104.0)
+    """
+    given = {"until": until, "sample_interval": sample_interval, "max_zero_time_steps": max_zero_time_steps}
+    given |= {"time_limit_s": time_limit_s, "max_events": max_events}
+    checked = {name: checked_column(Parameters, name, [value]).item() for name, value in given.items()}
+    settings = Settings(**{name: None if value != value else value for name, value in checked.items()})  # type: ignore[arg-type]
+    settings = settings._replace(
+        max_events=settings.max_events * bool(trace), final_states=bool(final_states)
+    )
+    require_few_samples(settings.until, settings.sample_interval)
+    streams = {"seed": to_host(seed), "replicate": to_host(replicate)}
+    shapes = {array.shape for array in streams.values() if array.ndim}
+    if len(shapes) > 1 or any(len(shape) > 1 or not shape[0] for shape in shapes):
+        raise InputError("seed and replicate must each be a number, or have one for every run")
+    keys = keys_of(
+        *(checked_column(Parameters, name, np.atleast_1d(array)) for name, array in streams.items())
+    )
+    chosen = backend if backend == "reference" else choose(backend)
+    flat = model if isinstance(model, Network) else flatten(model)
+    results = simulate([flat], np.zeros(len(keys), np.int64), keys, settings, chosen)
+
+    def part(name: str) -> dict[str, Any]:
+        return {key: array if shapes else array[0] for key, array in results.part(name).items()}
+
+    own = {name: part("")[name] for name in (*COUNTS, "end_time", "digest", "status", "verdict", "message")}
+    parts: dict[str, Any] = {name: part(name) for name in ("observables", "series", "final_states")}
+    return Solution(**own, **parts, trace=Trace(**part("trace")) if trace else None, backend=chosen)

@@ -1,0 +1,78 @@
+// The Parallel DEVS loop (Chow and Zeigler, 1994), whole on the device, as Trabes and others have it (2023).
+//
+// Either a thread owns a run (steps.cuh), or a team does: one block, or several of a cooperative launch. In a
+// team a warp owns every so many chunks of 32 components. Each chunk has its soonest time, and the last step in
+// which a message came, so a warp passes over 32 idle chunks with one load of each. Receivers pull their bags from
+// the senders' outboxes. layout.py has the arrays. Limits: 2^28 components, 2^30 couplings.
+#include "../block.cuh"
+#include "../team.cuh"
+#include "../warps.cuh"
+#include "steps.cuh"
+
+__global__ void __launch_bounds__(64, 12) run_in_threads(const __grid_constant__ Runs runs, const __grid_constant__ Layout L) {
+  const int64 at = int64(blockIdx.x) * blockDim.x + threadIdx.x;
+  if (at < runs.count) run_alone(runs, L, at);
+}
+
+struct Outcome {
+  uint64 soonest, changes;
+};
+
+// `signals` is zero, with 8 words a run: two for the barrier, and three outcomes that take turns.
+template <bool ONE_BLOCK>
+__global__ void __launch_bounds__(512, 2)
+    run_in_teams(const __grid_constant__ Runs runs, const __grid_constant__ Layout L, int blocks, uint64 *signals) {
+  const int at = blockIdx.x / blocks, lane = threadIdx.x % 32, n = L[At::N_COMPONENTS], n_chunks = (n + 31) / 32;
+  const int n_warps = blocks * blockDim.x / 32, warp = (blockIdx.x % blocks * blockDim.x + threadIdx.x) / 32;
+  const bool leads = warp == 0 && lane == 0;
+  signals += 8 * int64(at);
+  Team<ONE_BLOCK> team{signals, blocks};
+  Run<false> run(runs, L, at);
+  const int64 allowed_ns = run.allowed_ns();
+  int64 *const soonest = &run.m[L[At::SCRATCH]], *const told = soonest + n_chunks;
+  bool starts = !run.m[Header::STARTED], is_busy = false;
+  team.any(false);  // everyone has read the header
+
+  const auto each_chunk = [&](auto is_due, auto visit) {
+    for (int first = warp; first < n_chunks; first += 32 * n_warps) {
+      const int own = first + lane * n_warps;
+      for (unsigned due = __ballot_sync(WHOLE_WARP, own < n_chunks && is_due(own)); due; due &= due - 1) visit(first + (__ffs(due) - 1) * n_warps);
+    }
+  };
+  for (int turn = 0; starts || (allowed_ns > 0 && run.takes_step()); turn = (turn + 1) % 3, starts = false) {
+    if (!starts) {
+      each_chunk([&](int chunk) { return soonest[chunk] == run.now; }, [&](int chunk) {
+        if (run.m[L[At::NEXT_TIMES] + 32 * chunk + lane] == run.now) run.emit(32 * chunk + lane, !is_busy, [&](int i) { told[i / 32] = run.step; });
+      });
+      if (team.any(run.failed)) break;  // the outboxes are full
+    }
+    const unsigned before = run.changes();
+    Outcome outcome{NEVER};
+    const auto is_due = [&](int chunk) {
+      const uint64 time = soonest[chunk];
+      const bool due = starts | is_busy | (time == run.now) | (told[chunk] == run.step);
+      if (!due) outcome.soonest = min(outcome.soonest, time);
+      return due;
+    };
+    each_chunk(is_due, [&](int chunk) {
+      const int i = 32 * chunk + lane;
+      const uint64 time = warp_min(uint64(i >= n ? NEVER : starts ? run.start(i) : run.change(i)));
+      if (lane == 0) soonest[chunk] = time;
+      outcome.soonest = min(outcome.soonest, time);
+    });
+    outcome.changes = run.changes() - before;
+    outcome = across_block(outcome, [](Outcome a, Outcome b) { return Outcome{min(a.soonest, b.soonest), a.changes + b.changes}; });
+    uint64 *const shared = signals + 2 + 2 * turn, *const next = signals + 2 + 2 * ((turn + 1) % 3);
+    // Inverted, so that 0 is the latest time.
+    if (!ONE_BLOCK && threadIdx.x == 0) atomicMax(shared, ~outcome.soonest), atomicAdd(shared + 1, outcome.changes);
+    if (!ONE_BLOCK && leads) next[0] = next[1] = 0;
+    const bool stops = team.any(run.failed || (leads && now_ns() - run.started_ns >= allowed_ns));  // the outboxes have been read
+    if (!ONE_BLOCK) outcome = {~shared[0], shared[1]};
+    run.soonest = outcome.soonest, run.transitions += outcome.changes;
+    // Then it is quicker for every component to look for messages than to be told of them.
+    is_busy = outcome.changes > n / 8 && !L[At::N_MARKS];
+    if (stops) break;
+  }
+  run.report(threadIdx.x == 0, [](uint64 own) { return across_block(own, [](uint64 a, uint64 b) { return a + b; }); });
+  if (leads) run.pause();
+}

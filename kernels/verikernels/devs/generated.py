@@ -1,0 +1,41 @@
+"""A model's generated Python, compiled by Numba. It goes through files, which Numba can cache."""
+
+import hashlib
+import importlib.util
+import os
+import sys
+import tempfile
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+_HEAD = """from numba import cfunc, float64, int64
+from verikernels.devs.primitives import *
+# {stamp}
+
+@cfunc(ACT, cache=True, error_model="numpy")
+"""
+
+
+@cache
+def _stamp() -> str:
+    """Numba's cache would not notice an edit to these."""
+    names = ("primitives.py", "layout.py", "../splitmix.py")
+    return hashlib.sha256(b"".join((Path(__file__).parent / name).read_bytes() for name in names)).hexdigest()
+
+
+@cache
+def compiled(function: str) -> Any:
+    source = _HEAD.format(stamp=_stamp()) + function
+    name = f"verikernels_devs_{hashlib.sha256(source.encode()).hexdigest()[:32]}"
+    path = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "verikernels", f"{name}.py")
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=path.parent, delete=False) as file:
+            file.write(source)
+        Path(file.name).replace(path)
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec and spec.loader
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module.act

@@ -1,0 +1,261 @@
+"""Parallel DEVS behind the kernel interface. A study's model decides its parameters and outputs."""
+
+import hashlib
+import pickle
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from verikernels.backends import Backend
+from verikernels.devs import outputs
+from verikernels.devs.limits import PREFIX_TRANSITIONS
+from verikernels.devs.loading import BUILT_IN, Model, find_model
+from verikernels.devs.network import Network, flatten
+from verikernels.devs.parameters import Parameters
+from verikernels.devs.running import COUNTS, Results, Settings, keys_of, merged, require_few_samples, simulate
+from verikernels.errors import InputError, ParameterError, shown
+from verikernels.interface import Estimate, Kernel, Outcome, Output
+from verikernels.parameters import Column, Points, count, describe, group_codes, is_absent, point_at, refuse
+from verikernels.verdicts import Status, Verdict
+
+_SHARED = Settings._fields[:5]
+_BUILDS_TRIED = 8
+_HELD_BYTES = 2**28
+_SLOW_REFERENCE_S = 2.0
+"""Past this, the CPU's engine takes a GPU run instead."""
+_UNCONFIRMED = "the engine's invariants hold; verify_budget_s did not reach to running all of it again"
+
+
+class Devs(Kernel):
+    name = "devs"
+    revision = 1
+    parameters = Parameters
+    batch_by = _SHARED
+    outputs: ClassVar = outputs.COMMON
+    _model: Model
+
+    def with_setup(self, setup: Mapping[str, Any]) -> Kernel:
+        if not setup:
+            return self
+        kernel, model = Devs(), Model(setup["name"], setup["source"])
+        own = {
+            name: Output(text, dtype, tuple(dims), "1", bool(group), (*group,))
+            for name, text, dtype, dims, group in setup["outputs"]
+        }
+        vars(kernel).update(
+            setup=setup, _model=model, parameters=model.parameters, outputs=own | outputs.COMMON
+        )
+        return kernel
+
+    def for_study(self, fixed: Mapping[str, Any], folder: Path, depends: list[Path]) -> Kernel:
+        if not isinstance(name := fixed.get("model"), str):
+            given = "is missing" if name is None else f"= {shown(name)}"
+            raise InputError(
+                f"fixed.model {given}: a study has one model, a Python file or one of {', '.join(BUILT_IN)}"
+            )
+        try:
+            model = find_model(name, folder)
+        except ParameterError as error:
+            raise InputError(f"fixed.{error}") from None
+        kernel = self.with_setup({**asdict(model), "outputs": [], "n_components": 0})
+        for path in {*getattr(kernel._model, "siblings", ())} - {path.resolve() for path in depends}:  # type: ignore[attr-defined]
+            raise InputError(
+                f"{model.name} imports {path}; list it under depends, so that an edit is noticed"
+            )
+        return kernel
+
+    def resolve(self, points: Points) -> Points:
+        if getattr(self._model.module, "ENDLESS", False):
+            refuse(
+                is_absent(points["until"]),
+                "until",
+                points["until"],
+                "this model never ends by itself; set it",
+            )
+        densest = np.nan_to_num(points["until"] / points["sample_interval"]).argmax()
+        require_few_samples(points["until"][densest], points["sample_interval"][densest])
+        return points
+
+    def for_points(self, points: Points) -> Kernel:
+        """The first point that builds shows the outputs, and any fault of the model as a whole."""
+        errors, firsts = [], np.unique(self._variants(points), return_index=True)[1]
+        for row in np.sort(firsts)[:_BUILDS_TRIED].tolist():
+            try:
+                own, n_components = outputs.of_model(
+                    self._model.build(point_at(self.parameters, points, row))
+                )
+            except InputError as error:
+                errors.append(error)
+            else:
+                if is_absent(points["sample_interval"]).all():
+                    own = {name: output for name, output in own.items() if output.dims != ("sample",)}
+                for name in own.keys() & {*outputs.COMMON, *self.parameters.model_fields}:
+                    raise InputError(
+                        f"the observable {name} has the name of a parameter or output; rename it"
+                    )
+                listed = [(name, o.description, o.dtype, o.dims, o.comes_with) for name, o in own.items()]
+                return self.with_setup({**self.setup, "outputs": listed, "n_components": n_components})
+        raise errors[0]
+
+    def estimate(self, points: Points, wanted: frozenset[str]) -> Estimate:
+        """Only running a model shows its cost. This takes every point to be as large as the first."""
+        n, ones = self.setup["n_components"], np.ones(count(points))
+        samples = np.where(
+            is_absent(points["sample_interval"]),
+            0,
+            np.nan_to_num(points["until"] / points["sample_interval"], nan=100),
+        )
+        axes = [self.outputs[name].dims[:1] for name in wanted]
+        words = sum(
+            1
+            if not dims
+            else samples
+            if dims == ("sample",)
+            else np.minimum(points["max_events"], 10**4)
+            if dims == ("event",)
+            else n
+            for dims in axes
+        )
+        return Estimate(
+            cpu_s=(2e-3 + 5e-6 * n) * ones,
+            cuda_s=(2e-5 + 1e-6 * n) * ones,
+            recompute_s=np.inf * ones,
+            memory_bytes=32 * words * ones,
+            stored_bytes=8 * words * ones,
+        )
+
+    def recompute_s(self, points: Points, scalars: Mapping[str, Column], estimate: Estimate) -> Column:
+        reference_s, engine_s = _costs_s(scalars)
+        return np.where(
+            scalars["is_cut"] == 1,
+            np.inf,
+            np.where(_takes_engine(scalars, reference_s), engine_s, reference_s),
+        )
+
+    def solve(self, points: Points, wanted: frozenset[str], backend: Backend) -> Outcome:
+        settings, started = self._settings(point_at(self.parameters, points, 0), wanted), time.perf_counter()
+        keys, size = keys_of(points["seed"], points["replicate"]), count(points)
+        batches = [
+            (rows, simulate(networks, variants, keys[rows], settings, backend))
+            for networks, variants, rows in self._alike(points)
+        ]
+        results = merged(batches, size)
+        status, verdict, message = (results.arrays["", name] for name in ("status", "verdict", "message"))
+        message[(status == Status.OK) & (verdict == Verdict.CHECKED)] = _UNCONFIRMED
+        facts = {
+            "elapsed_s": (time.perf_counter() - started) / size,
+            "on_gpu": backend == "cuda",
+            "is_cut": status == Status.LIMIT,
+        }
+        results.add("", {name: np.broadcast_to(fact, size) for name, fact in facts.items()})
+        arrays, lengths = outputs.by_name(results, {name: self.outputs[name] for name in wanted})
+        return Outcome(arrays, status, verdict, dict(enumerate(message)), lengths)
+
+    def recompute(self, point: Mapping[str, Any], stored: Mapping[str, Any]) -> str:
+        results, route = self._rerun(
+            point, self._settings(point, frozenset(stored)), stored, _costs_s(stored)[0]
+        )
+        compared = {
+            name: self.outputs[name] for name in stored if name not in ("elapsed_s", "on_gpu", "is_cut")
+        }
+        arrays, lengths = outputs.by_name(results, compared)
+        for name, array in arrays.items():
+            if not outputs.agree(array[0, : lengths[name][0]] if name in lengths else array[0], stored[name]):
+                return (
+                    f"{route} gives another {name}: {results.arrays['', 'message'][0] or 'the runs differ'}"
+                )
+        return ""
+
+    def replay(self, point: Mapping[str, Any], stored: Mapping[str, Any]) -> str | None:
+        transitions = sum(stored[name] for name in COUNTS[:3])
+        share = min((PREFIX_TRANSITIONS + stored["n_components"]) / max(transitions, 1), 1)
+        reference_s, engine_s = _costs_s({**stored, **{name: share * stored[name] for name in COUNTS}})
+        if (engine_s if stored["on_gpu"] else reference_s) > 2.5 * _SLOW_REFERENCE_S:
+            return None
+        settings = self._settings(point, frozenset())._replace(
+            sample_interval=None, most_steps=int(stored["prefix_steps"])
+        )
+        results, route = self._rerun(point, settings, stored, reference_s)
+        agrees = results.arrays["", "digest"][0] == stored["prefix_digest"]
+        return "" if agrees else f"{route} takes the first {stored['prefix_steps']:,} step(s) otherwise"
+
+    def _rerun(
+        self, point: Mapping[str, Any], settings: Settings, stored: Mapping[str, Any], reference_s: float
+    ) -> tuple[Results, str]:
+        backend, route = (
+            ("cpu", "the CPU's engine")
+            if _takes_engine(stored, reference_s)
+            else ("reference", "the reference simulator")
+        )
+        network, keys = (
+            flatten(self._model.build(point)),
+            keys_of(np.array([point["seed"]]), np.array([point["replicate"]])),
+        )
+        return simulate(
+            [network], np.zeros(1, np.int64), keys, settings._replace(time_limit_s=1e9), backend
+        ), route
+
+    def _settings(self, point: Mapping[str, Any], wanted: frozenset[str]) -> Settings:
+        asked = {group for name in wanted for group in self.outputs[name].comes_with}
+        settings = Settings(*(point[name] for name in _SHARED))
+        return settings._replace(
+            max_events=settings.max_events * ("trace" in asked), final_states="final_states" in asked
+        )
+
+    def _variants(self, points: Points) -> NDArray[np.int64]:
+        """Points with one code have one model."""
+        return group_codes(
+            (points[name] for name in describe(self.parameters) if name in self._model.arguments),
+            count(points),
+        )
+
+    def _alike(self, points: Points) -> Iterator[tuple[list[Network], NDArray[np.int64], NDArray[np.int64]]]:
+        """Networks that differ in their values alone, with the network and row of each of their points."""
+        codes = self._variants(points)
+        order, held_bytes = np.argsort(codes, kind="stable"), 0
+        held: dict[Any, list[tuple[Network, Any]]] = {}
+        for rows in np.split(order, np.flatnonzero(np.diff(codes[order])) + 1):
+            network = flatten(self._model.build(point_at(self.parameters, points, rows[0])))
+            structure = pickle.dumps((network._layout, network._observables, [*network._derived]))
+            key = (
+                structure,
+                hashlib.blake2b(network._graph.data).digest(),
+                *(group.cls for group in network._groups),
+            )
+            held.setdefault(key, []).append((network, rows))
+            held_bytes += 2**14 + 100 * network.n_components + 32 * network.n_couplings
+            if held_bytes > _HELD_BYTES or rows[-1] == order[-1]:
+                for same in held.values():
+                    networks, their_rows = zip(*same, strict=True)
+                    yield (
+                        [*networks],
+                        np.repeat(np.arange(len(same)), [*map(len, their_rows)]),
+                        np.concatenate(their_rows),
+                    )
+                held, held_bytes = {}, 0
+
+
+def _costs_s(stored: Mapping[str, Any]) -> tuple[Any, Any]:
+    """Of one core, in the reference simulator and in the engine."""
+    n, couplings = stored["n_components"] * 1.0, stored["n_couplings"] * 1.0
+    transitions, messages, steps = (
+        sum(stored[name] * 1.0 for name in COUNTS[:3]),
+        stored["n_messages"],
+        stored["n_steps"],
+    )
+    reference_s = (
+        5e-3 + 1e-4 * n + 2e-6 * (couplings + messages) + 5e-5 * transitions + steps * (2e-5 + 2e-9 * n)
+    )
+    return reference_s, 3e-2 + 5e-7 * n + 1e-7 * couplings + 2e-7 * transitions + 1e-8 * messages
+
+
+def _takes_engine(stored: Mapping[str, Any], reference_s: Any) -> Any:
+    return (stored["on_gpu"] == 1) & (reference_s > _SLOW_REFERENCE_S)
+
+
+KERNEL = Devs()

@@ -1,0 +1,275 @@
+"""A model flattened into the arrays of layout.py."""
+
+import inspect
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from verikernels.backends import require_memory
+from verikernels.devs.atomic import Atomic, Input, Output, members
+from verikernels.devs.coupled import Coupled, How
+from verikernels.devs.layout import (
+    STREAM,
+    WIDE_ROW,
+    At,
+    Header,
+    Of,
+    of_class,
+    parameter_words,
+    queue_words,
+    scalar_words,
+    shown_words,
+)
+from verikernels.devs.limits import MOST_CLASSES
+from verikernels.devs.shapes import leaves, to_words
+from verikernels.devs.translation.program import Program, translate
+from verikernels.devs.wiring import Place, couplings_of, places_of, stream_keys
+from verikernels.errors import InputError, nearest
+
+
+@dataclass
+class Group:
+    """All components of one class."""
+
+    cls: Any
+    places: list[Place]
+    first: int
+    averaged: tuple[str, ...] = ()
+    values: dict[str, NDArray[Any]] = field(default_factory=dict)
+    """Parameters and initial states by leaf: one for all components, or one each."""
+
+    @cached_property
+    def starts(self) -> list[int]:
+        """Of each place among the group's components, and the end."""
+        return np.cumsum([0, *(place.count for place in self.places)]).tolist()
+
+    @property
+    def count(self) -> int:
+        return self.starts[-1]
+
+
+class Piece(NamedTuple):
+    group: int
+    leaf: str
+    components: slice | NDArray[Any]
+
+
+class Observable(NamedTuple):
+    how: How
+    time_average: bool
+    pieces: list[Piece]
+
+
+@dataclass(eq=False)
+class Network:
+    """What `flatten` returns. It keeps its compiled code and its copy on the GPU between runs."""
+
+    _groups: list[Group]
+    _layout: NDArray[np.int64]
+    _graph: NDArray[np.int32]
+    _constants: NDArray[np.int64]
+    _observables: dict[str, Observable]
+    _derived: dict[str, Callable[..., Any]]
+    _on_devices: dict[Any, Any] = field(default_factory=dict)
+
+    @property
+    def n_components(self) -> int:
+        return int(self._layout[At.N_COMPONENTS])
+
+    @property
+    def n_couplings(self) -> int:
+        """Between atomic components, one for each path."""
+        return int(self._layout[At.MORE_SLOTS] - self._layout[At.SOURCES])
+
+    def name(self, component: int) -> str:
+        """The hierarchical name of a component that a trace numbers."""
+        if not 0 <= component < self.n_components:
+            raise InputError(f"there is no component {component}; the model has {self.n_components:,}")
+        group = next(group for group in self._groups if component < group.first + group.count)
+        at = int(np.searchsorted(group.starts, component - group.first, "right")) - 1
+        return group.places[at].name(int(component) - group.first - group.starts[at])
+
+    @cached_property
+    def _program(self) -> Program:
+        return translate([(group.cls, group.averaged) for group in self._groups])
+
+
+def flatten(model: Coupled) -> Network:
+    places = places_of(model)
+    groups = groups_of(places)
+    observables = observables_of(places, groups)
+    layout = np.zeros(of_class(len(groups), 0), np.int64)
+    n_components = layout[At.N_COMPONENTS] = sum(group.count for group in groups)
+    require_memory(100.0 * n_components, "cpu", f"a model of {n_components:,} components", "make it smaller")
+    graph, weights = _graph(places, groups, layout)
+    keys = stream_keys(places)
+    for group in groups:
+        group.values = {leaf: _values(group, leaf) for leaf in group.places[0].model._initial}
+        group.values[STREAM] = np.concatenate([keys[place] for place in group.places]).view(np.int64)
+    constants = _constants(groups, weights, layout)
+    _lay_out_memory(groups, layout)
+    return Network(groups, layout, graph, constants, observables, derived_of(places, observables))
+
+
+def groups_of(places: list[Place]) -> list[Group]:
+    by_class: dict[type[Atomic], list[Place]] = {}
+    for place in places:
+        if isinstance(place.model, Atomic):
+            by_class.setdefault(type(place.model), []).append(place)
+    if len(by_class) > MOST_CLASSES:
+        raise InputError(f"the model has {len(by_class)} atomic classes, and the limit is {MOST_CLASSES}")
+    if len(kinds := {cls.ticks: cls.__name__ for cls in by_class}) > 1:
+        raise InputError(f"{kinds[True]} has ticks = True, but {kinds[False]} has not; set it in all or none")
+    groups: list[Group] = []
+    for cls, own in by_class.items():
+        groups.append(Group(cls, own, sum(group.count for group in groups)))
+    return groups
+
+
+def observables_of(places: list[Place], groups: list[Group]) -> dict[str, Observable]:
+    """Also notes in each group what is averaged over time."""
+    starts = {
+        place: (at, s) for at, g in enumerate(groups) for place, s in zip(g.places, g.starts, strict=False)
+    }
+    found: dict[str, Observable] = {}
+    for place in places:
+        for name, values, how, averages in getattr(place.model, "_observations", ()):
+            if found.setdefault(name, Observable(how, averages, []))[:2] != (how, averages):
+                raise InputError(f"the observable {name} is taken in two ways; give each its own name")
+            holder, leaf, pieces = place.children[values._part._name], values._path, found[name].pieces
+            at, start = starts[holder]
+            components: Any = slice(start, start + holder.count)
+            if values._indices is not None:
+                components = start + place.copies(values, values._indices.shape).ravel()
+            elif (
+                pieces
+                and pieces[-1][:2] == (at, leaf)
+                and getattr(pieces[-1].components, "stop", -1) == start
+            ):
+                components = slice(pieces.pop().components.start, components.stop)  # type: ignore[union-attr]
+            pieces.append(Piece(at, leaf, components))
+            if averages and leaf in shown_words(groups[at].cls):
+                groups[at].averaged = tuple(sorted({*groups[at].averaged, leaf}))
+    return found
+
+
+def derived_of(places: list[Place], observables: dict[str, Observable]) -> dict[str, Callable[..., Any]]:
+    found: dict[str, Callable[..., Any]] = {}
+    for model in dict.fromkeys(place.model for place in reversed(places)):
+        for name, function in getattr(model, "_derived", {}).items():
+            known = ["time", *observables, *found]
+            if name in known:
+                raise InputError(f"the observable {name} is defined twice; rename one")
+            for argument in inspect.signature(function).parameters.values():
+                if argument.name not in known and argument.default is argument.empty:
+                    raise InputError(
+                        f"{name}: there is no observable '{argument.name}'; {nearest(argument.name, known)}"
+                    )
+            found[name] = function
+    if "time" in observables:
+        raise InputError("an observable cannot be called time; rename it")
+    return found
+
+
+def _values(group: Group, leaf: str) -> NDArray[Any]:
+    given = [place.model._initial[leaf] for place in group.places]
+    for place, array in zip(group.places, given, strict=True):
+        if len(array) not in (1, own := math.prod(place.part._shape), place.count):
+            raise InputError(f"{place.name()}: {leaf} has {len(array):,} values for {own:,} component(s)")
+    if all(len(array) == 1 and array.tobytes() == given[0].tobytes() for array in given):
+        return given[0]
+    pairs = zip(given, group.places, strict=True)
+    return np.concatenate([np.tile(array, place.count // max(len(array), 1)) for array, place in pairs])
+
+
+def _graph(places: list[Place], groups: list[Group], layout: NDArray[np.int64]) -> tuple[Any, Any]:
+    """`g`, and the couplings' weights."""
+    from scipy.sparse import csr_array
+
+    numbers, owners, limits = _number_ports(places, groups, layout)
+    sources, targets, weights = couplings_of(places, numbers >= 0)
+    rows = numbers[targets]
+    if ((rows[1:] < rows[:-1]) | ((rows[1:] == rows[:-1]) & (sources[1:] < sources[:-1]))).any():
+        order = np.argsort(rows.astype(np.int64) << 32 | sources, kind="stable")
+        sources, rows, weights = sources[order], rows[order], weights[order]
+    first, outboxes = (
+        np.searchsorted(rows, np.arange(len(owners) + 1, dtype=np.int32)).astype(np.int32),
+        numbers[sources],
+    )
+    # The transpose keeps duplicates.
+    couplings = np.arange(len(rows), dtype=np.int32)
+    onward = csr_array((couplings, outboxes, first), (len(owners), len(limits))).tocsc()
+    is_wide = np.diff(first) > WIDE_ROW
+    if (n_slots := int(limits.sum())) >= 2**31:
+        raise InputError(f"the output ports' limits add up to {n_slots:,}, which is past 2**31; lower them")
+    sections = {
+        At.FIRST_COUPLING: first,
+        At.SOURCES: outboxes,
+        At.MORE_SLOTS: len(limits) + np.cumsum(limits - 1) - limits,
+        At.FIRST_TARGET: onward.indptr,
+        At.TARGETS: owners[onward.indices],
+        At.WIDE_COUPLINGS: np.where(is_wide[onward.indices], onward.data, -1) if is_wide.any() else first[:0],
+    }
+    layout[[*sections]] = np.cumsum([0, *map(len, sections.values())])[:-1]
+    layout[At.N_SLOTS], layout[At.N_MARKS] = n_slots, is_wide.any() * (len(rows) // 32 + 1)
+    return np.concatenate([*sections.values()], dtype=np.int32), weights
+
+
+def _number_ports(
+    places: list[Place], groups: list[Group], layout: NDArray[np.int64]
+) -> tuple[Any, Any, Any]:
+    """Each node's row or outbox, or -1; each row's component; and each outbox's limit."""
+    numbers = np.full(sum(place.count * len(place.ports) for place in places), -1, np.int32)
+    owners, limits, n_rows, n_outboxes = [numbers[:0]], [np.empty(0, np.int64)], 0, 0
+    for at, group in enumerate(groups):
+        n_in, outputs = len(members(group.cls, Input)), members(group.cls, Output)
+        facts = {Of.FIRST: group.first, Of.COUNT: group.count, Of.FIRST_ROW: n_rows, Of.N_INPUTS: n_in}
+        for name, value in (facts | {Of.FIRST_OUTBOX: n_outboxes, Of.N_OUTPUTS: len(outputs)}).items():
+            layout[of_class(at, name)] = value
+        owners.append(np.repeat(np.arange(group.first, group.first + group.count, dtype=np.int32), n_in))
+        limits.append(np.tile(np.array([port.limit for port in outputs], np.int64), group.count))
+        for place in group.places:
+            n, n_out = place.count, len(outputs)
+            own = numbers[place.first_node :][: n * (n_in + n_out)].reshape(n, n_in + n_out)
+            own[:, :n_in] = np.arange(n_rows, n_rows := n_rows + n * n_in).reshape(n, n_in)
+            own[:, n_in:] = np.arange(n_outboxes, n_outboxes := n_outboxes + n * n_out).reshape(n, n_out)
+    return numbers, np.concatenate(owners), np.concatenate(limits)
+
+
+def _constants(
+    groups: list[Group], weights: NDArray[np.float64], layout: NDArray[np.int64]
+) -> NDArray[np.int64]:
+    words = [to_words(weights)]
+    if (words[0] == words[0][:1]).all():
+        words[0] = words[0][:1]
+    else:
+        layout[At.WEIGHT_MASK] = -1
+    for at, group in enumerate(groups):
+        arrays = [group.values[leaf] for leaf in parameter_words(group.cls)]
+        count = group.count if any(len(array) != 1 for array in arrays) else 1
+        layout[[of_class(at, Of.PARAMETERS), of_class(at, Of.PARAMETER_COUNT)]] = sum(map(len, words)), count
+        words += [np.broadcast_to(to_words(array), count) for array in arrays]
+    return np.concatenate(words)
+
+
+def _lay_out_memory(groups: list[Group], layout: NDArray[np.int64]) -> None:
+    """Up to the engine's scratch. Each section begins on a multiple of 4 words, which is a GPU's sector."""
+    ports = [port for group in groups for port in members(group.cls, Output)]
+    n, n_leaves = layout[At.N_COMPONENTS], max((len(leaves(port.shape)) for port in ports), default=0)
+    sizes: dict[int, int] = {
+        At.NEXT_TIMES: -(-max(n, 1) // 32) * 32,
+        At.LAST_TIMES: n,
+        At.STAMPS: layout[At.FIRST_TARGET] - layout[At.MORE_SLOTS],
+        At.MESSAGES: n_leaves * layout[At.N_SLOTS],
+        At.MARKS: 3 * layout[At.N_MARKS],
+    }
+    for at, group in enumerate(groups):
+        each = len(scalar_words(group.cls, group.averaged)) + sum(queue_words(group.cls).values())
+        sizes[of_class(at, Of.STATES)] = each * group.count
+    layout[[*sizes, At.SCRATCH]] = np.cumsum(-(-np.array([len(Header), *sizes.values()]) // 4) * 4)
+    layout[At.N_LEAVES] = n_leaves

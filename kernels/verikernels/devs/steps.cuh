@@ -1,0 +1,222 @@
+// What a step does to one component, and the whole loop for one thread. cpu.py takes the same steps.
+// A host compiler builds this too, so that the translation is tested without a GPU.
+#pragma once
+#include "primitives.cuh"
+
+// Passed by value, and built by cuda.py.
+struct Runs {
+  int64 *memory;
+  int64 count, words;
+  const int64 *constants;
+  int64 constant_words;
+  const int *graph;
+  int64 horizon, most_steps, most_at_once, most_ns, slice_ns;
+};
+
+// Where threads own runs, neighbouring runs' words lie side by side.
+template <bool INTERLEAVED>
+struct Words {
+  int64 *first;
+  int64 stride;
+
+  PORTABLE int64 &operator[](int64 place) const { return first[INTERLEAVED ? place * stride : place]; }
+};
+
+#ifdef __CUDACC__
+PORTABLE int64 add_to(int64 &word, int64 n) { return atomicAdd(reinterpret_cast<uint64 *>(&word), uint64(n)); }
+PORTABLE void raise_to(int64 &word, int64 n) { atomicMax(&word, n); }
+PORTABLE int lowest_bit(uint64 bits) { return __ffsll(bits) - 1; }
+#else
+PORTABLE int64 add_to(int64 &word, int64 n) { return (word = uint64(word) + n) - uint64(n); }
+PORTABLE void raise_to(int64 &word, int64 n) { word = n > word ? n : word; }
+PORTABLE int lowest_bit(uint64 bits) { return __builtin_ctzll(bits); }
+PORTABLE int64 now_ns() { return 0; }
+#endif
+
+// One thread's counts during one launch.
+struct Tally {
+  unsigned internal, external, confluent, unrouted, undelivered, unchanged;
+  uint64 messages, digest;
+};
+
+// Every thread of a run has its own copy, and all take the same decisions.
+template <bool INTERLEAVED>
+struct Run {
+  const Runs &runs;
+  const Layout &L;
+  const Words<INTERLEAVED> m;
+  const Constants c;
+  const Graph g;
+  int64 now, soonest, step, at_once, transitions, started_ns;
+  const bool in_prefix;
+  bool failed;
+  Tally tally;
+
+  PORTABLE Run(const Runs &runs, const Layout &L, int64 at)
+      : runs(runs), L(L), m{runs.memory + (INTERLEAVED ? at : at * runs.words), runs.count},
+        c{runs.constants + m[Header::VARIANT] * runs.constant_words}, g{runs.graph}, now(m[Header::CLOCK]),
+        soonest(m[Header::SOONEST]), step(m[Header::N_STEPS]), at_once(m[Header::N_AT_ONCE]),
+        transitions(m[Header::N_TRANSITIONS]), started_ns(now_ns()), in_prefix(transitions < PREFIX_TRANSITIONS),
+        failed(m[Header::FAULT] != 0), tally{} {}
+
+  // A launch ends with the prefix, so that its digest is that of whole launches.
+  PORTABLE bool takes_step() {
+    if (failed || soonest >= runs.horizon || step >= runs.most_steps || (in_prefix && transitions >= PREFIX_TRANSITIONS)) return false;
+    at_once = soonest == now ? at_once + 1 : 1, now = soonest, step++;
+    return true;
+  }
+
+  PORTABLE int64 allowed_ns() const {
+    const int64 left = runs.most_ns - m[Header::SPENT_NS];
+    return left < runs.slice_ns ? left : runs.slice_ns;
+  }
+
+  PORTABLE int group_of(int i) const {
+    int group = 0;
+#pragma unroll
+    for (int other = 1; other < N_CLASSES; other++) group += i >= L.of(other, Of::FIRST);
+    return group;
+  }
+
+  PORTABLE void fail(int i, int64 site) { failed = true, raise_to(m[Header::FAULT], (MOST_COMPONENTS - i) << SITE_BITS | site); }
+
+  // Returns the first word of a new row, or 0 if there is no room.
+  PORTABLE int64 note(int i, int kind) const {
+    const int64 event = m[Header::N_EVENTS] < L[At::TRACE_ROWS] ? add_to(m[Header::N_EVENTS], 1) : L[At::TRACE_ROWS];
+    if (event >= L[At::TRACE_ROWS]) return 0;
+    const int64 row = L[At::TRACE] + event * (N_EVENT_WORDS + L[At::N_LEAVES]);
+    m[row + Event::STEP] = step, m[row + Event::TIME] = now, m[row + Event::COMPONENT] = i, m[row + Event::KIND] = kind;
+    return row;
+  }
+
+  // `tell` gets each receiver, if `tells`. A model with a wide row always needs that, for its marks.
+  template <class Tell>
+  PORTABLE void emit(int i, bool tells, Tell tell) {
+    if (at_once > runs.most_at_once) return fail(i, Site::ZERO_TIME_LOOP);
+    const int group = group_of(i), k = i - L.of(group, Of::FIRST), n_ports = L.of(group, Of::N_OUTPUTS);
+    if (const int64 site = act<Phase::EMIT>(group, m, c, g, L, k, as_float(now), step, 0, 0, 0, nullptr)) return fail(i, site);
+    tally.unchanged++;
+#pragma unroll 1
+    for (int port = 0; port < n_ports; port++) {
+      const int outbox = L.of(group, Of::FIRST_OUTBOX) + k * n_ports + port;
+      const int first = g[L[At::FIRST_TARGET] + outbox], end = g[L[At::FIRST_TARGET] + outbox + 1];
+      const int64 count = m[L[At::STAMPS] + outbox] - (step << COUNT_BITS);
+      if (count <= 0) continue;
+      tally.undelivered += unsigned(count) * (end - first), tally.unrouted += first == end ? count : 0;
+      for (int target = first; tells && target < end; target++) {
+        tell(g[L[At::TARGETS] + target]);
+        const int coupling = L[At::N_MARKS] ? g[L[At::WIDE_COUPLINGS] + target] : -1;
+        for (int level = 0; coupling >= 0 && level < 3; level++) m[L[At::MARKS] + level * L[At::N_MARKS] + (coupling >> (5 * level + 5))] = step;
+      }
+#pragma unroll 1
+      for (int64 j = 0, row; L[At::TRACE_ROWS] && j < count && (row = note(i, Kind::OUTPUT)); j++) {
+        const int64 slot = j ? g[L[At::MORE_SLOTS] + outbox] + j : outbox;
+        m[row + Event::PORT] = port;
+#pragma unroll 1
+        for (int leaf = 0; leaf < L[At::N_LEAVES]; leaf++) m[row + N_EVENT_WORDS + leaf] = m[L[At::MESSAGES] + leaf * L[At::N_SLOTS] + slot];
+      }
+    }
+  }
+
+  PORTABLE int64 count_messages(int group, int k) const {
+    const int n_ports = L.of(group, Of::N_INPUTS);
+    const auto count_of = [&](int coupling) {
+      const int64 count = m[L[At::STAMPS] + g[L[At::SOURCES] + coupling]] - (step << COUNT_BITS);
+      return count > 0 ? count : 0;
+    };
+    int64 total = 0;
+#pragma unroll 1
+    for (int port = 0; port < n_ports; port++) {
+      const int64 row = L[At::FIRST_COUPLING] + L.of(group, Of::FIRST_ROW) + k * n_ports + port;
+      const int first = g[row], end = g[row + 1];
+      if (end - first > WIDE_ROW) {
+        for (int64 coupling = first; (coupling = next_marked(m, L, coupling, end, step)) < end; coupling++) total += count_of(coupling);
+      } else {
+#pragma unroll 3
+        for (int coupling = first; coupling < end; coupling++) total += count_of(coupling);
+      }
+    }
+    return total;
+  }
+
+  // Returns the component's next time.
+  PORTABLE int64 schedule(int i, int64 site, int64 advance) {
+    if (site || !(as_float(advance) >= 0)) fail(i, site ? site : Site::BAD_ADVANCE);
+    m[L[At::LAST_TIMES] + i] = now;
+    return m[L[At::NEXT_TIMES] + i] = as_word(as_float(now) + as_float(advance));
+  }
+
+  PORTABLE int64 start(int i) {
+    const int group = group_of(i);
+    int64 out[2] = {};
+    const int64 site = act<Phase::START>(group, m, c, g, L, i - L.of(group, Of::FIRST), 0, 0, 0, 0, 0, out);
+    return schedule(i, site, out[0]);
+  }
+
+  // Makes the transition that is due, if any. Returns the component's next time.
+  PORTABLE int64 change(int i) {
+    const int group = group_of(i), k = i - L.of(group, Of::FIRST);
+    const int64 due = m[L[At::NEXT_TIMES] + i], last = m[L[At::LAST_TIMES] + i], received = count_messages(group, k);
+    const int kind = (due == now) * Kind::INTERNAL + (received > 0) * Kind::EXTERNAL;
+    if (!kind) return due;
+    const float64 elapsed = as_float(now) - as_float(last);
+    int64 out[2] = {};
+    const int64 site = act<Phase::CHANGE>(group, m, c, g, L, k, as_float(now), step, kind, elapsed, received, out);
+    const int64 next = schedule(i, site, out[0]);
+    tally.internal += kind == Kind::INTERNAL, tally.external += kind == Kind::EXTERNAL, tally.confluent += kind == Kind::CONFLUENT;
+    tally.messages += received, tally.undelivered -= received, tally.unchanged -= kind != Kind::EXTERNAL;
+    tally.digest += draw(fold(fold(fold(out[1], now), next), 4LL * i + kind), step);
+    if (const int64 row = L[At::TRACE_ROWS] ? note(i, kind) : 0)
+      m[row + Event::N_RECEIVED] = received, m[row + Event::ELAPSED] = as_word(elapsed), m[row + Event::NEXT_TIME] = next;
+    return next;
+  }
+
+  PORTABLE unsigned changes() const { return tally.internal + tally.external + tally.confluent; }
+
+  // `sum` totals a count over the threads that call together, and one of them `adds`.
+  template <class Sum>
+  PORTABLE void report(bool adds, Sum sum) const {
+    const auto add = [&](int word, uint64 own) {
+      const uint64 total = sum(own);
+      if (adds && total) add_to(m[word], total);
+    };
+    add(Header::N_INTERNAL, tally.internal), add(Header::N_EXTERNAL, tally.external), add(Header::N_CONFLUENT, tally.confluent);
+    add(Header::N_MESSAGES, tally.messages), add(Header::N_UNROUTED, tally.unrouted), add(Header::DIGEST, tally.digest);
+    add(Header::UNDELIVERED, tally.undelivered), add(Header::UNCHANGED, tally.unchanged);
+    if (in_prefix) add(Header::PREFIX_DIGEST, tally.digest);
+  }
+
+  // By one thread.
+  PORTABLE void pause() const {
+    m[Header::STARTED] = 1, m[Header::CLOCK] = now, m[Header::SOONEST] = soonest, m[Header::N_STEPS] = step;
+    m[Header::N_AT_ONCE] = at_once, m[Header::N_TRANSITIONS] = transitions, m[Header::SPENT_NS] += now_ns() - started_ns;
+    if (in_prefix) m[Header::PREFIX_STEPS] = step;
+  }
+};
+
+// A model of up to 64 components, whose sets are the bits of a word.
+PORTABLE void run_alone(const Runs &runs, const Layout &L, int64 at) {
+  Run<true> run(runs, L, at);
+  const int n = L[At::N_COMPONENTS];
+  const int64 allowed_ns = run.allowed_ns();
+  if (!run.m[Header::STARTED])
+    for (int i = 0; i < n; i++) run.start(i);
+  for (unsigned turn = 0; !run.failed; turn++) {
+    uint64 imminent = 0;
+    run.soonest = NEVER;
+    for (int i = 0; i < n; i++) {
+      const int64 next = run.m[L[At::NEXT_TIMES] + i];
+      if (next < run.soonest) run.soonest = next, imminent = 0;
+      imminent |= uint64(next == run.soonest) << i;
+    }
+    if ((turn % 8 == 0 && now_ns() - run.started_ns >= allowed_ns) || !run.takes_step()) break;
+    uint64 active = imminent;
+    for (; imminent; imminent &= imminent - 1) run.emit(lowest_bit(imminent), true, [&](int i) { active |= 1ULL << i; });
+    if (run.failed) break;
+    const unsigned before = run.changes();
+    for (; active; active &= active - 1) run.change(lowest_bit(active));
+    run.transitions += run.changes() - before;
+  }
+  run.report(true, [](uint64 own) { return own; });
+  run.pause();
+}

@@ -1,0 +1,152 @@
+"""Three functions for each atomic class, which are all that an engine calls.
+
+They take the arrays of layout.py, the component's number in its class, the time and the step, and for a
+transition its `Kind`, the elapsed time and the size of its bags. `out` gets the bits of the time advance,
+and a hash of the state.
+"""
+
+import copy
+from dataclasses import dataclass
+from types import FunctionType
+
+from verikernels.devs.atomic import Atomic, Input, members
+from verikernels.devs.layout import (
+    NEVER,
+    SITE_BITS,
+    WIDE_ROW,
+    At,
+    Event,
+    Header,
+    Kind,
+    Of,
+    Phase,
+    Site,
+    of_class,
+)
+from verikernels.devs.limits import COUNT_BITS, LARGEST_INT, MOST_COMPONENTS, PREFIX_TRANSITIONS
+from verikernels.devs.translation.code import Code, Refusal, Static, Value, Where, fitted
+from verikernels.devs.translation.component import Component
+from verikernels.devs.translation.statements import Kinds, Translator
+from verikernels.errors import InputError
+
+_ARGUMENTS = {
+    "m": "const Memory &",
+    "c": "Constants",
+    "g": "Graph",
+    "L": "const Layout &",
+    "k": "int64",
+    "now": "float64",
+    "step": "int64",
+    "kind": "int64",
+    "elapsed": "float64",
+    "n_received": "int64",
+    "out": "int64 *",
+}
+_CONSTANTS = {
+    "COUNT_BITS": COUNT_BITS,
+    "MOST_COMPONENTS": MOST_COMPONENTS,
+    "NEVER": NEVER,
+    "PREFIX_TRANSITIONS": PREFIX_TRANSITIONS,
+    "SITE_BITS": SITE_BITS,
+    "WIDE_ROW": WIDE_ROW,
+}
+_METHODS = ("start", "time_advance", "output", "internal", "external", "confluent")
+
+
+@dataclass(frozen=True)
+class Program:
+    cpp: tuple[tuple[str, str], ...]
+    """What primitives.cuh includes."""
+    python: tuple[str, ...]
+    """A function called `act` for each class and `Phase`."""
+    faults: tuple[str, ...]
+    """What went wrong, and where, for each site past those of `Site`."""
+
+
+def translate(classes: list[tuple[type[Atomic], tuple[str, ...]]]) -> Program:
+    """Each class comes with the names of the leaves that are averaged over time."""
+    faults: dict[str, int] = {}
+    names, typed = ", ".join(_ARGUMENTS), ", ".join(f"{kind} {name}" for name, kind in _ARGUMENTS.items())
+    cpp, python, cases = [], [], []
+    for index, (cls, averaged) in enumerate(classes):
+        for phase in Phase:
+            code, name = _function(cls, index, averaged, phase, faults), f"{phase.name.lower()}_{index}"
+            cpp.append(f"template <class Memory>\nPORTABLE int64 {name}({typed}) {{\n{code.cpp()}\n}}")
+            python.append(f"def act({names}):\n{code.python()}\n")
+            cases.append(f"  if (PHASE == Phase::{phase.name} && group == {index}) return {name}({names});")
+    cpp += [
+        f"template <int PHASE, class Memory>\nPORTABLE int64 act(int group, {typed}) {{",
+        *cases,
+        "  return 0;\n}",
+    ]
+    sizes = [f"constexpr int N_CLASSES = {len(classes)}, N_OF = {len(Of)}, N_EVENT_WORDS = {len(Event)};"]
+    sizes.append(f"constexpr int N_LAYOUT = {of_class(len(classes), 0)};")
+    sizes += [f"constexpr int64 {name} = {value};" for name, value in _CONSTANTS.items()]
+    for enum in (Header, At, Of, Event, Kind, Phase, Site):
+        sizes.append(f"namespace {enum.__name__} {{ enum {{ {', '.join(enum.__members__)} }}; }}")
+    return Program((("sizes", "\n".join(sizes)), ("functions", "\n".join(cpp))), tuple(python), tuple(faults))
+
+
+def _function(
+    cls: type[Atomic], index: int, averaged: tuple[str, ...], phase: Phase, faults: dict[str, int]
+) -> Code:
+    """Passes are repeated until no variable's type has had to widen."""
+    kinds: Kinds = {}
+    own = [one.__code__ for one in vars(cls).values() if isinstance(one, FunctionType)]
+    where = Where(own[0].co_filename, own[0].co_firstlineno) if own else Where(cls.__module__, 1)
+    while True:
+        before, code = copy.deepcopy(kinds), Code(faults, where)
+        try:
+            _require_methods(cls)
+            _write(Translator(Component(code, cls, index, averaged), kinds), phase)
+        except Refusal as error:
+            raise InputError(
+                f"{code.where.file}, line {code.where.line}, in {cls.__name__}: {error}"
+            ) from None
+        if kinds == before:
+            return code
+
+
+def _require_methods(cls: type[Atomic]) -> None:
+    for name in _METHODS:
+        if not isinstance(getattr(cls, name), FunctionType):
+            raise Refusal(f"{name} must be a plain method")
+    if cls.external is Atomic.external and (ports := members(cls, Input)):
+        raise Refusal(f"messages to {ports[0].name} would be lost; add the method external(self, elapsed)")
+
+
+def _write(translator: Translator, phase: Phase) -> None:
+    component, code = translator.component, translator.code
+    cls = component.cls
+
+    def call(method: str, *arguments: Value) -> Value:
+        component.method = method
+        return translator.inline(getattr(cls, method), Static(component), *arguments)
+
+    if phase == Phase.EMIT:
+        call("output")
+    else:
+        if phase == Phase.START:
+            component.seed()
+            call("start")
+        elif cls.confluent is Atomic.confluent:
+            component.integrate()
+            with code.when(f"kind != {Kind.EXTERNAL}"):
+                call("internal")
+            with code.when(f"kind != {Kind.INTERNAL}"):
+                call("external", component.time(f"pick(kind == {Kind.EXTERNAL}, elapsed, 0.0)"))
+        else:
+            component.integrate()
+            for kind in (Kind.INTERNAL, Kind.EXTERNAL, Kind.CONFLUENT):
+                with code.when(f"kind == {kind}"):
+                    call(kind.name.lower(), *[component.time("elapsed")] * (kind == Kind.EXTERNAL))
+        advance = code.named(fitted(call("time_advance"), float, "the time advance")[0]).text
+        if cls.ticks:
+            is_late = f"({advance} > {LARGEST_INT}.0 - now and {advance} < 2 * {advance})"
+            code.fail_if(
+                f"floor({advance}) < {advance} or {is_late}", "time must stay a whole number up to 2**53"
+            )
+        code.set("out[0]", f"as_word({advance})")
+        code.set("out[1]", component.digest())
+    component.finish()
+    code.say("return 0")

@@ -1,0 +1,197 @@
+"""Cell-DEVS: delays, neighbourhoods and scenario files."""
+
+import json
+import math
+from itertools import product
+
+import numpy as np
+import pytest
+
+from verikernels import InputError, devs
+from verikernels.devs import Kind
+from verikernels.devs.layout import At
+from verikernels.devs.models.sir import Sir
+
+BASE = {
+    "scenario": {"shape": [3, 4], "origin": [-1, 0]},
+    "cells": {
+        "default": {
+            "state": {"p": 50},
+            "config": {"rec": 0.5},
+            "neighborhood": [{"type": "moore", "vicinity": 0.1}],
+        },
+        "sick": {"state": {"s": 0.5, "i": 0.5}, "cell_map": [[0, 1]]},
+    },
+}
+
+
+class Echo(devs.Cell):
+    """Takes on what it last heard, and tells of it that much later."""
+
+    most_pending = 3
+    state = devs.State(0)
+
+    def rule(self):
+        state = self.state
+        for heard, _ in self.neighbors.latest():
+            state = heard
+        return state
+
+    def delay(self):
+        return self.state
+
+
+class Script(devs.Atomic):
+    said = devs.Parameter((0, 0, 0, 0))
+    at = devs.State(0)
+    out = devs.Output(int)
+
+    def time_advance(self):
+        return 1 if self.at < 4 else math.inf
+
+    def output(self):
+        self.out.send(self.said[self.at])
+
+    def internal(self):
+        self.at += 1
+
+
+def echoed(solve, delay_type, said):
+    model = devs.Coupled()
+    cell, script = model.add("cell", Echo(delay_type)), model.add("script", Script(said=said))
+    model.connect(script.out, cell.neighbors)
+    solution = solve(model, trace=True)
+    trace = solution.trace
+    sent = (trace.kind == Kind.OUTPUT) & (trace.component == 0)
+    return solution.message or [*zip(trace.time[sent], trace.message[sent, 0], strict=True)]
+
+
+@pytest.mark.parametrize(
+    ("delay_type", "said", "outputs"),
+    [
+        ("inertial", (4, 9, 5, 5), [(8, 5)]),
+        ("transport", (4, 9, 5, 5), [(5, 4), (8, 5), (11, 9)]),
+        ("hybrid", (4, 9, 5, 5), [(5, 4), (8, 5)]),
+        ("transport", (4, 3, 3, 3), [(5, 4), (5, 3)]),
+        ("hybrid", (4, 3, 3, 3), [(5, 3)]),
+        ("inertial", (1, 7, 7, 7), [(2, 1), (9, 7)]),
+        ("transport", (0, 0, 0, 0), []),
+    ],
+)
+def test_delays(solve, delay_type, said, outputs):
+    assert echoed(solve, delay_type, said) == [(0, 0), *outputs]
+
+
+def test_no_pending_output_is_dropped_silently(solve):
+    assert "raise most_pending" in echoed(solve, "transport", (6, 7, 8, 9))
+    assert "negative" in echoed(solve, "transport", (-1, 0, 0, 0))
+
+
+def couplings(model):
+    """{(receiver, sender): weight}"""
+    flat = devs.flatten(model)
+    layout, graph = flat._layout, flat._graph
+    receivers = np.repeat(np.arange(flat.n_components), np.diff(graph[: layout[At.SOURCES]]))
+    weights = flat._constants.view(float)[np.arange(len(receivers)) & layout[At.WEIGHT_MASK]]
+    found = dict(zip(zip(receivers, graph[layout[At.SOURCES] :], strict=False), weights, strict=True))
+    assert len(found) == flat.n_couplings
+    return found
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_neighbourhoods_follow_their_definition(seed):
+    rng = np.random.default_rng(seed)
+    shape, wrapped = tuple(rng.integers(1, 6, rng.integers(1, 4)).tolist()), bool(seed % 2)
+    cells, entries, expected = [*product(*map(range, shape))], [], {}
+    for vicinity in range(1, 4):
+        kind = rng.choice(["moore", "von_neumann", "euclidean", "relative", "absolute"]).item()
+        entry = {"type": kind, "vicinity": vicinity, "range": rng.choice([0, 1, 1.5, 2]).item()}
+        if kind in ("relative", "absolute"):
+            entry["neighbors"] = listed = rng.integers(
+                -3 * (kind == "relative"), shape, (2, len(shape))
+            ).tolist()
+        else:
+            size = {"moore": max, "von_neumann": sum, "euclidean": lambda d: math.hypot(*d)}[kind]
+            listed = [
+                d for d in product(range(-2, 3), repeat=len(shape)) if size([*map(abs, d)]) <= entry["range"]
+            ]
+        for cell, vector in product(cells, listed):
+            other = np.add(vector, cell if kind != "absolute" else 0)
+            if (other := tuple(other % shape if wrapped else other)) in cells:
+                expected[cells.index(cell), cells.index(other)] = vicinity
+        entries.append(entry)
+    devs.add_grid(model := devs.Coupled(), "cells", Sir(), shape, entries, wrapped=wrapped)
+    assert couplings(model) == expected
+
+
+def scenario(tmp_path, content, **overrides):
+    path = tmp_path / "scenario.json"
+    path.write_text(content if isinstance(content, str) else json.dumps(content), encoding="utf-8")
+    return devs.build("sir", scenario=path, **overrides)
+
+
+def changed(*keys, to):
+    content = held = json.loads(json.dumps(BASE))
+    for key in keys[:-1]:
+        held = held[key]
+    held[keys[-1]] = to
+    return content
+
+
+def test_named_cells_are_merge_patches(tmp_path):
+    patch = {"config": {"rec": None, "vir": 0.1}, "delay": "hybrid", "cell_map": [[1, 3], [-1, 0]]}
+    patch["neighborhood"] = [{"type": "absolute", "neighbors": [[0, 1]], "vicinity": 2}]
+    model = scenario(tmp_path, changed("cells", "far", to=patch), susc=0.3)
+    values = devs.flatten(model)._groups[0].values
+    assert values["state.i"].nonzero()[0].tolist() == [5] and values["state.p"].tolist() == [50]
+    assert (values["rec"][[0, 1, 11]].tolist(), values["susc"].tolist()) == ([0.2, 0.5, 0.2], [0.3])
+    assert values["delay_type"][[0, 1]].tolist() == [2, 0] and values["vir"][[0, 1]].tolist() == [0.1, 0.4]
+    assert {pair: weight for pair, weight in couplings(model).items() if pair[0] in (0, 11)} == {
+        (0, 5): 2,
+        (11, 5): 2,
+    }
+
+
+def test_a_file_as_an_editor_saves_it(tmp_path):
+    text = "\ufeff\n" + json.dumps(BASE, indent="\t").replace("\n", "\r\n").replace("moore", "Moore") + "\n\n"
+    digests = [devs.solve(scenario(tmp_path, one), 3, backend="reference").digest for one in (BASE, text)]
+    assert digests[0] == digests[1]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (json.dumps(BASE)[:-9], "line 1: not valid JSON"),
+        ("[]", "the content = .*dictionary"),
+        ('{"cells": {}, "cells": {}}', "'cells' stands twice"),
+        (changed("scenario", "shape", to=[3, 0]), r"scenario.shape\[1\] = 0"),
+        (changed("scenario", "shape", to=[10**6, 10**6]), "the limit is"),
+        (changed("scenario", "origin", to=[1]), "origin must have 2"),
+        (changed("scenario", "warpped", to=True), "scenario.warpped is no key"),
+        (changed("cells", to={}), "cells.default is missing"),
+        (
+            changed("cells", "sick", "cell_map", to=[[2, 0]]),
+            r"\[2, 0\] is outside the grid, \[-1, 0\] to \[1, 3\]",
+        ),
+        (changed("cells", "sick", "cell_map", to=[[0]]), "each with 2"),
+        (
+            changed("cells", "more", to={"cell_map": [[0, 1]]}),
+            "cells.more and cells.sick have a cell in common",
+        ),
+        (changed("cells", "sick", "state", "I", to=1), "cells.sick.state.I is no field"),
+        (changed("cells", "sick", "state", "p", to=1.5), "cells.sick.state.p: 1.5 is no int"),
+        (changed("cells", "sick", "state", "s", to="most"), "cells.sick.state.s: 'most' is no float"),
+        (changed("cells", "sick", "state", "s", to=math.nan), "cells.sick.state.s must be"),
+        (changed("cells", "sick", "cell_type", to="other"), "cell types"),
+        (changed("cells", "default", "config", "recc", to=1), "did you mean 'rec'"),
+        (changed("cells", "default", "delay", to="inert"), "did you mean 'inertial'"),
+        (changed("cells", "default", "neighborhood", 0, "type", to="hex"), r"neighborhood\[0\].type = 'hex'"),
+        (
+            changed("cells", "default", "neighborhood", 0, "type", to="relative"),
+            r"neighborhood\[0\].neighbors must",
+        ),
+    ],
+)
+def test_a_bad_scenario_names_its_fault(tmp_path, content, message):
+    with pytest.raises(InputError, match=f"scenario.json: .*{message}"):
+        scenario(tmp_path, content)
