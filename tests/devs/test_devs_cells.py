@@ -28,7 +28,7 @@ BASE = {
 class Echo(devs.Cell):
     """Takes on what it last heard, and tells of it that much later."""
 
-    most_pending = 3
+    most_pending = 2
     state = devs.State(0)
 
     def rule(self):
@@ -74,6 +74,8 @@ def echoed(solve, delay_type, said):
         ("hybrid", (4, 9, 5, 5), [(5, 4), (8, 5)]),
         ("transport", (4, 3, 3, 3), [(5, 4), (5, 3)]),
         ("hybrid", (4, 3, 3, 3), [(5, 3)]),
+        ("transport", (9, 6, 2, 2), [(5, 2), (8, 6), (10, 9)]),
+        ("hybrid", (5, 6, 4, 4), [(6, 5), (7, 4)]),
         ("inertial", (1, 7, 7, 7), [(2, 1), (9, 7)]),
         ("transport", (0, 0, 0, 0), []),
     ],

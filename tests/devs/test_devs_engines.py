@@ -182,6 +182,15 @@ def test_few_senders_among_many(compiled, count):
     assert solution.verdict == Verdict.CHECKED
 
 
+@pytest.mark.parametrize("count", [3, 3000])
+def test_a_broadcast_reaches_its_receivers_alone(solve, count):
+    model = devs.Coupled()
+    pulse, sinks = model.add("pulse", Pulse(period=1)), model.add("sinks", Sink(), count)
+    model.connect(pulse.out, sinks.inp[np.arange(300) * 7 % (count - 1)])
+    solution = solve(model, 2)
+    assert (solution.n_messages, solution.n_external) == (600, 2 * min(count - 1, 300))
+
+
 def test_nesting_keeps_the_order_of_senders_and_every_path(solve):
     inner, model = devs.Coupled(), devs.Coupled()
     pulses, out = inner.add("pulses", Pulse(number=[1, 2, 3, 4]), 2), inner.output("out", int)

@@ -82,7 +82,8 @@ def test_cadmium_s_own_epidemic(backend, reference_file):
 
 def test_a_wrapped_epidemic_of_cadmium(backend, reference_file):
     model = devs.build("sir", scenario=reference_file("devs/cadmium_sir_wrapped_moore_config.json"))
-    table = pd.read_csv(reference_file("devs/cadmium_sir_wrapped_moore_cells.csv"))
+    path = reference_file("devs/cadmium_sir_wrapped_moore_cells.csv")
+    table = pd.read_csv(path, converters=dict.fromkeys("sir", float))
     for time, cells in table.groupby("time"):
         solution = devs.solve(model, time + 1, final_states=True, backend=backend)
         assert (shares(solution) == cells[["s", "i", "r"]]).all(axis=None)

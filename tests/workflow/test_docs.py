@@ -8,7 +8,11 @@ import pytest
 from verikernels.interface import kernel_names, load_kernel
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [
+    ROOT / "README.md",
+    *(page for page in sorted(ROOT.glob("docs/*.md")) if "tutorial" not in page.name),
+]
+"""A tutorial's blocks belong together, and its kernel's tests run them."""
 
 
 def blocks(language):
@@ -22,7 +26,8 @@ def blocks(language):
 
 @pytest.mark.parametrize("text", blocks("yaml"))
 def test_studies(project, text):
-    project.run(text + "verify_budget_s: 0")
+    # Only the sample takes a simulation past `checked`.
+    project.run(text + "verify_budget_s: 0" * ("kernel: devs" not in text))
     assert set(project["verdict"]) <= {"proved", "reproduced"}
 
 

@@ -42,7 +42,8 @@ class Cell(Atomic):
 
     most_pending: ClassVar[int] = 4
     delay_type = Parameter(0)
-    announced = State(False)
+    due = State(0.0)
+    """When the present state goes out. `pending` has the earlier states that are still to go, by time."""
     state: Any
     neighbors: Input[Any]
     published: Output[Any]
@@ -72,34 +73,42 @@ class Cell(Atomic):
         return 1
 
     def time_advance(self) -> float:
-        if not self.announced:
-            return 0
+        soonest = self.pending[0][0] if self._is_pending_first() else self.due
         # Rounding can take the clock a little past an output's time.
-        return max(self.pending[0][0] - self.now, 0) if self.pending else math.inf
+        return max(soonest - self.now, 0)
 
     def output(self) -> None:
-        self.published.send(self.pending[0][1] if self.announced else self.state)
+        self.published.send(self.pending[0][1] if self._is_pending_first() else self.state)
 
     def internal(self) -> None:
-        if self.announced:
+        if self._is_pending_first():
             self.pending.popleft()
-        self.announced = True
+        else:
+            self.due = math.inf
 
     def external(self, elapsed: float) -> None:
-        state = self.rule()
+        earlier, state = (self.due, self.state), self.rule()
         if state == self.state:
             return
         self.state = state
         delay = self.delay()
         assert delay >= 0, "its delay is negative or NaN"
-        due = self.now + delay
+        self.due = self.now + delay
         if self.delay_type == Delay.INERTIAL:
-            self.pending.clear()
-        while self.delay_type == Delay.HYBRID and self.pending and self.pending[-1][0] >= due:
+            return
+        horizon = self.due if self.delay_type == Delay.HYBRID else math.inf
+        while self.pending and self.pending[-1][0] >= horizon:
             self.pending.pop()
+        if earlier[0] < horizon:
+            self._keep(earlier)
+
+    def _is_pending_first(self) -> bool:
+        return len(self.pending) > 0 and self.pending[0][0] <= self.due
+
+    def _keep(self, output: tuple[float, Any]) -> None:
         at = len(self.pending)
         assert at < self.most_pending, "too many outputs are pending; raise most_pending in the cell's class"
-        self.pending.append((due, state))
-        while at and self.pending[at - 1][0] > due:
-            self.pending[at], self.pending[at - 1] = self.pending[at - 1], (due, state)
+        self.pending.append(output)
+        while at and self.pending[at - 1][0] > output[0]:
+            self.pending[at], self.pending[at - 1] = self.pending[at - 1], output
             at -= 1

@@ -53,7 +53,7 @@ class CudaEngine(Engine):
 
     @staticmethod
     def scratch_words(n_components: int) -> int:
-        return 2 * -(-n_components // 32)
+        return 2 * -(-n_components // 32) + 1
 
     def blank(self, count: int, words: int) -> Array:
         self._in_threads = in_threads(self.network.n_components, count)

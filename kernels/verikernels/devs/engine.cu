@@ -1,7 +1,7 @@
-// The Parallel DEVS loop (Chow and Zeigler, 1994), whole on the device, as Trabes and others have it (2023).
+// The Parallel DEVS loop (Chow and Zeigler, 1994), whole on the device, after Trabes.
 //
 // Either a thread owns a run (steps.cuh), or a team does: one block, or several of a cooperative launch. In a
-// team a warp owns every so many chunks of 32 components. Each chunk has its soonest time, and the last step in
+// team a warp takes every so many chunks of 32 components. Each chunk has its soonest time, and the last step in
 // which a message came, so a warp passes over 32 idle chunks with one load of each. Receivers pull their bags from
 // the senders' outboxes. layout.py has the arrays. Limits: 2^28 components, 2^30 couplings.
 #include "../block.cuh"
@@ -9,7 +9,7 @@
 #include "../warps.cuh"
 #include "steps.cuh"
 
-__global__ void __launch_bounds__(64, 12) run_in_threads(const __grid_constant__ Runs runs, const __grid_constant__ Layout L) {
+__global__ void __launch_bounds__(64, 6) run_in_threads(const __grid_constant__ Runs runs, const __grid_constant__ Layout L) {
   const int64 at = int64(blockIdx.x) * blockDim.x + threadIdx.x;
   if (at < runs.count) run_alone(runs, L, at);
 }
@@ -29,32 +29,35 @@ __global__ void __launch_bounds__(512, 2)
   Team<ONE_BLOCK> team{signals, blocks};
   Run<false> run(runs, L, at);
   const int64 allowed_ns = run.allowed_ns();
-  int64 *const soonest = &run.m[L[At::SCRATCH]], *const told = soonest + n_chunks;
+  int64 *const soonest = &run.m[L[At::SCRATCH]], *const told = soonest + n_chunks + 1;  // told[-1] is for all
   bool starts = !run.m[Header::STARTED], is_busy = false;
   team.any(false);  // everyone has read the header
 
-  const auto each_chunk = [&](auto is_due, auto visit) {
+  // The two phases go opposite ways, so that each begins with what the other left in the cache.
+  const auto each_chunk = [&](bool backwards, auto is_due, auto visit) {
     for (int first = warp; first < n_chunks; first += 32 * n_warps) {
-      const int own = first + lane * n_warps;
-      for (unsigned due = __ballot_sync(WHOLE_WARP, own < n_chunks && is_due(own)); due; due &= due - 1) visit(first + (__ffs(due) - 1) * n_warps);
+      const auto chunk_of = [&](int k) { return backwards ? n_chunks - 1 - first - k * n_warps : first + k * n_warps; };
+      for (unsigned due = __ballot_sync(WHOLE_WARP, first + lane * n_warps < n_chunks && is_due(chunk_of(lane))); due; due &= due - 1)
+        visit(chunk_of(__ffs(due) - 1));
     }
   };
   for (int turn = 0; starts || (allowed_ns > 0 && run.takes_step()); turn = (turn + 1) % 3, starts = false) {
     if (!starts) {
-      each_chunk([&](int chunk) { return soonest[chunk] == run.now; }, [&](int chunk) {
-        if (run.m[L[At::NEXT_TIMES] + 32 * chunk + lane] == run.now) run.emit(32 * chunk + lane, !is_busy, [&](int i) { told[i / 32] = run.step; });
+      each_chunk(true, [&](int chunk) { return soonest[chunk] == run.now; }, [&](int chunk) {
+        if (run.m[L[At::NEXT_TIMES] + 32 * chunk + lane] == run.now) run.emit(32 * chunk + lane, !is_busy, [&](int i) { told[i >> 5] = run.step; });
       });
       if (team.any(run.failed)) break;  // the outboxes are full
     }
     const unsigned before = run.changes();
     Outcome outcome{NEVER};
+    const bool visits_all = starts || is_busy || told[-1] == run.step;
     const auto is_due = [&](int chunk) {
       const uint64 time = soonest[chunk];
-      const bool due = starts | is_busy | (time == run.now) | (told[chunk] == run.step);
+      const bool due = visits_all | (time == run.now) | (told[chunk] == run.step);
       if (!due) outcome.soonest = min(outcome.soonest, time);
       return due;
     };
-    each_chunk(is_due, [&](int chunk) {
+    each_chunk(false, is_due, [&](int chunk) {
       const int i = 32 * chunk + lane;
       const uint64 time = warp_min(uint64(i >= n ? NEVER : starts ? run.start(i) : run.change(i)));
       if (lane == 0) soonest[chunk] = time;

@@ -38,7 +38,7 @@ class Engine(ABC):
         for at, group in enumerate(self.network._groups):
             for leaf in scalar_words(group.cls, ()):
                 values = [one._groups[at].values.get(leaf, np.zeros(1, int)) for one in networks]
-                if any(array.view(np.uint8).any() for array in values):
+                if any(array.size > 1 or array.view(np.uint8).any() for array in values):
                     words = self._placed(networks, (at, leaf), values)
                     self.states(at, leaf)[...] = (
                         words[self.header(Header.VARIANT)] if len(words) > 1 else words

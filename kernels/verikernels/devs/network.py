@@ -146,16 +146,25 @@ def observables_of(places: list[Place], groups: list[Group]) -> dict[str, Observ
             components: Any = slice(start, start + holder.count)
             if values._indices is not None:
                 components = start + place.copies(values, values._indices.shape).ravel()
-            elif (
-                pieces
-                and pieces[-1][:2] == (at, leaf)
-                and getattr(pieces[-1].components, "stop", -1) == start
-            ):
-                components = slice(pieces.pop().components.start, components.stop)  # type: ignore[union-attr]
             pieces.append(Piece(at, leaf, components))
             if averages and leaf in shown_words(groups[at].cls):
                 groups[at].averaged = tuple(sorted({*groups[at].averaged, leaf}))
-    return found
+    return {name: one._replace(pieces=_joined(one.pieces)) for name, one in found.items()}
+
+
+def _joined(pieces: list[Piece]) -> list[Piece]:
+    """Stretches that follow one another become one."""
+    joined: list[Any] = []
+    for piece in sorted(pieces, key=lambda one: (*one[:2], getattr(one.components, "start", -1))):
+        last, own = joined[-1] if joined else piece, piece.components
+        if (
+            joined
+            and isinstance(own, slice)
+            and (*last[:2], getattr(last.components, "stop", -1)) == (*piece[:2], own.start)
+        ):
+            piece = piece._replace(components=slice(joined.pop().components.start, own.stop))
+        joined.append(piece)
+    return joined
 
 
 def derived_of(places: list[Place], observables: dict[str, Observable]) -> dict[str, Callable[..., Any]]:
@@ -197,14 +206,12 @@ def _graph(places: list[Place], groups: list[Group], layout: NDArray[np.int64]) 
     if ((rows[1:] < rows[:-1]) | ((rows[1:] == rows[:-1]) & (sources[1:] < sources[:-1]))).any():
         order = np.argsort(rows.astype(np.int64) << 32 | sources, kind="stable")
         sources, rows, weights = sources[order], rows[order], weights[order]
-    first, outboxes = (
-        np.searchsorted(rows, np.arange(len(owners) + 1, dtype=np.int32)).astype(np.int32),
-        numbers[sources],
-    )
-    # The transpose keeps duplicates.
-    couplings = np.arange(len(rows), dtype=np.int32)
+    first = np.searchsorted(rows, np.arange(len(owners) + 1, dtype=np.int32)).astype(np.int32)
+    outboxes, is_wide, n_couplings = numbers[sources], np.diff(first) > WIDE_ROW, len(rows)
+    del sources, targets, rows
+    couplings = np.arange(n_couplings, dtype=np.int32) if is_wide.any() else np.zeros(n_couplings, bool)
+    # The transpose keeps duplicates, and zeros.
     onward = csr_array((couplings, outboxes, first), (len(owners), len(limits))).tocsc()
-    is_wide = np.diff(first) > WIDE_ROW
     if (n_slots := int(limits.sum())) >= 2**31:
         raise InputError(f"the output ports' limits add up to {n_slots:,}, which is past 2**31; lower them")
     sections = {
@@ -216,7 +223,7 @@ def _graph(places: list[Place], groups: list[Group], layout: NDArray[np.int64]) 
         At.WIDE_COUPLINGS: np.where(is_wide[onward.indices], onward.data, -1) if is_wide.any() else first[:0],
     }
     layout[[*sections]] = np.cumsum([0, *map(len, sections.values())])[:-1]
-    layout[At.N_SLOTS], layout[At.N_MARKS] = n_slots, is_wide.any() * (len(rows) // 32 + 1)
+    layout[At.N_SLOTS], layout[At.N_MARKS] = n_slots, is_wide.any() * (n_couplings // 32 + 1)
     return np.concatenate([*sections.values()], dtype=np.int32), weights
 
 

@@ -1,18 +1,19 @@
 """Observables, states and the trace, read from the runs' memory by one code for all engines."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from verikernels.backends import Array, to_host
+from verikernels.backends import Array, namespace, to_host
 from verikernels.devs.atomic import Output, members
 from verikernels.devs.engines import Engine
 from verikernels.devs.layout import At, Event, Header, Kind, Of, of_class, parameter_words, shown_words
 from verikernels.devs.network import Observable, Piece
 from verikernels.devs.shapes import from_words, leaves
 
-_FEW_NUMBERS, _FEW_RUNS = 2**14, 32
+_FEW_NUMBERS, _FEW_RUNS = 2**12, 32
 
 
 def observe(engine: Engine, observable: Observable, times: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -25,15 +26,29 @@ def observe(engine: Engine, observable: Observable, times: NDArray[np.float64]) 
         return np.full(len(times), 0.0 if observable.how == "sum" else np.nan)
     if observable.how in ("min", "max"):
         return extreme(values, observable.how)
-    # In pairs, which fixes the order of the sum.
     while values.shape[1] > 1:
-        values = to_host(values) if values.size <= _FEW_NUMBERS else values
-        half, is_odd = divmod(values.shape[1], 2)
-        sums = values[:, :half] + values[:, half : 2 * half]
-        if is_odd:
-            sums[:, 0] += values[:, -1]
-        values = sums
+        values = _folded(to_host(values) if values.size <= _FEW_NUMBERS else values)
     return to_host(values)[:, 0] / (count if observable.how == "mean" else 1)
+
+
+def _folded(values: Array) -> Array:
+    """Sums of up to 64 entries of each row, taken at even distances and in order, which fixes every bit."""
+    (count, length), terms = values.shape, min(values.shape[1], 64)
+    width = -(-length // terms)
+    if not isinstance(values, np.ndarray):
+        return _fold_kernel()(values, length, width, namespace("cuda").empty((count, width)))
+    padded = np.zeros((count, terms, width))
+    padded.reshape(count, -1)[:, :length] = values
+    return np.cumsum(padded, axis=1, out=padded)[:, -1] + 0.0
+
+
+@cache
+def _fold_kernel() -> Any:
+    body = (
+        "sum = 0; for (long long k = i % width; k < length; k += width) sum += values[i / width * length + k]"
+    )
+    inputs = "raw float64 values, int64 length, int64 width"
+    return namespace("cuda").ElementwiseKernel(inputs, "float64 sum", body, "fold")
 
 
 def extreme(rows: Array, how: str) -> NDArray[Any]:

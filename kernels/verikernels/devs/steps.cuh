@@ -89,7 +89,7 @@ struct Run {
     return row;
   }
 
-  // `tell` gets each receiver, if `tells`. A model with a wide row always needs that, for its marks.
+  // `tell` gets each receiver, or -1 for all components, if `tells`. A wide row's marks need the former.
   template <class Tell>
   PORTABLE void emit(int i, bool tells, Tell tell) {
     if (at_once > runs.most_at_once) return fail(i, Site::ZERO_TIME_LOOP);
@@ -103,7 +103,9 @@ struct Run {
       const int64 count = m[L[At::STAMPS] + outbox] - (step << COUNT_BITS);
       if (count <= 0) continue;
       tally.undelivered += unsigned(count) * (end - first), tally.unrouted += first == end ? count : 0;
-      for (int target = first; tells && target < end; target++) {
+      const bool broadcasts = end - first > 256 + L[At::N_COMPONENTS] / 1024 && !L[At::N_MARKS];
+      if (broadcasts) tell(-1);
+      for (int target = first; tells && !broadcasts && target < end; target++) {
         tell(g[L[At::TARGETS] + target]);
         const int coupling = L[At::N_MARKS] ? g[L[At::WIDE_COUPLINGS] + target] : -1;
         for (int level = 0; coupling >= 0 && level < 3; level++) m[L[At::MARKS] + level * L[At::N_MARKS] + (coupling >> (5 * level + 5))] = step;
@@ -132,8 +134,13 @@ struct Run {
       if (end - first > WIDE_ROW) {
         for (int64 coupling = first; (coupling = next_marked(m, L, coupling, end, step)) < end; coupling++) total += count_of(coupling);
       } else {
-#pragma unroll 3
-        for (int coupling = first; coupling < end; coupling++) total += count_of(coupling);
+        // Several loads are then under way at once.
+        constexpr int TOGETHER = INTERLEAVED ? 1 : 10;
+#pragma unroll 1
+        for (int coupling = first; coupling < end; coupling += TOGETHER) {
+#pragma unroll
+          for (int k = 0; k < TOGETHER; k++) total += count_of(coupling + k < end ? coupling + k : first) * (coupling + k < end);
+        }
       }
     }
     return total;
@@ -156,6 +163,7 @@ struct Run {
   // Makes the transition that is due, if any. Returns the component's next time.
   PORTABLE int64 change(int i) {
     const int group = group_of(i), k = i - L.of(group, Of::FIRST);
+    //PREFETCH
     const int64 due = m[L[At::NEXT_TIMES] + i], last = m[L[At::LAST_TIMES] + i], received = count_messages(group, k);
     const int kind = (due == now) * Kind::INTERNAL + (received > 0) * Kind::EXTERNAL;
     if (!kind) return due;
@@ -211,7 +219,7 @@ PORTABLE void run_alone(const Runs &runs, const Layout &L, int64 at) {
     }
     if ((turn % 8 == 0 && now_ns() - run.started_ns >= allowed_ns) || !run.takes_step()) break;
     uint64 active = imminent;
-    for (; imminent; imminent &= imminent - 1) run.emit(lowest_bit(imminent), true, [&](int i) { active |= 1ULL << i; });
+    for (; imminent; imminent &= imminent - 1) run.emit(lowest_bit(imminent), true, [&](int i) { active |= i < 0 ? ~0ULL >> (64 - n) : 1ULL << i; });
     if (run.failed) break;
     const unsigned before = run.changes();
     for (; active; active &= active - 1) run.change(lowest_bit(active));

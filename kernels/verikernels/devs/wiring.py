@@ -109,7 +109,7 @@ def couplings_of(places: list[Place], is_atomic: NDArray[np.bool_]) -> Couplings
             Couplings(
                 _nodes(place, one.source, one.shape),
                 _nodes(place, one.target, one.shape),
-                np.tile(np.broadcast_to(one.weight, one.shape).ravel(), place.count),
+                np.broadcast_to(one.weight, (place.count, *one.shape)).reshape(-1),
             )
             for place, one in declared
         ]

@@ -56,7 +56,8 @@ class Component:
         self.code, self.cls, self.method, self._index, self._averaged = code, cls, "", index, averaged
         self._own, self._count = code.whole(f"{self._of(Of.STATES)} + k"), code.whole(self._of(Of.COUNT))
         kinds = scalar_words(cls, averaged)
-        self._state = {name: code.copy(loaded(self._word(at), kinds[name])) for at, name in enumerate(kinds)}
+        self._words = {name: self._word(at) for at, name in enumerate(kinds)}
+        self._state = {name: code.copy(loaded(word, kinds[name])) for name, word in self._words.items()}
         self._changed: set[str] = set()
         self._sent = {port.name: code.whole("0") for port in members(cls, Output)}
 
@@ -97,9 +98,9 @@ class Component:
 
     def finish(self) -> None:
         """Writes back what changed."""
-        for at, (name, value) in enumerate(self._state.items()):
+        for name, value in self._state.items():
             if name in self._changed:
-                self.code.set(self._word(at), as_word(value))
+                self.code.set(self._words[name], as_word(value))
         for port in members(self.cls, Output) if self.method == "output" else ():
             stamp, count = f"m[{_at(At.STAMPS)} + {self._outbox(port)}]", self._sent[port.name]
             self.code.say_if(f"{count} > 0", f"{stamp} = (step << {COUNT_BITS}) + {count}")
@@ -184,22 +185,22 @@ class Component:
         length = self._state[queue.name].text
         self.code.fail_if(f"{length} == {queue.capacity}", full_queue(queue))
         self._store(queue, length, value)
-        self._set(queue.name, f"{length} + 1")
+        self._set_at_once(queue.name, f"{length} + 1")
 
     def pop(self, queue: Queue[Any]) -> Value:
         return self._load(queue, self._shorten(queue))
 
     def popleft(self, queue: Queue[Any]) -> Value:
-        length, head = self._shorten(queue), self._state[f"{queue.name}#head"].text
+        length, head = self._shorten(queue), self._words[f"{queue.name}#head"]
         value = self._load(queue, "0")
         # An empty queue starts afresh, so that neighbouring threads mostly read neighbouring words.
-        self._set(
+        self._set_at_once(
             f"{queue.name}#head", f"({head} + 1) * int64({length} > 0 and {head} + 1 < {queue.capacity})"
         )
         return value
 
     def clear(self, queue: Queue[Any]) -> None:
-        self._set(queue.name, "0")
+        self._set_at_once(queue.name, "0")
 
     def _of(self, field: int) -> str:
         return _at(of_class(self._index, field))
@@ -211,6 +212,12 @@ class Component:
         self._require_transition()
         self._changed.add(name)
         self.code.set(self._state[name].text, text)
+
+    def _set_at_once(self, name: str, text: str) -> None:
+        """For a queue's own words, which many transitions leave alone."""
+        self._require_transition()
+        self.code.set(self._state[name].text, text)
+        self.code.set(self._words[name], self._state[name].text)
 
     def _require_transition(self) -> None:
         if self.method in ("output", "time_advance"):
@@ -252,7 +259,7 @@ class Component:
     def _shorten(self, queue: Queue[Any]) -> str:
         length = self._state[queue.name].text
         self.code.fail_if(f"{length} == 0", f"the queue {queue.name} is empty")
-        self._set(queue.name, f"{length} - 1")
+        self._set_at_once(queue.name, f"{length} - 1")
         return length
 
     def _checked(self, queue: Queue[Any], index: Value) -> str:
@@ -264,7 +271,7 @@ class Component:
     def _entry(self, queue: Queue[Any], at: str) -> list[str]:
         sizes, n_leaves = queue_words(self.cls), len(leaves(queue.shape))
         first = len(self._state) + sum([*sizes.values()][: [*sizes].index(queue.name)])
-        place = self.code.whole(f"{self._state[f'{queue.name}#head'].text} + {at}")
+        place = self.code.whole(f"{self._words[f'{queue.name}#head']} + {at}")
         self.code.set(
             place, f"{first} + {n_leaves} * ({place} - {queue.capacity} * int64({place} >= {queue.capacity}))"
         )

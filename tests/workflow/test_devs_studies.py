@@ -1,0 +1,185 @@
+"""Studies of DEVS models: built-in ones, users' files, `depends`, and the tutorial."""
+
+import math
+import re
+import runpy
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import xarray
+
+from verikernels import devs
+from verikernels.errors import InputError
+
+ROOT = Path(__file__).parents[2]
+DEVS = "kernel: devs\n"
+OWN = DEVS + "fixed: {model: clock.py, until: 10}\n"
+CLOCK = """from pathlib import Path
+from verikernels import devs
+
+class Clock(devs.Atomic):
+    period = devs.Parameter(1.0)
+    n_ticks = devs.State(0)
+    def time_advance(self): return self.period
+    def internal(self): self.n_ticks += 1
+
+def build(period: float = 1, n: int = 1):
+    model = devs.Coupled()
+    model.observe("n_ticks", model.add("clocks", Clock(period=period), n).n_ticks)
+    return model
+"""
+
+
+def test_a_sweep_equals_the_library(project, backend):
+    sweep = "sweep: [grid: {arrival_rate: [0.5, 0.9], stations: [1, 2], servers: [1, 2]}]\nreplicates: 2\n"
+    project.run(DEVS + "fixed: {model: queue, arrivals: 30, seed: 4}\n" + sweep, backend=backend)
+    assert project["verdict"] == ["reproduced"] * 16 and project["message"] == [""] * 16
+    for at in range(16):
+        model = devs.build(
+            "queue", arrivals=30, **{n: project[n][at] for n in ("arrival_rate", "stations", "servers")}
+        )
+        solution = devs.solve(model, seed=4, replicate=at % 2, backend="reference")
+        assert {name: project[name][at] for name in solution.observables} == solution.observables
+        assert (project["n_steps"][at], project["end_time"][at]) == (solution.n_steps, solution.end_time)
+
+
+def test_series_states_and_traces_of_mixed_sizes(project, backend):
+    sweep = "sweep: [zip: {size: [2, 3, 2], until: [4, 3, 1], sample_interval: [2, null, 1]}]\n"
+    project.run(DEVS + "fixed: {model: toggle}\nkeep: [final_states, trace]\n" + sweep, backend=backend)
+    assert project["verdict"] == ["reproduced"] * 3
+    with xarray.open_dataset(project.folder.results) as results:
+        np.testing.assert_array_equal(results["n_received_series"], [[0, 32], [np.nan] * 2, [0, np.nan]])
+        assert results["final_Toggle_n_received"][1].values.tolist() == [8, 12, 8, 12, 18, 12, 8, 12, 8]
+        assert results["trace_time"].count("event").values.tolist() == [24, 36, 0]
+        assert results["trace_message"][0, 8:12, 0].values.tolist() == [1] * 4
+
+
+def test_a_bad_point_spoils_no_other(project, backend):
+    project.put("clock.py", CLOCK)
+    project.run(OWN + "sweep: [zip: {n: [-1, 2, 2, 2, 3], period: [1, 3, -1, 0, 4]}]", backend=backend)
+    assert project["status"] == ["error", "ok", "error", "error", "ok"]
+    assert project["n_ticks"][[1, 4]].tolist() == [6, 6]
+    messages = project["message"]
+    assert "clock.py, line 12: clocks: the shape" in messages[0] and "zero-time loop" in messages[3]
+    assert messages[2] == "clocks[0] at time 0: its time advance is negative or NaN"
+
+
+def test_edits_to_the_model_and_to_what_it_depends_on_are_noticed(project):
+    source = CLOCK.replace("=period)", '=period * STEP * int(Path(__file__).with_name("k.txt").read_text()))')
+    project.put("clock.py", "from units import STEP\n" + source)
+    project.put("units.py", "STEP = 1")
+    project.put("k.txt", "1")
+    with pytest.raises(InputError, match=r"imports .*units.py; list it under depends"):
+        project.generate(OWN)
+    assert project.run(OWN + "depends: [units.py, k.txt]") == 1 and project["n_ticks"] == [9]
+    assert project.run(OWN + "depends: [k.txt, units.py]") == 0
+    assert sorted(project["inputs/path"]) == ["clock.py", "k.txt", "units.py"]
+    for name, text, n_ticks in (("k.txt", "2", 4), ("units.py", "STEP = 2.0", 2), ("clock.py", CLOCK, 9)):
+        project.put(name, text)
+        assert project.run() == 1 and project["n_ticks"] == [n_ticks]
+
+
+@pytest.mark.parametrize("name", ["clock.py", "k.txt"])
+def test_an_edit_during_a_run_is_an_error(project, name):
+    project.put("clock.py", CLOCK)
+    project.put("k.txt", "1")
+    project.generate(OWN + "depends: k.txt")
+    project.put(name, "half written (")
+    project.solve()
+    project.finish()
+    assert project["status"] == ["error"] and f"{name} changed after" in project["message"][0]
+
+
+def test_a_long_run_has_its_prefix_replayed(project, backend):
+    project.run(DEVS + "fixed: {model: queue, arrivals: 2e6}\nverify_budget_s: 0.5", backend=backend)
+    assert (project["verdict"], project["recomputed"].tolist()) == (["checked"], [1])
+    assert "verify_budget_s" in project["message"][0]
+
+
+@pytest.mark.gpu
+def test_the_cpu_s_engine_reproduces_a_large_gpu_run(project):
+    project.run(DEVS + "fixed: {model: sir, size: 200, until: 20}", backend="cuda")
+    assert project["verdict"] == ["reproduced"]
+
+
+@pytest.mark.parametrize(
+    ("rest", "changes", "message"),
+    [
+        ("arrivals: 9}", {"mean_wait": 0.1}, "the reference simulator gives another mean_wait"),
+        ("arrivals: 9}", {"digest": 1}, "another digest"),
+        ("arrivals: 9}\nkeep: trace", {"trace_time": [0.1]}, "another trace_time"),
+        ("arrivals: 1e5}", {"prefix_digest": 1}, "takes the first"),
+        ("arrivals: 1e5}", {"on_gpu": 1, "n_messages": 1}, "the CPU's engine gives another n_messages"),
+    ],
+)
+def test_damaged_stored_runs_fail(project, rest, changes, message):
+    assert project.run_damaged(DEVS + "fixed: {model: queue, " + rest, changes) == ["failed"]
+    assert message in project["message"][0]
+
+
+@pytest.mark.parametrize(
+    ("text", "edit", "message"),
+    [
+        ("sweep: [grid: {model: [gpt, sir]}]", (), "fixed.model is missing: a study has one model"),
+        ("fixed: {model: queu}", (), "did you mean 'queue'"),
+        ("fixed: {model: clok.py}", (), "there is no file"),
+        ("fixed: {model: queue, size: 3}", (), "fixed.size: unknown parameter"),
+        ("fixed: {model: queue, servers: 0}", (), "fixed.servers = 0: must be at least 1"),
+        ("fixed: {model: toggle}", (), "never ends by itself"),
+        ("fixed: {model: gpt, until: 1, sample_interval: 1e-9}", (), "fixed.sample_interval.* the limit is"),
+        ("fixed: {model: gpt}\nkeep: traces", (), "did you mean 'trace'"),
+        ("fixed: {model: gpt}\ndepends: [none.txt]", (), "depends = 'none.txt': there is no file"),
+        (
+            "fixed: {model: clock.py}",
+            ("+= 1", "+= [1][0]"),
+            "clock.py, line 8, in Clock: .*not in the subset",
+        ),
+        (
+            "fixed: {model: clock.py}",
+            (").n_ticks", ").ticks"),
+            "line 12: clocks has no port or state 'ticks'",
+        ),
+        ("fixed: {model: clock.py}", ("def build", "def make"), "has no function build"),
+        ("fixed: {model: clock.py}", ("n: int = 1", "n: list = []"), "annotate the parameter n"),
+        ("fixed: {model: clock.py}", ("n: int = 1", "until = 1"), "cannot be called until"),
+        ("fixed: {model: clock.py}", ('"n_ticks"', '"period"'), "observable period has the name"),
+        ("fixed: {model: clock.py}", ('"n_ticks"', '"status"'), "'status', which is reserved"),
+        ("fixed: {model: clock.py}", ("    return model", ""), "build returns null"),
+        ("fixed: {model: clock.py}", ("from pathlib", "from pahtlib"), "line 1: ModuleNotFoundError"),
+    ],
+)
+def test_a_wrong_study_fails_before_any_job(project, text, edit, message):
+    project.put("clock.py", CLOCK.replace(*edit or ("", "")))
+    with pytest.raises(InputError, match=f"study.yaml: .*{message}"):
+        project.generate(DEVS + text)
+    assert not project.folder.root.exists()
+
+
+def test_examples(project):
+    shutil.copytree(ROOT / "config/studies/data", project.root / "data")
+    project.run((ROOT / "config/studies/devs_queue.yaml").read_text("utf-8"))
+    assert project["mean_wait"].reshape(3, -1).mean(axis=1) == pytest.approx([0.33, 0.96, 4.26], rel=0.15)
+    project.run((ROOT / "config/studies/devs_epidemic.yaml").read_text("utf-8"))
+    assert (np.diff(project["recovered"]) > 0).all() and "reproduced" in project["verdict"]
+
+
+def test_the_tutorial(project, backend, monkeypatch, capsys):
+    page = (ROOT / "docs" / "devs-tutorial.md").read_text("utf-8")
+    model, first_run, study, analysis, shown = re.findall(r"(?s)```\w+\n(.*?)```", page)
+    monkeypatch.chdir(project.root)
+    project.put("repair_shop.py", model)
+    runpy.run_path(str(project.put("first.py", first_run)))
+    assert "crew         external" in capsys.readouterr().out
+    run = project.snakemake(studies=project.put("shop.yaml", study), results="results", backend=backend)
+    assert run.returncode == 0, run.stdout
+    runpy.run_path(str(project.put("analysis.py", analysis)))
+    assert capsys.readouterr().out == shown
+    for crew, line in enumerate(shown.splitlines(), 1):
+        odds = [math.prod((10 - k) / 5 / min(k + 1, crew) for k in range(down)) for down in range(11)]
+        theory, (mean, half_width) = (
+            1 - np.average(range(11), weights=odds) / 10,
+            map(float, line.split()[-3::2]),
+        )
+        assert f"{theory:.3f}" in page and abs(mean - theory) < 1.5 * half_width
