@@ -8,7 +8,6 @@ A time is that of the whole call of `solve`, on a flattened model. `cpu` needs x
 import math
 import sys
 import time
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -45,11 +44,14 @@ def transitions(solution: devs.Solution) -> int:
     return int(np.sum(solution.n_internal + solution.n_external + solution.n_confluent))
 
 
-def rate(work: str, solve: Callable[[], devs.Solution], backend: Backend, note: str = "") -> float:
-    count = transitions(solve())
-    seconds = median_s(solve, backend, 5)
-    report(work, seconds, f"{count / seconds / 1e6:,.1f} M transitions/s{note}")
-    return seconds
+def rate(work: str, solve: partial[devs.Solution], until: float | None, backend: Backend) -> float:
+    """A run until 0 shows what setting up and reading the results cost."""
+    count = transitions(solve(until, backend=backend)) / 1e6
+    whole, idle = (median_s(partial(solve, end, backend=backend), backend) for end in (until, 0))
+    report(
+        work, whole, f"{count / whole:,.1f} M transitions/s; the steps alone {count / (whole - idle):,.1f}"
+    )
+    return whole
 
 
 def built(name: str, size: int) -> devs.Network:
@@ -60,13 +62,14 @@ def built(name: str, size: int) -> devs.Network:
 
 
 def grids(backend: Backend, seed: int, size: int, steps: int) -> None:
-    toggle = partial(devs.solve, built("toggle", size), steps + 1, backend=backend)
-    require(toggle().observables["n_received"] == steps * (3 * size - 2) ** 2, "every message is counted")
-    rate(f"toggle, {size:,}², {steps} steps", toggle, backend)
+    toggle = partial(devs.solve, built("toggle", size))
+    received = toggle(steps + 1, backend=backend).observables["n_received"]
+    require(received == steps * (3 * size - 2) ** 2, "every message is counted")
+    rate(f"toggle, {size:,}², {steps} steps", toggle, steps + 1, backend)
     sir = partial(devs.solve, built("sir", size), seed=seed)
     until, other = (30, "cpu") if backend == "cuda" else (1, "reference")
     require(sir(until, backend=backend).digest == sir(until, backend=other).digest, f"{other} agrees")
-    rate(f"sir, {size:,}², until 30", partial(sir, 30, backend=backend), backend)
+    rate(f"sir, {size:,}², until 30", sir, 30, backend)
 
 
 def queues(backend: Backend, seed: int, count: int) -> None:
@@ -76,7 +79,7 @@ def queues(backend: Backend, seed: int, count: int) -> None:
         solution.digest[-1] == solve(replicate=count - 1, backend="reference").digest, "the reference agrees"
     )
     require(abs(solution.observables["mean_wait"].mean() - 4) < 0.2, "the mean wait is the closed form's")
-    rate(f"queue, {count:,} replicates", partial(solve, replicate=np.arange(count), backend=backend), backend)
+    rate(f"queue, {count:,} replicates", partial(solve, replicate=np.arange(count)), None, backend)
 
 
 def sparse(backend: Backend, seed: int, steps: int = 20_000) -> None:
@@ -94,8 +97,8 @@ def sparse(backend: Backend, seed: int, steps: int = 20_000) -> None:
 
 def devstone(backend: Backend) -> tuple[float, int]:
     model = devs.flatten(devs.build("devstone", topology="HI", width=100, depth=100))
-    solve = partial(devs.solve, model, backend=backend)
-    return rate("devstone, HI 100 x 100", solve, backend), int(solve().observables["events"])
+    events = int(devs.solve(model, backend=backend).observables["events"])
+    return rate("devstone, HI 100 x 100", partial(devs.solve, model), None, backend), events
 
 
 def gpu(seed: int) -> None:
@@ -110,7 +113,7 @@ def huge(seed: int) -> None:
     print_hardware("cuda")
     solve = partial(devs.solve, built("sir", 4096), seed=seed)
     require(solve(2, backend="cuda").digest == solve(2, backend="cpu").digest, "the CPU agrees")
-    rate("sir, 4,096², until 30", partial(solve, 30, backend="cuda"), "cuda")
+    rate("sir, 4,096², until 30", solve, 30, "cuda")
 
 
 def xdevs_s(events: int) -> float:

@@ -134,13 +134,8 @@ struct Run {
       if (end - first > WIDE_ROW) {
         for (int64 coupling = first; (coupling = next_marked(m, L, coupling, end, step)) < end; coupling++) total += count_of(coupling);
       } else {
-        // Several loads are then under way at once.
-        constexpr int TOGETHER = INTERLEAVED ? 1 : 10;
-#pragma unroll 1
-        for (int coupling = first; coupling < end; coupling += TOGETHER) {
-#pragma unroll
-          for (int k = 0; k < TOGETHER; k++) total += count_of(coupling + k < end ? coupling + k : first) * (coupling + k < end);
-        }
+#pragma unroll 3
+        for (int coupling = first; coupling < end; coupling++) total += count_of(coupling);
       }
     }
     return total;
@@ -163,7 +158,6 @@ struct Run {
   // Makes the transition that is due, if any. Returns the component's next time.
   PORTABLE int64 change(int i) {
     const int group = group_of(i), k = i - L.of(group, Of::FIRST);
-    //PREFETCH
     const int64 due = m[L[At::NEXT_TIMES] + i], last = m[L[At::LAST_TIMES] + i], received = count_messages(group, k);
     const int kind = (due == now) * Kind::INTERNAL + (received > 0) * Kind::EXTERNAL;
     if (!kind) return due;
