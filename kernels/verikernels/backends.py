@@ -77,7 +77,7 @@ def as_array(array: Any) -> Array:
         array = array.detach()
     if backend_of(array) == "cuda":
         return namespace("cuda").from_dlpack(array)
-    if isinstance(array, getattr(sys.modules.get("numpy.ma"), "MaskedArray", ())) and array.mask.any():
+    if hasattr(array, "recordmask") and np.ma.is_masked(array):
         raise InputError("an array has masked entries, which would be read as numbers; fill or remove them")
     only_dlpack = hasattr(array, "__dlpack__") and not hasattr(array, "__array__")
     return np.from_dlpack(array) if only_dlpack else np.asarray(array)
