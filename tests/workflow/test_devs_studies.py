@@ -66,6 +66,14 @@ def test_a_bad_point_spoils_no_other(project, backend):
     assert messages[2] == "clocks[0] at time 0: its time advance is negative or NaN"
 
 
+@pytest.mark.parametrize(("name", "setting"), [("PERIOD", "global PERIOD; PERIOD"), ("self.P", "Clock.P")])
+def test_each_point_has_the_constants_that_its_build_set(project, name, setting):
+    source = CLOCK.replace("return self.period", f"return {name}")
+    project.put("clock.py", source.replace("    model =", f"    {setting} = period\n    model ="))
+    project.run(OWN + "sweep: [grid: {n: [1, 2], period: [2, 4]}]")
+    assert project["n_ticks"].tolist() == [4, 2, 8, 4]
+
+
 def test_edits_to_the_model_and_to_what_it_depends_on_are_noticed(project):
     source = CLOCK.replace("=period)", '=period * STEP * int(Path(__file__).with_name("k.txt").read_text()))')
     project.put("clock.py", "from units import STEP\n" + source)

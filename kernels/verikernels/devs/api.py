@@ -30,9 +30,7 @@ def flatten(model: Coupled) -> Network:
     """Checks and translates a model, for `solve` to run as often as you like."""
     if not isinstance(model, Coupled):
         raise InputError(f"the model is {shown(model)}; give a devs.Coupled, or devs.build(name)")
-    flat = network.flatten(model)
-    assert flat._program
-    return flat
+    return network.flatten(model)
 
 
 def solve(

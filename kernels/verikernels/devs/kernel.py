@@ -221,23 +221,21 @@ class Devs(Kernel):
         held: dict[Any, list[tuple[Network, Any]]] = {}
         for rows in np.split(order, np.flatnonzero(np.diff(codes[order])) + 1):
             network = flatten(self._model.build(point_at(self.parameters, points, rows[0])))
-            structure = pickle.dumps((network._layout, network._observables, [*network._derived]))
-            key = (
-                structure,
-                hashlib.blake2b(network._graph.data).digest(),
-                *(group.cls for group in network._groups),
-            )
-            held.setdefault(key, []).append((network, rows))
+            held.setdefault(_structure(network), []).append((network, rows))
             held_bytes += 2**14 + 100 * network.n_components + 32 * network.n_couplings
             if held_bytes > _HELD_BYTES or rows[-1] == order[-1]:
                 for same in held.values():
                     networks, their_rows = zip(*same, strict=True)
-                    yield (
-                        [*networks],
-                        np.repeat(np.arange(len(same)), [*map(len, their_rows)]),
-                        np.concatenate(their_rows),
-                    )
+                    variants = np.repeat(np.arange(len(same)), [*map(len, their_rows)])
+                    yield [*networks], variants, np.concatenate(their_rows)
                 held, held_bytes = {}, 0
+
+
+def _structure(network: Network) -> tuple[Any, ...]:
+    """Equal for networks that can share a launch."""
+    outline = pickle.dumps((network._layout, network._observables, [*network._derived]))
+    classes = (group.cls for group in network._groups)
+    return outline, hashlib.blake2b(network._graph.data).digest(), network._program, *classes
 
 
 def _costs_s(stored: Mapping[str, Any]) -> tuple[Any, Any]:

@@ -75,6 +75,7 @@ class Network:
     _constants: NDArray[np.int64]
     _observables: dict[str, Observable]
     _derived: dict[str, Callable[..., Any]]
+    _program: Program
     _on_devices: dict[Any, Any] = field(default_factory=dict)
 
     @property
@@ -94,10 +95,6 @@ class Network:
         at = int(np.searchsorted(group.starts, component - group.first, "right")) - 1
         return group.places[at].name(int(component) - group.first - group.starts[at])
 
-    @cached_property
-    def _program(self) -> Program:
-        return translate([(group.cls, group.averaged) for group in self._groups])
-
 
 def flatten(model: Coupled) -> Network:
     places = places_of(model)
@@ -113,7 +110,9 @@ def flatten(model: Coupled) -> Network:
         group.values[STREAM] = np.concatenate([keys[place] for place in group.places]).view(np.int64)
     constants = _constants(groups, weights, layout)
     _lay_out_memory(groups, layout)
-    return Network(groups, layout, graph, constants, observables, derived_of(places, observables))
+    derived = derived_of(places, observables)
+    program = translate([(group.cls, group.averaged) for group in groups])
+    return Network(groups, layout, graph, constants, observables, derived, program)
 
 
 def groups_of(places: list[Place]) -> list[Group]:

@@ -2,7 +2,7 @@
 
 import math
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -52,6 +52,19 @@ class Where(NamedTuple):
 
     def __str__(self) -> str:
         return f"{Path(self.file).name}, line {self.line}"
+
+
+class Lookup(NamedTuple):
+    find: Callable[[], Any]
+    found: Any
+
+    def holds(self) -> bool:
+        try:
+            now = self.find()
+        except (LookupError, AttributeError):
+            return False
+        # Unlike ==, repr tells 1 from 1.0.
+        return now is self.found or (isinstance(now, int | float | tuple) and repr(now) == repr(self.found))
 
 
 def is_library(file: str) -> bool:
@@ -149,9 +162,15 @@ class Code:
 
     def __init__(self, faults: dict[str, int], where: Where) -> None:
         self.where, self._faults = where, faults
+        self.lookups: list[Lookup] = []
         self._lines: list[tuple[int, str, str]] = []
         self._variables: dict[str, type] = {}
         self._depth = 1
+
+    def look_up(self, find: Callable[[], Any]) -> Any:
+        """Something from outside the functions, which is built into the code."""
+        self.lookups.append(Lookup(find, found := find()))
+        return found
 
     def variable(self, kind: type, text: str = "") -> Scalar:
         self._variables[name := f"v{len(self._variables)}"] = kind

@@ -4,6 +4,7 @@ import ast
 import inspect
 import math
 from abc import ABC, abstractmethod
+from collections import ChainMap
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -160,7 +161,7 @@ class Expressions(ABC):
                 return Static(Method(lambda: Static(Latest(thing))))
             return Static(Method(partial(getattr(self.component, name), thing)))
         if isinstance(thing, ModuleType | type) and hasattr(thing, name):
-            return value_of(getattr(thing, name))
+            return value_of(self.code.look_up(lambda: getattr(thing, name)))
         raise Refusal(
             f"{ast.unparse(node.value)} is {described(holder)}, with no attribute {name} in the subset"
         )
@@ -227,26 +228,29 @@ class Expressions(ABC):
         classes = self.component.cls.__mro__
         if name == "now":
             return self.component.time("now")
-        for cls in classes[classes.index(thing.after) + 1 :] if isinstance(thing, Super) else classes:
-            if name in vars(cls):
-                found = vars(cls)[name]
-                if found is Atomic.random:
-                    return Static(Method(self.component.random))
-                if isinstance(found, Variable):
-                    return self.component.read(found)
-                return self._bound(found, Static(self.component))
-        declared = [member.name for member in members(self.component.cls, Member)]
-        raise Refusal(
-            f"{self.component.cls.__name__} does not declare {name}; {nearest(name, ['now', *declared])}"
-        )
+        if isinstance(thing, Super):
+            classes = classes[classes.index(thing.after) + 1 :]
+        if name not in (scopes := _scopes(classes)):
+            declared = [member.name for member in members(self.component.cls, Member)]
+            raise Refusal(
+                f"{self.component.cls.__name__} does not declare {name}; {nearest(name, ['now', *declared])}"
+            )
+        found = self.code.look_up(lambda: scopes[name])
+        if found is Atomic.random:
+            return Static(Method(self.component.random))
+        if isinstance(found, Variable):
+            return self.component.read(found)
+        return self._bound(found, Static(self.component))
 
     def _of_record(self, record: Bundle, name: str) -> Value:
         fields = dict(zip(record.cls._fields, record.items, strict=True))
         if name == "_replace":
             return Static(Method(lambda **changes: _record(record.cls, **fields | changes)))
-        if name not in fields and name not in vars(record.cls):
+        if name in fields:
+            return fields[name]
+        if name not in (scopes := _scopes(record.cls.__mro__)):
             raise Refusal(f"{record.cls.__name__} has no field {name}; {nearest(name, fields)}")
-        return fields[name] if name in fields else self._bound(vars(record.cls)[name], record)
+        return self._bound(self.code.look_up(lambda: scopes[name]), record)
 
     def _bound(self, found: Any, owner: Value) -> Value:
         if isinstance(found, property) and isinstance(found.fget, FunctionType):
@@ -254,6 +258,10 @@ class Expressions(ABC):
         if isinstance(found, FunctionType):
             return Static(Method(partial(self.inline, found, owner)))
         return value_of(found.__func__ if isinstance(found, staticmethod) else found)
+
+
+def _scopes(classes: tuple[Any, ...]) -> ChainMap[str, Any]:
+    return ChainMap(*map(vars, classes))
 
 
 def _record(cls: Any, /, *arguments: Value, **keywords: Value) -> Bundle:

@@ -3,6 +3,7 @@
 import ast
 import builtins
 import inspect
+from collections import ChainMap
 from dataclasses import dataclass, field
 from functools import lru_cache
 from types import CodeType, FunctionType
@@ -67,11 +68,11 @@ class Frame:
             return self.variables[name]
         cells = dict(zip(own.co_freevars, self.function.__closure__ or (), strict=True))
         if name in cells:
-            return value_of(cells[name].cell_contents)
-        for scope in (self.function.__globals__, vars(builtins)):
-            if name in scope:
-                return value_of(scope[name])
-        raise Refusal(f"the name {name} is not defined")
+            return value_of(self.code.look_up(lambda: cells[name].cell_contents))
+        scopes = ChainMap(self.function.__globals__, vars(builtins))
+        if name not in scopes:
+            raise Refusal(f"the name {name} is not defined")
+        return value_of(self.code.look_up(lambda: scopes[name]))
 
     def store(self, name: str, value: Value) -> Value:
         if name not in self.variables:

@@ -6,6 +6,7 @@ and a hash of the state.
 """
 
 import copy
+from collections import deque
 from dataclasses import dataclass
 from types import FunctionType
 
@@ -24,7 +25,7 @@ from verikernels.devs.layout import (
     of_class,
 )
 from verikernels.devs.limits import COUNT_BITS, LARGEST_INT, MOST_COMPONENTS, PREFIX_TRANSITIONS
-from verikernels.devs.translation.code import Code, Refusal, Static, Value, Where, fitted
+from verikernels.devs.translation.code import Code, Lookup, Refusal, Static, Value, Where, fitted
 from verikernels.devs.translation.component import Component
 from verikernels.devs.translation.statements import Kinds, Translator
 from verikernels.errors import InputError
@@ -63,14 +64,29 @@ class Program:
     """What went wrong, and where, for each site past those of `Site`."""
 
 
-def translate(classes: list[tuple[type[Atomic], tuple[str, ...]]]) -> Program:
-    """Each class comes with the names of the leaves that are averaged over time."""
+Classes = list[tuple[type[Atomic], tuple[str, ...]]]
+"""Each comes with the names of the leaves that are averaged over time."""
+_RECENT = deque[tuple[Classes, list[Lookup], Program]](maxlen=32)
+
+
+def translate(classes: Classes) -> Program:
+    """With the globals and class attributes as they are now: a model's `build` may set them."""
+    for earlier, lookups, program in [*_RECENT]:
+        if earlier == classes and all(lookup.holds() for lookup in lookups):
+            return program
+    program = _translate(classes, lookups := [])
+    _RECENT.appendleft((classes, lookups, program))
+    return program
+
+
+def _translate(classes: Classes, lookups: list[Lookup]) -> Program:
     faults: dict[str, int] = {}
     names, typed = ", ".join(_ARGUMENTS), ", ".join(f"{kind} {name}" for name, kind in _ARGUMENTS.items())
     cpp, python, cases = [], [], []
     for index, (cls, averaged) in enumerate(classes):
         for phase in Phase:
             code, name = _function(cls, index, averaged, phase, faults), f"{phase.name.lower()}_{index}"
+            lookups += code.lookups
             cpp.append(f"template <class Memory>\nPORTABLE int64 {name}({typed}) {{\n{code.cpp()}\n}}")
             python.append(f"def act({names}):\n{code.python()}\n")
             cases.append(f"  if (PHASE == Phase::{phase.name} && group == {index}) return {name}({names});")
@@ -121,7 +137,7 @@ def _write(translator: Translator, phase: Phase) -> None:
 
     def call(method: str, *arguments: Value) -> Value:
         component.method = method
-        return translator.inline(getattr(cls, method), Static(component), *arguments)
+        return translator.inline(code.look_up(lambda: getattr(cls, method)), Static(component), *arguments)
 
     if phase == Phase.EMIT:
         call("output")
@@ -129,7 +145,7 @@ def _write(translator: Translator, phase: Phase) -> None:
         if phase == Phase.START:
             component.seed()
             call("start")
-        elif cls.confluent is Atomic.confluent:
+        elif code.look_up(lambda: cls.confluent) is Atomic.confluent:
             component.integrate()
             with code.when(f"kind != {Kind.EXTERNAL}"):
                 call("internal")
