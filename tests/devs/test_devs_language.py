@@ -39,6 +39,10 @@ def first_factor(n, start=2):
     return n, False
 
 
+def random_sign(unit):
+    return 1 if unit.random() < 0.5 else -1
+
+
 class Base(devs.Atomic):
     calls = devs.State(0)
 
@@ -59,6 +63,8 @@ class Calculator(Base):
     functions = devs.State((0.0,) * 8)
     flow = devs.State((0, False, 0.0, 0, 0.0))
     point = devs.State(Point(0))
+    searches = devs.State((0, 0, 0.0, 0.0, False, False, False))
+    kept = devs.State((0, 0.0, 0, 0.0, False, False))
     queue = devs.Queue(int, 3)
 
     @property
@@ -97,6 +103,40 @@ class Calculator(Base):
         self.flow = (factor, is_found, total + self.queue.pop() + self.queue[j % 2], order, TABLE[i % 6 - 3])
         a, b = b, a
         self.point = Point(y=self.twice if a > b else j, x=Point(a).size())
+        self.search(i, j)
+        self.keep(i, j)
+
+    def search(self, i, j):
+        total = sum((j * k for k, j in enumerate(self.queue, 1) if j % 3), j)
+        for k, step in enumerate([1, j, 3, 4]):
+            if step < 0:
+                continue
+            if step == i % 5:
+                break
+            total += k * step**2
+        least = min((k / 2 for k in self.queue if k > 0), default=float("inf"))
+        is_any = any(self.bump() > i + k for k in range(3)) and all(self.queue)
+        is_in = (2 * j in self.queue) ^ (i not in range(0, 30, 3)) ^ (j in [1, 2]) ^ (i in {0, 5})
+        self.searches = (
+            total,
+            sum(k > j for k in TABLE),
+            least,
+            max(self.queue),
+            is_any,
+            is_in,
+            bool(self.queue),
+        )
+
+    def keep(self, i, j):
+        point, count = Point(i, j), 0
+        turns, size = range(j), point.size
+        point, j = Point(0), 50
+        for _ in turns:
+            count += 1
+        if i == 99:
+            print(f"{self.twice:.1f}", list(self.queue), size(), Colour(1).name)
+        is_less, is_more = (i % 2, count) < (1, 2), Point(i % 2, count) >= (1, 2)
+        self.kept = (count, size(), random_sign(self), point.x + j, is_less, is_more)
 
 
 def test_arithmetic_is_python_s(solve):
@@ -187,7 +227,18 @@ def flattened(tmp_path, method="internal(self): pass", wiring="pass"):
     [
         ("x = [1, 2]", r"`\[1, 2\]` is not in the subset"),
         ("try: pass\nfinally: pass", "`try:` is not in the subset"),
-        ("self.n = sum(k for k in self.queue)", "sum is not among"),
+        ("x = sum(k / 2 for k in self.queue)", "add them in a for loop"),
+        ("x = min(((1, 2), (0, 3)))", "a number is needed"),
+        ("x = min(self.queue, key=abs)", "takes a sequence, and optionally default"),
+        ("x = enumerate(self.queue)", "head of a for loop"),
+        ("x = self.queue if self.n else self.inp", "keep to one type"),
+        ("print(self.queue.pop())", "leaves print out"),
+        ("print(f'{self.normal(0, 1):.2f}')", "leaves print out"),
+        ("self.n == 1", "does nothing"),
+        ("self.queue.pop", "does nothing"),
+        ("n = 1", "never read; did you mean self.n"),
+        ("self.n = rate", "did you mean self.rate"),
+        ("x = Unit.n.size", "no attribute size"),
         ("x = 'idle'", "IntEnum"),
         ("x = math.log(2)", "use devs.log"),
         ("x = self.rate ** 2", "devs.power"),
@@ -208,7 +259,7 @@ def flattened(tmp_path, method="internal(self): pass", wiring="pass"):
         ("self.queue.appendleft(1)", "no method appendleft"),
         ("self.queue.append()", "cannot be called so"),
         ("x = self.queue[0.5]", "must be an int"),
-        ("for x in self.n: pass", "a for loop takes"),
+        ("for x in self.n: pass", "a range, tuple, queue or input port is needed"),
         ("x = 10**16", r"past 2\*\*53"),
     ],
 )
@@ -266,6 +317,11 @@ def test_a_wrong_method_is_refused(tmp_path, method, message):
 def test_wrong_wiring_names_the_component(tmp_path, wiring, message):
     with pytest.raises(InputError, match=message):
         flattened(tmp_path, wiring=wiring)
+
+
+def test_code_too_deep_to_compile_is_refused(tmp_path):
+    with pytest.raises(InputError, match="nested too deeply"):
+        flattened(tmp_path, "internal(self):\n" + "if self.n: pass\nel" * 100 + "se: pass")
 
 
 def test_the_next_process_finds_a_model_compiled(tmp_path):

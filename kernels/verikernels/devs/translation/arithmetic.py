@@ -15,7 +15,6 @@ from verikernels.devs.translation.code import (
     Scalar,
     Value,
     scalar,
-    scalars,
     value_of,
     widened,
     widest,
@@ -64,10 +63,13 @@ def _in_range(code: Code, text: str) -> Scalar:
 
 def binary(code: Code, operation: ast.operator, left: Value, right: Value) -> Value:
     a, b = scalar(left), scalar(right)
-    if isinstance(operation, ast.Pow) and a.kind is b.kind is int and a.constant and b.constant in range(54):
-        return value_of(a.constant**b.constant)
+    if isinstance(operation, ast.Pow) and a.kind is b.kind is int and b.constant in range(54):
+        a, power = code.named(a), value_of(1)
+        for _ in range(b.constant):
+            power = binary(code, ast.Mult(), power, a)
+        return power
     if type(operation) not in _OPERATORS:
-        raise Refusal("** and @ are not in the subset; write x * x, or devs.power(x, y)")
+        raise Refusal("** takes an int and a constant int, and @ nothing; write x * x, or devs.power(x, y)")
     symbol, compute = _OPERATORS[type(operation)]
     if symbol in ("&", "|", "^", "<<", ">>"):
         return _bitwise(code, symbol, a, b)
@@ -96,13 +98,9 @@ def _bitwise(code: Code, symbol: str, a: Scalar, b: Scalar) -> Value:
     if symbol == "<<":
         return binary(code, ast.Mult(), a, Scalar(f"(int64(1) << {b.text})", int))
     text = f"({a.text} {symbol} {b.text})"
-    return (
-        Scalar(f"({text} != 0)", bool)
-        if is_logic
-        else Scalar(text, int)
-        if symbol == ">>"
-        else _in_range(code, text)
-    )
+    if is_logic:
+        return Scalar(f"({text} != 0)", bool)
+    return Scalar(text, int) if symbol == ">>" else _in_range(code, text)
 
 
 def unary(code: Code, operation: ast.unaryop, value: Value) -> Value:
@@ -115,27 +113,31 @@ def unary(code: Code, operation: ast.unaryop, value: Value) -> Value:
 
 
 def compare(operation: ast.cmpop, left: Value, right: Value) -> Scalar:
-    if isinstance(operation, ast.In | ast.NotIn):
-        if not isinstance(right, Bundle):
-            raise Refusal("`in` needs a tuple on its right; search a queue or a bag with a for loop")
-        found = " or ".join(compare(ast.Eq(), left, item).text for item in right.items) or "False"
-        return Scalar(f"({found})" if isinstance(operation, ast.In) else f"(not ({found}))", bool)
     if type(operation) not in _COMPARISONS:
         raise Refusal("`is` is not in the subset; compare with ==")
     symbol = _COMPARISONS[type(operation)]
     if isinstance(left, Bundle) and isinstance(right, Bundle):
-        if symbol not in ("==", "!=") or len(left.items) != len(right.items):
-            raise Refusal("tuples can be compared only with == and !=, and must be of one length")
-        tests = [compare(operation, *pair).text for pair in zip(left.items, right.items, strict=True)]
-        return Scalar(f"({(' and ' if symbol == '==' else ' or ').join(tests) or symbol == '=='})", bool)
+        return Scalar(_compare_tuples(operation, left, right), bool)
     a, b = _alike([left, right])
     return Scalar(f"({a.text} {symbol} {b.text})", bool)
 
 
-def _extreme(symbol: str, code: Code, *values: Value) -> Scalar:
-    if len(values) == 1 and not isinstance(values[0], Bundle):
-        raise Refusal("min and max take several numbers, or a tuple; go through a queue or a bag with for")
-    best, *others = _alike([*(scalars(values[0]) if len(values) == 1 else values)], bool)
+def _compare_tuples(operation: ast.cmpop, left: Bundle, right: Bundle) -> str:
+    """The first pair that differs decides."""
+    if len(left.items) != len(right.items):
+        raise Refusal("tuples that are compared must be of one length")
+    pairs = [*zip(left.items, right.items, strict=True)]
+    if isinstance(operation, ast.Eq | ast.NotEq):
+        word, if_empty = (" and ", True) if isinstance(operation, ast.Eq) else (" or ", False)
+        return f"({word.join(compare(operation, *pair).text for pair in pairs) or if_empty})"
+    text = str(isinstance(operation, ast.LtE | ast.GtE))
+    for pair in reversed(pairs):
+        text = f"pick({compare(ast.Eq(), *pair).text}, {text}, {compare(operation, *pair).text})"
+    return text
+
+
+def _extreme(symbol: str, code: Code, first: Value, /, *values: Value) -> Scalar:
+    best, *others = _alike([first, *values], bool)
     for other in map(code.named, others):
         best = code.named(best)
         best = Scalar(f"pick({other.text} {symbol} {best.text}, {other.text}, {best.text})", best.kind)
@@ -177,15 +179,19 @@ def _frexp(code: Code, value: Value) -> Bundle:
 
 
 def _ldexp(code: Code, value: Value, exponent: Value) -> Scalar:
-    return Scalar(f"scaled({_real(code, value).text}, {whole(exponent, 'an exponent').text})", float)
+    x, inf = _real(code, value).text, scalar(value_of(math.inf)).text
+    result = code.variable(float, f"scaled({x}, {whole(exponent, 'an exponent').text})")
+    code.fail_if(f"magnitude({result.text}) == {inf} and magnitude({x}) < {inf}", "ldexp overflows")
+    return result
+
+
+def _divmod(code: Code, a: Value, b: Value) -> Bundle:
+    return Bundle(tuple, (binary(code, ast.FloorDiv(), a, b), binary(code, ast.Mod(), a, b)))
 
 
 FUNCTIONS: dict[Any, Callable[..., Value]] = {
     abs: _size,
-    bool: lambda code, value: truth(value),
-    divmod: lambda code, a, b: Bundle(
-        tuple, tuple(binary(code, o, a, b) for o in (ast.FloorDiv(), ast.Mod()))
-    ),
+    divmod: _divmod,
     float: _real,
     int: partial(_rounded, "trunc"),
     max: partial(_extreme, ">"),

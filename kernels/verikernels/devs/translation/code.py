@@ -17,6 +17,12 @@ from verikernels.devs.shapes import SCALARS, Record, Shape, shape_text
 _WHOLE = "\0"
 """Follows an integer, which C++ must be told is 64 bits wide."""
 _TYPES = {bool: "bool", int: "int64", float: "float64"}
+_OF_TUPLES = [
+    f"__{name}__" for name in ("eq", "ne", "lt", "le", "gt", "ge", "len", "iter", "getitem", "contains")
+]
+"""What is translated as a tuple does it."""
+_MOST_BLOCKS, _MOST_LOOPS = 90, 19
+"""Inside one another. Python's compiler takes little more."""
 
 
 class Refusal(Exception):
@@ -34,6 +40,11 @@ class Scalar:
 class Bundle:
     cls: Any
     items: tuple["Value", ...]
+
+    def __post_init__(self) -> None:
+        for name in _OF_TUPLES:
+            if getattr(self.cls, name) is not getattr(tuple, name):
+                raise Refusal(f"{self.cls.__name__}.{name} is not in the subset; give it an ordinary name")
 
 
 @dataclass(frozen=True)
@@ -109,6 +120,12 @@ def scalars(value: Value) -> list[Scalar]:
     )
 
 
+def unpacked(value: Value, count: int) -> tuple[Value, ...]:
+    if not isinstance(value, Bundle) or len(value.items) != count:
+        raise Refusal(f"{described(value)} cannot be unpacked into {count} names")
+    return value.items
+
+
 def shape_held(value: Value) -> Shape:
     return (
         Record(value.cls, tuple(map(shape_held, value.items)))
@@ -165,7 +182,7 @@ class Code:
         self.lookups: list[Lookup] = []
         self._lines: list[tuple[int, str, str]] = []
         self._variables: dict[str, type] = {}
-        self._depth = 1
+        self._open: list[str] = []
 
     def look_up(self, find: Callable[[], Any]) -> Any:
         """Something from outside the functions, which is built into the code."""
@@ -196,7 +213,7 @@ class Code:
         self.say(f"{target} = {text}")
 
     def say(self, statement: str) -> None:
-        self._lines.append((self._depth, f"{statement};", statement))
+        self._lines.append((len(self._open) + 1, f"{statement};", statement))
 
     def say_if(self, test: str, statement: str) -> None:
         with self.when(test):
@@ -222,11 +239,19 @@ class Code:
 
     @contextmanager
     def _block(self, cpp: str, python: str) -> Iterator[None]:
-        self._lines.append((self._depth, cpp + " {", python + ":"))
-        self._depth += 1
+        self._open.append(python)
+        if (depth := len(self._open)) > _MOST_BLOCKS or self._open.count("while True") > _MOST_LOOPS:
+            raise Refusal("branches, loops and calls are nested too deeply here; for many elifs use a tuple")
+        self._lines.append((depth, cpp + " {", python + ":"))
         yield
-        self._lines.append((self._depth, "}", "pass"))
-        self._depth -= 1
+        self._lines.append((depth + 1, "}", "pass"))
+        self._open.pop()
+
+    @contextmanager
+    def discarded(self) -> Iterator[None]:
+        before = [*self._lines], [*self._open], dict(self._variables), self.where
+        yield
+        self._lines, self._open, self._variables, self.where = before
 
     def cpp(self) -> str:
         declared = [f"  {_TYPES[kind]} {name}{{}};" for name, kind in self._variables.items()]

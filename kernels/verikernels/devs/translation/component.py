@@ -49,6 +49,10 @@ def _at(place: int) -> str:
     return f"L[{int(place)}]"
 
 
+class Change(Refusal):
+    """The code changes the component where it may not."""
+
+
 class Component:
     """Component `k` of a class. `method` names the one that the engine called, which says what is allowed."""
 
@@ -58,6 +62,7 @@ class Component:
         kinds = scalar_words(cls, averaged)
         self._words = {name: self._word(at) for at, name in enumerate(kinds)}
         self._state = {name: code.copy(loaded(word, kinds[name])) for name, word in self._words.items()}
+        self.is_printing = False
         self._changed: set[str] = set()
         self._sent = {port.name: code.whole("0") for port in members(cls, Output)}
 
@@ -126,6 +131,7 @@ class Component:
         return count
 
     def send(self, port: Output[Any], message: Value) -> None:
+        self._require_no_print()
         if self.method != "output":
             raise Refusal(f"messages are sent in output(), and this is reached from {self.method}()")
         parts, count = fitted(message, port.shape, f"the port {port.name}"), self._sent[port.name]
@@ -219,7 +225,12 @@ class Component:
         self.code.set(self._state[name].text, text)
         self.code.set(self._words[name], self._state[name].text)
 
+    def _require_no_print(self) -> None:
+        if self.is_printing:
+            raise Change("compiled code leaves print out, so it may not change, draw or send; do that before")
+
     def _require_transition(self) -> None:
+        self._require_no_print()
         if self.method in ("output", "time_advance"):
             raise Refusal(
                 f"{self.method}() may not change the state or draw a number; do that in a transition"

@@ -55,6 +55,11 @@ class Super:
     after: type
 
 
+def label(node: ast.expr) -> str:
+    """For a variable that holds the node's value."""
+    return f"{node.lineno}:{node.col_offset}:{node.end_lineno}:{node.end_col_offset}"
+
+
 class Expressions(ABC):
     frame: Frame
 
@@ -78,7 +83,7 @@ class Expressions(ABC):
 
     def test(self, node: ast.expr) -> Scalar:
         if isinstance(node, ast.BoolOp):
-            return self._chain(isinstance(node.op, ast.And), [partial(self.test, one) for one in node.values])
+            return self.chain(isinstance(node.op, ast.And), [partial(self.test, one) for one in node.values])
         value = self.value(node)
         return arithmetic.truth(self._length(value) if isinstance(value, Static) else value)
 
@@ -88,7 +93,12 @@ class Expressions(ABC):
         return value_of(node.value)
 
     def on_Name(self, node: ast.Name) -> Value:
-        return self.frame.load(node.id)
+        try:
+            return self.frame.load(node.id)
+        except Refusal as error:
+            if node.id == "now" or hasattr(self.component.cls, node.id):
+                raise Refusal(f"{error}; did you mean self.{node.id}?") from None
+            raise
 
     def on_Tuple(self, node: ast.Tuple) -> Value:
         return Bundle(tuple, tuple(map(self.value, node.elts)))
@@ -109,21 +119,10 @@ class Expressions(ABC):
                 )
             return value
 
-        return self._chain(isinstance(node.op, ast.And), [partial(operand, one) for one in node.values])
-
-    def on_Compare(self, node: ast.Compare) -> Value:
-        values = [self.value(node.left)]
-
-        def link(operation: ast.cmpop, right: ast.expr) -> Scalar:
-            values.append(self.value(right))
-            return arithmetic.compare(operation, *values[-2:])
-
-        return self._chain(
-            True, [partial(link, *pair) for pair in zip(node.ops, node.comparators, strict=True)]
-        )
+        return self.chain(isinstance(node.op, ast.And), [partial(operand, one) for one in node.values])
 
     def on_IfExp(self, node: ast.IfExp) -> Value:
-        name = f"{node.lineno}:{node.col_offset}:{node.end_col_offset}"
+        name = label(node)
         with self.code.when(self.test(node.test).text):
             self.frame.store(name, self.value(node.body))
         with self.code.otherwise():
@@ -135,15 +134,18 @@ class Expressions(ABC):
             return self.component.item(holder.thing, index)
         if not isinstance(holder, Bundle) or not (n := len(holder.items)):
             raise Refusal(f"only tuples and queues can be indexed, and this is {described(holder)}")
-        at, name = (
-            self.code.named(arithmetic.whole(index, "an index")),
-            f"{node.lineno}:{node.end_col_offset}",
-        )
+        at = self.code.named(arithmetic.whole(index, "an index"))
         if at.constant in range(-n, n):
             return holder.items[at.constant]
         self.code.fail_if(f"{at.text} < -{n} or {at.text} >= {n}", "an index is outside its tuple")
+        return self.chosen(
+            holder, self.code.variable(int, f"{at.text} + {n} * int64({at.text} < 0)"), label(node)
+        )
+
+    def chosen(self, holder: Bundle, at: Scalar, name: str) -> Value:
+        """The item at a place that only the run knows."""
         for k, item in enumerate(holder.items):
-            with self.code.when(f"modulo({at.text}, int64({n})) == {k}"):
+            with self.code.when(f"{at.text} == {k}"):
                 result = self.frame.store(name, item)
         return result
 
@@ -154,7 +156,7 @@ class Expressions(ABC):
         thing = holder.thing if isinstance(holder, Static) else None
         if thing is self.component or isinstance(thing, Super):
             return self._of_self(thing, name)
-        if isinstance(thing, Member):
+        if isinstance(thing, Queue | Input | Output):
             if name not in _METHODS[type(thing)]:
                 raise Refusal(f"{thing.name} has no method {name}; {nearest(name, _METHODS[type(thing)])}")
             if isinstance(thing, Input):
@@ -167,10 +169,15 @@ class Expressions(ABC):
         )
 
     def on_Call(self, node: ast.Call) -> Value:
-        callee, title = self.value(node.func), ast.unparse(node.func)
-        thing = callee.thing if isinstance(callee, Static) else None
-        if thing in (print, breakpoint):
-            return Static(None)
+        callee = self.value(node.func)
+        return self.call(callee.thing if isinstance(callee, Static) else None, node)
+
+    def call(self, thing: Any, node: ast.Call) -> Value:
+        title, lone = ast.unparse(node.func), node.args[0] if len(node.args) == 1 else None
+        if thing is bool and lone:
+            return self.test(lone)
+        if thing is float and isinstance(lone, ast.Constant) and lone.value in ("inf", "-inf", "nan"):
+            return value_of(float(str(lone.value)))
         call = self._callable(thing, title)
         arguments = [self.value(argument) for argument in node.args]
         keywords = {keyword.arg or "**": self.value(keyword.value) for keyword in node.keywords}
@@ -186,22 +193,24 @@ class Expressions(ABC):
         if is_record_class(thing):
             return partial(_record, thing)
         if callable(thing):
-            special = {len: self._length, super: self._super, range: lambda *ends: Static(Range(ends))}
+            special = {len: self._length, super: self._super, range: self._range}
             if thing in special:
                 return special[thing]  # type: ignore[return-value]
             if thing in arithmetic.FUNCTIONS:
                 return partial(arithmetic.FUNCTIONS[thing], self.code)
             if thing in _OWN:
                 raise Refusal(f"{title} rounds differently on a GPU; use devs.{_OWN[thing]}")
+        if isinstance(thing, FunctionType):
+            return partial(self.inline, thing)
         if "random" in title:
             raise Refusal(
                 f"{title} is not in the subset; use self.random(), self.exponential() or self.normal()"
             )
-        if not isinstance(thing, FunctionType):
-            raise Refusal(f"{title} is not among the functions of the subset")
-        return partial(self.inline, thing)
+        if thing is enumerate:
+            raise Refusal("enumerate must stand in the head of a for loop")
+        raise Refusal(f"{title} is not among the functions of the subset")
 
-    def _chain(self, is_and: bool, operands: list[Callable[[], Scalar]]) -> Scalar:
+    def chain(self, is_and: bool, operands: list[Callable[[], Scalar]]) -> Scalar:
         """Each operand is evaluated only while the outcome is open."""
         first = operands[0]()
         if len(operands) == 1:
@@ -218,6 +227,9 @@ class Expressions(ABC):
         if not isinstance(value, Static) or not isinstance(value.thing, Queue | Input):
             raise Refusal(f"a number, queue or input port is needed here, and this is {described(value)}")
         return self.component.length(value.thing)
+
+    def _range(self, *ends: Value) -> Value:
+        return Static(Range(tuple(map(self.code.copy, ends))))
 
     def _super(self) -> Value:
         owner = self.frame.load("__class__")
@@ -243,11 +255,13 @@ class Expressions(ABC):
         return self._bound(found, Static(self.component))
 
     def _of_record(self, record: Bundle, name: str) -> Value:
+        if name in record.cls._fields:
+            return record.items[record.cls._fields.index(name)]
+        # A method can be kept, and called after the variable has changed.
+        record = self.code.copy(record)
         fields = dict(zip(record.cls._fields, record.items, strict=True))
         if name == "_replace":
             return Static(Method(lambda **changes: _record(record.cls, **fields | changes)))
-        if name in fields:
-            return fields[name]
         if name not in (scopes := _scopes(record.cls.__mro__)):
             raise Refusal(f"{record.cls.__name__} has no field {name}; {nearest(name, fields)}")
         return self._bound(self.code.look_up(lambda: scopes[name]), record)
@@ -261,7 +275,7 @@ class Expressions(ABC):
 
 
 def _scopes(classes: tuple[Any, ...]) -> ChainMap[str, Any]:
-    return ChainMap(*map(vars, classes))
+    return ChainMap(*(cls.__dict__ for cls in classes))
 
 
 def _record(cls: Any, /, *arguments: Value, **keywords: Value) -> Bundle:

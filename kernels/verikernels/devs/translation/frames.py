@@ -42,7 +42,6 @@ def definition(function: CodeType, file: str) -> ast.FunctionDef:
 
 @dataclass
 class Loop:
-    is_unrolled: bool = False
     breaks: bool = False
 
 
@@ -53,6 +52,8 @@ class Frame:
     kinds: dict[tuple[str, int], type]
     """Of each variable's leaves: the widest that any pass has seen. `total = 0` may later get a float."""
     variables: dict[str, Value] = field(default_factory=dict)
+    generated: dict[str, Value] = field(default_factory=dict)
+    """The names of the generators that are being read, which hide all others."""
     known: set[str] | None = field(default_factory=set)
     """The variables that are set on every way to here; None where no way leads."""
     loops: list[Loop] = field(default_factory=list)
@@ -62,6 +63,8 @@ class Frame:
 
     def load(self, name: str) -> Value:
         own = self.function.__code__
+        if name in self.generated:
+            return self.generated[name]
         if name in own.co_varnames + own.co_cellvars:
             if self.known is not None and name not in self.known:
                 raise Refusal(f"{name} may not be set here; give it a value first, on every branch")
@@ -74,12 +77,19 @@ class Frame:
             raise Refusal(f"the name {name} is not defined")
         return value_of(self.code.look_up(lambda: scopes[name]))
 
+    def reads(self, name: str) -> bool:
+        own = self.function.__code__
+        names = (node for node in ast.walk(definition(own, own.co_filename)) if isinstance(node, ast.Name))
+        return any(node.id == name and isinstance(node.ctx, ast.Load) for node in names)
+
     def store(self, name: str, value: Value) -> Value:
         if name not in self.variables:
             self.variables[name] = value if isinstance(value, Static) else self._declare(name, value)
         held = self.variables[name]
         if _outline(held) != _outline(value):
             title = name if name.isidentifier() and name != "return" else "the result"
+            if described(held) == described(value):
+                raise Refusal(f"{title} cannot stand for more than one {described(held).removeprefix('a ')}")
             raise Refusal(
                 f"{title} is {described(held)} elsewhere, and {described(value)} here; keep to one type"
             )

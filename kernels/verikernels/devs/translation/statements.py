@@ -4,11 +4,11 @@ import ast
 import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from types import FunctionType
 from typing import Any
 
-from verikernels.devs.atomic import Input, Queue, Variable
-from verikernels.devs.limits import MOST_TURNS
+from verikernels.devs.atomic import Queue, State, Variable
 from verikernels.devs.translation import arithmetic
 from verikernels.devs.translation.code import (
     Bundle,
@@ -19,11 +19,12 @@ from verikernels.devs.translation.code import (
     Where,
     described,
     is_library,
+    unpacked,
     value_of,
 )
-from verikernels.devs.translation.component import Component
-from verikernels.devs.translation.expressions import Expressions, Latest, Range
+from verikernels.devs.translation.component import Change, Component
 from verikernels.devs.translation.frames import Frame, Loop, definition
+from verikernels.devs.translation.sequences import Sequences
 
 _MOST_CALLS = 2000
 
@@ -31,11 +32,10 @@ Kinds = dict[int, dict[tuple[str, int], type]]
 """`Frame.kinds`, by the number of the call."""
 
 
-class Translator(Expressions):
+class Translator(Sequences):
     def __init__(self, component: Component, kinds: Kinds) -> None:
         super().__init__(component)
         self._kinds, self._n_calls, self._stack = kinds, 0, list[Frame]()
-        self._turns = self.code.whole("0")
 
     def inline(self, function: FunctionType, /, *arguments: Value, **keywords: Value) -> Value:
         own, where = function.__code__, self.code.where
@@ -83,6 +83,28 @@ class Translator(Expressions):
                 frame.variables[name] = self.code.named(value) if isinstance(value, Scalar) else value
         frame.known = set(given.arguments)
 
+    def call(self, thing: Any, node: ast.Call) -> Value:
+        if thing is not print and thing is not breakpoint:
+            return super().call(thing, node)
+        for inner in ast.walk(node):
+            if isinstance(inner, ast.Call | ast.Attribute) and inner is not node:
+                self._require_no_change(inner)
+        return Static(None)
+
+    def _require_no_change(self, node: ast.expr) -> None:
+        """Translates it on trial. It need not be in the subset."""
+        frame, stack, was_printing = self.frame, [*self._stack], self.component.is_printing
+        self.frame = replace(frame, variables=dict(frame.variables), known=set(frame.known or ()), kinds={})
+        self._stack[-1], self.component.is_printing = self.frame, True
+        with self.code.discarded():
+            try:
+                self.value(node)
+            except Change:
+                raise
+            except Refusal:
+                pass
+        self.frame, self._stack, self.component.is_printing = frame, stack, was_printing
+
     def block(self, body: list[ast.stmt]) -> None:
         for node in body:
             if self.frame.known is not None:
@@ -92,15 +114,27 @@ class Translator(Expressions):
         pass
 
     def on_Expr(self, node: ast.Expr) -> None:
-        if not isinstance(node.value, ast.Constant):
-            self.value(node.value)
+        if isinstance(node.value, ast.Constant):
+            return
+        self.value(node.value)
+        acts = isinstance(node.value, ast.Call | ast.BoolOp | ast.IfExp | ast.Tuple)
+        if not acts or (
+            isinstance(node.value, ast.Call) and getattr(node.value.func, "attr", "") == "_replace"
+        ):
+            raise Refusal(f"`{ast.unparse(node)}` does nothing; assign it with =, or call it with ()")
 
     def on_Assign(self, node: ast.Assign) -> None:
         value = self.value(node.value)
         if isinstance(value, Bundle) or len(node.targets) > 1:
             value = self.code.copy(value)
         for target in node.targets:
+            if isinstance(target, ast.Name):
+                self._require_no_forgotten_self(target.id)
             self._assign(target, value)
+
+    def _require_no_forgotten_self(self, name: str) -> None:
+        if isinstance(getattr(self.component.cls, name, None), State) and not self.frame.reads(name):
+            raise Refusal(f"the local variable {name} is never read; did you mean self.{name}?")
 
     def on_AnnAssign(self, node: ast.AnnAssign) -> None:
         if node.value:
@@ -145,8 +179,6 @@ class Translator(Expressions):
         frame.known = set.intersection(*endings) if endings else None
 
     def on_Break(self, node: ast.Break | ast.Continue) -> None:
-        if self.frame.loops[-1].is_unrolled:
-            raise Refusal("a loop over a tuple cannot have break or continue; loop over range(len(...))")
         self.code.say(ast.unparse(node))
         self.frame.loops[-1].breaks |= isinstance(node, ast.Break)
         self.frame.known = None
@@ -157,60 +189,23 @@ class Translator(Expressions):
         with self._looping(node) as loop, self.code.loop():
             test = self.test(node.test)
             self.code.say_if(f"not {test.text}", "break")
-            self._count_turn()
+            self.count_turn()
             self.block(node.body)
         if test.constant and not loop.breaks:
             self.frame.known = None
 
     def on_For(self, node: ast.For) -> None:
-        sequence = self.value(node.iter)
-        if isinstance(sequence, Bundle):
-            self.frame.loops.append(Loop(is_unrolled=True))
+        sequence = self.sequence(node.iter)
+        jumps = any(isinstance(inner, ast.Break | ast.Continue) for inner in ast.walk(node))
+        if isinstance(sequence, Bundle) and not (jumps and sequence.items):
             for item in self.code.copy(sequence).items:
                 self._assign(node.target, item)
                 self.block(node.body)
-            self.frame.loops.pop()
             self.block(node.orelse)
             return
-        with self._looping(node), self._each(sequence) as item:
+        with self._looping(node), self.each(sequence, node.iter) as item:
             self._assign(node.target, item)
             self.block(node.body)
-
-    def _each(self, sequence: Value) -> Any:
-        thing = sequence.thing if isinstance(sequence, Static) else None
-        if isinstance(thing, Range):
-            return self._each_number(thing.arguments)
-        if isinstance(thing, Latest):
-            return self.component.each_latest(thing.port)
-        if isinstance(thing, Input):
-            return self.component.each_message(thing)
-        if isinstance(thing, Queue):
-            return self._counted(self.component.each_queued(thing))
-        raise Refusal(
-            f"a for loop takes a range, tuple, queue or input port, and this is {described(sequence)}"
-        )
-
-    @contextmanager
-    def _each_number(self, arguments: tuple[Value, ...]) -> Iterator[Value]:
-        if not 1 <= len(arguments) <= 3:
-            raise Refusal("range takes one to three numbers")
-        ends = (*[value_of(0)] * (len(arguments) == 1), *arguments, value_of(1))[:3]
-        start, stop, step = (
-            self.code.copy(arithmetic.whole(end, "each end of a range")).text for end in ends
-        )
-        self.code.fail_if(f"{step} == 0", "a range's step is 0")
-        number = self.code.variable(int, f"{start} - {step}")
-        with self.code.loop():
-            self.code.set(number.text, f"{number.text} + {step}")
-            self.code.say_if(f"pick({step} > 0, {number.text} >= {stop}, {number.text} <= {stop})", "break")
-            self._count_turn()
-            yield number
-
-    @contextmanager
-    def _counted(self, loop: Any) -> Iterator[Value]:
-        with loop as item:
-            self._count_turn()
-            yield item
 
     @contextmanager
     def _looping(self, node: ast.For | ast.While) -> Iterator[Loop]:
@@ -224,12 +219,6 @@ class Translator(Expressions):
         if frame.n_returns > n_returns:
             self.code.say_if(frame.returned, "break")
 
-    def _count_turn(self) -> None:
-        self.code.set(self._turns, f"{self._turns} + 1")
-        self.code.fail_if(
-            f"{self._turns} > {MOST_TURNS}", f"loops take over {MOST_TURNS:,} turns in one transition"
-        )
-
     def _queue(self, target: ast.Subscript) -> Queue[Any]:
         holder = self.value(target.value)
         if not isinstance(holder, Static) or not isinstance(holder.thing, Queue):
@@ -241,9 +230,7 @@ class Translator(Expressions):
             if target.id != "_":
                 self.frame.store(target.id, value)
         elif isinstance(target, ast.Tuple):
-            if not isinstance(value, Bundle) or len(value.items) != len(target.elts):
-                raise Refusal(f"{described(value)} cannot be unpacked into {len(target.elts)} names")
-            for pair in zip(target.elts, value.items, strict=True):
+            for pair in zip(target.elts, unpacked(value, len(target.elts)), strict=True):
                 self._assign(*pair)
         elif isinstance(target, ast.Subscript):
             self.component.set_item(self._queue(target), self.value(target.slice), value)
