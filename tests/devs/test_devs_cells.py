@@ -32,10 +32,9 @@ class Echo(devs.Cell):
     state = devs.State(0)
 
     def rule(self):
-        state = self.state
         for heard, _ in self.neighbors.latest():
-            state = heard
-        return state
+            self.state = heard
+        return self.state
 
     def delay(self):
         return self.state
@@ -87,6 +86,29 @@ def test_delays(solve, delay_type, said, outputs):
 def test_no_pending_output_is_dropped_silently(solve):
     assert "raise most_pending" in echoed(solve, "transport", (6, 7, 8, 9))
     assert "negative" in echoed(solve, "transport", (-1, 0, 0, 0))
+
+
+def test_a_class_may_set_its_delay_type(tmp_path):
+    class Kept(Sir):
+        delay_type = "transport"
+
+    (path := tmp_path / "scenario.json").write_text(json.dumps(BASE), encoding="utf-8")
+    devs.add_scenario(model := devs.Coupled(), "grid", Kept, path)
+    model.add("plain", Kept())
+    model.add("other", Kept("hybrid"))
+    assert devs.flatten(model)._groups[0].values["delay_type"].tolist() == [1] * 13 + [2]
+    with pytest.raises(InputError, match="delay_type = 7"):
+        Kept(7)
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [({"due": devs.State(0.0)}, "Cell uses that name"), ({"delay_typ": "hybrid"}, "did you mean delay_type")],
+)
+def test_a_cell_s_own_names_are_guarded(body, message):
+    with pytest.raises(InputError, match=message):
+        (model := devs.Coupled()).add("cell", type("Mine", (Echo,), body)())
+        devs.flatten(model)
 
 
 def couplings(model):

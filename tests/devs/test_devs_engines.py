@@ -231,6 +231,20 @@ def test_samples_and_time_averages(solve):
     assert (ended.observables["rate"], stopped.series["rate"][1], stopped.end_time) == (2 / 5, 1 / 2, 5)
 
 
+@pytest.mark.parametrize("replicate", [[0], [0, 1]])
+def test_a_derived_observable_may_be_written_for_numbers(replicate):
+    model = into_sink(2, first=[2, 5])
+    model.derive("spacing", lambda n_heard, time: time / n_heard if n_heard else -1)
+    model.derive("larger", lambda n_heard, gap: np.max([n_heard, gap]))
+    series = devs.solve(model, 7, sample_interval=3, replicate=replicate, backend="cpu").series
+    assert (series["spacing"][-1].tolist(), series["larger"][-1].tolist()) == ([-1, 3, 3], [0, 2, 3])
+    model.derive("root", lambda gap: math.sqrt(-gap))
+    assert np.isnan(devs.solve(model, replicate=replicate, backend="cpu").observables["root"]).all()
+    model.derive("wrong", lambda gap: gap.root)
+    with pytest.raises(InputError, match=r"wrong \(test_devs_engines.py, line \d+\): AttributeError"):
+        devs.solve(model, replicate=replicate, backend="cpu")
+
+
 def test_a_model_may_be_empty(solve):
     assert solve(into_sink(0), 5).n_steps == solve(devs.Coupled(), trace=True).n_steps == 0
 

@@ -63,6 +63,7 @@ class Calculator(Base):
     functions = devs.State((0.0,) * 8)
     flow = devs.State((0, False, 0.0, 0, 0.0))
     point = devs.State(Point(0))
+    one = other = devs.State(0)
     searches = devs.State((0, 0, 0.0, 0.0, False, False, False))
     kept = devs.State((0, 0.0, 0, 0.0, False, False))
     queue = devs.Queue(int, 3)
@@ -103,6 +104,7 @@ class Calculator(Base):
         self.flow = (factor, is_found, total + self.queue.pop() + self.queue[j % 2], order, TABLE[i % 6 - 3])
         a, b = b, a
         self.point = Point(y=self.twice if a > b else j, x=Point(a).size())
+        self.one, self.other = i, j
         self.search(i, j)
         self.keep(i, j)
 
@@ -159,6 +161,7 @@ def test_arithmetic_is_python_s(solve):
         solution = solve(model, final_states=True)
         assert solution.status == Status.OK, solution.message
         assert (solution.final_states["Calculator.division.1"] == a % b).all()
+        assert (solution.final_states["Calculator.one"] == i).all()
 
 
 @pytest.mark.parametrize(
@@ -278,11 +281,15 @@ def test_python_outside_the_subset_is_refused_with_its_line(tmp_path, body, mess
         ("time_advance(self): pass", "the time advance takes float, and is given None"),
         ("time_advance(self):\nif self.n: return 1", "can end without returning"),
         ("external(self): pass", r"external\(self\): too many"),
+        ("time_advence(self): return 1", "nothing uses time_advence; did you mean time_advance"),
+        ("ouput(self): self.out.send(1)", "did you mean output"),
+        ("internal(self): self.n += 1", "internal would never run; add the method time_advance"),
+        ("time_advance(self): return 1", "nothing would be sent on out"),
         ("internal(self) pass", "not valid Python"),
     ],
 )
 def test_a_wrong_method_is_refused(tmp_path, method, message):
-    with pytest.raises(InputError, match=f"shop.py, line 1[12].*{message}"):
+    with pytest.raises(InputError, match=f"shop.py, line 1[012].*{message}"):
         flattened(tmp_path, method)
 
 
@@ -311,6 +318,11 @@ def test_a_wrong_method_is_refused(tmp_path, method, message):
         ("model.derive('x', lambda y: y)", "there is no observable 'y'"),
         ("del Unit.external", "messages to inp would be lost"),
         ("devs.State('idle')", "IntEnum"),
+        ("model.add('more', Unit(n=np.zeros((2, 3))), (3, 2))", r"n has the shape \(2, 3\), and the part"),
+        ("model.add('more', Unit(n=[[1], [1, 2]]), 2)", "different lengths"),
+        ("model.add('more', unit := Unit()); unit.rate = 2", r"more: rate is set on the instance"),
+        ("model.add('more', unit := Unit()); unit.jobs = devs.Input(int)", "declare jobs in the body"),
+        ("units[0].out", r"as in units.name\[0\]"),
         ("1 / 0", "line 15: ZeroDivisionError"),
     ],
 )

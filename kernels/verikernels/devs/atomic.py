@@ -1,5 +1,6 @@
 """What a user's atomic model is made of. These methods run as they stand in the reference simulator."""
 
+import copy
 import math
 from collections.abc import Iterator
 from functools import lru_cache
@@ -22,7 +23,10 @@ class Member:
         self.shape = shape_of(kind)
 
     def __set_name__(self, owner: type, name: str) -> None:
-        self.name = name
+        # One declaration under two names makes two members.
+        own = copy.copy(self) if self.name else self
+        own.name = name
+        setattr(owner, name, own)
 
 
 class Variable(Member, Generic[T]):
@@ -35,7 +39,10 @@ class Variable(Member, Generic[T]):
         self.default = None if isinstance(default, type) or get_origin(default) else default
 
     def __get__(self, component: object, owner: type) -> T:
-        return self if component is None else vars(component)[self.name]  # type: ignore[return-value]
+        try:
+            return self if component is None else vars(component)[self.name]  # type: ignore[return-value]
+        except KeyError:
+            raise AttributeError(f"{self.name} has a value only in a run; read it with observe") from None
 
     def __set__(self, component: object, value: T) -> None:
         vars(component)[self.name] = converted(self.shape, value)

@@ -4,6 +4,8 @@ import math
 from enum import IntEnum
 from typing import Any, ClassVar
 
+import numpy as np
+
 from verikernels.devs.atomic import Atomic, Input, Output, Parameter, Queue, State
 from verikernels.errors import InputError, nearest, shown
 
@@ -26,7 +28,7 @@ class Cell(Atomic):
     """Declare `state`, and write `rule`. A cell sends its state at time 0, and `delay()` after each change.
 
     `delay_type` says what a change does to pending outputs: "inertial" replaces them, "transport" keeps them
-    all, and "hybrid" drops those at or after the new one's time.
+    all, and "hybrid" drops those at or after the new one's time. Give it by keyword, or in the class's body.
 
     >>> class Life(Cell):
     ...     state = State(False)
@@ -50,20 +52,25 @@ class Cell(Atomic):
     pending: Queue[tuple[float, Any]]
 
     def __init_subclass__(cls) -> None:
+        for name in vars(cls).keys() & {"due", "neighbors", "published", "pending"}:
+            raise InputError(f"{cls.__name__}.{name}: devs.Cell uses that name; choose another")
+        if isinstance(given := vars(cls).get("delay_type"), str):
+            Parameter(delay_code(given)).__set_name__(cls, "delay_type")
         if isinstance(state := getattr(cls, "state", None), State):
             shape: Any = state.shape
             made = {"neighbors": Input[Any](shape), "published": Output[Any](shape)}
             for name, member in (made | {"pending": Queue[Any]((float, shape), cls.most_pending)}).items():
-                member.name = name
-                setattr(cls, name, member)
+                member.__set_name__(cls, name)
         super().__init_subclass__()
 
-    def __init__(self, delay_type: Any = "inertial", **values: Any) -> None:
+    def __init__(self, delay_type: Any = None, **values: Any) -> None:
         if not hasattr(self, "pending") or type(self).rule is Cell.rule:
             raise InputError(f"{type(self).__name__} needs `state = devs.State(...)`, and the method rule")
-        super().__init__(
-            delay_type=delay_code(delay_type) if isinstance(delay_type, str) else delay_type, **values
-        )
+        if delay_type is not None:
+            values["delay_type"] = delay_code(delay_type) if isinstance(delay_type, str) else delay_type
+        super().__init__(**values)
+        if not np.isin(self._initial["delay_type"], [*Delay]).all():
+            raise InputError(f"delay_type = {shown(delay_type)}: use inertial, transport or hybrid")
 
     def rule(self) -> Any:
         """The new state, from `self.state` and `self.neighbors.latest()`."""
@@ -87,10 +94,10 @@ class Cell(Atomic):
             self.due = math.inf
 
     def external(self, elapsed: float) -> None:
-        earlier, state = (self.due, self.state), self.rule()
-        if state == self.state:
+        earlier = (self.due, self.state)
+        self.state = self.rule()
+        if self.state == earlier[1]:
             return
-        self.state = state
         delay = self.delay()
         assert delay >= 0, "its delay is negative or NaN"
         self.due = self.now + delay

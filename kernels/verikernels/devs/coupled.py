@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,6 +39,11 @@ class Part:
             raise InputError(f"{self._name} has no port or state '{name}'; {remedy}")
         member = known[name]
         return Selection(self._owner, self, member, name, int if isinstance(member, Queue) else member.shape)
+
+    def __getitem__(self, key: object) -> NoReturn:
+        raise InputError(
+            f"index a port or state of {self._name}, as in {self._name}.name[0], and not the part"
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -183,7 +188,7 @@ class Coupled:
         )
 
     def derive(self, name: str, function: Callable[..., Any]) -> None:
-        """An output from earlier ones. The function's arguments name them, or `time`, and are arrays."""
+        """An output from earlier ones. The function's arguments name them, or `time`."""
         _new_name(name, [*self._derived, *(one.name for one in self._observations)])
         if not inspect.isfunction(function):
             raise InputError(f"{name}: give a function of other observables, such as lambda a, b: a / b")

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from verikernels.backends import require_memory
-from verikernels.devs.atomic import Atomic, Input, Output, members
+from verikernels.devs.atomic import Atomic, Input, Member, Output, members
 from verikernels.devs.coupled import Coupled, How
 from verikernels.devs.layout import (
     STREAM,
@@ -119,6 +119,7 @@ def groups_of(places: list[Place]) -> list[Group]:
     by_class: dict[type[Atomic], list[Place]] = {}
     for place in places:
         if isinstance(place.model, Atomic):
+            _require_keywords(place)
             by_class.setdefault(type(place.model), []).append(place)
     if len(by_class) > MOST_CLASSES:
         raise InputError(f"the model has {len(by_class)} atomic classes, and the limit is {MOST_CLASSES}")
@@ -128,6 +129,19 @@ def groups_of(places: list[Place]) -> list[Group]:
     for cls, own in by_class.items():
         groups.append(Group(cls, own, sum(group.count for group in groups)))
     return groups
+
+
+def _require_keywords(place: Place) -> None:
+    """An instance only carries its keywords' values to the components, so an attribute would be ignored."""
+    cls = type(place.model)
+    for name, value in vars(place.model).items():
+        if isinstance(value, Member):
+            raise InputError(f"{place.name()}: declare {name} in the body of the class {cls.__name__}")
+        if hasattr(cls, name):
+            raise InputError(
+                f"{place.name()}: {name} is set on the instance, which a run does not see; "
+                f"give a parameter or state by keyword, as in {cls.__name__}({name}=...)"
+            )
 
 
 def observables_of(places: list[Place], groups: list[Group]) -> dict[str, Observable]:
@@ -185,14 +199,23 @@ def derived_of(places: list[Place], observables: dict[str, Observable]) -> dict[
 
 
 def _values(group: Group, leaf: str) -> NDArray[Any]:
-    given = [place.model._initial[leaf] for place in group.places]
-    for place, array in zip(group.places, given, strict=True):
-        if len(array) not in (1, own := math.prod(place.part._shape), place.count):
-            raise InputError(f"{place.name()}: {leaf} has {len(array):,} values for {own:,} component(s)")
+    given = [_given(place, leaf) for place in group.places]
     if all(len(array) == 1 and array.tobytes() == given[0].tobytes() for array in given):
         return given[0]
     pairs = zip(given, group.places, strict=True)
     return np.concatenate([np.tile(array, place.count // max(len(array), 1)) for array, place in pairs])
+
+
+def _given(place: Place, leaf: str) -> NDArray[Any]:
+    """Flat: one value, one for each component of the part, or one for each in every copy of its parent."""
+    array, shape = place.model._initial[leaf], place.part._shape
+    if array.size not in (1, math.prod(shape), place.count):
+        raise InputError(
+            f"{place.name()}: {leaf} has {array.size:,} values for {math.prod(shape):,} component(s)"
+        )
+    if array.ndim > 1 and len(shape) > 1 and array.size > 1 and array.shape[-len(shape) :] != shape:
+        raise InputError(f"{place.name()}: {leaf} has the shape {array.shape}, and the part {shape}")
+    return array.ravel()
 
 
 def _graph(places: list[Place], groups: list[Group], layout: NDArray[np.int64]) -> tuple[Any, Any]:

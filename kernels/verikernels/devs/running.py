@@ -2,9 +2,10 @@
 
 import inspect
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import count, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from verikernels.devs.layout import NEVER, SITE_BITS, At, Header
 from verikernels.devs.limits import MOST_COMPONENTS, MOST_SAMPLES
 from verikernels.devs.network import Network
 from verikernels.devs.reference import BAD_ADVANCE, ZERO_TIME_LOOP, word
+from verikernels.devs.translation.code import Where
 from verikernels.errors import InputError, ParameterError
 from verikernels.splitmix import draw
 from verikernels.verdicts import Status, Verdict
@@ -165,19 +167,37 @@ def _sample(
 def _derive(networks: list[Network], variants: NDArray[Any], results: Results) -> None:
     order = np.argsort(variants, kind="stable")
     for network, rows in zip(networks, np.split(order, np.cumsum(np.bincount(variants))[:-1]), strict=True):
-        for name, function in network._derived.items():
-            wanted = inspect.signature(function).parameters
-            for part in ("observables", "series"):
-                if known := results.part(part):
-                    if name not in known:
-                        results.add(
-                            part,
-                            {name: np.full_like(known["time"], np.nan)},
-                            results.lengths.get((part, "time")),
-                        )
-                    values = function(**{n: known[n][rows] for n in wanted if n in known and n != name})
-                    results.arrays[part, name][rows] = np.where(np.isnan(known["time"][rows]), np.nan, values)
+        for (name, function), part in product(network._derived.items(), ("observables", "series")):
+            if not (known := results.part(part)):
+                continue
+            if name not in known:
+                blank = np.full_like(known["time"], np.nan)
+                results.add(part, {name: blank}, results.lengths.get((part, "time")))
+            wanted = [one for one in inspect.signature(function).parameters if one in known and one != name]
+            values = _derived(name, function, {one: known[one][rows] for one in wanted})
+            results.arrays[part, name][rows] = np.where(np.isnan(known["time"][rows]), np.nan, values)
     del results.arrays["observables", "time"]
+
+
+def _derived(name: str, function: Callable[..., Any], arrays: dict[str, NDArray[Any]]) -> Any:
+    """On whole arrays if the function gives one value for each entry, and otherwise entry by entry."""
+    shape = np.broadcast_shapes(*(array.shape for array in arrays.values()))
+    # Two copies, since `if` would take an array of one entry, and results may not depend on the batch.
+    with suppress(Exception):
+        twice = function(**{n: np.stack([array, array]) for n, array in arrays.items()})
+        if np.shape(twice) == (2, *shape):
+            return np.asarray(twice[0], float)
+    values = np.full(shape, np.nan)
+    for at in np.ndindex(shape):
+        given = {n: array[at] for n, array in arrays.items()}
+        try:
+            # NaN outside a function's domain, as from NumPy, so that one run spoils no other.
+            with suppress(ValueError, ArithmeticError):
+                values[at] = function(**given)
+        except Exception as error:
+            where = Where(function.__code__.co_filename, function.__code__.co_firstlineno)
+            raise InputError(f"the observable {name} ({where}): {type(error).__name__}: {error}") from error
+    return values
 
 
 def _judge(engine: Engine, header: NDArray[np.int64], is_cut: NDArray[np.bool_]) -> dict[str, NDArray[Any]]:

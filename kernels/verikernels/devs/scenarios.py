@@ -31,7 +31,7 @@ class _File(Strict):
 
 
 class _Cells(Strict):
-    delay: str = "inertial"
+    delay: str | None = None
     cell_type: str = "default"
     state: Any = None
     config: dict[str, Any] = Field({})
@@ -40,7 +40,7 @@ class _Cells(Strict):
 
 
 def add_scenario(
-    model: Coupled, name: str, cell: type[Cell], path: str | os.PathLike[str], **overrides: Any
+    model: Coupled, name: str, cell: type[Cell], path: str | os.PathLike[str], /, **overrides: Any
 ) -> Part:
     """Adds the file's grid. Its `state` fills the cell's; its `config`, then `overrides`, the parameters."""
     if not isinstance(cell, type) or not issubclass(cell, Cell):
@@ -106,29 +106,24 @@ def _add(model: Coupled, name: str, cell: type[Cell], file: _File, overrides: di
         leaf: column[owner] if (column != column[0]).any() else column[0] for leaf, column in columns.items()
     }
     declared = {one.name: one.shape for one in (*members(cell, Parameter), cell.state)}
-    part = model.add(
-        name, cell(**{n: _nested(shape, n, spread) for n, shape in declared.items()}), grid.shape
-    )
+    initial = {own: _nested(shape, own, spread) for own, shape in declared.items()}
+    part = model.add(name, cell(**initial), grid.shape)
     part._origin = grid.origin
     alike: dict[str, list[int]] = {}
     for at, config in enumerate(configs.values()):
         alike.setdefault(repr(config.neighborhood), []).append(at)
     for same in alike.values():
-        key = [*configs][same[0]]
-        grid.couple(
-            model,
-            part,
-            np.flatnonzero(np.isin(owner, same)),
-            configs[key].neighborhood,
-            f"{key}.neighborhood",
-        )
+        key, cells = [*configs][same[0]], np.flatnonzero(np.isin(owner, same))
+        grid.couple(model, part, cells, configs[key].neighborhood, f"{key}.neighborhood")
     return part
 
 
 def _values(cell: type[Cell], config: _Cells, key: str, overrides: dict[str, Any]) -> dict[str, Any]:
     """By leaf: the class's default, under the file's value, under the override."""
     parameters = {one.name: one for one in members(cell, Parameter)}
-    given = config.config | overrides | {"delay_type": delay_code(overrides.get("delay_type", config.delay))}
+    given = config.config | overrides
+    if (delay := overrides.get("delay_type", config.delay)) is not None:
+        given["delay_type"] = delay_code(delay)
     for name in given.keys() - parameters.keys():
         raise InputError(
             f"{key}.config.{name} is no parameter of {cell.__name__}; {nearest(name, parameters)}"

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from enum import IntEnum
+from enum import Enum
 from typing import Any, get_args, get_origin, get_type_hints
 
 import numpy as np
@@ -45,7 +45,7 @@ def shape_of(given: Any) -> Shape:
     for scalar, kinds in zip(SCALARS, (bool | np.bool_, int | np.integer, float | np.floating), strict=True):
         if issubclass(cls, kinds):
             return scalar
-    remedy = f"for named states use an {IntEnum.__name__}" if cls is str else "for a list use devs.Queue"
+    remedy = "for named states use an IntEnum" if issubclass(cls, str | Enum) else "for a list use devs.Queue"
     raise InputError(f"{shown(given)} is no bool, int, float, or tuple or typed NamedTuple of them; {remedy}")
 
 
@@ -86,8 +86,11 @@ def converted(shape: Shape, value: Any) -> Any:
 
 
 def checked_array(scalar: type, given: Any) -> NDArray[Any]:
-    """One leaf's initial values, as a flat array of its type."""
-    array = np.ravel(given)
+    """One leaf's initial values, as an array of its type with at least one axis."""
+    try:
+        array = np.atleast_1d(given)
+    except ValueError:
+        raise InputError(f"{shown(given)} has rows of different lengths") from None
     if array.dtype.kind not in "biuf":
         raise InputError(f"{shown(given)} is no {scalar.__name__}")
     if scalar is not float:

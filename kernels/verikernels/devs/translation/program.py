@@ -8,9 +8,8 @@ and a hash of the state.
 import copy
 from collections import deque
 from dataclasses import dataclass
-from types import FunctionType
 
-from verikernels.devs.atomic import Atomic, Input, members
+from verikernels.devs.atomic import Atomic
 from verikernels.devs.layout import (
     NEVER,
     SITE_BITS,
@@ -25,8 +24,9 @@ from verikernels.devs.layout import (
     of_class,
 )
 from verikernels.devs.limits import COUNT_BITS, LARGEST_INT, MOST_COMPONENTS, PREFIX_TRANSITIONS
-from verikernels.devs.translation.code import Code, Lookup, Refusal, Static, Value, Where, fitted
+from verikernels.devs.translation.code import Code, Lookup, Refusal, Static, Value, fitted
 from verikernels.devs.translation.component import Component
+from verikernels.devs.translation.methods import first_line, require_methods, require_nothing_idle
 from verikernels.devs.translation.statements import Kinds, Translator
 from verikernels.errors import InputError
 
@@ -51,7 +51,6 @@ _CONSTANTS = {
     "SITE_BITS": SITE_BITS,
     "WIDE_ROW": WIDE_ROW,
 }
-_METHODS = ("start", "time_advance", "output", "internal", "external", "confluent")
 
 
 @dataclass(frozen=True)
@@ -108,27 +107,20 @@ def _function(
 ) -> Code:
     """Passes are repeated until no variable's type has had to widen."""
     kinds: Kinds = {}
-    own = [one.__code__ for one in vars(cls).values() if isinstance(one, FunctionType)]
-    where = Where(own[0].co_filename, own[0].co_firstlineno) if own else Where(cls.__module__, 1)
     while True:
-        before, code = copy.deepcopy(kinds), Code(faults, where)
+        before, code = copy.deepcopy(kinds), Code(faults, first_line(cls))
         try:
-            _require_methods(cls)
+            require_methods(cls, code)
             _write(Translator(Component(code, cls, index, averaged), kinds), phase)
+            if phase == max(Phase):
+                code.where = first_line(cls)
+                require_nothing_idle(cls)
         except Refusal as error:
             raise InputError(
                 f"{code.where.file}, line {code.where.line}, in {cls.__name__}: {error}"
             ) from None
         if kinds == before:
             return code
-
-
-def _require_methods(cls: type[Atomic]) -> None:
-    for name in _METHODS:
-        if not isinstance(getattr(cls, name), FunctionType):
-            raise Refusal(f"{name} must be a plain method")
-    if cls.external is Atomic.external and (ports := members(cls, Input)):
-        raise Refusal(f"messages to {ports[0].name} would be lost; add the method external(self, elapsed)")
 
 
 def _write(translator: Translator, phase: Phase) -> None:
