@@ -148,6 +148,12 @@ def test_neighbourhoods_follow_their_definition(seed):
     assert couplings(model) == expected
 
 
+def test_a_grid_s_vicinity_is_one_unless_given():
+    entries = [{"type": "moore"}, {"type": "relative", "neighbors": [[0]], "vicinity": 0}]
+    devs.add_grid(model := devs.Coupled(), "cells", Sir(), 2, entries)
+    assert couplings(model) == {(0, 0): 0, (0, 1): 1, (1, 0): 1, (1, 1): 0}
+
+
 def scenario(tmp_path, content, **overrides):
     path = tmp_path / "scenario.json"
     path.write_text(content if isinstance(content, str) else json.dumps(content), encoding="utf-8")
@@ -206,6 +212,7 @@ def test_a_file_as_an_editor_saves_it(tmp_path):
         (changed("cells", "sick", "state", "p", to=1.5), "cells.sick.state.p: 1.5 is no int"),
         (changed("cells", "sick", "state", "s", to="most"), "cells.sick.state.s: 'most' is no float"),
         (changed("cells", "sick", "state", "s", to=math.nan), "cells.sick.state.s must be"),
+        (changed("cells", "default", "config", "rec", to=math.inf), "config.rec must be .* finite"),
         (changed("cells", "sick", "cell_type", to="other"), "cell types"),
         (changed("cells", "default", "config", "recc", to=1), "did you mean 'rec'"),
         (changed("cells", "default", "delay", to="inert"), "did you mean 'inertial'"),

@@ -214,6 +214,10 @@ def test_until_is_exclusive(solve, until, n_heard):
     assert solve(into_sink(first=2, period=3), until).observables["n_heard"] == n_heard
 
 
+def test_an_infinite_until_is_none():
+    assert devs.solve(into_sink(first=2), math.inf, backend="reference").end_time == 2
+
+
 def test_samples_and_time_averages(solve):
     model = into_sink(2, first=[2, 5])
     model.observe("mean_heard", model._parts["sink"].n_heard, time_average=True)

@@ -1,5 +1,6 @@
 """The public functions."""
 
+import math
 import os
 from typing import Any
 
@@ -57,21 +58,28 @@ def solve(
     >>> int(solution.observables["n_solved"]), float(solution.end_time)
     (16, 104.0)
     """
-    given = {"until": until, "sample_interval": sample_interval, "max_zero_time_steps": max_zero_time_steps}
-    given |= {"time_limit_s": time_limit_s, "max_events": max_events}
-    checked = {name: checked_column(Parameters, name, [value]).item() for name, value in given.items()}
-    settings = Settings(**{name: None if value != value else value for name, value in checked.items()})  # type: ignore[arg-type]
-    settings = settings._replace(
-        max_events=settings.max_events * bool(trace), final_states=bool(final_states)
-    )
+    given = {
+        "until": None if isinstance(until, float) and until == math.inf else until,
+        "sample_interval": sample_interval,
+        "max_zero_time_steps": max_zero_time_steps,
+        "time_limit_s": time_limit_s,
+        "max_events": max_events,
+    }
+    checked: dict[str, Any] = {}
+    for name, value in given.items():
+        number = checked_column(Parameters, name, [value]).item()
+        checked[name] = None if math.isnan(number) else number
+    checked["max_events"] *= bool(trace)
+    settings = Settings(**checked, final_states=bool(final_states))
     require_few_samples(settings.until, settings.sample_interval)
     streams = {"seed": to_host(seed), "replicate": to_host(replicate)}
     shapes = {array.shape for array in streams.values() if array.ndim}
     if len(shapes) > 1 or any(len(shape) > 1 or not shape[0] for shape in shapes):
         raise InputError("seed and replicate must each be a number, or have one for every run")
-    keys = keys_of(
-        *(checked_column(Parameters, name, np.atleast_1d(array)) for name, array in streams.items())
-    )
+    columns = [checked_column(Parameters, name, np.atleast_1d(array)) for name, array in streams.items()]
+    keys = keys_of(*columns)
+    if backend not in ("auto", "cuda", "cpu", "reference"):
+        raise InputError(f"backend = {shown(backend)}: use auto, cuda for the GPU, cpu or reference")
     chosen = backend if backend == "reference" else choose(backend)
     flat = model if isinstance(model, Network) else flatten(model)
     results = simulate([flat], np.zeros(len(keys), np.int64), keys, settings, chosen)

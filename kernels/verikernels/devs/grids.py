@@ -127,11 +127,13 @@ def add_grid(
     name: str,
     cell: Atomic,
     shape: int | tuple[int, ...],
-    neighborhood: Sequence[Mapping[str, Any]] = ({"type": "moore", "vicinity": 1},),
+    neighborhood: Sequence[Mapping[str, Any]] = ({"type": "moore"},),
     *,
     wrapped: bool = False,
 ) -> Part:
     """Adds cells that hear their neighbours. Any model with the ports `published` and `neighbors` will do.
+
+    The entries of `neighborhood` are those of a scenario file, but one without a `vicinity` has 1.
 
     >>> from verikernels.devs import flatten
     >>> from verikernels.devs.models.sir import Sir
@@ -143,9 +145,9 @@ def add_grid(
     part = model.add(name, cell, shape)
     if not part._shape or not all(part._shape):
         raise InputError(f"{name}: the shape {shown(shape)} needs an axis, and a cell along each")
-    grid, entries = (
-        Grid(part._shape, part._origin, wrapped),
-        parsed(list[Neighbors], neighborhood, "neighborhood"),
-    )
+    grid = Grid(part._shape, part._origin, wrapped)
+    entries = parsed(list[Neighbors], neighborhood, "neighborhood")
+    for entry in entries:
+        entry.vicinity = entry.vicinity if "vicinity" in entry.model_fields_set else 1
     grid.couple(model, part, np.arange(math.prod(grid.shape)), entries, "neighborhood")
     return part

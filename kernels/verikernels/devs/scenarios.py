@@ -138,8 +138,8 @@ def _values(cell: type[Cell], config: _Cells, key: str, overrides: dict[str, Any
         for leaf, value in (dict(zip(kinds, defaults, strict=True)) | _flat(own, name)).items():
             if leaf not in kinds:
                 raise InputError(f"{label}{leaf} is no field of {cell.__name__}; {nearest(leaf, kinds)}")
-            if value is None or isinstance(value, list) or value != value:
-                raise InputError(f"{label}{leaf} must be given, as one number")
+            if value is None or isinstance(value, list) or value != value or value in (math.inf, -math.inf):
+                raise InputError(f"{label}{leaf} must be given, as one finite number")
             try:
                 found[leaf] = checked_array(kinds[leaf], value)
             except InputError as error:
