@@ -81,11 +81,9 @@ class Selection:
 
     def _flat(self) -> NDArray[Any]:
         shape = self._part._shape if self._part else ()
-        return (
-            np.arange(math.prod(shape), dtype=np.int32).reshape(shape)
-            if self._indices is None
-            else self._indices
-        )
+        if self._indices is not None:
+            return self._indices
+        return np.arange(math.prod(shape), dtype=np.int32).reshape(shape)
 
 
 class Coupling(NamedTuple):

@@ -71,12 +71,8 @@ class Devs(Kernel):
 
     def resolve(self, points: Points) -> Points:
         if getattr(self._model.module, "ENDLESS", False):
-            refuse(
-                is_absent(points["until"]),
-                "until",
-                points["until"],
-                "this model never ends by itself; set it",
-            )
+            until = points["until"]
+            refuse(is_absent(until), "until", until, "this model never ends by itself; set it")
         densest = np.nan_to_num(points["until"] / points["sample_interval"]).argmax()
         require_few_samples(points["until"][densest], points["sample_interval"][densest])
         return points
@@ -110,17 +106,12 @@ class Devs(Kernel):
             0,
             np.nan_to_num(points["until"] / points["sample_interval"], nan=100),
         )
-        axes = [self.outputs[name].dims[:1] for name in wanted]
-        words = sum(
-            1
-            if not dims
-            else samples
-            if dims == ("sample",)
-            else np.minimum(points["max_events"], 10**4)
-            if dims == ("event",)
-            else n
-            for dims in axes
-        )
+        lengths: dict[Any, Any] = {
+            (): 1,
+            ("sample",): samples,
+            ("event",): np.minimum(points["max_events"], 10**4),
+        }
+        words = sum(lengths.get(self.outputs[name].dims[:1], n) for name in wanted)
         return Estimate(
             cpu_s=(2e-3 + 5e-6 * n) * ones,
             cuda_s=(2e-5 + 1e-6 * n) * ones,
@@ -187,18 +178,13 @@ class Devs(Kernel):
     def _rerun(
         self, point: Mapping[str, Any], settings: Settings, stored: Mapping[str, Any], reference_s: float
     ) -> tuple[Results, str]:
-        backend, route = (
-            ("cpu", "the CPU's engine")
-            if _takes_engine(stored, reference_s)
-            else ("reference", "the reference simulator")
-        )
-        network, keys = (
-            flatten(self._model.build(point)),
-            keys_of(np.array([point["seed"]]), np.array([point["replicate"]])),
-        )
-        return simulate(
-            [network], np.zeros(1, np.int64), keys, settings._replace(time_limit_s=1e9), backend
-        ), route
+        backend, route = "reference", "the reference simulator"
+        if _takes_engine(stored, reference_s):
+            backend, route = "cpu", "the CPU's engine"
+        network = flatten(self._model.build(point))
+        keys = keys_of(np.array([point["seed"]]), np.array([point["replicate"]]))
+        unlimited = settings._replace(time_limit_s=1e9)
+        return simulate([network], np.zeros(1, np.int64), keys, unlimited, backend), route
 
     def _settings(self, point: Mapping[str, Any], wanted: frozenset[str]) -> Settings:
         asked = {group for name in wanted for group in self.outputs[name].comes_with}
@@ -241,11 +227,8 @@ def _structure(network: Network) -> tuple[Any, ...]:
 def _costs_s(stored: Mapping[str, Any]) -> tuple[Any, Any]:
     """Of one core, in the reference simulator and in the engine."""
     n, couplings = stored["n_components"] * 1.0, stored["n_couplings"] * 1.0
-    transitions, messages, steps = (
-        sum(stored[name] * 1.0 for name in COUNTS[:3]),
-        stored["n_messages"],
-        stored["n_steps"],
-    )
+    transitions = sum(stored[name] * 1.0 for name in COUNTS[:3])
+    messages, steps = stored["n_messages"], stored["n_steps"]
     reference_s = (
         5e-3 + 1e-4 * n + 2e-6 * (couplings + messages) + 5e-5 * transitions + steps * (2e-5 + 2e-9 * n)
     )

@@ -7,7 +7,7 @@ COUNT_BITS = 16
 """An outbox's stamp is its step, and in these low bits its number of messages."""
 MOST_QUEUED = 2**20
 MOST_TURNS = 2**22
-"""Of all the loops in one transition or output, apart from those over messages. Compiled code alone counts."""
+"""Of the loops in one transition or output, but for those over messages. Only compiled code counts."""
 MOST_SAMPLES, MOST_EVENTS = 10**6, 10**8
 PREFIX_TRANSITIONS = 10_000
 """A run's prefix ends with the step that reaches this many."""

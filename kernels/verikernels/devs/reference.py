@@ -53,11 +53,8 @@ class Component:
         self.model: Atomic = object.__new__(cls)
         self.model._stream = _uniforms(draw(key, int(values[STREAM])))
         for one in members(cls, Variable):
-            setattr(
-                self.model,
-                one.name,
-                put_together(one.shape, (values[n] for n, _ in leaves(one.shape, one.name))),
-            )
+            parts = (values[name] for name, _ in leaves(one.shape, one.name))
+            setattr(self.model, one.name, put_together(one.shape, parts))
         self.inputs, self.outputs, self.queues = (
             self._own(members(cls, kind)) for kind in (Input, Output, Queue)
         )
@@ -119,10 +116,8 @@ class Simulator:
     def step(self) -> None:
         self.at_once = self.at_once + 1 if self.soonest == self.now else 1
         self.now, self.n_steps = self.soonest, self.n_steps + 1
-        imminent, in_prefix = (
-            np.flatnonzero(self.next == self.now).tolist(),
-            self.counts["transitions"] < PREFIX_TRANSITIONS,
-        )
+        imminent = np.flatnonzero(self.next == self.now).tolist()
+        in_prefix = self.counts["transitions"] < PREFIX_TRANSITIONS
         if self.at_once > self._most_at_once:
             raise ModelError(imminent[0], ZERO_TIME_LOOP)
         mail = []
@@ -151,11 +146,10 @@ class Simulator:
         )
         for leaf in component.areas:
             component.areas[leaf] += component.state()[leaf] * elapsed
-        self._call(
-            i,
-            kind.name.lower(),
-            *[int(elapsed) if component.model.ticks else elapsed] * (kind == Kind.EXTERNAL),
-        )
+        if kind == Kind.EXTERNAL:
+            self._call(i, "external", int(elapsed) if component.model.ticks else elapsed)
+        else:
+            self._call(i, kind.name.lower())
         for port in component.inputs:
             port._bag.clear()
         due = self._schedule(i)
@@ -172,11 +166,8 @@ class Simulator:
         advance = self._call(i, "time_advance")
         if not advance >= 0:
             raise ModelError(i, BAD_ADVANCE)
-        if (
-            self.components[i].model.ticks
-            and advance < math.inf
-            and (advance % 1 or advance > 2**53 - self.now)
-        ):
+        in_ticks = self.components[i].model.ticks and advance < math.inf
+        if in_ticks and (advance % 1 or advance > 2**53 - self.now):
             raise ModelError(i, "time must stay a whole number up to 2**53")
         self.components[i].last, self.next[i] = self.now, self.now + advance
         return self.now + advance

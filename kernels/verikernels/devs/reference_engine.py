@@ -60,9 +60,7 @@ class ReferenceEngine(Engine):
             for leaf in states[0] if states else ():
                 self.states(index, leaf)[at] = [word(state[leaf]) for state in states]
         for number in range(m[Header.N_EVENTS], len(simulator.events)):
-            event, first = (
-                simulator.events[number],
-                self.layout[At.TRACE] + number * (len(Event) + self.layout[At.N_LEAVES]),
-            )
+            event = simulator.events[number]
+            first = self.layout[At.TRACE] + number * (len(Event) + self.layout[At.N_LEAVES])
             m[first : first + len(event)] = [*map(word, event)]
         m[Header.N_EVENTS] = len(simulator.events)

@@ -131,10 +131,8 @@ def couplings_of(places: list[Place], is_atomic: NDArray[np.bool_]) -> Couplings
 
 
 def _nodes(place: Place, selection: Selection, shape: tuple[int, ...]) -> NDArray[Any]:
-    holder, nodes = (
-        place.children[selection._part._name] if selection._part else place,
-        place.copies(selection, shape),
-    )
+    holder = place.children[selection._part._name] if selection._part else place
+    nodes = place.copies(selection, shape)
     nodes *= len(holder.ports)
     nodes += holder.first_node + holder.ports.index(selection._member.name)
     return nodes.ravel()
