@@ -149,7 +149,7 @@ def _write(translator: Translator, phase: Phase) -> None:
                 with code.when(f"kind == {kind}"):
                     call(kind.name.lower(), *[component.time("elapsed")] * (kind == Kind.EXTERNAL))
         advance = code.named(fitted(call("time_advance"), float, "the time advance")[0]).text
-        if cls.ticks:
+        if code.look_up(lambda: cls.ticks):
             is_late = f"({advance} > {LARGEST_INT}.0 - now and {advance} < 2 * {advance})"
             code.fail_if(
                 f"floor({advance}) < {advance} or {is_late}", "time must stay a whole number up to 2**53"
