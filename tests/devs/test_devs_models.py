@@ -10,13 +10,25 @@ import pytest
 
 from verikernels import Status, Verdict, devs
 from verikernels.devs import Kind
+from verikernels.devs.wiring import places_of
+
+
+def couplings(model):
+    """From a level's own inputs, between its parts, and to its own outputs; without the seeder's."""
+    counts = [0, 0, 0]
+    for place in places_of(model)[1:]:
+        for one in getattr(place.model, "_couplings", ()):
+            counts[0 if not one.source._part else 1 if one.target._part else 2] += math.prod(one.shape)
+    return counts
 
 
 def test_devstone_counts_of_xdevs(backend, reference_file):
     cases = pd.read_csv(reference_file("devs/devstone_counts.csv"))
     assert len(cases) == 51
     for case in cases.itertuples():
-        model = devs.flatten(devs.build("devstone", topology=case.type, width=case.width, depth=case.depth))
+        nested = devs.build("devstone", topology=case.type, width=case.width, depth=case.depth)
+        assert couplings(nested) == [case.eic, case.ic, case.eoc], case
+        model = devs.flatten(nested)
         solution = devs.solve(model, backend=backend)
         assert solution.observables == {name: getattr(case, name) for name in solution.observables}, case
         assert (model.n_components - 1, solution.n_steps, solution.n_messages) == (

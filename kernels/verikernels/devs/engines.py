@@ -84,12 +84,8 @@ class Engine(ABC):
         """A row for each network, on the back end. A lone network keeps its copy there for the next time."""
         if len(networks) > 1:
             return self.xp.asarray(np.stack([to_words(row) for row in np.broadcast_arrays(*rows)]))
-        copies, key = (
-            networks[0]._on_devices,
-            (name, self.backend == "cuda" and self.xp.cuda.runtime.getDevice()),
-        )
-        if (self.backend, key) not in copies:
-            copies[self.backend, key] = self.xp.asarray(rows[0] if name == "graph" else to_words(rows[0]))[
-                None
-            ]
-        return copies[self.backend, key]
+        device = self.xp.cuda.runtime.getDevice() if self.backend == "cuda" else None
+        copies = networks[0]._on_devices.setdefault(device, {})
+        if name not in copies:
+            copies[name] = self.xp.asarray(rows[0] if name == "graph" else to_words(rows[0]))[None]
+        return copies[name]

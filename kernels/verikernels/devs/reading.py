@@ -81,11 +81,10 @@ def _values(engine: Engine, piece: Piece, times: NDArray[np.float64] | None) -> 
 
 
 def final_states(engine: Engine) -> dict[str, NDArray[Any]]:
+    groups = engine.network._groups
     return {
         f"{title}.{leaf}": to_host(from_words(engine.states(at, leaf), kind).copy())
-        for at, (title, group) in enumerate(
-            zip(titles(engine.network._groups), engine.network._groups, strict=True)
-        )
+        for at, (title, group) in enumerate(zip(titles(groups), groups, strict=True))
         for leaf, kind in shown_words(group.cls).items()
     }
 
@@ -109,19 +108,16 @@ def trace(engine: Engine) -> tuple[dict[str, NDArray[Any]], NDArray[np.int64]]:
     is_kept &= steps <= to_host(engine.header(Header.N_STEPS) - (engine.header(Header.FAULT) != 0))[:, None]
     lengths = is_kept.sum(axis=1)
     order = np.lexsort((rows[..., Event.COMPONENT], ~is_output, steps, ~is_kept))[:, : lengths.max()]
-    rows, is_kept = (
-        np.take_along_axis(rows, order[..., None], axis=1),
-        np.take_along_axis(is_kept, order, axis=1),
-    )
+    rows = np.take_along_axis(rows, order[..., None], axis=1)
+    is_kept = np.take_along_axis(is_kept, order, axis=1)
     rows[..., Event.STEP] -= 1
     is_output = is_kept & (rows[..., Event.KIND] == Kind.OUTPUT)
     fields = {"message": _messages(engine, rows, is_output)}
     for field in Event:
         holds = is_kept if field < Event.PORT else is_output if field == Event.PORT else is_kept & ~is_output
         words, is_time = rows[..., field], field in (Event.TIME, Event.ELAPSED, Event.NEXT_TIME)
-        fields[field.name.lower()] = np.where(
-            holds, *((words.view(float), np.nan) if is_time else (words, -1))
-        )
+        values, padding = (words.view(float), np.nan) if is_time else (words, -1)
+        fields[field.name.lower()] = np.where(holds, values, padding)
     return fields, lengths
 
 

@@ -20,6 +20,7 @@ from verikernels.devs.limits import PREFIX_TRANSITIONS
 from verikernels.devs.network import Group, Network
 from verikernels.devs.shapes import leaves, put_together, taken_apart
 from verikernels.devs.translation.code import Where, is_library
+from verikernels.splitmix import plain_draw
 
 BAD_ADVANCE = "its time advance is negative or NaN"
 ZERO_TIME_LOOP = "it is in a zero-time loop, or else max_zero_time_steps is too low"
@@ -30,19 +31,12 @@ class ModelError(Exception):
     """Its arguments are the component and the reason."""
 
 
-def draw(key: int, index: int) -> int:
-    z = (key + (index + 1) * 0x9E3779B97F4A7C15) % _MODULUS
-    z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9 % _MODULUS
-    z = (z ^ z >> 27) * 0x94D049BB133111EB % _MODULUS
-    return z ^ z >> 31
-
-
 def word(value: float) -> int:
     return struct.unpack("q", struct.pack("d", value))[0] if isinstance(value, float) else int(value)
 
 
 def _uniforms(key: int) -> Iterator[float]:
-    return (((draw(key, index) >> 12) + 0.5) / 2**52 for index in count())
+    return (((plain_draw(key, index) >> 12) + 0.5) / 2**52 for index in count())
 
 
 class Component:
@@ -51,7 +45,7 @@ class Component:
     def __init__(self, group: Group, k: int, key: int) -> None:
         cls, values = group.cls, {leaf: array[k % len(array)] for leaf, array in group.values.items()}
         self.model: Atomic = object.__new__(cls)
-        self.model._stream = _uniforms(draw(key, int(values[STREAM])))
+        self.model._stream = _uniforms(plain_draw(key, int(values[STREAM])))
         for one in members(cls, Variable):
             parts = (values[name] for name, _ in leaves(one.shape, one.name))
             setattr(self.model, one.name, put_together(one.shape, parts))
@@ -159,7 +153,7 @@ class Simulator:
         for value in (*component.state().values(), self.now, due, 4 * i + kind):
             bits = -1 if value != value else word(value + 0)
             digest = ((digest ^ digest >> 32) * 0xBF58476D1CE4E5B9 + bits) % _MODULUS
-        self.digest = (self.digest + draw(digest, self.n_steps)) % _MODULUS
+        self.digest = (self.digest + plain_draw(digest, self.n_steps)) % _MODULUS
         self._note(i, kind, 0, received, elapsed, due)
 
     def _schedule(self, i: int) -> float:

@@ -3,6 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from verikernels.splitmix import plain_draw
+
 
 def table(profits: NDArray[np.int64], weights: NDArray[np.int64], capacity: int) -> NDArray[np.int64]:
     """The best profit within each capacity from 0."""
@@ -13,19 +15,12 @@ def table(profits: NDArray[np.int64], weights: NDArray[np.int64], capacity: int)
     return best
 
 
-def _draw(key: int, index: int) -> int:
-    z = (key + (index + 1) * 0x9E3779B97F4A7C15) % 2**64
-    z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9 % 2**64
-    z = (z ^ z >> 27) * 0x94D049BB133111EB % 2**64
-    return z ^ z >> 31
-
-
 def walk(weights: list[int], ceiling: int, seed: int, replicate: int, walker: int, steps: int) -> list[int]:
     """The items that one walker holds after these steps. `ceiling` is the capacity, rounded up."""
-    key = _draw(_draw(_draw(2, seed), replicate), walker)
+    key = plain_draw(plain_draw(plain_draw(2, seed), replicate), walker)
     order, present, weight = [*range(len(weights))], 0, 0
     for step in range(steps if weights else 0):
-        share = _draw(key, step) >> 1
+        share = plain_draw(key, step) >> 1
         if not present or (weight < ceiling and present < len(order)):
             place, edge, present = present + (share * (len(order) - present) >> 63), present, present + 1
             weight += weights[order[place]]
