@@ -99,3 +99,10 @@ def test_the_examples(project):
         # From QuantEcon 0.11.4.
         assert file["value"][0, 0, 0, 0] == pytest.approx(-2.117615017011209, rel=1e-12)
         assert file["policy"][0].sum() == 141247862
+
+
+@pytest.mark.parametrize(("n_points", "reserves_all"), [(2, False), (20_000, True)])
+def test_a_small_study_leaves_cores_to_others(project, n_points, reserves_all):
+    sweep = f"sweep: [grid: {{beta: {{start: 0.9, stop: 0.99, num: {n_points}}}}}]"
+    run = project.snakemake(f"kernel: lifecycle\n{sweep}", "--dry-run", "--printshellcmds")
+    assert ("threads: 2" in run.stdout) == reserves_all and "--threads=2" in run.stdout

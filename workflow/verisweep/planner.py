@@ -57,7 +57,7 @@ def make_plan(path: Path, folder: Folder, options: Options, on_damage: OnDamage)
     study, checks = load_study(path), folder.checks()
     held = _holdings(study, folder, checks, options.recompute, on_damage)
     try:
-        batches = _split(study, np.flatnonzero(held.source < 0), folder, options.backend)
+        batches, seconds = _split(study, np.flatnonzero(held.source < 0), folder, options.backend)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     request = _digest(
@@ -93,6 +93,7 @@ def make_plan(path: Path, folder: Folder, options: Options, on_damage: OnDamage)
         inputs=study.inputs,
         sources=sources,
         to_verify=to_verify,
+        solve_s=seconds,
         setup=dict(study.kernel.setup),
     )
     return Plan(header, study.points, {"point_id": study.ids, "source": source, "row": row}, to_solve)
@@ -165,10 +166,10 @@ def _holdings(
     return _Holdings([readable[index] for index in used], [readable[index] for index in due], source, row)
 
 
-def _split(study: Study, missing: Column, folder: Folder, backend: str) -> list[Column]:
-    """Shards of about equal cost, in which points that can share a launch lie together."""
+def _split(study: Study, missing: Column, folder: Folder, backend: str) -> tuple[list[Column], float]:
+    """Shards of about equal cost, in which points that can share a launch lie together; and their seconds."""
     if not len(missing):
-        return []
+        return [], 0.0
     kernel = study.kernel
     missing = missing[_find(study.ids[missing], study.ids[missing]) == np.arange(len(missing))]
     batch = group_codes((study.points[name][missing] for name in kernel.batch_by), len(missing))
@@ -181,9 +182,8 @@ def _split(study: Study, missing: Column, folder: Folder, backend: str) -> list[
     load = np.clip(load, 1 / _SHARD_POINTS, 1)
     total = load.sum()
     shard = ((np.cumsum(load) - load / 2) * (np.ceil(total - 1e-9) / total)).astype(np.int64)
-    return [
-        missing[low:high] for low, high in pairwise([0, *(np.flatnonzero(np.diff(shard)) + 1), len(missing)])
-    ]
+    ends = [0, *(np.flatnonzero(np.diff(shard)) + 1), len(missing)]
+    return [missing[low:high] for low, high in pairwise(ends)], float(np.sum(seconds))
 
 
 def _check_disk(n_bytes: float, folder: Folder) -> None:

@@ -34,6 +34,7 @@ def describe_run():
 SESSION = briefly(Session)(config, describe_run)
 FOLDER = SESSION.folder("{study}")
 ENVIRONMENTS = Path(workflow.basedir, "envs")
+SMALL_STUDY_S = 2
 
 
 wildcard_constraints:
@@ -61,8 +62,15 @@ def backend_of(plan):
     return plan.split("-")[1]
 
 
-def solve_threads(wildcards):
+def usable_threads(wildcards, output=None):
     return workflow.cores if backend_of(wildcards.plan) == "cpu" else 1
+
+
+@briefly
+def reserved_threads(wildcards):
+    """A small study's time goes into starting and compiling, on one core, so others may run beside it."""
+    is_small = workflow.local_exec and SESSION.plan(wildcards.study).solve_s < SMALL_STUDY_S
+    return 1 if is_small else usable_threads(wildcards)
 
 
 def solve_environment(wildcards):

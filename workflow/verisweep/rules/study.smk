@@ -35,12 +35,13 @@ rule solve:
     priority: 1
     conda:
         solve_environment
-    threads: solve_threads
+    threads: reserved_threads
     params:
         job=command,
+        threads=usable_threads,
     shell:
         "{params.job} solve --plan={input.plan:q} --shard={wildcards.plan}-{wildcards.index} "
-        "--threads={threads} 2>&1 | tee -- {log:q}"
+        "--threads={params.threads} 2>&1 | tee -- {log:q}"
 
 
 rule verify:

@@ -31,6 +31,8 @@ class PlanHeader:
     sources: list[str]
     """The shards that hold the study's points, old and new."""
     to_verify: list[str]
+    solve_s: float = 0
+    """The estimate for the new shards together."""
     setup: dict[str, Any] = field(default_factory=dict)
     """`Kernel.setup`"""
 
