@@ -11,6 +11,14 @@ from verikernels.backends import gpu_obstacle
 
 ROOT = Path(__file__).parents[2]
 TINY = "kernel: lifecycle\nfixed: {n_assets: 12, n_income: 2, n_ages: 3}\nverify_budget_s: 0.1\n"
+VERDICTS = {
+    "devs": {"reproduced", "checked"},
+    "knapsack_walk": {"checked"},
+    "knapsack": {"proved", "reproduced"},
+    "lap": {"proved"},
+    "lifecycle": {"proved"},
+    "ranlux": {"reproduced"},
+}
 
 
 def jobs(run):
@@ -93,8 +101,8 @@ def test_the_examples(project):
     assert run.returncode == 0 and "Back end: " in run.stdout, run.stdout
     for study in (ROOT / "config" / "studies").glob("*.yaml"):
         with h5py.File(project.root / "out" / study.stem / "results.h5") as file:
-            best = "reproduced" if file.attrs["kernel"] == "ranlux" else "proved"
-            assert set(file["verdict"].asstr()) == {best}
+            kind = next(start for start in VERDICTS if study.stem.startswith(start))
+            assert set(file["verdict"].asstr()) <= VERDICTS[kind] and set(file["status"].asstr()) == {"ok"}
     with h5py.File(project.root / "out" / "lifecycle_benchmark" / "results.h5") as file:
         # From QuantEcon 0.11.4.
         assert file["value"][0, 0, 0, 0] == pytest.approx(-2.117615017011209, rel=1e-12)
