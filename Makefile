@@ -11,7 +11,7 @@ run: install
 	.venv/bin/snakemake --cores all
 
 test: install
-	.venv/bin/python -m pytest
+	.venv/bin/python -m pytest --numprocesses auto --maxprocesses 8
 
 install: .venv/installed-$(PINS)
 

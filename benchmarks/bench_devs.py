@@ -82,7 +82,7 @@ def queues(backend: Backend, seed: int, count: int) -> None:
     rate(f"queue, {count:,} replicates", partial(solve, replicate=np.arange(count)), None, backend)
 
 
-def sparse(backend: Backend, seed: int, steps: int = 20_000) -> None:
+def sparse(backend: Backend, seed: int, steps: int = 60_000) -> None:
     """50 batons go round a ring, so 100 components change in a step. Starting the run is not counted."""
     for n in (10**4, 10**6):
         batons = 2 * np.random.default_rng(seed).choice(n // 2, 50, replace=False)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.ccallback import CFunc
 
 INNER = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
 """For a function that only compiled code calls. Entry points for Python would double its compile time."""
@@ -36,12 +37,26 @@ def jit(**options: Any) -> Callable[..., Any]:
     """To be used wherever `numba.njit(cache=True)` would be."""
 
     def compiled(function: Callable[..., Any]) -> Any:
-        dispatcher, cache = numba.njit(**options)(function), FunctionCache(function)
-        cache._cache_file = _LabelledFiles(cache._cache_file)
-        dispatcher._cache = cache
-        return dispatcher
+        return _with_cache(numba.njit(**options)(function), function)
 
     return compiled
+
+
+def callback(signature: Any, **options: Any) -> Callable[..., Any]:
+    """The same for `numba.cfunc`, whose result has an address."""
+
+    def compiled(function: Callable[..., Any]) -> Any:
+        made = _with_cache(CFunc(function, (signature.args, signature.return_type), {}, options), function)
+        made.compile()
+        return made
+
+    return compiled
+
+
+def _with_cache(owner: Any, function: Callable[..., Any]) -> Any:
+    owner._cache = FunctionCache(function)
+    owner._cache._cache_file = _LabelledFiles(owner._cache._cache_file)
+    return owner
 
 
 def jit_calling(file: str, *siblings: str) -> Callable[..., Any]:

@@ -9,11 +9,12 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-_HEAD = """from numba import cfunc, float64, int64
+_HEAD = """from numba import float64, int64
 from verikernels.devs.primitives import *
+from verikernels.jitting import callback
 # {stamp}
 
-@cfunc(ACT, cache=True, error_model="numpy")
+@callback(ACT, error_model="numpy")
 """
 
 
