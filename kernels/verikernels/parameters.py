@@ -231,3 +231,8 @@ def group_codes(columns: Iterable[Column], size: int) -> NDArray[np.int64]:
             own = np.unique(column.astype(str) if column.dtype == object else column, return_inverse=True)[1]
             codes = np.unique(codes * (own.max() + 1) + own, return_inverse=True)[1]
     return codes
+
+
+def rows_by_code(codes: Column) -> list[Column]:
+    """For each code from 0 to the largest, its rows in order."""
+    return np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])

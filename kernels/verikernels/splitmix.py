@@ -13,6 +13,11 @@ def draw(key: Any, index: Any) -> Any:
     return z ^ (z >> np.uint64(31))
 
 
+def keys_of(root: int, seeds: Any, replicates: Any) -> Any:
+    """The stream of each (seed, replicate), from NumPy's arrays. Each use has a root of its own."""
+    return draw(draw(np.full(1, root, np.uint64), seeds.astype(np.uint64)), replicates.astype(np.uint64))
+
+
 def plain_draw(key: int, index: int) -> int:
     """The same in Python's own integers, for the reference routes."""
     z = (key + (index + 1) * 0x9E3779B97F4A7C15) % 2**64

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import scipy.optimize
 
-from verikernels import InputError, Status, Verdict, lap
+from verikernels import InputError, Status, Verdict, lap, splitmix
 from verikernels.backends import backend_of, namespace, to_backend, to_host
 from verikernels.lap import cuda
 from verikernels.lap.reference import exact_loss, reference_assignment
@@ -354,7 +354,7 @@ def test_families(backend, family):
 
 
 def test_the_generator_is_splitmix64():
-    assert lap.families.draw(np.uint64([1234567]), np.arange(2, dtype=np.uint64)).tolist() == [
+    assert splitmix.draw(np.uint64([1234567]), np.arange(2, dtype=np.uint64)).tolist() == [
         6457827717110365317,
         3203168211198807973,
     ]

@@ -13,9 +13,10 @@ from verikernels.devs.loading import find_model
 from verikernels.devs.network import Network
 from verikernels.devs.parameters import Parameters
 from verikernels.devs.records import Solution, Trace
-from verikernels.devs.running import COUNTS, Settings, keys_of, require_few_samples, simulate
+from verikernels.devs.running import COUNTS, ROOT, Settings, require_few_samples, simulate
 from verikernels.errors import InputError, shown
 from verikernels.parameters import checked_column
+from verikernels.splitmix import keys_of
 
 
 def build(model: str | os.PathLike[str], **parameters: Any) -> Coupled:
@@ -77,7 +78,7 @@ def solve(
     if len(shapes) > 1 or any(len(shape) > 1 or not shape[0] for shape in shapes):
         raise InputError("seed and replicate must each be a number, or have one for every run")
     columns = [checked_column(Parameters, name, np.atleast_1d(array)) for name, array in streams.items()]
-    keys = keys_of(*columns)
+    keys = keys_of(ROOT, *columns)
     if backend not in ("auto", "cuda", "cpu", "reference"):
         raise InputError(f"backend = {shown(backend)}: use auto, cuda for the GPU, cpu or reference")
     chosen = backend if backend == "reference" else choose(backend)
@@ -87,6 +88,7 @@ def solve(
     def part(name: str) -> dict[str, Any]:
         return {key: array if shapes else array[0] for key, array in results.part(name).items()}
 
-    own = {name: part("")[name] for name in (*COUNTS, "end_time", "digest", "status", "verdict", "message")}
+    scalars = part("")
+    own = {name: scalars[name] for name in (*COUNTS, "end_time", "digest", "status", "verdict", "message")}
     parts: dict[str, Any] = {name: part(name) for name in ("observables", "series", "final_states")}
     return Solution(**own, **parts, trace=Trace(**part("trace")) if trace else None, backend=chosen)

@@ -17,10 +17,21 @@ from verikernels.devs.limits import PREFIX_TRANSITIONS
 from verikernels.devs.loading import BUILT_IN, Model, find_model
 from verikernels.devs.network import Network, flatten
 from verikernels.devs.parameters import Parameters
-from verikernels.devs.running import COUNTS, Results, Settings, keys_of, merged, require_few_samples, simulate
+from verikernels.devs.running import COUNTS, ROOT, Results, Settings, merged, require_few_samples, simulate
 from verikernels.errors import InputError, ParameterError, shown
 from verikernels.interface import Estimate, Kernel, Outcome, Output
-from verikernels.parameters import Column, Points, count, describe, group_codes, is_absent, point_at, refuse
+from verikernels.parameters import (
+    Column,
+    Points,
+    count,
+    describe,
+    group_codes,
+    is_absent,
+    point_at,
+    refuse,
+    rows_by_code,
+)
+from verikernels.splitmix import keys_of
 from verikernels.verdicts import Status, Verdict
 
 _SHARED = Settings._fields[:5]
@@ -40,9 +51,11 @@ class Devs(Kernel):
     _model: Model
 
     def with_setup(self, setup: Mapping[str, Any]) -> Kernel:
-        if not setup:
-            return self
-        kernel, model = Devs(), Model(setup["name"], setup["source"])
+        return self._of(Model(setup["name"], setup["source"]), setup)
+
+    @staticmethod
+    def _of(model: Model, setup: Mapping[str, Any]) -> Kernel:
+        kernel = Devs()
         own = {
             name: Output(text, dtype, tuple(dims), "1", bool(group), (*group,))
             for name, text, dtype, dims, group in setup["outputs"]
@@ -62,8 +75,8 @@ class Devs(Kernel):
             model = find_model(name, folder)
         except ParameterError as error:
             raise InputError(f"fixed.{error}") from None
-        kernel = self.with_setup({**asdict(model), "outputs": [], "n_components": 0})
-        for path in {*getattr(kernel._model, "siblings", ())} - {path.resolve() for path in depends}:  # type: ignore[attr-defined]
+        kernel = self._of(model, {**asdict(model), "outputs": [], "n_components": 0})
+        for path in {*getattr(model, "siblings", ())} - {path.resolve() for path in depends}:
             raise InputError(
                 f"{model.name} imports {path}; list it under depends, so that an edit is noticed"
             )
@@ -95,7 +108,7 @@ class Devs(Kernel):
                         f"the observable {name} has the name of a parameter or output; rename it"
                     )
                 listed = [(name, o.description, o.dtype, o.dims, o.comes_with) for name, o in own.items()]
-                return self.with_setup({**self.setup, "outputs": listed, "n_components": n_components})
+                return self._of(self._model, {**self.setup, "outputs": listed, "n_components": n_components})
         raise errors[0]
 
     def estimate(self, points: Points, wanted: frozenset[str]) -> Estimate:
@@ -130,7 +143,7 @@ class Devs(Kernel):
 
     def solve(self, points: Points, wanted: frozenset[str], backend: Backend) -> Outcome:
         settings, started = self._settings(point_at(self.parameters, points, 0), wanted), time.perf_counter()
-        keys, size = keys_of(points["seed"], points["replicate"]), count(points)
+        keys, size = keys_of(ROOT, points["seed"], points["replicate"]), count(points)
         batches = [
             (rows, simulate(networks, variants, keys[rows], settings, backend))
             for networks, variants, rows in self._alike(points)
@@ -182,7 +195,7 @@ class Devs(Kernel):
         if _takes_engine(stored, reference_s):
             backend, route = "cpu", "the CPU's engine"
         network = flatten(self._model.build(point))
-        keys = keys_of(np.array([point["seed"]]), np.array([point["replicate"]]))
+        keys = keys_of(ROOT, np.array([point["seed"]]), np.array([point["replicate"]]))
         unlimited = settings._replace(time_limit_s=1e9)
         return simulate([network], np.zeros(1, np.int64), keys, unlimited, backend), route
 
@@ -202,14 +215,13 @@ class Devs(Kernel):
 
     def _alike(self, points: Points) -> Iterator[tuple[list[Network], NDArray[np.int64], NDArray[np.int64]]]:
         """Networks that differ in their values alone, with the network and row of each of their points."""
-        codes = self._variants(points)
-        order, held_bytes = np.argsort(codes, kind="stable"), 0
+        each_variant, held_bytes = rows_by_code(self._variants(points)), 0
         held: dict[Any, list[tuple[Network, Any]]] = {}
-        for rows in np.split(order, np.flatnonzero(np.diff(codes[order])) + 1):
+        for rows in each_variant:
             network = flatten(self._model.build(point_at(self.parameters, points, rows[0])))
             held.setdefault(_structure(network), []).append((network, rows))
             held_bytes += 2**14 + 100 * network.n_components + 32 * network.n_couplings
-            if held_bytes > _HELD_BYTES or rows[-1] == order[-1]:
+            if held_bytes > _HELD_BYTES or rows is each_variant[-1]:
                 for same in held.values():
                     networks, their_rows = zip(*same, strict=True)
                     variants = np.repeat(np.arange(len(same)), [*map(len, their_rows)])

@@ -20,11 +20,12 @@ from verikernels.devs.network import Network
 from verikernels.devs.reference import BAD_ADVANCE, ZERO_TIME_LOOP, word
 from verikernels.devs.translation.code import Where
 from verikernels.errors import InputError, ParameterError
-from verikernels.splitmix import draw
+from verikernels.parameters import rows_by_code
 from verikernels.verdicts import Status, Verdict
 
 COUNTS = ("n_internal", "n_external", "n_confluent", "n_messages", "n_unrouted", "n_steps")
-_ROOT = 3
+ROOT = 3
+"""Of the runs' streams."""
 _BATCH_BYTES = {"cpu": 2**28, "cuda": 2**32}
 _ENGINES = {
     "cpu": "cpu.CpuEngine",
@@ -61,10 +62,6 @@ class Results:
 
     def part(self, part: str) -> dict[str, NDArray[Any]]:
         return {name: array for (own, name), array in self.arrays.items() if own == part}
-
-
-def keys_of(seeds: NDArray[Any], replicates: NDArray[Any]) -> NDArray[np.uint64]:
-    return draw(draw(np.full(1, _ROOT, np.uint64), seeds.astype(np.uint64)), replicates.astype(np.uint64))
 
 
 def require_few_samples(until: float | None, interval: float | None) -> None:
@@ -165,8 +162,7 @@ def _sample(
 
 
 def _derive(networks: list[Network], variants: NDArray[Any], results: Results) -> None:
-    order = np.argsort(variants, kind="stable")
-    for network, rows in zip(networks, np.split(order, np.cumsum(np.bincount(variants))[:-1]), strict=True):
+    for network, rows in zip(networks, rows_by_code(variants), strict=True):
         for (name, function), part in product(network._derived.items(), ("observables", "series")):
             if not (known := results.part(part)):
                 continue

@@ -14,6 +14,7 @@ from verikernels.knapsack.limits import MOST_CURVE_CELLS, MOST_CURVE_ENTRIES, En
 from verikernels.knapsack.parameters import column, per_instance
 from verikernels.knapsack.problems import Problems
 from verikernels.knapsack.records import Answers, Row, Solution
+from verikernels.splitmix import keys_of
 from verikernels.verdicts import Status, Verdict
 
 _LIMITS: dict[int, str] = {
@@ -77,7 +78,7 @@ def _walk(problems: Problems, options: Options, answers: Answers) -> dict[str, A
     """Returns the fields that only a walk has."""
     backend, shape = problems.backend, (len(options.seed), options.walkers * bool(options.walker_profits))
     require_memory(16.0 * shape[0] * shape[1], backend, "walker_profits", "use fewer walkers")
-    keys = walk.keys_of(options.seed, options.replicate, backend)
+    keys = to_backend(keys_of(walk.ROOT, options.seed, options.replicate), backend)
     each = namespace(backend).zeros(shape, np.int64)
     walks = walk.Walks(keys, options.walkers, options.steps, options.time_limit_s, each)
     walk.run(problems.batch, walks, answers, backend)

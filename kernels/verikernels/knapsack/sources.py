@@ -15,7 +15,7 @@ from verikernels.knapsack.api import generate
 from verikernels.knapsack.files import read_instances
 from verikernels.knapsack.problems import products
 from verikernels.knapsack.records import Instance
-from verikernels.parameters import Points, count, group_codes, is_absent
+from verikernels.parameters import Points, count, group_codes, is_absent, rows_by_code
 
 
 def items_of(points: Points, backend: Backend) -> tuple[Instance | list[Instance], list[Any]]:
@@ -56,9 +56,7 @@ def sizes_of(points: Points) -> NDArray[np.float64]:
     n = np.maximum(points["n_items"], 0).astype(float)
     held, total = np.ones(len(n)), 0.6 * n * np.maximum(points["max_weight"], 0)
     unit, own = np.ones(len(n)), np.zeros(len(n))
-    codes = group_codes((points["file"], points["format"]), len(n))
-    order = np.argsort(codes, kind="stable")
-    for rows in np.split(order, np.flatnonzero(np.diff(codes[order])) + 1):
+    for rows in rows_by_code(group_codes((points["file"], points["format"]), len(n))):
         if len(rows) and points["file"][rows[0]]:
             facts = _facts(*_stamped(points["file"][rows[0]], points["format"][rows[0]]))
             held[rows] = len(facts)

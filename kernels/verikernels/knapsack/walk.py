@@ -6,14 +6,12 @@ time. Step s of a walker uses draw s of that walker's stream, so the winner is r
 
 from typing import NamedTuple
 
-import numpy as np
-
-from verikernels.backends import Array, Backend, back_end, namespace, to_backend
+from verikernels.backends import Array, Backend, back_end, namespace
 from verikernels.knapsack.problems import Batch
 from verikernels.knapsack.records import Answers, Row
-from verikernels.splitmix import draw
 
-_ROOT = 2
+ROOT = 2
+"""Of the walks' streams."""
 
 
 class Walks(NamedTuple):
@@ -25,11 +23,6 @@ class Walks(NamedTuple):
     """For all of an instance's walks, and the replay."""
     profits: Array
     """(instance, walker), or without walkers if they are not wanted."""
-
-
-def keys_of(seeds: Array, replicates: Array, backend: Backend) -> Array:
-    root = np.full(1, _ROOT, np.uint64)
-    return to_backend(draw(draw(root, seeds.astype(np.uint64)), replicates.astype(np.uint64)), backend)
 
 
 def run(batch: Batch, walks: Walks, answers: Answers, backend: Backend) -> None:

@@ -7,8 +7,10 @@ import numpy as np
 from verikernels.backends import Array, back_end, choose, namespace, require_memory, to_host
 from verikernels.errors import InputError
 from verikernels.lap.parameters import Family, Parameters
-from verikernels.parameters import describe
-from verikernels.splitmix import draw
+from verikernels.parameters import checked_column
+from verikernels.splitmix import keys_of
+
+_ROOT = 0
 
 
 def generate(
@@ -37,12 +39,10 @@ def generate(
     streams = {"seed": to_host(seed), "replicate": to_host(replicate)}
     columns = {}
     for name, values in {**given, **{name: np.atleast_1d(array) for name, array in streams.items()}}.items():
-        columns[name] = describe(Parameters)[name].column(values)
-        describe(Parameters)[name].check(columns[name])
+        columns[name] = checked_column(Parameters, name, values)
     if len({len(array) for array in streams.values() if array.ndim}) > 1:
         raise InputError("seed and replicate differ in length; give each a value for every problem")
-    seeds, replicates = (columns[name].astype(np.uint64) for name in streams)
-    keys = draw(draw(np.zeros(1, np.uint64), seeds), replicates)
+    keys = keys_of(_ROOT, columns["seed"], columns["replicate"])
 
     chosen, dtype = choose(backend), np.dtype(np.int32 if family == "integer" else np.float64)
     shape = (len(keys), int(columns["n_rows"][0]), int(columns["n_cols"][0]))

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from verikernels.errors import ParameterError
-from verikernels.parameters import Points, describe, refuse
+from verikernels.parameters import Points, checked_column, describe, refuse
 from verikernels.ranlux.engines import BASE, ENGINES, Engine
 
 Distribution = Literal["uniform", "raw", "normal"]
@@ -38,10 +38,8 @@ class Parameters(BaseModel):
 
 def checked(name: str, value: Any) -> Any:
     """One argument of a public function, by its parameter's rules. None takes the default."""
-    parameter = describe(Parameters)[name]
-    column = parameter.column([value])
-    parameter.check(column)
-    return column[0] if not parameter.is_whole else None if column[0] == "" else int(column[0])
+    column, is_whole = checked_column(Parameters, name, [value]), describe(Parameters)[name].is_whole
+    return column[0] if not is_whole else None if column[0] == "" else int(column[0])
 
 
 def checked_seed(engine: Engine, seed: int | None, reach: int, row: int = 0) -> int:

@@ -7,7 +7,7 @@ import h5py
 import numpy as np
 
 from verikernels.interface import Output
-from verikernels.parameters import Column, Points, describe, is_absent
+from verikernels.parameters import Column, Points, describe, is_absent, rows_by_code
 from verikernels.verdicts import Status, Verdict
 from verisweep import __version__
 from verisweep.jobs.batches import planned_kernel
@@ -85,13 +85,11 @@ def _varies(column: Column) -> bool:
 
 def _gather(tables: Iterable[Points], names: Iterable[str], places: Points) -> Points:
     """Columns in study order, from a table for each source."""
-    order = np.argsort(places["source"], kind="stable")
-    served = np.split(order, np.cumsum(np.bincount(places["source"]))[:-1])
     gathered: Points = {}
-    for table, mine in zip(tables, served, strict=True):
+    for table, mine in zip(tables, rows_by_code(places["source"]), strict=True):
         for name in names:
             if name not in gathered:
-                gathered[name] = np.empty(len(order), table[name].dtype)
+                gathered[name] = np.empty(len(places["source"]), table[name].dtype)
             gathered[name][mine] = table[name][places["row"][mine]]
     return gathered
 
