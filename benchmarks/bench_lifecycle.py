@@ -1,8 +1,9 @@
-"""Times the life-cycle kernel at 1,500 assets x 15 incomes x 10 ages. Each answer is checked first.
+"""Times the life-cycle kernel. Each answer is checked first.
 
-    python benchmarks/bench_lifecycle.py [gpu] [cpu] [study]
+    python benchmarks/bench_lifecycle.py [gpu] [cpu] [study] [extended] [hark]
 
-`cpu` needs QuantEcon (envs/rivals.txt) and 10 GB of memory.
+The first three use 1,500 assets x 15 incomes x 10 ages, and the others the realistic example.
+`cpu` needs QuantEcon and 10 GB of memory, and `hark` needs HARK (envs/rivals.txt).
 """
 
 import subprocess
@@ -17,6 +18,7 @@ import h5py
 import numpy as np
 import psutil
 
+from lifecycle_extended import extended, hark
 from timing import median_s, print_hardware, report, require, run_parts
 from verikernels import Verdict
 from verikernels.backends import Backend, to_host
@@ -60,7 +62,7 @@ def quantecon_problem(model: Model, beta: float) -> Any:
 
     brute = BruteForce(model)
     n = brute.n_income
-    utility = brute.utility(brute.cash.reshape(-1, 1) - brute.grid)
+    utility = brute.utility(brute.cash(0).reshape(-1, 1) - brute.grid)
     states, choices = np.nonzero(utility > -np.inf)
     targets = choices.astype(np.int32)[:, None] * n + np.arange(n, dtype=np.int32)
     rows = (
@@ -134,4 +136,4 @@ def study() -> None:
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, gpu, cpu, study)
+    run_parts(__doc__, gpu, cpu, study, extended, hark)

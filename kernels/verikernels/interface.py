@@ -75,7 +75,7 @@ class Kernel(ABC):
     """Defaults are left out of a point's identity, so they never change."""
     outputs: ClassVar[Mapping[str, Output]]
     batch_by: ClassVar[tuple[str, ...]] = ()
-    """Parameters that are equal throughout a batch. Together they fix the shapes of the outputs."""
+    """Parameters that are equal throughout a batch."""
 
     setup: Mapping[str, Any] = MappingProxyType({})
     """JSON from which `with_setup` makes this kernel again, if a study decided its parameters or outputs."""
@@ -100,6 +100,14 @@ class Kernel(ABC):
 
     def ignored(self, points: Points) -> Mapping[str, NDArray[np.bool_]]:
         """For each parameter, the points whose results do not depend on its being given."""
+        return {}
+
+    def batch_keys(self, points: Points) -> list[Column]:
+        """What is equal throughout a batch. Together these columns fix the shapes of the outputs."""
+        return [points[name] for name in self.batch_by]
+
+    def dimensions(self, points: Points) -> Mapping[str, Column]:
+        """Each point's length along those dimensions for which it is known before solving."""
         return {}
 
     def count_instances(self, points: Points) -> NDArray[np.int64]:
@@ -129,6 +137,10 @@ class Kernel(ABC):
     def replay(self, point: Mapping[str, Any], stored: Mapping[str, Any]) -> str | None:
         """As `recompute`, for a small part of a point that is too large for it."""
         return None
+
+    def advice(self, scalars: Mapping[str, Column]) -> list[str]:
+        """Warnings about a whole study, each with its remedy, from the scalar outputs that it stored."""
+        return []
 
 
 def kernel_names() -> list[str]:

@@ -8,10 +8,14 @@
 | `text`    | objects: str                  | ""            |
 | `decimal` | objects: an integer's digits  | ""            |
 | `file`    | objects: a path               | ""            |
+| `profile` | objects: JSON                 | ""            |
 
-An integer parameter is `decimal` when its stated upper bound does not fit in int64.
+An integer parameter is `decimal` when its stated upper bound does not fit in int64. A `profile` is one number
+or a list of them; its field names the dimension that the list runs `along`. Any other text there is a
+reference, which the caller replaces with the numbers before a kernel sees it.
 """
 
+import json
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -23,11 +27,11 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
-from verikernels.errors import ParameterError, nearest
+from verikernels.errors import InputError, ParameterError, nearest
 
 Column = NDArray[Any]
 Points = dict[str, Column]
-Kind = Literal["float", "int", "bool", "text", "decimal", "file"]
+Kind = Literal["float", "int", "bool", "text", "decimal", "file", "profile"]
 
 ABSENT = int(np.iinfo(np.int64).min)
 _STORAGE: dict[Kind, tuple[type, object]] = {
@@ -37,6 +41,7 @@ _STORAGE: dict[Kind, tuple[type, object]] = {
     "text": (object, ""),
     "decimal": (object, ""),
     "file": (object, ""),
+    "profile": (object, ""),
 }
 _KINDS: dict[str, Kind] = {"number": "float", "integer": "int", "boolean": "bool", "string": "text"}
 _BOUNDS = {
@@ -59,6 +64,7 @@ class Parameter:
     units: str
     choices: tuple[str, ...]
     bounds: Mapping[str, float]
+    along: str = ""
 
     @property
     def is_whole(self) -> bool:
@@ -80,6 +86,9 @@ class Parameter:
         """Refuse the first value outside the parameter's bounds."""
         if not self.bounds:
             return
+        if self.kind == "profile":
+            self._check_profiles(column)
+            return
         numbers = self.numbers(column)
         for key, limit in self.bounds.items():
             outside, words = _BOUNDS[key]
@@ -87,8 +96,23 @@ class Parameter:
                 outside(numbers, limit) & ~is_absent(column), self.name, numbers, f"must be {words} {limit}"
             )
 
+    def _check_profiles(self, column: Column) -> None:
+        texts, codes = distinct(column)
+        for code, entries in enumerate(map(profile_of, texts)):
+            for key, limit in self.bounds.items():
+                outside, words = _BOUNDS[key]
+                for at in np.flatnonzero(outside(entries, limit))[:1]:
+                    place = f", but is {entries[at]} at {self.along} {at}" if entries.ndim else ""
+                    remedy = f"must be {words} {limit}{place}"
+                    raise ParameterError(self.name, entries.tolist(), remedy, int((codes == code).argmax()))
+
     def numbers(self, column: Column) -> Column:
         """The column as arithmetic needs it: decimal strings become Python integers."""
+        if self.kind == "profile":
+            texts, codes = distinct(column)
+            if any(is_reference(text) or profile_of(text).ndim for text in texts):
+                raise InputError(f"{self.name} varies by {self.along}, so an expression cannot use it")
+            return np.array([*map(profile_of, texts)])[codes]
         return np.array([int(text or 0) for text in column], object) if self.kind == "decimal" else column
 
     def _fits(self, values: Column) -> bool:
@@ -106,6 +130,8 @@ class Parameter:
                 return _text(value, self.choices)
             if self.kind == "float":
                 return _real(value)
+            if self.kind == "profile":
+                return _profile(value)
             return str(_whole(value)) if self.kind == "decimal" else _int64(value)
         except ValueError as error:
             raise ParameterError(self.name, value, str(error), row) from None
@@ -134,6 +160,36 @@ def _real(value: object) -> float:
     if abs(value) > 1.7976931348623157e308 or math.isnan(value):
         raise ValueError("must be a finite number")
     return float(value)
+
+
+def _profile(value: object) -> str:
+    if isinstance(value, str):
+        if is_reference(value):
+            return _text(value, ())
+        value = json.loads(value)
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, dict):
+        raise ValueError("must be a number, a list of numbers, or a CSV file as FILE or FILE:COLUMN")
+    # Adding zero turns -0.0 into 0.0.
+    if not isinstance(value, list | tuple | range):
+        return repr(_real(value) + 0.0)
+    try:
+        return json.dumps([_real(x.item() if isinstance(x, np.generic) else x) + 0.0 for x in value])
+    except ValueError:
+        raise ValueError("must hold finite numbers only, with commas between them") from None
+
+
+def is_reference(profile: str) -> bool:
+    try:
+        json.loads(profile)
+    except (ValueError, RecursionError):
+        return True
+    return False
+
+
+def profile_of(text: str) -> NDArray[np.float64]:
+    """A profile's numbers. One that stands for all places has no axis."""
+    return np.array(json.loads(text), np.float64)
 
 
 def _whole(value: object) -> int:
@@ -167,6 +223,8 @@ def describe(model: type[BaseModel]) -> dict[str, Parameter]:
     for name, field in schema["properties"].items():
         inner = field.get("anyOf", [field])[0]
         kind = "file" if inner.get("format") == "path" else _KINDS[inner["type"]]
+        if "along" in field:
+            kind = "profile"
         if kind == "int" and inner.get("maximum", inner.get("exclusiveMaximum", 1) - 1) >= 2**63:
             kind = "decimal"
         found[name] = Parameter(
@@ -178,6 +236,7 @@ def describe(model: type[BaseModel]) -> dict[str, Parameter]:
             units=field.get("units", "1"),
             choices=tuple(inner.get("enum", ())),
             bounds={key: inner[key] for key in _BOUNDS if key in inner},
+            along=field.get("along", ""),
         )
     return found
 
@@ -216,11 +275,21 @@ def take(points: Mapping[str, Column], rows: Any) -> Points:
 
 def point_at(model: type[BaseModel], points: Mapping[str, Column], row: int) -> dict[str, Any]:
     """One point as plain Python values, with None for what is absent."""
-    parameters, plain = describe(model), {"bool": bool, "decimal": int, "int": int, "float": float}
+    parameters = describe(model)
+    plain: dict[str, Any] = {"bool": bool, "decimal": int, "int": int, "float": float, "profile": json.loads}
     return {
         name: None if is_absent(column)[0] else plain.get(parameters[name].kind, str)(column[0])
         for name, column in take(points, slice(row, row + 1)).items()
     }
+
+
+def distinct(column: Column) -> tuple[list[Any], NDArray[np.int64]]:
+    """A text column's values in the order of their first rows, and each row's place among them."""
+    if column.strides == (0,):
+        return column[:1].tolist(), np.zeros(len(column), np.int64)
+    texts = column.tolist()
+    places = {text: place for place, text in enumerate(dict.fromkeys(texts))}
+    return [*places], np.fromiter(map(places.__getitem__, texts), np.int64, len(texts))
 
 
 def group_codes(columns: Iterable[Column], size: int) -> NDArray[np.int64]:

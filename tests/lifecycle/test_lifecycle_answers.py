@@ -10,6 +10,7 @@ import pytest
 from verikernels import InputError, Status, Verdict, lifecycle
 from verikernels.backends import backend_of, namespace, to_host
 from verikernels.lifecycle import Model, cuda, solve, verify_cuda
+from verikernels.lifecycle.discretise import AGE, HOUSEHOLD
 from verikernels.lifecycle.reference import BruteForce
 
 FIELDS = ("value", "policy", "welfare", "status", "verdict", "error_bound")
@@ -81,8 +82,8 @@ def test_brute_force(backend, seed):
     # Choices can tie to rounding, so the policy is judged by the value that it gives.
     for age, i, z in np.argwhere(found["policy"] != policy):
         j = found["policy"][age, i, z]
-        future = brute.future(value[age + 1] if age + 1 < len(value) else None)
-        assert brute.utility(brute.cash[i, z] - brute.grid[j]) + future[j, z] == pytest.approx(
+        future = brute.future(age, value[age + 1] if age + 1 < len(value) else None)
+        assert brute.utility(brute.cash(age)[i, z] - brute.grid[j]) + future[j, z] == pytest.approx(
             value[age, i, z], rel=1e-12
         )
     welfare = brute.welfare(value[0])
@@ -195,7 +196,7 @@ def test_an_empty_batch(backend):
 
 
 def test_too_large_for_the_device_is_refused_with_the_estimate(backend):
-    with pytest.raises(InputError, match=r"100,000 times over, needs 185\.5 TiB, but .* free; solve fewer"):
+    with pytest.raises(InputError, match=r"100,000 times over, needs 187 TiB, but .* free; solve fewer"):
         solve(Model(n_assets=10**6, beta=np.full(10**5, 0.9)), backend=backend)
 
 
@@ -208,7 +209,7 @@ def test_too_large_for_the_device_is_refused_with_the_estimate(backend):
         ({"beta": True}, "not true or false"),
         ({"n_assets": 10.5}, "whole number"),
         ({"n_assets": [10, 20]}, "solve each size as its own batch"),
-        ({"n_assets": 10**9}, "would need 1.855 TiB"),
+        ({"n_assets": 10**9}, "would need 1.87 TiB"),
         ({"sigma": 0.9999999999999999}, "write 1"),
         ({"rho": 1}, "must be less than 1"),
         ({"a_max": 0}, "greater than a_min"),
@@ -250,14 +251,13 @@ def test_cuda_arithmetic_on_the_host(tmp_path):
     header = Path(lifecycle.__file__).with_name("household.cuh")
     sigmas = [0, 0.5, 1, 2, 2.5, 3, 17, 18]
     calls = "".join(f'with_utility({sigma}, [](auto u) {{ printf("%.17g ", u(1.7)); }});' for sigma in sigmas)
-    source = (
-        f'#include <stdio.h>\n#include "{header}"\nint main() {{ {calls} printf("%zu", sizeof(Household)); }}'
-    )
+    calls += 'printf("%zu %zu", sizeof(Household), sizeof(Age));'
+    source = f'#include <stdio.h>\n#include "{header}"\nint main() {{ {calls} }}'
     subprocess.run(
         ["g++", "-std=c++17", "-xc++", "-", "-o", tmp_path / "a"], input=source.encode(), check=True
     )
-    *found, size = map(float, subprocess.check_output(tmp_path / "a").split())
+    *found, household_size, age_size = map(float, subprocess.check_output(tmp_path / "a").split())
     assert found == pytest.approx(
         [math.log(1.7) if s == 1 else 1.7 ** (1 - s) / (1 - s) for s in sigmas], rel=1e-14
     )
-    assert size == lifecycle.model.HOUSEHOLD.itemsize
+    assert (household_size, age_size) == (HOUSEHOLD.itemsize, AGE.itemsize)

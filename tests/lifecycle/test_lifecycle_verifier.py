@@ -47,7 +47,7 @@ def test_a_consistent_but_worse_choice_is_rejected(backend):
     i = np.flatnonzero((np.diff(policy[0, :, 1]) > 0) & (policy[0, :-1, 1] >= 0))[-1]
     policy[0, i, 1] += 1
     j = policy[0, i, 1]
-    value[0, i, 1] = brute.utility(brute.cash[i, 1] - brute.grid[j]) + brute.future(value[1])[j, 1]
+    value[0, i, 1] = brute.utility(brute.cash(0)[i, 1] - brute.grid[j]) + brute.future(0, value[1])[j, 1]
     certificate = verify(
         model, *(to_backend(a, backend) for a in (value, policy, np.array(brute.welfare(value[0]))))
     )

@@ -168,7 +168,7 @@ def test_identity(project):
         (LIFE + "fixed: {beta: [1, 2]}", ["fixed.beta", "grid"]),
         (LIFE + "fixed: {discretization: tauchn}", ["did you mean 'tauchen'"]),
         (LIFE + "fixed: {a_min: 5}", ["a_max = 4.0", "greater than a_min"]),
-        (LIFE + "fixed: {n_assets: 1e9}", ["fixed.n_assets = 1000000000", "1.855 TiB"]),
+        (LIFE + "fixed: {n_assets: 1e9}", ["fixed.n_assets = 1000000000", "1.87 TiB"]),
         (LIFE + "sweep: []", ["sweep = []", "empty"]),
         (LIFE + "sweep: {grid: {w: [1]}}", ["sweep", "list"]),
         (LIFE + "sweep: [grid: {}]", ["sweep[0].grid", "empty"]),

@@ -95,6 +95,7 @@ def make_plan(path: Path, folder: Folder, options: Options, on_damage: OnDamage)
         to_verify=to_verify,
         solve_s=seconds,
         setup=dict(study.kernel.setup),
+        targets=study.targets,
     )
     return Plan(header, study.points, {"point_id": study.ids, "source": source, "row": row}, to_solve)
 
@@ -172,7 +173,7 @@ def _split(study: Study, missing: Column, folder: Folder, backend: str) -> tuple
         return [], 0.0
     kernel = study.kernel
     missing = missing[_find(study.ids[missing], study.ids[missing]) == np.arange(len(missing))]
-    batch = group_codes((study.points[name][missing] for name in kernel.batch_by), len(missing))
+    batch = group_codes((key[missing] for key in kernel.batch_keys(study.points)), len(missing))
     missing = missing[np.argsort(batch, kind="stable")]
     estimate = kernel.estimate(study.inputs.locate(kernel, take(study.points, missing)), study.wanted)
     # Once in the shards, and again in results.h5.

@@ -2,6 +2,6 @@
 
 from verikernels.lifecycle.api import solve, verify
 from verikernels.lifecycle.model import Model
-from verikernels.lifecycle.records import Certificate, Solution
+from verikernels.lifecycle.records import Certificate, Moments, Solution
 
-__all__ = ["Certificate", "Model", "Solution", "solve", "verify"]
+__all__ = ["Certificate", "Model", "Moments", "Solution", "solve", "verify"]

@@ -1,4 +1,4 @@
-"""The CPU solver: the search of solve.cu, with a thread for each (model, income) row of an age.
+"""The CPU solver: the search of solve.cu, with a thread for each (model, z) of an age.
 
 Utility is the costly part, and it is concave, so its tangent at the best choice so far bounds it from
 above. A choice that loses even by that bound is passed over without evaluating it. This assumes nothing
@@ -11,7 +11,7 @@ import numpy as np
 
 from verikernels.backends import Array
 from verikernels.jitting import jit
-from verikernels.lifecycle.model import Tables
+from verikernels.lifecycle.discretise import Tables
 from verikernels.threads import spread
 from verikernels.verdicts import Status
 
@@ -21,16 +21,24 @@ _MOST_FACTORS = 16
 def solve(tables: Tables, value: Array, policy: Array, welfare: Array, status: Array) -> None:
     """Fill `value` and `policy`, (model, age, income, asset), and `welfare` and `status`, (model,)."""
     n_models, n_ages, n_income, n_assets = value.shape
-    rows = n_models * n_income
+    bequests = np.empty((n_models * bool(tables.ages["bequest_weight"].any()), n_assets))
+    _value_bequests(tables.households, tables.unit_grids, bequests)
+    rows, work_s = n_models * tables.transition.shape[1], 2e-8 * n_models * n_income * n_assets
     for age in reversed(range(n_ages)):
-        spread(_solve_age, rows, *tables[:4], age, value, policy, work_s=2e-8 * rows * n_assets)
+        spread(_solve_age, rows, *tables[:5], bequests, age, value, policy, work_s=work_s)
     _welfare(tables.households, tables.stationary, value, welfare)
     status[:] = np.where(welfare == -np.inf, Status.INFEASIBLE, Status.OK)
 
 
+@jit(inline="always")
+def _factors(sigma: float) -> int:
+    """sigma - 1 where that is a small whole number, else -1."""
+    return int(sigma) - 1 if sigma == math.floor(sigma) and sigma <= _MOST_FACTORS + 1 else -1
+
+
 @jit(error_model="numpy", inline="always")
 def _utility(c: float, sigma: float, factors: int) -> tuple[float, float]:
-    """u(c) and u'(c), for c > 0. `factors` is sigma - 1 where that is a small whole number, else -1."""
+    """u(c) and u'(c), for c > 0."""
     if factors == 0:
         return math.log(c), 1.0 / c
     if factors > 0:
@@ -80,8 +88,7 @@ def _best(
 def _search(
     cash: Array, grid: Array, future: Array, first: int, sigma: float, value: Array, policy: Array
 ) -> None:
-    last = len(grid) - 1
-    factors = int(sigma) - 1 if sigma == math.floor(sigma) and sigma <= _MOST_FACTORS + 1 else -1
+    last, factors = len(grid) - 1, _factors(sigma)
     value[last], policy[last] = _best(cash[last], first, last, grid, future, sigma, factors)
     value[0], policy[0] = _best(cash[0], first, policy[last], grid, future, sigma, factors)
     stride = 1
@@ -97,7 +104,7 @@ def _search(
 
 
 @jit(error_model="numpy")
-def _expect(chances: Array, beta: float, next_value: Array, future: Array) -> None:
+def _expect(chances: Array, next_value: Array, future: Array) -> None:
     terms = np.flatnonzero(chances)
     for k in terms[: len(terms) % 3]:
         p, x = chances[k], next_value[k]
@@ -109,61 +116,77 @@ def _expect(chances: Array, beta: float, next_value: Array, future: Array) -> No
         x, y, z = next_value[terms[at]], next_value[terms[at + 1]], next_value[terms[at + 2]]
         for j in range(len(future)):
             future[j] = future[j] + p * x[j] + q * y[j] + r * z[j]
-    for j in range(len(future)):
-        future[j] *= beta
 
 
 @jit(error_model="numpy")
-def _solve_row(
-    household: Array,
-    unit_grid: Array,
-    level: float,
-    chances: Array,
-    age: int,
-    z: int,
-    value: Array,
-    policy: Array,
-) -> None:
-    n_ages, _, n_assets = value.shape
-    grid, cash, future = np.empty(n_assets), np.empty(n_assets), np.zeros(n_assets)
-    for i in range(n_assets):
-        grid[i] = household.a_min + household.a_span * unit_grid[i]
-        cash[i] = household.gross_return * grid[i] + household.w * level
-    if age + 1 < n_ages and household.beta != 0:
-        _expect(chances, household.beta, value[age + 1], future)
-    first = household.first_solvent if age + 1 == n_ages else 0
-    _search(cash, grid, future, first, household.sigma, value[age, z], policy[age, z])
+def _value_bequests(households: Array, unit_grids: Array, bequests: Array) -> None:
+    for m in range(len(bequests)):
+        household = households[m]
+        for j, unit in enumerate(unit_grids[household.grid]):
+            left = household.a_min + household.a_span * unit + household.bequest_shift
+            if left > 0:
+                bequests[m, j] = _utility(left, household.sigma, _factors(household.sigma))[0]
+            else:
+                bequests[m, j] = 0 if left == 0 and household.sigma < 1 else -np.inf
 
 
-@jit(nogil=True)
+@jit(error_model="numpy", nogil=True)
 def _solve_age(
     low: int,
     high: int,
     households: Array,
-    unit_grid: Array,
+    ages: Array,
+    unit_grids: Array,
     levels: Array,
     transition: Array,
+    bequests: Array,
     age: int,
     value: Array,
     policy: Array,
 ) -> None:
-    n_income = value.shape[2]
+    _, n_persistent, n_income = transition.shape
+    n_shocks, n_assets = n_income // n_persistent, value.shape[3]
+    grid, cash, future = np.empty(n_assets), np.empty(n_assets), np.empty(n_assets)
     for row in range(low, high):
-        m, z = divmod(row, n_income)
-        chain = households[m].chain
-        _solve_row(
-            households[m], unit_grid, levels[chain, z], transition[chain, z], age, z, value[m], policy[m]
-        )
+        m, z = divmod(row, n_persistent)
+        household, now = households[m], ages[m, age]
+        beta, survival, unit_grid = household.beta, now.survival, unit_grids[household.grid]
+        a_min, a_span, gross_return = household.a_min, household.a_span, household.gross_return
+        for i in range(n_assets):
+            grid[i], future[i] = a_min + a_span * unit_grid[i], 0
+        # A term of zero weight is absent, even where its value is -inf.
+        if beta != 0 and survival != 0:
+            _expect(transition[now.transition, z], value[m, age + 1], future)
+        if beta != 0 and now.bequest_weight != 0:
+            for j in range(n_assets):
+                future[j] = beta * (survival * future[j] + now.bequest_weight * bequests[m, j])
+        else:
+            for j in range(n_assets):
+                future[j] = beta * (survival * future[j])
+        for k in range(z * n_shocks, (z + 1) * n_shocks):
+            income, floor = now.pension + now.wage * levels[now.levels, k], household.cash_floor
+            for i in range(n_assets):
+                own = gross_return * grid[i] + income
+                cash[i] = floor if own < floor else own
+            _search(
+                cash,
+                grid,
+                future,
+                np.int64(now.first_choice),
+                household.sigma,
+                value[m, age, k],
+                policy[m, age, k],
+            )
 
 
 @jit()
 def _welfare(households: Array, stationary: Array, value: Array, welfare: Array) -> None:
     for m, household in enumerate(households):
         total = 0.0
-        for z, chance in enumerate(stationary[household.chain]):
+        for k, chance in enumerate(stationary[household.chain]):
             if chance != 0:
-                at_birth = (1 - household.birth_share) * value[m, 0, z, household.birth_asset]
+                at_birth = (1 - household.birth_share) * value[m, 0, k, household.birth_asset]
                 if household.birth_share != 0:
-                    at_birth += household.birth_share * value[m, 0, z, household.birth_asset + 1]
+                    at_birth += household.birth_share * value[m, 0, k, household.birth_asset + 1]
                 total += chance * at_birth
         welfare[m] = total

@@ -6,35 +6,36 @@ import numpy as np
 
 from verikernels.backends import Array, namespace
 from verikernels.compiling import CudaFunction, device_limits
-from verikernels.lifecycle.model import Tables
+from verikernels.lifecycle.uploading import Uploaded
 
 _SOURCE = Path(__file__).with_name("solve.cu")
+VALUE_BEQUESTS = CudaFunction(_SOURCE, "value_bequests")
 EXPECT = CudaFunction(_SOURCE, "expect")
 SEARCH_STAGED = CudaFunction(_SOURCE, "search<true>")
 SEARCH_IN_PLACE = CudaFunction(_SOURCE, "search<false>")
 AVERAGE_AT_BIRTH = CudaFunction(_SOURCE, "average_at_birth")
-FUNCTIONS = (EXPECT, SEARCH_STAGED, SEARCH_IN_PLACE, AVERAGE_AT_BIRTH)
+FUNCTIONS = (VALUE_BEQUESTS, EXPECT, SEARCH_STAGED, SEARCH_IN_PLACE, AVERAGE_AT_BIRTH)
 
 _INCOME_TILE = 8
 _STATIC_SHARED_BYTES = 1024
 
 
-def solve(tables: Tables, value: Array, policy: Array, welfare: Array, status: Array) -> None:
+def solve(tables: Uploaded, value: Array, policy: Array, welfare: Array, status: Array) -> None:
     """Fill `value` and `policy`, (model, age, income, asset), and `welfare` and `status`, (model,)."""
+    cupy, batch = namespace("cuda"), tables.batch
     n_models, n_ages, n_income, n_assets = value.shape
-    sizes = tuple(map(np.int32, value.shape[1:]))
-    future = namespace("cuda").zeros((n_models, n_income, n_assets))
+    future, bequests = cupy.empty((n_models, tables.n_persistent, n_assets)), np.uint64(0)
+    if tables.has_bequests:
+        bequests = cupy.empty(n_models * n_assets)
+        VALUE_BEQUESTS(-(-bequests.size // 128), 128, batch, bequests, np.int64(bequests.size))
     expect_block = 128 if n_assets > 64 else 32
-    expect_grid = n_models * -(-n_income // _INCOME_TILE) * -(-n_assets // expect_block)
+    expect_grid = n_models * -(-tables.n_persistent // _INCOME_TILE) * -(-n_assets // expect_block)
+    expect_bytes = 8 * _INCOME_TILE * n_income
     search, block, shared_bytes = search_shape(n_models * n_income, n_assets)
     for age in map(np.int32, reversed(range(n_ages))):
-        if age < n_ages - 1:
-            arrays = (tables.households, tables.transition, value, future)
-            EXPECT(expect_grid, expect_block, *arrays, age, *sizes, shared_bytes=8 * _INCOME_TILE * n_income)
-        rows = (tables.households, tables.unit_grid, tables.levels, future, value, policy)
-        search(n_models * n_income, block, *rows, age, *sizes, shared_bytes=shared_bytes)
-    births = (tables.households, tables.stationary, value, welfare, status)
-    AVERAGE_AT_BIRTH(-(-n_models // 64), 64, *births, np.int32(n_models), *sizes)
+        EXPECT(expect_grid, expect_block, batch, value, bequests, future, age, shared_bytes=expect_bytes)
+        search(n_models * n_income, block, batch, future, value, policy, age, shared_bytes=shared_bytes)
+    AVERAGE_AT_BIRTH(-(-n_models // 64), 64, batch, value, welfare, status, np.int32(n_models))
 
 
 def search_shape(n_rows: int, n_assets: int) -> tuple[CudaFunction, int, int]:

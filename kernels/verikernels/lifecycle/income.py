@@ -6,9 +6,11 @@ chains and every sum runs in a fixed order, so a chain does not depend on the ot
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
+from numpy.polynomial.hermite_e import hermegauss
 from numpy.typing import NDArray
 from scipy.special import log_ndtr, ndtr
 
@@ -67,6 +69,18 @@ def rouwenhorst(n: int, rho: Floats, sigma: Floats) -> Chains:
         transition, stationary = grown, np.convolve(stationary, [0.5, 0.5])
     reach = sigma * np.sqrt((n - 1) / ((1 - rho) * (1 + rho)))
     return Chains(reach[:, None] * _symmetric_grid(n), transition, np.tile(stationary, (len(rho), 1)))
+
+
+@cache
+def gauss_hermite(n: int) -> tuple[Floats, Floats]:
+    """Nodes and chances that give a standard normal's first 2n - 1 moments."""
+    nodes, weights = hermegauss(n)
+    return nodes, weights / _total(np.add, weights)
+
+
+def mean(chances: Floats, values: Floats) -> Floats:
+    """Along the last axis, which stays."""
+    return _total(np.add, chances * values)[..., None]
 
 
 def _symmetric_grid(n: int) -> Floats:

@@ -1,145 +1,154 @@
 """The life-cycle model behind the kernel interface."""
 
 from collections.abc import Mapping
-from functools import partial
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from verikernels.backends import Array, Backend, to_host
-from verikernels.interface import Estimate, Kernel, Outcome, Output
-from verikernels.lifecycle.api import solve, verify
+from verikernels.interface import Estimate, Kernel, Outcome
+from verikernels.lifecycle import second_opinion
+from verikernels.lifecycle.api import verify
 from verikernels.lifecycle.model import Model
-from verikernels.lifecycle.parameters import SIZES, Parameters, is_riskless, memory_bytes, resolve
-from verikernels.lifecycle.reference import BruteForce, keeps_utility
-from verikernels.parameters import Column, Points
+from verikernels.lifecycle.moments import piling_up
+from verikernels.lifecycle.outputs import BY_STATE, MOMENTS, OUTPUTS
+from verikernels.lifecycle.parameters import (
+    SIZES,
+    Parameters,
+    is_riskless,
+    memory_bytes,
+    n_shocks,
+    resolve,
+    state_counts,
+    warn_of_slips,
+)
+from verikernels.lifecycle.reference import keeps_utility
+from verikernels.lifecycle.solving import solve_batch
+from verikernels.lifecycle.verify_moments import check_moments
+from verikernels.parameters import Column, Points, distinct, profile_of
 from verikernels.verdicts import Status, Verdict
-
-_STATES = ("age", "asset", "income")
-_ARRAYS = ("value", "policy")
-_WITNESSES = 4
-_TOLERANCE = 1e-10
 
 
 class LifeCycle(Kernel):
     name = "lifecycle"
     revision = 1
     parameters = Parameters
-    batch_by = SIZES
-    outputs: ClassVar = {
-        "welfare": Output("Expected value at birth", units="utils"),
-        "error_bound": Output("The certificate's bound, as a share of an age's largest finite |value|"),
-        "value": Output(
-            "Value; -inf where no choice is feasible", dims=_STATES, units="utils", on_request=True
-        ),
-        "policy": Output(
-            "Index of next assets; -1 where no choice is feasible", "int32", _STATES, on_request=True
-        ),
-        "asset_grid": Output("Assets", dims=("asset",), units="goods", on_request=True, comes_with=_ARRAYS),
-        "income_levels": Output(
-            "Income over the wage", dims=("income",), on_request=True, comes_with=_ARRAYS
-        ),
-        "late_values": Output("Values of a few states late in life", dims=("witness",), witness=True),
-    }
+    outputs = OUTPUTS
 
     def resolve(self, points: Points) -> Points:
-        return resolve(points)
+        points = resolve(points)
+        warn_of_slips(points)
+        return points
 
     def ignored(self, points: Points) -> Mapping[str, NDArray[np.bool_]]:
-        riskless = is_riskless(points)
+        riskless, no_shocks = is_riskless(points), n_shocks(points) == 1
+        works_on, no_bequests = points["retirement_age"] == points["n_ages"], points["bequest_weight"] == 0
         return {
-            "beta": points["n_ages"] == 1,
+            "beta": (points["n_ages"] == 1) & no_bequests,
             "rho": riskless,
             "sigma_persistent": points["n_income"] == 1,
             "discretization": riskless,
             "tauchen_width": riskless | (points["discretization"] != "tauchen"),
             "initial_assets": points["initial_assets"] == points["a_min"],
+            "age_profile": _all_ones(points["age_profile"], None),
+            "survival": _all_ones(points["survival"], -1),
+            **dict.fromkeys(("retirement_age", "pension", "replacement_rate"), works_on),
+            "bequest_shift": no_bequests,
+            "borrowing_limit": points["borrowing_limit"] <= points["a_min"],
+            **dict.fromkeys(("sigma_transitory", "n_transitory"), no_shocks),
+            "normalize_income": riskless & no_shocks,
         }
 
+    def batch_keys(self, points: Points) -> list[Column]:
+        return [*(points[name] for name in SIZES[:3]), n_shocks(points)]
+
+    def dimensions(self, points: Points) -> Mapping[str, Column]:
+        return dict(
+            zip(("age", "asset", "income"), (n.astype(int) for n in state_counts(points)), strict=True)
+        )
+
     def estimate(self, points: Points, wanted: frozenset[str]) -> Estimate:
-        n_ages, n_assets, n_income = (points[name].astype(float) for name in SIZES)
-        states = n_ages * n_assets * n_income
+        n_ages, n_assets, n_income = state_counts(points)
+        states, moments = n_ages * n_assets * n_income, "mean_assets" in wanted
         is_cheap = points["sigma"] == 2
-        work = states * (np.where(is_cheap, 1, 3) * np.log2(n_assets) / 10 + n_income / 100)
-        utility_ns = np.where(is_cheap, 8, 30) / np.where(keeps_utility(n_assets, n_income), n_ages, 1)
+        work = states * (
+            np.where(is_cheap, 1, 3) * np.log2(n_assets) / 10 + points["n_income"] / 100 + moments
+        )
+        reused = keeps_utility(n_assets, n_income) & _all_ones(points["age_profile"], None)
+        utility_ns = np.where(is_cheap, 8, 30) / np.where(reused, n_ages / 2, 1).clip(1)
+        by_state = 8 * len(wanted & {"value", "distribution"}) + 4 * ("policy" in wanted)
         return Estimate(
             cpu_s=2e-5 + 4e-8 * work,
             cuda_s=2e-6 + 8e-11 * work,
-            recompute_s=3e-3 + 4e-5 * n_ages * n_income + 1e-9 * states * n_assets * (4 + utility_ns),
-            memory_bytes=memory_bytes(n_ages, n_assets, n_income) + 8 * states * bool(wanted & {*_ARRAYS}),
-            stored_bytes=states * (8 * ("value" in wanted) + 4 * ("policy" in wanted))
-            + 8 * n_assets * ("asset_grid" in wanted),
+            recompute_s=3e-3
+            + 4e-5 * n_ages * n_income
+            + 1e-9 * states * (n_assets * (4 + utility_ns) + 300 * moments),
+            memory_bytes=memory_bytes(n_ages, n_assets, n_income, moments) + 8 * states * bool(by_state),
+            stored_bytes=states * by_state + 8 * n_assets * bool(by_state) + 32 * n_ages * moments,
         )
 
     def solve(self, points: Points, wanted: frozenset[str], backend: Backend) -> Outcome:
-        model = _batch(points)
-        solution = solve(model, backend=backend)
-        age, assets, incomes = _witness_states(*model.shape[1:])
+        model = Model._of(points)
+        solved = solve_batch(model, backend, certify=True, moments=bool(wanted & {*MOMENTS}))
+        value = solved.arrays["value"]
         outputs = {
-            name: to_host(getattr(solution, name)) for name in wanted & {"welfare", "error_bound", *_ARRAYS}
+            name: to_host(solved.arrays[name]) for name in wanted & {"welfare", "error_bound", *BY_STATE}
         }
         outputs |= {name: getattr(model, name) for name in wanted & {"asset_grid", "income_levels"}}
-        witnesses = [to_host(solution.value[:, age, i, z]) for i, z in zip(assets, incomes, strict=True)]
-        outputs["late_values"] = np.stack(witnesses, axis=1)
+        age, assets, incomes = second_opinion.witness_states(*model.shape[1:])
+        witnesses = [to_host(value[:, age, i, k]) for i, k in zip(assets, incomes, strict=True)]
+        outputs |= {"late_values": np.stack(witnesses, axis=1), **solved.moments}
 
-        status, verdict = to_host(solution.status), to_host(solution.verdict)
-        messages = _stranded(model, solution.value, np.flatnonzero(status == Status.INFEASIBLE))
+        status, verdict = to_host(solved.arrays["status"]), to_host(solved.arrays["verdict"])
+        messages = _reckless(outputs["mean_assets"]) if solved.moments else {}
+        messages |= _stranded(model, value, np.flatnonzero(status == Status.INFEASIBLE))
         for row in np.flatnonzero(status == Status.ERROR).tolist():
             messages[row] = (
                 "values leave the range of float64; lower sigma or beta, or use units in which w is near 1"
             )
-        return Outcome(outputs, status, verdict, messages | _rejections(verdict, outputs["error_bound"]))
+        messages |= _rejections(verdict, outputs["error_bound"]) | solved.faults
+        return Outcome(outputs, status, verdict, messages)
 
     def recheck(self, points: Points, stored: Mapping[str, Column]) -> Mapping[int, str] | None:
-        if not stored.keys() & _ARRAYS:
+        if not stored.keys() & {*BY_STATE, *MOMENTS}:
             return None
-        model = _batch(points)
-        if not stored.keys() >= {*_ARRAYS}:
+        model, faults = Model._of(points), {}
+        if "mean_assets" in stored:
+            mass = stored["distribution"].swapaxes(2, 3) if "distribution" in stored else None
+            found = check_moments(model._tables, stored["welfare"], stored, mass)
+            faults = {row: fault for row, fault in enumerate(found) if fault}
+        if not stored.keys() & {"value", "policy"}:
+            return faults
+        if not stored.keys() >= {"value", "policy"}:
             # The certificate judges the pair, so it does not matter where the other half comes from.
-            stored = {**vars(solve(model, backend="cpu", certify=False)), **stored}
+            stored = {**solve_batch(model, "cpu", certify=False, moments=False).arrays, **stored}
         certificate = verify(model, stored["value"], stored["policy"], stored["welfare"])
         verdict = np.where(certificate.verdict == Verdict.PROVED, Verdict.PROVED, Verdict.FAILED)
-        return _rejections(verdict, certificate.error_bound)
+        return faults | _rejections(verdict, certificate.error_bound)
 
     def recompute(self, point: Mapping[str, Any], stored: Mapping[str, Any]) -> str:
-        brute = BruteForce(Model(**point))
-        value, _ = brute.solve()
-        welfare = brute.welfare(value[0])
-        agree = partial(_agree, point["sigma"])
-        if not agree(stored["welfare"], welfare, value[0]):
-            return f"brute force gives welfare {welfare!r}, not {float(stored['welfare'])!r}"
-        age, assets, incomes = _witness_states(*value.shape)
-        agrees = agree(stored["late_values"], value[age, assets, incomes], value[age])
-        # The policy may differ on a tie. The certificate has tied it to the values.
-        if agrees and all(map(agree, stored.get("value", ()), value, value)):
-            return ""
-        return "brute force gives other values"
+        return second_opinion.recompute(point, stored)
 
     def replay(self, point: Mapping[str, Any], stored: Mapping[str, Any]) -> str:
-        model = Model(**point)
-        _, assets, incomes = _witness_states(*model.shape)
-        expected = BruteForce(model).late_values(assets, incomes)
-        return (
-            ""
-            if _agree(point["sigma"], stored["late_values"], expected, expected)
-            else "brute force gives other values late in life"
-        )
+        return second_opinion.replay(point, stored)
+
+    def advice(self, scalars: Mapping[str, Column]) -> list[str]:
+        return [*filter(None, [piling_up(scalars.get("share_at_top", np.empty(0)))])]
 
 
-def _batch(points: Points) -> Model:
-    return Model(**{**points, **{name: points[name][0] for name in SIZES}})
+def _all_ones(profiles: Column, stop: int | None) -> NDArray[np.bool_]:
+    """Whether each profile is 1 at all ages before `stop`."""
+    texts, codes = distinct(profiles)
+    return np.array([((p[:stop] if p.ndim else p) == 1).all() for p in map(profile_of, texts)], bool)[codes]
 
 
-def _witness_states(n_ages: int, n_assets: int, n_income: int) -> tuple[int, Array, Array]:
-    spread = (np.arange(_WITNESSES) + 0.5) / _WITNESSES
-    return max(n_ages - 2, 0), (spread * n_assets).astype(int), (spread[::-1] * n_income).astype(int)
-
-
-def _agree(sigma: float, found: Array, expected: Array, scale_from: Array) -> bool:
-    # A logarithm near 0 has the absolute error of its argument near 1.
-    scale = abs(scale_from[np.isfinite(scale_from)]).max(initial=0.01 if sigma == 1 else 0)
-    return bool(np.allclose(found, expected, rtol=0, atol=_TOLERANCE * scale))
+def _reckless(mean_assets: Array) -> dict[int, str]:
+    return {
+        row: f"moments are missing from age {np.isnan(mean_assets[row]).argmax()} on: where beta or "
+        "survival is 0, households take on debt that leaves no choice later; raise borrowing_limit"
+        for row in np.flatnonzero(np.isnan(mean_assets[:, -1])).tolist()
+    }
 
 
 def _stranded(model: Model, value: Array, rows: Column) -> dict[int, str]:
@@ -149,15 +158,15 @@ def _stranded(model: Model, value: Array, rows: Column) -> dict[int, str]:
     assets = model._tables.households["birth_asset"][rows]
     incomes = (np.isneginf(to_host(value[rows, 0, assets])) & (model.stationary[rows] != 0)).argmax(axis=1)
     return {
-        int(row): f"a newborn at asset {asset}, income {income} cannot keep consumption positive for life "
-        "and die without debt; raise w or initial_assets"
+        int(row): f"a newborn at asset {asset}, income {income} cannot keep consumption positive for life, "
+        "keep to borrowing_limit and leave what it must; raise w, initial_assets, pension or cash_floor"
         for row, asset, income in zip(rows, assets, incomes, strict=True)
     }
 
 
 def _rejections(verdict: Column, error_bound: Column) -> dict[int, str]:
     return {
-        row: f"the certificate rejects the answer: error bound {error_bound[row]:.3g}, limit {_TOLERANCE}"
+        row: f"the certificate rejects the answer: error bound {error_bound[row]:.3g}, limit 1e-10"
         for row in np.flatnonzero(verdict == Verdict.FAILED).tolist()
     }
 

@@ -1,63 +1,53 @@
 """A batch of models, checked and discretised: the problem that solvers and verifiers are given."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from verikernels.backends import Array, Backend, namespace, to_host
+from verikernels.backends import Array, Backend, to_host
 from verikernels.errors import InputError, ParameterError, nearest
-from verikernels.lifecycle import income
-from verikernels.lifecycle.parameters import SIZES, Parameters, is_riskless, resolve
-from verikernels.parameters import Points, count, describe, group_codes, refuse, take
-
-HOUSEHOLD = np.dtype(
-    [
-        ("sigma", "f8"),
-        ("beta", "f8"),
-        ("gross_return", "f8"),
-        ("w", "f8"),
-        ("a_min", "f8"),
-        ("a_span", "f8"),
-        ("birth_share", "f8"),
-        ("birth_asset", "i4"),
-        ("first_solvent", "i4"),
-        ("chain", "i8"),
-    ]
-)
-"""One model's scalars, laid out as `Household` in household.cuh, which describes them."""
-
-# A point this close to a node, as a share of the grid's length, is on it but for rounding.
-_ON_NODE = 4 * np.finfo(np.float64).eps
-
-
-class Tables(NamedTuple):
-    """Everything that defines a batch. Models with the same income process share a chain."""
-
-    households: Array
-    unit_grid: Array
-    """(asset,), from 0 to 1"""
-    levels: Array
-    """(chain, income): exp(z)"""
-    transition: Array
-    stationary: Array
+from verikernels.lifecycle.discretise import Tables, discretise
+from verikernels.lifecycle.parameters import PROFILES, SIZES, Parameters, n_shocks, resolve, warn_of_slips
+from verikernels.lifecycle.uploading import Uploaded, upload
+from verikernels.parameters import Points, count, describe, distinct, is_reference, refuse, take
 
 
 class Model:
     """One life-cycle model, or a batch of them.
 
-    The keywords are the parameters of docs/lifecycle.md. Any but `n_ages`, `n_assets` and `n_income`
-    may be a one-dimensional array, which makes a batch, and gives every result a leading axis.
+    The keywords are the parameters of docs/lifecycle.md. Any but `n_ages`, `n_assets`, `n_income` and
+    `n_transitory` may be a one-dimensional array, which makes a batch, and gives every result a leading axis.
+    `age_profile` and `survival` run along age, so they make a batch when they are (model, age).
 
     >>> Model(n_assets=1500, beta=[0.95, 0.97]).shape
     (2, 10, 1500, 15)
+    >>> Model(n_ages=3, survival=[1, 0.9, 0], n_income=7, sigma_transitory=0.2, n_transitory=3).shape
+    (3, 300, 21)
     """
 
     def __init__(self, **parameters: Any) -> None:
-        points, self._batched = _columns(parameters)
-        self._sizes = tuple(int(points[name][0]) for name in SIZES)
-        size = min(len(column) for name, column in points.items() if name not in SIZES)
-        self._tables = _discretise(take(resolve(points), slice(size)), *self._sizes[1:])
-        self._uploaded: dict[int, Tables] = {}
+        points, size = _columns(parameters)
+        points = resolve(points)
+        warn_of_slips(points, stacklevel=2)
+        self._build(points, size)
+
+    @classmethod
+    def _of(cls, points: Points, *, batched: bool = True) -> "Model":
+        """From columns that are already checked and resolved."""
+        model = cls.__new__(cls)
+        model._build(points, count(points) if batched else None)
+        return model
+
+    def _build(self, points: Points, size: int | None) -> None:
+        n_ages, n_assets, n_persistent, shocks = (
+            *(int(points[name][0]) for name in SIZES[:3]),
+            n_shocks(points),
+        )
+        remedy = "a model without this shock has fewer incomes; solve it as its own batch"
+        refuse(shocks != shocks[0], "sigma_transitory", points["sigma_transitory"], remedy)
+        self._batched, self._sizes = size is not None, (n_ages, n_assets, n_persistent * int(shocks[0]))
+        self._tables = discretise(take(points, slice(size)), n_ages, n_assets, n_persistent, int(shocks[0]))
+        self._uploaded: dict[int, Uploaded] = {}
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -67,18 +57,18 @@ class Model:
     @property
     def asset_grid(self) -> Array:
         """([model,] asset), on the host."""
-        households = self._tables.households[:, None]
-        return self._public(households["a_min"] + households["a_span"] * self._tables.unit_grid)
+        return self._public(self._tables.asset_grids())
 
     @property
     def income_levels(self) -> Array:
-        """([model,] income): exp(z), on the host."""
+        """([model,] income): exp(z + shock) with the shock fastest, on the host."""
         return self._public(self._tables.levels[self._tables.households["chain"]])
 
     @property
     def transition(self) -> Array:
-        """([model,] income today, income tomorrow), on the host."""
-        return self._public(self._tables.transition[self._tables.households["chain"]])
+        """([model,] income today, income tomorrow) in working life, on the host."""
+        by_z = self._tables.transition[self._tables.households["chain"]]
+        return self._public(by_z.repeat(by_z.shape[2] // by_z.shape[1], axis=1))
 
     @property
     def stationary(self) -> Array:
@@ -88,34 +78,21 @@ class Model:
     def _public(self, batch: Array) -> Array:
         return batch if self._batched else batch[0]
 
-    def _on(self, backend: Backend) -> Tables:
-        if backend == "cpu":
-            return self._tables
-        cupy = namespace(backend)
-        device = cupy.cuda.runtime.getDevice()
-        if device not in self._uploaded:
-            # One transfer for all the tables. It is awaited, since a later call may use another stream.
-            words = [table.reshape(-1).view(np.float64) for table in self._tables]
-            packed = cupy.asarray(np.concatenate(words), blocking=True)
-            ends = np.cumsum([len(table) for table in words]).tolist()
-            parts = [packed[start:end] for start, end in zip([0, *ends], ends, strict=False)]
-            self._uploaded[device] = Tables(*parts)
-        return self._uploaded[device]
+    def _on(self, backend: Backend) -> Tables | Uploaded:
+        return self._tables if backend == "cpu" else upload(self._tables, self._uploaded)
 
 
-def _columns(given: dict[str, Any]) -> tuple[Points, bool]:
-    """Checked columns of one length (at least 1 for the sizes), and whether any was an array."""
+def _columns(given: dict[str, Any]) -> tuple[Points, int | None]:
+    """Checked columns of one length, at least 1; and the length of the arrays, if any value was one."""
     known = describe(Parameters)
     columns, lengths = {}, {}
     for name in given.keys() - known.keys():
         raise InputError(f"there is no parameter '{name}'; {nearest(name, known)}")
     for name, parameter in known.items():
-        value: Any = given.get(name)
-        if hasattr(value, "__dlpack__"):
-            value = to_host(value)[()]
-        elif hasattr(value, "__array__") and np.ndim(value):
-            value = np.asarray(value)
-        if isinstance(value, np.ndarray | list | tuple | range):
+        value = _on_host(given.get(name))
+        if _is_array(value) and (
+            name not in PROFILES or any(map(_is_array, value)) or getattr(value, "ndim", 1) > 1
+        ):
             if name in SIZES:
                 raise ParameterError(name, value, "must be one number; solve each size as its own batch")
             lengths[name] = len(value)
@@ -123,53 +100,22 @@ def _columns(given: dict[str, Any]) -> tuple[Points, bool]:
             value = [value]
         columns[name] = parameter.column(value)
         if name in given:
+            for text in filter(is_reference, distinct(columns[name])[0]) if name in PROFILES else ():
+                raise ParameterError(name, text, "must be a number, or an array with one for each age")
             parameter.check(columns[name])
     if len(set(lengths.values())) > 1:
         raise InputError(f"the arrays differ in length: {lengths}; give each a value for every model")
-    size = next(iter(lengths.values()), 1)
-    points = {name: c if name in lengths else c.repeat(max(size, 1)) for name, c in columns.items()}
-    return points, bool(lengths)
+    size = next(iter(lengths.values()), None)
+    if size == 0:
+        columns |= {name: known[name].column([None]) for name in lengths}
+    return {name: c if len(c) == (size or 1) else c.repeat(size or 1) for name, c in columns.items()}, size
 
 
-def _discretise(points: Points, n_assets: int, n_income: int) -> Tables:
-    unit_grid = np.arange(n_assets) / (n_assets - 1)
-    households = np.zeros(count(points), HOUSEHOLD)
-    for name in ("sigma", "beta", "w", "a_min"):
-        households[name] = points[name]
-    households["gross_return"] = 1 + points["r"]
-    with np.errstate(over="ignore"):
-        households["a_span"] = span = points["a_max"] - points["a_min"]
-    refuse(np.isinf(span), "a_max", points["a_max"], "is too far from a_min for float64; use larger units")
-    households["first_solvent"] = np.searchsorted(unit_grid, -points["a_min"] / span - _ON_NODE)
-
-    birth = (points["initial_assets"] - points["a_min"]) / span
-    below = np.searchsorted(unit_grid, birth + _ON_NODE, side="right") - 1
-    excess = birth - unit_grid[below]
-    households["birth_asset"] = below
-    households["birth_share"] = np.where(excess > _ON_NODE, excess * (n_assets - 1), 0)
-
-    households["chain"], chains = _chains(points, n_income)
-    highest = chains.log_income[households["chain"], -1]
-    remedy = "gives incomes beyond the range of float64; lower it, or rho"
-    refuse(highest > 700, "sigma_persistent", points["sigma_persistent"], remedy)
-    return Tables(households, unit_grid, np.exp(chains.log_income), chains.transition, chains.stationary)
+def _on_host(value: Any) -> Any:
+    if hasattr(value, "__dlpack__"):
+        return to_host(value)[()]
+    return np.asarray(value) if hasattr(value, "__array__") and np.ndim(value) else value
 
 
-def _chains(points: Points, n: int) -> tuple[Array, income.Chains]:
-    """Each model's chain, and the distinct chains."""
-    names = ("rho", "sigma_persistent", "tauchen_width", "discretization")
-    codes = group_codes((points[name] for name in names), count(points))
-    first = np.unique(codes, return_index=True)[1]
-    rho, sigma, width, method = (points[name][first] for name in names)
-    risky = ~is_riskless(points)[first]
-    chains = income.riskless(len(first), n)
-
-    def place(rows: Array, part: income.Chains) -> None:
-        for name, table in vars(part).items():
-            getattr(chains, name)[rows] = table
-
-    if (rows := risky & (method == "tauchen")).any():
-        place(rows, income.tauchen(n, rho[rows], sigma[rows], width[rows]))
-    if (rows := risky & (method == "rouwenhorst")).any():
-        place(rows, income.rouwenhorst(n, rho[rows], sigma[rows]))
-    return codes, chains
+def _is_array(value: object) -> bool:
+    return isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) > 0

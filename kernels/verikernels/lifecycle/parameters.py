@@ -1,17 +1,20 @@
 """The model's parameters. The defaults are the benchmark of Fernández-Villaverde and Zarruk (2018)."""
 
-from typing import Any, Literal
+import warnings
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import BaseModel, Field
 
 from verikernels.errors import ParameterError, size_text
-from verikernels.parameters import Points, refuse
+from verikernels.parameters import ABSENT, Column, Points, distinct, profile_of, refuse
 
-SIZES = ("n_ages", "n_assets", "n_income")
+SIZES = ("n_ages", "n_assets", "n_income", "n_transitory")
+PROFILES = ("age_profile", "survival")
 _MOST = {"n_ages": 10_000, "n_assets": 2**24, "n_income": 1024}
 _MOST_BYTES = 2**38
 _GOODS: dict[str, Any] = {"units": "goods"}
+_BY_AGE: dict[str, Any] = {"along": "age"}
 
 
 class Parameters(BaseModel):
@@ -35,37 +38,115 @@ class Parameters(BaseModel):
     initial_assets: float | None = Field(
         None, description="Assets at birth; a_min if absent", json_schema_extra=_GOODS
     )
+    age_profile: Annotated[float, Field(ge=0)] | list[float] = Field(
+        1.0, description="Productivity at each age", json_schema_extra=_BY_AGE
+    )
+    survival: Annotated[float, Field(ge=0, le=1)] | list[float] = Field(
+        1.0, description="Chance of living from each age to the next", json_schema_extra=_BY_AGE
+    )
+    retirement_age: int | None = Field(
+        None, ge=1, description="The first age without work, counted from 0; n_ages if absent"
+    )
+    pension: float = Field(0.0, ge=0, description="Flat pension", json_schema_extra=_GOODS)
+    replacement_rate: float = Field(
+        0.0, ge=0, description="Further pension, as a share of the last persistent earnings before tax"
+    )
+    tax: float = Field(0.0, le=1, description="Tax rate on earnings")
+    bequest_weight: float = Field(0.0, ge=0, description="Weight of the utility of what is left at death")
+    bequest_shift: float = Field(
+        0.0, description="Added to a bequest in its utility; makes it a luxury", json_schema_extra=_GOODS
+    )
+    borrowing_limit: float | None = Field(
+        None, description="Lowest next assets; a_min if absent", json_schema_extra=_GOODS
+    )
+    cash_floor: float | None = Field(
+        None, description="Transfers raise cash on hand to this; none if absent", json_schema_extra=_GOODS
+    )
+    grid_curvature: float = Field(
+        1.0, gt=0, le=16, description="Above 1, the asset grid is denser near a_min"
+    )
+    sigma_transitory: float = Field(0.0, ge=0, description="Standard deviation of log income's passing shock")
+    n_transitory: int = Field(5, ge=1, le=100, description="Gauss-Hermite nodes of that shock")
+    normalize_income: bool = Field(False, description="Whether the income shocks are scaled to mean 1")
 
 
 def resolve(points: Points) -> Points:
-    """Check the values against each other, and fill in `initial_assets`."""
+    """Check the values against each other, and fill in the defaults that depend on others."""
     _refuse_huge(points)
-    sigma = points["sigma"]
+    sigma, n_ages, retirement = points["sigma"], points["n_ages"], points["retirement_age"]
     remedy = "is so near 1 that the constant 1 / (1 - sigma) drowns the choices; write 1"
     refuse((sigma != 1) & (abs(sigma - 1) < 1e-9), "sigma", sigma, remedy)
-    a_min, a_max, given = points["a_min"], points["a_max"], points["initial_assets"]
+    remedy = "must be at most n_ages; ages count from 0, so subtract the calendar age of the first"
+    refuse(retirement > n_ages, "retirement_age", retirement, remedy)
+    for name in PROFILES:
+        _refuse_wrong_length(name, points[name], n_ages)
+
+    a_min, a_max, birth, limit = (points[n] for n in ("a_min", "a_max", "initial_assets", "borrowing_limit"))
     refuse(a_max <= a_min, "a_max", a_max, "must be greater than a_min")
-    refuse((given < a_min) | (given > a_max), "initial_assets", given, "must lie between a_min and a_max")
-    return {**points, "initial_assets": np.where(np.isnan(given), a_min, given)}
+    refuse((birth < a_min) | (birth > a_max), "initial_assets", birth, "must lie between a_min and a_max")
+    refuse(limit > a_max, "borrowing_limit", limit, "must be at most a_max")
+    return {
+        **points,
+        "initial_assets": np.where(np.isnan(birth), a_min, birth),
+        "borrowing_limit": np.where(np.isnan(limit), a_min, limit),
+        "retirement_age": np.where(retirement == ABSENT, n_ages, retirement),
+    }
+
+
+def warn_of_slips(points: Points, stacklevel: int = 1) -> None:
+    """Of resolved values that are well defined, and yet cannot be what was meant."""
+    if (points["borrowing_limit"] < points["a_min"]).any():
+        remedy = "borrowing_limit is below a_min, where the grid ends; to allow that much debt, lower a_min"
+        warnings.warn(remedy, stacklevel=stacklevel + 1)
+    has_pension = (points["pension"] != 0) | (points["replacement_rate"] != 0)
+    if has_pension.any() and (points["retirement_age"] == points["n_ages"]).all():
+        remedy = "nobody retires, so no pension is paid; set retirement_age below n_ages"
+        warnings.warn(remedy, stacklevel=stacklevel + 1)
+
+
+def _refuse_wrong_length(name: str, column: Column, n_ages: Column) -> None:
+    texts, codes = distinct(column)
+    lengths = np.array([len(profile) if profile.ndim else -1 for profile in map(profile_of, texts)], int)[
+        codes
+    ]
+    for row in np.flatnonzero((lengths >= 0) & (lengths != n_ages))[:1].tolist():
+        remedy = (
+            f"has {lengths[row]} value(s), and n_ages is {n_ages[row]}; "
+            "give one for every age, even where it has no effect"
+        )
+        raise ParameterError(name, profile_of(column[row]).tolist(), remedy, row)
 
 
 def _refuse_huge(points: Points) -> None:
-    needs = memory_bytes(*(points[name] for name in SIZES))
-    wrong = (needs > _MOST_BYTES) | np.any([points[name] > _MOST[name] for name in SIZES], axis=0)
+    needs = memory_bytes(*state_counts(points))
+    wrong = (needs > _MOST_BYTES) | np.any([points[name] > most for name, most in _MOST.items()], axis=0)
     if wrong.any():
         row = int(wrong.argmax())
-        name = max(SIZES, key=lambda size: points[size][row] / _MOST[size])
+        name = max(_MOST, key=lambda size: points[size][row] / _MOST[size])
         remedy = (
             f"the model would need {size_text(needs[row])}; the limits are {size_text(_MOST_BYTES)} a model "
             f"and {name} {_MOST[name]:,}, so lower n_assets, n_income or n_ages"
         )
         raise ParameterError(name, points[name][row], remedy, row)
+    remedy = f"times n_income must be at most {_MOST['n_income']:,}; lower one of them"
+    refuse(state_counts(points)[2] > _MOST["n_income"], "n_transitory", points["n_transitory"], remedy)
 
 
 def is_riskless(points: Points) -> Any:
     return (points["n_income"] == 1) | (points["sigma_persistent"] == 0)
 
 
-def memory_bytes(n_ages: Any, n_assets: Any, n_income: Any) -> Any:
-    """For one model: value and policy, an age of expectations, the certificate's rows and the chain."""
-    return 1.0 * n_income * (n_assets * (12.0 * n_ages + 16) + 32.0 * n_ages + 64.0 * n_income)
+def n_shocks(points: Points) -> Column:
+    """The nodes of the transitory shock."""
+    return np.where(points["sigma_transitory"] > 0, points["n_transitory"], 1)
+
+
+def state_counts(points: Points) -> tuple[Column, Column, Column]:
+    """The lengths of the dimensions age, asset and income, as floats, whose products cannot wrap round."""
+    return 1.0 * points["n_ages"], 1.0 * points["n_assets"], 1.0 * points["n_income"] * n_shocks(points)
+
+
+def memory_bytes(n_ages: Any, n_assets: Any, n_income: Any, moments: bool = False) -> Any:
+    """For one model: its arrays by state, an age of expectations, the certificate's rows and the tables."""
+    by_income = n_assets * ((28.0 if moments else 12.0) * n_ages + 16) + 32.0 * n_ages + 64.0 * n_income
+    return n_income * by_income + 16.0 * n_assets + 256.0 * n_ages

@@ -15,6 +15,30 @@ class Certificate:
 
 
 @dataclass(frozen=True)
+class Moments:
+    """Means by age are over the living; the rest weight each age by its survivors. See docs/lifecycle.md."""
+
+    distribution: Array
+    """(age, asset, income): where the living are at the start of each age. Each age sums to 1."""
+    mean_assets: Array
+    mean_consumption: Array
+    mean_income: Array
+    mean_transfers: Array
+    wealth_gini: Array
+    wealth_p10: Array
+    wealth_p25: Array
+    wealth_p50: Array
+    wealth_p75: Array
+    wealth_p90: Array
+    wealth_p99: Array
+    wealth_to_income: Array
+    share_constrained: Array
+    share_at_top: Array
+    euler_error_mean: Array
+    euler_error_max: Array
+
+
+@dataclass(frozen=True)
 class Solution:
     value: Array
     """float64 (age, asset, income); -inf where no choice is feasible. Assets are contiguous in memory."""
@@ -31,3 +55,5 @@ class Solution:
     """As in `Certificate`."""
     backend: Backend
     """Where the arrays are: "cuda" for CuPy arrays, and "cpu" for NumPy's."""
+    moments: Moments | None = None
+    """If they were asked for. The verdict then covers their accounting too."""

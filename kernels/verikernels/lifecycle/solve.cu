@@ -1,49 +1,62 @@
 // Backward induction by divide and conquer (Gordon and Qiu, 2018). An age is two launches.
 //
-// `expect` makes the continuation W(a', z): a thread owns one a' for a tile of incomes. `search` uses
+// `expect` makes the continuation W(a', z): a thread owns one a' for a tile of z. `search` uses
 // that the policy rises with assets, whatever W is. It solves the richest and the poorest state, then
 // the states at halving strides, each between the choices of its two solved neighbours. A block owns one
 // (model, income) row, and a group of its threads a state. The ranges do not depend on the launch shape, and
 // ties go to the lowest choice, so neither do the results.
 //
-// value and policy are (model, age, income, asset); future is (model, income, asset).
+// value and policy are (model, age, income, asset); future is (model, z, asset).
 // Limits: 2^24 assets. A row is staged in shared memory, 12 bytes an asset, where it fits.
 #include "household.cuh"
 
 constexpr int INCOME_TILE = 8;
 
-__global__ void expect(const Household *__restrict__ households, const double *__restrict__ transition,
-                       const double *__restrict__ value, double *__restrict__ future, int age, int n_ages,
-                       int n_income, int n_assets) {
+// The utility of each bequest, (model, asset), which is the same at all ages. A thread owns one.
+__global__ void value_bequests(const Batch batch, double *bequests, int64 size) {
+  const int64 at = int64(blockIdx.x) * blockDim.x + threadIdx.x;
+  if (at >= size) return;
+  const Household h = batch.households[at / batch.n_assets];
+  const double a = assets(h, batch.unit_grid(h)[at % batch.n_assets]);
+  with_utility(h.sigma, [&](auto utility) { bequests[at] = bequest_utility(h, a, utility); });
+}
+
+// A term of zero weight is absent, even where its value is -inf.
+__global__ void expect(const Batch batch, const double *__restrict__ value, const double *__restrict__ bequests,
+                       double *__restrict__ future, int age) {
   extern __shared__ double chances[];  // (income tomorrow, INCOME_TILE)
-  const int tiles = (n_income + INCOME_TILE - 1) / INCOME_TILE;
+  const int n_persistent = batch.n_persistent, n_income = batch.n_income, n_assets = batch.n_assets;
+  const int tiles = (n_persistent + INCOME_TILE - 1) / INCOME_TILE;
   const int spans = (n_assets + blockDim.x - 1) / blockDim.x;
   const int z0 = blockIdx.x % tiles * INCOME_TILE, j = blockIdx.x / tiles % spans * blockDim.x + threadIdx.x;
-  const int64 model = blockIdx.x / tiles / spans;
-  const double beta = households[model].beta;
-  const double *matrix = transition + households[model].chain * n_income * n_income;
-  for (int at = threadIdx.x; at < n_income * INCOME_TILE; at += blockDim.x) {
+  const int64 model = blockIdx.x / tiles / spans, slab = model * batch.n_ages + age;
+  const double beta = batch.households[model].beta;
+  const Age now = batch.ages[slab];
+  const int terms = beta != 0 && now.survival != 0 ? n_income : 0;
+  const double *matrix = batch.chances(now);
+  for (int at = threadIdx.x; at < terms * INCOME_TILE; at += blockDim.x) {
     const int z = z0 + at % INCOME_TILE;
-    chances[at] = z < n_income && beta != 0 ? matrix[z * n_income + at / INCOME_TILE] : 0;
+    chances[at] = z < n_persistent ? matrix[z * n_income + at / INCOME_TILE] : 0;
   }
   __syncthreads();  // chances is complete
   if (j >= n_assets) return;
 
-  const double *next = value + (model * n_ages + age + 1) * n_income * n_assets + j;
+  const double *next = value + (slab + 1) * n_income * n_assets + j;
   double sums[INCOME_TILE] = {};
 #pragma unroll 4
-  for (int k = 0; k < n_income; k++) {
-    const double v = next[int64(k) * n_assets];
+  for (int k = 0; k < terms; k++) {
+    const double v = __ldg(next + int64(k) * n_assets);
 #pragma unroll
     for (int t = 0; t < INCOME_TILE; t++) {
-      // A term of zero weight is absent, even where its value is -inf.
       const double chance = chances[k * INCOME_TILE + t];
       if (chance != 0) sums[t] += chance * v;
     }
   }
+  const double left = beta != 0 && now.bequest_weight != 0 ? now.bequest_weight * bequests[model * n_assets + j] : 0;
 #pragma unroll
   for (int t = 0; t < INCOME_TILE; t++)
-    if (z0 + t < n_income) future[(model * n_income + z0 + t) * n_assets + j] = beta * sums[t];
+    if (z0 + t < n_persistent)
+      future[(model * n_persistent + z0 + t) * n_assets + j] = beta * (now.survival * sums[t] + left);
 }
 
 struct Choice {
@@ -77,11 +90,11 @@ struct Row {
   const Household &household;
   const double *__restrict__ unit_grid;
   const double *future;
-  double level;
+  double income;
 
   // The best of choices low, low + step, ... up to high, in state i.
   __device__ __forceinline__ Choice scan(int i, int low, int high, int step) const {
-    const double cash = cash_on_hand(household, assets(household, __ldg(unit_grid + i)), level);
+    const double cash = cash_on_hand(household, assets(household, __ldg(unit_grid + i)), income);
     Choice best{-INF, -1};
 #pragma unroll 1
     for (int j = low; j <= high; j += step) {
@@ -122,27 +135,25 @@ __device__ __forceinline__ void divide(const Row<Utility> &row, int first, int l
 // The block size is a power of two, from 32 to 1024.
 template <bool STAGED>
 __global__ void __launch_bounds__(1024)
-    search(const Household *__restrict__ households, const double *__restrict__ unit_grid,
-           const double *__restrict__ levels, const double *__restrict__ future, double *value, int *policy,
-           int age, int n_ages, int n_income, int n_assets) {
+    search(const Batch batch, const double *__restrict__ future, double *value, int *policy, int age) {
   extern __shared__ double staged_future[];
   __shared__ Choice of_warps[2][32];
-  const int64 model = blockIdx.x / n_income;
-  const int z = blockIdx.x % n_income;
-  const Household household = households[model];
-  const int64 offset = ((model * n_ages + age) * n_income + z) * n_assets;
-  const double *row_future = future + int64(blockIdx.x) * n_assets;
+  const int n_income = batch.n_income, n_assets = batch.n_assets, k = blockIdx.x % n_income;
+  const int64 model = blockIdx.x / n_income, slab = model * batch.n_ages + age;
+  const Household household = batch.households[model];
+  const Age now = batch.ages[slab];
+  const double income = batch.income(now, k);
+  const int64 offset = (slab * n_income + k) * n_assets;
+  const double *row_future = future + int64(blockIdx.x / (n_income / batch.n_persistent)) * n_assets;
   int *row_policy = policy + offset;
   if (STAGED) {
     for (int j = threadIdx.x; j < n_assets; j += blockDim.x) staged_future[j] = row_future[j];
     row_future = staged_future, row_policy = reinterpret_cast<int *>(staged_future + n_assets);
     __syncthreads();  // the staged continuation is complete
   }
-  const int first = age + 1 == n_ages ? household.first_solvent : 0;
-  const double level = levels[household.chain * n_income + z];
   with_utility(household.sigma, [&](auto utility) {
-    const Row<decltype(utility)> row{utility, household, unit_grid, row_future, level};
-    divide(row, first, n_assets - 1, value + offset, row_policy, of_warps);
+    const Row<decltype(utility)> row{utility, household, batch.unit_grid(household), row_future, income};
+    divide(row, now.first_choice, n_assets - 1, value + offset, row_policy, of_warps);
   });
   if (STAGED) {
     __syncthreads();  // the staged policy is complete
@@ -151,16 +162,15 @@ __global__ void __launch_bounds__(1024)
 }
 
 // A thread owns a model.
-__global__ void average_at_birth(const Household *__restrict__ households, const double *__restrict__ stationary,
-                                 const double *__restrict__ value, double *welfare, signed char *status,
-                                 int n_models, int n_ages, int n_income, int n_assets) {
+__global__ void average_at_birth(const Batch batch, const double *__restrict__ value, double *welfare,
+                                 signed char *status, int n_models) {
   const int64 model = int64(blockIdx.x) * blockDim.x + threadIdx.x;
   if (model >= n_models) return;
-  const Household h = households[model];
+  const Household h = batch.households[model];
   double total = 0;
-  for (int z = 0; z < n_income; z++) {
-    const double chance = stationary[h.chain * n_income + z];
-    const double *v = value + (model * n_ages * n_income + z) * n_assets + h.birth_asset;
+  for (int k = 0; k < batch.n_income; k++) {
+    const double chance = batch.stationary[h.chain * batch.n_income + k];
+    const double *v = value + (model * batch.n_ages * batch.n_income + k) * batch.n_assets + h.birth_asset;
     double at_birth = (1 - h.birth_share) * v[0];
     if (h.birth_share != 0) at_birth += h.birth_share * v[1];
     if (chance != 0) total += chance * at_birth;

@@ -1,11 +1,11 @@
 // The certificate that verify_cpu.py explains. It takes nothing from the solver but its answer.
 //
-// In `check_rows` a block of 256 threads owns a tile of incomes of one (model, age): it recomputes their
+// In `check_rows` a block of 256 threads owns a tile of z of one (model, age): it recomputes their
 // continuations in one pass over the next age, and then a thread owns a state. The block size is fixed,
 // and with it the order of every sum. In `judge` a warp owns a model.
 //
-// value and policy are (model, age, income, asset); findings is (model, age, income).
-// The continuations lie in shared memory, 8 bytes an asset and income, or else in `scratch`.
+// value and policy are (model, age, income, asset); findings is (model, age, z).
+// The continuations lie in shared memory, 8 bytes an asset and z, or else in `scratch`.
 #include "household.cuh"
 
 constexpr int BLOCK = 256, WARPS = BLOCK / 32;
@@ -13,7 +13,7 @@ constexpr double TOLERANCE = 1e-10, SMALLEST = 1e-290;
 
 // Each field but the first may also cover the other rows of the tile.
 struct Finding {
-  double regret;        // summed over states: by how much a neighbouring choice beats the policy's
+  double regret;        // summed over the states of one z: by how much a neighbouring choice beats the policy's
   double mismatch;      // the largest |V - f(i, policy)|; infinite for a malformed answer
   double scale;         // the largest finite |V|
   double out_of_range;  // 1 if a value overflows or underflows
@@ -30,14 +30,14 @@ struct Checker {
   const double *__restrict__ unit_grid, *__restrict__ value;
   const int *__restrict__ policy;
   const double *future;
-  double level;
+  double income;
   int first, last;
 
   // Compares state i's choice with rivals from its neighbours' range: those at offset, offset + step, ...
   __device__ __forceinline__ void check(int i, int offset, int step, Finding &found) const {
     const int chosen = policy[i];
     const int low = max(i > 0 ? policy[i - 1] : first, first), high = i < last ? policy[i + 1] : last;
-    const double v = value[i], cash = cash_on_hand(h, assets(h, unit_grid[i]), level);
+    const double v = value[i], cash = cash_on_hand(h, assets(h, unit_grid[i]), income);
     const bool feasible = chosen != -1;
     if (chosen > high || high > last || (feasible ? chosen < low : v != -INF)) {
       found.mismatch = INF;
@@ -69,10 +69,10 @@ struct Checker {
   }
 };
 
-// W for a tile of incomes. Only a chain with zeros needs the test that keeps 0 * -inf out of the sums.
+// The survivors' part of W for a tile of z. Only a chain with zeros needs the test that keeps 0 * -inf out of the sums.
 // Returns whether discounting overflowed.
 template <int TILE, bool HAS_ZEROS>
-__device__ __forceinline__ bool continuations(const double *__restrict__ next, const double *chances, double beta,
+__device__ __forceinline__ bool continuations(const double *__restrict__ next, const double *chances, double discount,
                                               int terms, int n_assets, double *future) {
   bool overflows = false;
   for (int j = threadIdx.x; j < n_assets; j += BLOCK) {
@@ -86,52 +86,74 @@ __device__ __forceinline__ bool continuations(const double *__restrict__ next, c
     }
 #pragma unroll
     for (int t = 0; t < TILE; t++) {
-      future[t * n_assets + j] = beta * sums[t];
-      overflows |= fabs(sums[t]) < INF && fabs(beta * sums[t]) == INF;
+      future[t * n_assets + j] = discount * sums[t];
+      overflows |= fabs(sums[t]) < INF && fabs(discount * sums[t]) == INF;
     }
+  }
+  return overflows;
+}
+
+// Adds the bequest's part. A thread has the same assets as in `continuations`. Returns whether it overflowed.
+template <int TILE, class Utility>
+__device__ __forceinline__ bool add_bequests(const Household &h, const double *__restrict__ unit_grid, double weight,
+                                             Utility utility, int n_assets, double *future) {
+  bool overflows = false;
+  for (int j = threadIdx.x; j < n_assets; j += BLOCK) {
+    const double a = assets(h, unit_grid[j]), left = h.beta * (weight * bequest_utility(h, a, utility));
+    overflows |= a + h.bequest_shift > 0 && fabs(left) == INF;
+#pragma unroll
+    for (int t = 0; t < TILE; t++) future[t * n_assets + j] += left;
   }
   return overflows;
 }
 
 template <int TILE, bool STAGED>
 __global__ void __launch_bounds__(BLOCK, 4)
-    check_rows(const Household *__restrict__ households, const double *__restrict__ unit_grid,
-               const double *__restrict__ levels, const double *__restrict__ transition,
-               const double *__restrict__ value, const int *__restrict__ policy, Finding *findings,
-               double *scratch, int64 first_task, int n_ages, int n_income, int n_assets) {
+    check_rows(const Batch batch, const double *__restrict__ value, const int *__restrict__ policy,
+               Finding *findings, double *scratch, int64 first_task) {
   extern __shared__ double chances[];  // (income tomorrow, TILE), and the staged continuations after it
   __shared__ double regrets[TILE][WARPS];
   __shared__ Finding of_warps[WARPS];
+  const int n_persistent = batch.n_persistent, n_income = batch.n_income, n_assets = batch.n_assets;
   double *future = STAGED ? chances + n_income * TILE : scratch + int64(blockIdx.x) * TILE * n_assets;
-  const int tiles = (n_income + TILE - 1) / TILE;
+  const int tiles = (n_persistent + TILE - 1) / TILE, n_shocks = n_income / n_persistent;
   const int64 task = first_task + blockIdx.x, slab = task / tiles;
-  const int z0 = task % tiles * TILE, rows = min(TILE, n_income - z0);
-  const bool last_age = slab % n_ages == n_ages - 1;
-  const Household h = households[slab / n_ages];
+  const int z0 = task % tiles * TILE, rows = min(TILE, n_persistent - z0);
+  const Household h = batch.households[slab / batch.n_ages];
+  const Age now = batch.ages[slab];
+  const double *unit_grid = batch.unit_grid(h);
 
   bool has_zeros = false;
   for (int at = threadIdx.x; at < n_income * TILE; at += BLOCK) {
-    chances[at] = transition[(h.chain * n_income + z0 + min(at % TILE, rows - 1)) * n_income + at / TILE];
+    chances[at] = batch.chances(now)[(z0 + min(at % TILE, rows - 1)) * n_income + at / TILE];
     has_zeros |= chances[at] == 0;
   }
-  const double *next = value + (slab + 1) * n_income * n_assets;
-  const int terms = last_age || h.beta == 0 ? 0 : n_income;
-  Finding found{};
-  found.out_of_range = __syncthreads_or(has_zeros)  // which also completes chances
-                           ? continuations<TILE, true>(next, chances, h.beta, terms, n_assets, future)
-                           : continuations<TILE, false>(next, chances, h.beta, terms, n_assets, future);
+  const double *next = value + (slab + 1) * n_income * n_assets, discount = h.beta * now.survival;
+  const int terms = now.survival == 0 || h.beta == 0 ? 0 : n_income;
+  bool overflows = __syncthreads_or(has_zeros)  // which also completes chances
+                       ? continuations<TILE, true>(next, chances, discount, terms, n_assets, future)
+                       : continuations<TILE, false>(next, chances, discount, terms, n_assets, future);
+  if (h.beta != 0 && now.bequest_weight != 0)
+    with_utility(h.sigma, [&](auto utility) {
+      overflows |= add_bequests<TILE>(h, unit_grid, now.bequest_weight, utility, n_assets, future);
+    });
   __syncthreads();  // future is complete
 
+  Finding found{};
+  found.out_of_range = overflows;
   with_utility(h.sigma, [&](auto utility) {
     for (int t = 0; t < rows; t++) {
-      const int64 offset = (slab * n_income + z0 + t) * n_assets;
-      const Checker<decltype(utility)> row{utility, h, unit_grid, value + offset, policy + offset,
-                                           future + t * n_assets, levels[h.chain * n_income + z0 + t],
-                                           last_age ? h.first_solvent : 0, n_assets - 1};
       found.regret = 0;
-      for (int i = 1 + threadIdx.x; i < row.last; i += BLOCK) row.check(i, 0, 1, found);
-      // The end states have rivals out to the grid's ends, so half of the block shares each.
-      row.check(threadIdx.x < BLOCK / 2 ? row.last : 0, threadIdx.x % (BLOCK / 2), BLOCK / 2, found);
+#pragma unroll 1
+      for (int k = (z0 + t) * n_shocks; k < (z0 + t + 1) * n_shocks; k++) {
+        const int64 offset = (slab * n_income + k) * n_assets;
+        const Checker<decltype(utility)> row{utility, h, unit_grid, value + offset, policy + offset,
+                                             future + t * n_assets, batch.income(now, k), now.first_choice,
+                                             n_assets - 1};
+        for (int i = 1 + threadIdx.x; i < row.last; i += BLOCK) row.check(i, 0, 1, found);
+        // The end states have rivals out to the grid's ends, so half of the block shares each.
+        row.check(threadIdx.x < BLOCK / 2 ? row.last : 0, threadIdx.x % (BLOCK / 2), BLOCK / 2, found);
+      }
       if (__any_sync(WHOLE_WARP, found.regret != 0))
         for (int apart = 16; apart; apart /= 2) found.regret += across(found.regret, apart);
       if (threadIdx.x % 32 == 0) regrets[t][threadIdx.x / 32] = found.regret;
@@ -152,7 +174,7 @@ __global__ void __launch_bounds__(BLOCK, 4)
       found.scale = larger(found.scale, of_warps[warp].scale);
       found.out_of_range = larger(found.out_of_range, of_warps[warp].out_of_range);
     }
-    findings[slab * n_income + z0 + threadIdx.x] = found;
+    findings[slab * n_persistent + z0 + threadIdx.x] = found;
   }
 }
 
@@ -160,17 +182,19 @@ __global__ void __launch_bounds__(BLOCK, 4)
 __device__ double relative(double gap, double scale) { return gap == 0 ? 0 : gap / scale < INF ? gap / scale : INF; }
 
 // How far welfare is from the mean value at birth, and the chances from summing to 1. Lane 0 has the answer.
-__device__ double birth_gap(const Household &h, const double *transition, const double *stationary,
-                            const double *first_age, double welfare, int n_income, int n_assets) {
+__device__ double birth_gap(const Batch &batch, const Household &h, const double *first_age, double welfare) {
+  const int n_income = batch.n_income;
   double mass = 0, mean = 0, size = 0, leak = 0;
-  for (int z = threadIdx.x; z < n_income; z += 32) {
+  for (int z = threadIdx.x; z < batch.n_persistent; z += 32) {
     double row_mass = 0;
-    for (int k = 0; k < n_income; k++) row_mass += transition[z * n_income + k];
+    for (int k = 0; k < n_income; k++) row_mass += batch.transition[(h.chain * batch.n_persistent + z) * n_income + k];
     leak = fmax(leak, relative(fabs(row_mass - 1), 1));
+  }
+  for (int k = threadIdx.x; k < n_income; k += 32) {
     for (int side = 0; side < 2; side++) {
-      const double weight = stationary[z] * (side ? h.birth_share : 1 - h.birth_share);
+      const double weight = batch.stationary[h.chain * n_income + k] * (side ? h.birth_share : 1 - h.birth_share);
       if (weight == 0) continue;
-      const double v = first_age[int64(z) * n_assets + h.birth_asset + side];
+      const double v = first_age[int64(k) * batch.n_assets + h.birth_asset + side];
       mass += weight, mean += weight * v, size += weight * fabs(v);
     }
   }
@@ -181,20 +205,18 @@ __device__ double birth_gap(const Household &h, const double *transition, const 
   return fmax(fmax(leak, relative(fabs(mass - 1), 1)), mean == welfare ? 0 : relative(fabs(mean - welfare), size));
 }
 
-__global__ void judge(const Household *__restrict__ households, const double *__restrict__ transition,
-                      const double *__restrict__ stationary, const double *__restrict__ value,
-                      const double *__restrict__ welfare, const Finding *__restrict__ findings,
-                      signed char *verdict, double *error_bound, int n_ages, int n_income, int n_assets) {
+__global__ void judge(const Batch batch, const double *__restrict__ value, const double *__restrict__ welfare,
+                      const Finding *__restrict__ findings, signed char *verdict, double *error_bound) {
   const int64 model = blockIdx.x;
-  const Household h = households[model];
-  double bound = birth_gap(h, transition + h.chain * n_income * n_income, stationary + h.chain * n_income,
-                           value + model * n_ages * n_income * n_assets, welfare[model], n_income, n_assets);
+  const int n_ages = batch.n_ages, n_persistent = batch.n_persistent;
+  const double *first_age = value + model * n_ages * batch.n_income * batch.n_assets;
+  double bound = birth_gap(batch, batch.households[model], first_age, welfare[model]);
   // A fault spoils all earlier ages, so the latest one says whether range or the answer is to blame.
   double last_overflow = -1, last_wrong = 0;
   for (int age = threadIdx.x; age < n_ages; age += 32) {
     double regret = 0, mismatch = 0, scale = 0;
-    for (int z = 0; z < n_income; z++) {
-      const Finding found = findings[(model * n_ages + age) * n_income + z];
+    for (int z = 0; z < n_persistent; z++) {
+      const Finding found = findings[(model * n_ages + age) * n_persistent + z];
       regret = fmax(regret, found.regret), mismatch = fmax(mismatch, found.mismatch);
       scale = fmax(scale, found.scale);
       if (found.out_of_range != 0) last_overflow = age;

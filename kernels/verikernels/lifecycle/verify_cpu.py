@@ -13,7 +13,7 @@ import numpy as np
 
 from verikernels.backends import Array
 from verikernels.jitting import jit
-from verikernels.lifecycle.model import Tables
+from verikernels.lifecycle.discretise import Tables
 from verikernels.threads import spread
 from verikernels.verdicts import Verdict
 
@@ -24,8 +24,8 @@ _SMALLEST = 1e-290
 
 def certify(tables: Tables, value: Array, policy: Array, welfare: Array) -> tuple[Array, Array]:
     """Each model's verdict and error bound. `value` and `policy` are (model, age, income, asset)."""
-    gaps, scales = np.empty((2, *value.shape[:3]))
-    spread(_check_rows, gaps.size, *tables[:4], value, policy, gaps, scales, work_s=1e-8 * value.size)
+    gaps, scales = np.empty((2, *value.shape[:2], tables.transition.shape[1]))
+    spread(_check_rows, gaps.size, *tables[:5], value, policy, gaps, scales, work_s=1e-8 * value.size)
     by_age = _relative(gaps.max(axis=2), scales.max(axis=2))
     bound = np.maximum(by_age.max(axis=1), _birth_gap(tables, value[:, 0], welfare))
     # A fault spoils all earlier ages, so the latest one says whether range or the answer is to blame.
@@ -68,7 +68,7 @@ def _utility(c: float, sigma: float) -> float:
 
 @jit(error_model="numpy")
 def _check_row(
-    household: Array, grid: Array, level: float, future: Array, first: int, value: Array, policy: Array
+    household: Array, grid: Array, income: float, future: Array, first: int, value: Array, policy: Array
 ) -> tuple[float, float]:
     """The row's bound (infinite if it is malformed, NaN if out of range) and its largest finite |V|."""
     last, sigma = len(grid) - 1, household.sigma
@@ -80,7 +80,7 @@ def _check_row(
         if chosen > high or high > last or (chosen < low if chosen != -1 else value[i] != -np.inf):
             mismatch = np.inf
             continue
-        cash = household.gross_return * grid[i] + household.w * level
+        cash = max(household.gross_return * grid[i] + income, household.cash_floor)
         own, best, has_choice = -np.inf, -np.inf, False
         for j in range(low, high + 1):
             c, later = cash - grid[np.uint64(j)], future[np.uint64(j)]
@@ -105,30 +105,33 @@ def _check_row(
 
 
 @jit(error_model="numpy")
-def _check_income(
-    household: Array,
-    unit_grid: Array,
-    level: float,
-    chances: Array,
-    age: int,
-    z: int,
-    value: Array,
-    policy: Array,
-) -> tuple[float, float]:
-    n_ages, n_income, n_assets = value.shape
-    grid, future = np.empty(n_assets), np.zeros(n_assets)
-    for k in range(n_income if age + 1 < n_ages and household.beta != 0 else 0):
+def _continuation(
+    household: Array, now: Array, grid: Array, chances: Array, next_value: Array, future: Array
+) -> bool:
+    """Fill `future` with W. Returns whether it stays in range."""
+    future[:] = 0
+    if household.beta == 0:
+        return True
+    for k in range(len(chances) if now.survival != 0 else 0):
         if chances[k] != 0:
-            chance, row = chances[k], value[age + 1, k]
-            for j in range(n_assets):
+            chance, row = chances[k], next_value[k]
+            for j in range(len(grid)):
                 future[j] += chance * row[j]
-    for j in range(n_assets):
-        grid[j] = household.a_min + household.a_span * unit_grid[j]
-        if abs(future[j]) < np.inf and abs(future[j] * household.beta) == np.inf:
-            return np.nan, 0.0
-        future[j] *= household.beta
-    first = household.first_solvent if age + 1 == n_ages else 0
-    return _check_row(household, grid, level, future, first, value[age, z], policy[age, z])
+    discount = household.beta * now.survival
+    for j in range(len(grid)):
+        if abs(future[j]) < np.inf and abs(future[j] * discount) == np.inf:
+            return False
+        future[j] *= discount
+    for j in range(len(grid) if now.bequest_weight != 0 else 0):
+        left = grid[j] + household.bequest_shift
+        if left > 0:
+            worth = household.beta * (now.bequest_weight * _utility(left, household.sigma))
+            if abs(worth) == np.inf:
+                return False
+            future[j] += worth
+        elif left < 0 or household.sigma >= 1:
+            future[j] = -np.inf
+    return True
 
 
 @jit(nogil=True)
@@ -136,7 +139,8 @@ def _check_rows(
     low: int,
     high: int,
     households: Array,
-    unit_grid: Array,
+    ages: Array,
+    unit_grids: Array,
     levels: Array,
     transition: Array,
     value: Array,
@@ -144,11 +148,22 @@ def _check_rows(
     gaps: Array,
     scales: Array,
 ) -> None:
-    _, n_ages, n_income, _ = value.shape
+    _, n_ages, n_income, n_assets = value.shape
+    n_persistent = transition.shape[1]
+    n_shocks, grid, future = n_income // n_persistent, np.empty(n_assets), np.empty(n_assets)
     for row in range(low, high):
-        slab, z = divmod(row, n_income)
+        slab, z = divmod(row, n_persistent)
         m, age = divmod(slab, n_ages)
-        chain = households[m].chain
-        gaps[m, age, z], scales[m, age, z] = _check_income(
-            households[m], unit_grid, levels[chain, z], transition[chain, z], age, z, value[m], policy[m]
-        )
+        household, now = households[m], ages[m, age]
+        for j, unit in enumerate(unit_grids[household.grid]):
+            grid[j] = household.a_min + household.a_span * unit
+        next_value = value[m, min(age + 1, n_ages - 1)]
+        in_range = _continuation(household, now, grid, transition[now.transition, z], next_value, future)
+        gaps[m, age, z], scales[m, age, z] = 0 if in_range else np.nan, 0
+        for k in range(z * n_shocks, (z + 1) * n_shocks if in_range else 0):
+            income = now.pension + now.wage * levels[now.levels, k]
+            gap, scale = _check_row(
+                household, grid, income, future, now.first_choice, value[m, age, k], policy[m, age, k]
+            )
+            gaps[m, age, z] += gap
+            scales[m, age, z] = max(scales[m, age, z], scale)

@@ -6,7 +6,7 @@ import numpy as np
 
 from verikernels.backends import Array, namespace
 from verikernels.compiling import CudaFunction, device_limits
-from verikernels.lifecycle.model import Tables
+from verikernels.lifecycle.uploading import Uploaded
 
 _SOURCE = Path(__file__).with_name("verify.cu")
 CHECK_STAGED = {tile: CudaFunction(_SOURCE, f"check_rows<{tile}, true>") for tile in (1, 3)}
@@ -18,36 +18,32 @@ _BLOCK = 256
 _STATIC_SHARED_BYTES = 2048
 
 
-def certify(tables: Tables, value: Array, policy: Array, welfare: Array) -> tuple[Array, Array]:
+def certify(tables: Uploaded, value: Array, policy: Array, welfare: Array) -> tuple[Array, Array]:
     """Each model's verdict and error bound. `value` and `policy` are (model, age, income, asset)."""
     cupy = namespace("cuda")
     n_models, n_ages, n_income, n_assets = value.shape
-    sizes = tuple(map(np.int32, value.shape[1:]))
-    n_rows = n_models * n_ages * n_income
+    n_persistent = tables.n_persistent
+    n_rows = n_models * n_ages * n_persistent
     findings = cupy.empty((n_rows, 4))
-    arrays = (*tables[:4], value, policy, findings)
-    if tile := income_tile(n_rows, n_income, n_assets):
-        grid, shared_bytes = n_models * n_ages * -(-n_income // tile), 8 * tile * (n_income + n_assets)
-        CHECK_STAGED[tile](
-            grid, _BLOCK, *arrays, np.uint64(0), np.int64(0), *sizes, shared_bytes=shared_bytes
-        )
+    arrays = (tables.batch, value, policy, findings)
+    if tile := income_tile(n_rows, n_persistent, 8 * (n_income + n_assets)):
+        grid, shared_bytes = n_models * n_ages * -(-n_persistent // tile), 8 * tile * (n_income + n_assets)
+        CHECK_STAGED[tile](grid, _BLOCK, *arrays, np.uint64(0), np.int64(0), shared_bytes=shared_bytes)
     else:
-        step = max(1, n_models * n_income)
+        step = max(1, n_models * n_persistent)
         scratch = cupy.empty((step, n_assets))
         for first in map(np.int64, range(0, n_rows, step)):
-            CHECK_IN_SCRATCH(step, _BLOCK, *arrays, scratch, first, *sizes, shared_bytes=8 * n_income)
+            CHECK_IN_SCRATCH(step, _BLOCK, *arrays, scratch, first, shared_bytes=8 * n_income)
     verdict, error_bound = cupy.empty(n_models, np.int8), cupy.empty(n_models)
-    chains = (tables.households, tables.transition, tables.stationary)
-    JUDGE(n_models, 32, *chains, value, welfare, findings, verdict, error_bound, *sizes)
+    JUDGE(n_models, 32, tables.batch, value, welfare, findings, verdict, error_bound)
     return verdict, error_bound
 
 
-def income_tile(n_rows: int, n_income: int, n_assets: int) -> int:
-    """Incomes a block, or 0 if not even one fits in shared memory. Tiles read the next age less often."""
-    limits = device_limits()
-    row_bytes, widest = 8 * (n_income + n_assets), max(CHECK_STAGED)
+def income_tile(n_rows: int, n_persistent: int, row_bytes: int) -> int:
+    """States of z a block, or 0 if not even one fits in shared memory. Tiles read the next age less often."""
+    limits, widest = device_limits(), max(CHECK_STAGED)
     if (
-        n_income >= widest
+        n_persistent >= widest
         and n_rows >= 16 * limits.multiprocessors
         and 4 * widest * row_bytes < limits.shared_bytes
     ):

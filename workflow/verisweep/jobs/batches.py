@@ -23,9 +23,9 @@ def planned_kernel(header: PlanHeader) -> Kernel:
 def batches(
     kernel: Kernel, points: Points, needs: Column, most_bytes: float, *also_by: Column
 ) -> Iterator[slice]:
-    """Stretches of rows that agree in the kernel's `batch_by` and in `also_by`, and fit in `most_bytes`."""
+    """Stretches of rows that agree in the kernel's `batch_keys` and in `also_by`, and fit in `most_bytes`."""
     size = count(points)
-    codes = group_codes([*(points[name] for name in kernel.batch_by), *also_by], size)
+    codes = group_codes([*kernel.batch_keys(points), *also_by], size)
     for low, high in pairwise([0, *(np.flatnonzero(np.diff(codes)) + 1).tolist(), size]):
         step = int(np.clip(most_bytes // max(needs[low:high].max(), 1), 1, _MOST_POINTS))
         for start in range(low, high, step):

@@ -6,11 +6,12 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from verikernels.interface import Output
-from verikernels.parameters import Column, Points, describe, is_absent, rows_by_code
+from verikernels.interface import Kernel
+from verikernels.parameters import Column, Points, describe, distinct, is_absent, profile_of, rows_by_code
 from verikernels.verdicts import Status, Verdict
 from verisweep import __version__
 from verisweep.jobs.batches import planned_kernel
+from verisweep.jobs.distances import add_distances
 from verisweep.store.files import Folder, StoreError, create_hdf5
 from verisweep.store.plans import PlanHeader, read_header, read_table
 from verisweep.store.results import ResultsGroup, write_summary
@@ -32,6 +33,9 @@ _PROVENANCE = {
     "started": "When solving began, in UTC",
     "elapsed_s": "Time to solve, verify and store the shard",
 }
+_NO_BEST = (
+    "there is no best point: none has status ok, and a finite value for every target; check the targets"
+)
 
 
 def run(plan: Path) -> None:
@@ -62,15 +66,26 @@ def run(plan: Path) -> None:
         file.attrs.update(kernel=kernel.name, kernel_revision=kernel.revision, study=header.text)
         file.attrs.update(verisweep_version=__version__, plan=header.name, varying=" ".join(varying))
         root = ResultsGroup(file, "point", len(places["row"]), "Position in the study")
-        for name, parameter in describe(kernel.parameters).items():
-            root.add_parameter(name, points[name], parameter.description, parameter.units)
+        arrays = {n: [StoredArray(folder, s, n) for s in header.sources] for n in outputs if outputs[n].dims}
+        numbers = header.inputs.with_profiles(points)
+        profile_lengths = _profile_lengths(kernel, numbers)
+        _add_dimensions(root, kernel, arrays, profile_lengths, places)
+        _add_parameters(root, kernel, numbers, profile_lengths)
         for name, column in scalars.items():
             fill = fill_value(column.dtype) if missing[name].any() else None
             root.add_column(name, column, outputs[name].description, outputs[name].units, fill)
         for name, description in _STATES.items():
             root.add_column(name, states[name], description)
         root.add_column("shard", places["source"], "The point's row in the group `shards`")
-        _add_arrays(root, folder, header, {n: output for n, output in outputs.items() if output.dims}, places)
+        for name, stored in arrays.items():
+            root.add_array(name, outputs[name], stored, places["source"], places["row"])
+        warnings = kernel.advice(scalars)
+        if header.targets:
+            eligible = (states["status"] == "ok") & (states["verdict"] != "failed")
+            scalars["distance"] = add_distances(file, root, header.targets, eligible)
+            warnings += [_NO_BEST] * ("best_point" not in file.attrs)
+        if warnings:
+            file.attrs["warnings"] = "\n".join(warnings)
         _add_provenance(file, header, manifests)
 
     missing |= {name: is_absent(column) for name, column in varying.items()}
@@ -94,23 +109,44 @@ def _gather(tables: Iterable[Points], names: Iterable[str], places: Points) -> P
     return gathered
 
 
-def _add_arrays(
-    root: ResultsGroup, folder: Folder, header: PlanHeader, outputs: Mapping[str, Output], places: Points
+def _profile_lengths(kernel: Kernel, points: Points) -> Points:
+    """For each parameter that is a list at any point: every point's length."""
+    found = {}
+    for name, parameter in describe(kernel.parameters).items():
+        texts, codes = distinct(points[name]) if parameter.kind == "profile" else ([], None)
+        own = np.array([len(profile) if profile.ndim else 0 for profile in map(profile_of, texts)], int)
+        if own.any():
+            found[name] = kernel.dimensions(points).get(parameter.along, np.where(own, own, own.max())[codes])
+    return found
+
+
+def _add_dimensions(
+    root: ResultsGroup,
+    kernel: Kernel,
+    arrays: Mapping[str, list[StoredArray]],
+    profile_lengths: Points,
+    places: Points,
 ) -> None:
     source, row = places["source"], places["row"]
-    stored = {name: [StoredArray(folder, shard, name) for shard in header.sources] for name in outputs}
-    lengths: dict[str, int] = {}
-    for name, arrays in stored.items():
+    sizes = [(describe(kernel.parameters)[name].along, own.max()) for name, own in profile_lengths.items()]
+    for name, stored in arrays.items():
         largest = np.max(
-            [array.shapes[row[source == at]].max(axis=0) for at, array in enumerate(arrays)], axis=0
+            [array.shapes[row[source == at]].max(axis=0) for at, array in enumerate(stored)], axis=0
         )
-        for dim, length in zip(outputs[name].dims, largest.tolist(), strict=True):
-            # Never 0, which netCDF takes for an unlimited dimension.
-            lengths[dim] = max(lengths.get(dim, 1), length)
-    for dim, length in lengths.items():
+        sizes += zip(kernel.outputs[name].dims, largest, strict=True)
+    for dim in dict(sizes):
+        # Never 0, which netCDF takes for an unlimited dimension.
+        length = max(1, *(int(size) for other, size in sizes if other == dim))
         root.add_dimension(dim, length, f"Index of the {dim}, from 0")
-    for name, arrays in stored.items():
-        root.add_array(name, outputs[name], arrays, source, row)
+
+
+def _add_parameters(root: ResultsGroup, kernel: Kernel, points: Points, profile_lengths: Points) -> None:
+    for name, parameter in describe(kernel.parameters).items():
+        if name in profile_lengths:
+            root.add_profiles(parameter, points[name], profile_lengths[name])
+        else:
+            column = parameter.numbers(points[name]) if parameter.kind == "profile" else points[name]
+            root.add_parameter(name, column, parameter.description, parameter.units)
 
 
 def _add_provenance(file: h5py.File, header: PlanHeader, manifests: list[Manifest]) -> None:

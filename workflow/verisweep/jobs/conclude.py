@@ -7,6 +7,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 
+from verikernels.errors import shown
 from verisweep.store.files import open_hdf5
 
 _NAMED = 20
@@ -22,8 +23,14 @@ def run(passed: Path, results: list[Path]) -> None:
                 f"{path}: {len(status):,} point(s): "
                 + ", ".join(f"{n:,} {word}" for word, n in counts.items())
             )
+            if (best := file.attrs.get("best_point")) is not None:
+                print(f"{path}: the best is {_name(file, best)}, at distance {file['distance'][best]:.6g}")
+            for warning in file.attrs.get("warnings", "").splitlines():
+                print(f"{path}: warning: {warning}")
             bad = ((status == "error") | (verdict == "failed")).nonzero()[0].tolist()
-            faults += [f"{path}: {line}" for line in _describe(file, bad[:_NAMED])]
+            for row in bad[:_NAMED]:
+                word = "error" if status[row] == "error" else "failed"
+                faults.append(f"{path}: {_name(file, row)}: {word}: {file['message'].asstr()[row]}")
         if len(bad) > _NAMED:
             faults.append(
                 f"{path}: and {len(bad) - _NAMED:,} more; see its datasets status, verdict and message"
@@ -35,19 +42,16 @@ def run(passed: Path, results: list[Path]) -> None:
     passed.touch()
 
 
-def _describe(file: h5py.File, rows: list[int]) -> list[str]:
-    varying = file.attrs["varying"].split()
-    lines = []
-    for row in rows:
-        values = {name: file[name][row] for name in (*varying, "point_id", "status", "message")}
-        values = {
-            name: value.decode() if isinstance(value, bytes) else value for name, value in values.items()
-        }
-        given = [name for name in varying if not _is_absent(values[name], file[name])]
-        where = ", ".join([f"id {values['point_id']}", *(f"{name}={values[name]}" for name in given)])
-        word = "error" if values["status"] == "error" else "failed"
-        lines.append(f"point {row} ({where}): {word}: {values['message']}")
-    return lines
+def _name(file: h5py.File, row: int) -> str:
+    """A point's position, identity and varying parameters."""
+    parts = [f"id {file['point_id'].asstr()[row]}"]
+    for name in file.attrs["varying"].split():
+        value = file[name][row]
+        if np.ndim(value):
+            parts.append(f"{name}={shown(value.tolist())}")
+        elif not _is_absent(value := value.decode() if isinstance(value, bytes) else value, file[name]):
+            parts.append(f"{name}={value}")
+    return f"point {row} ({', '.join(parts)})"
 
 
 def _is_absent(value: object, dataset: h5py.Dataset) -> bool:

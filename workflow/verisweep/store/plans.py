@@ -14,6 +14,7 @@ from verisweep.store.files import (
     write_json,
 )
 from verisweep.study.inputs import Inputs
+from verisweep.study.targets import Target
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class PlanHeader:
     """The estimate for the new shards together."""
     setup: dict[str, Any] = field(default_factory=dict)
     """`Kernel.setup`"""
+    targets: list[Target] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,7 @@ def write_plan(folder: Folder, plan: Plan) -> None:
 def read_header(folder: Folder, plan: str) -> PlanHeader:
     with open_hdf5(folder.plan(plan)) as file:
         fields = read_json(file, "header")
+    fields["targets"] = [Target(**target) for target in fields.get("targets", ())]
     return PlanHeader(**{**fields, "inputs": Inputs(**fields["inputs"])})
 
 

@@ -8,7 +8,7 @@ import h5py
 import numpy as np
 
 from verikernels.interface import Output
-from verikernels.parameters import Column, absent_value, is_absent
+from verikernels.parameters import Column, Parameter, absent_value, distinct, is_absent, profile_of
 from verisweep.store.files import replacing
 from verisweep.store.shards import StoredArray, compression, fill_value
 
@@ -43,6 +43,20 @@ class ResultsGroup:
     def add_parameter(self, name: str, column: Column, description: str, units: str) -> None:
         fill = absent_value(column) if column.dtype.kind == "i" and is_absent(column).any() else None
         self.add_column(name, column, description, units, fill)
+
+    def add_profiles(self, parameter: Parameter, column: Column, lengths: Column) -> None:
+        """A row for each point, of its own length. One number stands for a whole row."""
+        texts, codes = distinct(column)
+        shape = (len(column), len(self._group[parameter.along]))
+        table = np.full((len(texts), shape[1]), np.nan)
+        for row, profile in zip(table, map(profile_of, texts), strict=True):
+            row[: len(profile) if profile.ndim else None] = profile
+        chunks = _chunks(shape, 8)
+        layout = {"chunks": chunks, "fletcher32": True, **compression(float, padded=True)}
+        dataset = self._group.create_dataset(parameter.name, shape, float, **layout)
+        self._describe(dataset, (parameter.along,), parameter.description, parameter.units, None)
+        for rows in (slice(start, start + chunks[0]) for start in range(0, len(column), chunks[0])):
+            dataset[rows] = np.where(np.arange(shape[1]) < lengths[rows, None], table[codes[rows]], np.nan)
 
     def add_array(
         self, name: str, output: Output, stored: list[StoredArray], source: Column, row: Column

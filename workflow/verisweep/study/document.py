@@ -29,7 +29,9 @@ class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[mi
             if isinstance(key, yaml.ScalarNode):
                 line = key.start_mark.line + 1
                 if key.value.isdigit():
-                    remedy = "write numbers without commas, and lists in [brackets]"
+                    remedy = (
+                        "write numbers without commas, lists in [brackets], and a target's places under at"
+                    )
                     raise InputError(f"line {line}: {key.value} stands where a name should; {remedy}")
                 if key.value in lines:
                     raise InputError(
@@ -134,6 +136,13 @@ class Block(Section):
         return self
 
 
+class TargetEntry(Section):
+    value: Any
+    weight: Any = 1
+    at: Any = None
+    origin: Annotated[Whole, Field(gt=-(2**53), lt=2**53)] = 0
+
+
 class Document(Section):
     kernel: str
     fixed: dict[str, Any] = {}
@@ -143,6 +152,7 @@ class Document(Section):
     where: str | None = None
     keep: Names = []
     depends: Names = []
+    targets: Any = None
     verify_budget_s: Annotated[Number, Field(ge=0)] = 10.0
 
 

@@ -1,33 +1,43 @@
 """The files that a study's points read."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from verikernels.errors import ParameterError, nearest, shown
 from verikernels.interface import Kernel
-from verikernels.parameters import Points, describe
+from verikernels.parameters import Column, Points, describe, distinct, is_reference
 from verisweep.store.files import file_sha256
+from verisweep.study.profiles import read_profile
+from verisweep.study.sheet import split_reference
 
 
 @dataclass(frozen=True)
 class Inputs:
-    """Points name a file as the study does. The kernel is given its full path."""
+    """Points name a file as the study does. The kernel is given its full path, or a profile's numbers."""
 
     folder: str
     hashes: Mapping[str, str]
     """SHA-256 by name, as of planning."""
     depends: Sequence[str] = ()
     """The files that every point reads."""
+    profiles: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """By parameter and FILE:COLUMN, the numbers that were there at planning."""
 
     def locate(self, kernel: Kernel, points: Points) -> Points:
-        located = dict(points)
-        for name in _file_parameters(kernel):
-            paths = {file: str(Path(self.folder, file)) if file else "" for file in set(points[name])}
-            located[name] = np.array([paths[file] for file in points[name]], object)
-        return located
+        return self.with_profiles(points) | {
+            name: _mapped(points[name], lambda file: str(Path(self.folder, file)) if file else "")
+            for name in _file_parameters(kernel)
+        }
+
+    def with_profiles(self, points: Points) -> Points:
+        def numbers(name: str, text: str) -> str:
+            return self.profiles[name].get(text, text)
+
+        return points | {name: _mapped(points[name], partial(numbers, name)) for name in self.profiles}
 
     def changed(self, kernel: Kernel, points: Points, seen: dict[str, object]) -> str:
         """What is wrong, if a file of these points is not as planned. `seen` spares hashing twice."""
@@ -44,16 +54,30 @@ class Inputs:
         return ""
 
 
+def _mapped(column: Column, change: Callable[[str], str]) -> Column:
+    texts, codes = distinct(column)
+    changed = np.array([*map(change, texts)], object)
+    return np.broadcast_to(changed, len(codes)) if len(texts) == 1 else changed[codes]
+
+
 def files_of(kernel: Kernel, points: Points) -> set[str]:
-    return {file for name in _file_parameters(kernel) for file in set(points[name]) if file}
+    return {file for name in _file_parameters(kernel) for file in distinct(points[name])[0] if file}
 
 
 def hash_inputs(kernel: Kernel, points: Points, folder: Path, depends: list[str]) -> Inputs:
-    named = {file: name for name in _file_parameters(kernel) for file in dict.fromkeys(points[name]) if file}
+    named = {file: name for name in _file_parameters(kernel) for file in distinct(points[name])[0] if file}
     hashes = {
         file: _hash(name, file, folder) for file, name in (named | dict.fromkeys(depends, "depends")).items()
     }
-    return Inputs(str(folder.resolve()), hashes, [*dict.fromkeys(depends)])
+    profiles: dict[str, dict[str, str]] = {}
+    for name, parameter in describe(kernel.parameters).items():
+        for reference in (
+            filter(is_reference, distinct(points[name])[0]) if parameter.kind == "profile" else ()
+        ):
+            file, _ = split_reference(reference, folder)
+            hashes[file] = _hash(name, file, folder)
+            profiles.setdefault(name, {})[reference] = read_profile(kernel, parameter, reference, folder)
+    return Inputs(str(folder.resolve()), hashes, [*dict.fromkeys(depends)], profiles)
 
 
 def _hash(name: str, file: str, folder: Path) -> str:

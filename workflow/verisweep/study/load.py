@@ -1,21 +1,23 @@
 """Loading a study: everything that can be wrong with one is found here, before any job."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 import numpy as np
 
-from verikernels.errors import InputError, nearest, shown
+from verikernels.errors import InputError, ParameterError, nearest, shown
 from verikernels.interface import Kernel, load_kernel
-from verikernels.parameters import Column, Parameter, Points, count, describe, is_absent, take
+from verikernels.parameters import Column, Parameter, Points, count, describe, is_absent, is_reference, take
 from verikernels.tables import read_text
+from verisweep.store.files import file_sha256
 from verisweep.study.document import Document, read_document
 from verisweep.study.expressions import Expression
 from verisweep.study.identity import point_ids
 from verisweep.study.inputs import Inputs, hash_inputs
 from verisweep.study.sweep import Factor, FactorReader, check_size, located, multiply
+from verisweep.study.targets import Target, read_targets
 
 RESERVED = frozenset(
     {
@@ -30,6 +32,7 @@ RESERVED = frozenset(
         "shards",
         "inputs",
         "distance",
+        "targets",
     }
 )
 
@@ -45,6 +48,7 @@ class Study:
     wanted: frozenset[str]
     """The outputs to store."""
     verify_budget_s: float
+    targets: list[Target]
 
 
 def load_study(path: Path) -> Study:
@@ -59,19 +63,26 @@ def load_study(path: Path) -> Study:
             document.fixed, path.parent, [path.parent / file for file in document.depends]
         )
         points, inputs = _points(document, kernel, path.parent)
-        kernel = kernel.for_points(inputs.locate(kernel, points))
+        resolved = inputs.locate(kernel, points)
+        kernel = kernel.for_points(resolved)
         check_names(kernel)
-        wanted = _wanted(kernel, document.keep)
+        targets = []
+        if document.targets is not None:
+            targets = read_targets(document.targets, kernel, kernel.dimensions(resolved), path.parent)
+            hashes = {t.file: file_sha256(path.parent / t.file) for t in targets if t.file}
+            inputs = replace(inputs, hashes={**inputs.hashes, **hashes})
+        wanted = _wanted(kernel, [*document.keep, *(target.output for target in targets)])
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    ids = point_ids(kernel, points, inputs)
-    return Study(text, kernel, points, ids, inputs, wanted, document.verify_budget_s)
+    ids = point_ids(kernel, inputs.with_profiles(points), inputs)
+    return Study(text, kernel, points, ids, inputs, wanted, document.verify_budget_s, targets)
 
 
 def check_names(kernel: Kernel) -> None:
     """Parameters, outputs and dimensions share the root of results.h5 with the reserved names."""
     taken = set(RESERVED)
     dimensions = {dim for output in kernel.outputs.values() for dim in output.dims}
+    dimensions |= {parameter.along for parameter in describe(kernel.parameters).values() if parameter.along}
     for name in (*sorted(dimensions), *describe(kernel.parameters), *kernel.outputs):
         if name in taken:
             raise InputError(
@@ -123,10 +134,22 @@ def _points(document: Document, kernel: Kernel, folder: Path) -> tuple[Points, I
         for name, parameter in parameters.items():
             if parameter.required and is_absent(points[name]).any():
                 raise InputError(f"{name} has no default; set it under fixed or sweep")
-            if name in keys:
-                parameter.check(points[name])
         inputs = hash_inputs(kernel, points, folder, document.depends)
-        return kernel.resolve(points), inputs
+        return _resolve(kernel, points, inputs, keys), inputs
+
+
+def _resolve(kernel: Kernel, points: Points, inputs: Inputs, given: Collection[str]) -> Points:
+    """The kernel sees a profile's numbers. Messages and results name its file, as the study does."""
+    numbers = inputs.with_profiles(points)
+    try:
+        for name, parameter in describe(kernel.parameters).items():
+            if name in given:
+                parameter.check(numbers[name])
+        return kernel.resolve(numbers) | {name: points[name] for name in inputs.profiles}
+    except ParameterError as error:
+        if error.name in inputs.profiles and is_reference(reference := points[error.name][error.row]):
+            error.value = reference
+        raise
 
 
 def _factors(document: Document, kernel: Kernel, reader: FactorReader) -> list[Factor]:
@@ -182,7 +205,10 @@ def _derive_and_filter(
             if name in parameters and parameters[name].kind != "file":
                 with located({name: f"{expression.label}: {name}"}):
                     parameters[name].column([text])
-        columns = {name: parameters[name].numbers(points[name]) for name in expression.names}
+        try:
+            columns = {name: parameters[name].numbers(points[name]) for name in expression.names}
+        except InputError as error:
+            raise InputError(f"{expression.label}: {error}") from None
         return expression.evaluate(columns | raw, count(points))
 
     for name in order:

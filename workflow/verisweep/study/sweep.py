@@ -79,7 +79,7 @@ class FactorReader:
     def fixed(self, name: str, value: object) -> Factor:
         key = f"fixed.{name}"
         parameter = self.parameter(name, key)
-        if isinstance(value, list | dict):
+        if isinstance(value, list | dict) and parameter.kind != "profile":
             raise InputError(
                 f"{key} = {shown(value)}: must be one value; to vary it, move it to a grid under sweep"
             )
@@ -127,7 +127,7 @@ class FactorReader:
         return Factor(len(values), {name: key}, lambda: {name: parameter.column(values)})
 
     def _files(self, parameter: Parameter, pattern: str, key: str) -> list[str]:
-        if parameter.kind != "file":
+        if parameter.kind not in ("file", "profile"):
             raise InputError(f"{key}: glob is only for parameters that name a file; give a list of values")
         found = glob.glob(pattern, root_dir=self.folder, recursive=True)  # noqa: PTH207 (absolute patterns too)
         if files := [name for name in found if (self.folder / name).is_file()]:

@@ -1,0 +1,25 @@
+# Which preferences give this path of wealth? data/wealth_by_age.csv comes from this very model at beta 0.96
+# and sigma 3, so the best point should lie near them. For more digits, narrow the ranges and run again.
+kernel: lifecycle
+fixed:
+  n_ages: 80
+  retirement_age: 44
+  age_profile: data/life_table.csv
+  survival: data/life_table.csv
+  r: 0.03
+  w: 1
+  replacement_rate: 0.4
+  discretization: rouwenhorst
+  n_income: 3
+  rho: 0.9
+  sigma_persistent: 0.25
+  normalize_income: true
+  n_assets: 200
+  a_min: 0
+  a_max: 40
+  grid_curvature: 2
+sweep:
+  - sobol: {n: 512, ranges: {beta: [0.94, 0.98], sigma: [2, 4]}}
+targets:
+  mean_assets: {value: data/wealth_by_age.csv, origin: 21}
+verify_budget_s: 1

@@ -1,0 +1,34 @@
+"""Launches forward.cu."""
+
+from pathlib import Path
+
+import numpy as np
+
+from verikernels.backends import Array, namespace
+from verikernels.compiling import CudaFunction
+from verikernels.lifecycle.uploading import Uploaded
+
+_SOURCE = Path(__file__).with_name("forward.cu")
+FUNCTIONS = GIVE_BIRTH, MOVE, MIX, POOL, SOLVE_EULER, TALLY = tuple(
+    CudaFunction(_SOURCE, name) for name in ("give_birth", "move", "mix", "pool", "solve_euler", "tally")
+)
+
+_TALLY_BLOCK = 128
+_INCOME_TILE = 8
+
+
+def carry(tables: Uploaded, policy: Array, mass: Array, pooled: Array, tallies: Array) -> None:
+    """Fill `mass`, shaped as `policy`; `pooled`, (model, asset); and `tallies`, (model, age, column)."""
+    cupy, batch, n_persistent = namespace("cuda"), tables.batch, tables.n_persistent
+    n_models, n_ages, n_income, n_assets = policy.shape
+    block = 128 if n_assets > 64 else 32
+    spans = n_models * -(-n_assets // block)
+    moved = cupy.empty((n_models, n_persistent, n_assets))
+    GIVE_BIRTH(spans * n_income, block, batch, mass)
+    for age in map(np.int32, range(n_ages - 1)):
+        MOVE(spans * n_persistent, block, batch, policy, mass, moved, age)
+        MIX(spans * -(-n_income // _INCOME_TILE), block, batch, moved, mass, age)
+    POOL(spans, block, batch, mass, pooled)
+    wanted = cupy.empty((n_models, n_ages, n_persistent, n_assets))
+    SOLVE_EULER(spans * n_ages * -(-n_persistent // _INCOME_TILE), block, batch, policy, mass, wanted)
+    TALLY(n_models * n_ages, _TALLY_BLOCK, batch, policy, mass, wanted, tallies)

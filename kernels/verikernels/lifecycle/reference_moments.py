@@ -1,0 +1,101 @@
+"""The distribution and its moments in NumPy, from their definitions. Arrays are (age, asset, income)."""
+
+import numpy as np
+
+from verikernels.backends import Array
+from verikernels.lifecycle.moments import BY_AGE, QUANTILE_SLACK, QUANTILES, RARE
+from verikernels.lifecycle.reference import BruteForce
+
+_TIE = 1e-12
+
+
+def distribution(brute: BruteForce, policy: Array) -> Array:
+    mass = np.zeros(policy.shape)
+    mass[0] = brute.birth_weights()
+    incomes = np.arange(brute.n_income)
+    for age in range(brute.n_ages - 1):
+        moved = np.zeros(policy.shape[1:])
+        np.add.at(moved, (policy[age], incomes), np.where(policy[age] >= 0, mass[age], 0))
+        mass[age + 1] = np.einsum("jk,kl->jl", moved, brute.transition(age))
+    return mass
+
+
+def moments(brute: BruteForce, policy: Array, mass: Array) -> dict[str, Array]:
+    ages, alive, grid = range(brute.n_ages), brute.ages["alive"], brute.grid
+    cash, own = np.array([*map(brute.cash, ages)]), np.array([*map(brute.own_means, ages)])
+    consumption = cash - grid[policy]
+    quantities = (grid[:, None], consumption, np.array([*map(brute.income, ages)])[:, None], cash - own)
+    by_age = {name: (mass * x).sum(axis=(1, 2)) for name, x in zip(BY_AGE, quantities, strict=True)}
+
+    population = mass * (alive / alive.sum())[:, None, None]
+    shares = population.sum(axis=(0, 2))
+    below, held = shares.cumsum(), shares * grid
+    at_limit = policy == brute.ages["first_choice"][:, None, None]
+    errors = _euler_errors(brute, policy, consumption, cash == own)
+    counted = (
+        (mass >= RARE)
+        & (alive > 0)[:, None, None]
+        & ~at_limit
+        & (policy < len(grid) - 1)
+        & np.isfinite(errors)
+    )
+    scalars = {
+        # Each household's wealth, times the share that is poorer less the share that is richer.
+        "wealth_gini": _ratio(
+            (held * (2 * below - shares - 1)).sum() * (shares.max() < 1 - _TIE), abs(held.sum())
+        ),
+        **{
+            name: grid[np.searchsorted(below[:-1], level - QUANTILE_SLACK)]
+            for name, level in QUANTILES.items()
+        },
+        "share_at_top": shares[-1],
+        "wealth_to_income": _ratio(alive @ by_age["mean_assets"], alive @ by_age["mean_income"]),
+        "share_constrained": _ratio(population[:-1][at_limit[:-1]].sum(), population[:-1].sum()),
+        "euler_error_mean": _ratio(population[counted] @ errors[counted], population[counted].sum()),
+        "euler_error_max": errors[counted].max(initial=0),
+    }
+    for age in np.flatnonzero(((mass > 0) & (policy < 0)).any(axis=(1, 2)))[:1]:
+        for means in by_age.values():
+            means[age:] = np.nan
+        if alive[age] > 0:
+            scalars = dict.fromkeys(scalars, np.nan)
+    return by_age | scalars
+
+
+def tied_mass(brute: BruteForce, value: Array, policy: Array, mass: Array) -> float:
+    """Summed over ages: the households whose choice ties with its neighbour, so that rounding decides it."""
+    total, incomes = 0.0, np.arange(brute.n_income)
+    for age in range(brute.n_ages):
+        future = brute.future(age, value[age + 1] if age + 1 < brute.n_ages else None)
+        margin = _TIE * np.maximum(abs(value[age]), brute.household["sigma"] == 1)
+        for rival in (np.clip(policy[age] + side, 0, brute.n_assets - 1) for side in (-1, 1)):
+            worth = brute.utility(brute.cash(age) - brute.grid[rival]) + future[rival, incomes]
+            total += mass[age][
+                (policy[age] >= 0) & (rival != policy[age]) & (worth >= value[age] - margin)
+            ].sum()
+    return total
+
+
+def _ratio(above: float, below: float) -> float:
+    with np.errstate(all="ignore"):
+        return np.divide(above, below) if above else 0.0
+
+
+def _euler_errors(brute: BruteForce, policy: Array, consumption: Array, above_floor: Array) -> Array:
+    """|1 - c* / c| in every state, where c* meets the Euler equation. Not finite where no c* does."""
+    household, errors = brute.household, np.full(policy.shape, np.inf)
+    sigma = household["sigma"]
+    with np.errstate(all="ignore"):
+        marginal = np.where(above_floor & (policy >= 0), consumption**-sigma, 0)
+        for age, now in enumerate(brute.ages if sigma > 0 else ()):
+            worth = np.zeros(policy.shape[1:])
+            if now["survival"] != 0:
+                expected = np.einsum("jl,kl->jk", marginal[age + 1], brute.transition(age))
+                worth += now["survival"] * household["gross_return"] * expected
+            if now["bequest_weight"] != 0:
+                worth += now["bequest_weight"] * (brute.grid[:, None] + household["bequest_shift"]) ** -sigma
+            chosen = household["beta"] * np.take_along_axis(worth, policy[age], axis=0)
+            errors[age] = np.where(
+                chosen < np.inf, abs(1 - chosen ** (-1 / sigma) / consumption[age]), np.inf
+            )
+    return errors

@@ -1,0 +1,52 @@
+"""Accounting that the distribution and its moments must obey. It shares no code with the forward steps."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from verikernels.backends import Array, to_host
+from verikernels.lifecycle.discretise import Tables
+
+# Rounding adds up over as many as 10,000 ages.
+_TOLERANCE = 1e-9
+
+
+def check_moments(tables: Tables, welfare: Array, moments: Mapping[str, Array], mass: Array | None) -> Array:
+    """For each model, "" or what is wrong. `mass` is (model, age, income, asset), on either back end."""
+    households, ages = tables.households[:, None], tables.ages
+    assets, income = moments["mean_assets"], moments["mean_income"]
+    stationary, grids = tables.stationary[tables.households["chain"]], tables.asset_grids()
+    # Only one who does not care about the next age can choose to have no feasible choice there.
+    reckless = np.roll((households["beta"] == 0) | (ages["survival"] == 0), 1, axis=1)
+    reckless[:, 0] = welfare == -np.inf
+    undefined = np.isnan(assets) & np.logical_or.accumulate(reckless, axis=1)
+
+    def off(found: Array, expected: Array, size: Array) -> Array:
+        return ~(abs(found - expected) <= _TOLERANCE * size) & ~undefined[:, : found.shape[1]]
+
+    with np.errstate(all="ignore"):
+        mean_level = np.einsum("rk,rk->r", tables.levels, np.tile(tables.stationary, (2, 1)))
+        spent, received = moments["mean_consumption"], moments["mean_transfers"]
+        saved = households["gross_return"] * assets + income + received - spent
+        first = np.take_along_axis(
+            grids, np.minimum(households["birth_asset"] + [0, 1], grids.shape[1] - 1), 1
+        )
+        born = first[:, :1] + households["birth_share"] * np.diff(first)
+        flows = np.roll(abs(assets) + income + received + spent, 1, axis=1)
+        flows[:, 0] = abs(born[:, 0])
+        # Debts and savings cancel in a mean, but their rounding does not.
+        size = flows + abs(households["a_min"])
+        faults = {
+            "mean income is off": off(
+                income, ages["pension"] + ages["wage"] * mean_level[ages["levels"]], income
+            ),
+            "mean assets are not what was saved": off(assets, np.hstack([born, saved[:, :-1]]), size),
+        }
+        if mass is not None:
+            by_income = abs(to_host(mass.sum(axis=3)) - stationary[:, None]).sum(axis=2)
+            faults["the distribution does not keep its mass"] = off(by_income, 0, 1)
+    found = np.full(len(assets), "", object)
+    for fault, wrong in faults.items():
+        for row in np.flatnonzero(wrong.any(axis=1)):
+            found[row] = f"{fault} at age {wrong[row].argmax()}"
+    return found
