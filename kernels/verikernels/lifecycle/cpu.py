@@ -163,8 +163,18 @@ def _solve_age(
         else:
             for j in range(n_assets):
                 future[j] = beta * (survival * future[j])
+        solved = np.nan
         for k in range(z * n_shocks, (z + 1) * n_shocks):
             income, floor = now.pension + now.wage * levels[now.levels, k], household.cash_floor
+            # In retirement the shock changes nothing.
+            if income == solved:
+                for i in range(n_assets):
+                    value[m, age, k, i], policy[m, age, k, i] = (
+                        value[m, age, k - 1, i],
+                        policy[m, age, k - 1, i],
+                    )
+                continue
+            solved = income
             for i in range(n_assets):
                 own = gross_return * grid[i] + income
                 cash[i] = floor if own < floor else own

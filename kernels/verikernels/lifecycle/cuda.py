@@ -24,7 +24,7 @@ def solve(tables: Uploaded, value: Array, policy: Array, welfare: Array, status:
     """Fill `value` and `policy`, (model, age, income, asset), and `welfare` and `status`, (model,)."""
     cupy, batch = namespace("cuda"), tables.batch
     n_models, n_ages, n_income, n_assets = value.shape
-    future, bequests = cupy.empty((n_models, tables.n_persistent, n_assets)), np.uint64(0)
+    future, bequests = cupy.zeros((n_models, tables.n_persistent, n_assets)), np.uint64(0)
     if tables.has_bequests:
         bequests = cupy.empty(n_models * n_assets)
         VALUE_BEQUESTS(-(-bequests.size // 128), 128, batch, bequests, np.int64(bequests.size))
@@ -33,7 +33,8 @@ def solve(tables: Uploaded, value: Array, policy: Array, welfare: Array, status:
     expect_bytes = 8 * _INCOME_TILE * n_income
     search, block, shared_bytes = search_shape(n_models * n_income, n_assets)
     for age in map(np.int32, reversed(range(n_ages))):
-        EXPECT(expect_grid, expect_block, batch, value, bequests, future, age, shared_bytes=expect_bytes)
+        if age < n_ages - 1 or tables.has_bequests:
+            EXPECT(expect_grid, expect_block, batch, value, bequests, future, age, shared_bytes=expect_bytes)
         search(n_models * n_income, block, batch, future, value, policy, age, shared_bytes=shared_bytes)
     AVERAGE_AT_BIRTH(-(-n_models // 64), 64, batch, value, welfare, status, np.int32(n_models))
 
