@@ -35,8 +35,9 @@ def extended() -> None:
         model, brute = (Model(**realistic() | {"beta": b}) for b in (beta, beta[-1]))
         solution = solve(model, backend=backend, moments=True)
         require((to_host(solution.verdict) == Verdict.PROVED).all(), "every model is proved")
-        value, policy = (reference := BruteForce(brute)).solve() if n_models > 1 else (None, None)
-        if policy is not None:
+        if n_models > 1:
+            reference = BruteForce(brute)
+            value, policy = reference.solve()
             require(np.allclose(to_host(solution.value[-1]), value, rtol=1e-11, atol=0), "brute force agrees")
             mass = reference_moments.distribution(reference, policy)
             for name, expected in reference_moments.moments(reference, policy, mass).items():
@@ -101,15 +102,13 @@ def hark() -> None:
         agent.solve()
 
         worst, assets, rng = 0.0, np.zeros(100_000), np.random.default_rng(0)
-        wealth = []
+        wealth, gross_return = [], brute.household["gross_return"]
         for age, theirs in enumerate(agent.solution):
             reached, cash, choice = ours.moments.distribution[age] > 1e-6, brute.cash(age), ours.policy[age]
             saved = cash - income[age] * theirs.cFunc(cash / income[age])
             worst = max(worst, abs(saved - grid[choice])[reached].max() / step)
             wealth.append(assets.mean())
-            assets = (1 + parameters["r"]) * assets + rng.choice(
-                brute.income(age), len(assets), p=model.stationary
-            )
+            assets = gross_return * assets + rng.choice(brute.income(age), len(assets), p=model.stationary)
             assets -= income[age] * theirs.cFunc(assets / income[age])
         gap = abs(ours.moments.mean_assets - wealth).max() / step
         require(worst < 2, f"HARK's choices are within two grid steps, not {worst:.2f}")

@@ -43,7 +43,8 @@ def test_every_extended_parameter_that_matters_has_its_own_identity(project):
     [
         ("age,survival\n0,0.99\n1,0.95\n2,0.5\n3,0\n", "life.csv"),
         (
-            "\ufeffLife table, 2020\r\n\r\nAge;Survival;Notes\r\n60;0,99;\r\n61;0,95;x\r\n62;0,5;\r\n63;0;\r\n;;\r\n",
+            "\ufeffLife table, 2020\r\n\r\nAge;Survival;Notes\r\n"
+            "60;0,99;\r\n61;0,95;x\r\n62;0,5;\r\n63;0;\r\n;;\r\n",
             "life.csv",
         ),
         ("age\tp\n35\t0%\n30\t50%\n25\t95%\n20\t99%\n\nSource: our own\n", "life.csv"),
@@ -102,7 +103,8 @@ def test_a_bad_profile_is_refused(project, fixed, content, message):
 
 def test_profiles_are_swept_frozen_and_stored(project, backend):
     project.put("life.csv", "age,men,women\n0,0.9,0.99\n1,0.8,0.9\n2,0.7,0.8\n")
-    sweep = "sweep:\n- zip: {n_ages: [3, 3, 2, 3], survival: ['life.csv:men', 'life.csv:women', 0.5, [1, 0.5, 0]]}\n"
+    profiles = ["life.csv:men", "life.csv:women", 0.5, [1, 0.5, 0]]
+    sweep = f"sweep:\n- zip: {{n_ages: [3, 3, 2, 3], survival: {profiles}}}\n"
     sweep += "- grid: {sigma_transitory: [0, 0.1]}\nkeep: distribution"
     project.generate(
         "kernel: lifecycle\nfixed: {n_assets: 30, n_income: 2, a_max: 20}\n" + sweep, backend=backend
@@ -168,7 +170,8 @@ def test_moments_that_do_not_exist_are_missing_and_explained(project, backend):
 
 def test_a_short_grid_is_pointed_out_once(project):
     run = project.snakemake(
-        "kernel: lifecycle\nfixed: {n_assets: 30, n_income: 2, retirement_age: 6, pension: 1}\nverify_budget_s: 1\n"
+        "kernel: lifecycle\nfixed: {n_assets: 30, n_income: 2, retirement_age: 6, pension: 1}\n"
+        "verify_budget_s: 1\n"
         "sweep: [grid: {a_max: [2, 3, 40], n_ages: [9, 10]}]\ntargets: {wealth_to_income: 100}"
     )
     assert run.returncode == 0 and run.stdout.count("raise a_max") == 1, run.stdout

@@ -39,7 +39,8 @@ def test_changing_targets_computes_only_points_that_lack_an_output(project):
 
 
 def test_only_a_sound_point_can_be_the_best(project):
-    sweep = "sweep: [zip: {x: [2, 2, 2, 5, 2], fault: [raise, limit, failed, none, none], length: [2, 2, 2, 2, 1]}]"
+    sweep = "sweep: [zip: {x: [2, 2, 2, 5, 2], fault: [raise, limit, failed, none, none], "
+    sweep += "length: [2, 2, 2, 2, 1]}]"
     project.run(f"kernel: toy\n{sweep}\ntargets: {{ramp: {{at: 1, value: 3}}, steps: 2}}")
     np.testing.assert_array_equal(project["distance"], [np.nan, 0, 0, 3, np.nan])
     assert attribute(project, "best_point") == 3

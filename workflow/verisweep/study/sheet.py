@@ -143,7 +143,7 @@ class Sheet:
         return plain(name) in self._places
 
     def choose(self, name: str, column: str, others: Collection[str]) -> str:
-        """The `column` asked for; or else that called `name`, or the only one that is none of the `others`."""
+        """The `column` asked for; or else that called `name`, or the only one not among `others`."""
         if column and column not in self:
             remedy = "give it a header" if "" in self else nearest(column, self.names.values())
             raise InputError(f"{self.path} has no column '{column}'; {remedy}")
@@ -180,7 +180,7 @@ def _without_footer(rows: list[Row]) -> list[Row]:
     while (
         rows
         and re.match(r"[^\W\d]\S* ", rows[-1].cells[0])
-        and not any(filter(_is_value, rows[-1].cells[1:]))
+        and not any(cell and _is_value(cell) for cell in rows[-1].cells[1:])
     ):
         rows = rows[:-1]
     return rows
