@@ -6,19 +6,13 @@ The first three use 1,500 assets x 15 incomes x 10 ages, and the others the real
 `cpu` needs QuantEcon and 10 GB of memory, and `hark` needs HARK (envs/rivals.txt).
 """
 
-import subprocess
-import sys
-import tempfile
-import time
 from functools import partial
-from pathlib import Path
 from typing import Any
 
-import h5py
 import numpy as np
-import psutil
 
 from lifecycle_extended import extended, hark
+from studies import scratch_study
 from timing import median_s, print_hardware, report, require, run_parts
 from verikernels import Verdict
 from verikernels.backends import Backend, to_host
@@ -99,39 +93,16 @@ def cpu() -> None:
         )
 
 
-def resident_bytes(process: psutil.Process) -> int:
-    try:
-        return sum(member.memory_info().rss for member in (process, *process.children(recursive=True)))
-    except psutil.NoSuchProcess:
-        return 0
-
-
 def study() -> None:
     print_hardware("cuda")
     sweep = "sweep: [grid: {beta: {start: 0.90, stop: 0.99, num: 100000}}]"
-    with tempfile.TemporaryDirectory() as folder, Path(folder, "log").open("w") as log:
-        Path(folder, "many.yaml").write_text(f"kernel: lifecycle\nfixed: {{n_assets: {N_ASSETS}}}\n{sweep}\n")
-        command = [
-            sys.executable,
-            "-m",
-            "snakemake",
-            "-s",
-            str(Path(__file__).resolve().parents[1] / "Snakefile"),
-        ]
-        command += ["--cores", "all", "--config", "studies=many.yaml", "backend=cuda"]
-        started, peak = time.perf_counter(), 0
-        with psutil.Popen(command, cwd=folder, stdout=log, stderr=subprocess.STDOUT) as process:
-            while process.poll() is None:
-                peak = max(peak, resident_bytes(process))
-                time.sleep(0.05)
-        elapsed_s = time.perf_counter() - started
-        require(process.returncode == 0, f"the study runs:\n{Path(log.name).read_text()}")
-        with h5py.File(Path(folder, "results", "many", "results.h5")) as results:
-            require((results["verdict"].asstr()[()] == "proved").sum() == 100_000, "every point is proved")
-            solving_s, sample = results["shards/elapsed_s"][()].sum(), np.count_nonzero(results["recomputed"])
-        note = f"{solving_s:.1f} s solving, {sample} by brute force"
+    with scratch_study("cuda") as scratch:
+        run = scratch.run(f"kernel: lifecycle\nfixed: {{n_assets: {N_ASSETS}}}\n{sweep}\n")
+        scratch.require_all("proved", 100_000)
         report(
-            "snakemake, 100,000 models, all proved", elapsed_s, f"{note}, {peak / 1e9:.2f} GB of host memory"
+            "snakemake, 100,000 models, all proved",
+            run.elapsed_s,
+            f"{run.peak_bytes / 1e9:.2f} GB of host memory",
         )
 
 

@@ -4,8 +4,10 @@ import importlib
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cache
 from typing import Any, Literal
+from uuid import UUID
 
 import numpy as np
 import psutil
@@ -35,6 +37,28 @@ def gpu_obstacle() -> str:
     except RuntimeError as error:
         return f"CUDA is not usable: {error}"
     return ""
+
+
+@dataclass(frozen=True)
+class Gpu:
+    name: str
+    uuid: str
+    is_exclusive: bool
+    """Whether it admits only one process at a time."""
+
+
+def gpus() -> list[Gpu]:
+    """Those that CUDA_VISIBLE_DEVICES leaves, in CUDA's order. This too creates no context."""
+    if gpu_obstacle():
+        return []
+    runtime, found = namespace("cuda").cuda.runtime, []
+    for device in range(runtime.getDeviceCount()):
+        properties = runtime.getDeviceProperties(device)
+        # CuPy gives the 16 bytes as a C string, so one of 0 cuts it short.
+        uuid = UUID(bytes=properties["uuid"][:16].ljust(16, b"\0"))
+        mode = runtime.deviceGetAttribute(runtime.cudaDevAttrComputeMode, device)
+        found.append(Gpu(properties["name"].decode(), f"{uuid}@{properties['pciBusID']:02x}", mode != 0))
+    return found
 
 
 def choose(backend: str) -> Backend:

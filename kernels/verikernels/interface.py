@@ -77,6 +77,9 @@ class Kernel(ABC):
     batch_by: ClassVar[tuple[str, ...]] = ()
     """Parameters that are equal throughout a batch."""
 
+    shares_device: ClassVar[bool] = False
+    """Whether two batches may run on a GPU at once. Not if it measures time, or has time limits."""
+
     setup: Mapping[str, Any] = MappingProxyType({})
     """JSON from which `with_setup` makes this kernel again, if a study decided its parameters or outputs."""
 

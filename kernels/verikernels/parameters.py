@@ -270,7 +270,14 @@ def count(points: Mapping[str, Column]) -> int:
 
 
 def take(points: Mapping[str, Column], rows: Any) -> Points:
-    return {name: column[rows] for name, column in points.items()}
+    """A constant column, which holds its one value once, stays so."""
+    if isinstance(rows, slice):
+        return {name: column[rows] for name, column in points.items()}
+    size = int(np.count_nonzero(rows)) if np.asarray(rows).dtype == bool else len(rows)
+    return {
+        name: np.broadcast_to(column[:1], size) if column.strides == (0,) and size else column[rows]
+        for name, column in points.items()
+    }
 
 
 def point_at(model: type[BaseModel], points: Mapping[str, Column], row: int) -> dict[str, Any]:
@@ -296,8 +303,12 @@ def group_codes(columns: Iterable[Column], size: int) -> NDArray[np.int64]:
     """Number the distinct rows of these columns from 0."""
     codes = np.zeros(size, np.int64)
     for column in columns:
-        if size and (column != column[0]).any():
-            own = np.unique(column.astype(str) if column.dtype == object else column, return_inverse=True)[1]
+        if size and column.strides != (0,) and (column != column[0]).any():
+            if column.dtype == object:
+                texts, places = distinct(column)
+                own = np.unique(np.array(texts, str), return_inverse=True)[1][places]
+            else:
+                own = np.unique(column, return_inverse=True)[1]
             codes = np.unique(codes * (own.max() + 1) + own, return_inverse=True)[1]
     return codes
 

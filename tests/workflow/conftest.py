@@ -8,9 +8,11 @@ import numpy as np
 import pytest
 
 import verikernels
-from verisweep.jobs import collect, generate, solve, verify
+from verisweep.jobs import collect, gather, generate, solve, verify
+from verisweep.jobs.processes import Helper
 from verisweep.planner import Options, make_plan
 from verisweep.store.files import Folder, read_columns, write_columns
+from verisweep.store.plans import write_plan
 from verisweep.store.shards import read_manifest, write_manifest
 from verisweep.study.load import load_study
 
@@ -42,21 +44,20 @@ class Project:
         self.write(text)
         return load_study(self.study)
 
-    def generate(self, text=None, backend="cpu", recompute=()):
-        self.write(text)
-        self.plan = make_plan(
-            self.study, self.folder, Options(backend, recompute), lambda *d: self.damage.append(d)
-        )
+    def generate(self, text=None, backend="cpu", **options):
+        self.plan = make_plan(self.load(text), self.folder, Options(backend, **options), self.damage.append)
         self.plan_file = self.folder.plan(self.plan.header.name)
-        generate.run(self.plan_file, self.study, backend, "", list(recompute))
+        write_plan(self.folder.draft, self.plan)
+        generate.run(self.plan_file)
 
     def solve(self):
-        for shard in self.plan.to_solve:
-            solve.run(self.plan_file, shard)
+        for shard in self.plan.header.to_solve:
+            solve.run(self.plan_file, shard, Helper)
 
     def finish(self):
         for shard in self.plan.header.to_verify:
             verify.run(self.plan_file, shard)
+        gather.run(self.plan_file)
         collect.run(self.plan_file)
 
     def run(self, text=None, **options):
@@ -64,13 +65,13 @@ class Project:
         self.generate(text, **options)
         self.solve()
         self.finish()
-        return sum(map(len, self.plan.to_solve.values()))
+        return sum(size.n_points for size in self.plan.header.to_solve.values())
 
     def run_damaged(self, text, changes):
         """As a faulty solve job would have stored these first values: under a valid checksum."""
         self.generate(text)
         self.solve()
-        (shard,) = self.plan.to_solve
+        (shard,) = self.plan.header.to_solve
         manifest = read_manifest(self.folder, shard)
         with h5py.File(self.folder.shard(shard), "r+") as file:
             scalars = {name: column.copy() for name, column in read_columns(file, "scalars").items()}

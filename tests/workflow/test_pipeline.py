@@ -158,7 +158,7 @@ def test_the_sample_keeps_to_its_budget_which_a_study_can_raise(project):
 
 def rewrite_shard(project, name, change):
     """As a faulty solve job would have stored it: wrong, and under a valid checksum."""
-    (shard,) = project.plan.to_solve
+    (shard,) = project.plan.header.to_solve
     manifest = read_manifest(project.folder, shard)
     with h5py.File(project.folder.shard(shard), "r+") as file:
         file[name][0] = change(file[name][0])
@@ -209,7 +209,7 @@ def test_a_deleted_shard_is_named_and_recomputed(project):
     project.run(toys(range(20)))
     path = min(project.folder.root.glob("shards/*"))
     path.unlink()
-    assert project.run() == 10 and [shard for shard, _ in project.damage] == [path.stem]
+    assert project.run() == 10 and project.plan.header.damaged == [path.stem]
     assert project["square"].tolist() == [x * x for x in range(20)]
 
 
@@ -226,7 +226,7 @@ def test_jobs_read_the_frozen_plan_and_not_the_study(project):
     project.finish()
     assert project["square"].tolist() == [1, 4]
     with pytest.raises(StoreError, match="changed while the run was starting"):
-        generate.run(project.plan_file, project.study, "cpu", "", [])
+        generate.run(project.plan_file)
 
 
 def test_a_model_too_large_for_the_device_loses_no_other(project, backend, monkeypatch):

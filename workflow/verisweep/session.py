@@ -9,20 +9,24 @@ import shlex
 import sys
 import warnings
 from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, Field
 
 import verikernels
 from verikernels import backends
 from verikernels.errors import InputError, nearest, shown
 from verisweep import planner
+from verisweep.progress import show_progress
 from verisweep.store.files import Folder
-from verisweep.store.plans import PlanHeader
-from verisweep.study.document import Section, parse
+from verisweep.store.locking import lock_folder
+from verisweep.store.plans import PlanHeader, write_plan
+from verisweep.study.document import Number, Section, parse
+from verisweep.study.load import load_study
 
 _PACKAGE = Path(__file__).parent
 
@@ -34,6 +38,7 @@ def _as_typed(value: object) -> object:
 
 
 _Path = Annotated[str, BeforeValidator(_as_typed)]
+_Word = Annotated[str, BeforeValidator(str)]
 
 
 class Settings(Section):
@@ -43,14 +48,21 @@ class Settings(Section):
     recompute: Annotated[
         str, BeforeValidator(lambda w: ",".join(map(str, w)) if isinstance(w, list) else w)
     ] = ""
+    shard_s: Annotated[Number, Field(gt=0)] | None = None
+    slurm_account: _Word = ""
+    slurm_partition: _Word = ""
+    slurm_gpu_partition: _Word = ""
+    slurm_gres: _Word = ""
 
 
 @dataclass(frozen=True)
 class Run:
     """What Snakemake was asked for."""
 
-    solves_here: bool
-    """False for a dry run, and where jobs go to a cluster."""
+    executes: bool
+    """False for a dry run, and for a drawing or list of the jobs."""
+    is_local: bool
+    """Whether this is the run's main process, and solves on its own machine."""
     conda_files: list[Path]
     """Empty unless Snakemake deploys the environments."""
     forces_solving: bool
@@ -73,6 +85,7 @@ class Session:
             raise InputError(f"config.recompute = {shown(word)}: {nearest(word, planner.RECOMPUTE)}")
         self._run = run
         self._plans: dict[str, PlanHeader] = {}
+        self._locks = ExitStack()
 
     @cached_property
     def studies(self) -> dict[str, Path]:
@@ -98,11 +111,13 @@ class Session:
         if backend == "auto":
             backend = backends.choose(backend)
             run.say(f"Back end: {backend}, because {backends.gpu_obstacle() or 'a GPU is usable'}.")
-        elif run.solves_here:
+        elif run.executes and run.is_local:
             backends.choose(backend)
         files = sorted([*_PACKAGE.glob("rules/*.smk"), *run.conda_files])
         workflow_hash = hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()[:16]
-        return planner.Options(backend, ("all",) if run.forces_solving else self._asked, workflow_hash)
+        n_devices = len(backends.gpus()) if backend == "cuda" and run.is_local else 1
+        recompute = ("all",) if run.forces_solving else self._asked
+        return planner.Options(backend, recompute, workflow_hash, self.settings.shard_s, max(n_devices, 1))
 
     def folder(self, study: str) -> Folder:
         return Folder(self.results / study)
@@ -114,20 +129,29 @@ class Session:
                 f"there is no study '{study}' in {self.settings.studies}; {nearest(study, self.studies)}"
             )
         if study not in self._plans:
-            say, folder = self._run().say, self.folder(study)
-            with warnings.catch_warnings(record=True) as caught:
-                plan = planner.make_plan(
-                    self.studies[study],
-                    folder,
-                    self.options,
-                    lambda _, fault: say(f"{fault}; computing its points again."),
-                )
-            for warning in caught:
-                say(f"{study}: warning: {warning.message}")
-            self._plans[study] = planner.finished_plan(folder, plan.header.state) or plan.header
-            n_points, n_new = len(plan.places["row"]), sum(map(len, plan.to_solve.values()))
-            say(f"{study}: {n_new:,} of {n_points:,} points to compute, in {len(plan.to_solve):,} shard(s).")
+            self._plans[study] = self._make_plan(study)
         return self._plans[study]
+
+    def _make_plan(self, name: str) -> PlanHeader:
+        run, folder, options = self._run(), self.folder(name), self.options
+        with warnings.catch_warnings(record=True) as caught:
+            study = load_study(self.studies[name])
+            if run.executes:
+                self._locks.enter_context(lock_folder(folder, run.say))
+            plan = planner.make_plan(
+                study, folder, options, lambda f: run.say(f"{f}; computing its points again.")
+            )
+        for warning in caught:
+            run.say(f"{name}: warning: {warning.message}")
+        header = plan.header
+        n_new, n_shards = sum(size.n_points for size in header.to_solve.values()), len(header.to_solve)
+        run.say(f"{name}: {n_new:,} of {header.n_points:,} points to compute, in {n_shards:,} shard(s).")
+        if not header.damaged and (finished := planner.finished_plan(folder, header.state)):
+            return finished
+        if run.executes:
+            write_plan(folder.draft, plan)
+            show_progress(folder, header, run.say)
+        return header
 
     def checks(self, study: str) -> list[str]:
         plan = self.plan(study)
@@ -138,7 +162,7 @@ class Session:
         names = repr([(study, self.plan(study).name) for study in self.studies])
         return str(self.results / ".passed" / hashlib.sha256(names.encode()).hexdigest()[:16])
 
-    def command(self) -> str:
+    def command(self, *, beside_run: bool) -> str:
         """Starts a job with this very copy of the packages, whether or not they are installed."""
         roots = [
             str(_PACKAGE.parent),
@@ -147,17 +171,8 @@ class Session:
         ]
         path = os.pathsep.join(dict.fromkeys(filter(None, roots)))
         python = "python" if self._run().conda_files else sys.executable
-        return shlex.join(["env", f"PYTHONPATH={path}", python, "-P", "-m", "verisweep.jobs"])
-
-    def generate_arguments(self, study: str) -> list[str]:
-        options = self.options
-        recompute = [f"--recompute={word}" for word in options.recompute]
-        return [
-            f"--study={self.studies[study]}",
-            f"--backend={options.backend}",
-            f"--workflow-hash={options.workflow_hash}",
-            *recompute,
-        ]
+        watching = [f"--run-pid={os.getpid()}"] * (beside_run and self._run().executes)
+        return shlex.join(["env", f"PYTHONPATH={path}", python, "-P", "-m", "verisweep.jobs", *watching])
 
 
 def _refuse_braces(label: str, path: Path) -> None:

@@ -35,6 +35,7 @@ class LifeCycle(Kernel):
     revision = 1
     parameters = Parameters
     outputs = OUTPUTS
+    shares_device = True
 
     def resolve(self, points: Points) -> Points:
         points = resolve(points)

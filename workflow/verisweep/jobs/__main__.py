@@ -7,34 +7,37 @@ import sys
 from pathlib import Path
 
 from verikernels.errors import BackendError, InputError
+from verisweep.jobs.processes import DeathError, exit_with
 from verisweep.store.files import StoreError
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m verisweep.jobs")
+    parser.add_argument("--run-pid", type=int, help="the run's process, if it is on this machine")
     rules = parser.add_subparsers(dest="rule", required=True)
-    planned = {rule: rules.add_parser(rule) for rule in ("generate", "solve", "verify", "collect")}
+    planned = {rule: rules.add_parser(rule) for rule in ("generate", "solve", "verify", "gather", "collect")}
     for rule in planned.values():
         rule.add_argument("--plan", type=Path, required=True)
-        rule.add_argument("--threads", default="1")
     for name in ("solve", "verify"):
         planned[name].add_argument("--shard", required=True)
-    planned["generate"].add_argument("--study", type=Path, required=True)
-    planned["generate"].add_argument("--backend", required=True)
-    planned["generate"].add_argument("--workflow-hash", default="")
-    planned["generate"].add_argument("--recompute", action="append", default=[])
+        planned[name].add_argument("--threads", default="1")
     conclude = rules.add_parser("conclude")
     conclude.add_argument("--passed", type=Path, required=True)
     conclude.add_argument("results", type=Path, nargs="+")
 
     arguments = vars(parser.parse_args())
+    if run_pid := arguments.pop("run_pid"):
+        exit_with(run_pid)
     # Numba reads this once, when it is imported.
     os.environ["NUMBA_NUM_THREADS"] = arguments.pop("threads", "1")
     rule_name = arguments.pop("rule")
     try:
         importlib.import_module(f"verisweep.jobs.{rule_name}").run(**arguments)
-    except (InputError, BackendError, StoreError, OSError) as error:
-        sys.exit(f"{rule_name}: {error}")
+    except (InputError, BackendError, StoreError, OSError, DeathError) as error:
+        print(end="", flush=True)
+        print(f"{rule_name}: {error}", file=sys.stderr, flush=True)
+        # HDF5 would try again to close a file that it could not write, and crash.
+        os._exit(1)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""What the solve and verify jobs share: the plan's kernel, and cutting a shard into batches."""
+"""What the jobs share in calling a kernel: loading it, cutting points into batches, and its errors."""
 
 from collections.abc import Iterator
 from itertools import pairwise

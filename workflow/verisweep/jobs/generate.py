@@ -1,22 +1,24 @@
-"""Freeze a study into its plan file."""
+"""Make the drafted plan the one in force, and clear away what it does not count on."""
 
-import warnings
+import shutil
 from pathlib import Path
 
-from verisweep.planner import Options, make_plan
 from verisweep.store.files import Folder, StoreError
-from verisweep.store.plans import write_plan
+from verisweep.store.plans import read_header
 from verisweep.store.shards import retire
 
 
-def run(plan: Path, study: Path, backend: str, workflow_hash: str, recompute: list[str]) -> None:
+def run(plan: Path) -> None:
     folder = Folder(plan.parents[1])
-    options = Options(backend, tuple(recompute), workflow_hash)
-    # The run has already shown the study's warnings.
-    with warnings.catch_warnings(action="ignore", category=UserWarning):
-        made = make_plan(study, folder, options, on_damage=lambda shard, _: retire(folder, shard))
-    if made.header.name != plan.stem:
-        raise StoreError(
-            f"{study}, its input files or {folder.root} changed while the run was starting; run again"
-        )
-    write_plan(folder, made)
+    header = read_header(folder.draft) if folder.draft.exists() else None
+    if header is None or header.name != plan.stem:
+        raise StoreError(f"{folder.root} changed while the run was starting; run again")
+    for shard in header.damaged:
+        retire(folder, shard)
+    if header.recompute:
+        shutil.rmtree(folder.journals, ignore_errors=True)
+    shutil.rmtree(folder.staging, ignore_errors=True)
+    # Those of killed jobs. A cluster job that outlived its run loses its file too, but not its journal.
+    for temporary in folder.root.glob("*/.*.tmp"):
+        temporary.unlink(missing_ok=True)
+    folder.draft.replace(plan)

@@ -3,8 +3,10 @@
 The outcome is a new table of states. It starts from the last one, so a failure once found is never lost.
 """
 
+import os
 import time
 from collections.abc import Callable
+from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,8 +16,9 @@ import numpy as np
 from verikernels.parameters import Points, point_at, take
 from verikernels.verdicts import Status, Verdict
 from verisweep.jobs.batches import batches, describe_exception, planned_kernel
-from verisweep.store.files import Folder, create_hdf5, write_columns
-from verisweep.store.plans import PlanHeader, read_header, read_table
+from verisweep.jobs.processes import DeathError, ForkedHelper
+from verisweep.store.files import Folder, StoreError, create_hdf5, write_columns
+from verisweep.store.plans import PlanHeader, read_header, read_shard_points
 from verisweep.store.shards import StoredArray, read_scalars, read_states, require_sound
 
 _BATCH_BYTES = 2**28
@@ -24,10 +27,10 @@ _REPLAYS_A_SECOND = 2
 
 def run(plan: Path, shard: str) -> None:
     folder = Folder(plan.parents[1])
-    header = read_header(folder, plan.stem)
+    header = read_header(plan)
     audit = _Audit(folder, header, shard)
     audit.recheck()
-    audit.sample(header.verify_budget_s)
+    audit.sample(header.verify_budget_s, int(os.environ.get("NUMBA_NUM_THREADS", 1)))
     states = audit.states
     with create_hdf5(folder.check(shard, header.name)) as file:
         write_columns(file, "states", states)
@@ -71,23 +74,42 @@ class _Audit:
             for row, fault in faults.items():
                 self._fail(rows.start + row, fault)
 
-    def sample(self, budget_s: float) -> None:
+    def sample(self, budget_s: float, n_processes: int) -> None:
         """Recompute points in the order of their identities, which is random and yet always the same.
 
         Estimates choose the sample, so it does not vary with the machine. The clock only stops an overrun.
         """
         self.states["budget_s"][self._used] = np.maximum(self.states["budget_s"][self._used], budget_s)
         costs = self._kernel.recompute_s(self._located, self._scalars, self._estimate)
-        deadline = time.process_time() + budget_s
         order = np.flatnonzero(self._answered())
         order = order[np.argsort(self.states["point_id"][order], kind="stable")]
         small, large = order[costs[order] <= budget_s], order[costs[order] > budget_s]
         whole = small[np.cumsum(costs[small]) <= budget_s]
         parts = large[: int(np.ceil(min(budget_s * _REPLAYS_A_SECOND, len(large))))]
-        for depth, route, rows in ((2, self._kernel.recompute, whole), (1, self._kernel.replay, parts)):
-            for row in rows.tolist():
-                if time.process_time() < deadline and self.states["recomputed"][row] < depth:
-                    self._recompute(row, depth, route)
+        due = [(row, 2) for row in whole.tolist()] + [(row, 1) for row in parts.tolist()]
+        due = [(row, depth) for row, depth in due if self.states["recomputed"][row] < depth]
+        n_processes = min(n_processes, len(due), int(costs[whole].sum() + len(parts) / _REPLAYS_A_SECOND))
+        if n_processes < 2:
+            self.recompute_all(due, budget_s)
+            return
+        with ExitStack() as stack:
+            helpers = [stack.enter_context(closing(ForkedHelper(lambda: self))) for _ in range(n_processes)]
+            for k, helper in enumerate(helpers):
+                helper.send("recompute_all", due[k::n_processes], budget_s)
+            for k, helper in enumerate(helpers):
+                try:
+                    for name, column in helper.receive().items():
+                        self.states[name][[*dict(due[k::n_processes])]] = column
+                except DeathError as death:
+                    raise StoreError(f"the second check was stopped ({death}); run again") from None
+
+    def recompute_all(self, due: list[tuple[int, int]], budget_s: float) -> Points:
+        """Each (row, depth) while time lasts. Returns those rows' states."""
+        deadline = time.process_time() + budget_s
+        for row, depth in due:
+            if time.process_time() < deadline:
+                self._recompute(row, depth, self._kernel.recompute if depth == 2 else self._kernel.replay)
+        return take(self.states, np.array([*dict(due)], int))
 
     def _recompute(self, row: int, depth: int, route: Callable[..., str | None]) -> None:
         rows = slice(row, row + 1)
@@ -139,10 +161,7 @@ def _planned_points(folder: Folder, header: PlanHeader, shard: str, size: int) -
 
     An old shard's own parameters may name files that have since been renamed.
     """
-    places = read_table(folder, header.name, "places")
-    mine = np.flatnonzero(places["source"] == header.sources.index(shard))
+    points, places = read_shard_points(folder.plan(header.name), shard)
     point = np.full(size, -1)
-    point[places["row"][mine]] = mine
-    return point >= 0, take(
-        read_table(folder, header.name, "parameters"), np.where(point >= 0, point, mine[0])
-    )
+    point[places["row"]] = np.arange(len(places["row"]))
+    return point >= 0, take(points, np.maximum(point, 0))

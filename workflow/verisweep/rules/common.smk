@@ -3,8 +3,9 @@ from functools import wraps
 from pathlib import Path
 
 from verikernels.errors import BackendError, InputError
+from verisweep.resources import solve_request, verify_request
 from verisweep.session import Run, Session
-from verisweep.store.files import StoreError
+from verisweep.store.files import StoreError, backend_of
 
 
 def briefly(function):
@@ -20,11 +21,17 @@ def briefly(function):
     return guarded
 
 
+def is_local():
+    """A cluster job parses these rules too, and runs its one job locally."""
+    return workflow.is_main_process and (workflow.execution_settings is None or workflow.local_exec)
+
+
 def describe_run():
     methods = {method.name for method in workflow.deployment_settings.deployment_method}
     dag = workflow.dag_settings
     return Run(
-        solves_here=workflow.local_exec and not workflow.dryrun,
+        executes=workflow.execution_settings is not None and not workflow.dryrun,
+        is_local=is_local(),
         conda_files=list(ENVIRONMENTS.glob("*.yaml")) if "CONDA" in methods else [],
         forces_solving=dag.forceall or bool({"generate", "solve"} & set(dag.forcerun)),
         say=logger.info,
@@ -35,6 +42,8 @@ SESSION = briefly(Session)(config, describe_run)
 FOLDER = SESSION.folder("{study}")
 ENVIRONMENTS = Path(workflow.basedir, "envs")
 SMALL_STUDY_S = 2
+CLUSTER_THREADS = {"cpu": 4, "cuda": 2}
+MOST_VERIFY_THREADS = 8
 
 
 wildcard_constraints:
@@ -51,26 +60,78 @@ def log_file(name):
 # Snakemake reruns a job whose params changed, and would delete a finished shard to do so. It exempts
 # functions that take `output`, so these do.
 def command(wildcards, output):
-    return SESSION.command()
+    return SESSION.command(beside_run=is_local())
 
 
-def generate_arguments(wildcards, output):
-    return SESSION.generate_arguments(wildcards.study)
+def local_command(wildcards, output):
+    return SESSION.command(beside_run=True)
 
 
-def backend_of(plan):
-    return plan.split("-")[1]
-
-
-def usable_threads(wildcards, output=None):
-    return workflow.cores if backend_of(wildcards.plan) == "cpu" else 1
+def usable_threads(wildcards, output, threads):
+    return workflow.cores if is_small(wildcards) and backend_of(wildcards.plan) == "cpu" else threads
 
 
 @briefly
-def reserved_threads(wildcards):
+def is_small(wildcards):
     """A small study's time goes into starting and compiling, on one core, so others may run beside it."""
-    is_small = workflow.local_exec and SESSION.plan(wildcards.study).solve_s < SMALL_STUDY_S
-    return 1 if is_small else usable_threads(wildcards)
+    return (
+        is_local()
+        and sum(size.solve_s for size in SESSION.plan(wildcards.study).to_solve.values()) < SMALL_STUDY_S
+    )
+
+
+def solve_threads(wildcards):
+    if not is_local():
+        return CLUSTER_THREADS[backend_of(wildcards.plan)]
+    return workflow.cores if backend_of(wildcards.plan) == "cpu" and not is_small(wildcards) else 1
+
+
+def verify_threads(wildcards):
+    """Where a GPU solves, the cores are free to shorten the wait for the last shard's sample."""
+    is_beside_gpu = is_local() and backend_of(wildcards.plan) == "cuda"
+    return min(MOST_VERIFY_THREADS, max(workflow.cores // 2, 1)) if is_beside_gpu else 1
+
+
+def gpu_turns(wildcards):
+    """Each local GPU has one job that solves, and one that is starting up and then waits for its lock."""
+    if not is_local() or backend_of(wildcards.plan) == "cpu":
+        return None
+    n_devices = SESSION.options.n_devices
+    if "gpu_turns" not in workflow.global_resources:
+        workflow.register_resource("gpu_turns", max(n_devices, min(2 * n_devices, workflow.cores - 1)))
+    return 1
+
+
+def solve_resource(name):
+    def requested(wildcards, threads, attempt):
+        if workflow.is_main_process:
+            shard = f"{wildcards.plan}-{wildcards.index}"
+            return solve_request(SESSION.plan(wildcards.study), shard, threads, attempt)[name]
+
+    return requested
+
+
+def verify_resource(name):
+    def requested(wildcards, attempt):
+        if workflow.is_main_process:
+            return verify_request(SESSION.plan(wildcards.study), wildcards.shard, attempt)[name]
+
+    return requested
+
+
+def by_backend(cuda, cpu=None):
+    return lambda wildcards: cuda if backend_of(wildcards.plan) == "cuda" else cpu or None
+
+
+def site_resources(solves):
+    """Only those that are set, so that Snakemake's --default-resources can give the others."""
+    settings = SESSION.settings
+    found = {"slurm_account": settings.slurm_account, "slurm_partition": settings.slurm_partition}
+    if solves and settings.slurm_gpu_partition:
+        found["slurm_partition"] = by_backend(settings.slurm_gpu_partition, settings.slurm_partition)
+    if solves:
+        found |= {"gres": by_backend(settings.slurm_gres)} if settings.slurm_gres else {"gpu": by_backend(1)}
+    return {name: value for name, value in found.items() if value}
 
 
 def solve_environment(wildcards):
@@ -87,6 +148,11 @@ def new_shard(wildcards):
 @briefly
 def plan_of(wildcards):
     return str(SESSION.folder(wildcards.study).plan(SESSION.plan(wildcards.study).name))
+
+
+@briefly
+def gathered_of(wildcards):
+    return str(SESSION.folder(wildcards.study).gathered(SESSION.plan(wildcards.study).name))
 
 
 @briefly

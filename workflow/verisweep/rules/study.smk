@@ -3,6 +3,7 @@
 
 localrules:
     generate,
+    gather,
     collect,
     conclude,
 
@@ -14,13 +15,13 @@ rule generate:
     log:
         log_file("{plan}.generate"),
     priority: 2
+    retries: 0
     conda:
         str(ENVIRONMENTS / "cpu.yaml")
     params:
-        job=command,
-        arguments=generate_arguments,
+        job=local_command,
     shell:
-        "{params.job} generate --plan={output.plan:q} {params.arguments:q} 2>&1 | tee -- {log:q}"
+        "{params.job} generate --plan={output.plan:q} 2>&1 | tee -- {log:q}"
 
 
 rule solve:
@@ -35,7 +36,12 @@ rule solve:
     priority: 1
     conda:
         solve_environment
-    threads: reserved_threads
+    threads: solve_threads
+    resources:
+        **site_resources(solves=True),
+        mem_mb=solve_resource("mem_mb"),
+        runtime=solve_resource("runtime"),
+        gpu_turns=gpu_turns,
     params:
         job=command,
         threads=usable_threads,
@@ -55,26 +61,51 @@ rule verify:
         log_file("{shard}.verify.{plan}"),
     conda:
         str(ENVIRONMENTS / "cpu.yaml")
+    threads: verify_threads
+    resources:
+        **site_resources(solves=False),
+        mem_mb=verify_resource("mem_mb"),
+        runtime=verify_resource("runtime"),
     params:
         job=command,
     shell:
-        "{params.job} verify --plan={input.plan:q} --shard={wildcards.shard} 2>&1 | tee -- {log:q}"
+        "{params.job} verify --plan={input.plan:q} --shard={wildcards.shard} --threads={threads} "
+        "2>&1 | tee -- {log:q}"
+
+
+rule gather:
+    """Bring old and new shards into study order, beside any earlier results."""
+    input:
+        plan=FOLDER.plan("{plan}"),
+        checks=checks_of,
+    output:
+        gathered=FOLDER.gathered("{plan}"),
+    log:
+        log_file("{plan}.gather"),
+    retries: 0
+    conda:
+        str(ENVIRONMENTS / "cpu.yaml")
+    params:
+        job=local_command,
+    shell:
+        "{params.job} gather --plan={input.plan:q} 2>&1 | tee -- {log:q}"
 
 
 rule collect:
-    """Gather old and new shards in study order."""
+    """Put the new results in the place of the old."""
     input:
         plan=plan_of,
-        checks=checks_of,
+        gathered=gathered_of,
     output:
         results=FOLDER.results,
         summary=FOLDER.summary,
     log:
         log_file("collect"),
+    retries: 0
     conda:
         str(ENVIRONMENTS / "cpu.yaml")
     params:
-        job=command,
+        job=local_command,
     shell:
         "{params.job} collect --plan={input.plan:q} 2>&1 | tee -- {log:q}"
 
@@ -88,9 +119,10 @@ rule conclude:
         passed=SESSION.results / ".passed" / "{run}",
     log:
         SESSION.results / ".passed" / "{run}.log",
+    retries: 0
     conda:
         str(ENVIRONMENTS / "cpu.yaml")
     params:
-        job=command,
+        job=local_command,
     shell:
         "{params.job} conclude --passed={output.passed:q} -- {input.results:q} 2>&1 | tee -- {log:q}"

@@ -1,10 +1,12 @@
 """Where things lie in a study's folder, and how any of them is written."""
 
+import errno
 import hashlib
 import json
 import os
+import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,9 +15,14 @@ from uuid import uuid4
 import h5py
 import numpy as np
 
-from verikernels.parameters import Column, Points, count
+from verikernels.parameters import Column, Points, count, distinct
 
 FORMAT_VERSION = 1
+
+_REMEDIES = {
+    **dict.fromkeys((errno.ENOSPC, errno.EDQUOT, errno.EFBIG), "free some space"),
+    **dict.fromkeys((errno.EACCES, errno.EPERM, errno.EROFS), "make it writable"),
+}
 
 
 class StoreError(Exception):
@@ -38,6 +45,26 @@ class Folder:
 
     def plan(self, plan: str) -> Path:
         return self.root / "plans" / f"{plan}.h5"
+
+    @property
+    def draft(self) -> Path:
+        """A plan that the `generate` job has yet to put in force."""
+        return self.root / "plans" / "draft.h5"
+
+    @property
+    def journals(self) -> Path:
+        return self.root / "journals"
+
+    @property
+    def staging(self) -> Path:
+        return self.root / "staging"
+
+    def staged(self, plan: str, final: Path) -> Path:
+        return self.staging / f"{plan}.{final.name}"
+
+    def gathered(self, plan: str) -> Path:
+        """Marks that the plan's results have been staged."""
+        return self.root / "plans" / f"{plan}.gathered"
 
     def shard(self, shard: str) -> Path:
         return self.root / "shards" / f"{shard}.h5"
@@ -68,23 +95,51 @@ def serial(name: str) -> int:
     return int(name.split("-")[0])
 
 
+def backend_of(name: str) -> str:
+    return name.split("-")[1]
+
+
+def plan_of(shard: str) -> str:
+    return shard.rpartition("-")[0]
+
+
 def file_sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def writing(path: Path) -> Iterator[None]:
+    """Say plainly why a file cannot be written. HDF5 has the cause only in its long message."""
+    try:
+        yield
+    except (OSError, RuntimeError) as error:
+        found = re.search(r"errno = (\d+)", f"{error} {error.__context__}")
+        code = int(found[1]) if found else getattr(error, "errno", None)
+        if code not in _REMEDIES:
+            raise
+        raise StoreError(
+            f"{path} cannot be written: {os.strerror(code)}; {_REMEDIES[code]}, or choose another folder "
+            "with results=DIR, and run again. Earlier results and finished points are kept"
+        ) from None
+
+
+@contextmanager
+def replacing(path: Path, *, sync: bool = True) -> Iterator[Path]:
     """A temporary path, which is synced and renamed to `path` if the block succeeds."""
-    path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{path.name}.{uuid4().hex[:8]}.tmp")
     try:
-        yield temporary
-        _sync(temporary)
-        temporary.replace(path)
-        _sync(path.parent)
+        with writing(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            yield temporary
+            if sync:
+                _sync(temporary)
+            temporary.replace(path)
+            if sync:
+                _sync(path.parent)
     finally:
-        temporary.unlink(missing_ok=True)
+        with suppress(OSError):
+            temporary.unlink()
 
 
 def _sync(path: Path) -> None:
@@ -121,17 +176,23 @@ def read_json(group: h5py.Group, name: str) -> Any:
     return json.loads(group[name][()])
 
 
+def is_constant(column: Column) -> bool:
+    if column.strides == (0,) or not len(column):
+        return bool(len(column))
+    return bool((column == column[0]).all() if column[0] == column[0] else (column != column).all())
+
+
 def write_columns(parent: h5py.Group, name: str, columns: Mapping[str, Column]) -> None:
     """A compact table: a constant column holds one value, and text is coded by its distinct values."""
     group = parent.create_group(name, track_order=True)
     group.attrs["rows"] = count(columns)
     for key, column in columns.items():
-        if len(column) and ((column == column[0]) | ((column != column) & (column[0] != column[0]))).all():
+        if is_constant(column):
             column = column[:1]
         if column.dtype == object:
-            codes = {text: code for code, text in enumerate(dict.fromkeys(column))}
-            write_json(parent, f"{name}.{key}", list(codes))
-            column = np.array([codes[text] for text in column], np.int32)
+            texts, codes = distinct(column)
+            write_json(parent, f"{name}.{key}", texts)
+            column = codes.astype(np.int32)
         group.create_dataset(key, data=column, fletcher32=bool(len(column)))
 
 

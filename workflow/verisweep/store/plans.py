@@ -1,20 +1,25 @@
 """Plan files: a study frozen for one run. Jobs read this, and never the study file."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any
 
 from verikernels.parameters import Column, Points, take
-from verisweep.store.files import (
-    Folder,
-    create_hdf5,
-    open_hdf5,
-    read_columns,
-    read_json,
-    write_columns,
-    write_json,
-)
+from verisweep.store.files import create_hdf5, open_hdf5, read_columns, read_json, write_columns, write_json
 from verisweep.study.inputs import Inputs
 from verisweep.study.targets import Target
+
+
+@dataclass(frozen=True)
+class ShardSize:
+    """The estimate for those of a shard's points that the study uses."""
+
+    n_points: int
+    solve_s: float
+    point_bytes: float
+    """The memory that its largest point needs."""
+    stored_bytes: float
+    point_stored_bytes: float
 
 
 @dataclass(frozen=True)
@@ -24,19 +29,25 @@ class PlanHeader:
     """A hash of all that the results depend on, once this plan has run."""
     kernel: str
     revision: int
+    setup: dict[str, Any]
+    """`Kernel.setup`"""
     text: str
     backend: str
     wanted: list[str]
     verify_budget_s: float
     inputs: Inputs
+    targets: list[Target]
+    n_points: int
     sources: list[str]
     """The shards that hold the study's points, old and new."""
-    to_verify: list[str]
-    solve_s: float = 0
-    """The estimate for the new shards together."""
-    setup: dict[str, Any] = field(default_factory=dict)
-    """`Kernel.setup`"""
-    targets: list[Target] = field(default_factory=list)
+    to_verify: dict[str, ShardSize]
+    """The new shards, and old ones that are due."""
+    damaged: list[str]
+    recompute: list[str]
+
+    @property
+    def to_solve(self) -> dict[str, ShardSize]:
+        return {shard: size for shard, size in self.to_verify.items() if shard.startswith(self.name)}
 
 
 @dataclass(frozen=True)
@@ -45,28 +56,36 @@ class Plan:
     points: Points
     places: Points
     """For each point: `point_id`, and its `source` (an index into `header.sources`) and `row` there."""
-    to_solve: dict[str, Column]
-    """For each new shard, its points."""
+    members: dict[str, Column]
+    """For each shard to verify, a point for each of its rows that the study uses, in the shard's order."""
 
 
-def write_plan(folder: Folder, plan: Plan) -> None:
-    with create_hdf5(folder.plan(plan.header.name)) as file:
+def write_plan(path: Path, plan: Plan) -> None:
+    """A job reads only its own shard's tables, so its cost does not grow with the study."""
+    with create_hdf5(path) as file:
         write_json(file, "header", asdict(plan.header))
         write_columns(file, "parameters", plan.points)
         write_columns(file, "places", plan.places)
-        for shard, rows in plan.to_solve.items():
-            columns = {"point_id": plan.places["point_id"][rows], **take(plan.points, rows)}
-            write_columns(file, f"shards/{shard}", columns)
+        for shard, rows in plan.members.items():
+            write_columns(file, f"shards/{shard}/parameters", take(plan.points, rows))
+            write_columns(file, f"shards/{shard}/places", take(plan.places, rows))
 
 
-def read_header(folder: Folder, plan: str) -> PlanHeader:
-    with open_hdf5(folder.plan(plan)) as file:
+def read_header(path: Path) -> PlanHeader:
+    with open_hdf5(path) as file:
         fields = read_json(file, "header")
-    fields["targets"] = [Target(**target) for target in fields.get("targets", ())]
-    return PlanHeader(**{**fields, "inputs": Inputs(**fields["inputs"])})
+    fields["inputs"] = Inputs(**fields["inputs"])
+    fields["targets"] = [Target(**target) for target in fields["targets"]]
+    fields["to_verify"] = {shard: ShardSize(**size) for shard, size in dict(fields["to_verify"]).items()}
+    return PlanHeader(**fields)
 
 
-def read_table(folder: Folder, plan: str, name: str) -> Points:
-    """`parameters`, `places` or `shards/SHARD`."""
-    with open_hdf5(folder.plan(plan)) as file:
-        return read_columns(file, name)
+def read_points(path: Path) -> tuple[Points, Points]:
+    """The whole study's parameters and places."""
+    with open_hdf5(path) as file:
+        return read_columns(file, "parameters"), read_columns(file, "places")
+
+
+def read_shard_points(path: Path, shard: str) -> tuple[Points, Points]:
+    with open_hdf5(path) as file:
+        return read_columns(file, f"shards/{shard}/parameters"), read_columns(file, f"shards/{shard}/places")

@@ -1,5 +1,6 @@
 """Writing results.h5 so that h5py, h5dump and netCDF's readers all open it, and summary.csv beside it."""
 
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 
 from verikernels.interface import Output
 from verikernels.parameters import Column, Parameter, absent_value, distinct, is_absent, profile_of
-from verisweep.store.files import replacing
+from verisweep.store.files import is_constant, replacing
 from verisweep.store.shards import StoredArray, compression, fill_value
 
 _CHUNK_BYTES = 2**20
@@ -36,7 +37,7 @@ class ResultsGroup:
         if column.dtype.kind in "OS":
             dataset = self._group.create_dataset(name, data=column.astype(object), dtype=h5py.string_dtype())
         else:
-            layout = compression(column.dtype, padded=bool((column == column[0]).all()))
+            layout = compression(column.dtype, padded=is_constant(column))
             dataset = self._group.create_dataset(name, data=column, fletcher32=True, fillvalue=fill, **layout)
         self._describe(dataset, (), description, units, fill)
 
@@ -59,12 +60,18 @@ class ResultsGroup:
             dataset[rows] = np.where(np.arange(shape[1]) < lengths[rows, None], table[codes[rows]], np.nan)
 
     def add_array(
-        self, name: str, output: Output, stored: list[StoredArray], source: Column, row: Column
+        self,
+        name: str,
+        output: Output,
+        stored: list[StoredArray],
+        source: Column,
+        row: Column,
+        shapes: Column,
     ) -> None:
-        """Copy an array output from its shards, a block of points at a time."""
+        """Copy an array output from its shards, a block at a time. `shapes` has each point's own."""
         shape = tuple(len(self._group[dim]) for dim in output.dims)
         fill, itemsize = fill_value(output.dtype), np.dtype(output.dtype).itemsize
-        padded = any((array.shapes[row[source == at]] != shape).any() for at, array in enumerate(stored))
+        padded = bool((shapes != shape).any())
         chunks = _chunks((len(row), *shape), itemsize)
         layout = {
             "chunks": chunks,
@@ -75,21 +82,23 @@ class ResultsGroup:
         dataset = self._group.create_dataset(name, (len(row), *shape), output.dtype, **layout)
         self._describe(dataset, output.dims, output.description, output.units, fill if padded else None)
 
-        step = max(1, _BLOCK_BYTES // (itemsize * int(np.prod(shape)) * chunks[0])) * chunks[0]
-        for start in range(0, len(row), step):
-            sources, rows = source[start : start + step], row[start : start + step]
+        step = _BLOCK_BYTES // (itemsize * math.prod(shape) * chunks[0]) * chunks[0]
+        if not step:
+            for point in range(len(row)):
+                for place, values in stored[source[point]].slabs(row[point], _BLOCK_BYTES // itemsize):
+                    dataset[(point, *place)] = values
+            return
+        for points in (slice(start, start + step) for start in range(0, len(row), step)):
+            sources, rows = source[points], row[points]
             # Padding beyond the block's own largest point is never written, and takes no space.
-            extent = np.max(
-                [stored[at].shapes[rows[sources == at]].max(axis=0) for at in np.unique(sources)], axis=0
-            )
+            extent = shapes[points].max(axis=0)
             block: Any = np.full((len(rows), *extent), fill)
-            for at in np.unique(sources):
-                places = np.flatnonzero(sources == at)
-                places = places[np.argsort(rows[places], kind="stable")]
-                for stretch, values in stored[at].runs(rows[places]):
+            order = np.lexsort((rows, sources))
+            for places in np.split(order, np.flatnonzero(np.diff(sources[order])) + 1):
+                for stretch, values in stored[sources[places[0]]].runs(rows[places]):
                     block[(places[stretch], *map(slice, values.shape[1:]))] = values
             if block.size:
-                dataset[(slice(start, start + len(rows)), *map(slice, extent))] = block
+                dataset[(points, *map(slice, extent))] = block
 
     def _describe(
         self, dataset: h5py.Dataset, dims: tuple[str, ...], description: str, units: str, fill: Any

@@ -5,6 +5,7 @@ output is the group `arrays/NAME`: `shape` has a row a point, and `data` holds a
 """
 
 import json
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
 from itertools import pairwise
@@ -53,8 +54,8 @@ class DamageError(StoreError):
     """A shard is not the file that its manifest describes."""
 
 
-def read_manifest(folder: Folder, name: str, *, trust_stamp: bool = False) -> Manifest:
-    """The manifest of a sound shard. With `trust_stamp`, an unchanged size and time spare the hashing."""
+def read_manifest(folder: Folder, name: str, *, trust_above: float = math.inf) -> Manifest:
+    """The manifest of a sound shard. Over `trust_above` bytes, an unchanged stamp spares the hashing."""
     path = folder.shard(name)
     try:
         fields = json.loads(folder.manifest(name).read_bytes())
@@ -63,8 +64,8 @@ def read_manifest(folder: Folder, name: str, *, trust_stamp: bool = False) -> Ma
         manifest, stat = Manifest(**fields), path.stat()
     except (FileNotFoundError, ValueError, TypeError, KeyError):
         raise DamageError(f"{path} or its manifest is missing or unreadable") from None
-    stamped = trust_stamp and (stat.st_size, stat.st_mtime_ns) == (manifest.size, manifest.mtime_ns)
-    if not stamped and file_sha256(path) != manifest.sha256:
+    stamped = (stat.st_size, stat.st_mtime_ns) == (manifest.size, manifest.mtime_ns)
+    if not (stamped and stat.st_size > trust_above) and file_sha256(path) != manifest.sha256:
         raise DamageError(f"{path} is damaged: its SHA-256 is not the one in its manifest")
     return manifest
 
@@ -140,8 +141,8 @@ class ShardWriter:
                 data.resize((len(data) + array.size,))
                 data[-array.size :] = array.reshape(-1)
 
-    def add_error(self, row: int, message: str) -> None:
-        self.states["message"][row] = message
+    def add_error(self, rows: slice, message: str) -> None:
+        self.states["message"][rows] = message
 
     def finish(self, points: Points, ids: Column) -> None:
         write_columns(self._file, "parameters", points)
@@ -176,6 +177,21 @@ class StoredArray:
             for low, high in pairwise([0, *breaks.tolist(), len(rows)]):
                 flat = data[self._offsets[rows[low]] : self._offsets[rows[high - 1] + 1]]
                 yield slice(low, high), flat.reshape(high - low, *shapes[low])
+
+    def slabs(self, row: int, most: int) -> Iterator[tuple[tuple[int | slice, ...], Column]]:
+        """One point in parts of at most `most` entries, each with its place in the point."""
+        shape = self.shapes[row].tolist()
+        axis = next(axis for axis in range(len(shape)) if math.prod(shape[axis + 1 :]) <= most)
+        inner, start = math.prod(shape[axis + 1 :]), self._offsets[row]
+        step = most // max(inner, 1)
+        with open_hdf5(self._path) as file:
+            data = file[f"arrays/{self._name}/data"]
+            for outer in np.ndindex(*shape[:axis]):
+                for low in range(0, shape[axis] if inner else 0, step):
+                    size = min(step, shape[axis] - low)
+                    values = data[start : start + size * inner].reshape(size, *shape[axis + 1 :])
+                    yield (*outer, slice(low, low + size), *map(slice, shape[axis + 1 :])), values
+                    start += size * inner
 
 
 def read_scalars(folder: Folder, shard: str) -> Points:

@@ -39,6 +39,7 @@ RESERVED = frozenset(
 
 @dataclass(frozen=True)
 class Study:
+    path: Path
     text: str
     kernel: Kernel
     points: Points
@@ -75,7 +76,7 @@ def load_study(path: Path) -> Study:
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     ids = point_ids(kernel, inputs.with_profiles(points), inputs)
-    return Study(text, kernel, points, ids, inputs, wanted, document.verify_budget_s, targets)
+    return Study(path, text, kernel, points, ids, inputs, wanted, document.verify_budget_s, targets)
 
 
 def check_names(kernel: Kernel) -> None:

@@ -7,7 +7,6 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from decimal import Decimal, localcontext
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
@@ -16,6 +15,7 @@ import numpy as np
 
 from verikernels.errors import InputError, ParameterError, nearest, shown
 from verikernels.parameters import Column, Parameter, Points, count
+from verisweep.study.digits import geometric, rounded
 from verisweep.study.document import Block, Design, Glob, Interval, Range, parse
 from verisweep.study.table import read_table
 
@@ -165,32 +165,23 @@ def _interval(given: object, key: str) -> Interval:
     return interval
 
 
-def _rounded(values: Any) -> Column:
-    return np.array([float(f"{value:.15g}") for value in values])
-
-
 def _steps(steps: Range, whole: bool) -> Iterable[object]:
     """Computed from the ends' decimal digits, so that a step lands on the number one would have typed."""
     last = max(steps.num - 1, 1)
     start, stop = Fraction(repr(steps.start)), Fraction(repr(steps.stop))
     if steps.log:
-        values = _geometric(steps, [Fraction(k, last) for k in range(steps.num)])
+        values = geometric(steps.start, steps.stop, np.arange(steps.num), last)
         return [round(start), *np.round(values[1:-1]), round(stop)][: steps.num] if whole else values
     unit = math.lcm(start.denominator, stop.denominator)
     low, high, below = int(start * unit), int(stop * unit), unit * last
-    aboves = (low * (last - k) + high * k for k in range(steps.num))
-    if whole:
-        return (str(Fraction(above, below)) if above % below else above // below for above in aboves)
-    return _rounded(above / below for above in aboves)
-
-
-def _geometric(span: Interval, shares: Any) -> Column:
-    """In decimal arithmetic, which gives the same digits on every machine, as the C library does not."""
-    with localcontext(prec=25):
-        start = Decimal(repr(span.start))
-        growth = (Decimal(repr(span.stop)) / start).ln()
-        ratios = (share.as_integer_ratio() for share in shares)
-        return _rounded(start * (growth * above / below).exp() for above, below in ratios)
+    # Python's integers are slow, and needed only where float64 would not hold these exactly.
+    k = np.arange(steps.num).astype(np.int64 if max(abs(low), abs(high), unit) * last < 2**53 else object)
+    aboves = low * (last - k) + high * k
+    if not whole:
+        return rounded((aboves / below).astype(float))
+    return (
+        (str(Fraction(int(above), below)) for above in aboves) if (aboves % below).any() else aboves // below
+    )
 
 
 def _unit_design(kind: str, n: int, dimensions: int, seed: int) -> Column:
@@ -208,9 +199,11 @@ def _spread(parameter: Parameter, span: Interval, shares: Column) -> Iterable[ob
     """Map shares in [0, 1) onto the interval. For a whole-number parameter both ends can occur."""
     if not parameter.is_whole:
         linear = span.start + (span.stop - span.start) * shares
-        return _geometric(span, shares.tolist()) if span.log else _rounded(linear.tolist())
+        return geometric(span.start, span.stop, shares, 1) if span.log else rounded(linear)
     low, high = map(int, parameter.column([span.start, span.stop]))
     if span.log:
-        values = _geometric(span.model_copy(update={"stop": high + 1}), shares.tolist())
+        values = geometric(span.start, high + 1, shares, 1)
         return (min(max(math.floor(value), low), high) for value in values)
+    if max(-low, high) < 2**52:
+        return np.minimum(low + ((high + 1 - low) * shares).astype(np.int64), high)
     return (min(low + int((high + 1 - low) * share), high) for share in shares.tolist())

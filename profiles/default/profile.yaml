@@ -1,0 +1,4 @@
+# Snakemake finds this beside the Snakefile, for every run. With it, a killed run needs no flags to go on.
+# Each study's folder has a lock of its own, which ends with its process; Snakemake's would stay behind.
+nolock: true
+rerun-incomplete: true

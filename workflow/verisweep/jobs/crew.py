@@ -1,0 +1,137 @@
+"""A solve job's workers: sizing their batches, keeping them fed, and finding the point at fault."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from verikernels.errors import BackendError
+from verikernels.interface import Outcome
+from verisweep.jobs.processes import DeathError, Helper
+from verisweep.jobs.worker import Failure, Survey
+
+Result = tuple[slice, Outcome | str]
+"""Rows, with their outcome or the message of their error."""
+
+# Larger launches are no faster.
+LAUNCH_BYTES = {"cpu": 2**28, "cuda": 2**32}
+_MOST_POINTS = 2**16
+# What a killed job loses. A GPU needs long batches to be full.
+_BATCH_S = {"cpu": 3.0, "cuda": 15.0}
+_FIRST_CPU_BATCH_S = 0.2
+_MOST_CRASHES_IN_A_ROW = 10
+
+
+class Crew:
+    def __init__(self, hire: Callable[[], Helper], backend: str, threads: int) -> None:
+        self._hire, self._backend, self._threads = hire, backend, threads
+        self._workers = [hire()]
+        try:
+            self.survey: Survey = self._workers[0].call("survey")
+        except BaseException:
+            self.close()
+            raise
+        self._ends = np.append(np.flatnonzero(np.diff(self.survey.codes)) + 1, len(self.survey.codes))
+        self._work_s = np.cumsum(np.append(0, self.survey.seconds))
+        self._most_s = _BATCH_S["cuda"] if backend == "cuda" else _FIRST_CPU_BATCH_S * threads
+        self._crashes = 0
+        # With a second worker, one's work on the host overlaps the other's on the device.
+        is_long = self._work_s[-1] > 2 and 8 * self.survey.memory_bytes.max() < LAUNCH_BYTES[backend]
+        if backend == "cuda" and self.survey.shares_device and is_long:
+            self._workers.append(hire())
+            self._workers[1].call("survey")
+
+    def start_on(self, device: int) -> None:
+        self._device = device
+        free = min(worker.call("use", device) for worker in self._workers)
+        self._most_bytes = min(LAUNCH_BYTES[self._backend], free / 2 / len(self._workers))
+
+    def machine(self) -> dict[str, str]:
+        return self._workers[0].call("machine", self._device)
+
+    def close(self) -> None:
+        for worker in self._workers:
+            worker.close()
+
+    def solve(self, rows: slice) -> Iterator[Result]:
+        """In order. A worker has its next batch before the last one's outcome is handed on."""
+        batches = self._batches(rows)
+        running: deque[tuple[int, slice, float]] = deque()
+
+        def feed(worker: int) -> None:
+            if batch := next(batches, None):
+                self._send(worker, batch)
+                running.append((worker, batch, time.perf_counter()))
+
+        for worker in range(len(self._workers)):
+            feed(worker)
+        while running:
+            worker, batch, started = running.popleft()
+            answer = self._receive(worker)
+            if isinstance(answer, Failure):
+                yield from self._halve(worker, batch, answer)
+                feed(worker)
+            else:
+                self._learn(batch, time.perf_counter() - started)
+                feed(worker)
+                yield batch, answer
+
+    def _batches(self, rows: slice) -> Iterator[slice]:
+        start, needs = rows.start, self.survey.memory_bytes
+        while start < rows.stop:
+            in_time = np.searchsorted(self._work_s, self._work_s[start] + self._most_s, side="right") - 1
+            alike = self._ends[np.searchsorted(self._ends, start, side="right")]
+            stop = min(max(in_time, start + self._threads), alike, start + _MOST_POINTS, rows.stop)
+            # A batch is padded to its largest point.
+            taken = np.maximum.accumulate(needs[start:stop]) * np.arange(1.0, stop - start + 1)
+            stop = start + max(1, int(np.searchsorted(taken, self._most_bytes, side="right")))
+            yield slice(start, stop)
+            start = stop
+
+    def _learn(self, batch: slice, elapsed_s: float) -> None:
+        """On the CPU the clock corrects the estimate. A GPU's small batch is slow for another reason."""
+        if self._backend == "cpu":
+            estimated_s = self._work_s[batch.stop] - self._work_s[batch.start]
+            self._most_s = min(estimated_s * _BATCH_S["cpu"] / elapsed_s, 8 * max(self._most_s, estimated_s))
+
+    def _send(self, worker: int, rows: slice) -> None:
+        if self._crashes < _MOST_CRASHES_IN_A_ROW:
+            self._workers[worker].send("solve", rows)
+
+    def _receive(self, worker: int) -> Outcome | Failure:
+        if self._crashes >= _MOST_CRASHES_IN_A_ROW:
+            return Failure(f"not tried, since {self._crashes} points in a row had crashed the solver")
+        try:
+            answer = self._workers[worker].receive()
+        except DeathError as death:
+            if death.from_outside:
+                raise BackendError(f"the solver was stopped ({death}), perhaps for lack of memory") from None
+            answer = Failure(f"the solver crashed: {death}", is_fatal=True)
+        if not isinstance(answer, Failure):
+            self._crashes = 0
+        elif answer.is_fatal:
+            self._workers[worker].close()
+            self._workers[worker] = self._hire()
+            self._workers[worker].call("use", self._device)
+        return answer
+
+    def _halve(self, worker: int, rows: slice, failure: Failure) -> Iterator[Result]:
+        """Try the halves of a batch that failed, until the points at fault stand alone."""
+        size = rows.stop - rows.start
+        if size == 1 or self._crashes >= _MOST_CRASHES_IN_A_ROW:
+            self._crashes += failure.is_fatal
+            yield rows, failure.message
+            return
+        middle, both_pass = rows.start + size // 2, True
+        for half in (slice(rows.start, middle), slice(middle, rows.stop)):
+            self._send(worker, half)
+            answer = self._receive(worker)
+            if isinstance(answer, Failure):
+                both_pass = False
+                yield from self._halve(worker, half, answer)
+            else:
+                yield half, answer
+        if both_pass:
+            # No point was at fault, so memory was short.
+            self._most_bytes = min(self._most_bytes, size / 2 * self.survey.memory_bytes[rows].max())

@@ -1,0 +1,54 @@
+"""How far a plan has got, read from the files that its jobs leave. So it works for cluster jobs too."""
+
+import threading
+import time
+from collections.abc import Callable
+
+from verisweep.store.files import Folder
+from verisweep.store.journal import n_journaled
+from verisweep.store.plans import PlanHeader
+
+_EVERY_S = 10.0
+
+
+def solved_so_far(folder: Folder, header: PlanHeader) -> tuple[int, float]:
+    """The points, and their share of the estimated work."""
+    n_solved, done_s, all_s = 0, 0.0, 0.0
+    for shard, size in header.to_solve.items():
+        own = size.n_points if folder.manifest(shard).exists() else n_journaled(folder, shard)
+        n_solved += own
+        done_s += size.solve_s * own / size.n_points
+        all_s += size.solve_s
+    return n_solved, done_s / all_s if all_s else 0.0
+
+
+def duration_text(seconds: float) -> str:
+    for unit, size in (("days", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.0f} {unit}"
+    return f"{max(seconds, 1):.0f} s"
+
+
+def show_progress(folder: Folder, header: PlanHeader, say: Callable[[str], None]) -> None:
+    """From a thread, until all is solved. The lines grow rarer, so that a night's log stays short."""
+    total = sum(size.n_points for size in header.to_solve.values())
+
+    def watch() -> None:
+        started = time.monotonic()
+        since, shown = (started, 0.0), 0
+        while True:
+            time.sleep(max(_EVERY_S, min((time.monotonic() - started) / 20, 300)))
+            n_solved, share = solved_so_far(folder, header)
+            if n_solved == total:
+                return
+            now = time.monotonic()
+            if n_solved > shown and share > since[1]:
+                left = duration_text((now - since[0]) * (1 - share) / (share - since[1]))
+                say(f"{folder.root.name}: {n_solved:,} of {total:,} points solved, about {left} left.")
+            if not shown:
+                # The rate leaves out the time in a queue or in the compiler.
+                since = now, share
+            shown = n_solved
+
+    if total:
+        threading.Thread(target=watch, daemon=True).start()

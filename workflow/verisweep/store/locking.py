@@ -1,0 +1,35 @@
+"""One run at a time in a study's folder."""
+
+import errno
+import fcntl
+import os
+import platform
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from verisweep.store.files import Folder, StoreError, writing
+
+
+@contextmanager
+def lock_folder(folder: Folder, say: Callable[[str], None]) -> Iterator[None]:
+    """The system frees the lock when its process ends, however it does, so none is ever stale."""
+    path = folder.root / ".lock"
+    with writing(folder.root):
+        folder.root.mkdir(parents=True, exist_ok=True)
+        file = path.open("ab+", buffering=0)
+    with file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            holder = path.read_text("utf-8") or "just begun"
+            raise StoreError(
+                f"another run ({holder}) is using {folder.root}; wait for it, stop it, or choose results=DIR"
+            ) from None
+        except OSError as error:
+            if error.errno not in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP):
+                raise
+            say(f"{folder.root} is on a disk without locks; start no second run on it while this one lasts.")
+        with writing(folder.root):
+            file.truncate(0)
+            file.write(f"process {os.getpid()} on {platform.node()}".encode())
+        yield
