@@ -54,6 +54,8 @@ def test_every_extended_parameter_that_matters_has_its_own_identity(project):
         ("Chance of living on\n0,99\n0,95\n0,50\n0,00\n", "life.csv"),
         ("0.99,0.95,0.5,0\n", "life.csv"),
         ("age,0,1,2,3\nsurvival,0.99,0.95,0.5,0\n", "life.csv"),
+        ("age,2019,2020\n0,1,0.99\n1,1,0.95\n2,1,0.5\n3,1,0\n", "life.csv:2020"),
+        ("age,value\n0,0.99\n1,0.95\n2,0.5\n3,0\n", "life.csv"),
     ],
 )
 def test_a_profile_from_a_file_is_the_same_point_as_its_list(project, content, reference):
@@ -91,6 +93,8 @@ def test_a_profile_from_a_file_is_the_same_point_as_its_list(project, content, r
         ("survival: life.csv", "age,survival\n0,0,99\n1,0,95\n", "line 2: '99' is in column 3"),
         ("age_profile: life.csv", "0,1\n1,2\n2,2\n3,1\n", "not one column of numbers"),
         ("age_profile: life.csv", "t,k\n0,1\n5,2\n10,2\n15,1\n", "not one column of numbers"),
+        ("survival: life.csv", "Age (years),survival\n3,0\n2,1\n1,1\n0,1\n", "call it 'age'"),
+        ("survival: life.csv", "0.9,,0.8,0.7,0\n", "line 1: the cell is empty"),
         ("survival: life.csv", "", "the file is empty"),
         ("survival: life.csv", "age,survival\n", "no numbers"),
     ],

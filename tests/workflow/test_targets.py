@@ -38,6 +38,33 @@ def test_changing_targets_computes_only_points_that_lack_an_output(project):
     assert project.run(LIFE + "targets: {mean_assets: [0, 1, 1, 0]}") == 0
 
 
+def test_a_scalar_in_a_file_by_age_needs_no_age(project):
+    project.put("t.csv", "age,mean_assets,wealth_gini,weight\n1,2,,1\n,,0.8,5\n")
+    found = [(t.output, t.at, t.value, t.weight) for t in project.load(LIFE + "targets: t.csv").targets]
+    assert found == [("mean_assets", [[1]], [2], [1]), ("wealth_gini", [[]], [0.8], [5])]
+
+
+def test_an_output_called_weight_does_not_weigh_the_other_targets(project):
+    project.put("items.csv", "profit,weight\n3,2\n4,3\n")
+    project.put("t.csv", "profit,weight\n7,5\n")
+    study = "kernel: knapsack\nfixed: {file: items.csv, capacity: 5}\ntargets: "
+    for targets, expected in [
+        ("t.csv", [([7], [1]), ([5], [1])]),
+        ("{profit: t.csv, weight: 't.csv:weight'}", [([7], [1]), ([5], [1])]),
+        ("{profit: t.csv, weight: 4}", [([7], [5]), ([4], [1])]),
+    ]:
+        assert [(t.value, t.weight) for t in project.load(study + targets).targets] == expected
+
+
+@pytest.mark.parametrize("content", ["ramp\n1\n\n3\n", '1\n2\n""\n3\n', "ramp\n# none for 0\n\n3\n"])
+def test_an_empty_row_does_not_move_the_targets_after_it(project, content):
+    project.put("t.csv", content)
+    with pytest.raises(InputError, match="line 3 is empty; write NA"):
+        project.load(TOYS + "targets: {ramp: t.csv}")
+    project.put("t.csv", "Title\n\nramp\n1\nNA\n3\n\n")
+    assert project.load(TOYS + "targets: {ramp: t.csv}").targets[0].at == [[0], [2]]
+
+
 def test_only_a_sound_point_can_be_the_best(project):
     sweep = "sweep: [zip: {x: [2, 2, 2, 5, 2], fault: [raise, limit, failed, none, none], "
     sweep += "length: [2, 2, 2, 2, 1]}]"
@@ -67,6 +94,11 @@ def test_an_entry_of_an_array_with_several_dimensions(project):
             "age,median,mean,weight\n21,1,1.5,1\n23,1,2,3\n",
         ),
         ("{mean_assets: {value: t.csv, weight: [1, 1, 1, 3]}}", "NA\n1.5\nNA\n2\n"),
+        ("{mean_assets: {value: t.csv, weight: [1, 1, 1, 3]}}", ",1.5,,2,,\n"),
+        ("{mean_assets: t.csv}", "age,value,weight\n1,1.5,1\n3,2,3\n"),
+        ("{mean_assets: t.csv}", "age,asset,weight\n1,1.5,1\n3,2,3\n"),
+        ("{mean_assets: t.csv}", "age,0,1,3\nmean_assets,,1.5,2\nweight,,1,3\n"),
+        ("{mean_assets: {value: 't.csv:2022', weight: [1, 3]}}", "age,2019,2022\n1,1,1.5\n3,1,2\n"),
     ],
 )
 def test_ways_to_write_the_same_targets(project, targets, content):
@@ -113,6 +145,12 @@ def test_ways_to_write_the_same_targets(project, targets, content):
         ("t.csv", "age,mean_asets\n1,1\n", "did you mean 'mean_assets'"),
         ("t.csv", "age,welfare\n1,1\n2,1\n", "welfare is one number"),
         ("t.csv", "1\n2\n", "names no output"),
+        ("t.csv", "age,mean_assets\n25,1\n", "mean_assets: {value: ..., origin"),
+        ("t.csv", "age,mean_assets,weight\n1,1,\n", "line 2: the cell is empty under weight"),
+        ("{wealth_gini: 80%}", "", "'80%' is text; write a number without"),
+        ("{mean_assets: t.csv}", "age,mean_income\n1,1\n", "no column 'mean_assets'"),
+        ("{mean_assets: t.csv}", "age,mean_assets,weights\n1,1,2\n", "'weights' would not be read"),
+        ("{mean_assets: t.csv}", "Age (years),mean_assets\n3,1\n2,2\n1,3\n0,4\n", "call it 'age'"),
     ],
 )
 def test_bad_targets_are_refused(project, targets, content, message):

@@ -14,12 +14,13 @@ from verisweep.study.sheet import Sheet, split_reference
 def read_profile(kernel: Kernel, parameter: Parameter, reference: str, folder: Path) -> str:
     """The column's numbers, as a list in the study would be stored. A column of ages puts them in order."""
     file, column = split_reference(reference, folder)
-    others = [parameter.along, *describe(kernel.parameters), *kernel.outputs]
+    others = [parameter.along, *(name for name, p in describe(kernel.parameters).items() if p.along)]
     try:
         sheet = Sheet(folder / file, [column or parameter.name, *others])
-        values = np.array(sheet.numbers(sheet.choose(parameter.name, column, others), complete=True))
+        sheet.refuse_lookalikes([parameter.along])
+        values = np.array(sheet.numbers(sheet.choose(parameter.name, column, others), needed=True))
         if parameter.along in sheet:
-            places = np.array(sheet.numbers(parameter.along, complete=True))
+            places = np.array(sheet.numbers(parameter.along, needed=True))
             order = np.argsort(places, kind="stable")
             values, steps = values[order], np.diff(places[order])
             for at in np.flatnonzero((steps == 0) | ~np.isclose(steps, steps.min(initial=np.inf)))[:1]:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from itertools import islice, zip_longest
 from pathlib import Path
 
@@ -98,9 +98,9 @@ class Sheet:
     """
 
     def __init__(self, path: Path, known: Collection[str]) -> None:
-        self.path, text = path, read_text(path)
+        self.path, self._text, self._known = path, read_text(path), {*map(plain, known)}
         try:
-            self._parse(text, {*map(plain, known)})
+            self._parse(self._text, self._known)
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
 
@@ -108,13 +108,12 @@ class Sheet:
         separator, header = find_header(text, known)
         self.names: dict[str, str] = {"": ""}
         """As the file spells them, by their plain forms, and without notes."""
-        self._places = {"": 0}
+        self._places, self._header_line = {"": 0}, 0
         if not known & {*map(plain, header.cells)}:
             separator, self.rows = _bare_numbers(text)
         else:
             self.rows = _without_footer(rows_under(header, text, separator))
-            others = [cell for cell in header.cells[1:] if cell]
-            if plain(header.cells[0]) in known and others and all(map(_is_value, others)):
+            if plain(header.cells[0]) in known and _runs_across(header, self.rows):
                 header, *self.rows = _transposed([header, *self.rows])
             self._read_header(header, separator)
         if not self.rows:
@@ -126,7 +125,7 @@ class Sheet:
 
     def _read_header(self, header: Row, separator: str) -> None:
         named = [at for at, cell in enumerate(header.cells) if cell]
-        self._places, self.names = {}, {}
+        self._places, self.names, self._header_line = {}, {}, header.line
         for at in named:
             if not NOTES.fullmatch(name := plain(header.cells[at])):
                 if name in self._places:
@@ -157,12 +156,32 @@ class Sheet:
             )
         return free.pop()
 
-    def numbers(self, name: str, *, complete: bool = False) -> list[float | None]:
-        """None stands for an empty cell, which is refused if the column must be `complete`."""
+    def refuse_lookalikes(self, optional: Collection[str]) -> None:
+        """A column such as 'Age (years)' or 'weights' would be passed over, and the numbers misread."""
+        for wanted in (name for name in optional if name not in self):
+            for name, spelt in self.names.items():
+                if name not in self._known and re.match(rf"{re.escape(plain(wanted))}s?(\b|_)", name):
+                    raise InputError(
+                        f"{self.path}: the column '{spelt}' would not be read; "
+                        f"call it '{wanted}' if it is that, or else 'notes'"
+                    )
+
+    def refuse_gaps(self) -> None:
+        """Empty rows are skipped, which would move the numbers after them to other places."""
+        lines = self._text.split("\n")
+        for at in range(self._header_line or self.rows[0].line, self.rows[-1].line):
+            if not lines[at].strip(' "' + "".join(SEPARATORS)):
+                raise InputError(
+                    f"{self.path}: line {at + 1} is empty; write NA if it stands for a value, or remove it"
+                )
+
+    def numbers(self, name: str, *, needed: bool | Sequence[bool] = False) -> list[float | None]:
+        """None stands for an empty cell, which is refused in the rows that are `needed`, or in all."""
         found, at = [], self._places[plain(name)]
-        for line, cells in self.rows:
+        for row, (line, cells) in enumerate(self.rows):
             number = parse_number(cells[at], self._mark)
-            is_missing = cells[at].casefold() in _MISSING and not complete
+            is_needed = needed if isinstance(needed, bool) else needed[row]
+            is_missing = cells[at].casefold() in _MISSING and not is_needed
             if not is_missing and (number is None or not math.isfinite(float(str(number)))):
                 what = f"{shown(cells[at])} is not a finite number" if cells[at] else "the cell is empty"
                 under = f" under {self.names[plain(name)]}" if name else ""
@@ -173,6 +192,13 @@ class Sheet:
 
 def _is_value(cell: str) -> bool:
     return cell.casefold() in _MISSING or any(parse_number(cell, mark) is not None for mark in ".,")
+
+
+def _runs_across(header: Row, rows: list[Row]) -> bool:
+    """Whether the names are down the first column. Numbers alone do not show it: years can head columns."""
+    others = [cell for cell in header.cells[1:] if cell]
+    is_named = not any(row.cells[0] and _is_value(row.cells[0]) for row in rows)
+    return bool(others) and all(map(_is_value, others)) and is_named
 
 
 def _without_footer(rows: list[Row]) -> list[Row]:
@@ -194,14 +220,15 @@ def _transposed(rows: list[Row]) -> list[Row]:
 def _bare_numbers(text: str) -> tuple[str, list[Row]]:
     """The separator, and a row for each number."""
     for separator in (WHOLE_LINES, *SEPARATORS):
-        rows = [
-            Row(line, [cell for cell in cells if cell])
-            for line, cells in _without_footer([*split_rows(text, separator)])
-        ]
+        whole = _without_footer([*split_rows(text, separator)])
+        rows = [Row(line, [cell for cell in cells if cell]) for line, cells in whole]
         start = next((k for k, row in enumerate(rows) if all(map(_is_value, row.cells))), len(rows))
         titles, rows = rows[:start], rows[start:]
         if len(rows) == 1 and len(rows[0].cells) > 1:
-            return separator, [Row(rows[0].line, [cell]) for cell in rows[0].cells]
+            # An empty cell keeps the place of the numbers after it.
+            line, cells = whole[-1]
+            end = max(at for at, cell in enumerate(cells) if cell) + 1
+            return separator, [Row(line, [cell]) for cell in cells[:end]]
         if rows and all(len(row.cells) == 1 for row in rows) and not _are_pairs(titles, rows):
             return separator, rows
     raise InputError("it is not one column of numbers, and no header names the one to use; write FILE:COLUMN")

@@ -10,6 +10,7 @@ import numpy as np
 from verikernels.errors import InputError, nearest, shown
 from verikernels.interface import Kernel, Output
 from verikernels.parameters import Column
+from verikernels.tables import parse_number
 from verisweep.study.document import TargetEntry, parse
 from verisweep.study.sheet import Sheet, plain, split_reference
 
@@ -35,18 +36,19 @@ def read_targets(given: object, kernel: Kernel, lengths: Mapping[str, Column], f
         given = dict.fromkeys(_named_in(folder / given, outputs), given)
     if not isinstance(given, dict) or not given:
         raise InputError(f"targets = {shown(given)}: must be {{output: wanted value}}, or a CSV file")
-    targets = []
+    entries, targets = {}, []
     for name, entry in given.items():
         key = f"targets.{name}"
         if name not in outputs:
             raise InputError(f"{key}: is no output of {kernel.name}; {nearest(name, outputs)}")
         if entry is not None:
-            entry = parse(TargetEntry, entry if isinstance(entry, dict) else {"value": entry}, key)
-            try:
-                targets.append(_target(name, entry, outputs, lengths, folder))
-            except InputError as error:
-                raise InputError(f"{key}: {error}") from None
-    if given and not any(target.value for target in targets):
+            entries[name] = parse(TargetEntry, entry if isinstance(entry, dict) else {"value": entry}, key)
+    for name in entries:
+        try:
+            targets.append(_target(name, entries, outputs, lengths, folder))
+        except InputError as error:
+            raise InputError(f"targets.{name}: {error}") from None
+    if not any(target.value for target in targets):
         raise InputError("targets: no value has a weight above 0; give one, or remove the key")
     return targets
 
@@ -69,16 +71,29 @@ def _named_in(path: Path, outputs: Mapping[str, Output]) -> list[str]:
 
 
 def _target(
-    name: str, entry: TargetEntry, outputs: Mapping[str, Output], lengths: Mapping[str, Column], folder: Path
+    name: str,
+    entries: Mapping[str, TargetEntry],
+    outputs: Mapping[str, Output],
+    lengths: Mapping[str, Column],
+    folder: Path,
 ) -> Target:
+    entry = entries[name]
     dims, file, weights = outputs[name].dims, "", _numbers("weight", entry.weight)
     at = None if entry.at is None else _numbers("at", entry.at)
     if isinstance(entry.value, str):
         file, column = split_reference(entry.value, folder)
-        values, listed, factors = _from_file(folder / file, name, column, outputs)
+        if not file or parse_number(file, ".") is not None:
+            raise InputError(
+                f"{shown(entry.value)} is text; write a number without quotes or %, or a CSV file"
+            )
+        sheet = Sheet(folder / file, [column or name, *_known_columns(outputs)])
+        weighted = not _has_target_for_weight(file, entries, folder)
+        values, listed, factors = _from_sheet(sheet, name, column, outputs, weighted)
         if at is not None and listed is not None:
             raise InputError(f"both at and {file} say which {dims[0]} is meant; keep one")
         at = listed if at is None else at
+        if at is None and not lengths.keys() >= {*dims}:
+            sheet.refuse_gaps()
     else:
         values, factors = _numbers("value", entry.value), np.ones(())
     if entry.origin and at is None:
@@ -93,7 +108,7 @@ def _target(
         raise InputError("a weight is negative or missing; give each value a weight of at least 0")
     used = given & (weights > 0)
     places = _places(values, at, dims, lengths)[used] - entry.origin
-    _refuse_outside(places, dims, lengths, entry.origin)
+    _refuse_outside(name, places, dims, lengths, entry.origin)
     return Target(
         name, places.astype(int).tolist(), values.reshape(-1)[used].tolist(), weights[used].tolist(), file
     )
@@ -111,22 +126,32 @@ def _numbers(key: str, given: Any) -> Column:
     return entries.astype(float)
 
 
-def _from_file(
-    path: Path, name: str, column: str, outputs: Mapping[str, Output]
+def _has_target_for_weight(file: str, entries: Mapping[str, TargetEntry], folder: Path) -> bool:
+    """A kernel may have an output called weight. A column that is its target does not also weigh others."""
+    given = entries["weight"].value if "weight" in entries else None
+    source, column = split_reference(given, folder) if isinstance(given, str) else ("", "")
+    return folder / source == folder / file and plain(column) in ("", "weight")
+
+
+def _from_sheet(
+    sheet: Sheet, name: str, column: str, outputs: Mapping[str, Output], weighted: bool
 ) -> tuple[Column, Column | None, Column]:
     """Values, their places if the file has those, and their weights."""
-    dims, known = outputs[name].dims, _known_columns(outputs)
-    sheet = Sheet(path, [column or name, *known])
-    values = np.array(sheet.numbers(sheet.choose(name, column, known)), float)
-    weights = np.array(sheet.numbers("weight") if "weight" in sheet else np.ones(len(values)), float)
+    dims = outputs[name].dims
+    sheet.refuse_lookalikes([*dims, "weight"])
+    # A column called value holds a target's values, even where an output has that name.
+    others = [*dims, "weight", *outputs.keys() - {"value"}]
+    values = np.array(sheet.numbers(sheet.choose(name, column, others)), float)
+    given, weights = ~np.isnan(values), np.ones(len(values))
+    if weighted and "weight" in sheet:
+        weights = np.array(sheet.numbers("weight", needed=given.tolist()), float)
     if not dims:
-        given = ~np.isnan(values)
         if given.sum() != 1:
-            raise InputError(f"{name} is one number, and {path} gives {given.sum()}; keep one")
+            raise InputError(f"{name} is one number, and {sheet.path} gives {given.sum()}; keep one")
         return values[given][0], None, weights[given][0]
     if not all(dim in sheet for dim in dims):
         return values, None, weights
-    return values, np.array([sheet.numbers(dim, complete=True) for dim in dims]).T, weights
+    return values, np.array([sheet.numbers(dim, needed=given.tolist()) for dim in dims], float).T, weights
 
 
 def _places(
@@ -152,7 +177,7 @@ def _places(
 
 
 def _refuse_outside(
-    places: Column, dims: tuple[str, ...], lengths: Mapping[str, Column], origin: int
+    name: str, places: Column, dims: tuple[str, ...], lengths: Mapping[str, Column], origin: int
 ) -> None:
     for dim, index in zip(dims, places.T, strict=True):
         length = lengths[dim].min() if dim in lengths else 2**53
@@ -160,7 +185,8 @@ def _refuse_outside(
             span = f"{origin} to {origin + length - 1}" if dim in lengths else f"{origin} up"
             raise InputError(
                 f"there is no {dim} {wrong + origin:g}; it is a whole number from {span}. "
-                f"If your first {dim} has another number, write {{value: ..., origin: THAT NUMBER}}"
+                f"If your first {dim} has another number, "
+                f"write under targets {name}: {{value: ..., origin: THAT NUMBER}}"
             )
     distinct, counts = np.unique(places, axis=0, return_counts=True) if dims else (places, np.ones(1))
     if counts.max(initial=1) > 1:
