@@ -146,7 +146,10 @@ def test_a_constant_profile_is_a_number_like_any_other(project):
         ("mean_assets", "verify_budget_s: 0", "mean assets are not what was saved at age 0"),
         ("mean_consumption", "verify_budget_s: 0", "mean assets are not what was saved at age 1"),
         ("distribution", "verify_budget_s: 0", "does not keep its mass at age 0"),
-        *((name, "", f"gives another {name}") for name in ("wealth_gini", "wealth_p50", "euler_error_max")),
+        *(
+            (name, "", f"gives another {name}")
+            for name in ("wealth_gini", "wealth_to_income", "wealth_p50", "euler_error_max")
+        ),
         ("share_constrained", "verify_budget_s: 0.001", "gives another share_constrained"),
     ],
 )
@@ -158,6 +161,25 @@ def test_the_verify_job_distrusts_the_moments(project, name, rest, message):
 def test_choices_that_rounding_decides_fail_no_point(project, backend):
     project.run(study("sigma: 0, r: 0.07, beta: 0.9345794392523364", "keep: moments"), backend=backend)
     assert (project["verdict"], project["recomputed"]) == (["proved"], 2)
+
+
+def test_wealth_that_is_zero_but_for_rounding_fails_no_point(project, backend):
+    """Newborns with nothing are split between a debt and a saving, whose sum has no right digit."""
+    fixed = "n_ages: 1, n_assets: 41, n_income: 3, a_max: 2.5, initial_assets: 0, "
+    fixed += "grid_curvature: 3, cash_floor: 1"
+    grid = "a_min: {start: -0.9, stop: -0.1, num: 9}, w: [0, 1.0e-12, 1]"
+    project.run(
+        f"kernel: lifecycle\nfixed: {{{fixed}}}\nsweep: [grid: {{{grid}}}]\nkeep: moments", backend=backend
+    )
+    assert project["verdict"] == ["proved"] * 27 and (project["recomputed"] == 2).all()
+    assert (project["wealth_gini"] > 1e10).all()
+
+
+def test_a_very_few_who_hold_all_the_wealth_give_a_gini_of_1(project, backend):
+    project.run(study("a_min: 0, survival: 1.0e-15, retirement_age: 1", "keep: moments"), backend=backend)
+    assert (project["verdict"], project["recomputed"]) == (["proved"], 2)
+    # It falls short of 1 by about their share.
+    assert project["wealth_gini"] == pytest.approx(1, abs=1e-12)
 
 
 def test_moments_that_do_not_exist_are_missing_and_explained(project, backend):

@@ -30,6 +30,7 @@ def moments(brute: BruteForce, policy: Array, mass: Array) -> dict[str, Array]:
     population = mass * (alive / alive.sum())[:, None, None]
     shares = population.sum(axis=(0, 2))
     below, held = shares.cumsum(), shares * grid
+    poorer, richer = np.append(0, below[:-1]), np.append(shares[:0:-1].cumsum()[::-1], 0)
     at_limit = policy == brute.ages["first_choice"][:, None, None]
     errors = _euler_errors(brute, policy, consumption, cash == own)
     counted = (
@@ -41,9 +42,7 @@ def moments(brute: BruteForce, policy: Array, mass: Array) -> dict[str, Array]:
     )
     scalars = {
         # Each household's wealth, times the share that is poorer less the share that is richer.
-        "wealth_gini": _ratio(
-            (held * (2 * below - shares - 1)).sum() * (shares.max() < 1 - _TIE), abs(held.sum())
-        ),
+        "wealth_gini": _ratio((held * (poorer - richer)).sum(), abs(held.sum())),
         **{
             name: grid[np.searchsorted(below[:-1], level - QUANTILE_SLACK)]
             for name, level in QUANTILES.items()

@@ -73,11 +73,23 @@ def _compare_moments(brute: BruteForce, value: Array, policy: Array, stored: Map
     mass = reference_moments.distribution(brute, stored.get("policy", policy))
     expected = reference_moments.moments(brute, stored.get("policy", policy), mass) | {"distribution": mass}
     goods = max(abs(brute.grid).max(), *(brute.cash(age).max() for age in range(brute.n_ages)))
+    alive = brute.ages["alive"]
+    gross = alive @ (mass.sum(axis=2) @ abs(brute.grid))
 
     def differing(names: Any, tolerance: float) -> list[str]:
         def agrees(name: str) -> bool:
             scale = goods if name in BY_AGE or name.startswith("wealth_p") else 1
-            return np.allclose(stored[name], expected[name], tolerance, tolerance * scale, equal_nan=True)
+            pair = np.array([stored[name], expected[name]])
+            # Where debts cancel savings, mean wealth is rounding alone, and a ratio with it has no digits.
+            if name == "wealth_gini":
+                pair = 1 - 1 / (1 + pair)
+            elif name == "wealth_to_income":
+                net, earned = (np.nansum(alive * expected[mean]) for mean in ("mean_assets", "mean_income"))
+                if earned:
+                    pair, scale = pair * earned, gross
+                elif abs(net) < tolerance * gross:
+                    return bool(np.isnan(pair[0]) == np.isnan(pair[1]))
+            return np.allclose(pair[0], pair[1], tolerance, tolerance * scale, equal_nan=True)
 
         return [name for name in names if name in stored and not agrees(name)]
 
