@@ -257,3 +257,14 @@ def test_launch_shapes_change_nothing(monkeypatch, mixed_parameters):
         found = solve(model, backend="cuda")
         for name in ("value", "policy", "error_bound", "verdict"):
             assert to_host(getattr(found, name)).tobytes() == to_host(getattr(expected, name)).tobytes(), name
+
+
+@pytest.mark.parametrize(("a_min", "a_max"), [(-0.6, 2.4), (-0.9, 2.1), (-2.1, 0.9), (-0.3, 0.7)])
+def test_a_bequest_that_is_0_but_for_rounding_is_0(backend, a_min, a_max):
+    """The newborn can afford the node that leaves nothing, and not the next."""
+    given = {"n_ages": 1, "n_income": 1, "n_assets": 11, "a_min": a_min, "a_max": a_max, "r": 0, "w": 0.04}
+    model = Model(**given, bequest_weight=1, initial_assets=0, sigma=[0.5, 2, 30])
+    solution = solve(model, backend=backend)
+    assert to_host(solution.verdict).tolist() == [Verdict.PROVED] * 3
+    expected = [0.4, -np.inf, -np.inf]
+    np.testing.assert_allclose(to_host(solution.welfare), expected, rtol=1e-13)

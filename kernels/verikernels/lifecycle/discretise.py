@@ -72,12 +72,12 @@ def discretise(points: Points, n_ages: int, n_assets: int, n_persistent: int, n_
 
 
 def _place_on_grids(points: Points, unit_grids: Array, households: Array, ages: Array) -> None:
-    """Find the limits on choices, and the newborns, among the nodes."""
+    """Find the limits on choices, the bequest of 0 and the newborns among the nodes."""
     grid, last = households["grid"], unit_grids.shape[1] - 1
     with np.errstate(over="ignore"):
-        limit, zero, birth = (
+        limit, zero, nothing_left, birth = (
             (assets - points["a_min"]) / households["a_span"]
-            for assets in (points["borrowing_limit"], 0, points["initial_assets"])
+            for assets in (points["borrowing_limit"], 0, -points["bequest_shift"], points["initial_assets"])
         )
     # Complex numbers sort by their real parts first, so one search serves all the grids.
     nodes = (np.arange(len(unit_grids))[:, None] + 1j * unit_grids).reshape(-1)
@@ -87,6 +87,14 @@ def _place_on_grids(points: Points, unit_grids: Array, households: Array, ages: 
 
     ages["first_choice"] = nodes_before(limit - _ON_NODE)[:, None]
     ages["first_choice"][:, -1] = nodes_before(np.maximum(limit, zero) - _ON_NODE)
+
+    # Utility jumps at a bequest of 0, so a node's rounding must not decide on which side of 0 it is.
+    at, shift = nodes_before(nothing_left - _ON_NODE).clip(0, last), points["bequest_shift"]
+    offset = households["a_span"] * unit_grids[grid, at]
+    node = points["a_min"] + offset
+    with np.errstate(over="ignore"):
+        is_zero = (at > 0) & (abs(node + shift) <= _ON_NODE * np.maximum(offset, abs(node)))
+    households["bequest_shift"] = np.where(is_zero & (points["bequest_weight"] != 0), -node, shift)
 
     # A strongly curved grid has several nodes within rounding of its first.
     below = np.where(birth == 0, 0, nodes_before(np.nextafter(birth + _ON_NODE, 2)) - 1)
