@@ -40,7 +40,7 @@ def dry_runs(study: Study) -> None:
     for name, sweep in {
         "a grid": f"grid: {{beta: {span}, rho: {span}}}",
         "geometric steps": "grid: {w: {start: 1, stop: 10, num: 1048576, log: true}}",
-        "a Sobol design": "sobol: {n: 1048576, ranges: {beta: [0.9, 1], sigma: [1.5, 4], r: [0, 0.1], w: [1, 5]}}",
+        "a Sobol design": "sobol: {n: 1048576, ranges: {beta: [0.9, 1], sigma: [2, 4], r: [0, 0.1]}}",
     }.items():
         many = dry_s(f"{SMALL}sweep: [{sweep}]")
         report(f"snakemake -n, 2^20 points of {name}", many, f"{many / one:.1f} times")

@@ -6,6 +6,8 @@ dependencies:
   - python >=3.11
   - filelock >=3.13
   - h5py >=3.11
+  - jinja2 >=3.1
+  - matplotlib-base >=3.9
   - numba >=0.61
   - numpy >=2.0
   - pandas >=2.2

@@ -23,6 +23,10 @@ class ParameterError(InputError):
         return type(self), (self.name, self.value, self.remedy, self.row)
 
 
+class ContractError(InputError):
+    """A kernel's answer has the wrong form. No point is to blame, so trying fewer would not help."""
+
+
 class BackendError(RuntimeError):
     """The back end that was asked for cannot run here."""
 

@@ -77,6 +77,9 @@ class Kernel(ABC):
     batch_by: ClassVar[tuple[str, ...]] = ()
     """Parameters that are equal throughout a batch."""
 
+    has_cuda: ClassVar[bool] = True
+    identity: ClassVar[str] = ""
+    """Stands for `name` in its points' identities, where the name is only a file's."""
     shares_device: ClassVar[bool] = False
     """Whether two batches may run on a GPU at once. Not if it measures time, or has time limits."""
 
@@ -130,7 +133,10 @@ class Kernel(ABC):
         """Solve and verify a batch. If this raises, the caller finds the point at fault by halving."""
 
     def recheck(self, points: Points, stored: Mapping[str, Column]) -> Mapping[int, str] | None:
-        """Check a batch again on the CPU: its faults by row, or None if `stored` allows no check."""
+        """Check a batch again on the CPU: its faults by row, or None if `stored` allows no check.
+
+        Besides the outputs, `stored` has `status`.
+        """
         return None
 
     def recompute(self, point: Mapping[str, Any], stored: Mapping[str, Any]) -> str | None:

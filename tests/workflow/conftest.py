@@ -1,7 +1,9 @@
-import os
 import subprocess
 import sys
+import time
 from pathlib import Path
+from types import SimpleNamespace
+from uuid import uuid4
 
 import h5py
 import numpy as np
@@ -84,23 +86,63 @@ class Project:
         self.finish()
         return self["verdict"]
 
-    def snakemake(self, text=None, *flags, **config):
+    def command(self, text=None, *flags, **config):
         self.write(text)
         config = {"studies": self.study, "results": self.root / "out", "backend": "cpu", **config}
         command = [sys.executable, "-m", "snakemake", "-s", ROOT / "Snakefile", "--cores", "2", *flags]
-        command += ["--config", *(f"{key}={value}" for key, value in config.items())]
-        return subprocess.run(
-            command,
-            cwd=self.root,
-            env=os.environ,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-        )
+        return [*command, "--config", *(f"{key}={value}" for key, value in config.items())]
+
+    def start(self, command):
+        output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        return subprocess.Popen(command, cwd=self.root, **output)
+
+    def snakemake(self, text=None, *flags, **config):
+        with self.start(self.command(text, *flags, **config)) as process:
+            output, _ = process.communicate()
+        return subprocess.CompletedProcess(process.args, process.returncode, output)
+
+    def answers(self):
+        """All of the results but their provenance."""
+        with h5py.File(self.folder.results) as file:
+            names = [name for name in file if name not in ("shard", "shards", "inputs", "targets")]
+        return {name: np.array(self[name]).tobytes() for name in names}
+
+    def undisturbed(self, text=None):
+        """The answers of the study in a fresh folder."""
+        other = Project(self.root)
+        other.folder = Folder(self.root / "undisturbed" / uuid4().hex)
+        other.run(text)
+        return other.answers()
 
     def __getitem__(self, name):
         with h5py.File(self.folder.results) as file:
             return file[name].asstr()[()].tolist() if file[name].dtype == object else file[name][()]
+
+
+@pytest.fixture
+def toy(tmp_path, monkeypatch):
+    """The toy kernel by its path, with a log of each x solved, and a file that holds it up."""
+    log, hold = tmp_path / "toy.log", tmp_path / "toy.hold"
+    monkeypatch.setenv("TOY_LOG", str(log))
+    monkeypatch.setenv("TOY_HOLD", str(hold))
+    log.touch()
+    return SimpleNamespace(
+        study=f"kernel: {Path(__file__).parent / 'kernels' / 'toy' / 'kernel.py'}\nverify_budget_s: 1000\n",
+        solved=lambda: [*map(float, log.read_text().split())],
+        hold=hold,
+    )
+
+
+@pytest.fixture
+def until():
+    def wait(condition, timeout_s=120):
+        deadline = time.monotonic() + timeout_s
+        while not (found := condition()):
+            assert time.monotonic() < deadline, "it did not happen in time"
+            time.sleep(0.01)
+        return found
+
+    return wait
 
 
 @pytest.fixture

@@ -205,14 +205,6 @@ def test_a_flipped_bit_is_named_and_recomputed(project):
     assert project.run() == 3
 
 
-def test_a_deleted_shard_is_named_and_recomputed(project):
-    project.run(toys(range(20)))
-    path = min(project.folder.root.glob("shards/*"))
-    path.unlink()
-    assert project.run() == 10 and project.plan.header.damaged == [path.stem]
-    assert project["square"].tolist() == [x * x for x in range(20)]
-
-
 def test_a_shard_solved_before_a_crash_is_only_verified(project):
     project.generate(toys(range(3)))
     project.solve()

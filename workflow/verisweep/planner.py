@@ -69,7 +69,7 @@ def make_plan(study: Study, folder: Folder, options: Options, on_damage: OnDamag
     header = PlanHeader(
         name=name,
         state=state,
-        kernel=study.kernel.name,
+        origin=study.origin,
         revision=study.kernel.revision,
         setup=dict(study.kernel.setup),
         text=study.text,
@@ -79,6 +79,7 @@ def make_plan(study: Study, folder: Folder, options: Options, on_damage: OnDamag
         inputs=study.inputs,
         targets=study.targets,
         n_points=len(source),
+        axes=study.axes,
         sources=sources,
         to_verify={shard: _size(study, rows, options.backend) for shard, rows in members.items()},
         damaged=held.damaged,

@@ -10,7 +10,7 @@ import sys
 import warnings
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -136,6 +136,9 @@ class Session:
         run, folder, options = self._run(), self.folder(name), self.options
         with warnings.catch_warnings(record=True) as caught:
             study = load_study(self.studies[name])
+            if options.backend == "cuda" and not study.kernel.has_cuda:
+                run.say(f"{name}: its kernel's solve takes no xp, so the back end is cpu.")
+                options = replace(options, backend="cpu", n_devices=1)
             if run.executes:
                 self._locks.enter_context(lock_folder(folder, run.say))
             plan = planner.make_plan(

@@ -1,15 +1,11 @@
 """A model as a study names it: a module whose function `build` takes the model's parameters."""
 
-import hashlib
 import importlib
 import inspect
-import linecache
 import pkgutil
-import sys
-import traceback
 import warnings
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -24,6 +20,7 @@ from verikernels.devs.parameters import Parameters
 from verikernels.errors import InputError, ParameterError, nearest, shown
 from verikernels.parameters import checked_column, describe
 from verikernels.tables import read_text
+from verikernels.user_code import blamed_on, run_source
 
 BUILT_IN = [found.name for found in pkgutil.iter_modules(models.__path__)]
 _PASSED_ON = ("seed", "replicate")
@@ -39,22 +36,7 @@ class Model:
     def module(self) -> ModuleType:
         if self.source is None:
             return importlib.import_module(f"{models.__name__}.{self.name}")
-        folder, before = Path(self.name).parent, set(sys.modules)
-        module = ModuleType(
-            f"devs_model_{hashlib.sha256((self.name + self.source).encode()).hexdigest()[:16]}"
-        )
-        module.__file__, sys.modules[module.__name__] = self.name, module
-        # The translator then reads this very text, whatever becomes of the file.
-        linecache.cache[self.name] = (len(self.source), None, self.source.splitlines(True), self.name)
-        sys.path.append(str(folder))
-        try:
-            with self.blamed():
-                exec(compile(self.source, self.name, "exec", dont_inherit=True), vars(module))
-        finally:
-            sys.path.remove(str(folder))
-            # Another study's files may have the same names.
-            names = [name for name in sys.modules.keys() - before if _is_beside(name, folder)]
-            self.siblings = [Path(file) for name in names if (file := sys.modules.pop(name).__file__)]
+        module, self.siblings = run_source(self.name, self.source)
         if not inspect.isfunction(getattr(module, "build", None)):
             raise InputError(f"{self.name} has no function build; add one that returns a devs.Coupled")
         return module
@@ -111,25 +93,8 @@ class Model:
                 values[name] = bool(checked) if kind == "bool" else checked
         return self.build(values)
 
-    @contextmanager
-    def blamed(self) -> Iterator[None]:
-        """An exception becomes an error that names the line of the user's file."""
-        try:
-            yield
-        except SyntaxError as error:
-            raise InputError(
-                f"{error.filename}, line {error.lineno}: not valid Python: {error.msg}"
-            ) from None
-        except (Exception, SystemExit) as error:
-            if self.source is None:
-                raise
-            lines = [
-                frame.lineno
-                for frame in traceback.extract_tb(error.__traceback__)
-                if frame.filename == self.name
-            ]
-            reason = error if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-            raise InputError(f"{self.name}{f', line {lines[-1]}' if lines else ''}: {reason}") from error
+    def blamed(self) -> AbstractContextManager[None]:
+        return nullcontext() if self.source is None else blamed_on(self.name)
 
 
 def find_model(name: str, folder: Path = Path()) -> Model:
@@ -143,12 +108,6 @@ def find_model(name: str, folder: Path = Path()) -> Model:
         )
         raise ParameterError("model", name, remedy)
     return Model(str(path.resolve()), read_text(path))
-
-
-def _is_beside(name: str, folder: Path) -> bool:
-    top = name.partition(".")[0]
-    path = Path(getattr(sys.modules[name], "__file__", None) or "")
-    return path == folder / f"{top}.py" or path.is_relative_to(folder / top)
 
 
 def _model_of(fields: dict[str, Any]) -> type[BaseModel]:

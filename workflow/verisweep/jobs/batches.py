@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from verikernels.interface import Kernel, load_kernel
+from verikernels.interface import Kernel
 from verikernels.parameters import Column, Points, count, group_codes
 from verisweep.store.files import StoreError
 from verisweep.store.plans import PlanHeader
@@ -14,7 +14,7 @@ _MOST_POINTS = 2**16
 
 
 def planned_kernel(header: PlanHeader) -> Kernel:
-    kernel = load_kernel(header.kernel)
+    kernel, _ = header.origin.load()
     if kernel.revision != header.revision:
         raise StoreError(f"the {kernel.name} kernel changed after the study was planned; run again")
     return kernel.with_setup(header.setup)

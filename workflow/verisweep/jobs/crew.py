@@ -119,7 +119,7 @@ class Crew:
     def _halve(self, worker: int, rows: slice, failure: Failure) -> Iterator[Result]:
         """Try the halves of a batch that failed, until the points at fault stand alone."""
         size = rows.stop - rows.start
-        if size == 1 or self._crashes >= _MOST_CRASHES_IN_A_ROW:
+        if size == 1 or failure.is_general or self._crashes >= _MOST_CRASHES_IN_A_ROW:
             self._crashes += failure.is_fatal
             yield rows, failure.message
             return

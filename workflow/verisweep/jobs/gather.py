@@ -65,6 +65,8 @@ def run(plan: Path) -> None:
     with create_hdf5(folder.staged(header.name, folder.results)) as file:
         file.attrs.update(kernel=kernel.name, kernel_revision=kernel.revision, study=header.text)
         file.attrs.update(verisweep_version=__version__, plan=header.name, varying=" ".join(varying))
+        file.attrs["axes"] = " ".join(",".join(names) for names in header.axes)
+        file.attrs["parameters"] = " ".join(describe(kernel.parameters))
         root = ResultsGroup(file, "point", len(places["row"]), "Position in the study")
         arrays = {n: [StoredArray(folder, s, n) for s in header.sources] for n in outputs if outputs[n].dims}
         shapes = {

@@ -66,9 +66,8 @@ class _Audit:
                 self._recheck(rows)
 
     def _recheck(self, rows: slice) -> None:
-        faults = self._guarded(
-            rows, partial(self._kernel.recheck, take(self._located, rows), self._stored(rows))
-        )
+        stored = self._stored(rows) | {"status": self.states["status"][rows]}
+        faults = self._guarded(rows, partial(self._kernel.recheck, take(self._located, rows), stored))
         if faults is not None:
             self.states["rechecked"][rows] = 1
             for row, fault in faults.items():

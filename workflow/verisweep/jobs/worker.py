@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 
 from verikernels import backends
-from verikernels.errors import BackendError, InputError
+from verikernels.errors import BackendError, ContractError, InputError
 from verikernels.interface import Outcome, Output
 from verikernels.parameters import Column, Points, count, group_codes, take
 from verisweep.jobs.batches import describe_exception, planned_kernel
@@ -35,6 +35,8 @@ class Failure:
     message: str
     is_fatal: bool = False
     """Whether the process is of no further use."""
+    is_general: bool = False
+    """Whether no point is to blame."""
 
 
 class Worker:
@@ -70,7 +72,7 @@ class Worker:
                 return Failure(f"the GPU faulted: {describe_exception(error)}", is_fatal=True)
             if isinstance(error, BackendError):
                 raise
-            return Failure(describe_exception(error))
+            return Failure(describe_exception(error), is_general=isinstance(error, ContractError))
 
     def _attempt(self, points: Points) -> Outcome:
         self._require_unchanged(points)
@@ -80,7 +82,9 @@ class Worker:
         for name, array in {**outputs, "status": outcome.status, "verdict": outcome.verdict}.items():
             n_axes = 1 + len(self._kernel.outputs[name].dims) if name in outputs else 1
             if not isinstance(array, np.ndarray) or array.ndim != n_axes or len(array) != count(points):
-                raise TypeError(f"the kernel's {name} must be an array with {n_axes} axes, and a row a point")
+                raise ContractError(
+                    f"the kernel's {name} must be an array with {n_axes} axes, and a row a point"
+                )
         kept = {name: outcome.outputs[name] for name in self._wanted}
         return Outcome(kept, outcome.status, outcome.verdict, outcome.messages, outcome.lengths)
 

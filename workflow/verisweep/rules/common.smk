@@ -102,19 +102,22 @@ def gpu_turns(wildcards):
     return 1
 
 
+# A job that has reached its node asks for nothing, and must not plan.
 def solve_resource(name):
     def requested(wildcards, threads, attempt):
-        if workflow.is_main_process:
-            shard = f"{wildcards.plan}-{wildcards.index}"
-            return solve_request(SESSION.plan(wildcards.study), shard, threads, attempt)[name]
+        if not workflow.is_main_process:
+            return 0
+        shard = f"{wildcards.plan}-{wildcards.index}"
+        return solve_request(SESSION.plan(wildcards.study), shard, threads, attempt)[name]
 
     return requested
 
 
 def verify_resource(name):
     def requested(wildcards, attempt):
-        if workflow.is_main_process:
-            return verify_request(SESSION.plan(wildcards.study), wildcards.shard, attempt)[name]
+        if not workflow.is_main_process:
+            return 0
+        return verify_request(SESSION.plan(wildcards.study), wildcards.shard, attempt)[name]
 
     return requested
 

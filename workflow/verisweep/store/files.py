@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import re
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -151,9 +152,28 @@ def _sync(path: Path) -> None:
 
 
 @contextmanager
+def _heeding_finalizers() -> Iterator[None]:
+    """h5py writes a dataset's last chunks as it frees the object, where an error would be printed and lost."""
+    lost: list[BaseException | None] = []
+    hooks = sys.excepthook, sys.unraisablehook
+    sys.excepthook, sys.unraisablehook = lambda *_: None, lambda event: lost.append(event.exc_value)
+    try:
+        yield
+    finally:
+        sys.excepthook, sys.unraisablehook = hooks
+    for error in lost:
+        if isinstance(error, OSError | RuntimeError):
+            raise error
+
+
+@contextmanager
 def create_hdf5(path: Path) -> Iterator[h5py.File]:
     # Each file has one writer and is renamed into place, so locks add nothing, and shared disks refuse them.
-    with replacing(path) as temporary, h5py.File(temporary, "w", locking=False) as file:
+    with (
+        replacing(path) as temporary,
+        _heeding_finalizers(),
+        h5py.File(temporary, "w", locking=False) as file,
+    ):
         file.attrs["format_version"] = FORMAT_VERSION
         yield file
 

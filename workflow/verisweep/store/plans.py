@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from verikernels.parameters import Column, Points, take
+from verisweep.kernels import Origin
 from verisweep.store.files import create_hdf5, open_hdf5, read_columns, read_json, write_columns, write_json
 from verisweep.study.inputs import Inputs
 from verisweep.study.targets import Target
@@ -27,7 +28,7 @@ class PlanHeader:
     name: str
     state: str
     """A hash of all that the results depend on, once this plan has run."""
-    kernel: str
+    origin: Origin
     revision: int
     setup: dict[str, Any]
     """`Kernel.setup`"""
@@ -38,6 +39,7 @@ class PlanHeader:
     inputs: Inputs
     targets: list[Target]
     n_points: int
+    axes: list[list[str]]
     sources: list[str]
     """The shards that hold the study's points, old and new."""
     to_verify: dict[str, ShardSize]
@@ -74,6 +76,7 @@ def write_plan(path: Path, plan: Plan) -> None:
 def read_header(path: Path) -> PlanHeader:
     with open_hdf5(path) as file:
         fields = read_json(file, "header")
+    fields["origin"] = Origin(**fields["origin"])
     fields["inputs"] = Inputs(**fields["inputs"])
     fields["targets"] = [Target(**target) for target in fields["targets"]]
     fields["to_verify"] = {shard: ShardSize(**size) for shard, size in dict(fields["to_verify"]).items()}

@@ -3,8 +3,9 @@
 It is the 128-bit BLAKE2b hash, in hex, of the JSON list [kernel, revision, [names]] and then a value for
 each name. The names are those of the parameters that the point uses and that differ from their defaults,
 sorted. A number or flag is 8 little-endian bytes (float64 or int64, by the parameter's type), and text
-is its SHA-256; a file stands for the text of its content's SHA-256. If the study has `depends`, the
-list ends with a further one, of those files' hashes in the order of their names.
+is its SHA-256; a file stands for the text of its content's SHA-256. For a user's own kernel, or
+a study with `depends`, the list ends with a further one: the hashes of the kernel's files, and then of those
+files in the order of their names.
 """
 
 import json
@@ -21,7 +22,7 @@ from verisweep.study.inputs import Inputs
 def point_ids(kernel: Kernel, points: Points, inputs: Inputs) -> Column:
     """32 hex digits for each point, as bytes."""
     parameters, ignored = describe(kernel.parameters), kernel.ignored(points)
-    used, depends = {}, [inputs.hashes[file] for file in sorted(inputs.depends)]
+    used, depends = {}, [inputs.hashes[file] for file in (*inputs.sources, *sorted(inputs.depends))]
     for name in sorted(points):
         column, default = points[name], parameters[name].column([None])
         matters = ~((column == default) | is_absent(column) | ignored.get(name, False))
@@ -33,7 +34,9 @@ def point_ids(kernel: Kernel, points: Points, inputs: Inputs) -> Column:
     for pattern in range(patterns.max() + 1):
         rows = np.flatnonzero(patterns == pattern)
         names = [name for name, matters in used.items() if matters[rows[0]]]
-        head = json.dumps([kernel.name, kernel.revision, names, *[depends] * bool(depends)]).encode()
+        head = json.dumps(
+            [kernel.identity or kernel.name, kernel.revision, names, *[depends] * bool(depends)]
+        ).encode()
         fields = [
             _bytes(points[n][rows], inputs.hashes if parameters[n].kind == "file" else {}) for n in names
         ]

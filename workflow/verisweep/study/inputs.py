@@ -26,6 +26,8 @@ class Inputs:
     """The files that every point reads."""
     profiles: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """By parameter and FILE:COLUMN, the numbers that were there at planning."""
+    sources: Sequence[str] = ()
+    """The files of a user's own kernel."""
 
     def locate(self, kernel: Kernel, points: Points) -> Points:
         return self.with_profiles(points) | {
@@ -41,7 +43,7 @@ class Inputs:
 
     def changed(self, kernel: Kernel, points: Points, seen: dict[str, object]) -> str:
         """What is wrong, if a file of these points is not as planned. `seen` spares hashing twice."""
-        for file in sorted({*files_of(kernel, points), *self.depends}):
+        for file in sorted({*files_of(kernel, points), *self.depends, *self.sources}):
             path = Path(self.folder, file)
             try:
                 stat = path.stat()
@@ -75,12 +77,12 @@ def hash_inputs(kernel: Kernel, points: Points, folder: Path, depends: list[str]
             filter(is_reference, distinct(points[name])[0]) if parameter.kind == "profile" else ()
         ):
             file, _ = split_reference(reference, folder)
-            hashes[file] = _hash(name, file, folder)
+            hashes[file] = _hash(name, file, folder, is_profile=True)
             profiles.setdefault(name, {})[reference] = read_profile(kernel, parameter, reference, folder)
     return Inputs(str(folder.resolve()), hashes, [*dict.fromkeys(depends)], profiles)
 
 
-def _hash(name: str, file: str, folder: Path) -> str:
+def _hash(name: str, file: str, folder: Path, *, is_profile: bool = False) -> str:
     path = folder / file
     if path.is_dir() or ("*" in file and not path.exists()):
         what = "a folder" if path.is_dir() else "a pattern"
@@ -91,6 +93,8 @@ def _hash(name: str, file: str, folder: Path) -> str:
         siblings = [other.name for other in path.parent.glob("*") if other.is_file()]
         hint = nearest(path.name, siblings) if siblings else ""
         remedy = hint if hint.startswith("did") else "paths start from the study file's folder"
+        if is_profile and not hint.startswith("did"):
+            remedy = f"{remedy}, and numbers are written as 0.9 or [0.9, 0.8]"
         raise ParameterError(name, file, f"there is no file {path}; {remedy}")
     try:
         return file_sha256(path)

@@ -1,5 +1,6 @@
 """Loading a study: everything that can be wrong with one is found here, before any job."""
 
+import os
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from graphlib import CycleError, TopologicalSorter
@@ -8,9 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from verikernels.errors import InputError, ParameterError, nearest, shown
-from verikernels.interface import Kernel, load_kernel
+from verikernels.interface import Kernel
 from verikernels.parameters import Column, Parameter, Points, count, describe, is_absent, is_reference, take
 from verikernels.tables import read_text
+from verisweep.kernels import Origin, origin_of
 from verisweep.store.files import file_sha256
 from verisweep.study.document import Document, read_document
 from verisweep.study.expressions import Expression
@@ -41,9 +43,12 @@ RESERVED = frozenset(
 class Study:
     path: Path
     text: str
+    origin: Origin
     kernel: Kernel
     points: Points
     """Every parameter, defaults included."""
+    axes: list[list[str]]
+    """The parameters of each factor of the sweep, slowest first."""
     ids: Column
     inputs: Inputs
     wanted: frozenset[str]
@@ -57,13 +62,16 @@ def load_study(path: Path) -> Study:
     try:
         document = read_document(text)
         try:
-            kernel = load_kernel(document.kernel)
+            origin = origin_of(document.kernel, path.parent)
+            kernel, sources = origin.load()
         except InputError as error:
             raise InputError(f"kernel: {error}") from None
         kernel = kernel.for_study(
             document.fixed, path.parent, [path.parent / file for file in document.depends]
         )
-        points, inputs = _points(document, kernel, path.parent)
+        points, inputs, axes = _points(document, kernel, path.parent)
+        own = {os.path.relpath(file, inputs.folder): file_sha256(file) for file in sources}
+        inputs = replace(inputs, hashes={**inputs.hashes, **own}, sources=[*own])
         resolved = inputs.locate(kernel, points)
         kernel = kernel.for_points(resolved)
         check_names(kernel)
@@ -76,7 +84,9 @@ def load_study(path: Path) -> Study:
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     ids = point_ids(kernel, inputs.with_profiles(points), inputs)
-    return Study(path, text, kernel, points, ids, inputs, wanted, document.verify_budget_s, targets)
+    return Study(
+        path, text, origin, kernel, points, axes, ids, inputs, wanted, document.verify_budget_s, targets
+    )
 
 
 def check_names(kernel: Kernel) -> None:
@@ -105,7 +115,7 @@ def _wanted(kernel: Kernel, keep: list[str]) -> frozenset[str]:
     )
 
 
-def _points(document: Document, kernel: Kernel, folder: Path) -> tuple[Points, Inputs]:
+def _points(document: Document, kernel: Kernel, folder: Path) -> tuple[Points, Inputs, list[list[str]]]:
     parameters = describe(kernel.parameters)
     reader = FactorReader(parameters, folder)
     factors = _factors(document, kernel, reader)
@@ -136,7 +146,9 @@ def _points(document: Document, kernel: Kernel, folder: Path) -> tuple[Points, I
             if parameter.required and is_absent(points[name]).any():
                 raise InputError(f"{name} has no default; set it under fixed or sweep")
         inputs = hash_inputs(kernel, points, folder, document.depends)
-        return _resolve(kernel, points, inputs, keys), inputs
+        axes = [[*factor.keys] for factor in factors if factor.size > 1]
+        axes += [["instance"]] * (expands and bool(points["instance"].any()))
+        return _resolve(kernel, points, inputs, keys), inputs, axes
 
 
 def _resolve(kernel: Kernel, points: Points, inputs: Inputs, given: Collection[str]) -> Points:

@@ -1,5 +1,7 @@
 """Squares a number, and misbehaves on request."""
 
+import os
+import time
 from pathlib import Path
 from typing import ClassVar, Literal
 
@@ -7,13 +9,14 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from verikernels import Status, Verdict
+from verikernels.backends import namespace
 from verikernels.interface import Estimate, Kernel, Outcome, Output
 
 
 class Parameters(BaseModel):
     x: float = 1.0
     length: int = Field(2, ge=0)
-    fault: Literal["none", "raise", "limit", "failed", "lie"] = "none"
+    fault: Literal["none", "raise", "limit", "failed", "lie", "crash", "hog", "wait"] = "none"
     skip: int = Field(0, ge=0, lt=2**96)
     seed: int = 0
     replicate: int = 0
@@ -21,6 +24,15 @@ class Parameters(BaseModel):
     cap: int | None = None
     file: Path | None = None
     instance: int = 0
+    sleep_s: float = 0
+
+
+def crash(backend):
+    if backend == "cpu":
+        os.abort()
+    cupy = namespace(backend)
+    cupy.RawKernel('extern "C" __global__ void bad() { *(volatile int *)16 = 1; }', "bad")((1,), (1,), ())
+    cupy.cuda.runtime.deviceSynchronize()
 
 
 class Toy(Kernel):
@@ -46,6 +58,17 @@ class Toy(Kernel):
         x, fault = points["x"], points["fault"]
         if (fault == "raise").any():
             raise ZeroDivisionError("on request")
+        if log := os.environ.get("TOY_LOG"):
+            with Path(log).open("a") as file:
+                file.writelines(f"{value:g}\n" for value in x)
+        time.sleep(points["sleep_s"].sum())
+        if (fault == "crash").any():
+            crash(backend)
+        if (fault == "hog").any() and os.environ.get("TOY_HOG"):
+            hog = np.ones(int(os.environ["TOY_HOG"]), np.uint8)
+            time.sleep(4 + hog[0])
+        while (fault == "wait").any() and Path(os.environ["TOY_HOLD"]).exists():
+            time.sleep(0.05)
         ramp = (x[:, None] + np.arange(points["length"][0])).astype(np.int32)
         return Outcome(
             {"square": x * x + (fault == "lie"), "steps": points["length"], "ramp": ramp},

@@ -1,0 +1,102 @@
+#!/usr/bin/env bash
+# A one-node SLURM cluster for the tests, from Debian's slurmctld, slurmd, slurm-client, munge and iproute2.
+#
+#   tests/cluster.sh COMMAND...
+#
+# starts it, runs the command with SLURM_CONF set, and stops it. It needs root. All of it lives in a network
+# namespace that has only a loopback device, so it meets no other cluster. Its two GPUs are dummies.
+set -euo pipefail
+
+if [[ -z ${IN_CLUSTER_NAMESPACE:-} ]]; then
+  IN_CLUSTER_NAMESPACE=1 exec unshare --net "$0" "$@"
+fi
+ip link set lo up
+# SLURM resolves addresses with AI_ADDRCONFIG, for which 127.0.0.1 does not count as having IPv4.
+ip address add 127.0.0.2/8 dev lo
+
+home=$(mktemp -d)
+node=$(hostname -s)
+daemons=()
+export SLURM_CONF=$home/slurm.conf
+
+stop() {
+  scancel --user=root 2>/dev/null || true
+  for _ in {1..50}; do
+    [[ -n $(squeue --noheader 2>/dev/null) ]] || break
+    sleep 0.2
+  done
+  kill "${daemons[@]}" 2>/dev/null || true
+  wait
+  rm -rf "$home"
+}
+trap stop EXIT
+
+chmod 755 "$home"
+mkdir "$home"/{bin,state,spool}
+(umask 077 && head -c 128 /dev/urandom >"$home/key")
+mknod "$home/gpu0" c 1 3
+mknod "$home/gpu1" c 1 3
+echo "Name=gpu File=$home/gpu[0-1]" >"$home/gres.conf"
+
+cat >"$SLURM_CONF" <<CONF
+ClusterName=verisweep
+SlurmUser=root
+SlurmctldHost=$node(127.0.0.1)
+CommunicationParameters=NoInAddrAny,NoCtldInAddrAny
+AuthInfo=socket=$home/munge
+MailProg=/bin/true
+StateSaveLocation=$home/state
+SlurmdSpoolDir=$home/spool
+SlurmctldPidFile=$home/slurmctld.pid
+SlurmdPidFile=$home/slurmd.pid
+
+# Without cgroups, SLURM enforces memory by looking once a second.
+ProctrackType=proctrack/linuxproc
+TaskPlugin=task/none
+JobAcctGatherType=jobacct_gather/linux
+JobAcctGatherFrequency=task=1
+JobAcctGatherParams=OverMemoryKill
+KillWait=2
+
+SelectType=select/cons_tres
+SelectTypeParameters=CR_Core_Memory
+SchedulerParameters=sched_interval=1,batch_sched_delay=0
+
+# The node claims more than the machine may have, so that several tests' jobs run at once.
+SlurmdParameters=config_overrides
+GresTypes=gpu
+NodeName=$node NodeAddr=127.0.0.1 CPUs=16 RealMemory=64000 Gres=gpu:2
+PartitionName=cores Nodes=$node Default=YES
+# Jobs wait here for ever: a test sees what they ask for, or moves them on.
+PartitionName=closed Nodes=$node State=DOWN
+CONF
+
+# Snakemake's plugin drops SLURM_CONF before it calls srun.
+cat >"$home/bin/srun" <<WRAPPER
+#!/bin/sh
+exec env SLURM_CONF=$SLURM_CONF $(command -v srun) "\$@"
+WRAPPER
+# This cluster has no accounts. The plugin refuses any that sacctmgr does not list.
+printf '#!/bin/sh\necho physics\n' >"$home/bin/sacctmgr"
+chmod +x "$home"/bin/*
+export PATH=$home/bin:$PATH
+
+launch() {
+  "$@" >>"$home/log" 2>&1 &
+  daemons+=($!)
+}
+launch munged --foreground --force --socket="$home/munge" --key-file="$home/key" \
+  --pid-file="$home/munged.pid" --seed-file="$home/seed"
+until [[ -S $home/munge ]] || ((SECONDS > 10)); do sleep 0.05; done
+launch slurmctld -D -c
+launch slurmd -D
+
+until [[ $(sinfo --noheader --partition=cores --format=%T 2>/dev/null) == idle ]]; do
+  if ((SECONDS > 60)); then
+    cat "$home/log" >&2
+    echo "The cluster did not start." >&2
+    exit 1
+  fi
+  sleep 0.2
+done
+"$@"

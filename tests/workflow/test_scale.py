@@ -1,0 +1,102 @@
+"""What lets a study be large: several GPUs, streaming, and progress."""
+
+import time
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from uuid import uuid4
+
+import numpy as np
+import pytest
+
+from verikernels.backends import gpus
+from verisweep import progress
+from verisweep.jobs import gather
+from verisweep.jobs.devices import turn_on_device
+from verisweep.store import results
+
+
+def toys(n):
+    return f"kernel: toy\nsweep: [grid: {{x: {{start: 1, stop: {n}, num: {n}}}}}]\n"
+
+
+def test_each_job_gets_a_device_of_its_own_and_the_next_waits():
+    a, b, c = (uuid4().hex for _ in range(3))
+
+    def wait_for(uuids):
+        with turn_on_device(uuids) as device:
+            return device
+
+    with ThreadPoolExecutor() as pool, ExitStack() as others, ExitStack() as second:
+        assert others.enter_context(turn_on_device([a, b, c])) == 0
+        assert second.enter_context(turn_on_device([a, b, c])) == 1
+        # A run with another CUDA_VISIBLE_DEVICES numbers them otherwise.
+        assert others.enter_context(turn_on_device([b, a, c])) == 2
+        waiting = pool.submit(wait_for, [c, a, b])
+        with pytest.raises(TimeoutError):
+            waiting.result(0.3)
+        second.close()
+        assert waiting.result(10) == 2
+
+
+@pytest.mark.parametrize(
+    ("n_points", "n_devices", "sizes"), [(8, 1, [8]), (8, 4, [2] * 4), (30, 2, [7, 8, 7, 8]), (1, 4, [1])]
+)
+def test_the_work_is_cut_evenly_for_the_devices(project, n_points, n_devices, sizes):
+    project.generate(toys(n_points), backend="cuda", n_devices=n_devices)
+    assert sorted(size.n_points for size in project.plan.header.to_solve.values()) == sorted(sizes)
+
+
+@pytest.mark.gpu
+def test_jobs_take_turns_on_the_visible_gpu(project, toy, monkeypatch):
+    text = toy.study + "fixed: {sleep_s: 1.1}\nsweep: [grid: {x: [1, 2, 3]}]"
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
+    run = project.snakemake(text, "--cores", "8", backend="auto", shard_s=3)
+    assert run.returncode == 0 and "gpu_turns=2" in run.stdout, run.stdout
+    assert all(gpus()[0].uuid in device for device in project["shards/device"])
+    assert len(set(project["shards/started"])) == 3
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    assert "Back end: cpu, because" in project.snakemake(None, "-n", backend="auto").stdout
+
+
+@pytest.mark.parametrize(("n_points", "n_assets"), [(60, [2000, 1500]), (1, [100_000, 70_000])])
+def test_collecting_streams_arrays_far_larger_than_its_memory(project, monkeypatch, n_points, n_assets):
+    sweep = f"[grid: {{n_assets: {n_assets}, w: {{start: 1, stop: {n_points}, num: {n_points}}}}}]"
+    project.run(
+        f"kernel: lifecycle\nfixed: {{n_ages: 5, n_income: 3}}\nsweep: {sweep}\n"
+        "keep: value\nverify_budget_s: 0"
+    )
+    expected = project.answers()
+    monkeypatch.setattr(results, "_BLOCK_BYTES", 2**20)
+    tracemalloc.start()
+    try:
+        gather.run(project.plan_file)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    project.folder.staged(project.plan.header.name, project.folder.results).replace(project.folder.results)
+    assert project.answers() == expected and peak < np.nansum(project["value"] * 0 + 8) / 4
+
+
+def test_progress_is_in_points_with_the_time_left(project, monkeypatch, until):
+    monkeypatch.setattr(progress, "_EVERY_S", 0.02)
+    project.generate(toys(30))
+    lines, (first, second, third) = [], project.plan.header.to_solve
+    progress.show_progress(project.folder, project.plan.header, lines.append)
+    project.folder.manifest(first).parent.mkdir()
+    project.folder.manifest(first).touch()
+    (project.folder.journals / second).mkdir(parents=True)
+    for stop in range(1, 10):
+        (project.folder.journals / second / f"{stop - 1}-{stop}.npz").touch()
+        time.sleep(0.05)
+    until(lambda: lines and lines[-1].startswith("study: 19 of 30 points solved, about "))
+    assert progress.solved_so_far(project.folder, project.plan.header) == (19, pytest.approx(19 / 30))
+    for shard in (second, third):
+        project.folder.manifest(shard).touch()
+    assert [*map(progress.duration_text, (0.1, 100, 600, 9000, 3e5))] == [
+        "1 s",
+        "100 s",
+        "10 min",
+        "2 h",
+        "3 days",
+    ]

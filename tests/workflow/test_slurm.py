@@ -1,0 +1,133 @@
+"""The shipped profile on a real SLURM. Run these through tests/cluster.sh."""
+
+import os
+import signal
+import subprocess
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from verisweep.store.journal import n_journaled
+
+PROFILE = Path(__file__).parents[2] / "workflow" / "profiles" / "slurm"
+QUICK = ["--slurm-init-seconds-before-status-checks=1", "--seconds-between-status-checks=1"]
+FIELDS = (
+    "JobID",
+    "State",
+    "Comment",
+    "Account",
+    "Partition",
+    "tres-per-job",
+    "tres-per-node",
+    "MinMemory",
+    "TimeLimit",
+)
+
+pytestmark = pytest.mark.skipif(not os.environ.get("IN_CLUSTER_NAMESPACE"), reason="needs tests/cluster.sh")
+
+
+@contextmanager
+def submitted(project, text, **config):
+    """The documented command. Its output is in `run.log`."""
+    command = project.command(text, "--profile", PROFILE, *QUICK, **config)
+    command = [word for word in command if word != "backend=None"]
+    del command[command.index("--cores") : command.index("--cores") + 2]
+    with (
+        (project.root / "run.log").open("w") as log,
+        subprocess.Popen(command, cwd=project.root, stdout=log, stderr=log) as run,
+    ):
+        try:
+            yield run
+        finally:
+            run.send_signal(signal.SIGINT)
+            print((project.root / "run.log").read_text())
+
+
+def jobs(project, rule, state=None):
+    """The project's jobs of a rule, oldest first."""
+    columns = ",".join(f"{field}:300|" for field in (*FIELDS, "WorkDir"))
+    listed = subprocess.check_output(
+        ["squeue", "--noheader", "--states=all", "--sort=i", f"--Format={columns}"], text=True
+    )
+    rows = [
+        dict(zip((*FIELDS, "WorkDir"), map(str.strip, line.split("|")), strict=False))
+        for line in listed.splitlines()
+    ]
+    mine = [row for row in rows if row["WorkDir"] == str(project.root) and f"rule_{rule}" in row["Comment"]]
+    return [row for row in mine if state in (None, row["State"])]
+
+
+def update(job, *changes):
+    subprocess.run(["scontrol", "update", f"JobId={job['JobID']}", *changes], check=True)
+
+
+def minutes(job):
+    return sum(int(part) * 60**power for power, part in enumerate(job["TimeLimit"].split(":")[-2::-1]))
+
+
+def test_results_equal_a_local_run_though_the_study_is_edited_while_jobs_wait(project, until):
+    text = "kernel: lifecycle\nfixed: {n_assets: 50, n_ages: 4}\nsweep: [grid: {w: [1, 2, 3, 4]}]\nkeep: [policy]\n"
+    with submitted(project, text, shard_s=2e-4, slurm_partition="closed", slurm_account="physics") as run:
+        until(lambda: len(jobs(project, "solve", "PENDING")) == 2)
+        project.write("kernel: [not even a study")
+
+        def open_the_queue():
+            for job in (*jobs(project, "solve", "PENDING"), *jobs(project, "verify", "PENDING")):
+                if job["Partition"] == "closed":
+                    update(job, "Partition=cores")
+            return run.poll() is not None
+
+        until(open_the_queue, 300)
+    assert run.returncode == 0 and project.answers() == project.undisturbed(text)
+    for rule in ("solve", "verify"):
+        requests = [(job["State"], job["Account"], job["tres-per-job"]) for job in jobs(project, rule)]
+        assert requests == [("COMPLETED", "physics", "N/A")] * 2
+
+
+def test_a_job_that_is_cancelled_or_runs_out_is_resubmitted_with_more_and_keeps_its_points(
+    project, toy, until, monkeypatch
+):
+    """The first attempt is cancelled, and the second runs out of time."""
+    toy.hold.touch()
+    sweep = f"sweep: [zip: {{x: {[*range(8)]}, fault: {['none'] * 6 + ['wait', 'none']}}}]"
+    with submitted(project, f"{toy.study}fixed: {{sleep_s: 0.6}}\n{sweep}") as run:
+        until(lambda: 6 in toy.solved())
+        (shard,) = (path.name for path in project.folder.journals.iterdir())
+        kept = n_journaled(project.folder, shard)
+        subprocess.run(["scancel", jobs(project, "solve")[0]["JobID"]], check=True)
+        update(
+            until(lambda: jobs(project, "solve", "RUNNING")[-1:] and jobs(project, "solve")[1:])[0],
+            "EndTime=now+1",
+        )
+        until(lambda: jobs(project, "solve")[2:])
+        toy.hold.unlink()
+        assert run.wait(300) == 0
+    attempts = jobs(project, "solve")
+    assert [job["State"] for job in attempts] == ["CANCELLED", "TIMEOUT", "COMPLETED"]
+    assert [minutes(job) / minutes(attempts[0]) for job in attempts] == [1, 3, 9]
+    assert kept >= 3 and [toy.solved().count(x) for x in range(kept)] == [1] * kept
+    assert project.answers() == project.undisturbed()
+
+
+def test_a_job_that_runs_out_of_memory_is_resubmitted_with_more(project, toy, monkeypatch):
+    monkeypatch.setenv("TOY_HOG", str(1500 * 2**20))
+    with submitted(project, toy.study + "sweep: [grid: {fault: [none, hog]}]") as run:
+        assert run.wait(300) == 0
+    first, second = jobs(project, "solve")
+    assert (first["MinMemory"], second["MinMemory"], second["State"]) == ("1300M", "2600M", "COMPLETED")
+    monkeypatch.delenv("TOY_HOG")
+    assert project.answers() == project.undisturbed()
+
+
+@pytest.mark.parametrize(
+    ("config", "field"),
+    [({}, "tres-per-job"), ({"slurm_gres": "gpu:1"}, "tres-per-node")],
+    ids=["gpus", "gres"],
+)
+def test_a_solve_job_asks_for_a_gpu(project, until, config, field):
+    with submitted(project, "kernel: lifecycle", backend=None, slurm_gpu_partition="closed", **config):
+        (job,) = until(lambda: jobs(project, "solve", "PENDING"))
+    assert {name for name in FIELDS if "gpu:1" in job[name]} == {field}
+    assert job["Partition"] == "closed" and minutes(job) == 5 and job["MinMemory"] == "4100M"
+    until(lambda: jobs(project, "solve", "CANCELLED"))
