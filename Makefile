@@ -5,7 +5,7 @@ PINS ?= $(if $(filter 12,$(DRIVER)),cuda12,$(if $(filter 13 14 15,$(DRIVER)),cud
 PIP := .venv/bin/python -m pip --disable-pip-version-check install --quiet
 COMPILE := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 
-.PHONY: run test install lint pins
+.PHONY: run test install lint pins reference
 
 run: install
 	.venv/bin/snakemake --cores all
@@ -29,6 +29,10 @@ lint: install
 	$(PIP) -r $<
 	$(PIP) --no-deps --no-build-isolation --editable .
 	touch $@
+
+# Writes docs/parameters.md and config/study.schema.json from the kernels' definitions.
+reference: install
+	.venv/bin/python -m verisweep.reference
 
 # Brings the pins in line with pyproject.toml. Needs uv.
 pins:

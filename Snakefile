@@ -5,13 +5,13 @@ from snakemake.utils import min_version
 
 min_version("9.27")
 sys.path[:0] = [str(Path(workflow.basedir, folder)) for folder in ("workflow", "kernels")]
+import verisweep
 
 
 configfile: Path(workflow.basedir, "config", "config.yaml")
 
 
-include: "workflow/verisweep/rules/common.smk"
-include: "workflow/verisweep/rules/study.smk"
+include: verisweep.RULES
 
 
 rule all:

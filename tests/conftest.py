@@ -11,9 +11,12 @@ def pytest_addoption(parser):
     parser.addoption(
         "--reference-data", type=Path, default=REFERENCE_DATA, help="folder of third-party results"
     )
+    parser.addoption("--install", action="store_true", help="also run the tests that download packages")
 
 
 def pytest_runtest_setup(item):
+    if item.get_closest_marker("install") and not item.config.getoption("--install"):
+        pytest.skip("downloads packages; see --install")
     if item.get_closest_marker("gpu") and gpu_obstacle():
         pytest.skip(f"needs a GPU: {gpu_obstacle()}")
 

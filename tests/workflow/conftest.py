@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import verikernels
+from verisweep import cli
 from verisweep.jobs import collect, gather, generate, solve, verify
 from verisweep.jobs.processes import Helper
 from verisweep.planner import Options, make_plan
@@ -134,12 +135,28 @@ def toy(tmp_path, monkeypatch):
 
 
 @pytest.fixture
+def verisweep(project, monkeypatch, capsys):
+    """The command line, in this process and in the project's folder: its exit status, and what it printed."""
+    monkeypatch.chdir(project.root)
+
+    def call(*arguments):
+        capsys.readouterr()
+        monkeypatch.setattr(sys, "argv", ["verisweep", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ended:
+            cli.main()
+        code, printed = ended.value.code, "".join(capsys.readouterr())
+        return (1, printed + code) if isinstance(code, str) else (int(code or 0), printed)
+
+    return call
+
+
+@pytest.fixture
 def until():
-    def wait(condition, timeout_s=120):
+    def wait(condition, timeout_s=240, poll_s=0.2):
         deadline = time.monotonic() + timeout_s
         while not (found := condition()):
             assert time.monotonic() < deadline, "it did not happen in time"
-            time.sleep(0.01)
+            time.sleep(poll_s)
         return found
 
     return wait

@@ -6,11 +6,12 @@ from pathlib import Path
 import pytest
 
 from verikernels.interface import kernel_names, load_kernel
+from verisweep import reference
 
 ROOT = Path(__file__).parents[2]
 PAGES = [
     ROOT / "README.md",
-    *(page for page in sorted(ROOT.glob("docs/*.md")) if "tutorial" not in page.name),
+    *(page for page in sorted(ROOT.glob("docs/*.md")) if not re.search("tutorial|own-kernel", page.name)),
 ]
 """A tutorial's blocks belong together, and its kernel's tests run them."""
 
@@ -39,6 +40,11 @@ def test_python(project, code, capsys):
         capsys.readouterr()
     exec(code, {})
     assert capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("path", "text"), reference.generated().items(), ids=reference.generated())
+def test_generated_files_are_current(path, text):
+    assert (ROOT / path).read_text("utf-8") == text, "run `make reference`"
 
 
 @pytest.mark.parametrize("name", kernel_names())

@@ -57,7 +57,7 @@ def test_kill_9_in_each_rule(project, toy, until):
     rng, text = np.random.default_rng(8), toy.study + sweep(10) + "fixed: {sleep_s: 0.03}"
     for rule in ("generate", "solve", "verify", "gather", "collect", "conclude"):
         with project.start(project.command(text)) as run:
-            victim = until(lambda run=run, rule=rule: job_of(run, rule) or run.poll() is not None)
+            victim = until(lambda run=run, rule=rule: job_of(run, rule) or run.poll() is not None, poll_s=0.01)
             assert victim is not True, run.stdout.read()
             time.sleep(rng.uniform(0, 0.6 if rule in ("solve", "gather") else 0.1))
             # The run alone, whose job must then leave by itself; or both.
@@ -78,10 +78,10 @@ def test_kill_9_in_each_rule(project, toy, until):
 
 def test_a_killed_job_keeps_its_finished_points_even_for_an_edited_study(project, toy, until):
     toy.hold.touch()
-    project.generate(toy.study + sweep(8, fault="wait") + "fixed: {sleep_s: 0.5}")
+    project.generate(toy.study + sweep(10, fault="wait") + "fixed: {sleep_s: 0.5}")
     (shard,) = project.plan.header.to_solve
     with job(project, "solve", f"--shard={shard}") as solving:
-        kept = until(lambda: journal.n_journaled(project.folder, shard))
+        until(lambda: journal.n_journaled(project.folder, shard) >= 3)
         (worker,) = psutil.Process(solving.pid).children()
         solving.kill()
         solving.communicate()
@@ -89,7 +89,7 @@ def test_a_killed_job_keeps_its_finished_points_even_for_an_edited_study(project
     toy.hold.unlink()
     before = len(toy.solved())
     project.run(toy.study + "sweep: [grid: {x: [1, 9, 0, 2]}]\nkeep: [ramp]\nfixed: {sleep_s: 0.5}")
-    assert kept >= 3 and toy.solved()[before:] == [9]
+    assert toy.solved()[before:] == [9]
     assert project.answers() == project.undisturbed()
 
 

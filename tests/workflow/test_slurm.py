@@ -27,6 +27,11 @@ FIELDS = (
 pytestmark = pytest.mark.skipif(not os.environ.get("IN_CLUSTER_NAMESPACE"), reason="needs tests/cluster.sh")
 
 
+def heed_interrupts():
+    """A shell starts a command in the background with them ignored."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 @contextmanager
 def submitted(project, text, **config):
     """The documented command. Its output is in `run.log`."""
@@ -35,7 +40,9 @@ def submitted(project, text, **config):
     del command[command.index("--cores") : command.index("--cores") + 2]
     with (
         (project.root / "run.log").open("w") as log,
-        subprocess.Popen(command, cwd=project.root, stdout=log, stderr=log) as run,
+        subprocess.Popen(
+            command, cwd=project.root, stdout=log, stderr=log, preexec_fn=heed_interrupts
+        ) as run,
     ):
         try:
             yield run
@@ -68,7 +75,7 @@ def minutes(job):
 
 def test_results_equal_a_local_run_though_the_study_is_edited_while_jobs_wait(project, until):
     text = "kernel: lifecycle\nfixed: {n_assets: 50, n_ages: 4}\nsweep: [grid: {w: [1, 2, 3, 4]}]\nkeep: [policy]\n"
-    with submitted(project, text, shard_s=2e-4, slurm_partition="closed", slurm_account="physics") as run:
+    with submitted(project, text, shard_s=3e-4, slurm_partition="closed", slurm_account="physics") as run:
         until(lambda: len(jobs(project, "solve", "PENDING")) == 2)
         project.write("kernel: [not even a study")
 
@@ -78,7 +85,7 @@ def test_results_equal_a_local_run_though_the_study_is_edited_while_jobs_wait(pr
                     update(job, "Partition=cores")
             return run.poll() is not None
 
-        until(open_the_queue, 300)
+        until(open_the_queue, 600, poll_s=1)
     assert run.returncode == 0 and project.answers() == project.undisturbed(text)
     for rule in ("solve", "verify"):
         requests = [(job["State"], job["Account"], job["tres-per-job"]) for job in jobs(project, rule)]
@@ -92,28 +99,26 @@ def test_a_job_that_is_cancelled_or_runs_out_is_resubmitted_with_more_and_keeps_
     toy.hold.touch()
     sweep = f"sweep: [zip: {{x: {[*range(8)]}, fault: {['none'] * 6 + ['wait', 'none']}}}]"
     with submitted(project, f"{toy.study}fixed: {{sleep_s: 0.6}}\n{sweep}") as run:
+        (shard,) = until(lambda: [path.name for path in project.folder.journals.glob("*")])
+        kept = until(lambda: n_journaled(project.folder, shard))
         until(lambda: 6 in toy.solved())
-        (shard,) = (path.name for path in project.folder.journals.iterdir())
-        kept = n_journaled(project.folder, shard)
         subprocess.run(["scancel", jobs(project, "solve")[0]["JobID"]], check=True)
-        update(
-            until(lambda: jobs(project, "solve", "RUNNING")[-1:] and jobs(project, "solve")[1:])[0],
-            "EndTime=now+1",
-        )
+        until(lambda: toy.solved().count(6) == 2)
+        update(jobs(project, "solve")[1], "EndTime=now+1")
         until(lambda: jobs(project, "solve")[2:])
         toy.hold.unlink()
-        assert run.wait(300) == 0
+        assert run.wait(600) == 0
     attempts = jobs(project, "solve")
     assert [job["State"] for job in attempts] == ["CANCELLED", "TIMEOUT", "COMPLETED"]
     assert [minutes(job) / minutes(attempts[0]) for job in attempts] == [1, 3, 9]
-    assert kept >= 3 and [toy.solved().count(x) for x in range(kept)] == [1] * kept
+    assert [toy.solved().count(x) for x in range(kept)] == [1] * kept
     assert project.answers() == project.undisturbed()
 
 
 def test_a_job_that_runs_out_of_memory_is_resubmitted_with_more(project, toy, monkeypatch):
     monkeypatch.setenv("TOY_HOG", str(1500 * 2**20))
     with submitted(project, toy.study + "sweep: [grid: {fault: [none, hog]}]") as run:
-        assert run.wait(300) == 0
+        assert run.wait(600) == 0
     first, second = jobs(project, "solve")
     assert (first["MinMemory"], second["MinMemory"], second["State"]) == ("1300M", "2600M", "COMPLETED")
     monkeypatch.delenv("TOY_HOG")

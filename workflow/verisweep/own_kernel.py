@@ -44,6 +44,7 @@ class _OwnKernel(Kernel):
         self._verdict = Verdict[verdict.upper()]
         vars(self).update(name=name, parameters=parameters, outputs=outputs, batch_by=batch_by)
         vars(self).update(has_cuda=self._takes_xp, identity="own")
+        vars(self).update(summary=(module.__doc__ or "").strip().partition("\n")[0])
 
     def _arguments(self, points: Points, xp: Any = np) -> SimpleNamespace:
         """Fresh and contiguous, so that the user's code may write to them, or pass them to a raw kernel."""

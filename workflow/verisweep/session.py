@@ -9,7 +9,7 @@ import shlex
 import sys
 import warnings
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -22,7 +22,7 @@ from verikernels import backends
 from verikernels.errors import InputError, nearest, shown
 from verisweep import planner
 from verisweep.progress import show_progress
-from verisweep.store.files import Folder
+from verisweep.store.files import Folder, writing
 from verisweep.store.locking import lock_folder
 from verisweep.store.plans import PlanHeader, write_plan
 from verisweep.study.document import Number, Section, parse
@@ -89,21 +89,8 @@ class Session:
 
     @cached_property
     def studies(self) -> dict[str, Path]:
-        """The study files, by the name of their results folder."""
         given = Path(self.settings.studies).expanduser()
-        label = f"config.studies = {shown(str(given))}"
-        if not given.exists():
-            raise InputError(f"{label}: there is no such file or folder; paths start from {Path.cwd()}")
-        files = sorted(given.glob("[!.]*")) if given.is_dir() else [given]
-        files = [path for path in files if path is given or path.suffix.lower() in (".yaml", ".yml")]
-        if not files:
-            raise InputError(f"{label}: the folder has no .yaml or .yml file; name a study file")
-        found: dict[str, Path] = {}
-        for path in files:
-            _refuse_braces(label, Path(path.name))
-            if found.setdefault(path.stem, path) is not path:
-                raise InputError(f"{found[path.stem]} and {path} would share a results folder; rename one")
-        return found
+        return find_studies(given, f"config.studies = {shown(str(given))}")
 
     @cached_property
     def options(self) -> planner.Options:
@@ -153,12 +140,22 @@ class Session:
             return finished
         if run.executes:
             write_plan(folder.draft, plan)
+            with writing(folder.stamp):
+                folder.stamp.touch()
             show_progress(folder, header, run.say)
         return header
 
     def checks(self, study: str) -> list[str]:
         plan = self.plan(study)
         return [str(self.folder(study).check(shard, plan.name)) for shard in plan.to_verify]
+
+    def collect_inputs(self, study: str) -> dict[str, str]:
+        """Snakemake makes no missing input while the outputs are there, unless another input is newer."""
+        folder, name = self.folder(study), self.plan(study).name
+        inputs = {"plan": folder.plan(name), "gathered": folder.gathered(name)}
+        if folder.stamp.exists():
+            inputs["stamp"] = folder.stamp
+        return {key: str(path) for key, path in inputs.items()}
 
     def conclusion(self) -> str:
         """A file named after all the plans. It is missing until they have run and no point has failed."""
@@ -167,15 +164,40 @@ class Session:
 
     def command(self, *, beside_run: bool) -> str:
         """Starts a job with this very copy of the packages, whether or not they are installed."""
-        roots = [
-            str(_PACKAGE.parent),
-            str(Path(verikernels.__file__).parents[1]),
-            os.environ.get("PYTHONPATH"),
-        ]
-        path = os.pathsep.join(dict.fromkeys(filter(None, roots)))
+        packages = [_PACKAGE, Path(verikernels.__file__).parent]
+        roots = [_apart(packages)] if self._run().conda_files else [package.parent for package in packages]
+        path = os.pathsep.join(dict.fromkeys(filter(None, [*map(str, roots), os.environ.get("PYTHONPATH")])))
         python = "python" if self._run().conda_files else sys.executable
         watching = [f"--run-pid={os.getpid()}"] * (beside_run and self._run().executes)
         return shlex.join(["env", f"PYTHONPATH={path}", python, "-P", "-m", "verisweep.jobs", *watching])
+
+
+def _apart(packages: list[Path]) -> Path:
+    """A folder of links to them alone. Their own may hold a NumPy that would hide the conda environment's."""
+    folder = Path(
+        ".snakemake", "verisweep", hashlib.sha256(repr(packages).encode()).hexdigest()[:16]
+    ).absolute()
+    folder.mkdir(parents=True, exist_ok=True)
+    for package in packages:
+        with suppress(FileExistsError):
+            (folder / package.name).symlink_to(package)
+    return folder
+
+
+def find_studies(given: Path, label: str) -> dict[str, Path]:
+    """The study files, by the name of their results folder."""
+    if not given.exists():
+        raise InputError(f"{label}: there is no such file or folder; paths start from {Path.cwd()}")
+    files = sorted(given.glob("[!.]*")) if given.is_dir() else [given]
+    files = [path for path in files if path is given or path.suffix.lower() in (".yaml", ".yml")]
+    if not files:
+        raise InputError(f"{label}: the folder has no .yaml or .yml file; name a study file")
+    found: dict[str, Path] = {}
+    for path in files:
+        _refuse_braces(label, Path(path.name))
+        if found.setdefault(path.stem, path) is not path:
+            raise InputError(f"{found[path.stem]} and {path} would share a results folder; rename one")
+    return found
 
 
 def _refuse_braces(label: str, path: Path) -> None:

@@ -21,6 +21,7 @@ def main() -> None:
     for name in ("solve", "verify"):
         planned[name].add_argument("--shard", required=True)
         planned[name].add_argument("--threads", default="1")
+    rules.add_parser("report").add_argument("results", type=Path)
     conclude = rules.add_parser("conclude")
     conclude.add_argument("--passed", type=Path, required=True)
     conclude.add_argument("results", type=Path, nargs="+")

@@ -20,11 +20,16 @@ _MOST_POINTS = 2**16
 # What a killed job loses. A GPU needs long batches to be full.
 _BATCH_S = {"cpu": 3.0, "cuda": 15.0}
 _FIRST_CPU_BATCH_S = 0.2
+_LONG_S = 1.0
 _MOST_CRASHES_IN_A_ROW = 10
 
 
 class Crew:
-    def __init__(self, hire: Callable[[], Helper], backend: str, threads: int) -> None:
+    def __init__(
+        self, hire: Callable[[], Helper], backend: str, threads: int, on_wait: Callable[[], None]
+    ) -> None:
+        """`on_wait` is called when a batch proves to be a long one."""
+        self._on_wait = on_wait
         self._hire, self._backend, self._threads = hire, backend, threads
         self._workers = [hire()]
         try:
@@ -102,6 +107,8 @@ class Crew:
     def _receive(self, worker: int) -> Outcome | Failure:
         if self._crashes >= _MOST_CRASHES_IN_A_ROW:
             return Failure(f"not tried, since {self._crashes} points in a row had crashed the solver")
+        if not self._workers[worker].answers_within(_LONG_S):
+            self._on_wait()
         try:
             answer = self._workers[worker].receive()
         except DeathError as death:

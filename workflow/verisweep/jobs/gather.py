@@ -84,6 +84,8 @@ def run(plan: Path) -> None:
         root.add_column("shard", places["source"], "The point's row in the group `shards`")
         for name, stored in arrays.items():
             root.add_array(name, outputs[name], stored, places["source"], places["row"], shapes[name])
+        for name in (name for name, output in outputs.items() if output.varies):
+            file[name].attrs["varies"] = "Right answers may differ in this"
         warnings = kernel.advice(scalars)
         if header.targets:
             eligible = (states["status"] == "ok") & (states["verdict"] != "failed")

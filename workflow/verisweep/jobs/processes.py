@@ -48,6 +48,9 @@ class Helper:
         method, arguments = self._request
         return getattr(self._served, method)(*arguments)
 
+    def answers_within(self, timeout_s: float) -> bool:
+        return True
+
     def call(self, method: str, *arguments: object) -> Any:
         self.send(method, *arguments)
         return self.receive()
@@ -72,6 +75,9 @@ class ForkedHelper(Helper):
         except ConnectionError:
             # `receive` says how it died.
             return
+
+    def answers_within(self, timeout_s: float) -> bool:
+        return self._pipe.poll(timeout_s)
 
     def receive(self) -> Any:
         try:

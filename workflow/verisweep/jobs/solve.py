@@ -26,7 +26,9 @@ def run(plan: Path, shard: str, helper: type[Helper] = ForkedHelper) -> None:
 
     with ExitStack() as until_stored:
         with ExitStack() as until_solved:
-            crew = Crew(partial(helper, partial(Worker, header, points)), header.backend, threads)
+            crew = Crew(
+                partial(helper, partial(Worker, header, points)), header.backend, threads, journal.flush
+            )
             until_solved.enter_context(closing(crew))
             uuids = crew.survey.uuids
             crew.start_on(until_solved.enter_context(turn_on_device(uuids) if uuids else nullcontext(0)))

@@ -1,10 +1,10 @@
 import sys
 from functools import wraps
-from pathlib import Path
 
 from verikernels.errors import BackendError, InputError
 from verisweep.resources import solve_request, verify_request
 from verisweep.session import Run, Session
+from verisweep.shipped import ENVIRONMENTS
 from verisweep.store.files import StoreError, backend_of
 
 
@@ -33,14 +33,14 @@ def describe_run():
         executes=workflow.execution_settings is not None and not workflow.dryrun,
         is_local=is_local(),
         conda_files=list(ENVIRONMENTS.glob("*.yaml")) if "CONDA" in methods else [],
-        forces_solving=dag.forceall or bool({"generate", "solve"} & set(dag.forcerun)),
+        forces_solving=dag.forceall
+        or any(str(rule).endswith(("generate", "solve")) for rule in dag.forcerun),
         say=logger.info,
     )
 
 
 SESSION = briefly(Session)(config, describe_run)
 FOLDER = SESSION.folder("{study}")
-ENVIRONMENTS = Path(workflow.basedir, "envs")
 SMALL_STUDY_S = 2
 CLUSTER_THREADS = {"cpu": 4, "cuda": 2}
 MOST_VERIFY_THREADS = 8
@@ -149,13 +149,8 @@ def new_shard(wildcards):
 
 
 @briefly
-def plan_of(wildcards):
-    return str(SESSION.folder(wildcards.study).plan(SESSION.plan(wildcards.study).name))
-
-
-@briefly
-def gathered_of(wildcards):
-    return str(SESSION.folder(wildcards.study).gathered(SESSION.plan(wildcards.study).name))
+def collect_inputs(wildcards):
+    return SESSION.collect_inputs(wildcards.study)
 
 
 @briefly
@@ -169,6 +164,11 @@ def all_results(wildcards):
 
 
 @briefly
+def all_reports(wildcards):
+    return [str(SESSION.folder(study).report) for study in SESSION.studies]
+
+
+@briefly
 def all_plans(wildcards):
     return [str(SESSION.folder(study).plan(SESSION.plan(study).name)) for study in SESSION.studies]
 
@@ -176,4 +176,4 @@ def all_plans(wildcards):
 @briefly
 def everything(wildcards):
     summaries = [str(SESSION.folder(study).summary) for study in SESSION.studies]
-    return [SESSION.conclusion(), *all_results(wildcards), *summaries]
+    return [SESSION.conclusion(), *all_results(wildcards), *summaries, *all_reports(wildcards)]

@@ -1,11 +1,7 @@
 # Plans and shards are named after their content and never change, so their times mean nothing: `ancient`.
 
 
-localrules:
-    generate,
-    gather,
-    collect,
-    conclude,
+include: "common.smk"
 
 
 rule generate:
@@ -16,6 +12,7 @@ rule generate:
         log_file("{plan}.generate"),
     priority: 2
     retries: 0
+    localrule: True
     conda:
         str(ENVIRONMENTS / "cpu.yaml")
     params:
@@ -83,6 +80,7 @@ rule gather:
     log:
         log_file("{plan}.gather"),
     retries: 0
+    localrule: True
     conda:
         str(ENVIRONMENTS / "cpu.yaml")
     params:
@@ -94,14 +92,14 @@ rule gather:
 rule collect:
     """Put the new results in the place of the old."""
     input:
-        plan=plan_of,
-        gathered=gathered_of,
+        unpack(collect_inputs),
     output:
         results=FOLDER.results,
         summary=FOLDER.summary,
     log:
         log_file("collect"),
     retries: 0
+    localrule: True
     conda:
         str(ENVIRONMENTS / "cpu.yaml")
     params:
@@ -110,16 +108,36 @@ rule collect:
         "{params.job} collect --plan={input.plan:q} 2>&1 | tee -- {log:q}"
 
 
+rule report:
+    """Draw what the study found."""
+    input:
+        results=FOLDER.results,
+    output:
+        page=FOLDER.report,
+    log:
+        log_file("report"),
+    retries: 0
+    localrule: True
+    conda:
+        str(ENVIRONMENTS / "cpu.yaml")
+    params:
+        job=local_command,
+    shell:
+        "{params.job} report -- {input.results:q} 2>&1 | tee -- {log:q}"
+
+
 rule conclude:
     """Fail if any point did. Needing the plans makes a new one run even where old results exist."""
     input:
         results=all_results,
+        reports=all_reports,
         plans=all_plans,
     output:
         passed=SESSION.results / ".passed" / "{run}",
     log:
         SESSION.results / ".passed" / "{run}.log",
     retries: 0
+    localrule: True
     conda:
         str(ENVIRONMENTS / "cpu.yaml")
     params:

@@ -44,6 +44,14 @@ class Folder:
     def summary(self) -> Path:
         return self.root / "summary.csv"
 
+    @property
+    def report(self) -> Path:
+        return self.root / "report.html"
+
+    @property
+    def lock(self) -> Path:
+        return self.root / ".lock"
+
     def plan(self, plan: str) -> Path:
         return self.root / "plans" / f"{plan}.h5"
 
@@ -51,6 +59,11 @@ class Folder:
     def draft(self) -> Path:
         """A plan that the `generate` job has yet to put in force."""
         return self.root / "plans" / "draft.h5"
+
+    @property
+    def stamp(self) -> Path:
+        """Touched with each draft."""
+        return self.root / "plans" / "stamp"
 
     @property
     def journals(self) -> Path:

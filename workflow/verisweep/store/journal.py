@@ -46,9 +46,11 @@ class Journal:
         self._held_bytes += sum(array.nbytes for array in outcome.outputs.values())
         is_due = time.monotonic() - self._written > _EVERY_S or self._held_bytes > _MOST_HELD_BYTES
         if is_due and rows.stop < len(self._ids):
-            self._write()
+            self.flush()
 
-    def _write(self) -> None:
+    def flush(self) -> None:
+        if not self._held:
+            return
         arrays: dict[str, Any] = {}
         for k, (rows, outcome) in enumerate(self._held):
             arrays |= {

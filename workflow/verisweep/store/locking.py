@@ -13,7 +13,7 @@ from verisweep.store.files import Folder, StoreError, writing
 @contextmanager
 def lock_folder(folder: Folder, say: Callable[[str], None]) -> Iterator[None]:
     """The system frees the lock when its process ends, however it does, so none is ever stale."""
-    path = folder.root / ".lock"
+    path = folder.lock
     with writing(folder.root):
         folder.root.mkdir(parents=True, exist_ok=True)
         file = path.open("ab+", buffering=0)
@@ -33,3 +33,15 @@ def lock_folder(folder: Folder, say: Callable[[str], None]) -> Iterator[None]:
             file.truncate(0)
             file.write(f"process {os.getpid()} on {platform.node()}".encode())
         yield
+
+
+def holder_of(folder: Folder) -> str:
+    """The run that is using the folder, or "". The lock is held for an instant, in which no run can start."""
+    try:
+        with folder.lock.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return folder.lock.read_text("utf-8") or "just begun"
+    except OSError:
+        pass
+    return ""

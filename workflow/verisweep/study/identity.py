@@ -15,13 +15,23 @@ from hashlib import blake2b, sha256
 import numpy as np
 
 from verikernels.interface import Kernel
-from verikernels.parameters import Column, Points, count, describe, group_codes, is_absent
+from verikernels.parameters import (
+    Column,
+    Points,
+    count,
+    describe,
+    distinct,
+    group_codes,
+    is_absent,
+    profile_of,
+)
 from verisweep.study.inputs import Inputs
 
 
 def point_ids(kernel: Kernel, points: Points, inputs: Inputs) -> Column:
     """32 hex digits for each point, as bytes."""
     parameters, ignored = describe(kernel.parameters), kernel.ignored(points)
+    points = {n: _canonical(c) if parameters[n].kind == "profile" else c for n, c in points.items()}
     used, depends = {}, [inputs.hashes[file] for file in (*inputs.sources, *sorted(inputs.depends))]
     for name in sorted(points):
         column, default = points[name], parameters[name].column([None])
@@ -47,6 +57,16 @@ def point_ids(kernel: Kernel, points: Points, inputs: Inputs) -> Column:
             for k in range(len(rows))
         ]
     return ids
+
+
+def _canonical(profiles: Column) -> Column:
+    """A list of one number, over and over, is that number."""
+    texts, codes = distinct(profiles)
+    values = (np.unique(profile_of(text)).tolist() for text in texts)
+    plain = np.array(
+        [repr(v[0]) if len(v) == 1 else text for text, v in zip(texts, values, strict=True)], object
+    )
+    return np.broadcast_to(plain, len(codes)) if len(texts) == 1 else plain[codes]
 
 
 def _bytes(column: Column, contents: Mapping[str, str]) -> Column:

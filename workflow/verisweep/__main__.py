@@ -1,0 +1,3 @@
+from verisweep.cli import main
+
+main()

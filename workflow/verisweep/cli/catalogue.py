@@ -1,0 +1,85 @@
+"""`verisweep new`, `kernels` and `schema`: what there is to start from."""
+
+import json
+import shlex
+from pathlib import Path
+
+from verikernels.errors import InputError, nearest
+from verikernels.interface import Kernel
+from verikernels.parameters import describe
+from verisweep import reference
+from verisweep.kernels import known_kernels, origin_of
+from verisweep.shipped import EXAMPLES
+from verisweep.study.load import load_study
+
+
+def new(example: str | None, study: Path | None) -> None:
+    examples = {path.stem: path for folder in EXAMPLES for path in sorted(folder.glob("*.yaml"))}
+    if example is None:
+        _print_table(
+            [
+                (name, path.read_text("utf-8").partition("\n")[0].lstrip("# "))
+                for name, path in examples.items()
+            ]
+        )
+        return
+    if example not in examples:
+        raise InputError(f"there is no example '{example}'; {nearest(example, examples)}")
+    source, study = examples[example], study or Path()
+    study = study / source.name if study.is_dir() else study
+    study = study if study.suffix.lower() in (".yaml", ".yml") else study.with_name(f"{study.name}.yaml")
+    copies = {study: source} | {
+        study.parent / name: source.parent / name for name in load_study(source).inputs.hashes
+    }
+    for target, original in copies.items():
+        if target.exists() and target.read_bytes() != original.read_bytes():
+            raise InputError(f"{target} exists, and is left as it is; name another file, or another folder")
+    for target, original in copies.items():
+        target.parent.mkdir(parents=True, exist_ok=True)
+        target.write_bytes(original.read_bytes())
+    print(f"Wrote {', '.join(map(str, copies))}. Next: verisweep run {shlex.quote(str(study))}")
+
+
+def kernels(kernel: str | None) -> None:
+    if kernel is None:
+        _print_table([(name, _summary(name)) for name in known_kernels()])
+        print("\n`verisweep kernels NAME` gives one's parameters, defaults and outputs.")
+        return
+    found = _find(kernel)
+    _print_table(
+        [("PARAMETER", "DEFAULT", "VALUES", "MEANING"), *reference.parameter_rows(describe(found.parameters))]
+    )
+    for (key, value), form in reference.forms_of(found).items() if not found.setup else ():
+        print(f"\nWith {key}: {value}")
+        _print_table(reference.parameter_rows(reference.own_parameters(form, found)))
+    print()
+    _print_table([("OUTPUT", "DIMENSIONS", "STORED", "MEANING"), *reference.output_rows(found.outputs)])
+    if found.forms and not found.setup:
+        print("\nEach adds outputs of its own. `verisweep kernels STUDY.yaml` lists a study's.")
+
+
+def schema(files: list[str]) -> None:
+    print(json.dumps(reference.schema({name: _find(name) for name in (*known_kernels(), *files)}), indent=1))
+
+
+def _find(name: str) -> Kernel:
+    if name.lower().endswith((".yaml", ".yml")):
+        return load_study(Path(name)).kernel
+    return origin_of(name, Path()).load()[0]
+
+
+def _summary(name: str) -> str:
+    try:
+        return _find(name).summary
+    except InputError as error:
+        return f"does not load: {error}"
+
+
+def _print_table(rows: list[tuple[str, ...]]) -> None:
+    # One long cell does not widen its whole column.
+    widths = [
+        max((len(cell) for cell in column if len(cell) <= 30), default=0)
+        for column in zip(*rows, strict=True)
+    ]
+    for row in rows:
+        print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())

@@ -1,0 +1,106 @@
+"""`verisweep compare`: two results, whose points are matched by identity."""
+
+import math
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from verikernels.errors import InputError
+from verikernels.interface import kernel_names, load_kernel
+from verikernels.parameters import Column, group_codes
+from verisweep.describing import name_point
+from verisweep.holdings import find
+from verisweep.reading import open_file, read_column, results_path
+from verisweep.store.shards import fill_value
+from verisweep.study.load import RESERVED
+
+_BLOCK_BYTES = 2**25
+
+
+def compare(first: Path, second: Path, rtol: float, atol: float) -> bool:
+    """Whether they have points in common, and those agree."""
+    if not (rtol >= 0 and atol >= 0):
+        raise InputError("--rtol and --atol must be at least 0")
+    with open_file(results_path(first)) as ours, open_file(results_path(second)) as theirs:
+        mine, others = _matched(ours, theirs)
+        n_first, n_second = len(ours["point"]), len(theirs["point"])
+        print(f"{len(mine):,} point(s) in common, of {n_first:,} in the first and {n_second:,} in the second")
+        names = [_outputs(file) for file in (ours, theirs)]
+        for which, own, other in (("first", *names), ("second", *names[::-1])):
+            if only := [name for name in own if name not in other]:
+                print(f"only in the {which}: {', '.join(only)}")
+        if not len(mine):
+            return False
+        agree = True
+        for name in ("status", *(name for name in names[0] if name in names[1])):
+            differs, largest = _differences(ours[name], theirs[name], mine, others, rtol, atol)
+            if differs.any() and "varies" in ours[name].attrs:
+                print(f"{name} differs at {differs.sum():,} point(s), as it may between right answers")
+            elif differs.any():
+                agree, worst = False, mine[np.where(differs, largest, -1).argmax()]
+                amount = f", by up to {largest.max():.3g}" if 0 < largest.max() < np.inf else ""
+                print(f"{name} differs at {differs.sum():,} point(s){amount}: see {name_point(ours, worst)}")
+            elif largest.any():
+                print(f"{name} agrees to {largest.max():.3g}")
+        for which, file, rows in (("first", ours, mine), ("second", theirs, others)):
+            if n_failed := np.count_nonzero(read_column(file["verdict"])[rows] == "failed"):
+                print(f"{n_failed:,} of them have the verdict failed in the {which}")
+    print("Those points agree." if agree else "The results differ.")
+    return agree
+
+
+def _parameters(file: h5py.File) -> list[str]:
+    if "parameters" not in file.attrs and file.attrs["kernel"] in kernel_names():
+        return [name for name in load_kernel(file.attrs["kernel"]).parameters.model_fields if name in file]
+    return file.attrs.get("parameters", "").split()
+
+
+def _outputs(file: h5py.File) -> list[str]:
+    others = {*RESERVED, *_parameters(file)}
+    return [name for name in file if name not in others and not file[name].is_scale]
+
+
+def _matched(ours: h5py.File, theirs: h5py.File) -> tuple[Column, Column]:
+    """An edited kernel or input file changes every identity. Then points go by their parameters."""
+    others = find(theirs["point_id"][()].astype("S32"), ours["point_id"][()].astype("S32"))
+    names = [name for name in _parameters(ours) if name in _parameters(theirs)]
+    if (others < 0).all() and names and all(ours[name].shape[1:] == theirs[name].shape[1:] for name in names):
+        both = (np.concatenate([read_column(ours[name]), read_column(theirs[name])]) for name in names)
+        size = len(others) + len(theirs["point"])
+        codes = group_codes((part for column in both for part in column.reshape(size, -1).T), size)
+        rows = np.full(size, -1)
+        rows[codes[len(others) :]] = np.arange(size - len(others))
+        if ((others := rows[codes[: len(others)]]) >= 0).any():
+            print("No identities match, since the kernel or an input file differs; matching by parameters.")
+    return np.flatnonzero(others >= 0), others[others >= 0]
+
+
+def _differences(
+    ours: h5py.Dataset, theirs: h5py.Dataset, mine: Column, others: Column, rtol: float, atol: float
+) -> tuple[Column, Column]:
+    """For each pair of points: whether it differs, and by how much at most."""
+    if ours.dtype == object or theirs.dtype == object or ours.ndim != theirs.ndim:
+        alike = ours.ndim == theirs.ndim == 1 and read_column(ours)[mine] == read_column(theirs)[others]
+        return ~np.broadcast_to(alike, len(mine)), np.zeros(len(mine))
+    shape = tuple(np.maximum(ours.shape[1:], theirs.shape[1:]).astype(int))
+    step = max(1, _BLOCK_BYTES // (8 * math.prod(shape)))
+    differs, largest = np.zeros(len(mine), bool), np.zeros(len(mine))
+    for block in (slice(start, start + step) for start in range(0, len(mine), step)):
+        x, y = _read(ours, mine[block], shape, step), _read(theirs, others[block], shape, step)
+        with np.errstate(all="ignore"):
+            same = (x == y) | ((x != x) & (y != y))
+            gaps = np.where(same, 0, np.nan_to_num(abs(1.0 * x - y), nan=np.inf, posinf=np.inf))
+            close = np.isclose(x, y, rtol, atol) if x.dtype.kind == "f" else False
+        differs[block], largest[block] = (~(same | close)).any(axis=1), gaps.max(axis=1)
+    return differs, largest
+
+
+def _read(dataset: h5py.Dataset, rows: Column, shape: tuple[int, ...], step: int) -> Column:
+    """Those points, padded to `shape` and flat. They are read in stretches, since they may be scattered."""
+    padded = np.full((len(rows), *shape), fill_value(dataset.dtype))
+    for stretch in np.unique(rows // step):
+        (places,) = np.nonzero(rows // step == stretch)
+        low, high = rows[places].min(), rows[places].max() + 1
+        padded[(places, *map(slice, dataset.shape[1:]))] = dataset[low:high][rows[places] - low]
+    return padded.reshape(len(rows), -1)

@@ -1,0 +1,56 @@
+"""`verisweep prune`: delete what neither the study as it now stands, nor its last results, use."""
+
+from contextlib import nullcontext
+from pathlib import Path
+
+from verikernels.errors import size_text
+from verisweep.cli.studies import folders
+from verisweep.holdings import find_holdings
+from verisweep.reading import open_file
+from verisweep.store.files import Folder, serial
+from verisweep.store.locking import lock_folder
+from verisweep.study.load import Study, load_study
+
+
+def prune(study: Path, results: Path | None, yes: bool) -> None:
+    for path, folder in folders(study, results).items():
+        loaded = load_study(path)
+        with lock_folder(folder, print) if yes and folder.root.exists() else nullcontext():
+            shards, files = _unused(loaded, folder)
+            size = size_text(sum(file.stat().st_size for file in files))
+            for file in files if yes else ():
+                file.unlink()
+        what = f"{len(shards):,} unused shard(s) and old plans and logs, {size}"
+        if not files:
+            print(f"{folder.root}: nothing to delete")
+        elif yes:
+            print(f"{folder.root}: deleted {what}")
+        else:
+            print(f"{folder.root}: --yes would delete {what}", *shards, sep="\n  ")
+
+
+def _unused(study: Study, folder: Folder) -> tuple[list[str], list[Path]]:
+    """The shards, and all the files. Manifests come first, so that an interruption leaves none without its shard."""
+    checks = folder.checks()
+    used = {*find_holdings(study, folder, checks, (), print).shards}
+    plans = sorted((path.stem for path in folder.root.glob("plans/[0-9]*.h5")), key=serial)
+    # The last plan keeps the serial numbers rising.
+    kept_plans = {*plans[-1:]}
+    if folder.results.exists():
+        with open_file(folder.results) as file:
+            used |= {*file["shards/name"].asstr()}
+            kept_plans.add(file.attrs["plan"])
+
+    def unused(pattern: str) -> list[Path]:
+        return [path for path in sorted(folder.root.glob(pattern)) if path.name.partition(".")[0] not in used]
+
+    files = [*unused("manifests/[0-9]*"), *unused("shards/[0-9]*.h5"), *unused("checks/[0-9]*.h5")]
+    files += [
+        folder.check(s, plan) for s in used for plan in checks.get(s, [])[:-1] if plan not in kept_plans
+    ]
+    files += [
+        path
+        for path in (*unused("plans/[0-9]*"), *unused("logs/[0-9]*"))
+        if not any(plan in path.name for plan in kept_plans)
+    ]
+    return [path.stem for path in unused("shards/[0-9]*.h5")], files

@@ -1,0 +1,100 @@
+"""`verisweep plan` and `verisweep status`: a study before it runs, and after. Neither writes anything."""
+
+import warnings
+from pathlib import Path
+
+import numpy as np
+
+from verikernels import backends
+from verikernels.errors import size_text
+from verisweep.describing import describe_results
+from verisweep.planner import Options, make_plan
+from verisweep.progress import duration_text, solved_so_far
+from verisweep.reading import open_file
+from verisweep.session import find_studies
+from verisweep.store.files import Folder, serial
+from verisweep.store.locking import holder_of
+from verisweep.store.plans import read_header
+from verisweep.study.load import load_study
+
+# The identity, states and their text in results.h5, the summary, the plan and the checks.
+_BYTES_A_POINT = 450
+_LOG_LINES = 3
+
+
+def folders(study: Path, results: Path | None) -> dict[Path, Folder]:
+    return {
+        path: Folder((results or Path("results")) / name)
+        for name, path in find_studies(study, str(study)).items()
+    }
+
+
+def plan(study: Path, results: Path | None, backend: str | None) -> None:
+    chosen = backends.choose("auto") if backend in (None, "auto") else backend
+    for path, folder in folders(study, results).items():
+        with warnings.catch_warnings(record=True) as caught:
+            loaded = load_study(path)
+            own = str(chosen) if loaded.kernel.has_cuda else "cpu"
+            options = Options(own, n_devices=max(len(backends.gpus()), 1) if own == "cuda" else 1)
+            made = make_plan(loaded, folder, options, print)
+        header = made.header
+        sizes = header.to_solve.values()
+        n_new = sum(size.n_points for size in sizes)
+        n_stored = np.count_nonzero(made.places["source"] < len(header.sources) - len(sizes))
+        n_bytes = sum(2 * size.stored_bytes for size in sizes) + n_new * (
+            _BYTES_A_POINT + 32 * len(header.axes)
+        )
+        print(f"{path}: {loaded.kernel.name}, {header.n_points:,} point(s)")
+        facts = {
+            "swept": " x ".join("+".join(axis) for axis in header.axes) or "nothing",
+            "stored": f"{n_stored:,}",
+        }
+        facts["to compute"] = f"{n_new:,}, in {len(sizes):,} shard(s)"
+        if n_new:
+            seconds = duration_text(sum(size.solve_s for size in sizes))
+            facts["solving"] = (
+                f"about {seconds} of one {'GPU' if own == 'cuda' else 'core'}, and some seconds to start"
+            )
+            facts["verifying"] = (
+                f"up to {duration_text(header.verify_budget_s * len(header.to_verify))} of one core"
+            )
+            facts["memory"] = f"{size_text(max(size.point_bytes for size in sizes))} for the largest point"
+            facts["disk"] = f"about {size_text(n_bytes)} more, in {folder.root}"
+        for label, fact in (*facts.items(), *(("warning", warning.message) for warning in caught)):
+            print(f"  {label:<11}{fact}")
+
+
+def status(study: Path, results: Path | None) -> bool:
+    return all([_status(path, folder) for path, folder in folders(study, results).items()])  # noqa: C419 (each prints)
+
+
+def _status(path: Path, folder: Folder) -> bool:
+    """Whether the study has run to its end, with no failed point."""
+    plans = sorted(folder.root.glob("plans/[0-9]*.h5"), key=lambda plan: serial(plan.name))
+    collected, lines, faults = None, [], []
+    if folder.results.exists():
+        with open_file(folder.results) as file:
+            collected, (lines, faults) = file.attrs["plan"], describe_results(file)
+            if file.attrs["study"] != path.read_text("utf-8-sig"):
+                lines.append(f"{path} has been edited since")
+    holder = holder_of(folder)
+    is_unfinished = bool(plans) and plans[-1].stem != collected
+    if is_unfinished:
+        header = read_header(plans[-1])
+        n_solved, _ = solved_so_far(folder, header)
+        n_due = sum(size.n_points for size in header.to_solve.values())
+        n_checked = sum(folder.check(shard, header.name).exists() for shard in header.to_verify)
+        state = f"running ({holder})" if holder else "stopped; run it again to go on"
+        print(f"{path}: {state}")
+        print(
+            f"  {n_solved:,} of {n_due:,} new point(s) solved, {n_checked} of {len(header.to_verify)} shard(s) verified"
+        )
+        for log in sorted(folder.root.glob(f"logs/*{header.name}*.log")):
+            ending = log.read_text("utf-8", "replace").splitlines()[-_LOG_LINES:]
+            if ending and not ending[-1].startswith(f"{folder.root.name}: "):
+                print(f"  {log} ends:", *ending, sep="\n    ")
+    elif not collected:
+        print(f"{path}: {f'starting ({holder})' if holder else f'has not run into {folder.root}'}")
+    for line in (*lines, *faults):
+        print(f"{folder.results}{' (of an earlier run)' * is_unfinished}: {line}")
+    return bool(collected) and not is_unfinished and not faults

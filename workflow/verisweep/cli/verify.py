@@ -1,0 +1,195 @@
+"""`verisweep verify`: what can be shown of a results.h5 that comes alone."""
+
+import math
+import time
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from verikernels.errors import InputError
+from verikernels.parameters import Column, group_codes, point_at, rows_by_code, take
+from verikernels.verdicts import Status, Verdict
+from verisweep.cli.received import Received, UncheckableError
+from verisweep.describing import describe_faults, describe_results
+from verisweep.jobs.batches import describe_exception
+from verisweep.reading import open_file, read_column, results_path
+from verisweep.store.shards import fill_value
+
+_BLOCK_BYTES = 2**26
+# The back ends agree far better, but a choice that rounding decides can move a mean this much.
+_TOLERANCE = 1e-6
+
+
+def verify(results: Path, inputs: Path | None, budget: float) -> bool:
+    if not budget >= 0:
+        raise InputError("--budget must be at least 0")
+    with open_file(path := results_path(results)) as file:
+        if damage := _damage(file):
+            print(f"{path} is damaged: {damage}")
+            return False
+        lines, own_faults = describe_results(file)
+        print(f"{path}, of the kernel {file.attrs['kernel']}, claims {lines[0]}", *own_faults, sep="\n")
+        print("Every number matches its checksum.")
+        try:
+            audit = _Audit(file, Received(file, inputs))
+        except UncheckableError as error:
+            print(f"Not verified: {error}.")
+            return False
+        print(f"{audit.identify():,} point(s) have the parameters that their identities stand for.")
+        n_rechecked, (n_solved, n_independent) = audit.recheck(), audit.sample(budget)
+        print(f"{n_rechecked:,} were checked again from their stored arrays.")
+        print(
+            f"{n_solved:,} were solved again on the CPU, and {n_independent:,} of those by an independent route too."
+        )
+        for line in describe_faults(file, audit.faults):
+            print(line)
+    passed = not audit.faults and not own_faults and n_rechecked + n_solved > 0
+    ending = (
+        "No answer could be checked; raise --budget."
+        if not audit.faults
+        else f"{len(audit.faults):,} point(s) FAIL."
+    )
+    print(
+        "No fault was found."
+        if passed
+        else "It holds points that failed."
+        if own_faults and not audit.faults
+        else ending
+    )
+    return passed
+
+
+def _damage(file: h5py.File) -> str:
+    """Reading a dataset checks its checksums."""
+    name = "the file"
+    try:
+        names: list[str] = []
+        file.visit(names.append)
+        for name in names:
+            if isinstance(dataset := file[name], h5py.Dataset):
+                step = max(1, _BLOCK_BYTES // (8 * math.prod(dataset.shape[1:])))
+                for start in range(0, len(dataset), step):
+                    read_column(dataset, slice(start, start + step))
+    except (OSError, KeyError, RuntimeError, ValueError) as error:
+        return f"{name} cannot be read ({error})"
+    return ""
+
+
+class _Audit:
+    def __init__(self, file: h5py.File, received: Received) -> None:
+        self._file, self._received, self._kernel = file, received, received.kernel
+        self._points = received.located
+        self._stored = [name for name in self._kernel.outputs if name in file]
+        self._wanted = frozenset(self._stored) | {n for n, o in self._kernel.outputs.items() if o.witness}
+        self._estimate = self._kernel.estimate(self._points, self._wanted)
+        self._status = read_column(file["status"])
+        self._claimed = np.isin(self._status, ("ok", "infeasible")) & (
+            read_column(file["verdict"]) != "failed"
+        )
+        self.faults: dict[int, str] = {}
+
+    def identify(self) -> int:
+        wrong = self._received.identities() != self._file["point_id"][()].astype("S32")
+        self.faults |= dict.fromkeys(
+            np.flatnonzero(wrong).tolist(), "its parameters are not those of its identity"
+        )
+        return int(np.count_nonzero(~wrong))
+
+    def recheck(self) -> int:
+        n_checked, size = 0, len(self._status)
+        row_bytes = sum(8 * math.prod(self._file[name].shape[1:]) for name in self._stored)
+        step = max(1, int(_BLOCK_BYTES // max(row_bytes, self._estimate.memory_bytes.max())))
+        for start in range(0, size, step):
+            block = slice(start, min(start + step, size))
+            points, stored = take(self._points, block), {n: self._file[n][block] for n in self._stored}
+            lengths, is_due = (
+                self._lengths(points, stored),
+                self._claimed[block] & (self._status[block] == "ok"),
+            )
+            codes = group_codes([is_due, *self._kernel.batch_keys(points), *lengths.values()], len(is_due))
+            for rows in (rows for rows in rows_by_code(codes) if is_due[rows[0]]):
+                own = {dim: length[rows[0]] for dim, length in lengths.items()}
+                claims = {n: self._cut(n, array[rows], own) for n, array in stored.items()}
+                try:
+                    faults = self._kernel.recheck(
+                        take(points, rows), claims | {"status": np.zeros(len(rows), np.int8)}
+                    )
+                except Exception as error:
+                    faults = dict.fromkeys(
+                        range(len(rows)), f"its arrays cannot be checked: {describe_exception(error)}"
+                    )
+                if faults is not None:
+                    n_checked += len(rows)
+                    self.faults |= {start + int(rows[row]): fault for row, fault in faults.items()}
+        return n_checked
+
+    def _lengths(self, points: dict[str, Column], stored: dict[str, Column]) -> dict[str, Column]:
+        """Each point's own, where the kernel does not know them: up to the last entry that is no padding."""
+        lengths: dict[str, Column] = {}
+        for name, array in stored.items():
+            is_entry = (array == array) & (array != fill_value(array.dtype))
+            for axis, dim in enumerate(self._kernel.outputs[name].dims, 1):
+                used = is_entry.any(axis=tuple(other for other in range(1, array.ndim) if other != axis))
+                own = (used * np.arange(1, used.shape[1] + 1)).max(axis=1)
+                lengths[dim] = np.maximum(lengths.get(dim, 0), own)
+        return lengths | dict(self._kernel.dimensions(points))
+
+    def _cut(self, name: str, array: Column, lengths: dict[str, int]) -> Column:
+        return array[(slice(None), *(slice(lengths[dim]) for dim in self._kernel.outputs[name].dims))]
+
+    def sample(self, budget_s: float) -> tuple[int, int]:
+        """Other points on each call, so that nobody can know which will be looked at."""
+        n_solved, n_independent, independent_s, deadline = 0, 0, 0.0, None
+        for row in np.random.default_rng().permutation(np.flatnonzero(self._claimed)).tolist():
+            left_s = deadline - time.monotonic() if deadline else budget_s
+            if left_s <= 0:
+                break
+            if self._estimate.cpu_s[row] > left_s or row in self.faults:
+                continue
+            try:
+                fault, stored = self._solve_again(row)
+                # The first point's time is the compiler's.
+                deadline, started = deadline or time.monotonic() + budget_s, time.monotonic()
+                scalars = {name: np.array([value]) for name, value in stored.items() if not np.ndim(value)}
+                one = take(self._points, slice(row, row + 1))
+                cost_s = self._kernel.recompute_s(one, scalars, self._kernel.estimate(one, self._wanted))[0]
+                if not fault and independent_s + cost_s < budget_s / 2:
+                    found = self._kernel.recompute(point_at(self._kernel.parameters, one, 0), stored)
+                    fault, n_independent = found or "", n_independent + (found is not None)
+                    independent_s += time.monotonic() - started
+            except Exception as error:
+                fault = f"it cannot be solved again: {describe_exception(error)}"
+            n_solved += 1
+            if fault:
+                self.faults[row] = fault
+        return n_solved, n_independent
+
+    def _solve_again(self, row: int) -> tuple[str, dict[str, Any]]:
+        """How the stored point differs; and its outputs, with the witnesses that results.h5 leaves out."""
+        fresh = self._kernel.solve(take(self._points, slice(row, row + 1)), self._wanted, "cpu")
+        status = Status(fresh.status[0]).name.lower()
+        if status not in (self._status[row], "limit") or fresh.verdict[0] == Verdict.FAILED:
+            return f"solved again it is {status} and {Verdict(fresh.verdict[0]).name.lower()}", {}
+        stored, wrong = {}, []
+        for name in sorted(self._wanted):
+            expected = fresh.outputs[name][0]
+            expected = expected[: fresh.lengths[name][0]] if name in fresh.lengths else expected
+            stored[name] = (
+                self._file[name][(row, *map(slice, expected.shape))] if name in self._stored else expected
+            )
+            if (
+                status != "limit"
+                and not self._kernel.outputs[name].varies
+                and not _agree(stored[name], expected)
+            ):
+                wrong.append(name)
+        return f"solved again it has another {', '.join(wrong)}" if wrong else "", stored
+
+
+def _agree(found: Column, expected: Column) -> bool:
+    if found.shape != expected.shape or found.dtype.kind != "f":
+        return np.array_equal(found, expected)
+    scale = abs(expected[np.isfinite(expected)]).max(initial=0)
+    return np.allclose(found, expected, rtol=0, atol=_TOLERANCE * scale + 1e-12, equal_nan=True)
