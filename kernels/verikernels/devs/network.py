@@ -52,6 +52,14 @@ class Group:
     def count(self) -> int:
         return self.starts[-1]
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """In which the components were added, outer parts first. Those of several parts form one row."""
+        place, shape = self.places[0], tuple[int, ...]()
+        while place.parent:
+            place, shape = place.parent, (*place.part._shape, *shape)
+        return shape if shape and len(self.places) == 1 else (self.count,)
+
 
 class Piece(NamedTuple):
     group: int

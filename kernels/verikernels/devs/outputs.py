@@ -54,7 +54,7 @@ def _name_of(key: Key) -> str:
     part, name = key
     if key == ("series", "time"):
         return "sample_time"
-    forms = {"series": "{}_series", "final_states": "final_{}", "trace": "trace_{}"}
+    forms = {"series": "{}_series", "final_states": "final_{}", "shapes": "shape_{}", "trace": "trace_{}"}
     return forms.get(part, "{}").format(name.replace(".", "_"))
 
 
@@ -75,6 +75,10 @@ def of_model(model: Coupled) -> tuple[dict[str, Output], int]:
             found["final_states", f"{title}.{leaf}"] = Output(
                 text, dtype, dims, on_request=True, comes_with=("final_states",)
             )
+        text = f"The shape in which the components of {title} were added; the last axis varies fastest"
+        found["shapes", title] = Output(
+            text, "int64", (f"{title}_axis",), on_request=True, comes_with=("final_states",)
+        )
     names = [*map(_name_of, found)]
     for name in (name for at, name in enumerate(names) if name in names[:at]):
         raise InputError(

@@ -89,6 +89,15 @@ def final_states(engine: Engine) -> dict[str, NDArray[Any]]:
     }
 
 
+def shapes(engine: Engine) -> dict[str, NDArray[np.int64]]:
+    """(run, axis) for each class."""
+    groups = engine.network._groups
+    return {
+        title: np.tile(np.array(group.shape, np.int64), (len(engine.memory), 1))
+        for title, group in zip(titles(groups), groups, strict=True)
+    }
+
+
 def titles(groups: list[Any]) -> list[str]:
     """The classes' names, numbered where they repeat."""
     names = [group.cls.__name__ for group in groups]

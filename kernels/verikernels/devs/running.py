@@ -129,6 +129,7 @@ def _run(engine: Engine, settings: Settings) -> Results:
     results.add("observables", _observe(engine, times))
     if settings.final_states:
         results.add("final_states", reading.final_states(engine))
+        results.add("shapes", reading.shapes(engine))
     if settings.max_events:
         results.add("trace", *reading.trace(engine))
     return results
