@@ -3,7 +3,7 @@
 import importlib
 import pkgutil
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import MappingProxyType
@@ -17,6 +17,7 @@ import verikernels
 from verikernels.backends import Backend
 from verikernels.errors import InputError, nearest
 from verikernels.parameters import Column, Points, count
+from verikernels.pictures import Example, Floats, Picture
 
 
 @dataclass(frozen=True)
@@ -150,6 +151,14 @@ class Kernel(ABC):
     def advice(self, scalars: Mapping[str, Column]) -> list[str]:
         """Warnings about a whole study, each with its remedy, from the scalar outputs that it stored."""
         return []
+
+    def pictures(self, examples: Sequence[Example], scalars: Mapping[str, Floats]) -> Iterable[Picture]:
+        """What this kernel's field would draw, the most telling first.
+
+        `examples` are a few solved points, at least one. `scalars` has the numeric parameters and scalar
+        outputs of many, with NaN where absent. The kernel need not have been set up for them.
+        """
+        return ()
 
 
 def kernel_names() -> list[str]:

@@ -3,7 +3,7 @@
 import hashlib
 import pickle
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, ClassVar
@@ -17,6 +17,7 @@ from verikernels.devs.limits import PREFIX_TRANSITIONS
 from verikernels.devs.loading import BUILT_IN, Model, find_model
 from verikernels.devs.network import Network, flatten
 from verikernels.devs.parameters import Parameters
+from verikernels.devs.pictures import pictures
 from verikernels.devs.running import COUNTS, ROOT, Results, Settings, merged, require_few_samples, simulate
 from verikernels.errors import InputError, ParameterError, shown
 from verikernels.interface import Estimate, Kernel, Outcome, Output
@@ -31,6 +32,7 @@ from verikernels.parameters import (
     refuse,
     rows_by_code,
 )
+from verikernels.pictures import Example, Floats, Picture
 from verikernels.splitmix import keys_of
 from verikernels.verdicts import Status, Verdict
 
@@ -110,6 +112,9 @@ class Devs(Kernel):
                 listed = [(name, o.description, o.dtype, o.dims, o.comes_with) for name, o in own.items()]
                 return self._of(self._model, {**self.setup, "outputs": listed, "n_components": n_components})
         raise errors[0]
+
+    def pictures(self, examples: Sequence[Example], scalars: Mapping[str, Floats]) -> Iterable[Picture]:
+        return pictures(examples)
 
     def estimate(self, points: Points, wanted: frozenset[str]) -> Estimate:
         """Only running a model shows its cost. This takes every point to be as large as the first."""
@@ -232,7 +237,7 @@ class Devs(Kernel):
 def _structure(network: Network) -> tuple[Any, ...]:
     """Equal for networks that can share a launch."""
     outline = pickle.dumps((network._layout, network._observables, [*network._derived]))
-    classes = (group.cls for group in network._groups)
+    classes = ((group.cls, group.shape) for group in network._groups)
     return outline, hashlib.blake2b(network._graph.data).digest(), network._program, *classes
 
 

@@ -1,7 +1,7 @@
 """Knapsack behind the kernel interface."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields
 from typing import Any, ClassVar
 
@@ -16,11 +16,13 @@ from verikernels.knapsack.decimals import in_units
 from verikernels.knapsack.findings import judged
 from verikernels.knapsack.limits import MOST_CURVE_CELLS, MOST_CURVE_ENTRIES
 from verikernels.knapsack.parameters import Parameters, resolve
+from verikernels.knapsack.pictures import pictures
 from verikernels.knapsack.problems import Problems, gather
 from verikernels.knapsack.records import Solution
 from verikernels.knapsack.solving import SHARED_OPTIONS, Options, solve_problems
 from verikernels.knapsack.sources import items_of, sizes_of
 from verikernels.parameters import ABSENT, Column, Points, count, describe, is_absent
+from verikernels.pictures import Example, Floats, Picture
 from verikernels.verdicts import Verdict
 
 _OF_WALKS = ("walkers", "steps", "seed", "replicate")
@@ -77,6 +79,9 @@ class Knapsack(Kernel):
 
     def count_instances(self, points: Points) -> NDArray[np.int64]:
         return sizes_of(points)[0].astype(np.int64)
+
+    def pictures(self, examples: Sequence[Example], scalars: Mapping[str, Floats]) -> Iterable[Picture]:
+        return pictures(examples, scalars)
 
     def estimate(self, points: Points, wanted: frozenset[str]) -> Estimate:
         (_, n, capacity), walks = sizes_of(points), points["method"] == "walk"

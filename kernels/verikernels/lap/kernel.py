@@ -1,7 +1,7 @@
 """Linear assignment behind the kernel interface."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, ClassVar
@@ -16,9 +16,11 @@ from verikernels.lap.api import explain_error, solve, verify
 from verikernels.lap.families import generate
 from verikernels.lap.files import load, open_costs, peek_shape
 from verikernels.lap.parameters import Parameters, resolve
+from verikernels.lap.pictures import pictures
 from verikernels.lap.problems import gather
 from verikernels.lap.records import Solution
 from verikernels.parameters import ABSENT, Column, Points, count, group_codes, is_absent
+from verikernels.pictures import Example, Floats, Picture
 from verikernels.verdicts import Status, Verdict
 
 _SOURCE = ("file", "format", "dataset")
@@ -56,6 +58,9 @@ class Assignment(Kernel):
     def count_instances(self, points: Points) -> NDArray[np.int64]:
         # An empty batch still gets a point, which says what is wrong.
         return np.maximum(_shapes(points)[:, 0], 1)
+
+    def pictures(self, examples: Sequence[Example], scalars: Mapping[str, Floats]) -> Iterable[Picture]:
+        return pictures(examples)
 
     def estimate(self, points: Points, wanted: frozenset[str]) -> Estimate:
         _, rows, cols = _shapes(points).T.astype(float)

@@ -1,6 +1,6 @@
 """The life-cycle model behind the kernel interface."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,10 +23,12 @@ from verikernels.lifecycle.parameters import (
     state_counts,
     warn_of_slips,
 )
+from verikernels.lifecycle.pictures import pictures
 from verikernels.lifecycle.reference import keeps_utility
 from verikernels.lifecycle.solving import solve_batch
 from verikernels.lifecycle.verify_moments import check_moments
 from verikernels.parameters import Column, Points, distinct, profile_of
+from verikernels.pictures import Example, Floats, Picture
 from verikernels.verdicts import Status, Verdict
 
 
@@ -68,6 +70,9 @@ class LifeCycle(Kernel):
         return dict(
             zip(("age", "asset", "income"), (n.astype(int) for n in state_counts(points)), strict=True)
         )
+
+    def pictures(self, examples: Sequence[Example], scalars: Mapping[str, Floats]) -> Iterable[Picture]:
+        return pictures(examples)
 
     def estimate(self, points: Points, wanted: frozenset[str]) -> Estimate:
         n_ages, n_assets, n_income = state_counts(points)

@@ -1,6 +1,6 @@
 """RANLUX behind the kernel interface."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,9 +10,11 @@ from verikernels.backends import Backend, require_memory
 from verikernels.errors import InputError, size_text
 from verikernels.interface import Estimate, Kernel, Outcome, Output
 from verikernels.parameters import Column, Points, count
+from verikernels.pictures import Example, Floats, Picture
 from verikernels.ranlux import verifier
 from verikernels.ranlux.drawing import draw
 from verikernels.ranlux.parameters import CONSECUTIVE, Parameters, resolve
+from verikernels.ranlux.pictures import pictures
 from verikernels.ranlux.request import SHARED, Request, request_of
 from verikernels.verdicts import Status, Verdict
 
@@ -42,6 +44,9 @@ class Ranlux(Kernel):
 
     def ignored(self, points: Points) -> Mapping[str, NDArray[np.bool_]]:
         return {"stream_seeding": points["streams"] == 1}
+
+    def pictures(self, examples: Sequence[Example], scalars: Mapping[str, Floats]) -> Iterable[Picture]:
+        return pictures(examples, scalars)
 
     def estimate(self, points: Points, wanted: frozenset[str]) -> Estimate:
         streams = points["streams"].astype(float)

@@ -1,0 +1,66 @@
+"""The profit curve, and the walk's gap."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from verikernels.pictures import Axis, Curve, Curves, Example, Floats, Histogram, Missing, Picture, along
+
+_MOST_CURVES, _MOST_WALKERS = 6, 2**17
+
+
+def pictures(examples: Sequence[Example], scalars: Mapping[str, Floats]) -> Iterator[Picture]:
+    if "profit_curve" in examples[0].arrays:
+        yield _profit_curves(examples)
+    else:
+        yield Missing("The profit curve", output="profit_curve")
+    # Only a walk has a best walker.
+    if (walks := scalars["best_walker"] >= 0).any():
+        yield _gaps({name: scalars[name][walks] for name in ("walkers", "steps", "gap", "upper_bound")})
+        if "walker_profits" not in examples[0].arrays:
+            yield Missing("A histogram of the walkers' profits", output="walker_profits")
+        elif walked := [example for example in examples if example.scalars["best_walker"] >= 0]:
+            yield _walkers(max(walked, key=lambda example: example.scalars["walkers"]))
+
+
+def _profit_curves(examples: Sequence[Example]) -> Curves:
+    curves = []
+    for example in examples:
+        budgets, profits = along(example.arrays["profit_curve"])
+        curves.append(
+            Curve(example.label, budgets / 10 ** example.scalars["weight_digits"], profits, "steps")
+        )
+    # Curves of the same items coincide, so the shorter go on top.
+    curves.sort(key=lambda curve: -curve.x.max(initial=0))
+    caption = "The best profit within every capacity up to the point's own."
+    return Curves("The profit curve", Axis("capacity"), Axis("profit"), curves, caption=caption)
+
+
+def _gaps(walks: Mapping[str, Floats]) -> Curves:
+    percent = 100 * walks["gap"] / np.where(walks["upper_bound"] > 0, walks["upper_bound"], 1)
+    lengths, curves = np.unique(walks["steps"]), []
+    is_split = len(lengths) <= _MOST_CURVES
+    groups = (
+        {f"steps = {n:,.0f}": walks["steps"] == n for n in lengths} if is_split else {"": walks["steps"] >= 0}
+    )
+    for label, mine in groups.items():
+        effort = np.maximum(walks["walkers"] * walks["steps"], 1)[mine]
+        # Efforts within a twentieth of a decade count as one.
+        _, codes, counts = np.unique(np.round(20 * np.log10(effort)), return_inverse=True, return_counts=True)
+        curves.append(
+            Curve(label, np.bincount(codes, effort) / counts, np.bincount(codes, percent[mine]) / counts)
+        )
+    axes = Axis("walkers times steps", log=True), Axis("gap, in % of the upper bound")
+    caption = "The mean at each effort. The optimum lies within the gap."
+    return Curves("The walk's gap", *axes, curves, caption=caption)
+
+
+def _walkers(example: Example) -> Histogram:
+    profits = example.arrays["walker_profits"][:_MOST_WALKERS]
+    profits = profits[np.isfinite(profits)]
+    counts, edges = np.histogram(example.scalars["profit"] - profits, 20)
+    axis, caption = (
+        Axis("profit short of the best walker's"),
+        f"{len(profits):,} walker(s) of {example.label}.",
+    )
+    return Histogram("The walkers' profits", axis, edges, counts.astype(float), caption=caption)

@@ -1,0 +1,23 @@
+"""The matching."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from verikernels.pictures import Example, Matching, Picture, own_length, thinned
+
+_MOST_ROWS = 2000
+
+
+def pictures(examples: Sequence[Example]) -> Iterator[Picture]:
+    for example in examples:
+        n_rows, n_cols = (own_length(example.arrays[name]) for name in ("assignment", "col_duals"))
+        if not n_rows or not n_cols:
+            continue
+        part = thinned(n_rows, _MOST_ROWS)
+        rows, cols = np.arange(0, n_rows, part.step, float), example.arrays["assignment"][part]
+        caption = (
+            f"{example.label}: {example.scalars['n_matched']:,.0f} pair(s), "
+            f"with the objective {example.scalars['objective']:.6g}."
+        ) + f" One row in {part.step:,} is drawn." * (part.step > 1)
+        yield Matching("The matching", n_rows, n_cols, rows[cols >= 0], cols[cols >= 0], caption=caption)

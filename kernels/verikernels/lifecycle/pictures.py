@@ -1,0 +1,50 @@
+"""Profiles by age, and policy and value functions."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from verikernels.pictures import (
+    Axis,
+    Curve,
+    Curves,
+    Example,
+    Missing,
+    Picture,
+    curves_of,
+    own_length,
+    thinned,
+)
+
+_PROFILES = {"mean_assets": "Assets", "mean_consumption": "Consumption", "mean_income": "Income"}
+_N_AGES = 5
+
+
+def pictures(examples: Sequence[Example]) -> Iterator[Picture]:
+    arrays = examples[0].arrays
+    if "mean_assets" in arrays:
+        for name, noun in _PROFILES.items():
+            axes = Axis("age, from 0"), Axis(f"{name} (goods)")
+            yield Curves(f"{noun} by age", *axes, curves_of(examples, name), caption="Means of the living.")
+    else:
+        yield Missing("Profiles by age", output="moments")
+    if "policy" in arrays:
+        yield _by_assets(examples[0], "policy", "Policy function", "next assets (goods)")
+    else:
+        yield Missing("Policy functions", output="policy")
+    if "value" in arrays:
+        yield _by_assets(examples[0], "value", "Value function", "value (utils)")
+
+
+def _by_assets(example: Example, name: str, title: str, label: str) -> Curves:
+    grid, income = example.arrays["asset_grid"][:], own_length(example.arrays["income_levels"]) // 2
+    part, curves = thinned(int(example.scalars["n_assets"])), []
+    for age in np.unique(np.linspace(0, example.scalars["n_ages"] - 1, _N_AGES).astype(int)).tolist():
+        values = example.arrays[name][age, part, income]
+        if name == "policy":
+            values = np.where(values >= 0, grid[np.nan_to_num(values).astype(int)], np.nan)
+        curves.append(Curve(f"age {age}", grid[part], values))
+    if name == "policy":
+        curves.append(Curve("assets unchanged", grid[part], grid[part], "guide"))
+    caption = f"In the middle income state ({income}), for {example.label}."
+    return Curves(title, Axis("assets (goods)"), Axis(label), curves, caption=caption)

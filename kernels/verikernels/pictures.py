@@ -1,0 +1,148 @@
+"""Pictures as plain records, which any plotting library can draw, and the arrays that they are made from."""
+
+from bisect import bisect_left
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Literal, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+MOST_ALONG_CURVE = 500
+_MOST_READ_WHOLE = 2**17
+
+
+class Lazy(Protocol):
+    """One point's array, which may be larger than memory. Slices are floats, with NaN as padding."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    @property
+    def dims(self) -> tuple[str, ...]: ...
+
+    def __getitem__(self, index: Any) -> Floats: ...
+
+
+@dataclass(frozen=True)
+class Example:
+    """One point, with those of its parameters and outputs that are at hand."""
+
+    label: str
+    scalars: Mapping[str, float]
+    arrays: Mapping[str, Lazy]
+
+
+@dataclass(frozen=True)
+class Axis:
+    label: str
+    log: bool = False
+    names: Sequence[str] = ()
+    """If given, they stand at 0, 1, 2, ..."""
+
+
+@dataclass(frozen=True)
+class Curve:
+    label: str
+    x: Floats
+    y: Floats
+    style: Literal["line", "steps", "dots", "guide"] = "line"
+    """A guide is a line to compare the others with."""
+    error: Floats | None = None
+    """Half the width of an interval around each y."""
+
+
+@dataclass(frozen=True)
+class Picture:
+    title: str
+    _: KW_ONLY
+    caption: str = ""
+
+
+@dataclass(frozen=True)
+class Curves(Picture):
+    x: Axis
+    y: Axis
+    curves: Sequence[Curve]
+
+
+@dataclass(frozen=True)
+class Histogram(Picture):
+    x: Axis
+    edges: Floats
+    counts: Floats
+
+
+@dataclass(frozen=True)
+class HeatMap(Picture):
+    x: Axis
+    y: Axis
+    colour: Axis
+    x_edges: Floats
+    y_edges: Floats
+    values: Floats
+    """(y, x)"""
+    star: tuple[float, float] | None = None
+
+
+@dataclass(frozen=True)
+class Scatter(Picture):
+    x: Axis
+    y: Axis
+    colour: Axis
+    dots: Floats
+    """(dot, 3): x, y and the value that gives the colour."""
+    star: tuple[float, float] | None = None
+
+
+@dataclass(frozen=True)
+class Maps(Picture):
+    """Grids of square cells on one scale of colours."""
+
+    panels: Sequence[tuple[str, Floats]]
+    """Each one's label, and its values by (row, column)."""
+
+
+@dataclass(frozen=True)
+class Matching(Picture):
+    n_rows: int
+    n_cols: int
+    rows: Floats
+    cols: Floats
+    """With `rows`, the matched pairs."""
+
+
+@dataclass(frozen=True)
+class Missing(Picture):
+    """What could be drawn if an output were stored, or a parameter set."""
+
+    output: str = ""
+    parameter: str = ""
+
+
+def own_length(array: Lazy) -> int:
+    """Of an array with one axis, without its padding."""
+    if array.shape[0] <= _MOST_READ_WHOLE:
+        return int(np.flatnonzero(~np.isnan(array[:])).max(initial=-1)) + 1
+    return bisect_left(range(array.shape[0]), True, key=lambda at: bool(np.isnan(array[at])))
+
+
+def thinned(length: int, most: int = MOST_ALONG_CURVE) -> slice:
+    """At most `most` of that many entries, evenly spaced."""
+    return slice(0, length, max(1, -(-length // most)))
+
+
+def along(array: Lazy) -> tuple[Floats, Floats]:
+    """The indices and values of enough entries to draw an array with one axis. The last is among them."""
+    part = thinned(length := own_length(array))
+    at, values = np.arange(0, length, part.step, float), array[part]
+    if length and at[-1] != length - 1:
+        return np.append(at, length - 1), np.append(values, array[length - 1])
+    return at, values
+
+
+def curves_of(examples: Sequence[Example], name: str) -> list[Curve]:
+    """Each example's array against its index."""
+    return [Curve(example.label, *along(example.arrays[name])) for example in examples]
