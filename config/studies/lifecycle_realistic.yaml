@@ -27,5 +27,5 @@ fixed:
   grid_curvature: 2.5
 sweep:
   - grid: {replacement_rate: [0.2, 0.4, 0.6]}
-keep: [moments]
+keep: [moments, policy]
 verify_budget_s: 1

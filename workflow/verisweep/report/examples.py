@@ -1,0 +1,114 @@
+"""Pictures of a few points' arrays: the kernel's own, and the fit to the targets."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import yaml
+
+from verikernels.interface import Kernel, kernel_names, load_kernel
+from verikernels.pictures import Axis, Curve, Curves, Example, Floats, Picture, along, curves_of, thinned
+from verisweep.report.reading import Numbers, PointArray, Results, as_floats, decoded
+from verisweep.report.wording import clipped
+
+MOST_EXAMPLES = 6
+MOST_TARGETS = 2000
+_MOST_NAMED = 3
+
+
+def examples_of(results: Results) -> list[Example]:
+    """The best point, and others from end to end of the study. One replicate stands for all."""
+    rows = results.sample
+    if "replicate" in results.varying and len(results.swept) > 1 and len(rows):
+        replicates = results.column("replicate", rows)
+        rows = rows[replicates == replicates.min()]
+    best = [] if results.best is None else [results.best]
+    spread = np.linspace(0, len(rows) - 1, min(len(rows), MOST_EXAMPLES - len(best))).round().astype(int)
+    return [_example(results, row) for row in dict.fromkeys([*best, *rows[spread].tolist()])]
+
+
+def _example(results: Results, row: int) -> Example:
+    label = results.setting(row, _MOST_NAMED)
+    if not 0 < len(results.swept) <= _MOST_NAMED:
+        label = f"point {row}"
+    numbers = {name: results.datasets[name] for name in Numbers(results, results.sample)}
+    return Example(
+        label + " (the best point)" * (row == results.best),
+        {name: float(as_floats(dataset, dataset[row])) for name, dataset in numbers.items()},
+        {name: PointArray(results.datasets[name], row) for name in results.arrays},
+    )
+
+
+def kernel_pictures(results: Results, kernel: Kernel | None) -> Iterable[Picture]:
+    if not len(results.sample):
+        return ()
+    if kernel is None:
+        return _array_curves(results)
+    return kernel.pictures(examples_of(results), Numbers(results, results.sample))
+
+
+def built_in_kernel(results: Results) -> Kernel | None:
+    """A user's kernel is never loaded. It may have a built-in's name, but then the study names its file."""
+    if (name := results.attribute("kernel")) not in kernel_names():
+        return None
+    study = yaml.compose(results.attribute("study"), yaml.CSafeLoader)
+    pairs = study.value if isinstance(study, yaml.MappingNode) else []
+    is_named = any(key.value == "kernel" and value.value == name for key, value in pairs)
+    return load_kernel(name) if is_named else None
+
+
+def _array_curves(results: Results) -> Iterator[Picture]:
+    names = [name for name in results.arrays if results.datasets[name].ndim == 2]
+    examples = examples_of(results) if names else []
+    for name in names:
+        axes = Axis(examples[0].arrays[name].dims[0]), Axis(results.label(name))
+        yield Curves(name, *axes, curves_of(examples, name), caption=results.description(name))
+
+
+@dataclass(frozen=True)
+class Fit:
+    """The targets of one output, and what the best point has there."""
+
+    output: str
+    at: list[tuple[int, ...]]
+    wanted: Floats
+    weights: Floats
+    found: Floats
+
+
+def fits_of(results: Results) -> list[Fit]:
+    """Of at most `MOST_TARGETS`, evenly spaced."""
+    if "targets" not in results.file:
+        return []
+    group, fits = results.file["targets"], []
+    part = thinned(len(group["value"]), MOST_TARGETS)
+    outputs, places, values, weights = (group[name][part] for name in ("output", "at", "value", "weight"))
+    for output in dict.fromkeys(outputs):
+        mine, name = outputs == output, decoded(output)
+        at = [tuple(map(int, place.split())) for place in places[mine]]
+        found = np.full(len(at), np.nan)
+        if results.best is not None:
+            array = PointArray(results.datasets[name], results.best)
+            found = np.array([array[place] for place in at])
+        fits.append(Fit(name, at, values[mine], weights[mine], found))
+    return fits
+
+
+def fit_pictures(results: Results, fits: Iterable[Fit]) -> Iterator[Picture]:
+    for fit in fits:
+        if results.best is None or not fit.at[0]:
+            continue
+        array, label = PointArray(results.datasets[fit.output], results.best), results.label(fit.output)
+        if len(array.shape) == 1:
+            axes, places = (Axis(f"{clipped(array.dims[0])}, from 0"), Axis(label)), np.array(fit.at, float)
+            curves = [
+                Curve("the best point", *along(array)),
+                Curve("target", places[:, 0], fit.wanted, "dots"),
+            ]
+        else:
+            axes, ends = (Axis("target"), Axis(label)), np.quantile(fit.wanted, [0, 1])
+            curves = [
+                Curve("the best point", fit.wanted, fit.found, "dots"),
+                Curve("equal", ends, ends, "guide"),
+            ]
+        yield Curves(f"{fit.output} and its targets", *axes, curves)

@@ -1,0 +1,99 @@
+"""The sweep as the sampled points show it: what was varied, and over which levels."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from verikernels.pictures import Floats
+from verisweep.report.reading import Results, Rows, as_floats
+from verisweep.report.wording import listed
+
+MOST_FACTORS = 40
+MOST_NAMED = 16
+LARGEST = 1e150
+"""The squares of larger numbers overflow, and so do a plot's axes."""
+
+
+@dataclass
+class Factor:
+    """A swept parameter, with those that move in step with it."""
+
+    names: list[str]
+    codes: Rows
+    """Each sampled point's level."""
+    firsts: Rows
+    """For each level, a row of the results that has it."""
+    values: Floats | None
+    """The levels in ascending order, if they lie on a scale. An absent value is a last NaN."""
+    is_profile: bool = False
+
+    @property
+    def name(self) -> str:
+        return listed(self.names)
+
+    @property
+    def n_levels(self) -> int:
+        return len(self.firsts)
+
+    @cached_property
+    def is_geometric(self) -> bool:
+        """Whether the levels are spaced more evenly in their logarithms."""
+        if self.values is None or len(levels := self.values[~np.isnan(self.values)]) < 3:
+            return False
+        low, middle, high = levels[0], np.median(levels), levels[-1]
+        return bool(0 < 10 * low <= high and middle < (np.sqrt(low) * np.sqrt(high) + (low + high) / 2) / 2)
+
+    def level_name(self, results: Results, level: int) -> str:
+        text = results.entry(self.names[0], int(self.firsts[level]))
+        return f"#{level + 1} {text}" if self.is_profile else text
+
+
+def factor_of(results: Results, name: str) -> Factor:
+    dataset, column = results.datasets[name], results.column(name, results.sample)
+    if column.dtype == object or dataset.ndim > 1:
+        seen: dict[object, int] = {}
+        column = np.fromiter((seen.setdefault(one, len(seen)) for one in column.tolist()), np.intp)
+    elif "_FillValue" in dataset.attrs:
+        column = as_floats(dataset, column)
+    levels, codes = np.unique(column, return_inverse=True)
+    firsts, values = np.zeros(len(levels), np.intp), levels.astype(float)
+    firsts[codes[::-1]] = results.sample[::-1]
+    has_scale = (
+        dataset.dtype != object
+        and dataset.ndim == 1
+        and not (np.abs(values) > LARGEST).any()
+        and not (np.diff(values) <= 1e-13 * np.abs(values[1:])).all()
+        and (len(levels) > MOST_NAMED or not np.isnan(values).any())
+    )
+    return Factor([name], codes, firsts, values if has_scale else None, is_profile=dataset.ndim > 1)
+
+
+def factors_of(results: Results) -> list[Factor]:
+    """Slowest first, without `replicate`."""
+    factors, names = [], [name for name in results.swept if name != "replicate"][:MOST_FACTORS]
+    for axis in results.axes:
+        own: list[Factor] = []
+        for factor in (factor_of(results, name) for name in axis if name in names):
+            if leader := next((other for other in own if _in_step(other, factor)), None):
+                leader.names += factor.names
+            elif factor.n_levels > 1:
+                own.append(factor)
+        factors += own
+    return factors
+
+
+def _in_step(one: Factor, other: Factor) -> bool:
+    """Whether no data could tell their effects apart.
+
+    In a design each value of one parameter also goes with one of another, but in no order.
+    """
+    if one.n_levels != other.n_levels or not np.array_equal(np.sort(one.firsts), np.sort(other.firsts)):
+        return False
+    if not np.array_equal(one.firsts[one.codes], other.firsts[other.codes]):
+        return False
+    is_monotone = (one.codes == other.codes).all() or (one.codes + other.codes == one.n_levels - 1).all()
+    both_named = one.values is None and other.values is None
+    is_repeated = len(one.codes) > one.n_levels and one.n_levels <= MOST_NAMED
+    is_label = (one.values is None) != (other.values is None)
+    return bool(one.n_levels < 8 or is_repeated or both_named or (is_monotone and not is_label))

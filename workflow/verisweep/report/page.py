@@ -1,0 +1,158 @@
+"""What goes on the page, in which order, and within what room."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+
+from verikernels.pictures import MOST_ALONG_CURVE, Floats, Missing, Picture
+from verikernels.verdicts import Status, Verdict
+from verisweep.report import tables
+from verisweep.report.drawing import Drawing, draw
+from verisweep.report.examples import (
+    MOST_EXAMPLES,
+    MOST_TARGETS,
+    built_in_kernel,
+    fit_pictures,
+    fits_of,
+    kernel_pictures,
+)
+from verisweep.report.factors import MOST_FACTORS, Factor, factors_of
+from verisweep.report.reading import Results
+from verisweep.report.statistics import MOST_RANKED, Effects, Importance
+from verisweep.report.sweeps import Sweep
+from verisweep.report.wording import clipped, counted, excerpt, listed
+from verisweep.store.files import open_hdf5, replacing
+
+_MOST_PICTURES = 12
+_GALLERY_BYTES = 900_000
+"""Three galleries leave 2 MB to the text, whose tables and messages are cut to less."""
+_MOST_EFFECTS = 5
+
+
+def write_report(results: Path, report: Path) -> None:
+    """Write the page for a results.h5. It takes its title from that file's folder."""
+    with open_hdf5(results) as file:
+        content = _content(Results(file))
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, ""),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(counted=counted, listed=listed)
+    title = clipped(results.absolute().parent.name, 100)
+    with replacing(report) as temporary:
+        temporary.write_text(environment.get_template("page.html").render(content, title=title), "utf-8")
+
+
+@dataclass
+class Gallery:
+    drawings: list[Drawing] = field(default_factory=list)
+    missing: list[Missing] = field(default_factory=list)
+    is_cut: bool = False
+
+    def add(self, picture: Picture) -> None:
+        if isinstance(picture, Missing):
+            self.missing.append(picture)
+            return
+        self.is_cut |= len(self.drawings) == _MOST_PICTURES
+        if not self.is_cut:
+            drawings = [*self.drawings, draw(picture)]
+            self.is_cut = sum(len(one.source) for one in drawings) > _GALLERY_BYTES
+            self.drawings = self.drawings if self.is_cut else drawings
+
+
+def _gallery(pictures: Iterable[Picture]) -> Gallery:
+    gallery = Gallery()
+    for picture in pictures:
+        gallery.add(picture)
+        if gallery.is_cut:
+            break
+    return gallery
+
+
+def _content(results: Results) -> dict[str, Any]:
+    factors, fits, shards = factors_of(results), fits_of(results), results.file["shards"]
+    is_unfinished = np.isin(results.status, (Status.INFEASIBLE, Status.LIMIT)) & (
+        results.verdict != Verdict.FAILED
+    )
+    at_best = [*results.varying, *(["distance"] if "distance" in results.scalars else [])]
+    attributes = ("kernel", "kernel_revision", "verisweep_version", "format_version", "plan")
+    kernel = built_in_kernel(results)
+    return _outputs(results, factors, [*kernel.outputs] if kernel else []) | {
+        "about": {name: clipped(results.attribute(name), 100) for name in attributes},
+        "n_points": results.size,
+        "n_plotted": len(results.plotted),
+        "n_sampled": len(results.sample),
+        "n_limited": int((results.status[results.plotted] == Status.LIMIT).sum()),
+        "backends": [clipped(name) for name in sorted(set(shards["backend"].asstr()[()]))],
+        "elapsed_s": shards["elapsed_s"][()].sum(),
+        "statuses": tables.tally(results.status, Status),
+        "verdicts": tables.tally(results.verdict, Verdict),
+        "n_rechecked": np.count_nonzero(results.file["rechecked"][()]),
+        "n_recomputed": np.bincount(results.file["recomputed"][()], minlength=3).tolist(),
+        "warnings": tables.warnings(results),
+        "faulty": tables.messages(results, results.faulty),
+        "unfinished": tables.messages(results, np.flatnonzero(is_unfinished)),
+        "best": results.best,
+        "at_best": None if results.best is None else tables.settings(results, at_best, results.best),
+        "swept": tables.swept(results, factors),
+        "unplotted": [name for name in results.swept if name != "replicate"][MOST_FACTORS:],
+        "targets": tables.targets(results, fits),
+        "fit": _gallery(fit_pictures(results, fits)),
+        "own": _gallery(kernel_pictures(results, kernel)),
+        "fixed": tables.settings(results, [n for n in results.parameters if n not in results.varying], 0),
+        "study": excerpt(results.attribute("study"), 20_000),
+        "machines": tables.machines(results),
+        "shards": tables.records(results, "shards", ("name", "started", "elapsed_s", "sha256")),
+        "inputs": tables.records(results, "inputs", ("path", "sha256")),
+        "most": {
+            "ranked": MOST_RANKED,
+            "examples": MOST_EXAMPLES,
+            "along": MOST_ALONG_CURVE,
+            "effects": _MOST_EFFECTS,
+            "targets": MOST_TARGETS,
+        },
+    }
+
+
+def _outputs(results: Results, factors: Sequence[Factor], declared: list[str]) -> dict[str, Any]:
+    """Each scalar output is read once, for its row in the table, its plot and its effects."""
+    # First what the study itself adds, then the kernel's own order, and the timing last.
+    places = {name: at for at, name in enumerate(declared)} | {"distance": -2, "elapsed_s": len(declared)}
+    names = sorted(results.scalars, key=lambda name: places.get(name, -1))
+    sweep, importance = Sweep(results, factors), Importance(factors) if len(factors) > 1 else None
+    gallery, rows, rankings, repeats = Gallery(), [], [], []
+    drawn: list[Floats] = []
+    sampled = np.searchsorted(results.plotted, results.sample)
+    for name in names[: tables.MOST_ROWS] if len(results.plotted) else ():
+        values = results.floats(name, results.plotted)
+        rows.append(tables.spread(results, name, values))
+        values = values[sampled]
+        if not np.fmin.reduce(values) < np.fmax.reduce(values):
+            continue
+        if any(np.array_equal(values, other, equal_nan=True) for other in drawn):
+            repeats.append(name)
+            continue
+        if effects := importance.of(values) if importance else None:
+            rankings.append((clipped(name), _ranking(factors, effects)))
+        if not gallery.is_cut and (picture := sweep.picture(name, values, effects)):
+            gallery.add(picture)
+            drawn.append(values)
+    return {
+        "outputs": tables.Table(rows, len(names) if rows else 0),
+        "plots": gallery,
+        "repeats": repeats,
+        "rankings": rankings,
+        "n_factors": len(factors),
+    }
+
+
+def _ranking(factors: Sequence[Factor], effects: Effects) -> list[tuple[str, float]]:
+    order = [at for at in np.argsort(-effects.shares, kind="stable") if effects.is_clear[at]]
+    return [(clipped(factors[at].name), float(effects.shares[at])) for at in order[:_MOST_EFFECTS]]

@@ -1,0 +1,168 @@
+"""The parts of a results.h5 that a report needs. No array is read whole."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import h5py
+import numpy as np
+from numpy.typing import NDArray
+
+from verikernels.parameters import Column
+from verikernels.pictures import Floats
+from verikernels.verdicts import Status, Verdict
+from verisweep.report.wording import clipped, number
+
+Rows = NDArray[np.intp]
+
+MOST_SAMPLED = 100_000
+_BLOCK_BYTES = 2**23
+_BOOKKEEPING = {"point", "point_id", "status", "verdict", "message", "rechecked", "recomputed", "shard"}
+
+
+def as_floats(dataset: h5py.Dataset, values: Any) -> Floats:
+    """Values of the dataset, with NaN for its fill value."""
+    floats = np.asarray(values, float)
+    return np.where(values == dataset.attrs["_FillValue"][0], np.nan, floats) if _fills(dataset) else floats
+
+
+def _fills(dataset: h5py.Dataset) -> bool:
+    return "_FillValue" in dataset.attrs
+
+
+def decoded(text: bytes) -> str:
+    return text.decode(errors="replace")
+
+
+def shown(dataset: h5py.Dataset, value: Any) -> str:
+    """One point's entry, as text."""
+    if isinstance(value, bytes):
+        return clipped(decoded(value), 120) or "none"
+    if np.ndim(value):
+        profile = value[~np.isnan(value)]
+        return f"[{', '.join(map(number, profile[:3]))}{', …' * (len(profile) > 3)}]"
+    return "none" if _fills(dataset) and value == dataset.attrs["_FillValue"][0] else number(value)
+
+
+@dataclass(frozen=True)
+class PointArray:
+    """One point's part of an array, which is read as it is sliced."""
+
+    dataset: h5py.Dataset
+    row: int
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.dataset.shape[1:]
+
+    @cached_property
+    def dims(self) -> tuple[str, ...]:
+        return tuple(axis.keys()[0] for axis in [*self.dataset.dims][1:])
+
+    def __getitem__(self, index: Any) -> Floats:
+        return as_floats(self.dataset, self.dataset[(self.row, *np.index_exp[index])])
+
+
+class Results:
+    """`plotted` are the rows that hold an answer, and `sample` those of them that pictures are made from."""
+
+    def __init__(self, file: h5py.File) -> None:
+        self.file, self.size = file, len(file["status"])
+        self.datasets = {
+            name: item
+            for name, item in file.items()
+            if isinstance(item, h5py.Dataset) and not item.is_scale and name not in _BOOKKEEPING
+        }
+        self.varying = [name for name in self.attribute("varying").split() if name in self.datasets]
+        # Without the attribute, fixed parameters pass for constant outputs.
+        self.parameters = self.attribute("parameters").split() or self.varying
+        outputs = {name: one for name, one in self.datasets.items() if name not in self.parameters}
+        self.scalars = [name for name, one in outputs.items() if one.ndim == 1 and one.dtype != object]
+        self.arrays = [name for name, one in outputs.items() if one.ndim > 1]
+        self.best = int(file.attrs["best_point"]) if "best_point" in file.attrs else None
+
+        self.status, self.verdict = self._codes("status", Status), self._codes("verdict", Verdict)
+        is_faulty = (self.status == Status.ERROR) | (self.verdict == Verdict.FAILED)
+        self.faulty = np.flatnonzero(is_faulty)
+        self.sample = self.plotted = np.flatnonzero(~is_faulty & (self.status != Status.INFEASIBLE))
+        if len(self.plotted) > MOST_SAMPLED:
+            # At random, because a stride would keep step with a grid's axes.
+            self.sample = np.sort(np.random.default_rng(0).choice(self.plotted, MOST_SAMPLED, replace=False))
+
+    def _codes(self, name: str, kind: type[Status] | type[Verdict]) -> NDArray[np.int8]:
+        codes = {code.name.lower().encode(): int(code) for code in kind}
+        return np.fromiter(map(codes.__getitem__, self.file[name][()]), np.int8, self.size)
+
+    def attribute(self, name: str) -> str:
+        return str(self.file.attrs.get(name, ""))
+
+    @cached_property
+    def axes(self) -> list[list[str]]:
+        """The swept parameters, in groups that may move together."""
+        if "axes" not in self.file.attrs:
+            return [self.varying]
+        return [[n for n in axis.split(",") if n in self.varying] for axis in self.attribute("axes").split()]
+
+    @cached_property
+    def swept(self) -> list[str]:
+        return [name for axis in self.axes for name in axis]
+
+    def description(self, name: str) -> str:
+        return clipped(str(self.datasets[name].attrs.get("description", "")), 200)
+
+    def label(self, name: str) -> str:
+        units = str(self.datasets[name].attrs.get("units", "1"))
+        return clipped(name) + f" ({clipped(units, 20)})" * (units not in ("1", "", name))
+
+    def entry(self, name: str, row: int) -> str:
+        return shown(self.datasets[name], self.datasets[name][row])
+
+    def setting(self, row: int, most: int) -> str:
+        """The first swept parameters of a point."""
+        values = [f"{clipped(name, 30)} = {clipped(self.entry(name, row))}" for name in self.swept[:most]]
+        return ", ".join(values + ["…"] * (len(self.swept) > most))
+
+    def column(self, name: str, rows: Rows) -> Column:
+        """The stored values in ascending rows. Text is bytes, and a profile a number that stands for it."""
+        dataset = self.datasets[name]
+        if dataset.ndim > 1:
+            return _fingerprints(dataset, rows)
+        if dataset.dtype != object or not len(rows):
+            return dataset[()][rows]
+        is_wanted = np.zeros(self.size, bool)
+        is_wanted[rows] = True
+        return dataset[is_wanted]
+
+    def floats(self, name: str, rows: Rows) -> Floats:
+        return as_floats(self.datasets[name], self.column(name, rows))
+
+
+def _fingerprints(dataset: h5py.Dataset, rows: Rows) -> Column:
+    weights = np.random.default_rng(0).integers(2**63, size=dataset.shape[1], dtype=np.uint64) * 2 + 1
+    step, found = max(1, _BLOCK_BYTES // (8 * dataset.shape[1])), [np.zeros(0, np.uint64)]
+    for start in np.unique(rows // step) * step:
+        own = rows[slice(*np.searchsorted(rows, [start, start + step]))]
+        bits = dataset[start : start + step][own - start].view(np.uint64)
+        # Round numbers differ only in their high bits, which a product alone would lose.
+        found.append((bits ^ (bits >> 32)) @ weights)
+    return np.concatenate(found)
+
+
+class Numbers(Mapping[str, Floats]):
+    """The numeric parameters and scalar outputs in some rows, each read when it is asked for."""
+
+    def __init__(self, results: Results, rows: Rows) -> None:
+        self._results, self._rows = results, rows
+        self._read: dict[str, Floats] = {}
+
+    def __getitem__(self, name: str) -> Floats:
+        if name not in self._read:
+            self._read[name] = self._results.floats(name, self._rows)
+        return self._read[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return (name for name, one in self._results.datasets.items() if one.ndim == 1 and one.dtype != object)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)

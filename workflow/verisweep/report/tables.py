@@ -1,0 +1,155 @@
+"""The page's facts in words and numbers, each cut to a length that keeps the page small."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+import h5py
+import numpy as np
+from numpy.typing import NDArray
+
+from verikernels.pictures import Floats
+from verikernels.verdicts import Status, Verdict
+from verisweep.report.examples import Fit
+from verisweep.report.factors import Factor
+from verisweep.report.reading import Results, Rows, decoded
+from verisweep.report.wording import clipped, counted, excerpt, number
+
+MOST_ROWS = 100
+_MOST_MESSAGES, _MOST_SOURCES = 20, 30
+_MEANINGS = {
+    "ok": "solved",
+    "infeasible": "has no solution",
+    "limit": "stopped at a stated limit",
+    "error": "see its message",
+    "proved": "a certificate shows that it is right",
+    "reproduced": "an independent computation agrees",
+    "checked": "invariants hold",
+    "unchecked": "no answer, or no check",
+    "failed": "a check did not pass",
+}
+
+
+@dataclass(frozen=True)
+class Table:
+    rows: list[tuple[str, ...]]
+    total: int
+    """Of the rows, with those that were left out."""
+
+
+def tally(codes: NDArray[np.int8], kind: type[Status] | type[Verdict]) -> list[tuple[str, int, str]]:
+    counts = np.bincount(codes, minlength=max(kind) + 1)
+    return [
+        (name, int(counts[kind[name.upper()]]), text)
+        for name, text in _MEANINGS.items()
+        if name.upper() in kind.__members__
+    ]
+
+
+def warnings(results: Results) -> Table:
+    lines = results.attribute("warnings").splitlines()
+    return Table([(excerpt(line, 1000),) for line in lines[:_MOST_MESSAGES]], len(lines))
+
+
+def messages(results: Results, rows: Rows) -> Table:
+    """Each point's number, state, swept parameters and message."""
+    found: list[tuple[str, ...]] = []
+    for row in rows[:_MOST_MESSAGES].tolist():
+        state = (
+            "failed" if results.verdict[row] == Verdict.FAILED else Status(results.status[row]).name.lower()
+        )
+        found.append(
+            (str(row), state, results.setting(row, 8), excerpt(decoded(results.file["message"][row]), 1000))
+        )
+    return Table(found, len(rows))
+
+
+def settings(results: Results, names: Sequence[str], row: int) -> Table:
+    return Table([(results.label(name), results.entry(name, row)) for name in names[:MOST_ROWS]], len(names))
+
+
+def swept(results: Results, factors: Sequence[Factor]) -> Table:
+    """Each varying parameter's name, values, and description. Those that were derived come last."""
+    names, rows = [*dict.fromkeys([*results.swept, *results.varying])], list[tuple[str, ...]]()
+    sampled = {factor.names[0]: factor for factor in factors}
+    for name in names[:MOST_ROWS]:
+        dataset = results.datasets[name]
+        if dataset.ndim > 1:
+            values = "profiles"
+        elif dataset.dtype != object:
+            values = _numbers(results.floats(name, np.arange(results.size)))
+        elif results.size > len(results.sample) > 10_000 and name in sampled:
+            values = _texts(results, name, sampled[name].firsts, "at least ")
+        else:
+            some = np.sort(np.random.default_rng(0).permutation(results.size)[:20_000])
+            firsts = dict(zip(results.column(name, some), some, strict=True))
+            values = _texts(
+                results, name, np.array([*firsts.values()]), "at least " * (len(some) < results.size)
+            )
+        derived = " (derived)" * (name not in results.swept)
+        rows.append((results.label(name), values + derived, results.description(name)))
+    return Table(rows, len(names))
+
+
+def _numbers(values: Floats) -> str:
+    known = values[~np.isnan(values)]
+    # Counting a million distinct values would take a sort, and say little.
+    levels = np.unique(known[:20_000])
+    if len(levels) <= 10_000 or len(known) <= 20_000:
+        levels = np.unique(known)
+        text = ", ".join(map(number, levels[:6]))
+        if len(levels) > 6:
+            text = f"{len(levels):,} values from {number(levels[0])} to {number(levels[-1])}"
+    else:
+        text = f"from {number(known.min())} to {number(known.max())}"
+    return text + ", or none" * (len(known) < len(values))
+
+
+def _texts(results: Results, name: str, firsts: Rows, hedge: str) -> str:
+    text = ", ".join(clipped(results.entry(name, row), 40) for row in firsts[:6].tolist())
+    return text if len(firsts) <= 6 else f"{hedge}{len(firsts):,} values: {text}, …"
+
+
+def spread(results: Results, name: str, values: Floats) -> tuple[str, ...]:
+    """An output's label, description, least, median and greatest value, and how many points have none."""
+    known = values[~np.isnan(values)]
+    lacking = f"{counted(len(values) - len(known), 'point')} without a value" * (len(known) < len(values))
+    if not len(known) or known.min() == known.max():
+        # As stored, since a float would round a long integer.
+        firsts = results.plotted[~np.isnan(values)][:1].tolist()
+        figures = ["", results.entry(name, firsts[0]) if firsts else "none", ""]
+    else:
+        known.partition(middle := [(len(known) - 1) // 2, len(known) // 2])
+        with np.errstate(invalid="ignore"):
+            figures = [*map(number, (known.min(), (known[middle] / 2).sum(), known.max()))]
+    return results.label(name), results.description(name), lacking, *figures
+
+
+def targets(results: Results, fits: Sequence[Fit]) -> Table:
+    rows = (
+        (clipped(fit.output) + str([*at]) * bool(at), *map(number, (wanted, found, found - wanted, weight)))
+        for fit in fits
+        for at, wanted, found, weight in zip(
+            fit.at, fit.wanted.tolist(), fit.found.tolist(), fit.weights, strict=True
+        )
+    )
+    return Table([*islice(rows, MOST_ROWS)], len(results.file["targets/value"]) if fits else 0)
+
+
+def records(results: Results, group: str, names: Sequence[str]) -> Table:
+    if group not in results.file:
+        return Table([], 0)
+    columns = [_column(results.file[group][name], _MOST_SOURCES) for name in names]
+    return Table([*zip(*columns, strict=True)], len(results.file[group][names[0]]))
+
+
+def machines(results: Results) -> Table:
+    """Each back end, device, host and set of versions, with its number of shards."""
+    columns = [_column(results.file["shards"][name]) for name in ("backend", "device", "host", "versions")]
+    counts = Counter(zip(*columns, strict=True))
+    return Table([(*key, counted(n, "shard")) for key, n in counts.most_common(_MOST_SOURCES)], len(counts))
+
+
+def _column(dataset: h5py.Dataset, most: int | None = None) -> list[str]:
+    return [clipped(decoded(one), 300) if isinstance(one, bytes) else f"{one:,.2f}" for one in dataset[:most]]
