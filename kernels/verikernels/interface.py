@@ -33,6 +33,8 @@ class Output:
     comes_with: tuple[str, ...] = ()
     witness: bool = False
     """Stored for `Kernel.replay` alone, and left out of the results."""
+    varies: bool = False
+    """Right answers may differ in it: a timing, a count of work, a rounding error or a choice among ties."""
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,9 @@ class Kernel(ABC):
     batch_by: ClassVar[tuple[str, ...]] = ()
     """Parameters that are equal throughout a batch."""
 
+    summary: ClassVar[str] = ""
+    forms: ClassVar[Mapping[str, Sequence[str]]] = MappingProxyType({})
+    """The fixed parameter from which `for_study` takes further ones, with its built-in values."""
     has_cuda: ClassVar[bool] = True
     identity: ClassVar[str] = ""
     """Stands for `name` in its points' identities, where the name is only a file's."""
@@ -147,6 +152,10 @@ class Kernel(ABC):
     def replay(self, point: Mapping[str, Any], stored: Mapping[str, Any]) -> str | None:
         """As `recompute`, for a small part of a point that is too large for it."""
         return None
+
+    def varying(self, point: Mapping[str, Any]) -> set[str]:
+        """The outputs in which right answers to this point may differ."""
+        return {name for name, output in self.outputs.items() if output.varies}
 
     def advice(self, scalars: Mapping[str, Column]) -> list[str]:
         """Warnings about a whole study, each with its remedy, from the scalar outputs that it stored."""

@@ -22,9 +22,18 @@ ROOT = Path(__file__).parents[2]
 HERE = ("study.yaml", "--results", "out")
 LIFE = "kernel: lifecycle\nfixed: {n_assets: 20, n_ages: 3, n_income: 2, a_max: 30}\nverify_budget_s: 0\n"
 STUDIES = {
-    "lifecycle": (LIFE + "sweep: [grid: {survival: [0.9, [1, 0.8, 0]], beta: [0.9, 1]}]\nkeep: [moments, policy]", "welfare"),
-    "lap": ("kernel: lap\nsweep: [zip: {n_rows: [3, 9], n_cols: [5, 4]}]\nfixed: {family: uniform}", "objective"),
-    "knapsack": ("kernel: knapsack\nfixed: {family: uncorrelated}\nsweep: [grid: {n_items: [5, 12]}]", "profit"),
+    "lifecycle": (
+        LIFE + "sweep: [grid: {survival: [0.9, [1, 0.8, 0]], beta: [0.9, 1]}]\nkeep: [moments, policy]",
+        "welfare",
+    ),
+    "lap": (
+        "kernel: lap\nsweep: [zip: {n_rows: [3, 9], n_cols: [5, 4]}]\nfixed: {family: uniform}",
+        "objective",
+    ),
+    "knapsack": (
+        "kernel: knapsack\nfixed: {family: uncorrelated}\nsweep: [grid: {n_items: [5, 12]}]",
+        "profit",
+    ),
     "ranlux": ("kernel: ranlux\nsweep: [grid: {count: [10, 30]}]\nfixed: {seed: 1}\nkeep: numbers", "mean"),
     "devs": ("kernel: devs\nfixed: {model: queue, arrivals: 20}\nreplicates: 2", "end_time"),
 }
@@ -35,8 +44,10 @@ def toys(values):
 
 
 def test_help_loads_nothing_heavy():
-    code = "import sys; sys.path[:0] = sys.argv[1:]; from verisweep import cli; cli._parser(); print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", code, ROOT / "workflow", ROOT / "kernels"], text=True)
+    code = "import sys; sys.path[:0] = sys.argv[1:]; import verisweep.cli; print(*sys.modules)"
+    loaded = subprocess.check_output(
+        [sys.executable, "-c", code, ROOT / "workflow", ROOT / "kernels"], text=True
+    )
     assert not {"numpy", "h5py", "pydantic", "snakemake"} & {*loaded.split()}
 
 
@@ -51,7 +62,9 @@ def test_run_hands_on_its_flags():
     assert words("--profile", "slurm") == f"--profile {PROFILES / 'slurm'} --config studies=/s.yaml"
 
 
-@pytest.mark.parametrize("example", [path.stem for folder in EXAMPLES for path in sorted(folder.glob("*.yaml"))])
+@pytest.mark.parametrize(
+    "example", [path.stem for folder in EXAMPLES for path in sorted(folder.glob("*.yaml"))]
+)
 def test_each_example_starts_a_study_that_the_schema_accepts(verisweep, example):
     assert example in verisweep("new")[1]
     assert verisweep("new", example, "mine/first")[0] == 0
@@ -105,7 +118,9 @@ def test_plan_and_status_follow_a_study(verisweep, project):
     assert verisweep("status", *HERE) == (0, "out/study/results.h5: 5 point(s): 5 ok, 5 reproduced\n")
     project.write(toys(range(25)) + "fixed: {fault: none}")
     printed = verisweep("plan", *HERE, "--backend", "cpu")[1]
-    assert re.search(r"25 point.*stored +5\n +to compute 20, in 2 shard.*about 8 min of one core", printed, re.S)
+    assert re.search(
+        r"25 point.*stored +5\n +to compute 20, in 2 shard.*about 8 min of one core", printed, re.S
+    )
     project.generate()
     with lock_folder(project.folder, print):
         assert "running (process " in verisweep("status", *HERE)[1]
@@ -164,12 +179,14 @@ def test_verify_runs_a_studys_code_only_from_the_folder_named(verisweep, project
     code, printed = verisweep("verify", project.folder.root)
     assert code and "--inputs DIR" in printed
     project.put("other/kepler.py", source + "# edited")
-    assert "is not the file that the study read" in verisweep("verify", project.folder.root, "--inputs=other")[1]
+    assert (
+        "is not the file that the study read" in verisweep("verify", project.folder.root, "--inputs=other")[1]
+    )
     assert not Path("ran").exists() and verisweep("verify", project.folder.root, "--inputs=.")[0] == 0
 
 
 def test_compare(verisweep, project):
-    project.run(LIFE + "sweep: [grid: {beta: [0.9, 0.95], n_assets: [9, 20]}]\nkeep: value".replace("n_assets", "w"))
+    project.run(LIFE + "sweep: [grid: {beta: [0.9, 0.95], w: [9, 20]}]\nkeep: value")
     first = project.folder.results.rename(project.root / "first.h5")
     project.run(LIFE + "sweep: [grid: {w: [20, 9, 3], beta: [0.95]}]\nkeep: [value, policy]")
     code, printed = verisweep("compare", first, project.folder.root)
@@ -226,14 +243,20 @@ def test_doctor(verisweep, monkeypatch):
 
 
 def test_open_results_unstacks_the_sweep(project):
-    sweep = "sweep:\n- grid: {x: [3, 1, 2]}\n- zip: {length: [1, 2], fault: [none, limit]}\nreplicates: 2\nkeep: ramp\n"
+    sweep = "sweep:\n- grid: {x: [3, 1, 2]}\n- zip: {length: [1, 2], fault: [none, limit]}\n"
+    sweep += "replicates: 2\nkeep: ramp\n"
     project.run("kernel: toy\n" + sweep)
     with open_results(project.folder.root) as results:
         assert results.ramp.dims == ("x", "length_fault", "replicate", "rung")
-        assert results.x.values.tolist() == [3, 1, 2] and results.square.sel(x=2).values.tolist() == [[4, 4]] * 2
+        assert (
+            results.x.values.tolist() == [3, 1, 2] and results.square.sel(x=2).values.tolist() == [[4, 4]] * 2
+        )
         assert results.fault.values.tolist() == ["none", "limit"]
         assert results.status.sel(x=1, replicate=1).values.tolist() == ["ok", "limit"]
-        assert results.point.values.ravel().tolist() == [*range(12)] and results.square.description == "x times x"
+        assert (
+            results.point.values.ravel().tolist() == [*range(12)]
+            and results.square.description == "x times x"
+        )
     project.run("kernel: toy\nwhere: x > length\n" + sweep)
     with open_results(project.folder.results) as results:
         np.testing.assert_array_equal(results.square[..., 0], [[9, 9], [4, np.nan]])
@@ -243,7 +266,9 @@ def test_open_results_unstacks_the_sweep(project):
 
 
 def test_open_results_with_profiles_absent_values_and_repeats(project):
-    project.run(LIFE + "sweep: [grid: {survival: [[1, 0.9, 0], 0.5], cash_floor: [null, 1, 1]}]\nkeep: moments")
+    project.run(
+        LIFE + "sweep: [grid: {survival: [[1, 0.9, 0], 0.5], cash_floor: [null, 1, 1]}]\nkeep: moments"
+    )
     with open_results(project.folder.root) as results:
         assert results.mean_assets.sizes == {"survival_index": 2, "cash_floor": 2, "age": 3}
         assert results.survival[1].values.tolist() == [0.5] * 3

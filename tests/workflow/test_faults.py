@@ -57,7 +57,9 @@ def test_kill_9_in_each_rule(project, toy, until):
     rng, text = np.random.default_rng(8), toy.study + sweep(10) + "fixed: {sleep_s: 0.03}"
     for rule in ("generate", "solve", "verify", "gather", "collect", "conclude"):
         with project.start(project.command(text)) as run:
-            victim = until(lambda run=run, rule=rule: job_of(run, rule) or run.poll() is not None, poll_s=0.01)
+            victim = until(
+                lambda run=run, rule=rule: job_of(run, rule) or run.poll() is not None, poll_s=0.01
+            )
             assert victim is not True, run.stdout.read()
             time.sleep(rng.uniform(0, 0.6 if rule in ("solve", "gather") else 0.1))
             # The run alone, whose job must then leave by itself; or both.

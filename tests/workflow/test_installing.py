@@ -50,9 +50,14 @@ def test_the_wheel_runs_each_kernel_in_a_clean_environment(tmp_path):
         assert verdicts(work / "results" / study / "results.h5") <= {"proved", "reproduced"}
         assert (work / "results" / study / "report.html").stat().st_size
     (package,) = tmp_path.glob("clean/lib/*/site-packages/verikernels")
-    sources = [{path.relative_to(top) for path in top.rglob("*.cu*")} for top in (package, ROOT / "kernels/verikernels")]
+    sources = [
+        {path.relative_to(top) for path in top.rglob("*.cu*")}
+        for top in (package, ROOT / "kernels/verikernels")
+    ]
     assert sources[0] == sources[1]
-    assert "gpu=1" in call(verisweep, "run", "studies/lap.yaml", "--profile", "slurm", "-n", "--results", "other", cwd=work)
+    assert "gpu=1" in call(
+        verisweep, "run", "studies/lap.yaml", "--profile", "slurm", "-n", "--results", "other", cwd=work
+    )
 
 
 def test_another_workflow_depends_on_a_study(project, toy):
@@ -74,5 +79,14 @@ def test_the_cpu_environment_runs_and_the_cuda_one_resolves(project):
     run = project.snakemake(f"kernel: lifecycle\n{TINY['lifecycle']}", "--sdm", "conda")
     assert run.returncode == 0 and "Activating conda environment" in run.stdout, run.stdout
     assert project["verdict"] == ["proved"]
-    resolve = ["conda", "env", "create", "--dry-run", "--prefix", "cuda", "--file", ROOT / "envs" / "cuda.yaml"]
+    resolve = [
+        "conda",
+        "env",
+        "create",
+        "--dry-run",
+        "--prefix",
+        "cuda",
+        "--file",
+        ROOT / "envs" / "cuda.yaml",
+    ]
     assert "cupy" in call(*resolve, cwd=project.root, CONDA_OVERRIDE_CUDA="13.0")

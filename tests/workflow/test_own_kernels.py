@@ -94,12 +94,17 @@ def check(p, out):
     text = "kernel: k.py\nfixed: {file: a.txt, word: bb}\nsweep: [zip: {n: [3, 1], flip: [true, false]}]\n"
     project.run(text + "replicates: 2\nkeep: size")
     assert project["ramp"][:2].tolist() == [[0, -1, -2], [1, 0, -1]] and project["size"].tolist() == [7] * 4
-    assert project["status"][1:3] == ["ok", "infeasible"] and project["verdict"][1:3] == ["checked", "unchecked"]
+    assert project["status"][1:3] == ["ok", "infeasible"] and project["verdict"][1:3] == [
+        "checked",
+        "unchecked",
+    ]
     assert len(project.plan.header.to_solve) > 1 and not project.load(None).kernel.has_cuda
 
 
 def test_a_point_that_raises_names_its_line_and_loses_no_other(project):
-    project.put("k.py", HEAD + SOLVE.replace("    return", "    assert (p.x != 2).all(), 'not 2'\n    return"))
+    project.put(
+        "k.py", HEAD + SOLVE.replace("    return", "    assert (p.x != 2).all(), 'not 2'\n    return")
+    )
     project.run(THREE)
     assert project["status"] == ["ok", "error", "ok"]
     assert project["message"][1].endswith("k.py, line 8: AssertionError: not 2")

@@ -28,8 +28,8 @@ def test_the_results_open_whole(stored, verisweep):
     with open_results(stored.folder.root) as results:
         assert results.value.dims == ("sigma", "n_assets", "age", "asset", "income")
         assert results.status.values.tolist() == [["ok", "ok"], ["error", "error"]]
-        assert results.welfare.sel(sigma=2, n_assets=5).item() == @W@
-        assert results.attrs["best_point"] == @B@
+        assert results.welfare.sel(sigma=2, n_assets=5).item() == -0.7552933911450388
+        assert results.attrs["best_point"] == 1
     assert "point(s) FAIL" not in (printed := verisweep("verify", stored.folder.root)[1])
     assert "\n2 were solved again" in printed
     write_report(stored.folder.results, stored.folder.report)

@@ -100,7 +100,8 @@ def markdown() -> str:
 
 def schema(kernels: Mapping[str, Kernel]) -> Schema:
     """It checks names, types and bounds. Only a run finds values that conflict with each other."""
-    found = Document.model_json_schema() | {"$schema": "http://json-schema.org/draft-07/schema#"}
+    found = Document.model_json_schema()
+    found["$schema"] = "http://json-schema.org/draft-07/schema#"
     found["title"], found["$defs"] = (
         "A verisweep study",
         found["$defs"] | {section.__name__: section.model_json_schema() for section in (Range, Interval)},

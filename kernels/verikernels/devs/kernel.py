@@ -46,9 +46,11 @@ _UNCONFIRMED = "the engine's invariants hold; verify_budget_s did not reach to r
 
 class Devs(Kernel):
     name = "devs"
+    summary = "Discrete-event simulation of Parallel DEVS and Cell-DEVS models"
     revision = 1
     parameters = Parameters
     batch_by = _SHARED
+    forms: ClassVar = {"model": BUILT_IN}
     outputs: ClassVar = outputs.COMMON
     _model: Model
 

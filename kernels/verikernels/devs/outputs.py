@@ -39,7 +39,9 @@ COMMON = {
     "n_steps": Output("Steps of the simulator", "int64"),
     "n_components": Output("Atomic components", "int64"),
     "end_time": Output("Time of the last step"),
-    "elapsed_s": Output("The run's share of its batch's time, with building and compiling", units="s"),
+    "elapsed_s": Output(
+        "The run's share of its batch's time, with building and compiling", units="s", varies=True
+    ),
     **{
         f"trace_{name}": Output(
             text, dtype, ("event", "field")[: 1 + (name == "message")], on_request=True, comes_with=("trace",)

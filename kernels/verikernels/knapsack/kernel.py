@@ -34,28 +34,33 @@ _MOST_RECOMPUTED_ENTRIES = 2**24
 
 class Knapsack(Kernel):
     name = "knapsack"
+    summary = "The 0/1 knapsack, exactly or by a random walk"
     revision = 1
     parameters = Parameters
     batch_by = ("file", "format", "family", "n_items", *SHARED_OPTIONS)
     outputs: ClassVar = {
         "profit": Output("Profit of the set", units="profit"),
-        "weight": Output("Weight of the set", units="weight"),
+        "weight": Output("Weight of the set", units="weight", varies=True),
         "upper_bound": Output("No set earns more", units="profit"),
         "gap": Output("The upper bound less the profit", units="profit"),
         "exact_profit": Output("The profit times 10^profit_digits", "int64"),
-        "exact_weight": Output("The weight times 10^weight_digits", "int64"),
+        "exact_weight": Output("The weight times 10^weight_digits", "int64", varies=True),
         "exact_upper_bound": Output("The upper bound times 10^profit_digits", "int64"),
         "profit_digits": Output("Decimals of the items' profits", "int64"),
         "weight_digits": Output("Decimals of the items' weights", "int64"),
         "lambda_numerator": Output("The bound's price of weight, times the denominator", "int64"),
         "mu_numerator": Output("The bound's price of an item, times the denominator", "int64"),
         "denominator": Output("Of the bound's two prices, which are for the exact integers", "int64"),
-        "n_selected": Output("Number of items in the set", "int64"),
-        "n_states": Output("Lengths of the exact method's lists, summed over its steps", "int64"),
+        "n_selected": Output("Number of items in the set", "int64", varies=True),
+        "n_states": Output(
+            "Lengths of the exact method's lists, summed over its steps", "int64", varies=True
+        ),
         "best_walker": Output("The walker that found the set, from 0", "int64"),
         "best_step": Output("The steps after which it held the set", "int64"),
-        "elapsed_s": Output("The instance's share of its batch's time, with the verifier", units="s"),
-        "selected": Output("1 for an item in the set", "int8", ("item",)),
+        "elapsed_s": Output(
+            "The instance's share of its batch's time, with the verifier", units="s", varies=True
+        ),
+        "selected": Output("1 for an item in the set", "int8", ("item",), varies=True),
         "walker_profits": Output(
             "Each walker's best profit", dims=("walker",), units="profit", on_request=True
         ),

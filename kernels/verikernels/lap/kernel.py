@@ -30,6 +30,7 @@ _EASY = ("uniform", "integer")
 
 class Assignment(Kernel):
     name = "lap"
+    summary = "Linear assignment: the cheapest matching of rows to columns"
     revision = 1
     parameters = Parameters
     batch_by = (*_SOURCE, "family", "n_rows", "n_cols", "maximize", "cost_limit")
@@ -39,13 +40,17 @@ class Assignment(Kernel):
             "The objective without rounding, where costs are integers", "int64", units="cost"
         ),
         "n_matched": Output("Number of matched pairs", "int64"),
-        "duality_gap": Output("The most by which any assignment could be better", units="cost"),
-        "n_steps": Output("Rows that searches scanned; a parallel round on the GPU counts once", "int64"),
-        "n_paths": Output("Augmenting paths", "int64"),
-        "elapsed_s": Output("The problem's share of its batch's time, with the certificate", units="s"),
-        "assignment": Output("Each row's column, or -1", "int32", ("row",)),
-        "row_duals": Output("Duals of the rows", dims=("row",), units="cost"),
-        "col_duals": Output("Duals of the columns", dims=("col",), units="cost"),
+        "duality_gap": Output("The most by which any assignment could be better", units="cost", varies=True),
+        "n_steps": Output(
+            "Rows that searches scanned; a parallel round on the GPU counts once", "int64", varies=True
+        ),
+        "n_paths": Output("Augmenting paths", "int64", varies=True),
+        "elapsed_s": Output(
+            "The problem's share of its batch's time, with the certificate", units="s", varies=True
+        ),
+        "assignment": Output("Each row's column, or -1", "int32", ("row",), varies=True),
+        "row_duals": Output("Duals of the rows", dims=("row",), units="cost", varies=True),
+        "col_duals": Output("Duals of the columns", dims=("col",), units="cost", varies=True),
     }
 
     def resolve(self, points: Points) -> Points:
@@ -112,6 +117,10 @@ class Assignment(Kernel):
         differs |= stored["n_matched"] != (stored["assignment"] >= 0).sum(axis=1)
         failed = (certificate.verdict == Verdict.FAILED) | differs
         return _doubts(np.where(failed, Verdict.FAILED, Verdict.PROVED), certificate.duality_gap)
+
+    def varying(self, point: Mapping[str, Any]) -> set[str]:
+        tied = {"objective", "exact_objective", "n_matched"} if point["cost_limit"] is not None else set()
+        return super().varying(point) | tied
 
     def recompute(self, point: Mapping[str, Any], stored: Mapping[str, Any]) -> str:
         from verikernels.lap.reference import compare

@@ -34,6 +34,7 @@ from verikernels.verdicts import Status, Verdict
 
 class LifeCycle(Kernel):
     name = "lifecycle"
+    summary = "A household's savings over a finite life, under income risk"
     revision = 1
     parameters = Parameters
     outputs = OUTPUTS

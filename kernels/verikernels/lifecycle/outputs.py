@@ -27,10 +27,12 @@ MOMENTS = tuple(_MOMENTS)
 
 OUTPUTS = {
     "welfare": Output("Expected value at birth", units="utils"),
-    "error_bound": Output("The certificate's bound, as a share of an age's largest finite |value|"),
+    "error_bound": Output(
+        "The certificate's bound, as a share of an age's largest finite |value|", varies=True
+    ),
     "value": Output("Value; -inf where no choice is feasible", dims=_STATES, units="utils", on_request=True),
     "policy": Output(
-        "Index of next assets; -1 where no choice is feasible", "int32", _STATES, on_request=True
+        "Index of next assets; -1 where no choice is feasible", "int32", _STATES, on_request=True, varies=True
     ),
     "distribution": Output("Share of an age's living in each state", dims=_STATES, on_request=True),
     "asset_grid": Output("Assets", dims=("asset",), units="goods", on_request=True, comes_with=BY_STATE),

@@ -23,6 +23,7 @@ _MOST_KEPT = 2**31
 
 class Ranlux(Kernel):
     name = "ranlux"
+    summary = "Streams of RANLUX random numbers, and tests of them"
     revision = 1
     parameters = Parameters
     batch_by = SHARED

@@ -2,6 +2,7 @@
 
 import math
 from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
@@ -98,7 +99,7 @@ def _differences(
 
 def _read(dataset: h5py.Dataset, rows: Column, shape: tuple[int, ...], step: int) -> Column:
     """Those points, padded to `shape` and flat. They are read in stretches, since they may be scattered."""
-    padded = np.full((len(rows), *shape), fill_value(dataset.dtype))
+    padded: Any = np.full((len(rows), *shape), fill_value(dataset.dtype))
     for stretch in np.unique(rows // step):
         (places,) = np.nonzero(rows // step == stretch)
         low, high = rows[places].min(), rows[places].max() + 1

@@ -56,7 +56,7 @@ def _try_each_gpu() -> str:
 def _remedy(driver: int | None, builds: list[str]) -> str:
     if not driver:
         return (
-            "This machine shows no NVIDIA driver. In a container, pass the GPU in; on a cluster's login node, "
+            "This machine shows no NVIDIA driver. In a container, pass the GPU in; on a login node, "
             "use --profile slurm. Otherwise studies run on the CPU."
         )
     if driver < 12:

@@ -25,7 +25,7 @@ class UncheckableError(Exception):
 
 class Received:
     def __init__(self, file: h5py.File, folder: Path | None) -> None:
-        """No file is read, and no code run, that is not in `folder` with the content that the results record."""
+        """Files are read, and code is run, only from `folder`, and only as the results record them."""
         self._file, self._folder = file, folder
         self._hashes: dict[str, str] = {}
         if "inputs" in file:
@@ -46,7 +46,8 @@ class Received:
         kernel, sources = origin_of(document.kernel, folder).load()
         if kernel.revision != self._file.attrs["kernel_revision"]:
             raise UncheckableError(
-                f"it is of another revision of {kernel.name}; use verisweep {self._file.attrs['verisweep_version']}"
+                f"it is of another revision of {kernel.name}; "
+                f"use verisweep {self._file.attrs['verisweep_version']}"
             )
         chosen = {name: str(document.fixed.get(name)) for name in kernel.forms}
         self._require([value for name, value in chosen.items() if value not in kernel.forms[name]])

@@ -71,7 +71,7 @@ def status(study: Path, results: Path | None) -> bool:
 def _status(path: Path, folder: Folder) -> bool:
     """Whether the study has run to its end, with no failed point."""
     plans = sorted(folder.root.glob("plans/[0-9]*.h5"), key=lambda plan: serial(plan.name))
-    collected, lines, faults = None, [], []
+    collected, lines, faults = None, list[str](), list[str]()
     if folder.results.exists():
         with open_file(folder.results) as file:
             collected, (lines, faults) = file.attrs["plan"], describe_results(file)
@@ -87,7 +87,8 @@ def _status(path: Path, folder: Folder) -> bool:
         state = f"running ({holder})" if holder else "stopped; run it again to go on"
         print(f"{path}: {state}")
         print(
-            f"  {n_solved:,} of {n_due:,} new point(s) solved, {n_checked} of {len(header.to_verify)} shard(s) verified"
+            f"  {n_solved:,} of {n_due:,} new point(s) solved, "
+            f"{n_checked} of {len(header.to_verify)} shard(s) verified"
         )
         for log in sorted(folder.root.glob(f"logs/*{header.name}*.log")):
             ending = log.read_text("utf-8", "replace").splitlines()[-_LOG_LINES:]

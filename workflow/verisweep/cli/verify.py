@@ -40,9 +40,7 @@ def verify(results: Path, inputs: Path | None, budget: float) -> bool:
         print(f"{audit.identify():,} point(s) have the parameters that their identities stand for.")
         n_rechecked, (n_solved, n_independent) = audit.recheck(), audit.sample(budget)
         print(f"{n_rechecked:,} were checked again from their stored arrays.")
-        print(
-            f"{n_solved:,} were solved again on the CPU, and {n_independent:,} of those by an independent route too."
-        )
+        print(f"{n_solved:,} were solved again on the CPU, and {n_independent:,} of those by another route.")
         for line in describe_faults(file, audit.faults):
             print(line)
     passed = not audit.faults and not own_faults and n_rechecked + n_solved > 0
@@ -173,17 +171,14 @@ class _Audit:
         if status not in (self._status[row], "limit") or fresh.verdict[0] == Verdict.FAILED:
             return f"solved again it is {status} and {Verdict(fresh.verdict[0]).name.lower()}", {}
         stored, wrong = {}, []
+        varying = self._kernel.varying(point_at(self._kernel.parameters, self._points, row))
         for name in sorted(self._wanted):
             expected = fresh.outputs[name][0]
             expected = expected[: fresh.lengths[name][0]] if name in fresh.lengths else expected
             stored[name] = (
                 self._file[name][(row, *map(slice, expected.shape))] if name in self._stored else expected
             )
-            if (
-                status != "limit"
-                and not self._kernel.outputs[name].varies
-                and not _agree(stored[name], expected)
-            ):
+            if status != "limit" and name not in varying and not _agree(stored[name], expected):
                 wrong.append(name)
         return f"solved again it has another {', '.join(wrong)}" if wrong else "", stored
 

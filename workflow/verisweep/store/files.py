@@ -166,7 +166,7 @@ def _sync(path: Path) -> None:
 
 @contextmanager
 def _heeding_finalizers() -> Iterator[None]:
-    """h5py writes a dataset's last chunks as it frees the object, where an error would be printed and lost."""
+    """h5py writes a dataset's last chunks as it frees the object, where an error would be lost."""
     lost: list[BaseException | None] = []
     hooks = sys.excepthook, sys.unraisablehook
     sys.excepthook, sys.unraisablehook = lambda *_: None, lambda event: lost.append(event.exc_value)
