@@ -5,7 +5,8 @@ import linecache
 import sys
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from importlib.util import cache_from_source
 from pathlib import Path
 from types import ModuleType
 
@@ -28,6 +29,10 @@ def run_source(path: str, source: str) -> tuple[ModuleType, list[Path]]:
         # Another study's files may have the same names.
         names = [name for name in sys.modules.keys() - before if _is_beside(name, folder)]
         siblings = [Path(file) for name in names if (file := sys.modules.pop(name).__file__)]
+        for sibling in siblings:
+            # Bytecode is dated to the second, so it could outlive an edit.
+            with suppress(OSError):
+                Path(cache_from_source(sibling)).unlink()
     return module, siblings
 
 

@@ -120,7 +120,8 @@ class _Audit:
                     )
                 if faults is not None:
                     n_checked += len(rows)
-                    self.faults |= {start + int(rows[row]): fault for row, fault in faults.items()}
+                    for row, fault in faults.items():
+                        self.faults.setdefault(start + int(rows[row]), fault)
         return n_checked
 
     def _lengths(self, points: dict[str, Column], stored: dict[str, Column]) -> dict[str, Column]:
