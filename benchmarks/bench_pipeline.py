@@ -19,7 +19,7 @@ from studies import Study, scratch_study
 from timing import median_s, print_hardware, report, require, run_parts
 from verikernels.interface import load_kernel
 from verikernels.parameters import take
-from verisweep.store.results import write_summary
+from verisweep.store.summary import write_summary
 from verisweep.study.load import load_study
 
 SMALL = "kernel: lifecycle\nfixed: {n_ages: 3, n_assets: 8, n_income: 2}\nverify_budget_s: 0\n"
@@ -96,7 +96,7 @@ def stream() -> None:
 
 def gpu() -> None:
     print_hardware("cuda")
-    n, fixed = 150_000, "{n_ages: 60, n_assets: 3000, n_income: 21, sigma: 2.5, a_max: 40}"
+    n, fixed = 100_000, "{n_ages: 60, n_assets: 3000, n_income: 21, sigma: 2.5, a_max: 40}"
     with scratch_study("cuda") as study:
         study.run(f"kernel: lifecycle\nfixed: {fixed}")
     with scratch_study("cuda") as study, Path(study.file.parent, "busy").open("w+") as samples:

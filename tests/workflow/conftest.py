@@ -55,7 +55,7 @@ class Project:
 
     def solve(self):
         for shard in self.plan.header.to_solve:
-            solve.run(self.plan_file, shard, Helper)
+            solve.run(self.plan_file, shard, helper=Helper)
 
     def finish(self):
         for shard in self.plan.header.to_verify:

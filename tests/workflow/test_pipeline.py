@@ -14,6 +14,7 @@ from verikernels.backends import to_host
 from verisweep.jobs import generate
 from verisweep.store.files import StoreError, file_sha256
 from verisweep.store.shards import read_manifest, write_manifest
+from verisweep.store.summary import write_summary
 
 TOY = "kernel: toy\n"
 SMALL = "kernel: lifecycle\nfixed: {n_assets: 40, n_income: 3, n_ages: 4}\n"
@@ -234,3 +235,11 @@ def test_a_newer_format_is_refused(project):
     path.write_text(path.read_text().replace('"format_version": 1', '"format_version": 2'))
     with pytest.raises(StoreError, match="upgrade verisweep"):
         project.run()
+
+
+def test_text_stays_text_in_the_summary(tmp_path):
+    texts = ["=1+1", " @x", "\tx", "a\r=1", 'a,"b"\n=1', "plain"]
+    write_summary(tmp_path / "s.csv", {"text": np.array(texts, object), "x": np.full(6, 0.1, np.float32)}, {})
+    with (tmp_path / "s.csv").open(newline="") as file:
+        found = [*csv.reader(file)][1:]
+    assert found == [[text, "0.1"] for text in ("'=1+1", "' @x", "'\tx", "a\n=1", 'a,"b"\n=1', "plain")]

@@ -4,6 +4,7 @@ import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from unittest.mock import Mock
 from uuid import uuid4
 
 import numpy as np
@@ -11,7 +12,7 @@ import pytest
 
 from verikernels.backends import gpus
 from verisweep import progress
-from verisweep.jobs import gather
+from verisweep.jobs import collect, gather, verify
 from verisweep.jobs.devices import turn_on_device
 from verisweep.store import results
 
@@ -52,7 +53,9 @@ def test_jobs_take_turns_on_the_visible_gpu(project, toy, monkeypatch):
     text = toy.study + "fixed: {sleep_s: 1.1}\nsweep: [grid: {x: [1, 2, 3]}]"
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
     run = project.snakemake(text, "--cores", "8", backend="auto", shard_s=3)
-    assert run.returncode == 0 and "gpu_turns=2" in run.stdout, run.stdout
+    assert run.returncode == 0 and run.stdout.partition("study: solved")[0].count("rule solve:") == 2, (
+        run.stdout
+    )
     assert all(gpus()[0].uuid in device for device in project["shards/device"])
     assert len(set(project["shards/started"])) == 3
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
@@ -100,3 +103,17 @@ def test_progress_is_in_points_with_the_time_left(project, monkeypatch, until):
         "2 h",
         "3 days",
     ]
+
+
+def test_a_sample_shared_among_processes_finds_the_same(project, monkeypatch):
+    text = "kernel: toy\nverify_budget_s: 100\nsweep: [grid: {x: [1, 2, 3], fault: [none, lie, raise]}]"
+    expected = project.undisturbed(text)
+    monkeypatch.setattr(verify, "_LEAST_SHARE_S", 1e-12)
+    monkeypatch.setattr(verify, "ForkedHelper", Mock(wraps=verify.ForkedHelper))
+    project.generate(text)
+    project.solve()
+    verify.run(project.plan_file, project.plan.header.sources[0], threads=3)
+    gather.run(project.plan_file)
+    collect.run(project.plan_file)
+    assert project.answers() == expected and verify.ForkedHelper.call_count == 3
+    assert project["verdict"] == ["reproduced", "failed", "unchecked"] * 3

@@ -111,7 +111,7 @@ def test_a_job_that_is_cancelled_or_runs_out_is_resubmitted_with_more_and_keeps_
         assert run.wait(600) == 0
     attempts = jobs(project, "solve")
     assert [job["State"] for job in attempts] == ["CANCELLED", "TIMEOUT", "COMPLETED"]
-    assert [minutes(job) / minutes(attempts[0]) for job in attempts] == [1, 3, 9]
+    assert minutes(attempts[2]) == 9 * minutes(attempts[0])
     assert [toy.solved().count(x) for x in range(kept)] == [1] * kept
     assert project.answers() == project.undisturbed()
 

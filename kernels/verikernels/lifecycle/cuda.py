@@ -16,6 +16,7 @@ SEARCH_IN_PLACE = CudaFunction(_SOURCE, "search<false>")
 AVERAGE_AT_BIRTH = CudaFunction(_SOURCE, "average_at_birth")
 FUNCTIONS = (VALUE_BEQUESTS, EXPECT, SEARCH_STAGED, SEARCH_IN_PLACE, AVERAGE_AT_BIRTH)
 
+_NULL = np.uint64(0)
 _INCOME_TILE = 8
 _STATIC_SHARED_BYTES = 1024
 
@@ -24,7 +25,7 @@ def solve(tables: Uploaded, value: Array, policy: Array, welfare: Array, status:
     """Fill `value` and `policy`, (model, age, income, asset), and `welfare` and `status`, (model,)."""
     cupy, batch = namespace("cuda"), tables.batch
     n_models, n_ages, n_income, n_assets = value.shape
-    future, bequests = cupy.zeros((n_models, tables.n_persistent, n_assets)), np.uint64(0)
+    future, bequests = cupy.empty((n_models, tables.n_persistent, n_assets)), _NULL
     if tables.has_bequests:
         bequests = cupy.empty(n_models * n_assets)
         VALUE_BEQUESTS(-(-bequests.size // 128), 128, batch, bequests, np.int64(bequests.size))
@@ -33,9 +34,11 @@ def solve(tables: Uploaded, value: Array, policy: Array, welfare: Array, status:
     expect_bytes = 8 * _INCOME_TILE * n_income
     search, block, shared_bytes = search_shape(n_models * n_income, n_assets)
     for age in map(np.int32, reversed(range(n_ages))):
-        if age < n_ages - 1 or tables.has_bequests:
+        has_future = age < n_ages - 1 or tables.has_bequests or search is SEARCH_IN_PLACE
+        if has_future:
             EXPECT(expect_grid, expect_block, batch, value, bequests, future, age, shared_bytes=expect_bytes)
-        search(n_models * n_income, block, batch, future, value, policy, age, shared_bytes=shared_bytes)
+        arrays = (future if has_future else _NULL, value, policy)
+        search(n_models * n_income, block, batch, *arrays, age, shared_bytes=shared_bytes)
     AVERAGE_AT_BIRTH(-(-n_models // 64), 64, batch, value, welfare, status, np.int32(n_models))
 
 

@@ -132,7 +132,7 @@ __device__ __forceinline__ void divide(const Row<Utility> &row, int first, int l
   }
 }
 
-// The block size is a power of two, from 32 to 1024.
+// The block size is a power of two, from 32 to 1024. If STAGED, a null `future` stands for zeros.
 template <bool STAGED>
 __global__ void __launch_bounds__(1024)
     search(const Batch batch, const double *__restrict__ future, double *value, int *policy, int age) {
@@ -147,7 +147,7 @@ __global__ void __launch_bounds__(1024)
   const double *row_future = future + int64(blockIdx.x / (n_income / batch.n_persistent)) * n_assets;
   int *row_policy = policy + offset;
   if (STAGED) {
-    for (int j = threadIdx.x; j < n_assets; j += blockDim.x) staged_future[j] = row_future[j];
+    for (int j = threadIdx.x; j < n_assets; j += blockDim.x) staged_future[j] = future ? row_future[j] : 0;
     row_future = staged_future, row_policy = reinterpret_cast<int *>(staged_future + n_assets);
     __syncthreads();  // the staged continuation is complete
   }

@@ -20,7 +20,7 @@ def main() -> None:
         rule.add_argument("--plan", type=Path, required=True)
     for name in ("solve", "verify"):
         planned[name].add_argument("--shard", required=True)
-        planned[name].add_argument("--threads", default="1")
+        planned[name].add_argument("--threads", type=int, default=1)
     rules.add_parser("report").add_argument("results", type=Path)
     conclude = rules.add_parser("conclude")
     conclude.add_argument("--passed", type=Path, required=True)
@@ -30,7 +30,7 @@ def main() -> None:
     if run_pid := arguments.pop("run_pid"):
         exit_with(run_pid)
     # Numba reads this once, when it is imported.
-    os.environ["NUMBA_NUM_THREADS"] = arguments.pop("threads", "1")
+    os.environ["NUMBA_NUM_THREADS"] = str(arguments.get("threads", 1))
     rule_name = arguments.pop("rule")
     try:
         importlib.import_module(f"verisweep.jobs.{rule_name}").run(**arguments)

@@ -14,8 +14,9 @@ from verisweep.jobs.batches import planned_kernel
 from verisweep.jobs.distances import add_distances
 from verisweep.store.files import Folder, StoreError, create_hdf5, is_constant, writing
 from verisweep.store.plans import PlanHeader, read_header, read_points
-from verisweep.store.results import ResultsGroup, write_summary
+from verisweep.store.results import ResultsGroup
 from verisweep.store.shards import Manifest, StoredArray, fill_value, read_scalars, read_states, require_sound
+from verisweep.store.summary import write_summary
 
 _STATES = {
     "point_id": "Hash of the kernel, its revision, the parameters and the input files' content",

@@ -1,6 +1,5 @@
 """Solve one shard. The kernel verifies each batch while its arrays are in memory."""
 
-import os
 import time
 from contextlib import ExitStack, closing, nullcontext
 from datetime import UTC, datetime
@@ -18,10 +17,10 @@ from verisweep.store.plans import read_header, read_shard_points
 from verisweep.store.shards import ShardWriter, write_manifest
 
 
-def run(plan: Path, shard: str, helper: type[Helper] = ForkedHelper) -> None:
+def run(plan: Path, shard: str, threads: int = 1, helper: type[Helper] = ForkedHelper) -> None:
     folder, header = Folder(plan.parents[1]), read_header(plan)
     points, places = read_shard_points(plan, shard)
-    ids, threads = places["point_id"], int(os.environ.get("NUMBA_NUM_THREADS", 1))
+    ids = places["point_id"]
     journal = Journal(folder, shard, ids, header.wanted)
 
     with ExitStack() as until_stored:

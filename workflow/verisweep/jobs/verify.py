@@ -3,7 +3,6 @@
 The outcome is a new table of states. It starts from the last one, so a failure once found is never lost.
 """
 
-import os
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
@@ -23,14 +22,15 @@ from verisweep.store.shards import StoredArray, read_scalars, read_states, requi
 
 _BATCH_BYTES = 2**28
 _REPLAYS_A_SECOND = 2
+_LEAST_SHARE_S = 0.5
 
 
-def run(plan: Path, shard: str) -> None:
+def run(plan: Path, shard: str, threads: int = 1) -> None:
     folder = Folder(plan.parents[1])
     header = read_header(plan)
     audit = _Audit(folder, header, shard)
     audit.recheck()
-    audit.sample(header.verify_budget_s, int(os.environ.get("NUMBA_NUM_THREADS", 1)))
+    audit.sample(header.verify_budget_s, threads)
     states = audit.states
     with create_hdf5(folder.check(shard, header.name)) as file:
         write_columns(file, "states", states)
@@ -87,7 +87,17 @@ class _Audit:
         parts = large[: int(np.ceil(min(budget_s * _REPLAYS_A_SECOND, len(large))))]
         due = [(row, 2) for row in whole.tolist()] + [(row, 1) for row in parts.tolist()]
         due = [(row, depth) for row, depth in due if self.states["recomputed"][row] < depth]
-        n_processes = min(n_processes, len(due), int(costs[whole].sum() + len(parts) / _REPLAYS_A_SECOND))
+        # The first loads the code, which helpers inherit. The second shows whether they are worth starting.
+        started = time.process_time()
+        self.recompute_all(due[:1], budget_s)
+        loaded = time.process_time()
+        self.recompute_all(due[1:2], budget_s - (loaded - started))
+        each_s, due, budget_s = (
+            time.process_time() - loaded,
+            due[2:],
+            budget_s - (time.process_time() - started),
+        )
+        n_processes = min(n_processes, len(due), int(each_s * len(due) / _LEAST_SHARE_S))
         if n_processes < 2:
             self.recompute_all(due, budget_s)
             return

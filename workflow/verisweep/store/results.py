@@ -1,8 +1,6 @@
 """Writing results.h5 so that h5py, h5dump and netCDF's readers all open it, and summary.csv beside it."""
 
 import math
-from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import h5py
@@ -10,7 +8,7 @@ import numpy as np
 
 from verikernels.interface import Output
 from verikernels.parameters import Column, Parameter, absent_value, distinct, is_absent, profile_of
-from verisweep.store.files import is_constant, replacing
+from verisweep.store.files import is_constant
 from verisweep.store.shards import StoredArray, compression, fill_value
 
 _CHUNK_BYTES = 2**20
@@ -118,25 +116,3 @@ def _chunks(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
         chunks.append(max(1, min(length, room)))
         room //= length
     return tuple(reversed(chunks))
-
-
-def write_summary(path: Path, columns: Mapping[str, Column], missing: Mapping[str, Column]) -> None:
-    """Floats keep every digit. Cells under `missing` are empty."""
-    import pandas as pd
-
-    table: dict[str, Any] = {}
-    for name, column in columns.items():
-        if column.dtype == object:
-            # A spreadsheet would run such text as a formula; after an apostrophe it stays text.
-            guarded = {
-                text: f"'{text}" if text.startswith(tuple("=+-@\t\r")) else text for text in set(column)
-            }
-            table[name] = [guarded[text] for text in column]
-        elif column.dtype.kind in "iu" and name in missing:
-            table[name] = pd.arrays.IntegerArray(np.array(column), missing[name])
-        else:
-            table[name] = column
-    with replacing(path) as temporary:
-        pd.DataFrame(table).to_csv(
-            temporary, index=False, encoding="utf-8", lineterminator="\n", compression=None
-        )
