@@ -10,7 +10,6 @@ dependencies:
   - matplotlib-base >=3.9
   - numba >=0.61
   - numpy >=2.0
-  - pandas >=2.2
   - psutil >=5.9
   - pydantic >=2.9
   - pyyaml >=6
