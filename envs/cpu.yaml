@@ -1,7 +1,6 @@
 # What the jobs need, for `snakemake --sdm conda`. The packages themselves come from the checkout.
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   - python >=3.11
   - filelock >=3.13

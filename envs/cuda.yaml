@@ -1,7 +1,6 @@
 # cpu.yaml with CuPy, for solve jobs on a GPU.
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   - python >=3.11
   - filelock >=3.13

@@ -75,8 +75,10 @@ def test_another_workflow_depends_on_a_study(project, toy):
 
 @pytest.mark.install
 @pytest.mark.skipif(not shutil.which("conda"), reason="needs conda")
-def test_the_cpu_environment_runs_and_the_cuda_one_resolves(project):
-    run = project.snakemake(f"kernel: lifecycle\n{TINY['lifecycle']}", "--sdm", "conda")
+def test_the_cpu_environment_runs_and_the_cuda_one_resolves(project, tmp_path):
+    # Snakemake cannot activate an environment whose path has an apostrophe, as the project's has.
+    flags = ("--sdm", "conda", "--conda-prefix", tmp_path / "conda")
+    run = project.snakemake(f"kernel: lifecycle\n{TINY['lifecycle']}", *flags)
     assert run.returncode == 0 and "Activating conda environment" in run.stdout, run.stdout
     assert project["verdict"] == ["proved"]
     resolve = [
