@@ -16,8 +16,7 @@ def pictures(examples: Sequence[Example]) -> Iterator[Picture]:
             continue
         part = thinned(n_rows, _MOST_ROWS)
         rows, cols = np.arange(0, n_rows, part.step, float), example.arrays["assignment"][part]
-        caption = (
-            f"{example.label}: {example.scalars['n_matched']:,.0f} pair(s), "
-            f"with the objective {example.scalars['objective']:.6g}."
-        ) + f" One row in {part.step:,} is drawn." * (part.step > 1)
+        pairs, objective = example.scalars["n_matched"], example.scalars["objective"]
+        caption = f"For {example.label}. Pairs: {pairs:,.0f}. Objective: {objective:.6g}."
+        caption += f" One row in {part.step:,} is drawn." * (part.step > 1)
         yield Matching("The matching", n_rows, n_cols, rows[cols >= 0], cols[cols >= 0], caption=caption)

@@ -30,5 +30,5 @@ def pictures(examples: Sequence[Example], scalars: Mapping[str, Floats]) -> Iter
     numbers = first.arrays["numbers"][:streams, : _MOST_NUMBERS // streams]
     numbers = numbers[np.isfinite(numbers)]
     counts, edges = np.histogram(numbers, 20)
-    caption = f"The first {len(numbers):,} of {streams} stream(s), for {first.label}."
+    caption = f"{len(numbers):,} numbers from the start of the first streams, for {first.label}."
     yield Histogram("The numbers", Axis("number"), edges, counts.astype(float), caption=caption)

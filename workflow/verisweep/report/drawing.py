@@ -41,7 +41,7 @@ _STYLE: dict[Any, Any] = {
     "font.sans-serif": ["DejaVu Sans", "Helvetica", "Arial"],
     "font.size": 10,
     "text.parse_math": False,
-    "axes.formatter.limits": (-3, 5),
+    "axes.formatter.limits": (-3, 6),
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": "#b8c0ca",
@@ -60,8 +60,9 @@ class Drawing:
     caption: str
     source: str
     """A data URI."""
+    heading: str
     legend: list[tuple[str, str]]
-    """Colours and labels."""
+    """Colours and labels, under the heading."""
 
 
 def draw(picture: Picture) -> Drawing:
@@ -71,14 +72,21 @@ def draw(picture: Picture) -> Drawing:
         figure, svg = Figure(_SIZE), io.BytesIO()
         _draw(picture, figure)
         figure.savefig(
-            svg, format="svg", dpi=160, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))
+            svg, format="svg", dpi=200, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))
         )
     curves = picture.curves if isinstance(picture, Curves) else ()
     legend = [
         (_colour(at, curve), clipped(curve.label, 160)) for at, curve in enumerate(curves) if curve.label
     ]
+    # "a = 1" and "a = 2" are shorter as "a:", "1" and "2".
+    parts, heading = [label.split(" = ") for _, label in legend], ""
+    if all(len(part) == 2 for part in parts) and len({part[0] for part in parts}) == 1:
+        heading, legend = (
+            parts[0][0],
+            [(colour, part[1]) for (colour, _), part in zip(legend, parts, strict=True)],
+        )
     source = "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
-    return Drawing(clipped(picture.title, 100), clipped(picture.caption, 1000), source, legend)
+    return Drawing(clipped(picture.title, 100), clipped(picture.caption, 1000), source, heading, legend)
 
 
 def _colour(at: int, curve: Curve) -> str:
@@ -111,7 +119,7 @@ def _set_ticks(drawn: Any, axis: Axis) -> None:
         drawn.set_major_locator(_Decades(numticks=6))
         drawn.set_major_formatter(FuncFormatter(lambda value, _: f"{value:.5g}".replace("e+0", "e")))
     else:
-        drawn.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+        drawn.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], min_n_ticks=3))
 
 
 class _Decades(LogLocator):
@@ -136,16 +144,18 @@ def _curves(picture: Curves, figure: Figure) -> None:
     for at, curve in enumerate(picture.curves):
         x, y, colour = _drawable(curve.x), _drawable(curve.y), _colour(at, curve)
         is_few = len(x) <= _MOST_MARKED
-        style: dict[str, Any] = {
+        styles: dict[str, dict[str, Any]] = {
             "line": {"marker": "o" * is_few, "markersize": 3.5},
             "steps": {"drawstyle": "steps-post", "marker": "o", "markersize": 4, "markevery": [-1][: len(x)]},
             "dots": {"linestyle": "", "marker": "o", "markersize": 5 if is_few else 2.5},
             "guide": {"linestyle": "--", "linewidth": 1, "zorder": 1.9},
-        }[curve.style]
+        }
         if is_turned:
             x = x + (at - (len(picture.curves) - 1) / 2) * min(0.15, 0.7 / len(picture.curves))
         is_dense = curve.style == "dots" and len(x) > _MOST_AS_SHAPES
-        axes.plot(*((y, x) if is_turned else (x, y)), color=colour, rasterized=is_dense, **style)
+        axes.plot(
+            *((y, x) if is_turned else (x, y)), color=colour, rasterized=is_dense, **styles[curve.style]
+        )
         if curve.error is not None and (is_turned or is_few):
             (axes.hlines if is_turned else axes.vlines)(x, y - curve.error, y + curve.error, colour, lw=1.1)
         if curve.error is not None and not is_turned:
@@ -194,7 +204,9 @@ def _heat_map(picture: HeatMap, figure: Figure) -> None:
 def _scatter(picture: Scatter, figure: Figure) -> None:
     axes, (x, y, values) = _axes(figure, picture.x, picture.y, 0.79), picture.dots.T
     size, norm = np.clip(14000 / len(x), 8, 60), _norm(values, picture.colour.log)
-    _finish_map(picture, axes, axes.scatter(x, y, size, values, norm=norm, linewidths=0, rasterized=True))
+    # Smooth edges would make the image several times larger.
+    dots = axes.scatter(x, y, size, values, norm=norm, linewidths=0, antialiased=False, rasterized=True)
+    _finish_map(picture, axes, dots)
 
 
 @_draw.register

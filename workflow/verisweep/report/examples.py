@@ -24,6 +24,9 @@ def examples_of(results: Results) -> list[Example]:
         rows = rows[replicates == replicates.min()]
     best = [] if results.best is None else [results.best]
     spread = np.linspace(0, len(rows) - 1, min(len(rows), MOST_EXAMPLES - len(best))).round().astype(int)
+    if len(rows) > MOST_EXAMPLES**2 and any(len(axis) > 1 for axis in results.axes):
+        # Even steps through a Sobol sequence can meet the same values again and again.
+        spread = np.sort(np.random.default_rng(0).choice(len(rows), len(spread), replace=False))
     return [_example(results, row) for row in dict.fromkeys([*best, *rows[spread].tolist()])]
 
 
@@ -31,11 +34,11 @@ def _example(results: Results, row: int) -> Example:
     label = results.setting(row, _MOST_NAMED)
     if not 0 < len(results.swept) <= _MOST_NAMED:
         label = f"point {row}"
-    numbers = {name: results.datasets[name] for name in Numbers(results, results.sample)}
+    numbers = {name: results.file[name] for name in results.numeric}
     return Example(
         label + " (the best point)" * (row == results.best),
         {name: float(as_floats(dataset, dataset[row])) for name, dataset in numbers.items()},
-        {name: PointArray(results.datasets[name], row) for name in results.arrays},
+        {name: PointArray(results.file[name], row) for name in results.arrays},
     )
 
 
@@ -58,7 +61,7 @@ def built_in_kernel(results: Results) -> Kernel | None:
 
 
 def _array_curves(results: Results) -> Iterator[Picture]:
-    names = [name for name in results.arrays if results.datasets[name].ndim == 2]
+    names = [name for name in results.arrays if results.file[name].ndim == 2]
     examples = examples_of(results) if names else []
     for name in names:
         axes = Axis(examples[0].arrays[name].dims[0]), Axis(results.label(name))
@@ -88,7 +91,7 @@ def fits_of(results: Results) -> list[Fit]:
         at = [tuple(map(int, place.split())) for place in places[mine]]
         found = np.full(len(at), np.nan)
         if results.best is not None:
-            array = PointArray(results.datasets[name], results.best)
+            array = PointArray(results.file[name], results.best)
             found = np.array([array[place] for place in at])
         fits.append(Fit(name, at, values[mine], weights[mine], found))
     return fits
@@ -98,7 +101,7 @@ def fit_pictures(results: Results, fits: Iterable[Fit]) -> Iterator[Picture]:
     for fit in fits:
         if results.best is None or not fit.at[0]:
             continue
-        array, label = PointArray(results.datasets[fit.output], results.best), results.label(fit.output)
+        array, label = PointArray(results.file[fit.output], results.best), results.label(fit.output)
         if len(array.shape) == 1:
             axes, places = (Axis(f"{clipped(array.dims[0])}, from 0"), Axis(label)), np.array(fit.at, float)
             curves = [

@@ -50,7 +50,7 @@ class Factor:
 
 
 def factor_of(results: Results, name: str) -> Factor:
-    dataset, column = results.datasets[name], results.column(name, results.sample)
+    dataset, column = results.file[name], results.column(name, results.sample)
     if column.dtype == object or dataset.ndim > 1:
         seen: dict[object, int] = {}
         column = np.fromiter((seen.setdefault(one, len(seen)) for one in column.tolist()), np.intp)
@@ -88,12 +88,9 @@ def _in_step(one: Factor, other: Factor) -> bool:
 
     In a design each value of one parameter also goes with one of another, but in no order.
     """
-    if one.n_levels != other.n_levels or not np.array_equal(np.sort(one.firsts), np.sort(other.firsts)):
+    if one.n_levels != other.n_levels:
         return False
-    if not np.array_equal(one.firsts[one.codes], other.firsts[other.codes]):
-        return False
-    is_monotone = (one.codes == other.codes).all() or (one.codes + other.codes == one.n_levels - 1).all()
-    both_named = one.values is None and other.values is None
     is_repeated = len(one.codes) > one.n_levels and one.n_levels <= MOST_NAMED
-    is_label = (one.values is None) != (other.values is None)
-    return bool(one.n_levels < 8 or is_repeated or both_named or (is_monotone and not is_label))
+    if one.n_levels < 8 or is_repeated or (one.values is None and other.values is None):
+        return np.array_equal(one.firsts[one.codes], other.firsts[other.codes])
+    return np.array_equal(one.codes, other.codes) or bool((one.codes + other.codes == one.n_levels - 1).all())

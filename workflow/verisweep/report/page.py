@@ -28,8 +28,8 @@ from verisweep.report.wording import clipped, counted, excerpt, listed
 from verisweep.store.files import open_hdf5, replacing
 
 _MOST_PICTURES = 12
-_GALLERY_BYTES = 900_000
-"""Three galleries leave 2 MB to the text, whose tables and messages are cut to less."""
+_OUTPUTS_BYTES, _FIT_BYTES, _OWN_BYTES = 1_400_000, 400_000, 900_000
+"""They leave over 2 MB to the text, whose tables and messages are cut to less."""
 _MOST_EFFECTS = 5
 
 
@@ -52,6 +52,7 @@ def write_report(results: Path, report: Path) -> None:
 
 @dataclass
 class Gallery:
+    most_bytes: int
     drawings: list[Drawing] = field(default_factory=list)
     missing: list[Missing] = field(default_factory=list)
     is_cut: bool = False
@@ -63,12 +64,12 @@ class Gallery:
         self.is_cut |= len(self.drawings) == _MOST_PICTURES
         if not self.is_cut:
             drawings = [*self.drawings, draw(picture)]
-            self.is_cut = sum(len(one.source) for one in drawings) > _GALLERY_BYTES
+            self.is_cut = sum(len(one.source) for one in drawings) > self.most_bytes
             self.drawings = self.drawings if self.is_cut else drawings
 
 
-def _gallery(pictures: Iterable[Picture]) -> Gallery:
-    gallery = Gallery()
+def _gallery(pictures: Iterable[Picture], most_bytes: int) -> Gallery:
+    gallery = Gallery(most_bytes)
     for picture in pictures:
         gallery.add(picture)
         if gallery.is_cut:
@@ -104,8 +105,8 @@ def _content(results: Results) -> dict[str, Any]:
         "swept": tables.swept(results, factors),
         "unplotted": [name for name in results.swept if name != "replicate"][MOST_FACTORS:],
         "targets": tables.targets(results, fits),
-        "fit": _gallery(fit_pictures(results, fits)),
-        "own": _gallery(kernel_pictures(results, kernel)),
+        "fit": _gallery(fit_pictures(results, fits), _FIT_BYTES),
+        "own": _gallery(kernel_pictures(results, kernel), _OWN_BYTES),
         "fixed": tables.settings(results, [n for n in results.parameters if n not in results.varying], 0),
         "study": excerpt(results.attribute("study"), 20_000),
         "machines": tables.machines(results),
@@ -127,7 +128,7 @@ def _outputs(results: Results, factors: Sequence[Factor], declared: list[str]) -
     places = {name: at for at, name in enumerate(declared)} | {"distance": -2, "elapsed_s": len(declared)}
     names = sorted(results.scalars, key=lambda name: places.get(name, -1))
     sweep, importance = Sweep(results, factors), Importance(factors) if len(factors) > 1 else None
-    gallery, rows, rankings, repeats = Gallery(), [], [], []
+    gallery, rows, rankings, repeats = Gallery(_OUTPUTS_BYTES), [], [], []
     drawn: list[Floats] = []
     sampled = np.searchsorted(results.plotted, results.sample)
     for name in names[: tables.MOST_ROWS] if len(results.plotted) else ():

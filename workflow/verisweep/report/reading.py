@@ -69,17 +69,18 @@ class Results:
 
     def __init__(self, file: h5py.File) -> None:
         self.file, self.size = file, len(file["status"])
-        self.datasets = {
-            name: item
+        # Datasets are not held open, since each would keep megabytes of chunks in its cache.
+        kinds = {
+            name: (item.ndim, item.dtype)
             for name, item in file.items()
             if isinstance(item, h5py.Dataset) and not item.is_scale and name not in _BOOKKEEPING
         }
-        self.varying = [name for name in self.attribute("varying").split() if name in self.datasets]
+        self.varying = [name for name in self.attribute("varying").split() if name in kinds]
         # Without the attribute, fixed parameters pass for constant outputs.
         self.parameters = self.attribute("parameters").split() or self.varying
-        outputs = {name: one for name, one in self.datasets.items() if name not in self.parameters}
-        self.scalars = [name for name, one in outputs.items() if one.ndim == 1 and one.dtype != object]
-        self.arrays = [name for name, one in outputs.items() if one.ndim > 1]
+        self.numeric = [name for name, (ndim, dtype) in kinds.items() if ndim == 1 and dtype.kind != "O"]
+        self.scalars = [name for name in self.numeric if name not in self.parameters]
+        self.arrays = [name for name, (ndim, _) in kinds.items() if ndim > 1 and name not in self.parameters]
         self.best = int(file.attrs["best_point"]) if "best_point" in file.attrs else None
 
         self.status, self.verdict = self._codes("status", Status), self._codes("verdict", Verdict)
@@ -109,14 +110,14 @@ class Results:
         return [name for axis in self.axes for name in axis]
 
     def description(self, name: str) -> str:
-        return clipped(str(self.datasets[name].attrs.get("description", "")), 200)
+        return clipped(str(self.file[name].attrs.get("description", "")), 200)
 
     def label(self, name: str) -> str:
-        units = str(self.datasets[name].attrs.get("units", "1"))
+        units = str(self.file[name].attrs.get("units", "1"))
         return clipped(name) + f" ({clipped(units, 20)})" * (units not in ("1", "", name))
 
     def entry(self, name: str, row: int) -> str:
-        return shown(self.datasets[name], self.datasets[name][row])
+        return shown(self.file[name], self.file[name][row])
 
     def setting(self, row: int, most: int) -> str:
         """The first swept parameters of a point."""
@@ -125,17 +126,17 @@ class Results:
 
     def column(self, name: str, rows: Rows) -> Column:
         """The stored values in ascending rows. Text is bytes, and a profile a number that stands for it."""
-        dataset = self.datasets[name]
+        dataset = self.file[name]
         if dataset.ndim > 1:
             return _fingerprints(dataset, rows)
         if dataset.dtype != object or not len(rows):
-            return dataset[()][rows]
+            return dataset[()] if len(rows) == self.size else dataset[()][rows]
         is_wanted = np.zeros(self.size, bool)
         is_wanted[rows] = True
         return dataset[is_wanted]
 
     def floats(self, name: str, rows: Rows) -> Floats:
-        return as_floats(self.datasets[name], self.column(name, rows))
+        return as_floats(self.file[name], self.column(name, rows))
 
 
 def _fingerprints(dataset: h5py.Dataset, rows: Rows) -> Column:
@@ -162,7 +163,7 @@ class Numbers(Mapping[str, Floats]):
         return self._read[name]
 
     def __iter__(self) -> Iterator[str]:
-        return (name for name, one in self._results.datasets.items() if one.ndim == 1 and one.dtype != object)
+        return iter(self._results.numeric)
 
     def __len__(self) -> int:
-        return sum(1 for _ in self)
+        return len(self._results.numeric)

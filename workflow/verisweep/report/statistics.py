@@ -11,9 +11,9 @@ from verikernels.pictures import Floats
 from verisweep.report.factors import Factor
 from verisweep.report.reading import Rows
 
-MOST_RANKED = 20_000
+MOST_RANKED = 10_000
 _MOST_BINS = 12
-_FALSE_ALARMS = 0.01
+_FALSE_ALARMS = 0.001
 _SWEEPS = 3
 
 
@@ -84,8 +84,11 @@ class Importance:
             steps[at] += change
             residual -= change[bins[at]]
         explained = np.array([own @ step**2 for own, step in zip(counts, steps, strict=True)])
-        noise = max(residual @ residual / left, 1e-12 * total)
-        p = fdtrc(np.maximum(freedoms, 1), left, explained / np.maximum(freedoms, 1) / noise)
+        # A few ranks can fit well by chance, so the noise is never taken to be less than one rank.
+        noise = max(residual @ residual / left, 1)
+        # Unless the design is a grid, fitting the others inflates a factor's steps by about this much.
+        inflation, degrees = (len(codes) - 1) / (left + freedoms), np.maximum(freedoms, 1)
+        p = fdtrc(degrees, left, explained / inflation / degrees / noise)
         return Effects(np.clip((explained - freedoms * noise) / total, 0, 1), p < _FALSE_ALARMS / len(bins))
 
 

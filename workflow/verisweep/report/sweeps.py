@@ -60,7 +60,7 @@ class Sweep:
         if others := [
             n for factor in self._factors if all(factor is not c for c in chosen) for n in factor.names
         ]:
-            notes.append(f"Pooled over {listed(others)}.")
+            notes.append(f"{'Pooled' if self._is_cloud(chosen) else 'Averaged'} over {listed(others)}.")
         notes += [f"{listed(f.names[1:])} in step with {listed(f.names[:1])}." for f in chosen if f.names[1:]]
         if not is_drawn.all():
             notes.append(
@@ -76,17 +76,22 @@ class Sweep:
             order.pop()
         return [self._factors[at] for at in sorted(order)]
 
+    def _is_cloud(self, chosen: Sequence[Factor]) -> bool:
+        if len(chosen) != 1 or chosen[0].values is None:
+            return False
+        if len(self._factors) > 1:
+            return chosen[0].n_levels > _MOST_ALONG_SIDE
+        return chosen[0].n_levels > _MOST_ALONG_LINE and self._replicates is None
+
     def _against(self, output: _Output, chosen: Sequence[Factor]) -> Picture:
         if not chosen:
             return self._histogram(output)
         if len(chosen) == 1:
-            (x,) = chosen
-            is_alone = len(self._factors) == 1
-            if x.values is None or (
-                is_alone and (x.n_levels <= _MOST_ALONG_LINE or self._replicates is not None)
-            ):
-                return self._lines(output, x, None)
-            return self._cloud(output, x) if x.n_levels > _MOST_ALONG_SIDE else self._lines(output, x, None)
+            return (
+                self._cloud(output, *chosen)
+                if self._is_cloud(chosen)
+                else self._lines(output, chosen[0], None)
+            )
         # Text makes better colours than places, and so does whatever has fewer levels.
         few, many = sorted(chosen, key=lambda f: (f.n_levels > _MOST_LINES, f.values is not None, f.n_levels))
         if few.n_levels <= _MOST_LINES:

@@ -74,7 +74,7 @@ def swept(results: Results, factors: Sequence[Factor]) -> Table:
     names, rows = [*dict.fromkeys([*results.swept, *results.varying])], list[tuple[str, ...]]()
     sampled = {factor.names[0]: factor for factor in factors}
     for name in names[:MOST_ROWS]:
-        dataset = results.datasets[name]
+        dataset = results.file[name]
         if dataset.ndim > 1:
             values = "profiles"
         elif dataset.dtype != object:
@@ -114,15 +114,16 @@ def _texts(results: Results, name: str, firsts: Rows, hedge: str) -> str:
 def spread(results: Results, name: str, values: Floats) -> tuple[str, ...]:
     """An output's label, description, least, median and greatest value, and how many points have none."""
     known = values[~np.isnan(values)]
-    lacking = f"{counted(len(values) - len(known), 'point')} without a value" * (len(known) < len(values))
+    lacking = f"{counted(len(values) - len(known), 'point')} without a value" * (0 < len(known) < len(values))
     if not len(known) or known.min() == known.max():
         # As stored, since a float would round a long integer.
         firsts = results.plotted[~np.isnan(values)][:1].tolist()
         figures = ["", results.entry(name, firsts[0]) if firsts else "none", ""]
     else:
-        known.partition(middle := [(len(known) - 1) // 2, len(known) // 2])
-        with np.errstate(invalid="ignore"):
-            figures = [*map(number, (known.min(), (known[middle] / 2).sum(), known.max()))]
+        known.partition(half := len(known) // 2)
+        middle = float(known[half])
+        median = middle if len(known) % 2 else middle / 2 + float(known[:half].max()) / 2
+        figures = [*map(number, (known.min(), median, known.max()))]
     return results.label(name), results.description(name), lacking, *figures
 
 
