@@ -1,0 +1,313 @@
+"""What the report says and draws, of real studies and of files made for the purpose."""
+
+import base64
+import html
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from xml.etree import ElementTree
+
+import h5py
+import numpy as np
+import pytest
+from scipy import stats
+
+from verikernels.parameters import ABSENT
+from verikernels.pictures import Curves, HeatMap, Histogram, Maps, Matching, Scatter
+from verisweep.report import page, write_report
+from verisweep.report.drawing import Drawing
+from verisweep.store.files import create_hdf5
+from verisweep.store.results import ResultsGroup
+
+ROOT = Path(__file__).parents[2]
+MARKUP = "<script>window.ran=1</script><img src=x.png onerror=window.ran=1>$\\frac{$ 漢字 {{7*7}} \x1b\"'&"
+
+
+def store(folder, parameters, outputs, axes=None, **others):
+    """A results.h5 of these columns, or of functions that give them. `others` are columns or attributes."""
+    size, path = len(next(iter(parameters.values()))), folder / "results.h5"
+    states = {"status": "ok", "verdict": "checked", "message": ""}
+    states = {name: others.pop(name, np.full(size, text, object)) for name, text in states.items()}
+    states |= dict.fromkeys(("rechecked", "recomputed"), np.zeros(size, np.int8))
+    with create_hdf5(path) as file:
+        names = " ".join(parameters)
+        file.attrs.update(kernel="own", study="kernel: own.py", varying=names, parameters=names)
+        file.attrs.update(axes=axes or names, **others)
+        root = ResultsGroup(file, "point", size, "")
+        for name, column in (parameters | outputs | states).items():
+            root.add_parameter(name, np.asarray(column() if callable(column) else column), MARKUP, "1")
+        shards = ResultsGroup(file.create_group("shards"), "index", 1, "")
+        for name in ("name", "sha256", "backend", "device", "host", "versions", "started"):
+            shards.add_column(name, np.array([MARKUP if name == "host" else name], object), "")
+        shards.add_column("elapsed_s", np.ones(1), "")
+    return path
+
+
+def grid(**axes):
+    levels = [np.array(one, object if isinstance(one[0], str) else None) for one in axes.values()]
+    return {name: one.ravel() for name, one in zip(axes, np.meshgrid(*levels, indexing="ij"), strict=True)}
+
+
+def report(results):
+    write_report(results, path := results.with_name("report.html"))
+    return path.read_text("utf-8")
+
+
+def words(markup):
+    return " ".join(html.unescape(re.sub(r"(?s)<style>.*?</style>|<[^>]*>", " ", markup)).split())
+
+
+def images(markup):
+    return [ElementTree.fromstring(base64.b64decode(one)) for one in re.findall(r'base64,([^"]*)"', markup)]
+
+
+def ranking(markup, output):
+    section = markup[markup.index('id="importance"') :]
+    card = re.search(rf"(?s)<h3>{output}</h3>(.*?)(<h3>|</section>)", section)
+    found = re.findall(r"(?s)<span>(.*?)</span>.*?width: ([\d.]+)%", card[1]) if card else []
+    return {name: float(percent) / 100 for name, percent in found}
+
+
+@pytest.fixture
+def drawn(monkeypatch):
+    """The pictures by title, which are noted and not drawn."""
+    pictures = {}
+
+    def note(picture):
+        pictures.setdefault(picture.title, picture)
+        return Drawing(picture.title, picture.caption, "", "", [])
+
+    monkeypatch.setattr(page, "draw", note)
+    return pictures
+
+
+def test_intervals_are_students_over_replicates(tmp_path, drawn):
+    points = grid(c=[0, 1], b=["u", "v"], a=[1.0, 2.0, 3.0], replicate=range(5))
+    y = 10 * points["a"] + 9 * (points["b"] == "v") + np.random.default_rng(0).normal(size=60)
+    report(store(tmp_path, points, {"y": y}))
+    assert [curve.label for curve in drawn["y"].curves] == ["b = u", "b = v"]
+    assert "Averaged over c" in drawn["y"].caption
+    for curve, own in zip(drawn["y"].curves, y.reshape(2, 2, 3, 5).mean(axis=0), strict=True):
+        low, high = stats.ttest_1samp(own, 0, axis=1).confidence_interval()
+        assert curve.x.tolist() == [1, 2, 3]
+        np.testing.assert_allclose([curve.y - curve.error, curve.y + curve.error], [low, high], rtol=1e-12)
+
+
+def test_importance_in_a_sobol_design(tmp_path, drawn):
+    rng, (a, b, c, idle) = np.random.default_rng(0), stats.qmc.Sobol(4, rng=0).random(1024).T
+    text, label = rng.choice(["p", "q", "r"], 1024).astype(object), rng.integers(300, size=1024)
+    points = {"a": a, "b": b, "c": c, "idle": idle, "text": text, "label": label.astype(str).astype(object)}
+    outputs = {"y": 20 * (b - 0.5) ** 2 + 2 * (text == "q") + 1.5 * a, "steep": np.exp(300 * c)}
+    outputs |= {f"noise{k}": rng.standard_cauchy(1024) for k in range(20)}
+    markup = report(store(tmp_path, points, outputs, "a,b,c,idle,text,label"))
+    # The terms' variances are 400/180, 8/9 and 2.25/12. Ranks and bins move the shares by a few points.
+    assert [*ranking(markup, "y")] == ["b", "text", "a"]
+    assert ranking(markup, "y") == pytest.approx({"b": 0.67, "text": 0.27, "a": 0.06}, abs=0.06)
+    assert ranking(markup, "steep") == pytest.approx({"c": 1}, abs=0.02)
+    assert not any(ranking(markup, f"noise{k}") for k in range(20))
+
+
+def test_a_parameter_gets_no_credit_for_its_company(tmp_path, drawn):
+    points = grid(a=np.arange(10.0), b=np.arange(10.0), r=[1, 2, 3])
+    points = {name: column[points["b"] <= points["a"]] for name, column in points.items()}
+    points |= {"w": 5 - points["r"], "twice": 2 * points["a"]}
+    markup = report(store(tmp_path, points, {"y": points["a"], "z": points["r"]}, "a b r,w"))
+    assert ([*ranking(markup, "y")], [*ranking(markup, "z")]) == (["a"], ["r, w"])
+    assert "10 values from 0 to 18 (derived)" in words(markup)
+
+
+def test_the_form_suits_the_sweep(tmp_path, drawn):
+    def picture(points, y, axes=None):
+        drawn.clear()
+        assert report(store(tmp_path, points, {"y": y}, axes))
+        return drawn["y"]
+
+    points = grid(a=np.arange(10.0), b=np.geomspace(1, 1000, 12))
+    heat = picture(points, points["a"] + points["b"])
+    assert isinstance(heat, HeatMap) and heat.x.log and not heat.y.log
+    assert (heat.values == (points["a"] + points["b"]).reshape(10, 12)).all()
+    a, b = np.random.default_rng(0).random((2, 5000))
+    assert isinstance(picture({"a": a[:99], "b": b[:99]}, (a + b)[:99], "a,b"), Scatter)
+    density = picture({"a": a, "b": b}, a**2, "a,b")
+    assert (density.x.label, density.colour.label, np.nansum(density.values)) == ("a", "points", 5000)
+    histogram = picture({"replicate": np.arange(4)}, [1.0, 2, 3, 4])
+    assert isinstance(histogram, Histogram) and "2.5 ± 2.05" in histogram.caption
+
+
+def test_failed_points_are_named_and_not_plotted(project, drawn):
+    rows = "{x: [1, 2, 3, 4, 5], fault: [none, raise, failed, limit, none]}"
+    project.run(f"kernel: toy\nsweep: [zip: {rows}]\ntargets: {{square: 24}}")
+    text = words(report(project.folder.results))
+    for part in (
+        "ok 3 solved infeasible 0 has no solution limit 1 stopped at a stated limit error 1",
+        "2 failed points Point 1: error x = 2, fault = raise",
+        "on request",
+        "Point 2: failed",
+        "The best point: 4",
+        "square 24 25 1 1",
+    ):
+        assert part in text
+    dots = sorted(dot for curve in drawn["square"].curves for dot in zip(curve.x, curve.y, strict=True))
+    assert dots == [(1, 1), (4, 16), (5, 25)]
+
+
+@pytest.mark.parametrize(
+    ("study", "expected"),
+    [
+        ("fixed: {x: 3}", "square x times x 9"),
+        ("fixed: {fault: raise}\ntargets: {square: 1}", "nothing to plot"),
+    ],
+)
+def test_one_point(project, study, expected):
+    project.run(f"kernel: toy\n{study}")
+    assert expected in words(report(project.folder.results))
+
+
+def test_odd_numbers(tmp_path):
+    points = grid(cap=[ABSENT, 1], x=[1.0, 2.0, 3.0])
+    outputs = {
+        "nothing": np.full(6, np.nan),
+        "endless": [np.inf, -np.inf] * 3,
+        "huge": [1e308, -1e308, 1, 2, np.inf, np.nan],
+        "tiny": np.arange(6) * 5e-324,
+        "filled": [ABSENT, 1, 2, 3, 4, 5],
+        "long": np.full(6, 2**60 + 1),
+    }
+    text = words(markup := report(store(tmp_path, points, outputs)))
+    assert len(images(markup)) == 3
+    assert (
+        "(1 point without a value) 1 3 5" in text and f"always {2**60 + 1}" in text and "1, or none" in text
+    )
+
+
+def test_a_file_without_axes_or_parameters(project, drawn):
+    project.run("kernel: toy\nsweep: [grid: {x: [1, 2, 3]}]")
+    with h5py.File(project.folder.results, "r+") as file:
+        del file.attrs["axes"], file.attrs["parameters"]
+    report(project.folder.results)
+    assert [*drawn] == ["square"] and drawn["square"].curves[0].y.tolist() == [1, 4, 9]
+
+
+def test_a_users_kernel_is_not_run_or_taken_for_a_built_in(project):
+    source = (ROOT / "tests/workflow/kernels/toy/kernel.py").read_text().replace('"toy"', '"lap"')
+    kernel = project.put("lap.py", source)
+    project.run("kernel: lap.py\nsweep: [zip: {x: [1, 2], length: [2, 3]}]\nkeep: [ramp]")
+    kernel.write_text("raise SystemExit")
+    text = words(report(project.folder.results))
+    assert "ramp x = 1, length = 2 x = 2, length = 3" in text and "matching" not in text
+
+
+def test_life_cycle_pictures(project, drawn):
+    study = "kernel: lifecycle\nfixed: {n_ages: 3, n_income: 3}\nverify_budget_s: 0\n"
+    study += "sweep: [grid: {n_assets: [8, 12], survival: [[1, 0.5, 0], [1, 0.75, 0]]}]\n"
+    project.run(study + "keep: [policy]\ntargets: {mean_assets: {value: [0.1, 1, 1]}}")
+    report(project.folder.results)
+    best = project["distance"].argmin()
+    n_assets = project["n_assets"][best]
+    chosen = project["asset_grid"][best][project["policy"][best, 0, :n_assets, 1]]
+    assert drawn["Policy function"].curves[0].y.tolist() == chosen.tolist()
+    for title in ("Assets by age", "mean_assets and its targets"):
+        assert drawn[title].curves[0].y.tolist() == project["mean_assets"][best].tolist()
+    labels = [curve.label for curve in drawn["welfare"].curves]
+    assert labels == ["survival = #1 [1, 0.5, 0]", "survival = #2 [1, 0.75, 0]"]
+
+
+def test_devs_pictures(project, drawn):
+    project.put("town.json", (ROOT / "config/studies/data/town.json").read_text())
+    fixed = "fixed: {model: sir, scenario: town.json, until: 4, sample_interval: 1}"
+    project.run(f"kernel: devs\n{fixed}\nkeep: [final_states]\nverify_budget_s: 0")
+    report(project.folder.results)
+    assert project["shape_Sir"].tolist() == [[15, 21]]
+    assert isinstance(maps := drawn["Sir: state_i at the end"], Maps)
+    assert (maps.panels[0][1] == project["final_Sir_state_i"].reshape(15, 21)).all()
+    assert drawn["infected over time"].curves[0].y.tolist() == project["infected_series"][0].tolist()
+
+
+def test_ranlux_pictures(project, drawn):
+    project.run("kernel: ranlux\nfixed: {count: 500}\nreplicates: 3\nverify_budget_s: 0")
+    assert "add keep: [numbers] to the study" in words(report(project.folder.results))
+    assert drawn["p-values"].curves[0].y.tolist() == sorted(project["p_uniformity"])
+
+
+def test_knapsack_pictures(project, drawn):
+    project.put("items.csv", "profit,weight\n3,0.2\n4,0.3\n")
+    sweep = "sweep: [grid: {method: [exact, walk]}]\nkeep: [profit_curve, walker_profits]"
+    project.run(f"kernel: knapsack\nfixed: {{file: items.csv, capacity: 0.4, walkers: 4, steps: 9}}\n{sweep}")
+    report(project.folder.results)
+    curve = drawn["The profit curve"].curves[0]
+    assert (curve.x.tolist(), curve.y.tolist()) == ([0, 0.1, 0.2, 0.3, 0.4], [0, 0, 3, 4, 4])
+    assert isinstance(gap := drawn["The walk's gap"], Curves) and gap.curves[0].x.tolist() == [36]
+    assert gap.curves[0].y == pytest.approx(100 * project["gap"][1] / project["upper_bound"][1])
+    assert drawn["The walkers' profits"].counts.sum() == 4
+
+
+def test_the_matching(project, drawn):
+    project.put("costs.npy", np.array([[9.0, 1], [9, 9], [1, 9]]))
+    project.run("kernel: lap\nfixed: {file: costs.npy}\nverify_budget_s: 0")
+    report(project.folder.results)
+    assert isinstance(found := drawn["The matching"], Matching)
+    assert (found.n_rows, found.n_cols, found.rows.tolist(), found.cols.tolist()) == (3, 2, [0, 2], [1, 0])
+
+
+def test_a_million_points(tmp_path):
+    size, rng = 10**6, np.random.default_rng(0)
+    points = {f"p{k}": rng.random(size) for k in range(3)}
+    points["text"] = np.array([f"<{k}>" for k in range(5000)], object)[rng.integers(5000, size=size)]
+    outputs = {f"y{k}": points["p1"] + k * np.sin(6 * points["p2"]) for k in range(3)}
+    status, message = np.full(size, "ok", object), np.full(size, "", object)
+    status[::1000], message[:30_000:1000] = "error", "&" * 10**6
+    results = store(
+        tmp_path, points, outputs, ",".join(points), status=status, message=message, study="<" * 10**6
+    )
+    script = (
+        "import sys, pathlib, verisweep.report as r; r.write_report(*map(pathlib.Path, sys.argv[1:]));"
+        "assert not {'numba', 'pandas', 'xarray', 'scipy.stats', 'matplotlib.pyplot'} & {*sys.modules}"
+    )
+    subprocess.run([sys.executable, "-c", script, results, tmp_path / "report.html"], check=True)
+    results.unlink()
+    assert (tmp_path / "report.html").stat().st_size < 10**6
+    text = words(markup := (tmp_path / "report.html").read_text("utf-8"))
+    assert [*ranking(markup, "y2")] == ["p2", "p1"]
+    for part in ("ok 999,000", "980 more points", "999,000 more characters", "sample of 100,000 points"):
+        assert part in text
+
+
+def crowded(folder, n_parameters, n_outputs):
+    """Long text with markup wherever a user can put it."""
+    rng, long = np.random.default_rng(0), MARKUP + "'" * 3000
+    points = {
+        f"p{k}": np.array([f"{n}{long}" for n in rng.integers(12, size=400)], object)
+        for k in range(n_parameters)
+    }
+    outputs = {f"{'y' * 90}{k}": rng.random(400) for k in range(n_outputs)}
+    status, message = np.array(["ok", "ok", "limit", "error"] * 100, object), np.full(400, long, object)
+    texts = {"study": long * 99, "warnings": f"{long}\n" * 99, "kernel": MARKUP, "best_point": 0}
+    return store(folder, points, outputs, status=status, message=message, **texts)
+
+
+def test_many_parameters_and_outputs(tmp_path):
+    markup = report(crowded(tmp_path, 45, 110))
+    assert len(markup.encode()) < 2.5e6
+    assert "10 more outputs" in words(markup) and "Neither plotted nor ranked: p40" in words(markup)
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not on the PATH")
+def test_in_chromium(tmp_path):
+    playwright = pytest.importorskip("playwright.sync_api")
+    markup, requests = report(crowded(tmp_path, 2, 2)), []
+    assert "<script" not in markup
+    assert any("<script>" in text for text in images(markup)[0].itertext())
+    with playwright.sync_playwright() as driver:
+        browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
+        # Without the page's own policy, which would hide a fault of escaping.
+        tab = browser.new_page(viewport={"width": 360, "height": 700}, bypass_csp=True, offline=True)
+        tab.on("request", lambda request: requests.append(request.url))
+        tab.goto(address := (tmp_path / "report.html").as_uri())
+        tab.evaluate("document.querySelectorAll('details').forEach(one => one.open = true)")
+        assert [url for url in requests if not url.startswith("data:")] == [address]
+        assert tab.evaluate("window.ran") is None
+        assert MARKUP.replace("\x1b", "\ufffd") in tab.inner_text("#failed")
+        assert tab.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True, True]
+        assert tab.evaluate("document.documentElement.scrollWidth") == 360
