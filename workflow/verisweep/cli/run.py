@@ -5,10 +5,14 @@ import sys
 from itertools import pairwise
 from pathlib import Path
 
+from verikernels.errors import InputError
 from verisweep.shipped import PROFILES, SNAKEFILE
 
 
 def run(study: Path, results: Path | None, backend: str | None, flags: list[str]) -> None:
+    if not study.exists():
+        remedy = "name the study before Snakemake's flags" if flags else f"paths start from {Path.cwd()}"
+        raise InputError(f"there is no file or folder {study}; {remedy}")
     os.execv(sys.executable, [sys.executable, *snakemake_arguments(study, results, backend, flags)])
 
 
@@ -19,8 +23,8 @@ def snakemake_arguments(
     for at, (flag, value) in enumerate(pairwise([*flags])):
         if flag == "--profile" and (PROFILES / value).is_dir() and not Path(value).exists():
             flags[at + 1] = str(PROFILES / value)
-    if not {"--profile", "--executor", "--cores"} & {*flags} and not any(
-        f[:2] in ("-c", "-e") for f in flags
+    if not {"--profile", "--executor", "--cores", "--jobs"} & {*flags} and not any(
+        f[:2] in ("-c", "-e", "-j") for f in flags
     ):
         flags += ["--cores", "all"]
 
@@ -28,9 +32,12 @@ def snakemake_arguments(
     settings = {"studies": study.absolute(), "results": results and results.absolute(), "backend": backend}
     own = [f"{key}={value}" for key, value in settings.items() if value]
     # Snakemake heeds only the last --config.
-    places = [at for at, flag in enumerate(flags) if flag in ("--config", "-C")]
-    if places:
-        flags[places[-1] + 1 : places[-1] + 1] = own
-    else:
-        flags += ["--config", *own]
-    return ["-P", "-m", "snakemake", "--snakefile", str(SNAKEFILE), *flags]
+    others, is_setting = [], False
+    for flag in flags:
+        if flag in ("--config", "-C"):
+            is_setting = True
+        elif is_setting := is_setting and not flag.startswith("-"):
+            own.append(flag)
+        else:
+            others.append(flag)
+    return ["-P", "-m", "snakemake", "--snakefile", str(SNAKEFILE), *others, "--config", *own]
