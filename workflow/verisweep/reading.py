@@ -1,6 +1,7 @@
 """Opening a results file."""
 
 import math
+from collections.abc import Iterator
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,12 +11,16 @@ import numpy as np
 
 from verikernels.errors import InputError
 from verikernels.parameters import Column, group_codes
-from verisweep.store.files import StoreError, open_hdf5
+from verisweep.store.files import FORMAT_VERSION
+from verisweep.store.shards import fill_value
 
 if TYPE_CHECKING:
     import xarray
 
 _MOST_CELLS = 50_000_000
+_BLOCK_BYTES = 2**26
+_ATTRIBUTES = {"format_version", "kernel", "kernel_revision", "study", "varying", "plan", "verisweep_version"}
+_DATASETS = {"point", "point_id", "status", "verdict", "message", "shards"}
 
 
 def results_path(given: str | PathLike[str]) -> Path:
@@ -24,29 +29,53 @@ def results_path(given: str | PathLike[str]) -> Path:
     return path / "results.h5" if path.is_dir() else path
 
 
-def open_file(path: Path) -> h5py.File:
-    """Any other file is refused, with the cause."""
+def open_file(path: Path, *, locking: bool | None = False) -> h5py.File:
+    """Any other file is refused, with the cause. `locking` is h5py's."""
     if not path.is_file():
         raise InputError(f"there is no file {path}; name a results.h5, or a study's results folder")
     try:
-        file = open_hdf5(path)
-    except StoreError as error:
-        raise InputError(str(error)) from None
-    except (OSError, TypeError, ValueError) as error:
+        file = h5py.File(path, "r", locking=locking)
+    except PermissionError:
+        raise InputError(f"{path} cannot be read; ask for permission") from None
+    except OSError as error:
         cause = f"is cut off or damaged ({error})" if h5py.is_hdf5(path) else "is not an HDF5 file"
         raise InputError(f"{path} {cause}; name the results.h5 of a study") from None
-    needed = [
-        *({"format_version", "kernel", "study"} - {*file.attrs}),
-        *({"point_id", "status", "verdict"} - {*file}),
-    ]
-    if needed:
+    try:
+        fault = _fault(file)
+    except (OSError, KeyError, RuntimeError, TypeError, ValueError) as error:
+        fault = f"is damaged ({error})"
+    if fault:
         file.close()
-        raise InputError(f"{path} is no result of verisweep: it has no {min(needed)}; name a results.h5")
+        raise InputError(f"{path} {fault}")
     return file
 
 
+def _fault(file: h5py.File) -> str:
+    if (version := file.attrs.get("format_version", 0)) > FORMAT_VERSION:
+        return f"has format version {version}, and this release reads {FORMAT_VERSION}; upgrade verisweep"
+    for name in sorted(_ATTRIBUTES - {*file.attrs}) + sorted(_DATASETS - {*file}):
+        return f"is no result of verisweep: it has no {name}; name a results.h5"
+    for name in {*file.attrs["varying"].split()} - {*file}:
+        return f"is damaged: it has no {name}"
+    size = len(file["point"])
+    for name in file:
+        if isinstance(dataset := file[name], h5py.Dataset) and not dataset.is_scale and len(dataset) != size:
+            return f"is damaged: {name} has {len(dataset):,} rows for {size:,} point(s)"
+    return ""
+
+
 def read_column(dataset: h5py.Dataset, rows: slice = slice(None)) -> Column:
-    return dataset.asstr()[rows] if dataset.dtype == object else dataset[rows]
+    try:
+        return dataset.asstr()[rows] if dataset.dtype == object else dataset[rows]
+    except (OSError, UnicodeError) as error:
+        raise InputError(
+            f"{dataset.file.filename} is damaged: {dataset.name[1:]} cannot be read ({error})"
+        ) from None
+
+
+def read_blocks(dataset: h5py.Dataset) -> Iterator[Column]:
+    step = max(1, _BLOCK_BYTES // (8 * math.prod(dataset.shape[1:])))
+    return (read_column(dataset, slice(start, start + step)) for start in range(0, len(dataset), step))
 
 
 def open_results(path: str | PathLike[str], *, unstack: bool = True) -> "xarray.Dataset":
@@ -56,18 +85,24 @@ def open_results(path: str | PathLike[str], *, unstack: bool = True) -> "xarray.
     `instance`. A `zip`, `table` or design of several parameters becomes one dimension, named by joining them
     with underscores, along which they are coordinates. The coordinate `point` is each cell's place in the
     study. Where `where` left no point, it is -1 and the values are NaN. With `unstack=False`, or without a
-    sweep, the one dimension is `point`.
+    sweep, the one dimension is `point`. Integers that a float would round stay integers, and have their
+    attribute `_FillValue` where others have NaN.
     """
     import xarray
 
     path = results_path(path)
-    with open_file(path) as file:
+    # HDF5 refuses a file that this process has open with other locking, so this is xarray's and h5py's.
+    with open_file(path, locking=None) as file:
         axes = [axis.split(",") for axis in file.attrs.get("axes", "").split()] * unstack
         codes = [_in_order_of_appearance([read_column(file[name]) for name in axis]) for axis in axes]
-    flat = xarray.open_dataset(path, engine="h5netcdf", decode_timedelta=False)
+        shape = tuple(len(firsts) for _, firsts in codes)
+        has_holes = bool(axes) and math.prod(shape) > len(file["point"])
+        cells = np.ravel_multi_index([own for own, _ in codes], shape) if axes and not has_holes else None
+        has_holes |= cells is not None and not np.bincount(cells, minlength=math.prod(shape)).all()
+        masked = {name: not _would_round(file[name], has_holes) for name in file}
+    flat = xarray.open_dataset(path, engine="h5netcdf", decode_timedelta=False, mask_and_scale=masked)
     if not axes:
         return flat
-    shape = tuple(len(firsts) for _, firsts in codes)
     if math.prod(shape) > _MOST_CELLS:
         flat.close()
         raise InputError(
@@ -83,8 +118,13 @@ def open_results(path: str | PathLike[str], *, unstack: bool = True) -> "xarray.
         for name in axis
     }
     cube = flat.drop_vars(["point", *coordinates]).isel(point=xarray.Variable(dims, np.maximum(point, 0)))
-    if (point < 0).any():
-        cube = cube.where(xarray.DataArray(point >= 0, dims=dims))
+    for name, array in [*cube.data_vars.items()] if has_holes else ():
+        is_there = xarray.DataArray(point >= 0, dims=dims)
+        if masked[name]:
+            cube[name] = array.where(is_there)
+        else:
+            fill = fill_value(array.dtype)
+            cube[name] = array.where(is_there, fill).assign_attrs(_FillValue=fill)
     for dim, axis in zip(dims, axes, strict=True):
         for name in axis:
             own = coordinates[name]
@@ -92,6 +132,16 @@ def open_results(path: str | PathLike[str], *, unstack: bool = True) -> "xarray.
     cube.coords["point"] = (dims, point, flat["point"].attrs)
     cube.set_close(flat.close)
     return cube
+
+
+def _would_round(dataset: h5py.Dataset | h5py.Group, has_holes: bool) -> bool:
+    """Whether xarray would make floats of these integers, to mark the missing ones, and so change any."""
+    if isinstance(dataset, h5py.Group) or dataset.dtype not in (np.int64, np.uint64):
+        return False
+    fill = fill_value(dataset.dtype)
+    return (has_holes or "_FillValue" in dataset.attrs) and any(
+        (((block > 2**53) | (block < -(2**53))) & (block != fill)).any() for block in read_blocks(dataset)
+    )
 
 
 def _dimension(axis: list[str], flat: "xarray.Dataset") -> str:
