@@ -57,8 +57,9 @@ def test_run_hands_on_its_flags():
 
     assert words("-n") == "-n --cores all --config studies=/s.yaml"
     assert words("-c2", "--config=recompute=all", "-k", backend="cpu") == (
-        "-c2 --config studies=/s.yaml backend=cpu recompute=all -k"
+        "-c2 -k --config studies=/s.yaml backend=cpu recompute=all"
     )
+    assert words("-C", "a=1", "-j2", "--config", "b=2") == "-j2 --config studies=/s.yaml a=1 b=2"
     assert words("--profile", "slurm") == f"--profile {PROFILES / 'slurm'} --config studies=/s.yaml"
 
 
@@ -273,3 +274,83 @@ def test_open_results_with_profiles_absent_values_and_repeats(project):
         assert results.mean_assets.sizes == {"survival_index": 2, "cash_floor": 2, "age": 3}
         assert results.survival[1].values.tolist() == [0.5] * 3
         assert results.welfare.sel(cash_floor=1).values.tolist() == project["welfare"][[1, 4]].tolist()
+
+
+WALKS = """import numpy as np
+from pydantic import BaseModel
+from verisweep import Output
+class Parameters(BaseModel):
+    n: int = 2
+    seed: int = 0
+OUTPUTS = {"path": Output("Ends in NaN", dims=("step",)), "next": Output("The next seed", "int64")}
+BATCH_BY = "n"
+def solve(p):
+    return {"path": np.tile([*range(p.n[0] - 1), np.nan], (len(p.n), 1)), "next": p.seed + 1}
+def check(p, out):
+    return out.path.shape[1] == p.n
+"""
+
+
+@pytest.fixture
+def walks(project):
+    """Three points of a 2 x 2 grid, by a kernel behind a link."""
+    (project.root / "k.py").symlink_to(project.put("lib/walks.py", WALKS))
+    project.run(f"kernel: k.py\nsweep: [grid: {{n: [2, 4], seed: [1, {2**60}]}}]\nwhere: n < 4 or seed > 1")
+    return project.folder.results
+
+
+def test_verify_passes_answers_that_end_in_nan(verisweep, walks):
+    code, printed = verisweep("verify", walks, "--inputs=.")
+    assert code == 0 and "3 were checked again" in printed, printed
+
+
+@pytest.mark.parametrize(
+    ("name", "place", "value", "message"),
+    [
+        ("status", 0, "fine", "'fine' is no status"),
+        ("verdict", 0, "proved", "solved again it is checked, not proved"),
+        ("path", (0, 3), 7, "1 point(s) FAIL"),
+        ("next", None, None, "it lacks next"),
+        ("message", None, None, "it has no message"),
+        ("next", None, [1], "next has 1 rows for 3 point(s)"),
+    ],
+)
+def test_verify_finds_other_alterations(verisweep, walks, name, place, value, message):
+    with h5py.File(walks, "r+") as file:
+        if place is not None:
+            file[name][place] = value
+        else:
+            del file[name]
+            file.update({name: value} if value else {})
+    code, printed = verisweep("verify", walks, "--inputs=.")
+    assert code == 1 and message in printed, printed
+
+
+def test_open_results_rounds_no_integer_and_opens_a_file_that_is_open(walks):
+    with h5py.File(walks), open_results(walks) as first, open_results(walks) as second:
+        assert first["next"].values.tolist() == [[2, 2**60 + 1], [-(2**63), 2**60 + 1]]
+        assert first["next"].attrs["_FillValue"] == -(2**63)
+        np.testing.assert_array_equal(second.rechecked, [[1, 1], [np.nan, 1]])
+
+
+def test_compare_matches_the_points_of_one_edited_file(verisweep, project):
+    project.put("a.csv", "1,2\n3,5\n")
+    for name, costs in (("a.h5", "1,9\n9,1\n"), ("b.h5", "2,9\n9,1\n")):
+        project.put("b.csv", costs)
+        project.run("kernel: lap\nsweep: [grid: {file: [a.csv, b.csv]}]\nverify_budget_s: 0")
+        project.folder.results.rename(name)
+    code, printed = verisweep("compare", "a.h5", "b.h5")
+    assert (
+        code
+        and "2 point(s) in common" in printed
+        and "\nobjective differs at 1 point(s), by up to 1:" in printed
+    )
+    project.run(toys([1]))
+    assert "different kernels, lap and toy" in verisweep("compare", "a.h5", project.folder.root)[1]
+
+
+def test_run_wants_its_study_first(verisweep):
+    assert verisweep("run", "--cores", "1", "s.yaml") == (
+        1,
+        "Error: there is no file or folder 1; name the study before Snakemake's flags",
+    )

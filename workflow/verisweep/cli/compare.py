@@ -24,6 +24,11 @@ def compare(first: Path, second: Path, rtol: float, atol: float) -> bool:
     if not (rtol >= 0 and atol >= 0):
         raise InputError("--rtol and --atol must be at least 0")
     with open_file(results_path(first)) as ours, open_file(results_path(second)) as theirs:
+        kernels = {file.attrs["kernel"] for file in (ours, theirs)}
+        # A user's kernel is named after its file, which may have been renamed.
+        if len(kernels) > 1 and kernels & {*kernel_names()}:
+            print(f"They are of different kernels, {ours.attrs['kernel']} and {theirs.attrs['kernel']}.")
+            return False
         mine, others = _matched(ours, theirs)
         n_first, n_second = len(ours["point"]), len(theirs["point"])
         print(f"{len(mine):,} point(s) in common, of {n_first:,} in the first and {n_second:,} in the second")
@@ -31,7 +36,8 @@ def compare(first: Path, second: Path, rtol: float, atol: float) -> bool:
         for which, own, other in (("first", *names), ("second", *names[::-1])):
             if only := [name for name in own if name not in other]:
                 print(f"only in the {which}: {', '.join(only)}")
-        if not len(mine):
+        if not len(mine) or not {*names[0]} & {*names[1]}:
+            print("There is nothing to compare.")
             return False
         agree = True
         for name in ("status", *(name for name in names[0] if name in names[1])):
@@ -44,6 +50,10 @@ def compare(first: Path, second: Path, rtol: float, atol: float) -> bool:
                 print(f"{name} differs at {differs.sum():,} point(s){amount}: see {name_point(ours, worst)}")
             elif largest.any():
                 print(f"{name} agrees to {largest.max():.3g}")
+        for name in (name for name in _parameters(ours) if name in _parameters(theirs)):
+            # Only a parameter that those points ignore, or a file's name, can do so honestly.
+            if n := _differences(ours[name], theirs[name], mine, others, 0, 0)[0].sum():
+                print(f"the parameter {name} differs at {n:,} point(s); `verify` tells whether it may")
         for which, file, rows in (("first", ours, mine), ("second", theirs, others)):
             if n_failed := np.count_nonzero(read_column(file["verdict"])[rows] == "failed"):
                 print(f"{n_failed:,} of them have the verdict failed in the {which}")
@@ -63,17 +73,27 @@ def _outputs(file: h5py.File) -> list[str]:
 
 
 def _matched(ours: h5py.File, theirs: h5py.File) -> tuple[Column, Column]:
-    """An edited kernel or input file changes every identity. Then points go by their parameters."""
+    """An edited kernel or input file changes identities. Those points go by their parameters."""
     others = find(theirs["point_id"][()].astype("S32"), ours["point_id"][()].astype("S32"))
     names = [name for name in _parameters(ours) if name in _parameters(theirs)]
-    if (others < 0).all() and names and all(ours[name].shape[1:] == theirs[name].shape[1:] for name in names):
+    # Points that differ only in a parameter which the other kernel lacks cannot be told apart.
+    swept = {*ours.attrs["varying"].split(), *theirs.attrs["varying"].split()}
+    is_left = (others < 0).any() and len(np.unique(others[others >= 0])) < len(theirs["point"])
+    if (
+        is_left
+        and names
+        and swept <= {*names}
+        and all(ours[n].shape[1:] == theirs[n].shape[1:] for n in names)
+    ):
         both = (np.concatenate([read_column(ours[name]), read_column(theirs[name])]) for name in names)
         size = len(others) + len(theirs["point"])
         codes = group_codes((part for column in both for part in column.reshape(size, -1).T), size)
         rows = np.full(size, -1)
         rows[codes[len(others) :]] = np.arange(size - len(others))
-        if ((others := rows[codes[: len(others)]]) >= 0).any():
-            print("No identities match, since the kernel or an input file differs; matching by parameters.")
+        alike = rows[codes[: len(others)]]
+        if n_more := np.count_nonzero((others < 0) & (alike >= 0)):
+            print(f"The kernel or an input file differs at {n_more:,} point(s); matching by parameters.")
+        others = np.where(others < 0, alike, others)
     return np.flatnonzero(others >= 0), others[others >= 0]
 
 
@@ -103,5 +123,7 @@ def _read(dataset: h5py.Dataset, rows: Column, shape: tuple[int, ...], step: int
     for stretch in np.unique(rows // step):
         (places,) = np.nonzero(rows // step == stretch)
         low, high = rows[places].min(), rows[places].max() + 1
-        padded[(places, *map(slice, dataset.shape[1:]))] = dataset[low:high][rows[places] - low]
+        padded[(places, *map(slice, dataset.shape[1:]))] = read_column(dataset, slice(low, high))[
+            rows[places] - low
+        ]
     return padded.reshape(len(rows), -1)

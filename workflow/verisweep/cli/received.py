@@ -69,9 +69,9 @@ class Received:
                 raise UncheckableError(
                     f"the study reads {name}; name the folder that has it with --inputs DIR"
                 )
-            recorded = self._hashes.get(name) or self._hashes.get(
-                os.path.relpath(self._folder / name, self._folder)
-            )
+            # A kernel's file is recorded by where its links lead.
+            real = os.path.relpath((self._folder / name).resolve(), self._folder.resolve())
+            recorded = self._hashes.get(name) or self._hashes.get(real)
             if not (path := self._folder / name).is_file():
                 raise UncheckableError(f"the study reads {name}, and there is no {path}")
             if file_sha256(path) != recorded:

@@ -2,24 +2,27 @@
 
 import math
 import time
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
 
-from verikernels.errors import InputError
-from verikernels.parameters import Column, group_codes, point_at, rows_by_code, take
+from verikernels.errors import InputError, shown
+from verikernels.parameters import Column, Points, count, group_codes, point_at, rows_by_code, take
 from verikernels.verdicts import Status, Verdict
 from verisweep.cli.received import Received, UncheckableError
 from verisweep.describing import describe_faults, describe_results
 from verisweep.jobs.batches import describe_exception
-from verisweep.reading import open_file, read_column, results_path
+from verisweep.reading import open_file, read_blocks, read_column, results_path
 from verisweep.store.shards import fill_value
 
 _BLOCK_BYTES = 2**26
 # The back ends agree far better, but a choice that rounding decides can move a mean this much.
 _TOLERANCE = 1e-6
+_SINGLE_TOLERANCE = 1e-4
 
 
 def verify(results: Path, inputs: Path | None, budget: float) -> bool:
@@ -38,9 +41,14 @@ def verify(results: Path, inputs: Path | None, budget: float) -> bool:
             print(f"Not verified: {error}.")
             return False
         print(f"{audit.identify():,} point(s) have the parameters that their identities stand for.")
+        if audit.lacking:
+            print(f"Not verified: it lacks {', '.join(audit.lacking)}, which the kernel always stores.")
+            return False
         n_rechecked, (n_solved, n_independent) = audit.recheck(), audit.sample(budget)
         print(f"{n_rechecked:,} were checked again from their stored arrays.")
         print(f"{n_solved:,} were solved again on the CPU, and {n_independent:,} of those by another route.")
+        if audit.n_limited:
+            print(f"{audit.n_limited:,} stopped at a limit, and their outputs were not checked.")
         for line in describe_faults(file, audit.faults):
             print(line)
     passed = not audit.faults and not own_faults and n_rechecked + n_solved > 0
@@ -67,11 +75,15 @@ def _damage(file: h5py.File) -> str:
         file.visit(names.append)
         for name in names:
             if isinstance(dataset := file[name], h5py.Dataset):
-                step = max(1, _BLOCK_BYTES // (8 * math.prod(dataset.shape[1:])))
-                for start in range(0, len(dataset), step):
-                    read_column(dataset, slice(start, start + step))
-    except (OSError, KeyError, RuntimeError, ValueError) as error:
+                for _ in read_blocks(dataset):
+                    pass
+    except InputError:
+        return f"{name} cannot be read, or fails its checksum"
+    except (OSError, KeyError, RuntimeError, TypeError, ValueError) as error:
         return f"{name} cannot be read ({error})"
+    for name, codes in (("status", Status), ("verdict", Verdict)):
+        for word in {*read_column(file[name])} - {code.name.lower() for code in codes}:
+            return f"{shown(word)} is no {name}"
     return ""
 
 
@@ -80,12 +92,17 @@ class _Audit:
         self._file, self._received, self._kernel = file, received, received.kernel
         self._points = received.located
         self._stored = [name for name in self._kernel.outputs if name in file]
+        self.lacking = [
+            name
+            for name, output in self._kernel.outputs.items()
+            if not (name in file or output.on_request or output.witness)
+        ]
         self._wanted = frozenset(self._stored) | {n for n, o in self._kernel.outputs.items() if o.witness}
         self._estimate = self._kernel.estimate(self._points, self._wanted)
         self._status = read_column(file["status"])
-        self._claimed = np.isin(self._status, ("ok", "infeasible")) & (
-            read_column(file["verdict"]) != "failed"
-        )
+        self._verdict = read_column(file["verdict"])
+        self._claimed = np.isin(self._status, ("ok", "infeasible")) & (self._verdict != "failed")
+        self.n_limited = int(np.count_nonzero(self._status == "limit"))
         self.faults: dict[int, str] = {}
 
     def identify(self) -> int:
@@ -109,26 +126,47 @@ class _Audit:
             codes = group_codes([is_due, *self._kernel.batch_keys(points), *lengths.values()], len(is_due))
             for rows in (rows for rows in rows_by_code(codes) if is_due[rows[0]]):
                 own = {dim: length[rows[0]] for dim, length in lengths.items()}
-                claims = {n: self._cut(n, array[rows], own) for n, array in stored.items()}
-                try:
-                    faults = self._kernel.recheck(
-                        take(points, rows), claims | {"status": np.zeros(len(rows), np.int8)}
-                    )
-                except Exception as error:
-                    faults = dict.fromkeys(
-                        range(len(rows)), f"its arrays cannot be checked: {describe_exception(error)}"
-                    )
+                batch = take(points, rows), take(stored, rows)
+                faults = self._check(*batch, own)
+                if faults and (solved := self._solved_lengths(*batch, own)) != own:
+                    faults = self._check(*batch, solved)
                 if faults is not None:
                     n_checked += len(rows)
                     for row, fault in faults.items():
                         self.faults.setdefault(start + int(rows[row]), fault)
         return n_checked
 
+    def _check(self, points: Points, stored: Points, lengths: dict[str, int]) -> Mapping[int, str] | None:
+        claims = {name: self._cut(name, array, lengths) for name, array in stored.items()}
+        try:
+            return self._kernel.recheck(points, claims | {"status": np.zeros(count(points), np.int8)})
+        except Exception as error:
+            fault = f"its arrays cannot be checked: {describe_exception(error)}"
+            return dict.fromkeys(range(count(points)), fault)
+
+    def _solved_lengths(self, points: Points, stored: Points, guessed: dict[str, int]) -> dict[str, int]:
+        """An answer may end in NaN, which looks like padding. Solving one of a batch shows its shapes."""
+        lengths, known = dict(guessed), self._kernel.dimensions(points)
+        doubtful = [
+            (name, axis, dim)
+            for name, array in stored.items()
+            for axis, dim in enumerate(self._kernel.outputs[name].dims, 1)
+            if dim not in known and guessed[dim] < array.shape[axis]
+        ]
+        # Where it cannot be solved, the fault that was found stands.
+        with suppress(Exception):
+            if doubtful:
+                fresh = self._kernel.solve(take(points, slice(1)), self._wanted, "cpu")
+                for name, axis, dim in doubtful:
+                    if name not in fresh.lengths:
+                        lengths[dim] = max(lengths[dim], fresh.outputs[name].shape[axis])
+        return lengths
+
     def _lengths(self, points: dict[str, Column], stored: dict[str, Column]) -> dict[str, Column]:
         """Each point's own, where the kernel does not know them: up to the last entry that is no padding."""
         lengths: dict[str, Column] = {}
         for name, array in stored.items():
-            is_entry = (array == array) & (array != fill_value(array.dtype))
+            is_entry = _is_entry(array)
             for axis, dim in enumerate(self._kernel.outputs[name].dims, 1):
                 used = is_entry.any(axis=tuple(other for other in range(1, array.ndim) if other != axis))
                 own = (used * np.arange(1, used.shape[1] + 1)).max(axis=1)
@@ -171,21 +209,35 @@ class _Audit:
         status = Status(fresh.status[0]).name.lower()
         if status not in (self._status[row], "limit") or fresh.verdict[0] == Verdict.FAILED:
             return f"solved again it is {status} and {Verdict(fresh.verdict[0]).name.lower()}", {}
+        claimed, earned = self._verdict[row], Verdict(fresh.verdict[0]).name.lower()
+        # Only the independent route strengthens a verdict, and only to `reproduced`.
+        if status != "limit" and claimed != "reproduced" and Verdict[claimed.upper()] < fresh.verdict[0]:
+            return f"solved again it is {earned}, not {claimed}", {}
         stored, wrong = {}, []
         varying = self._kernel.varying(point_at(self._kernel.parameters, self._points, row))
         for name in sorted(self._wanted):
             expected = fresh.outputs[name][0]
             expected = expected[: fresh.lengths[name][0]] if name in fresh.lengths else expected
-            stored[name] = (
-                self._file[name][(row, *map(slice, expected.shape))] if name in self._stored else expected
-            )
-            if status != "limit" and name not in varying and not _agree(stored[name], expected):
+            whole = self._file[name][row] if name in self._stored else expected
+            stored[name] = whole[(*map(slice, expected.shape),)]
+            is_alike = _agree(stored[name], expected) and _n_entries(whole) == _n_entries(stored[name])
+            if status != "limit" and name not in varying and not is_alike:
                 wrong.append(name)
         return f"solved again it has another {', '.join(wrong)}" if wrong else "", stored
+
+
+def _is_entry(array: Column) -> Column:
+    """As against padding."""
+    return (array == array) & (array != fill_value(array.dtype))
+
+
+def _n_entries(array: Column) -> int:
+    return int(np.count_nonzero(_is_entry(array)))
 
 
 def _agree(found: Column, expected: Column) -> bool:
     if found.shape != expected.shape or found.dtype.kind != "f":
         return np.array_equal(found, expected)
     scale = abs(expected[np.isfinite(expected)]).max(initial=0)
-    return np.allclose(found, expected, rtol=0, atol=_TOLERANCE * scale + 1e-12, equal_nan=True)
+    tolerance = _TOLERANCE if found.dtype == np.float64 else _SINGLE_TOLERANCE
+    return np.allclose(found, expected, rtol=0, atol=tolerance * scale + 1e-12, equal_nan=True)
