@@ -137,7 +137,7 @@ def thinned(length: int, most: int = MOST_ALONG_CURVE) -> slice:
 def along(array: Lazy) -> tuple[Floats, Floats]:
     """The indices and values of enough entries to draw an array with one axis. The last is among them."""
     part = thinned(length := own_length(array))
-    at, values = np.arange(0, length, part.step, float), array[part]
+    at, values = np.arange(0, length, part.step, dtype=float), array[part]
     if length and at[-1] != length - 1:
         return np.append(at, length - 1), np.append(values, array[length - 1])
     return at, values

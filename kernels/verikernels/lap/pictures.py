@@ -15,7 +15,7 @@ def pictures(examples: Sequence[Example]) -> Iterator[Picture]:
         if not n_rows or not n_cols:
             continue
         part = thinned(n_rows, _MOST_ROWS)
-        rows, cols = np.arange(0, n_rows, part.step, float), example.arrays["assignment"][part]
+        rows, cols = np.arange(0, n_rows, part.step, dtype=float), example.arrays["assignment"][part]
         pairs, objective = example.scalars["n_matched"], example.scalars["objective"]
         caption = f"For {example.label}. Pairs: {pairs:,.0f}. Objective: {objective:.6g}."
         caption += f" One row in {part.step:,} is drawn." * (part.step > 1)
