@@ -2,10 +2,11 @@
 
 import importlib
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
+from numbers import Number
 from typing import Any, Literal
 from uuid import UUID
 
@@ -13,14 +14,15 @@ import numpy as np
 import psutil
 from numpy.typing import NDArray
 
-from verikernels.errors import BackendError, InputError, size_text
+from verikernels.errors import BackendError, InputError, shown, size_text
 
 Backend = Literal["cpu", "cuda"]
 Array = Any
 """A NumPy array on the CPU back end, and a CuPy array on CUDA."""
 
 BACKENDS = ("auto", "cuda", "cpu")
-_DLPACK_CUDA, _DLPACK_MANAGED = 2, 13
+_DLPACK_ON_GPU = (2, 13)
+"""kDLCUDA and kDLCUDAManaged."""
 
 
 @cache
@@ -75,7 +77,7 @@ def choose(backend: str) -> Backend:
 def backend_of(array: object) -> Backend:
     """Where an array lives."""
     device = getattr(array, "__dlpack_device__", None)
-    return "cuda" if device and device()[0] in (_DLPACK_CUDA, _DLPACK_MANAGED) else "cpu"
+    return "cuda" if device and device()[0] in _DLPACK_ON_GPU else "cpu"
 
 
 def namespace(backend: Backend) -> Any:
@@ -103,28 +105,44 @@ def as_array(array: Any) -> Array:
         return namespace("cuda").from_dlpack(array)
     if hasattr(array, "recordmask") and np.ma.is_masked(array):
         raise InputError("an array has masked entries, which would be read as numbers; fill or remove them")
-    only_dlpack = hasattr(array, "__dlpack__") and not hasattr(array, "__array__")
-    return np.from_dlpack(array) if only_dlpack else np.asarray(array)
+    if hasattr(array, "__dlpack__") and not hasattr(array, "__array__"):
+        return np.from_dlpack(array)
+    try:
+        return np.asarray(array)
+    except ValueError:
+        raise InputError(f"{shown(array)} is no array; give rows of one length") from None
 
 
 @contextmanager
-def borrowing(array: object) -> Iterator[None]:
-    """For work on a caller's array, which takes place on that array's device.
+def borrowing(*given: object) -> Iterator[None]:
+    """For work on a caller's arrays, or lists of them, which takes place on their device.
 
     DLPack makes CuPy's stream wait for torch's, but not the reverse. So torch's is made to wait here, or it
     could read an unfinished result, or reuse a tensor's memory while a kernel still reads it.
     """
-    if backend_of(array) == "cpu":
+    lent = {(type(array), device[1]) for array, device in _placed(given) if device[0] in _DLPACK_ON_GPU}
+    if not lent:
         yield
         return
+    device, *others = sorted({device for _, device in lent})
+    if others:
+        raise InputError(f"the arrays are on the GPUs {[device, *others]}; move them to one")
     cuda, torch = namespace("cuda").cuda, sys.modules.get("torch")
-    device = array.__dlpack_device__()[1]  # type: ignore[attr-defined]
     with cuda.Device(device):
         yield
-        if torch and isinstance(array, torch.Tensor):
+        if torch and any(issubclass(kind, torch.Tensor) for kind, _ in lent):
             done = cuda.Event(disable_timing=True)
             done.record()
             cuda.runtime.streamWaitEvent(torch.cuda.current_stream(device).cuda_stream, done.ptr)
+
+
+def _placed(given: Iterable[Any]) -> Iterator[tuple[object, tuple[int, int]]]:
+    """Each array with its DLPack device. A list of numbers may be long, and holds none."""
+    for one in given:
+        is_list = isinstance(one, list | tuple) and one and not isinstance(one[0], Number)
+        for item in one if is_list else [one]:
+            if hasattr(item, "__dlpack_device__"):
+                yield item, item.__dlpack_device__()
 
 
 def to_host(array: Any) -> NDArray[Any]:

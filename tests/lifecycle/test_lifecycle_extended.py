@@ -8,7 +8,7 @@ from scipy.special import roots_hermitenorm
 
 from verikernels import InputError, Status, Verdict
 from verikernels.backends import to_backend, to_host
-from verikernels.lifecycle import Model, cuda, solve, verify, verify_cuda
+from verikernels.lifecycle import Model, Solution, cuda, solve, verify, verify_cuda
 from verikernels.lifecycle.reference import BruteForce
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(a_max|nobody retires)")
@@ -94,7 +94,7 @@ def test_a_floor_makes_choices_that_are_not_concave(backend):
     value[0, :, 0] = choices[np.arange(120), first_peaks]
     assert (policy != to_host(solution.policy)).any()
     answer = (to_backend(array, backend) for array in (value, policy, np.array(brute.welfare(value[0]))))
-    assert to_host(verify(model, *answer).verdict) == Verdict.FAILED
+    assert to_host(verify(model, Solution(*answer)).verdict) == Verdict.FAILED
 
 
 @pytest.mark.parametrize(
@@ -122,9 +122,7 @@ def test_the_answer_to_a_nearby_model_is_rejected(backend, other):
     own |= {"cash_floor": 2.5, "grid_curvature": 2, "sigma_transitory": 0.2}
     answer = solve(Model(**own | other), backend=backend)
     assert to_host(answer.verdict) == Verdict.PROVED
-    assert (
-        to_host(verify(Model(**own), answer.value, answer.policy, answer.welfare).verdict) == Verdict.FAILED
-    )
+    assert to_host(verify(Model(**own), answer).verdict) == Verdict.FAILED
 
 
 def test_the_riskless_model_converges_to_its_closed_form(backend):

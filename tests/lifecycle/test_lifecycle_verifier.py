@@ -3,7 +3,7 @@ import pytest
 
 from verikernels import InputError, Verdict
 from verikernels.backends import to_backend, to_host
-from verikernels.lifecycle import Model, solve, verify
+from verikernels.lifecycle import Model, Solution, solve, verify
 from verikernels.lifecycle.reference import BruteForce
 
 SMALL = {"n_assets": 70, "n_income": 4, "n_ages": 4, "a_min": -20, "a_max": 10, "initial_assets": 0.3}
@@ -15,7 +15,8 @@ def answer(model):
 
 
 def verdict(model, arrays, backend):
-    return to_host(verify(model, *(to_backend(array, backend) for array in arrays)).verdict).tolist()
+    solution = Solution(*(to_backend(array, backend) for array in arrays))
+    return to_host(verify(model, solution).verdict).tolist()
 
 
 @pytest.mark.parametrize("sigma", [1, 2, 10])
@@ -49,7 +50,7 @@ def test_a_consistent_but_worse_choice_is_rejected(backend):
     j = policy[0, i, 1]
     value[0, i, 1] = brute.utility(brute.cash(0)[i, 1] - brute.grid[j]) + brute.future(0, value[1])[j, 1]
     certificate = verify(
-        model, *(to_backend(a, backend) for a in (value, policy, np.array(brute.welfare(value[0]))))
+        model, Solution(*(to_backend(a, backend) for a in (value, policy, np.array(brute.welfare(value[0])))))
     )
     assert to_host(certificate.verdict) == Verdict.FAILED
     loss = answer(model)[0][0, i, 1] - value[0, i, 1]
@@ -92,4 +93,6 @@ def test_a_wide_policy_does_not_wrap_round(backend):
     assert verdict(model, (value, policy.astype(np.int64), welfare), backend) == Verdict.PROVED
     assert verdict(model, (value, policy.astype(np.int64) + 2**32, welfare), backend) == Verdict.FAILED
     with pytest.raises(InputError, match=r"policy is int32 of shape \(3, 70, 4\)"):
-        verify(model, value, policy[1:], welfare)
+        verify(model, Solution(value, policy[1:], welfare))
+    with pytest.raises(InputError, match="solution is a ndarray"):
+        verify(model, value)

@@ -130,7 +130,7 @@ def test_other_damage_is_rejected(backend):
 
 def test_a_back_end_that_strays_fails(backend, monkeypatch):
     monkeypatch.setattr(jumps, "_STREAM_BLOCKS", 2**191)
-    assert ranlux.solve(streams=2, keep_numbers=False, backend=backend).verdict == Verdict.FAILED
+    assert ranlux.solve(streams=2, numbers=False, backend=backend).verdict == Verdict.FAILED
 
 
 @pytest.mark.parametrize("distribution", DISTRIBUTIONS)
@@ -142,5 +142,5 @@ def test_recomputing_finds_a_wrong_checksum(distribution):
 
 
 def test_too_much_to_keep():
-    with pytest.raises(InputError, match=r"7\.276 TiB.*keep_numbers=False"):
+    with pytest.raises(InputError, match=r"7\.276 TiB.*numbers=False"):
         ranlux.solve(count=10**12)

@@ -68,7 +68,7 @@ def test_the_verify_job_distrusts_the_solve_job(project, monkeypatch, keep, budg
 @pytest.mark.parametrize(("streams", "count"), [(1, 2**24), (2**10, 2**14), (2**20, 2)])
 def test_memory_is_bounded(monkeypatch, streams, count):
     monkeypatch.setitem(statistics.CHUNK, "cpu", 2**16)
-    options = {"streams": streams, "keep_numbers": False, "backend": "cpu"}
+    options = {"streams": streams, "numbers": False, "backend": "cpu"}
     ranlux.solve(**options | {"streams": 2})
     tracemalloc.start()
     found = ranlux.solve(**options, count=count)

@@ -8,7 +8,7 @@ from verikernels.knapsack.claims import judge
 from verikernels.knapsack.families import draw_items
 from verikernels.knapsack.findings import judged
 from verikernels.knapsack.parameters import MAX_WEIGHT, column, per_instance
-from verikernels.knapsack.problems import first_array, gather
+from verikernels.knapsack.problems import arrays_of, gather
 from verikernels.knapsack.records import Certificate, Instance, Solution
 from verikernels.knapsack.solving import Options, solve_problems
 
@@ -51,7 +51,7 @@ def solve(
     """
     shared = (method, walkers, steps, time_limit_s, memory_limit_gib)
     options = Options(*shared, seed, replicate, profit_curve, walker_profits, certify)
-    with borrowing(first_array(profits)):
+    with borrowing(*arrays_of(profits, weights)):
         return solve_problems(gather(profits, weights, capacity, capacity_ratio, backend), options)
 
 
@@ -78,7 +78,7 @@ def verify(
             "solution is missing; give what knapsack.solve returned, or a flag for each item, "
             "as the fourth argument or as solution=..."
         )
-    with borrowing(first_array(profits)):
+    with borrowing(*arrays_of(profits, weights)):
         problems = gather(profits, weights, capacity, capacity_ratio, "auto")
         verdict, message = judged(judge(problems, solution))
         verdict = to_backend(verdict, problems.backend)

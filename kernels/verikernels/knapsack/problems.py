@@ -77,10 +77,12 @@ def gather(profits: Any, weights: Any, capacity: Any, capacity_ratio: Any, backe
     return Problems(Batch(p, w, *columns), profit_digits, weight_digits, batched, chosen)
 
 
-def first_array(profits: Any) -> Any:
-    """The one that says where a call's items lie."""
-    first = profits[0] if isinstance(profits, list | tuple) and profits else profits
-    return first.profits if isinstance(first, Instance) else first
+def arrays_of(profits: Any, weights: Any) -> list[Any]:
+    """What holds a call's items."""
+    listed = profits if isinstance(profits, list | tuple) else [profits]
+    if not listed or not isinstance(listed[0], Instance):
+        return [profits, weights]
+    return [array for one in listed if isinstance(one, Instance) for array in (one.profits, one.weights)]
 
 
 def _unpack(profits: Any, weights: Any) -> tuple[Any, Any, Any, tuple[Any, Any]]:

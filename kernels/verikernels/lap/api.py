@@ -1,6 +1,6 @@
 """The public functions."""
 
-from contextlib import AbstractContextManager, ExitStack
+from collections.abc import Iterable
 from typing import Any, Literal
 
 import numpy as np
@@ -9,7 +9,6 @@ from verikernels.backends import (
     Array,
     as_array,
     back_end,
-    backend_of,
     borrowing,
     namespace,
     to_backend,
@@ -52,7 +51,7 @@ def solve(
     """
     if errors not in ("raise", "status"):
         raise ParameterError("errors", errors, "must be 'raise' or 'status'")
-    with _borrowing_all(costs):
+    with borrowing(costs, sizes, *_arrays_of(warm_start)):
         problems = gather(costs, sizes, maximize, cost_limit, backend)
         warm = None if warm_start is None else _claims(problems, warm_start, "warm_start")
         answers, certificate = _solve(problems, warm)
@@ -85,7 +84,7 @@ def verify(
     >>> Verdict(verify([[1, 2], [4, 3]], solution).verdict).name
     'FAILED'
     """
-    with _borrowing_all(costs):
+    with borrowing(costs, sizes, *_arrays_of(solution)):
         problems = gather(costs, sizes, maximize, cost_limit, "auto")
         claims, found = _claims(problems, solution, "solution"), _blank_certificate(problems)
         back_end(__package__, f"verify_{problems.backend}").certify(problems, claims, found)
@@ -127,17 +126,8 @@ def explain_error(problems: Problems, index: int) -> str:
     )
 
 
-def _borrowing_all(costs: Any) -> AbstractContextManager[Any]:
-    """A list may mix host arrays, CuPy's and torch's. One array of each type stands for the others."""
-    if not isinstance(costs, list | tuple):
-        return borrowing(costs)
-    lent = {(type(item), item.__dlpack_device__()[1]): item for item in costs if backend_of(item) == "cuda"}
-    if len(devices := sorted({device for _, device in lent})) > 1:
-        raise InputError(f"costs has matrices on the GPUs {devices}; move them to one")
-    stack = ExitStack()
-    for item in lent.values():
-        stack.enter_context(borrowing(item))
-    return stack
+def _arrays_of(solution: object) -> Iterable[object]:
+    return vars(solution).values() if isinstance(solution, Solution) else ()
 
 
 def _solve(problems: Problems, warm: Answers | None) -> tuple[Answers, Certificate]:

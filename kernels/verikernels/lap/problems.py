@@ -109,9 +109,7 @@ def _numbers(given: Any, name: str, ndims: tuple[int, ...]) -> Array:
     try:
         array = as_array(given)
     except (ValueError, TypeError, BufferError) as error:
-        raise InputError(
-            f"{name} is not an array of plain numbers with rows of one length: {error}"
-        ) from None
+        raise InputError(f"{name} is not an array of plain numbers: {error}") from None
     if array.dtype.kind not in "biuf" or array.dtype.itemsize > 8:
         raise InputError(f"{name} has dtype {array.dtype}; give float32, float64, int32 or int64")
     if array.ndim not in ndims:

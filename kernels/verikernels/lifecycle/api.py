@@ -49,20 +49,22 @@ def solve(model: Model, *, backend: str = "auto", certify: bool = True, moments:
     return Solution(**fields, backend=chosen, moments=Moments(**found))
 
 
-def verify(model: Model, value: Array, policy: Array, welfare: Array) -> Certificate:
-    """Prove or reject an answer from anywhere, shaped as in `Solution`. It runs where `value` lies.
+def verify(model: Model, solution: Solution) -> Certificate:
+    """Prove or reject a solution's value, policy and welfare, from any solver. It runs where the value lies.
 
     >>> from verikernels import Verdict
     >>> model = Model(n_assets=50)
     >>> solution = solve(model, backend="cpu")
     >>> solution.value[3, 20, 7] += 1e-6
-    >>> Verdict(verify(model, solution.value, solution.policy, solution.welfare).verdict).name
+    >>> Verdict(verify(model, solution).verdict).name
     'FAILED'
     """
-    sizes = batch_shape(model)
-    backend = backend_of(value)
-    xp = namespace(backend)
-    with borrowing(value):
+    if not isinstance(solution, Solution):
+        raise InputError(f"solution is a {type(solution).__name__}; give a lifecycle.Solution")
+    sizes, value, policy, welfare = batch_shape(model), solution.value, solution.policy, solution.welfare
+    with borrowing(value, policy, welfare):
+        backend = backend_of(value)
+        xp = namespace(backend)
         value = _checked("value", value, model.shape, "f", backend)
         policy = _checked("policy", policy, model.shape, "iu", backend)
         welfare = _checked("welfare", welfare, model.shape[:-3], "f", backend)

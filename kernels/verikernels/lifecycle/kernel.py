@@ -24,6 +24,7 @@ from verikernels.lifecycle.parameters import (
     warn_of_slips,
 )
 from verikernels.lifecycle.pictures import pictures
+from verikernels.lifecycle.records import Solution
 from verikernels.lifecycle.reference import keeps_utility
 from verikernels.lifecycle.solving import solve_batch
 from verikernels.lifecycle.verify_moments import check_moments
@@ -130,7 +131,7 @@ class LifeCycle(Kernel):
         if not stored.keys() >= {"value", "policy"}:
             # The certificate judges the pair, so it does not matter where the other half comes from.
             stored = {**solve_batch(model, "cpu", certify=False, moments=False).arrays, **stored}
-        certificate = verify(model, stored["value"], stored["policy"], stored["welfare"])
+        certificate = verify(model, Solution(stored["value"], stored["policy"], stored["welfare"]))
         verdict = np.where(certificate.verdict == Verdict.PROVED, Verdict.PROVED, Verdict.FAILED)
         return faults | _rejections(verdict, certificate.error_bound)
 

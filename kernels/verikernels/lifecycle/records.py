@@ -40,20 +40,22 @@ class Moments:
 
 @dataclass(frozen=True)
 class Solution:
+    """`verify` reads the first three fields alone."""
+
     value: Array
     """float64 (age, asset, income); -inf where no choice is feasible. Assets are contiguous in memory."""
     policy: Array
     """int32, shaped as `value`: the index of next assets, the lowest on ties; -1 where value is -inf."""
     welfare: Array
     """The expected value at birth."""
-    status: Array
+    status: Array = None
     """int8: `Status.OK`; `INFEASIBLE` if a newborn can have no feasible choice; `ERROR` if the
     certificate finds that values leave float64's range."""
-    verdict: Array
+    verdict: Array = None
     """As in `Certificate`."""
-    error_bound: Array
+    error_bound: Array = None
     """As in `Certificate`."""
-    backend: Backend
+    backend: Backend = "cpu"
     """Where the arrays are: "cuda" for CuPy arrays, and "cpu" for NumPy's."""
     moments: Moments | None = None
     """If they were asked for. The verdict then covers their accounting too."""

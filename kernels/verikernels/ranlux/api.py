@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from verikernels.backends import as_array, choose, namespace, require_memory
+from verikernels.backends import as_array, borrowing, choose, namespace, require_memory
 from verikernels.compiling import read_source
 from verikernels.errors import InputError
 from verikernels.parameters import Points, describe
@@ -17,7 +17,7 @@ from verikernels.ranlux.records import Certificate, Solution
 from verikernels.ranlux.request import request_of
 from verikernels.ranlux.statistics import NAMES
 from verikernels.ranlux.verifier import check_numbers, check_samples, sampled_places
-from verikernels.verdicts import Verdict
+from verikernels.verdicts import Status, Verdict
 
 
 def solve(
@@ -30,12 +30,12 @@ def solve(
     replicate: int = 0,
     distribution: Distribution = "uniform",
     stream_seeding: StreamSeeding = "jumped",
-    keep_numbers: bool = True,
+    numbers: bool = True,
     backend: str = "auto",
 ) -> Solution:
     """Draw `count` numbers from each stream, test them, and verify a sample that includes the last.
 
-    Without `keep_numbers`, memory is bounded whatever the size. The arguments are those of a study.
+    Without `numbers`, memory is bounded whatever the size. The arguments are those of a study.
 
     >>> solution = solve("james_lux4", 1, streams=16, backend="cpu")
     >>> solution.numbers[0, :2].round(8), solution.verdict.name
@@ -44,19 +44,20 @@ def solve(
     given = {"engine": engine, "seed": seed, "replicate": replicate, "skip": skip, "count": count}
     given |= {"streams": streams, "distribution": distribution, "stream_seeding": stream_seeding}
     points = resolve(_points(given))
-    request, chosen, numbers = request_of(points), choose(backend), None
+    request, chosen, kept = request_of(points), choose(backend), None
     shape = (request.streams, request.count)
-    if keep_numbers:
+    if numbers:
         what = "keeping {:,} x {:,} numbers".format(*shape)
-        require_memory(8 * shape[0] * shape[1], chosen, what, "draw fewer, or set keep_numbers=False")
-        numbers = namespace(chosen).empty(shape)
-    found = draw(request, chosen, None if numbers is None else numbers[None])
+        require_memory(8 * shape[0] * shape[1], chosen, what, "draw fewer, or set numbers=False")
+        kept = namespace(chosen).empty(shape)
+    found = draw(request, chosen, None if kept is None else kept[None])
     certificate = _certificate(check_samples(request, found["sampled"]))
     return Solution(
         parameters={name: checked(name, column[0]) for name, column in points.items()},
-        numbers=numbers,
+        numbers=kept,
         sampled=dict(zip(sampled_places(*shape), found["sampled"][0].tolist(), strict=True)),
         **{name: found[name].item() for name in NAMES},
+        status=Status.OK,
         **vars(certificate),
         backend=chosen,
     )
@@ -77,10 +78,13 @@ def verify(solution: Solution) -> Certificate:
     sampled = [solution.sampled.get(place, np.nan) for place in sampled_places(*shape)]
     faults = check_samples(request, np.array([sampled]))
     if solution.numbers is not None:
-        numbers = as_array(solution.numbers)
-        if numbers.shape != shape:
-            raise InputError(f"solution.numbers has shape {numbers.shape}, and its parameters need {shape}")
-        faults |= check_numbers(request, numbers[None], vars(solution))
+        with borrowing(solution.numbers):
+            numbers = as_array(solution.numbers)
+            if numbers.shape != shape:
+                raise InputError(
+                    f"solution.numbers has shape {numbers.shape}, and its parameters need {shape}"
+                )
+            faults |= check_numbers(request, numbers[None], vars(solution))
     return _certificate(faults)
 
 

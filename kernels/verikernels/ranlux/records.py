@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from verikernels.backends import Array, Backend
-from verikernels.verdicts import Verdict
+from verikernels.verdicts import Status, Verdict
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,8 @@ class Solution:
     """For correlation between successive numbers of a stream."""
     p_streams: float
     """For correlation between neighbouring streams."""
+    status: Status
+    """Always `OK`."""
     verdict: Verdict
     """As in `Certificate`."""
     message: str

@@ -1,0 +1,79 @@
+"""What users may rely on is listed in public_names.txt. After a release, lines are only ever added to it."""
+
+import argparse
+import dataclasses
+import enum
+import importlib
+import inspect
+from pathlib import Path
+
+from verikernels.interface import kernel_names
+from verikernels.parameters import describe
+from verisweep import cli, reference, session
+from verisweep.study import document
+
+LIST = Path(__file__).with_name("public_names.txt")
+# The translator reads these, and a user's model has no need to.
+INTERNAL = {"Cell.due", "Input.name", "Output.name", "Parameter.name", "Queue.name", "State.name"}
+
+
+def signature(function):
+    found = inspect.signature(function)
+    bare = [p.replace(annotation=p.empty) for p in found.parameters.values() if p.name != "self"]
+    return str(inspect.Signature(bare))
+
+
+def of_class(name, cls):
+    if issubclass(cls, enum.Enum):
+        yield from (f"{name}.{member.name} = {member.value}" for member in cls)
+        return
+    ours = [base for base in cls.__mro__ if base.__module__.startswith("veri")]
+    if any("__init__" in vars(base) for base in ours) and "(_" not in signature(cls):
+        yield name + signature(cls)
+    fields = {field.name for field in dataclasses.fields(cls)} if dataclasses.is_dataclass(cls) else set()
+    for key in sorted({key for base in ours for key in vars(base) if key[0] != "_"} - fields):
+        if f"{cls.__name__}.{key}" in INTERNAL:
+            continue
+        member = getattr(cls, key)
+        is_method = inspect.isfunction(member) or inspect.ismethod(member)
+        yield f"{name}.{key}" + (signature(member) if is_method else "")
+
+
+def in_python():
+    for package in ("verisweep", "verikernels", *(f"verikernels.{name}" for name in kernel_names())):
+        module = importlib.import_module(package)
+        for key in module.__all__:
+            name, member = f"{package}.{key}", getattr(module, key)
+            if inspect.isclass(member):
+                yield from [*of_class(name, member)] or [name]
+            else:
+                yield name + (signature(member) if callable(member) else "")
+
+
+def in_studies():
+    for section in (*document.Section.__subclasses__(), document.Range):
+        if section.__module__ in (document.__name__, session.__name__):
+            yield f"keys of {section.__name__}: {', '.join(section.model_fields)}"
+    for name, kernel in reference.built_in().items():
+        forms = {name: describe(kernel.parameters)}
+        for (_, value), form in reference.forms_of(kernel).items():
+            forms[f"{name}, {value}"] = reference.own_parameters(form, kernel)
+        for label, parameters in forms.items():
+            for key, default, *_ in reference.parameter_rows(parameters):
+                yield f"{label}: parameter {key} = {default}"
+        yield from (
+            f"{name}: output {key}({dims})" for key, dims, *_ in reference.output_rows(kernel.outputs)
+        )
+
+
+def on_the_command_line():
+    (commands,) = (a for a in cli._parser()._actions if isinstance(a, argparse._SubParsersAction))
+    for name, parser in commands.choices.items():
+        words = [(a.option_strings or [a.dest.upper()])[-1] for a in parser._actions if a.dest != "help"]
+        yield " ".join(["verisweep", name, *words])
+
+
+def test_the_public_names_are_those_listed():
+    found, listed = {*in_python(), *in_studies(), *on_the_command_line()}, {*LIST.read_text().splitlines()}
+    assert sorted(listed - found) == [], "these were changed or removed, which can break a user's program"
+    assert sorted(found - listed) == [], f"add these to {LIST.name} if they are meant to last"
