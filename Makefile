@@ -5,7 +5,7 @@ PINS ?= $(if $(filter 12,$(DRIVER)),cuda12,$(if $(filter 13 14 15,$(DRIVER)),cud
 PIP := .venv/bin/python -m pip --disable-pip-version-check install --quiet
 COMPILE := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 
-.PHONY: run test install lint pins reference
+.PHONY: run test install lint benchmark pins reference
 
 run: install
 	.venv/bin/snakemake --cores all
@@ -20,8 +20,14 @@ lint: install
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
+	.venv/bin/lint-imports --no-cache
 	.venv/bin/snakefmt --check Snakefile workflow
 	.venv/bin/snakemake --lint
+
+# Writes the tables of docs/performance.md. PARTS chooses among them, and RIVALS=no installs none.
+benchmark: install
+	$(if $(filter no,$(RIVALS)),,$(PIP) -r envs/rivals.txt)
+	.venv/bin/python -m benchmarks $(PARTS)
 
 .venv/installed-%: envs/%.txt pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: make PYTHON=python3.11")'

@@ -3,6 +3,7 @@
 import sys
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from pathlib import Path
 import h5py
 import psutil
 
-from timing import require
+from benchmarks.parts import require
 
 SNAKEFILE = Path(__file__).resolve().parents[1] / "Snakefile"
 
@@ -22,6 +23,10 @@ class Run:
     peak_bytes: int
     """Resident memory, summed over the run's processes. Pages that they share count once for each."""
     log: str
+
+    @property
+    def memory(self) -> str:
+        return f"{self.peak_bytes / 1e9:.2f} GB"
 
 
 @dataclass(frozen=True)
@@ -50,9 +55,12 @@ class Study:
         require(process.returncode == 0, f"the study runs:\n{log.read_text()}")
         return Run(elapsed_s, peak, log.read_text())
 
-    def require_all(self, verdict: str, n_points: int) -> None:
+    def verdicts(self) -> Counter[str]:
         with h5py.File(self.results) as file:
-            require((file["verdict"][()] == verdict.encode()).sum() == n_points, f"every point is {verdict}")
+            return Counter(file["verdict"].asstr()[()])
+
+    def require_proved(self, n_points: int) -> None:
+        require(self.verdicts() == {"proved": n_points}, "every point is proved")
 
 
 @contextmanager

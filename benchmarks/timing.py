@@ -1,31 +1,12 @@
-"""What the benchmarks share: the command line, clocks, the hardware's name and the table."""
+"""Clocks for the host and the device."""
 
-import argparse
-import platform
 import statistics
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
 
-from verikernels.backends import Backend, gpu_obstacle, namespace
-
-
-def run_parts(description: str | None, *functions: Callable[..., None], **options: int) -> None:
-    """Run the parts that the command line names. Each option is a flag with its default, passed to each."""
-    parts = {function.__name__: function for function in functions}
-    parser = argparse.ArgumentParser(description=description)
-    parser.add_argument(
-        "parts", nargs="*", metavar="PART", help=f"{', '.join(parts)}; all that can run by default"
-    )
-    for name, default in options.items():
-        parser.add_argument(f"--{name}", type=int, default=default)
-    arguments = vars(parser.parse_args())
-    for part in arguments.pop("parts") or (["cpu"] if gpu_obstacle() else parts):
-        if part not in parts:
-            parser.error(f"there is no part '{part}'")
-        parts[part](**arguments)
+from verikernels.backends import Backend, namespace
 
 
 def median_s(call: Callable[[], object], backend: Backend = "cpu", repeats: int = 7) -> float:
@@ -55,25 +36,3 @@ def device_s(call: Callable[[], object], repeats: int = 7) -> float:
         stop.synchronize()
         times.append(cupy.cuda.get_elapsed_time(start, stop) / 1e3)
     return statistics.median(times)
-
-
-def require(holds: object, claim: str) -> None:
-    if not holds:
-        raise SystemExit(f"wrong answer, so no timing: expected that {claim}")
-
-
-def print_hardware(backend: Backend) -> None:
-    if backend == "cuda":
-        name = namespace("cuda").cuda.runtime.getDeviceProperties(0)["name"].decode()
-    else:
-        info = Path("/proc/cpuinfo")
-        lines = info.read_text().splitlines() if info.exists() else []
-        name = next(
-            (line.split(": ")[1] for line in lines if line.startswith("model name")), platform.machine()
-        )
-    print(f"\n{name}")
-
-
-def report(work: str, seconds: float, note: str = "") -> None:
-    scale, unit = (1, "s") if seconds >= 1 else (1e3, "ms") if seconds >= 1e-4 else (1e6, "µs")
-    print(f"{work:<58} {seconds * scale:>8.3g} {unit:<2}  {note}", flush=True)

@@ -4,9 +4,10 @@ import re
 from pathlib import Path
 
 import pytest
+import yaml
 
 from verikernels.interface import kernel_names, load_kernel
-from verisweep import reference
+from verisweep import __version__, reference
 
 ROOT = Path(__file__).parents[2]
 PAGES = [
@@ -52,3 +53,21 @@ def test_kernel_pages_are_complete(name):
     kernel, page = load_kernel(name), (ROOT / "docs" / f"{name}.md").read_text("utf-8")
     outputs = [name for name, output in kernel.outputs.items() if not output.witness]
     assert [name for name in (*kernel.parameters.model_fields, *outputs) if f"`{name}`" not in page] == []
+
+
+@pytest.mark.parametrize(
+    "page",
+    [ROOT / "README.md", ROOT / "config/README.md", *sorted(ROOT.glob("docs/*.md"))],
+    ids=lambda p: p.name,
+)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", page.read_text("utf-8")):
+        target = page.parent / (path or page.name)
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8"))
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_the_citation_names_this_version():
+    assert yaml.safe_load((ROOT / "CITATION.cff").read_text())["version"] == __version__

@@ -1,0 +1,81 @@
+"""Runs the benchmarks that this machine can, and writes their tables into docs/performance.md.
+
+Each answer is checked before it is timed. A part that cannot run here, or finds a wrong answer, leaves its
+table as it was.
+"""
+
+import argparse
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+import numba
+
+from benchmarks import devs, knapsack, lap, lifecycle, lifecycle_realistic, page, pipeline, ranlux, starting
+from benchmarks.parts import Part, WrongAnswerError
+from verikernels.backends import gpu_obstacle, namespace
+
+PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
+PARTS = {
+    part.name: part
+    for module in (lifecycle, lifecycle_realistic, lap, ranlux, knapsack, devs, starting, pipeline)
+    for part in vars(module).values()
+    if isinstance(part, Part)
+}
+
+
+def measure(part: Part, seed: int) -> str:
+    n_threads, rows = numba.get_num_threads(), []
+    numba.set_num_threads(1 if part.is_one_core else n_threads)
+    try:
+        for row in part.measure(seed):
+            print(" ", "; ".join(filter(None, page.cells(row).values())), flush=True)
+            rows.append(row)
+        return page.section(part, rows, seed)
+    finally:
+        numba.set_num_threads(n_threads)
+        if part.backend == "cuda":
+            namespace("cuda").get_default_memory_pool().free_all_blocks()
+
+
+def run(parts: Sequence[Part], path: Path, seed: int) -> bool:
+    """Whether every answer was right."""
+    is_right = True
+    for part in parts:
+        if part.backend == "cuda" and gpu_obstacle():
+            print(f"{part.name} is left out: {gpu_obstacle()}")
+            continue
+        print(part.name, flush=True)
+        started = time.perf_counter()
+        try:
+            page.write(path, part.name, measure(part, seed))
+        except WrongAnswerError as error:
+            print(f"  WRONG ANSWER, so no table: {error}")
+            is_right = False
+        print(f"  ({time.perf_counter() - started:.0f} s)")
+    return is_right
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    names = f"{', '.join(PARTS)}; or what comes before the dot. All by default"
+    parser.add_argument("parts", nargs="*", metavar="PART", help=names)
+    parser.add_argument("--seed", type=int, default=0, help="of the generated inputs")
+    parser.add_argument("--page", type=Path, default=PAGE, help="a copy of the page, to write instead")
+    arguments, parts = parser.parse_args(), []
+    for given in arguments.parts or PARTS:
+        if not (named := [part for name, part in PARTS.items() if given in (name, name.split(".")[0])]):
+            parser.error(f"there is no part '{given}'; choose from {', '.join(PARTS)}")
+        parts += named
+    if arguments.seed < 0:
+        parser.error("--seed must be at least 0")
+    try:
+        for part in parts:
+            page.place(arguments.page.read_text("utf-8"), part.name)
+    except (OSError, ValueError) as error:
+        parser.error(str(error))
+    raise SystemExit(not run(parts, arguments.page, arguments.seed))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,177 @@
+"""Knapsack."""
+
+import multiprocessing
+import os
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from decimal import Decimal
+from functools import partial
+from itertools import product
+from pathlib import Path
+from typing import get_args
+
+import numpy as np
+
+from benchmarks.parts import Rival, Row, Rows, Target, duration, faster, figure, part, require, within
+from benchmarks.rivals import installed
+from benchmarks.timing import median_s
+from verikernels import Status, Verdict, knapsack
+from verikernels.backends import Array, Backend, to_backend, to_host
+from verikernels.knapsack.families import Family
+from verikernels.knapsack.reference import table
+
+N_ITEMS, GPU_BATCH, CPU_BATCH, RIVALS_BATCH = 1000, 4096, 256, 8
+HARDER_FAMILIES = ("spanner", "circle", "profit_ceiling")
+RIVALS_LIMIT_S = 2.0
+RIVALS = (
+    "DYNAMIC_PROGRAMMING",
+    "DIVIDE_AND_CONQUER",
+    "MULTIDIMENSION_BRANCH_AND_BOUND",
+    "MULTIDIMENSION_CP_SAT",
+)
+
+
+def tally(verdicts: Array) -> str:
+    codes, counts = np.unique(to_host(verdicts), return_counts=True)
+    require(codes.max() <= Verdict.CHECKED, "no answer fails")
+    return ", ".join(f"{n:,} {Verdict(code).name.lower()}" for code, n in zip(codes, counts, strict=True))
+
+
+def batch(family: str, count: int, seed: int, backend: Backend) -> tuple[float, str]:
+    """The time an instance with the verifier, and a note."""
+    items = knapsack.generate(family, N_ITEMS, instance_seed=seed * count + np.arange(count), backend=backend)
+    solve = partial(knapsack.solve, items, capacity_ratio=0.5)
+    solution, (profits, weights) = solve(), (to_host(array[-1]) for array in (items.profits, items.weights))
+    require(not solution.status.any(), "every search finishes")
+    require(table(profits, weights, weights.sum() // 2)[-1] == solution.profit[-1], "a plain table agrees")
+    verdicts = tally(solution.verdict)
+    bare, whole = (median_s(partial(solve, certify=c), backend, 3) / count for c in (False, True))
+    return whole, f"{duration(bare)} without the verifier; {verdicts}"
+
+
+def curve(backend: Backend, seed: int) -> Row:
+    items = knapsack.generate("uncorrelated", N_ITEMS, 10**4, instance_seed=seed, backend=backend)
+    solve = partial(knapsack.solve, items, capacity_ratio=0.5, profit_curve=True)
+    found = to_host(solve().profit_curve)
+    expected = table(to_host(items.profits), to_host(items.weights), len(found) - 1)
+    require((found == expected).all(), "a plain table gives the same curve")
+    return Row(f"a profit curve of {figure(len(found))} entries", median_s(solve, backend, 3))
+
+
+def walk(backend: Backend, seed: int, walkers: int) -> Row:
+    items, steps = knapsack.generate("uncorrelated", N_ITEMS, instance_seed=seed, backend=backend), 10**4
+    solve = partial(
+        knapsack.solve, items, capacity_ratio=0.5, method="walk", steps=steps, walker_profits=True
+    )
+    solution, first = solve(walkers=walkers), solve(walkers=64, backend="cpu").walker_profits
+    require((to_host(solution.walker_profits)[:64] == first).all(), "the CPU takes the same walks")
+    verdicts, gap = tally(solution.verdict), float(solution.gap / solution.upper_bound)
+    seconds = median_s(partial(solve, walkers=walkers), backend, 3)
+    rate = walkers * steps / seconds / 1e9
+    targets = (Target("40 G steps/s", rate >= 40),) * (backend == "cuda")
+    note = f"{figure(rate)} G steps/s; {gap:.0%} below the bound; {verdicts}"
+    return Row(f"{walkers:,} walks of {steps:,} steps", seconds, None, targets, note)
+
+
+@part("cuda")
+def gpu(seed: int) -> Rows:
+    """An instance's share of the whole call, with the verifier, in a batch of 4,096 different ones with 1,000
+    items, `max_weight` 1,000 and `capacity_ratio` 0.5. One of each batch is held against a plain table."""
+    for family in get_args(Family):
+        seconds, note = batch(family, GPU_BATCH, seed, "cuda")
+        target = within(100e-6 if family in HARDER_FAMILIES else 30e-6, seconds)
+        yield Row(f"`{family}`", seconds, None, (target,), note)
+    yield curve("cuda", seed)
+    yield walk("cuda", seed, 2**18)
+
+
+def hard_instances(seed: int) -> Iterator[tuple[str, knapsack.Instance]]:
+    if folder := os.environ.get("JOOKEN"):
+        yield from (("published", knapsack.read_instances(path)[0]) for path in Path(folder).iterdir())
+        return
+    rng, kinds = np.random.default_rng(seed), ((400, 0.1, 1e-4, 100), (1000, 0.2, 1e-3, 200))
+    for exponent, (n, small, epsilon, noise), groups in product((6, 8, 10), kinds, (2, 6, 10, 14)):
+        shares = np.repeat(0.5 ** np.arange(1, groups) + epsilon, int(n - small * n) // (groups - 1))
+        base = np.pad((10**exponent * shares).astype(np.int64), (0, n - len(shares)))
+        profits, weights = base + rng.integers(1, noise + 1, (2, n))
+        yield "drawn", knapsack.Instance(profits, weights, Decimal(10**exponent))
+
+
+def search_and_verify(items: knapsack.Instance) -> tuple[float, float, bool, int]:
+    """Their times, whether the search finished, and the verdict."""
+    started = time.perf_counter()
+    solution = knapsack.solve(items, backend="cuda", time_limit_s=60, certify=False)
+    is_finished, solved = bool(solution.status == Status.OK), time.perf_counter()
+    profits, weights = (to_backend(array, "cuda") for array in (items.profits, items.weights))
+    verdict = int(knapsack.verify(profits, weights, items.capacity, solution).verdict)
+    return solved - started, time.perf_counter() - solved, is_finished, verdict
+
+
+@part("cuda")
+def hard(seed: int) -> Rows:
+    """The slowest search, of at most 60 s, among Jooken's hard instances of each capacity. Each is timed
+    once. They are the published files in the folder that `JOOKEN` names, or else drawn by that method."""
+    groups = defaultdict(list)
+    for origin, items in hard_instances(seed):
+        groups[int(items.capacity or 0), origin].append(items)
+    for (capacity, origin), instances in sorted(groups.items()):
+        # This compiles what the searches need.
+        for items in instances:
+            knapsack.solve(items, backend="cuda", time_limit_s=0.05)
+        search_s, verify_s, finished, verdicts = zip(*map(search_and_verify, instances), strict=True)
+        target = Target("5 in 8 finish", sum(finished) >= 5 / 8 * len(finished))
+        if capacity <= 10**8:
+            target = Target("1 s", all(finished) and max(search_s) <= 1)
+        note = f"{sum(finished)} finish; {tally(verdicts)}; the slowest verifier {duration(max(verify_s))}"
+        yield Row(f"{len(instances)} {origin}, capacity {capacity:,}", max(search_s), None, (target,), note)
+
+
+def run_rival(name: str, profits: list[int], weights: list[int]) -> tuple[int, float]:
+    from ortools.algorithms.python.knapsack_solver import KnapsackSolver, SolverType
+
+    started = time.perf_counter()
+    solver = KnapsackSolver(getattr(SolverType, f"KNAPSACK_{name}_SOLVER"), name)
+    solver.init(profits, [weights], [sum(weights) // 2])
+    return solver.solve(), time.perf_counter() - started
+
+
+def rival_s(name: str, items: knapsack.Instance, optima: Array) -> float | None:
+    """Its time an instance, if it finishes. Not all keep a time limit, so a process of its own is stopped."""
+    total = 0.0
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        pool.apply(run_rival, (name, [2, 3], [2, 3]))
+        for *rows, optimum in zip(items.profits.tolist(), items.weights.tolist(), optima, strict=True):
+            try:
+                profit, seconds = pool.apply_async(run_rival, (name, *rows)).get(RIVALS_LIMIT_S)
+            except multiprocessing.TimeoutError:
+                return None
+            require(profit == optimum, f"{name} agrees")
+            total += seconds
+    return total / len(optima)
+
+
+def or_tools(items: knapsack.Instance, optima: Array) -> Rival | None:
+    if not (name := installed("ortools", "OR-Tools")):
+        return None
+    finished = [
+        Rival(f"{name}, {solver.removeprefix('MULTIDIMENSION_').replace('_', ' ').lower()}", seconds)
+        for solver in RIVALS
+        if (seconds := rival_s(solver, items, optima))
+    ]
+    return min(finished, key=lambda rival: rival.seconds, default=None)
+
+
+@part("cpu")
+def cpu(seed: int) -> Rows:
+    """The same families, with the verifier, in a batch of 8. The rival is the fastest of four OR-Tools
+    solvers that finishes each of the 8 in 2 s. The notes are of a batch of 256."""
+    for family in get_args(Family):
+        seeds = seed * CPU_BATCH + np.arange(RIVALS_BATCH)
+        items = knapsack.generate(family, N_ITEMS, instance_seed=seeds, backend="cpu")
+        in_a_batch, note = batch(family, CPU_BATCH, seed, "cpu")
+        solve = partial(knapsack.solve, items, capacity_ratio=0.5)
+        rival, seconds = or_tools(items, solve().profit), median_s(solve) / RIVALS_BATCH
+        yield Row(f"`{family}`", seconds, rival, faster(1, seconds, rival), f"{duration(in_a_batch)}, {note}")
+    yield curve("cpu", seed)
+    yield walk("cpu", seed, 2**11)

@@ -1,0 +1,179 @@
+"""Whole studies through Snakemake, and what the pipeline itself costs."""
+
+import re
+import statistics
+import subprocess
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from benchmarks.parts import Row, Rows, Target, duration, part, require, within
+from benchmarks.studies import Study, scratch_study
+from benchmarks.timing import median_s
+from verikernels.backends import gpus
+from verikernels.interface import load_kernel
+from verikernels.parameters import take
+from verisweep.report import write_report
+from verisweep.store.summary import write_summary
+from verisweep.study.load import load_study
+
+SMALL = "kernel: lifecycle\nfixed: {n_ages: 3, n_assets: 8, n_income: 2}\nverify_budget_s: 0\n"
+
+
+def line(n: int) -> str:
+    """The first n points of one line, so that a longer study holds a shorter one."""
+    return f"{SMALL}sweep: [grid: {{w: {{start: 1, stop: {1 + (n - 1) / 1e6:.6f}, num: {n}}}}}]"
+
+
+def dry_runs(study: Study) -> Rows:
+    def dry_s(text: str) -> float:
+        return statistics.median(study.run(text, "--dry-run").elapsed_s for _ in range(3))
+
+    one = dry_s(SMALL)
+    yield Row("`snakemake -n`, one point", one)
+    span = "{start: 0.9, stop: 0.99, num: 1024}"
+    for name, sweep in {
+        "a grid": f"grid: {{beta: {span}, rho: {span}}}",
+        "geometric steps": "grid: {w: {start: 1, stop: 10, num: 1048576, log: true}}",
+        "a Sobol design": "sobol: {n: 1048576, ranges: {beta: [0.9, 1], sigma: [2, 4], r: [0, 0.1]}}",
+    }.items():
+        many = dry_s(f"{SMALL}sweep: [{sweep}]")
+        yield Row(f"the same, 2²⁰ points of {name}", many, None, (Target("3 times one", many <= 3 * one),))
+
+
+def others_s(study: Study) -> dict[str, float]:
+    """What is no cost of the pipeline: solving with its check, the CSV and the report."""
+    loaded, kernel = load_study(study.file), load_kernel("lifecycle")
+    kernel.solve(take(loaded.points, slice(1)), loaded.wanted, "cpu")
+    batches = [take(loaded.points, slice(start, start + 2**16)) for start in range(0, len(loaded.ids), 2**16)]
+    with h5py.File(study.results) as file:
+        columns = {name: file[name][()] for name in ("w", "welfare", "error_bound")}
+        columns |= {name: file[name].asstr()[()] for name in ("status", "verdict")}
+    calls: dict[str, Callable[[], object]] = {
+        "the kernel": lambda: [kernel.solve(batch, loaded.wanted, "cpu").status for batch in batches],
+        "the CSV": lambda: write_summary(study.file.with_suffix(".csv"), columns, {}),
+        "the report": lambda: write_report(study.results, study.file.with_suffix(".html")),
+    }
+    return {name: median_s(call, repeats=1) for name, call in calls.items()}
+
+
+@part("cpu", all_cores=True)
+def scale(seed: int) -> Rows:
+    """The whole `snakemake` command, on a life-cycle model of 3 ages, 8 assets and 2 incomes. Memory is the
+    peak over all its processes. The pipeline's own cost is what remains without the kernel, the CSV and the
+    report, which are timed apart. It includes the start, which is most of a small study's time."""
+    with scratch_study("cpu") as study:
+        yield from dry_runs(study)
+        study.run(line(2))
+        run = study.run(line(3))
+        yield Row("adding one point to two", run.elapsed_s, note=run.memory)
+    for n in (10**5, 10**6):
+        with scratch_study("cpu") as study:
+            run = study.run(line(n))
+            study.require_proved(n)
+            others = others_s(study)
+            own_s = (run.elapsed_s - sum(others.values())) / n
+            targets = within(20e-6, own_s, "a point"), Target("2 GB", run.peak_bytes < 2e9)
+            shares = ", ".join(f"{name} {duration(seconds)}" for name, seconds in others.items())
+            note = f"{duration(own_s)} a point, beside {shares}; {run.memory}"
+            yield Row(f"{n:,} points", run.elapsed_s, None, targets * (n == 10**6), note)
+            yield Row("`snakemake -n` on those, once stored", study.run(line(n), "--dry-run").elapsed_s)
+            run = study.run(line(n + 10))
+            require(f" 10 of {n + 10:,} points to compute" in run.log, "10 points are computed")
+            study.require_proved(n + 10)
+            target = within(30, run.elapsed_s)
+            yield Row("adding 10 to those", run.elapsed_s, None, (target,) * (n == 10**6), run.memory)
+
+
+@part("cpu", all_cores=True)
+def streaming(seed: int) -> Rows:
+    """Collecting kept arrays from stored shards, with Snakemake's own memory. It needs 7 GB of disk."""
+    for n_points, n_assets in ((1024, 2000), (2, 10**6)):
+        with scratch_study("cpu") as study:
+            sweep = f"sweep: [grid: {{beta: {{start: 0.9, stop: 0.99, num: {n_points}}}}}]"
+            text = f"kernel: lifecycle\nfixed: {{n_assets: {n_assets}}}\n{sweep}\nkeep: [value, policy]"
+            study.run(text + "\nverify_budget_s: 0", "--until", "verify")
+            run = study.run(text + "\nverify_budget_s: 0")
+            study.require_proved(n_points)
+            with h5py.File(study.results) as file:
+                n_bytes = file["value"].nbytes + file["policy"].nbytes
+            target = Target("less memory than the arrays", run.peak_bytes < n_bytes)
+            work = f"{n_bytes / 1e9:.1f} GB in {n_points:,} points"
+            yield Row(work, run.elapsed_s, None, (target,), run.memory)
+
+
+def sobol(n: int, seed: int) -> str:
+    return f"sweep: [sobol: {{n: {n}, seed: {seed}, ranges: {{beta: [0.9, 0.99]}}}}]"
+
+
+@part("cuda")
+def studies(seed: int) -> Rows:
+    """The whole `snakemake` command, from the study file to the report, once the kernel has been compiled.
+    Each is timed once, and its `verify` jobs have their usual budget."""
+    n = 100_000
+    for work, fixed, sweep in (
+        ("life-cycle models of 1,500 assets", "lifecycle\nfixed: {n_assets: 1500}", sobol(n, seed)),
+        (
+            "assignment problems of 128²",
+            f"lap\nfixed: {{family: uniform, n_rows: 128, seed: {seed}}}",
+            f"replicates: {n}",
+        ),
+        (
+            "RANLUX tests of a million numbers",
+            f"ranlux\nfixed: {{streams: 100, count: 10000, seed: {seed}}}",
+            f"replicates: {n}",
+        ),
+        (
+            "knapsacks of 1,000 items",
+            "knapsack\nfixed: {family: uncorrelated, n_items: 1000}",
+            f"sweep: [grid: {{instance_seed: {{start: {seed * n}, stop: {seed * n + n - 1}, num: {n}}}}}]",
+        ),
+        (
+            "DEVS queues of 10,000 arrivals",
+            f"devs\nfixed: {{model: queue, seed: {seed}}}",
+            f"replicates: {n}",
+        ),
+    ):
+        with scratch_study("cuda") as study:
+            compile_for(study, f"kernel: {fixed}\n{sweep}")
+            run, verdicts = study.run(f"kernel: {fixed}\n{sweep}"), study.verdicts()
+        is_lifecycle = fixed.startswith("lifecycle")
+        allowed = {"proved"} if is_lifecycle else {"proved", "reproduced", "checked"}
+        require(verdicts.total() == n and verdicts.keys() <= allowed, "every point is verified")
+        targets = within(30, run.elapsed_s), Target("4 GB", run.peak_bytes < 4e9)
+        note = ", ".join(f"{count:,} {verdict}" for verdict, count in verdicts.most_common())
+        yield Row(f"{n:,} {work}", run.elapsed_s, None, targets * is_lifecycle, f"{note}; {run.memory}")
+
+
+def compile_for(study: Study, text: str) -> None:
+    """Solves the first points here, which leaves the jobs their compiled code."""
+    study.file.write_text(text)
+    loaded = load_study(study.file)
+    loaded.kernel.solve(take(loaded.points, slice(2048)), loaded.wanted, "cuda")
+
+
+@part("cuda")
+def busy(seed: int) -> Rows:
+    """A study with a minute or more of solving, while `nvidia-smi` samples the GPU ten times a second."""
+    n = 100_000
+    fixed = "{n_ages: 60, n_assets: 3000, n_income: 21, sigma: 2.5, a_max: 40}"
+    query = ["nvidia-smi", "--query-gpu=utilization.gpu", "--format=csv,noheader,nounits", "--loop-ms=100"]
+    with scratch_study("cuda") as study, Path(study.file.parent, "busy").open("w+") as samples:
+        compile_for(study, f"kernel: lifecycle\nfixed: {fixed}\n{sobol(256, seed)}")
+        with subprocess.Popen(
+            [*query, f"--id=GPU-{gpus()[0].uuid.split('@')[0]}"], stdout=samples
+        ) as watcher:
+            try:
+                time.sleep(0.3)
+                run = study.run(f"kernel: lifecycle\nfixed: {fixed}\n{sobol(n, seed)}")
+            finally:
+                watcher.terminate()
+        study.require_proved(n)
+        samples.seek(0)
+        share = np.array(re.findall(r"\d+", samples.read()), float).mean() / 100
+    note = f"busy for {share:.1%}, which is {share * run.elapsed_s:.0f} s; {run.memory}"
+    work = f"{n:,} life-cycle models of 60 ages, 3,000 assets and 21 incomes"
+    yield Row(work, run.elapsed_s, None, (Target("busy for 80%", share >= 0.8),), note)

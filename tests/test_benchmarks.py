@@ -1,0 +1,62 @@
+"""The benchmark's own machinery. Nothing here depends on a time."""
+
+import dataclasses
+
+import pytest
+
+from benchmarks import __main__ as command
+from benchmarks import lap as lap_parts
+from benchmarks import page
+from benchmarks.parts import Part, Rival, Row, faster, within
+from verikernels import lap
+
+PAGE = "Before\n<!-- lap.warm_cpu -->\nold\n<!-- end -->\n<!-- lap.cpu -->\nkept\n<!-- end -->\n"
+
+
+@pytest.fixture
+def path(tmp_path, monkeypatch):
+    monkeypatch.setattr(lap_parts, "WARM_WORK", [("uniform", 2, 8)])
+    (tmp_path / "page.md").write_text(PAGE)
+    return tmp_path / "page.md"
+
+
+def test_a_part_replaces_its_own_table_alone(path):
+    assert command.run([lap_parts.warm_cpu] * 2, path, 3)
+    before, text = path.read_text("utf-8").split("<!-- lap.warm_cpu -->")
+    own, after = text.split("<!-- end -->", 1)
+    assert (before, after) == ("Before\n", "\n<!-- lap.cpu -->\nkept\n<!-- end -->\n")
+    assert own.count("| 2 of 8², `uniform` |") == 1
+    assert "on one core of" in own
+    assert "with seed 3" in own
+    assert "\nold" not in own
+
+
+def test_a_wrong_answer_gets_no_time(path, monkeypatch, capsys):
+    def wrong(costs, solve=lap.solve, **options):
+        solution = solve(costs, **options)
+        return dataclasses.replace(solution, objective=solution.objective + bool(options.get("warm_start")))
+
+    monkeypatch.setattr(lap, "solve", wrong)
+    assert not command.run([lap_parts.warm_cpu], path, 0)
+    assert path.read_text() == PAGE
+    assert "expected that warm and cold starts agree" in capsys.readouterr().out
+
+
+def test_a_table_shows_losses_misses_and_figures_from_elsewhere():
+    here, elsewhere = Rival("near", 0.5), Rival("far", 2500, is_elsewhere=True)
+    rows = [
+        Row("a", 2, here, faster(1, 2, here)),
+        Row("b", 2.5e-5, elsewhere, (within(3e-5, 2.5e-5), *faster(1, 2.5e-5, elsewhere))),
+    ]
+    assert page.section(Part(lap_parts.cpu.measure, "cpu", True), rows, 0).splitlines()[-4:] == [
+        "| work | ours | rival | its time | ratio | target |",
+        "| --- | --- | --- | --- | --- | --- |",
+        "| a | 2 s | near | 500 ms | 0.25 | ratio 1: **missed** |",
+        "| b | 25 µs | far † | 2,500 s | 100,000,000 | 30 µs: met |",
+    ]
+
+
+@pytest.mark.parametrize("name", command.PARTS)
+def test_the_page_has_each_parts_table(name):
+    text = command.PAGE.read_text("utf-8")
+    assert f"`{name}`, on " in text[page.place(text, name)]
