@@ -30,7 +30,8 @@ def test_variants_compile(source, architecture):
         nvrtc.nvrtcAddNameExpression(program, name.encode())
     options = [option.encode() for option in (*OPTIONS, f"--gpu-architecture={architecture}")]
     (result,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
-    log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]
+    # Not bytes: Python shares those of length 1, and NVRTC would write into them.
+    log = bytearray(nvrtc.nvrtcGetProgramLogSize(program)[1])
     nvrtc.nvrtcGetProgramLog(program, log)
     assert result == nvrtc.nvrtcResult.NVRTC_SUCCESS, log.decode()
     for name in VARIANTS[source]:
