@@ -37,7 +37,7 @@ def _lap(size: int, seed: int) -> Call:
 def _ranlux(size: int, seed: int) -> Call:
     from verikernels import ranlux
 
-    return partial(ranlux.solve, seed=seed, count=size, keep_numbers=False)
+    return partial(ranlux.solve, seed=seed, count=size, numbers=False)
 
 
 def _knapsack(size: int, seed: int) -> Call:
