@@ -1,19 +1,13 @@
 """Whole studies through Snakemake, and what the pipeline itself costs."""
 
-import re
 import statistics
-import subprocess
-import time
 from collections.abc import Callable
-from pathlib import Path
 
 import h5py
-import numpy as np
 
 from benchmarks.parts import Row, Rows, Target, duration, part, require, within
 from benchmarks.studies import Study, scratch_study
 from benchmarks.timing import median_s
-from verikernels.backends import gpus
 from verikernels.interface import load_kernel
 from verikernels.parameters import take
 from verisweep.report import write_report
@@ -112,7 +106,8 @@ def sobol(n: int, seed: int) -> str:
 @part("cuda")
 def studies(seed: int) -> Rows:
     """The whole `snakemake` command, from the study file to the report, once the kernel has been compiled.
-    Each is timed once, and its `verify` jobs have their usual budget."""
+    Each is timed once, and its `verify` jobs have their usual budget. `nvidia-smi` samples how busy the GPU
+    is, ten times a second."""
     n = 100_000
     for work, fixed, sweep in (
         ("life-cycle models of 1,500 assets", "lifecycle\nfixed: {n_assets: 1500}", sobol(n, seed)),
@@ -139,13 +134,14 @@ def studies(seed: int) -> Rows:
     ):
         with scratch_study("cuda") as study:
             compile_for(study, f"kernel: {fixed}\n{sweep}")
-            run, verdicts = study.run(f"kernel: {fixed}\n{sweep}"), study.verdicts()
+            (run, share), verdicts = study.run_watching_gpu(f"kernel: {fixed}\n{sweep}"), study.verdicts()
         is_lifecycle = fixed.startswith("lifecycle")
         allowed = {"proved"} if is_lifecycle else {"proved", "reproduced", "checked"}
         require(verdicts.total() == n and verdicts.keys() <= allowed, "every point is verified")
         targets = within(30, run.elapsed_s), Target("4 GB", run.peak_bytes < 4e9)
         note = ", ".join(f"{count:,} {verdict}" for verdict, count in verdicts.most_common())
-        yield Row(f"{n:,} {work}", run.elapsed_s, None, targets * is_lifecycle, f"{note}; {run.memory}")
+        note += f"; busy for {share:.0%}; {run.memory}"
+        yield Row(f"{n:,} {work}", run.elapsed_s, None, targets * is_lifecycle, note)
 
 
 def compile_for(study: Study, text: str) -> None:
@@ -157,23 +153,12 @@ def compile_for(study: Study, text: str) -> None:
 
 @part("cuda")
 def busy(seed: int) -> Rows:
-    """A study with a minute or more of solving, while `nvidia-smi` samples the GPU ten times a second."""
-    n = 100_000
-    fixed = "{n_ages: 60, n_assets: 3000, n_income: 21, sigma: 2.5, a_max: 40}"
-    query = ["nvidia-smi", "--query-gpu=utilization.gpu", "--format=csv,noheader,nounits", "--loop-ms=100"]
-    with scratch_study("cuda") as study, Path(study.file.parent, "busy").open("w+") as samples:
+    """The same for a study with a minute or more of solving."""
+    n, fixed = 100_000, "{n_ages: 60, n_assets: 3000, n_income: 21, sigma: 2.5, a_max: 40}"
+    with scratch_study("cuda") as study:
         compile_for(study, f"kernel: lifecycle\nfixed: {fixed}\n{sobol(256, seed)}")
-        with subprocess.Popen(
-            [*query, f"--id=GPU-{gpus()[0].uuid.split('@')[0]}"], stdout=samples
-        ) as watcher:
-            try:
-                time.sleep(0.3)
-                run = study.run(f"kernel: lifecycle\nfixed: {fixed}\n{sobol(n, seed)}")
-            finally:
-                watcher.terminate()
+        run, share = study.run_watching_gpu(f"kernel: lifecycle\nfixed: {fixed}\n{sobol(n, seed)}")
         study.require_proved(n)
-        samples.seek(0)
-        share = np.array(re.findall(r"\d+", samples.read()), float).mean() / 100
     note = f"busy for {share:.1%}, which is {share * run.elapsed_s:.0f} s; {run.memory}"
     work = f"{n:,} life-cycle models of 60 ages, 3,000 assets and 21 incomes"
     yield Row(work, run.elapsed_s, None, (Target("busy for 80%", share >= 0.8),), note)

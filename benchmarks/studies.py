@@ -1,5 +1,7 @@
 """Running a study through Snakemake, with a clock and an eye on memory."""
 
+import statistics
+import subprocess
 import sys
 import tempfile
 import time
@@ -13,6 +15,7 @@ import h5py
 import psutil
 
 from benchmarks.parts import require
+from verikernels.backends import gpus
 
 SNAKEFILE = Path(__file__).resolve().parents[1] / "Snakefile"
 
@@ -54,6 +57,18 @@ class Study:
         elapsed_s = time.perf_counter() - started
         require(process.returncode == 0, f"the study runs:\n{log.read_text()}")
         return Run(elapsed_s, peak, log.read_text())
+
+    def run_watching_gpu(self, text: str) -> tuple[Run, float]:
+        """With the share of the run for which the first GPU was busy."""
+        query = ["nvidia-smi", f"--id=GPU-{gpus()[0].uuid.split('@')[0]}", "--query-gpu=utilization.gpu"]
+        query += ["--format=csv,noheader,nounits", "--loop-ms=100"]
+        samples = self.file.with_name("busy")
+        with samples.open("w") as file, subprocess.Popen(query, stdout=file) as watcher:
+            try:
+                run = self.run(text)
+            finally:
+                watcher.terminate()
+        return run, statistics.fmean(map(int, samples.read_text().split())) / 100
 
     def verdicts(self) -> Counter[str]:
         with h5py.File(self.results) as file:

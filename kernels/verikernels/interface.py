@@ -3,7 +3,7 @@
 import importlib
 import pkgutil
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import MappingProxyType
@@ -138,8 +138,12 @@ class Kernel(ABC):
     def solve(self, points: Points, wanted: frozenset[str], backend: Backend) -> Outcome:
         """Solve and verify a batch. If this raises, the caller finds the point at fault by halving."""
 
+    def can_recheck(self, stored: Set[str]) -> bool:
+        """Whether these outputs allow a `recheck`. If not, nobody need read them for it."""
+        return type(self).recheck is not Kernel.recheck
+
     def recheck(self, points: Points, stored: Mapping[str, Column]) -> Mapping[int, str] | None:
-        """Check a batch again on the CPU: its faults by row, or None if `stored` allows no check.
+        """Check a batch again on the CPU: its faults by row, or None if this batch allows no check.
 
         Besides the outputs, `stored` has `status`.
         """

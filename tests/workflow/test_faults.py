@@ -176,13 +176,11 @@ def test_a_device_short_of_memory_gets_smaller_launches(project, backend, monkey
         assert max(sizes) < 20
     else:
         # A shortage that shows only when an allocation fails.
-        pool = namespace("cuda").get_default_memory_pool()
-        pool.free_all_blocks()
-        pool.set_limit(pool.used_bytes() + 2**21)
-        try:
+        cuda = namespace("cuda").cuda
+        pool = cuda.MemoryPool()
+        pool.set_limit(2**21)
+        with cuda.using_allocator(pool.malloc):
             project.run(backend=backend, recompute=("all",))
-        finally:
-            pool.set_limit(0)
         assert sizes[0] == 200 and min(sizes) < 50
     assert project.answers() == expected
 

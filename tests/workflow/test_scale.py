@@ -14,6 +14,7 @@ from verikernels.backends import gpus
 from verisweep import progress
 from verisweep.jobs import collect, gather, verify
 from verisweep.jobs.devices import turn_on_device
+from verisweep.jobs.processes import Helper
 from verisweep.store import results
 
 
@@ -117,3 +118,23 @@ def test_a_sample_shared_among_processes_finds_the_same(project, monkeypatch):
     collect.run(project.plan_file)
     assert project.answers() == expected and verify.ForkedHelper.call_count == 3
     assert project["verdict"] == ["reproduced", "failed", "unchecked"] * 3
+
+
+def test_a_second_check_reads_no_batch_that_it_cannot_check(project, monkeypatch):
+    monkeypatch.setattr(verify, "batches", Mock(wraps=verify.batches))
+    text = "kernel: lifecycle\nfixed: {n_assets: 20}\nverify_budget_s: 0\n"
+    project.run(text)
+    assert (verify.batches.call_count, project["rechecked"].tolist()) == (0, [0])
+    project.run(text + "keep: [policy]")
+    assert (verify.batches.call_count, project["rechecked"].tolist()) == (1, [1])
+
+
+def test_two_workers_give_one_workers_answers(project, backend, monkeypatch):
+    text = "kernel: lifecycle\nfixed: {n_assets: 20}\nsweep: [grid: {n_ages: [2, 3, 4, 5, 6], w: [1, 2]}]"
+    project.run(text + "\nverify_budget_s: 0", backend=backend)
+    expected, served, send = project.answers(), [], Helper.send
+    monkeypatch.setattr("verisweep.jobs.solve._n_workers", lambda *_: 2)
+    monkeypatch.setattr(Helper, "send", lambda *call: (served.append(call[:2]), send(*call)))
+    project.run(backend=backend, recompute=("all",))
+    assert project.answers() == expected
+    assert len({helper for helper, method in served if method == "solve"}) == 2

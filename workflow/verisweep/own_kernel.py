@@ -1,7 +1,7 @@
 """A user's module of a few functions, behind the kernel interface. docs/own-kernel.md has its contract."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
@@ -104,9 +104,10 @@ class _OwnKernel(Kernel):
             )
         return Outcome(outputs, status.astype(np.int8), verdict, messages)
 
-    def recheck(self, points: Points, stored: Mapping[str, Column]) -> Mapping[int, str] | None:
-        if not hasattr(self._module, "check") or not stored.keys() >= self.outputs.keys():
-            return None
+    def can_recheck(self, stored: Set[str]) -> bool:
+        return hasattr(self._module, "check") and stored >= self.outputs.keys()
+
+    def recheck(self, points: Points, stored: Mapping[str, Column]) -> Mapping[int, str]:
         holds = self._check(points, stored) | (stored["status"] == Status.INFEASIBLE)
         return dict.fromkeys(np.flatnonzero(~holds).tolist(), f"{_REJECTED} as it is stored")
 

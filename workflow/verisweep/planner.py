@@ -84,6 +84,7 @@ def make_plan(study: Study, folder: Folder, options: Options, on_damage: OnDamag
         to_verify={shard: _size(study, rows, options.backend) for shard, rows in members.items()},
         damaged=held.damaged,
         recompute=[*options.recompute],
+        shares_device=study.kernel.shares_device,
     )
     return Plan(header, study.points, {"point_id": study.ids, "source": source, "row": row}, members)
 

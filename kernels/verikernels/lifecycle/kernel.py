@@ -1,6 +1,6 @@
 """The life-cycle model behind the kernel interface."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any
 
 import numpy as np
@@ -118,9 +118,10 @@ class LifeCycle(Kernel):
         messages |= _rejections(verdict, outputs["error_bound"]) | solved.faults
         return Outcome(outputs, status, verdict, messages)
 
-    def recheck(self, points: Points, stored: Mapping[str, Column]) -> Mapping[int, str] | None:
-        if not stored.keys() & {*BY_STATE, *MOMENTS}:
-            return None
+    def can_recheck(self, stored: Set[str]) -> bool:
+        return bool(stored & {*BY_STATE, *MOMENTS})
+
+    def recheck(self, points: Points, stored: Mapping[str, Column]) -> Mapping[int, str]:
         model, faults = Model._of(points), {}
         if "mean_assets" in stored:
             mass = stored["distribution"].swapaxes(2, 3) if "distribution" in stored else None

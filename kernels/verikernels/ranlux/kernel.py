@@ -1,6 +1,6 @@
 """RANLUX behind the kernel interface."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any, ClassVar
 
 import numpy as np
@@ -82,9 +82,10 @@ class Ranlux(Kernel):
         warnings = dict.fromkeys(range(size * (request.consecutive and request.streams > 1)), CONSECUTIVE)
         return Outcome(outputs, np.full(size, Status.OK, np.int8), verdict, warnings | faults)
 
-    def recheck(self, points: Points, stored: Mapping[str, Column]) -> Mapping[int, str] | None:
-        if "numbers" not in stored:
-            return None
+    def can_recheck(self, stored: Set[str]) -> bool:
+        return "numbers" in stored
+
+    def recheck(self, points: Points, stored: Mapping[str, Column]) -> Mapping[int, str]:
         return verifier.check_numbers(request_of(points), stored["numbers"], stored)
 
     def recompute(self, point: Mapping[str, Any], stored: Mapping[str, Any]) -> str:

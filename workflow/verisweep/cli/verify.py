@@ -113,6 +113,8 @@ class _Audit:
         return int(np.count_nonzero(~wrong))
 
     def recheck(self) -> int:
+        if not self._kernel.can_recheck({*self._stored}):
+            return 0
         n_checked, size = 0, len(self._status)
         row_bytes = sum(8 * math.prod(self._file[name].shape[1:]) for name in self._stored)
         step = max(1, int(_BLOCK_BYTES // max(row_bytes, self._estimate.memory_bytes.max())))

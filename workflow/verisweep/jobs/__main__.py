@@ -1,6 +1,7 @@
 """`python -m verisweep.jobs RULE ...`: the one call that each rule makes."""
 
 import argparse
+import gc
 import importlib
 import os
 import sys
@@ -39,6 +40,8 @@ def main() -> None:
         print(f"{rule_name}: {error}", file=sys.stderr, flush=True)
         # HDF5 would try again to close a file that it could not write, and crash.
         os._exit(1)
+    # Python's last search for garbage would take up to a tenth of a short job's time.
+    gc.freeze()
 
 
 if __name__ == "__main__":

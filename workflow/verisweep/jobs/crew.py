@@ -3,6 +3,7 @@
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -26,14 +27,19 @@ _MOST_CRASHES_IN_A_ROW = 10
 
 class Crew:
     def __init__(
-        self, hire: Callable[[], Helper], backend: str, threads: int, on_wait: Callable[[], None]
+        self,
+        hire: Callable[[], Helper],
+        n_workers: int,
+        backend: str,
+        threads: int,
+        on_wait: Callable[[], None],
     ) -> None:
         """`on_wait` is called when a batch proves to be a long one."""
         self._on_wait = on_wait
         self._hire, self._backend, self._threads = hire, backend, threads
-        self._workers = [hire()]
+        self._workers = [hire() for _ in range(n_workers)]
         try:
-            self.survey: Survey = self._workers[0].call("survey")
+            self.survey: Survey = self._ask_all("survey")[0]
         except BaseException:
             self.close()
             raise
@@ -41,15 +47,18 @@ class Crew:
         self._work_s = np.cumsum(np.append(0, self.survey.seconds))
         self._most_s = _BATCH_S["cuda"] if backend == "cuda" else _FIRST_CPU_BATCH_S * threads
         self._crashes = 0
-        # With a second worker, one's work on the host overlaps the other's on the device.
-        is_long = self._work_s[-1] > 2 and 8 * self.survey.memory_bytes.max() < LAUNCH_BYTES[backend]
-        if backend == "cuda" and self.survey.shares_device and is_long:
-            self._workers.append(hire())
-            self._workers[1].call("survey")
+        is_tight = self.survey.is_exclusive or 8 * self.survey.memory_bytes.max() >= LAUNCH_BYTES[backend]
+        while is_tight and len(self._workers) > 1:
+            self._workers.pop().close()
+
+    def _ask_all(self, method: str, *arguments: object) -> list[Any]:
+        for worker in self._workers:
+            worker.send(method, *arguments)
+        return [worker.receive() for worker in self._workers]
 
     def start_on(self, device: int) -> None:
         self._device = device
-        free = min(worker.call("use", device) for worker in self._workers)
+        free = min(self._ask_all("use", device))
         self._most_bytes = min(LAUNCH_BYTES[self._backend], free / 2 / len(self._workers))
 
     def machine(self) -> dict[str, str]:

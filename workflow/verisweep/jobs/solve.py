@@ -13,8 +13,10 @@ from verisweep.jobs.processes import ForkedHelper, Helper
 from verisweep.jobs.worker import Worker
 from verisweep.store.files import Folder, create_hdf5
 from verisweep.store.journal import Journal
-from verisweep.store.plans import read_header, read_shard_points
+from verisweep.store.plans import PlanHeader, read_header, read_shard_points
 from verisweep.store.shards import ShardWriter, write_manifest
+
+_LEAST_SHARED_S = 2
 
 
 def run(plan: Path, shard: str, threads: int = 1, helper: type[Helper] = ForkedHelper) -> None:
@@ -25,9 +27,8 @@ def run(plan: Path, shard: str, threads: int = 1, helper: type[Helper] = ForkedH
 
     with ExitStack() as until_stored:
         with ExitStack() as until_solved:
-            crew = Crew(
-                partial(helper, partial(Worker, header, points)), header.backend, threads, journal.flush
-            )
+            hire = partial(helper, partial(Worker, header, points))
+            crew = Crew(hire, _n_workers(header, shard), header.backend, threads, journal.flush)
             until_solved.enter_context(closing(crew))
             uuids = crew.survey.uuids
             crew.start_on(until_solved.enter_context(turn_on_device(uuids) if uuids else nullcontext(0)))
@@ -47,6 +48,12 @@ def run(plan: Path, shard: str, threads: int = 1, helper: type[Helper] = ForkedH
     print(
         f"{folder.root.name}: solved {len(ids):,} point(s) on {header.backend} in {elapsed_s:.1f} s{resumed}"
     )
+
+
+def _n_workers(header: PlanHeader, shard: str) -> int:
+    """With a second, one's work on the host overlaps the other's on the device."""
+    is_long = header.to_solve[shard].solve_s > _LEAST_SHARED_S
+    return 2 if header.backend == "cuda" and header.shares_device and is_long else 1
 
 
 def _fill(writer: ShardWriter, crew: Crew, journal: Journal) -> int:

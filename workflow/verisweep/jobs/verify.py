@@ -57,6 +57,8 @@ class _Audit:
 
     def recheck(self) -> None:
         """Check every point again, as far as its stored arrays allow."""
+        if not self._kernel.can_recheck({*self._scalars, *self._arrays}):
+            return
         due = self._answered() & (self.states["rechecked"] == 0)
         shapes = [axis for array in self._arrays.values() for axis in array.shapes.T]
         for rows in batches(

@@ -27,7 +27,8 @@ class Survey:
     memory_bytes: Column
     seconds: Column
     uuids: list[str]
-    shares_device: bool
+    is_exclusive: bool
+    """Whether a GPU admits only one process."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ class Worker:
             memory_bytes=estimate.memory_bytes,
             seconds=estimate.cuda_s if on_gpu else estimate.cpu_s,
             uuids=[gpu.uuid for gpu in gpus],
-            shares_device=kernel.shares_device and not any(gpu.is_exclusive for gpu in gpus),
+            is_exclusive=any(gpu.is_exclusive for gpu in gpus),
         )
 
     def use(self, device: int) -> int:

@@ -46,6 +46,8 @@ class PlanHeader:
     """The new shards, and old ones that are due."""
     damaged: list[str]
     recompute: list[str]
+    shares_device: bool = False
+    """`Kernel.shares_device`"""
 
     @property
     def to_solve(self) -> dict[str, ShardSize]:
