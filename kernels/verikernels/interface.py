@@ -83,6 +83,8 @@ class Kernel(ABC):
     summary: ClassVar[str] = ""
     forms: ClassVar[Mapping[str, Sequence[str]]] = MappingProxyType({})
     """The fixed parameter from which `for_study` takes further ones, with its built-in values."""
+    unplotted: ClassVar[tuple[str, ...]] = ()
+    """Scalar outputs that serve the verification, and tell nothing about the parameters."""
     has_cuda: ClassVar[bool] = True
     identity: ClassVar[str] = ""
     """Stands for `name` in its points' identities, where the name is only a file's."""

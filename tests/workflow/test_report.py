@@ -270,7 +270,13 @@ def test_a_million_points(tmp_path):
     assert (tmp_path / "report.html").stat().st_size < 10**6
     text = words(markup := (tmp_path / "report.html").read_text("utf-8"))
     assert [*ranking(markup, "y2")] == ["p2", "p1"]
-    for part in ("ok 999,000", "980 more points", "999,000 more characters", "sample of 100,000 points"):
+    for part in (
+        "ok 999,000",
+        "Point 0: error , as for 29 more points",
+        "Point 30000: error , as for 969 more",
+        "999,000 more characters",
+        "sample of 100,000 points",
+    ):
         assert part in text
 
 
@@ -311,3 +317,25 @@ def test_in_chromium(tmp_path):
         assert MARKUP.replace("\x1b", "\ufffd") in tab.inner_text("#failed")
         assert tab.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True, True]
         assert tab.evaluate("document.documentElement.scrollWidth") == 360
+
+
+@pytest.mark.parametrize(
+    ("n_kinds", "expected"), [(2, "as for 48 more points"), (50, "Left out: 30 more points")]
+)
+def test_a_rare_fault_shows_among_many(tmp_path, n_kinds, expected):
+    message = np.array([f"fault {max(k - 50 + n_kinds, 0)}." for k in range(50)], object)
+    status = np.full(50, "error", object)
+    text = words(report(store(tmp_path, {"x": np.arange(50.0)}, {}, status=status, message=message)))
+    assert "fault 0." in text and "fault 1." in text and expected in text
+
+
+def test_a_valley_is_drawn_against_both_its_parameters(tmp_path, drawn):
+    x, y = np.random.default_rng(0).uniform(-1, 1, (2, 500))
+    report(store(tmp_path, {"x": x, "y": y}, {"distance": abs(x + y / 20)}, "x,y"))
+    assert drawn["distance"].dots.shape == (500, 3)
+
+
+def test_a_checksum_is_listed_and_not_plotted(project, drawn):
+    project.run("kernel: ranlux\nsweep: [grid: {seed: [1, 2]}]")
+    assert "checksum" in words(report(project.folder.results))
+    assert "mean" in drawn and "checksum" not in drawn

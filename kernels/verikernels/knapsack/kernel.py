@@ -38,6 +38,10 @@ class Knapsack(Kernel):
     revision = 1
     parameters = Parameters
     batch_by = ("file", "format", "family", "n_items", *SHARED_OPTIONS)
+    unplotted = (
+        *("exact_profit", "exact_weight", "exact_upper_bound", "profit_digits", "weight_digits"),
+        *("lambda_numerator", "mu_numerator", "denominator", "best_walker"),
+    )
     outputs: ClassVar = {
         "profit": Output("Profit of the set", units="profit"),
         "weight": Output("Weight of the set", units="weight", varies=True),

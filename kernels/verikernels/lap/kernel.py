@@ -34,6 +34,7 @@ class Assignment(Kernel):
     revision = 1
     parameters = Parameters
     batch_by = (*_SOURCE, "family", "n_rows", "n_cols", "maximize", "cost_limit")
+    unplotted = ("exact_objective", "duality_gap")
     outputs: ClassVar = {
         "objective": Output("Sum of the matched costs; infinite if infeasible", units="cost"),
         "exact_objective": Output(

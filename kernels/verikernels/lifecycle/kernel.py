@@ -39,6 +39,7 @@ class LifeCycle(Kernel):
     revision = 1
     parameters = Parameters
     outputs = OUTPUTS
+    unplotted = ("error_bound",)
     shares_device = True
 
     def resolve(self, points: Points) -> Points:

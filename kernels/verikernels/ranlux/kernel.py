@@ -27,6 +27,7 @@ class Ranlux(Kernel):
     revision = 1
     parameters = Parameters
     batch_by = SHARED
+    unplotted = ("checksum",)
     outputs: ClassVar = {
         "checksum": Output("53 bits that depend on every number and its place", "int64"),
         "mean": Output("Mean of all the numbers"),

@@ -22,7 +22,8 @@ def doctor() -> bool:
     )
     print(f"Driver: {f'for CUDA {driver}' if driver else 'none that nvidia-smi can reach'}")
     print(f"CuPy: {', '.join(builds) or 'not installed'}")
-    print(f"CUDA_VISIBLE_DEVICES: {os.environ.get('CUDA_VISIBLE_DEVICES', 'not set')!r}")
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    print(f"CUDA_VISIBLE_DEVICES: {'not set' if visible is None else repr(visible)}")
     obstacle = backends.gpu_obstacle() or _try_each_gpu()
     if obstacle:
         print(f"The GPU is not used, because {obstacle}.\n{_remedy(driver, builds)}")

@@ -8,6 +8,7 @@ from typing import Any
 import jinja2
 import numpy as np
 
+from verikernels.interface import Kernel
 from verikernels.pictures import MOST_ALONG_CURVE, Floats, Missing, Picture
 from verikernels.verdicts import Status, Verdict
 from verisweep.report import tables
@@ -85,7 +86,7 @@ def _content(results: Results) -> dict[str, Any]:
     at_best = [*results.varying, *(["distance"] if "distance" in results.scalars else [])]
     attributes = ("kernel", "kernel_revision", "verisweep_version", "format_version", "plan")
     kernel = built_in_kernel(results)
-    return _outputs(results, factors, [*kernel.outputs] if kernel else []) | {
+    return _outputs(results, factors, kernel) | {
         "about": {name: clipped(results.attribute(name), 100) for name in attributes},
         "n_points": results.size,
         "n_plotted": len(results.plotted),
@@ -122,8 +123,9 @@ def _content(results: Results) -> dict[str, Any]:
     }
 
 
-def _outputs(results: Results, factors: Sequence[Factor], declared: list[str]) -> dict[str, Any]:
+def _outputs(results: Results, factors: Sequence[Factor], kernel: Kernel | None) -> dict[str, Any]:
     """Each scalar output is read once, for its row in the table, its plot and its effects."""
+    declared, unplotted = ([*kernel.outputs], kernel.unplotted) if kernel else ([], ())
     # First what the study itself adds, then the kernel's own order, and the timing last.
     places = {name: at for at, name in enumerate(declared)} | {"distance": -2, "elapsed_s": len(declared)}
     names = sorted(results.scalars, key=lambda name: places.get(name, -1))
@@ -135,7 +137,7 @@ def _outputs(results: Results, factors: Sequence[Factor], declared: list[str]) -
         values = results.floats(name, results.plotted)
         rows.append(tables.spread(results, name, values))
         values = values[sampled]
-        if not np.fmin.reduce(values) < np.fmax.reduce(values):
+        if name in unplotted or not np.fmin.reduce(values) < np.fmax.reduce(values):
             continue
         if any(np.array_equal(values, other, equal_nan=True) for other in drawn):
             repeats.append(name)

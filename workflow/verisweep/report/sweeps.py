@@ -54,7 +54,7 @@ class Sweep:
             return None
         low, middle, high = np.quantile(values[is_drawn], [0, 0.5, 1])
         axis = Axis(self._results.label(name), log=bool(0 < 200 * low < high and 10 * middle < high))
-        output, chosen = _Output(name, axis, np.where(is_drawn, values, np.nan)), self._chosen(effects)
+        output, chosen = _Output(name, axis, np.where(is_drawn, values, np.nan)), self._chosen(name, effects)
         picture = self._against(output, chosen)
         notes = [picture.caption]
         if others := [
@@ -68,11 +68,13 @@ class Sweep:
             )
         return replace(picture, caption=" ".join(filter(None, notes)))
 
-    def _chosen(self, effects: Effects | None) -> list[Factor]:
+    def _chosen(self, name: str, effects: Effects | None) -> list[Factor]:
         if effects is None:
             return [*self._factors[-2:]]
         order = np.lexsort((-effects.shares, ~effects.is_clear))[:2].tolist()
-        if self._factors[order[1]].n_levels > _MOST_ALONG_SIDE and not effects.is_clear[order[1]]:
+        # A distance has valleys, along which a parameter shows no effect by itself.
+        is_noise = name != "distance" and not effects.is_clear[order[1]]
+        if is_noise and self._factors[order[1]].n_levels > _MOST_ALONG_SIDE:
             order.pop()
         return [self._factors[at] for at in sorted(order)]
 

@@ -1,9 +1,10 @@
 """The page's facts in words and numbers, each cut to a length that keeps the page small."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
+from typing import Any
 
 import h5py
 import numpy as np
@@ -53,15 +54,18 @@ def warnings(results: Results) -> Table:
 
 
 def messages(results: Results, rows: Rows) -> Table:
-    """Each point's number, state, swept parameters and message."""
-    found: list[tuple[str, ...]] = []
-    for row in rows[:_MOST_MESSAGES].tolist():
-        state = (
-            "failed" if results.verdict[row] == Verdict.FAILED else Status(results.status[row]).name.lower()
-        )
-        found.append(
-            (str(row), state, results.setting(row, 8), excerpt(decoded(results.file["message"][row]), 1000))
-        )
+    """Each point's number, state, swept parameters and message, and how many more it stands for.
+
+    Of too many to list, one stands for all with its state and message, so that a rare fault shows.
+    """
+    states = np.where(results.verdict[rows] == Verdict.FAILED, -1, results.status[rows]).tolist()
+    texts, alike = results.column("message", rows), defaultdict(list)
+    for at, key in enumerate(zip(states, texts, strict=True)):
+        alike[key if len(rows) > _MOST_MESSAGES else at].append(at)
+    found: list[tuple[Any, ...]] = []
+    for first, *others in islice(alike.values(), _MOST_MESSAGES):
+        row, state = int(rows[first]), "failed" if states[first] < 0 else Status(states[first]).name.lower()
+        found.append((row, state, results.setting(row, 8), excerpt(decoded(texts[first]), 1000), len(others)))
     return Table(found, len(rows))
 
 
