@@ -18,8 +18,13 @@ _Q = 2147483563
 
 @lru_cache(maxsize=4096)
 def _multiplier(steps: int) -> int:
-    high, low = divmod(steps, 2**96)
-    return pow(B, -steps, M) if high <= 0 else _far_multiplier(high) * _multiplier(low) % M
+    """The replicate's, the stream's and the position's parts of `steps` recur, so each is cached."""
+    if steps < 2**96:
+        return pow(B, -steps, M)
+    for cut in (2**256, 2**96):
+        if steps > cut and (low := steps % cut):
+            return _multiplier(steps - low) * _multiplier(low) % M
+    return _far_multiplier(steps >> 96)
 
 
 def _far_multiplier(high: int) -> int:
