@@ -1,5 +1,3 @@
-import atexit
-import gc
 import sys
 from pathlib import Path
 
@@ -8,15 +6,17 @@ from snakemake.utils import min_version
 min_version("9.27")
 sys.path[:0] = [str(Path(workflow.basedir, folder)) for folder in ("workflow", "kernels")]
 import verisweep
-
-# Python's last search for garbage would add half a second to every run.
-atexit.register(gc.freeze)
+from verisweep.leaving import leave_promptly
 
 
 configfile: Path(workflow.basedir, "config", "config.yaml")
 
 
 include: verisweep.RULES
+
+
+onsuccess:
+    leave_promptly()
 
 
 rule all:

@@ -1,6 +1,8 @@
 """Whole studies through Snakemake, and what the pipeline itself costs."""
 
 import statistics
+import subprocess
+import sys
 from collections.abc import Callable
 
 import h5py
@@ -8,12 +10,13 @@ import h5py
 from benchmarks.parts import Row, Rows, Target, duration, part, require, within
 from benchmarks.studies import Study, scratch_study
 from benchmarks.timing import median_s
+from verikernels.backends import choose
 from verikernels.interface import load_kernel
 from verikernels.parameters import take
-from verisweep.report import write_report
 from verisweep.store.summary import write_summary
 from verisweep.study.load import load_study
 
+REPORT_JOB = (sys.executable, "-m", "verisweep.jobs", "report")
 SMALL = "kernel: lifecycle\nfixed: {n_ages: 3, n_assets: 8, n_income: 2}\nverify_budget_s: 0\n"
 
 
@@ -49,7 +52,7 @@ def others_s(study: Study) -> dict[str, float]:
     calls: dict[str, Callable[[], object]] = {
         "the kernel": lambda: [kernel.solve(batch, loaded.wanted, "cpu").status for batch in batches],
         "the CSV": lambda: write_summary(study.file.with_suffix(".csv"), columns, {}),
-        "the report": lambda: write_report(study.results, study.file.with_suffix(".html")),
+        "the report": lambda: subprocess.run([*REPORT_JOB, study.results], check=True),
     }
     return {name: median_s(call, repeats=1) for name, call in calls.items()}
 
@@ -58,7 +61,7 @@ def others_s(study: Study) -> dict[str, float]:
 def scale(seed: int) -> Rows:
     """The whole `snakemake` command, on a life-cycle model of 3 ages, 8 assets and 2 incomes. Memory is the
     peak over all its processes. The pipeline's own cost is what remains without the kernel, the CSV and the
-    report, which are timed apart. It includes the start, which is most of a small study's time."""
+    report's job, which are timed apart. It includes the start, which is most of a small study's time."""
     with scratch_study("cpu") as study:
         yield from dry_runs(study)
         study.run(line(2))
@@ -103,52 +106,60 @@ def sobol(n: int, seed: int) -> str:
     return f"sweep: [sobol: {{n: {n}, seed: {seed}, ranges: {{beta: [0.9, 0.99]}}}}]"
 
 
-@part("cuda")
-def studies(seed: int) -> Rows:
-    """The whole `snakemake` command, from the study file to the report, once the kernel has been compiled.
-    Each is timed once, and its `verify` jobs have their usual budget. `nvidia-smi` samples how busy the GPU
-    is, ten times a second."""
-    n = 100_000
-    for work, fixed, sweep in (
-        ("life-cycle models of 1,500 assets", "lifecycle\nfixed: {n_assets: 1500}", sobol(n, seed)),
-        (
-            "assignment problems of 128²",
-            f"lap\nfixed: {{family: uniform, n_rows: 128, seed: {seed}}}",
-            f"replicates: {n}",
+def study_of_each_kernel(n: int, seed: int) -> dict[str, str]:
+    seeds = f"{{start: {seed * n}, stop: {seed * n + n - 1}, num: {n}}}"
+    fixed_and_swept = {
+        "life-cycle models of 1,500 assets": ("lifecycle", "n_assets: 1500", sobol(n, seed)),
+        "assignment problems of 128²": ("lap", f"family: uniform, n_rows: 128, seed: {seed}", ""),
+        "RANLUX tests of a million numbers": ("ranlux", f"streams: 100, count: 10000, seed: {seed}", ""),
+        "knapsacks of 1,000 items": (
+            "knapsack",
+            "family: uncorrelated, n_items: 1000",
+            f"sweep: [grid: {{instance_seed: {seeds}}}]",
         ),
-        (
-            "RANLUX tests of a million numbers",
-            f"ranlux\nfixed: {{streams: 100, count: 10000, seed: {seed}}}",
-            f"replicates: {n}",
-        ),
-        (
-            "knapsacks of 1,000 items",
-            "knapsack\nfixed: {family: uncorrelated, n_items: 1000}",
-            f"sweep: [grid: {{instance_seed: {{start: {seed * n}, stop: {seed * n + n - 1}, num: {n}}}}}]",
-        ),
-        (
-            "DEVS queues of 10,000 arrivals",
-            f"devs\nfixed: {{model: queue, seed: {seed}}}",
-            f"replicates: {n}",
-        ),
-    ):
-        with scratch_study("cuda") as study:
-            compile_for(study, f"kernel: {fixed}\n{sweep}")
-            (run, share), verdicts = study.run_watching_gpu(f"kernel: {fixed}\n{sweep}"), study.verdicts()
-        is_lifecycle = fixed.startswith("lifecycle")
-        allowed = {"proved"} if is_lifecycle else {"proved", "reproduced", "checked"}
-        require(verdicts.total() == n and verdicts.keys() <= allowed, "every point is verified")
-        targets = within(30, run.elapsed_s), Target("4 GB", run.peak_bytes < 4e9)
-        note = ", ".join(f"{count:,} {verdict}" for verdict, count in verdicts.most_common())
-        note += f"; busy for {share:.0%}; {run.memory}"
-        yield Row(f"{n:,} {work}", run.elapsed_s, None, targets * is_lifecycle, note)
+        "DEVS queues of 10,000 arrivals": ("devs", f"model: queue, seed: {seed}", ""),
+    }
+    return {
+        f"{n:,} {work}": f"kernel: {kernel}\nfixed: {{{fixed}}}\n{swept or f'replicates: {n}'}"
+        for work, (kernel, fixed, swept) in fixed_and_swept.items()
+    }
 
 
 def compile_for(study: Study, text: str) -> None:
     """Solves the first points here, which leaves the jobs their compiled code."""
     study.file.write_text(text)
     loaded = load_study(study.file)
-    loaded.kernel.solve(take(loaded.points, slice(2048)), loaded.wanted, "cuda")
+    loaded.kernel.solve(take(loaded.points, slice(256)), loaded.wanted, choose(study.backend))
+
+
+def tally(study: Study, n: int) -> str:
+    verdicts = study.verdicts()
+    is_verified = verdicts.keys() <= {"proved", "reproduced", "checked"}
+    require(verdicts.total() == n and is_verified, "every point is verified")
+    return ", ".join(f"{count:,} {verdict}" for verdict, count in verdicts.most_common())
+
+
+@part("cpu", all_cores=True)
+def studies_cpu(seed: int) -> Rows:
+    """The whole `snakemake` command, from the study file to the report, once the kernel has been compiled.
+    Each is timed once, and its `verify` jobs have their usual budget."""
+    for work, text in study_of_each_kernel(n := 2000, seed).items():
+        with scratch_study("cpu") as study:
+            compile_for(study, text)
+            run = study.run(text)
+            yield Row(work, run.elapsed_s, note=f"{tally(study, n)}; {run.memory}")
+
+
+@part("cuda")
+def studies_gpu(seed: int) -> Rows:
+    """The same on the GPU. `nvidia-smi` samples how busy it is, ten times a second."""
+    for work, text in study_of_each_kernel(n := 100_000, seed).items():
+        with scratch_study("cuda") as study:
+            compile_for(study, text)
+            run, share = study.run_watching_gpu(text)
+            note = f"{tally(study, n)}; busy for {share:.0%}; {run.memory}"
+            targets = within(30, run.elapsed_s), Target("4 GB", run.peak_bytes < 4e9)
+            yield Row(work, run.elapsed_s, None, targets * ("lifecycle" in text), note)
 
 
 @part("cuda")

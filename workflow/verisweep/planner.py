@@ -27,7 +27,7 @@ RECOMPUTE = ("limit", "failed", "all")
 _SHARD_S = {"cpu": 240.0, "cuda": 30.0}
 _LEAST_SHARD_S = 2.0
 _SHARD_BYTES = 2**31
-_SHARD_POINTS = 250_000
+_SHARD_POINTS = 500_000
 _MOST_STORED_BYTES = 2**44
 
 

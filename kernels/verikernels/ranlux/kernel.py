@@ -60,8 +60,8 @@ class Ranlux(Kernel):
                 f"{size_text(8 * _MOST_KEPT)}; keep none, or draw fewer a point and sweep skip"
             )
         return Estimate(
-            cpu_s=2e-4 + 1e-8 * size * slow + 1e-6 * streams,
-            cuda_s=2e-4 + 1e-11 * size * slow + 1e-9 * streams + 1e-9 * kept,
+            cpu_s=5e-4 + 1e-8 * size * slow + 1e-6 * streams,
+            cuda_s=5e-4 + 1e-11 * size * slow + 1e-9 * streams + 1e-9 * kept,
             recompute_s=2e-3 + 6e-7 * size + 4e-4 * streams,
             # Beside these, one chunk is in memory at a time.
             memory_bytes=2**13 + np.minimum(size + 400 * streams, 2**22) + kept,
