@@ -16,6 +16,7 @@ from verikernels.parameters import take
 from verisweep.store.summary import write_summary
 from verisweep.study.load import load_study
 
+_LIFECYCLE = "kernel: lifecycle"
 REPORT_JOB = (sys.executable, "-m", "verisweep.jobs", "report")
 SMALL = "kernel: lifecycle\nfixed: {n_ages: 3, n_assets: 8, n_income: 2}\nverify_budget_s: 0\n"
 
@@ -132,7 +133,9 @@ def compile_for(study: Study, text: str) -> None:
     loaded.kernel.solve(take(loaded.points, slice(256)), loaded.wanted, choose(study.backend))
 
 
-def tally(study: Study, n: int) -> str:
+def tally(study: Study, text: str, n: int) -> str:
+    if text.startswith(_LIFECYCLE):
+        study.require_proved(n)
     verdicts = study.verdicts()
     is_verified = verdicts.keys() <= {"proved", "reproduced", "checked"}
     require(verdicts.total() == n and is_verified, "every point is verified")
@@ -147,7 +150,7 @@ def studies_cpu(seed: int) -> Rows:
         with scratch_study("cpu") as study:
             compile_for(study, text)
             run = study.run(text)
-            yield Row(work, run.elapsed_s, note=f"{tally(study, n)}; {run.memory}")
+            yield Row(work, run.elapsed_s, note=f"{tally(study, text, n)}; {run.memory}")
 
 
 @part("cuda")
@@ -157,9 +160,9 @@ def studies_gpu(seed: int) -> Rows:
         with scratch_study("cuda") as study:
             compile_for(study, text)
             run, share = study.run_watching_gpu(text)
-            note = f"{tally(study, n)}; busy for {share:.0%}; {run.memory}"
+            note = f"{tally(study, text, n)}; busy for {share:.0%}; {run.memory}"
             targets = within(30, run.elapsed_s), Target("4 GB", run.peak_bytes < 4e9)
-            yield Row(work, run.elapsed_s, None, targets * ("lifecycle" in text), note)
+            yield Row(work, run.elapsed_s, None, targets * text.startswith(_LIFECYCLE), note)
 
 
 @part("cuda")
