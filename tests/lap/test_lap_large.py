@@ -1,8 +1,8 @@
-"""Square problems of over 1,024 rows that candidates do not suit, for which the GPU holds an auction."""
+"""Problems that candidates alone do not suit. Over 1,024 rows, the GPU holds an auction for them."""
 
 import numpy as np
 import pytest
-from test_lap_answers import FIELDS, solve
+from test_lap_answers import FIELDS, assert_optimal, random_case, solve
 
 from verikernels import Status, Verdict, lap
 from verikernels.lap import cuda
@@ -15,6 +15,8 @@ VARIATIONS = {
     "int64": lambda costs, _: (costs * (2**40 / costs.max())).astype(np.int64),
     "tiny": lambda costs, _: costs * 1e-300,
     "transposed": lambda costs, _: costs.T,
+    "wide": lambda costs, _: np.hstack([costs, costs[:, :300] + costs[:, 300:600] / 64]),
+    "tall": lambda costs, _: np.vstack([costs, costs[:1] / 2]),
     "some huge": lambda costs, rng: np.where(rng.random(costs.shape) < 0.2, 1e30, costs),
     "some forbidden": lambda costs, rng: np.where(rng.random(costs.shape) < 0.6, np.inf, costs),
 }
@@ -39,6 +41,47 @@ def test_both_back_ends_prove_the_same_optimum(family, variation):
 def test_the_steps_stay_far_below_a_plain_searchs(backend):
     found = solve(lap.generate("machol_wien", N, backend="cpu"), backend)
     assert (found.assignment == np.arange(N)[::-1]).all() and found.n_steps < N * N / 10
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("shape", [(3000, 3000), (3000, 3001), (1500, 4000)])
+@pytest.mark.parametrize("family", ["geometric", "low_rank"])
+def test_candidates_finish_what_an_auction_begins(family, shape):
+    """Searches of the full matrix would take several steps for each row."""
+    found = solve(lap.generate(family, *shape, backend="cuda"), "cuda")
+    assert found.verdict == Verdict.PROVED and found.n_steps < 3 * shape[0]
+
+
+@pytest.mark.parametrize("shape", [(200, 200), (600, 600), (N, N), (N, 1100)])
+@pytest.mark.parametrize("allowed_a_row", [0.1, 1, 4])
+@pytest.mark.parametrize("family", ["uniform", "integer", "geometric"])
+def test_rows_that_drop_out_do_not_search_past_each_other(backend, family, shape, allowed_a_row):
+    costs = lap.generate(family, *shape, seed=1, backend="cpu")
+    limit = np.quantile(costs, allowed_a_row / shape[1], method="lower").item() + (family == "integer")
+    found = assert_optimal(costs, backend, cost_limit=limit)
+    assert found.n_steps < 10 * shape[0]
+    costs[::50] = costs[::50, ::-1]
+    assert_optimal(costs, backend, cost_limit=limit, warm_start=found)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_any_costs_under_any_limit(backend, seed):
+    costs, options = random_case(seed + 3000, [200, 300] if seed % 3 else [N, 1100])
+    earlier, sign = None, -1 if options.get("maximize") else 1
+    for share in (0.002, 0.02, 0.3, 0.005):
+        limit = sign * np.quantile(sign * costs[np.isfinite(costs)], share, method="lower").item()
+        assert_optimal(costs, backend, **options | {"cost_limit": limit})
+        earlier = assert_optimal(costs, backend, **options | {"cost_limit": limit}, warm_start=earlier)
+
+
+@pytest.mark.parametrize("n", [700, N])
+@pytest.mark.parametrize("shift", [0, 1])
+def test_optima_that_only_rounding_tells_apart(backend, n, shift):
+    """On a line, matching in sorted order is optimal, and so are a great many other ways."""
+    left, right = np.random.default_rng(0).standard_normal((2, n))
+    found = solve(abs(left[:, None] - right - shift), backend)
+    assert found.objective == pytest.approx(abs(np.sort(left) - np.sort(right) - shift).sum(), rel=1e-12)
+    assert found.verdict == Verdict.PROVED and found.n_steps < (60 if shift else 180) * n
 
 
 @pytest.mark.parametrize("rows", [1, 3, N // 2])

@@ -62,10 +62,11 @@ def solve(
     arrays |= {"n_steps": counts[:, 0], "n_paths": counts[:, 1]}
     if not problems.batched:
         arrays = {name: array[0] for name, array in arrays.items()}
-    if errors == "raise" and (failed := to_host(answers.status) == int(Status.ERROR)).any():
-        index = int(failed.argmax())
+    solution = Solution(**arrays, backend=problems.backend)
+    # This waits for the device, so it comes last. For bytes, `find` is quicker than any NumPy call.
+    if errors == "raise" and (index := to_host(answers.status).tobytes().find(Status.ERROR)) >= 0:
         raise InputError(f"problem {index}: " * problems.batched + explain_error(problems, index))
-    return Solution(**arrays, backend=problems.backend)
+    return solution
 
 
 def verify(

@@ -1,6 +1,7 @@
-// Duals close to the optimal ones, for a large square problem that candidates do not suit: Bertsekas's
-// auction with epsilon scaling, in which all free rows bid at once. Its matching is thrown away, and
-// dense.cu is exact whatever duals it starts from, so a phase stops while a few rows are still free.
+// Duals close to the optimal ones, for a large problem that candidates did not settle: Bertsekas's auction
+// with epsilon scaling, in which all free rows bid at once. Rows of zero costs make the problem square. Under
+// these duals, candidates do suit it. The matching is thrown away, and what follows is exact whatever duals
+// it starts from, so a phase stops while a few rows are still free.
 //
 // Each cost gets noise of the size of epsilon. Without it, rows that agree on the best column, as under
 // costs of low rank, would all bid for that one, and a round would match a single row.
@@ -17,8 +18,10 @@ constexpr unsigned LOW_24 = (1 << 24) - 1, STEPS = 1 << 16, MOST_RISE = 64;
 // Epsilon starts 2^HEADROOM above its estimate, since too small a start costs far more than too large a one.
 // A phase ends once 1 / FEW_FREE of the rows are free, and the auction once a phase moves 1 / FEW_MOVED.
 constexpr int HEADROOM = 3, FEW_FREE = 256, FEW_MOVED = 16, PHASE_ROUNDS = 300, MOST_ROUNDS = 3000;
-// The rows that a warm start leaves free have long paths, and this many cost as much as starting afresh.
+// The rows that forests leave free have long paths, and this many cost as much as an auction.
 constexpr int FEW_SEARCHES = 32;
+// With more columns than this to a row, the added rows would cost more than the auction saves.
+constexpr int WIDEST = 16;
 
 struct Choice {
   double best, second;
@@ -40,13 +43,13 @@ struct Auction {
   int block;
   double *v;
   uint64 *bids;                // each column's highest
-  int *owner, *earlier_owner;  // of each column, or -1
-  int *queue, *wanted;         // a ring of 2 n free rows; the column that each of this round's bids for
+  int *owner, *earlier_owner;  // of each column, or NONE; the earlier is DROPPED for a spare column
+  int *queue, *wanted;         // a ring of 2 m free rows; the column that each of this round's bids for
   uint64 head, tail, rounds;
 
   __device__ __forceinline__ int thread() const { return block * blockDim.x + threadIdx.x; }
   __device__ __forceinline__ int threads() const { return team.blocks * blockDim.x; }
-  __device__ __forceinline__ int *queued(uint64 at) const { return queue + at % (2 * p.n); }
+  __device__ __forceinline__ int *queued(uint64 at) const { return queue + at % (2 * p.m); }
 
   __device__ __forceinline__ double reduced(int i, int j) const { return double(p.cost(i, j)) - team.read(v + j); }
 
@@ -56,8 +59,8 @@ struct Auction {
     for (int i = thread() / 32, lane = threadIdx.x % 32; i < p.n; i += threads() / 32) {
       double low = INF;
 #pragma unroll 8
-      for (int j = lane; j < p.n; j += 32) low = least(low, reduced(i, j));
-      const double excess = warp_least(reduced(i, uint64(scramble(i, lane)) * p.n >> 32)) - warp_least(low);
+      for (int j = lane; j < p.m; j += 32) low = least(low, reduced(i, j));
+      const double excess = warp_least(reduced(i, uint64(scramble(i, lane)) * p.m >> 32)) - warp_least(low);
       if (lane == 0 && excess > 0 && excess < INF)
         atomicAdd(&ledger.exponents, uint64(__double2hiint(excess) >> 20)), atomicAdd(&ledger.samples, 1ULL);
     }
@@ -68,13 +71,19 @@ struct Auction {
   // Row i's two cheapest columns. Warp 0 has the answer.
   __device__ __forceinline__ Choice choose(int i, int exponent, Choice *of_warps) const {
     Choice own{INF, INF, ~0u};
-    for (int first = threadIdx.x; first < p.n; first += 8 * 32 * WARPS) {
+    for (int first = threadIdx.x; first < p.m; first += 8 * 32 * WARPS) {
       double r[8];
+      // One branch for all eight, so that their loads are in flight together.
+      if (i < p.n) {
 #pragma unroll
-      for (int k = 0; k < 8; k++) r[k] = reduced(i, min(first + k * 32 * WARPS, p.n - 1));
+        for (int k = 0; k < 8; k++) r[k] = reduced(i, min(first + k * 32 * WARPS, p.m - 1));
+      } else {
+#pragma unroll
+        for (int k = 0; k < 8; k++) r[k] = -team.read(v + min(first + k * 32 * WARPS, p.m - 1));
+      }
 #pragma unroll
       for (int k = 0, j = first; k < 8; k++, j += 32 * WARPS) {
-        const double noisy = j < p.n ? r[k] + __hiloint2double(exponent << 20 | scramble(i, j) >> 12, 0) : INF;
+        const double noisy = j < p.m ? r[k] + __hiloint2double(exponent << 20 | scramble(i, j) >> 12, 0) : INF;
         own.second = least(own.second, most(own.best, noisy));
         if (noisy < own.best) own.best = noisy, own.col = j;
       }
@@ -119,14 +128,25 @@ struct Auction {
   __device__ __forceinline__ int start_phase() {
     const uint64 before = team.read(&ledger.moved);
     team.any(false);  // everyone has read the counter
-    for (int j = thread(); j < p.n; j += threads()) {
-      const int i = team.read(owner + j);
-      if (i != earlier_owner[j]) atomicAdd(&ledger.moved, 1ULL);
-      earlier_owner[j] = i, owner[j] = -1, queue[j] = j;
+    for (int j = thread(); j < p.m; j += threads()) {
+      int i = team.read(owner + j);
+      if (i >= p.n || (i >= 0 && p.limited && p.cost(i, j) == p.limit)) i = DROPPED;
+      if (i >= 0 && i != earlier_owner[j]) atomicAdd(&ledger.moved, 1ULL);
+      earlier_owner[j] = i, owner[j] = NONE, queue[j] = j;
     }
     team.any(false);  // the counter and the queue are complete
-    head = 0, tail = p.n;
+    head = 0, tail = p.m;
     return team.read(&ledger.moved) - before;
+  }
+
+  // The dual that is to become 0: the lowest of a spare column, or without any the highest of all.
+  __device__ __forceinline__ double level() const {
+    double top = -INF, spare = INF;
+    for (int j = threadIdx.x % 32; j < p.m; j += 32) {
+      top = most(top, team.read(v + j));
+      if (team.read(earlier_owner + j) == DROPPED) spare = least(spare, team.read(v + j));
+    }
+    return least(-warp_least(-top), warp_least(spare));
   }
 };
 
@@ -137,27 +157,27 @@ __global__ void __launch_bounds__(32 * WARPS, 2)
   const int at = first_problem + blockIdx.x / blocks;
   Progress &progress = scratch.progress[at];
   const Oriented<Cost> p(batch, at);
-  if (p.n < p.m || progress.barred() || progress.rows_left(p.n) <= (progress.warm ? FEW_SEARCHES : p.n / 4)) return;
+  if (p.m > WIDEST * p.n || progress.barred() || progress.rows_left(p.n) <= FEW_SEARCHES) return;
   const Workspace<W> work(scratch, batch, at);
   double *v = reinterpret_cast<double *>(work.arena);
-  int *owner = reinterpret_cast<int *>(v + 2 * p.n);
+  int *owner = reinterpret_cast<int *>(v + 2 * p.m);
   Auction<Cost> a{p, progress.ledger, {progress.ledger.arrivals, blocks}, int(blockIdx.x % blocks), v,
-                  reinterpret_cast<uint64 *>(v + p.n), owner, owner + p.n, owner + 2 * p.n, work.candidate};
-  for (int j = a.thread(); j < p.n; j += a.threads()) v[j] = work.start_v[j], a.bids[j] = 0, owner[j] = j, a.earlier_owner[j] = -1;
-  a.team.any(false);  // v is set
+                  reinterpret_cast<uint64 *>(v + p.m), owner, owner + p.m, owner + 2 * p.m, owner + 4 * p.m};
+  for (int j = a.thread(); j < p.m; j += a.threads()) v[j] = work.start_v[j], a.bids[j] = 0, owner[j] = a.earlier_owner[j] = NONE;
+  a.start_phase();  // its barriers also complete v
 
   // Integers need no epsilon under 1/4, and a step must not be subnormal.
   const int lowest = IS_WHOLE<W> ? 1021 : 17;
   for (int exponent = a.first_exponent() + HEADROOM; exponent >= lowest && a.rounds < MOST_ROUNDS; exponent--) {
-    if (FEW_MOVED * a.start_phase() <= p.n) break;
     for (int r = 0; r < PHASE_ROUNDS && FEW_FREE * (a.tail - a.head) > p.n; r++) a.bid_and_settle(exponent);
+    if (FEW_MOVED * a.start_phase() <= p.n) break;
   }
   if (a.rounds == 0) return;
 
-  double top = -INF;
-  for (int j = threadIdx.x % 32; j < p.n; j += 32) top = most(top, a.team.read(v + j));
-  top = -warp_least(-top);
-  for (int j = a.thread(); j < p.n; j += a.threads())
-    work.start_v[j] = W(most(a.team.read(v + j) - top, -LARGEST_START<W>)), work.start_col[j] = -1;
-  if (a.thread() == 0) progress.free_rows[0] = progress.free_rows[progress.passes] = p.n, progress.n_steps += a.rounds;
+  const double level = a.level();
+  for (int j = a.thread(); j < p.m; j += a.threads()) {
+    work.v[j] = work.start_v[j] = W(most(least(a.team.read(v + j) - level, 0.0), -LARGEST_START<W>));
+    if (j < p.n) work.col[j] = work.start_col[j] = NONE;
+  }
+  if (a.thread() == 0) progress.start_again(a.rounds);
 }

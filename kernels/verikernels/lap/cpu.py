@@ -65,11 +65,11 @@ def _oriented(flat: Array, place: Array, rules: Rules) -> Array:
 def _survey(flat: Array, place: Array, rules: Rules, lowest: Array, cheapest: Array) -> tuple[bool, bool]:
     """Whether every cost is legal, and whether any leaves no headroom.
 
-    For the cold start of a square problem, also each column's lowest cost and its row.
+    For the cold start of a square problem without a limit, also each column's lowest cost and its row.
     """
     offset, rows, cols, stride = place
     sign, limit, endless, largest, whole, warm = rules
-    by_column = rows == cols and not warm
+    by_column = rows == cols and not warm and limit == endless
     roomy = largest // 2**20 if whole else largest // 10**18 // 10**18
     cramped, edge = False, cols - cols % WIDTH
     low, high, forbidden = splat(-roomy), splat(roomy), splat(roomy if whole else endless)
@@ -168,21 +168,21 @@ def _solve_one(flat: Array, layout: Array, at: int, rules: Rules, answers: Answe
     distance, reached_at = np.full(m + WIDTH, -endless, dtype), np.empty(m + 1, dtype)
     row_of, came_from, reached = np.empty(m, np.int32), np.empty(m, np.int64), np.empty(m + 1, np.int64)
     counts.fill(0)
-    s = State(flat[offset:], stride, u, v, row_of, distance, came_from, reached, reached_at, counts, endless)
+    rest = (u, v, row_of, distance, came_from, reached, reached_at, counts, endless, limit)
+    s = State(flat[offset:], stride, *rest)
     unmatch(s)
 
     legal, cramped = _survey(flat, place, rules, distance, came_from)
     stuck = -1
     if legal and warm and not cramped:
         _start_warm(s, rules, flipped, assignment, long_duals)
-    elif legal and n == m and not cramped:
+    elif legal and n == m and limit == endless and not cramped:
         for j in range(m):
-            v[j] = 0 if min(distance[j], limit) == endless else min(distance[j], limit)
-            if min(distance[j], limit) < endless and u[came_from[j]] == endless:
+            v[j] = 0 if distance[j] == endless else distance[j]
+            if distance[j] < endless and u[came_from[j]] == endless:
                 row_of[j], u[came_from[j]] = came_from[j], 0
     if legal and (flipped or sign < 0 or limit != endless):
-        copy = _oriented(flat, place, rules)
-        s = State(copy, m, u, v, row_of, distance, came_from, reached, reached_at, counts, endless)
+        s = State(_oriented(flat, place, rules), m, *rest)
     if legal:
         stuck = _match(s, rules, cramped)
 

@@ -2,8 +2,8 @@
 
 A problem of up to 64 rows is solved in one launch of dense.cu. A larger one is first solved among its
 rows' cheapest columns (forest.cu) and screened against the full matrix (screen.cu), a few times over. If
-that does not suit a large square one, auction.cu finds duals for it. A launch that a problem does not need
-returns at once, and dense.cu finishes whatever is left.
+that does not settle a large one, auction.cu finds duals under which it does. A launch that a problem does not
+need returns at once, and dense.cu finishes whatever is left.
 """
 
 from collections.abc import Iterator
@@ -20,12 +20,12 @@ _FEW_ROWS = 64
 _BLOCK_ROWS, _BLOCK_COLS = 1024, 1280
 _AUCTION_BLOCK = 256
 _LANES = (4, 2, 1)
-_PROGRESS_BYTES = 200
+_PROGRESS_BYTES = 208
 _STATIC_SHARED_BYTES = 2048
-_NULL, _COLD, _NO_SCRATCH = np.uint64(0), struct(0, 0, 0), struct(0, 0, 0)
+_NULL, _COLD, _NO_SCRATCH = np.uint64(0), struct(0, 0, 0), struct(0, 0, 0, 0)
 _PLANS = {(True, False): (8, 2), (True, True): (12, 4), (False, False): (12, 4), (False, True): (32, 6)}
-"""Candidates and passes, by whether one block holds the problem and whether the start is warm. Under warm
-duals, longer lists suit structured costs too."""
+"""Candidates and passes, by whether one block holds the problem and whether the duals are warm, as they are
+after an auction too. Under such duals, longer lists suit structured costs."""
 
 BEGIN = variants("screen.cu", "begin")
 RESUME = variants("screen.cu", "resume")
@@ -51,9 +51,7 @@ def solve(problems: Problems, warm: Answers | None, answers: Answers, certificat
     out = struct(*map(address, (*answers, certificate.verdict, certificate.duality_gap)))
     start = _COLD if warm is None else struct(*map(address, warm[:3]))
     for part in _groups(problems):
-        scratch, _memory = (
-            _prepare(problems, part, start) if part.shorter > _FEW_ROWS else (_NO_SCRATCH, None)
-        )
+        scratch, _memory = _prepare(part, start) if part.shorter > _FEW_ROWS else (_NO_SCRATCH, None)
         held, block = dense_shape(part.shorter, part.longer)
         shared_bytes = (8 * part.shorter + 16 * part.longer) * bool(held)
         if part.longer <= 32:
@@ -62,7 +60,7 @@ def solve(problems: Problems, warm: Answers | None, answers: Answers, certificat
         if not held:
             overflow = namespace("cuda").empty(part.count * (8 * part.shorter + 40 * part.longer), np.uint8)
         arguments = (part.batch, scratch, start, out, overflow)
-        DENSE[held][problems.dtype](part.count, block, *arguments, shared_bytes=shared_bytes)
+        DENSE[held][part.dtype](part.count, block, *arguments, shared_bytes=shared_bytes)
 
 
 def dense_shape(shorter: int, longer: int) -> tuple[int, int]:
@@ -103,38 +101,55 @@ def _groups(problems: Problems) -> Iterator[Group]:
         yield group(problems, np.flatnonzero(kinds == kind))
 
 
-def _prepare(problems: Problems, part: Group, start: Array) -> tuple[Array, tuple[Array, Array]]:
+def _prepare(part: Group, start: Array) -> tuple[Array, tuple[Array, Array]]:
     """Duals, and as much of the matching as candidates give. Returns `Scratch`, and the arrays behind it."""
-    cupy, dtype, n, m = namespace("cuda"), problems.dtype, part.shorter, part.longer
-    in_block, warm = n <= _BLOCK_ROWS and m <= _BLOCK_COLS, start is not _COLD
-    candidates, passes = _PLANS[in_block, warm]
+    cupy, n, m, is_warm = namespace("cuda"), part.shorter, part.longer, start is not _COLD
+    has_auction = n > _BLOCK_ROWS
+    candidates = _PLANS[_in_block(part), has_auction or is_warm][0]
     workspace = cupy.empty(part.count * (80 * m + (16 + 12 * candidates) * n), np.uint8)
     progress = cupy.zeros(part.count * _PROGRESS_BYTES, np.uint8)
-    scratch = struct(address(workspace), address(progress), candidates)
-    state = (part.batch, scratch)
-    if warm:
-        RESUME[dtype](part.count, 128 if in_block else 1024, *state, start)
+    layout = (address(workspace), address(progress), candidates)
+    scratch = struct(*layout, 0)
+    if is_warm:
+        RESUME[part.dtype](part.count, 128 if _in_block(part) else 1024, part.batch, scratch, start)
     else:
-        BEGIN[dtype](part.count * -(-m // 32), 1024 if n > _BLOCK_ROWS else 128, *state)
+        BEGIN[part.dtype](part.count * -(-m // 32), 1024 if has_auction else 128, part.batch, scratch)
+    _match_candidates(part, scratch, is_warm=is_warm, checks=is_warm)
+    if has_auction:
+        _auction(part, scratch)
+        _match_candidates(part, struct(*layout, 1), is_warm=True, checks=False)
+    return scratch, (workspace, progress)
 
+
+def _in_block(part: Group) -> bool:
+    return part.shorter <= _BLOCK_ROWS and part.longer <= _BLOCK_COLS
+
+
+def _match_candidates(part: Group, scratch: Array, *, is_warm: bool, checks: bool) -> None:
+    """Screens and forests in turn. With `checks`, the first screen also looks for illegal costs."""
+    n, m, in_block, state = part.shorter, part.longer, _in_block(part), (part.batch, scratch)
+    candidates, passes = _PLANS[in_block, is_warm]
     if in_block:
         lanes, block, blocks, teams = 1, 32 * -(-n // 32), 1, part.count
     else:
         lanes, block, blocks, teams = _team_shape(part.count, n, m)
-    forest, shared_bytes = FOREST[candidates, lanes, in_block][dtype], (40 * m + 12 * n + 8) * in_block
+    forest, shared_bytes = FOREST[candidates, lanes, in_block][part.dtype], (40 * m + 12 * n + 8) * in_block
     screen_grid, share = share_rows(part.count, n)
     passes = passes if teams else 0
     for done in range(passes + 1):
-        count = candidates * (done < passes)
-        SCREEN[warm and not done][dtype](screen_grid, 128, *state, np.int32(done), np.int32(count), share)
+        count, screen = candidates * (done < passes), SCREEN[checks and not done][part.dtype]
+        screen(screen_grid, 128, *state, np.int32(done), np.int32(count), share)
         for first in range(0, part.count, teams) if count else ():
             grid = min(teams, part.count - first) * blocks
             forest(grid, block, *state, *map(np.int32, (done, first, blocks)), shared_bytes=shared_bytes)
-    if n > _BLOCK_ROWS:
-        # The launch bounds of auction.cu leave room for two blocks on each multiprocessor.
-        resident = 2 * device_limits().multiprocessors
-        for first in range(0, part.count, resident):
-            count = min(resident, part.count - first)
-            blocks = resident // count
-            AUCTION[dtype](count * blocks, _AUCTION_BLOCK, *state, *map(np.int32, (first, blocks)))
-    return scratch, (workspace, progress)
+
+
+def _auction(part: Group, scratch: Array) -> None:
+    # The launch bounds of auction.cu leave room for two blocks on each multiprocessor.
+    resident = 2 * device_limits().multiprocessors
+    for first in range(0, part.count, resident):
+        count = min(resident, part.count - first)
+        blocks = resident // count
+        AUCTION[part.dtype](
+            count * blocks, _AUCTION_BLOCK, part.batch, scratch, *map(np.int32, (first, blocks))
+        )

@@ -19,7 +19,7 @@ struct Answers {
   double *duality_gap;
 };
 
-constexpr int LONG_PATH = 16, MOST_DOUBLINGS = 24, MOST_PHASES = 40;
+constexpr int LONG_PATH = 16, MOST_DOUBLINGS = 24, MOST_PHASES = 40, ROUNDING_BITS = 50;
 
 template <class W>
 __device__ __forceinline__ W power_of_two_below(W x) {
@@ -66,8 +66,7 @@ struct Solver : Search<Cost, K> {
         if constexpr (K == 1) tile[i * p.m + j] = p.capped(c);
       }
       if (j < p.n && p.signed_cost(j, j) == low) cheapest = j;
-      low = p.capped(low);
-      const bool reduces = p.n == p.m && low < endless<W>();
+      const bool reduces = !p.has_spares() && low < endless<W>();
       column.v = reduces ? low : 0, column.rank = reduces ? cheapest : ~0u, from[j] = p.m;
     });
     sync();  // `from` is clear, to hold each row's first column
@@ -126,6 +125,33 @@ struct Solver : Search<Cost, K> {
     sync();  // the matching is whole
   }
 
+  // Gives the rows that have dropped out the free columns of dual 0, in order. Returns how many get none.
+  __device__ __forceinline__ int seat_dropped(const W *v, const int *col) {
+    if (const int lane = threadIdx.x; lane < 32) {
+      const auto place = [&](bool counts, int &count) {
+        const unsigned all = __ballot_sync(WHOLE_WARP, counts);
+        count += __popc(all);
+        return count - __popc(all >> lane);
+      };
+      int n_seats = 0, n_dropped = 0;
+      for (int j = lane; j - lane < p.m; j += 32) {
+        const bool is_seat = j < p.m && row_of[j] == FREE && v[j] == 0;
+        if (const int k = place(is_seat, n_seats); is_seat) from[k] = j;
+      }
+      __syncwarp();  // `from` lists the seats
+      for (int i = lane; i - lane < p.n; i += 32) {
+        const bool is_dropped = i < p.n && col[i] == DROPPED;
+        if (const int k = place(is_dropped, n_dropped); is_dropped && k < n_seats) row_of[from[k]] = i, u[i] = p.limit;
+      }
+      __syncwarp();  // the list has been read
+      if (lane == 0) from[0] = max(n_dropped - n_seats, 0);
+    }
+    sync();  // the matching is whole
+    const int n_standing = from[0];
+    sync();  // `from` is free again
+    return n_standing;
+  }
+
   // It leaves u stale.
   __device__ __forceinline__ void shift_top_to_zero() {
     W low = endless<W>();
@@ -155,19 +181,47 @@ struct Solver : Search<Cost, K> {
     each([&](int j, Column<W> &column) { column.v = row_of[j] < 0 ? 0 : least(column.v + level, W(0)); });
   }
 
-  // How many columns have another row than at the last call, as a share of the rows.
-  __device__ __forceinline__ bool still_moving() {
-    if (threadIdx.x == 0) from[0] = 0;
+  // Of term(j, column) over the matched columns, known to every thread.
+  template <class Term>
+  __device__ __forceinline__ int64 matched_sum(Term term) {
+    uint64 *const counter = reinterpret_cast<uint64 *>(this->reached_at), own = 0;
+    sync();  // the last sum has been read
+    if (threadIdx.x == 0) *counter = 0;
     sync();  // the counter is clear
-    int moved = 0;
-    each([&](int j, Column<W> &) { moved += row_of[j] >= 0 && row_of[j] != earlier_row_of[j], earlier_row_of[j] = row_of[j]; });
-    atomicAdd(from, moved);
+    each([&](int j, Column<W> &column) { if (row_of[j] >= 0) own += term(j, column); });
+    atomicAdd(counter, own);
     sync();  // the counter is complete
-    return 3 * from[0] > p.n;
+    return *counter;
+  }
+
+  // Whether a third of the rows have another column than at the last call.
+  __device__ __forceinline__ bool still_moving() {
+    const int64 moved = matched_sum([&](int j, Column<W> &) { return row_of[j] != earlier_row_of[j]; });
+    each([&](int j, Column<W> &) { earlier_row_of[j] = row_of[j]; });
+    return 3 * moved > p.n;
+  }
+
+  // A few units in the last place of a typical matched pair. One sum has the count below, and the exponents above.
+  __device__ __forceinline__ W rounding() {
+    if constexpr (IS_WHOLE<W>) return 0;
+    const int64 both = matched_sum([&](int j, Column<W> &column) {
+      const double size = magnitude(p.cost(row_of[j], j)) + magnitude(column.v);
+      return size > 0 ? int64(__double2hiint(size) >> 20) << 25 | 1 : 0;
+    });
+    return both ? ldexp(1.0, int((both >> 25) / (both % (1 << 25))) - 1022 - ROUNDING_BITS) : 0;
+  }
+
+  // Gives the columns that are matched at the limit one dual, the highest. It leaves u stale.
+  __device__ __forceinline__ void level_dropped() {
+    W low = 0;
+    unsigned rank = 0;
+    each([&](int j, Column<W> &column) { if (row_of[j] >= 0 && p.cost(row_of[j], j) == p.limit) low = least(low, column.v); });
+    low = nearest(low, rank);
+    each([&](int, Column<W> &column) { column.v = least(column.v - low, W(0)); });
   }
 
   __device__ __forceinline__ void match_all(int n_free, bool may_scale) {
-    W epsilon = 0;
+    W epsilon = 0, first = 0;
     int stride = 1, doublings = 0, retries = may_scale ? 3 : 0;
     for (int phase = 0;; phase++) {
       const int64 steps_before = n_steps;
@@ -195,13 +249,19 @@ struct Solver : Search<Cost, K> {
       }
       if (!restarts && p.n < p.m) settle_spares(epsilon);
       if (ONE_WARP || epsilon == 0) return;
+      const W finest = rounding();
       if (restarts) {
+        first = epsilon = most(epsilon, finest);
         each([&](int j, Column<W> &) { earlier_row_of[j] = FREE; });
         stride = coprime_stride();
+      } else if (epsilon <= finest) {
+        return;
       } else {
-        epsilon = still_moving() && phase < MOST_PHASES ? epsilon / 4 : 0, doublings = 0;
+        const bool goes_on = still_moving() || epsilon > 16 * first || epsilon <= 64 * finest;
+        epsilon = goes_on && phase < MOST_PHASES ? most(epsilon / 4, finest) : 0, doublings = 0;
       }
       centre();
+      if (p.limited) level_dropped();
       unmatch();
       n_free = p.n;
     }
@@ -304,10 +364,11 @@ __global__ void __launch_bounds__(K == 1 || K == 2 ? 32 : K ? 512 : 1024, K == 1
     const Progress &progress = scratch.progress[blockIdx.x];
     const bool helped = progress.helped(p.n);
     legal = !progress.illegal, plain = progress.vast, solver.earlier_row_of = work.owner;
-    solver.n_steps = progress.n_steps, solver.n_paths = progress.n_paths;
+    solver.n_steps = progress.n_steps + progress.rounds, solver.n_paths = progress.n_paths;
     if (plain) solver.each([](int, Column<W> &column) { column.v = 0; });
     else if (legal) solver.start_from(helped ? work.v : work.start_v, helped ? work.col : work.start_col);
     if (!plain) n_free = progress.rows_left(p.n);
+    if (!plain && legal && helped && p.limited) n_free += solver.seat_dropped(work.v, work.col);
   } else if ((K == 2 || K == 4) && warm.assignment) {
     plain = false, legal = solver.start_warm(batch, warm, plain);
   } else {

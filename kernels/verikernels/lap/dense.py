@@ -5,6 +5,8 @@ long that scaling would pay, every column that a search reaches is made epsilon 
 which keeps later searches short (after Guthe and Thuerck, 2021). Epsilon starts from the paths' own
 lengths and doubles until they are short, so a few huge costs cannot inflate it. Each phase then rematches
 all rows with a quarter of it, until few rows move, and a last phase at zero is exact whatever came before.
+Where optima tie and only rounding tells them apart, no phase is quick at zero. The last then has an epsilon
+of the size of that rounding.
 
 The matrix has n <= m. Rows have duals u, which are `endless` while they are free, and columns have v.
 """
@@ -23,6 +25,7 @@ from verikernels.lanes import WIDTH, bits, least, load, splat, store, where
 FREE, SPARE = -1, -2
 FEW_ROWS = 64
 _LONG_PATH, _MOST_DOUBLINGS, _MOST_PHASES = 16, 24, 40
+_ROUNDING_BITS = 50
 
 
 class State(NamedTuple):
@@ -42,6 +45,8 @@ class State(NamedTuple):
     """Steps and paths."""
     endless: Any
     """Infinity, or the largest int64."""
+    limit: Any
+    """At which the costs are capped, or endless."""
 
 
 # Reference counting would cost more than a short row's scan.
@@ -191,7 +196,7 @@ def match_all(s: State, may_scale: bool, whole: bool) -> tuple[int, Any]:
     """Returns a row that has no path, or -1; and how far the spare columns' duals were last shifted."""
     n, m, zero = len(s.u), len(s.v), 0 * min(s.endless, 1)
     epsilon = level = zero
-    stride, doublings, retries, phase = int64(1), int64(0), 3 * may_scale, 0
+    stride, doublings, retries, phase, first = int64(1), int64(0), 3 * may_scale, 0, zero
     earlier = s.row_of
     while True:
         epsilon, outcome = _match_rows(s, epsilon, stride, doublings, retries > 0, whole)
@@ -199,22 +204,54 @@ def match_all(s: State, may_scale: bool, whole: bool) -> tuple[int, Any]:
             level = _settle_spares(s, epsilon)
         if outcome >= 0 or epsilon == 0:
             return outcome, level
+        finest = 0.0 if whole else _rounding(s)
         if outcome == -2:
+            s.reached_at[0] = max(epsilon, finest)
+            first = s.reached_at[0]
             # A scattered order keeps early paths short where costs follow the index.
             stride, doublings, retries, moved = int(0.618 * n), _MOST_DOUBLINGS, retries - 1, n
             while math.gcd(stride, n) > 1:
                 stride += 1
             earlier = np.full_like(s.row_of, FREE)
+        elif epsilon <= finest:
+            return outcome, level
         else:
             moved, doublings = 0, 0
             for j in range(m):
                 moved += s.row_of[j] >= 0 and s.row_of[j] != earlier[j]
                 earlier[j] = s.row_of[j]
-            s.reached_at[0] = epsilon / 4 if 3 * moved > n and phase < _MOST_PHASES else 0
-            epsilon = s.reached_at[0]
+            # Few rows move also while doubling has left epsilon above the costs' differences, or under ties.
+            goes_on = 3 * moved > n or epsilon > 16 * first or epsilon <= 64 * finest
+            s.reached_at[0] = max(epsilon / 4, finest) if goes_on and phase < _MOST_PHASES else 0
+        epsilon = s.reached_at[0]
         centre(s)
+        _level_dropped(s)
         unmatch(s)
         phase += 1
+
+
+@_hot
+def _rounding(s: State) -> float:
+    """A few units in the last place of a typical matched pair. A few huge ones cannot inflate it."""
+    exponents = count = 0
+    for j in range(len(s.v)):
+        i = s.row_of[j]
+        size = abs(float(s.costs[i * s.stride + j])) + abs(s.v[j]) if i >= 0 else 0.0
+        if size > 0:
+            exponents, count = exponents + math.frexp(size)[1], count + 1
+    return math.ldexp(1.0, exponents // count - _ROUNDING_BITS) if count else 0.0
+
+
+@_hot
+def _level_dropped(s: State) -> None:
+    """Gives the columns that are matched at the limit one dual, the highest. Otherwise the rows that drop
+    out would all rank them alike, and each would search past every one before it. It leaves u stale."""
+    level = s.v[0] - s.v[0]
+    for j in range(len(s.v)):
+        if s.row_of[j] >= 0 and s.costs[s.row_of[j] * s.stride + j] == s.limit:
+            level = min(level, s.v[j])
+    for j in range(len(s.v)):
+        s.v[j] = min(s.v[j] - level, 0)
 
 
 @_hot

@@ -4,7 +4,7 @@
 // finds every node's distance from the nearest root, by Bellman-Ford rounds. That makes a forest. In each
 // tree the nearest seeker takes its path to the root. Moving the duals by the distances, up to the farthest
 // seeker's, makes those paths tight. Each round reads only the round before, so the outcome does not depend
-// on timing.
+// on timing. Under a cost limit a row can be a root as well, by dropping out.
 //
 // LANES threads own a row, and share its K candidates; the outcome does not depend on LANES either. A
 // problem's team is one block, with the graph in shared memory (40 bytes a column, 12 a row and 8 more),
@@ -13,14 +13,13 @@
 #include "../team.cuh"
 
 // A phase leaves its trees tight, and the next in the same direction would find most seekers in one of
-// them. So a square problem takes the first two in turn. In any other, free columns must keep their duals.
+// them. So the first two are taken in turn, except where spare columns must keep their duals.
 enum Roots {
   FREE_COLS,  // free rows seek them
   FREE_ROWS,  // free columns seek them
   ALL_COLS,   // at a distance of -v. Free columns with v < 0 seek one to be left over in their place, at 0
 };
 
-constexpr int NONE = -1;
 // Up to this many rows, taking turns saves less than pushing and the screens after it cost.
 constexpr int ONE_WAY_COLD = 512, ONE_WAY_WARM = 256;
 
@@ -31,6 +30,7 @@ struct Forest {
 
   Team<ONE_BLOCK> team;
   int n, m, thread, threads;
+  W limit;  // the cost of dropping out, or endless
   W *v;
   W *labels;      // (2, m): distances, in this round and the next
   uint64 *reach;  // the distance of the farthest seeker
@@ -66,8 +66,8 @@ struct Forest {
     W u = endless<W>();
 #pragma unroll
     for (int k = 0; k < OWN; k++) reduced[k] = costs[k] - team.read(v + to[k]), u = least(u, reduced[k]);
-    u = row_least(u);
-    if (col >= 0) u = matched_cost - team.read(v + col);
+    u = least(row_least(u), limit);
+    if (col != NONE) u = col >= 0 ? matched_cost - team.read(v + col) : limit;
 #pragma unroll
     for (int k = 0; k < OWN; k++) reduced[k] = active() && u < endless<W>() ? most(W(0), reduced[k] - u) : endless<W>();
 
@@ -79,12 +79,13 @@ struct Forest {
     }
     if (leads() && col < 0) link[node()] = ~0ULL, move[node()] = NONE;
     if (thread == 0) *reach = 0;
-    distance = endless<W>();
+    distance = roots == FREE_COLS && active() && limit < endless<W>() ? most(W(0), limit - u) : endless<W>();
     return owing;
   }
 
   // Distances to the roots: a row pulls from its candidates. Returns whether they settle by `last_round`.
   __device__ __forceinline__ bool pull(int last_round) {
+    const int first_round = rounds;
     int via = K;
     bool changed = true;
     for (int side = 0; changed && rounds < last_round; side = m - side, rounds++) {
@@ -102,8 +103,9 @@ struct Forest {
       changed = low < distance;
       if (changed) distance = low, via = best == low ? own_via : K;
       if (leads() && col >= 0) labels[m - side + col] = distance;
-      // This completes the labels that the next round reads, and frees those that it writes.
-      changed = team.any(changed && col >= 0);
+      // This completes the labels that the next round reads, and frees those that it writes. The first has
+      // the distances of dropping out, which are news to the others.
+      changed = team.any((changed || (rounds == first_round && distance < endless<W>())) && col >= 0);
     }
     // The first of the candidates that gave the distance is the link.
     const int first = row_least(via < K ? thread % LANES : LANES);
@@ -115,13 +117,14 @@ struct Forest {
 
   // Distances from the roots: a row that has come nearer pushes to its candidates. Returns the same.
   __device__ __forceinline__ bool push(Roots roots, int last_round) {
+    const int first_round = rounds;
     uint64 settled = 0;
     bool changed = true;
     for (int side = 0; changed && rounds < last_round; side = m - side, rounds++) {
       const W offer = !active() ? endless<W>() : col >= 0 ? team.read(labels + side + col) : 0;
       changed = offer < distance;
       if (changed) {
-        distance = offer, settled = rounds;
+        distance = offer, settled = rounds - first_round;
 #pragma unroll
         for (int k = 0; k < OWN; k++)
           if (!ONE_BLOCK || offer + reduced[k] < labels[side + to[k]]) lower(labels + m - side + to[k], offer + reduced[k]);
@@ -155,7 +158,7 @@ struct Forest {
       if (length < endless<W>()) visit(at, length, ordered(double(length)) >> 24 << 24 | index);
     };
     if (roots == FREE_COLS) {
-      if (leads() && col < 0) offer(node(), distance, row());
+      if (leads() && col == NONE) offer(node(), distance, row());
     } else {
       for (int j = thread; j < m; j += threads)
         if (is_free(j) && (roots == FREE_ROWS || team.read(v + j) < 0)) offer(j, label(j), j);
@@ -181,6 +184,7 @@ struct Forest {
       if (!wins) return;
       paths++;
       for (int next; (next = linked(at)) != NONE; at = next) roots == FREE_COLS ? move[at] = next : move[next] = at;
+      if (roots == FREE_COLS && (at >= m || !is_free(at))) move[at] = DROPPED;
     });
     team.any(false);  // the moves are complete
     return paths;
@@ -216,31 +220,35 @@ __global__ void __launch_bounds__(ONE_BLOCK ? 1024 : 256, ONE_BLOCK ? 1 : 2)
   Progress &progress = scratch.progress[at];
   const Oriented<Cost> p(batch, at);
   // A warm start may leave no row free, and yet a column with v < 0.
-  const bool has_work = progress.free_rows[pass] || (pass == 0 && p.n < p.m);
-  if (progress.passes != pass || progress.barred() || progress.spent || !has_work || (pass && !progress.suited(p.n))) return;
+  const bool has_work = progress.free_rows[pass] || (pass == 0 && p.has_spares());
+  if (progress.passes != pass || progress.auctions != scratch.auctions || progress.barred()) return;
+  if (progress.spent || !has_work || (pass && !progress.suited(p.n))) return;
   const Workspace<W> work(scratch, batch, at);
   W *labels = reinterpret_cast<W *>(ONE_BLOCK ? reinterpret_cast<char *>(staged) : work.arena);
   uint64 *claim = reinterpret_cast<uint64 *>(labels + 2 * p.m) + 1, *link = claim + p.m;
   int *move = reinterpret_cast<int *>(link + p.m + p.n);
   Forest<Cost, K, LANES, ONE_BLOCK> f{{progress.arrivals[pass], blocks}, p.n, p.m,
                                       int(blockIdx.x % blocks * blockDim.x + threadIdx.x), int(blocks * blockDim.x),
+                                      p.limited ? p.limit : endless<W>(),
                                       work.v, labels, claim - 1, claim, link, move, move + p.m + p.n};
   const int64 first = (f.active() ? int64(f.row()) * K : 0) + f.thread % LANES * f.OWN;
   const W *costs = work.candidate_cost + first;
-  f.col = f.active() ? work.col[f.row()] : NONE, f.rounds = progress.n_steps;
+  f.col = f.active() ? work.col[f.row()] : NONE, f.rounds = progress.rounds;
   W matched_cost = f.col >= 0 ? p.cost(f.row(), f.col) : 0;
   for (int j = f.thread; j < p.m; j += f.threads) f.taken[j] = 0;
   f.team.any(false);  // `taken` is clear, and everyone has read the progress
 
-  // Random costs take about 10 sqrt(n) rounds, and 3 sqrt(n) in the longest phase. A link has 16 bits for them.
-  const int scale = sqrt(double(p.n)), most_rounds = min(200 + 80 * scale, 0xffff), phase_rounds = 100 + 10 * scale;
-  const bool takes_turns = p.n == p.m && p.n > (progress.warm ? ONE_WAY_WARM : ONE_WAY_COLD);
+  // Random costs take about 10 sqrt(n) rounds, and 3 sqrt(n) in the longest phase. After an auction there is
+  // nothing better to turn to, since dense.cu may take n steps for one path. A link has 16 bits for a phase's rounds.
+  const int scale = sqrt(double(p.n)), most_rounds = scratch.auctions ? 4 * p.n : 200 + 80 * scale;
+  const int phase_rounds = min(scratch.auctions ? p.n : 100 + 10 * scale, 0xffff);
+  const bool takes_turns = !p.has_spares() && p.n > (progress.warm ? ONE_WAY_WARM : ONE_WAY_COLD);
   int paths = 0;
   bool spent = false;
   for (f.phase = 1;; f.phase++) {
     if (f.leads() && f.col >= 0) f.taken[f.col] = f.phase;
-    const bool rows_wait = f.team.any(f.active() && f.col < 0);  // v and `taken` are final
-    if (!rows_wait && p.n == p.m) break;
+    const bool rows_wait = f.team.any(f.active() && f.col == NONE);  // v and `taken` are final
+    if (!rows_wait && !p.has_spares()) break;
     const Roots roots = !rows_wait ? ALL_COLS : takes_turns && f.phase % 2 == 0 ? FREE_ROWS : FREE_COLS;
     if (!f.team.any(f.plant(roots, work.candidate + first, costs, matched_cost) || rows_wait)) break;  // the roots are set
     const int last_round = min(f.rounds + phase_rounds, most_rounds);
@@ -255,5 +263,5 @@ __global__ void __launch_bounds__(ONE_BLOCK ? 1024 : 256, ONE_BLOCK ? 1 : 2)
 
   if (f.leads()) work.col[f.row()] = f.col;
   if (paths) atomicAdd(&progress.n_paths, paths);
-  if (f.thread == 0) progress.n_steps = f.rounds, progress.spent = spent, progress.passes = pass + 1;
+  if (f.thread == 0) progress.rounds = f.rounds, progress.spent = spent, progress.passes = pass + 1;
 }

@@ -42,6 +42,7 @@ class Group:
     count: int
     shorter: int
     longer: int
+    dtype: np.dtype[Any]
     batch: Array
     """`Batch` in problem.cuh."""
     table: Array
@@ -77,6 +78,7 @@ def group(problems: Problems, members: Array | None = None) -> Group:
         count,
         shorter,
         longer,
+        problems.dtype,
         struct(start, address(table), *strides, rows, cols, shorter, longer, *flags, limit),
         table,
     )

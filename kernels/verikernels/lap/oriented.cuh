@@ -22,7 +22,13 @@ struct Oriented : Problem<Cost> {
 
   __device__ __forceinline__ W capped(W c) const { return this->limited && c > this->limit ? this->limit : c; }
   __device__ __forceinline__ W cost(int i, int j) const { return capped(this->signed_cost(i, j)); }
+  // Whether a forest may leave columns over. Their duals must then be 0, and no other's may be higher.
+  __device__ __forceinline__ bool has_spares() const { return n < m || this->limited; }
 };
+
+// In place of a row's column. Before dense.cu, a row may pay the cost limit and take no column: matching
+// it to one at the cap would tie it with a great many, which no list of candidates holds.
+constexpr int NONE = -1, DROPPED = -2;
 
 constexpr int MOST_PASSES = 6;
 
@@ -39,7 +45,8 @@ struct Progress {
   Ledger ledger;
   int free_rows[MOST_PASSES + 1];  // as each screening found them
   int passes;                      // how many times the forest has run
-  int spent;                       // whether it ran out of rounds
+  int rounds, spent;               // of those forests; whether they ran out
+  int auctions;                    // 0 or 1
   int warm, illegal, vast, n_steps, n_paths;
 
   // Whether only dense.cu may touch the problem.
@@ -49,14 +56,21 @@ struct Progress {
   // Whether to go on from the forests' matching, and not from the start.
   __device__ __forceinline__ bool helped(int n) const { return suited(n) && free_rows[passes] <= max(free_rows[0], 4); }
   __device__ __forceinline__ int rows_left(int n) const { return free_rows[helped(n) ? passes : 0]; }
+
+  __device__ __forceinline__ void start_again(int auction_rounds) {
+    for (auto &pair : arrivals) pair[0] = pair[1] = 0;
+    for (int &count : free_rows) count = 0;
+    n_steps += rounds + auction_rounds, passes = rounds = spent = 0, auctions = 1;
+  }
 };
-static_assert(sizeof(Progress) == 200, "as in cuda.py");
+static_assert(sizeof(Progress) == 208, "as in cuda.py");
 
 // A launch's memory, passed by value. The pointers are null if dense.cu starts by itself.
 struct Scratch {
   char *workspace;
   Progress *progress;
-  int64 candidates;  // of each row
+  int64 candidates;  // the most of a row
+  int64 auctions;    // screens and forests pass over a problem that has had another number of them
 };
 
 // One problem's part of the workspace: 80 m + (16 + 12 candidates) n bytes, as in cuda.py.

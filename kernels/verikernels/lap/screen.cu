@@ -16,7 +16,7 @@ __global__ void __launch_bounds__(1024) resume(Batch<Cost> batch, Scratch scratc
   const Workspace<W> work(scratch, batch, blockIdx.x);
   W low = endless<W>();
   for (int j = threadIdx.x; j < p.m; j += blockDim.x) low = least(low, 0 - warm.dual(batch, p, j)), work.owner[j] = -1;
-  for (int i = threadIdx.x; i < p.n; i += blockDim.x) work.col[i] = -1;
+  for (int i = threadIdx.x; i < p.n; i += blockDim.x) work.col[i] = NONE;
   low = warp_least(low);
   if (threadIdx.x % 32 == 0) of_warps[threadIdx.x / 32] = low;
   __syncthreads();  // of_warps is complete, and owner and col are clear
@@ -50,10 +50,8 @@ __global__ void __launch_bounds__(1024) begin(Batch<Cost> batch, Scratch scratch
   __syncthreads();  // minima is complete
   if (warp || j >= p.m) return;
   for (int other = 1; other < warps; other++) low = least(low, minima[other][lane]);
-  low = p.capped(low);
-  // A column that may stay unmatched must start at 0.
-  work.v[j] = work.start_v[j] = p.n == p.m && low < endless<W>() ? low : 0;
-  if (j < p.n) work.col[j] = -1;
+  work.v[j] = work.start_v[j] = !p.has_spares() && low < endless<W>() ? low : 0;
+  if (j < p.n) work.col[j] = NONE;
 }
 
 // With two, a few rows in a thousand would miss a column that they need, and cost a further pass.
@@ -150,14 +148,14 @@ __global__ void __launch_bounds__(128) screen(Batch<Cost> batch, Scratch scratch
   const int spans = (batch.shorter + 4 * share - 1) / (4 * share), at = blockIdx.x / spans, lane = threadIdx.x % 32;
   const int first = (blockIdx.x % spans * 4 + threadIdx.x / 32) * share, i = first + lane;
   Progress &progress = scratch.progress[at];
-  if (!CHECKS && (progress.passes != pass || progress.barred())) return;
+  if (!CHECKS && (progress.passes != pass || progress.auctions != scratch.auctions || progress.barred())) return;
   const Oriented<Cost> p(batch, at);
   const Workspace<W> work(scratch, batch, at);
 
   const bool own = lane < share && i < p.n;
-  int col = own ? work.col[i] : -1;
-  const W c = col >= 0 ? p.cost(i, col) : 0, v = col >= 0 ? work.v[col] : 0;
-  const bool doubtful = own && (CHECKS || (col < 0 ? count > 0 : c - v > work.floor[i]));
+  int col = own ? work.col[i] : NONE;
+  const W c = col >= 0 ? p.cost(i, col) : p.limit, v = col >= 0 ? work.v[col] : 0;
+  const bool doubtful = own && (CHECKS || (col == NONE ? count > 0 : c - v > work.floor[i]));
   __syncwarp();  // the floors have been read
   W cheapest = c - v;
   for (unsigned left = __ballot_sync(WHOLE_WARP, doubtful); left; left &= left - 1) {
@@ -167,9 +165,9 @@ __global__ void __launch_bounds__(128) screen(Batch<Cost> batch, Scratch scratch
     if (row == i) cheapest = low;
     if (count) list_row(p, work, row, top, low, count);
   }
-  if (col >= 0 && (c == endless<W>() || c - v > cheapest + slack(c, v) || (CHECKS && work.owner[col] != i))) col = -1;
+  if (col != NONE && (c == endless<W>() || c - v > p.capped(cheapest) + slack(c, v) || (CHECKS && work.owner[col] != i))) col = NONE;
   if (own) work.col[i] = col;
   if (own && pass == 0) work.start_col[i] = col;
-  const int n_free = __popc(__ballot_sync(WHOLE_WARP, own && col < 0));
+  const int n_free = __popc(__ballot_sync(WHOLE_WARP, own && col == NONE));
   if (lane == 0 && n_free) atomicAdd(&progress.free_rows[pass], n_free);
 }

@@ -129,11 +129,16 @@ def _pop(heap: Heap, size: int) -> None:
 
 
 @_jit(**HOT)
-def _augment(s: State, lists: Candidates, heap: Heap, root: int) -> bool:
-    """Dijkstra's search among candidates. `distance` is endless before and after."""
+def _augment(s: State, lists: Candidates, heap: Heap, root: int, seat: int) -> bool:
+    """Dijkstra's search among candidates. `distance` is endless before and after.
+
+    Any row may also take `seat` at the limit, unless that is -1. It is a free column of dual 0.
+    """
     i, previous, base, size, steps = root, -1, s.v[0] - s.v[0], np.int64(0), np.int64(0)
     best, sink = s.endless, np.int64(-1)
     while True:
+        if seat >= 0 and s.limit + base < best:
+            best, sink, s.came_from[seat] = s.limit + base, np.int64(seat), previous
         for k in range(lists.cols.shape[1]):
             j = np.uint64(lists.cols[i, k])
             offer = lists.costs[i, k] - s.v[j] + base
@@ -172,9 +177,12 @@ def _match(s: State, lists: Candidates, heap: Heap) -> None:
     n, failures, steps_before = len(s.u), 0, s.counts[0]
     for j in range(len(s.v)):
         s.distance[j] = s.endless
+    seat = len(s.v) - 1 if s.limit != s.endless else -1
     for i in range(n):
         if s.u[i] == s.endless:
-            failures += not _augment(s, lists, heap, i)
+            while seat >= 0 and (s.row_of[seat] >= 0 or s.v[seat] != 0):
+                seat -= 1
+            failures += not _augment(s, lists, heap, i, seat)
             if failures > 8 + n // 64 or s.counts[0] - steps_before > 60 * n:
                 return
 
