@@ -80,6 +80,7 @@ def backend_of(array: object) -> Backend:
     return "cuda" if device and device()[0] in _DLPACK_ON_GPU else "cpu"
 
 
+@cache
 def namespace(backend: Backend) -> Any:
     """NumPy or CuPy."""
     if backend == "cpu":

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -62,7 +62,15 @@ class CudaFunction:
             self.load()((grid,), (block,), arguments, shared_mem=shared_bytes)
 
     def load(self) -> Any:
-        return _load(self, namespace("cuda").cuda.runtime.getDevice())
+        device = namespace("cuda").cuda.runtime.getDevice()
+        if device not in self._loaded:
+            self._loaded[device] = _load(self, device)
+        return self._loaded[device]
+
+    @cached_property
+    def _loaded(self) -> dict[int, Any]:
+        """By device. Hashing the function for `_load`'s cache would be much of a launch's time."""
+        return {}
 
 
 @cache

@@ -1,5 +1,6 @@
 """Launches engine.cu with a model's generated code. How a run is spread over threads changes no result."""
 
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -8,12 +9,13 @@ import numpy as np
 
 from verikernels.backends import Array
 from verikernels.compiling import CudaFunction, address, device_limits, struct
-from verikernels.devs.engines import Engine
+from verikernels.devs.engines import Engine, Read
 from verikernels.devs.layout import Header
 from verikernels.devs.translation.program import Program, translate
 
 _SOURCE = Path(__file__).with_name("engine.cu")
 _THREAD_BLOCK, _TEAM_BLOCK = 64, 512
+_TALLY_BYTES = 40
 _ONE_BLOCK_CHUNKS = 64
 """A barrier across blocks costs more than it saves on a smaller model."""
 _SLICE_NS = 250_000_000
@@ -60,23 +62,35 @@ class CudaEngine(Engine):
         return super().blank(words, count).T if self._in_threads else super().blank(count, words)
 
     def advance(self, horizon: int) -> None:
+        self._launch(horizon)
+        while self._goes_on(horizon):
+            self._launch(horizon)
+
+    def advance_and_read(self, horizon: int, read: Callable[[], Read]) -> Read:
+        """The reading is queued while the device works. A first launch ends with the prefix, hence two."""
+        self._launch(horizon, 2)
+        goes_on, found = self._goes_on(horizon), read()
+        return super().advance_and_read(horizon, read) if goes_on else found
+
+    def _launch(self, horizon: int, times: int = 1) -> None:
         alone, in_block, in_grid = _functions(self.network._program)
         count, constants = len(self.memory), (address(self.constants), self.constants.shape[1])
         arrays = (address(self.memory), *self.memory.shape, *constants, address(self.graph))
         arguments = (struct(*arrays, horizon, *self.bounds, _SLICE_NS), struct(*self.layout))
-        while True:
+        blocks, block = team_shape(self.network.n_components, count)
+        for _ in range(times):
             if self._in_threads:
                 alone(-(-count // _THREAD_BLOCK), _THREAD_BLOCK, *arguments)
             else:
-                blocks, block = team_shape(self.network.n_components, count)
-                signals = self.xp.zeros(8 * count * (blocks > 1), np.uint64)
-                (in_grid if blocks > 1 else in_block)(
-                    count * blocks, block, *arguments, np.int32(blocks), signals
-                )
-            words = (Header.SOONEST, Header.N_STEPS, Header.SPENT_NS, Header.FAULT)
-            ends = map(np.int64, (horizon, self.bounds.most_steps, self.bounds.most_ns))
-            if not _any_goes_on(self.xp)(*map(self.header, words), *ends):
-                return
+                team = (np.int32(blocks), self.xp.zeros(8 * count * (blocks > 1), np.uint64))
+                function = in_grid if blocks > 1 else in_block
+                function(count * blocks, block, *arguments, *team, shared_bytes=_TALLY_BYTES * block)
+
+    def _goes_on(self, horizon: int) -> Array:
+        """Whether any run has steps left, on the device."""
+        words = (Header.SOONEST, Header.N_STEPS, Header.SPENT_NS, Header.FAULT)
+        ends = map(np.int64, (horizon, self.bounds.most_steps, self.bounds.most_ns))
+        return _any_goes_on(self.xp)(*map(self.header, words), *ends)
 
 
 @cache

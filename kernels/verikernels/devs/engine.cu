@@ -27,7 +27,8 @@ __global__ void __launch_bounds__(512, 2)
   const bool leads = warp == 0 && lane == 0;
   signals += 8 * int64(at);
   Team<ONE_BLOCK> team{signals, blocks};
-  Run<false> run(runs, L, at);
+  extern __shared__ Tally tallies[];  // a thread's own; in registers they would be spilled at each transition
+  Run<false> run(runs, L, at, tallies[threadIdx.x]);
   const int64 allowed_ns = run.allowed_ns();
   int64 *const soonest = &run.m[L[At::SCRATCH]], *const told = soonest + n_chunks + 1;  // told[-1] is for all
   bool starts = !run.m[Header::STARTED], is_busy = false;

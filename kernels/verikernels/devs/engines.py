@@ -1,7 +1,8 @@
 """What the three engines have in common: a batch of runs in the memory of layout.py."""
 
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +11,8 @@ from verikernels.backends import Array, Backend, namespace
 from verikernels.devs.layout import NEVER, At, Event, Header, Of, of_class, scalar_words
 from verikernels.devs.network import Network
 from verikernels.devs.shapes import to_words
+
+Read = TypeVar("Read")
 
 
 class Bounds(NamedTuple):
@@ -62,6 +65,11 @@ class Engine(ABC):
     @abstractmethod
     def advance(self, horizon: int) -> None:
         """Takes each run's steps before this time, as far as its bounds allow."""
+
+    def advance_and_read(self, horizon: int, read: Callable[[], Read]) -> Read:
+        """`read` changes nothing, so an engine may call it early, and again if that was too early."""
+        self.advance(horizon)
+        return read()
 
     @property
     def faults(self) -> tuple[str, ...]:

@@ -1,6 +1,7 @@
 """Observables, states and the trace, read from the runs' memory by one code for all engines."""
 
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -15,20 +16,30 @@ from verikernels.devs.shapes import from_words, leaves
 
 _FEW_NUMBERS, _FEW_RUNS = 2**12, 32
 
+Pending = Callable[[], NDArray[Any]]
+"""A value for each run. The device's part of the work has been queued, and the call waits for it."""
 
-def observe(engine: Engine, observable: Observable, times: NDArray[np.float64]) -> NDArray[np.float64]:
+
+def observe(engine: Engine, observable: Observable, times: Callable[[], Array]) -> Pending:
     """Its value in each run, which has come up to its time."""
-    pieces = [
-        _values(engine, piece, times if observable.time_average else None) for piece in observable.pieces
-    ]
+    until = times() if observable.time_average else None
+    pieces = [_values(engine, piece, until) for piece in observable.pieces]
     values = pieces[0] if len(pieces) == 1 else engine.xp.concatenate(pieces, axis=1)
     if not (count := values.shape[1]):
-        return np.full(len(times), 0.0 if observable.how == "sum" else np.nan)
+        return lambda: np.full(len(engine.memory), 0.0 if observable.how == "sum" else np.nan)
     if observable.how in ("min", "max"):
         return extreme(values, observable.how)
-    while values.shape[1] > 1:
-        values = _folded(to_host(values) if values.size <= _FEW_NUMBERS else values)
-    return to_host(values)[:, 0] / (count if observable.how == "mean" else 1)
+    is_large = values.size > _FEW_NUMBERS
+    while is_large and values.shape[1] > 1:
+        values = _folded(values)
+
+    def finish() -> NDArray[np.float64]:
+        rest = to_host(values)
+        while rest.shape[1] > 1:
+            rest = _folded(rest)
+        return rest[:, 0] / (count if observable.how == "mean" else 1)
+
+    return finish
 
 
 def _folded(values: Array) -> Array:
@@ -51,14 +62,15 @@ def _fold_kernel() -> Any:
     return namespace("cuda").ElementwiseKernel(inputs, "float64 sum", body, "fold")
 
 
-def extreme(rows: Array, how: str) -> NDArray[Any]:
+def extreme(rows: Array, how: str) -> Pending:
     """Of each row. CuPy would give a long row to one block."""
     if len(rows) <= _FEW_RUNS and rows.shape[1] > _FEW_NUMBERS:
-        return np.array([to_host(getattr(row, how)()) for row in rows])
-    return to_host(getattr(rows, how)(axis=1))
+        each = [getattr(row, how)() for row in rows]
+        return lambda: np.array([*map(to_host, each)])
+    return partial(to_host, getattr(rows, how)(axis=1))
 
 
-def _values(engine: Engine, piece: Piece, times: NDArray[np.float64] | None) -> Array:
+def _values(engine: Engine, piece: Piece, times: Array | None) -> Array:
     group, xp = engine.network._groups[piece.group], engine.xp
     chosen = piece.components if isinstance(piece.components, slice) else xp.asarray(piece.components)
     if piece.leaf in (parameters := parameter_words(group.cls)):

@@ -5,13 +5,14 @@ import math
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import count, product
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from verikernels.backends import back_end, free_bytes, require_memory, to_host
+from verikernels.backends import Array, back_end, free_bytes, require_memory, to_host
 from verikernels.devs import reading
 from verikernels.devs.engines import Bounds, Engine
 from verikernels.devs.layout import NEVER, SITE_BITS, At, Header
@@ -116,17 +117,18 @@ def _run(engine: Engine, settings: Settings) -> Results:
     until, results = math.inf if settings.until is None else settings.until + 0.0, Results()
     if settings.sample_interval:
         results.add("series", *_sample(engine, until, settings.sample_interval))
-    engine.advance(word(until))
+    ends, observables = engine.advance_and_read(word(until), partial(_read, engine, until))
     header = to_host(engine.memory[:, : len(Header)]).T
     end_time, is_cut = header[Header.CLOCK].view(float).copy(), header[Header.SOONEST] < word(until)
-    times = np.where(is_cut | (settings.until is None), end_time, until)
     own = {name: header[Header[name.upper()]].copy() for name in (*COUNTS, "prefix_steps")}
     own |= {name: header[Header[name.upper()]] & (2**63 - 1) for name in ("digest", "prefix_digest")}
     own |= {
-        name: np.full(len(times), getattr(engine.network, name)) for name in ("n_components", "n_couplings")
+        name: np.full(len(is_cut), getattr(engine.network, name)) for name in ("n_components", "n_couplings")
     }
-    results.add("", own | {"end_time": end_time} | _judge(engine, header, is_cut))
-    results.add("observables", _observe(engine, times))
+    results.add("", own | {"end_time": end_time} | _judge(engine, header, is_cut, *(end() for end in ends)))
+    results.add(
+        "observables", {"time": _reached(np, header, until)} | {n: f() for n, f in observables.items()}
+    )
     if settings.final_states:
         results.add("final_states", reading.final_states(engine))
         results.add("shapes", reading.shapes(engine))
@@ -135,10 +137,22 @@ def _run(engine: Engine, settings: Settings) -> Results:
     return results
 
 
-def _observe(engine: Engine, times: NDArray[np.float64]) -> dict[str, NDArray[np.float64]]:
-    return {"time": times} | {
-        n: reading.observe(engine, one, times) for n, one in engine.network._observables.items()
-    }
+def _read(engine: Engine, until: float) -> tuple[list[reading.Pending], dict[str, reading.Pending]]:
+    """The components' latest last time and soonest next time, and the observables."""
+    n = engine.network.n_components
+    lasts = engine.section(At.LAST_TIMES, n) if n else engine.header(Header.CLOCK)[:, None]
+    ends = [reading.extreme(lasts, "max"), reading.extreme(engine.section(At.NEXT_TIMES, max(n, 1)), "min")]
+    return ends, _observe(engine, partial(_reached, engine.xp, engine.memory.T, until))
+
+
+def _reached(xp: Any, header: Array, until: float) -> Array:
+    """The time up to which each run has come. `header` is (word, run)."""
+    is_short = (header[int(Header.SOONEST)] < word(until)) | (until == math.inf)
+    return xp.where(is_short, header[int(Header.CLOCK)].view(float), until)
+
+
+def _observe(engine: Engine, times: Callable[[], Array]) -> dict[str, reading.Pending]:
+    return {name: reading.observe(engine, one, times) for name, one in engine.network._observables.items()}
 
 
 def _sample(
@@ -155,7 +169,10 @@ def _sample(
         engine.advance(horizon := word(time) + 1)
         soonest = to_host(engine.header(Header.SOONEST))
         is_open &= (soonest >= horizon) & (to_host(engine.header(Header.FAULT)) == 0)
-        samples.append(np.where(is_open, [*_observe(engine, np.full(len(is_open), time)).values()], np.nan))
+        times = np.full(len(is_open), time)
+        samples.append(
+            np.where(is_open, [times, *(f() for f in _observe(engine, times.copy).values())], np.nan)
+        )
         lengths += is_open
         is_open &= (soonest < NEVER) | (until < math.inf)
     series = np.stack(samples, axis=2) if samples else np.empty((len(names), len(is_open), 0))
@@ -197,11 +214,11 @@ def _derived(name: str, function: Callable[..., Any], arrays: dict[str, NDArray[
     return values
 
 
-def _judge(engine: Engine, header: NDArray[np.int64], is_cut: NDArray[np.bool_]) -> dict[str, NDArray[Any]]:
+def _judge(
+    engine: Engine, header: NDArray[np.int64], is_cut: NDArray[np.bool_], latest: Array, soonest: Array
+) -> dict[str, NDArray[Any]]:
     """Status, verdict and message. Each invariant sets two counts that were kept apart against each other."""
-    n, clock, faults = engine.network.n_components, header[Header.CLOCK], header[Header.FAULT]
-    latest = reading.extreme(engine.section(At.LAST_TIMES, n), "max") if n else clock
-    soonest = reading.extreme(engine.section(At.NEXT_TIMES, max(n, 1)), "min")
+    clock, faults = header[Header.CLOCK], header[Header.FAULT]
     invariants = {
         "the messages received are not those sent": header[Header.UNDELIVERED] % 2**32 == 0,
         "an output had no internal or confluent transition": header[Header.UNCHANGED] % 2**32 == 0,

@@ -38,6 +38,7 @@ struct Tally {
   unsigned internal, external, confluent, unrouted, undelivered, unchanged;
   uint64 messages, digest;
 };
+static_assert(sizeof(Tally) == 40, "as in cuda.py");
 
 // Every thread of a run has its own copy, and all take the same decisions.
 template <bool INTERLEAVED>
@@ -50,14 +51,14 @@ struct Run {
   int64 now, soonest, step, at_once, transitions, started_ns;
   const bool in_prefix;
   bool failed;
-  Tally tally;
+  Tally &tally;
 
-  PORTABLE Run(const Runs &runs, const Layout &L, int64 at)
+  PORTABLE Run(const Runs &runs, const Layout &L, int64 at, Tally &tally)
       : runs(runs), L(L), m{runs.memory + (INTERLEAVED ? at : at * runs.words), runs.count},
         c{runs.constants + m[Header::VARIANT] * runs.constant_words}, g{runs.graph}, now(m[Header::CLOCK]),
         soonest(m[Header::SOONEST]), step(m[Header::N_STEPS]), at_once(m[Header::N_AT_ONCE]),
         transitions(m[Header::N_TRANSITIONS]), started_ns(now_ns()), in_prefix(transitions < PREFIX_TRANSITIONS),
-        failed(m[Header::FAULT] != 0), tally{} {}
+        failed(m[Header::FAULT] != 0), tally(tally = {}) {}
 
   // A launch ends with the prefix, so that its digest is that of whole launches.
   PORTABLE bool takes_step() {
@@ -198,7 +199,8 @@ struct Run {
 
 // A model of up to 64 components, whose sets are the bits of a word.
 PORTABLE void run_alone(const Runs &runs, const Layout &L, int64 at) {
-  Run<true> run(runs, L, at);
+  Tally tally;
+  Run<true> run(runs, L, at, tally);
   const int n = L[At::N_COMPONENTS];
   const int64 allowed_ns = run.allowed_ns();
   if (!run.m[Header::STARTED])
