@@ -74,11 +74,23 @@ def seed_window(engine: Engine, seed: int, copy: int = 0) -> tuple[int, int]:
 
 def _number_at(engine: Engine, seed: int, copy: int, block: int) -> int:
     """X at this block."""
+    replicate, rest = divmod(block, 2**256)
+    return _origin(engine, seed, copy, replicate) * _multiplier(rest * engine.p) % M
+
+
+@lru_cache(maxsize=256)
+def _origin(engine: Engine, seed: int, copy: int, replicate: int) -> int:
+    """X at the replicate's first block. A point's places share this, and a batch's points share the rest."""
+    jump = _multiplier(replicate * 2**256 * engine.p)
     if engine.seeding == "ranluxpp":
-        return _multiplier(2048 * 2**96 * seed) * _multiplier(2048 * block) % M
+        return _multiplier(2048 * 2**96 * seed) * jump % M
     window, borrow = seed_window(engine, seed, copy)
-    first = engine.p if engine.seeding == "ranlx" else 24
-    return (window - window // B**14 + borrow) * _multiplier(first + block * engine.p) % M
+    return (
+        (window - window // B**14 + borrow)
+        * _multiplier(engine.p if engine.seeding == "ranlx" else 24)
+        * jump
+        % M
+    )
 
 
 def _first_block(stream: int, replicate: int) -> int:
