@@ -11,14 +11,37 @@ from pathlib import Path
 
 import numba
 
-from benchmarks import devs, knapsack, lap, lifecycle, lifecycle_realistic, page, pipeline, ranlux, starting
-from benchmarks.parts import Part, WrongAnswerError
+from benchmarks import (
+    bounds,
+    devs,
+    knapsack,
+    lap,
+    lifecycle,
+    lifecycle_realistic,
+    page,
+    pipeline,
+    ranlux,
+    sizes,
+    starting,
+)
+from benchmarks.parts import Part, UnavailableError, WrongAnswerError
 from verikernels.backends import gpu_obstacle, namespace
 
 PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
 PARTS = {
     part.name: part
-    for module in (lifecycle, lifecycle_realistic, lap, ranlux, knapsack, devs, starting, pipeline)
+    for module in (
+        lifecycle,
+        lifecycle_realistic,
+        lap,
+        ranlux,
+        knapsack,
+        devs,
+        bounds,
+        sizes,
+        starting,
+        pipeline,
+    )
     for part in vars(module).values()
     if isinstance(part, Part)
 }
@@ -49,6 +72,8 @@ def run(parts: Sequence[Part], path: Path, seed: int) -> bool:
         started = time.perf_counter()
         try:
             page.write(path, part.name, measure(part, seed))
+        except UnavailableError as error:
+            print(f"  left out: {error}")
         except WrongAnswerError as error:
             print(f"  WRONG ANSWER, so no table: {error}")
             is_right = False

@@ -10,6 +10,10 @@ class WrongAnswerError(Exception):
     pass
 
 
+class UnavailableError(Exception):
+    """A part cannot run on this machine."""
+
+
 def require(holds: object, claim: str) -> None:
     if not holds:
         raise WrongAnswerError(f"expected that {claim}")
@@ -65,10 +69,10 @@ def figure(number: float) -> str:
 
 
 def duration(seconds: float) -> str:
-    for scale, unit, least in ((1, "s", 1), (1e3, "ms", 1e-4), (1e6, "µs", 1e-6)):
+    for scale, unit, least in ((1, "s", 1), (1e3, "ms", 1e-4), (1e6, "µs", 1e-6), (1e9, "ns", 1e-9)):
         if seconds >= least:
             return f"{figure(seconds * scale)} {unit}"
-    return f"{figure(seconds * 1e9)} ns"
+    return f"{figure(seconds * 1e12)} ps"
 
 
 def within(limit_s: float, seconds: float, what: str = "") -> Target:
