@@ -192,12 +192,13 @@ def test_a_file_as_an_editor_saves_it(tmp_path):
     ("content", "message"),
     [
         (json.dumps(BASE)[:-9], "line 1: not valid JSON"),
-        ("[]", "the content = .*dictionary"),
+        ("[]", "the file = .*must be a mapping"),
         ('{"cells": {}, "cells": {}}', "'cells' stands twice"),
         (changed("scenario", "shape", to=[3, 0]), r"scenario.shape\[1\] = 0"),
         (changed("scenario", "shape", to=[10**6, 10**6]), "the limit is"),
         (changed("scenario", "origin", to=[1]), "origin must have 2"),
-        (changed("scenario", "warpped", to=True), "scenario.warpped is no key"),
+        (changed("scenario", "warpped", to=True), "scenario.warpped: unknown key; did you mean 'wrapped'"),
+        (changed("cells", "default", "neighborhood", 0, "range", to=math.inf), "range = inf: .* finite"),
         (changed("cells", to={}), "cells.default is missing"),
         (
             changed("cells", "sick", "cell_map", to=[[2, 0]]),

@@ -20,12 +20,13 @@ from pydantic import BeforeValidator, Field
 import verikernels
 from verikernels import backends
 from verikernels.errors import InputError, nearest, shown
+from verikernels.validation import parse
 from verisweep import planner
 from verisweep.progress import show_progress
 from verisweep.store.files import Folder, writing
 from verisweep.store.locking import lock_folder
 from verisweep.store.plans import PlanHeader, write_plan
-from verisweep.study.document import Number, Section, parse
+from verisweep.study.document import Number, Section
 from verisweep.study.load import load_study
 
 _PACKAGE = Path(__file__).parent

@@ -7,13 +7,14 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import BeforeValidator, Field, FiniteFloat
 
 from verikernels.backends import require_memory
 from verikernels.devs.atomic import Atomic
 from verikernels.devs.coupled import Coupled, Part
 from verikernels.devs.limits import MOST_COUPLINGS
 from verikernels.errors import InputError, shown
+from verikernels.validation import Strict, parse
 
 _NORMS = {"moore": np.inf, "von_neumann": 1, "euclidean": 2}
 _MOST_OFFSETS = 2**22
@@ -21,29 +22,11 @@ Coordinates = list[Annotated[int, Field(gt=-(2**30), lt=2**30)]]
 Lower = BeforeValidator(lambda word: word.lower() if isinstance(word, str) else word)
 
 
-class Strict(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
-
-
 class Neighbors(Strict):
     type: Annotated[Literal["moore", "von_neumann", "euclidean", "relative", "absolute"], Lower]
-    vicinity: float = 0
-    range: float = Field(1, ge=0)
+    vicinity: FiniteFloat = 0
+    range: FiniteFloat = Field(1, ge=0)
     neighbors: list[Coordinates] | None = None
-
-
-def parsed(kind: Any, given: object, key: str) -> Any:
-    try:
-        return TypeAdapter(kind).validate_python(given)
-    except ValidationError as errors:
-        error = errors.errors()[0]
-    key += "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in error["loc"])
-    remedies = {"missing": "is missing; add it", "extra_forbidden": "is no key that is read here; remove it"}
-    reason = (
-        remedies.get(error["type"])
-        or f"= {shown(error['input'])}: {error['msg'].replace('Input should', 'must')}"
-    )
-    raise InputError(f"{key.lstrip('.') or 'the content'} {reason}")
 
 
 @dataclass(frozen=True)
@@ -146,7 +129,7 @@ def add_grid(
     if not part._shape or not all(part._shape):
         raise InputError(f"{name}: the shape {shown(shape)} needs an axis, and a cell along each")
     grid = Grid(part._shape, part._origin, wrapped)
-    entries = parsed(list[Neighbors], neighborhood, "neighborhood")
+    entries = parse(list[Neighbors], neighborhood, "neighborhood")
     for entry in entries:
         entry.vicinity = entry.vicinity if "vicinity" in entry.model_fields_set else 1
     grid.couple(model, part, np.arange(math.prod(grid.shape)), entries, "neighborhood")

@@ -12,11 +12,12 @@ from pydantic import Field
 from verikernels.devs.atomic import Parameter, members
 from verikernels.devs.cells import Cell, delay_code
 from verikernels.devs.coupled import Coupled, Part
-from verikernels.devs.grids import Coordinates, Grid, Neighbors, Strict, parsed
+from verikernels.devs.grids import Coordinates, Grid, Neighbors
 from verikernels.devs.limits import MOST_COMPONENTS
 from verikernels.devs.shapes import Record, Shape, checked_array, leaves, taken_apart
 from verikernels.errors import InputError, nearest
 from verikernels.tables import read_text
+from verikernels.validation import Strict, parse
 
 
 class _Space(Strict):
@@ -48,7 +49,7 @@ def add_scenario(
     text = read_text(Path(path))
     try:
         content = json.loads(text, object_pairs_hook=_without_twins)
-        return _add(model, name, cell, parsed(_File, content, ""), overrides)
+        return _add(model, name, cell, parse(_File, content), overrides)
     except json.JSONDecodeError as error:
         raise InputError(f"{path}: line {error.lineno}: not valid JSON: {error.msg}") from None
     except (ValueError, RecursionError) as error:
@@ -88,7 +89,7 @@ def _add(model: Coupled, name: str, cell: type[Cell], file: _File, overrides: di
     kinds = {
         f"cells.{key}": _patched(default, patch) for key, patch in ({"default": default} | file.cells).items()
     }
-    configs: dict[str, _Cells] = {key: parsed(_Cells, one, key) for key, one in kinds.items()}
+    configs = {key: parse(_Cells, one, key) for key, one in kinds.items()}
     if len(types := {one.cell_type for one in configs.values()}) > 1:
         raise InputError(f"it has the cell types {sorted(types)}, and one class of cells was given")
 

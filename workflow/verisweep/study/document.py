@@ -1,21 +1,14 @@
 """A study file's text and structure, before any kernel is consulted."""
 
 import re
-from collections.abc import Callable, Hashable
-from typing import Annotated, Any, ClassVar, TypeVar
+from collections.abc import Callable, Hashable, Mapping
+from typing import Annotated, Any, ClassVar
 
 import yaml
-from pydantic import (
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    ValidationError,
-    WrapValidator,
-    model_validator,
-)
+from pydantic import BeforeValidator, Field, WrapValidator, model_validator
 
-from verikernels.errors import InputError, nearest, shown
+from verikernels.errors import InputError
+from verikernels.validation import Strict, parse
 
 
 class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
@@ -74,23 +67,11 @@ Axes = Annotated[dict[str, Any], Field(min_length=1)]
 Names = Annotated[list[str], BeforeValidator(lambda names: [names] if isinstance(names, str) else names)]
 
 
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    @model_validator(mode="before")
-    @classmethod
-    def _drop_nulls(cls, given: Any) -> Any:
-        if not isinstance(given, dict):
-            raise ValueError(f"must be a mapping, with keys among: {', '.join(cls.model_fields)}")
-        for key in given:
-            if key not in cls.model_fields:
-                valid = [name for name in cls.model_fields if key != "step" or name == "num"]
-                raise _UnknownKeyError(str(key), nearest(key, valid or cls.model_fields))
+class Section(Strict):
+    @staticmethod
+    def _entries(given: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Null means absent."""
         return {key: value for key, value in given.items() if value is not None}
-
-
-class _UnknownKeyError(ValueError):
-    pass
 
 
 class Interval(Section):
@@ -106,6 +87,7 @@ class Interval(Section):
 
 
 class Range(Interval):
+    instead: ClassVar = {"step": "num"}
     num: Count
 
 
@@ -145,41 +127,15 @@ class TargetEntry(Section):
 
 class Document(Section):
     kernel: str
-    fixed: dict[str, Any] = {}
-    sweep: Annotated[list[Block], Field(min_length=1)] = []
+    fixed: dict[str, Any] = Field({})
+    sweep: list[Block] = Field([], min_length=1)
     replicates: Count | None = None
-    derived: dict[str, Any] = {}
+    derived: dict[str, Any] = Field({})
     where: str | None = None
-    keep: Names = []
-    depends: Names = []
+    keep: Names = Field([])
+    depends: Names = Field([])
     targets: Any = None
     verify_budget_s: Annotated[Number, Field(ge=0)] = 10.0
-
-
-SectionType = TypeVar("SectionType", bound=Section)
-
-_REMEDIES = {
-    "too_short": "is empty; give it at least one entry, or remove it",
-    "list_type": "must be a list; begin each entry with '- ', or write [a, b]",
-    "dict_type": "must be a mapping, such as {name: value}",
-    "string_type": "must be text; put it in quotes",
-}
-
-
-def parse(section: type[SectionType], given: object, key: str = "") -> SectionType:
-    """Check the part of a study that stands at `key`."""
-    try:
-        return section.model_validate(given)
-    except ValidationError as errors:
-        error = errors.errors()[0]
-    key += "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in error["loc"])
-    cause = error.get("ctx", {}).get("error")
-    if isinstance(cause, _UnknownKeyError):
-        raise InputError(f"{key}.{cause.args[0]}: unknown key; {cause.args[1]}".lstrip("."))
-    if error["type"] == "missing":
-        raise InputError(f"{key.lstrip('.')} is missing; add it")
-    remedy = cause or _REMEDIES.get(error["type"]) or error["msg"].replace("Input should", "must")
-    raise InputError(f"{key.lstrip('.') or 'the file'} = {shown(error['input'])}: {remedy}")
 
 
 def read_document(text: str) -> Document:

@@ -15,8 +15,9 @@ import numpy as np
 
 from verikernels.errors import InputError, ParameterError, nearest, shown
 from verikernels.parameters import Column, Parameter, Points, count
+from verikernels.validation import parse
 from verisweep.study.digits import geometric, rounded
-from verisweep.study.document import Block, Design, Glob, Interval, Range, parse
+from verisweep.study.document import Block, Design, Glob, Interval, Range
 from verisweep.study.table import read_table
 
 MOST_POINTS = 20_000_000

@@ -11,7 +11,8 @@ from verikernels.errors import InputError, nearest, shown
 from verikernels.interface import Kernel, Output
 from verikernels.parameters import Column
 from verikernels.tables import parse_number
-from verisweep.study.document import TargetEntry, parse
+from verikernels.validation import parse
+from verisweep.study.document import TargetEntry
 from verisweep.study.sheet import Sheet, plain, split_reference
 
 _MOST_ENTRIES = 1_000_000

@@ -1,0 +1,61 @@
+"""Nested input, such as YAML's or JSON's, checked by pydantic and refused in this project's words."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar, TypeVar
+
+from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError, model_validator
+
+from verikernels.errors import InputError, nearest, shown
+
+Parsed = TypeVar("Parsed")
+
+_REMEDIES = {
+    "too_short": "is empty; give it at least one entry, or remove it",
+    "list_type": "must be a list; write [a, b], or in YAML begin each entry with '- '",
+    "dict_type": "must be a mapping, such as {name: value}",
+    "string_type": "must be text; put it in quotes",
+}
+
+
+class _UnknownKeyError(ValueError):
+    """Its arguments are the key and the remedy."""
+
+
+class Strict(BaseModel):
+    """A mapping that has no keys but its fields."""
+
+    model_config = ConfigDict(extra="forbid")
+    instead: ClassVar[Mapping[str, str]] = {}
+    """The field to suggest for a key that is no misspelling of it."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        if not isinstance(given, Mapping):
+            raise ValueError(f"must be a mapping, with keys among: {', '.join(cls.model_fields)}")
+        for key in given:
+            if key not in cls.model_fields:
+                valid = [cls.instead[key]] if key in cls.instead else cls.model_fields
+                raise _UnknownKeyError(str(key), nearest(key, valid))
+        return cls._entries(given)
+
+    @staticmethod
+    def _entries(given: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Those that count as given."""
+        return given
+
+
+def parse(kind: type[Parsed], given: object, key: str = "") -> Parsed:
+    """Check the part of a file that stands at `key`. The error names the first fault by its full key."""
+    try:
+        return TypeAdapter(kind).validate_python(given)
+    except ValidationError as errors:
+        error = errors.errors()[0]
+    key += "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in error["loc"])
+    cause = error.get("ctx", {}).get("error")
+    if isinstance(cause, _UnknownKeyError):
+        raise InputError(f"{key}.{cause.args[0]}: unknown key; {cause.args[1]}".lstrip("."))
+    if error["type"] == "missing":
+        raise InputError(f"{key.lstrip('.')} is missing; add it")
+    remedy = cause or _REMEDIES.get(error["type"]) or error["msg"].replace("Input should", "must")
+    raise InputError(f"{key.lstrip('.') or 'the file'} = {shown(error['input'])}: {remedy}")
