@@ -1,7 +1,8 @@
 """The errors that users see, and the wording that they share."""
 
 import reprlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 _SHORT = reprlib.Repr()
@@ -29,6 +30,15 @@ class ContractError(InputError):
 
 class BackendError(RuntimeError):
     """The back end that was asked for cannot run here."""
+
+
+@contextmanager
+def within(place: object) -> Iterator[None]:
+    """Puts a file's name, or a key, before the message of an `InputError`."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
 
 
 def shown(value: object) -> str:

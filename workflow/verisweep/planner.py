@@ -12,7 +12,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from verikernels.errors import InputError, size_text
+from verikernels.errors import InputError, size_text, within
 from verikernels.interface import Estimate
 from verikernels.parameters import Column, distinct, group_codes, rows_by_code, take
 from verisweep import __version__
@@ -140,12 +140,10 @@ def _split(study: Study, rows: Column, folder: Folder, options: Options) -> list
         return []
     batch = group_codes(study.kernel.batch_keys(take(study.points, rows)), len(rows))
     rows = rows[np.argsort(batch, kind="stable")]
-    try:
+    with within(study.path):
         estimate = _estimate(study, rows)
         # Once in the shards, and again in results.h5.
         _check_disk(2 * float(np.sum(estimate.stored_bytes, dtype=float)), folder)
-    except InputError as error:
-        raise InputError(f"{study.path}: {error}") from None
     seconds = estimate.cuda_s if options.backend == "cuda" else estimate.cpu_s
     shard_s = options.shard_s or _SHARD_S[options.backend]
     load = np.clip(np.maximum(seconds / shard_s, estimate.stored_bytes / _SHARD_BYTES), 1 / _SHARD_POINTS, 1)

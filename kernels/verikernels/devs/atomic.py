@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Generic, TypeVar, get_origin, overload
 from verikernels.devs.limits import COUNT_BITS, MOST_QUEUED
 from verikernels.devs.maths import log
 from verikernels.devs.shapes import checked_array, converted, leaves, shape_of, taken_apart
-from verikernels.errors import InputError, nearest, shown
+from verikernels.errors import InputError, nearest, shown, within
 
 T = TypeVar("T")
 
@@ -177,11 +177,9 @@ class Atomic:
         for name, member in declared.items():
             if (value := values.get(name, member.default)) is None:
                 raise InputError(f"{title}.{name} has no default; give it, as in {title}({name}=...)")
-            try:
+            with within(f"{title}.{name}"):
                 parts = zip(leaves(member.shape, name), taken_apart(member.shape, value), strict=True)
                 self._initial |= {leaf: checked_array(scalar, part) for (leaf, scalar), part in parts}
-            except InputError as error:
-                raise InputError(f"{title}.{name}: {error}") from None
 
     def __init_subclass__(cls) -> None:
         for member in members(cls, Member):

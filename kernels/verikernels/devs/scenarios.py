@@ -15,7 +15,7 @@ from verikernels.devs.coupled import Coupled, Part
 from verikernels.devs.grids import Coordinates, Grid, Neighbors
 from verikernels.devs.limits import MOST_COMPONENTS
 from verikernels.devs.shapes import Record, Shape, checked_array, leaves, taken_apart
-from verikernels.errors import InputError, nearest
+from verikernels.errors import InputError, nearest, within
 from verikernels.tables import read_text
 from verikernels.validation import Strict, parse
 
@@ -141,10 +141,8 @@ def _values(cell: type[Cell], config: _Cells, key: str, overrides: dict[str, Any
                 raise InputError(f"{label}{leaf} is no field of {cell.__name__}; {nearest(leaf, kinds)}")
             if value is None or isinstance(value, list) or value != value or value in (math.inf, -math.inf):
                 raise InputError(f"{label}{leaf} must be given, as one finite number")
-            try:
+            with within(f"{label}{leaf}"):
                 found[leaf] = checked_array(kinds[leaf], value)
-            except InputError as error:
-                raise InputError(f"{label}{leaf}: {error}") from None
     return found
 
 

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Literal, get_args
 
-from verikernels.errors import InputError, ParameterError, nearest
+from verikernels.errors import InputError, ParameterError, nearest, within
 from verikernels.knapsack.delimited import find_header, read_delimited
 from verikernels.knapsack.limits import MOST_ITEMS
 from verikernels.knapsack.published import NO_HEADER, has_blocks, read_published
@@ -24,10 +24,8 @@ def read_instances(path: str | os.PathLike[str], *, format: str | None = None) -
     if format is not None and format not in get_args(Format):
         raise ParameterError("format", format, nearest(format, get_args(Format)))
     text = read_text(Path(path))
-    try:
+    with within(Path(path)):
         return _read(text, format)
-    except InputError as error:
-        raise InputError(f"{Path(path)}: {error}") from None
 
 
 def _read(text: str, format: str | None) -> list[Instance]:

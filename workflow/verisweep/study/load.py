@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from verikernels.errors import InputError, ParameterError, nearest, shown
+from verikernels.errors import InputError, ParameterError, nearest, shown, within
 from verikernels.interface import Kernel
 from verikernels.parameters import Column, Parameter, Points, count, describe, is_absent, is_reference, take
 from verikernels.tables import read_text
@@ -59,13 +59,11 @@ class Study:
 
 def load_study(path: Path) -> Study:
     text = read_text(path)
-    try:
+    with within(path):
         document = read_document(text)
-        try:
+        with within("kernel"):
             origin = origin_of(document.kernel, path.parent)
             kernel, sources = origin.load()
-        except InputError as error:
-            raise InputError(f"kernel: {error}") from None
         kernel = kernel.for_study(
             document.fixed, path.parent, [path.parent / file for file in document.depends]
         )
@@ -81,8 +79,6 @@ def load_study(path: Path) -> Study:
             hashes = {t.file: file_sha256(path.parent / t.file) for t in targets if t.file}
             inputs = replace(inputs, hashes={**inputs.hashes, **hashes})
         wanted = _wanted(kernel, [*document.keep, *(target.output for target in targets)])
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
     ids = point_ids(kernel, inputs.with_profiles(points), inputs)
     return Study(
         path, text, origin, kernel, points, axes, ids, inputs, wanted, document.verify_budget_s, targets
@@ -218,10 +214,8 @@ def _derive_and_filter(
             if name in parameters and parameters[name].kind != "file":
                 with located({name: f"{expression.label}: {name}"}):
                     parameters[name].column([text])
-        try:
+        with within(expression.label):
             columns = {name: parameters[name].numbers(points[name]) for name in expression.names}
-        except InputError as error:
-            raise InputError(f"{expression.label}: {error}") from None
         return expression.evaluate(columns | raw, count(points))
 
     for name in order:

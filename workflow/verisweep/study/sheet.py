@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from itertools import islice, zip_longest
 from pathlib import Path
 
-from verikernels.errors import InputError, nearest, shown
+from verikernels.errors import InputError, nearest, shown, within
 from verikernels.tables import SEPARATORS, WHOLE_LINES, Row, decimal_mark, parse_number, read_text, split_rows
 
 NOTES = re.compile(r"(note|remark|comment|label|description|name|source)s?")
@@ -99,10 +99,8 @@ class Sheet:
 
     def __init__(self, path: Path, known: Collection[str]) -> None:
         self.path, self._text, self._known = path, read_text(path), {*map(plain, known)}
-        try:
+        with within(path):
             self._parse(self._text, self._known)
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from None
 
     def _parse(self, text: str, known: set[str]) -> None:
         separator, header = find_header(text, known)

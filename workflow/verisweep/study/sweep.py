@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from verikernels.errors import InputError, ParameterError, nearest, shown
+from verikernels.errors import InputError, ParameterError, nearest, shown, within
 from verikernels.parameters import Column, Parameter, Points, count
 from verikernels.validation import parse
 from verisweep.study.digits import geometric, rounded
@@ -103,10 +103,8 @@ class FactorReader:
         return [Factor(axes[0].size, keys, lambda: {n: c for axis in axes for n, c in axis.build().items()})]
 
     def _table(self, name: str, key: str) -> Factor:
-        try:
+        with within(key):
             columns = read_table(self.folder / name, self.parameters)
-        except InputError as error:
-            raise InputError(f"{key}: {error}") from None
         return Factor(count(columns), {n: f"{key} ({name}), column {n}" for n in columns}, lambda: columns)
 
     def _axis(self, name: str, given: Any, key: str) -> Factor:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from verikernels.errors import InputError, ParameterError, nearest, shown
+from verikernels.errors import InputError, ParameterError, nearest, shown, within
 from verikernels.parameters import Column, Parameter, Points
 from verikernels.tables import Row, decimal_mark, parse_number, read_text
 from verisweep.study.sheet import (
@@ -24,7 +24,7 @@ _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0"
 def read_table(path: Path, parameters: Mapping[str, Parameter]) -> Points:
     text = read_text(path)
     known = {plain(name): parameter for name, parameter in parameters.items()}
-    try:
+    with within(path):
         separator, header = find_header(text, known)
         rows = rows_under(header, text, separator)
         if not rows:
@@ -35,8 +35,6 @@ def read_table(path: Path, parameters: Mapping[str, Parameter]) -> Points:
             refuse_split_numbers(rows, named, numeric)
         mark = decimal_mark((Row(line, [cells[at] for at in numeric]) for line, cells in rows), separator)
         return {parameter.name: _column(parameter, rows, at, mark) for at, parameter in named.items()}
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
 
 
 def _named_columns(header: Row, rows: list[Row], known: Mapping[str, Parameter]) -> dict[int, Parameter]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from verikernels.errors import InputError, nearest, shown
+from verikernels.errors import InputError, nearest, shown, within
 from verikernels.interface import Kernel, Output
 from verikernels.parameters import Column
 from verikernels.tables import parse_number
@@ -45,10 +45,8 @@ def read_targets(given: object, kernel: Kernel, lengths: Mapping[str, Column], f
         if entry is not None:
             entries[name] = parse(TargetEntry, entry if isinstance(entry, dict) else {"value": entry}, key)
     for name in entries:
-        try:
+        with within(f"targets.{name}"):
             targets.append(_target(name, entries, outputs, lengths, folder))
-        except InputError as error:
-            raise InputError(f"targets.{name}: {error}") from None
     if not any(target.value for target in targets):
         raise InputError("targets: no value has a weight above 0; give one, or remove the key")
     return targets
@@ -60,12 +58,10 @@ def _known_columns(outputs: Mapping[str, Output]) -> list[str]:
 
 def _named_in(path: Path, outputs: Mapping[str, Output]) -> list[str]:
     known = _known_columns(outputs)
-    try:
+    with within("targets"):
         sheet = Sheet(path, known)
         for name in sheet.names.keys() - {"", *map(plain, known)}:
             raise InputError(f"{path}: the column '{sheet.names[name]}' is no output; {nearest(name, known)}")
-    except InputError as error:
-        raise InputError(f"targets: {error}") from None
     if names := [name for name in outputs if name in sheet]:
         return names
     raise InputError(f"targets: the header of {path} names no output; use one of: {', '.join(outputs)}")
