@@ -4,11 +4,12 @@ import os
 from pathlib import Path
 from typing import Literal, get_args
 
-from verikernels.errors import InputError, ParameterError, nearest, within
+from verikernels.errors import InputError, within
 from verikernels.knapsack.delimited import find_header, read_delimited
 from verikernels.knapsack.limits import MOST_ITEMS
 from verikernels.knapsack.published import NO_HEADER, has_blocks, read_published
 from verikernels.knapsack.records import Instance
+from verikernels.sources import require_format
 from verikernels.tables import read_text
 
 Format = Literal["csv", "pisinger_plain", "pisinger_csv", "kplib", "jooken"]
@@ -21,8 +22,7 @@ def read_instances(path: str | os.PathLike[str], *, format: str | None = None) -
     Pisinger's two, kplib's and Jooken's, gzipped or not. `format` settles a file that its content leaves
     ambiguous: csv, pisinger_plain, pisinger_csv, kplib or jooken. See docs/knapsack.md.
     """
-    if format is not None and format not in get_args(Format):
-        raise ParameterError("format", format, nearest(format, get_args(Format)))
+    require_format(format, get_args(Format))
     text = read_text(Path(path))
     with within(Path(path)):
         return _read(text, format)

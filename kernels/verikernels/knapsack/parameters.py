@@ -14,6 +14,7 @@ from verikernels.knapsack.families import LARGEST_WEIGHT, Family
 from verikernels.knapsack.files import Format
 from verikernels.knapsack.limits import MOST_ITEMS
 from verikernels.parameters import Points, checked_column, is_absent, refuse
+from verikernels.sources import require_one_source
 
 MAX_WEIGHT, CAPACITY_RATIO = 1000, 0.5
 """For a family, where they are not given."""
@@ -59,21 +60,12 @@ class Parameters(BaseModel):
 
 def resolve(points: Points) -> Points:
     """Check that each point has one source of items, and fill in a family's defaults."""
-    given = {name: ~is_absent(column) for name, column in points.items()}
-    from_file = given["file"]
-
-    def require(holds: NDArray[np.bool_], name: str, remedy: str) -> None:
-        refuse(~holds, name, points[name], remedy)
-
-    require(from_file | given["family"], "family", "set either family or file")
-    for name in ("family", "n_items", "max_weight"):
-        require(~from_file | ~given[name], name, "is for generated items, and file is set; remove one")
-    require(from_file | ~given["format"], "format", "is for items from a file; set file, or remove it")
-    require(from_file | (points["instance"] == 0), "instance", "is for files; sweep instance_seed instead")
-    require(from_file | given["n_items"], "n_items", "must be set for a family")
-    require(
-        ~given["capacity"] | ~given["capacity_ratio"], "capacity_ratio", "capacity is set too; remove one"
+    require_one_source(
+        points, "items", of_file=("format",), of_family=("max_weight",), size="n_items", seed="instance_seed"
     )
+    given = {name: ~is_absent(column) for name, column in points.items()}
+    from_file, has_both = given["file"], given["capacity"] & given["capacity_ratio"]
+    refuse(has_both, "capacity_ratio", points["capacity_ratio"], "capacity is set too; remove one")
     has_capacity = from_file | given["capacity"] | given["capacity_ratio"]
     return {
         **points,

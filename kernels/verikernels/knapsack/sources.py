@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from decimal import Decimal
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from verikernels.backends import Backend, to_host
-from verikernels.errors import InputError
+from verikernels.errors import InputError, within
 from verikernels.knapsack.api import generate
 from verikernels.knapsack.files import read_instances
 from verikernels.knapsack.problems import products
 from verikernels.knapsack.records import Instance
 from verikernels.parameters import Points, count, group_codes, is_absent, rows_by_code
+from verikernels.sources import cached_until_changed, require_instance
 
 
 def items_of(points: Points, backend: Backend) -> tuple[Instance | list[Instance], list[Any]]:
@@ -23,10 +23,9 @@ def items_of(points: Points, backend: Backend) -> tuple[Instance | list[Instance
     items: Instance | list[Instance]
     capacities: list[Any]
     if file := points["file"][0]:
-        held = _instances(file, points["format"][0])
-        if (last := points["instance"].max()) >= len(held):
-            fault = f"there is no instance {last}; the file holds {len(held)}, numbered from 0"
-            raise InputError(f"{file}: {fault}")
+        held = _read(Path(file), points["format"][0])
+        with within(file):
+            require_instance(points["instance"].max(), len(held))
         items = [held[at] for at in points["instance"].tolist()]
         totals = [one.weights.sum().item() for one in items]
         digits, capacities = [one.weight_digits for one in items], [one.capacity for one in items]
@@ -58,7 +57,7 @@ def sizes_of(points: Points) -> NDArray[np.float64]:
     unit, own = np.ones(len(n)), np.zeros(len(n))
     for rows in rows_by_code(group_codes((points["file"], points["format"]), len(n))):
         if len(rows) and points["file"][rows[0]]:
-            facts = _facts(*_stamped(points["file"][rows[0]], points["format"][rows[0]]))
+            facts = _facts(Path(points["file"][rows[0]]), points["format"][rows[0]])
             held[rows] = len(facts)
             chosen = np.clip(points["instance"][rows], 0, len(facts) - 1)
             n[rows], total[rows], unit[rows], own[rows] = facts[chosen].T
@@ -67,26 +66,16 @@ def sizes_of(points: Points) -> NDArray[np.float64]:
     return np.array([held, n, np.minimum(np.where(np.isnan(by_ratio), given, by_ratio), 2.0**62)])
 
 
-def _stamped(file: str, form: str) -> tuple[str, str, int]:
-    with suppress(OSError):
-        return file, form, Path(file).stat().st_ctime_ns
-    return file, form, 0
+@cached_until_changed(1)
+def _read(path: Path, form: str) -> list[Instance]:
+    return read_instances(path, format=form or None)
 
 
-def _instances(file: str, form: str) -> list[Instance]:
-    return _read(*_stamped(file, form))
-
-
-@lru_cache(maxsize=1)
-def _read(file: str, form: str, stamp: int) -> list[Instance]:
-    return read_instances(file, format=form or None)
-
-
-@lru_cache(maxsize=2**16)
-def _facts(file: str, form: str, stamp: int) -> NDArray[np.float64]:
+@cached_until_changed(2**16)
+def _facts(path: Path, form: str) -> NDArray[np.float64]:
     """(instance, 4): items, total weight, 10^weight_digits and capacity."""
     with suppress(InputError):
-        held = _read(file, form, stamp)
+        held = _read(path, form)
         facts = [
             (len(one.weights), one.weights.sum(), 10**one.weight_digits, min(one.capacity or 0, 2**62))
             for one in held

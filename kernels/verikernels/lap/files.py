@@ -14,10 +14,11 @@ import h5py
 import numpy as np
 
 from verikernels.backends import Array, require_memory
-from verikernels.errors import InputError, ParameterError, nearest
+from verikernels.errors import InputError, nearest
 from verikernels.lap.delimited import read_delimited
 from verikernels.lap.orlibrary import find_count, numbers_by_line, read_orlibrary
 from verikernels.lap.parameters import Format
+from verikernels.sources import require_format
 from verikernels.tables import open_bytes, read_bytes, read_text
 
 _SIGNATURES = {b"\x93NUMPY": "npy", b"\x89HDF": "hdf5"}
@@ -70,8 +71,7 @@ def load(stored: Any, instances: Array = None) -> Array:
 @contextmanager
 def open_costs(path: Path, format: str | None, dataset: str | None, maximize: bool) -> Iterator[Any]:
     """The costs, of which a binary file's are read only when indexed. Errors name the file."""
-    if format is not None and format not in get_args(Format):
-        raise ParameterError("format", format, nearest(format, get_args(Format)))
+    require_format(format, get_args(Format))
     damage: tuple[type[Exception], ...] = _DAMAGE
     try:
         binary, zipped = _binary_form(path)

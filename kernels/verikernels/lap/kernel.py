@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterable, Mapping, Sequence
-from functools import lru_cache
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -10,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from verikernels.backends import Array, Backend, free_bytes, require_memory, to_backend, to_host
-from verikernels.errors import InputError
 from verikernels.interface import Estimate, Kernel, Outcome, Output
 from verikernels.lap.api import explain_error, solve, verify
 from verikernels.lap.families import generate
@@ -21,6 +19,7 @@ from verikernels.lap.problems import gather
 from verikernels.lap.records import Solution
 from verikernels.parameters import ABSENT, Column, Points, count, group_codes, is_absent
 from verikernels.pictures import Example, Floats, Picture
+from verikernels.sources import cached_until_changed, require_instance
 from verikernels.verdicts import Status, Verdict
 
 _SOURCE = ("file", "format", "dataset")
@@ -169,20 +168,17 @@ def _costs(points: Points, backend: Backend) -> Array:
         return generate(first["family"], first["n_rows"], first["n_cols"], **streams, backend=backend)
     path = Path(first["file"])
     source = (path, first["format"] or None, first["dataset"] or None, bool(first["maximize"]))
-    costs = _read(*source, tuple(points["instance"].tolist()), path.stat().st_ctime_ns)
+    costs = _read(*source, tuple(points["instance"].tolist()))
     require_memory(costs.nbytes * (backend == "cuda"), backend, str(path), "use backend=cpu")
     return to_backend(costs, backend)
 
 
-@lru_cache(maxsize=1)
+@cached_until_changed(1)
 def _read(
-    path: Path, form: str | None, dataset: str | None, maximize: bool, instances: tuple[int, ...], stamp: int
+    path: Path, form: str | None, dataset: str | None, maximize: bool, instances: tuple[int, ...]
 ) -> Array:
-    """Cached, since a sweep over `cost_limit` reads one file again and again."""
     with open_costs(path, form, dataset, maximize) as costs:
-        held = len(costs) if costs.ndim == 3 else 1
-        if max(instances) >= held:
-            raise InputError(f"there is no instance {max(instances)}; the file holds {held}, numbered from 0")
+        require_instance(max(instances), len(costs) if costs.ndim == 3 else 1)
         distinct, order = np.unique(instances, return_inverse=True)
         picked = load(costs)[None] if costs.ndim == 2 else load(costs, distinct)
         return picked if np.array_equal(distinct, instances) else picked[order]

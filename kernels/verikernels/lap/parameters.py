@@ -8,7 +8,8 @@ from pydantic import BaseModel, Field
 
 from verikernels.errors import ParameterError, size_text
 from verikernels.lap.problems import LARGEST_FLOAT, LONGEST_SIDE
-from verikernels.parameters import Points, is_absent, refuse
+from verikernels.parameters import Points, is_absent
+from verikernels.sources import require_one_source
 
 Family = Literal["uniform", "integer", "geometric", "low_rank", "machol_wien"]
 Format = Literal[
@@ -40,26 +41,10 @@ class Parameters(BaseModel):
 
 def resolve(points: Points) -> Points:
     """Check that each point has one source of costs, and fill in `n_cols`."""
-    given = {name: ~is_absent(column) for name, column in points.items()}
-    from_file = given["file"]
-    refuse(~from_file & ~given["family"], "family", points["family"], "set either family or file")
-    for name in ("family", "n_rows", "n_cols"):
-        refuse(
-            from_file & given[name], name, points[name], "is for generated costs, and file is set; remove one"
-        )
-    for name in ("format", "dataset"):
-        refuse(
-            ~from_file & given[name], name, points[name], "is for costs from a file; set file, or remove it"
-        )
-    refuse(
-        ~from_file & (points["instance"] != 0),
-        "instance",
-        points["instance"],
-        "is for files; sweep seed instead",
+    require_one_source(
+        points, "costs", of_file=("format", "dataset"), of_family=("n_cols",), size="n_rows", seed="seed"
     )
-    refuse(~from_file & ~given["n_rows"], "n_rows", points["n_rows"], "must be set for a family")
-
-    points = {**points, "n_cols": np.where(given["n_cols"], points["n_cols"], points["n_rows"])}
+    points = {**points, "n_cols": np.where(is_absent(points["n_cols"]), points["n_rows"], points["n_cols"])}
     n_rows, n_cols = (np.maximum(points[name], 0) for name in ("n_rows", "n_cols"))
     needs = 8.0 * n_rows * n_cols
     if (wrong := (needs > MOST_BYTES) | (np.maximum(n_rows, n_cols) > LONGEST_SIDE)).any():

@@ -1,0 +1,73 @@
+"""For kernels whose problems come either from a `file` or from a generated `family`."""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache, wraps
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from verikernels.errors import InputError, ParameterError, nearest
+from verikernels.parameters import Points, is_absent, refuse
+
+Reader = TypeVar("Reader", bound=Callable[..., Any])
+
+
+def require_one_source(
+    points: Points, what: str, *, of_file: Sequence[str], of_family: Sequence[str], size: str, seed: str
+) -> None:
+    """Refuse a point with both sources or neither, or with a parameter of the source that it lacks.
+
+    `what` is the noun for a problem's numbers. A family needs the parameter `size`, and is varied by `seed`.
+    """
+    from_file = ~is_absent(points["file"])
+
+    def refuse_where(wrong: NDArray[np.bool_], name: str, remedy: str) -> None:
+        refuse(wrong, name, points[name], remedy)
+
+    refuse_where(~from_file & is_absent(points["family"]), "family", "set either family or file")
+    for name in ("family", size, *of_family):
+        remedy = f"is for generated {what}, and file is set; remove one"
+        refuse_where(from_file & ~is_absent(points[name]), name, remedy)
+    for name in of_file:
+        remedy = f"is for {what} from a file; set file, or remove it"
+        refuse_where(~from_file & ~is_absent(points[name]), name, remedy)
+    refuse_where(~from_file & (points["instance"] != 0), "instance", f"is for files; sweep {seed} instead")
+    refuse_where(~from_file & is_absent(points[size]), size, "must be set for a family")
+
+
+def require_format(format: str | None, formats: Sequence[str]) -> None:
+    """None leaves it to the file's content."""
+    if format is not None and format not in formats:
+        raise ParameterError("format", format, nearest(format, formats))
+
+
+def require_instance(instance: int, held: int) -> None:
+    if instance >= held:
+        raise InputError(f"there is no instance {instance}; the file holds {held}, numbered from 0")
+
+
+def cached_until_changed(most: int) -> Callable[[Reader], Reader]:
+    """Keeps the last `most` results of `read(path, ...)`, since a sweep reads one file again and again."""
+
+    def decorate(read: Reader) -> Reader:
+        @lru_cache(most)
+        def stamped(stamp: int, *arguments: Any) -> Any:
+            return read(*arguments)
+
+        @wraps(read)
+        def cached(path: Path, *options: Any) -> Any:
+            return stamped(_stamp(path), path, *options)
+
+        return cast(Reader, cached)
+
+    return decorate
+
+
+def _stamp(path: Path) -> int:
+    """Unlike the time of modification, this one cannot be set back. 0 leaves the error to the reader."""
+    try:
+        return path.stat().st_ctime_ns
+    except OSError:
+        return 0
