@@ -17,6 +17,7 @@ reference, which the caller replaces with the numbers before a kernel sees it.
 
 import json
 import math
+import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
@@ -157,7 +158,7 @@ def _real(value: object) -> float:
     if not isinstance(value, int | float):
         hint = ", without quotes or units; a list is written [1, 2]" if isinstance(value, str) else ""
         raise ValueError(f"must be a number{hint}")
-    if abs(value) > 1.7976931348623157e308 or math.isnan(value):
+    if abs(value) > sys.float_info.max or math.isnan(value):
         raise ValueError("must be a finite number")
     return float(value)
 
@@ -288,6 +289,11 @@ def point_at(model: type[BaseModel], points: Mapping[str, Column], row: int) -> 
         name: None if is_absent(column)[0] else plain.get(parameters[name].kind, str)(column[0])
         for name, column in take(points, slice(row, row + 1)).items()
     }
+
+
+def batch_of(model: type[BaseModel], point: Mapping[str, Any]) -> Points:
+    """What `point_at` gave, as columns of one row again."""
+    return {name: parameter.column([point[name]]) for name, parameter in describe(model).items()}
 
 
 def distinct(column: Column) -> tuple[list[Any], NDArray[np.int64]]:

@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from decimal import Decimal
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -62,6 +62,11 @@ def read_text(path: Path) -> str:
         if "\0" not in text:
             return text
     raise InputError(f"{path} is not UTF-8 text; save it as UTF-8 (in a spreadsheet, 'CSV UTF-8')")
+
+
+def first_lines(text: str, most: int) -> list[re.Match[str]]:
+    """Those that show a file's form: up to `most` that have a letter or digit, and are no comments."""
+    return [*islice(re.finditer(r"(?m)^(?!# ).*\w.*", text), most)]
 
 
 def split_rows(text: str, separator: str, *, uncomment: bool = False) -> Iterator[Row]:

@@ -2,12 +2,11 @@
 
 import re
 from decimal import Decimal
-from itertools import islice
 
 from verikernels.errors import InputError, shown
 from verikernels.knapsack.decimals import to_integers
 from verikernels.knapsack.records import Instance
-from verikernels.tables import Row, decimal_mark, parse_exact
+from verikernels.tables import Row, decimal_mark, first_lines, parse_exact
 
 BYTES_AN_ITEM = 800.0
 """While a file is read."""
@@ -16,9 +15,8 @@ _SHORTENED = re.compile(r"-?\d[.,]\d{4,5}E\+1[1-9]")
 
 
 def opening(text: str) -> str:
-    """The lines that show a file's form: the first hundred that are not empty or comments."""
-    lines = islice(re.finditer(r"(?m)^(?!# ).*\w.*", text), 100)
-    return text[: max((found.end() for found in lines), default=0)]
+    """The text up to the end of its `first_lines`."""
+    return text[: max((found.end() for found in first_lines(text, 100)), default=0)]
 
 
 def is_number(cell: str) -> bool:

@@ -21,7 +21,7 @@ from verikernels.knapsack.problems import Problems, gather
 from verikernels.knapsack.records import Solution
 from verikernels.knapsack.solving import SHARED_OPTIONS, Options, solve_problems
 from verikernels.knapsack.sources import items_of, sizes_of
-from verikernels.parameters import ABSENT, Column, Points, count, describe, is_absent
+from verikernels.parameters import ABSENT, Column, Points, batch_of, count, is_absent
 from verikernels.pictures import Example, Floats, Picture
 from verikernels.verdicts import Verdict
 
@@ -150,7 +150,7 @@ class Knapsack(Kernel):
         return dict.fromkeys(miscounted, "n_selected is not the number of flagged items") | faults
 
     def recompute(self, point: Mapping[str, Any], stored: Mapping[str, Any]) -> str:
-        problems = _problems(_as_batch(point), "cpu")
+        problems = _problems(batch_of(Parameters, point), "cpu")
         batch = problems.batch
         best = reference.table(batch.profits[0], batch.weights[0], int(batch.capacities[0]))
         if not stored["exact_profit"] <= best[-1] <= stored["exact_upper_bound"]:
@@ -167,7 +167,7 @@ class Knapsack(Kernel):
     def replay(self, point: Mapping[str, Any], stored: Mapping[str, Any]) -> str | None:
         if point["method"] != "walk" or stored["best_step"] > _MOST_REPLAYED_STEPS:
             return None
-        batch = _problems(_as_batch(point), "cpu").batch
+        batch = _problems(batch_of(Parameters, point), "cpu").batch
         winner = (point["seed"], point["replicate"], int(stored["best_walker"]), int(stored["best_step"]))
         held = reference.walk(batch.weights[0].tolist(), int(batch.ceilings[0]), *winner)
         agrees = held == np.flatnonzero(stored["selected"]).tolist()
@@ -177,10 +177,6 @@ class Knapsack(Kernel):
 def _problems(points: Points, backend: Backend) -> Problems:
     items, capacities = items_of(points, backend)
     return gather(items, None, capacities, None, backend)
-
-
-def _as_batch(point: Mapping[str, Any]) -> Points:
-    return {name: parameter.column([point[name]]) for name, parameter in describe(Parameters).items()}
 
 
 KERNEL = Knapsack()

@@ -2,6 +2,7 @@
 
 import math
 import re
+import sys
 from collections.abc import Callable
 
 import numpy as np
@@ -64,7 +65,7 @@ def _cost(cell: str, mark: str, at: int, place: Callable[[int], str]) -> int | f
     if value is None:
         fault = f"{shown(cell)} is not a cost" if cell else "the cost is missing"
         raise InputError(f"{place(at)}: {fault}; write a number, or inf for a forbidden pair")
-    if abs(value) > 1.7976931348623157e308 and not _ENDLESS.fullmatch(cell):
+    if abs(value) > sys.float_info.max and not _ENDLESS.fullmatch(cell):
         raise InputError(f"{place(at)}: {shown(cell)} is too large; write inf for a forbidden pair")
     return value
 

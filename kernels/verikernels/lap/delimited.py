@@ -1,6 +1,5 @@
 """A cost matrix as a spreadsheet saves it. The text is split again for each pass, since cells are bulky."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -12,7 +11,7 @@ from verikernels.backends import Array, require_memory
 from verikernels.errors import InputError
 from verikernels.lap.cells import as_floats, is_word, number, parse_costs
 from verikernels.lap.labels import SETTLE, are_names, counts_up, find_labels
-from verikernels.tables import Row, decimal_mark, split_rows
+from verikernels.tables import Row, decimal_mark, first_lines, split_rows
 
 _LABELS = {
     "csv_plain": (False, False),
@@ -71,8 +70,7 @@ def read_delimited(text: str, format: str | None) -> Array:
 
 def _separator(text: str) -> str:
     """The first that leaves numbers after the first cell of most lines."""
-    lines = [found[0] for found in islice(re.finditer(r"(?m)^(?!# ).*\w.*", text), _SAMPLE_ROWS)]
-
+    lines = [found[0] for found in first_lines(text, _SAMPLE_ROWS)]
     sample = "\n".join(lines[len(lines) // 2 :])
 
     def merit(separator: str) -> tuple[bool, bool]:

@@ -17,7 +17,7 @@ from verikernels.lap.parameters import Parameters, resolve
 from verikernels.lap.pictures import pictures
 from verikernels.lap.problems import gather
 from verikernels.lap.records import Solution
-from verikernels.parameters import ABSENT, Column, Points, count, group_codes, is_absent
+from verikernels.parameters import ABSENT, Column, Points, batch_of, count, group_codes, is_absent
 from verikernels.pictures import Example, Floats, Picture
 from verikernels.sources import cached_until_changed, require_instance
 from verikernels.verdicts import Status, Verdict
@@ -125,12 +125,11 @@ class Assignment(Kernel):
     def recompute(self, point: Mapping[str, Any], stored: Mapping[str, Any]) -> str:
         from verikernels.lap.reference import compare
 
-        points = {name: np.array(["" if value is None else value], object) for name, value in point.items()}
         is_whole = stored["exact_objective"] != ABSENT
         objective = stored["exact_objective" if is_whole else "objective"].item()
         if is_whole and float(objective) != stored["objective"]:
             return "objective and exact_objective differ"
-        costs = _costs(points, "cpu")[0]
+        costs = _costs(batch_of(Parameters, point), "cpu")[0]
         return compare(costs, stored["assignment"], objective, point["maximize"], point["cost_limit"])
 
 
