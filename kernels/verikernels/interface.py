@@ -4,7 +4,7 @@ import importlib
 import pkgutil
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence, Set
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, ClassVar
@@ -28,6 +28,7 @@ class Output:
     dtype: str = "float64"
     dims: tuple[str, ...] = ()
     units: str = "1"
+    _: KW_ONLY
     on_request: bool = False
     """Stored only when asked for by name, or with one of `comes_with`, which may name a group."""
     comes_with: tuple[str, ...] = ()
@@ -35,6 +36,17 @@ class Output:
     """Stored for `Kernel.replay` alone, and left out of the results."""
     varies: bool = False
     """Right answers may differ in it: a timing, a count of work, a rounding error or a choice among ties."""
+
+
+def in_results(outputs: Mapping[str, Output]) -> dict[str, Output]:
+    """Those that a user sees."""
+    return {name: output for name, output in outputs.items() if not output.witness}
+
+
+def keepable(outputs: Mapping[str, Output]) -> list[str]:
+    """The names by which outputs can be asked for: their own, and then their groups'."""
+    names = [*in_results(outputs)]
+    return names + sorted({group for output in outputs.values() for group in output.comes_with} - {*names})
 
 
 @dataclass(frozen=True)

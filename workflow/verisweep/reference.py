@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from verikernels.errors import shown
-from verikernels.interface import Kernel, Output, kernel_names, load_kernel
+from verikernels.interface import Kernel, Output, in_results, keepable, kernel_names, load_kernel
 from verikernels.parameters import Parameter, describe
 from verisweep.study.document import Document, Interval, Range
 
@@ -58,8 +58,7 @@ def output_rows(outputs: Mapping[str, Output]) -> list[tuple[str, ...]]:
             f"keep: {(*o.comes_with, name)[0]}" if o.on_request else "always",
             _meaning(o),
         )
-        for name, o in outputs.items()
-        if not o.witness
+        for name, o in in_results(outputs).items()
     ]
 
 
@@ -146,11 +145,9 @@ def _for_kernel(kernel: Kernel, label: str, definitions: Schema) -> Schema:
     found = {"fixed": defined("fixed", _value), "sweep": {"items": {"properties": blocks}}}
     found["derived"] = {} if is_open else {"propertyNames": {"enum": [*parameters]}}
     if not kernel.forms:
-        outputs = {name: output for name, output in kernel.outputs.items() if not output.witness}
-        groups = sorted({group for output in outputs.values() for group in output.comes_with} - {*outputs})
         found |= {
-            "keep": {"items": {"enum": [*outputs, *groups]}},
-            "targets": {"propertyNames": {"enum": [*outputs]}},
+            "keep": {"items": {"enum": keepable(kernel.outputs)}},
+            "targets": {"propertyNames": {"enum": [*in_results(kernel.outputs)]}},
         }
     return {"properties": found}
 

@@ -61,7 +61,7 @@ class Devs(Kernel):
     def _of(model: Model, setup: Mapping[str, Any]) -> Kernel:
         kernel = Devs()
         own = {
-            name: Output(text, dtype, tuple(dims), "1", bool(group), (*group,))
+            name: Output(text, dtype, tuple(dims), on_request=bool(group), comes_with=(*group,))
             for name, text, dtype, dims, group in setup["outputs"]
         }
         vars(kernel).update(

@@ -38,7 +38,9 @@ OUTPUTS = {
     "asset_grid": Output("Assets", dims=("asset",), units="goods", on_request=True, comes_with=BY_STATE),
     "income_levels": Output("Income over the wage", dims=("income",), on_request=True, comes_with=BY_STATE),
     **{
-        name: Output(text, "float64", dims, units, True, comes_with=("moments", "distribution", *MOMENTS))
+        name: Output(
+            text, "float64", dims, units, on_request=True, comes_with=("moments", "distribution", *MOMENTS)
+        )
         for name, (text, dims, units) in _MOMENTS.items()
     },
     "late_values": Output("Values of a few states late in life", dims=("witness",), witness=True),

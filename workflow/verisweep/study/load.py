@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from verikernels.errors import InputError, ParameterError, nearest, shown, within
-from verikernels.interface import Kernel
+from verikernels.interface import Kernel, keepable
 from verikernels.parameters import Column, Parameter, Points, count, describe, is_absent, is_reference, take
 from verikernels.tables import read_text
 from verisweep.kernels import Origin, origin_of
@@ -99,8 +99,7 @@ def check_names(kernel: Kernel) -> None:
 
 
 def _wanted(kernel: Kernel, keep: list[str]) -> frozenset[str]:
-    public = [name for name, output in kernel.outputs.items() if not output.witness]
-    public += sorted({group for output in kernel.outputs.values() for group in output.comes_with} - {*public})
+    public = keepable(kernel.outputs)
     for name in keep:
         if name not in public:
             raise InputError(f"keep: {shown(name)} is no output of {kernel.name}; {nearest(name, public)}")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from verikernels.errors import InputError, nearest, shown, within
-from verikernels.interface import Kernel, Output
+from verikernels.interface import Kernel, Output, in_results
 from verikernels.parameters import Column
 from verikernels.tables import parse_number
 from verikernels.validation import parse
@@ -32,7 +32,7 @@ class Target:
 
 def read_targets(given: object, kernel: Kernel, lengths: Mapping[str, Column], folder: Path) -> list[Target]:
     """`lengths` has those of the points' dimensions that are known before solving."""
-    outputs = {name: output for name, output in kernel.outputs.items() if not output.witness}
+    outputs = in_results(kernel.outputs)
     if isinstance(given, str):
         given = dict.fromkeys(_named_in(folder / given, outputs), given)
     if not isinstance(given, dict) or not given:
