@@ -1,4 +1,4 @@
-"""The examples in the documentation run, and its tables name every parameter and output."""
+"""The examples in the documentation run, its links lead somewhere, and its generated pages are current."""
 
 import re
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from verikernels.interface import kernel_names, load_kernel
+from verikernels.interface import kernel_names
 from verisweep import __version__, reference
 
 ROOT = Path(__file__).parents[2]
@@ -49,10 +49,8 @@ def test_generated_files_are_current(path, text):
 
 
 @pytest.mark.parametrize("name", kernel_names())
-def test_kernel_pages_are_complete(name):
-    kernel, page = load_kernel(name), (ROOT / "docs" / f"{name}.md").read_text("utf-8")
-    outputs = [name for name, output in kernel.outputs.items() if not output.witness]
-    assert [name for name in (*kernel.parameters.model_fields, *outputs) if f"`{name}`" not in page] == []
+def test_each_kernel_s_page_leads_to_its_parameters(name):
+    assert f"(parameters.md#{name})" in (ROOT / "docs" / f"{name}.md").read_text("utf-8")
 
 
 @pytest.mark.parametrize(
@@ -65,7 +63,8 @@ def test_links_lead_somewhere(page):
         target = page.parent / (path or page.name)
         assert target.exists()
         if anchor:
-            headings = re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8"))
+            unlinked = re.sub(r"\]\([^)]*\)", "]", target.read_text("utf-8"))
+            headings = re.findall(r"(?m)^#+ (.*)", unlinked)
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
 
 

@@ -23,11 +23,13 @@ MAX_WEIGHT, CAPACITY_RATIO = 1000, 0.5
 class Parameters(BaseModel):
     file: Path | None = Field(None, description="The file of items")
     format: Format | None = Field(None, description="The file's form, where its content leaves that open")
-    instance: int = Field(0, ge=0, description="Which of the file's instances, from 0")
+    instance: int = Field(
+        0, ge=0, description="Which of the file's instances, from 0; each in turn if not set"
+    )
     family: Family | None = Field(None, description="The kind of generated items")
     n_items: int | None = Field(None, ge=0, le=MOST_ITEMS, description="Number of generated items")
     max_weight: int | None = Field(
-        None, ge=1, le=LARGEST_WEIGHT, description="The range R of generated items"
+        None, ge=1, le=LARGEST_WEIGHT, description=f"The range R of generated items; {MAX_WEIGHT} if absent"
     )
     instance_seed: int = Field(0, ge=0, description="Seed of generated items")
     # A float64 column holds every integer below 2^53.
@@ -35,11 +37,13 @@ class Parameters(BaseModel):
         None,
         ge=0,
         lt=2**53,
-        description="The most that the set may weigh",
+        description="The most that the set may weigh; the file's if absent",
         json_schema_extra={"units": "weight"},
     )
     capacity_ratio: float | None = Field(
-        None, ge=0, description="The capacity as a share of the total weight"
+        None,
+        ge=0,
+        description=f"Capacity over total weight; {CAPACITY_RATIO} for a family with no capacity",
     )
     method: Literal["exact", "walk"] = Field("exact", description="The solver")
     walkers: int = Field(1024, ge=1, le=2**32, description="Number of independent walks")

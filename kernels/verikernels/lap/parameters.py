@@ -22,8 +22,10 @@ MOST_BYTES = 2**38
 class Parameters(BaseModel):
     file: Path | None = Field(None, description="The file of costs")
     format: Format | None = Field(None, description="The file's form, where its content leaves that open")
-    dataset: str | None = Field(None, description="The array's name in an HDF5 file")
-    instance: int = Field(0, ge=0, description="Which of the file's matrices, from 0")
+    dataset: str | None = Field(None, description="The array's name in an HDF5 file that has several")
+    instance: int = Field(
+        0, ge=0, description="Which of the file's matrices, from 0; each in turn if not set"
+    )
     family: Family | None = Field(None, description="The kind of generated costs")
     n_rows: int | None = Field(None, ge=0, description="Rows of generated costs")
     n_cols: int | None = Field(None, ge=0, description="Columns of generated costs; n_rows if absent")

@@ -15,7 +15,7 @@ from verikernels.parameters import Points, count, describe, distinct, is_referen
 class Model:
     """One life-cycle model, or a batch of them.
 
-    The keywords are the parameters of docs/lifecycle.md. Any but `n_ages`, `n_assets`, `n_income` and
+    The keywords are the parameters in docs/parameters.md. Any but `n_ages`, `n_assets`, `n_income` and
     `n_transitory` may be a one-dimensional array, which makes a batch, and gives every result a leading axis.
     `age_profile` and `survival` run along age, so they make a batch when they are (model, age).
 

@@ -47,15 +47,29 @@ class Sir(devs.Cell):
 
 
 def build(
-    size: Annotated[int | None, Field(ge=1, le=8192, description="Cells along each side")] = None,
+    size: Annotated[
+        int | None, Field(ge=1, le=8192, description="Cells along each side; 32 if absent")
+    ] = None,
     infected_share: Annotated[
-        float | None, Field(ge=0, le=1, description="A cell's chance to start infected")
+        float | None,
+        Field(
+            ge=0, le=1, description="A cell's chance to start at i = 0.1; 0.5 if absent, but 0 in a scenario"
+        ),
     ] = None,
     scenario: Annotated[Path | None, Field(description="A Cadmium file, instead of a generated grid")] = None,
-    susc: Annotated[float | None, Field(ge=0, le=1, description="Susceptibility")] = None,
-    vir: Annotated[float | None, Field(ge=0, description="Virulence")] = None,
+    susc: Annotated[
+        float | None, Field(ge=0, le=1, description="Susceptibility; if absent, the scenario's or 0.8")
+    ] = None,
+    vir: Annotated[
+        float | None, Field(ge=0, description="Virulence; if absent, the scenario's or 0.4")
+    ] = None,
     rec: Annotated[
-        float | None, Field(ge=0, le=1, description="Share of the infected who recover in a step")
+        float | None,
+        Field(
+            ge=0,
+            le=1,
+            description="Share of the infected who recover in a step; if absent, the scenario's or 0.2",
+        ),
     ] = None,
 ) -> devs.Coupled:
     model, given = devs.Coupled(), {"susc": susc, "vir": vir, "rec": rec, "infected_share": infected_share}
