@@ -11,7 +11,7 @@ import numpy as np
 
 from verikernels.errors import InputError
 from verikernels.parameters import Column, group_codes
-from verisweep.store.files import FORMAT_VERSION
+from verisweep.store.files import too_new
 from verisweep.store.shards import fill_value
 
 if TYPE_CHECKING:
@@ -51,8 +51,8 @@ def open_file(path: Path, *, locking: bool | None = False) -> h5py.File:
 
 
 def _fault(file: h5py.File) -> str:
-    if (version := file.attrs.get("format_version", 0)) > FORMAT_VERSION:
-        return f"has format version {version}, and this release reads {FORMAT_VERSION}; upgrade verisweep"
+    if fault := too_new(file):
+        return fault
     for name in sorted(_ATTRIBUTES - {*file.attrs}) + sorted(_DATASETS - {*file}):
         return f"is no result of verisweep: it has no {name}; name a results.h5"
     for name in {*file.attrs["varying"].split()} - {*file}:

@@ -191,13 +191,18 @@ def create_hdf5(path: Path) -> Iterator[h5py.File]:
         yield file
 
 
+def too_new(file: h5py.File) -> str:
+    """What to say after the file's name if this release cannot read it, or ""."""
+    if (version := file.attrs.get("format_version", 0)) > FORMAT_VERSION:
+        return f"has format version {version}, and this release reads {FORMAT_VERSION}; upgrade verisweep"
+    return ""
+
+
 def open_hdf5(path: Path) -> h5py.File:
     file = h5py.File(path, "r", locking=False)
-    if (version := file.attrs.get("format_version", 0)) > FORMAT_VERSION:
+    if fault := too_new(file):
         file.close()
-        raise StoreError(
-            f"{path} has format version {version}, and this release reads {FORMAT_VERSION}; upgrade verisweep"
-        )
+        raise StoreError(f"{path} {fault}")
     return file
 
 
