@@ -44,6 +44,41 @@ def test_a_scalar_in_a_file_by_age_needs_no_age(project):
     assert found == [("mean_assets", [[1]], [2], [1]), ("wealth_gini", [[]], [0.8], [5])]
 
 
+@pytest.mark.parametrize("targets", ["t.csv", "{wealth_gini: t.csv, welfare: t.csv}"])
+@pytest.mark.parametrize(
+    "content",
+    [
+        "moment,value\nwealth_gini,0.5\nwelfare,-2\n",
+        "name,value\nwealth_gini,0.5\nwelfare,-2\n",
+        "value,what\n0.5,wealth_gini\n-2,welfare\n",
+        ",value\nwealth_gini,0.5\nwelfare,-2\n",
+        ",moment,value\n0,wealth_gini,0.5\n1,welfare,-2\n",
+        "target,value\nwealth_gini,0.5\nwelfare,-2\n",
+        "moment,2019\nwealth_gini,0.5\nwelfare,-2\n",
+        "# moment,value\nwealth_gini,0.5\nwelfare,-2\n",
+        "# moments, data\nmoment,value\nwealth_gini,0.5\nmoment,value\nwelfare,-2\n",
+        "Survey;2019\n\nStatistic;Target;Source\nWealth Gini;0,5;a\nWelfare;-2;b\nFrom the survey\n",
+        "wealth_gini,0.5\nwelfare,-2\n",
+    ],
+)
+def test_a_row_for_each_target(project, targets, content):
+    project.put("t.csv", content)
+    found = {t.output: (t.value, t.weight) for t in project.load(LIFE + f"targets: {targets}").targets}
+    assert found == {"wealth_gini": ([0.5], [1]), "welfare": ([-2], [1])}
+
+
+def test_rows_may_be_for_outputs_called_value_or_weight(project):
+    project.put("t.csv", "output,age,asset,income,value\nvalue,1,2,0,7\nwelfare,,,,3\n")
+    found = [(t.output, t.at, t.value) for t in project.load(LIFE + "targets: t.csv").targets]
+    assert found == [("value", [[1, 2, 0]], [7]), ("welfare", [[]], [3])]
+    project.put("t.csv", "output,value,weight\nweight,5,2\nprofit,7,3\n")
+    study = project.load("kernel: knapsack\nfixed: {family: circle, n_items: 3}\ntargets: t.csv")
+    assert [(t.output, t.value, t.weight) for t in study.targets] == [
+        ("weight", [5], [2]),
+        ("profit", [7], [3]),
+    ]
+
+
 def test_an_output_called_weight_does_not_weigh_the_other_targets(project):
     project.put("items.csv", "profit,weight\n3,2\n4,3\n")
     project.put("t.csv", "profit,weight\n7,5\n")
@@ -98,6 +133,13 @@ def test_an_entry_of_an_array_with_several_dimensions(project):
         ("{mean_assets: t.csv}", "age,value,weight\n1,1.5,1\n3,2,3\n"),
         ("{mean_assets: t.csv}", "age,asset,weight\n1,1.5,1\n3,2,3\n"),
         ("{mean_assets: t.csv}", "age,0,1,3\nmean_assets,,1.5,2\nweight,,1,3\n"),
+        ("t.csv", "moment,age,value,weight\nmean_assets,1,1.5,1\nwelfare,,NA,\nmean_assets,3,2,3\n"),
+        ("t.csv", "Output,Data,Weight\nmean_assets,,\nmean_assets,1.5,1\n\nmean_assets,,\nmean_assets,2,3\n"),
+        ("{mean_assets: t.csv}", "age,name,value,weight\n1,mean_assets,1.5,1\n,x,7,\n3,mean_assets,2,3\n"),
+        (
+            "{mean_assets: {value: 't.csv:2022', origin: 20, weight: [1, 3]}}",
+            "moment,age,2019,2022\nmean_assets,21,1,1.5\nmean_assets,23,1,2\n",
+        ),
         ("{mean_assets: {value: 't.csv:2022', weight: [1, 3]}}", "age,2019,2022\n1,1,1.5\n3,1,2\n"),
     ],
 )
@@ -147,6 +189,18 @@ def test_ways_to_write_the_same_targets(project, targets, content):
         ("t.csv", "1\n2\n", "names no output"),
         ("t.csv", "age,mean_assets\n25,1\n", "mean_assets: {value: ..., origin"),
         ("t.csv", "age,mean_assets,weight\n1,1,\n", "line 2: the cell is empty under weight"),
+        ("t.csv", "moment,value\nwealth_giny,1\n", "line 2: 'wealth_giny' is no output; did you mean"),
+        ("t.csv", "name,target\ngini,1\nwelfare,2\n", "line 2: 'gini' is no output"),
+        ("t.csv", "gini,1\nwelfare,2\n", "line 1: 'gini' is no output"),
+        ("t.csv", "moment,value,wieght\nwelfare,1,2\n", "'wieght' would not be read; did you mean 'weight'"),
+        ("t.csv", "moment,value\nwelfare,1\nwelfare,2\n", "welfare is one number"),
+        ("t.csv", "moment,value\nwelfare,high\n", "line 2: 'high' is not a finite number"),
+        ("t.csv", "moment,value\nwelfare,NA\n", "no number under value"),
+        ("t.csv", "moment,value\nwelfare,0,5\n", "put numbers with commas in quotes"),
+        ("t.csv", "moment,age,value\nwealth_gini,2,1\n", "line 2: wealth_gini has no age"),
+        ("{wealth_gini: t.csv}", "name,value\nwelfare,1\n", "no row for wealth_gini"),
+        ("{mean_assets: t.csv}", "moment,age,value\nmean_assets,1,1\n,2,1\n", "line 3: name the output"),
+        ("{mean_assets: t.csv}", "moment,age,value\nmean_assets,1,1\nmean_asets,2,1\n", "line 3: .* no out"),
         ("{wealth_gini: 80%}", "", "'80%' is text; write a number without"),
         ("{mean_assets: t.csv}", "age,mean_income\n1,1\n", "no column 'mean_assets'"),
         ("{mean_assets: t.csv}", "age,mean_assets,weights\n1,1,2\n", "'weights' would not be read"),
