@@ -2,6 +2,7 @@
 
 import csv
 import gzip
+import io
 import random
 import re
 import tracemalloc
@@ -12,7 +13,7 @@ from fractions import Fraction
 import pytest
 
 from verikernels.errors import InputError
-from verikernels.knapsack import files
+from verikernels.knapsack import files, solve
 from verikernels.knapsack.files import MOST_ITEMS, read_instances
 from verikernels.tables import parse_exact, parse_number
 
@@ -308,3 +309,34 @@ def test_published_files_have_their_stated_sizes(reference_file):
     assert set(stated) == set(optima.parent.glob("*/*"))
     for path, sizes in stated.items():
         assert {one.name: (len(one.profits), one.capacity) for one in read_instances(path)} == sizes, path
+
+
+@pytest.mark.parametrize(
+    "given",
+    [None, 3, 10**5000, [10**5000], b"items.csv", io.StringIO(), "", "a\0b", "profit,weight\n1,2\n" * 99],
+    ids=lambda given: type(given).__name__,
+)
+def test_what_is_no_path_or_no_format(given, path):
+    with pytest.raises(InputError, match=r"^path = .{1,200}: give the name of a file"):
+        read_instances(given)
+    if given is not None:
+        with pytest.raises(InputError, match=r"^format = .{1,200}: use one of: csv"):
+            read_instances(path, format=given)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_an_integer_too_long_for_python_to_read(refusal, form):
+    assert re.match(r": line \d+: the profit '9.{,300}$", refusal(write(form, [(1, 1), ("9" * 5000, 1)])))
+
+
+@pytest.mark.parametrize(
+    ("profit", "weight", "capacity", "message"),
+    [
+        (1, 0, 0, r"the profit 1.000000e\+5000 would overflow"),
+        (0, -1, 0, r"the weight -1.000000e\+5000 is negative"),
+        (0, 0, -1, "capacity is -10+; it must be 0 or more"),
+    ],
+)
+def test_an_integer_too_long_for_python_to_print(profit, weight, capacity, message):
+    with pytest.raises(InputError, match=message):
+        solve([profit * 10**5000], [weight * 10**5000], capacity * 10**5000)

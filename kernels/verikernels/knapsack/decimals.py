@@ -18,6 +18,13 @@ MOST_DIGITS = 40
 _NUMBERS = (int, float, Decimal, np.integer, np.floating)
 
 
+def brief(number: int | Decimal) -> str:
+    """For a message. Python refuses to print an integer of over 4,300 digits."""
+    return (
+        f"{Decimal(number):.6e}" if len(Decimal(number).as_tuple().digits) > 2 * MOST_DIGITS else str(number)
+    )
+
+
 def exact(number: object, what: str) -> int | Decimal:
     """A float counts as the shortest decimal that gives it, so 0.1 is a tenth."""
     if not isinstance(number, _NUMBERS):
@@ -26,7 +33,8 @@ def exact(number: object, what: str) -> int | Decimal:
         given = repr(number) if isinstance(number, np.timedelta64) else shown(number)
         raise InputError(f"{what} is {given}; give a number, as an int, a float or a Decimal")
     if isinstance(number, int | np.integer):
-        return int(number)
+        # A Decimal can be printed at any length.
+        return Decimal(int(number)) if abs(int(number)) >= 10**MOST_DIGITS else int(number)
     if not (value := Decimal(str(number))).is_finite():
         raise InputError(f"{what} is {number}; give a finite number")
     return value
@@ -42,16 +50,20 @@ def to_integers(
     ratios, digits, scale, finest = [], 0, 1, 0
     for at, number in enumerate(numbers):
         if number < 0 and what == "weight":
-            raise InputError(f"{place(at)}: the weight {number} is negative; weights must be 0 or more")
+            raise InputError(
+                f"{place(at)}: the weight {brief(number)} is negative; weights must be 0 or more"
+            )
         if not -LARGEST_SUM <= number <= LARGEST_SUM:
-            raise InputError(f"{place(at)}: the {what} {number} would overflow 62 bits; use a larger unit")
+            raise InputError(
+                f"{place(at)}: the {what} {brief(number)} would overflow 62 bits; use a larger unit"
+            )
         is_tiny = isinstance(number, Decimal) and number and number.adjusted() < -MOST_DIGITS
         ratios.append((1, 10 ** (MOST_DIGITS + 1)) if is_tiny else number.as_integer_ratio())
         while scale % ratios[-1][1]:
             digits, scale, finest = digits + 1, 10 * scale, at
             if digits > MOST_DIGITS:
                 raise InputError(
-                    f"{place(at)}: the {what} {number} has over {MOST_DIGITS} decimals; round it"
+                    f"{place(at)}: the {what} {brief(number)} has over {MOST_DIGITS} decimals; round it"
                 )
     scaled = [numerator * (scale // denominator) for numerator, denominator in ratios]
     for at, total in enumerate(accumulate(map(abs, scaled))):
