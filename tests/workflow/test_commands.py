@@ -316,6 +316,7 @@ def test_verify_passes_answers_that_end_in_nan(verisweep, walks):
     ],
 )
 def test_verify_finds_other_alterations(verisweep, walks, name, place, value, message):
+    walks = walks.rename("sent.h5")
     with h5py.File(walks, "r+") as file:
         if place is not None:
             file[name][place] = value
@@ -354,3 +355,65 @@ def test_run_wants_its_study_first(verisweep):
         1,
         "Error: there is no file or folder 1; name the study before Snakemake's flags",
     )
+
+
+AIMED = toys(range(25)) + "fixed: {length: 2}\ntargets: {square: 9, ramp: {at: 1, value: 4, weight: 2}}"
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("square", 1e-15), ("steps", 7), ("ramp", 0.5), ("verdict", "proved"), ("message", "a")],
+)
+def test_verify_compares_every_point_with_its_shard(verisweep, project, name, value):
+    project.run(toys([3, 20]) + "fixed: {length: 2}\nkeep: ramp")
+    project.run(toys([*range(24, -1, -1), 3]) + "fixed: {length: 2}\nkeep: ramp")
+    code, printed = verisweep("verify", project.folder.root, "--budget=0")
+    assert "26 point(s) were compared with the shards" in printed and "FAIL" not in printed, printed
+    with h5py.File(project.folder.results, "r+") as file:
+        file[name][24] = value
+    code, printed = verisweep("verify", project.folder.root, "--budget=0")
+    assert code and f"x=0.0): its shard has another {name}\n1 point(s) FAIL" in printed, printed
+
+
+@pytest.mark.parametrize("kernel", STUDIES)
+def test_verify_passes_honest_results_beside_their_shards(verisweep, project, kernel):
+    project.run(STUDIES[kernel][0])
+    code, printed = verisweep("verify", project.folder.root)
+    assert code == 0 and re.search(r"\n[24] point\(s\) were compared", printed), printed
+
+
+def test_verify_passes_padding_and_failures_and_a_later_check(verisweep, project):
+    text = (
+        "kernel: toy\nsweep: [zip: {length: [1, 3, 2, 2], fault: [none, limit, raise, failed]}]\nkeep: ramp\n"
+    )
+    project.run(text + "verify_budget_s: 0")
+    earlier = project.folder.results.rename(project.folder.root / "earlier.h5")
+    project.run(text + "verify_budget_s: 1000")
+    for results in (earlier, project.folder.results):
+        printed = verisweep("verify", results, "--budget=0")[1]
+        assert "4 point(s) were compared" in printed and "FAIL" not in printed, printed
+
+
+def test_verify_says_when_a_shard_is_another_or_gone(verisweep, project):
+    project.run(toys([1]))
+    (shard,) = project.folder.root.glob("shards/*")
+    shard.write_bytes(b"other")
+    code, printed = verisweep("verify", project.folder.root)
+    assert code and "is damaged, or of another run" in printed
+    shard.unlink()
+    code, printed = verisweep("verify", project.folder.root, "--budget=1000")
+    assert code == 0 and "Its shards are not beside it" in printed
+
+
+def test_verify_computes_the_distances_and_the_best_point_again(verisweep, project):
+    project.run(AIMED)
+    sent = project.folder.results.rename(project.root / "sent.h5")
+    assert "FAIL" not in verisweep("verify", sent, "--budget=0")[1]
+    with h5py.File(sent, "r+") as file:
+        file["distance"][20] *= 1.0001
+        file.attrs["best_point"] = 4
+    printed = verisweep("verify", sent, "--budget=0")[1]
+    assert "x=20.0): its distance is not" in printed and "x=3.0): it has the least distance" in printed
+    with h5py.File(sent, "r+") as file:
+        del file["targets/at"]
+    assert "is damaged: it has no targets/at" in verisweep("verify", sent)[1]

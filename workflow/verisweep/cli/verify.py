@@ -1,4 +1,4 @@
-"""`verisweep verify`: what can be shown of a results.h5 that comes alone."""
+"""`verisweep verify`: what can be shown of a results.h5, alone or beside its shards."""
 
 import math
 import time
@@ -14,9 +14,11 @@ from verikernels.errors import InputError, shown
 from verikernels.parameters import Column, Points, count, group_codes, point_at, rows_by_code, take
 from verikernels.verdicts import Status, Verdict
 from verisweep.cli.received import Received, UncheckableError
+from verisweep.cli.whole import check_distances, compare_with_shards
 from verisweep.describing import describe_faults, describe_results
 from verisweep.jobs.batches import describe_exception
 from verisweep.reading import open_file, read_blocks, read_column, results_path
+from verisweep.store.files import Folder
 from verisweep.store.shards import fill_value
 
 _BLOCK_BYTES = 2**26
@@ -35,10 +37,17 @@ def verify(results: Path, inputs: Path | None, budget: float) -> bool:
         lines, own_faults = describe_results(file)
         print(f"{path}, of the kernel {file.attrs['kernel']}, claims {lines[0]}", *own_faults, sep="\n")
         print("Every number matches its checksum.")
+        n_compared, faults = compare_with_shards(file, Folder(path.parent))
+        if n_compared or faults:
+            print(f"{n_compared:,} point(s) were compared with the shards beside it.")
+        else:
+            print("Its shards are not beside it, so only the steps below vouch for its outputs.")
+        if "targets" in file:
+            faults = check_distances(file) | faults
         try:
-            audit = _Audit(file, Received(file, inputs))
+            audit = _Audit(file, Received(file, inputs), faults)
         except UncheckableError as error:
-            print(f"Not verified: {error}.")
+            print(*describe_faults(file, faults), f"Not verified: {error}.", sep="\n")
             return False
         print(f"{audit.identify():,} point(s) have the parameters that their identities stand for.")
         if audit.lacking:
@@ -48,7 +57,7 @@ def verify(results: Path, inputs: Path | None, budget: float) -> bool:
         print(f"{n_rechecked:,} were checked again from their stored arrays.")
         print(f"{n_solved:,} were solved again on the CPU, and {n_independent:,} of those by another route.")
         if audit.n_limited:
-            print(f"{audit.n_limited:,} stopped at a limit, and their outputs were not checked.")
+            print(f"{audit.n_limited:,} stopped at a limit, and were not solved again.")
         for line in describe_faults(file, audit.faults):
             print(line)
     passed = not audit.faults and not own_faults and n_rechecked + n_solved > 0
@@ -84,11 +93,19 @@ def _damage(file: h5py.File) -> str:
     for name, codes in (("status", Status), ("verdict", Verdict)):
         for word in {*read_column(file[name])} - {code.name.lower() for code in codes}:
             return f"{shown(word)} is no {name}"
+    needed = ["shard", "shards/name", "shards/sha256"]
+    if {"targets", "distance"} & {*file} or "best_point" in file.attrs:
+        needed += ["distance", *(f"targets/{name}" for name in ("output", "at", "value", "weight"))]
+        needed += [*read_column(file["targets/output"])] if "targets/output" in file else []
+    for name in (name for name in needed if name not in file):
+        return f"it has no {name}"
+    if not 0 <= file.attrs.get("best_point", 0) < len(file["point"]):
+        return "its best_point is no point"
     return ""
 
 
 class _Audit:
-    def __init__(self, file: h5py.File, received: Received) -> None:
+    def __init__(self, file: h5py.File, received: Received, faults: dict[int, str]) -> None:
         self._file, self._received, self._kernel = file, received, received.kernel
         self._points = received.located
         self._stored = [name for name in self._kernel.outputs if name in file]
@@ -103,7 +120,7 @@ class _Audit:
         self._verdict = read_column(file["verdict"])
         self._claimed = np.isin(self._status, ("ok", "infeasible")) & (self._verdict != "failed")
         self.n_limited = int(np.count_nonzero(self._status == "limit"))
-        self.faults: dict[int, str] = {}
+        self.faults = faults
 
     def identify(self) -> int:
         wrong = self._received.identities() != self._file["point_id"][()].astype("S32")
