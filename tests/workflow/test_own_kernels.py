@@ -101,6 +101,17 @@ def check(p, out):
     assert len(project.plan.header.to_solve) > 1 and not project.load(None).kernel.has_cuda
 
 
+@pytest.mark.parametrize(
+    ("arguments", "has_cuda"), [("p, k=2", False), ("p, xp, k=2", True), ("p, xp=np, *, k=2", True)]
+)
+def test_further_arguments_keep_their_defaults(project, arguments, has_cuda):
+    check = "def check(p, out, tolerance=1e-9):\n    return abs(out.y - 2 * p.x) < tolerance\n"
+    project.put("k.py", f"{HEAD}def solve({arguments}):\n    return {{'y': k * p.x}}\n{check}")
+    project.run(THREE)
+    assert project["y"].tolist() == [2, 4, 6] and project["verdict"] == ["checked"] * 3
+    assert project.load(None).kernel.has_cuda == has_cuda
+
+
 def test_a_point_that_raises_names_its_line_and_loses_no_other(project):
     project.put(
         "k.py", HEAD + SOLVE.replace("    return", "    assert (p.x != 2).all(), 'not 2'\n    return")
@@ -124,6 +135,9 @@ def test_a_point_that_raises_names_its_line_and_loses_no_other(project):
         ("return {'y': p.x, 'status': p.n * 9}", "only the values of verisweep.Status"),
         ("return {'y': p.x}\ndef check(p, out):\n    return True", r"check's result has the shape \(\)"),
         ("return {'y': p.x}\ndef check(p, out):\n    return out.y", "give True or False"),
+        ("return {'y': p['x']}", r"line 8: .* write .x in place of \['x'\]"),
+        ("return {'y': p.xx}", "there is no 'xx'; did you mean 'x'"),
+        ("return {'y': p.x}\ndef check(p, out):\n    return out['y'] > 0", "write .y in place of"),
         ("raise SystemExit(0)", "line 8: SystemExit"),
     ],
 )
@@ -141,6 +155,8 @@ def test_a_wrong_answer_is_an_error_with_its_cause(project, body, message):
         ("", "there is no class Parameters"),
         (HEAD, r"there is no function solve\(p, xp\)"),
         (HEAD.replace("n: int = 2", "n: list[int] = []") + SOLVE, "each field of Parameters must be"),
+        (HEAD + "def solve(x, n, xp): pass", r"solve\(x, n, xp\) must be solve\(p, xp\)"),
+        (KEPLER.replace("Field(0.1", "Field(1.5"), "the default eccentricity = 1.5: must be"),
         (HEAD + SOLVE + "OUTPUTS = ['y']", "there is no OUTPUTS"),
         (HEAD + SOLVE + "OUTPUTS = {'a b': 'c'}", "give a plain name"),
         (HEAD + SOLVE + "OUTPUTS = {'status': 'c'}", "'status', which is reserved"),

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Mapping, Set
 from types import ModuleType, SimpleNamespace
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from pydantic import BaseModel
@@ -25,6 +25,17 @@ def kernel_of(module: ModuleType, name: str) -> Kernel:
     return module.KERNEL if isinstance(getattr(module, "KERNEL", None), Kernel) else _OwnKernel(module, name)
 
 
+class _Arrays(SimpleNamespace):
+    """The arguments `p` and `out`."""
+
+    def __getitem__(self, name: object) -> NoReturn:
+        example = name if isinstance(name, str) else next(iter(vars(self)))
+        raise TypeError(f"the arrays are attributes; write .{example} in place of [{shown(name)}]")
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(f"there is no '{name}'; {nearest(name, vars(self))}")
+
+
 class _OwnKernel(Kernel):
     revision = 1
 
@@ -32,13 +43,13 @@ class _OwnKernel(Kernel):
         self._module, self._file = module, module.__file__ or name
         with blamed_on(self._file):
             parameters, outputs = _parameters(module), _outputs(module)
-            self._takes_xp = _n_arguments(module, "solve", "solve(p, xp) or solve(p)", 1, 2) == 2
+            self._takes_xp = _takes_xp(module)
             if hasattr(module, "check"):
-                _n_arguments(module, "check", "check(p, out)", 2)
+                _signature(module, "check", "check(p, out)", 2)
             verdict, batch_by = getattr(module, "VERDICT", "checked"), getattr(module, "BATCH_BY", ())
             if verdict not in _VERDICTS:
                 raise InputError(f"VERDICT = {shown(verdict)}: {nearest(verdict, _VERDICTS)}")
-            batch_by = (batch_by,) if isinstance(batch_by, str) else tuple(batch_by)
+            batch_by = (batch_by,) if isinstance(batch_by, str) else tuple(batch_by or ())
             for unknown in set(batch_by) - describe(parameters).keys():
                 raise InputError(f"BATCH_BY has {shown(unknown)}; {nearest(unknown, describe(parameters))}")
         self._verdict = Verdict[verdict.upper()]
@@ -54,7 +65,7 @@ class _OwnKernel(Kernel):
                 points[name] == 1 if parameter.kind == "bool" else np.array(parameter.numbers(points[name]))
             )
             columns[name] = column if column.dtype == object else xp.asarray(column)
-        return SimpleNamespace(**columns)
+        return _Arrays(**columns)
 
     def estimate(self, points: Points, wanted: frozenset[str]) -> Estimate:
         seconds, n_bytes = self._cost("SECONDS", 1e-3, points), self._cost("BYTES", 1024, points)
@@ -114,7 +125,7 @@ class _OwnKernel(Kernel):
     def _check(self, points: Points, outputs: Mapping[str, Column]) -> Column:
         with blamed_on(self._file):
             copies = {name: outputs[name].copy() for name in self.outputs}
-            holds = self._module.check(self._arguments(points), SimpleNamespace(**copies))
+            holds = self._module.check(self._arguments(points), _Arrays(**copies))
         return self._array("check's result", holds, "b", count(points), ())
 
     def _output(self, name: str, returned: Mapping[str, Any], size: int) -> Column:
@@ -157,6 +168,11 @@ def _parameters(module: ModuleType) -> type[BaseModel]:
             "each field of Parameters must be an int, float, bool, str, Literal of texts or Path, "
             "with a finite default, None or no default"
         ) from None
+    for parameter in describe(model).values():
+        try:
+            parameter.check(parameter.column([None]))
+        except InputError as error:
+            raise InputError(f"the default {error}") from None
     return model
 
 
@@ -177,8 +193,26 @@ def _outputs(module: ModuleType) -> dict[str, Output]:
     return outputs
 
 
-def _n_arguments(module: ModuleType, name: str, usage: str, *allowed: int) -> int:
-    function = getattr(module, name, None)
-    if not callable(function) or (found := len(inspect.signature(function).parameters)) not in allowed:
+def _takes_xp(module: ModuleType) -> bool:
+    """A second argument with a default, such as a tolerance, is the user's own unless it is called xp."""
+    signature = _signature(module, "solve", "solve(p, xp) or solve(p)", 1, 2)
+    second = [*signature.parameters.values()][1:2]
+    return _accepts(signature, 2) and (not _accepts(signature, 1) or any(own.name == "xp" for own in second))
+
+
+def _signature(module: ModuleType, name: str, usage: str, *counts: int) -> inspect.Signature:
+    """That of a function which takes one of these `counts` of arguments."""
+    if not callable(function := getattr(module, name, None)):
         raise InputError(f"there is no function {usage}; add it")
-    return found
+    signature = inspect.signature(function)
+    if not any(_accepts(signature, n) for n in counts):
+        raise InputError(f"{name}{signature} must be {usage}, where p has all the parameters as attributes")
+    return signature
+
+
+def _accepts(signature: inspect.Signature, n_arguments: int) -> bool:
+    try:
+        signature.bind(*[None] * n_arguments)
+    except TypeError:
+        return False
+    return True
