@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import yaml
 
+from verikernels import InputError
 from verikernels.backends import gpu_obstacle
 from verisweep import open_results
 from verisweep.cli import doctor
@@ -417,3 +418,36 @@ def test_verify_computes_the_distances_and_the_best_point_again(verisweep, proje
     with h5py.File(sent, "r+") as file:
         del file["targets/at"]
     assert "is damaged: it has no targets/at" in verisweep("verify", sent)[1]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("run study.yaml other.yaml -n", "other.yaml is a second study"),
+        ("run study.yaml recompute=all", "write --config recompute=all"),
+        ("run out/study", "takes the study file, such as study.yaml"),
+        ("status out/study/results.h5", "takes the study file, such as study.yaml"),
+        ("prune out/study", "takes the study file"),
+        ("verify study.yaml", "is a study; name its results, such as results/study"),
+        ("compare out out", "name one, such as out/study"),
+    ],
+)
+def test_one_kind_of_argument_for_another(verisweep, project, monkeypatch, arguments, message):
+    monkeypatch.delattr("os.execv")
+    project.put("out/study/results.h5", "")
+    project.write(toys([1]))
+    code, printed = verisweep(*arguments.split())
+    assert code == 1 and message in printed, printed
+
+
+def test_the_examples_are_listed_in_whole_sentences(verisweep):
+    assert {line[-1] for line in verisweep("new")[1].splitlines()} <= {".", "?"}
+
+
+def test_open_results_finds_the_home_folder(project, monkeypatch):
+    project.run(toys([3]))
+    monkeypatch.setenv("HOME", str(project.root))
+    with open_results("~/out/study") as results:
+        assert results.square.values.tolist() == [9]
+    with pytest.raises(InputError, match="path is of type NoneType"):
+        open_results(None)

@@ -25,8 +25,16 @@ _DATASETS = {"point", "point_id", "status", "verdict", "message", "shards"}
 
 def results_path(given: str | PathLike[str]) -> Path:
     """A results.h5, or the study's folder that has one."""
-    path = Path(given)
-    return path / "results.h5" if path.is_dir() else path
+    if not isinstance(given, str | PathLike):
+        raise InputError(f"path is of type {type(given).__name__}; name a results.h5, as a str or a Path")
+    path = Path(given).expanduser() if str(given).startswith("~/") else Path(given)
+    if not path.is_dir():
+        if path.suffix.lower() in (".yaml", ".yml"):
+            raise InputError(f"{path} is a study; name its results, such as {Path('results', path.stem)}")
+        return path
+    if not (path / "results.h5").exists() and (inner := min(path.glob("*/results.h5"), default=None)):
+        raise InputError(f"{path} has a folder for each study; name one, such as {inner.parent}")
+    return path / "results.h5"
 
 
 def open_file(path: Path, *, locking: bool | None = False) -> h5py.File:

@@ -1,6 +1,7 @@
 """`verisweep new`, `kernels` and `schema`: what there is to start from."""
 
 import json
+import re
 import shlex
 from pathlib import Path
 
@@ -16,12 +17,7 @@ from verisweep.study.load import load_study
 def new(example: str | None, study: Path | None) -> None:
     examples = {path.stem: path for folder in EXAMPLES for path in sorted(folder.glob("*.yaml"))}
     if example is None:
-        _print_table(
-            [
-                (name, path.read_text("utf-8").partition("\n")[0].lstrip("# "))
-                for name, path in examples.items()
-            ]
-        )
+        _print_table([(name, _headline(path)) for name, path in examples.items()])
         return
     if example not in examples:
         raise InputError(f"there is no example '{example}'; {nearest(example, examples)}")
@@ -38,6 +34,12 @@ def new(example: str | None, study: Path | None) -> None:
         target.parent.mkdir(parents=True, exist_ok=True)
         target.write_bytes(original.read_bytes())
     print(f"Wrote {', '.join(map(str, copies))}. Next: verisweep run {shlex.quote(str(study))}")
+
+
+def _headline(example: Path) -> str:
+    """The whole sentences of its first line."""
+    line = example.read_text("utf-8").partition("\n")[0].lstrip("# ")
+    return found[0] if (found := re.match(r".*[.?](?= |$)", line)) else line
 
 
 def kernels(kernel: str | None) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from verikernels import backends
 from verikernels.errors import size_text
+from verisweep.cli.arguments import refuse_results
 from verisweep.describing import describe_results
 from verisweep.planner import Options, make_plan
 from verisweep.progress import duration_text, solved_so_far
@@ -23,6 +24,7 @@ _LOG_LINES = 3
 
 
 def folders(study: Path, results: Path | None) -> dict[Path, Folder]:
+    refuse_results(study)
     return {
         path: Folder((results or Path("results")) / name)
         for name, path in find_studies(study, str(study)).items()
