@@ -15,11 +15,13 @@ from verisweep.study import document
 LIST = Path(__file__).with_name("public_names.txt")
 # The translator reads these, and a user's model has no need to.
 INTERNAL = {"Cell.due", "Input.name", "Output.name", "Parameter.name", "Queue.name", "State.name"}
+# The last two are for the kernels that ship.
+NO_ARGUMENTS = {"self", "comes_with", "witness"}
 
 
 def signature(function):
     found = inspect.signature(function)
-    bare = [p.replace(annotation=p.empty) for p in found.parameters.values() if p.name != "self"]
+    bare = [p.replace(annotation=p.empty) for p in found.parameters.values() if p.name not in NO_ARGUMENTS]
     return str(inspect.Signature(bare))
 
 

@@ -3,9 +3,17 @@
 import reprlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from decimal import Decimal
 from difflib import get_close_matches
 
-_SHORT = reprlib.Repr()
+
+class _Short(reprlib.Repr):
+    def repr_int(self, x: int, level: int) -> str:
+        """Python refuses to print an integer of over 4,300 digits."""
+        return f"{Decimal(x):.6e}" if x.bit_length() > 2000 else super().repr_int(x, level)
+
+
+_SHORT = _Short()
 _SHORT.maxstring, _SHORT.maxlevel = 200, 2
 
 

@@ -40,7 +40,7 @@ def require_one_source(
 def require_format(format: str | None, formats: Sequence[str]) -> None:
     """None leaves it to the file's content."""
     if format is not None and format not in formats:
-        raise ParameterError("format", format, nearest(format, formats))
+        raise ParameterError("format", format, nearest(format if isinstance(format, str) else "", formats))
 
 
 def require_instance(instance: int, held: int) -> None:

@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+import os
 import re
 import zlib
 from collections.abc import Iterable, Iterator
@@ -13,7 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from verikernels.backends import require_memory
-from verikernels.errors import InputError
+from verikernels.errors import InputError, ParameterError
 
 SEPARATORS = ("\t", ";", ",", "|")
 # No text has this character, so as a separator it leaves each line whole.
@@ -39,6 +40,16 @@ def open_bytes(path: Path) -> io.BufferedIOBase:
     with path.open("rb") as file:
         zipped = file.read(2) == b"\x1f\x8b"
     return gzip.open(path) if zipped else path.open("rb")
+
+
+def as_path(given: object) -> Path:
+    """The argument `path` of a public function."""
+    name = os.fspath(given) if isinstance(given, os.PathLike) else given
+    if not isinstance(name, str) or not name or "\0" in name:
+        raise ParameterError("path", given, "give the name of a file, as a str or a Path")
+    if "\n" in name and not os.path.exists(name):  # noqa: PTH110 (Path raises for a long name)
+        raise ParameterError("path", given, "give the name of a file, and not its content")
+    return Path(name)
 
 
 def read_bytes(path: Path) -> bytes:

@@ -26,7 +26,7 @@ class Strict(BaseModel):
 
     model_config = ConfigDict(extra="forbid")
     instead: ClassVar[Mapping[str, str]] = {}
-    """The field to suggest for a key that is no misspelling of it."""
+    """The remedy for a key that is no misspelling."""
 
     @model_validator(mode="before")
     @classmethod
@@ -35,8 +35,7 @@ class Strict(BaseModel):
             raise ValueError(f"must be a mapping, with keys among: {', '.join(cls.model_fields)}")
         for key in given:
             if key not in cls.model_fields:
-                valid = [cls.instead[key]] if key in cls.instead else cls.model_fields
-                raise _UnknownKeyError(str(key), nearest(key, valid))
+                raise _UnknownKeyError(str(key), cls.instead.get(key) or nearest(key, cls.model_fields))
         return cls._entries(given)
 
     @staticmethod

@@ -2,7 +2,6 @@
 
 import csv
 import gzip
-import io
 import random
 import re
 import tracemalloc
@@ -309,19 +308,6 @@ def test_published_files_have_their_stated_sizes(reference_file):
     assert set(stated) == set(optima.parent.glob("*/*"))
     for path, sizes in stated.items():
         assert {one.name: (len(one.profits), one.capacity) for one in read_instances(path)} == sizes, path
-
-
-@pytest.mark.parametrize(
-    "given",
-    [None, 3, 10**5000, [10**5000], b"items.csv", io.StringIO(), "", "a\0b", "profit,weight\n1,2\n" * 99],
-    ids=lambda given: type(given).__name__,
-)
-def test_what_is_no_path_or_no_format(given, path):
-    with pytest.raises(InputError, match=r"^path = .{1,200}: give the name of a file"):
-        read_instances(given)
-    if given is not None:
-        with pytest.raises(InputError, match=r"^format = .{1,200}: use one of: csv"):
-            read_instances(path, format=given)
 
 
 @pytest.mark.parametrize("form", FORMS)

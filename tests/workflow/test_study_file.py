@@ -197,6 +197,8 @@ def test_identity(project):
         (LIFE + "derived: {w: r > 0 and 5 or 3}", ["x if test else y"]),
         (LIFE + "fixed: {n_assets: 1,500}", ["line 2: 500", "without commas"]),
         (LIFE + "sweep: [grid: {w: {start: 1, stop: 2, step: 1}}]", ["w.step", "num"]),
+        (LIFE + "fixed: {beta:0.9}", ["line 2", "write beta: 0.9"]),
+        ("beta,sigma\n0.9,2\n", ["no study", "kernel: lifecycle"]),
         (LIFE + "derived: {w: 2 *}", ["not an expression"]),
         (LIFE + "derived: {w: initial_assets}", ["has no value"]),
         (LIFE + "where: beta > 1", ["where = 'beta > 1'", "none of the 1 points"]),

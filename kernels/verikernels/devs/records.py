@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from verikernels.backends import Array
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Trace:
     """Events of whole steps, each (event,). In a step the outputs come first, and then the transitions.
 
@@ -29,7 +29,7 @@ class Trace:
     next_time: Array
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Solution:
     """A run with `Status.ERROR` has its `message`, and its trace and samples so far. The rest is 0 or NaN."""
 

@@ -3,7 +3,6 @@
 import json
 import math
 import os
-from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from verikernels.devs.grids import Coordinates, Grid, Neighbors
 from verikernels.devs.limits import MOST_COMPONENTS
 from verikernels.devs.shapes import Record, Shape, checked_array, leaves, taken_apart
 from verikernels.errors import InputError, nearest, within
-from verikernels.tables import read_text
+from verikernels.tables import as_path, read_text
 from verikernels.validation import Strict, parse
 
 
@@ -46,7 +45,7 @@ def add_scenario(
     """Adds the file's grid. Its `state` fills the cell's; its `config`, then `overrides`, the parameters."""
     if not isinstance(cell, type) or not issubclass(cell, Cell):
         raise InputError(f"{name}: give the class of the cells, which is derived from devs.Cell")
-    text = read_text(Path(path))
+    text = read_text(as_path(path))
     try:
         content = json.loads(text, object_pairs_hook=_without_twins)
         return _add(model, name, cell, parse(_File, content), overrides)

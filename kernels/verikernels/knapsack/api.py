@@ -51,7 +51,7 @@ def solve(
     """
     shared = (method, walkers, steps, time_limit_s, memory_limit_gib)
     options = Options(*shared, seed, replicate, profit_curve, walker_profits, certify)
-    with borrowing(*arrays_of(profits, weights)):
+    with borrowing(*arrays_of(profits, weights), capacity, capacity_ratio, seed, replicate):
         return solve_problems(gather(profits, weights, capacity, capacity_ratio, backend), options)
 
 
@@ -78,7 +78,8 @@ def verify(
             "solution is missing; give what knapsack.solve returned, or a flag for each item, "
             "as the fourth argument or as solution=..."
         )
-    with borrowing(*arrays_of(profits, weights)):
+    claimed = vars(solution).values() if isinstance(solution, Solution) else [solution]
+    with borrowing(*arrays_of(profits, weights), capacity, capacity_ratio, *claimed):
         problems = gather(profits, weights, capacity, capacity_ratio, "auto")
         verdict, message = judged(judge(problems, solution))
         verdict = to_backend(verdict, problems.backend)

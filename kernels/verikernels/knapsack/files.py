@@ -1,7 +1,6 @@
 """Instance files: which form one has. The forms have modules of their own."""
 
 import os
-from pathlib import Path
 from typing import Literal, get_args
 
 from verikernels.errors import InputError, within
@@ -10,7 +9,7 @@ from verikernels.knapsack.limits import MOST_ITEMS
 from verikernels.knapsack.published import NO_HEADER, has_blocks, read_published
 from verikernels.knapsack.records import Instance
 from verikernels.sources import require_format
-from verikernels.tables import read_text
+from verikernels.tables import as_path, read_text
 
 Format = Literal["csv", "pisinger_plain", "pisinger_csv", "kplib", "jooken"]
 
@@ -22,9 +21,10 @@ def read_instances(path: str | os.PathLike[str], *, format: str | None = None) -
     Pisinger's two, kplib's and Jooken's, gzipped or not. `format` settles a file that its content leaves
     ambiguous: csv, pisinger_plain, pisinger_csv, kplib or jooken. See docs/knapsack.md.
     """
+    path = as_path(path)
     require_format(format, get_args(Format))
-    text = read_text(Path(path))
-    with within(Path(path)):
+    text = read_text(path)
+    with within(path):
         return _read(text, format)
 
 

@@ -32,7 +32,7 @@ class Certificate:
     """On the host: what is wrong, or why the verdict is only `CHECKED`; otherwise empty."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Solution:
     """Sums in the user's units are int64 where the numbers are whole, and otherwise float64."""
 

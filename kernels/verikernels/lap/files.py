@@ -19,7 +19,7 @@ from verikernels.lap.delimited import read_delimited
 from verikernels.lap.orlibrary import find_count, numbers_by_line, read_orlibrary
 from verikernels.lap.parameters import Format
 from verikernels.sources import require_format
-from verikernels.tables import open_bytes, read_bytes, read_text
+from verikernels.tables import as_path, open_bytes, read_bytes, read_text
 
 _SIGNATURES = {b"\x93NUMPY": "npy", b"\x89HDF": "hdf5"}
 _PEEK_BYTES = 2**20
@@ -44,7 +44,7 @@ def read_costs(
     content leaves ambiguous, and `dataset` names the array in an HDF5 file that has several. Pairs absent
     from a sparse file are +inf, or -inf under `maximize`. See docs/lap.md.
     """
-    with open_costs(Path(path), format, dataset, maximize) as stored:
+    with open_costs(as_path(path), format, dataset, maximize) as stored:
         costs = load(stored)
         if costs.size and np.isnan(costs.min()):
             index = np.unravel_index(costs.argmin(), costs.shape)

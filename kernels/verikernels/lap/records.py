@@ -1,6 +1,6 @@
 """What the public functions return. For a batch, each array has a leading `problem` axis."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import NamedTuple
 
 from verikernels.backends import Array, Backend
@@ -33,6 +33,7 @@ class Solution:
     """(col,)"""
     status: Array
     """int8: `Status.OK` or `INFEASIBLE`; `ERROR` for bad costs, under `errors="status"`."""
+    _: KW_ONLY
     verdict: Array = None
     """As in `Certificate`. `verify` reads none of the fields from here on."""
     duality_gap: Array = None

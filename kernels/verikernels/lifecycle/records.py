@@ -1,6 +1,6 @@
 """What the public functions return. Each array has a leading `model` axis if the `Model` is a batch."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 
 from verikernels.backends import Array, Backend
 
@@ -14,7 +14,7 @@ class Certificate:
     largest finite |value|. Under 1e-10 is a proof. Infinite for a malformed answer; NaN if unchecked."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Moments:
     """Means by age are over the living; the rest weight each age by its survivors. See docs/lifecycle.md."""
 
@@ -48,6 +48,7 @@ class Solution:
     """int32, shaped as `value`: the index of next assets, the lowest on ties; -1 where value is -inf."""
     welfare: Array
     """The expected value at birth."""
+    _: KW_ONLY
     status: Array = None
     """int8: `Status.OK`; `INFEASIBLE` if a newborn can have no feasible choice; `ERROR` if the
     certificate finds that values leave float64's range."""

@@ -14,7 +14,7 @@ class Certificate:
     """The first difference, if there is one."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Solution:
     """A request, its numbers and their statistics. A statistic that needs more numbers is NaN."""
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from verikernels.interface import Kernel
+from verikernels.interface import Kernel, in_results
 from verikernels.parameters import Points, describe, distinct, is_absent, profile_of, rows_by_code
 from verikernels.verdicts import Status, Verdict
 from verisweep import __version__
@@ -45,11 +45,7 @@ def run(plan: Path) -> None:
     kernel, checks = planned_kernel(header), folder.checks()
     points, places = read_points(plan)
     manifests = [require_sound(folder, shard) for shard in header.sources]
-    outputs = {
-        name: output
-        for name, output in kernel.outputs.items()
-        if name in header.wanted and not output.witness
-    }
+    outputs = {name: output for name, output in in_results(kernel.outputs).items() if name in header.wanted}
 
     states = _gather((read_states(folder, shard, checks[shard]) for shard in header.sources), _STATES, places)
     if (states["point_id"] != places["point_id"]).any():

@@ -18,7 +18,7 @@ class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[mi
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
         lines: dict[str, int] = {}
-        for key, _ in node.value:
+        for key, value in node.value:
             if isinstance(key, yaml.ScalarNode):
                 line = key.start_mark.line + 1
                 if key.value.isdigit():
@@ -26,6 +26,11 @@ class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[mi
                         "write numbers without commas, lists in [brackets], and a target's places under at"
                     )
                     raise InputError(f"line {line}: {key.value} stands where a name should; {remedy}")
+                if not key.style and not value.value and re.fullmatch(r"\w+:\S.*", key.value):
+                    spaced = key.value.replace(":", ": ", 1)
+                    raise InputError(
+                        f"line {line}: {key.value} needs a space after its colon; write {spaced}"
+                    )
                 if key.value in lines:
                     raise InputError(
                         f"line {line}: duplicate key '{key.value}' (see line {lines[key.value]}); keep one"
@@ -87,7 +92,7 @@ class Interval(Section):
 
 
 class Range(Interval):
-    instead: ClassVar = {"step": "num"}
+    instead: ClassVar = {"step": "give num, the number of values with both ends"}
     num: Count
 
 
@@ -150,4 +155,6 @@ def read_document(text: str) -> Document:
         raise
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise InputError(f"not valid YAML: {' '.join(str(error).split())}") from None
+    if not isinstance(given, dict | None):
+        raise InputError("this is no study; a study is YAML with lines such as 'kernel: lifecycle'")
     return parse(Document, {} if given is None else given)
