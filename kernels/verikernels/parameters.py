@@ -93,9 +93,8 @@ class Parameter:
         numbers = self.numbers(column)
         for key, limit in self.bounds.items():
             outside, words = _BOUNDS[key]
-            refuse(
-                outside(numbers, limit) & ~is_absent(column), self.name, numbers, f"must be {words} {limit}"
-            )
+            if np.count_nonzero(wrong := outside(numbers, limit)):
+                refuse(wrong & ~is_absent(column), self.name, numbers, f"must be {words} {limit}")
 
     def _check_profiles(self, column: Column) -> None:
         texts, codes = distinct(column)

@@ -13,6 +13,7 @@ from verikernels.devs.network import Network
 from verikernels.devs.shapes import to_words
 
 Read = TypeVar("Read")
+_ZERO = np.zeros(1, np.int64)
 
 
 class Bounds(NamedTuple):
@@ -40,8 +41,8 @@ class Engine(ABC):
         m[:, : Header.VARIANT + 1] = self.xp.asarray(np.stack([keys.view(np.int64), variants], axis=1))
         for at, group in enumerate(self.network._groups):
             for leaf in scalar_words(group.cls, ()):
-                values = [one._groups[at].values.get(leaf, np.zeros(1, int)) for one in networks]
-                if any(array.size > 1 or array.view(np.uint8).any() for array in values):
+                values = [one._groups[at].values.get(leaf, _ZERO) for one in networks]
+                if any(array.size > 1 or any(array.tobytes()) for array in values):
                     words = self._placed(networks, (at, leaf), values)
                     self.states(at, leaf)[...] = (
                         words[self.header(Header.VARIANT)] if len(words) > 1 else words
@@ -79,14 +80,15 @@ class Engine(ABC):
     def header(self, word: int) -> Array:
         return self.memory[:, int(word)]
 
-    def section(self, start: int, length: int) -> Array:
-        return self.memory[:, int(self.layout[start]) :][:, :length]
+    def section(self, start: int, length: int, skipped: int = 0) -> Array:
+        first = int(self.layout[start]) + skipped
+        return self.memory[:, first : first + length]
 
     def states(self, group: int, leaf: str) -> Array:
         """(run, component) words."""
         own = self.network._groups[group]
         first = [*scalar_words(own.cls, own.averaged)].index(leaf) * own.count
-        return self.section(of_class(group, Of.STATES), first + own.count)[:, first:]
+        return self.section(of_class(group, Of.STATES), own.count, first)
 
     def _placed(self, networks: list[Network], name: Any, rows: list[NDArray[Any]]) -> Array:
         """A row for each network, on the back end. A lone network keeps its copy there for the next time."""

@@ -140,6 +140,7 @@ def shown_words(cls: type) -> dict[str, type]:
     return states | {queue.name: int for queue in members(cls, Queue)}
 
 
+@lru_cache(maxsize=1024)
 def scalar_words(cls: type, averaged: tuple[str, ...]) -> dict[str, type]:
     """The first words of a component's state. The queues' entries follow, each as (place, leaf)."""
     heads = {f"{queue.name}#head": int for queue in members(cls, Queue)}

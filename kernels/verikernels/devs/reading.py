@@ -84,7 +84,7 @@ def _values(engine: Engine, piece: Piece, times: Array | None) -> Array:
     values = from_words(words, shown_words(group.cls)[piece.leaf]).astype(float, copy=False)
     if times is None:
         return values
-    last = engine.section(At.LAST_TIMES, group.first + group.count)[:, group.first :][:, chosen].view(float)
+    last = engine.section(At.LAST_TIMES, group.count, group.first)[:, chosen].view(float)
     area, now = (
         engine.states(piece.group, f"{piece.leaf}#area")[:, chosen].view(float),
         xp.asarray(times)[:, None],

@@ -90,7 +90,9 @@ def simulate(networks: list[Network], variants: Any, keys: Any, settings: Settin
         chosen = [networks[at] for at in used]
         with np.errstate(all="ignore"):
             results = _run(kind(chosen, own, keys[rows], bounds, settings.max_events), settings)
-            _derive(chosen, own, results)
+            if any(network._derived for network in chosen):
+                _derive(chosen, own, results)
+        del results.arrays["observables", "time"]
         batches.append((rows, _blank_errors(results)))
     return merged(batches, len(keys))
 
@@ -190,7 +192,6 @@ def _derive(networks: list[Network], variants: NDArray[Any], results: Results) -
             wanted = [one for one in inspect.signature(function).parameters if one in known and one != name]
             values = _derived(name, function, {one: known[one][rows] for one in wanted})
             results.arrays[part, name][rows] = np.where(np.isnan(known["time"][rows]), np.nan, values)
-    del results.arrays["observables", "time"]
 
 
 def _derived(name: str, function: Callable[..., Any], arrays: dict[str, NDArray[Any]]) -> Any:
