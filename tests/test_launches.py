@@ -1,0 +1,102 @@
+"""Small work that launches every `__global__` function, and is quick enough for compute-sanitizer."""
+
+import re
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+import pytest
+
+import verikernels
+from verikernels import Verdict, devs, knapsack, lap, lifecycle, ranlux
+from verikernels.backends import namespace, to_host
+from verikernels.compiling import CudaFunction
+
+
+def life_cycles(backend):
+    extended = {"n_transitory": 2, "sigma_transitory": 0.1, "bequest_weight": 2, "bequest_shift": 1}
+    for count, own in (
+        (3, {"n_assets": 70, "n_income": 3, **extended}),
+        (300, {"n_assets": 9, "n_income": 4}),
+        (1, {"n_assets": 30_000, "n_income": 2}),
+    ):
+        model = lifecycle.Model(n_ages=2 if count == 1 else 3, beta=np.linspace(0.9, 0.99, count), **own)
+        yield lifecycle.solve(model, moments=True, backend=backend)
+
+
+def assignments(backend):
+    for family, rows, cols, count in (
+        ("uniform", 31, 31, 3),
+        ("integer", 50, 61, 3),
+        ("geometric", 131, 131, 2),
+        ("uniform", 300, 97, 2),
+        ("uniform", 70, 9000, 1),
+        ("uniform", 1100, 1100, 1),
+        ("geometric", 1030, 1040, 1),
+    ):
+        costs = lap.generate(family, rows, cols, replicate=np.arange(count), backend=backend)
+        yield (earlier := lap.solve(costs))
+        costs[:, 0] = costs[:, 0, ::-1].copy()
+        yield lap.solve(costs, warm_start=earlier)
+        if family == "uniform":
+            yield lap.solve(costs, cost_limit=1 / cols)
+
+
+def random_numbers(backend):
+    for engine in ("james_lux3", "std_ranlux48", "ranluxpp"):
+        for streams, count in ((1, 5001), (67, 101)):
+            yield (solution := ranlux.solve(engine, streams=streams, count=count, skip=7, backend=backend))
+        across = namespace(backend).empty((count, streams)).T
+        generator = ranlux.Generator(engine, streams=streams, backend=backend)
+        generator.skip(7)
+        assert (generator.uniform(out=across) == solution.numbers).all()
+
+
+def knapsacks(backend):
+    for family, n in (("uncorrelated", 37), ("circle", 150)):
+        items = knapsack.generate(family, n, instance_seed=np.arange(3), backend=backend)
+        yield knapsack.solve(items, capacity_ratio=0.5, profit_curve=n < 100, backend=backend)
+    for n in (37, 16_000):
+        items = knapsack.generate("uncorrelated", n, backend=backend)
+        yield knapsack.solve(items, capacity_ratio=0.5, method="walk", walkers=40, steps=50, backend=backend)
+    with patch("verikernels.knapsack.cuda._BLOCK_STATES", (4,)):
+        yield knapsack.solve(knapsack.generate("circle", 50), capacity_ratio=0.5, backend=backend)
+
+
+def simulations(backend):
+    queue = devs.build("queue", arrivals=20)
+    yield devs.solve(queue, replicate=np.arange(1100), backend=backend)
+    for size in (9, 70):
+        yield devs.solve(devs.build("sir", size=size), 3, trace=True, sample_interval=1, backend=backend)
+
+
+WORK = {
+    "lifecycle": life_cycles,
+    "lap": assignments,
+    "ranlux": random_numbers,
+    "knapsack": knapsacks,
+    "devs": simulations,
+}
+
+
+def declared(kernel):
+    pattern = r"__global__ void(?:\s+__launch_bounds__\(.*?\))?\s+(\w+)\("
+    sources = (Path(verikernels.__file__).parent / kernel).glob("*.cu")
+    return {(path, name) for path in sources for name in re.findall(pattern, path.read_text("utf-8"))}
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("kernel", WORK)
+def test_every_function_is_launched(kernel, monkeypatch):
+    launched, load = set(), CudaFunction.load
+
+    def noting(function):
+        launched.add((function.source, function.name.partition("<")[0]))
+        return load(function)
+
+    monkeypatch.setattr(CudaFunction, "load", noting)
+    # In CuPy's pool, an access past an array's end would fall into memory that is valid.
+    with namespace("cuda").cuda.using_allocator(None):
+        for solution in WORK[kernel]("cuda"):
+            assert to_host(solution.verdict).max() <= Verdict.CHECKED
+    assert launched == declared(kernel)
