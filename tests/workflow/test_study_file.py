@@ -154,7 +154,7 @@ def test_identity(project):
     ("text", "parts"),
     [
         ("", ["kernel is missing"]),
-        ("- 1", ["must be a mapping"]),
+        ("- 1", ["this is no study"]),
         ("kernel: lifecylce", ["'lifecylce'", "did you mean 'lifecycle'"]),
         (LIFE + "swep: []", ["swep", "did you mean 'sweep'"]),
         (LIFE + "fixed: {betta: 1}", ["fixed.betta", "did you mean 'beta'"]),
