@@ -97,11 +97,19 @@ def _first_block(stream: int, replicate: int) -> int:
     return (replicate * 2**64 + stream) * 2**192
 
 
-def output(engine: Engine, seed: int, replicate: int, stream: int, position: int) -> int:
+@lru_cache(maxsize=256)
+def _place(engine: Engine, stream: int, position: int) -> tuple[int, int, int, int]:
+    """What a batch's points share: the copy, whole replicates to skip, the multiplier, and the first bit."""
     turn, copy = divmod(position, engine.copies)
     block, j = divmod(turn, engine.kept)
-    window = _number_at(engine, seed, copy, _first_block(stream, replicate) + block) * B**24 // M
-    return (window >> j * engine.bits) % 2**engine.bits
+    replicates, rest = divmod(_first_block(stream, 0) + block, 2**256)
+    return copy, replicates, _multiplier(rest * engine.p), j * engine.bits
+
+
+def output(engine: Engine, seed: int, replicate: int, stream: int, position: int) -> int:
+    copy, replicates, multiplier, first_bit = _place(engine, stream, position)
+    number = _origin(engine, seed, copy, replicate + replicates) * multiplier % M
+    return ((number << 576) // M >> first_bit) % (1 << engine.bits)
 
 
 def outputs(engine: Engine, seed: int, replicate: int, stream: int, positions: range) -> Array:
