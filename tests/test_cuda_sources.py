@@ -28,7 +28,8 @@ def test_variants_compile(source, architecture):
     _, program = nvrtc.nvrtcCreateProgram(read_source(*source).encode(), source[0].name.encode(), 0, [], [])
     for name in VARIANTS[source]:
         nvrtc.nvrtcAddNameExpression(program, name.encode())
-    options = [option.encode() for option in (*OPTIONS, f"--gpu-architecture={architecture}")]
+    added_by_cupy = "--device-as-default-execution-space", f"--gpu-architecture={architecture}"
+    options = [option.encode() for option in (*OPTIONS, *added_by_cupy)]
     (result,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
     # Not bytes: Python shares those of length 1, and NVRTC would write into them.
     log = bytearray(nvrtc.nvrtcGetProgramLogSize(program)[1])

@@ -68,10 +68,11 @@ def test_the_verify_job_distrusts_the_solve_job(project, monkeypatch, keep, budg
 @pytest.mark.parametrize(("streams", "count"), [(1, 2**24), (2**10, 2**14), (2**20, 2)])
 def test_memory_is_bounded(monkeypatch, streams, count):
     monkeypatch.setitem(statistics.CHUNK, "cpu", 2**16)
-    options = {"streams": streams, "numbers": False, "backend": "cpu"}
-    ranlux.solve(**options | {"streams": 2})
+    options = {"streams": streams, "count": count, "numbers": False, "backend": "cpu"}
+    # A first call also imports and compiles.
+    ranlux.solve(**options)
     tracemalloc.start()
-    found = ranlux.solve(**options, count=count)
+    found = ranlux.solve(**options)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert found.verdict.name == "REPRODUCED" and peak < 2**23
