@@ -44,6 +44,14 @@ def fill(engine: Engine, states: Array, position: int, kind: Kind, out: Array, a
     spread(_fill_tiles, -(-states.shape[1] * plan.n_segments // WIDTH), *arguments, work_s=work_s)
 
 
+@_jit(**INNER)
+def _new_tile(n_digits: int) -> Array:
+    """Each digit fills one cache line. Numba aligns to 32 bytes, and an access across two lines is slower."""
+    room = np.zeros((n_digits + 1) * WIDTH, np.int64)
+    start = -numba.int64(room.ctypes.data // 8) % WIDTH
+    return room[start : start + n_digits * WIDTH]
+
+
 @_hot
 def _unpack(packed: Array, tile: Array, lane: int) -> None:
     for k in range(24):
@@ -69,6 +77,26 @@ def _step(tile: Array, carry: Array, first: int, last: int) -> None:
         borrow = difference >> sign
         store(tile, at + _WINDOW, difference & mask)
     store(carry, 0, borrow)
+
+
+@_hot
+def _discard(tile: Array, carry: Array, p: int) -> None:
+    """Steps 24 to p - 1, which leave the window at digit 0. Both lags are even, so two digits step as one."""
+    first, half = 24 + p % 2, _WINDOW // 2
+    _step(tile, carry, 24, first)
+    for at in range(0, half, WIDTH):
+        low = first * WIDTH + 2 * at
+        store(tile, half + at, load(tile, low) + load(tile, low + WIDTH) * splat(2**24))
+    borrow, end = load(carry, 0), half + (p - first) // 2 * WIDTH
+    for at in range(half, end, WIDTH):
+        difference = load(tile, at + 7 * WIDTH) - load(tile, at) + borrow
+        borrow = difference >> splat(63)
+        store(tile, at + half, difference & splat(2**48 - 1))
+    store(carry, 0, borrow)
+    for at in range(0, half, WIDTH):
+        pair = load(tile, end + at)
+        store(tile, 2 * at, pair & splat(_MASK))
+        store(tile, 2 * at + WIDTH, pair >> splat(24))
 
 
 @_hot
@@ -102,7 +130,7 @@ def _multiply(tile: Array, carry: Array, multiplier: Array) -> None:
 @_jit(**INNER)
 def _jump(tile: Array, carry: Array, table: Array, distances: Array) -> None:
     """Each lane by its own distance. One that does not move keeps its digits, which may be a seed's."""
-    multiplier, earlier, earlier_carry = np.zeros(_WINDOW, np.int64), tile[:_WINDOW].copy(), carry.copy()
+    multiplier, earlier, earlier_carry = _new_tile(24), tile[:_WINDOW].copy(), carry.copy()
     for level in range(len(table)):
         moves = False
         for lane in range(WIDTH):
@@ -125,7 +153,7 @@ def _jump(tile: Array, carry: Array, table: Array, distances: Array) -> None:
 def _jump_tiles(low: int, high: int, states: Array, table: Array, distances: Array) -> None:
     n_lanes = states.shape[1]
     share = n_lanes // len(distances)
-    tile, carry, own = np.zeros(120 * WIDTH, np.int64), np.zeros(WIDTH, np.int64), np.zeros(WIDTH, np.uint64)
+    tile, carry, own = _new_tile(120), _new_tile(1), np.zeros(WIDTH, np.uint64)
     for first in range(low * WIDTH, high * WIDTH, WIDTH):
         used = min(WIDTH, n_lanes - first)
         for lane in range(used):
@@ -175,15 +203,8 @@ def _fill_tiles(
 ) -> None:
     p, _, kept, copies, _ = shape
     _, count, stream_stride, draw_stride, first_block, spent, n_whole, span, n_segments, kind = request
-    tile, carry = (
-        np.zeros((144 if len(discard) else max(p + 24, 120)) * WIDTH, np.int64),
-        np.zeros(WIDTH, np.int64),
-    )
-    multiplier, numbers, distances = (
-        np.zeros(_WINDOW, np.int64),
-        np.zeros(_WINDOW),
-        np.zeros(WIDTH, np.uint64),
-    )
+    tile, carry = _new_tile(144 if len(discard) else max(p // 2 + 12, 120)), _new_tile(1)
+    multiplier, numbers, distances = _new_tile(24), _new_tile(24).view(np.float64), np.zeros(WIDTH, np.uint64)
     owners, starts, keep_at = np.zeros((3, WIDTH), np.int64)
     for lane in range(WIDTH if len(discard) else 0):
         _unpack(discard, multiplier, lane)
@@ -222,8 +243,7 @@ def _fill_tiles(
                 _multiply(tile[_WINDOW:], carry, multiplier)
                 _slide(tile, 120)
             else:
-                _step(tile, carry, 24, p)
-                _slide(tile, p)
+                _discard(tile, carry, p)
 
 
 @_hot
