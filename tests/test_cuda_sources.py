@@ -3,6 +3,7 @@
 import importlib
 import pkgutil
 from collections import defaultdict
+from itertools import groupby
 from pathlib import Path
 
 import pytest
@@ -21,12 +22,20 @@ def test_every_source_is_launched():
     assert {source for source, _ in VARIANTS} == set(Path(verikernels.__file__).parent.rglob("*.cu"))
 
 
-@pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])
+def first_and_last(names):
+    """Of each template. The oldest architecture is the strictest, and the other differs only in warps.cuh."""
+    templates = [[*own] for _, own in groupby(sorted(names), lambda name: name.partition("<")[0])]
+    return sorted({name for own in templates for name in (own[0], own[-1])})
+
+
+@pytest.mark.parametrize(
+    ("architecture", "choose"), [("sm_75", list), ("sm_90", first_and_last)], ids=["sm_75", "sm_90"]
+)
 @pytest.mark.parametrize("source", VARIANTS, ids=lambda key: f"{key[0].parent.name}/{key[0].name}")
-def test_variants_compile(source, architecture):
+def test_variants_compile(source, architecture, choose):
     nvrtc = pytest.importorskip("cuda.bindings.nvrtc")
     _, program = nvrtc.nvrtcCreateProgram(read_source(*source).encode(), source[0].name.encode(), 0, [], [])
-    for name in VARIANTS[source]:
+    for name in (names := choose(VARIANTS[source])):
         nvrtc.nvrtcAddNameExpression(program, name.encode())
     added_by_cupy = "--device-as-default-execution-space", f"--gpu-architecture={architecture}"
     options = [option.encode() for option in (*OPTIONS, *added_by_cupy)]
@@ -35,5 +44,5 @@ def test_variants_compile(source, architecture):
     log = bytearray(nvrtc.nvrtcGetProgramLogSize(program)[1])
     nvrtc.nvrtcGetProgramLog(program, log)
     assert result == nvrtc.nvrtcResult.NVRTC_SUCCESS, log.decode()
-    for name in VARIANTS[source]:
+    for name in names:
         assert nvrtc.nvrtcGetLoweredName(program, name.encode())[1]
