@@ -69,32 +69,31 @@ def _put_state(tile: Array, carry: Array, lane: int, state: Array) -> None:
 
 
 @_hot
-def _step(tile: Array, carry: Array, first: int, last: int) -> None:
-    """Steps first to last - 1, each of which reads the digit at its own index as the oldest."""
-    borrow, mask, sign = load(carry, 0), splat(_MASK), splat(63)
+def _step(tile: Array, carry: Array, first: int, last: int, digits: int) -> None:
+    """Steps first to last - 1, each of which reads the entry at its own index as the oldest.
+
+    An entry holds 1 or 2 `digits`. Both lags are even, so a pair steps as one.
+    """
+    borrow, mask, sign = load(carry, 0), splat((1 << 24 * digits) - 1), splat(63)
     for at in range(first * WIDTH, last * WIDTH, WIDTH):
-        difference = load(tile, at + 14 * WIDTH) - load(tile, at) + borrow
+        difference = load(tile, at + 14 // digits * WIDTH) - load(tile, at) + borrow
         borrow = difference >> sign
-        store(tile, at + _WINDOW, difference & mask)
+        store(tile, at + _WINDOW // digits, difference & mask)
     store(carry, 0, borrow)
 
 
 @_hot
 def _discard(tile: Array, carry: Array, p: int) -> None:
-    """Steps 24 to p - 1, which leave the window at digit 0. Both lags are even, so two digits step as one."""
+    """Steps 24 to p - 1 in pairs, which leave the window at digit 0."""
     first, half = 24 + p % 2, _WINDOW // 2
-    _step(tile, carry, 24, first)
+    _step(tile, carry, 24, first, 1)
     for at in range(0, half, WIDTH):
         low = first * WIDTH + 2 * at
         store(tile, half + at, load(tile, low) + load(tile, low + WIDTH) * splat(2**24))
-    borrow, end = load(carry, 0), half + (p - first) // 2 * WIDTH
-    for at in range(half, end, WIDTH):
-        difference = load(tile, at + 7 * WIDTH) - load(tile, at) + borrow
-        borrow = difference >> splat(63)
-        store(tile, at + half, difference & splat(2**48 - 1))
-    store(carry, 0, borrow)
+    last = 12 + (p - first) // 2
+    _step(tile, carry, 12, last, 2)
     for at in range(0, half, WIDTH):
-        pair = load(tile, end + at)
+        pair = load(tile, last * WIDTH + at)
         store(tile, 2 * at, pair & splat(_MASK))
         store(tile, 2 * at + WIDTH, pair >> splat(24))
 
@@ -224,7 +223,7 @@ def _fill_tiles(
                     _put_state(tile, carry, lane, after[:, owners[lane]])
             if block == span:
                 break
-            _step(tile, carry, 0, 24)
+            _step(tile, carry, 0, 24, 1)
             _convert(tile, shape, kind, out.itemsize == 4, numbers)
             for lane in range(used):
                 draw = starts[lane] + block * kept * copies
