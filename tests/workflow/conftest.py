@@ -170,3 +170,26 @@ def project(tmp_path, monkeypatch):
     root = tmp_path / "a user's földer"
     root.mkdir()
     return Project(root)
+
+
+WALKS = """import numpy as np
+from pydantic import BaseModel
+from verisweep import Output
+class Parameters(BaseModel):
+    n: int = 2
+    seed: int = 0
+OUTPUTS = {"path": Output("Ends in NaN", dims=("step",)), "next": Output("The next seed", "int64")}
+BATCH_BY = "n"
+def solve(p):
+    return {"path": np.tile([*range(p.n[0] - 1), np.nan], (len(p.n), 1)), "next": p.seed + 1}
+def check(p, out):
+    return out.path.shape[1] == p.n
+"""
+
+
+@pytest.fixture
+def walks(project):
+    """Three points of a 2 x 2 grid, by a kernel behind a link."""
+    (project.root / "k.py").symlink_to(project.put("lib/walks.py", WALKS))
+    project.run(f"kernel: k.py\nsweep: [grid: {{n: [2, 4], seed: [1, {2**60}]}}]\nwhere: n < 4 or seed > 1")
+    return project.folder.results
