@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from verikernels.backends import gpu_obstacle
+from verikernels.backends import gpu_obstacle, namespace
 
 REFERENCE_DATA = Path(__file__).parents[2] / "shared" / "data"
 
@@ -19,6 +19,14 @@ def pytest_runtest_setup(item):
         pytest.skip("downloads packages; see --install")
     if item.get_closest_marker("gpu") and gpu_obstacle():
         pytest.skip(f"needs a GPU: {gpu_obstacle()}")
+
+
+@pytest.fixture(autouse=True)
+def _free_device_memory(request):
+    """The workers share one GPU, and each one's pool would keep all that its largest test took."""
+    yield
+    if request.node.get_closest_marker("gpu"):
+        namespace("cuda").get_default_memory_pool().free_all_blocks()
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
