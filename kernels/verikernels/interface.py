@@ -85,7 +85,7 @@ class Kernel(ABC):
 
     name: ClassVar[str]
     revision: ClassVar[int]
-    """Raised whenever the results of any point change."""
+    """Raised whenever the results of any point change. `revisions` can spare the other points."""
     parameters: ClassVar[type[BaseModel]]
     """Defaults are left out of a point's identity, so they never change."""
     outputs: ClassVar[Mapping[str, Output]]
@@ -102,6 +102,9 @@ class Kernel(ABC):
     """Stands for `name` in its points' identities, where the name is only a file's."""
     shares_device: ClassVar[bool] = False
     """Whether two batches may run on a GPU at once. Not if it measures time, or has time limits."""
+
+    runs_user_code: bool = False
+    """Whether solving runs a user's Python, which may read files that no parameter names."""
 
     setup: Mapping[str, Any] = MappingProxyType({})
     """JSON from which `with_setup` makes this kernel again, if a study decided its parameters or outputs."""
@@ -123,6 +126,13 @@ class Kernel(ABC):
         Anything given to `warnings.warn` is shown to the user.
         """
         return points
+
+    def revisions(self, points: Points) -> NDArray[np.int64]:
+        """For each point, the last revision that could have changed its results.
+
+        This goes into the point's identity, so answers stored under that revision or a later one are reused.
+        """
+        return np.broadcast_to(np.int64(self.revision), count(points))
 
     def ignored(self, points: Points) -> Mapping[str, NDArray[np.bool_]]:
         """For each parameter, the points whose results do not depend on its being given."""

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from verikernels.interface import Output
     from verisweep.reading import open_results
 
-__version__ = "0.1.0"
+__version__ = "0.2.0.dev0"
 __all__ = ["RULES", "Output", "Status", "__version__", "open_results"]
 
 RULES = str(Path(__file__).parent / "rules" / "study.smk")

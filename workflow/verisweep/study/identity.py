@@ -1,11 +1,11 @@
 """A point's identity. Stored shards are found by it, so the bytes hashed here never change.
 
 It is the 128-bit BLAKE2b hash, in hex, of the JSON list [kernel, revision, [names]] and then a value for
-each name. The names are those of the parameters that the point uses and that differ from their defaults,
-sorted. A number or flag is 8 little-endian bytes (float64 or int64, by the parameter's type), and text
-is its SHA-256; a file stands for the text of its content's SHA-256. For a user's own kernel, or
-a study with `depends`, the list ends with a further one: the hashes of the kernel's files, and then of those
-files in the order of their names.
+each name. The revision is the point's own (`Kernel.revisions`). The names are those of the parameters that
+the point uses and that name a file or differ from their defaults, sorted. A number or flag is 8 little-endian
+bytes (float64 or int64, by the parameter's type), and text is its SHA-256; a file stands for the text of its
+content's SHA-256. For a user's own kernel, or a study with `depends`, the list ends with a further one: the
+hashes of the kernel's files, and then of those files in the order of their names.
 """
 
 import json
@@ -28,24 +28,32 @@ from verikernels.parameters import (
 from verisweep.study.inputs import Inputs
 
 
-def point_ids(kernel: Kernel, points: Points, inputs: Inputs) -> Column:
-    """32 hex digits for each point, as bytes."""
+def point_ids(
+    kernel: Kernel, points: Points, inputs: Inputs, *, revision: int | None = None, release: str = ""
+) -> Column:
+    """32 hex digits for each point, as bytes.
+
+    The kernel's `revision` and verisweep's `release`, if given, are those that wrote a results file.
+    """
     parameters, ignored = describe(kernel.parameters), kernel.ignored(points)
+    revisions = np.minimum(kernel.revisions(points), revision or kernel.revision)
     points = {n: _canonical(c) if parameters[n].kind == "profile" else c for n, c in points.items()}
     used, depends = {}, [inputs.hashes[file] for file in (*inputs.sources, *sorted(inputs.depends))]
     for name in sorted(points):
         column, default = points[name], parameters[name].column([None])
-        matters = ~((column == default) | is_absent(column) | ignored.get(name, False))
+        # A default file can be edited like any other. Release 0.1.0 left it out all the same.
+        is_default = (column == default) & (parameters[name].kind != "file" or release == "0.1.0")
+        matters = ~(is_default | is_absent(column) | ignored.get(name, False))
         if matters.any():
             used[name] = matters
 
     ids = np.empty(count(points), "S32")
-    patterns = group_codes(used.values(), len(ids))
+    patterns = group_codes([*used.values(), revisions], len(ids))
     for pattern in range(patterns.max() + 1):
         rows = np.flatnonzero(patterns == pattern)
         names = [name for name, matters in used.items() if matters[rows[0]]]
         head = json.dumps(
-            [kernel.identity or kernel.name, kernel.revision, names, *[depends] * bool(depends)]
+            [kernel.identity or kernel.name, int(revisions[rows[0]]), names, *[depends] * bool(depends)]
         ).encode()
         fields = [
             _bytes(points[n][rows], inputs.hashes if parameters[n].kind == "file" else {}) for n in names
