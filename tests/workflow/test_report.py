@@ -39,8 +39,8 @@ def store(folder, parameters, outputs, axes=None, **others):
         for name, column in (parameters | outputs | states).items():
             root.add_parameter(name, np.asarray(column() if callable(column) else column), MARKUP, "1")
         shards = ResultsGroup(file.create_group("shards"), "index", 1, "")
-        for name in ("name", "sha256", "backend", "device", "host", "versions", "started"):
-            shards.add_column(name, np.array([MARKUP if name == "host" else name], object), "")
+        for name in ("name", "sha256", "backend", "device", "versions", "started"):
+            shards.add_column(name, np.array([MARKUP if name == "device" else name], object), "")
         shards.add_column("elapsed_s", np.ones(1), "")
     return path
 

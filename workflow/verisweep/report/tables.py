@@ -150,8 +150,8 @@ def records(results: Results, group: str, names: Sequence[str]) -> Table:
 
 
 def machines(results: Results) -> Table:
-    """Each back end, device, host and set of versions, with its number of shards."""
-    columns = [_column(results.file["shards"][name]) for name in ("backend", "device", "host", "versions")]
+    """Each back end, device and set of versions, with its number of shards."""
+    columns = [_column(results.file["shards"][name]) for name in ("backend", "device", "versions")]
     counts = Counter(zip(*columns, strict=True))
     return Table([(*key, counted(n, "shard")) for key, n in counts.most_common(_MOST_SOURCES)], len(counts))
 
