@@ -8,7 +8,7 @@ import yaml
 
 from verikernels.interface import Kernel, kernel_names, load_kernel
 from verikernels.pictures import Axis, Curve, Curves, Example, Floats, Picture, along, curves_of, thinned
-from verisweep.report.reading import Numbers, PointArray, Results, as_floats, decoded
+from verisweep.report.results_file import Numbers, PointArray, Results, as_floats, decoded
 from verisweep.report.wording import clipped
 
 MOST_EXAMPLES = 6

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from verikernels.pictures import Floats
-from verisweep.report.reading import Results, Rows, as_floats
+from verisweep.report.results_file import Results, Rows, as_floats
 from verisweep.report.wording import listed
 
 MOST_FACTORS = 40

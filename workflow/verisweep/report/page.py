@@ -22,7 +22,7 @@ from verisweep.report.examples import (
     kernel_pictures,
 )
 from verisweep.report.factors import MOST_FACTORS, Factor, factors_of
-from verisweep.report.reading import Results
+from verisweep.report.results_file import Results
 from verisweep.report.statistics import MOST_RANKED, Effects, Importance
 from verisweep.report.sweeps import Sweep
 from verisweep.report.wording import clipped, counted, excerpt, listed

@@ -9,7 +9,7 @@ from scipy.special import fdtrc, stdtrit
 
 from verikernels.pictures import Floats
 from verisweep.report.factors import Factor
-from verisweep.report.reading import Rows
+from verisweep.report.results_file import Rows
 
 MOST_RANKED = 10_000
 _MOST_BINS = 12

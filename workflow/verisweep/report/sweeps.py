@@ -8,7 +8,7 @@ import numpy as np
 
 from verikernels.pictures import Axis, Curve, Curves, Floats, HeatMap, Histogram, Picture, Scatter
 from verisweep.report.factors import LARGEST, MOST_NAMED, Factor, factor_of
-from verisweep.report.reading import Results, Rows
+from verisweep.report.results_file import Results, Rows
 from verisweep.report.statistics import Effects, intervals, means_of
 from verisweep.report.wording import counted, listed, number
 

@@ -14,7 +14,7 @@ from verikernels.pictures import Floats
 from verikernels.verdicts import Status, Verdict
 from verisweep.report.examples import Fit
 from verisweep.report.factors import Factor
-from verisweep.report.reading import Results, Rows, decoded
+from verisweep.report.results_file import Results, Rows, decoded
 from verisweep.report.wording import clipped, counted, excerpt, number
 
 MOST_ROWS = 100
