@@ -17,6 +17,7 @@ reference, which the caller replaces with the numbers before a kernel sees it.
 
 import json
 import math
+import re
 import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -27,6 +28,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
+from pydantic.fields import FieldInfo
 
 from verikernels.errors import InputError, ParameterError, nearest
 
@@ -66,6 +68,7 @@ class Parameter:
     choices: tuple[str, ...]
     bounds: Mapping[str, float]
     along: str = ""
+    allows_inf: bool = False
 
     @property
     def is_whole(self) -> bool:
@@ -118,7 +121,9 @@ class Parameter:
     def _fits(self, values: Column) -> bool:
         if values.dtype.kind == "i":
             return self.kind in ("int", "float")
-        return values.dtype.kind == "f" and self.kind == "float" and bool(np.isfinite(values).all())
+        if values.dtype.kind != "f" or self.kind != "float":
+            return False
+        return bool((~np.isnan(values) if self.allows_inf else np.isfinite(values)).all())
 
     def _convert(self, value: object, row: int) -> object:
         if isinstance(value, np.generic):
@@ -129,7 +134,7 @@ class Parameter:
             if self.kind in ("text", "file"):
                 return _text(value, self.choices)
             if self.kind == "float":
-                return _real(value)
+                return _real_or_infinite(value) if self.allows_inf else _real(value)
             if self.kind == "profile":
                 return _profile(value)
             return str(_whole(value)) if self.kind == "decimal" else _int64(value)
@@ -160,6 +165,14 @@ def _real(value: object) -> float:
     if abs(value) > sys.float_info.max or math.isnan(value):
         raise ValueError("must be a finite number")
     return float(value)
+
+
+def _real_or_infinite(value: object) -> float:
+    if isinstance(value, str) and (found := re.fullmatch(r"([-+]?)\.?inf(inity)?", value, re.I)):
+        return float(f"{found[1]}inf")
+    if isinstance(value, float) and math.isnan(value):
+        raise ValueError("must be a number or inf")
+    return value if isinstance(value, float) else _real(value)
 
 
 def _profile(value: object) -> str:
@@ -227,16 +240,19 @@ def describe(model: type[BaseModel]) -> dict[str, Parameter]:
             kind = "profile"
         if kind == "int" and inner.get("maximum", inner.get("exclusiveMaximum", 1) - 1) >= 2**63:
             kind = "decimal"
+        declared = model.model_fields.get(name, FieldInfo())
+        allows_inf = any(getattr(rule, "allow_inf_nan", False) for rule in declared.metadata)
         found[name] = Parameter(
             name,
             kind,
-            default=field.get("default"),
+            default=declared.default if isinstance(declared.default, float) else field.get("default"),
             required=name in schema.get("required", ()),
             description=field.get("description", ""),
             units=field.get("units", "1"),
             choices=tuple(inner.get("enum", ())),
             bounds={key: inner[key] for key in _BOUNDS if key in inner},
             along=field.get("along", ""),
+            allows_inf=allows_inf,
         )
     return found
 

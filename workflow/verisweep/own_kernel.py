@@ -38,6 +38,7 @@ class _Arrays(SimpleNamespace):
 
 class _OwnKernel(Kernel):
     revision = 1
+    runs_user_code = True
 
     def __init__(self, module: ModuleType, name: str) -> None:
         self._module, self._file = module, module.__file__ or name

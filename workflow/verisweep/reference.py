@@ -45,7 +45,7 @@ def parameter_rows(parameters: Mapping[str, Parameter]) -> list[tuple[str, ...]]
             if key in p.bounds
         )
         default = "required" if p.required else shown(p.default).strip("'")
-        rows.append((name, default, ", ".join([kind, *bounds]), _meaning(p)))
+        rows.append((name, default, ", ".join([kind + " or inf" * p.allows_inf, *bounds]), _meaning(p)))
     return rows
 
 
@@ -157,6 +157,8 @@ def _value(p: Parameter) -> Schema:
     if p.choices:
         return {"enum": [*p.choices, None], **default}
     types = ["integer", "string"] if p.is_whole else _TYPES.get(p.kind, ["string"])
+    if p.allows_inf:
+        types = [*types, "string"]
     entries = {"items": {"type": "number", **p.bounds}} if p.along else {}
     return {"type": [*types, "null"], **p.bounds, **entries, **default}
 
