@@ -79,8 +79,6 @@ def test_edits_to_the_model_and_to_what_it_depends_on_are_noticed(project):
     project.put("clock.py", "from units import STEP\n" + source)
     project.put("units.py", "STEP = 1")
     project.put("k.txt", "1")
-    with pytest.raises(InputError, match=r"imports .*units.py; list it under depends"):
-        project.generate(OWN)
     assert project.run(OWN + "depends: [units.py, k.txt]") == 1 and project["n_ticks"] == [9]
     assert project.run(OWN + "depends: [k.txt, units.py]") == 0
     assert sorted(project["inputs/path"]) == ["clock.py", "k.txt", "units.py"]

@@ -65,7 +65,11 @@ class Devs(Kernel):
             for name, text, dtype, dims, group in setup["outputs"]
         }
         vars(kernel).update(
-            setup=setup, _model=model, parameters=model.parameters, outputs=own | outputs.COMMON
+            setup=setup,
+            _model=model,
+            parameters=model.parameters,
+            outputs=own | outputs.COMMON,
+            runs_user_code=model.source is not None,
         )
         return kernel
 
@@ -79,12 +83,7 @@ class Devs(Kernel):
             model = find_model(name, folder)
         except ParameterError as error:
             raise InputError(f"fixed.{error}") from None
-        kernel = self._of(model, {**asdict(model), "outputs": [], "n_components": 0})
-        for path in {*getattr(model, "siblings", ())} - {path.resolve() for path in depends}:
-            raise InputError(
-                f"{model.name} imports {path}; list it under depends, so that an edit is noticed"
-            )
-        return kernel
+        return self._of(model, {**asdict(model), "outputs": [], "n_components": 0})
 
     def resolve(self, points: Points) -> Points:
         if getattr(self._model.module, "ENDLESS", False):

@@ -36,7 +36,7 @@ class Model:
     def module(self) -> ModuleType:
         if self.source is None:
             return importlib.import_module(f"{models.__name__}.{self.name}")
-        module, self.siblings = run_source(self.name, self.source)
+        module, _ = run_source(self.name, self.source)
         if not inspect.isfunction(getattr(module, "build", None)):
             raise InputError(f"{self.name} has no function build; add one that returns a devs.Coupled")
         return module
