@@ -1,73 +1,22 @@
 """What the report says and draws, of real studies and of files made for the purpose."""
 
-import base64
-import html
-import re
 import shutil
 import subprocess
 import sys
 from pathlib import Path
-from xml.etree import ElementTree
 
 import h5py
 import numpy as np
 import pytest
+from report_pages import MARKUP, grid, images, ranking, report, store, words
 from scipy import stats
 
 from verikernels.parameters import ABSENT
 from verikernels.pictures import Curves, HeatMap, Histogram, Maps, Matching, Scatter
-from verisweep.report import page, write_report
+from verisweep.report import page
 from verisweep.report.drawing import Drawing
-from verisweep.store.files import create_hdf5
-from verisweep.store.results import ResultsGroup
 
 ROOT = Path(__file__).parents[2]
-MARKUP = "<script>window.ran=1</script><img src=x.png onerror=window.ran=1>$\\frac{$ 漢字 {{7*7}} \x1b\"'&"
-
-
-def store(folder, parameters, outputs, axes=None, **others):
-    """A results.h5 of these columns, or of functions that give them. `others` are columns or attributes."""
-    size, path = len(next(iter(parameters.values()))), folder / "results.h5"
-    states = {"status": "ok", "verdict": "checked", "message": ""}
-    states = {name: others.pop(name, np.full(size, text, object)) for name, text in states.items()}
-    states |= dict.fromkeys(("rechecked", "recomputed"), np.zeros(size, np.int8))
-    with create_hdf5(path) as file:
-        names = " ".join(parameters)
-        file.attrs.update(kernel="own", study="kernel: own.py", varying=names, parameters=names)
-        file.attrs.update(axes=axes or names, **others)
-        root = ResultsGroup(file, "point", size, "")
-        for name, column in (parameters | outputs | states).items():
-            root.add_parameter(name, np.asarray(column() if callable(column) else column), MARKUP, "1")
-        shards = ResultsGroup(file.create_group("shards"), "index", 1, "")
-        for name in ("name", "sha256", "backend", "device", "versions", "started"):
-            shards.add_column(name, np.array([MARKUP if name == "device" else name], object), "")
-        shards.add_column("elapsed_s", np.ones(1), "")
-    return path
-
-
-def grid(**axes):
-    levels = [np.array(one, object if isinstance(one[0], str) else None) for one in axes.values()]
-    return {name: one.ravel() for name, one in zip(axes, np.meshgrid(*levels, indexing="ij"), strict=True)}
-
-
-def report(results):
-    write_report(results, path := results.with_name("report.html"))
-    return path.read_text("utf-8")
-
-
-def words(markup):
-    return " ".join(html.unescape(re.sub(r"(?s)<style>.*?</style>|<[^>]*>", " ", markup)).split())
-
-
-def images(markup):
-    return [ElementTree.fromstring(base64.b64decode(one)) for one in re.findall(r'base64,([^"]*)"', markup)]
-
-
-def ranking(markup, output):
-    section = markup[markup.index('id="importance"') :]
-    card = re.search(rf"(?s)<h3>{output}</h3>(.*?)(<h3>|</section>)", section)
-    found = re.findall(r"(?s)<span>(.*?)</span>.*?width: ([\d.]+)%", card[1]) if card else []
-    return {name: float(percent) / 100 for name, percent in found}
 
 
 @pytest.fixture
@@ -93,29 +42,6 @@ def test_intervals_are_students_over_replicates(tmp_path, drawn):
         low, high = stats.ttest_1samp(own, 0, axis=1).confidence_interval()
         assert curve.x.tolist() == [1, 2, 3]
         np.testing.assert_allclose([curve.y - curve.error, curve.y + curve.error], [low, high], rtol=1e-12)
-
-
-def test_importance_in_a_sobol_design(tmp_path, drawn):
-    rng, (a, b, c, idle) = np.random.default_rng(0), stats.qmc.Sobol(4, rng=0).random(1024).T
-    text, label = rng.choice(["p", "q", "r"], 1024).astype(object), rng.integers(300, size=1024)
-    points = {"a": a, "b": b, "c": c, "idle": idle, "text": text, "label": label.astype(str).astype(object)}
-    outputs = {"y": 20 * (b - 0.5) ** 2 + 2 * (text == "q") + 1.5 * a, "steep": np.exp(300 * c)}
-    outputs |= {f"noise{k}": rng.standard_cauchy(1024) for k in range(20)}
-    markup = report(store(tmp_path, points, outputs, "a,b,c,idle,text,label"))
-    # The terms' variances are 400/180, 8/9 and 2.25/12. Ranks and bins move the shares by a few points.
-    assert [*ranking(markup, "y")] == ["b", "text", "a"]
-    assert ranking(markup, "y") == pytest.approx({"b": 0.67, "text": 0.27, "a": 0.06}, abs=0.06)
-    assert ranking(markup, "steep") == pytest.approx({"c": 1}, abs=0.02)
-    assert not any(ranking(markup, f"noise{k}") for k in range(20))
-
-
-def test_a_parameter_gets_no_credit_for_its_company(tmp_path, drawn):
-    points = grid(a=np.arange(10.0), b=np.arange(10.0), r=[1, 2, 3])
-    points = {name: column[points["b"] <= points["a"]] for name, column in points.items()}
-    points |= {"w": 5 - points["r"], "twice": 2 * points["a"]}
-    markup = report(store(tmp_path, points, {"y": points["a"], "z": points["r"]}, "a b r,w"))
-    assert ([*ranking(markup, "y")], [*ranking(markup, "z")]) == (["a"], ["r, w"])
-    assert "10 values from 0 to 18 (derived)" in words(markup)
 
 
 def test_the_form_suits_the_sweep(tmp_path, drawn):
@@ -177,6 +103,8 @@ def test_odd_numbers(tmp_path):
     }
     text = words(markup := report(store(tmp_path, points, outputs)))
     assert len(images(markup)) == 3
+    assert "(6 points without a value) none" in text
+    assert "Not plotted, because no sampled value lies within ±1e150: endless" in text
     assert (
         "(1 point without a value) 1 3 5" in text and f"always {2**60 + 1}" in text and "1, or none" in text
     )
@@ -339,3 +267,32 @@ def test_a_checksum_is_listed_and_not_plotted(project, drawn):
     project.run("kernel: ranlux\nsweep: [grid: {seed: [1, 2]}]")
     assert "checksum" in words(report(project.folder.results))
     assert "mean" in drawn and "checksum" not in drawn
+
+
+@pytest.mark.parametrize("size", [100, 5000])
+def test_a_plot_counts_the_points_that_it_leaves_out(tmp_path, drawn, size):
+    cap, b = np.arange(size), np.random.default_rng(0).random(size)
+    outputs = {"one": cap * 1.0, "both": cap / size + b}
+    outputs["one"][-2:] = np.nan
+    report(store(tmp_path, {"cap": np.where(cap < 3, ABSENT, cap), "b": b}, outputs, "cap,b"))
+    assert "2 points with no value" in drawn["one"].caption
+    assert all("3 points without cap" in drawn[name].caption for name in outputs)
+
+
+def test_an_old_file_gives_away_no_host_uuid_or_folder(tmp_path):
+    files = np.array(["/home/ann/my data/a.csv", "/home/ann/b.csv"], object)
+    texts = {
+        "study": "kernel: /home/ann/own.py\nfixed: {file: data/c.csv, r: a / b, url: https://x.org/p/q}",
+        "warnings": "file=/home/ann/d.csv is empty",
+        "status": np.array(["ok", "error"], object),
+        "message": np.array(["", "No such file: '/home/ann/a (1)/e.csv'"], object),
+    }
+    with h5py.File(results := store(tmp_path, {"file": files}, {"y": [1.0, 2]}, **texts), "r+") as file:
+        file["shards/device"][0] = "NVIDIA H100, 0b7c1e52-93aa-4c1d-8e0f-5d2a6b7c8d9e@1b"
+        file["shards/host"] = ["anns-laptop"]
+        file["inputs/path"], file["inputs/sha256"] = ["/home/ann/f.csv"], ["0"]
+    text = words(report(results))
+    for private in ("/home", "ann/", "anns-laptop", "0b7c1e52", "@1b", "my data", str(tmp_path)):
+        assert private not in text
+    for kept in ("NVIDIA H100", "…/a.csv", "…/e.csv", "…/f.csv", "data/c.csv, r: a / b", "https://x.org/p/q"):
+        assert kept in text

@@ -67,7 +67,7 @@ class Drawing:
 
 def draw(picture: Picture) -> Drawing:
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
-        # Of glyphs that the browser will supply, and of axes whose data have no extent.
+        # Matplotlib warns of missing glyphs, which the browser supplies, and of axes with no extent.
         warnings.simplefilter("ignore")
         figure, svg = Figure(_SIZE), io.BytesIO()
         _draw(picture, figure)
@@ -98,7 +98,7 @@ def _drawable(values: Floats) -> Floats:
 
 
 def _axes(figure: Figure, x: Axis, y: Axis, right: float = 0.96) -> Axes:
-    """Margins are set, since a layout engine would draw everything twice."""
+    """Add axes with fixed margins, since a layout engine would draw everything twice."""
     left = 0.11 + 0.0145 * min(max(map(len, y.names)), 20) if y.names else 0.17
     bottom = 0.36 if x.names else 0.16
     axes = figure.add_axes((left, bottom, right - left, 0.94 - bottom))
@@ -123,7 +123,7 @@ def _set_ticks(drawn: Any, axis: Axis) -> None:
 
 
 class _Decades(LogLocator):
-    """Powers of ten; and their doubles and halves, where those would be too few."""
+    """Ticks at powers of ten, and also at 2 and 5 times those if the range is short."""
 
     def tick_values(self, vmin: float, vmax: float) -> Any:
         self.set_params(subs=(1, 2, 5) if vmax < 100 * vmin else (1,))
@@ -145,7 +145,7 @@ def _curves(picture: Curves, figure: Figure) -> None:
         x, y, colour = _drawable(curve.x), _drawable(curve.y), _colour(at, curve)
         is_few = len(x) <= _MOST_MARKED
         styles: dict[str, dict[str, Any]] = {
-            "line": {"marker": "o" * is_few, "markersize": 3.5},
+            "line": {"marker": "o" if is_few else "", "markersize": 3.5},
             "steps": {"drawstyle": "steps-post", "marker": "o", "markersize": 4, "markevery": [-1][: len(x)]},
             "dots": {"linestyle": "", "marker": "o", "markersize": 5 if is_few else 2.5},
             "guide": {"linestyle": "--", "linewidth": 1, "zorder": 1.9},

@@ -17,7 +17,7 @@ _MOST_NAMED = 3
 
 
 def examples_of(results: Results) -> list[Example]:
-    """The best point, and others from end to end of the study. One replicate stands for all."""
+    """Choose the best point, and others spread across the study. Only the first replicate is used."""
     rows = results.sample
     if "replicate" in results.varying and len(results.swept) > 1 and len(rows):
         replicates = results.column("replicate", rows)
@@ -36,7 +36,7 @@ def _example(results: Results, row: int) -> Example:
         label = f"point {row}"
     numbers = {name: results.file[name] for name in results.numeric}
     return Example(
-        label + " (the best point)" * (row == results.best),
+        f"{label} (the best point)" if row == results.best else label,
         {name: float(as_floats(dataset, dataset[row])) for name, dataset in numbers.items()},
         {name: PointArray(results.file[name], row) for name in results.arrays},
     )
@@ -51,7 +51,7 @@ def kernel_pictures(results: Results, kernel: Kernel | None) -> Iterable[Picture
 
 
 def built_in_kernel(results: Results) -> Kernel | None:
-    """A user's kernel is never loaded. It may have a built-in's name, but then the study names its file."""
+    """Load the study's kernel if it is built in. A user's kernel is never loaded, whatever its name."""
     if (name := results.attribute("kernel")) not in kernel_names():
         return None
     study = yaml.compose(results.attribute("study"), yaml.CSafeLoader)
@@ -80,7 +80,7 @@ class Fit:
 
 
 def fits_of(results: Results) -> list[Fit]:
-    """Of at most `MOST_TARGETS`, evenly spaced."""
+    """Compare the best point with at most `MOST_TARGETS` evenly spaced targets."""
     if "targets" not in results.file:
         return []
     group, fits = results.file["targets"], []

@@ -1,4 +1,4 @@
-"""The sweep as the sampled points show it: what was varied, and over which levels."""
+"""The swept parameters and their levels at the sampled points."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -27,6 +27,8 @@ class Factor:
     values: Floats | None
     """The levels in ascending order, if they lie on a scale. An absent value is a last NaN."""
     is_profile: bool = False
+    axis: int = 0
+    """The index of its axis in the sweep. The parameters of one design or table share an axis."""
 
     @property
     def name(self) -> str:
@@ -70,23 +72,24 @@ def factor_of(results: Results, name: str) -> Factor:
 
 
 def factors_of(results: Results) -> list[Factor]:
-    """Slowest first, without `replicate`."""
+    """The swept parameters other than `replicate`, with the slowest-varying first."""
     factors, names = [], [name for name in results.swept if name != "replicate"][:MOST_FACTORS]
-    for axis in results.axes:
+    for index, axis in enumerate(results.axes):
         own: list[Factor] = []
         for factor in (factor_of(results, name) for name in axis if name in names):
             if leader := next((other for other in own if _in_step(other, factor)), None):
                 leader.names += factor.names
             elif factor.n_levels > 1:
+                factor.axis = index
                 own.append(factor)
         factors += own
     return factors
 
 
 def _in_step(one: Factor, other: Factor) -> bool:
-    """Whether no data could tell their effects apart.
+    """Whether two parameters move together, so that their effects cannot be separated.
 
-    In a design each value of one parameter also goes with one of another, but in no order.
+    A random design also pairs the values one to one, so many levels must be in the same or reverse order.
     """
     if one.n_levels != other.n_levels:
         return False

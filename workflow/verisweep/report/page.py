@@ -1,4 +1,4 @@
-"""What goes on the page, in which order, and within what room."""
+"""Assemble the page's content within its size limits, and write it."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -22,16 +22,16 @@ from verisweep.report.examples import (
     kernel_pictures,
 )
 from verisweep.report.factors import MOST_FACTORS, Factor, factors_of
+from verisweep.report.importance import Importance
 from verisweep.report.results_file import Results
-from verisweep.report.statistics import MOST_RANKED, Effects, Importance
+from verisweep.report.shares import card_of
 from verisweep.report.sweeps import Sweep
-from verisweep.report.wording import clipped, counted, excerpt, listed
+from verisweep.report.wording import clipped, counted, excerpt, listed, without_folders
 from verisweep.store.files import open_hdf5, replacing
 
 _MOST_PICTURES = 12
 _OUTPUTS_BYTES, _FIT_BYTES, _OWN_BYTES = 1_400_000, 400_000, 900_000
-"""They leave over 2 MB to the text, whose tables and messages are cut to less."""
-_MOST_EFFECTS = 5
+"""The size limits of the three galleries. They leave over 2 MB of the page's 5 MB for text."""
 
 
 def write_report(results: Path, report: Path) -> None:
@@ -87,7 +87,7 @@ def _content(results: Results) -> dict[str, Any]:
     attributes = ("kernel", "kernel_revision", "verisweep_version", "format_version", "plan")
     kernel = built_in_kernel(results)
     return _outputs(results, factors, kernel) | {
-        "about": {name: clipped(results.attribute(name), 100) for name in attributes},
+        "about": {name: clipped(without_folders(results.attribute(name)), 100) for name in attributes},
         "n_points": results.size,
         "n_plotted": len(results.plotted),
         "n_sampled": len(results.sample),
@@ -109,53 +109,56 @@ def _content(results: Results) -> dict[str, Any]:
         "fit": _gallery(fit_pictures(results, fits), _FIT_BYTES),
         "own": _gallery(kernel_pictures(results, kernel), _OWN_BYTES),
         "fixed": tables.settings(results, [n for n in results.parameters if n not in results.varying], 0),
-        "study": excerpt(results.attribute("study"), 20_000),
+        "study": excerpt(without_folders(results.attribute("study")), 20_000),
         "machines": tables.machines(results),
         "shards": tables.records(results, "shards", ("name", "started", "elapsed_s", "sha256")),
         "inputs": tables.records(results, "inputs", ("path", "sha256")),
         "most": {
-            "ranked": MOST_RANKED,
             "examples": MOST_EXAMPLES,
             "along": MOST_ALONG_CURVE,
-            "effects": _MOST_EFFECTS,
             "targets": MOST_TARGETS,
         },
     }
 
 
 def _outputs(results: Results, factors: Sequence[Factor], kernel: Kernel | None) -> dict[str, Any]:
-    """Each scalar output is read once, for its row in the table, its plot and its effects."""
+    """Read each scalar output once, and make its table row, its plot and its shares of variance."""
     declared, unplotted = ([*kernel.outputs], kernel.unplotted) if kernel else ([], ())
-    # First what the study itself adds, then the kernel's own order, and the timing last.
+    # The study's own outputs come first, then the kernel's in their declared order, and the timing last.
     places = {name: at for at, name in enumerate(declared)} | {"distance": -2, "elapsed_s": len(declared)}
     names = sorted(results.scalars, key=lambda name: places.get(name, -1))
-    sweep, importance = Sweep(results, factors), Importance(factors) if len(factors) > 1 else None
-    gallery, rows, rankings, repeats = Gallery(_OUTPUTS_BYTES), [], [], []
+    sweep = Sweep(results, factors)
+    importance = Importance(factors, min(len(names), tables.MOST_ROWS)) if len(factors) > 1 else None
+    gallery, rows, cards, repeats = Gallery(_OUTPUTS_BYTES), [], [], []
     drawn: list[Floats] = []
+    undrawable: list[str] = []
     sampled = np.searchsorted(results.plotted, results.sample)
     for name in names[: tables.MOST_ROWS] if len(results.plotted) else ():
-        values = results.floats(name, results.plotted)
-        rows.append(tables.spread(results, name, values))
-        values = values[sampled]
-        if name in unplotted or not np.fmin.reduce(values) < np.fmax.reduce(values):
+        column = results.floats(name, results.plotted)
+        rows.append(tables.spread(results, name, column))
+        values = column[sampled]
+        if name in unplotted or not np.fmin.reduce(column) < np.fmax.reduce(column):
             continue
         if any(np.array_equal(values, other, equal_nan=True) for other in drawn):
             repeats.append(name)
             continue
-        if effects := importance.of(values) if importance else None:
-            rankings.append((clipped(name), _ranking(factors, effects)))
-        if not gallery.is_cut and (picture := sweep.picture(name, values, effects)):
+        effects = None
+        if importance:
+            effects = importance.of(values)
+            cards.append(card_of(name, column, values[importance.rows], factors, effects))
+        if gallery.is_cut:
+            continue
+        if not (picture := sweep.picture(name, values, effects)):
+            undrawable.append(name)
+        else:
             gallery.add(picture)
             drawn.append(values)
     return {
         "outputs": tables.Table(rows, len(names) if rows else 0),
         "plots": gallery,
         "repeats": repeats,
-        "rankings": rankings,
+        "undrawable": undrawable,
+        "cards": cards,
+        "n_fitted": len(importance.rows) if importance else 0,
         "n_factors": len(factors),
     }
-
-
-def _ranking(factors: Sequence[Factor], effects: Effects) -> list[tuple[str, float]]:
-    order = [at for at in np.argsort(-effects.shares, kind="stable") if effects.is_clear[at]]
-    return [(clipped(factors[at].name), float(effects.shares[at])) for at in order[:_MOST_EFFECTS]]

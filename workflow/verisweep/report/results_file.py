@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from verikernels.parameters import Column
 from verikernels.pictures import Floats
 from verikernels.verdicts import Status, Verdict
-from verisweep.report.wording import clipped, number
+from verisweep.report.wording import clipped, number, without_folders
 
 Rows = NDArray[np.intp]
 
@@ -32,7 +32,8 @@ def _fills(dataset: h5py.Dataset) -> bool:
 
 
 def decoded(text: bytes) -> str:
-    return text.decode(errors="replace")
+    """Stored text as the page may show it."""
+    return without_folders(text.decode(errors="replace"))
 
 
 def shown(dataset: h5py.Dataset, value: Any) -> str:
@@ -41,7 +42,7 @@ def shown(dataset: h5py.Dataset, value: Any) -> str:
         return clipped(decoded(value), 120) or "none"
     if np.ndim(value):
         profile = value[~np.isnan(value)]
-        return f"[{', '.join(map(number, profile[:3]))}{', …' * (len(profile) > 3)}]"
+        return f"[{', '.join(map(number, profile[:3]))}{', …' if len(profile) > 3 else ''}]"
     return "none" if _fills(dataset) and value == dataset.attrs["_FillValue"][0] else number(value)
 
 
@@ -65,7 +66,7 @@ class PointArray:
 
 
 class Results:
-    """`plotted` are the rows that hold an answer, and `sample` those of them that pictures are made from."""
+    """An open results.h5. `plotted` lists the rows with an answer, and `sample` those used in pictures."""
 
     def __init__(self, file: h5py.File) -> None:
         self.file, self.size = file, len(file["status"])
@@ -76,7 +77,7 @@ class Results:
             if isinstance(item, h5py.Dataset) and not item.is_scale and name not in _BOOKKEEPING
         }
         self.varying = [name for name in self.attribute("varying").split() if name in kinds]
-        # Without the attribute, fixed parameters pass for constant outputs.
+        # Without the attribute, fixed parameters are shown as constant outputs.
         self.parameters = self.attribute("parameters").split() or self.varying
         self.numeric = [name for name, (ndim, dtype) in kinds.items() if ndim == 1 and dtype.kind != "O"]
         self.scalars = [name for name in self.numeric if name not in self.parameters]
@@ -88,7 +89,7 @@ class Results:
         self.faulty = np.flatnonzero(is_faulty)
         self.sample = self.plotted = np.flatnonzero(~is_faulty & (self.status != Status.INFEASIBLE))
         if len(self.plotted) > MOST_SAMPLED:
-            # At random, because a stride would keep step with a grid's axes.
+            # Sample at random, because every nth point could always hit the same levels of a grid.
             self.sample = np.sort(np.random.default_rng(0).choice(self.plotted, MOST_SAMPLED, replace=False))
 
     def _codes(self, name: str, kind: type[Status] | type[Verdict]) -> NDArray[np.int8]:
@@ -114,7 +115,7 @@ class Results:
 
     def label(self, name: str) -> str:
         units = str(self.file[name].attrs.get("units", "1"))
-        return clipped(name) + f" ({clipped(units, 20)})" * (units not in ("1", "", name))
+        return clipped(name) if units in ("1", "", name) else f"{clipped(name)} ({clipped(units, 20)})"
 
     def entry(self, name: str, row: int) -> str:
         return shown(self.file[name], self.file[name][row])
@@ -122,10 +123,10 @@ class Results:
     def setting(self, row: int, most: int) -> str:
         """The first swept parameters of a point."""
         values = [f"{clipped(name, 30)} = {clipped(self.entry(name, row))}" for name in self.swept[:most]]
-        return ", ".join(values + ["…"] * (len(self.swept) > most))
+        return ", ".join([*values, "…"] if len(self.swept) > most else values)
 
     def column(self, name: str, rows: Rows) -> Column:
-        """The stored values in ascending rows. Text is bytes, and a profile a number that stands for it."""
+        """Read the values at ascending rows. Text comes as bytes, and a profile as a hash of its numbers."""
         dataset = self.file[name]
         if dataset.ndim > 1:
             return _fingerprints(dataset, rows)

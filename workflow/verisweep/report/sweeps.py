@@ -1,4 +1,4 @@
-"""An output against the swept parameters, in the form that suits them."""
+"""Plot an output against the swept parameters, in a form that suits the sweep."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,8 +8,9 @@ import numpy as np
 
 from verikernels.pictures import Axis, Curve, Curves, Floats, HeatMap, Histogram, Picture, Scatter
 from verisweep.report.factors import LARGEST, MOST_NAMED, Factor, factor_of
+from verisweep.report.importance import Effects
 from verisweep.report.results_file import Results, Rows
-from verisweep.report.statistics import Effects, intervals, means_of
+from verisweep.report.statistics import intervals, means_of
 from verisweep.report.wording import counted, listed, number
 
 _MOST_LINES, _MOST_ALONG_LINE, _MOST_ALONG_SIDE, _MOST_DOTS = 8, 200, 64, 2000
@@ -22,7 +23,7 @@ class _Scale:
 
     axis: Axis
     cells: Rows
-    """Each sampled point's, or -1 if it has no place."""
+    """Each sampled point's cell, or -1 if the point is not on the axis."""
     centres: Floats
     edges: Floats
     note: str = ""
@@ -33,7 +34,7 @@ class _Output:
     name: str
     axis: Axis
     values: Floats
-    """NaN for what cannot be drawn."""
+    """NaN where a value cannot be drawn."""
 
 
 class Sweep:
@@ -48,7 +49,7 @@ class Sweep:
         return factor.codes if factor.n_levels > 1 else None
 
     def picture(self, name: str, values: Floats, effects: Effects | None) -> Picture | None:
-        """Of an output's sampled values, against the two factors that matter most."""
+        """Plot an output's sampled values against the two factors that matter most."""
         is_drawn = np.abs(values) <= LARGEST
         if not is_drawn.any():
             return None
@@ -71,7 +72,7 @@ class Sweep:
     def _chosen(self, name: str, effects: Effects | None) -> list[Factor]:
         if effects is None:
             return [*self._factors[-2:]]
-        order = np.lexsort((-effects.shares, ~effects.is_clear))[:2].tolist()
+        order = np.lexsort((effects.p_values, -effects.shares, ~effects.is_clear))[:2].tolist()
         # A distance has valleys, along which a parameter shows no effect by itself.
         is_noise = name != "distance" and not effects.is_clear[order[1]]
         if is_noise and self._factors[order[1]].n_levels > _MOST_ALONG_SIDE:
@@ -94,7 +95,7 @@ class Sweep:
                 if self._is_cloud(chosen)
                 else self._lines(output, chosen[0], None)
             )
-        # Text makes better colours than places, and so does whatever has fewer levels.
+        # Colour goes to a text parameter, or else to the parameter with fewer levels.
         few, many = sorted(chosen, key=lambda f: (f.n_levels > _MOST_LINES, f.values is not None, f.n_levels))
         if few.n_levels <= _MOST_LINES:
             return self._lines(output, many, few)
@@ -136,20 +137,22 @@ class Sweep:
             curves.append(
                 Curve(label, scale.centres[own], means[own], "dots" if scale.axis.names else "line", errors)
             )
-        caption = "Means over replicates, with 95% confidence intervals. " * (self._replicates is not None)
+        caption = "" if self._replicates is None else "Means over replicates, with 95% confidence intervals. "
         return Curves(output.name, scale.axis, output.axis, curves, caption=(caption + scale.note).strip())
 
     def _cloud(self, output: _Output, x: Factor) -> Picture:
-        """Every point, or their density."""
+        """Plot every point as a dot, or the points' density if there are many."""
+        note = self._absence_note(x)
         if len(output.values) <= _MOST_DOTS:
             dots = Curve("", self._places(x), output.values, "dots")
-            return Curves(output.name, self._axis(x), output.axis, [dots])
+            return Curves(output.name, self._axis(x), output.axis, [dots], caption=note)
         scale, edges = self._scale(x, _MOST_ALONG_SIDE), _even_edges(output.values, _BINS, output.axis.log)
         used, shape = (scale.cells >= 0) & ~np.isnan(output.values), (len(edges) - 1, len(scale.centres))
         cells = _binned(output.values[used], edges) * shape[1] + scale.cells[used]
         counts = np.bincount(cells, minlength=shape[0] * shape[1]).reshape(shape)
         density, axes = np.where(counts, counts, np.nan), (scale.axis, output.axis, Axis("points"))
-        return HeatMap(output.name, *axes, scale.edges, edges, density, caption="The density of the points.")
+        caption = f"The density of the points. {note}".strip()
+        return HeatMap(output.name, *axes, scale.edges, edges, density, caption=caption)
 
     def _scatter(self, output: _Output, x: Factor, y: Factor, cells: Rows) -> Scatter:
         size = int(cells.max()) + 1
@@ -157,7 +160,8 @@ class Sweep:
         dots = np.column_stack([*(means_of(cells, self._places(factor), size) for factor in (x, y)), means])
         star = self._best(x, y)
         axes = self._axis(x), self._axis(y), output.axis
-        return Scatter(output.name, *axes, dots, star, caption=_caption_of_map(errors, star))
+        notes = self._absence_note(x), self._absence_note(y), _caption_of_map(errors, star)
+        return Scatter(output.name, *axes, dots, star, caption=" ".join(filter(None, notes)))
 
     def _heat_map(self, output: _Output, x: Factor, y: Factor) -> HeatMap:
         across, up = self._scale(x, _MOST_ALONG_SIDE), self._scale(y, _MOST_ALONG_SIDE)
@@ -184,6 +188,12 @@ class Sweep:
         assert factor.values is not None
         return factor.values[factor.codes]
 
+    def _absence_note(self, factor: Factor) -> str:
+        """Count the points that have no value of a numeric parameter, and so no place on its axis."""
+        if not (n_absent := int(np.isnan(self._places(factor)).sum())):
+            return ""
+        return f"Left out: {counted(n_absent, 'point')} without {listed(factor.names[:1])}."
+
     def _scale(self, factor: Factor, most: int) -> _Scale:
         axis, name = self._axis(factor), listed(factor.names[:1])
         if factor.values is None:
@@ -191,25 +201,25 @@ class Sweep:
             places = np.full(factor.n_levels, -1)
             places[kept] = np.arange(len(kept))
             axis = replace(axis, names=[factor.level_name(self._results, level) for level in kept])
-            note = f"Only {len(kept)} of {factor.n_levels:,} values of {name}." * (
-                len(kept) < factor.n_levels
-            )
+            note = ""
+            if len(kept) < factor.n_levels:
+                note = f"Only {len(kept)} of {factor.n_levels:,} values of {name} are shown."
             edges = np.arange(len(kept) + 1.0) - 0.5
             return _Scale(axis, places[factor.codes], edges[1:] - 0.5, edges, note)
         levels = factor.values[~np.isnan(factor.values)]
         is_placed = factor.codes < len(levels)
-        note = f"Points without {name} are left out. " * (not is_placed.all())
+        note = self._absence_note(factor)
         if len(levels) <= most:
             cells = np.where(is_placed, factor.codes, -1)
-            return _Scale(axis, cells, levels, _edges_around(levels, axis.log), note.strip())
+            return _Scale(axis, cells, levels, _edges_around(levels, axis.log), note)
         edges = _even_edges(levels, int(np.clip(np.sqrt(len(factor.codes) / 4), 8, _BINS)), axis.log)
         cells = np.where(is_placed, _binned(factor.values, edges)[factor.codes], -1)
         centres = means_of(cells[is_placed], self._places(factor)[is_placed], len(edges) - 1)
-        return _Scale(axis, cells, centres, edges, f"{note}Means in {len(centres)} bins of {name}.")
+        return _Scale(axis, cells, centres, edges, f"{note} Means in {len(centres)} bins of {name}.".strip())
 
 
 def _caption_of_map(errors: Floats | None, star: tuple[float, float] | None) -> str:
-    caption = "The star is the best point." * (star is not None)
+    caption = "" if star is None else "The star is the best point."
     if errors is None or not np.isfinite(errors).any():
         return caption
     return (

@@ -1,5 +1,6 @@
-"""The page's facts in words and numbers, each cut to a length that keeps the page small."""
+"""The page's tables, each cut to a length that keeps the page small."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,10 +16,12 @@ from verikernels.verdicts import Status, Verdict
 from verisweep.report.examples import Fit
 from verisweep.report.factors import Factor
 from verisweep.report.results_file import Results, Rows, decoded
-from verisweep.report.wording import clipped, counted, excerpt, number
+from verisweep.report.wording import clipped, counted, excerpt, number, without_folders
 
 MOST_ROWS = 100
 _MOST_MESSAGES, _MOST_SOURCES = 20, 30
+_GPU_UUID = re.compile(r",? *(GPU-)?[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}(@\w+)?")
+"""Results of release 0.1.0 have this after the GPU's name."""
 _MEANINGS = {
     "ok": "solved",
     "infeasible": "has no solution",
@@ -36,7 +39,7 @@ _MEANINGS = {
 class Table:
     rows: list[tuple[str, ...]]
     total: int
-    """Of the rows, with those that were left out."""
+    """The number of rows, including those that were left out."""
 
 
 def tally(codes: NDArray[np.int8], kind: type[Status] | type[Verdict]) -> list[tuple[str, int, str]]:
@@ -50,13 +53,13 @@ def tally(codes: NDArray[np.int8], kind: type[Status] | type[Verdict]) -> list[t
 
 def warnings(results: Results) -> Table:
     lines = results.attribute("warnings").splitlines()
-    return Table([(excerpt(line, 1000),) for line in lines[:_MOST_MESSAGES]], len(lines))
+    return Table([(excerpt(without_folders(line), 1000),) for line in lines[:_MOST_MESSAGES]], len(lines))
 
 
 def messages(results: Results, rows: Rows) -> Table:
-    """Each point's number, state, swept parameters and message, and how many more it stands for.
+    """Each point's number, state, swept parameters and message, and how many more points are alike.
 
-    Of too many to list, one stands for all with its state and message, so that a rare fault shows.
+    If there are too many to list, points are grouped by state and message, so that a rare fault shows.
     """
     states = np.where(results.verdict[rows] == Verdict.FAILED, -1, results.status[rows]).tolist()
     texts, alike = results.column("message", rows), defaultdict(list)
@@ -89,9 +92,9 @@ def swept(results: Results, factors: Sequence[Factor]) -> Table:
             some = np.sort(np.random.default_rng(0).permutation(results.size)[:20_000])
             firsts = dict(zip(results.column(name, some), some, strict=True))
             values = _texts(
-                results, name, np.array([*firsts.values()]), "at least " * (len(some) < results.size)
+                results, name, np.array([*firsts.values()]), "at least " if len(some) < results.size else ""
             )
-        derived = " (derived)" * (name not in results.swept)
+        derived = "" if name in results.swept else " (derived)"
         rows.append((results.label(name), values + derived, results.description(name)))
     return Table(rows, len(names))
 
@@ -107,7 +110,7 @@ def _numbers(values: Floats) -> str:
             text = f"{len(levels):,} values from {number(levels[0])} to {number(levels[-1])}"
     else:
         text = f"from {number(known.min())} to {number(known.max())}"
-    return text + ", or none" * (len(known) < len(values))
+    return f"{text}, or none" if len(known) < len(values) else text
 
 
 def _texts(results: Results, name: str, firsts: Rows, hedge: str) -> str:
@@ -118,9 +121,10 @@ def _texts(results: Results, name: str, firsts: Rows, hedge: str) -> str:
 def spread(results: Results, name: str, values: Floats) -> tuple[str, ...]:
     """An output's label, description, least, median and greatest value, and how many points have none."""
     known = values[~np.isnan(values)]
-    lacking = f"{counted(len(values) - len(known), 'point')} without a value" * (0 < len(known) < len(values))
+    n_lacking = len(values) - len(known)
+    lacking = f"{counted(n_lacking, 'point')} without a value" if n_lacking else ""
     if not len(known) or known.min() == known.max():
-        # As stored, since a float would round a long integer.
+        # Show the stored value, since a float would round a long integer.
         firsts = results.plotted[~np.isnan(values)][:1].tolist()
         figures = ["", results.entry(name, firsts[0]) if firsts else "none", ""]
     else:
@@ -133,7 +137,10 @@ def spread(results: Results, name: str, values: Floats) -> tuple[str, ...]:
 
 def targets(results: Results, fits: Sequence[Fit]) -> Table:
     rows = (
-        (clipped(fit.output) + str([*at]) * bool(at), *map(number, (wanted, found, found - wanted, weight)))
+        (
+            clipped(fit.output) + (str([*at]) if at else ""),
+            *map(number, (wanted, found, found - wanted, weight)),
+        )
         for fit in fits
         for at, wanted, found, weight in zip(
             fit.at, fit.wanted.tolist(), fit.found.tolist(), fit.weights, strict=True
@@ -152,7 +159,10 @@ def records(results: Results, group: str, names: Sequence[str]) -> Table:
 def machines(results: Results) -> Table:
     """Each back end, device and set of versions, with its number of shards."""
     columns = [_column(results.file["shards"][name]) for name in ("backend", "device", "versions")]
-    counts = Counter(zip(*columns, strict=True))
+    counts = Counter(
+        (backend, _GPU_UUID.sub("", device), versions)
+        for backend, device, versions in zip(*columns, strict=True)
+    )
     return Table([(*key, counted(n, "shard")) for key, n in counts.most_common(_MOST_SOURCES)], len(counts))
 
 

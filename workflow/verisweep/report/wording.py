@@ -1,4 +1,4 @@
-"""Users' text and numbers, in a form and at a length that a page can hold."""
+"""Format and shorten users' text and numbers for the page."""
 
 import re
 from collections.abc import Sequence
@@ -7,18 +7,28 @@ from typing import Any
 import numpy as np
 
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\ud800-\udfff\ufffe\uffff]")
-"""What XML or UTF-8 cannot hold, and what would turn the text after it around."""
+"""Characters that XML or UTF-8 cannot hold, and those that reverse the direction of the text."""
+_QUOTED_FOLDERS = re.compile(r"""(?<=["'])/(?:[^/"'\n]{1,255}/){1,64}""")
+_BARE_FOLDERS = re.compile(
+    r"""(?:(?<![^\s=:,;(\[{`])|(?<=file://))/(?:[\w.~@+-]{1,255}(?: [\w.~@+-]{1,255}){0,3}/){1,64}"""
+)
+
+
+def without_folders(text: str) -> str:
+    """Shorten each absolute path to its last part, since a report may be published."""
+    return _BARE_FOLDERS.sub("…/", _QUOTED_FOLDERS.sub("…/", text)) if "/" in text else text
 
 
 def clipped(text: str, most: int = 60) -> str:
-    """A long text loses its middle, since paths and names tend to differ at their ends."""
+    """Cut the middle out of a long text, since paths and names tend to differ at their ends."""
     if len(text) > most:
         text = f"{text[: most // 2]}…{text[len(text) - (most - 1) // 2 :]}"
     return _UNPRINTABLE.sub("\ufffd", text)
 
 
 def excerpt(text: str, most: int) -> str:
-    return clipped(text[:most], most) + f"… [{len(text) - most:,} more characters]" * (len(text) > most)
+    start = clipped(text[:most], most)
+    return f"{start}… [{len(text) - most:,} more characters]" if len(text) > most else start
 
 
 def number(value: Any) -> str:
@@ -34,4 +44,5 @@ def counted(n: int, noun: str) -> str:
 
 
 def listed(names: Sequence[str], most: int = 4) -> str:
-    return ", ".join(map(clipped, names[:most])) + f" and {len(names) - most:,} more" * (len(names) > most)
+    first = ", ".join(map(clipped, names[:most]))
+    return f"{first} and {len(names) - most:,} more" if len(names) > most else first
