@@ -16,25 +16,23 @@ reference, which the caller replaces with the numbers before a kernel sees it.
 """
 
 import json
-import math
-import re
-import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from decimal import Decimal, InvalidOperation
 from functools import cache
-from typing import Any, Literal
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
-from pydantic.fields import FieldInfo
 
-from verikernels.errors import InputError, ParameterError, nearest
+from verikernels import parameter_values
+from verikernels.errors import InputError, ParameterError, shown
+from verikernels.parameter_fields import DeclaredField, Kind, declared_fields, plain_value, reason_of
+from verikernels.parameter_values import is_reference as is_reference
 
 Column = NDArray[Any]
 Points = dict[str, Column]
-Kind = Literal["float", "int", "bool", "text", "decimal", "file", "profile"]
 
 ABSENT = int(np.iinfo(np.int64).min)
 _STORAGE: dict[Kind, tuple[type, object]] = {
@@ -46,7 +44,8 @@ _STORAGE: dict[Kind, tuple[type, object]] = {
     "file": (object, ""),
     "profile": (object, ""),
 }
-_KINDS: dict[str, Kind] = {"number": "float", "integer": "int", "boolean": "bool", "string": "text"}
+_PLAIN: dict[Kind, Any] = {"bool": bool, "decimal": int, "int": int, "float": float, "profile": json.loads}
+_FACTORY_CALLS = 20
 _BOUNDS = {
     "minimum": (np.less, "at least"),
     "exclusiveMinimum": (np.less_equal, "greater than"),
@@ -65,10 +64,14 @@ class Parameter:
     required: bool
     description: str
     units: str
-    choices: tuple[str, ...]
+    choices: tuple[Any, ...]
     bounds: Mapping[str, float]
+    field: DeclaredField
     along: str = ""
     allows_inf: bool = False
+    is_strict: bool = False
+    factory: Callable[[], object] | None = None
+    """Makes the default, which `filled` puts in. Unlike `default`, it is part of a point's identity."""
 
     @property
     def is_whole(self) -> bool:
@@ -85,6 +88,57 @@ class Parameter:
         return np.array(
             [absent if v is None else self._convert(v, row) for row, v in enumerate(given)], dtype
         )
+
+    def filled(self, column: Column) -> Column:
+        """The column with the value of the field's `default_factory` wherever it has none."""
+        if self.factory is None or not (absent := is_absent(column)).any():
+            return column
+        try:
+            values = [plain_value(self.factory()) for _ in range(_FACTORY_CALLS)]
+        except Exception as error:
+            raise InputError(f"the default_factory of {self.name} fails: {reason_of(error)}") from None
+        if len({*map(repr, values)}) > 1:
+            raise InputError(
+                f"the default_factory of {self.name} gives another value on each call, so no run could "
+                f"be repeated; set {self.name} in the study, or give it a fixed default"
+            )
+        default = self.column(values[:1])
+        self.check(default)
+        return np.broadcast_to(default, len(column)) if absent.all() else np.where(absent, default, column)
+
+    def validated(self, column: Column) -> Column:
+        """Run the field's own validators, and the constraints that `check` lacks, on each distinct value."""
+        if not (self.field.needs_pydantic and len(column)):
+            return column
+        rows, codes = first_rows([column], len(column))
+        before = self.python_values(column[rows])
+        changed = self.changed(before, [*map(self.field.validate, before, rows.tolist())], rows)
+        return column if changed is None else changed[codes]
+
+    def python_values(self, column: Column) -> list[Any]:
+        """The values as pydantic takes them, with None for what is absent."""
+        read = Path if self.kind == "file" else _PLAIN.get(self.kind, str)
+        pairs = zip(column.tolist(), is_absent(column).tolist(), strict=True)
+        return [None if absent else read(value) for value, absent in pairs]
+
+    def changed(self, before: list[Any], after: Sequence[Any], rows: Column) -> Column | None:
+        """What validators made of the values at these rows, as a checked column. None if they kept all."""
+        places = [at for at, old in enumerate(before) if not self.field.is_same(old, after[at])]
+        if not places:
+            return None
+        values, takes_none = [*before], self.default is None and not self.required and not self.factory
+        for at in places:
+            values[at] = plain_value(after[at])
+            if self.kind in ("file", "profile") or (values[at] is None and not takes_none):
+                remedy = f"a validator changes it to {shown(values[at])}; make it return what it is given"
+                raise ParameterError(self.name, plain_value(before[at]), remedy, int(rows[at]))
+        try:
+            column = self.column(values)
+            self.check(column)
+        except ParameterError as error:
+            remedy = f"a validator changes it to {shown(error.value)}, but it {error.remedy}"
+            raise ParameterError(self.name, before[error.row], remedy, int(rows[error.row])) from None
+        return column
 
     def check(self, column: Column) -> None:
         """Refuse the first value outside the parameter's bounds."""
@@ -119,6 +173,8 @@ class Parameter:
         return np.array([int(text or 0) for text in column], object) if self.kind == "decimal" else column
 
     def _fits(self, values: Column) -> bool:
+        if self.choices and (values.dtype.kind not in "if" or not np.isin(values, self.choices).all()):
+            return False
         if values.dtype.kind == "i":
             return self.kind in ("int", "float")
         if values.dtype.kind != "f" or self.kind != "float":
@@ -129,75 +185,29 @@ class Parameter:
         if isinstance(value, np.generic):
             value = value.item()
         try:
-            if self.kind == "bool":
-                return _flag(value)
-            if self.kind in ("text", "file"):
-                return _text(value, self.choices)
-            if self.kind == "float":
-                return _real_or_infinite(value) if self.allows_inf else _real(value)
-            if self.kind == "profile":
-                return _profile(value)
-            return str(_whole(value)) if self.kind == "decimal" else _int64(value)
+            read = self._read(value)
+            if self.choices and read not in self.choices:
+                raise ValueError(f"is not a choice; use one of: {', '.join(map(shown, self.choices))}")
         except ValueError as error:
             raise ParameterError(self.name, value, str(error), row) from None
+        return str(read) if self.kind == "decimal" else read
 
-
-def _flag(value: object) -> bool:
-    if not isinstance(value, bool):
-        raise ValueError("must be true or false")
-    return value
-
-
-def _text(value: object, choices: tuple[str, ...]) -> str:
-    if choices and value not in choices:
-        raise ValueError(f"is not a choice; {nearest(value, choices)}")
-    if not isinstance(value, str) or not value or "\0" in value:
-        raise ValueError("must be text, and not empty; put it in quotes")
-    return value
-
-
-def _real(value: object) -> float:
-    if isinstance(value, bool):
-        raise ValueError("must be a number, not true or false")
-    if not isinstance(value, int | float):
-        hint = ", without quotes or units; a list is written [1, 2]" if isinstance(value, str) else ""
-        raise ValueError(f"must be a number{hint}")
-    if abs(value) > sys.float_info.max or math.isnan(value):
-        raise ValueError("must be a finite number")
-    return float(value)
-
-
-def _real_or_infinite(value: object) -> float:
-    if isinstance(value, str) and (found := re.fullmatch(r"([-+]?)\.?inf(inity)?", value, re.I)):
-        return float(f"{found[1]}inf")
-    if isinstance(value, float) and math.isnan(value):
-        raise ValueError("must be a number or inf")
-    return value if isinstance(value, float) else _real(value)
-
-
-def _profile(value: object) -> str:
-    if isinstance(value, str):
-        if is_reference(value):
-            return _text(value, ())
-        value = json.loads(value)
-    value = value.tolist() if hasattr(value, "tolist") else value
-    if isinstance(value, dict):
-        raise ValueError("must be a number, a list of numbers, or a CSV file as FILE or FILE:COLUMN")
-    # Adding zero turns -0.0 into 0.0.
-    if not isinstance(value, list | tuple | range):
-        return repr(_real(value) + 0.0)
-    try:
-        return json.dumps([_real(x.item() if isinstance(x, np.generic) else x) + 0.0 for x in value])
-    except ValueError:
-        raise ValueError("must hold finite numbers only, with commas between them") from None
-
-
-def is_reference(profile: str) -> bool:
-    try:
-        json.loads(profile)
-    except (ValueError, RecursionError):
-        return True
-    return False
+    def _read(self, value: object) -> object:
+        if self.kind == "float":
+            if self.allows_inf:
+                return parameter_values.read_real_or_infinite(value)
+            return parameter_values.read_real(value)
+        if self.kind == "bool":
+            return parameter_values.read_flag(value)
+        if self.kind in ("text", "file"):
+            return parameter_values.read_text(value, self.choices)
+        if self.kind == "profile":
+            return parameter_values.read_profile(value)
+        if self.is_strict and isinstance(value, float):
+            raise ValueError("must be written as an integer, since the field is strict")
+        if isinstance(value, float) and round(value % 1, 9) % 1 and self.field.takes_floats:
+            raise ValueError("must be a whole number, since int comes first in its union; declare it float")
+        return (parameter_values.read_whole if self.kind == "decimal" else parameter_values.read_int64)(value)
 
 
 def profile_of(text: str) -> NDArray[np.float64]:
@@ -205,64 +215,36 @@ def profile_of(text: str) -> NDArray[np.float64]:
     return np.array(json.loads(text), np.float64)
 
 
-def _whole(value: object) -> int:
-    if isinstance(value, str):
-        try:
-            number = Decimal(value)
-        except InvalidOperation:
-            raise ValueError("must be a whole number") from None
-    else:
-        _real(value)
-        # Through its digits, so that 1e23 is a power of ten and 100 * 1.1 is 110.
-        number = Decimal(repr(value))
-        if number != number.to_integral_value():
-            number = Decimal(f"{value:.15g}")
-    if not number.is_finite() or number.adjusted() > 308 or number != number.to_integral_value():
-        raise ValueError("must be a whole number")
-    return int(number)
-
-
-def _int64(value: object) -> int:
-    if abs(number := _whole(value)) >= 2**63:
-        raise ValueError("is too large; it must fit in 63 bits")
-    return number
-
-
 @cache
 def describe(model: type[BaseModel]) -> dict[str, Parameter]:
     """The model's fields, in their order."""
-    schema = model.model_json_schema()
-    found = {}
-    for name, field in schema["properties"].items():
-        inner = field.get("anyOf", [field])[0]
-        kind = "file" if inner.get("format") == "path" else _KINDS[inner["type"]]
-        if "along" in field:
-            kind = "profile"
-        if kind == "int" and inner.get("maximum", inner.get("exclusiveMaximum", 1) - 1) >= 2**63:
-            kind = "decimal"
-        declared = model.model_fields.get(name, FieldInfo())
-        allows_inf = any(getattr(rule, "allow_inf_nan", False) for rule in declared.metadata)
-        found[name] = Parameter(
-            name,
-            kind,
-            default=declared.default if isinstance(declared.default, float) else field.get("default"),
-            required=name in schema.get("required", ()),
-            description=field.get("description", ""),
-            units=field.get("units", "1"),
-            choices=tuple(inner.get("enum", ())),
-            bounds={key: inner[key] for key in _BOUNDS if key in inner},
-            along=field.get("along", ""),
-            allows_inf=allows_inf,
+    return {
+        field.name: Parameter(
+            field.name,
+            field.kind,
+            default=field.default,
+            required=field.info.is_required(),
+            description=field.schema.get("description", ""),
+            units=field.schema.get("units", "1"),
+            choices=field.choices,
+            bounds=field.bounds,
+            field=field,
+            along=field.schema.get("along", ""),
+            allows_inf=field.kind == "float" and field.setting("allow_inf_nan"),
+            is_strict=field.setting("strict"),
+            factory=field.factory,
         )
-    return found
+        for field in declared_fields(model)
+    }
 
 
 def checked_column(model: type[BaseModel], name: str, values: Iterable[object]) -> Column:
     """An argument of a public function, checked as the study's parameter of that name."""
     parameter = describe(model)[name]
     checked = parameter.column(values)
+    checked = parameter.filled(checked)
     parameter.check(checked)
-    return checked
+    return parameter.validated(checked)
 
 
 def absent_value(column: Column) -> Any:
@@ -299,9 +281,8 @@ def take(points: Mapping[str, Column], rows: Any) -> Points:
 def point_at(model: type[BaseModel], points: Mapping[str, Column], row: int) -> dict[str, Any]:
     """One point as plain Python values, with None for what is absent."""
     parameters = describe(model)
-    plain: dict[str, Any] = {"bool": bool, "decimal": int, "int": int, "float": float, "profile": json.loads}
     return {
-        name: None if is_absent(column)[0] else plain.get(parameters[name].kind, str)(column[0])
+        name: None if is_absent(column)[0] else _PLAIN.get(parameters[name].kind, str)(column[0])
         for name, column in take(points, slice(row, row + 1)).items()
     }
 
@@ -332,6 +313,13 @@ def group_codes(columns: Iterable[Column], size: int) -> NDArray[np.int64]:
                 own = np.unique(column, return_inverse=True)[1]
             codes = np.unique(codes * (own.max() + 1) + own, return_inverse=True)[1]
     return codes
+
+
+def first_rows(columns: Iterable[Column], size: int) -> tuple[Column, Column]:
+    """The first row of each distinct combination of values, in order, and each row's place among those."""
+    _, rows, codes = np.unique(group_codes(columns, size), return_index=True, return_inverse=True)
+    order = rows.argsort()
+    return rows[order], order.argsort()[codes]
 
 
 def rows_by_code(codes: Column) -> list[Column]:

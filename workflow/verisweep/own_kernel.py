@@ -66,6 +66,8 @@ class _OwnKernel(Kernel):
                 points[name] == 1 if parameter.kind == "bool" else np.array(parameter.numbers(points[name]))
             )
             columns[name] = column if column.dtype == object else xp.asarray(column)
+            # A field with an alias goes by both names.
+            columns.setdefault(parameter.field.attribute, columns[name])
         return _Arrays(**columns)
 
     def estimate(self, points: Points, wanted: frozenset[str]) -> Estimate:
@@ -161,14 +163,6 @@ def _parameters(module: ModuleType) -> type[BaseModel]:
     model = getattr(module, "Parameters", None)
     if not (isinstance(model, type) and issubclass(model, BaseModel) and model.model_fields):
         raise InputError("there is no class Parameters; add a pydantic BaseModel, with a field for each")
-    try:
-        for parameter in describe(model).values():
-            parameter.column([None])
-    except (KeyError, TypeError, ValueError):
-        raise InputError(
-            "each field of Parameters must be an int, float, bool, str, Literal of texts or Path, "
-            "with a finite default, None or no default"
-        ) from None
     for parameter in describe(model).values():
         try:
             parameter.check(parameter.column([None]))

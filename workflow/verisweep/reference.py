@@ -4,6 +4,7 @@
 """
 
 import json
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,12 @@ from verisweep.study.document import Document, Interval, Range
 Schema = dict[str, Any]
 _KINDS = {"float": "number", "int": "integer", "decimal": "integer", "bool": "true or false", "file": "file"}
 _SIGNS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusiveMaximum": "<"}
+_FURTHER = {
+    "multipleOf": "multiple of {}",
+    "pattern": "matches {}",
+    "minLength": "length ≥ {}",
+    "maxLength": "length ≤ {}",
+}
 _TYPES = {"float": ["number"], "bool": ["boolean"], "profile": ["number", "array", "string"]}
 
 
@@ -36,17 +43,28 @@ def parameter_rows(parameters: Mapping[str, Parameter]) -> list[tuple[str, ...]]
     """Name, default, values and meaning."""
     rows: list[tuple[str, ...]] = []
     for name, p in parameters.items():
-        kind = (
-            f"number or list by {p.along}" if p.along else ", ".join(p.choices) or _KINDS.get(p.kind, "text")
-        )
+        choices = ", ".join(c if isinstance(c, str) else shown(c) for c in p.choices)
+        kind = f"number or list by {p.along}" if p.along else choices or _KINDS.get(p.kind, "text")
         bounds = (
             f"{_SIGNS[key]} {p.bounds[key]:{'.4g' if abs(p.bounds[key]) > 1e15 else ''}}"
             for key in _SIGNS
             if key in p.bounds
         )
         default = "required" if p.required else shown(p.default).strip("'")
-        rows.append((name, default, ", ".join([kind + " or inf" * p.allows_inf, *bounds]), _meaning(p)))
+        if p.field.info.default_factory is not None:
+            default = "computed"
+        elif p.factory:
+            default = shown(p.factory()).strip("'")
+        further = [words.format(value) for key, words in _FURTHER.items() if (value := _further(p).get(key))]
+        rows.append(
+            (name, default, ", ".join([kind + " or inf" * p.allows_inf, *bounds, *further]), _meaning(p))
+        )
     return rows
+
+
+def _further(p: Parameter) -> Schema:
+    """The constraints other than bounds and choices, under JSON Schema's names."""
+    return {key: p.field.first[key] for key in _FURTHER if key in p.field.first}
 
 
 def output_rows(outputs: Mapping[str, Output]) -> list[tuple[str, ...]]:
@@ -153,14 +171,16 @@ def _for_kernel(kernel: Kernel, label: str, definitions: Schema) -> Schema:
 
 
 def _value(p: Parameter) -> Schema:
-    default = {} if p.required else {"default": p.default}
+    # JSON has no infinity.
+    plain = str(p.default) if p.default in (math.inf, -math.inf) else p.default
+    default = {} if p.required or p.factory else {"default": plain}
     if p.choices:
         return {"enum": [*p.choices, None], **default}
     types = ["integer", "string"] if p.is_whole else _TYPES.get(p.kind, ["string"])
     if p.allows_inf:
         types = [*types, "string"]
     entries = {"items": {"type": "number", **p.bounds}} if p.along else {}
-    return {"type": [*types, "null"], **p.bounds, **entries, **default}
+    return {"type": [*types, "null"], **p.bounds, **_further(p), **entries, **default}
 
 
 def generated() -> dict[str, str]:

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from decimal import Decimal
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
@@ -170,7 +171,9 @@ def _steps(steps: Range, whole: bool) -> Iterable[object]:
     start, stop = Fraction(repr(steps.start)), Fraction(repr(steps.stop))
     if steps.log:
         values = geometric(steps.start, steps.stop, np.arange(steps.num), last)
-        return [round(start), *np.round(values[1:-1]), round(stop)][: steps.num] if whole else values
+        return (
+            [round(start), *map(_nearest_whole, values[1:-1]), round(stop)][: steps.num] if whole else values
+        )
     unit = math.lcm(start.denominator, stop.denominator)
     low, high, below = int(start * unit), int(stop * unit), unit * last
     # Python's integers are slow, and needed only where float64 would not hold these exactly.
@@ -181,6 +184,10 @@ def _steps(steps: Range, whole: bool) -> Iterable[object]:
     return (
         (str(Fraction(int(above), below)) for above in aboves) if (aboves % below).any() else aboves // below
     )
+
+
+def _nearest_whole(value: float) -> int:
+    return int(Decimal(repr(float(np.round(value)))))
 
 
 def _unit_design(kind: str, n: int, dimensions: int, seed: int) -> Column:

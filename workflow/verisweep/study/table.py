@@ -65,7 +65,7 @@ def _named_columns(header: Row, rows: list[Row], known: Mapping[str, Parameter])
 def _column(parameter: Parameter, rows: list[Row], at: int, mark: str) -> Column:
     cells = [row.cells[at] for row in rows]
     try:
-        if "" in cells and parameter.default is not None:
+        if "" in cells and (parameter.default is not None or parameter.factory):
             raise ParameterError(
                 parameter.name, "", "is empty; write a value, or null for the default", cells.index("")
             )
