@@ -1,14 +1,17 @@
 """A study file's text and structure, before any kernel is consulted."""
 
 import re
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Annotated, Any, ClassVar
 
 import yaml
-from pydantic import BeforeValidator, Field, WrapValidator, model_validator
+from pydantic import BeforeValidator, Field, PrivateAttr, WrapValidator, model_validator
 
 from verikernels.errors import InputError
+from verikernels.parameter_values import COMMA_REMEDY
 from verikernels.validation import Strict, parse
+from verisweep.study.commas import comma_remedy, split_number
+from verisweep.study.yaml_scan import TightList, scan
 
 
 class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
@@ -16,14 +19,27 @@ class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[mi
 
     yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}
 
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
+    def __init__(self, text: str) -> None:
+        super().__init__(text)
+        self._checked: set[yaml.MappingNode] = set()
+
+    def flatten_mapping(self, node: yaml.MappingNode) -> None:
+        """Keys are checked before the first merge, after which one that overrides another is there twice."""
+        if node not in self._checked:
+            self._checked.add(node)
+            self._check_keys(node)
+        super().flatten_mapping(node)
+
+    @staticmethod
+    def _check_keys(node: yaml.MappingNode) -> None:
         lines: dict[str, int] = {}
         for key, value in node.value:
             if isinstance(key, yaml.ScalarNode):
                 line = key.start_mark.line + 1
-                if key.value.isdigit():
+                if re.fullmatch(r"\d[\d.]*([eE][-+]?\d+| ?%)?", key.value):
                     remedy = (
-                        "write numbers without commas, lists in [brackets], and a target's places under at"
+                        "write numbers without commas (0.95, 1000), lists in [brackets], "
+                        "and a target's places under at"
                     )
                     raise InputError(f"line {line}: {key.value} stands where a name should; {remedy}")
                 if not key.style and not value.value and re.fullmatch(r"\w+:\S.*", key.value):
@@ -36,7 +52,6 @@ class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[mi
                         f"line {line}: duplicate key '{key.value}' (see line {lines[key.value]}); keep one"
                     )
                 lines[key.value] = line
-        return super().construct_mapping(node, deep)
 
 
 for _tag, _pattern in {
@@ -56,6 +71,8 @@ _Loader.add_constructor(
 def _no_flag(value: object) -> object:
     if isinstance(value, bool):
         raise ValueError("must be a number, not true or false")
+    if isinstance(value, str) and re.search(r"\d,\d", value):
+        raise ValueError(f"must be a number; {COMMA_REMEDY}")
     return value
 
 
@@ -141,10 +158,23 @@ class Document(Section):
     depends: Names = Field([])
     targets: Any = None
     verify_budget_s: Annotated[Number, Field(ge=0)] = 10.0
+    _tight_lists: list[TightList] = PrivateAttr([])
+
+    def refuse_split_numbers(self, whole: Collection[str]) -> None:
+        """Refuse a list such as [0,95, 0,97]. `whole` are the parameters that take no decimals.
+
+        `read_document` does not, since it also reads the text of a study that has already run.
+        """
+        for line, keys, runs in self._tight_lists:
+            is_whole = keys[-1] == "at" if keys[0] == "targets" else keys[-1] in whole
+            is_pair = keys[-2:-1] == ("ranges",) or (keys[0] == "targets" and keys[-1] == "at")
+            if number := split_number(runs, is_whole=is_whole, is_pair=is_pair):
+                raise InputError(f"line {line}: {keys[-1]}: {comma_remedy(number)}")
 
 
 def read_document(text: str) -> Document:
     try:
+        tight_lists = scan(yaml.parse(text, _Loader))
         given = yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
@@ -157,4 +187,6 @@ def read_document(text: str) -> Document:
         raise InputError(f"not valid YAML: {' '.join(str(error).split())}") from None
     if not isinstance(given, dict | None):
         raise InputError("this is no study; a study is YAML with lines such as 'kernel: lifecycle'")
-    return parse(Document, {} if given is None else given)
+    document = parse(Document, {} if given is None else given)
+    document._tight_lists = tight_lists
+    return document

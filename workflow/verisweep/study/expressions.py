@@ -1,125 +1,32 @@
-"""The expressions of `derived` and `where`, evaluated on whole columns."""
+"""The expressions of `derived` and `where`: parsing them, and refusing those that could be misread."""
 
 import ast
-import math
-import operator
-from collections.abc import Callable, Collection, Mapping
-from functools import reduce
-from typing import Any
+import re
+from collections.abc import Collection, Mapping
+from graphlib import TopologicalSorter
+from itertools import pairwise
+from types import MappingProxyType
 
-import numpy as np
-from simpleeval import InvalidExpression, SimpleEval
+from simpleeval import InvalidExpression
 
 from verikernels.errors import InputError, nearest, shown
+from verikernels.parameter_values import COMMA_REMEDY
 from verikernels.parameters import Column
+from verisweep.study.commas import comma_remedy, split_number
+from verisweep.study.evaluation import CONSTANTS, FUNCTIONS, OPERATORS, evaluate
 
 _LONGEST = 2000
 
 
-def _exact(operation: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-    """The operation without wrap-around: whole numbers that outgrow int64 become Python's."""
-
-    def apply(*operands: Any) -> Any:
-        left, right = (np.asarray(operand) for operand in operands)
-        if any(side.size and isinstance(side.item(0), str) for side in (left, right)):
-            raise InvalidExpression("text can only be compared")
-        rough = operation(left.astype(float), right.astype(float))
-        is_whole = left.dtype.kind != "f" and right.dtype.kind != "f" and operation is not operator.truediv
-        if not is_whole or not np.isfinite(rough).all() or (operation is operator.pow and (right < 0).any()):
-            return rough
-        kind = object if object in (left.dtype, right.dtype) or (abs(rough) >= 2**62).any() else np.int64
-        return operation(left.astype(kind), right.astype(kind))
-
-    return apply
-
-
-def _each(function: Callable[[float], float]) -> Callable[[Any], Any]:
-    """Through `math`, since NumPy's last digit, and so a point's identity, would vary with the processor."""
-
-    def one(x: float) -> float:
-        try:
-            return function(x)
-        except (ValueError, OverflowError):
-            return math.nan
-
-    return lambda x: np.vectorize(one, [float])(x)
-
-
-def _among(values: Any, options: Any) -> Any:
-    if not isinstance(options, list):
-        raise InvalidExpression("'in' takes a list, such as [1, 2]")
-    return reduce(np.logical_or, (values == option for option in options), False)
-
-
-_OPERATORS = {
-    ast.Add: _exact(operator.add),
-    ast.Sub: _exact(operator.sub),
-    ast.Mult: _exact(operator.mul),
-    ast.Div: _exact(operator.truediv),
-    ast.FloorDiv: _exact(operator.floordiv),
-    ast.Mod: _exact(operator.mod),
-    ast.Pow: _exact(operator.pow),
-    ast.USub: operator.neg,
-    ast.UAdd: operator.pos,
-    ast.Not: np.logical_not,
-    ast.Eq: operator.eq,
-    ast.NotEq: operator.ne,
-    ast.Lt: operator.lt,
-    ast.LtE: operator.le,
-    ast.Gt: operator.gt,
-    ast.GtE: operator.ge,
-    ast.In: _among,
-    ast.NotIn: lambda values, options: np.logical_not(_among(values, options)),
-}
-_FUNCTIONS: dict[str, Callable[..., Any]] = {
-    "abs": lambda x: abs(x),
-    "min": lambda first, second, *more: reduce(np.minimum, more, np.minimum(first, second)),
-    "max": lambda first, second, *more: reduce(np.maximum, more, np.maximum(first, second)),
-    "round": lambda x, digits=0: np.round(x, digits),
-    "int": lambda x: np.trunc(x),
-    "floor": lambda x: np.floor(x),
-    "ceil": lambda x: np.ceil(x),
-    **{
-        name: _each(getattr(math, name))
-        for name in ("sqrt", "exp", "log", "log2", "log10", "sin", "cos", "tan")
-    },
-}
-_CONSTANTS = {"pi": math.pi, "true": True, "false": False}
-
-
-class _Evaluator(SimpleEval):
-    """simpleeval with only the nodes that arithmetic needs, and with logic that works row by row."""
-
-    def __init__(self, columns: Mapping[str, Column]) -> None:
-        super().__init__(_OPERATORS, _FUNCTIONS, {**_CONSTANTS, **columns})
-        kept = (ast.Name, ast.Constant, ast.UnaryOp, ast.BinOp, ast.Call)
-        self.nodes: dict[type, Any] = {node: self.nodes[node] for node in kept}
-        self.nodes |= {ast.BoolOp: self._logic, ast.Compare: self._compare, ast.IfExp: self._choose}
-        self.nodes |= dict.fromkeys(
-            (ast.List, ast.Tuple), lambda node: [self._eval(item) for item in node.elts]
-        )
-
-    def _logic(self, node: ast.BoolOp) -> Any:
-        sides = [np.asarray(self._eval(side)) for side in node.values]
-        if not all(np.isin(side, (0, 1)).all() for side in sides):
-            raise InvalidExpression(
-                "'and' and 'or' join comparisons; to choose a value, write x if test else y"
-            )
-        return reduce(np.logical_and if isinstance(node.op, ast.And) else np.logical_or, sides)
-
-    def _compare(self, node: ast.Compare) -> Any:
-        sides = [self._eval(side) for side in (node.left, *node.comparators)]
-        tests = (self.operators[type(op)](*sides[k : k + 2]) for k, op in enumerate(node.ops))
-        return reduce(np.logical_and, tests)
-
-    def _choose(self, node: ast.IfExp) -> Any:
-        return np.where(self._eval(node.test), self._eval(node.body), self._eval(node.orelse))
-
-
 class Expression:
-    """Parsed and checked at once; `names` are the parameters that it reads."""
+    """Parsed and checked at once; `names` are the parameters that it reads.
 
-    def __init__(self, text: object, key: str, parameters: Collection[str]) -> None:
+    `whole` are the parameters that are whole numbers, beside which no comma can be a decimal mark.
+    """
+
+    def __init__(
+        self, text: object, key: str, parameters: Collection[str], whole: Collection[str] = ()
+    ) -> None:
         self.label = f"{key} = {shown(text)}"
         if isinstance(text, bool | int | float):
             text = repr(text)
@@ -127,13 +34,18 @@ class Expression:
             raise InputError(
                 f'{self.label}: must be an expression of at most {_LONGEST} characters, such as "8 * w"'
             )
+        text = " ".join(text.splitlines()).strip()
         try:
-            self._tree = ast.parse(" ".join(text.splitlines()).strip(), mode="eval").body
+            self._tree = ast.parse(text, mode="eval").body
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+            if found := re.search(r"[\d.]+,0\d+|[\d.]+,\d+(?= *;)", text):
+                raise InputError(f"{self.label}: {comma_remedy(found[0])}") from None
             raise InputError(
                 f"{self.label}: is not an expression ({error.args[0]}); write it as in Python"
             ) from None
         nodes = list(ast.walk(self._tree))
+        if remedy := _comma_fault(text, nodes, whole):
+            raise InputError(f"{self.label}: {remedy}")
         called = [node.func for node in nodes if isinstance(node, ast.Call)]
         self.names: set[str] = set()
         for node in nodes:
@@ -152,26 +64,95 @@ class Expression:
                 pairs += [(node.left.id, text) for text in texts if isinstance(text, str)]
         return pairs
 
-    def evaluate(self, columns: Mapping[str, Column], size: int) -> Column:
+    def evaluate(
+        self,
+        columns: Mapping[str, Column],
+        size: int,
+        derived: Mapping[str, "Expression"] = MappingProxyType({}),
+        *,
+        too_large: float | None = None,
+    ) -> Column:
+        """The value at each row.
+
+        A name among `derived` stands for that expression's exact value. A row that depends on a power too
+        large to compute gets the value `too_large`, and is refused without one.
+        """
+        steps = [*((name, derived[name]._tree) for name in self._needed(derived)), ("", self._tree)]
+        names = self.names.union(*(derived[name].names for name, _ in steps[:-1])) - derived.keys()
+        columns = {name: columns[name] for name in names}
         try:
-            with np.errstate(all="ignore"):
-                result = _Evaluator(columns).eval("", previously_parsed=self._tree)
-            if isinstance(result, list):
-                raise InvalidExpression("it gives a list")
-            return np.broadcast_to(result, size)
+            return evaluate(steps, columns, size, too_large)
         except (InvalidExpression, ArithmeticError, TypeError, ValueError, RecursionError) as error:
             cause = "a function has the wrong arguments" if "<lambda>" in str(error) else error
             raise InputError(f"{self.label}: cannot be evaluated: {cause}") from None
 
+    def _needed(self, derived: Mapping[str, "Expression"]) -> list[str]:
+        """The derived parameters on which this depends, each after those that it reads."""
+        graph: dict[str, set[str]] = {}
+        waiting = self.names & derived.keys()
+        while waiting:
+            name = waiting.pop()
+            graph[name] = derived[name].names & derived.keys()
+            waiting |= graph[name] - graph.keys()
+        return [*TopologicalSorter(graph).static_order()]
+
+
+def _comma_fault(text: str, nodes: list[ast.AST], whole: Collection[str]) -> str:
+    """The remedy for a comma that may be part of a number, or for a list that is not after `in`."""
+    subjects: dict[ast.AST, ast.expr] = {
+        right: left
+        for node in nodes
+        if isinstance(node, ast.Compare)
+        for op, (left, right) in zip(node.ops, pairwise([node.left, *node.comparators]), strict=True)
+        if isinstance(op, ast.In | ast.NotIn)
+    }
+    for node in nodes:
+        number = ""
+        if isinstance(node, ast.List | ast.Tuple):
+            if node not in subjects:
+                return f"it gives a list, which can only follow 'in'; {COMMA_REMEDY}"
+            names = {part.id for part in ast.walk(subjects[node]) if isinstance(part, ast.Name)}
+            number = split_number(_runs(text, node.elts), is_whole=names <= {*whole})
+        elif isinstance(node, ast.Call):
+            number = _split_argument(text, node)
+        if number:
+            return comma_remedy(number)
+    return ""
+
+
+def _split_argument(text: str, call: ast.Call) -> str:
+    """The text across two arguments that may be one number, as in min(0,5, x)."""
+    name, has_two = getattr(call.func, "id", ""), len(call.args) == 2
+    # min and max need two arguments, so the one comma between two is no decimal mark.
+    if name in ("min", "max") and (has_two or all(isinstance(arg, ast.Constant) for arg in call.args)):
+        return "" if has_two else split_number(_runs(text, call.args), is_whole=False)
+    before = "0" if name == "round" and has_two else r"\d+"
+    found = re.search(rf"(?<![\w.]){before},\d+(?![\w.])", " ".join(_runs(text, call.args)))
+    return found[0] if found else ""
+
+
+def _runs(text: str, entries: list[ast.expr]) -> list[str]:
+    """The entries' text, cut at each comma that has a space beside it. Inner commas are left out."""
+    runs: list[str] = []
+    end = -2
+    for entry in entries:
+        own = (ast.get_source_segment(text, entry) or "").replace(",", " ")
+        if entry.col_offset == end + 1:
+            runs[-1] += f",{own}"
+        else:
+            runs.append(own)
+        end = entry.end_col_offset or 0
+    return runs
+
 
 def _fault(node: ast.AST, is_called: bool, parameters: Collection[str]) -> str:
     if isinstance(node, ast.Name):
-        valid = _FUNCTIONS.keys() if is_called else [*parameters, *_CONSTANTS]
+        valid = FUNCTIONS if is_called else [*parameters, *CONSTANTS]
         return "" if node.id in valid else f"unknown name '{node.id}'; {nearest(node.id, valid)}"
     if isinstance(node, ast.BitXor):
         return "^ is not a power; write **"
     if isinstance(node, ast.Attribute):
-        return f"'.{node.attr}' is not allowed; the functions are {', '.join(_FUNCTIONS)}"
-    if isinstance(node, ast.operator | ast.unaryop | ast.cmpop) and type(node) not in _OPERATORS:
+        return f"'.{node.attr}' is not allowed; the functions are {', '.join(FUNCTIONS)}"
+    if isinstance(node, ast.operator | ast.unaryop | ast.cmpop) and type(node) not in OPERATORS:
         return "it has an unknown operator; use + - * / // % **, comparisons, in, and, or, not"
     return ""

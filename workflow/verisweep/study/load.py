@@ -10,6 +10,7 @@ import numpy as np
 
 from verikernels.errors import InputError, ParameterError, nearest, shown, within
 from verikernels.interface import Kernel, keepable
+from verikernels.parameter_validators import has_validators, validated
 from verikernels.parameters import Column, Parameter, Points, count, describe, is_absent, is_reference, take
 from verikernels.tables import read_text
 from verisweep.kernels import Origin, origin_of
@@ -112,20 +113,23 @@ def _wanted(kernel: Kernel, keep: list[str]) -> frozenset[str]:
 
 def _points(document: Document, kernel: Kernel, folder: Path) -> tuple[Points, Inputs, list[list[str]]]:
     parameters = describe(kernel.parameters)
+    whole = [name for name, parameter in parameters.items() if parameter.is_whole]
+    document.refuse_split_numbers(whole)
     reader = FactorReader(parameters, folder)
     factors = _factors(document, kernel, reader)
     derived = {
-        reader.parameter(name, f"derived.{name}").name: Expression(text, f"derived.{name}", parameters)
+        reader.parameter(name, f"derived.{name}").name: Expression(text, f"derived.{name}", parameters, whole)
         for name, text in document.derived.items()
         if text is not None
     }
-    where = None if document.where is None else Expression(document.where, "where", parameters)
+    where = None if document.where is None else Expression(document.where, "where", parameters, whole)
     keys = _keys([*(factor.keys for factor in factors), {name: f"derived.{name}" for name in derived}])
 
     swept, size = multiply(factors)
     points = {
         name: swept.get(name, np.broadcast_to(p.column([None]), size)) for name, p in parameters.items()
     }
+    points = {name: parameters[name].filled(c) if name not in derived else c for name, c in points.items()}
     with located(keys):
         expands = "instance" in parameters and "instance" not in keys
         # Files are counted as late as can be, since a derived value may name them.
@@ -153,6 +157,8 @@ def _resolve(kernel: Kernel, points: Points, inputs: Inputs, given: Collection[s
         for name, parameter in describe(kernel.parameters).items():
             if name in given:
                 parameter.check(numbers[name])
+        if has_validators(kernel.parameters):
+            numbers |= validated(kernel.parameters, inputs.locate(kernel, points), given)
         return kernel.resolve(numbers) | {name: points[name] for name in inputs.profiles}
     except ParameterError as error:
         if error.name in inputs.profiles and is_reference(reference := points[error.name][error.row]):
@@ -203,10 +209,10 @@ def _derive_and_filter(
         ]
     except CycleError as error:
         raise InputError(f"derived: {' needs '.join(error.args[1][::-1])}; break the circle") from None
-    raw: Points = {}
+    columns: Points = {}
 
-    def evaluate(expression: Expression) -> Column:
-        for name in sorted(expression.names - raw.keys()):
+    def evaluate(expression: Expression, too_large: float | None = None) -> Column:
+        for name in sorted(expression.names - derived.keys()):
             if is_absent(points[name]).any():
                 raise InputError(f"{expression.label}: {name} has no value at some points; set it")
         for name, text in expression.compared_texts():
@@ -214,11 +220,12 @@ def _derive_and_filter(
                 with located({name: f"{expression.label}: {name}"}):
                     parameters[name].column([text])
         with within(expression.label):
-            columns = {name: parameters[name].numbers(points[name]) for name in expression.names}
-        return expression.evaluate(columns | raw, count(points))
+            for name in expression.names - derived.keys() - columns.keys():
+                columns[name] = parameters[name].numbers(points[name])
+        return expression.evaluate(columns, count(points), derived, too_large=too_large)
 
-    for name in order:
-        raw[name] = evaluate(derived[name])
+    # A power too large to compute gets a value that its parameter refuses, unless `where` drops the point.
+    raw = {name: evaluate(derived[name], np.nan if parameters[name].allows_inf else np.inf) for name in order}
     if where:
         kept = evaluate(where)
         if kept.dtype != bool:
@@ -226,4 +233,4 @@ def _derive_and_filter(
         if not kept.any():
             raise InputError(f"{where.label}: leaves none of the {len(kept):,} points; loosen it")
         points, raw = take(points, kept), take(raw, kept)
-    return points | {name: parameters[name].column(values) for name, values in raw.items()}
+    return points | {name: parameters[name].filled(parameters[name].column(c)) for name, c in raw.items()}

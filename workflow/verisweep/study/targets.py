@@ -1,5 +1,6 @@
 """The `targets` key: wanted values of outputs, each with its place in the output and its weight."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +10,7 @@ import numpy as np
 
 from verikernels.errors import InputError, nearest, shown, within
 from verikernels.interface import Kernel, Output, in_results
+from verikernels.parameter_values import COMMA_REMEDY
 from verikernels.parameters import Column
 from verikernels.tables import parse_number
 from verikernels.validation import parse
@@ -65,6 +67,8 @@ def _target(
     at = None if entry.at is None else _numbers("at", entry.at)
     if isinstance(entry.value, str):
         file, column = split_reference(entry.value, folder)
+        if re.fullmatch(r"[-+]?[\d.]+(,[\d.]+)+", file):
+            raise InputError(f"{shown(entry.value)} is text; {COMMA_REMEDY}")
         if not file or parse_number(file, ".") is not None:
             raise InputError(
                 f"{shown(entry.value)} is text; write a number without quotes or %, or a CSV file"
