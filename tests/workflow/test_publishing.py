@@ -120,6 +120,4 @@ def test_a_text_parameter_that_holds_a_path(project, verisweep):
     assert code == 0, printed
     project.put("copy/k.py", (project.root / "k.py").read_text())
     code, printed = verisweep("verify", project.folder.root, "--inputs=copy")
-    assert code and ("declare it as a Path" in printed or "a.txt" in printed) and "FAIL" not in printed, (
-        printed
-    )
+    assert code and "declare it as a Path" in printed and "FAIL" not in printed, printed

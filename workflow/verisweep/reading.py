@@ -12,7 +12,7 @@ import numpy as np
 from verikernels.errors import InputError
 from verikernels.parameters import Column, group_codes
 from verisweep.store.files import too_new
-from verisweep.store.shards import fill_value
+from verisweep.store.missing import declared_fill, is_filled, unused_integer
 
 if TYPE_CHECKING:
     import xarray
@@ -108,6 +108,7 @@ def open_results(path: str | PathLike[str], *, unstack: bool = True) -> "xarray.
         cells = np.ravel_multi_index([own for own, _ in codes], shape) if axes and not has_holes else None
         has_holes |= cells is not None and not np.bincount(cells, minlength=math.prod(shape)).all()
         masked = {name: not _would_round(file[name], has_holes) for name in file}
+        fills = {name: _fill_of(file[name]) for name in file if has_holes and not masked[name]}
     flat = xarray.open_dataset(path, engine="h5netcdf", decode_timedelta=False, mask_and_scale=masked)
     if not axes:
         return flat
@@ -131,8 +132,7 @@ def open_results(path: str | PathLike[str], *, unstack: bool = True) -> "xarray.
         if masked[name]:
             cube[name] = array.where(is_there)
         else:
-            fill = fill_value(array.dtype)
-            cube[name] = array.where(is_there, fill).assign_attrs(_FillValue=fill)
+            cube[name] = array.where(is_there, fills[name]).assign_attrs(_FillValue=fills[name])
     for dim, axis in zip(dims, axes, strict=True):
         for name in axis:
             own = coordinates[name]
@@ -146,10 +146,15 @@ def _would_round(dataset: h5py.Dataset | h5py.Group, has_holes: bool) -> bool:
     """Whether xarray would make floats of these integers, to mark the missing ones, and so change any."""
     if isinstance(dataset, h5py.Group) or dataset.dtype not in (np.int64, np.uint64):
         return False
-    fill = fill_value(dataset.dtype)
     return (has_holes or "_FillValue" in dataset.attrs) and any(
-        (((block > 2**53) | (block < -(2**53))) & (block != fill)).any() for block in read_blocks(dataset)
+        (((block > 2**53) | (block < -(2**53))) & ~is_filled(dataset, block)).any()
+        for block in read_blocks(dataset)
     )
+
+
+def _fill_of(dataset: h5py.Dataset) -> np.integer:
+    fill = declared_fill(dataset)
+    return unused_integer(dataset.dtype, lambda: read_blocks(dataset)) if fill is None else fill
 
 
 def _dimension(axis: list[str], flat: "xarray.Dataset") -> str:

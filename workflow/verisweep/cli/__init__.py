@@ -56,7 +56,11 @@ def _parser() -> argparse.ArgumentParser:
     verify = command("verify", "verify", "check a results file, by solving a sample of its points again")
     verify.add_argument("results", type=Path, help=_RESULTS)
     verify.add_argument(
-        "--inputs", type=Path, metavar="DIR", help="the study's folder, if it read files or code there"
+        "--inputs",
+        type=Path,
+        metavar="DIR",
+        action="append",
+        help="the study's folder, if it read files or code there; repeat it for files that lie elsewhere",
     )
     verify.add_argument(
         "--budget", type=float, default=30, metavar="SECONDS", help="for the sample; 30 by default"
@@ -67,9 +71,8 @@ def _parser() -> argparse.ArgumentParser:
     compare.add_argument(
         "--rtol", type=float, default=1e-9, help="relative tolerance for floats; 1e-9 by default"
     )
-    compare.add_argument(
-        "--atol", type=float, default=1e-12, help="absolute tolerance for floats; 1e-12 by default"
-    )
+    for each in (verify, compare):
+        each.add_argument("--atol", type=float, default=0, help="absolute tolerance for floats; 0 by default")
     command("doctor", "doctor", "say whether the GPU can be used, and if not, why")
     return parser
 

@@ -10,10 +10,11 @@ import numpy as np
 from verikernels.errors import InputError
 from verikernels.interface import kernel_names, load_kernel
 from verikernels.parameters import Column, group_codes
+from verisweep.agreement import close
 from verisweep.describing import name_point
 from verisweep.holdings import find
 from verisweep.reading import open_file, read_column, results_path
-from verisweep.store.shards import fill_value
+from verisweep.store.missing import is_filled
 from verisweep.study.load import RESERVED
 
 _BLOCK_BYTES = 2**25
@@ -108,22 +109,26 @@ def _differences(
     step = max(1, _BLOCK_BYTES // (8 * math.prod(shape)))
     differs, largest = np.zeros(len(mine), bool), np.zeros(len(mine))
     for block in (slice(start, start + step) for start in range(0, len(mine), step)):
-        x, y = _read(ours, mine[block], shape, step), _read(theirs, others[block], shape, step)
+        x, has_x = _read(ours, mine[block], shape, step)
+        y, has_y = _read(theirs, others[block], shape, step)
         with np.errstate(all="ignore"):
-            same = (x == y) | ((x != x) & (y != y))
-            gaps = np.where(same, 0, np.nan_to_num(abs(1.0 * x - y), nan=np.inf, posinf=np.inf))
-            close = np.isclose(x, y, rtol, atol) if x.dtype.kind == "f" else False
-        differs[block], largest[block] = (~(same | close)).any(axis=1), gaps.max(axis=1)
+            gaps = np.where(x == y, 0, np.nan_to_num(abs(x.astype(float) - y), nan=np.inf, posinf=np.inf))
+        differs[block] = ((has_x != has_y) | ~close(x, y, rtol, atol)).any(axis=1)
+        largest[block] = np.where(has_x == has_y, gaps, np.inf).max(axis=1)
     return differs, largest
 
 
-def _read(dataset: h5py.Dataset, rows: Column, shape: tuple[int, ...], step: int) -> Column:
-    """Those points, padded to `shape` and flat. They are read in stretches, since they may be scattered."""
-    padded: Any = np.full((len(rows), *shape), fill_value(dataset.dtype))
+def _read(dataset: h5py.Dataset, rows: Column, shape: tuple[int, ...], step: int) -> tuple[Column, Column]:
+    """Those points, padded to `shape` and flat, with 0 for what is missing; and which entries are there.
+
+    They are read in stretches, since they may be scattered.
+    """
+    padded, is_there = np.zeros((len(rows), *shape), dataset.dtype), np.zeros((len(rows), *shape), bool)
     for stretch in np.unique(rows // step):
         (places,) = np.nonzero(rows // step == stretch)
         low, high = rows[places].min(), rows[places].max() + 1
-        padded[(places, *map(slice, dataset.shape[1:]))] = read_column(dataset, slice(low, high))[
-            rows[places] - low
-        ]
-    return padded.reshape(len(rows), -1)
+        values = read_column(dataset, slice(low, high))[rows[places] - low]
+        own: Any = (places, *map(slice, dataset.shape[1:]))
+        padded[own], is_there[own] = values, (values == values) & ~is_filled(dataset, values)
+    padded[~is_there] = 0
+    return padded.reshape(len(rows), -1), is_there.reshape(len(rows), -1)

@@ -1,92 +1,105 @@
 """The kernel and the points of a results.h5, made again from that file alone."""
 
 import json
-import os
 import warnings
-from pathlib import Path
+from collections.abc import Mapping
 
 import h5py
 import numpy as np
 
 from verikernels.errors import InputError
 from verikernels.interface import Kernel
-from verikernels.parameters import Column, Parameter, describe
+from verikernels.parameters import Column, Parameter, Points, describe
+from verisweep.cli.input_files import InputFiles, UncheckableError
 from verisweep.kernels import origin_of
+from verisweep.publishing import changed_texts
 from verisweep.reading import read_column
 from verisweep.store.files import file_sha256
 from verisweep.study.document import read_document
 from verisweep.study.identity import point_ids
-from verisweep.study.inputs import Inputs, files_of
-
-
-class UncheckableError(Exception):
-    """What is missing, and the remedy."""
+from verisweep.study.inputs import Inputs
 
 
 class Received:
-    def __init__(self, file: h5py.File, folder: Path | None) -> None:
-        """Files are read, and code is run, only from `folder`, and only as the results record them."""
-        self._file, self._folder = file, folder
-        self._hashes: dict[str, str] = {}
-        if "inputs" in file:
-            self._hashes = dict(
-                zip(*(read_column(file[f"inputs/{n}"]) for n in ("path", "sha256")), strict=True)
-            )
+    def __init__(self, file: h5py.File, files: InputFiles) -> None:
+        """Files are read, and code is run, only from the folders of `files` and as they are recorded."""
+        self.file, self.files = file, files
+        self.revision, self.release = int(file.attrs["kernel_revision"]), file.attrs["verisweep_version"]
+        self.shortened: list[str] = []
+        """The text parameters that held absolute paths."""
         try:
             with warnings.catch_warnings(action="ignore", category=UserWarning):
-                self._rebuild()
+                self.document = read_document(file.attrs["study"])
+                self._read_points(self._load_kernel())
         except InputError as error:
             raise UncheckableError(str(error)) from None
 
-    def _rebuild(self) -> None:
-        document, folder = read_document(self._file.attrs["study"]), (self._folder or Path()).resolve()
-        if document.kernel.endswith(".py"):
-            self._require([document.kernel, *(name for name in self._hashes if name.endswith(".py"))])
-        self._require(document.depends)
-        kernel, sources = origin_of(document.kernel, folder).load()
-        if kernel.revision != self._file.attrs["kernel_revision"]:
-            raise UncheckableError(
-                f"it is of another revision of {kernel.name}; "
-                f"use verisweep {self._file.attrs['verisweep_version']}"
-            )
-        chosen = {name: str(document.fixed.get(name)) for name in kernel.forms}
-        self._require([value for name, value in chosen.items() if value not in kernel.forms[name]])
-        kernel = kernel.for_study(document.fixed, folder, [folder / name for name in document.depends])
-        points = {name: self._column(parameter) for name, parameter in describe(kernel.parameters).items()}
-        self._require(sorted(files_of(kernel, points)))
-        own = {os.path.relpath(path, folder): file_sha256(path) for path in sources}
-        depends = [*dict.fromkeys(document.depends)]
-        self._inputs = Inputs(str(folder), self._hashes | own, depends, sources=[*own])
-        for name, parameter in describe(kernel.parameters).items():
-            parameter.check(points[name])
-        self._points = kernel.resolve(points)
-        self.located = self._inputs.locate(kernel, self._points)
-        self.kernel: Kernel = kernel.for_points(self.located)
+    @property
+    def is_older(self) -> bool:
+        """Whether the kernel may have gained parameters and outputs since."""
+        return self.revision < self.kernel.revision
 
-    def _require(self, names: list[str]) -> None:
-        for name in names:
-            if self._folder is None:
-                raise UncheckableError(
-                    f"the study reads {name}; name the folder that has it with --inputs DIR"
-                )
-            # A kernel's file is recorded by where its links lead.
-            real = os.path.relpath((self._folder / name).resolve(), self._folder.resolve())
-            recorded = self._hashes.get(name) or self._hashes.get(real)
-            if not (path := self._folder / name).is_file():
-                raise UncheckableError(f"the study reads {name}, and there is no {path}")
-            if file_sha256(path) != recorded:
-                raise UncheckableError(f"{path} is not the file that the study read")
+    def _load_kernel(self) -> Kernel:
+        files, name = self.files, self.document.kernel
+        if name.endswith(".py"):
+            name = files.find(name)
+            if (beside := (files.folder / name).resolve().parent) != files.folder:
+                files.folders.append(beside)
+            for module in files.recorded:
+                if module.endswith(".py") and module not in files.name_only:
+                    files.find(module)
+        depends = [*dict.fromkeys(self.document.depends)]
+        rows = {path: row for row, path in enumerate(files.recorded)}
+        depends.sort(key=str if self.release == "0.1.0" else lambda path: rows.get(path, -1))
+        depends = [*map(files.find, depends)]
+        origin = origin_of(name, files.folder)
+        kernel, sources = origin.load()
+        self.is_built_in = not sources
+        if kernel.revision < self.revision:
+            raise UncheckableError(
+                f"it is of a newer revision of {kernel.name}; use verisweep {self.release}"
+            )
+        own = {str(path): file_sha256(path) for path in sources}
+        files.hashes.update(own)
+        self._read_by_all = [*own, *depends]
+        fixed = dict(self.document.fixed)
+        for key, built_in in kernel.forms.items():
+            if isinstance(fixed.get(key), str) and fixed[key] not in built_in:
+                fixed[key] = files.find(fixed[key])
+        return kernel.for_study(fixed, files.folder, [files.folder / path for path in depends])
+
+    def _read_points(self, kernel: Kernel) -> None:
+        parameters = describe(kernel.parameters)
+        points = {name: self._column(parameter) for name, parameter in parameters.items()}
+        for name, parameter in parameters.items():
+            parameter.check(points[name])
+        self.points = kernel.resolve(points)
+        self.located = Inputs(str(self.files.folder), self.files.hashes).locate(kernel, self.points)
+        self.kernel: Kernel = kernel.for_points(self.located)
+        if self.shortened and not self.has_identities(self.points).all():
+            raise UncheckableError(
+                f"the text parameter {self.shortened[0]} held absolute paths, which results leave out; "
+                "declare it as a Path, or give paths from the study's folder"
+            )
 
     def _column(self, parameter: Parameter) -> Column:
-        size = len(self._file["point_id"])
-        if parameter.name not in self._file:
-            return np.broadcast_to(parameter.column([None]), size)
-        column = read_column(self._file[parameter.name])
+        if parameter.name not in self.file:
+            return np.broadcast_to(parameter.column([None]), len(self.file["point_id"]))
+        column = read_column(self.file[parameter.name])
+        if parameter.kind == "file":
+            return changed_texts(column, lambda name: name and self.files.find(name))
+        if "shortened" in self.file[parameter.name].attrs:
+            self.shortened.append(parameter.name)
+            return changed_texts(column, lambda text: text and str(self.files.folder / text))
         if parameter.kind != "profile":
             return column
         rows, codes = np.unique(np.nan_to_num(column, nan=np.inf), axis=0, return_inverse=True)
         texts = [json.dumps((row[row < np.inf] if row.ndim else row).tolist()) for row in rows]
         return np.array(texts, object)[codes.reshape(-1)]
 
-    def identities(self) -> Column:
-        return point_ids(self.kernel, self._points, self._inputs)
+    def has_identities(self, points: Points, hashes: Mapping[str, str] | None = None) -> Column:
+        """Whether each of these points has the stored identity. `hashes` are those of further files."""
+        hashes = {**self.files.hashes, **(hashes or {})}
+        inputs = Inputs(str(self.files.folder), hashes, sources=self._read_by_all)
+        ids = point_ids(self.kernel, points, inputs, revision=self.revision, release=self.release)
+        return np.asarray(ids == self.file["point_id"][()].astype("S32"))

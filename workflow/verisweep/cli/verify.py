@@ -13,23 +13,25 @@ import numpy as np
 from verikernels.errors import InputError, shown
 from verikernels.parameters import Column, Points, count, group_codes, point_at, rows_by_code, take
 from verikernels.verdicts import Status, Verdict
-from verisweep.cli.received import Received, UncheckableError
+from verisweep.agreement import differing_outputs
+from verisweep.cli.input_files import InputFiles, UncheckableError
+from verisweep.cli.received import Received
+from verisweep.cli.remade_study import check_study
+from verisweep.cli.stated_values import Findings, attribute_faults, check_without_kernel
 from verisweep.cli.whole import check_distances, compare_with_shards
 from verisweep.describing import describe_faults, describe_results
+from verisweep.jobs.answers import is_marked_absent
 from verisweep.jobs.batches import describe_exception
 from verisweep.reading import open_file, read_blocks, read_column, results_path
 from verisweep.store.files import Folder
-from verisweep.store.shards import fill_value
+from verisweep.store.missing import is_filled
 
 _BLOCK_BYTES = 2**26
-# The back ends agree far better, but a choice that rounding decides can move a mean this much.
-_TOLERANCE = 1e-6
-_SINGLE_TOLERANCE = 1e-4
 
 
-def verify(results: Path, inputs: Path | None, budget: float) -> bool:
-    if not budget >= 0:
-        raise InputError("--budget must be at least 0")
+def verify(results: Path, inputs: list[Path] | None, budget: float, atol: float) -> bool:
+    if not (budget >= 0 and atol >= 0):
+        raise InputError("--budget and --atol must be at least 0")
     with open_file(path := results_path(results)) as file:
         if damage := _damage(file):
             print(f"{path} is damaged: {damage}")
@@ -44,11 +46,16 @@ def verify(results: Path, inputs: Path | None, budget: float) -> bool:
             print("Its shards are not beside it, so only the steps below vouch for its outputs.")
         if "targets" in file:
             faults = check_distances(file) | faults
+        of_attributes = [*attribute_faults(file, Folder(path.parent))]
         try:
-            audit = _Audit(file, Received(file, inputs), faults)
+            received = Received(file, InputFiles(file, inputs or []))
+            findings = check_study(received)
         except UncheckableError as error:
+            _print_findings(check_without_kernel(file), of_attributes)
             print(*describe_faults(file, faults), f"Not verified: {error}.", sep="\n")
             return False
+        _print_findings(findings, of_attributes)
+        audit = _Audit(file, received, faults, atol)
         print(f"{audit.identify():,} point(s) have the parameters that their identities stand for.")
         if audit.lacking:
             print(f"Not verified: it lacks {', '.join(audit.lacking)}, which the kernel always stores.")
@@ -60,20 +67,29 @@ def verify(results: Path, inputs: Path | None, budget: float) -> bool:
             print(f"{audit.n_limited:,} stopped at a limit, and were not solved again.")
         for line in describe_faults(file, audit.faults):
             print(line)
-    passed = not audit.faults and not own_faults and n_rechecked + n_solved > 0
-    ending = (
-        "No answer could be checked; raise --budget."
-        if not audit.faults
-        else f"{len(audit.faults):,} point(s) FAIL."
-    )
-    print(
-        "No fault was found."
-        if passed
-        else "It holds points that failed."
-        if own_faults and not audit.faults
-        else ending
-    )
-    return passed
+    if audit.faults:
+        print(f"{len(audit.faults):,} point(s) FAIL.")
+    elif findings.faults or of_attributes:
+        print("The file FAILS: it is not what its study and attributes describe.")
+    elif own_faults:
+        print("It holds points that failed.")
+    elif not n_rechecked + n_solved:
+        print("No answer could be checked; raise --budget.")
+    else:
+        print("No fault was found.")
+        return True
+    return False
+
+
+def _print_findings(findings: Findings, of_attributes: list[str]) -> None:
+    faults = [*of_attributes, *findings.faults]
+    if not faults:
+        extent = ", as far as it was checked" if findings.unchecked else ""
+        print(f"Its study gives the stored points, targets and outputs{extent}.")
+    for fault in faults:
+        print(f"Fault: {fault}.")
+    for part in findings.unchecked:
+        print(f"Not checked: {part}.")
 
 
 def _damage(file: h5py.File) -> str:
@@ -97,6 +113,7 @@ def _damage(file: h5py.File) -> str:
     if {"targets", "distance"} & {*file} or "best_point" in file.attrs:
         needed += ["distance", *(f"targets/{name}" for name in ("output", "at", "value", "weight"))]
         needed += [*read_column(file["targets/output"])] if "targets/output" in file else []
+    needed += ["inputs/path", "inputs/sha256"] if "inputs" in file else []
     for name in (name for name in needed if name not in file):
         return f"it has no {name}"
     if not 0 <= file.attrs.get("best_point", 0) < len(file["point"]):
@@ -105,14 +122,14 @@ def _damage(file: h5py.File) -> str:
 
 
 class _Audit:
-    def __init__(self, file: h5py.File, received: Received, faults: dict[int, str]) -> None:
+    def __init__(self, file: h5py.File, received: Received, faults: dict[int, str], atol: float) -> None:
         self._file, self._received, self._kernel = file, received, received.kernel
-        self._points = received.located
+        self._points, self._is_built_in, self._atol = received.located, received.is_built_in, atol
         self._stored = [name for name in self._kernel.outputs if name in file]
         self.lacking = [
             name
             for name, output in self._kernel.outputs.items()
-            if not (name in file or output.on_request or output.witness)
+            if not (name in file or output.on_request or output.witness or received.is_older)
         ]
         self._wanted = frozenset(self._stored) | {n for n, o in self._kernel.outputs.items() if o.witness}
         self._estimate = self._kernel.estimate(self._points, self._wanted)
@@ -123,7 +140,7 @@ class _Audit:
         self.faults = faults
 
     def identify(self) -> int:
-        wrong = self._received.identities() != self._file["point_id"][()].astype("S32")
+        wrong = ~self._received.has_identities(self._received.points)
         self.faults |= dict.fromkeys(
             np.flatnonzero(wrong).tolist(), "its parameters are not those of its identity"
         )
@@ -156,7 +173,9 @@ class _Audit:
         return n_checked
 
     def _check(self, points: Points, stored: Points, lengths: dict[str, int]) -> Mapping[int, str] | None:
-        claims = {name: self._cut(name, array, lengths) for name, array in stored.items()}
+        claims = {
+            name: self._as_solved(name, self._cut(name, array, lengths)) for name, array in stored.items()
+        }
         try:
             return self._kernel.recheck(points, claims | {"status": np.zeros(count(points), np.int8)})
         except Exception as error:
@@ -185,7 +204,7 @@ class _Audit:
         """Each point's own, where the kernel does not know them: up to the last entry that is no padding."""
         lengths: dict[str, Column] = {}
         for name, array in stored.items():
-            is_entry = _is_entry(array)
+            is_entry = _is_entry(self._file[name], array)
             for axis, dim in enumerate(self._kernel.outputs[name].dims, 1):
                 used = is_entry.any(axis=tuple(other for other in range(1, array.ndim) if other != axis))
                 own = (used * np.arange(1, used.shape[1] + 1)).max(axis=1)
@@ -232,31 +251,30 @@ class _Audit:
         # Only the independent route strengthens a verdict, and only to `reproduced`.
         if status != "limit" and claimed != "reproduced" and Verdict[claimed.upper()] < fresh.verdict[0]:
             return f"solved again it is {earned}, not {claimed}", {}
-        stored, wrong = {}, []
-        varying = self._kernel.varying(point_at(self._kernel.parameters, self._points, row))
+        found, expected, wrong = {}, {}, set()
         for name in sorted(self._wanted):
-            expected = fresh.outputs[name][0]
-            expected = expected[: fresh.lengths[name][0]] if name in fresh.lengths else expected
-            whole = self._file[name][row] if name in self._stored else expected
-            stored[name] = whole[(*map(slice, expected.shape),)]
-            is_alike = _agree(stored[name], expected) and _n_entries(whole) == _n_entries(stored[name])
-            if status != "limit" and name not in varying and not is_alike:
-                wrong.append(name)
-        return f"solved again it has another {', '.join(wrong)}" if wrong else "", stored
+            answer = fresh.outputs[name][0]
+            expected[name] = answer = answer[: fresh.lengths[name][0]] if name in fresh.lengths else answer
+            whole = self._file[name][row] if name in self._stored else answer
+            found[name] = whole[(*map(slice, answer.shape),)]
+            n_entries = np.count_nonzero((answer == answer) & ~(is_marked_absent(answer) & self._is_built_in))
+            if name in self._stored and np.count_nonzero(_is_entry(self._file[name], whole)) != n_entries:
+                wrong.add(name)
+        wrong.update(differing_outputs(found, expected, atol=self._atol))
+        wrong -= self._kernel.varying(point_at(self._kernel.parameters, self._points, row))
+        fault = (
+            f"solved again it has another {', '.join(sorted(wrong))}" if wrong and status != "limit" else ""
+        )
+        return fault, {name: self._as_solved(name, values) for name, values in found.items()}
+
+    def _as_solved(self, name: str, values: Column) -> Column:
+        """Integers in the kernel's own type, which the file widens if it needs room for a fill."""
+        if values.dtype.kind == "f":
+            return values
+        narrow = values.astype(self._kernel.outputs[name].dtype)
+        return narrow if (narrow == values).all() else values
 
 
-def _is_entry(array: Column) -> Column:
+def _is_entry(dataset: h5py.Dataset, values: Column) -> Column:
     """As against padding."""
-    return (array == array) & (array != fill_value(array.dtype))
-
-
-def _n_entries(array: Column) -> int:
-    return int(np.count_nonzero(_is_entry(array)))
-
-
-def _agree(found: Column, expected: Column) -> bool:
-    if found.shape != expected.shape or found.dtype.kind != "f":
-        return np.array_equal(found, expected)
-    scale = abs(expected[np.isfinite(expected)]).max(initial=0)
-    tolerance = _TOLERANCE if found.dtype == np.float64 else _SINGLE_TOLERANCE
-    return np.allclose(found, expected, rtol=0, atol=tolerance * scale + 1e-12, equal_nan=True)
+    return (values == values) & ~is_filled(dataset, values)

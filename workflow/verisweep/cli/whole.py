@@ -3,16 +3,31 @@
 import math
 import re
 from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
 
 import h5py
 import numpy as np
 
+from verikernels.interface import kernel_names
 from verikernels.parameters import Column, Points
 from verikernels.verdicts import Status, Verdict
 from verisweep.holdings import find
+from verisweep.jobs.answers import is_marked_absent
+from verisweep.jobs.provenance import publisher_of
+from verisweep.publishing import Publisher, changed_texts
 from verisweep.reading import read_column
-from verisweep.store.files import Folder, file_sha256, open_hdf5, serial
-from verisweep.store.shards import DamageError, StoredArray, fill_value, read_scalars, read_states
+from verisweep.store.files import Folder, StoreError, file_sha256, open_hdf5, serial
+from verisweep.store.missing import is_filled, minus
+from verisweep.store.plans import read_header
+from verisweep.store.shards import (
+    DamageError,
+    StoredArray,
+    read_answered,
+    read_manifest,
+    read_scalars,
+    read_states,
+)
 
 _BLOCK_BYTES = 2**26
 _SHARD = re.compile(r"\d+-[-\w]+")
@@ -27,7 +42,11 @@ def compare_with_shards(file: h5py.File, folder: Folder) -> tuple[int, dict[int,
         return 0, {}
     faults = dict.fromkeys(np.flatnonzero((source < 0) | (source >= len(names))).tolist(), "it has no shard")
     columns = {name: read_column(each) for name, each in file.items() if _is_column(each)}
-    n_compared = 0
+    n_compared, publisher = 0, _publisher(folder, file.attrs["plan"])
+    # A user's kernel may have a built-in's name, but then its file is recorded.
+    paths = read_column(file["inputs/path"]) if "inputs" in file else ()
+    kernel = file.attrs["kernel"]
+    is_built_in = kernel in kernel_names() and not any(Path(path).name == f"{kernel}.py" for path in paths)
     for at in present:
         shard, points = names[at], np.flatnonzero(source == at)
         try:
@@ -42,12 +61,17 @@ def compare_with_shards(file: h5py.File, folder: Folder) -> tuple[int, dict[int,
         rows = find(states.pop("point_id"), ids[points])
         faults |= dict.fromkeys(points[rows < 0].tolist(), "its shard does not hold it")
         points, rows = points[rows >= 0], rows[rows >= 0]
-        differs = {
-            name: ~_same(columns[name][points], column[rows])
-            for name, column in (states | read_scalars(folder, shard)).items()
-            if name in columns
-        }
-        differs |= _arrays_differ(file, folder, shard, points, rows)
+        differs = {n: columns[n][points] != column[rows] for n, column in states.items() if n in columns}
+        if "message" in differs:
+            differs["message"] &= ~_is_published(
+                columns["message"][points], states["message"][rows], publisher
+            )
+        answered = read_answered(folder, shard)[rows]
+        for name, column in read_scalars(folder, shard).items():
+            if name in columns:
+                is_there = answered & ~(is_marked_absent(column[rows]) & is_built_in)
+                differs[name] = ~_same(file[name], columns[name][points], column[rows], is_there)
+        differs |= _arrays_differ(file, folder, shard, points, rows, is_built_in)
         for place in np.flatnonzero(np.any([*differs.values()], axis=0)):
             wrong = ", ".join(name for name in differs if differs[name][place])
             faults[int(points[place])] = f"its shard has another {wrong}"
@@ -58,8 +82,27 @@ def _is_column(member: h5py.Dataset | h5py.Group) -> bool:
     return isinstance(member, h5py.Dataset) and member.ndim == 1 and not member.is_scale
 
 
-def _same(found: Column, expected: Column) -> Column:
-    return np.asarray((found == expected) | ((found != found) & (expected != expected)))
+def _same(dataset: h5py.Dataset, found: Column, expected: Column, is_there: Column) -> Column:
+    """Whether the dataset has exactly the expected values where they are there, and none elsewhere."""
+    is_missing = (found != found) | is_filled(dataset, found)
+    return np.where(is_there & (expected == expected), ~is_missing & (found == expected), is_missing)
+
+
+def _publisher(folder: Folder, plan: str) -> Publisher | None:
+    """As `gather` made it, or None if the plan or a manifest is gone."""
+    try:
+        header = read_header(folder.plan(Path(plan).name))
+        return publisher_of(header, [read_manifest(folder, shard, trust_above=0) for shard in header.sources])
+    except (OSError, KeyError, TypeError, ValueError, StoreError):
+        return None
+
+
+def _is_published(found: Column, held: Column, publisher: Publisher | None) -> Column:
+    """Whether each message is the published form of its shard's, as far as that can be told."""
+    if publisher:
+        return np.asarray(found == changed_texts(held, publisher.message))
+    has_path = changed_texts(held, lambda text: text.replace("/", "")) != held
+    return np.asarray(has_path | (changed_texts(found, partial(re.sub, "<host>|<uuid>", "")) != found))
 
 
 def _states(folder: Folder, shard: str, plan: str) -> Points:
@@ -75,7 +118,7 @@ def _states(folder: Folder, shard: str, plan: str) -> Points:
 
 
 def _arrays_differ(
-    file: h5py.File, folder: Folder, shard: str, points: Column, rows: Column
+    file: h5py.File, folder: Folder, shard: str, points: Column, rows: Column, is_built_in: bool
 ) -> Iterator[tuple[str, Column]]:
     """For each array output, whether each of `points` differs from its row of the shard, padding included."""
     with open_hdf5(folder.shard(shard)) as held:
@@ -89,10 +132,12 @@ def _arrays_differ(
                 (places,) = np.nonzero(points // step == block)
                 own = points[places]
                 found = dataset[own[0] : own[-1] + 1][own - own[0]]
-                expected = np.full_like(found, fill_value(found.dtype))
+                expected, is_there = np.zeros(found.shape, stored.dtype), np.zeros(found.shape, bool)
                 for stretch, values in stored.runs(rows[places]):
-                    expected[(stretch, *map(slice, values.shape[1:]))] = values
-                differs[places] = ~_same(found, expected).reshape(len(own), -1).all(axis=1)
+                    part = (stretch, *map(slice, values.shape[1:]))
+                    expected[part], is_there[part] = values, ~(is_marked_absent(values) & is_built_in)
+                same = _same(dataset, found, expected, is_there)
+                differs[places] = ~same.reshape(len(own), -1).all(axis=1)
         yield name, differs
 
 
@@ -112,9 +157,9 @@ def check_distances(file: h5py.File) -> dict[int, str]:
         step = max(1, _BLOCK_BYTES // (8 * math.prod(extent.tolist())))
         for rows in (slice(start, start + step) for start in range(0, len(expected), step)):
             found = dataset[(rows, *map(slice, extent))][(slice(None), *at)].reshape(-1, own.sum())
-            found = np.where(found == fill_value(found.dtype), np.nan, found)
+            gaps = minus(dataset, found, values[own])
             with np.errstate(over="ignore"):
-                misses = np.column_stack([expected[rows], np.sqrt(weights[own]) * (found - values[own])])
+                misses = np.column_stack([expected[rows], np.sqrt(weights[own]) * gaps])
                 expected[rows] = np.where(
                     np.isnan(misses).any(axis=1), np.nan, np.hypot.reduce(misses, axis=1)
                 )

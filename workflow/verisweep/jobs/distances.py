@@ -7,8 +7,8 @@ import h5py
 import numpy as np
 
 from verikernels.parameters import Column
+from verisweep.store.missing import minus
 from verisweep.store.results import ResultsGroup
-from verisweep.store.shards import fill_value
 from verisweep.study.targets import Target
 
 _BLOCK_BYTES = 2**26
@@ -45,8 +45,8 @@ def _add_misses(distance: Column, dataset: h5py.Dataset, target: Target) -> None
     step = max(1, _BLOCK_BYTES // (8 * math.prod(extent.tolist())))
     for rows in (slice(start, start + step) for start in range(0, len(distance), step)):
         found = dataset[(rows, *map(slice, extent))][(slice(None), *at)].reshape(-1, len(target.value))
-        found = np.where(found == fill_value(found.dtype), np.nan, found)
+        gaps = minus(dataset, found, np.array(target.value))
         with np.errstate(over="ignore"):
             # hypot cannot overflow on the way, but takes an infinity over a NaN.
-            misses = np.column_stack([distance[rows], np.sqrt(target.weight) * (found - target.value)])
+            misses = np.column_stack([distance[rows], np.sqrt(target.weight) * gaps])
             distance[rows] = np.where(np.isnan(misses).any(axis=1), np.nan, np.hypot.reduce(misses, axis=1))

@@ -1,6 +1,7 @@
 """Writing results.h5 so that h5py, h5dump and netCDF's readers all open it, and summary.csv beside it."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import h5py
@@ -9,7 +10,7 @@ import numpy as np
 from verikernels.interface import Output
 from verikernels.parameters import Column, Parameter, absent_value, distinct, is_absent, profile_of
 from verisweep.store.files import is_constant
-from verisweep.store.shards import StoredArray, compression, fill_value
+from verisweep.store.shards import StoredArray, compression
 
 _CHUNK_BYTES = 2**20
 _BLOCK_BYTES = 2**26
@@ -65,20 +66,26 @@ class ResultsGroup:
         source: Column,
         row: Column,
         shapes: Column,
+        choose_fill: Callable[[bool], Any],
     ) -> None:
-        """Copy an array output from its shards, a block at a time. `shapes` has each point's own."""
+        """Copy an array output from its shards, a block at a time. `shapes` has each point's own.
+
+        `choose_fill` is told whether there is padding, and gives the fill to declare or None.
+        """
         shape = tuple(len(self._group[dim]) for dim in output.dims)
-        fill, itemsize = fill_value(output.dtype), np.dtype(output.dtype).itemsize
         padded = bool((shapes != shape).any())
+        fill = choose_fill(padded)
+        dtype = np.dtype(output.dtype) if fill is None else fill.dtype
+        itemsize = dtype.itemsize
         chunks = _chunks((len(row), *shape), itemsize)
         layout = {
             "chunks": chunks,
             "fletcher32": True,
             "fillvalue": fill,
-            **compression(output.dtype, padded),
+            **compression(dtype, padded),
         }
-        dataset = self._group.create_dataset(name, (len(row), *shape), output.dtype, **layout)
-        self._describe(dataset, output.dims, output.description, output.units, fill if padded else None)
+        dataset = self._group.create_dataset(name, (len(row), *shape), dtype, **layout)
+        self._describe(dataset, output.dims, output.description, output.units, fill)
 
         step = _BLOCK_BYTES // (itemsize * math.prod(shape) * chunks[0]) * chunks[0]
         if not step:
@@ -90,7 +97,7 @@ class ResultsGroup:
             sources, rows = source[points], row[points]
             # Padding beyond the block's own largest point is never written, and takes no space.
             extent = shapes[points].max(axis=0)
-            block: Any = np.full((len(rows), *extent), fill)
+            block: Any = np.full((len(rows), *extent), 0 if fill is None else fill, dtype)
             order = np.lexsort((rows, sources))
             for places in np.split(order, np.flatnonzero(np.diff(sources[order])) + 1):
                 for stretch, values in stored[sources[places[0]]].runs(rows[places]):
@@ -102,7 +109,7 @@ class ResultsGroup:
         self, dataset: h5py.Dataset, dims: tuple[str, ...], description: str, units: str, fill: Any
     ) -> None:
         dataset.attrs.update(description=description, units=units)
-        # Only where something is missing, because xarray turns integers that declare a fill into floats.
+        # Only where it is needed, because xarray turns integers that declare a fill into floats.
         if fill is not None and dataset.dtype.kind in "iu":
             dataset.attrs["_FillValue"] = np.array([fill], dataset.dtype)
         for axis, dim in zip(dataset.dims, (self._dimension, *dims), strict=True):

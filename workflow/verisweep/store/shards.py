@@ -28,6 +28,8 @@ from verisweep.store.files import (
     write_columns,
 )
 
+_BLOCK_ENTRIES = 2**22
+
 
 @dataclass(frozen=True)
 class Manifest:
@@ -85,7 +87,7 @@ def require_sound(folder: Folder, name: str) -> Manifest:
 
 
 def fill_value(dtype: Any) -> Any:
-    """What stands where there is no answer."""
+    """What a shard holds where there is no answer. An answer may equal it: status and shapes tell."""
     dtype = np.dtype(dtype)
     if dtype.kind == "O":
         return ""
@@ -113,7 +115,7 @@ class ShardWriter:
             "verdict": np.full(size, Verdict.UNCHECKED, np.int8),
             "message": np.full(size, "", object),
         }
-        self._scalars = {
+        self.scalars = {
             n: np.full(size, fill_value(o.dtype), o.dtype) for n, o in outputs.items() if not o.dims
         }
         self._shapes = {n: np.zeros((size, len(o.dims)), np.int64) for n, o in outputs.items() if o.dims}
@@ -129,7 +131,7 @@ class ShardWriter:
             self.states["message"][start + row] = message
         answered = outcome.status != Status.ERROR
         kept = slice(None) if answered.all() else answered
-        for name, column in self._scalars.items():
+        for name, column in self.scalars.items():
             column[rows[kept]] = outcome.outputs[name][kept]
         for name, shapes in self._shapes.items():
             array, data = outcome.outputs[name][kept], self._file[f"arrays/{name}/data"]
@@ -147,8 +149,8 @@ class ShardWriter:
     def finish(self, points: Points, ids: Column) -> None:
         write_columns(self._file, "parameters", points)
         write_columns(self._file, "states", {"point_id": ids, **self.states})
-        if self._scalars:
-            write_columns(self._file, "scalars", self._scalars)
+        if self.scalars:
+            write_columns(self._file, "scalars", self.scalars)
         for name, shapes in self._shapes.items():
             self._file.create_dataset(
                 f"arrays/{name}/shape", data=shapes, fletcher32=True, **compression(np.int64)
@@ -162,6 +164,7 @@ class StoredArray:
         self._path, self._name = folder.shard(shard), name
         with open_hdf5(self._path) as file:
             self.shapes: Column = file[f"arrays/{name}/shape"][()]
+            self.dtype = file[f"arrays/{name}/data"].dtype
         self._offsets = np.concatenate([[0], np.cumsum(self.shapes.prod(axis=1))])
 
     def read(self, start: int, stop: int) -> Column:
@@ -177,6 +180,19 @@ class StoredArray:
             for low, high in pairwise([0, *breaks.tolist(), len(rows)]):
                 flat = data[self._offsets[rows[low]] : self._offsets[rows[high - 1] + 1]]
                 yield slice(low, high), flat.reshape(high - low, *shapes[low])
+
+    def entries(self, rows: Column) -> Iterator[tuple[Column, Column]]:
+        """All entries of these rows, flat and a block at a time, with the row of each."""
+        is_wanted = np.zeros(len(self.shapes), bool)
+        is_wanted[rows] = True
+        with open_hdf5(self._path) as file:
+            data = file[f"arrays/{self._name}/data"]
+            for start in range(0, len(data), _BLOCK_ENTRIES):
+                sizes = np.diff(np.clip(self._offsets, start, start + _BLOCK_ENTRIES))
+                if sizes[is_wanted].any():
+                    owners = np.repeat(np.arange(len(sizes)), sizes)
+                    kept = slice(None) if is_wanted.all() else is_wanted[owners]
+                    yield owners[kept], data[start : start + _BLOCK_ENTRIES][kept]
 
     def slabs(self, row: int, most: int) -> Iterator[tuple[tuple[int | slice, ...], Column]]:
         """One point in parts of at most `most` entries, each with its place in the point."""
@@ -197,6 +213,12 @@ class StoredArray:
 def read_scalars(folder: Folder, shard: str) -> Points:
     with open_hdf5(folder.shard(shard)) as file:
         return read_columns(file, "scalars") if "scalars" in file else {}
+
+
+def read_answered(folder: Folder, shard: str) -> Column:
+    """Whether the shard holds outputs for each of its rows, whatever a later check made of them."""
+    with open_hdf5(folder.shard(shard)) as file:
+        return np.broadcast_to(file["states/status"][()] != Status.ERROR, file["states"].attrs["rows"])
 
 
 def read_states(folder: Folder, shard: str, checked_by: list[str]) -> Points:
