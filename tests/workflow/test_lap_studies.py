@@ -14,7 +14,9 @@ from scipy.optimize import linear_sum_assignment
 
 from verikernels import lap
 from verikernels.errors import InputError
-from verikernels.lap.parameters import Family
+from verikernels.lap.kernel import KERNEL
+from verikernels.lap.parameters import Family, Parameters
+from verikernels.parameters import batch_of
 from verisweep.store.files import file_sha256
 
 EXAMPLES = Path(__file__).parents[2] / "config" / "studies"
@@ -214,6 +216,38 @@ def test_maximize_and_cost_limit(project):
     assert project["n_matched"].tolist() == [2, 0, 1, 2, 2, 2, 1, 0]
 
 
+@pytest.mark.parametrize(
+    "sweep",
+    [
+        "[grid: {cost_limit: [1e18, inf]}]",
+        "[grid: {cost_limit: [1e300, .inf]}]",
+        "[table: data/limits.csv]",
+    ],
+)
+def test_far_and_infinite_limits(project, backend, sweep):
+    put(project, "costs.csv", "9,inf\n1,inf\n")
+    put(project, "limits.csv", "cost_limit\n1e13\ninf\n")
+    project.run(LAP + f"fixed: {{file: data/costs.csv}}\nsweep: {sweep}", backend=backend)
+    assert_fully_verified(project)
+    assert project["objective"].tolist() == [1, 1] and project["cost_limit"][1] == INF
+
+
+def test_only_points_that_a_limit_could_have_spoilt_have_a_new_revision():
+    uniform, integer = ({"family": family, "n_rows": 64} for family in ("uniform", "integer"))
+    for given, revision in [
+        ({"file": "costs.csv"}, 1),
+        ({"file": "costs.csv", "cost_limit": 5.0}, 2),
+        (uniform, 1),
+        (uniform | {"cost_limit": 100.0}, 1),
+        (uniform | {"cost_limit": 1e13}, 2),
+        (uniform | {"cost_limit": -1e13, "maximize": True}, 2),
+        (integer | {"cost_limit": 1e18}, 1),
+        (integer | {"cost_limit": 1e19}, 2),
+    ]:
+        points = batch_of(Parameters, Parameters(**given).model_dump(mode="json"))
+        assert KERNEL.revisions(points).tolist() == [revision], given
+
+
 def test_file_names_stay_text(project):
     names = ["007", "1e5", "=1+1", 'a, "b".csv', "größe"]
     for at, name in enumerate(names):
@@ -279,7 +313,11 @@ def test_scipy_rejects_damage_where_stored_duals_are_rounded(project, changes, m
             "fixed: {family: uniform, n_rows: 3, format: csv}",
             "fixed.format = 'csv': is for costs from a file",
         ),
-        ("fixed: {family: uniform, n_rows: 3, cost_limit: .inf}", "fixed.cost_limit = .*finite"),
+        ("fixed: {family: uniform, n_rows: 3, cost_limit: -.inf}", "fixed.cost_limit = -inf: .*or inf for"),
+        (
+            "fixed: {family: uniform, n_rows: 3, cost_limit: inf, maximize: true}",
+            "fixed.cost_limit = inf: .*or -inf under maximize",
+        ),
         ("fixed: {family: uniform, n_rows: 3, maximize: 1}", "fixed.maximize = 1: must be true or false"),
         ("fixed: {file: data/a.npy, family: uniform}", "fixed.family = 'uniform': .*remove one"),
         ("fixed: {file: data/a.npy, instance: -1}", "fixed.instance = -1: must be at least 0"),

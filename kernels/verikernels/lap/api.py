@@ -36,6 +36,7 @@ def solve(
     `costs` is (rows, cols), (batch, rows, cols), or a list of matrices of mixed sizes. A padded batch
     may give each problem's rows and columns in `sizes`, (batch, 2). +inf forbids a pair (-inf under
     `maximize`). With `cost_limit` L only pairs better than L are matched, for the best sum of c - L.
+    An L of inf (-inf under `maximize`) gives the most pairs, and among those the best sum.
     `warm_start` is a solution of the same shape; it changes the work, and perhaps the choice among ties.
 
     `backend` "auto" solves where the costs lie. On CUDA they are not copied, the work is queued on CuPy's
@@ -123,7 +124,8 @@ def linear_sum_assignment(cost_matrix: Any, maximize: bool = False) -> Matching:
 
 def explain_error(problems: Problems, index: int) -> str:
     return (
-        problems.illegal_entry(index) or "the objective overflows int64; subtract a constant from the costs"
+        problems.illegal_entry(index)
+        or "the objective overflows int64, or a dual does; subtract a constant from the costs"
     )
 
 

@@ -1,4 +1,7 @@
-"""The CPU solver: a thread a problem. It starts here, goes through sparse.py, and ends in dense.py."""
+"""The CPU solver: a thread a problem. It starts here, goes through sparse.py, and ends in dense.py.
+
+Under a cost limit, limits.py runs before and after that.
+"""
 
 from typing import Any
 
@@ -9,7 +12,8 @@ from verikernels.backends import Array
 from verikernels.jitting import INNER, jit_calling
 from verikernels.lanes import WIDTH, bits, load, splat, store, where
 from verikernels.lap.dense import FEW_ROWS, State, centre, match_all, unmatch
-from verikernels.lap.problems import LARGEST_FLOAT, LARGEST_INTEGER, Problems, flatten
+from verikernels.lap.limits import Matrix, extend, working_limit
+from verikernels.lap.problems import LARGEST_FLOAT, LARGEST_INTEGER, ROOMY_INTEGER, Problems, flatten
 from verikernels.lap.records import Answers, Certificate
 from verikernels.lap.sparse import FEWEST_ROWS, improve
 from verikernels.threads import spread
@@ -21,7 +25,7 @@ Rules = tuple[Any, Any, Any, Any, bool, bool]
 """In the work type: sign, limit (endless without one), endless and the largest legal cost; then whether
 costs are integers, and whether the start is warm."""
 
-_jit = jit_calling(__file__, "dense", "sparse", "../lanes")
+_jit = jit_calling(__file__, "dense", "limits", "sparse", "../lanes")
 
 
 def solve(problems: Problems, warm: Answers | None, answers: Answers, certificate: Certificate) -> None:
@@ -41,7 +45,17 @@ def solve(problems: Problems, warm: Answers | None, answers: Answers, certificat
     flat, layout = flatten(problems)
     if problems.maximize or problems.limit is not None or (layout[:, 1] > layout[:, 2]).any():
         flat = flat.astype(work, copy=False)
-    spread(_solve_each, len(layout), flat, layout, rules, answers, work_s=5e-9 * flat.size)
+    # Integers are not rounded, so only a limit that leaves no headroom needs a lower one.
+    as_given = problems.limit is None or (whole and problems.limit <= ROOMY_INTEGER)
+    spread(
+        _solve_each if as_given else _solve_each_under_limit,
+        len(layout),
+        flat,
+        layout,
+        rules,
+        answers,
+        work_s=5e-9 * flat.size,
+    )
 
 
 @_jit(**INNER)
@@ -156,7 +170,15 @@ def _total(terms: Array, parts: Array) -> Any:
 
 
 @_jit(**INNER)
-def _solve_one(flat: Array, layout: Array, at: int, rules: Rules, answers: Answers) -> None:
+def _objective(terms: Array, whole: bool) -> tuple[Any, bool]:
+    """The sum, and whether it overflowed."""
+    objective = _total(terms, np.zeros(32, terms.dtype))
+    return objective, whole and abs(_total(terms, np.zeros(32)) - objective) > 2.0**62
+
+
+@_jit(**INNER)
+def _solve_one(flat: Array, layout: Array, at: int, rules: Rules, answers: Answers, plain: bool) -> Array:
+    """Returns the matched costs, by the shorter side."""
     offset, rows, cols, stride = place = layout[at]
     sign, limit, endless, _, whole, warm = rules
     n, m, flipped, dtype = min(rows, cols), max(rows, cols), rows > cols, answers.objective.dtype
@@ -173,7 +195,7 @@ def _solve_one(flat: Array, layout: Array, at: int, rules: Rules, answers: Answe
     unmatch(s)
 
     legal, cramped = _survey(flat, place, rules, distance, came_from)
-    stuck = -1
+    cramped, stuck = cramped or plain, -1
     if legal and warm and not cramped:
         _start_warm(s, rules, flipped, assignment, long_duals)
     elif legal and n == m and limit == endless and not cramped:
@@ -199,17 +221,35 @@ def _solve_one(flat: Array, layout: Array, at: int, rules: Rules, answers: Answe
             if cost < limit:
                 assignment[r], u[i], long_duals[j] = c, sign * cost, sign * v[j]
                 short_duals[i] = sign * (cost - v[j] if limit == endless else min(cost - limit - v[j], 0))
-    objective = _total(u, np.zeros(32, dtype))
-    overflows = whole and abs(_total(u, np.zeros(32)) - objective) > 2.0**62
+    objective, overflows = _objective(u, whole)
     if stuck >= 0:
         short_duals[stuck], objective = 1, sign * endless
     answers.objective[at] = objective
     if not legal and not whole:
         answers.objective[at] = np.nan
     answers.status[at] = _ERROR if overflows or not legal else _INFEASIBLE if stuck >= 0 else _OK
+    return u
 
 
 @_jit(nogil=True)
 def _solve_each(low: int, high: int, flat: Array, layout: Array, rules: Rules, answers: Answers) -> None:
     for at in range(low, high):
-        _solve_one(flat, layout, at, rules, answers)
+        _solve_one(flat, layout, at, rules, answers, numba.boolean(False))
+
+
+@_jit(nogil=True)
+def _solve_each_under_limit(
+    low: int, high: int, flat: Array, layout: Array, rules: Rules, answers: Answers
+) -> None:
+    sign, limit, endless, largest, whole, warm = rules
+    ceiling = largest + 1 if whole else endless
+    for at in range(low, high):
+        offset, rows, cols, stride = layout[at]
+        sides = (cols, rows, np.int64(1), stride) if rows > cols else (rows, cols, stride, np.int64(1))
+        matrix = Matrix(flat[offset:], *sides, sign, limit, endless, ceiling)
+        working, plain, smallest = working_limit(matrix, whole)
+        terms = _solve_one(flat, layout, at, (sign, working, endless, largest, whole, warm), answers, plain)
+        if answers.status[at] == _OK:
+            fits = extend(matrix, rows > cols, whole, working, smallest, answers, at, terms)
+            answers.objective[at], overflows = _objective(terms, whole)
+            answers.status[at] = _OK if fits and not overflows else _ERROR

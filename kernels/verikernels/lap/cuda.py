@@ -3,7 +3,8 @@
 A problem of up to 64 rows is solved in one launch of dense.cu. A larger one is first solved among its
 rows' cheapest columns (forest.cu) and screened against the full matrix (screen.cu), a few times over. If
 that does not settle a large one, auction.cu finds duals under which it does. A launch that a problem does not
-need returns at once, and dense.cu finishes whatever is left.
+need returns at once, and dense.cu finishes whatever is left. Under a cost limit, limits.cu runs before and
+after all that.
 """
 
 from collections.abc import Iterator
@@ -13,7 +14,7 @@ import numpy as np
 from verikernels.backends import Array, namespace
 from verikernels.compiling import address, device_limits, struct
 from verikernels.lap.launch import Group, group, share_rows, variants
-from verikernels.lap.problems import Problems
+from verikernels.lap.problems import ROOMY_INTEGER, Problems
 from verikernels.lap.records import Answers, Certificate
 
 _FEW_ROWS = 64
@@ -40,27 +41,46 @@ FOREST = {
 AUCTION = variants("auction.cu", "auction", cooperative=True)
 DENSE = {held: variants("dense.cu", "dense", held) for held in (1, 2, 4, 8, 16, 0)}
 """By the columns that a thread holds in registers."""
+LOWEST_COSTS = variants("limits.cu", "lowest_costs")
+WORKING_LIMIT = variants("limits.cu", "working_limit")
+EXTEND = variants("limits.cu", "extend")
 FUNCTIONS = [
     f
     for by_dtype in (BEGIN, RESUME, *SCREEN.values(), *FOREST.values(), AUCTION, *DENSE.values())
     for f in by_dtype.values()
-]
+] + [*LOWEST_COSTS.values(), *WORKING_LIMIT.values(), *EXTEND.values()]
 
 
 def solve(problems: Problems, warm: Answers | None, answers: Answers, certificate: Certificate) -> None:
     out = struct(*map(address, (*answers, certificate.verdict, certificate.duality_gap)))
     start = _COLD if warm is None else struct(*map(address, warm[:3]))
+    # Integers are not rounded, so only a limit that leaves no headroom needs a lower one.
+    if problems.limit is None or (problems.dtype.kind == "i" and problems.limit <= ROOMY_INTEGER):
+        for part in _groups(problems):
+            _solve_group(part, start, out)
+        return
+    cupy, count = namespace("cuda"), problems.shape[0]
+    limits, offsets, sizes = (cupy.empty(count, dtype) for dtype in (problems.work_dtype, bool, float))
     for part in _groups(problems):
-        scratch, _memory = _prepare(part, start) if part.shorter > _FEW_ROWS else (_NO_SCRATCH, None)
-        held, block = dense_shape(part.shorter, part.longer)
-        shared_bytes = (8 * part.shorter + 16 * part.longer) * bool(held)
-        if part.longer <= 32:
-            held, shared_bytes = 1, shared_bytes + 8 * part.shorter * part.longer
-        overflow = _NULL
-        if not held:
-            overflow = namespace("cuda").empty(part.count * (8 * part.shorter + 40 * part.longer), np.uint8)
-        arguments = (part.batch, scratch, start, out, overflow)
-        DENSE[held][part.dtype](part.count, block, *arguments, shared_bytes=shared_bytes)
+        lowest = cupy.empty((part.count, part.shorter, 2))
+        LOWEST_COSTS[part.dtype](part.count * -(-part.shorter // 4), 128, part.batch, lowest)
+        WORKING_LIMIT[part.dtype](part.count, 32, part.batch, lowest, limits, offsets, sizes)
+        _solve_group(part.under(limits, offsets), start, out)
+        workspace = cupy.empty(part.count * (32 * part.longer + 8 * part.shorter), np.uint8)
+        EXTEND[part.dtype](part.count, part.search_block, part.batch, limits, sizes, out, workspace)
+
+
+def _solve_group(part: Group, start: Array, out: Array) -> None:
+    scratch, _memory = _prepare(part, start) if part.shorter > _FEW_ROWS else (_NO_SCRATCH, None)
+    held, block = dense_shape(part.shorter, part.longer)
+    shared_bytes = (8 * part.shorter + 16 * part.longer) * bool(held)
+    if part.longer <= 32:
+        held, shared_bytes = 1, shared_bytes + 8 * part.shorter * part.longer
+    overflow = _NULL
+    if not held:
+        overflow = namespace("cuda").empty(part.count * (8 * part.shorter + 40 * part.longer), np.uint8)
+    arguments = (part.batch, scratch, start, out, overflow)
+    DENSE[held][part.dtype](part.count, block, *arguments, shared_bytes=shared_bytes)
 
 
 def dense_shape(shorter: int, longer: int) -> tuple[int, int]:

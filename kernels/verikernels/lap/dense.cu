@@ -9,16 +9,6 @@
 #include "tile.cuh"
 #include "warm.cuh"
 
-// Outputs in the caller's orientation, padded to the batch's rows and cols.
-template <class W>
-struct Answers {
-  int *assignment;
-  W *row_duals, *col_duals, *objective;
-  int64 *counts;  // steps and paths
-  signed char *status, *verdict;
-  double *duality_gap;
-};
-
 constexpr int LONG_PATH = 16, MOST_DOUBLINGS = 24, MOST_PHASES = 40, ROUNDING_BITS = 50;
 
 template <class W>
@@ -105,7 +95,7 @@ struct Solver : Search<Cost, K> {
       }
       for (; beaten; beaten &= beaten - 1) atomicMin(from + __ffsll(beaten) - 1, -1);
     });
-    vast = any(vast || (p.limited && is_vast(p.limit)));
+    vast = any(vast || p.needs_plain_search());
     sync();  // `from` has lost the beaten rows, and u is no longer read
     for (int i = threadIdx.x; i < p.n; i += threads()) u[i] = endless<W>();
     sync();  // all rows are free

@@ -15,7 +15,7 @@ from verikernels.lap.families import generate
 from verikernels.lap.files import load, open_costs, peek_shape
 from verikernels.lap.parameters import Parameters, resolve
 from verikernels.lap.pictures import pictures
-from verikernels.lap.problems import gather
+from verikernels.lap.problems import LARGEST_INTEGER, gather
 from verikernels.lap.records import Solution
 from verikernels.parameters import ABSENT, Column, Points, batch_of, count, group_codes, is_absent
 from verikernels.pictures import Example, Floats, Picture
@@ -30,7 +30,7 @@ _EASY = ("uniform", "integer")
 class Assignment(Kernel):
     name = "lap"
     summary = "Linear assignment: the cheapest matching of rows to columns"
-    revision = 1
+    revision = 2
     parameters = Parameters
     batch_by = (*_SOURCE, "family", "n_rows", "n_cols", "maximize", "cost_limit")
     unplotted = ("exact_objective", "duality_gap")
@@ -55,6 +55,16 @@ class Assignment(Kernel):
 
     def resolve(self, points: Points) -> Points:
         return resolve(points)
+
+    def revisions(self, points: Points) -> NDArray[np.int64]:
+        """Revision 1 rounded c - L, which is harmless if L is near the costs. A file's costs are unknown."""
+        limit = np.where(points["maximize"], -points["cost_limit"], points["cost_limit"])
+        # A family's matched costs are at least about 1 / side.
+        near = limit <= 2**14 / np.maximum(np.maximum(points["n_rows"], points["n_cols"]), 1)
+        integers = points["family"] == "integer"
+        near = np.where(integers, (limit <= 2**30) | (limit == np.floor(limit)), near)
+        near &= ~integers | (abs(limit) <= LARGEST_INTEGER)
+        return np.where(np.isnan(limit) | (near & is_absent(points["file"])), 1, self.revision)
 
     def ignored(self, points: Points) -> Mapping[str, NDArray[np.bool_]]:
         fixed = ~is_absent(points["file"]) | (points["family"] == "machol_wien")
@@ -109,6 +119,9 @@ class Assignment(Kernel):
         costs, is_whole = _costs(points, "cpu"), (stored["exact_objective"] != ABSENT).all()
         if is_whole and _duals_are_rounded(costs, _options(points)["cost_limit"], stored):
             return None
+        if not is_whole and costs.dtype.kind != "f":
+            # The answer was found in floats, and its duals need not be integers.
+            costs = costs.astype(float)
         claims = {name: stored[name] for name in _FROM_SOLUTION}
         claims["status"] = np.where(np.isinf(stored["objective"]), Status.INFEASIBLE, Status.OK)
         claims["objective"] = stored["exact_objective" if is_whole else "objective"]

@@ -1,6 +1,6 @@
 """What the launchers share: a batch as the structs of problem.cuh, and a function for each dtype."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +48,16 @@ class Group:
     table: Array
     """Kept here so that it outlives the launches' set-up."""
 
+    def under(self, limits: Array, offsets: Array = None) -> "Group":
+        """The same problems, each under its own limit. The caller keeps these arrays alive."""
+        words = self.batch.view(np.int64)[:-2].tolist()
+        return replace(self, batch=struct(*words, address(limits), address(offsets)))
+
+    @property
+    def search_block(self) -> int:
+        """The block size for a search in which a thread owns a few columns."""
+        return min(32 * max(-(-self.longer // 128), 1), 512)
+
 
 def group(problems: Problems, members: Array | None = None) -> Group:
     """All the problems, or those with these indices."""
@@ -79,6 +89,6 @@ def group(problems: Problems, members: Array | None = None) -> Group:
         shorter,
         longer,
         problems.dtype,
-        struct(start, address(table), *strides, rows, cols, shorter, longer, *flags, limit),
+        struct(start, address(table), *strides, rows, cols, shorter, longer, *flags, limit, 0, 0),
         table,
     )

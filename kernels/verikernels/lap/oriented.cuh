@@ -10,8 +10,9 @@ struct Oriented : Problem<Cost> {
   using W = Work<Cost>;
   int n, m;
   bool flipped;
+  const bool *offsets;
 
-  __device__ __forceinline__ Oriented(const Batch<Cost> &batch, int64 at) : Problem<Cost>(batch, at) {
+  __device__ __forceinline__ Oriented(const Batch<Cost> &batch, int64 at) : Problem<Cost>(batch, at), offsets(batch.offsets) {
     flipped = this->rows > this->cols;
     n = min(this->rows, this->cols), m = max(this->rows, this->cols);
     if (flipped) {
@@ -24,6 +25,20 @@ struct Oriented : Problem<Cost> {
   __device__ __forceinline__ W cost(int i, int j) const { return capped(this->signed_cost(i, j)); }
   // Whether a forest may leave columns over. Their duals must then be 0, and no other's may be higher.
   __device__ __forceinline__ bool has_spares() const { return n < m || this->limited; }
+  // Whether the limit leaves no headroom, or the costs share an offset under which a slack would hide them.
+  __device__ __forceinline__ bool needs_plain_search() const {
+    return this->limited && (is_vast(this->limit) || (offsets && offsets[this->id]));
+  }
+};
+
+// Outputs in the caller's orientation, padded to the batch's rows and cols.
+template <class W>
+struct Answers {
+  int *assignment;
+  W *row_duals, *col_duals, *objective;
+  int64 *counts;  // steps and paths
+  signed char *status, *verdict;
+  double *duality_gap;
 };
 
 // In place of a row's column. Before dense.cu, a row may pay the cost limit and take no column: matching

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from verikernels.errors import ParameterError, size_text
-from verikernels.lap.problems import LARGEST_FLOAT, LONGEST_SIDE
+from verikernels.lap.problems import LARGEST_FLOAT, LONGEST_SIDE, limit_rule
 from verikernels.parameters import Points, is_absent
 from verikernels.sources import require_one_source
 
@@ -34,15 +34,14 @@ class Parameters(BaseModel):
     maximize: bool = Field(False, description="Find the greatest sum, not the least")
     cost_limit: float | None = Field(
         None,
-        ge=-LARGEST_FLOAT,
-        le=LARGEST_FLOAT,
-        description="A pair is matched only if it gains against this",
+        allow_inf_nan=True,
+        description="Only better pairs are matched; inf, or -inf under maximize, gives the most pairs",
         json_schema_extra={"units": "cost"},
     )
 
 
 def resolve(points: Points) -> Points:
-    """Check that each point has one source of costs, and fill in `n_cols`."""
+    """Check that each point has one source of costs and a usable limit, and fill in `n_cols`."""
     require_one_source(
         points, "costs", of_file=("format", "dataset"), of_family=("n_cols",), size="n_rows", seed="seed"
     )
@@ -55,5 +54,11 @@ def resolve(points: Points) -> Points:
         limits = f"the limits are {size_text(MOST_BYTES)} and a side of {LONGEST_SIDE:,}"
         raise ParameterError(
             name, points[name][row], f"the costs would need {size_text(needs[row])}; {limits}", row
+        )
+    limit = np.where(points["maximize"], -points["cost_limit"], points["cost_limit"])
+    if (wrong := (abs(limit) > LARGEST_FLOAT) & (limit != np.inf)).any():
+        row = int(wrong.argmax())
+        raise ParameterError(
+            "cost_limit", points["cost_limit"][row], limit_rule(points["maximize"][row]), row
         )
     return points

@@ -34,9 +34,11 @@ PORTABLE double widen(float c) {
 #endif
 }
 
+constexpr int64 LARGEST_INTEGER = 1400000000000000000LL;
+
 // The bounds of problems.py, on a cost with the sign that is minimised.
 PORTABLE bool is_legal(double c) { return (fabs(c) <= 1e300) | (c == INF); }
-PORTABLE bool is_legal(int64 c) { return c >= -1400000000000000000LL && c <= 1400000000000000000LL; }
+PORTABLE bool is_legal(int64 c) { return c >= -LARGEST_INTEGER && c <= LARGEST_INTEGER; }
 
 // Costs that leave no headroom for anything but the plain search.
 PORTABLE bool is_vast(double c) { return (fabs(c) > 1e200) & (c != INF); }
@@ -56,6 +58,8 @@ struct Batch {
   int64 shorter, longer;     // the most in this launch
   int64 maximize, limited;
   Work<Cost> limit;          // with the sign that is minimised
+  const Work<Cost> *limits;  // null, or by problem id: a limit in place of that one
+  const bool *offsets;       // null, or by problem id: whether the costs share a large offset
 };
 
 // One matrix, as the caller gave it. `id` is its row in the outputs.
@@ -76,6 +80,7 @@ struct Problem {
       id = at, data = b.data + at * b.stride, rows = b.rows, cols = b.cols;
       row_stride = b.row_stride, col_stride = b.col_stride;
     }
+    if (b.limits) limit = b.limits[id];
   }
 
   PORTABLE Work<Cost> with_sign(Work<Cost> c) const { return maximize ? -c : c; }

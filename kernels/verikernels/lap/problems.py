@@ -13,6 +13,7 @@ LONGEST_SIDE = 2**24
 LARGEST_FLOAT = 1e300
 # Three times the widest range must fit in int64.
 LARGEST_INTEGER = 1_400_000_000_000_000_000
+ROOMY_INTEGER = 2**40
 _NATIVE = tuple(map(np.dtype, (np.float64, np.float32, np.int32, np.int64)))
 
 
@@ -28,7 +29,10 @@ class Problems:
     batched: bool
     maximize: bool
     limit: float | None
-    """With the sign that is minimised. An int for integer costs."""
+    """With the sign that is minimised. It may be infinite.
+
+    For integer costs it is an int, and ±(LARGEST_INTEGER + 1) stands for every limit beyond the costs' range.
+    """
     backend: Backend
 
     @property
@@ -72,7 +76,7 @@ def gather(costs: Any, sizes: Any, maximize: object, cost_limit: object, backend
     limit = _limit(cost_limit, bool(maximize))
     dtype = _dtype(arrays, limit)
     if limit is not None and dtype.kind == "i":
-        limit = int(limit)
+        limit = int(min(max(limit, -LARGEST_INTEGER - 1), LARGEST_INTEGER + 1))
     arrays = [to_backend(array, chosen).astype(dtype, copy=False) for array in arrays]
 
     batched = is_list or arrays[0].ndim == 3
@@ -127,16 +131,19 @@ def _limit(given: Any, maximize: bool) -> float | None:
         raise ParameterError("cost_limit", given, "must be one number")
     limit = -given if maximize else given
     if limit != math.inf and not abs(limit) <= LARGEST_FLOAT:
-        raise ParameterError(
-            "cost_limit", given, f"must be within ±{LARGEST_FLOAT}; leave it out for no limit"
-        )
-    return None if limit == math.inf else limit
+        raise ParameterError("cost_limit", given, limit_rule(maximize))
+    return limit
+
+
+def limit_rule(maximize: bool) -> str:
+    most_pairs = "-inf under maximize" if maximize else "inf"
+    return f"must be within ±{LARGEST_FLOAT}, or {most_pairs} for the most pairs; leave it out for no limit"
 
 
 def _dtype(arrays: list[Array], limit: float | None) -> np.dtype[Any]:
-    """The narrowest of the four native types that holds every cost, and the limit, exactly."""
+    """The narrowest of the four native types that holds every cost, and the limit's fraction, exactly."""
     dtypes = {array.dtype for array in arrays}
-    whole_limit = limit is None or (limit == int(limit) and abs(limit) <= LARGEST_INTEGER)
+    whole_limit = limit is None or limit == math.inf or limit == int(limit)
     if all(dtype.kind in "biu" for dtype in dtypes) and dtypes and whole_limit:
         dtype = _NATIVE[2] if all(np.can_cast(dtype, np.int32) for dtype in dtypes) else _NATIVE[3]
     else:

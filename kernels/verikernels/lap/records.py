@@ -28,7 +28,8 @@ class Solution:
     """The sum of the matched costs; infinite if infeasible."""
     row_duals: Array
     """(row,). If infeasible, the duals mark the cause: 1 on a set of the shorter side (rows, if square),
-    and -1 on the too few partners that they are allowed."""
+    and -1 on the too few partners that they are allowed. Under a `cost_limit` L they are those of c - L,
+    or, if L dwarfs the costs, of c - K for a nearer K under which the assignment is optimal too."""
     col_duals: Array
     """(col,)"""
     status: Array

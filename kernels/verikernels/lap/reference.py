@@ -1,34 +1,85 @@
-"""The independent route: SciPy's solver, with a cost limit as a private column for each row."""
+"""The independent route: SciPy's solver, with spare columns for the rows that a cost limit leaves out.
+
+A limit near the costs is the cost of a spare column. One far above them would round them away. The number of
+pairs is then fixed, and the best number is found by bisection on sums without rounding.
+"""
 
 import math
 from fractions import Fraction
+from functools import cache
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import maximum_bipartite_matching
 
 from verikernels.backends import Array
+
+_BEYOND_ANY_SUM = 2**1100
+"""Stands for an infinite limit."""
 
 
 def reference_assignment(
     costs: Array, maximize: bool = False, cost_limit: float | None = None
 ) -> Array | None:
     """Each row's column or -1; or None if the problem is infeasible. It works in float64."""
-    n_rows, n_cols = costs.shape
-    if costs.dtype.kind in "iu" and costs.size and cost_limit is None:
+    if cost_limit is not None:
+        return _under_limit(costs, maximize, cost_limit)
+    if costs.dtype.kind in "iu" and costs.size:
         # A constant changes no choice, and without it large integers that lie close together stay exact.
         costs = (costs.astype(np.int64) if costs.itemsize < 8 else costs) - costs.min()
-    signed = (-1.0 if maximize else 1.0) * costs.astype(np.float64)
-    if cost_limit is not None:
-        private = np.full((n_rows, n_rows), np.inf)
-        np.fill_diagonal(private, -cost_limit if maximize else cost_limit)
-        signed = np.hstack([signed, private])
+    return _scipy((-1.0 if maximize else 1.0) * costs.astype(np.float64), costs.shape[1])
+
+
+def _under_limit(costs: Array, maximize: bool, cost_limit: float) -> Array:
+    whole, sign = costs.dtype.kind != "f", -1 if maximize else 1
+    signed, limit = sign * costs.astype(np.int64 if whole else np.float64), sign * _exact_limit(cost_limit)
+    helps = signed < (min(max(math.ceil(limit), -(2**62)), 2**62) if whole else sign * cost_limit)
+    if not helps.any():
+        return np.full(len(costs), -1)
+    # Without a common offset, and with no cost under 0, spare columns at 0 are always taken.
+    low = signed[helps].min()
+    excess, room = np.where(helps, signed - low, np.inf), limit - Fraction(low.item())
+    if room <= 2**10 * Fraction(excess[helps].max()):
+        spares = np.full((len(costs), len(costs)), np.inf)
+        np.fill_diagonal(spares, float(room))
+        found = _scipy(np.hstack([excess, spares]), costs.shape[1])
+        rows = np.flatnonzero(found >= 0)
+        if room * len(rows) <= 2**10 * Fraction(excess[rows, found[rows]].sum()):
+            return found
+
+    @cache
+    def best_of(count: int) -> tuple[Fraction, Array]:
+        found = _scipy(np.hstack([excess, np.zeros((len(costs), len(costs) - count))]), costs.shape[1])
+        return exact_loss(costs, found, maximize, cost_limit)[0], found
+
+    # The loss is convex in the number of pairs. The most pairs usually win, so they are tried first.
+    fewest, most = 1, int((maximum_bipartite_matching(csr_array(helps)) >= 0).sum())
+    count = most
+    while fewest < most:
+        if best_of(count)[0] <= best_of(count - 1)[0]:
+            fewest = count
+        else:
+            most = count - 1
+        count = (fewest + most + 1) // 2
+    return best_of(most)[1]
+
+
+def _exact_limit(cost_limit: float | None) -> Fraction:
+    if cost_limit is not None and math.isinf(cost_limit):
+        return Fraction(_BEYOND_ANY_SUM if cost_limit > 0 else -_BEYOND_ANY_SUM)
+    return Fraction(cost_limit or 0)
+
+
+def _scipy(signed: Array, n_cols: int) -> Array:
+    """Each row's column, with -1 for the spare ones from `n_cols` on; or None if there is no matching."""
     try:
         rows, cols = linear_sum_assignment(signed)
     except ValueError as error:
         if "infeasible" in str(error):
             return None
         raise
-    assignment = np.full(n_rows, -1)
+    assignment = np.full(len(signed), -1)
     assignment[rows] = np.where(cols < n_cols, cols, -1)
     return assignment
 
@@ -36,11 +87,11 @@ def reference_assignment(
 def exact_loss(
     costs: Array, assignment: Array, maximize: bool, cost_limit: float | None
 ) -> tuple[Fraction, Fraction]:
-    """What the problem minimises, without rounding; and the size of the terms in it."""
+    """What the problem minimises, without rounding; and the size of the matched costs."""
     rows = np.flatnonzero(assignment >= 0)
     matched = [Fraction(cost) for cost in costs[rows, assignment[rows]].tolist()]
-    terms = [cost - Fraction(cost_limit or 0) for cost in matched]
-    return sum(terms, Fraction()) * (-1 if maximize else 1), sum(map(abs, [*terms, *matched]), Fraction())
+    loss = sum(matched, Fraction()) - len(matched) * _exact_limit(cost_limit)
+    return -loss if maximize else loss, sum(map(abs, matched), Fraction())
 
 
 def compare(
@@ -64,5 +115,11 @@ def compare(
     tolerance = 0 if isinstance(objective, int) else scale / 10**10
     if abs(exact_loss(costs, assignment, False, None)[0] - Fraction(objective)) > tolerance:
         return "the objective is not the sum of the matched costs"
+    matched = costs[assignment >= 0, cols].astype(float)
+    if len(cols) and (spread := Fraction((matched - matched.min()).sum())) < scale / 2**10:
+        # Beside a common offset, only the rounding of the costs may hide a difference.
+        tolerance = min(tolerance, spread / 10**10 + scale / 2**45)
     # SciPy rounds, so its answer may be the worse one.
+    if ours - best > 2**1023:
+        return "SciPy finds an assignment with more pairs"
     return f"SciPy finds an assignment better by {float(ours - best):.3g}" if ours - best > tolerance else ""

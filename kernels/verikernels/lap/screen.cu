@@ -45,7 +45,7 @@ __global__ void __launch_bounds__(1024) begin(Batch<Cost> batch, Scratch scratch
     }
   }
   if (illegal) scratch.progress[at].illegal = 1;
-  if (vast || (p.limited && is_vast(p.limit))) scratch.progress[at].vast = 1;
+  if (vast || p.needs_plain_search()) scratch.progress[at].vast = 1;
   minima[warp][lane] = low;
   __syncthreads();  // minima is complete
   if (warp || j >= p.m) return;
@@ -103,7 +103,7 @@ __device__ __forceinline__ Cheapest<W> scan_row(const Oriented<Cost> &p, const W
     for (int k = 0; k < 4; k++) top.offer(cols[k] < p.m ? c[k] - duals[k] : endless<W>(), cols[k]);
   }
   if (CHECKS && illegal) progress.illegal = 1;
-  if (CHECKS && (vast || (p.limited && is_vast(p.limit)))) progress.vast = 1;
+  if (CHECKS && (vast || p.needs_plain_search())) progress.vast = 1;
   return top;
 }
 

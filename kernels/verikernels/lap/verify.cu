@@ -2,15 +2,9 @@
 //
 // In `check_rows` a warp owns up to 32 rows, in the caller's orientation. In `judge` a warp owns a problem,
 // and sums in a fixed order. findings is (problem, row), and uses is (problem, column), zero at first.
+// Under a cost limit, each problem's limit here is the level that verify_limit.cu found.
 #include "../warps.cuh"
-#include "problem.cuh"
-
-template <class W>
-struct Claims {
-  const int *assignment;
-  const W *row_duals, *col_duals, *objective;
-  const signed char *status;
-};
+#include "claims.cuh"
 
 struct Finding {
   double gap;       // infinite where the answer is malformed
@@ -105,12 +99,12 @@ __device__ void check_dual(const Problem<Cost> &p, bool infeasible, W dual, int 
 
 template <class Cost>
 __global__ void judge(Batch<Cost> batch, Claims<Work<Cost>> claims, const Finding *findings, const int *uses,
-                      signed char *verdict, double *duality_gap) {
+                      signed char *verdict, double *duality_gap, double *tolerances) {
   using W = Work<Cost>;
   const Problem<Cost> p(batch, blockIdx.x);
   const int status = claims.status[p.id];
   const bool infeasible = status == INFEASIBLE, tall = p.rows > p.cols;
-  double gap = 0, duals = 0, sum = 0, scale = 0, smallest = INF;
+  double gap = 0, duals = 0, sum = 0, scale = 0, smallest = INF, low = INF, count = 0;
   uint64 whole_sum = 0;
   for (int i = threadIdx.x; i < p.rows && status != ERROR; i += 32) {
     const int64 at = p.id * batch.rows + i;
@@ -119,7 +113,7 @@ __global__ void judge(Batch<Cost> batch, Claims<Work<Cost>> claims, const Findin
     check_dual(p, infeasible, claims.row_duals[at], col >= 0, p.limited || tall, !tall, gap, duals);
     if (col < 0 || col >= p.cols) continue;
     const W c = p.signed_cost(i, col);
-    sum += p.with_sign(c), scale += fabs(double(c)) + (p.limited ? fabs(double(c - p.limit)) : 0);
+    sum += p.with_sign(c), scale += fabs(double(c)), low = least(low, double(c)), count++;
     if constexpr (IS_WHOLE<W>) whole_sum += p.with_sign(c);
   }
   for (int j = threadIdx.x; j < p.cols && status != ERROR; j += 32) {
@@ -129,12 +123,17 @@ __global__ void judge(Batch<Cost> batch, Claims<Work<Cost>> claims, const Findin
   for (int apart = 16; apart; apart /= 2) {
     gap += across(gap, apart), duals += across(duals, apart), sum += across(sum, apart);
     scale += across(scale, apart), smallest = least(smallest, across(smallest, apart));
+    low = least(low, across(low, apart)), count += across(count, apart);
     whole_sum += __shfl_xor_sync(WHOLE_WARP, whole_sum, apart);
   }
   if (threadIdx.x) return;
 
   const W objective = claims.objective[p.id];
+  if (p.limited) smallest = count ? least(smallest, fabs(double(p.limit))) : 0;
   const double allowed = 1e-10 * (scale + (smallest < INF ? smallest : 0));
+  const double spread = count ? most((p.maximize ? -sum : sum) - count * low, 0.0) : 0;
+  const double beside_offset = spread < 0x1p-10 * scale ? 1e-10 * spread : INF;
+  if (tolerances) tolerances[p.id] = IS_WHOLE<W> ? 0 : least(allowed, beside_offset + 0x1p-46 * scale);
   Verdict found = FAILED;
   if (status == ERROR) {
     found = UNCHECKED, gap = INF - INF;
@@ -146,6 +145,8 @@ __global__ void judge(Batch<Cost> batch, Claims<Work<Cost>> claims, const Findin
     if (gap == 0 && uint64(objective) == whole_sum && fabs(sum - double(objective)) < 0x1p62) found = PROVED;
   } else if (fabs(sum - objective) <= allowed) {
     found = gap + 0x1p-51 * duals <= allowed ? PROVED : gap <= 0x1p-48 * duals ? CHECKED : FAILED;
+    if (found == PROVED && gap > beside_offset + 0x1p-46 * (scale + duals))
+      found = gap <= beside_offset + 0x1p-42 * (scale + duals) ? CHECKED : FAILED;
     if (found == CHECKED) gap += 0x1p-51 * duals;
   }
   verdict[p.id] = found, duality_gap[p.id] = gap;
