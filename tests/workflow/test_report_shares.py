@@ -167,7 +167,7 @@ def test_a_sample_that_misses_the_variance_gives_no_figure(page_of, monkeypatch)
 def test_few_points_give_a_margin_or_no_figure(page_of):
     points, _ = design("random", 60, 2)
     y = 6 * points["x1"] + np.random.default_rng(1).normal(size=60)
-    assert "Uncertain by up to" in card(page_of(points, {"y": y}), "y")
+    assert "Uncertain by about" in card(page_of(points, {"y": y}), "y")
     assert "No figure" in card(page_of({"a": [1.0, 2, 3], "b": [1, 1, 2]}, {"y": [1.0, 5, 2]}), "y")
 
 

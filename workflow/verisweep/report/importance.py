@@ -145,7 +145,7 @@ class _Model:
         terms = {at: term for at, term in terms.items() if term.freedom}
         shares = self._shares(terms, residual)
         is_dependent = _are_correlated([term.values for term in terms.values()])
-        margin = 0.0 if self._is_grid else _margin(values, terms, residual)
+        margin = 0.0 if self._is_grid else _margin(terms, residual)
         return Effects(shares, p_values, is_clear, margin, is_dependent)
 
     def _backfit(self, values: Floats, order: Sequence[int]) -> tuple[dict[int, Term], Floats]:
@@ -214,14 +214,15 @@ def _ranks(values: Floats) -> Floats:
     return centred_ranks(values.round(12))
 
 
-def _margin(values: Floats, terms: dict[int, Term], residual: Floats) -> float:
+def _margin(terms: dict[int, Term], residual: Floats) -> float:
     """Two standard errors of the least certain share, from each point's influence on it.
 
     A curve that bends to pass through an outlier leaves no residual there, so the margin is also at least
     the error that cross-validation finds.
     """
     parts = [residual**2, *(term.values * (term.values + 2 * residual) for term in terms.values())]
-    errors = [np.linalg.norm(part - part.mean() * values**2) / len(values) for part in parts]
+    total = np.sum(parts, axis=0)
+    errors = [np.linalg.norm(part - part.sum() / total.sum() * total) / total.sum() for part in parts]
     return max([2 * float(max(errors)), *(term.optimism for term in terms.values())])
 
 

@@ -50,7 +50,7 @@ def card_of(
     else:
         shares = _shares(factors, effects)
         if effects.margin >= _LEAST_MARGIN:
-            notes.append(f"Uncertain by up to ± {100 * effects.margin:.0f} percentage points.")
+            notes.append(f"Uncertain by about ± {100 * effects.margin:.0f} percentage points.")
         if effects.is_dependent:
             notes.append("The parameters are correlated, so they share credit by the size of their effects.")
     if effects is not None:
