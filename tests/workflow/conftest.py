@@ -11,7 +11,7 @@ import pytest
 
 import verikernels
 from verisweep import cli
-from verisweep.jobs import collect, gather, generate, solve, verify
+from verisweep.jobs import gather, generate, probe, solve, verify
 from verisweep.jobs.processes import Helper
 from verisweep.planner import Options, make_plan
 from verisweep.store.files import Folder, read_columns, write_columns
@@ -48,20 +48,33 @@ class Project:
         return load_study(self.study)
 
     def generate(self, text=None, backend="cpu", **options):
-        self.plan = make_plan(self.load(text), self.folder, Options(backend, **options), self.damage.append)
+        study, probed = self.load(text), frozenset()
+        while True:
+            chosen = Options(backend, probed=probed, **options)
+            self.plan = make_plan(study, self.folder, chosen, self.damage.append)
+            if not (first := self.plan.probe):
+                break
+            write_plan(self.folder.probe(first.header.name), first)
+            self.settle()
+            probe.run(self.folder.probe(first.header.name), helper=Helper)
+            probed |= {shard for shards in first.header.to_probe.values() for shard in shards}
         self.plan_file = self.folder.plan(self.plan.header.name)
         write_plan(self.folder.draft, self.plan)
         generate.run(self.plan_file)
 
+    def settle(self):
+        """A file written in the same tick of the clock as a job starts would pass for the job's own."""
+        time.sleep(0.02)
+
     def solve(self):
+        self.settle()
         for shard in self.plan.header.to_solve:
             solve.run(self.plan_file, shard, helper=Helper)
 
     def finish(self):
         for shard in self.plan.header.to_verify:
-            verify.run(self.plan_file, shard)
+            verify.run(self.plan_file, shard, helper=Helper)
         gather.run(self.plan_file)
-        collect.run(self.plan_file)
 
     def run(self, text=None, **options):
         """Returns how many points were computed."""

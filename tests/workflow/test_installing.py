@@ -70,7 +70,7 @@ def test_another_workflow_depends_on_a_study(project, toy):
         shutil.rmtree(project.root / ".snakemake", ignore_errors=True)
         call(sys.executable, "-m", "snakemake", "--cores", "1", cwd=project.root, PYTHONPATH=path)
         assert f"{x}.0,{x * x}.0" in (project.root / "table.txt").read_text()
-    assert toy.solved() == [1, 3, 4]
+    assert toy.solved() == [1, 3, 1, 4]
 
 
 @pytest.mark.install

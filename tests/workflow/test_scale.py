@@ -12,7 +12,7 @@ import pytest
 
 from verikernels.backends import gpus
 from verisweep import progress
-from verisweep.jobs import collect, gather, verify
+from verisweep.jobs import gather, verify
 from verisweep.jobs.devices import turn_on_device
 from verisweep.jobs.processes import Helper
 from verisweep.store import results
@@ -115,7 +115,6 @@ def test_a_sample_shared_among_processes_finds_the_same(project, monkeypatch):
     project.solve()
     verify.run(project.plan_file, project.plan.header.sources[0], threads=3)
     gather.run(project.plan_file)
-    collect.run(project.plan_file)
     assert project.answers() == expected and verify.ForkedHelper.call_count == 3
     assert project["verdict"] == ["reproduced", "failed", "unchecked"] * 3
 

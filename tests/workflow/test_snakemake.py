@@ -79,7 +79,6 @@ def test_recomputing_deletes_no_shard(project, flags, config):
         (TINY, {"backend": "gpu"}, "config.backend = 'gpu': must be 'auto', 'cuda' or 'cpu'"),
         (TINY, {"study": "x"}, "config.study: unknown key; did you mean 'studies'?"),
         (TINY, {"studies": "gone"}, "config.studies = 'gone': there is no such file or folder"),
-        (TINY, {"results": "1.10"}, "write ./NAME"),
         (TINY, {"results": "study.yaml"}, "study.yaml is a file; name a folder"),
         (TINY, {"recompute": "faild"}, "did you mean 'failed'?"),
         pytest.param(

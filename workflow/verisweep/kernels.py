@@ -8,7 +8,8 @@ from pathlib import Path
 from verikernels.errors import InputError, nearest
 from verikernels.interface import Kernel, kernel_names, load_kernel
 from verikernels.tables import read_text
-from verikernels.user_code import blamed_on, run_source
+from verikernels.user_code import Scope, blamed_on, run_source
+from verisweep.user_kernels.confining import confined
 
 ENTRY_POINTS = "verisweep.kernels"
 
@@ -21,11 +22,20 @@ class Origin:
     """A built-in's or an entry point's, or a file's full path."""
     source: str | None = None
     """The file's text."""
+    folder: str = ""
+    """The study's folder, in which a user's code runs."""
 
     def load(self) -> tuple[Kernel, list[Path]]:
         """The kernel, and those of its source files that are the user's."""
+        scope = Scope(Path(self.folder).absolute())
         if self.source is None and self.name in kernel_names():
-            return load_kernel(self.name), []
+            return confined(load_kernel(self.name), scope), []
+        with scope.entered():
+            kernel, sources = self._load_users(scope)
+        kernel.runs_user_code = True
+        return confined(kernel, scope), sources
+
+    def _load_users(self, scope: Scope) -> tuple[Kernel, list[Path]]:
         from verisweep.own_kernel import kernel_of
 
         if self.source is not None:
@@ -34,6 +44,7 @@ class Origin:
         if self.name not in (installed := entry_points(group=ENTRY_POINTS)).names:
             remedy = nearest(self.name, known_kernels())
             raise InputError(f"there is no kernel '{self.name}'; {remedy} (the name of a file ends in .py)")
+        scope.admit()
         with blamed_on(installed[self.name].module):
             module = importlib.import_module(installed[self.name].module)
         file = Path(module.__file__ or "")
@@ -50,7 +61,7 @@ def known_kernels() -> list[str]:
 
 def origin_of(name: str, folder: Path) -> Origin:
     if not name.endswith(".py"):
-        return Origin(name)
+        return Origin(name, None, str(folder.resolve()))
     if not (path := (folder / name).resolve()).is_file():
         raise InputError(f"there is no file {path}; paths start from the study file's folder")
-    return Origin(str(path), read_text(path))
+    return Origin(str(path), read_text(path), str(folder.resolve()))

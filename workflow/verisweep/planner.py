@@ -7,8 +7,10 @@ import hashlib
 import json
 import math
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
+from pathlib import Path
+from uuid import uuid4
 
 import numpy as np
 
@@ -16,10 +18,11 @@ from verikernels.errors import InputError, size_text, within
 from verikernels.interface import Estimate
 from verikernels.parameters import Column, distinct, group_codes, rows_by_code, take
 from verisweep import __version__
-from verisweep.holdings import OnDamage, find, find_holdings
+from verisweep.holdings import Holdings, OnDamage, find, find_holdings
 from verisweep.store.files import Folder, open_hdf5
 from verisweep.store.plans import Plan, PlanHeader, ShardSize, read_header
 from verisweep.study.load import Study
+from verisweep.user_kernels.probing import cohorts_of, points_to_probe
 
 RECOMPUTE = ("limit", "failed", "all")
 
@@ -39,6 +42,9 @@ class Options:
     """Changes with whatever would make Snakemake run a finished plan's jobs again."""
     shard_s: float | None = None
     n_devices: int = 1
+    retries: int = 0
+    probed: frozenset[str] = frozenset()
+    """Shards that have been through a probe in this run."""
 
 
 def make_plan(study: Study, folder: Folder, options: Options, on_damage: OnDamage) -> Plan:
@@ -85,8 +91,26 @@ def make_plan(study: Study, folder: Folder, options: Options, on_damage: OnDamag
         damaged=held.damaged,
         recompute=[*options.recompute],
         shares_device=study.kernel.shares_device,
+        cohort=[name, *cohorts_of(held)][-1] if study.kernel.runs_user_code else "",
+        retries=options.retries,
     )
-    return Plan(header, study.points, {"point_id": study.ids, "source": source, "row": row}, members)
+    plan = Plan(header, study.points, {"point_id": study.ids, "source": source, "row": row}, members)
+    return replace(plan, probe=_probe(study, plan, held, options.probed)) if held.usages else plan
+
+
+def _probe(study: Study, plan: Plan, held: Holdings, probed: frozenset[str]) -> Plan | None:
+    chosen, cohorts = points_to_probe(held, Path(study.inputs.folder), probed), cohorts_of(held)
+    if not chosen:
+        return None
+    rows, name = np.concatenate([*chosen.values()]), f"{plan.header.name}{uuid4().hex[:6]}"
+    header = replace(
+        plan.header,
+        name=name,
+        n_points=len(rows),
+        to_verify={f"{name}-000": _size(study, rows, plan.header.backend)},
+        to_probe={cohort: cohorts[cohort] for cohort in chosen},
+    )
+    return Plan(header, take(plan.points, rows), take(plan.places, rows), {})
 
 
 def finished_plan(folder: Folder, state: str) -> PlanHeader | None:

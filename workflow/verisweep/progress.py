@@ -31,6 +31,8 @@ def duration_text(seconds: float) -> str:
 
 def show_progress(folder: Folder, header: PlanHeader, say: Callable[[str], None]) -> None:
     """From a thread, until all is solved. The lines grow rarer, so that a night's log stays short."""
+    # The current folder changes while a user's code runs.
+    folder = Folder(folder.root.absolute())
     total = sum(size.n_points for size in header.to_solve.values())
 
     def watch() -> None:

@@ -85,10 +85,11 @@ class Publisher:
         """Text that the user chose. Only what leads into a folder of this machine is taken for a path."""
         if "/" not in text:
             return text
-        if self._is_path(text):
+        has_further_path = re.search(r"""[\s:=,;'"]/""", text)
+        if self._is_path(text) and not has_further_path:
             file, colon, column = text.rpartition(":")
             if colon and not os.path.lexists(self._absolute(text)):
-                return f"{self.file(file)}:{self.value(column)}"
+                return f"{self.file(file)}:{column}"
             return self.file(text)
         return self._paths.sub(
             lambda path: self._mention(path[0]) if self._is_path(path[0]) else path[0], text

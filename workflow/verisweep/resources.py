@@ -12,6 +12,7 @@ _BYTES_A_POINT = 1000
 _STORED_BYTES_A_SECOND = 30e6
 _ESTIMATES_ARE_WITHIN = 3
 _MOST_REFERENCE_BYTES = 2**32
+_LEAST_REPEATED = 4
 
 
 def solve_request(header: PlanHeader, shard: str, threads: int, attempt: int) -> dict[str, int]:
@@ -27,7 +28,9 @@ def verify_request(header: PlanHeader, shard: str, attempt: int) -> dict[str, in
     size = header.to_verify[shard]
     batch_bytes = min(_batch_bytes(size, LAUNCH_BYTES["cpu"]), _MOST_REFERENCE_BYTES)
     n_bytes = _BASE_BYTES["cpu"] + 2 * batch_bytes + 4 * size.point_stored_bytes
-    return _request(size, n_bytes, header.verify_budget_s, attempt)
+    # A user's kernel has a few points solved again, whatever the budget.
+    repeats_s = _LEAST_REPEATED * size.solve_s / size.n_points if header.cohort else 0
+    return _request(size, n_bytes, header.verify_budget_s + repeats_s, attempt)
 
 
 def _batch_bytes(size: ShardSize, launch_bytes: int) -> float:

@@ -6,8 +6,10 @@ A cluster job parses the Snakefile too, so nothing here reads a study until a lo
 import hashlib
 import os
 import shlex
+import shutil
 import sys
 import warnings
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
@@ -25,9 +27,10 @@ from verisweep import planner
 from verisweep.progress import show_progress
 from verisweep.store.files import Folder, writing
 from verisweep.store.locking import lock_folder
+from verisweep.store.ownership import claim, results_folder
 from verisweep.store.plans import PlanHeader, write_plan
 from verisweep.study.document import Number, Section
-from verisweep.study.load import load_study
+from verisweep.study.load import Study, load_study
 
 _PACKAGE = Path(__file__).parent
 
@@ -67,7 +70,11 @@ class Run:
     conda_files: list[Path]
     """Empty unless Snakemake deploys the environments."""
     forces_solving: bool
+    retries: int
+    """How often a cluster's failed job is submitted again."""
     say: Callable[[str], None]
+    await_probe: Callable[[str, str], object]
+    """Given a study and its probe, raises until that job has run."""
 
 
 class Session:
@@ -86,12 +93,17 @@ class Session:
             raise InputError(f"config.recompute = {shown(word)}: {nearest(word, planner.RECOMPUTE)}")
         self._run = run
         self._plans: dict[str, PlanHeader] = {}
+        self._probes: dict[str, PlanHeader] = {}
+        self._probed: dict[str, frozenset[str]] = defaultdict(frozenset)
+        self._loaded: dict[str, Study] = {}
+        """Kept while a probe runs, so that an edit in that time does not reach this run."""
+        self._said: set[str] = set()
         self._locks = ExitStack()
 
     @cached_property
     def studies(self) -> dict[str, Path]:
         given = Path(self.settings.studies).expanduser()
-        return find_studies(given, f"config.studies = {shown(str(given))}")
+        return find_studies(given, f"config.studies = {shown(str(given))}", self.results)
 
     @cached_property
     def options(self) -> planner.Options:
@@ -105,46 +117,88 @@ class Session:
         workflow_hash = hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()[:16]
         n_devices = len(backends.gpus()) if backend == "cuda" and run.is_local else 1
         recompute = ("all",) if run.forces_solving else self._asked
-        return planner.Options(backend, recompute, workflow_hash, self.settings.shard_s, max(n_devices, 1))
+        shard_s = self.settings.shard_s
+        return planner.Options(backend, recompute, workflow_hash, shard_s, max(n_devices, 1), run.retries)
 
     def folder(self, study: str) -> Folder:
         return Folder(self.results / study)
 
     def plan(self, study: str) -> PlanHeader:
-        """When nothing changed this is the last plan, so that Snakemake finds nothing to do."""
+        """When nothing changed this is the last plan, so that Snakemake finds nothing to do.
+
+        While stored points have yet to be probed, the run's `await_probe` raises.
+        """
         if study not in self.studies:
             raise InputError(
                 f"there is no study '{study}' in {self.settings.studies}; {nearest(study, self.studies)}"
             )
-        if study not in self._plans:
-            self._plans[study] = self._make_plan(study)
+        while study not in self._plans:
+            if probe := self._probes.get(study):
+                self._run().await_probe(study, probe.name)
+                self._probed[study] |= {shard for shards in probe.to_probe.values() for shard in shards}
+            self._make_plan(study)
         return self._plans[study]
 
-    def _make_plan(self, name: str) -> PlanHeader:
-        run, folder, options = self._run(), self.folder(name), self.options
+    def header(self, study: str, plan: str) -> PlanHeader:
+        """That of the study's probe, if this is its name, or else of the study's plan."""
+        probe = self._probes.get(study)
+        return probe if probe and probe.name == plan else self.plan(study)
+
+    def _make_plan(self, name: str) -> None:
+        """Set the study's plan, or the probe that must come first."""
+        run, folder = self._run(), self.folder(name)
+
+        def say_once(line: str) -> None:
+            if line not in self._said:
+                self._said.add(line)
+                run.say(line)
+
         with warnings.catch_warnings(record=True) as caught:
-            study = load_study(self.studies[name])
+            study = self._loaded.get(name) or self._load(name)
+            options = replace(self.options, probed=self._probed[name])
             if options.backend == "cuda" and not study.kernel.has_cuda:
-                run.say(f"{name}: its kernel's solve takes no xp, so the back end is cpu.")
+                say_once(f"{name}: its kernel's solve takes no xp, so the back end is cpu.")
                 options = replace(options, backend="cpu", n_devices=1)
-            if run.executes:
-                self._locks.enter_context(lock_folder(folder, run.say))
             plan = planner.make_plan(
-                study, folder, options, lambda f: run.say(f"{f}; computing its points again.")
+                study, folder, options, lambda f: say_once(f"{name}: {f}; computing its points again.")
             )
         for warning in caught:
-            run.say(f"{name}: warning: {warning.message}")
+            say_once(f"{name}: warning: {warning.message}")
+        if plan.probe:
+            n_probed = plan.probe.header.n_points
+            run.say(
+                f"{name}: up to {n_probed} stored point(s) are solved again, to see that they still hold."
+            )
+            if run.executes:
+                self._loaded[name], self._probes[name] = study, plan.probe.header
+                write_plan(folder.probe(plan.probe.header.name), plan.probe)
+                return
+        self._loaded.pop(name, None)
         header = plan.header
         n_new, n_shards = sum(size.n_points for size in header.to_solve.values()), len(header.to_solve)
         run.say(f"{name}: {n_new:,} of {header.n_points:,} points to compute, in {n_shards:,} shard(s).")
         if not header.damaged and (finished := planner.finished_plan(folder, header.state)):
-            return finished
-        if run.executes:
+            header = finished
+        elif run.executes:
             write_plan(folder.draft, plan)
             with writing(folder.stamp):
                 folder.stamp.touch()
             show_progress(folder, header, run.say)
-        return header
+        self._plans[name] = header
+
+    def _load(self, name: str) -> Study:
+        """A run that executes also takes the study's folder."""
+        run, folder, path = self._run(), self.folder(name), self.studies[name]
+        study = load_study(path)
+        if name != path.stem:
+            run.say(
+                f"{self.results / path.stem} is another study's, so {path} has its results in {folder.root}."
+            )
+        if run.executes:
+            self._locks.enter_context(lock_folder(folder, run.say))
+            claim(folder, path)
+            shutil.rmtree(folder.probes, ignore_errors=True)
+        return study
 
     def checks(self, study: str) -> list[str]:
         plan = self.plan(study)
@@ -185,8 +239,8 @@ def _apart(packages: list[Path]) -> Path:
     return folder
 
 
-def find_studies(given: Path, label: str) -> dict[str, Path]:
-    """The study files, by the name of their results folder."""
+def find_studies(given: Path, label: str, results: Path) -> dict[str, Path]:
+    """The study files, by the name of their folder under `results`."""
     if not given.exists():
         raise InputError(f"{label}: there is no such file or folder; paths start from {Path.cwd()}")
     files = sorted(given.glob("[!.]*")) if given.is_dir() else [given]
@@ -196,8 +250,9 @@ def find_studies(given: Path, label: str) -> dict[str, Path]:
     found: dict[str, Path] = {}
     for path in files:
         _refuse_braces(label, Path(path.name))
-        if found.setdefault(path.stem, path) is not path:
-            raise InputError(f"{found[path.stem]} and {path} would share a results folder; rename one")
+        name = results_folder(path, results).root.name
+        if found.setdefault(name, path) is not path:
+            raise InputError(f"{found[name]} and {path} would share a results folder; rename one")
     return found
 
 

@@ -1,5 +1,6 @@
 """`verisweep prune`: delete what neither the study as it now stands, nor its last results, use."""
 
+import math
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -45,6 +46,10 @@ def _unused(study: Study, folder: Folder) -> tuple[list[str], list[Path]]:
         return [path for path in sorted(folder.root.glob(pattern)) if path.name.partition(".")[0] not in used]
 
     files = [*unused("manifests/[0-9]*"), *unused("shards/[0-9]*.h5"), *unused("checks/[0-9]*.h5")]
+    files += unused("usage/[0-9]*")
+    # The record of what a shard replaced lasts as long as any older shard does.
+    oldest = min(map(serial, used), default=math.inf)
+    files += [path for path in unused("replaced/[0-9]*") if serial(path.name) <= oldest]
     files += [
         folder.check(s, plan) for s in used for plan in checks.get(s, [])[:-1] if plan not in kept_plans
     ]

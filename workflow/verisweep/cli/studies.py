@@ -7,10 +7,12 @@ import numpy as np
 
 from verikernels import backends
 from verikernels.errors import size_text
+from verikernels.tables import read_text
 from verisweep.cli.arguments import refuse_results
 from verisweep.describing import describe_results
 from verisweep.planner import Options, make_plan
 from verisweep.progress import duration_text, solved_so_far
+from verisweep.publishing import published_study
 from verisweep.reading import open_file
 from verisweep.session import find_studies
 from verisweep.store.files import Folder, serial
@@ -25,10 +27,8 @@ _LOG_LINES = 3
 
 def folders(study: Path, results: Path | None) -> dict[Path, Folder]:
     refuse_results(study)
-    return {
-        path: Folder((results or Path("results")) / name)
-        for name, path in find_studies(study, str(study)).items()
-    }
+    results = results or Path("results")
+    return {path: Folder(results / name) for name, path in find_studies(study, str(study), results).items()}
 
 
 def plan(study: Path, results: Path | None, backend: str | None) -> None:
@@ -51,6 +51,8 @@ def plan(study: Path, results: Path | None, backend: str | None) -> None:
             "swept": " x ".join("+".join(axis) for axis in header.axes) or "nothing",
             "stored": f"{n_stored:,}",
         }
+        if made.probe:
+            facts["stored"] += f", if up to {made.probe.header.n_points} of them give the same answers again"
         facts["to compute"] = f"{n_new:,}, in {len(sizes):,} shard(s)"
         if n_new:
             seconds = duration_text(sum(size.solve_s for size in sizes))
@@ -77,7 +79,7 @@ def _status(path: Path, folder: Folder) -> bool:
     if folder.results.exists():
         with open_file(folder.results) as file:
             collected, (lines, faults) = file.attrs["plan"], describe_results(file)
-            if file.attrs["study"] != path.read_text("utf-8-sig"):
+            if file.attrs["study"] not in (text := read_text(path), published_study(text, path.parent)):
                 lines.append(f"{path} has been edited since")
     holder = holder_of(folder)
     is_unfinished = bool(plans) and plans[-1].stem != collected

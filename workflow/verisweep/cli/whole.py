@@ -14,7 +14,7 @@ from verikernels.parameters import Column, Points
 from verikernels.verdicts import Status, Verdict
 from verisweep.holdings import find
 from verisweep.jobs.answers import is_marked_absent
-from verisweep.jobs.provenance import publisher_of
+from verisweep.jobs.provenance import publisher_of, recorded_files
 from verisweep.publishing import Publisher, changed_texts
 from verisweep.reading import read_column
 from verisweep.store.files import Folder, StoreError, file_sha256, open_hdf5, serial
@@ -92,7 +92,8 @@ def _publisher(folder: Folder, plan: str) -> Publisher | None:
     """As `gather` made it, or None if the plan or a manifest is gone."""
     try:
         header = read_header(folder.plan(Path(plan).name))
-        return publisher_of(header, [read_manifest(folder, shard, trust_above=0) for shard in header.sources])
+        manifests = [read_manifest(folder, shard, trust_above=0) for shard in header.sources]
+        return publisher_of(header, manifests, recorded_files(folder, header))
     except (OSError, KeyError, TypeError, ValueError, StoreError):
         return None
 

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from verikernels.errors import BackendError, InputError
-from verisweep.jobs.processes import DeathError, exit_with
+from verisweep.jobs.processes import DeathError, end_children, exit_with
 from verisweep.store.files import StoreError
 
 
@@ -16,11 +16,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m verisweep.jobs")
     parser.add_argument("--run-pid", type=int, help="the run's process, if it is on this machine")
     rules = parser.add_subparsers(dest="rule", required=True)
-    planned = {rule: rules.add_parser(rule) for rule in ("generate", "solve", "verify", "gather", "collect")}
+    planned = {rule: rules.add_parser(rule) for rule in ("probe", "generate", "solve", "verify", "gather")}
     for rule in planned.values():
         rule.add_argument("--plan", type=Path, required=True)
     for name in ("solve", "verify"):
         planned[name].add_argument("--shard", required=True)
+    for name in ("probe", "solve", "verify"):
         planned[name].add_argument("--threads", type=int, default=1)
     rules.add_parser("report").add_argument("results", type=Path)
     conclude = rules.add_parser("conclude")
@@ -33,13 +34,19 @@ def main() -> None:
     # Numba reads this once, when it is imported.
     os.environ["NUMBA_NUM_THREADS"] = str(arguments.get("threads", 1))
     rule_name = arguments.pop("rule")
+    if "plan" in arguments:
+        # A user's code runs in another folder.
+        arguments["plan"] = arguments["plan"].absolute()
     try:
         importlib.import_module(f"verisweep.jobs.{rule_name}").run(**arguments)
     except (InputError, BackendError, StoreError, OSError, DeathError) as error:
         print(end="", flush=True)
         print(f"{rule_name}: {error}", file=sys.stderr, flush=True)
+        end_children()
         # HDF5 would try again to close a file that it could not write, and crash.
         os._exit(1)
+    finally:
+        end_children()
     # Python's last search for garbage would take up to a tenth of a short job's time.
     gc.freeze()
 

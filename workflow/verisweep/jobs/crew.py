@@ -2,15 +2,18 @@
 
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from verikernels.errors import BackendError
 from verikernels.interface import Outcome
+from verikernels.parameters import Column
 from verisweep.jobs.processes import DeathError, Helper
 from verisweep.jobs.worker import Failure, Survey
+from verisweep.store.files import StoreError
+from verisweep.store.usage import Usage
 
 Result = tuple[slice, Outcome | str]
 """Rows, with their outcome or the message of their error."""
@@ -23,6 +26,11 @@ _BATCH_S = {"cpu": 3.0, "cuda": 15.0}
 _FIRST_CPU_BATCH_S = 0.2
 _LONG_S = 1.0
 _MOST_CRASHES_IN_A_ROW = 10
+# Large points often lie together, and say nothing about the smaller ones after them.
+_MOST_KILLS_IN_A_ROW = 100
+_KILLED = (
+    "the solver was killed, probably for lack of memory; make the point smaller, or use a larger machine"
+)
 
 
 class Crew:
@@ -33,9 +41,10 @@ class Crew:
         backend: str,
         threads: int,
         on_wait: Callable[[], None],
+        usage: Usage,
     ) -> None:
-        """`on_wait` is called when a batch proves to be a long one."""
-        self._on_wait = on_wait
+        """`on_wait` is called when a batch proves to be a long one. `usage` gets what a user's code uses."""
+        self._on_wait, self._usage = on_wait, usage
         self._hire, self._backend, self._threads = hire, backend, threads
         self._workers = [hire() for _ in range(n_workers)]
         try:
@@ -46,7 +55,9 @@ class Crew:
         self._ends = np.append(np.flatnonzero(np.diff(self.survey.codes)) + 1, len(self.survey.codes))
         self._work_s = np.cumsum(np.append(0, self.survey.seconds))
         self._most_s = _BATCH_S["cuda"] if backend == "cuda" else _FIRST_CPU_BATCH_S * threads
-        self._crashes = 0
+        self._crashes = self._kills = 0
+        self.n_killed = 0
+        """How many points were killed though they ran alone."""
         is_tight = self.survey.is_exclusive or 8 * self.survey.memory_bytes.max() >= LAUNCH_BYTES[backend]
         while is_tight and len(self._workers) > 1:
             self._workers.pop().close()
@@ -63,6 +74,9 @@ class Crew:
 
     def machine(self) -> dict[str, str]:
         return self._workers[0].call("machine", self._device)
+
+    def check_batches(self, rows: Column, budget_s: float, floors: Mapping[str, float]) -> str:
+        return self._workers[0].call("check_batches", rows, budget_s, floors)
 
     def close(self) -> None:
         for worker in self._workers:
@@ -109,23 +123,32 @@ class Crew:
             estimated_s = self._work_s[batch.stop] - self._work_s[batch.start]
             self._most_s = min(estimated_s * _BATCH_S["cpu"] / elapsed_s, 8 * max(self._most_s, estimated_s))
 
+    @property
+    def _has_given_up(self) -> bool:
+        return self._crashes >= _MOST_CRASHES_IN_A_ROW or self._kills >= _MOST_KILLS_IN_A_ROW
+
     def _send(self, worker: int, rows: slice) -> None:
-        if self._crashes < _MOST_CRASHES_IN_A_ROW:
+        if not self._has_given_up:
             self._workers[worker].send("solve", rows)
 
     def _receive(self, worker: int) -> Outcome | Failure:
-        if self._crashes >= _MOST_CRASHES_IN_A_ROW:
-            return Failure(f"not tried, since {self._crashes} points in a row had crashed the solver")
+        if self._has_given_up:
+            return Failure(
+                f"not tried, since {self._crashes + self._kills} points in a row had crashed the solver"
+            )
         if not self._workers[worker].answers_within(_LONG_S):
             self._on_wait()
         try:
-            answer = self._workers[worker].receive()
+            answer, usage = self._workers[worker].receive()
         except DeathError as death:
-            if death.from_outside:
-                raise BackendError(f"the solver was stopped ({death}), perhaps for lack of memory") from None
-            answer = Failure(f"the solver crashed: {death}", is_fatal=True)
+            if death.is_requested:
+                raise BackendError(f"the solver was stopped ({death})") from None
+            message = _KILLED if death.is_killed else f"the solver crashed: {death}"
+            answer, usage = Failure(message, is_fatal=True, is_killed=death.is_killed), None
+        if usage and (edited := self._usage.merge(usage)):
+            raise StoreError(f"{edited[0]} changed while it was in use; run again")
         if not isinstance(answer, Failure):
-            self._crashes = 0
+            self._crashes = self._kills = 0
         elif answer.is_fatal:
             self._workers[worker].close()
             self._workers[worker] = self._hire()
@@ -135,8 +158,10 @@ class Crew:
     def _halve(self, worker: int, rows: slice, failure: Failure) -> Iterator[Result]:
         """Try the halves of a batch that failed, until the points at fault stand alone."""
         size = rows.stop - rows.start
-        if size == 1 or failure.is_general or self._crashes >= _MOST_CRASHES_IN_A_ROW:
-            self._crashes += failure.is_fatal
+        if size == 1 or failure.is_general or self._has_given_up:
+            self._crashes += failure.is_fatal and not failure.is_killed
+            self._kills += failure.is_killed
+            self.n_killed += failure.is_killed
             yield rows, failure.message
             return
         middle, both_pass = rows.start + size // 2, True

@@ -1,5 +1,6 @@
-"""Gather a study's points from their shards, in study order, into a staged results.h5 and summary.csv."""
+"""Gather a study's points from their shards, in study order, into a new results.h5 and summary.csv."""
 
+import shutil
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
@@ -14,7 +15,7 @@ from verisweep import __version__
 from verisweep.jobs.answers import Answers
 from verisweep.jobs.batches import planned_kernel
 from verisweep.jobs.distances import add_distances
-from verisweep.jobs.provenance import add_provenance, publisher_of
+from verisweep.jobs.provenance import add_provenance, publisher_of, recorded_files
 from verisweep.publishing import Publisher, changed_texts
 from verisweep.store.files import Folder, StoreError, create_hdf5, is_constant, writing
 from verisweep.store.plans import PlanHeader, read_header, read_points
@@ -41,7 +42,8 @@ def run(plan: Path) -> None:
     kernel = planned_kernel(header)
     points, places = read_points(plan)
     manifests = [require_sound(folder, shard) for shard in header.sources]
-    publisher = publisher_of(header, manifests)
+    files = recorded_files(folder, header)
+    publisher = publisher_of(header, manifests, files)
     is_built_in = header.origin.source is None and header.origin.name in kernel_names()
     outputs = {
         name: replace(output, description=publisher.description(output.description))
@@ -95,7 +97,7 @@ def run(plan: Path) -> None:
             warnings += [_NO_BEST] * ("best_point" not in file.attrs)
         if warnings:
             file.attrs["warnings"] = "\n".join(warnings)
-        add_provenance(file, header, manifests, publisher)
+        add_provenance(file, header, manifests, files, publisher)
 
     missing |= {name: is_absent(column) for name, column in varying.items()}
     write_summary(
@@ -103,8 +105,18 @@ def run(plan: Path) -> None:
         varying | scalars | {name: states[name] for name in ("status", "verdict")},
         missing,
     )
-    with writing(folder.gathered(header.name)):
-        folder.gathered(header.name).touch()
+    _put_in_place(folder, header.name)
+
+
+def _put_in_place(folder: Folder, plan: str) -> None:
+    """The earlier results stay until both new files are whole."""
+    with writing(folder.gathered(plan)):
+        folder.gathered(plan).touch()
+    for path in (folder.summary, folder.results):
+        folder.staged(plan, path).replace(path)
+        path.touch()
+    for leftovers in (folder.journals, folder.staging):
+        shutil.rmtree(leftovers, ignore_errors=True)
 
 
 def _states(folder: Folder, header: PlanHeader, places: Points, publisher: Publisher) -> Points:

@@ -3,9 +3,9 @@
 import multiprocessing
 import os
 import signal
-import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -15,24 +15,52 @@ _WATCH_S = 0.2
 
 
 def exit_with(pid: int) -> None:
-    """End this process once that one has. A killed run would otherwise leave its jobs holding GPUs."""
+    """End this process and its children once that one has. A killed run would otherwise leave its jobs."""
+    own = psutil.Process()
+    _after_either_ends(pid, lambda: _kill_family(own))
 
-    def watch() -> None:
-        try:
+
+def end_children() -> None:
+    """A process pool that a user's code left running would keep the job's log open for ever."""
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            child.kill()
+
+
+def _kill_family(process: psutil.Process) -> None:
+    with suppress(psutil.Error):
+        for member in (*process.children(recursive=True), process):
+            if member.pid != os.getpid():
+                with suppress(psutil.Error):
+                    member.kill()
+
+
+def _after_either_ends(pid: int, action: Callable[[], None]) -> None:
+    """Start a watchdog that acts once this process or that one has ended.
+
+    It is a process, since a thread cannot run while compiled code holds the interpreter's lock.
+    """
+    own = os.getpid()
+    if os.fork():
+        return
+    try:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        os.closerange(0, max(map(int, os.listdir("/proc/self/fd"))) + 1)  # noqa: PTH208
+        with suppress(psutil.NoSuchProcess):
             other = psutil.Process(pid)
-            while other.is_running() and other.status() != psutil.STATUS_ZOMBIE:
+            while os.getppid() == own and other.is_running() and other.status() != psutil.STATUS_ZOMBIE:
                 time.sleep(_WATCH_S)
-        except psutil.NoSuchProcess:
-            pass
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()
+        action()
+    finally:
+        os._exit(0)
 
 
 class DeathError(Exception):
     def __init__(self, exit_code: int) -> None:
         super().__init__(signal.strsignal(-exit_code) if exit_code < 0 else f"exit code {exit_code}")
-        self.from_outside = -exit_code in (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+        self.is_requested = -exit_code in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+        self.is_killed = -exit_code == signal.SIGKILL
+        """As the system does to a process when memory runs out."""
 
 
 class Helper:
@@ -56,7 +84,8 @@ class Helper:
         return self.receive()
 
     def close(self) -> None:
-        pass
+        if close := getattr(self._served, "close", None):
+            close()
 
 
 class ForkedHelper(Helper):
@@ -81,6 +110,10 @@ class ForkedHelper(Helper):
 
     def receive(self) -> Any:
         try:
+            # The child's own children keep the pipe open, so its death does not always show there.
+            while not self._pipe.poll(_WATCH_S):
+                if not self._process.is_alive() and not self._pipe.poll():
+                    raise EOFError
             result, error = self._pipe.recv()
         except (EOFError, OSError):
             self._process.join()
@@ -90,13 +123,21 @@ class ForkedHelper(Helper):
         return result
 
     def close(self) -> None:
-        self._process.kill()
+        if self._pipe.closed:
+            return
+        assert self._process.pid
+        if self._process.is_alive():
+            _kill_family(psutil.Process(self._process.pid))
+        with suppress(ProcessLookupError):
+            os.killpg(self._process.pid, signal.SIGKILL)
         self._process.join()
         self._pipe.close()
 
 
 def _serve(make: Callable[[], object], pipe: Connection, parent: int) -> None:
-    exit_with(parent)
+    # A session of its own lets everything that a user's code starts be ended with it.
+    os.setsid()
+    _after_either_ends(parent, lambda: os.killpg(0, signal.SIGKILL))
     served = None
     reply: tuple[object, Exception | None]
     while True:

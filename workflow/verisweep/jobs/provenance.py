@@ -4,9 +4,11 @@ import h5py
 import numpy as np
 
 from verisweep.publishing import Publisher, published_device
+from verisweep.store.files import Folder, StoreError
 from verisweep.store.plans import PlanHeader
 from verisweep.store.results import ResultsGroup
 from verisweep.store.shards import Manifest
+from verisweep.store.usage import ABSENT, Usage, read_usage
 
 _PROVENANCE = {
     "backend": "cuda or cpu",
@@ -17,24 +19,33 @@ _PROVENANCE = {
 }
 
 
-def recorded_files(header: PlanHeader) -> dict[str, str]:
+def recorded_files(folder: Folder, header: PlanHeader) -> dict[str, str]:
     """The rows of the group `inputs`: each file's SHA-256, by its path from the study's folder or absolute.
 
     The files under `depends` come last, in the order in which identities take them. Published names do not
     sort that way, so `verisweep verify` goes by the rows.
     """
     hashes, depends = header.inputs.hashes, sorted(header.inputs.depends)
-    others = {name: sha256 for name, sha256 in hashes.items() if name not in depends}
+    used = Usage(header.inputs.folder)
+    for usage in filter(None, (read_usage(folder.usage(shard)) for shard in header.sources)):
+        if edited := used.merge(usage):
+            raise StoreError(f"{edited[0]} changed during the run, so the points do not match; run again")
+    files = {**hashes, **{name: sha256 for name, sha256 in used.read.items() if name not in hashes}}
+    others = {name: sha256 for name, sha256 in files.items() if name not in depends and sha256 != ABSENT}
     return others | {name: hashes[name] for name in depends}
 
 
-def publisher_of(header: PlanHeader, manifests: list[Manifest]) -> Publisher:
+def publisher_of(header: PlanHeader, manifests: list[Manifest], files: dict[str, str]) -> Publisher:
     hosts = {manifest.provenance.get("host", "") for manifest in manifests}
-    return Publisher(header.inputs.folder, header.text, recorded_files(header), hosts)
+    return Publisher(header.inputs.folder, header.text, files, hosts)
 
 
 def add_provenance(
-    file: h5py.File, header: PlanHeader, manifests: list[Manifest], publisher: Publisher
+    file: h5py.File,
+    header: PlanHeader,
+    manifests: list[Manifest],
+    hashes: dict[str, str],
+    publisher: Publisher,
 ) -> None:
     shards = ResultsGroup(
         file.create_group("shards"), "index", len(manifests), "What the root's `shard` refers to"
@@ -47,7 +58,7 @@ def add_provenance(
         kind, units = (float, "s") if name.endswith("_s") else (object, "1")
         shards.add_column(name, np.array(values, kind), description, units)
 
-    if hashes := recorded_files(header):
+    if hashes:
         inputs = ResultsGroup(file.create_group("inputs"), "index", len(hashes), "Number of the input file")
         paths = np.array([*map(publisher.file, hashes)], object)
         inputs.add_column("path", paths, "The file's path from the study's folder, or only its name")

@@ -12,26 +12,28 @@ from typing import Any
 
 import numpy as np
 
+from verikernels.interface import Outcome
 from verikernels.parameters import Points, point_at, take
 from verikernels.verdicts import Status, Verdict
 from verisweep.jobs.batches import batches, describe_exception, planned_kernel
-from verisweep.jobs.processes import DeathError, ForkedHelper
+from verisweep.jobs.processes import DeathError, ForkedHelper, Helper
 from verisweep.store.files import Folder, StoreError, create_hdf5, write_columns
 from verisweep.store.plans import PlanHeader, read_header, read_shard_points
 from verisweep.store.shards import StoredArray, read_scalars, read_states, require_sound
+from verisweep.store.usage import content_hash, read_usage
+from verisweep.user_kernels.repeating import Answer, batch_dependence, needs_batch_check, noise_floors
 
 _BATCH_BYTES = 2**28
 _REPLAYS_A_SECOND = 2
 _LEAST_SHARE_S = 0.5
 
 
-def run(plan: Path, shard: str, threads: int = 1) -> None:
+def run(plan: Path, shard: str, threads: int = 1, helper: type[Helper] = ForkedHelper) -> None:
     folder = Folder(plan.parents[1])
     header = read_header(plan)
-    audit = _Audit(folder, header, shard)
-    audit.recheck()
-    audit.sample(header.verify_budget_s, threads)
-    states = audit.states
+    # A user's code gets a process of its own, which ends with all that the code has started.
+    with closing((helper if header.cohort else Helper)(partial(_Audit, folder, header, shard))) as audit:
+        states = audit.call("run", header.verify_budget_s, threads)
     with create_hdf5(folder.check(shard, header.name)) as file:
         write_columns(file, "states", states)
     masks = (states["rechecked"], states["recomputed"], states["verdict"] == Verdict.FAILED)
@@ -41,7 +43,8 @@ def run(plan: Path, shard: str, threads: int = 1) -> None:
 
 class _Audit:
     def __init__(self, folder: Folder, header: PlanHeader, shard: str) -> None:
-        outputs = require_sound(folder, shard).outputs
+        manifest = require_sound(folder, shard)
+        outputs, self._is_from_cpu = manifest.outputs, manifest.provenance["backend"] == "cpu"
         self._kernel, self._inputs = planned_kernel(header), header.inputs
         earlier = [plan for plan in folder.checks().get(shard, []) if plan != header.name]
         self.states = {name: column.copy() for name, column in read_states(folder, shard, earlier).items()}
@@ -54,6 +57,38 @@ class _Audit:
         self._located = self._inputs.locate(self._kernel, self._points)
         self._estimate = self._kernel.estimate(self._located, frozenset(outputs))
         self._hashed: dict[str, object] = {}
+        usage = read_usage(folder.usage(shard))
+        self._edited = usage.edited(Path(self._inputs.folder), content_hash) if usage else ""
+
+    def run(self, budget_s: float, n_processes: int) -> Points:
+        self.recheck()
+        if budget_s and self._is_from_cpu and needs_batch_check(self._kernel):
+            self._check_batches(budget_s)
+        self.sample(budget_s, n_processes)
+        return self.states
+
+    def _check_batches(self, budget_s: float) -> None:
+        """Fail all the answers if a few of them differ when they are solved alone."""
+        rows = np.flatnonzero(self._answered())
+        points = take(self._points, rows)
+        if len(self._used) < 2 or not len(rows) or self._changed(points):
+            return
+
+        def stored(place: int) -> Answer:
+            one = slice(rows[place], rows[place] + 1)
+            return {n: array[0] for n, array in (self._stored(one) | take(self.states, one)).items()}
+
+        solve = partial(self._solve, frozenset({*self._scalars, *self._arrays}))
+        floors = noise_floors(self._scalars)
+        if fault := batch_dependence(
+            self._kernel, take(self._located, rows), solve, budget_s, floors, stored
+        ):
+            # Rows that the study does not use just now came from the same batches.
+            is_answer = (self.states["status"] != Status.ERROR) & (self.states["verdict"] != Verdict.FAILED)
+            self.states["verdict"][is_answer], self.states["message"][is_answer] = Verdict.FAILED, fault
+
+    def _solve(self, wanted: frozenset[str], points: Points) -> Outcome:
+        return self._kernel.solve(points, wanted, "cpu")
 
     def recheck(self) -> None:
         """Check every point again, as far as its stored arrays allow."""
@@ -144,7 +179,7 @@ class _Audit:
     def _guarded(self, rows: slice, check: Callable[[], Any]) -> Any:
         """The check's result. Points whose check cannot run become errors, to be tried again."""
         try:
-            fault = self._inputs.changed(self._kernel, take(self._points, rows), self._hashed)
+            fault = self._changed(take(self._points, rows))
             if not fault:
                 return check()
         except Exception as error:
@@ -152,6 +187,11 @@ class _Audit:
         self.states["status"][rows], self.states["verdict"][rows] = Status.ERROR, Verdict.UNCHECKED
         self.states["message"][rows] = fault
         return None
+
+    def _changed(self, points: Points) -> str:
+        if self._edited:
+            return f"{self._edited} changed after the point was solved; run again"
+        return self._inputs.changed(self._kernel, points, self._hashed)
 
     def _answered(self) -> Any:
         return (

@@ -5,6 +5,7 @@ import platform
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -15,6 +16,9 @@ from verikernels.interface import Outcome, Output
 from verikernels.parameters import Column, Points, count, group_codes, take
 from verisweep.jobs.batches import describe_exception, planned_kernel
 from verisweep.store.plans import PlanHeader
+from verisweep.store.usage import Usage
+from verisweep.user_kernels.recording import Recorder
+from verisweep.user_kernels.repeating import batch_dependence, needs_batch_check
 
 
 @dataclass(frozen=True)
@@ -38,13 +42,23 @@ class Failure:
     """Whether the process is of no further use."""
     is_general: bool = False
     """Whether no point is to blame."""
+    is_killed: bool = False
+    """Whether the system killed the process, as it does when memory runs out."""
 
 
 class Worker:
     def __init__(self, header: PlanHeader, points: Points) -> None:
+        folder = Path(header.inputs.folder)
+        code = [folder / name for name in header.inputs.hashes if name.endswith(".py")]
+        self._recorder = Recorder(folder, code) if header.cohort else None
         self._kernel, self._backend = planned_kernel(header), backends.choose(header.backend)
         self._inputs, self._wanted, self._points = header.inputs, frozenset(header.wanted), points
         self._hashed: dict[str, object] = {}
+
+    def close(self) -> None:
+        if self._recorder:
+            self._recorder.close()
+            self._recorder = None
 
     def survey(self) -> Survey:
         kernel, on_gpu = self._kernel, self._backend == "cuda"
@@ -65,7 +79,28 @@ class Worker:
             backends.namespace("cuda").cuda.Device(device).use()
         return backends.free_bytes(self._backend)
 
-    def solve(self, rows: slice) -> Outcome | Failure:
+    def solve(self, rows: slice) -> tuple[Outcome | Failure, Usage | None]:
+        """The answer, and what a user's code has newly used."""
+        if not self._recorder:
+            return self._answer(rows), None
+        answer = None if self._recorder.changed else self._answer(rows)
+        usage = self._recorder.settle()
+        if answer is None or self._recorder.changed:
+            answer = Failure(
+                f"{self._recorder.changed} changed while it was in use; run again", is_general=True
+            )
+        # A point's identity covers these by their content, so they may be renamed.
+        for name in self._inputs.named_by(self._kernel, take(self._points, rows)):
+            usage.forget(Path(self._inputs.folder, name))
+        return answer, usage
+
+    def check_batches(self, rows: Column, budget_s: float, floors: Mapping[str, float]) -> str:
+        """How the answers of these rows depend on their batch on this back end, or ""."""
+        if not needs_batch_check(self._kernel):
+            return ""
+        return batch_dependence(self._kernel, take(self._points, rows), self._attempt, budget_s, floors)
+
+    def _answer(self, rows: slice) -> Outcome | Failure:
         try:
             return self._attempt(take(self._points, rows))
         except Exception as error:

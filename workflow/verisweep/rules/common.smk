@@ -1,6 +1,8 @@
 import sys
 from functools import wraps
 
+from snakemake.cli import parse_config
+
 from verikernels.errors import BackendError, InputError
 from verisweep.resources import solve_request, verify_request
 from verisweep.session import Run, Session
@@ -35,11 +37,31 @@ def describe_run():
         conda_files=list(ENVIRONMENTS.glob("*.yaml")) if "CONDA" in methods else [],
         forces_solving=dag.forceall
         or any(str(rule).endswith(("generate", "solve")) for rule in dag.forcerun),
+        retries=0 if is_local() else workflow.execution_settings.retries,
         say=logger.info,
+        await_probe=lambda study, probe: checkpoints.probe.get(study=study, plan=probe),
     )
 
 
-SESSION = briefly(Session)(config, describe_run)
+def with_typed_paths(config):
+    """Snakemake reads each --config value as YAML, in which " #" starts a comment and 1.10 is a number."""
+    typed = dict(entry.partition("=")[::2] for entry in workflow.config_settings.config_args or ())
+    paths = {}
+    for key in {"studies", "results"} & typed.keys() & config.keys():
+        # A module's settings may come from elsewhere.
+        if typed[key] and parse_config([f"{key}={typed[key]}"])[key] == config[key]:
+            is_quoted = typed[key][0] == typed[key][-1] and typed[key][0] in "'\""
+            paths[key] = typed[key][1:-1] if is_quoted else typed[key]
+    return {**config, **paths}
+
+
+def is_worth_showing(record):
+    """`gather` puts the outputs of `collect` in place, and Snakemake would warn that they are there."""
+    return not ("were not present when the DAG" in str(record.msg) and "results.h5" in str(record.msg))
+
+
+logger.addFilter(is_worth_showing)
+SESSION = briefly(Session)(with_typed_paths(config), describe_run)
 FOLDER = SESSION.folder("{study}")
 SMALL_STUDY_S = 2
 CLUSTER_THREADS = {"cpu": 4, "cuda": 2}
@@ -71,13 +93,14 @@ def usable_threads(wildcards, output, threads):
     return workflow.cores if is_small(wildcards) and backend_of(wildcards.plan) == "cpu" else threads
 
 
+def header_of(wildcards):
+    return SESSION.header(wildcards.study, wildcards.plan)
+
+
 @briefly
 def is_small(wildcards):
     """A small study's time goes into starting and compiling, on one core, so others may run beside it."""
-    return (
-        is_local()
-        and sum(size.solve_s for size in SESSION.plan(wildcards.study).to_solve.values()) < SMALL_STUDY_S
-    )
+    return is_local() and sum(size.solve_s for size in header_of(wildcards).to_solve.values()) < SMALL_STUDY_S
 
 
 def solve_threads(wildcards):
@@ -107,8 +130,8 @@ def solve_resource(name):
     def requested(wildcards, threads, attempt):
         if not workflow.is_main_process:
             return 0
-        shard = f"{wildcards.plan}-{wildcards.index}"
-        return solve_request(SESSION.plan(wildcards.study), shard, threads, attempt)[name]
+        shard = f"{wildcards.plan}-{wildcards.get('index', '000')}"
+        return solve_request(header_of(wildcards), shard, threads, attempt)[name]
 
     return requested
 
@@ -117,7 +140,7 @@ def verify_resource(name):
     def requested(wildcards, attempt):
         if not workflow.is_main_process:
             return 0
-        return verify_request(SESSION.plan(wildcards.study), wildcards.shard, attempt)[name]
+        return verify_request(header_of(wildcards), wildcards.shard, attempt)[name]
 
     return requested
 

@@ -4,6 +4,29 @@
 include: "common.smk"
 
 
+checkpoint probe:
+    """Solve a few stored points of a user's kernel again. What is left to compute depends on the outcome."""
+    input:
+        plan=FOLDER.probe("{plan}"),
+    output:
+        probed=FOLDER.probed("{plan}"),
+    log:
+        log_file("{plan}.probe"),
+    conda:
+        solve_environment
+    threads: solve_threads
+    resources:
+        **site_resources(solves=True),
+        mem_mb=solve_resource("mem_mb"),
+        runtime=solve_resource("runtime"),
+        gpu_turns=gpu_turns,
+    params:
+        job=command,
+        threads=usable_threads,
+    shell:
+        "{params.job} probe --plan={input.plan:q} --threads={params.threads} 2>&1 | tee -- {log:q}"
+
+
 rule generate:
     """Freeze the study, and the points of each new shard."""
     output:
@@ -71,7 +94,7 @@ rule verify:
 
 
 rule gather:
-    """Bring old and new shards into study order, beside any earlier results."""
+    """Bring old and new shards into study order, and then swap the results for the earlier ones."""
     input:
         plan=FOLDER.plan("{plan}"),
         checks=checks_of,
@@ -90,22 +113,13 @@ rule gather:
 
 
 rule collect:
-    """Put the new results in the place of the old."""
+    """Name the results. With a command this rule would lose them, as Snakemake first deletes its outputs."""
     input:
         unpack(collect_inputs),
     output:
         results=FOLDER.results,
         summary=FOLDER.summary,
-    log:
-        log_file("collect"),
-    retries: 0
     localrule: True
-    conda:
-        str(ENVIRONMENTS / "cpu.yaml")
-    params:
-        job=local_command,
-    shell:
-        "{params.job} collect --plan={input.plan:q} 2>&1 | tee -- {log:q}"
 
 
 rule report:

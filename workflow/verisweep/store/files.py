@@ -52,6 +52,11 @@ class Folder:
     def lock(self) -> Path:
         return self.root / ".lock"
 
+    @property
+    def owner(self) -> Path:
+        """Says which study file the folder belongs to."""
+        return self.root / "study.json"
+
     def plan(self, plan: str) -> Path:
         return self.root / "plans" / f"{plan}.h5"
 
@@ -85,6 +90,25 @@ class Folder:
 
     def manifest(self, shard: str) -> Path:
         return self.root / "manifests" / f"{shard}.json"
+
+    def usage(self, shard: str) -> Path:
+        """What a user's code depended on when it solved the shard."""
+        return self.root / "usage" / f"{shard}.json"
+
+    def replaced(self, shard: str) -> Path:
+        """The points that the shard computed again on request, whose older answers no longer count."""
+        return self.root / "replaced" / f"{shard}.h5"
+
+    @property
+    def probes(self) -> Path:
+        return self.root / "probes"
+
+    def probe(self, probe: str) -> Path:
+        """The plan of a few stored points to solve again."""
+        return self.probes / f"{probe}.h5"
+
+    def probed(self, probe: str) -> Path:
+        return self.probes / f"{probe}.done"
 
     def check(self, shard: str, plan: str) -> Path:
         """What the `verify` job of `plan` found in `shard`."""

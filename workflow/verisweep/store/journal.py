@@ -7,7 +7,8 @@ identities. Pieces are a cache and no stored format: one that is missing or fail
 import json
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache, cached_property
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -18,8 +19,10 @@ import numpy as np
 from verikernels.interface import Outcome
 from verikernels.parameters import Column
 from verikernels.verdicts import Status
-from verisweep.store.files import Folder, backend_of, plan_of, replacing
+from verisweep.store.files import Folder, backend_of, plan_of, replacing, writing
+from verisweep.store.usage import Usage, content_hash, read_usage, write_usage
 
+_USAGE = "usage.json"
 _EVERY_S = 2.0
 _MOST_HELD_BYTES = 2**27
 _UNREADABLE = (OSError, BadZipFile, KeyError, ValueError, EOFError, NotImplementedError, RuntimeError)
@@ -35,7 +38,9 @@ def _pieces(directory: Path) -> list[Path]:
 
 
 class Journal:
-    def __init__(self, folder: Folder, shard: str, ids: Column, wanted: list[str]) -> None:
+    def __init__(self, folder: Folder, shard: str, ids: Column, wanted: list[str], usage: Usage) -> None:
+        """`usage` is the shard's. If it has a cohort, a piece counts only while what it read is unchanged."""
+        self._usage = usage
         self._folder, self._shard, self._ids, self._wanted = folder, shard, ids, wanted
         self._held: list[tuple[slice, Outcome]] = []
         self._held_bytes, self._written = 0, time.monotonic()
@@ -63,6 +68,8 @@ class Journal:
             arrays |= {f"{k}/outputs/{name}": array for name, array in outcome.outputs.items()}
             arrays |= {f"{k}/lengths/{name}": array for name, array in outcome.lengths.items()}
         path = self._folder.journals / self._shard / f"{self._held[0][0].start}-{self._held[-1][0].stop}.npz"
+        if self._usage.cohort:
+            write_usage(path.with_name(_USAGE), self._usage)
         with replacing(path, sync=False) as temporary, temporary.open("wb") as file:
             np.savez(file, n_batches=len(self._held), wanted=np.array(self._wanted, str), **arrays)
         self._held, self._held_bytes, self._written = [], 0, time.monotonic()
@@ -70,9 +77,32 @@ class Journal:
     def discard(self) -> None:
         shutil.rmtree(self._folder.journals / self._shard, ignore_errors=True)
 
+    def count_attempt(self) -> int:
+        """Note that a job has begun the shard. Returns how many have, this one included."""
+        path = self._folder.journals / self._shard / "attempts"
+        with writing(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with path.open("ab") as file:
+                file.write(b".")
+                return file.tell()
+
+    def keep_only(self, still_holds: Callable[[int, Outcome], bool]) -> None:
+        """Try one row from each job of an earlier run, and pass over that job if the row fails."""
+        batches, source, row = self._search()
+        directories = np.array([piece.parent.name for piece, _ in batches] + [""])[source]
+        for name in [other.name for other in self._directories if other.name != self._shard]:
+            if (rows := np.flatnonzero(directories == name)).size:
+                last = int(rows[-1])
+                outcome = self._load(*batches[source[last]])
+                if not outcome or not still_holds(last, _part(outcome, row[last], 1)):
+                    self._directories.remove(self._folder.journals / name)
+
     def stretches(self) -> Iterator[tuple[slice, Outcome | None]]:
         """All the shard's rows in order, each stretch with its outcome if a piece has it."""
         batches, source, row = self._search()
+        for directory in {batches[at][0].parent for at in np.unique(source[source >= 0])}:
+            if earlier := read_usage(directory / _USAGE):
+                self._usage.merge(earlier)
         breaks = np.flatnonzero((np.diff(source) != 0) | ((np.diff(row) != 1) & (source[1:] >= 0))) + 1
         loaded, outcome = -1, None
         for start, stop in pairwise([0, *breaks.tolist(), len(source)]):
@@ -88,12 +118,7 @@ class Journal:
         """The batches of this job's earlier attempts and of earlier plans; and each point's batch and row."""
         batches: list[tuple[Path, int]] = []
         source, row = np.full((2, len(self._ids)), -1)
-        pieces = [
-            piece
-            for directory in self._folder.journals.glob("[0-9]*-*-*")
-            if self._may_help(directory.name)
-            for piece in _pieces(directory)
-        ]
+        pieces = [piece for directory in self._directories for piece in _pieces(directory)]
         places = dict(zip(self._ids.tolist(), range(len(self._ids)), strict=True)) if pieces else {}
         for piece in pieces:
             try:
@@ -106,6 +131,15 @@ class Journal:
             except _UNREADABLE:
                 continue
         return batches, source, row
+
+    @cached_property
+    def _directories(self) -> list[Path]:
+        found = [path for path in self._folder.journals.glob("[0-9]*-*-*") if self._may_help(path.name)]
+        if not self._usage.cohort:
+            return found
+        folder, hash_of = Path(self._usage.folder), cache(content_hash)
+        usages = {path: read_usage(path / _USAGE) for path in found}
+        return [path for path, usage in usages.items() if usage and not usage.edited(folder, hash_of)]
 
     def _may_help(self, other: str) -> bool:
         mine = self._shard

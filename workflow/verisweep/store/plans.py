@@ -1,6 +1,6 @@
 """Plan files: a study frozen for one run. Jobs read this, and never the study file."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +48,12 @@ class PlanHeader:
     recompute: list[str]
     shares_device: bool = False
     """`Kernel.shares_device`"""
+    cohort: str = ""
+    """That of the new shards, if the kernel runs a user's code."""
+    to_probe: dict[str, list[str]] = field(default_factory=dict)
+    """In a probe's plan: each cohort that is in question, with those of its shards that the study uses."""
+    retries: int = 0
+    """How often a cluster submits a failed job again, each time with more memory."""
 
     @property
     def to_solve(self) -> dict[str, ShardSize]:
@@ -62,6 +68,8 @@ class Plan:
     """For each point: `point_id`, and its `source` (an index into `header.sources`) and `row` there."""
     members: dict[str, Column]
     """For each shard to verify, a point for each of its rows that the study uses, in the shard's order."""
+    probe: "Plan | None" = None
+    """Stored points to solve again first. If any differs, the study must be planned again."""
 
 
 def write_plan(path: Path, plan: Plan) -> None:

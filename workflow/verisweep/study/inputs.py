@@ -41,9 +41,13 @@ class Inputs:
 
         return points | {name: _mapped(points[name], partial(numbers, name)) for name in self.profiles}
 
+    def named_by(self, kernel: Kernel, points: Points) -> list[str]:
+        """The files whose content is part of these points' identities."""
+        return sorted({*files_of(kernel, points), *self.depends, *self.sources})
+
     def changed(self, kernel: Kernel, points: Points, seen: dict[str, object]) -> str:
         """What is wrong, if a file of these points is not as planned. `seen` spares hashing twice."""
-        for file in sorted({*files_of(kernel, points), *self.depends, *self.sources}):
+        for file in self.named_by(kernel, points):
             path = Path(self.folder, file)
             try:
                 stat = path.stat()

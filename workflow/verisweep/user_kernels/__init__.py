@@ -1,0 +1,1 @@
+"""Kernels that run a user's code, and what their answers depend on."""

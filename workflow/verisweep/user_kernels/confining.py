@@ -1,0 +1,31 @@
+"""A kernel whose methods run inside the scope of the user's code."""
+
+import copy
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+from verikernels.interface import Kernel
+from verikernels.user_code import Scope
+
+_METHODS = [name for name, member in vars(Kernel).items() if callable(member) and not name.startswith("_")]
+# A built-in kernel may load a user's model in these.
+_LOADING_METHODS = ["for_study", "with_setup"]
+
+
+def confined(kernel: Kernel, scope: Scope) -> Kernel:
+    """A copy that enters the scope for each call. Kernels that its methods return are confined as well."""
+
+    def in_scope(method: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(method)
+        def call(*arguments: object) -> Any:
+            with scope.entered():
+                result = method(*arguments)
+            return confined(result, scope) if isinstance(result, Kernel) else result
+
+        return call
+
+    copied = copy.copy(kernel)
+    for name in _METHODS if kernel.runs_user_code else _LOADING_METHODS:
+        setattr(copied, name, in_scope(getattr(kernel, name)))
+    return copied

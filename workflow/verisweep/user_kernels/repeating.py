@@ -1,0 +1,121 @@
+"""Solving a point of a user's kernel a second time, and saying how the two answers differ."""
+
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from verikernels.errors import InputError
+from verikernels.interface import Kernel, Outcome, Output
+from verikernels.parameters import Column, Points, count, group_codes, take
+from verikernels.verdicts import Status
+from verisweep.agreement import close
+
+Answer = dict[str, Any]
+"""One point's outputs, and its `status`."""
+
+# By a float's size in bytes. Sums over a batch round differently, and a loop may stop a step sooner.
+LOOSE = {8: 1e-6, 4: 1e-4}
+TIGHT = {8: 1e-9, 4: 1e-5}
+_NOISE = {8: 1e-13, 4: 1e-6}
+_MOST_SAMPLED = 6
+_REMEDY = (
+    "No point of its batch can be trusted. Name in BATCH_BY each parameter that solve uses as one number "
+    "(as in p.steps[0]), seed a generator for each point from its own seed and replicate, and mark an "
+    "output such as a timing with varies=True"
+)
+
+
+def answer_at(outcome: Outcome, row: int) -> Answer:
+    answer = {name: array[row] for name, array in outcome.outputs.items()}
+    answer |= {name: answer[name][: own[row]] for name, own in outcome.lengths.items() if name in answer}
+    return answer | {"status": outcome.status[row]}
+
+
+def differences(
+    outputs: Mapping[str, Output],
+    first: Answer,
+    second: Answer,
+    rtol: Mapping[int, float],
+    floors: Mapping[str, float],
+) -> list[str]:
+    """The outputs in which they differ. Under an output's `floors`, a difference is rounding noise."""
+    statuses = {int(first["status"]), int(second["status"])}
+    if statuses != {Status.OK}:
+        # A point may reach a limit of time or memory in one run and not in the next.
+        return ["status"] if len(statuses) > 1 and Status.LIMIT not in statuses else []
+    names = []
+    for name, output in outputs.items():
+        if name in first and name in second and not (output.varies or output.witness):
+            ours, theirs = (np.asarray(answer[name], output.dtype)[None] for answer in (first, second))
+            tolerances = rtol.get(ours.itemsize, 0), floors.get(name, 0)
+            if ours.shape != theirs.shape or not close(ours, theirs, *tolerances).all():
+                names.append(name)
+    return names
+
+
+def noise_floors(scalars: Points) -> dict[str, float]:
+    """What rounding can leave of a float that should be 0, judged by the output's usual size."""
+    floors = {}
+    for name, column in scalars.items():
+        if column.dtype.kind == "f" and (sizes := abs(column[np.isfinite(column)])).size:
+            floors[name] = _NOISE[column.itemsize] * float(np.median(sizes))
+    return floors
+
+
+def needs_batch_check(kernel: Kernel) -> bool:
+    """A kernel's independent route, where it has one, already takes points one at a time."""
+    return kernel.runs_user_code and type(kernel).recompute is Kernel.recompute
+
+
+def batch_dependence(
+    kernel: Kernel,
+    points: Points,
+    solve: Callable[[Points], Outcome],
+    budget_s: float,
+    floors: Mapping[str, float],
+    stored: Callable[[int], Answer] | None = None,
+) -> str:
+    """How the kernel's answers depend on their batch, with the remedy; or "".
+
+    A few of `points` are solved alone, and compared with their `stored` answers and with a batch of those.
+    That batch mixes the values of every parameter, so it shows a fault that real batches show only rarely.
+    """
+    rows, alone, started = _mixed_rows(kernel, points), [], time.monotonic()
+    for row in rows:
+        try:
+            alone.append(answer_at(solve(take(points, slice(row, row + 1))), 0))
+        except InputError as error:
+            return f"a point that was solved in a batch cannot be solved alone: {error}"
+        if stored and (names := differences(kernel.outputs, alone[-1], stored(row), LOOSE, floors)):
+            return _fault(names)
+        # The first point's time may be a compiler's, so a second is always tried.
+        if len(alone) > 1 and time.monotonic() - started > budget_s / 2:
+            break
+    if len(alone) > 1:
+        together = solve(take(points, np.array(rows[: len(alone)])))
+        for place, answer in enumerate(alone):
+            if names := differences(kernel.outputs, answer, answer_at(together, place), LOOSE, floors):
+                return _fault(names)
+    return ""
+
+
+def _fault(names: list[str]) -> str:
+    return f"a point solved alone has another {', '.join(names)} than in a batch. {_REMEDY}"
+
+
+def _mixed_rows(kernel: Kernel, points: Points) -> list[int]:
+    """A few rows that may share a batch, and that differ in as many parameters as they can."""
+    codes = group_codes(kernel.batch_keys(points), count(points))
+    group = np.flatnonzero(codes == len(np.bincount(codes)) - 1 - np.bincount(codes)[::-1].argmax())
+    # A sweep's first values, such as 0, often hide a fault, so an inner point comes before them.
+    rows = group[[-1, int(0.3 * len(group)), 0]].tolist()
+    for column in points.values():
+        if not _differs(column[rows], column[rows[0]]).any():
+            rows += group[_differs(column[group], column[rows[0]])][:1].tolist()
+    return [*dict.fromkeys([*rows, int(group[int(0.7 * len(group))])])][:_MOST_SAMPLED]
+
+
+def _differs(column: Column, value: Any) -> Column:
+    return (column != value) & ((column == column) | (value == value))
