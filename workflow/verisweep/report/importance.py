@@ -34,10 +34,12 @@ class Effects:
 
 def standardised(values: Floats) -> Floats:
     """Finite values that are not all equal, with mean 0 and variance 1, whatever their magnitude."""
-    values = np.ldexp(values, -int(np.frexp(np.abs(values).max())[1]))
-    values = values - values[0]
+    exponent = int(np.frexp(max(values.max(), -values.min()))[1])
+    values = values * 2.0 ** -max(exponent, -1000)
+    values -= values[0]
     values -= values.mean()
-    return values / values.std()
+    values /= np.sqrt(values @ values / len(values))
+    return values
 
 
 class Importance:

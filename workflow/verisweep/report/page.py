@@ -145,7 +145,7 @@ def _outputs(results: Results, factors: Sequence[Factor], kernel: Kernel | None)
         effects = None
         if importance:
             effects = importance.of(values)
-            cards.append(card_of(name, column, values[importance.rows], factors, effects))
+            cards.append(card_of(name, column, sampled[importance.rows], factors, effects))
         if gallery.is_cut:
             continue
         if not (picture := sweep.picture(name, values, effects)):

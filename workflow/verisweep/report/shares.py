@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from verikernels.pictures import Floats
 from verisweep.report.factors import Factor
 from verisweep.report.importance import Effects, standardised
+from verisweep.report.results_file import Rows
 from verisweep.report.wording import clipped, counted
 
 _MOST_LISTED = 5
@@ -35,13 +37,15 @@ class Card:
 
 
 def card_of(
-    name: str, values: Floats, fitted: Floats, factors: Sequence[Factor], effects: Effects | None
+    name: str, values: Floats, fitted: Rows, factors: Sequence[Factor], effects: Effects | None
 ) -> Card:
-    """`values` are the output at every point with an answer, and `fitted` at the points that were fitted."""
-    finite, notes, shares = values[np.isfinite(values)], [], []
+    """`values` are the output at every point with an answer, and `fitted` lists those that were fitted."""
+    is_finite, notes, shares = np.isfinite(values), [], []
+    finite = values if is_finite.all() else values[is_finite]
+    scaled = finite if effects is None else standardised(finite)
     if effects is None:
         notes.append("No figure: too few of the points have finite values that differ.")
-    elif not _is_representative(fitted[np.isfinite(fitted)], finite):
+    elif not 0.5 < _variance_at(fitted, scaled, is_finite) < 2:
         notes.append("No figure: the variance comes from rare points, which the sample misrepresents.")
     elif effects.shares.max() < _LEAST_SHARE:
         notes.append("No parameter's own effect stands out from interactions and noise at these points.")
@@ -54,7 +58,7 @@ def card_of(
         if effects.is_dependent:
             notes.append("The parameters are correlated, so they share credit by the size of their effects.")
     if effects is not None:
-        notes += _outlier_notes(finite)
+        notes += _outlier_notes(scaled)
     if len(finite) < len(values):
         notes.append(f"Left out: {counted(len(values) - len(finite), 'point')} without a finite value.")
     return Card(clipped(name), shares, notes)
@@ -72,21 +76,19 @@ def _shares(factors: Sequence[Factor], effects: Effects) -> list[Share]:
     return [Share(*part, percent) for part, percent in zip(parts, percents.tolist(), strict=True)]
 
 
-def _is_representative(sample: Floats, values: Floats) -> bool:
-    """Whether a sample's variance is within a factor of 2 of that of all the values."""
-    if len(sample) == len(values):
-        return True
-    both = standardised(np.concatenate([sample, values]))
-    sampled, whole = both[: len(sample)].var(), both[len(sample) :].var()
-    return bool(whole / 2 < sampled < 2 * whole)
+def _variance_at(places: Rows, finite: Floats, is_finite: NDArray[np.bool_]) -> float:
+    """The variance at some places of a column, given its finite values and where they stand."""
+    if len(finite) < len(is_finite):
+        places = np.searchsorted(np.flatnonzero(is_finite), places[is_finite[places]])
+    return float(finite[places].var())
 
 
-def _outlier_notes(values: Floats) -> list[str]:
-    """Say so if a few points among many hold most of the variance."""
-    if len(values) < 10 * _FEW_POINTS:
+def _outlier_notes(scaled: Floats) -> list[str]:
+    """Say so if a few among many standardised values hold most of the variance."""
+    greatest = max(scaled.max(), -scaled.min()) ** 2 / len(scaled)
+    if len(scaled) < 10 * _FEW_POINTS or _FEW_POINTS * greatest < 0.5:
         return []
-    squares = standardised(values) ** 2 / len(values)
-    largest = np.sort(np.partition(squares, -_FEW_POINTS)[-_FEW_POINTS:])[::-1]
+    largest = np.sort(np.partition(scaled**2, -_FEW_POINTS)[-_FEW_POINTS:])[::-1] / len(scaled)
     for count, share in enumerate(np.cumsum(largest), 1):
         if share > 0.5:
             return [f"{share:.0%} of the variance comes from {counted(count, 'point')}."]
