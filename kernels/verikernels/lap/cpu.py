@@ -245,8 +245,8 @@ def _solve_each_under_limit(
     ceiling = largest + 1 if whole else endless
     for at in range(low, high):
         offset, rows, cols, stride = layout[at]
-        sides = (cols, rows, np.int64(1), stride) if rows > cols else (rows, cols, stride, np.int64(1))
-        matrix = Matrix(flat[offset:], *sides, sign, limit, endless, ceiling)
+        n, m, down, across = (cols, rows, 1, stride) if rows > cols else (rows, cols, stride, 1)
+        matrix = Matrix(flat[offset:], n, m, down, across, sign, limit, endless, ceiling)
         working, plain, smallest = working_limit(matrix, whole)
         terms = _solve_one(flat, layout, at, (sign, working, endless, largest, whole, warm), answers, plain)
         if answers.status[at] == _OK:

@@ -44,7 +44,8 @@ def certify(problems: Problems, answers: Answers, certificate: Certificate) -> N
     terms = (*map(problems.work_dtype, numbers), problems.limit is not None, whole)
     flat, layout = flatten(problems)
     findings, verdict, gap = np.empty((count, rows, 2)), certificate.verdict, certificate.duality_gap
-    levels, tolerances = np.zeros(count, problems.work_dtype), np.empty(count)
+    levels: Array = np.zeros(count, problems.work_dtype)
+    tolerances = np.empty(count)
     if problems.limit is not None:
         _find_levels(flat, layout, terms, *answers[:3], levels)
     given, claims = (flat, layout, terms, levels), (answers.row_duals, answers.col_duals, answers.status)
@@ -184,7 +185,7 @@ def _judge(
 def _weigh_gap(
     gap: float, allowed: float, scale: float, spread: float, duals: float
 ) -> tuple[int, float, float]:
-    """`_judge` for floats. `scale` sums the matched costs' sizes, and `spread` their excess over the least."""
+    """`_judge` for floats. `scale` sums the matched |costs|, and `spread` their excess over the least."""
     beside_offset = TOLERANCE * spread if spread < 2.0**-10 * scale else np.inf
     with_rounding, tolerance = gap + 2.0**-51 * duals, min(allowed, beside_offset + 2.0**-46 * scale)
     if with_rounding > allowed:
