@@ -47,6 +47,11 @@ def test_a_studys_text_keeps_all_but_its_paths():
     )
 
 
+def test_a_text_with_several_paths():
+    command = "/home/ada/paper/bin/sim --out /home/ada/paper/o --path=/usr/lib:/usr/lib64"
+    assert Publisher("/home/ada/paper", "").value(command) == "bin/sim --out o --path=lib:lib64"
+
+
 READER = """import platform
 from pathlib import Path
 import numpy as np
@@ -110,6 +115,9 @@ def test_nothing_private_is_published_and_the_file_still_verifies(project, veris
     with h5py.File(project.folder.results, "r+") as file:
         file["message"][3] = "nothing much"
     assert "its shard has another message" in verisweep("verify", project.folder.root, "--inputs=.")[1]
+    project.plan_file.unlink()
+    printed = verisweep("verify", project.folder.root, "--inputs=.")[1]
+    assert "its shard has another message\n1 point(s) FAIL" in printed, printed
 
 
 def test_a_text_parameter_that_holds_a_path(project, verisweep):

@@ -3,14 +3,13 @@
 import math
 import re
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 
 import h5py
 import numpy as np
 
 from verikernels.interface import kernel_names
-from verikernels.parameters import Column, Points
+from verikernels.parameters import Column, Points, group_codes
 from verikernels.verdicts import Status, Verdict
 from verisweep.holdings import find
 from verisweep.jobs.answers import is_marked_absent
@@ -102,8 +101,20 @@ def _is_published(found: Column, held: Column, publisher: Publisher | None) -> C
     """Whether each message is the published form of its shard's, as far as that can be told."""
     if publisher:
         return np.asarray(found == changed_texts(held, publisher.message))
-    has_path = changed_texts(held, lambda text: text.replace("/", "")) != held
-    return np.asarray(has_path | (changed_texts(found, partial(re.sub, "<host>|<uuid>", "")) != found))
+    matches = np.asarray(found == held)
+    rows = np.flatnonzero(~matches)
+    _, firsts, codes = np.unique(
+        group_codes([found[rows], held[rows]], len(rows)), return_index=True, return_inverse=True
+    )
+    matches[rows] = np.array([_is_shortened(found[row], held[row]) for row in rows[firsts]], bool)[codes]
+    return matches
+
+
+def _is_shortened(found: str, held: str) -> bool:
+    """Whether `held` has something private, and `found` has no word that it lacks."""
+    words = re.findall(r"\w+", re.sub(r"<host>|<uuid>|~\d+", " ", found))
+    is_private = "/" in held or "<host>" in found or "<uuid>" in found
+    return is_private and bool(found) and {*words} <= {*re.findall(r"\w+", held)}
 
 
 def _states(folder: Folder, shard: str, plan: str) -> Points:
