@@ -117,6 +117,16 @@ def test_a_bounded_trace_has_whole_steps(solve, max_events):
     model = random_model(np.random.default_rng(0), 4)
     whole, cut = (solve(model, 5, trace=True, max_events=most).trace for most in (10**4, max_events))
     assert cut.component.tolist() == whole.component[whole.step < whole.step[max_events]].tolist()
+    assert cut.n_events == whole.n_events == len(whole.step)
+
+
+def test_a_cut_trace_is_a_limit(solve):
+    model = into_sink(2, burst=3, first=[1, 2])
+    whole, cut = (solve(model, trace=True, max_events=most) for most in (10, 9))
+    assert (whole.status, whole.message, len(whole.trace.step)) == (Status.OK, "", 10)
+    assert (cut.status, cut.verdict, cut.observables) == (Status.LIMIT, Verdict.CHECKED, whole.observables)
+    assert "the first 5 of 10 events; raise max_events" in cut.message
+    assert solve(model, max_events=9).status == Status.OK
 
 
 class Pulse(devs.Atomic):

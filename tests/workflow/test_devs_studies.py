@@ -11,7 +11,9 @@ import pytest
 import xarray
 
 from verikernels import devs
+from verikernels.devs.kernel import Devs
 from verikernels.errors import InputError
+from verisweep.report import write_report
 
 ROOT = Path(__file__).parents[2]
 DEVS = "kernel: devs\n"
@@ -54,6 +56,35 @@ def test_series_states_and_traces_of_mixed_sizes(project, backend):
         assert results["final_Toggle_n_received"][1].values.tolist() == [8, 12, 8, 12, 18, 12, 8, 12, 8]
         assert results["trace_time"].count("event").values.tolist() == [24, 36, 0]
         assert results["trace_message"][0, 8:12, 0].values.tolist() == [1] * 4
+
+
+def test_a_cut_trace_shows_in_the_results_and_the_report(project):
+    project.run(
+        DEVS + "fixed: {model: toggle, size: 2, until: 4}\nkeep: trace\nsweep: [grid: {max_events: [23, 24]}]"
+    )
+    assert project["status"] == ["limit", "ok"] and project["trace_n_events"].tolist() == [24, 24]
+    assert project["recomputed"].tolist() == [2, 2] and project["n_received"].tolist() == [48, 48]
+    write_report(project.folder.results, project.folder.report)
+    assert "the first 16 of 24 events" in project.folder.report.read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("text", "revisions"),
+    [
+        ("fixed: {model: toggle, until: 3}", [1]),
+        ("fixed: {model: queue}\nsweep: [grid: {arrival_rate: [0.8, 1e-17]}]", [1, 2]),
+        ("fixed: {model: gpt}\nsweep: [grid: {processing_time: [0, 5, 1e-15]}]", [1, 1, 2]),
+        ("fixed: {model: clock.py, until: 3}", [2]),
+    ],
+)
+def test_only_runs_that_may_lose_time_have_the_second_revision(project, monkeypatch, text, revisions):
+    project.put("clock.py", CLOCK)
+    with monkeypatch.context() as patch:
+        patch.setattr(Devs, "revision", 1)
+        project.run(DEVS + text)
+    before = project["point_id"]
+    project.run()
+    assert [1 + (old != new) for old, new in zip(before, project["point_id"], strict=True)] == revisions
 
 
 def test_a_bad_point_spoils_no_other(project, backend):

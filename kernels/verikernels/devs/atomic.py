@@ -212,7 +212,9 @@ class Atomic:
         return next(self._stream)
 
     def exponential(self, rate: float) -> float:
-        return -log(self.random()) / rate
+        wait = -log(self.random()) / rate
+        assert wait != math.inf, "an exponential draw is past the range of float64; raise its rate"
+        return wait
 
     def normal(self, mean: float, deviation: float) -> float:
         """By Marsaglia's polar method."""

@@ -31,7 +31,7 @@ def _plain(enum: Any) -> Any:
 AT, OF, HEAD, EVENT = map(_plain, (At, Of, Header, Event))
 _START, _EMIT, _CHANGE = map(int, Phase)
 _OUTPUT, _INTERNAL, _EXTERNAL, _ = map(int, Kind)
-_, _BAD_ADVANCE, _ZERO_TIME_LOOP = map(int, Site)
+_BAD_ADVANCE, _ZERO_TIME_LOOP = int(Site.BAD_ADVANCE), int(Site.ZERO_TIME_LOOP)
 _N_OF, _N_EVENT_WORDS, _MOST_LEVELS = len(Of), len(Event), 11
 _WORK_A_LOOK = 2048
 
@@ -118,6 +118,8 @@ def _emit(run: Run, i: int, active: Any, n_active: int) -> int:
         first, end = g[L[AT.FIRST_TARGET] + outbox], g[L[AT.FIRST_TARGET] + outbox + 1]
         m[HEAD.UNDELIVERED] += count * (end - first)
         m[HEAD.N_UNROUTED] += count * (first == end)
+        if L[AT.TRACE_ROWS]:
+            m[HEAD.N_SENT] += count
         for target in range(first, end):
             receiver = g[L[AT.TARGETS] + target]
             if m[L[AT.SCRATCH] + receiver] != step:

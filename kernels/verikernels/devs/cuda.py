@@ -15,7 +15,7 @@ from verikernels.devs.translation.program import Program, translate
 
 _SOURCE = Path(__file__).with_name("engine.cu")
 _THREAD_BLOCK, _TEAM_BLOCK = 64, 512
-_TALLY_BYTES = 40
+_TALLY_BYTES = 48
 _ONE_BLOCK_CHUNKS = 64
 """A barrier across blocks costs more than it saves on a smaller model."""
 _SLICE_NS = 250_000_000

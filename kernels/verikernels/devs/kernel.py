@@ -18,6 +18,7 @@ from verikernels.devs.loading import BUILT_IN, Model, find_model
 from verikernels.devs.network import Network, flatten
 from verikernels.devs.parameters import Parameters
 from verikernels.devs.pictures import pictures
+from verikernels.devs.revisions import may_lose_time
 from verikernels.devs.running import COUNTS, ROOT, Results, Settings, merged, require_few_samples, simulate
 from verikernels.errors import InputError, ParameterError, shown
 from verikernels.interface import Estimate, Kernel, Outcome, Output
@@ -47,7 +48,7 @@ _UNCONFIRMED = "the engine's invariants hold; verify_budget_s did not reach to r
 class Devs(Kernel):
     name = "devs"
     summary = "Discrete-event simulation of Parallel DEVS and Cell-DEVS models"
-    revision = 1
+    revision = 2
     parameters = Parameters
     batch_by = _SHARED
     forms: ClassVar = {"model": BUILT_IN}
@@ -92,6 +93,9 @@ class Devs(Kernel):
         densest = np.nan_to_num(points["until"] / points["sample_interval"]).argmax()
         require_few_samples(points["until"][densest], points["sample_interval"][densest])
         return points
+
+    def revisions(self, points: Points) -> NDArray[np.int64]:
+        return np.where(may_lose_time(self._model.name, points), 2, 1)
 
     def for_points(self, points: Points) -> Kernel:
         """The first point that builds shows the outputs, and any fault of the model as a whole."""
@@ -160,7 +164,6 @@ class Devs(Kernel):
         facts = {
             "elapsed_s": (time.perf_counter() - started) / size,
             "on_gpu": backend == "cuda",
-            "is_cut": status == Status.LIMIT,
         }
         results.add("", {name: np.broadcast_to(fact, size) for name, fact in facts.items()})
         arrays, lengths = outputs.by_name(results, {name: self.outputs[name] for name in wanted})

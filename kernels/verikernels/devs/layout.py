@@ -40,7 +40,8 @@ Header = IntEnum(
         "PREFIX_STEPS",
         "FAULT",  # 0, or the greatest (MOST_COMPONENTS - component) << SITE_BITS | site
         "SPENT_NS",
-        "N_EVENTS",
+        "N_EVENTS",  # in the trace
+        "N_SENT",  # messages, each once however many receive it. Counted only with a trace
     ],
     start=0,
 )
@@ -86,6 +87,7 @@ Of = IntEnum(
         "N_INPUTS",
         "FIRST_OUTBOX",
         "N_OUTPUTS",
+        "BY_CHANCE",  # 1 if the class draws random numbers, or has an input in a model that does
     ],
     start=0,
 )
@@ -113,14 +115,18 @@ class Phase(IntEnum):
 
 
 class Site(IntEnum):
-    """Faults that an engine finds. Those of generated code come after."""
+    """Faults that any model can have. Those of its own code come after."""
 
     NO_FAULT = 0
     BAD_ADVANCE = 1
     ZERO_TIME_LOOP = 2
+    LOST_ADVANCE = 3
+    CLOCK_OVERFLOW = 4
 
 
 STREAM = "#stream"
+KEPT = "#kept"
+"""The time advances that a component has to set against a lost one: see rounding.py."""
 
 
 def of_class(index: int, field: int) -> int:
@@ -144,7 +150,7 @@ def shown_words(cls: type) -> dict[str, type]:
 def scalar_words(cls: type, averaged: tuple[str, ...]) -> dict[str, type]:
     """The first words of a component's state. The queues' entries follow, each as (place, leaf)."""
     heads = {f"{queue.name}#head": int for queue in members(cls, Queue)}
-    return shown_words(cls) | {STREAM: int} | heads | {f"{name}#area": float for name in averaged}
+    return shown_words(cls) | {STREAM: int, KEPT: int} | heads | {f"{name}#area": float for name in averaged}
 
 
 def queue_words(cls: type) -> dict[str, int]:

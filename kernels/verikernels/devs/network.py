@@ -120,6 +120,9 @@ def flatten(model: Coupled) -> Network:
     _lay_out_memory(groups, layout)
     derived = derived_of(places, observables)
     program = translate([(group.cls, group.averaged) for group in groups])
+    for at, group in enumerate(groups):
+        hears_draws = bool(program.drawing and members(group.cls, Input))
+        layout[of_class(at, Of.BY_CHANCE)] = at in program.drawing or hears_draws
     return Network(groups, layout, graph, constants, observables, derived, program)
 
 

@@ -48,6 +48,12 @@ COMMON = {
         )
         for name, (text, dtype) in _TRACE.items()
     },
+    "trace_n_events": Output(
+        "Events of the whole run; the trace has them all if max_events is at least this",
+        "int64",
+        on_request=True,
+        comes_with=("trace",),
+    ),
     **dict.fromkeys(_WITNESSES, Output("For running the point again", "int64", witness=True)),
 }
 

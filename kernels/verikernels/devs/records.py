@@ -27,6 +27,8 @@ class Trace:
     """Of a transition, as are the next two."""
     elapsed: Array
     next_time: Array
+    n_events: Array
+    """One number: the events of the whole run. Past `max_events` the trace is cut, with `Status.LIMIT`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,7 +54,7 @@ class Solution:
     """On request: (component,) for each "Class.state". A queue gives its length."""
     trace: Trace | None
     status: Array
-    """int8: `Status.OK`, `LIMIT` at the time limit, or `ERROR`."""
+    """int8: `Status.OK`, `LIMIT` at the time limit or with a cut trace, or `ERROR`."""
     verdict: Array
     """int8: `Verdict.CHECKED` if the engine's invariants hold, or `FAILED`; `UNCHECKED` after an error."""
     message: Array

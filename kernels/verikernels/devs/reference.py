@@ -15,9 +15,11 @@ from typing import Any
 import numpy as np
 
 from verikernels.devs.atomic import Atomic, Input, Output, Queue, State, Variable, members
-from verikernels.devs.layout import STREAM, At, Kind
+from verikernels.devs.layout import STREAM, At, Kind, Of, of_class
 from verikernels.devs.limits import PREFIX_TRANSITIONS
 from verikernels.devs.network import Group, Network
+from verikernels.devs.reference_clock import Losses, Now
+from verikernels.devs.rounding import RARE_DRAW
 from verikernels.devs.shapes import leaves, put_together, taken_apart
 from verikernels.devs.translation.code import Where, is_library
 from verikernels.splitmix import plain_draw
@@ -35,17 +37,21 @@ def word(value: float) -> int:
     return struct.unpack("q", struct.pack("d", value))[0] if isinstance(value, float) else int(value)
 
 
-def _uniforms(key: int) -> Iterator[float]:
-    return (((plain_draw(key, index) >> 12) + 0.5) / 2**52 for index in count())
+def _uniforms(key: int, losses: Losses) -> Iterator[float]:
+    for index in count():
+        uniform = ((plain_draw(key, index) >> 12) + 0.5) / 2**52
+        losses.drew_rare |= not RARE_DRAW <= uniform <= 1 - RARE_DRAW
+        yield uniform
 
 
 class Component:
     """A model's object, and what the simulator keeps for it."""
 
-    def __init__(self, group: Group, k: int, key: int) -> None:
+    def __init__(self, group: Group, k: int, key: int, by_chance: bool) -> None:
         cls, values = group.cls, {leaf: array[k % len(array)] for leaf, array in group.values.items()}
         self.model: Atomic = object.__new__(cls)
-        self.model._stream = _uniforms(plain_draw(key, int(values[STREAM])))
+        self.losses = Losses(by_chance)
+        self.model._stream = _uniforms(plain_draw(key, int(values[STREAM])), self.losses)
         for one in members(cls, Variable):
             parts = (values[name] for name, _ in leaves(one.shape, one.name))
             setattr(self.model, one.name, put_together(one.shape, parts))
@@ -74,12 +80,16 @@ class Component:
 
 class Simulator:
     def __init__(self, network: Network, key: int, most_at_once: int, most_events: int) -> None:
-        self.components = [Component(group, k, key) for group in network._groups for k in range(group.count)]
+        self.components = [
+            Component(group, k, key, bool(network._layout[of_class(at, Of.BY_CHANCE)]))
+            for at, group in enumerate(network._groups)
+            for k in range(group.count)
+        ]
         self.receivers = self._couple(network)
         self.next = np.full(len(self.components), math.inf)
         self.now, self.n_steps, self.at_once, self._most_at_once = 0.0, 0, 0, most_at_once
         self.counts = dict.fromkeys(
-            ("internal", "external", "confluent", "messages", "unrouted", "transitions"), 0
+            ("internal", "external", "confluent", "messages", "unrouted", "sent", "transitions"), 0
         )
         self.digest = self.prefix_digest = self.prefix_steps = 0
         self.events: list[tuple[Any, ...]] = []
@@ -122,6 +132,7 @@ class Simulator:
                     self._note(i, Kind.OUTPUT, number, 0, 0.0, 0.0, *taken_apart(port.shape, message))
                     mail += [(*receiver, message) for receiver in self.receivers[port]]
                     self.counts["unrouted"] += not self.receivers[port]
+                self.counts["sent"] += len(port._sent)
                 port._sent.clear()
         # Couplings are numbered in the order of their senders, and the sort keeps that of emission.
         for _, port, coupling, weight, message in sorted(mail, key=lambda letter: letter[2]):
@@ -140,6 +151,7 @@ class Simulator:
         )
         for leaf in component.areas:
             component.areas[leaf] += component.state()[leaf] * elapsed
+        component.losses.begin_transition()
         if kind == Kind.EXTERNAL:
             self._call(i, "external", int(elapsed) if component.model.ticks else elapsed)
         else:
@@ -158,6 +170,10 @@ class Simulator:
 
     def _schedule(self, i: int) -> float:
         advance = self._call(i, "time_advance")
+        if not self.components[i].model.ticks:
+            interrupted = float(self.next[i]) if self.next[i] > self.now else math.inf
+            if fault := self.components[i].losses.fault(self.now, advance := float(advance), interrupted):
+                raise ModelError(i, fault)
         if not advance >= 0:
             raise ModelError(i, BAD_ADVANCE)
         in_ticks = self.components[i].model.ticks and advance < math.inf
@@ -168,7 +184,7 @@ class Simulator:
 
     def _call(self, i: int, method: str, *arguments: float) -> Any:
         model = self.components[i].model
-        model.now = int(self.now) if model.ticks else self.now
+        model.now = int(self.now) if model.ticks else Now(self.now, self.components[i].losses.spans)
         try:
             return getattr(model, method)(*arguments)
         except Exception as error:

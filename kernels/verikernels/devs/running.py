@@ -19,6 +19,7 @@ from verikernels.devs.layout import NEVER, SITE_BITS, At, Header
 from verikernels.devs.limits import MOST_COMPONENTS, MOST_SAMPLES
 from verikernels.devs.network import Network
 from verikernels.devs.reference import BAD_ADVANCE, ZERO_TIME_LOOP, word
+from verikernels.devs.rounding import CLOCK_OVERFLOW, LOST_ADVANCE
 from verikernels.devs.translation.code import Where
 from verikernels.errors import InputError, ParameterError
 from verikernels.parameters import rows_by_code
@@ -127,7 +128,8 @@ def _run(engine: Engine, settings: Settings) -> Results:
     own |= {
         name: np.full(len(is_cut), getattr(engine.network, name)) for name in ("n_components", "n_couplings")
     }
-    results.add("", own | {"end_time": end_time} | _judge(engine, header, is_cut, *(end() for end in ends)))
+    results.add("", own | {"end_time": end_time, "is_cut": is_cut})
+    results.add("", _judge(engine, header, is_cut, *(end() for end in ends)))
     results.add(
         "observables", {"time": _reached(np, header, until)} | {n: f() for n, f in observables.items()}
     )
@@ -136,7 +138,22 @@ def _run(engine: Engine, settings: Settings) -> Results:
         results.add("shapes", reading.shapes(engine))
     if settings.max_events:
         results.add("trace", *reading.trace(engine))
+        _count_events(results, header, settings.max_events)
     return results
+
+
+def _count_events(results: Results, header: NDArray[np.int64], max_events: int) -> None:
+    """Adds each run's number of events. A run whose trace lacks some has reached a limit."""
+    status, verdict, message = (results.arrays["", name] for name in ("status", "verdict", "message"))
+    n_events = np.where(status == Status.ERROR, 0, header[Header.N_SENT] + header[Header.N_TRANSITIONS])
+    results.add("trace", {"n_events": n_events})
+    for at in np.flatnonzero((n_events > max_events) & (verdict != Verdict.FAILED)).tolist():
+        kept = results.lengths["trace", "step"][at]
+        cut = f"the trace has only the first {kept:,} of {n_events[at]:,} events; raise max_events"
+        message[at] = (
+            f"{message[at]}. Also, {cut}" if message[at] else f"{cut}. All other outputs are complete"
+        )
+        status[at] = Status.LIMIT
 
 
 def _read(engine: Engine, until: float) -> tuple[list[reading.Pending], dict[str, reading.Pending]]:
@@ -233,7 +250,7 @@ def _judge(
     message[is_cut] = "stopped at the time limit; set until, or raise time_limit_s"
     for fault, holds in invariants.items():
         verdict[~holds], message[~holds] = Verdict.FAILED, fault
-    reasons = ("", BAD_ADVANCE, ZERO_TIME_LOOP, *engine.faults)
+    reasons = ("", BAD_ADVANCE, ZERO_TIME_LOOP, LOST_ADVANCE, CLOCK_OVERFLOW, *engine.faults)
     for at in np.flatnonzero(faults).tolist():
         rank, site = divmod(int(faults[at]), 2**SITE_BITS)
         name, time = engine.network.name(MOST_COMPONENTS - rank), clock[at].view(float)

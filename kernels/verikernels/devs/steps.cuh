@@ -36,9 +36,9 @@ PORTABLE int64 now_ns() { return 0; }
 // One thread's counts during one launch.
 struct Tally {
   unsigned internal, external, confluent, unrouted, undelivered, unchanged;
-  uint64 messages, digest;
+  uint64 messages, digest, sent;
 };
-static_assert(sizeof(Tally) == 40, "as in cuda.py");
+static_assert(sizeof(Tally) == 48, "as in cuda.py");
 
 // Every thread of a run has its own copy, and all take the same decisions.
 template <bool INTERLEAVED>
@@ -104,6 +104,7 @@ struct Run {
       const int64 count = m[L[At::STAMPS] + outbox] - (step << COUNT_BITS);
       if (count <= 0) continue;
       tally.undelivered += unsigned(count) * (end - first), tally.unrouted += first == end ? count : 0;
+      if (L[At::TRACE_ROWS]) tally.sent += count;
       const bool broadcasts = end - first > 256 + L[At::N_COMPONENTS] / 1024 && !L[At::N_MARKS];
       if (broadcasts) tell(-1);
       for (int target = first; tells && !broadcasts && target < end; target++) {
@@ -186,6 +187,7 @@ struct Run {
     add(Header::N_INTERNAL, tally.internal), add(Header::N_EXTERNAL, tally.external), add(Header::N_CONFLUENT, tally.confluent);
     add(Header::N_MESSAGES, tally.messages), add(Header::N_UNROUTED, tally.unrouted), add(Header::DIGEST, tally.digest);
     add(Header::UNDELIVERED, tally.undelivered), add(Header::UNCHANGED, tally.unchanged);
+    if (L[At::TRACE_ROWS]) add(Header::N_SENT, tally.sent);
     if (in_prefix) add(Header::PREFIX_DIGEST, tally.digest);
   }
 

@@ -180,6 +180,7 @@ class Code:
     def __init__(self, faults: dict[str, int], where: Where) -> None:
         self.where, self._faults = where, faults
         self.lookups: list[Lookup] = []
+        self.draws = False
         self._lines: list[tuple[int, str, str]] = []
         self._variables: dict[str, type] = {}
         self._open: list[str] = []

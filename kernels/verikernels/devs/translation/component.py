@@ -15,6 +15,7 @@ from verikernels.devs.atomic import (
     members,
 )
 from verikernels.devs.layout import (
+    KEPT,
     STREAM,
     WIDE_ROW,
     At,
@@ -41,6 +42,7 @@ from verikernels.devs.translation.code import (
     loaded,
     widened,
 )
+from verikernels.devs.translation.spans import Spans
 
 _COUNT_MASK = 2**COUNT_BITS - 1
 
@@ -65,6 +67,8 @@ class Component:
         self.is_printing = False
         self._changed: set[str] = set()
         self._sent = {port.name: code.whole("0") for port in members(cls, Output)}
+        due = f"as_float(m[{_at(At.NEXT_TIMES)} + {self._of(Of.FIRST)} + k])"
+        self.spans = Spans(code, due, self._words[KEPT], self._of(Of.BY_CHANCE))
 
     def time(self, text: str) -> Scalar:
         return Scalar(f"int64({text})", int) if self.cls.ticks else Scalar(text, float)
@@ -91,6 +95,8 @@ class Component:
         bits = f"(draw({stream}, 0) >> 12) & {2**52 - 1}"
         number = self.code.variable(float, f"(float64({bits}) + 0.5) * {2.0**-52}")
         self._set(STREAM, f"stepped({stream})")
+        self.spans.note_draw(number.text)
+        self.code.draws = True
         return number
 
     def seed(self) -> None:

@@ -12,6 +12,7 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from verikernels.devs.atomic import Atomic, Input, Member, Output, Queue, Variable, members
+from verikernels.devs.rounding import position_of, sums_with_now
 from verikernels.devs.shapes import is_record_class
 from verikernels.devs.translation import arithmetic
 from verikernels.devs.translation.code import (
@@ -23,10 +24,12 @@ from verikernels.devs.translation.code import (
     Where,
     described,
     is_library,
+    scalar,
     value_of,
+    widened,
 )
 from verikernels.devs.translation.component import Component
-from verikernels.devs.translation.frames import Frame
+from verikernels.devs.translation.frames import Frame, definition
 from verikernels.errors import nearest
 
 _METHODS = {Queue: ("append", "pop", "popleft", "clear"), Output: ("send",), Input: ("latest",)}
@@ -104,7 +107,13 @@ class Expressions(ABC):
         return Bundle(tuple, tuple(map(self.value, node.elts)))
 
     def on_BinOp(self, node: ast.BinOp) -> Value:
-        return arithmetic.binary(self.code, node.op, self.value(node.left), self.value(node.right))
+        left, right = self.value(node.left), self.value(node.right)
+        result, own = arithmetic.binary(self.code, node.op, left, right), self.frame.function.__code__
+        sums = sums_with_now(definition(own, own.co_filename))
+        if position_of(node) in sums and not self.component.cls.ticks:
+            span = scalar(right if sums[position_of(node)] else left)
+            self.component.spans.note_span(self.code.named(widened(span, float)).text)
+        return result
 
     def on_UnaryOp(self, node: ast.UnaryOp) -> Value:
         if isinstance(node.op, ast.Not):

@@ -61,6 +61,8 @@ class Program:
     """A function called `act` for each class and `Phase`."""
     faults: tuple[str, ...]
     """What went wrong, and where, for each site past those of `Site`."""
+    drawing: frozenset[int]
+    """The classes that draw random numbers."""
 
 
 Classes = list[tuple[type[Atomic], tuple[str, ...]]]
@@ -81,11 +83,13 @@ def translate(classes: Classes) -> Program:
 def _translate(classes: Classes, lookups: list[Lookup]) -> Program:
     faults: dict[str, int] = {}
     names, typed = ", ".join(_ARGUMENTS), ", ".join(f"{kind} {name}" for name, kind in _ARGUMENTS.items())
-    cpp, python, cases = [], [], []
+    cpp, python, cases, drawing = [], [], [], set()
     for index, (cls, averaged) in enumerate(classes):
         for phase in Phase:
             code, name = _function(cls, index, averaged, phase, faults), f"{phase.name.lower()}_{index}"
             lookups += code.lookups
+            if code.draws:
+                drawing.add(index)
             cpp.append(f"template <class Memory>\nPORTABLE int64 {name}({typed}) {{\n{code.cpp()}\n}}")
             python.append(f"def act({names}):\n{code.python()}\n")
             cases.append(f"  if (PHASE == Phase::{phase.name} && group == {index}) return {name}({names});")
@@ -99,7 +103,8 @@ def _translate(classes: Classes, lookups: list[Lookup]) -> Program:
     sizes += [f"constexpr int64 {name} = {value};" for name, value in _CONSTANTS.items()]
     for enum in (Header, At, Of, Event, Kind, Phase, Site):
         sizes.append(f"namespace {enum.__name__} {{ enum {{ {', '.join(enum.__members__)} }}; }}")
-    return Program((("sizes", "\n".join(sizes)), ("functions", "\n".join(cpp))), tuple(python), tuple(faults))
+    included = (("sizes", "\n".join(sizes)), ("functions", "\n".join(cpp)))
+    return Program(included, tuple(python), tuple(faults), frozenset(drawing))
 
 
 def _function(
@@ -154,6 +159,8 @@ def _write(translator: Translator, phase: Phase) -> None:
             code.fail_if(
                 f"floor({advance}) < {advance} or {is_late}", "time must stay a whole number up to 2**53"
             )
+        else:
+            component.spans.judge(advance)
         code.set("out[0]", f"as_word({advance})")
         code.set("out[1]", component.digest())
     component.finish()
