@@ -42,7 +42,7 @@ def test_any_damaged_entry_is_rejected(backend, sigma):
 
 def test_a_consistent_but_worse_choice_is_rejected(backend):
     """Value, policy and welfare fit together, and the policy still rises. Only optimality is broken."""
-    model = Model(**SMALL)
+    model = Model(sigma=1, **SMALL)
     value, policy, _ = answer(model)
     brute = BruteForce(model)
     i = np.flatnonzero((np.diff(policy[0, :, 1]) > 0) & (policy[0, :-1, 1] >= 0))[-1]

@@ -26,17 +26,24 @@ from verikernels.lifecycle.parameters import (
 from verikernels.lifecycle.pictures import pictures
 from verikernels.lifecycle.records import Solution
 from verikernels.lifecycle.reference import keeps_utility
+from verikernels.lifecycle.revisions import may_lose_choices
 from verikernels.lifecycle.solving import solve_batch
 from verikernels.lifecycle.verify_moments import check_moments
 from verikernels.parameters import Column, Points, distinct, profile_of
 from verikernels.pictures import Example, Floats, Picture
 from verikernels.verdicts import Status, Verdict
 
+_OUT_OF_RANGE = (
+    "values leave the range of float64, or are so large that its rounding hides the best choice; "
+    "use units in which w and a_max are near 1, lower sigma or beta, raise the lowest income, "
+    "or write 1 for a sigma near 1"
+)
+
 
 class LifeCycle(Kernel):
     name = "lifecycle"
     summary = "A household's savings over a finite life, under income risk"
-    revision = 1
+    revision = 2
     parameters = Parameters
     outputs = OUTPUTS
     unplotted = ("error_bound",)
@@ -46,6 +53,9 @@ class LifeCycle(Kernel):
         points = resolve(points)
         warn_of_slips(points)
         return points
+
+    def revisions(self, points: Points) -> NDArray[np.int64]:
+        return np.where(may_lose_choices(points), 2, 1)
 
     def ignored(self, points: Points) -> Mapping[str, NDArray[np.bool_]]:
         riskless, no_shocks = is_riskless(points), n_shocks(points) == 1
@@ -113,9 +123,7 @@ class LifeCycle(Kernel):
         messages = _reckless(outputs["mean_assets"]) if solved.moments else {}
         messages |= _stranded(model, value, np.flatnonzero(status == Status.INFEASIBLE))
         for row in np.flatnonzero(status == Status.ERROR).tolist():
-            messages[row] = (
-                "values leave the range of float64; lower sigma or beta, or use units in which w is near 1"
-            )
+            messages[row] = _OUT_OF_RANGE
         messages |= _rejections(verdict, outputs["error_bound"]) | solved.faults
         return Outcome(outputs, status, verdict, messages)
 

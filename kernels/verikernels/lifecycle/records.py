@@ -8,7 +8,7 @@ from verikernels.backends import Array, Backend
 @dataclass(frozen=True)
 class Certificate:
     verdict: Array
-    """int8: `Verdict.PROVED` or `FAILED`; `UNCHECKED` if the model's values leave float64's range."""
+    """int8: `Verdict.PROVED` or `FAILED`; `UNCHECKED` if float64 lacks the range or digits for the model."""
     error_bound: Array
     """The most that any state's value can be off its age's Bellman equation, as a share of that age's
     largest finite |value|. Under 1e-10 is a proof. Infinite for a malformed answer; NaN if unchecked."""
@@ -51,7 +51,7 @@ class Solution:
     _: KW_ONLY
     status: Array = None
     """int8: `Status.OK`; `INFEASIBLE` if a newborn can have no feasible choice; `ERROR` if the
-    certificate finds that values leave float64's range."""
+    certificate finds that values leave float64's range, or that their rounding hides the best choice."""
     verdict: Array = None
     """As in `Certificate`."""
     error_bound: Array = None

@@ -9,19 +9,21 @@
 #include "household.cuh"
 
 constexpr int BLOCK = 256, WARPS = BLOCK / 32;
-constexpr double TOLERANCE = 1e-10, SMALLEST = 1e-290;
+constexpr double TOLERANCE = 1e-10, SMALLEST = 1e-290, ROUNDING = 0x1p-50, RESOLUTION = 1e-3;
 
 // Each field but the first may also cover the other rows of the tile.
 struct Finding {
   double regret;        // summed over the states of one z: by how much a neighbouring choice beats the policy's
   double mismatch;      // the largest |V - f(i, policy)|; infinite for a malformed answer
   double scale;         // the largest finite |V|
-  double out_of_range;  // 1 if a value overflows or underflows
+  double out_of_range;  // 1 if a value overflows or underflows, or rounding hides the differences between choices
 };
 
 __device__ __forceinline__ double across(double x, int apart) { return __shfl_xor_sync(WHOLE_WARP, x, apart); }
 
 __device__ __forceinline__ double larger(double x, double y) { return y > x ? y : x; }
+
+__device__ __forceinline__ double noise(double u, double value) { return ROUNDING * (fabs(u) + fabs(value - u)); }
 
 template <class Utility>
 struct Checker {
@@ -33,8 +35,32 @@ struct Checker {
   double income;
   int first, last;
 
+  // Whether the curvature of u, over RESOLUTION of the grid from c, is within rounding. Linear u has true ties.
+  __device__ __forceinline__ bool is_flat(double c, double u, double own) const {
+    const double distance = RESOLUTION * h.a_span, curvature = h.sigma == 1 ? 1 : h.sigma * fabs((1 - h.sigma) * u);
+    return h.sigma != 0 && curvature * distance * distance <= noise(u, own) * c * c;
+  }
+
+  // Whether a choice at least two nodes and RESOLUTION away is as good as state i's, to within rounding.
+  __device__ __forceinline__ bool ties_far_away(int i) const {
+    const int chosen = policy[i];
+    if (chosen < first || chosen > last) return false;
+    const double cash = cash_on_hand(h, assets(h, unit_grid[i]), income), c = cash - assets(h, unit_grid[chosen]);
+    const double u = c > 0 ? utility(c) : -INF, own = u + future[chosen];
+    if (!(fabs(own) < INF) || !is_flat(c, u, own)) return false;
+#pragma unroll 1
+    for (int side = -2; side <= 2; side += 4) {
+      int j = chosen + side;
+      while (first <= j && j <= last && fabs(unit_grid[j] - unit_grid[chosen]) < RESOLUTION) j += j - chosen;
+      if (j < first || j > last) continue;
+      const double other = cash - assets(h, unit_grid[j]);
+      if (other > 0 && fabs(utility(other) + future[j] - own) <= noise(u, own)) return true;
+    }
+    return false;
+  }
+
   // Compares state i's choice with rivals from its neighbours' range: those at offset, offset + step, ...
-  __device__ __forceinline__ void check(int i, int offset, int step, Finding &found) const {
+  __device__ __forceinline__ void check(int i, int offset, int step, Finding &found, bool &any_flat) const {
     const int chosen = policy[i];
     const int low = max(i > 0 ? policy[i - 1] : first, first), high = i < last ? policy[i + 1] : last;
     const double v = value[i], cash = cash_on_hand(h, assets(h, unit_grid[i]), income);
@@ -49,7 +75,12 @@ struct Checker {
       has_choice |= c > 0 && later > -INF;
       return c > 0 ? utility(c) + later : -INF;
     };
-    const double own = feasible ? f(chosen) : -INF;
+    double own = -INF;
+    if (feasible) {
+      const double c = cash - assets(h, unit_grid[chosen]), u = c > 0 ? utility(c) : -INF;
+      has_choice = c > 0 && future[chosen] > -INF, own = c > 0 ? u + future[chosen] : -INF;
+      any_flat |= fabs(own) < INF && is_flat(c, u, own);
+    }
     double best = own;
 #pragma unroll 1
     for (int j = low + offset; j <= high - feasible; j += step) best = larger(best, f(j + (feasible && j >= chosen)));
@@ -58,8 +89,8 @@ struct Checker {
     if (has_choice && (feasible ? own > -INF : best == -INF) && (size == INF || (size < SMALLEST && h.sigma != 1))) {
       found.out_of_range = 1;
     } else if (feasible) {
-      // A power utility has one sign, so nothing cancels, and each value must be right to its own size.
-      const bool wrong = !(gap < INF) || (h.sigma != 1 && gap > TOLERANCE * size);
+      // A power utility has one sign, so nothing cancels, and each state must be right to its own size.
+      const bool wrong = !(gap < INF) || (h.sigma != 1 && larger(gap, best - own) > TOLERANCE * size);
       found.regret += wrong ? 0 : best - own;
       found.mismatch = larger(found.mismatch, wrong ? INF : gap);
       found.scale = larger(found.scale, wrong ? 0 : fabs(v));
@@ -150,9 +181,16 @@ __global__ void __launch_bounds__(BLOCK, 4)
         const Checker<decltype(utility)> row{utility, h, unit_grid, value + offset, policy + offset,
                                              future + t * n_assets, batch.income(now, k), now.first_choice,
                                              n_assets - 1};
-        for (int i = 1 + threadIdx.x; i < row.last; i += BLOCK) row.check(i, 0, 1, found);
+        bool any_flat = false;
+        for (int i = 1 + threadIdx.x; i < row.last; i += BLOCK) row.check(i, 0, 1, found, any_flat);
         // The end states have rivals out to the grid's ends, so half of the block shares each.
-        row.check(threadIdx.x < BLOCK / 2 ? row.last : 0, threadIdx.x % (BLOCK / 2), BLOCK / 2, found);
+        row.check(threadIdx.x < BLOCK / 2 ? row.last : 0, threadIdx.x % (BLOCK / 2), BLOCK / 2, found, any_flat);
+        // Rare, so it has a loop of its own, over the same states: first the thread's end state.
+        if (any_flat && found.mismatch < INF) {
+#pragma unroll 1
+          for (int i = 1 + int(threadIdx.x) - BLOCK; i < row.last; i += BLOCK)
+            if (row.ties_far_away(i > 0 ? i : threadIdx.x < BLOCK / 2 ? row.last : 0)) found.out_of_range = 1;
+        }
       }
       if (__any_sync(WHOLE_WARP, found.regret != 0))
         for (int apart = 16; apart; apart /= 2) found.regret += across(found.regret, apart);

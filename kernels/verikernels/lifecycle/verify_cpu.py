@@ -5,6 +5,9 @@ The checks are that the policy g never falls, that V(i) = f(i, g(i)), and that n
 g(i + 1) is better. Since u is concave, f has increasing differences, so what a choice further away
 could gain is at most the sum of the gains found at the states in between. That sum, with the largest
 error in V, is the bound. A state marked infeasible must have no choice with c > 0 and a finite W.
+
+None of that shows anything where f is so large that rounding hides its differences. A model with such a
+state is out of float64's range, like one whose values overflow.
 """
 
 import math
@@ -20,6 +23,10 @@ from verikernels.verdicts import Verdict
 TOLERANCE = 1e-10
 # Nearer to zero than this, a power utility has lost digits to underflow.
 _SMALLEST = 1e-290
+ROUNDING = 2.0**-50
+"""Of a choice's value, as a share of the sizes of its terms."""
+RESOLUTION = 1e-3
+"""Choices this share of the grid's length apart must differ by more than rounding."""
 
 
 def certify(tables: Tables, value: Array, policy: Array, welfare: Array) -> tuple[Array, Array]:
@@ -66,6 +73,29 @@ def _utility(c: float, sigma: float) -> float:
     return math.log(c) if sigma == 1 else c ** (1 - sigma) / (1 - sigma)
 
 
+@jit(error_model="numpy", inline="always")
+def _is_flat(sigma: float, c: float, u: float, distance: float, noise: float) -> bool:
+    """Whether the curvature of u, over this distance from c, is within the noise. Linear u has true ties."""
+    relative_curvature = 1.0 if sigma == 1 else sigma * abs((1 - sigma) * u)
+    return sigma != 0 and relative_curvature * distance * distance <= noise * c * c
+
+
+@jit(error_model="numpy")
+def _ties_far_away(
+    household: Array, grid: Array, future: Array, first: int, cash: float, chosen: int, noise: float
+) -> bool:
+    """Whether a choice at least two nodes and `RESOLUTION` away is as good, to within the noise."""
+    own = _utility(cash - grid[chosen], household.sigma) + future[chosen]
+    for side in (-2, 2):
+        j = chosen + side
+        while first <= j < len(grid) and abs(grid[j] - grid[chosen]) < RESOLUTION * household.a_span:
+            j += j - chosen
+        is_feasible = first <= j < len(grid) and cash > grid[j]
+        if is_feasible and abs(_utility(cash - grid[j], household.sigma) + future[j] - own) <= noise:
+            return True
+    return False
+
+
 @jit(error_model="numpy")
 def _check_row(
     household: Array, grid: Array, income: float, future: Array, first: int, value: Array, policy: Array
@@ -81,24 +111,29 @@ def _check_row(
             mismatch = np.inf
             continue
         cash = max(household.gross_return * grid[i] + income, household.cash_floor)
-        own, best, has_choice = -np.inf, -np.inf, False
+        own, own_u, best, has_choice = -np.inf, -np.inf, -np.inf, False
         for j in range(low, high + 1):
             c, later = cash - grid[np.uint64(j)], future[np.uint64(j)]
             if not c > 0:
                 break
-            f = _utility(c, sigma) + later
+            u = _utility(c, sigma)
+            f = u + later
             has_choice |= later > -np.inf
             best = f if f > best else best
-            own = f if j == chosen else own
+            own, own_u = (f, u) if j == chosen else (own, own_u)
         if has_choice and (abs(best) == np.inf or (abs(best) < _SMALLEST and sigma != 1)):
             return np.nan, 0.0
         if chosen != -1:
             gap = abs(value[i] - own)
-            # A power utility has one sign, so nothing cancels, and each value must be right to its own size.
-            if not gap < np.inf or (sigma != 1 and gap > TOLERANCE * abs(best)):
+            # A power utility has one sign, so nothing cancels, and each state must be right to its own size.
+            if not gap < np.inf or (sigma != 1 and max(gap, best - own) > TOLERANCE * abs(best)):
                 mismatch = np.inf
-            else:
-                regret, mismatch, scale = regret + (best - own), max(mismatch, gap), max(scale, abs(value[i]))
+                continue
+            regret, mismatch, scale = regret + (best - own), max(mismatch, gap), max(scale, abs(value[i]))
+            c, noise = cash - grid[np.uint64(chosen)], ROUNDING * (abs(own_u) + abs(own - own_u))
+            is_flat = _is_flat(sigma, c, own_u, RESOLUTION * household.a_span, noise)
+            if is_flat and _ties_far_away(household, grid, future, first, cash, chosen, noise):
+                return np.nan, 0.0
         elif has_choice:
             mismatch = np.inf
     return regret + mismatch, scale
