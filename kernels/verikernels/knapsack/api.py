@@ -36,7 +36,8 @@ def solve(
     `profits` and `weights` are (item,), (instance, item), or lists of rows of mixed lengths. An `Instance`,
     or a list of them, may stand for both, and brings its own capacity unless one is given. `capacity`, or
     `capacity_ratio` of the total weight, is a number or one for each instance, as `seed` and `replicate` are.
-    A float counts as the shortest decimal that gives it, and all sums are exact.
+    A float counts as the shortest decimal that gives it, and all sums are exact. A ratio such as `1 / 3`
+    counts as that fraction.
 
     `method="walk"` takes `steps` random steps with each of `walkers`, and keeps the best set that it meets:
     the earliest, of the lowest walker. The exact method settles ties by the instance alone. At a limit, which

@@ -37,6 +37,11 @@ def exact(number: object, what: str) -> int | Decimal:
         return Decimal(int(number)) if abs(int(number)) >= 10**MOST_DIGITS else int(number)
     if not (value := Decimal(str(number))).is_finite():
         raise InputError(f"{what} is {number}; give a finite number")
+    if isinstance(number, float | np.floating) and abs(value) <= LARGEST_SUM and int(value) != int(number):
+        raise InputError(
+            f"{what} is a float too short for its digits, and may mean {int(number)} or {int(value)}; "
+            "give it as an int or a Decimal"
+        )
     return value
 
 

@@ -18,6 +18,7 @@ from verikernels.knapsack.limits import MOST_CURVE_CELLS, MOST_CURVE_ENTRIES
 from verikernels.knapsack.parameters import Parameters, resolve
 from verikernels.knapsack.pictures import pictures
 from verikernels.knapsack.problems import Problems, gather
+from verikernels.knapsack.ratios import is_repeating
 from verikernels.knapsack.records import Solution
 from verikernels.knapsack.solving import SHARED_OPTIONS, Options, solve_problems
 from verikernels.knapsack.sources import items_of, sizes_of
@@ -35,7 +36,7 @@ _MOST_RECOMPUTED_ENTRIES = 2**24
 class Knapsack(Kernel):
     name = "knapsack"
     summary = "The 0/1 knapsack, exactly or by a random walk"
-    revision = 1
+    revision = 2
     parameters = Parameters
     batch_by = ("file", "format", "family", "n_items", *SHARED_OPTIONS)
     unplotted = (
@@ -78,6 +79,9 @@ class Knapsack(Kernel):
 
     def resolve(self, points: Points) -> Points:
         return resolve(points)
+
+    def revisions(self, points: Points) -> NDArray[np.int64]:
+        return np.where(is_repeating(points["capacity_ratio"]), 2, 1)
 
     def ignored(self, points: Points) -> Mapping[str, NDArray[np.bool_]]:
         walks = points["method"] == "walk"

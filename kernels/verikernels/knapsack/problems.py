@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ from verikernels.backends import (
 from verikernels.errors import InputError, shown
 from verikernels.knapsack.decimals import LARGEST_SUM, MOST_DIGITS, exact, scale_rows
 from verikernels.knapsack.limits import MOST_ITEMS
+from verikernels.knapsack.ratios import LARGEST_DENOMINATOR, is_repeating
 from verikernels.knapsack.records import Instance
 
 
@@ -190,6 +192,8 @@ def _integers(rows: Array, what: str, own_digits: Any, count: int, backend: Back
 
 def products(limits: NDArray[Any], name: str, factors: list[int]) -> tuple[list[int], list[int]]:
     """Each limit times its factor, rounded down and up, and held to what no sum of weights passes."""
+    floats = np.array([x for x in limits.flat if isinstance(x, float)] if name == "capacity_ratio" else [])
+    repeating = {*floats[is_repeating(floats)].tolist()}
 
     def ratio(limit: Any, place: str) -> tuple[int, int]:
         if limit is None:
@@ -198,6 +202,8 @@ def products(limits: NDArray[Any], name: str, factors: list[int]) -> tuple[list[
             )
         if (number := exact(limit, place)) < 0:
             raise InputError(f"{place} is {number}; it must be 0 or more")
+        if isinstance(limit, float) and limit in repeating:
+            return Fraction(limit).limit_denominator(LARGEST_DENOMINATOR).as_integer_ratio()
         # Past these ends the rounded products no longer change.
         return (max(min(number, LARGEST_SUM), Decimal("1e-60")) if number else 0).as_integer_ratio()
 
