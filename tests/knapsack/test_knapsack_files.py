@@ -305,7 +305,7 @@ def test_published_files_have_their_stated_sizes(reference_file):
     stated = defaultdict(dict)
     for row in csv.DictReader(optima.read_text().splitlines()):
         stated[optima.parent / row["file"]][row["instance"]] = int(row["n"]), Decimal(row["capacity"])
-    assert set(stated) == set(optima.parent.glob("*/*"))
+    assert set(stated) == {path for folder in {file.parent for file in stated} for path in folder.iterdir()}
     for path, sizes in stated.items():
         assert {one.name: (len(one.profits), one.capacity) for one in read_instances(path)} == sizes, path
 

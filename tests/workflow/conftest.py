@@ -48,16 +48,17 @@ class Project:
         return load_study(self.study)
 
     def generate(self, text=None, backend="cpu", **options):
-        study, probed = self.load(text), frozenset()
+        study, probed, damage = self.load(text), frozenset(), []
         while True:
             chosen = Options(backend, probed=probed, **options)
-            self.plan = make_plan(study, self.folder, chosen, self.damage.append)
+            self.plan = make_plan(study, self.folder, chosen, damage.append)
             if not (first := self.plan.probe):
                 break
             write_plan(self.folder.probe(first.header.name), first)
             self.settle()
             probe.run(self.folder.probe(first.header.name), helper=Helper)
             probed |= {shard for shards in first.header.to_probe.values() for shard in shards}
+        self.damage += dict.fromkeys(damage)
         self.plan_file = self.folder.plan(self.plan.header.name)
         write_plan(self.folder.draft, self.plan)
         generate.run(self.plan_file)

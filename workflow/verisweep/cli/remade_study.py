@@ -17,7 +17,7 @@ from verisweep.cli.stated_values import Findings, stated_points, stated_targets
 from verisweep.publishing import without_number
 from verisweep.reading import read_column
 from verisweep.study.document import Block, Document
-from verisweep.study.load import RESERVED, _points, _wanted
+from verisweep.study.load import RESERVED, points_of, wanted_outputs
 from verisweep.study.targets import read_targets
 
 
@@ -71,7 +71,7 @@ def _point_faults(received: Received) -> list[str]:
 
 def _differences(received: Received, document: Document) -> list[str]:
     file, kernel = received.file, received.kernel
-    points, inputs, axes = _points(document, kernel, received.files.folder)
+    points, inputs, axes = points_of(document, kernel, received.files.folder)
     if count(points) != len(file["point"]):
         return [f"its study has {count(points):,} point(s), and it holds {len(file['point']):,}"]
     faults = []
@@ -189,8 +189,8 @@ def _output_faults(received: Received) -> Iterator[str]:
     # A target whose weights are all 0 leaves no row, and yet keeps its output.
     named = [*document.targets] if isinstance(document.targets, dict) else []
     try:
-        needed = _wanted(kernel, [*document.keep, *aimed_at]) & outputs.keys()
-        allowed = _wanted(kernel, [*document.keep, *aimed_at, *named])
+        needed = wanted_outputs(kernel, [*document.keep, *aimed_at]) & outputs.keys()
+        allowed = wanted_outputs(kernel, [*document.keep, *aimed_at, *named])
     except InputError as error:
         yield f"its study cannot be loaded: {error}"
         return

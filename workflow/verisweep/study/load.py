@@ -68,7 +68,7 @@ def load_study(path: Path) -> Study:
         kernel = kernel.for_study(
             document.fixed, path.parent, [path.parent / file for file in document.depends]
         )
-        points, inputs, axes = _points(document, kernel, path.parent)
+        points, inputs, axes = points_of(document, kernel, path.parent)
         own = {os.path.relpath(file, inputs.folder): file_sha256(file) for file in sources}
         inputs = replace(inputs, hashes={**inputs.hashes, **own}, sources=[*own])
         resolved = inputs.locate(kernel, points)
@@ -79,7 +79,7 @@ def load_study(path: Path) -> Study:
             targets = read_targets(document.targets, kernel, kernel.dimensions(resolved), path.parent)
             hashes = {t.file: file_sha256(path.parent / t.file) for t in targets if t.file}
             inputs = replace(inputs, hashes={**inputs.hashes, **hashes})
-        wanted = _wanted(kernel, [*document.keep, *(target.output for target in targets)])
+        wanted = wanted_outputs(kernel, [*document.keep, *(target.output for target in targets)])
     ids = point_ids(kernel, inputs.with_profiles(points), inputs)
     return Study(
         path, text, origin, kernel, points, axes, ids, inputs, wanted, document.verify_budget_s, targets
@@ -99,7 +99,7 @@ def check_names(kernel: Kernel) -> None:
         taken.add(name)
 
 
-def _wanted(kernel: Kernel, keep: list[str]) -> frozenset[str]:
+def wanted_outputs(kernel: Kernel, keep: list[str]) -> frozenset[str]:
     public = keepable(kernel.outputs)
     for name in keep:
         if name not in public:
@@ -111,7 +111,7 @@ def _wanted(kernel: Kernel, keep: list[str]) -> frozenset[str]:
     )
 
 
-def _points(document: Document, kernel: Kernel, folder: Path) -> tuple[Points, Inputs, list[list[str]]]:
+def points_of(document: Document, kernel: Kernel, folder: Path) -> tuple[Points, Inputs, list[list[str]]]:
     parameters = describe(kernel.parameters)
     whole = [name for name, parameter in parameters.items() if parameter.is_whole]
     document.refuse_split_numbers(whole)
