@@ -25,7 +25,7 @@ from benchmarks import (
     starting,
 )
 from benchmarks.parts import Part, UnavailableError, WrongAnswerError
-from verikernels.backends import gpu_obstacle, namespace
+from verikernels._runtime.backends import gpu_obstacle, namespace
 
 PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
 PARTS = {

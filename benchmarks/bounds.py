@@ -13,7 +13,7 @@ import numpy as np
 
 from benchmarks.parts import Row, Rows, UnavailableError, part, require
 from verikernels import Verdict, devs, knapsack, lap, lifecycle, ranlux
-from verikernels.backends import namespace, to_host
+from verikernels._runtime.backends import namespace, to_host
 
 _TIME = "gpu__time_duration.sum"
 _UNITS = {

@@ -12,7 +12,7 @@ from benchmarks.parts import Rival, Row, Rows, Target, faster, figure, part, req
 from benchmarks.rivals import installed
 from benchmarks.timing import median_s
 from verikernels import Verdict, devs
-from verikernels.backends import Backend
+from verikernels._runtime.backends import Backend
 
 XDEVS_RATE = 0.10e6
 """Transitions a second, as measured elsewhere."""

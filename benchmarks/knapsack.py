@@ -17,7 +17,7 @@ from benchmarks.parts import Rival, Row, Rows, Target, duration, faster, figure,
 from benchmarks.rivals import installed
 from benchmarks.timing import median_s
 from verikernels import Status, Verdict, knapsack
-from verikernels.backends import Array, Backend, to_backend, to_host
+from verikernels._runtime.backends import Array, Backend, to_backend, to_host
 from verikernels.knapsack.families import Family
 from verikernels.knapsack.reference import table
 

@@ -12,7 +12,7 @@ from benchmarks.parts import Rival, Row, Rows, Target, duration, faster, figure,
 from benchmarks.rivals import installed
 from benchmarks.timing import device_s, median_s
 from verikernels import Verdict, lap
-from verikernels.backends import Array, Backend, namespace, to_host
+from verikernels._runtime.backends import Array, Backend, namespace, to_host
 
 Work = tuple[str, int, int]
 """The family, the number of problems, and their size."""

@@ -9,7 +9,7 @@ from benchmarks.parts import Rival, Row, Rows, Target, duration, faster, part, r
 from benchmarks.rivals import installed
 from benchmarks.timing import device_s, median_s
 from verikernels import Verdict
-from verikernels.backends import Backend, to_host
+from verikernels._runtime.backends import Backend, to_host
 from verikernels.lifecycle import Model, solve
 from verikernels.lifecycle.reference import BruteForce
 

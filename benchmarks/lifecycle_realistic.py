@@ -10,7 +10,7 @@ from benchmarks.parts import Rival, Row, Rows, part, require, within
 from benchmarks.rivals import installed
 from benchmarks.timing import median_s
 from verikernels import Verdict
-from verikernels.backends import Array, Backend, to_host
+from verikernels._runtime.backends import Array, Backend, to_host
 from verikernels.lifecycle import Model, reference_moments, solve
 from verikernels.lifecycle.parameters import Parameters
 from verikernels.lifecycle.reference import BruteForce

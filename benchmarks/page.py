@@ -9,7 +9,7 @@ from pathlib import Path
 import numba
 
 from benchmarks.parts import Part, Row, duration, figure
-from verikernels.backends import gpus
+from verikernels._runtime.backends import gpus
 
 
 def hardware(part: Part) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from verikernels.backends import Backend
+from verikernels._runtime.backends import Backend
 
 
 class WrongAnswerError(Exception):

@@ -10,7 +10,7 @@ import h5py
 from benchmarks.parts import Row, Rows, Target, duration, part, require, within
 from benchmarks.studies import Study, scratch_study
 from benchmarks.timing import median_s
-from verikernels.backends import choose
+from verikernels._runtime.backends import choose
 from verikernels.interface import load_kernel
 from verikernels.parameters import take
 from verisweep.store.summary import write_summary

@@ -13,7 +13,7 @@ import numpy as np
 from benchmarks.parts import Rival, Row, Rows, Target, duration, faster, figure, part, require
 from benchmarks.timing import device_s, median_s
 from verikernels import Verdict, ranlux
-from verikernels.backends import Array, Backend, namespace, to_host
+from verikernels._runtime.backends import Array, Backend, namespace, to_host
 from verikernels.ranlux import reference
 from verikernels.ranlux.engines import ENGINES
 

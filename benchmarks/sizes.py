@@ -11,7 +11,7 @@ from benchmarks.parts import Row, Rows, duration, part, require
 from benchmarks.ranlux import checked_generator
 from benchmarks.timing import median_s
 from verikernels import devs, knapsack, lap, lifecycle
-from verikernels.backends import Backend, namespace, to_backend, to_host
+from verikernels._runtime.backends import Backend, namespace, to_backend, to_host
 
 
 def timed(

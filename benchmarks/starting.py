@@ -16,7 +16,7 @@ import numpy as np
 from benchmarks.parts import Rival, Row, Rows, duration, part, require
 from benchmarks.timing import median_s
 from verikernels import Verdict
-from verikernels.backends import Backend, choose, to_host
+from verikernels._runtime.backends import Backend, choose, to_host
 
 Call = Callable[..., Any]
 

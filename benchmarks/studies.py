@@ -15,7 +15,7 @@ import h5py
 import psutil
 
 from benchmarks.parts import require
-from verikernels.backends import gpus
+from verikernels._runtime.backends import gpus
 
 SNAKEFILE = Path(__file__).resolve().parents[1] / "Snakefile"
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from verikernels.backends import Backend, namespace
+from verikernels._runtime.backends import Backend, namespace
 
 
 def median_s(call: Callable[[], object], backend: Backend = "cpu", repeats: int = 7) -> float:

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from verikernels.backends import gpu_obstacle, namespace
+from verikernels._runtime.backends import gpu_obstacle, namespace
 
 REFERENCE_DATA = Path(__file__).parents[2] / "shared" / "data"
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from verikernels import InputError, Status, Verdict, devs, knapsack, lap, lifecycle, ranlux
-from verikernels.backends import to_host
+from verikernels._runtime.backends import to_host
 
 
 def test_a_mask_is_never_dropped():

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import verikernels
-from verikernels.compiling import OPTIONS, read_source
+from verikernels._runtime.cuda_functions import OPTIONS, read_source
 
 VARIANTS = defaultdict(list)
 for module in pkgutil.walk_packages(verikernels.__path__, "verikernels."):

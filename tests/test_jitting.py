@@ -13,7 +13,7 @@ import pytest
 import verikernels
 
 SOURCE = """
-from verikernels.jitting import jit
+from verikernels._runtime.jitting import jit
 
 @jit()
 def total(values):

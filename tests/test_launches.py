@@ -9,8 +9,8 @@ import pytest
 
 import verikernels
 from verikernels import Verdict, devs, knapsack, lap, lifecycle, ranlux
-from verikernels.backends import namespace, to_host
-from verikernels.compiling import CudaFunction
+from verikernels._runtime.backends import namespace, to_host
+from verikernels._runtime.cuda_functions import CudaFunction
 
 
 def life_cycles(backend):

@@ -8,9 +8,9 @@ from functools import partial
 import pytest
 
 from verikernels import InputError, devs, knapsack, lap
+from verikernels._parameters.file_or_family import cached_until_changed
+from verikernels._tables.text import read_text
 from verikernels.devs.models.sir import Sir
-from verikernels.sources import cached_until_changed
-from verikernels.tables import read_text
 
 
 def test_a_file_is_read_again_only_once_it_changes(tmp_path):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from verikernels import lap, lifecycle, ranlux
-from verikernels.threads import spread
+from verikernels._runtime.threads import spread
 
 
 @pytest.mark.parametrize("count", [0, 1, 2, 17, 1000])

@@ -1,7 +1,7 @@
 import numpy as np
 
 from verikernels import Status, Verdict
-from verikernels.backends import to_backend
+from verikernels._runtime.backends import to_backend
 
 
 def test_arrays_compare_with_codes_where_they_lie(backend):

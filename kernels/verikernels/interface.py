@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 import verikernels
-from verikernels.backends import Backend
+from verikernels._runtime.backends import Backend
 from verikernels.errors import InputError, nearest
 from verikernels.parameters import Column, Points, count
 from verikernels.pictures import Example, Floats, Picture
@@ -199,7 +199,8 @@ class Kernel(ABC):
 
 
 def kernel_names() -> list[str]:
-    return [found.name for found in pkgutil.iter_modules(verikernels.__path__) if found.ispkg]
+    packages = [found.name for found in pkgutil.iter_modules(verikernels.__path__) if found.ispkg]
+    return [name for name in packages if not name.startswith("_")]
 
 
 def load_kernel(name: str) -> Kernel:

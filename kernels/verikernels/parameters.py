@@ -26,10 +26,10 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
-from verikernels import parameter_values
+from verikernels._parameters import values as parameter_values
+from verikernels._parameters.fields import DeclaredField, Kind, declared_fields, plain_value, reason_of
+from verikernels._parameters.values import is_reference as is_reference
 from verikernels.errors import InputError, ParameterError, shown
-from verikernels.parameter_fields import DeclaredField, Kind, declared_fields, plain_value, reason_of
-from verikernels.parameter_values import is_reference as is_reference
 
 Column = NDArray[Any]
 Points = dict[str, Column]

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from verikernels import devs
-from verikernels.compiling import read_source, struct
+from verikernels._runtime.cuda_functions import read_source, struct
 from verikernels.devs.engines import Engine
 from verikernels.devs.layout import Header
 

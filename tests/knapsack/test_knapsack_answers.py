@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 
 from verikernels import InputError, Status, Verdict, knapsack
-from verikernels.backends import backend_of, to_backend, to_host
+from verikernels._runtime.backends import backend_of, to_backend, to_host
 from verikernels.knapsack.families import Family
 from verikernels.knapsack.reference import table
 

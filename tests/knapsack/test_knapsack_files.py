@@ -11,10 +11,10 @@ from fractions import Fraction
 
 import pytest
 
+from verikernels._tables.text import parse_exact, parse_number
 from verikernels.errors import InputError
 from verikernels.knapsack import files, solve
 from verikernels.knapsack.files import MOST_ITEMS, read_instances
-from verikernels.tables import parse_exact, parse_number
 
 # Without a header, the first of these items would pass for n and a capacity.
 ITEMS = [(3, 2), (4, 3), (5, 4), (6, 5)]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from verikernels import InputError, knapsack
-from verikernels.backends import to_host
+from verikernels._runtime.backends import to_host
 from verikernels.knapsack.kernel import KERNEL
 
 

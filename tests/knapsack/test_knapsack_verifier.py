@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from verikernels import InputError, Verdict, knapsack
-from verikernels.backends import to_backend, to_host
+from verikernels._runtime.backends import to_backend, to_host
 from verikernels.knapsack.families import Family
 
 

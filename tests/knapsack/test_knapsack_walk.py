@@ -7,7 +7,7 @@ import pytest
 from scipy.stats import chisquare
 
 from verikernels import Status, Verdict, knapsack
-from verikernels.backends import to_host
+from verikernels._runtime.backends import to_host
 from verikernels.knapsack import reference
 
 

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 import scipy.optimize
 
-from verikernels import InputError, Status, Verdict, lap, splitmix
-from verikernels.backends import backend_of, namespace, to_backend, to_host
+from verikernels import InputError, Status, Verdict, lap
+from verikernels._runtime import splitmix
+from verikernels._runtime.backends import backend_of, namespace, to_backend, to_host
 from verikernels.lap import cuda
 from verikernels.lap.reference import exact_loss, reference_assignment
 

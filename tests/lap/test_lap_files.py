@@ -342,7 +342,7 @@ def test_wrong_arguments(read, tmp_path):
 
 
 def test_a_size_past_the_memory_is_refused_before_any_is_taken(read, monkeypatch):
-    monkeypatch.setattr("verikernels.backends.free_bytes", lambda _: 2**27)
+    monkeypatch.setattr("verikernels._runtime.backends.free_bytes", lambda _: 2**27)
     with h5py.File(hollow := io.BytesIO(), "w") as file:
         file.create_dataset("costs", (10**6, 10**6), float, chunks=(8, 8))
     for content, message in [

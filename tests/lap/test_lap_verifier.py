@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from verikernels import Status, Verdict, lap
-from verikernels.backends import to_backend, to_host
+from verikernels._runtime.backends import to_backend, to_host
 
 CASES = [
     (shape, scale, options)

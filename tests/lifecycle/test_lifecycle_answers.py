@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from verikernels import InputError, Status, Verdict, lifecycle
-from verikernels.backends import backend_of, namespace, to_host
+from verikernels._runtime.backends import backend_of, namespace, to_host
 from verikernels.lifecycle import Model, cuda, solve, verify_cuda
 from verikernels.lifecycle.discretise import AGE, HOUSEHOLD
 from verikernels.lifecycle.reference import BruteForce

@@ -7,7 +7,7 @@ import pytest
 from scipy.special import roots_hermitenorm
 
 from verikernels import InputError, Status, Verdict
-from verikernels.backends import to_backend, to_host
+from verikernels._runtime.backends import to_backend, to_host
 from verikernels.lifecycle import Model, Solution, cuda, solve, verify, verify_cuda
 from verikernels.lifecycle.reference import BruteForce
 

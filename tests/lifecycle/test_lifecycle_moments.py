@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from verikernels import Status, Verdict
-from verikernels.backends import back_end, backend_of, to_host
+from verikernels._runtime.backends import back_end, backend_of, to_host
 from verikernels.lifecycle import Model, reference_moments, solve
 from verikernels.lifecycle.reference import BruteForce
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from verikernels import Status, Verdict
-from verikernels.backends import to_backend, to_host
+from verikernels._runtime.backends import to_backend, to_host
 from verikernels.lifecycle import Model, Solution, solve, verify
 from verikernels.lifecycle.model import _columns
 from verikernels.lifecycle.parameters import resolve

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from verikernels import InputError, Verdict
-from verikernels.backends import to_backend, to_host
+from verikernels._runtime.backends import to_backend, to_host
 from verikernels.lifecycle import Model, Solution, solve, verify
 from verikernels.lifecycle.reference import BruteForce
 

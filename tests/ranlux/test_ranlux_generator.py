@@ -6,7 +6,7 @@ import pytest
 import scipy.special
 
 from verikernels import InputError
-from verikernels.backends import backend_of, namespace, to_host
+from verikernels._runtime.backends import backend_of, namespace, to_host
 from verikernels.ranlux import Buffer, Generator, reference
 from verikernels.ranlux.engines import ENGINES
 from verikernels.ranlux.normal import normals_of

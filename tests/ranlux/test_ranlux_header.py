@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from verikernels.backends import namespace, to_backend, to_host
+from verikernels._runtime.backends import namespace, to_backend, to_host
 from verikernels.ranlux import Generator, cuda_header
 
 STREAMS, MOST = 33, 3000

@@ -7,7 +7,7 @@ import pytest
 import scipy.stats
 
 from verikernels import InputError, Verdict, ranlux
-from verikernels.backends import namespace, to_host
+from verikernels._runtime.backends import namespace, to_host
 from verikernels.ranlux import drawing, jumps, statistics, verifier
 from verikernels.ranlux.engines import ENGINES
 from verikernels.ranlux.request import Request

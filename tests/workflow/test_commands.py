@@ -11,7 +11,7 @@ import pytest
 import yaml
 from study_texts import toys
 
-from verikernels.backends import gpu_obstacle
+from verikernels._runtime.backends import gpu_obstacle
 from verisweep.cli import doctor
 from verisweep.cli.run import snakemake_arguments
 from verisweep.shipped import EXAMPLES, PROFILES

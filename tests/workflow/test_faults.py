@@ -12,7 +12,7 @@ import numpy as np
 import psutil
 import pytest
 
-from verikernels.backends import namespace
+from verikernels._runtime.backends import namespace
 from verisweep.jobs import crew, solve
 from verisweep.jobs.processes import Helper
 from verisweep.store import journal
@@ -172,7 +172,7 @@ def test_a_device_short_of_memory_gets_smaller_launches(project, backend, monkey
 
     monkeypatch.setattr(Helper, "send", noting)
     if backend == "cpu":
-        monkeypatch.setattr("verikernels.backends.free_bytes", lambda _: 2**21)
+        monkeypatch.setattr("verikernels._runtime.backends.free_bytes", lambda _: 2**21)
         project.run(recompute=("all",))
         assert max(sizes) < 20
     else:

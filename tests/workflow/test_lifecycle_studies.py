@@ -8,7 +8,7 @@ import pytest
 import xarray
 
 from verikernels import InputError, lifecycle
-from verikernels.backends import namespace, to_host
+from verikernels._runtime.backends import namespace, to_host
 from verisweep.jobs import crew
 
 EXAMPLES = Path(__file__).parents[2] / "config" / "studies"

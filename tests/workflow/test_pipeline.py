@@ -10,7 +10,7 @@ import pytest
 import xarray
 
 from verikernels import lifecycle
-from verikernels.backends import to_host
+from verikernels._runtime.backends import to_host
 from verisweep.jobs import generate
 from verisweep.store.files import StoreError, file_sha256
 from verisweep.store.shards import read_manifest, write_manifest
@@ -223,7 +223,7 @@ def test_jobs_read_the_frozen_plan_and_not_the_study(project):
 
 
 def test_a_model_too_large_for_the_device_loses_no_other(project, backend, monkeypatch):
-    monkeypatch.setattr("verikernels.backends.free_bytes", lambda _: 2**28)
+    monkeypatch.setattr("verikernels._runtime.backends.free_bytes", lambda _: 2**28)
     project.run("kernel: lifecycle\nsweep: [grid: {n_assets: [20, 1e6, 30]}]", backend=backend)
     assert project["status"] == ["ok", "error", "ok"]
     assert "needs 1.915 GiB" in project["message"][1] and "256 MiB free" in project["message"][1]

@@ -10,7 +10,7 @@ from uuid import uuid4
 import numpy as np
 import pytest
 
-from verikernels.backends import gpus
+from verikernels._runtime.backends import gpus
 from verisweep import progress
 from verisweep.jobs import gather, verify
 from verisweep.jobs.devices import turn_on_device

@@ -7,7 +7,7 @@ from pathlib import Path
 import h5py
 import pytest
 
-from verikernels.backends import gpu_obstacle
+from verikernels._runtime.backends import gpu_obstacle
 
 ROOT = Path(__file__).parents[2]
 TINY = "kernel: lifecycle\nfixed: {n_assets: 12, n_income: 2, n_ages: 3}\nverify_budget_s: 0.1\n"

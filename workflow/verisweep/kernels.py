@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from importlib.metadata import entry_points
 from pathlib import Path
 
+from verikernels._runtime.user_code import Scope, blamed_on, run_source
+from verikernels._tables.text import read_text
 from verikernels.errors import InputError, nearest
 from verikernels.interface import Kernel, kernel_names, load_kernel
-from verikernels.tables import read_text
-from verikernels.user_code import Scope, blamed_on, run_source
 from verisweep.user_kernels.confining import confined
 
 ENTRY_POINTS = "verisweep.kernels"

@@ -8,11 +8,11 @@ from typing import Any, NoReturn
 import numpy as np
 from pydantic import BaseModel
 
-from verikernels.backends import Backend, namespace, to_host
+from verikernels._runtime.backends import Backend, namespace, to_host
+from verikernels._runtime.user_code import blamed_on
 from verikernels.errors import ContractError, InputError, nearest, shown
 from verikernels.interface import Estimate, Kernel, Outcome, Output
 from verikernels.parameters import Column, Points, count, describe
-from verikernels.user_code import blamed_on
 from verikernels.verdicts import Status, Verdict
 
 _VERDICTS = ("checked", "reproduced", "proved")

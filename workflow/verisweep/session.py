@@ -20,9 +20,9 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 import verikernels
-from verikernels import backends
+from verikernels._parameters.nested_input import parse
+from verikernels._runtime import backends
 from verikernels.errors import InputError, nearest, shown
-from verikernels.validation import parse
 from verisweep import planner
 from verisweep.progress import show_progress
 from verisweep.store.files import Folder, writing

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from verikernels.backends import choose, to_host
+from verikernels._runtime.backends import choose, to_host
+from verikernels._runtime.splitmix import keys_of
 from verikernels.devs import network
 from verikernels.devs.coupled import Coupled
 from verikernels.devs.loading import find_model
@@ -16,7 +17,6 @@ from verikernels.devs.records import Solution, Trace
 from verikernels.devs.running import COUNTS, ROOT, Settings, require_few_samples, simulate
 from verikernels.errors import InputError, shown
 from verikernels.parameters import checked_column
-from verikernels.splitmix import keys_of
 
 
 def build(model: str | os.PathLike[str], **parameters: Any) -> Coupled:

@@ -12,15 +12,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import int64
 
-from verikernels.backends import Array
-from verikernels.clock import now_s
+from verikernels._runtime.backends import Array
+from verikernels._runtime.clock import now_s
+from verikernels._runtime.jitting import INNER, jit_calling
+from verikernels._runtime.threads import in_slices, spread
 from verikernels.devs.engines import Bounds, Engine
 from verikernels.devs.generated import compiled
 from verikernels.devs.layout import NEVER, SITE_BITS, WIDE_ROW, At, Event, Header, Kind, Of, Phase, Site
 from verikernels.devs.limits import COUNT_BITS, MOST_COMPONENTS, PREFIX_TRANSITIONS
 from verikernels.devs.primitives import act_at, as_float, as_word, draw, fold, graph_at, next_marked, words_at
-from verikernels.jitting import INNER, jit_calling
-from verikernels.threads import in_slices, spread
 
 
 def _plain(enum: Any) -> Any:
@@ -35,7 +35,7 @@ _BAD_ADVANCE, _ZERO_TIME_LOOP = int(Site.BAD_ADVANCE), int(Site.ZERO_TIME_LOOP)
 _N_OF, _N_EVENT_WORDS, _MOST_LEVELS = len(Of), len(Event), 11
 _WORK_A_LOOK = 2048
 
-_jit = jit_calling(__file__, "layout", "limits", "primitives", "../clock", "../splitmix")
+_jit = jit_calling(__file__, "layout", "limits", "primitives", "../_runtime/clock", "../_runtime/splitmix")
 _inner = _jit(**INNER, _nrt=False, forceinline=True)
 
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from verikernels.backends import Array
-from verikernels.compiling import CudaFunction, address, device_limits, struct
+from verikernels._runtime.backends import Array
+from verikernels._runtime.cuda_functions import CudaFunction, address, device_limits, struct
 from verikernels.devs.engines import Engine, Read
 from verikernels.devs.layout import Header
 from verikernels.devs.translation.program import Program, translate

@@ -4,9 +4,9 @@
 // team a warp takes every so many chunks of 32 components. Each chunk has its soonest time, and the last step in
 // which a message came, so a warp passes over 32 idle chunks with one load of each. Receivers pull their bags from
 // the senders' outboxes. layout.py has the arrays. Limits: 2^28 components, 2^30 couplings.
-#include "../block.cuh"
-#include "../team.cuh"
-#include "../warps.cuh"
+#include "../_runtime/headers/block.cuh"
+#include "../_runtime/headers/team.cuh"
+#include "../_runtime/headers/warps.cuh"
 #include "steps.cuh"
 
 __global__ void __launch_bounds__(64, 6) run_in_threads(const __grid_constant__ Runs runs, const __grid_constant__ Layout L) {

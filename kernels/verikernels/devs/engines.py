@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from verikernels.backends import Array, Backend, namespace
+from verikernels._runtime.backends import Array, Backend, namespace
 from verikernels.devs.layout import NEVER, At, Event, Header, Of, of_class, scalar_words
 from verikernels.devs.network import Network
 from verikernels.devs.shapes import to_words

@@ -11,7 +11,7 @@ from typing import Any
 
 _HEAD = """from numba import float64, int64
 from verikernels.devs.primitives import *
-from verikernels.jitting import callback
+from verikernels._runtime.jitting import callback
 # {stamp}
 
 @callback(ACT, error_model="numpy")
@@ -21,7 +21,7 @@ from verikernels.jitting import callback
 @cache
 def _stamp() -> str:
     """Numba's cache would not notice an edit to these."""
-    names = ("primitives.py", "layout.py", "../splitmix.py")
+    names = ("primitives.py", "layout.py", "../_runtime/splitmix.py")
     return hashlib.sha256(b"".join((Path(__file__).parent / name).read_bytes() for name in names)).hexdigest()
 
 

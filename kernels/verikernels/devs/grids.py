@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BeforeValidator, Field, FiniteFloat
 
-from verikernels.backends import require_memory
+from verikernels._parameters.nested_input import Strict, parse
+from verikernels._runtime.backends import require_memory
 from verikernels.devs.atomic import Atomic
 from verikernels.devs.coupled import Coupled, Part
 from verikernels.devs.limits import MOST_COUPLINGS
 from verikernels.errors import InputError, shown
-from verikernels.validation import Strict, parse
 
 _NORMS = {"moore": np.inf, "von_neumann": 1, "euclidean": 2}
 _MOST_OFFSETS = 2**22

@@ -11,7 +11,8 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from verikernels.backends import Backend
+from verikernels._runtime.backends import Backend
+from verikernels._runtime.splitmix import keys_of
 from verikernels.devs import outputs
 from verikernels.devs.limits import PREFIX_TRANSITIONS
 from verikernels.devs.loading import BUILT_IN, Model, find_model
@@ -34,7 +35,6 @@ from verikernels.parameters import (
     rows_by_code,
 )
 from verikernels.pictures import Example, Floats, Picture
-from verikernels.splitmix import keys_of
 from verikernels.verdicts import Status, Verdict
 
 _SHARED = Settings._fields[:5]

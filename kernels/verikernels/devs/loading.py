@@ -14,13 +14,13 @@ from typing import Any
 
 from pydantic import BaseModel, Field, create_model
 
+from verikernels._runtime.user_code import blamed_on, run_source
+from verikernels._tables.text import read_text
 from verikernels.devs import models
 from verikernels.devs.coupled import Coupled
 from verikernels.devs.parameters import Parameters
 from verikernels.errors import InputError, ParameterError, nearest, shown
 from verikernels.parameters import checked_column, describe
-from verikernels.tables import read_text
-from verikernels.user_code import blamed_on, run_source
 
 BUILT_IN = [found.name for found in pkgutil.iter_modules(models.__path__)]
 _PASSED_ON = ("seed", "replicate")

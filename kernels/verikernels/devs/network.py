@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from verikernels.backends import require_memory
+from verikernels._runtime.backends import require_memory
 from verikernels.devs.atomic import Atomic, Input, Member, Output, members
 from verikernels.devs.coupled import Coupled, How
 from verikernels.devs.layout import (

@@ -1,6 +1,6 @@
 // The names that generated code uses, as in primitives.py, which explains them. A host compiler builds this too.
 #pragma once
-#include "../splitmix.cuh"
+#include "../_runtime/headers/splitmix.cuh"
 #ifndef __CUDACC__
 #include <string.h>
 #endif

@@ -10,16 +10,16 @@ from llvmlite import ir
 from numba import float64, int32, int64, types
 from numba.extending import intrinsic
 
-from verikernels import splitmix
+from verikernels._runtime import splitmix
+from verikernels._runtime.jitting import INNER, jit, jit_calling
 from verikernels.devs.layout import At
-from verikernels.jitting import INNER, jit, jit_calling
 
 WORDS, GRAPH = types.CPointer(int64), types.CPointer(types.int32)
 ACT = int64(WORDS, WORDS, GRAPH, WORDS, int64, float64, int64, int64, float64, int64, WORDS)
 """The signature of a generated function."""
 _MARKS, _N_MARKS = int(At.MARKS), int(At.N_MARKS)
 
-_jit = jit_calling(__file__, "layout", "../splitmix")(**INNER)
+_jit = jit_calling(__file__, "layout", "../_runtime/splitmix")(**INNER)
 _draw = jit()(splitmix.draw)
 
 magnitude, floor_divide, modulo, square_root = abs, operator.floordiv, operator.mod, math.sqrt

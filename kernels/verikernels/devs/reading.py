@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from verikernels.backends import Array, namespace, to_host
+from verikernels._runtime.backends import Array, namespace, to_host
 from verikernels.devs.atomic import Output, members
 from verikernels.devs.engines import Engine
 from verikernels.devs.layout import At, Event, Header, Kind, Of, of_class, parameter_words, shown_words

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from verikernels.backends import Array
+from verikernels._runtime.backends import Array
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from verikernels._runtime.splitmix import plain_draw
 from verikernels.devs.atomic import Atomic, Input, Output, Queue, State, Variable, members
 from verikernels.devs.layout import STREAM, At, Kind, Of, of_class
 from verikernels.devs.limits import PREFIX_TRANSITIONS
@@ -22,7 +23,6 @@ from verikernels.devs.reference_clock import Losses, Now
 from verikernels.devs.rounding import RARE_DRAW
 from verikernels.devs.shapes import leaves, put_together, taken_apart
 from verikernels.devs.translation.code import Where, is_library
-from verikernels.splitmix import plain_draw
 
 BAD_ADVANCE = "its time advance is negative or NaN"
 ZERO_TIME_LOOP = "it is in a zero-time loop, or else max_zero_time_steps is too low"

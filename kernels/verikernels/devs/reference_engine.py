@@ -4,7 +4,7 @@ import time
 
 import numpy as np
 
-from verikernels.backends import Array
+from verikernels._runtime.backends import Array
 from verikernels.devs.engines import Bounds, Engine
 from verikernels.devs.layout import SITE_BITS, At, Event, Header, Site
 from verikernels.devs.limits import MOST_COMPONENTS

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from verikernels.backends import Array, back_end, free_bytes, require_memory, to_host
+from verikernels._runtime.backends import Array, back_end, free_bytes, require_memory, to_host
 from verikernels.devs import reading
 from verikernels.devs.engines import Bounds, Engine
 from verikernels.devs.layout import NEVER, SITE_BITS, At, Header

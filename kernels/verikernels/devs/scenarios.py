@@ -8,6 +8,8 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
+from verikernels._parameters.nested_input import Strict, parse
+from verikernels._tables.text import as_path, read_text
 from verikernels.devs.atomic import Parameter, members
 from verikernels.devs.cells import Cell, delay_code
 from verikernels.devs.coupled import Coupled, Part
@@ -15,8 +17,6 @@ from verikernels.devs.grids import Coordinates, Grid, Neighbors
 from verikernels.devs.limits import MOST_COMPONENTS
 from verikernels.devs.shapes import Record, Shape, checked_array, leaves, taken_apart
 from verikernels.errors import InputError, nearest, within
-from verikernels.tables import as_path, read_text
-from verikernels.validation import Strict, parse
 
 
 class _Space(Strict):

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from verikernels.backends import require_memory
+from verikernels._runtime.backends import require_memory
+from verikernels._runtime.splitmix import draw
 from verikernels.devs.atomic import Atomic, Input, Output, members
 from verikernels.devs.coupled import Coupled, Part, Selection
 from verikernels.devs.limits import MOST_COMPONENTS, MOST_COUPLINGS
 from verikernels.errors import InputError
-from verikernels.splitmix import draw
 
 _BYTES_A_COUPLING = 64
 

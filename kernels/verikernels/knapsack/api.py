@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from verikernels.backends import borrowing, choose, namespace, require_memory, to_backend, to_host
+from verikernels._runtime.backends import borrowing, choose, namespace, require_memory, to_backend, to_host
 from verikernels.errors import InputError
 from verikernels.knapsack.claims import judge
 from verikernels.knapsack.families import draw_items

@@ -1,6 +1,6 @@
 // Work that all the threads of a block, a whole number of warps, call together. Each gets the result.
 #pragma once
-#include "../block.cuh"
+#include "../_runtime/headers/block.cuh"
 #include "wide.cuh"
 
 // Of term(j) for j under n.

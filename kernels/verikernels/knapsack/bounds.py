@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 from numba import int64
 
-from verikernels.backends import Array
-from verikernels.jitting import INNER, jit_calling
+from verikernels._runtime.backends import Array
+from verikernels._runtime.jitting import INNER, jit_calling
 from verikernels.knapsack.wide import Wide, positive_part, quotient, times
 
 NEVER = 2**63 - 1

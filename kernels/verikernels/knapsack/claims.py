@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from verikernels.backends import Array, as_array, back_end, namespace, to_backend, to_host
+from verikernels._runtime.backends import Array, as_array, back_end, namespace, to_backend, to_host
 from verikernels.errors import InputError
 from verikernels.knapsack.decimals import in_units
 from verikernels.knapsack.problems import Problems, padded_rows

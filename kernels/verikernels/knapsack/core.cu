@@ -4,7 +4,7 @@
 // launch. The team's first thread plans each step, and all threads merge (merge.cuh). A turn that stops for time
 // or memory has its best set written out, and the whole GPU's can be resumed with more of either.
 // Limits: 2^30 states, 2^22 items.
-#include "../team.cuh"
+#include "../_runtime/headers/team.cuh"
 #include "merge.cuh"
 
 // A team's memory; built by cuda.py. For blocks, each has one such share after another.

@@ -14,9 +14,9 @@ from typing import NamedTuple
 import numpy as np
 from numba import int64
 
-from verikernels.backends import Array
-from verikernels.clock import now_s
-from verikernels.jitting import INNER, jit_calling
+from verikernels._runtime.backends import Array
+from verikernels._runtime.clock import now_s
+from verikernels._runtime.jitting import INNER, jit_calling
 from verikernels.knapsack.bounds import Bound, Ranking, by_efficiency, reduced
 from verikernels.knapsack.limits import FIRST_WORK, MOST_STATES, PERIOD, Ending
 from verikernels.knapsack.pieces import HOT, Piece, Plan, Rest, all_undecided, cannot_beat, flip, next_piece
@@ -27,7 +27,7 @@ EXCESS, PROFIT, TRAIL, SURPLUS = range(4)
 _FINISHED, _OUT_OF_TIME, _OUT_OF_MEMORY, _OUT_OF_WORK = map(int, Ending)
 _PAST_THE_END = 2**63 - 1
 
-_jit = jit_calling(__file__, "bounds", "limits", "pieces", "wide", "../clock")
+_jit = jit_calling(__file__, "bounds", "limits", "pieces", "wide", "../_runtime/clock")
 _hot = _jit(**HOT)
 
 

@@ -2,22 +2,24 @@
 
 import numpy as np
 
-from verikernels.backends import Array, free_bytes
-from verikernels.clock import now_s
-from verikernels.jitting import jit_calling
+from verikernels._runtime.backends import Array, free_bytes
+from verikernels._runtime.clock import now_s
+from verikernels._runtime.jitting import jit_calling
+from verikernels._runtime.threads import in_slices, spread, worthwhile
 from verikernels.knapsack.bounds import find_bounds, rank, stronger, upper_bound
 from verikernels.knapsack.core import Allowance, search
 from verikernels.knapsack.limits import Ending
 from verikernels.knapsack.problems import Batch
 from verikernels.knapsack.records import Answers, Row
-from verikernels.threads import in_slices, spread, worthwhile
 
 _PROFIT, _WEIGHT, _UPPER_BOUND, _LAMBDA, _MU, _DENOMINATOR, _ENDING, _N_STATES, *_ = map(int, Row)
 _FINISHED = int(Ending.FINISHED)
 _STRETCH = 2048
 """Cells of a curve that are updated at a time, within the first-level cache."""
 
-_jit = jit_calling(__file__, "bounds", "core", "limits", "pieces", "records", "wide", "../clock")(nogil=True)
+_jit = jit_calling(__file__, "bounds", "core", "limits", "pieces", "records", "wide", "../_runtime/clock")(
+    nogil=True
+)
 
 
 def solve(batch: Batch, answers: Answers, time_limit_s: float, most_bytes: float) -> None:

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from verikernels.backends import Array, free_bytes, namespace
-from verikernels.compiling import address, device_limits, struct
+from verikernels._runtime.backends import Array, free_bytes, namespace
+from verikernels._runtime.cuda_functions import address, device_limits, struct
 from verikernels.knapsack.launch import batch_struct, blocks_for, function, queue
 from verikernels.knapsack.limits import FIRST_WORK, MOST_STATES, PERIOD, Ending
 from verikernels.knapsack.problems import Batch

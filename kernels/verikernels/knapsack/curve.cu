@@ -2,7 +2,7 @@
 //
 // Some blocks of a cooperative launch own an instance, and a thread every so many of its cells. The table's two
 // rows take turns: one is the instance's row of `curves`, and the other is in `spare`. Limit: 2^28 cells.
-#include "../team.cuh"
+#include "../_runtime/headers/team.cuh"
 #include "problem.cuh"
 
 // `signals` is zero, with two words for each instance of the launch.

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from verikernels.backends import Array, backend_of, namespace, to_backend, to_host
+from verikernels._runtime.backends import Array, backend_of, namespace, to_backend, to_host
 from verikernels.errors import InputError, shown
 
 LARGEST_SUM = 2**62 - 1

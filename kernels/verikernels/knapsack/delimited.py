@@ -6,11 +6,11 @@ from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
-from verikernels.backends import require_memory
+from verikernels._runtime.backends import require_memory
+from verikernels._tables.text import SEPARATORS, Row, decimal_mark, parse_exact, split_rows
 from verikernels.errors import InputError, shown
 from verikernels.knapsack.items import BYTES_AN_ITEM, is_number, make_instance, opening
 from verikernels.knapsack.records import Instance
-from verikernels.tables import SEPARATORS, Row, decimal_mark, parse_exact, split_rows
 
 _UNIT = r"[$€£¥₹]|usd|eur|gbp|chf|kg|g|lbs?|oz|t"
 _SIGNS = {"usd": "$", "eur": "€", "gbp": "£"}

@@ -4,8 +4,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from verikernels.backends import Array
-from verikernels.splitmix import draw
+from verikernels._runtime.backends import Array
+from verikernels._runtime.splitmix import draw
 
 Family = Literal[
     "uncorrelated",

@@ -3,13 +3,13 @@
 import os
 from typing import Literal, get_args
 
+from verikernels._parameters.file_or_family import require_format
+from verikernels._tables.text import as_path, read_text
 from verikernels.errors import InputError, within
 from verikernels.knapsack.delimited import find_header, read_delimited
 from verikernels.knapsack.limits import MOST_ITEMS
 from verikernels.knapsack.published import NO_HEADER, has_blocks, read_published
 from verikernels.knapsack.records import Instance
-from verikernels.sources import require_format
-from verikernels.tables import as_path, read_text
 
 Format = Literal["csv", "pisinger_plain", "pisinger_csv", "kplib", "jooken"]
 

@@ -3,10 +3,10 @@
 import re
 from decimal import Decimal
 
+from verikernels._tables.text import Row, decimal_mark, first_lines, parse_exact
 from verikernels.errors import InputError, shown
 from verikernels.knapsack.decimals import to_integers
 from verikernels.knapsack.records import Instance
-from verikernels.tables import Row, decimal_mark, first_lines, parse_exact
 
 BYTES_AN_ITEM = 800.0
 """While a file is read."""

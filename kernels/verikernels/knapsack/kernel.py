@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from verikernels.backends import Backend, to_host
+from verikernels._runtime.backends import Backend, to_host
 from verikernels.interface import Estimate, Kernel, Outcome, Output
 from verikernels.knapsack import reference
 from verikernels.knapsack.claims import judge

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from verikernels.backends import Array, free_bytes, namespace
-from verikernels.compiling import CudaFunction, address, device_limits, struct
+from verikernels._runtime.backends import Array, free_bytes, namespace
+from verikernels._runtime.cuda_functions import CudaFunction, address, device_limits, struct
 from verikernels.knapsack.problems import Batch
 from verikernels.knapsack.records import Answers
 

@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 
-from verikernels.backends import to_host
+from verikernels._parameters.file_or_family import require_one_source
+from verikernels._runtime.backends import to_host
 from verikernels.errors import InputError
 from verikernels.knapsack.families import LARGEST_WEIGHT, Family
 from verikernels.knapsack.files import Format
 from verikernels.knapsack.limits import MOST_ITEMS
 from verikernels.parameters import Points, checked_column, is_absent, refuse
-from verikernels.sources import require_one_source
 
 MAX_WEIGHT, CAPACITY_RATIO = 1000, 0.5
 """For a family, where they are not given."""

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from numba import int64
 
-from verikernels.backends import Array
-from verikernels.jitting import INNER, jit_calling
+from verikernels._runtime.backends import Array
+from verikernels._runtime.jitting import INNER, jit_calling
 from verikernels.knapsack.bounds import Bound, Ranking, reduced
 from verikernels.knapsack.wide import Wide, positive_part, rounded, times
 

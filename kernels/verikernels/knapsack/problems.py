@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from verikernels.backends import (
+from verikernels._runtime.backends import (
     Array,
     Backend,
     as_array,

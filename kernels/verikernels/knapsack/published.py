@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator
 from itertools import chain, islice
 
-from verikernels.backends import require_memory
+from verikernels._runtime.backends import require_memory
+from verikernels._tables.text import Row, parse_exact, split_rows
 from verikernels.errors import InputError, shown
 from verikernels.knapsack.delimited import role
 from verikernels.knapsack.items import BYTES_AN_ITEM, is_number, make_instance, opening
 from verikernels.knapsack.records import Instance
-from verikernels.tables import Row, parse_exact, split_rows
 
 NO_HEADER = "there is no header with the columns profit (or value) and weight"
 # A spreadsheet's #N/A or #DIV/0! stands for a number, and is no comment.

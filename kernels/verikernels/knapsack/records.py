@@ -5,7 +5,7 @@ from decimal import Decimal
 from enum import IntEnum
 from typing import NamedTuple
 
-from verikernels.backends import Array, Backend
+from verikernels._runtime.backends import Array, Backend
 
 
 @dataclass(frozen=True)

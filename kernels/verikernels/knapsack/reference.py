@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from verikernels.splitmix import plain_draw
+from verikernels._runtime.splitmix import plain_draw
 
 
 def table(profits: NDArray[np.int64], weights: NDArray[np.int64], capacity: int) -> NDArray[np.int64]:

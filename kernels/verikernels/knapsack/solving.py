@@ -4,7 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from verikernels.backends import Array, back_end, namespace, require_memory, to_backend, to_host
+from verikernels._runtime.backends import Array, back_end, namespace, require_memory, to_backend, to_host
+from verikernels._runtime.splitmix import keys_of
 from verikernels.errors import InputError, ParameterError
 from verikernels.knapsack import walk
 from verikernels.knapsack.claims import EXACT, in_user_units, reject_curves
@@ -14,7 +15,6 @@ from verikernels.knapsack.limits import MOST_CURVE_CELLS, MOST_CURVE_ENTRIES, En
 from verikernels.knapsack.parameters import column, per_instance
 from verikernels.knapsack.problems import Problems
 from verikernels.knapsack.records import Answers, Row, Solution
-from verikernels.splitmix import keys_of
 from verikernels.verdicts import Status, Verdict
 
 _LIMITS: dict[int, str] = {

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from verikernels.backends import Backend, to_host
+from verikernels._parameters.file_or_family import cached_until_changed, require_instance
+from verikernels._runtime.backends import Backend, to_host
 from verikernels.errors import InputError, within
 from verikernels.knapsack.api import generate
 from verikernels.knapsack.files import read_instances
 from verikernels.knapsack.problems import products
 from verikernels.knapsack.records import Instance
 from verikernels.parameters import Points, count, group_codes, is_absent, rows_by_code
-from verikernels.sources import cached_until_changed, require_instance
 
 
 def items_of(points: Points, backend: Backend) -> tuple[Instance | list[Instance], list[Any]]:

@@ -13,13 +13,13 @@ from typing import NamedTuple
 import numpy as np
 from numba import int64
 
-from verikernels.backends import Array
-from verikernels.jitting import INNER, jit_calling
+from verikernels._runtime.backends import Array
+from verikernels._runtime.jitting import INNER, jit_calling
+from verikernels._runtime.threads import spread
 from verikernels.knapsack.limits import SURE_CELLS
 from verikernels.knapsack.problems import Batch
 from verikernels.knapsack.records import Answers, Finding, Row
 from verikernels.knapsack.wide import Wide, is_negative, positive_part, quotient, rounded, times
-from verikernels.threads import spread
 
 _PROFIT, _WEIGHT, _UPPER_BOUND, _LAMBDA, _MU, _DENOMINATOR, *_ = map(int, Row)
 _BOUND_MET, _NONE_BETTER, _TOO_LARGE, _NOT_OPTIMAL, _BEATEN, *_FAULTS = map(int, Finding)

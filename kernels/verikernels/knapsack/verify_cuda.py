@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from verikernels.backends import Array, back_end, namespace
+from verikernels._runtime.backends import Array, back_end, namespace
 from verikernels.knapsack.launch import batch_struct, blocks_for, function, queue
 from verikernels.knapsack.problems import Batch
 from verikernels.knapsack.records import Answers, Finding

@@ -3,7 +3,7 @@
 // A thread owns one walker at a time, and a block a stretch of one instance's walkers. With IN_SHARED, shared
 // memory holds the items (16 bytes each) and every thread's order (2 bytes an item, rounded up to 4); otherwise
 // the orders are in `scratch`, 4 bytes an item. Limits: 2^32 walkers, 2^22 items.
-#include "../splitmix.cuh"
+#include "../_runtime/headers/splitmix.cuh"
 #include "block.cuh"
 #include "problem.cuh"
 

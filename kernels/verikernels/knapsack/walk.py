@@ -6,7 +6,7 @@ time. Step s of a walker uses draw s of that walker's stream, so the winner is r
 
 from typing import NamedTuple
 
-from verikernels.backends import Array, Backend, back_end, namespace
+from verikernels._runtime.backends import Array, Backend, back_end, namespace
 from verikernels.knapsack.problems import Batch
 from verikernels.knapsack.records import Answers, Row
 

@@ -3,22 +3,22 @@
 import numpy as np
 from numba import int64
 
-from verikernels.backends import Array
-from verikernels.clock import now_s
-from verikernels.jitting import INNER, jit, jit_calling
+from verikernels._runtime.backends import Array
+from verikernels._runtime.clock import now_s
+from verikernels._runtime.jitting import INNER, jit, jit_calling
+from verikernels._runtime.splitmix import draw
+from verikernels._runtime.threads import in_slices, spread, worthwhile
 from verikernels.knapsack.limits import Ending
 from verikernels.knapsack.problems import Batch
 from verikernels.knapsack.records import Answers, Row
 from verikernels.knapsack.walk import Walks
 from verikernels.knapsack.wide import bits_from, times
-from verikernels.splitmix import draw
-from verikernels.threads import in_slices, spread, worthwhile
 
 _BEST_WALKER, _BEST_STEP, _OUT_OF_TIME = int(Row.BEST_WALKER), int(Row.BEST_STEP), int(Ending.OUT_OF_TIME)
 _STEPS_A_LOOK = 2**14
 
 _draw = jit()(draw)
-_jit = jit_calling(__file__, "limits", "records", "wide", "../clock", "../splitmix")
+_jit = jit_calling(__file__, "limits", "records", "wide", "../_runtime/clock", "../_runtime/splitmix")
 
 
 def explore(batch: Batch, walks: Walks) -> Array:

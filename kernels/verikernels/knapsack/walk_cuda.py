@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from verikernels.backends import Array, namespace
-from verikernels.compiling import address, device_limits, struct
+from verikernels._runtime.backends import Array, namespace
+from verikernels._runtime.cuda_functions import address, device_limits, struct
 from verikernels.knapsack.launch import batch_struct, blocks_for, function
 from verikernels.knapsack.problems import Batch
 from verikernels.knapsack.records import Answers

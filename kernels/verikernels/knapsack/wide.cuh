@@ -1,6 +1,6 @@
 // Signed 128-bit integers, as in wide.py.
 #pragma once
-#include "../common.cuh"
+#include "../_runtime/headers/common.cuh"
 
 struct Wide {
   uint64 low;

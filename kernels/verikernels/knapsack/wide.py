@@ -8,7 +8,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from verikernels.jitting import INNER, jit
+from verikernels._runtime.jitting import INNER, jit
 
 Wide = Any
 _BITS = ir.IntType(128)

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from verikernels.backends import (
+from verikernels._runtime.backends import (
     Array,
     as_array,
     back_end,

@@ -10,7 +10,7 @@
 // and a thread settles one. A round reads only the round before, and the highest bid wins, then the highest
 // row, so the outcome depends on neither timing nor the team's size. Limits: 2^24 rows, 2^16 rounds.
 #include "oriented.cuh"
-#include "../team.cuh"
+#include "../_runtime/headers/team.cuh"
 
 constexpr int WARPS = 8;
 // A bid is (round, rise, row) in 16, 24 and 24 bits. The rise is counted in epsilon / STEPS.

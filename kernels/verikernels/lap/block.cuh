@@ -1,6 +1,6 @@
 // Reductions over a block of whole warps, whose result every thread gets. Each one is also a barrier.
 #pragma once
-#include "../common.cuh"
+#include "../_runtime/headers/common.cuh"
 
 // The order of combining depends on the block size alone.
 template <class T, class Combine>

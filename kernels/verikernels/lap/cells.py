@@ -7,9 +7,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from verikernels.backends import Array
+from verikernels._runtime.backends import Array
+from verikernels._tables.text import parse_number
 from verikernels.errors import InputError, shown
-from verikernels.tables import parse_number
 
 _ENDLESS = re.compile(r"([+\u2212-]?)(?:inf|infinity|∞)", re.I)
 _MISSING = re.compile(r"[?.\u2013\u2014-]*|[+-]?nan|n/?a|null|none|#[A-Z/0]{3,}[!?]?", re.I)

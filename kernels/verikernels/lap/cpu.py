@@ -8,15 +8,15 @@ from typing import Any
 import numba
 import numpy as np
 
-from verikernels.backends import Array
-from verikernels.jitting import INNER, jit_calling
-from verikernels.lanes import WIDTH, bits, load, splat, store, where
+from verikernels._runtime.backends import Array
+from verikernels._runtime.jitting import INNER, jit_calling
+from verikernels._runtime.simd import WIDTH, bits, load, splat, store, where
+from verikernels._runtime.threads import spread
 from verikernels.lap.dense import FEW_ROWS, State, centre, match_all, unmatch
 from verikernels.lap.limits import Matrix, extend, working_limit
 from verikernels.lap.problems import LARGEST_FLOAT, LARGEST_INTEGER, ROOMY_INTEGER, Problems, flatten
 from verikernels.lap.records import Answers, Certificate
 from verikernels.lap.sparse import FEWEST_ROWS, improve
-from verikernels.threads import spread
 from verikernels.verdicts import Status, Verdict
 
 _OK, _INFEASIBLE, _ERROR = int(Status.OK), int(Status.INFEASIBLE), int(Status.ERROR)
@@ -25,7 +25,7 @@ Rules = tuple[Any, Any, Any, Any, bool, bool]
 """In the work type: sign, limit (endless without one), endless and the largest legal cost; then whether
 costs are integers, and whether the start is warm."""
 
-_jit = jit_calling(__file__, "dense", "limits", "sparse", "../lanes")
+_jit = jit_calling(__file__, "dense", "limits", "sparse", "../_runtime/simd")
 
 
 def solve(problems: Problems, warm: Answers | None, answers: Answers, certificate: Certificate) -> None:

@@ -11,8 +11,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from verikernels.backends import Array, namespace
-from verikernels.compiling import address, device_limits, struct
+from verikernels._runtime.backends import Array, namespace
+from verikernels._runtime.cuda_functions import address, device_limits, struct
 from verikernels.lap.launch import Group, group, share_rows, variants
 from verikernels.lap.problems import ROOMY_INTEGER, Problems
 from verikernels.lap.records import Answers, Certificate

@@ -7,11 +7,11 @@ from itertools import islice
 
 import numpy as np
 
-from verikernels.backends import Array, require_memory
+from verikernels._runtime.backends import Array, require_memory
+from verikernels._tables.text import Row, decimal_mark, first_lines, split_rows
 from verikernels.errors import InputError
 from verikernels.lap.cells import as_floats, is_word, number, parse_costs
 from verikernels.lap.labels import SETTLE, are_names, counts_up, find_labels
-from verikernels.tables import Row, decimal_mark, first_lines, split_rows
 
 _LABELS = {
     "csv_plain": (False, False),

@@ -18,9 +18,9 @@ import numpy as np
 from numba import int64
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from verikernels.backends import Array
-from verikernels.jitting import INNER, jit_calling
-from verikernels.lanes import WIDTH, bits, least, load, splat, store, where
+from verikernels._runtime.backends import Array
+from verikernels._runtime.jitting import INNER, jit_calling
+from verikernels._runtime.simd import WIDTH, bits, least, load, splat, store, where
 
 FREE, SPARE = -1, -2
 FEW_ROWS = 64
@@ -51,7 +51,7 @@ class State(NamedTuple):
 
 # Reference counting would cost more than a short row's scan.
 HOT = {**INNER, "_nrt": False}
-_jit = jit_calling(__file__, "../lanes")
+_jit = jit_calling(__file__, "../_runtime/simd")
 _hot = _jit(**HOT)
 
 

@@ -1,5 +1,5 @@
 // The families of families.py, bit for bit. A thread owns one entry at a time of (problem, row, column).
-#include "../splitmix.cuh"
+#include "../_runtime/headers/splitmix.cuh"
 
 enum Family { UNIFORM, INTEGER, GEOMETRIC, LOW_RANK, MACHOL_WIEN };
 

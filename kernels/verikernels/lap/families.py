@@ -4,11 +4,11 @@ from typing import Any, get_args
 
 import numpy as np
 
-from verikernels.backends import Array, back_end, choose, namespace, require_memory, to_host
+from verikernels._runtime.backends import Array, back_end, choose, namespace, require_memory, to_host
+from verikernels._runtime.splitmix import keys_of
 from verikernels.errors import InputError
 from verikernels.lap.parameters import Family, Parameters
 from verikernels.parameters import checked_column
-from verikernels.splitmix import keys_of
 
 _ROOT = 0
 

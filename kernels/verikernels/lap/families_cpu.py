@@ -4,15 +4,15 @@ import math
 
 import numpy as np
 
-from verikernels.backends import Array
-from verikernels.jitting import jit, jit_calling
-from verikernels.splitmix import draw
-from verikernels.threads import spread
+from verikernels._runtime.backends import Array
+from verikernels._runtime.jitting import jit, jit_calling
+from verikernels._runtime.splitmix import draw
+from verikernels._runtime.threads import spread
 
 _draw = jit()(draw)
 _UNIFORM, _INTEGER, _GEOMETRIC, _LOW_RANK = range(4)
 
-_jit = jit_calling(__file__, "../splitmix")
+_jit = jit_calling(__file__, "../_runtime/splitmix")
 
 
 def fill(costs: Array, keys: Array, family: int) -> None:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from verikernels.backends import Array, namespace
+from verikernels._runtime.backends import Array, namespace
 from verikernels.lap.launch import variants
 
 FILL = {

@@ -13,13 +13,13 @@ from typing import Any, get_args
 import h5py
 import numpy as np
 
-from verikernels.backends import Array, require_memory
+from verikernels._parameters.file_or_family import require_format
+from verikernels._runtime.backends import Array, require_memory
+from verikernels._tables.text import as_path, open_bytes, read_bytes, read_text
 from verikernels.errors import InputError, nearest
 from verikernels.lap.delimited import read_delimited
 from verikernels.lap.orlibrary import find_count, numbers_by_line, read_orlibrary
 from verikernels.lap.parameters import Format
-from verikernels.sources import require_format
-from verikernels.tables import as_path, open_bytes, read_bytes, read_text
 
 _SIGNATURES = {b"\x93NUMPY": "npy", b"\x89HDF": "hdf5"}
 _PEEK_BYTES = 2**20

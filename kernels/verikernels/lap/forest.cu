@@ -10,7 +10,7 @@
 // problem's team is one block, with the graph in shared memory (40 bytes a column, 12 a row and 8 more),
 // or several blocks of a cooperative launch, with it in the workspace.
 #include "oriented.cuh"
-#include "../team.cuh"
+#include "../_runtime/headers/team.cuh"
 
 // A phase leaves its trees tight, and the next in the same direction would find most seekers in one of
 // them. So the first two are taken in turn, except where spare columns must keep their duals.

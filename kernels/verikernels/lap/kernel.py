@@ -8,7 +8,8 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from verikernels.backends import Array, Backend, free_bytes, require_memory, to_backend, to_host
+from verikernels._parameters.file_or_family import cached_until_changed, require_instance
+from verikernels._runtime.backends import Array, Backend, free_bytes, require_memory, to_backend, to_host
 from verikernels.interface import Estimate, Kernel, Outcome, Output
 from verikernels.lap.api import explain_error, solve, verify
 from verikernels.lap.families import generate
@@ -19,7 +20,6 @@ from verikernels.lap.problems import LARGEST_INTEGER, gather
 from verikernels.lap.records import Solution
 from verikernels.parameters import ABSENT, Column, Points, batch_of, count, group_codes, is_absent
 from verikernels.pictures import Example, Floats, Picture
-from verikernels.sources import cached_until_changed, require_instance
 from verikernels.verdicts import Status, Verdict
 
 _SOURCE = ("file", "format", "dataset")

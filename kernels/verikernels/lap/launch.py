@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from verikernels.backends import Array, namespace
-from verikernels.compiling import CudaFunction, address, struct
+from verikernels._runtime.backends import Array, namespace
+from verikernels._runtime.cuda_functions import CudaFunction, address, struct
 from verikernels.lap.problems import Problems
 
 _COST_TYPES: dict[np.dtype[Any], str] = {

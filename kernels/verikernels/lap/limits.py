@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from verikernels.backends import Array
-from verikernels.jitting import INNER, jit
+from verikernels._runtime.backends import Array
+from verikernels._runtime.jitting import INNER, jit
 from verikernels.lap.records import Answers
 
 _FREE = -1

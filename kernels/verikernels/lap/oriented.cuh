@@ -1,6 +1,6 @@
 // What the solver's kernels share: the problem with its shorter side as rows, and its workspace.
 #pragma once
-#include "../warps.cuh"
+#include "../_runtime/headers/warps.cuh"
 #include "problem.cuh"
 
 // n <= m. A cost limit caps the costs: matching every row then solves the problem with the limit, once

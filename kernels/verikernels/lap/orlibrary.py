@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from verikernels.backends import Array, require_memory
+from verikernels._runtime.backends import Array, require_memory
 from verikernels.errors import InputError, shown
 from verikernels.lap.cells import as_floats, parse_costs
 

@@ -6,10 +6,10 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel, Field
 
+from verikernels._parameters.file_or_family import require_one_source
 from verikernels.errors import ParameterError, size_text
 from verikernels.lap.problems import LARGEST_FLOAT, LONGEST_SIDE, limit_rule
 from verikernels.parameters import Points, is_absent
-from verikernels.sources import require_one_source
 
 Family = Literal["uniform", "integer", "geometric", "low_rank", "machol_wien"]
 Format = Literal[

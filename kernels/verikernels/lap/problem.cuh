@@ -1,6 +1,6 @@
 // How a batch of cost matrices lies in memory, and its arithmetic. Solvers and verifier share this alone.
 #pragma once
-#include "../common.cuh"
+#include "../_runtime/headers/common.cuh"
 
 // Floats are worked in double, and integers in int64.
 template <class Cost> struct WorkType { using type = double; };

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from verikernels.backends import Array, Backend, as_array, choose, to_backend, to_host
+from verikernels._runtime.backends import Array, Backend, as_array, choose, to_backend, to_host
 from verikernels.errors import InputError, ParameterError, shown
 
 LONGEST_SIDE = 2**24

@@ -3,7 +3,7 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import NamedTuple
 
-from verikernels.backends import Array, Backend
+from verikernels._runtime.backends import Array, Backend
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import maximum_bipartite_matching
 
-from verikernels.backends import Array
+from verikernels._runtime.backends import Array
 
 _BEYOND_ANY_SUM = 2**1100
 """Stands for an infinite limit."""

@@ -9,16 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from verikernels.backends import Array
-from verikernels.jitting import INNER, jit_calling
-from verikernels.lanes import WIDTH, bits, load, prefetch, splat
+from verikernels._runtime.backends import Array
+from verikernels._runtime.jitting import INNER, jit_calling
+from verikernels._runtime.simd import WIDTH, bits, load, prefetch, splat
 from verikernels.lap.dense import FREE, HOT, State, flip_path
 
 FEWEST_ROWS = 192
 _CANDIDATES = 10
 _PASSES = 3
 
-_jit = jit_calling(__file__, "dense", "../lanes")
+_jit = jit_calling(__file__, "dense", "../_runtime/simd")
 
 
 class Candidates(NamedTuple):

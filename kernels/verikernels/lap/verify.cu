@@ -3,7 +3,7 @@
 // In `check_rows` a warp owns up to 32 rows, in the caller's orientation. In `judge` a warp owns a problem,
 // and sums in a fixed order. findings is (problem, row), and uses is (problem, column), zero at first.
 // Under a cost limit, each problem's limit here is the level that verify_limit.cu found.
-#include "../warps.cuh"
+#include "../_runtime/headers/warps.cuh"
 #include "claims.cuh"
 
 struct Finding {

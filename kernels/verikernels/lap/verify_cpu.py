@@ -15,12 +15,12 @@ from typing import Any
 
 import numpy as np
 
-from verikernels.backends import Array
-from verikernels.jitting import INNER, jit_calling
+from verikernels._runtime.backends import Array
+from verikernels._runtime.jitting import INNER, jit_calling
+from verikernels._runtime.threads import spread
 from verikernels.lap.problems import LARGEST_FLOAT, LARGEST_INTEGER, Problems, flatten
 from verikernels.lap.records import Answers, Certificate
 from verikernels.lap.verify_limit import can_improve, level_of, shortfall
-from verikernels.threads import spread
 from verikernels.verdicts import Status, Verdict
 
 TOLERANCE = 1e-10

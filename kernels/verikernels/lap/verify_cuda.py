@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from verikernels.backends import namespace
-from verikernels.compiling import address, struct
+from verikernels._runtime.backends import namespace
+from verikernels._runtime.cuda_functions import address, struct
 from verikernels.lap.launch import group, share_rows, variants
 from verikernels.lap.problems import Problems
 from verikernels.lap.records import Answers, Certificate

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from verikernels.backends import Array
-from verikernels.jitting import INNER, jit
+from verikernels._runtime.backends import Array
+from verikernels._runtime.jitting import INNER, jit
 from verikernels.lap.problems import LARGEST_INTEGER
 
 

@@ -4,7 +4,7 @@ import warnings
 
 import numpy as np
 
-from verikernels.backends import (
+from verikernels._runtime.backends import (
     Array,
     Backend,
     as_array,

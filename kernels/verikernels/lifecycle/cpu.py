@@ -9,10 +9,10 @@ import math
 
 import numpy as np
 
-from verikernels.backends import Array
-from verikernels.jitting import jit
+from verikernels._runtime.backends import Array
+from verikernels._runtime.jitting import jit
+from verikernels._runtime.threads import spread
 from verikernels.lifecycle.discretise import Tables
-from verikernels.threads import spread
 from verikernels.verdicts import Status
 
 _MOST_FACTORS = 16

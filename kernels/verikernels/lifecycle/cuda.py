@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from verikernels.backends import Array, namespace
-from verikernels.compiling import CudaFunction, device_limits
+from verikernels._runtime.backends import Array, namespace
+from verikernels._runtime.cuda_functions import CudaFunction, device_limits
 from verikernels.lifecycle.uploading import Uploaded
 
 _SOURCE = Path(__file__).with_name("solve.cu")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from verikernels.backends import Array
+from verikernels._runtime.backends import Array
 from verikernels.lifecycle import income
 from verikernels.lifecycle.parameters import is_riskless
 from verikernels.parameters import Column, Points, count, distinct, group_codes, profile_of, refuse, take

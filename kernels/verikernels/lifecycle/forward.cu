@@ -7,7 +7,7 @@
 //
 // mass and policy are (model, age, income, asset); moved is (model, z, asset); wanted is (model, age, z, asset).
 // A state with no feasible choice passes nothing on.
-#include "../block.cuh"
+#include "../_runtime/headers/block.cuh"
 #include "household.cuh"
 
 constexpr int BLOCK = 128, INCOME_TILE = 8;

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from verikernels.backends import Array
-from verikernels.jitting import INNER, jit
+from verikernels._runtime.backends import Array
+from verikernels._runtime.jitting import INNER, jit
+from verikernels._runtime.threads import spread
 from verikernels.lifecycle.discretise import Tables
 from verikernels.lifecycle.moments import RARE
-from verikernels.threads import spread
 
 
 def carry(tables: Tables, policy: Array, mass: Array, pooled: Array, tallies: Array) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from verikernels.backends import Array, Backend, to_host
+from verikernels._runtime.backends import Array, Backend, to_host
 from verikernels.interface import Estimate, Kernel, Outcome
 from verikernels.lifecycle import second_opinion
 from verikernels.lifecycle.api import verify

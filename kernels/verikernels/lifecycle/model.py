@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from verikernels.backends import Array, Backend, to_host
+from verikernels._runtime.backends import Array, Backend, to_host
 from verikernels.errors import InputError, ParameterError, nearest
 from verikernels.lifecycle.discretise import Tables, discretise
 from verikernels.lifecycle.parameters import PROFILES, SIZES, Parameters, n_shocks, resolve, warn_of_slips

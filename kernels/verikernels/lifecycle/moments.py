@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from verikernels.backends import Array, Backend, back_end, namespace, to_host
+from verikernels._runtime.backends import Array, Backend, back_end, namespace, to_host
 from verikernels.lifecycle.discretise import Tables
 from verikernels.lifecycle.model import Model
 

@@ -2,7 +2,7 @@
 
 from dataclasses import KW_ONLY, dataclass
 
-from verikernels.backends import Array, Backend
+from verikernels._runtime.backends import Array, Backend
 
 
 @dataclass(frozen=True)

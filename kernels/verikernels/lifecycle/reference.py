@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from verikernels.backends import Array
+from verikernels._runtime.backends import Array
 from verikernels.lifecycle.model import Model
 
 _BLOCK_CELLS = 2**15

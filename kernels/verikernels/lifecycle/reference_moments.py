@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from verikernels.backends import Array
+from verikernels._runtime.backends import Array
 from verikernels.lifecycle.moments import BY_AGE, QUANTILE_SLACK, QUANTILES, RARE
 from verikernels.lifecycle.reference import BruteForce
 

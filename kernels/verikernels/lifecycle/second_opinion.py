@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from verikernels.backends import Array
+from verikernels._runtime.backends import Array
 from verikernels.lifecycle import reference_moments
 from verikernels.lifecycle.api import solve
 from verikernels.lifecycle.model import Model

@@ -5,7 +5,15 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from verikernels.backends import Array, Backend, back_end, namespace, require_memory, to_backend, to_host
+from verikernels._runtime.backends import (
+    Array,
+    Backend,
+    back_end,
+    namespace,
+    require_memory,
+    to_backend,
+    to_host,
+)
 from verikernels.errors import InputError
 from verikernels.lifecycle.model import Model
 from verikernels.lifecycle.moments import carry_forward

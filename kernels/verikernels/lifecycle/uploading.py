@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from verikernels.backends import Array, namespace
-from verikernels.compiling import address
+from verikernels._runtime.backends import Array, namespace
+from verikernels._runtime.cuda_functions import address
 from verikernels.lifecycle.discretise import Tables
 
 

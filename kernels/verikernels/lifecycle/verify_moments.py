@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from verikernels.backends import Array, to_host
+from verikernels._runtime.backends import Array, to_host
 from verikernels.lifecycle.discretise import Tables
 
 # Rounding adds up over as many as 10,000 ages.

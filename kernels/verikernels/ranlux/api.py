@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from verikernels.backends import as_array, borrowing, choose, namespace, require_memory
-from verikernels.compiling import read_source
+from verikernels._runtime.backends import as_array, borrowing, choose, namespace, require_memory
+from verikernels._runtime.cuda_functions import read_source
 from verikernels.errors import InputError
 from verikernels.parameters import Points, describe
 from verikernels.ranlux.cuda import engine_type

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from verikernels.backends import Array, namespace, require_memory
-from verikernels.compiling import address
+from verikernels._runtime.backends import Array, namespace, require_memory
+from verikernels._runtime.cuda_functions import address
 from verikernels.errors import InputError
 from verikernels.ranlux.generator import Generator, Size, shape_of, whole
 from verikernels.ranlux.parameters import Distribution, checked

@@ -9,19 +9,19 @@ from typing import Any
 import numba
 import numpy as np
 
-from verikernels.backends import Array
-from verikernels.jitting import INNER, jit_calling
-from verikernels.lanes import WIDTH, as_float, bits, load, splat, store
+from verikernels._runtime.backends import Array
+from verikernels._runtime.jitting import INNER, jit_calling
+from verikernels._runtime.simd import WIDTH, as_float, bits, load, splat, store
+from verikernels._runtime.threads import spread, worthwhile
 from verikernels.ranlux.cutting import cut
 from verikernels.ranlux.engines import WORDS, Engine, Kind, factor
 from verikernels.ranlux.jumps import factors, words
 from verikernels.ranlux.normal import normal_of
-from verikernels.threads import spread, worthwhile
 
 _MASK, _PAD_BELOW, _WINDOW = 2**24 - 1, 4096, 24 * WIDTH
 _UNIFORM, _NORMAL = int(Kind.UNIFORM), int(Kind.NORMAL)
 
-_jit = jit_calling(__file__, "normal", "../lanes")
+_jit = jit_calling(__file__, "normal", "../_runtime/simd")
 _hot = _jit(_nrt=False, **INNER)
 
 

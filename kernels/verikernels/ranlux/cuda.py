@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from verikernels.backends import Array
-from verikernels.compiling import CudaFunction, address, device_limits, struct
+from verikernels._runtime.backends import Array
+from verikernels._runtime.cuda_functions import CudaFunction, address, device_limits, struct
 from verikernels.ranlux.cutting import cut
 from verikernels.ranlux.engines import ENGINES, Engine, Kind, factor
 from verikernels.ranlux.jumps import factors, words

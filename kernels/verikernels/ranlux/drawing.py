@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from verikernels.backends import Array, Backend, back_end, backend_of, namespace, to_backend, to_host
+from verikernels._runtime.backends import Array, Backend, back_end, backend_of, namespace, to_backend, to_host
 from verikernels.ranlux.engines import Kind
 from verikernels.ranlux.jumps import start
 from verikernels.ranlux.request import Request

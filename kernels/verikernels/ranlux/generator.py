@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from verikernels.backends import (
+from verikernels._runtime.backends import (
     Array,
     Backend,
     as_array,

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from verikernels.backends import Array
+from verikernels._runtime.backends import Array
 from verikernels.errors import InputError
 from verikernels.ranlux.engines import BASE, MODULUS, WORDS
 from verikernels.ranlux.seeding import pack

@@ -4,7 +4,7 @@ from functools import cache, lru_cache
 
 import numpy as np
 
-from verikernels.backends import Array, Backend, back_end, namespace, to_backend
+from verikernels._runtime.backends import Array, Backend, back_end, namespace, to_backend
 from verikernels.ranlux.engines import BASE, MODULUS, WORDS, Engine, factor
 from verikernels.ranlux.seeding import seeded
 

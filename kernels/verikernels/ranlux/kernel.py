@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from verikernels.backends import Backend, require_memory
+from verikernels._runtime.backends import Backend, require_memory
 from verikernels.errors import InputError, size_text
 from verikernels.interface import Estimate, Kernel, Outcome, Output
 from verikernels.parameters import Column, Points, count

@@ -7,8 +7,8 @@ import numba
 import numpy as np
 from numba.extending import intrinsic
 
-from verikernels.backends import Array
-from verikernels.jitting import INNER, jit
+from verikernels._runtime.backends import Array
+from verikernels._runtime.jitting import INNER, jit
 
 _ATANH = tuple(2 / odd for odd in range(19, 0, -2))
 # Numerators and denominators of Wichura's AS 241.

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from verikernels.backends import Array, Backend
+from verikernels._runtime.backends import Array, Backend
 from verikernels.verdicts import Status, Verdict
 
 

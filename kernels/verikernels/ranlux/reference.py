@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 from scipy.special import ndtri
 
-from verikernels.backends import Array
+from verikernels._runtime.backends import Array
 from verikernels.ranlux.engines import Engine
 
 B = 2**24

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from verikernels.backends import Array
+from verikernels._runtime.backends import Array
 from verikernels.parameters import Points
 from verikernels.ranlux.engines import ENGINES, Engine
 

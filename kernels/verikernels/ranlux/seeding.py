@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from verikernels.backends import Array
+from verikernels._runtime.backends import Array
 from verikernels.ranlux.engines import BASE, SEED_MODULUS, WORDS, Engine
 
 _MASK = BASE - 1

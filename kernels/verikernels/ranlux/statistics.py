@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from verikernels.backends import Array, Backend, back_end, namespace, to_host
+from verikernels._runtime.backends import Array, Backend, back_end, namespace, to_host
 from verikernels.ranlux.request import Request
 
 NAMES = ("checksum", "mean", "variance", "skewness", "kurtosis", "p_uniformity", "p_serial", "p_streams")

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from verikernels.backends import Array
-from verikernels.jitting import INNER, jit
-from verikernels.threads import spread
+from verikernels._runtime.backends import Array
+from verikernels._runtime.jitting import INNER, jit
+from verikernels._runtime.threads import spread
 
 _BINS, _EARLY, _POOLED = 256, 24, 6
 

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from verikernels.backends import Array, backend_of, namespace, to_host
+from verikernels._runtime.backends import Array, backend_of, namespace, to_host
 from verikernels.ranlux import reference
 from verikernels.ranlux.request import Request
 from verikernels.ranlux.statistics import NAMES, summarise

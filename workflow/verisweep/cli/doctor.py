@@ -7,7 +7,7 @@ import shutil
 import subprocess
 from importlib.metadata import distributions
 
-from verikernels import backends
+from verikernels._runtime import backends
 from verikernels.errors import size_text
 from verisweep import __version__
 

@@ -11,8 +11,8 @@ import h5py
 import numpy as np
 from pydantic import BaseModel
 
+from verikernels._parameters.fields import Kind
 from verikernels.errors import InputError
-from verikernels.parameter_fields import Kind
 from verikernels.parameters import Column, Parameter, Points, count, describe, group_codes, is_absent
 from verisweep.publishing import published_study
 from verisweep.reading import read_column

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from verikernels import backends
+from verikernels._runtime import backends
+from verikernels._tables.text import read_text
 from verikernels.errors import size_text
-from verikernels.tables import read_text
 from verisweep.cli.arguments import refuse_results
 from verisweep.describing import describe_results
 from verisweep.planner import Options, make_plan

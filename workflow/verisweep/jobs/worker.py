@@ -10,7 +10,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from verikernels import backends
+from verikernels._runtime import backends
 from verikernels.errors import BackendError, ContractError, InputError
 from verikernels.interface import Outcome, Output
 from verikernels.parameters import Column, Points, count, group_codes, take

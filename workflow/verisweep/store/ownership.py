@@ -13,8 +13,8 @@ from pathlib import Path
 
 import numpy as np
 
+from verikernels._tables.text import read_text
 from verikernels.errors import InputError
-from verikernels.tables import read_text
 from verisweep.holdings import find
 from verisweep.store.files import Folder, StoreError, open_hdf5, read_columns, read_json, replacing, serial
 from verisweep.study.load import load_study

@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from itertools import pairwise
 
-from verikernels.parameter_values import COMMA_REMEDY
+from verikernels._parameters.values import COMMA_REMEDY
 
 _DECIMAL = re.compile(r"[-+]?(\d+|[1-9]\d{0,2}(\.\d{3})+),\d+([eE][-+]?\d+| ?%)?")
 _THOUSANDS = re.compile(r"[-+]?([1-9]\d{0,2},\d{3}|[1-9]\d?(,\d{3})+)(\.\d+)?")

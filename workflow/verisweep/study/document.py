@@ -7,9 +7,9 @@ from typing import Annotated, Any, ClassVar
 import yaml
 from pydantic import BeforeValidator, Field, PrivateAttr, WrapValidator, model_validator
 
+from verikernels._parameters.nested_input import Strict, parse
+from verikernels._parameters.values import COMMA_REMEDY
 from verikernels.errors import InputError
-from verikernels.parameter_values import COMMA_REMEDY
-from verikernels.validation import Strict, parse
 from verisweep.study.commas import comma_remedy, split_number
 from verisweep.study.yaml_scan import TightList, scan
 

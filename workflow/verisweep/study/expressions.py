@@ -9,8 +9,8 @@ from types import MappingProxyType
 
 from simpleeval import InvalidExpression
 
+from verikernels._parameters.values import COMMA_REMEDY
 from verikernels.errors import InputError, nearest, shown
-from verikernels.parameter_values import COMMA_REMEDY
 from verikernels.parameters import Column
 from verisweep.study.commas import comma_remedy, split_number
 from verisweep.study.evaluation import CONSTANTS, FUNCTIONS, OPERATORS, evaluate

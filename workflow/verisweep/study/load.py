@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
+from verikernels._parameters.validators import has_validators, validated
+from verikernels._tables.text import read_text
 from verikernels.errors import InputError, ParameterError, nearest, shown, within
 from verikernels.interface import Kernel, keepable
-from verikernels.parameter_validators import has_validators, validated
 from verikernels.parameters import Column, Parameter, Points, count, describe, is_absent, is_reference, take
-from verikernels.tables import read_text
 from verisweep.kernels import Origin, origin_of
 from verisweep.store.files import file_sha256
 from verisweep.study.document import Document, read_document

@@ -6,8 +6,16 @@ from collections.abc import Collection, Mapping, Sequence
 from itertools import islice, zip_longest
 from pathlib import Path
 
+from verikernels._tables.text import (
+    SEPARATORS,
+    WHOLE_LINES,
+    Row,
+    decimal_mark,
+    parse_number,
+    read_text,
+    split_rows,
+)
 from verikernels.errors import InputError, nearest, shown, within
-from verikernels.tables import SEPARATORS, WHOLE_LINES, Row, decimal_mark, parse_number, read_text, split_rows
 
 NOTES = re.compile(r"(note|remark|comment|label|description|name|source)s?")
 """Columns that are ignored. Any other unknown name may be a misspelt one."""

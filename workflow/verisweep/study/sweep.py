@@ -14,9 +14,9 @@ from typing import Any
 
 import numpy as np
 
+from verikernels._parameters.nested_input import parse
 from verikernels.errors import InputError, ParameterError, nearest, shown, within
 from verikernels.parameters import Column, Parameter, Points, count
-from verikernels.validation import parse
 from verisweep.study.digits import geometric, rounded
 from verisweep.study.document import Block, Design, Glob, Interval, Range
 from verisweep.study.table import read_table

@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
+from verikernels._tables.text import Row, decimal_mark, parse_number, read_text
 from verikernels.errors import InputError, ParameterError, nearest, shown, within
 from verikernels.parameters import Column, Parameter, Points
-from verikernels.tables import Row, decimal_mark, parse_number, read_text
 from verisweep.study.sheet import (
     NOTES,
     find_header,

@@ -7,9 +7,9 @@ from difflib import get_close_matches
 from itertools import islice, takewhile
 from pathlib import Path
 
+from verikernels._tables.text import SEPARATORS, Row, parse_number, read_text, split_rows
 from verikernels.errors import InputError, nearest, shown, within
 from verikernels.interface import Output
-from verikernels.tables import SEPARATORS, Row, parse_number, read_text, split_rows
 from verisweep.study.sheet import NOTES, Sheet, find_header, plain
 
 _EARLY_ROWS = 100

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from verikernels._parameters.nested_input import parse
+from verikernels._parameters.values import COMMA_REMEDY
+from verikernels._tables.text import parse_number
 from verikernels.errors import InputError, nearest, shown, within
 from verikernels.interface import Kernel, Output, in_results
-from verikernels.parameter_values import COMMA_REMEDY
 from verikernels.parameters import Column
-from verikernels.tables import parse_number
-from verikernels.validation import parse
 from verisweep.study.document import TargetEntry
 from verisweep.study.sheet import Sheet, plain, split_reference
 from verisweep.study.target_files import LongSheet, named_in, open_sheet

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
+from verikernels._runtime.user_code import Scope
 from verikernels.interface import Kernel
-from verikernels.user_code import Scope
 
 _METHODS = [name for name, member in vars(Kernel).items() if callable(member) and not name.startswith("_")]
 # A built-in kernel may load a user's model in these.

@@ -17,8 +17,8 @@ from importlib.util import source_from_cache
 from pathlib import Path
 from typing import Any
 
-from verikernels.user_code import Scope
-from verikernels.user_files import HOME, is_users_file
+from verikernels._runtime.user_code import Scope
+from verikernels._runtime.user_files import HOME, is_users_file
 from verisweep.store.usage import Usage, content_hash, stamp
 
 # These differ between a cluster's nodes, or change by themselves, so they are watched and not hashed.

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from verikernels import Status, Verdict
-from verikernels.backends import namespace
+from verikernels._runtime.backends import namespace
 from verikernels.interface import Estimate, Kernel, Outcome, Output
 
 

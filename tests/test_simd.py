@@ -2,27 +2,27 @@ import numba
 import numpy as np
 import pytest
 
-from verikernels import lanes
+from verikernels._runtime import simd
 
 
 @numba.njit
 def _search(costs, at, bound, out):
-    row, limit = lanes.load(costs, at), lanes.splat(bound)
-    lanes.store(out, 1, lanes.where(row < limit, row * row - limit, row + limit))
-    return lanes.least(row), lanes.bits((row <= limit) & (limit <= row) | (row == lanes.splat(costs[at])))
+    row, limit = simd.load(costs, at), simd.splat(bound)
+    simd.store(out, 1, simd.where(row < limit, row * row - limit, row + limit))
+    return simd.least(row), simd.bits((row <= limit) & (limit <= row) | (row == simd.splat(costs[at])))
 
 
 @numba.njit
 def _high_bits(words, out):
-    lanes.store(out, 0, lanes.as_float(lanes.load(words, 0) >> lanes.splat(10)))
+    simd.store(out, 0, simd.as_float(simd.load(words, 0) >> simd.splat(10)))
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int64, np.int32])
 def test_lanes_do_what_numpy_does(dtype):
     costs = np.random.default_rng(0).integers(-9, 9, 40).astype(dtype)
     wide = costs.astype(np.result_type(dtype, np.int64))
-    for at in range(len(costs) - lanes.WIDTH + 1):
-        row, bound, out = wide[at : at + lanes.WIDTH], wide[-at], np.zeros(lanes.WIDTH + 2, wide.dtype)
+    for at in range(len(costs) - simd.WIDTH + 1):
+        row, bound, out = wide[at : at + simd.WIDTH], wide[-at], np.zeros(simd.WIDTH + 2, wide.dtype)
         mask = np.packbits((row == bound) | (row == row[0]), bitorder="little")
         assert _search(costs, at, bound, out) == (row.min(), mask.item())
         assert out.tolist() == [0, *np.where(row < bound, row * row - bound, row + bound), 0]

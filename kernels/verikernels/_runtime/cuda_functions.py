@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from verikernels.backends import Array, namespace
+from verikernels._runtime.backends import Array, namespace
 from verikernels.errors import BackendError
 
 # Without --fmad=false NVRTC fuses multiply-add, and results would differ from the CPU's.

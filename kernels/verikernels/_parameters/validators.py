@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel, ValidationError
 
+from verikernels._parameters.fields import plain_value, reason_of, validates_whole_points
 from verikernels.errors import InputError, ParameterError, shown
-from verikernels.parameter_fields import plain_value, reason_of, validates_whole_points
 from verikernels.parameters import Column, Points, count, describe, first_rows
 
 

@@ -13,7 +13,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
-from verikernels.backends import require_memory
+from verikernels._runtime.backends import require_memory
 from verikernels.errors import InputError, ParameterError
 
 SEPARATORS = ("\t", ";", ",", "|")

@@ -28,7 +28,7 @@ def is_users_file(path: Path) -> bool:
 @cache
 def _fixed_folders() -> list[Path]:
     standard_library = Path(sysconfig.get_path("stdlib"))
-    kernels = Path(__file__).parent
+    kernels = Path(__file__).parents[1]
     return [
         standard_library,
         standard_library.with_name(f"python{sysconfig.get_config_var('py_version_nodot')}.zip"),

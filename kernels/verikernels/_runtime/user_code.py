@@ -12,9 +12,9 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from typing import ClassVar
 
+from verikernels._runtime.numba_internals import bypass_for
+from verikernels._runtime.user_files import is_users_file
 from verikernels.errors import InputError
-from verikernels.numba_cache import bypass_for
-from verikernels.user_files import is_users_file
 
 _OUR_PACKAGES = ("__main__", "verikernels", "verisweep")
 

@@ -1,0 +1,1 @@
+"""The checks behind `verikernels.parameters`, and behind other input of the kernels."""
