@@ -11,6 +11,8 @@ import numpy as np
 import pytest
 
 import verikernels
+from verikernels._runtime import numba_internals
+from verikernels._runtime.user_code import run_source
 
 SOURCE = """
 from verikernels._runtime.jitting import jit
@@ -40,7 +42,7 @@ def test_code_is_compiled_once(new_job):
 def test_code_for_other_types_is_never_run_and_the_cache_heals(new_job, tmp_path):
     total = new_job()
     assert (total(FLOATS), total(INTEGERS)) == (3.5, 7)
-    for_floats, for_integers = sorted(tmp_path.rglob("*.nbc"))
+    for_floats, for_integers = sorted(tmp_path.rglob("*.nbc"), key=lambda path: path.stat().st_mtime_ns)
     shutil.copy(for_integers, for_floats)
     assert new_job()(FLOATS) == 3.5
     total = new_job()
@@ -49,12 +51,43 @@ def test_code_for_other_types_is_never_run_and_the_cache_heals(new_job, tmp_path
 
 def test_an_earlier_version_is_never_run(new_job, tmp_path):
     assert new_job()(FLOATS) == 3.5
-    (code,) = tmp_path.rglob("*.nbc")
-    earlier = code.read_bytes()
+    (earlier,) = tmp_path.rglob("*.nbc")
     (tmp_path / "summing.py").write_text(SOURCE.format(extra=100))
     assert new_job()(FLOATS) == 103.5
-    code.write_bytes(earlier)
+    (later,) = set(tmp_path.rglob("*.nbc")) - {earlier}
+    shutil.copy(earlier, later)
     assert new_job()(FLOATS) == 103.5
+
+
+def test_an_edit_to_an_imported_module_is_noticed(new_job, tmp_path, monkeypatch):
+    monkeypatch.setattr(verikernels, "__path__", [*verikernels.__path__, str(tmp_path)])
+    monkeypatch.setattr(numba_internals, "_PACKAGE", tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    for extra in (10, 200):
+        (tmp_path / "constants.py").write_text(f"EXTRA = {extra}")
+        (tmp_path / "summing.py").write_text(
+            "from verikernels.constants import EXTRA" + SOURCE.format(extra="EXTRA")
+        )
+        assert new_job()(FLOATS) == 3.5 + extra
+        del sys.modules["verikernels.constants"]
+
+
+def test_a_callback_is_compiled_once(new_job, tmp_path):
+    source = SOURCE.replace("import jit", "import callback\nfrom numba import float64")
+    source = source.replace("@jit()", "@callback(float64(float64))").replace(
+        "values[0] + values[1]", "values"
+    )
+    (tmp_path / "summing.py").write_text(source.format(extra=1))
+    first, second = new_job(), new_job()
+    assert (first.cache_hits, second.cache_hits, second.ctypes(2.0)) == (0, 1, 3)
+
+
+def test_a_users_function_is_not_cached(tmp_path, monkeypatch):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", "")
+    source = "import numba\n@numba.njit(cache=True)\ndef twice(x): return 2 * x"
+    (tmp_path / "mine.py").write_text(source)
+    module, _ = run_source(str(tmp_path / "mine.py"), source)
+    assert module.twice(2) == 4 and not [*tmp_path.rglob("*.nb?")]
 
 
 def test_no_kernel_uses_numbas_own_cache():

@@ -12,7 +12,7 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from typing import ClassVar
 
-from verikernels._runtime.numba_internals import bypass_for
+from verikernels._runtime.numba_internals import bypass_cache_for
 from verikernels._runtime.user_files import is_users_file
 from verikernels.errors import InputError
 
@@ -73,7 +73,7 @@ class Scope:
                 self._hidden_names |= _found_in([folder], set(sys.modules) - self._modules.keys())
         self._hide(self._hidden_names - self._hidden.keys() - self._modules.keys())
         if "numba" in sys.modules:
-            bypass_for(_is_in_scope)
+            bypass_cache_for(_is_in_scope)
 
     def _hide(self, names: set[str]) -> None:
         self._hidden |= {name: sys.modules.pop(name) for name in names if name in sys.modules}
@@ -139,7 +139,7 @@ class _SourceLoader(SourceFileLoader):
 class _NumbaLoader(SourceFileLoader):
     def exec_module(self, module: ModuleType) -> None:
         super().exec_module(module)
-        bypass_for(_is_in_scope)
+        bypass_cache_for(_is_in_scope)
 
 
 def run_source(path: str, source: str) -> tuple[ModuleType, list[Path]]:

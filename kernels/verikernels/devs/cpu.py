@@ -14,7 +14,7 @@ from numba import int64
 
 from verikernels._runtime.backends import Array
 from verikernels._runtime.clock import now_s
-from verikernels._runtime.jitting import INNER, jit_calling
+from verikernels._runtime.jitting import INNER, jit
 from verikernels._runtime.threads import in_slices, spread
 from verikernels.devs.engines import Bounds, Engine
 from verikernels.devs.generated import compiled
@@ -35,8 +35,7 @@ _BAD_ADVANCE, _ZERO_TIME_LOOP = int(Site.BAD_ADVANCE), int(Site.ZERO_TIME_LOOP)
 _N_OF, _N_EVENT_WORDS, _MOST_LEVELS = len(Of), len(Event), 11
 _WORK_A_LOOK = 2048
 
-_jit = jit_calling(__file__, "layout", "limits", "primitives", "../_runtime/clock", "../_runtime/splitmix")
-_inner = _jit(**INNER, _nrt=False, forceinline=True)
+_inner = jit(**INNER, _nrt=False, forceinline=True)
 
 
 class Run(NamedTuple):
@@ -251,7 +250,7 @@ def _step(run: Run, most_at_once: int, nodes: Any, spare: Any) -> int:
     return n_active
 
 
-@_jit(nogil=True)
+@jit(nogil=True)
 def _advance_some(
     low: int,
     high: int,

@@ -2,34 +2,27 @@
 
 import hashlib
 import importlib.util
-import os
 import sys
 import tempfile
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+from verikernels._runtime.user_files import cache_folder
+
 _HEAD = """from numba import float64, int64
 from verikernels.devs.primitives import *
 from verikernels._runtime.jitting import callback
-# {stamp}
 
 @callback(ACT, error_model="numpy")
 """
 
 
 @cache
-def _stamp() -> str:
-    """Numba's cache would not notice an edit to these."""
-    names = ("primitives.py", "layout.py", "../_runtime/splitmix.py")
-    return hashlib.sha256(b"".join((Path(__file__).parent / name).read_bytes() for name in names)).hexdigest()
-
-
-@cache
 def compiled(function: str) -> Any:
-    source = _HEAD.format(stamp=_stamp()) + function
+    source = _HEAD + function
     name = f"verikernels_devs_{hashlib.sha256(source.encode()).hexdigest()[:32]}"
-    path = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "verikernels", f"{name}.py")
+    path = cache_folder() / f"{name}.py"
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=path.parent, delete=False) as file:

@@ -11,7 +11,7 @@ from numba import float64, int32, int64, types
 from numba.extending import intrinsic
 
 from verikernels._runtime import splitmix
-from verikernels._runtime.jitting import INNER, jit, jit_calling
+from verikernels._runtime.jitting import INNER, jit
 from verikernels.devs.layout import At
 
 WORDS, GRAPH = types.CPointer(int64), types.CPointer(types.int32)
@@ -19,7 +19,7 @@ ACT = int64(WORDS, WORDS, GRAPH, WORDS, int64, float64, int64, int64, float64, i
 """The signature of a generated function."""
 _MARKS, _N_MARKS = int(At.MARKS), int(At.N_MARKS)
 
-_jit = jit_calling(__file__, "layout", "../_runtime/splitmix")(**INNER)
+_jit = jit(**INNER)
 _draw = jit()(splitmix.draw)
 
 magnitude, floor_divide, modulo, square_root = abs, operator.floordiv, operator.mod, math.sqrt

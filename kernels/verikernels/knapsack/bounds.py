@@ -14,13 +14,13 @@ import numpy as np
 from numba import int64
 
 from verikernels._runtime.backends import Array
-from verikernels._runtime.jitting import INNER, jit_calling
+from verikernels._runtime.jitting import INNER, jit
 from verikernels.knapsack.wide import Wide, positive_part, quotient, times
 
 NEVER = 2**63 - 1
 _MOST_CUTS = 64
 
-_jit = jit_calling(__file__, "wide")(**INNER)
+_jit = jit(**INNER)
 
 
 class Bound(NamedTuple):

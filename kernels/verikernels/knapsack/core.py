@@ -16,7 +16,7 @@ from numba import int64
 
 from verikernels._runtime.backends import Array
 from verikernels._runtime.clock import now_s
-from verikernels._runtime.jitting import INNER, jit_calling
+from verikernels._runtime.jitting import INNER, jit
 from verikernels.knapsack.bounds import Bound, Ranking, by_efficiency, reduced
 from verikernels.knapsack.limits import FIRST_WORK, MOST_STATES, PERIOD, Ending
 from verikernels.knapsack.pieces import HOT, Piece, Plan, Rest, all_undecided, cannot_beat, flip, next_piece
@@ -27,8 +27,7 @@ EXCESS, PROFIT, TRAIL, SURPLUS = range(4)
 _FINISHED, _OUT_OF_TIME, _OUT_OF_MEMORY, _OUT_OF_WORK = map(int, Ending)
 _PAST_THE_END = 2**63 - 1
 
-_jit = jit_calling(__file__, "bounds", "limits", "pieces", "wide", "../_runtime/clock")
-_hot = _jit(**HOT)
+_hot = jit(**HOT)
 
 
 class Best(NamedTuple):
@@ -103,7 +102,7 @@ def _trace(r: Ranking, best: Best, pieces: Array, history: Array, saved_at: Arra
             trail = history[saved_at[step // PERIOD] + (trail >> PERIOD)]
 
 
-@_jit(**INNER)
+@jit(**INNER)
 def _turn(
     plan: Plan, profit: int, most_work: int, allowance: Allowance, selected: Array
 ) -> tuple[int, int, int]:
@@ -151,7 +150,7 @@ def _turn(
     return best.profit, ending, work
 
 
-@_jit(**INNER)
+@jit(**INNER)
 def search(
     r: Ranking, plain: Bound, counted: Bound, allowance: Allowance, selected: Array
 ) -> tuple[int, int, int]:

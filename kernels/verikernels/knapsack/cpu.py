@@ -4,7 +4,7 @@ import numpy as np
 
 from verikernels._runtime.backends import Array, free_bytes
 from verikernels._runtime.clock import now_s
-from verikernels._runtime.jitting import jit_calling
+from verikernels._runtime.jitting import jit
 from verikernels._runtime.threads import in_slices, spread, worthwhile
 from verikernels.knapsack.bounds import find_bounds, rank, stronger, upper_bound
 from verikernels.knapsack.core import Allowance, search
@@ -17,9 +17,7 @@ _FINISHED = int(Ending.FINISHED)
 _STRETCH = 2048
 """Cells of a curve that are updated at a time, within the first-level cache."""
 
-_jit = jit_calling(__file__, "bounds", "core", "limits", "pieces", "records", "wide", "../_runtime/clock")(
-    nogil=True
-)
+_jit = jit(nogil=True)
 
 
 def solve(batch: Batch, answers: Answers, time_limit_s: float, most_bytes: float) -> None:

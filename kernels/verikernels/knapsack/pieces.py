@@ -11,12 +11,12 @@ from typing import NamedTuple
 from numba import int64
 
 from verikernels._runtime.backends import Array
-from verikernels._runtime.jitting import INNER, jit_calling
+from verikernels._runtime.jitting import INNER, jit
 from verikernels.knapsack.bounds import Bound, Ranking, reduced
 from verikernels.knapsack.wide import Wide, positive_part, rounded, times
 
 HOT = {**INNER, "_nrt": False}
-_hot = jit_calling(__file__, "bounds", "wide")(**HOT)
+_hot = jit(**HOT)
 
 
 class Plan(NamedTuple):

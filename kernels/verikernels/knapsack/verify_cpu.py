@@ -14,7 +14,7 @@ import numpy as np
 from numba import int64
 
 from verikernels._runtime.backends import Array
-from verikernels._runtime.jitting import INNER, jit_calling
+from verikernels._runtime.jitting import INNER, jit
 from verikernels._runtime.threads import spread
 from verikernels.knapsack.limits import SURE_CELLS
 from verikernels.knapsack.problems import Batch
@@ -29,8 +29,7 @@ _SPARE_SUMS = 2**22
 _MARGIN = 1 + 1e-8
 """Floats only say which sums to leave out. This covers their rounding, over all items."""
 
-_jit = jit_calling(__file__, "limits", "records", "wide")
-_inner = _jit(**INNER)
+_inner = jit(**INNER)
 
 
 class Items(NamedTuple):
@@ -229,7 +228,7 @@ def _judge(batch: Batch, claims: Answers, at: int, solves_rest: bool) -> int:
     return _NOT_OPTIMAL if finding == _BEATEN and profit < claimed else finding
 
 
-@_jit(nogil=True)
+@jit(nogil=True)
 def _judge_each(
     low: int, high: int, batch: Batch, claims: Answers, solves_rest: bool, findings: Array
 ) -> None:

@@ -5,7 +5,7 @@ from numba import int64
 
 from verikernels._runtime.backends import Array
 from verikernels._runtime.clock import now_s
-from verikernels._runtime.jitting import INNER, jit, jit_calling
+from verikernels._runtime.jitting import INNER, jit
 from verikernels._runtime.splitmix import draw
 from verikernels._runtime.threads import in_slices, spread, worthwhile
 from verikernels.knapsack.limits import Ending
@@ -18,7 +18,6 @@ _BEST_WALKER, _BEST_STEP, _OUT_OF_TIME = int(Row.BEST_WALKER), int(Row.BEST_STEP
 _STEPS_A_LOOK = 2**14
 
 _draw = jit()(draw)
-_jit = jit_calling(__file__, "limits", "records", "wide", "../_runtime/clock", "../_runtime/splitmix")
 
 
 def explore(batch: Batch, walks: Walks) -> Array:
@@ -36,7 +35,7 @@ def replay(batch: Batch, walks: Walks, answers: Answers) -> None:
     spread(_replay_each, len(batch.sizes), batch, walks, answers, work_s=work_s)
 
 
-@_jit(**INNER, _nrt=False)
+@jit(**INNER, _nrt=False)
 def _walk(
     batch: Batch, at: int, key: int, steps: int, deadline_s: float, order: Array
 ) -> tuple[int, int, int]:
@@ -61,7 +60,7 @@ def _walk(
     return best, best_step, present
 
 
-@_jit(nogil=True)
+@jit(nogil=True)
 def _explore_some(low: int, high: int, slice_s: float, batch: Batch, walks: Walks, bests: Array) -> int:
     order, parts, pause_s = np.empty(batch.profits.shape[1], np.uint32), bests.shape[2], now_s() + slice_s
     for task in range(low, high):
@@ -82,7 +81,7 @@ def _explore_some(low: int, high: int, slice_s: float, batch: Batch, walks: Walk
     return high
 
 
-@_jit(nogil=True)
+@jit(nogil=True)
 def _replay_each(low: int, high: int, batch: Batch, walks: Walks, answers: Answers) -> None:
     order = np.empty(batch.profits.shape[1], np.uint32)
     for at in range(low, high):

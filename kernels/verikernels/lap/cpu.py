@@ -9,7 +9,7 @@ import numba
 import numpy as np
 
 from verikernels._runtime.backends import Array
-from verikernels._runtime.jitting import INNER, jit_calling
+from verikernels._runtime.jitting import INNER, jit
 from verikernels._runtime.simd import WIDTH, bits, load, splat, store, where
 from verikernels._runtime.threads import spread
 from verikernels.lap.dense import FEW_ROWS, State, centre, match_all, unmatch
@@ -24,8 +24,6 @@ _OK, _INFEASIBLE, _ERROR = int(Status.OK), int(Status.INFEASIBLE), int(Status.ER
 Rules = tuple[Any, Any, Any, Any, bool, bool]
 """In the work type: sign, limit (endless without one), endless and the largest legal cost; then whether
 costs are integers, and whether the start is warm."""
-
-_jit = jit_calling(__file__, "dense", "limits", "sparse", "../_runtime/simd")
 
 
 def solve(problems: Problems, warm: Answers | None, answers: Answers, certificate: Certificate) -> None:
@@ -58,7 +56,7 @@ def solve(problems: Problems, warm: Answers | None, answers: Answers, certificat
     )
 
 
-@_jit(**INNER)
+@jit(**INNER)
 def _oriented(flat: Array, place: Array, rules: Rules) -> Array:
     """A copy with the shorter side as rows, the sign to minimise, and costs capped."""
     offset, rows, cols, stride = place
@@ -75,7 +73,7 @@ def _oriented(flat: Array, place: Array, rules: Rules) -> Array:
     return copy
 
 
-@_jit(**INNER, _nrt=False)
+@jit(**INNER, _nrt=False)
 def _survey(flat: Array, place: Array, rules: Rules, lowest: Array, cheapest: Array) -> tuple[bool, bool]:
     """Whether every cost is legal, and whether any leaves no headroom.
 
@@ -113,7 +111,7 @@ def _survey(flat: Array, place: Array, rules: Rules, lowest: Array, cheapest: Ar
     return True, cramped or (limit != endless and abs(limit) > roomy)
 
 
-@_jit(**INNER)
+@jit(**INNER)
 def _start_warm(s: State, rules: Rules, flipped: bool, assignment: Array, duals: Array) -> None:
     """Take the longer side's duals, shifted to at most 0, and the pairs that are in range."""
     n, m, bound = len(s.u), len(s.v), 2.0**42 if rules[4] else 1e200
@@ -129,7 +127,7 @@ def _start_warm(s: State, rules: Rules, flipped: bool, assignment: Array, duals:
             s.row_of[j], s.u[i] = i, 0
 
 
-@_jit(**INNER)
+@jit(**INNER)
 def _lost_precision(s: State, level: Any) -> bool:
     """Whether the duals so outgrew the matched costs that their rounding could have misled a search."""
     excess = 0.0
@@ -139,7 +137,7 @@ def _lost_precision(s: State, level: Any) -> bool:
     return excess > 0
 
 
-@_jit(**INNER)
+@jit(**INNER)
 def _match(s: State, rules: Rules, plain: bool) -> int:
     """Returns a row that has no path, or -1."""
     whole, warm = rules[4], rules[5]
@@ -158,7 +156,7 @@ def _match(s: State, rules: Rules, plain: bool) -> int:
     return stuck
 
 
-@_jit(**INNER)
+@jit(**INNER)
 def _total(terms: Array, parts: Array) -> Any:
     """Sums 32 interleaved parts and then a tree, as dense.cu does."""
     for k in range(len(terms)):
@@ -169,14 +167,14 @@ def _total(terms: Array, parts: Array) -> Any:
     return parts[0]
 
 
-@_jit(**INNER)
+@jit(**INNER)
 def _objective(terms: Array, whole: bool) -> tuple[Any, bool]:
     """The sum, and whether it overflowed."""
     objective = _total(terms, np.zeros(32, terms.dtype))
     return objective, whole and abs(_total(terms, np.zeros(32)) - objective) > 2.0**62
 
 
-@_jit(**INNER)
+@jit(**INNER)
 def _solve_one(flat: Array, layout: Array, at: int, rules: Rules, answers: Answers, plain: bool) -> Array:
     """Returns the matched costs, by the shorter side."""
     offset, rows, cols, stride = place = layout[at]
@@ -231,13 +229,13 @@ def _solve_one(flat: Array, layout: Array, at: int, rules: Rules, answers: Answe
     return u
 
 
-@_jit(nogil=True)
+@jit(nogil=True)
 def _solve_each(low: int, high: int, flat: Array, layout: Array, rules: Rules, answers: Answers) -> None:
     for at in range(low, high):
         _solve_one(flat, layout, at, rules, answers, numba.boolean(False))
 
 
-@_jit(nogil=True)
+@jit(nogil=True)
 def _solve_each_under_limit(
     low: int, high: int, flat: Array, layout: Array, rules: Rules, answers: Answers
 ) -> None:

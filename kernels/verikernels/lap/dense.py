@@ -19,7 +19,7 @@ from numba import int64
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from verikernels._runtime.backends import Array
-from verikernels._runtime.jitting import INNER, jit_calling
+from verikernels._runtime.jitting import INNER, jit
 from verikernels._runtime.simd import WIDTH, bits, least, load, splat, store, where
 
 FREE, SPARE = -1, -2
@@ -51,8 +51,7 @@ class State(NamedTuple):
 
 # Reference counting would cost more than a short row's scan.
 HOT = {**INNER, "_nrt": False}
-_jit = jit_calling(__file__, "../_runtime/simd")
-_hot = _jit(**HOT)
+_hot = jit(**HOT)
 
 
 @_hot
@@ -191,7 +190,7 @@ def _match_rows(
     return epsilon, -1
 
 
-@_jit(**INNER)
+@jit(**INNER)
 def match_all(s: State, may_scale: bool, whole: bool) -> tuple[int, Any]:
     """Returns a row that has no path, or -1; and how far the spare columns' duals were last shifted."""
     n, m, zero = len(s.u), len(s.v), 0 * min(s.endless, 1)

@@ -5,26 +5,24 @@ import math
 import numpy as np
 
 from verikernels._runtime.backends import Array
-from verikernels._runtime.jitting import jit, jit_calling
+from verikernels._runtime.jitting import jit
 from verikernels._runtime.splitmix import draw
 from verikernels._runtime.threads import spread
 
 _draw = jit()(draw)
 _UNIFORM, _INTEGER, _GEOMETRIC, _LOW_RANK = range(4)
 
-_jit = jit_calling(__file__, "../_runtime/splitmix")
-
 
 def fill(costs: Array, keys: Array, family: int) -> None:
     spread(_fill_rows, len(costs) * costs.shape[1], costs, keys, family, work_s=2e-9 * costs.size)
 
 
-@_jit()
+@jit()
 def _share(key: np.uint64, index: int) -> float:
     return np.int64(_draw(key, np.uint64(index)) >> np.uint64(11)) * 2.0**-53
 
 
-@_jit()
+@jit()
 def _fill_row(row: Array, family: int, key: np.uint64, i: int) -> None:
     n_cols = len(row)
     a, b, c = _share(key, 6 * i), _share(key, 6 * i + 1), _share(key, 6 * i + 2)
@@ -42,7 +40,7 @@ def _fill_row(row: Array, family: int, key: np.uint64, i: int) -> None:
             row[j] = i * j
 
 
-@_jit(nogil=True)
+@jit(nogil=True)
 def _fill_rows(low: int, high: int, costs: Array, keys: Array, family: int) -> None:
     for line in range(low, high):
         problem, i = divmod(line, costs.shape[1])

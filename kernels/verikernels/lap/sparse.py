@@ -10,15 +10,13 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from verikernels._runtime.backends import Array
-from verikernels._runtime.jitting import INNER, jit_calling
+from verikernels._runtime.jitting import INNER, jit
 from verikernels._runtime.simd import WIDTH, bits, load, prefetch, splat
 from verikernels.lap.dense import FREE, HOT, State, flip_path
 
 FEWEST_ROWS = 192
 _CANDIDATES = 10
 _PASSES = 3
-
-_jit = jit_calling(__file__, "dense", "../_runtime/simd")
 
 
 class Candidates(NamedTuple):
@@ -34,7 +32,7 @@ class Heap(NamedTuple):
     cols: Array
 
 
-@_jit(**HOT)
+@jit(**HOT)
 def _list_row(s: State, i: int, cols: Array, reduced: Array, ceiling: Any) -> bool:
     """The row's cheapest columns below `ceiling`, in order. Returns whether they fill the list.
 
@@ -66,7 +64,7 @@ def _list_row(s: State, i: int, cols: Array, reduced: Array, ceiling: Any) -> bo
     return worst < ceiling
 
 
-@_jit(**HOT)
+@jit(**HOT)
 def screen(s: State, lists: Candidates, whole: bool) -> int:
     """Free the rows whose column is not their cheapest. Returns how many rows are free."""
     # Sorting is most of a row's time, so a matched row first tries only the columns within twice the span
@@ -103,7 +101,7 @@ def screen(s: State, lists: Candidates, whole: bool) -> int:
     return n_free
 
 
-@_jit(**HOT)
+@jit(**HOT)
 def _push(heap: Heap, size: int, key: Any, col: int) -> None:
     at = np.uint64(size + 1)
     while at > 1 and heap.keys[at >> np.uint64(1)] > key:
@@ -112,7 +110,7 @@ def _push(heap: Heap, size: int, key: Any, col: int) -> None:
     heap.keys[at], heap.cols[at] = key, col
 
 
-@_jit(**HOT)
+@jit(**HOT)
 def _pop(heap: Heap, size: int) -> None:
     """Remove entry 1 of 1 ... size: the hole sinks to a leaf, and the last entry rises from there."""
     at = 1
@@ -128,7 +126,7 @@ def _pop(heap: Heap, size: int) -> None:
     _push(heap, at - 1, heap.keys[size], heap.cols[size])
 
 
-@_jit(**HOT)
+@jit(**HOT)
 def _augment(s: State, lists: Candidates, heap: Heap, root: int, seat: int) -> bool:
     """Dijkstra's search among candidates. `distance` is endless before and after.
 
@@ -171,7 +169,7 @@ def _augment(s: State, lists: Candidates, heap: Heap, root: int, seat: int) -> b
     return bool(sink >= 0)
 
 
-@_jit(**HOT)
+@jit(**HOT)
 def _match(s: State, lists: Candidates, heap: Heap) -> None:
     """Match what the candidates allow, and give up once it is clear that they do not suit the problem."""
     n, failures, steps_before = len(s.u), 0, s.counts[0]
@@ -187,7 +185,7 @@ def _match(s: State, lists: Candidates, heap: Heap) -> None:
                 return
 
 
-@_jit(**INNER)
+@jit(**INNER)
 def improve(s: State, whole: bool) -> None:
     """Screen the matching, and extend it among candidates unless that leaves it no better."""
     n, dtype = len(s.u), s.v.dtype

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from verikernels._runtime.backends import Array
-from verikernels._runtime.jitting import INNER, jit_calling
+from verikernels._runtime.jitting import INNER, jit
 from verikernels._runtime.threads import spread
 from verikernels.lap.problems import LARGEST_FLOAT, LARGEST_INTEGER, Problems, flatten
 from verikernels.lap.records import Answers, Certificate
@@ -30,8 +30,6 @@ _PROVED, _, _CHECKED, _UNCHECKED, _FAILED = map(int, Verdict)
 Terms = tuple[Any, Any, Any, bool, bool]
 """In the work type: sign, limit (0 without one) and the largest legal cost; then whether there is a
 limit, and whether costs are integers."""
-
-_jit = jit_calling(__file__, "verify_limit")
 
 
 def certify(problems: Problems, answers: Answers, certificate: Certificate) -> None:
@@ -55,19 +53,19 @@ def certify(problems: Problems, answers: Answers, certificate: Certificate) -> N
         spread(_check_limits, count, *given, *answers[:3], tolerances, verdict, gap, work_s=1e-9 * flat.size)
 
 
-@_jit(**INNER)
+@jit(**INNER)
 def _at_level(terms: Terms, level: Any) -> Terms:
     return terms[0], level, terms[2], terms[3], terms[4]
 
 
-@_jit(**INNER)
+@jit(**INNER)
 def _excess(a: Any, b: Any) -> float:
     """By how much a exceeds b. Integers are compared before they are rounded, and NaN counts as infinite."""
     difference = abs(float(a - b))
     return 0.0 if a <= b else difference if difference < np.inf else np.inf
 
 
-@_jit(_nrt=False, **INNER)
+@jit(_nrt=False, **INNER)
 def _check_row(row: Array, terms: Terms, dual: Any, v: Array, infeasible: bool) -> tuple[float, float]:
     """The row's worst violation, and its least nonzero |cost|."""
     sign, limit, largest, _, whole = terms
@@ -87,7 +85,7 @@ def _check_row(row: Array, terms: Terms, dual: Any, v: Array, infeasible: bool) 
     return violation, least if least < np.inf else np.inf
 
 
-@_jit(nogil=True)
+@jit(nogil=True)
 def _check_rows(
     low: int,
     high: int,
@@ -110,7 +108,7 @@ def _check_rows(
             )
 
 
-@_jit(**INNER)
+@jit(**INNER)
 def _check_side(
     terms: Terms, infeasible: bool, duals: Array, matches: Array, optional: bool, mark: int
 ) -> tuple[float, float]:
@@ -129,7 +127,7 @@ def _check_side(
     return gap, size
 
 
-@_jit(**INNER)
+@jit(**INNER)
 def _judge(
     flat: Array,
     place: Array,
@@ -181,7 +179,7 @@ def _judge(
     return _weigh_gap(gap, allowed, scale, max(sign * rough - count * low, 0.0) if count else 0.0, duals)
 
 
-@_jit(**INNER)
+@jit(**INNER)
 def _weigh_gap(
     gap: float, allowed: float, scale: float, spread: float, duals: float
 ) -> tuple[int, float, float]:
@@ -197,7 +195,7 @@ def _weigh_gap(
     return (_CHECKED, with_rounding, tolerance) if consistent else (_FAILED, gap, tolerance)
 
 
-@_jit()
+@jit()
 def _judge_each(
     flat: Array,
     layout: Array,
@@ -219,7 +217,7 @@ def _judge_each(
         verdict[at], gap[at], tolerances[at] = _judge(flat, layout[at], own, *claims, findings[at])
 
 
-@_jit()
+@jit()
 def _find_levels(
     flat: Array, layout: Array, terms: Terms, assignment: Array, u: Array, v: Array, levels: Array
 ) -> None:
@@ -227,7 +225,7 @@ def _find_levels(
         levels[at] = level_of(flat, layout[at], terms[0], terms[1], terms[4], (assignment[at], u[at], v[at]))
 
 
-@_jit(nogil=True)
+@jit(nogil=True)
 def _check_limits(
     low: int,
     high: int,

@@ -10,7 +10,7 @@ import numba
 import numpy as np
 
 from verikernels._runtime.backends import Array
-from verikernels._runtime.jitting import INNER, jit_calling
+from verikernels._runtime.jitting import INNER, jit
 from verikernels._runtime.simd import WIDTH, as_float, bits, load, splat, store
 from verikernels._runtime.threads import spread, worthwhile
 from verikernels.ranlux.cutting import cut
@@ -21,8 +21,7 @@ from verikernels.ranlux.normal import normal_of
 _MASK, _PAD_BELOW, _WINDOW = 2**24 - 1, 4096, 24 * WIDTH
 _UNIFORM, _NORMAL = int(Kind.UNIFORM), int(Kind.NORMAL)
 
-_jit = jit_calling(__file__, "normal", "../_runtime/simd")
-_hot = _jit(_nrt=False, **INNER)
+_hot = jit(_nrt=False, **INNER)
 
 
 def jump(states: Array, table: Array, distances: Array) -> None:
@@ -44,7 +43,7 @@ def fill(engine: Engine, states: Array, position: int, kind: Kind, out: Array, a
     spread(_fill_tiles, -(-states.shape[1] * plan.n_segments // WIDTH), *arguments, work_s=work_s)
 
 
-@_jit(**INNER)
+@jit(**INNER)
 def _new_tile(n_digits: int) -> Array:
     """Each digit fills one cache line. Numba aligns to 32 bytes, and an access across two lines is slower."""
     room = np.zeros((n_digits + 1) * WIDTH, np.int64)
@@ -126,7 +125,7 @@ def _multiply(tile: Array, carry: Array, multiplier: Array) -> None:
     store(carry, 0, rest)
 
 
-@_jit(**INNER)
+@jit(**INNER)
 def _jump(tile: Array, carry: Array, table: Array, distances: Array) -> None:
     """Each lane by its own distance. One that does not move keeps its digits, which may be a seed's."""
     multiplier, earlier, earlier_carry = _new_tile(24), tile[:_WINDOW].copy(), carry.copy()
@@ -148,7 +147,7 @@ def _jump(tile: Array, carry: Array, table: Array, distances: Array) -> None:
                 tile[at] = earlier[at]
 
 
-@_jit(nogil=True, error_model="numpy")
+@jit(nogil=True, error_model="numpy")
 def _jump_tiles(low: int, high: int, states: Array, table: Array, distances: Array) -> None:
     n_lanes = states.shape[1]
     share = n_lanes // len(distances)
@@ -188,7 +187,7 @@ def _convert(tile: Array, shape: Any, kind: int, single: bool, numbers: Array) -
         numbers[at] = normal_of(numbers[at], unit)
 
 
-@_jit(nogil=True, error_model="numpy")
+@jit(nogil=True, error_model="numpy")
 def _fill_tiles(
     low: int,
     high: int,
