@@ -38,7 +38,7 @@ benchmark: install
 
 # Writes docs/parameters.md and config/study.schema.json from the kernels' definitions.
 reference: install
-	.venv/bin/python -m verisweep.reference
+	.venv/bin/python -m verisweep.cli.generated_docs
 
 # Brings the pins in line with pyproject.toml. Needs uv.
 pins:

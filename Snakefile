@@ -6,7 +6,7 @@ from snakemake.utils import min_version
 min_version("9.27")
 sys.path[:0] = [str(Path(workflow.basedir, folder)) for folder in ("workflow", "kernels")]
 import verisweep
-from verisweep.leaving import leave_promptly
+from verisweep.snakemake.internals import leave_promptly
 
 
 configfile: Path(workflow.basedir, "config", "config.yaml")

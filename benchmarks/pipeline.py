@@ -17,7 +17,7 @@ from verisweep.store.summary import write_summary
 from verisweep.study.load import load_study
 
 _LIFECYCLE = "kernel: lifecycle"
-REPORT_JOB = (sys.executable, "-m", "verisweep.jobs", "report")
+REPORT_JOB = (sys.executable, "-m", "verisweep.snakemake.jobs", "report")
 SMALL = "kernel: lifecycle\nfixed: {n_ages: 3, n_assets: 8, n_income: 2}\nverify_budget_s: 0\n"
 
 

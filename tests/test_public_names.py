@@ -9,8 +9,10 @@ from pathlib import Path
 
 from verikernels.interface import kernel_names
 from verikernels.parameters import describe
-from verisweep import cli, reference, session
-from verisweep.study import document
+from verisweep import cli
+from verisweep.cli import generated_docs as reference
+from verisweep.snakemake import session
+from verisweep.study.document import sections as document
 
 LIST = Path(__file__).with_name("public_names.txt")
 # The translator reads these, and a user's model has no need to.

@@ -11,9 +11,13 @@ import pytest
 
 import verikernels
 from verisweep import cli
-from verisweep.jobs import gather, generate, probe, solve, verify
-from verisweep.jobs.processes import Helper
-from verisweep.planner import Options, make_plan
+from verisweep.engine import audit as verify
+from verisweep.engine import probing as probe
+from verisweep.engine import solving as solve
+from verisweep.engine.collect import gather
+from verisweep.engine.planning import Options, make_plan
+from verisweep.engine.workers.processes import Helper
+from verisweep.jobs import generate
 from verisweep.store.files import Folder, read_columns, write_columns
 from verisweep.store.plans import write_plan
 from verisweep.store.shards import read_manifest, write_manifest

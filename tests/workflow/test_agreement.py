@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from study_texts import LIFE
 
-from verisweep.agreement import differing_outputs
+from verisweep.engine.agreement import differing_outputs
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -16,7 +16,7 @@ from verisweep.cli import doctor
 from verisweep.cli.run import snakemake_arguments
 from verisweep.shipped import EXAMPLES, PROFILES
 from verisweep.store.locking import lock_folder
-from verisweep.study.document import _Loader
+from verisweep.study.document.sections import _Loader
 
 ROOT = Path(__file__).parents[2]
 HERE = ("study.yaml", "--results", "out")

@@ -7,7 +7,7 @@ import pytest
 
 from verikernels import InputError
 from verikernels.parameters import describe
-from verisweep import reference
+from verisweep.cli import generated_docs as reference
 
 IMPORTS = """
 import datetime, enum, itertools, math

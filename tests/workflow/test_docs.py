@@ -7,7 +7,8 @@ import pytest
 import yaml
 
 from verikernels.interface import kernel_names
-from verisweep import __version__, reference
+from verisweep import __version__
+from verisweep.cli import generated_docs as reference
 
 ROOT = Path(__file__).parents[2]
 PAGES = [

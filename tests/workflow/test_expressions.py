@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from verikernels import InputError
-from verisweep.study import evaluation
-from verisweep.study.expressions import Expression
+from verisweep.study.expressions import evaluation
+from verisweep.study.expressions.parsing import Expression
 
 TOY = "kernel: toy\n"
 

@@ -13,8 +13,9 @@ import psutil
 import pytest
 
 from verikernels._runtime.backends import namespace
-from verisweep.jobs import crew, solve
-from verisweep.jobs.processes import Helper
+from verisweep.engine import solving as solve
+from verisweep.engine.workers import worker_pool as crew
+from verisweep.engine.workers.processes import Helper
 from verisweep.store import journal
 from verisweep.store.files import file_sha256
 
@@ -34,14 +35,20 @@ def sweep(n, **last):
 
 def job(project, rule, *arguments):
     roots = [ROOT / "workflow", ROOT / "kernels", *filter(None, [os.environ.get("PYTHONPATH")])]
-    start = ["env", f"PYTHONPATH={os.pathsep.join(map(str, roots))}", sys.executable, "-m", "verisweep.jobs"]
+    start = [
+        "env",
+        f"PYTHONPATH={os.pathsep.join(map(str, roots))}",
+        sys.executable,
+        "-m",
+        "verisweep.snakemake.jobs",
+    ]
     return project.start([*start, rule, f"--plan={project.plan_file}", *arguments])
 
 
 def job_of(run, rule):
     with suppress(psutil.NoSuchProcess):
         for child in psutil.Process(run.pid).children(recursive=True):
-            if {"verisweep.jobs", rule} <= {*child.cmdline()}:
+            if {"verisweep.snakemake.jobs", rule} <= {*child.cmdline()}:
                 return child
     return None
 

@@ -9,7 +9,7 @@ import xarray
 
 from verikernels import InputError, lifecycle
 from verikernels._runtime.backends import namespace, to_host
-from verisweep.jobs import crew
+from verisweep.engine.workers import worker_pool as crew
 
 EXAMPLES = Path(__file__).parents[2] / "config" / "studies"
 # Stored shards are found by these.

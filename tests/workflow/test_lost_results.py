@@ -10,8 +10,8 @@ import psutil
 import pytest
 from study_texts import toys
 
+from verisweep.engine.ownership import claim, results_folder
 from verisweep.store.files import Folder, StoreError, file_sha256
-from verisweep.store.ownership import claim, results_folder
 
 KERNEL = """import math, os, signal, numpy as np
 from pydantic import BaseModel
@@ -77,7 +77,14 @@ def test_the_results_are_never_absent(project, toy):
 
 
 def job(project, rule, *arguments):
-    command = [sys.executable, "-m", "verisweep.jobs", rule, f"--plan={project.plan_file}", *arguments]
+    command = [
+        sys.executable,
+        "-m",
+        "verisweep.snakemake.jobs",
+        rule,
+        f"--plan={project.plan_file}",
+        *arguments,
+    ]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     return subprocess.Popen(command, cwd=project.root, env=environment, text=True, **pipes)

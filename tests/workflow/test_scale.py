@@ -11,11 +11,12 @@ import numpy as np
 import pytest
 
 from verikernels._runtime.backends import gpus
-from verisweep import progress
-from verisweep.jobs import gather, verify
-from verisweep.jobs.devices import turn_on_device
-from verisweep.jobs.processes import Helper
-from verisweep.store import results
+from verisweep.engine import audit as verify
+from verisweep.engine import progress
+from verisweep.engine.collect import gather
+from verisweep.engine.workers.devices import turn_on_device
+from verisweep.engine.workers.processes import Helper
+from verisweep.store import results_writer as results
 
 
 def toys(n):
@@ -132,7 +133,7 @@ def test_two_workers_give_one_workers_answers(project, backend, monkeypatch):
     text = "kernel: lifecycle\nfixed: {n_assets: 20}\nsweep: [grid: {n_ages: [2, 3, 4, 5, 6], w: [1, 2]}]"
     project.run(text + "\nverify_budget_s: 0", backend=backend)
     expected, served, send = project.answers(), [], Helper.send
-    monkeypatch.setattr("verisweep.jobs.solve._n_workers", lambda *_: 2)
+    monkeypatch.setattr("verisweep.engine.solving._n_workers", lambda *_: 2)
     monkeypatch.setattr(Helper, "send", lambda *call: (served.append(call[:2]), send(*call)))
     project.run(backend=backend, recompute=("all",))
     assert project.answers() == expected

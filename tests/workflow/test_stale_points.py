@@ -9,7 +9,7 @@ import h5py
 import numpy as np
 import pytest
 
-from verisweep.jobs import solve
+from verisweep.engine import solving as solve
 from verisweep.store import journal
 from verisweep.store.files import Folder, StoreError
 
@@ -239,7 +239,7 @@ def test_a_killed_job_s_points_count_only_if_they_still_hold(project, monkeypatc
     monkeypatch.setenv("RATE", "1")
     with monkeypatch.context() as patch:
         patch.setattr(journal, "_EVERY_S", 0)
-        patch.setattr("verisweep.jobs.crew._MOST_POINTS", 1)
+        patch.setattr("verisweep.engine.workers.worker_pool._MOST_POINTS", 1)
         patch.setattr(solve, "write_manifest", lambda *_: sys.exit())
         with pytest.raises(SystemExit):
             project.run(study([1, 2, 3, 4]))

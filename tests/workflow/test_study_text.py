@@ -5,7 +5,7 @@ import time
 import pytest
 
 from verikernels import InputError
-from verisweep.study.document import read_document
+from verisweep.study.document.sections import read_document
 
 LIFE = "kernel: lifecycle\n"
 

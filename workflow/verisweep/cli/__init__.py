@@ -53,7 +53,9 @@ def _parser() -> argparse.ArgumentParser:
     for each in (plan, run):
         each.add_argument("--backend", choices=("auto", "cuda", "cpu"), help="auto by default")
 
-    verify = command("verify", "verify", "check a results file, by solving a sample of its points again")
+    verify = command(
+        "verify", "verify.command", "check a results file, by solving a sample of its points again"
+    )
     verify.add_argument("results", type=Path, help=_RESULTS)
     verify.add_argument(
         "--inputs",

@@ -8,9 +8,9 @@ from pathlib import Path
 from verikernels.errors import InputError, nearest
 from verikernels.interface import Kernel
 from verikernels.parameters import describe
-from verisweep import reference
-from verisweep.kernels import known_kernels, origin_of
+from verisweep.cli import generated_docs as reference
 from verisweep.shipped import EXAMPLES
+from verisweep.study.kernel_origin import known_kernels, origin_of
 from verisweep.study.load import load_study
 
 

@@ -10,11 +10,11 @@ import numpy as np
 from verikernels.errors import InputError
 from verikernels.interface import kernel_names, load_kernel
 from verikernels.parameters import Column, group_codes
-from verisweep.agreement import close
-from verisweep.describing import name_point
-from verisweep.holdings import find
-from verisweep.reading import open_file, read_column, results_path
+from verisweep.engine.agreement import close
+from verisweep.engine.stored_points import find
 from verisweep.store.missing import is_filled
+from verisweep.store.results_reader import open_file, read_column, results_path
+from verisweep.store.results_text import name_point
 from verisweep.study.load import RESERVED
 
 _BLOCK_BYTES = 2**25

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from verikernels.errors import size_text
 from verisweep.cli.studies import folders
-from verisweep.holdings import find_holdings
-from verisweep.reading import open_file
+from verisweep.engine.stored_points import find_holdings
 from verisweep.store.files import Folder, serial
 from verisweep.store.locking import lock_folder
+from verisweep.store.results_reader import open_file
 from verisweep.study.load import Study, load_study
 
 

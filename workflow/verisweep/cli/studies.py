@@ -9,15 +9,15 @@ from verikernels._runtime import backends
 from verikernels._tables.text import read_text
 from verikernels.errors import size_text
 from verisweep.cli.arguments import refuse_results
-from verisweep.describing import describe_results
-from verisweep.planner import Options, make_plan
-from verisweep.progress import duration_text, solved_so_far
-from verisweep.publishing import published_study
-from verisweep.reading import open_file
-from verisweep.session import find_studies
+from verisweep.engine.collect.publishing import published_study
+from verisweep.engine.planning import Options, make_plan
+from verisweep.engine.progress import duration_text, solved_so_far
+from verisweep.snakemake.session import find_studies
 from verisweep.store.files import Folder, serial
 from verisweep.store.locking import holder_of
 from verisweep.store.plans import read_header
+from verisweep.store.results_reader import open_file
+from verisweep.store.results_text import describe_results
 from verisweep.study.load import load_study
 
 # The identity, states and their text in results.h5, the summary, the plan and the checks.

@@ -3,8 +3,8 @@
 import sys
 from pathlib import Path
 
-from verisweep.describing import describe_results
 from verisweep.store.files import open_hdf5
+from verisweep.store.results_text import describe_results
 
 
 def run(passed: Path, results: list[Path]) -> None:

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from verikernels.parameters import Column, Points, take
-from verisweep.kernels import Origin
 from verisweep.store.files import create_hdf5, open_hdf5, read_columns, read_json, write_columns, write_json
 from verisweep.study.inputs import Inputs
+from verisweep.study.kernel_origin import Origin
 from verisweep.study.targets import Target
 
 

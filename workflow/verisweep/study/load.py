@@ -13,12 +13,12 @@ from verikernels._tables.text import read_text
 from verikernels.errors import InputError, ParameterError, nearest, shown, within
 from verikernels.interface import Kernel, keepable
 from verikernels.parameters import Column, Parameter, Points, count, describe, is_absent, is_reference, take
-from verisweep.kernels import Origin, origin_of
 from verisweep.store.files import file_sha256
-from verisweep.study.document import Document, read_document
-from verisweep.study.expressions import Expression
+from verisweep.study.document.sections import Document, read_document
+from verisweep.study.expressions.parsing import Expression
 from verisweep.study.identity import point_ids
 from verisweep.study.inputs import Inputs, hash_inputs
+from verisweep.study.kernel_origin import Origin, origin_of
 from verisweep.study.sweep import Factor, FactorReader, check_size, located, multiply
 from verisweep.study.targets import Target, read_targets
 

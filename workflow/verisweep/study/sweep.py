@@ -18,7 +18,7 @@ from verikernels._parameters.nested_input import parse
 from verikernels.errors import InputError, ParameterError, nearest, shown, within
 from verikernels.parameters import Column, Parameter, Points, count
 from verisweep.study.digits import geometric, rounded
-from verisweep.study.document import Block, Design, Glob, Interval, Range
+from verisweep.study.document.sections import Block, Design, Glob, Interval, Range
 from verisweep.study.table import read_table
 
 MOST_POINTS = 20_000_000

@@ -14,7 +14,7 @@ from verikernels._tables.text import parse_number
 from verikernels.errors import InputError, nearest, shown, within
 from verikernels.interface import Kernel, Output, in_results
 from verikernels.parameters import Column
-from verisweep.study.document import TargetEntry
+from verisweep.study.document.sections import TargetEntry
 from verisweep.study.sheet import Sheet, plain, split_reference
 from verisweep.study.target_files import LongSheet, named_in, open_sheet
 

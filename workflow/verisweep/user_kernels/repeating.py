@@ -10,7 +10,7 @@ from verikernels.errors import InputError
 from verikernels.interface import Kernel, Outcome, Output
 from verikernels.parameters import Column, Points, count, group_codes, take
 from verikernels.verdicts import Status
-from verisweep.agreement import close
+from verisweep.engine.agreement import close
 
 Answer = dict[str, Any]
 """One point's outputs, and its `status`."""

@@ -1,0 +1,186 @@
+"""The steps of `verisweep verify` that need no kernel, and so are cheap enough for every point."""
+
+import math
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from verikernels.interface import kernel_names
+from verikernels.parameters import Column, Points, group_codes
+from verikernels.verdicts import Status, Verdict
+from verisweep.engine.collect.answers import is_marked_absent
+from verisweep.engine.collect.provenance import publisher_of, recorded_files
+from verisweep.engine.collect.publishing import Publisher, changed_texts
+from verisweep.engine.stored_points import find
+from verisweep.store.files import Folder, StoreError, file_sha256, open_hdf5, serial
+from verisweep.store.missing import is_filled, minus
+from verisweep.store.plans import read_header
+from verisweep.store.results_reader import read_column
+from verisweep.store.shards import (
+    DamageError,
+    StoredArray,
+    read_answered,
+    read_manifest,
+    read_scalars,
+    read_states,
+)
+
+_BLOCK_BYTES = 2**26
+_SHARD = re.compile(r"\d+-[-\w]+")
+
+
+def compare_with_shards(file: h5py.File, folder: Folder) -> tuple[int, dict[int, str]]:
+    """How many points have their shard in `folder`, and how any of them differ from it."""
+    names, hashes = (read_column(file[f"shards/{name}"]) for name in ("name", "sha256"))
+    source, ids = read_column(file["shard"]), file["point_id"][()].astype("S32")
+    present = [at for at, name in enumerate(names) if _SHARD.fullmatch(name) and folder.shard(name).is_file()]
+    if not present:
+        return 0, {}
+    faults = dict.fromkeys(np.flatnonzero((source < 0) | (source >= len(names))).tolist(), "it has no shard")
+    columns = {name: read_column(each) for name, each in file.items() if _is_column(each)}
+    n_compared, publisher = 0, _publisher(folder, file.attrs["plan"])
+    # A user's kernel may have a built-in's name, but then its file is recorded.
+    paths = read_column(file["inputs/path"]) if "inputs" in file else ()
+    kernel = file.attrs["kernel"]
+    is_built_in = kernel in kernel_names() and not any(Path(path).name == f"{kernel}.py" for path in paths)
+    for at in present:
+        shard, points = names[at], np.flatnonzero(source == at)
+        try:
+            if file_sha256(folder.shard(shard)) != hashes[at]:
+                raise DamageError(f"{folder.shard(shard)} is damaged, or of another run")
+            states = _states(folder, shard, file.attrs["plan"])
+        except DamageError as error:
+            remedy = "run the study again, or move the file away to verify it alone"
+            faults |= dict.fromkeys(points.tolist(), f"{error}; {remedy}")
+            continue
+        n_compared += len(points)
+        rows = find(states.pop("point_id"), ids[points])
+        faults |= dict.fromkeys(points[rows < 0].tolist(), "its shard does not hold it")
+        points, rows = points[rows >= 0], rows[rows >= 0]
+        differs = {n: columns[n][points] != column[rows] for n, column in states.items() if n in columns}
+        if "message" in differs:
+            differs["message"] &= ~_is_published(
+                columns["message"][points], states["message"][rows], publisher
+            )
+        answered = read_answered(folder, shard)[rows]
+        for name, column in read_scalars(folder, shard).items():
+            if name in columns:
+                is_there = answered & ~(is_marked_absent(column[rows]) & is_built_in)
+                differs[name] = ~_same(file[name], columns[name][points], column[rows], is_there)
+        differs |= _arrays_differ(file, folder, shard, points, rows, is_built_in)
+        for place in np.flatnonzero(np.any([*differs.values()], axis=0)):
+            wrong = ", ".join(name for name in differs if differs[name][place])
+            faults[int(points[place])] = f"its shard has another {wrong}"
+    return n_compared, faults
+
+
+def _is_column(member: h5py.Dataset | h5py.Group) -> bool:
+    return isinstance(member, h5py.Dataset) and member.ndim == 1 and not member.is_scale
+
+
+def _same(dataset: h5py.Dataset, found: Column, expected: Column, is_there: Column) -> Column:
+    """Whether the dataset has exactly the expected values where they are there, and none elsewhere."""
+    is_missing = (found != found) | is_filled(dataset, found)
+    return np.where(is_there & (expected == expected), ~is_missing & (found == expected), is_missing)
+
+
+def _publisher(folder: Folder, plan: str) -> Publisher | None:
+    """As `gather` made it, or None if the plan or a manifest is gone."""
+    try:
+        header = read_header(folder.plan(Path(plan).name))
+        manifests = [read_manifest(folder, shard, trust_above=0) for shard in header.sources]
+        return publisher_of(header, manifests, recorded_files(folder, header))
+    except (OSError, KeyError, TypeError, ValueError, StoreError):
+        return None
+
+
+def _is_published(found: Column, held: Column, publisher: Publisher | None) -> Column:
+    """Whether each message is the published form of its shard's, as far as that can be told."""
+    if publisher:
+        return np.asarray(found == changed_texts(held, publisher.message))
+    matches = np.asarray(found == held)
+    rows = np.flatnonzero(~matches)
+    _, firsts, codes = np.unique(
+        group_codes([found[rows], held[rows]], len(rows)), return_index=True, return_inverse=True
+    )
+    matches[rows] = np.array([_is_shortened(found[row], held[row]) for row in rows[firsts]], bool)[codes]
+    return matches
+
+
+def _is_shortened(found: str, held: str) -> bool:
+    """Whether `held` has something private, and `found` has no word that it lacks."""
+    words = re.findall(r"\w+", re.sub(r"<host>|<uuid>|~\d+", " ", found))
+    is_private = "/" in held or "<host>" in found or "<uuid>" in found
+    return is_private and bool(found) and {*words} <= {*re.findall(r"\w+", held)}
+
+
+def _states(folder: Folder, shard: str, plan: str) -> Points:
+    """As they stood when `plan` was gathered. Without the `verify` job's record, only the identities."""
+    checked_by = [other for other in folder.checks().get(shard, []) if serial(other) <= serial(plan)]
+    states = read_states(folder, shard, checked_by)
+    if not checked_by:
+        return {"point_id": states["point_id"]}
+    for name, codes in (("status", Status), ("verdict", Verdict)):
+        states[name] = np.array([code.name.lower() for code in codes], object)[states[name]]
+    del states["budget_s"]
+    return states
+
+
+def _arrays_differ(
+    file: h5py.File, folder: Folder, shard: str, points: Column, rows: Column, is_built_in: bool
+) -> Iterator[tuple[str, Column]]:
+    """For each array output, whether each of `points` differs from its row of the shard, padding included."""
+    with open_hdf5(folder.shard(shard)) as held:
+        names = [name for name in held.get("arrays", ()) if name in file]
+    for name in names:
+        dataset, stored = file[name], StoredArray(folder, shard, name)
+        differs, shapes = np.ones(len(points), bool), stored.shapes[rows]
+        if shapes.shape[1] == dataset.ndim - 1 and (shapes <= dataset.shape[1:]).all():
+            step = max(1, _BLOCK_BYTES // (8 * math.prod(dataset.shape[1:])))
+            for block in np.unique(points // step):
+                (places,) = np.nonzero(points // step == block)
+                own = points[places]
+                found = dataset[own[0] : own[-1] + 1][own - own[0]]
+                expected, is_there = np.zeros(found.shape, stored.dtype), np.zeros(found.shape, bool)
+                for stretch, values in stored.runs(rows[places]):
+                    part = (stretch, *map(slice, values.shape[1:]))
+                    expected[part], is_there[part] = values, ~(is_marked_absent(values) & is_built_in)
+                same = _same(dataset, found, expected, is_there)
+                differs[places] = ~same.reshape(len(own), -1).all(axis=1)
+        yield name, differs
+
+
+def check_distances(file: h5py.File) -> dict[int, str]:
+    """The points whose `distance`, or whose being the best or not, does not follow from the targets."""
+    claimed, expected = read_column(file["distance"]), np.zeros(len(file["point"]))
+    outputs, places, values, weights = (
+        read_column(file[f"targets/{name}"]) for name in ("output", "at", "value", "weight")
+    )
+    for output in dict.fromkeys(outputs):
+        dataset, own = file[output], outputs == output
+        at = np.array([place.split() for place in places[own]], int).T
+        extent = at.max(axis=1, initial=0) + 1
+        if (extent > dataset.shape[1:]).any():
+            expected[:] = np.nan
+            break
+        step = max(1, _BLOCK_BYTES // (8 * math.prod(extent.tolist())))
+        for rows in (slice(start, start + step) for start in range(0, len(expected), step)):
+            found = dataset[(rows, *map(slice, extent))][(slice(None), *at)].reshape(-1, own.sum())
+            gaps = minus(dataset, found, values[own])
+            with np.errstate(over="ignore"):
+                misses = np.column_stack([expected[rows], np.sqrt(weights[own]) * gaps])
+                expected[rows] = np.where(
+                    np.isnan(misses).any(axis=1), np.nan, np.hypot.reduce(misses, axis=1)
+                )
+    wrong = ~np.isclose(claimed, expected, rtol=1e-9, atol=0, equal_nan=True)
+    faults = dict.fromkeys(np.flatnonzero(wrong).tolist(), "its distance is not that of its outputs")
+    is_sound = (read_column(file["status"]) == "ok") & (read_column(file["verdict"]) != "failed")
+    candidates, best = np.flatnonzero(is_sound & np.isfinite(claimed)), file.attrs.get("best_point")
+    if candidates.size and (least := int(candidates[claimed[candidates].argmin()])) != best:
+        faults.setdefault(least, "it has the least distance, and is not named the best")
+    elif not candidates.size and best is not None:
+        faults.setdefault(int(best), "it is named the best, and has no sound answer")
+    return faults

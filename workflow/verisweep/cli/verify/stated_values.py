@@ -1,0 +1,165 @@
+"""What `verisweep verify` can compare with a study's text without its kernel or any of its files."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path, PurePath
+from typing import Any
+
+import h5py
+import numpy as np
+from pydantic import BaseModel
+
+from verikernels._parameters.fields import Kind
+from verikernels.errors import InputError
+from verikernels.parameters import Column, Parameter, Points, count, describe, group_codes, is_absent
+from verisweep.engine.collect.publishing import published_study
+from verisweep.store.files import Folder, is_constant, open_hdf5, read_json
+from verisweep.store.results_reader import read_column
+from verisweep.study.document.sections import Document, read_document
+from verisweep.study.sweep import Factor, FactorReader, check_size
+
+_KINDS: dict[str, Kind] = {"float64": "float", "int64": "int", "int8": "bool", "object": "text"}
+
+
+class _Unknown(BaseModel):
+    """A parameter without default or bounds."""
+
+    value: float | None = None
+
+
+@dataclass
+class Findings:
+    """About the file as a whole."""
+
+    faults: list[str] = field(default_factory=list)
+    unchecked: list[str] = field(default_factory=list)
+
+
+def check_without_kernel(file: h5py.File) -> Findings:
+    try:
+        document = read_document(file.attrs["study"])
+    except InputError:
+        return Findings(unchecked=["anything in its study"])
+    faults = [*stated_points(file, document), *stated_targets(file, document)]
+    # A user's kernel is named after the file that its links lead to.
+    paths = [document.kernel, *(read_column(file["inputs/path"]) if "inputs" in file else ())]
+    if not any(
+        PurePath(path).stem.partition("~")[0] == file.attrs["kernel"].partition("~")[0] for path in paths
+    ):
+        faults.append(f"its study's kernel is {document.kernel}, and not {file.attrs['kernel']}")
+    return Findings(faults, ["the study's defaults, tables, where, derived and keep, and the points' order"])
+
+
+def attribute_faults(file: h5py.File, folder: Folder) -> Iterator[str]:
+    """The attribute `varying` against the parameters, and `study` against the plan if that is in `folder`."""
+    varying = file.attrs["varying"].split()
+    for name in file.attrs.get("parameters", "").split():
+        if name not in file:
+            yield f"it lacks the parameter {name}"
+        elif name not in varying and not _is_constant(file[name]):
+            yield f"{name} varies, and its attribute varying does not say so"
+        # Profiles from different files may hold the same numbers.
+        elif name in varying and file[name].dtype.kind == "i" and _is_constant(file[name]):
+            yield f"{name} does not vary, and its attribute varying says that it does"
+    for name in {*varying} - {*file.attrs.get("parameters", " ".join(varying)).split()}:
+        yield f"its attribute varying has {name}, which is no parameter"
+
+    if (plan := folder.plan(PurePath(file.attrs["plan"]).name)).is_file():
+        try:
+            with open_hdf5(plan) as planned:
+                header = read_json(planned, "header")
+            texts = (header["text"], published_study(header["text"], header["inputs"]["folder"]))
+        except (OSError, KeyError, ValueError) as error:
+            yield f"{plan} is damaged ({error}); move the file away to verify it alone"
+        else:
+            if file.attrs["study"] not in texts:
+                yield "its study is not the text in its plan"
+
+
+def _is_constant(dataset: h5py.Dataset) -> bool:
+    column = read_column(dataset)
+    return all(map(is_constant, column.reshape(len(column), -1).T))
+
+
+def stated_points(file: h5py.File, document: Document) -> Iterator[str]:
+    """Each fixed value and each block that the text spells out, against the stored parameters."""
+    names = [name for name in file.attrs.get("parameters", "").split() if name in file]
+    stored = {name: read_column(file[name]) for name in names}
+    parameters = {name: _parameter(name, column) for name, column in stored.items()}
+    for name in sorted(_named(document) - parameters.keys()):
+        yield f"its study sets {name}, which is none of its parameters"
+    for factor in _factors(document, FactorReader(parameters, Path())):
+        with suppress(InputError), warnings.catch_warnings(action="ignore", category=UserWarning):
+            check_size(factor.size)
+            made = {n: c for n, c in factor.build().items() if _is_comparable(parameters[n], c)}
+            if made and not _has_rows(stored, made, may_lack_some=document.where is not None):
+                yield f"its study gives other values of {', '.join(made)}"
+    if document.replicates and "replicate" in stored:
+        n_stored = stored["replicate"].max() + 1
+        if n_stored > document.replicates or (n_stored < document.replicates and document.where is None):
+            yield f"its study has {document.replicates:,} replicate(s), and it holds {n_stored:,}"
+
+
+def _parameter(name: str, column: Column) -> Parameter:
+    """As far as the stored column tells it."""
+    kind = _KINDS.get(column.dtype.name, "profile") if column.ndim == 1 else "profile"
+    if kind == "text" and column[0].lstrip("-").isdigit():
+        kind = "decimal"
+    return replace(describe(_Unknown)["value"], name=name, kind=kind, allows_inf=kind == "float")
+
+
+def _named(document: Document) -> set[str]:
+    designs = [block.sobol or block.random or block.lhs for block in document.sweep]
+    axes = [block.grid or block.zip or {} for block in document.sweep]
+    axes += [design.ranges for design in designs if design]
+    return {*document.fixed, *document.derived, *(name for names in axes for name in names)}
+
+
+def _factors(document: Document, reader: FactorReader) -> Iterator[Factor]:
+    """Those that need no file. Without the kernel, a value may be of a kind that cannot be read."""
+    for name, value in document.fixed.items():
+        with suppress(InputError):
+            yield reader.fixed(name, value)
+    for block in document.sweep:
+        parts = [block.model_copy(update={"grid": dict([axis])}) for axis in (block.grid or {}).items()]
+        for part in parts or [block]:
+            with suppress(InputError):
+                yield from [] if part.table else reader.block(part, "sweep")
+
+
+def _is_comparable(parameter: Parameter, column: Column) -> bool:
+    """A null stands for the kernel's default. Text of digits may be an integer or not."""
+    return parameter.kind not in ("profile", "decimal") and not is_absent(column).any()
+
+
+def _has_rows(stored: Points, made: Points, *, may_lack_some: bool) -> bool:
+    size = count(made)
+    codes = group_codes([np.concatenate([made[name], stored[name]]) for name in made], size + count(stored))
+    wanted, found = codes[:size], codes[size:]
+    return bool(np.isin(found, wanted).all() and (may_lack_some or np.isin(wanted, found).all()))
+
+
+def stated_targets(file: h5py.File, document: Document) -> Iterator[str]:
+    """The outputs that the targets name, and the numbers that the text spells out."""
+    given = document.targets
+    if (given is None) != ("targets" not in file):
+        yield "its targets are not its study's"
+    elif isinstance(given, dict):
+        outputs, values, weights = (read_column(file[f"targets/{n}"]) for n in ("output", "value", "weight"))
+        for name in dict.fromkeys([*outputs, *given]):
+            entry = given[name] if isinstance(given.get(name), dict) else {"value": given.get(name)}
+            weight = 1 if entry.get("weight") is None else entry["weight"]
+            stated = _weighed(entry.get("value"), weight)
+            if stated not in (None, [*zip(values[outputs == name], weights[outputs == name], strict=True)]):
+                yield f"its targets for {name} are not its study's"
+
+
+def _weighed(value: Any, weight: Any) -> list[tuple[float, float]] | None:
+    """The values that count, each with its weight; or None if they are not plain numbers or flat lists."""
+    values = value if isinstance(value, list) else [value]
+    weights = weight if isinstance(weight, list) else [weight] * len(values)
+    if len(values) != len(weights) or not all(isinstance(x, int | float | None) for x in values + weights):
+        return None
+    return [(float(v), float(w)) for v, w in zip(values, weights, strict=True) if v is not None and w]

@@ -1,0 +1,105 @@
+"""The kernel and the points of a results.h5, made again from that file alone."""
+
+import json
+import warnings
+from collections.abc import Mapping
+
+import h5py
+import numpy as np
+
+from verikernels.errors import InputError
+from verikernels.interface import Kernel
+from verikernels.parameters import Column, Parameter, Points, describe
+from verisweep.cli.verify.input_files import InputFiles, UncheckableError
+from verisweep.engine.collect.publishing import changed_texts
+from verisweep.store.files import file_sha256
+from verisweep.store.results_reader import read_column
+from verisweep.study.document.sections import read_document
+from verisweep.study.identity import point_ids
+from verisweep.study.inputs import Inputs
+from verisweep.study.kernel_origin import origin_of
+
+
+class Received:
+    def __init__(self, file: h5py.File, files: InputFiles) -> None:
+        """Files are read, and code is run, only from the folders of `files` and as they are recorded."""
+        self.file, self.files = file, files
+        self.revision, self.release = int(file.attrs["kernel_revision"]), file.attrs["verisweep_version"]
+        self.shortened: list[str] = []
+        """The text parameters that held absolute paths."""
+        try:
+            with warnings.catch_warnings(action="ignore", category=UserWarning):
+                self.document = read_document(file.attrs["study"])
+                self._read_points(self._load_kernel())
+        except InputError as error:
+            raise UncheckableError(str(error)) from None
+
+    @property
+    def is_older(self) -> bool:
+        """Whether the kernel may have gained parameters and outputs since."""
+        return self.revision < self.kernel.revision
+
+    def _load_kernel(self) -> Kernel:
+        files, name = self.files, self.document.kernel
+        if name.endswith(".py"):
+            name = files.find(name)
+            if (beside := (files.folder / name).resolve().parent) != files.folder:
+                files.folders.append(beside)
+            for module in files.recorded:
+                if module.endswith(".py") and module not in files.name_only:
+                    files.find(module)
+        depends = [*dict.fromkeys(self.document.depends)]
+        rows = {path: row for row, path in enumerate(files.recorded)}
+        depends.sort(key=str if self.release == "0.1.0" else lambda path: rows.get(path, -1))
+        depends = [*map(files.find, depends)]
+        origin = origin_of(name, files.folder)
+        kernel, sources = origin.load()
+        self.is_built_in = not sources
+        if kernel.revision < self.revision:
+            raise UncheckableError(
+                f"it is of a newer revision of {kernel.name}; use verisweep {self.release}"
+            )
+        own = {str(path): file_sha256(path) for path in sources}
+        files.hashes.update(own)
+        self._read_by_all = [*own, *depends]
+        fixed = dict(self.document.fixed)
+        for key, built_in in kernel.forms.items():
+            if isinstance(fixed.get(key), str) and fixed[key] not in built_in:
+                fixed[key] = files.find(fixed[key])
+        return kernel.for_study(fixed, files.folder, [files.folder / path for path in depends])
+
+    def _read_points(self, kernel: Kernel) -> None:
+        parameters = describe(kernel.parameters)
+        points = {name: self._column(parameter) for name, parameter in parameters.items()}
+        for name, parameter in parameters.items():
+            parameter.check(points[name])
+        self.points = kernel.resolve(points)
+        self.located = Inputs(str(self.files.folder), self.files.hashes).locate(kernel, self.points)
+        self.kernel: Kernel = kernel.for_points(self.located)
+        if self.shortened and not self.has_identities(self.points).all():
+            raise UncheckableError(
+                f"the text parameter {self.shortened[0]} held absolute paths, which results leave out; "
+                "declare it as a Path, or give paths from the study's folder"
+            )
+
+    def _column(self, parameter: Parameter) -> Column:
+        if parameter.name not in self.file:
+            return np.broadcast_to(parameter.column([None]), len(self.file["point_id"]))
+        column = read_column(self.file[parameter.name])
+        if parameter.kind == "file":
+            return changed_texts(column, lambda name: name and self.files.find(name))
+        if "shortened" in self.file[parameter.name].attrs:
+            self.shortened.append(parameter.name)
+            return changed_texts(column, lambda text: text and str(self.files.folder / text))
+        if parameter.kind != "profile":
+            return column
+        rows, codes = np.unique(np.nan_to_num(column, nan=np.inf), axis=0, return_inverse=True)
+        texts = [json.dumps((row[row < np.inf] if row.ndim else row).tolist()) for row in rows]
+        return np.array(texts, object)[codes.reshape(-1)]
+
+    def has_identities(self, points: Points, hashes: Mapping[str, str] | None = None) -> Column:
+        """Whether each of these points has the stored identity. `hashes` are those of further files."""
+        hashes = {**self.files.hashes, **(hashes or {})}
+        inputs = Inputs(str(self.files.folder), hashes, sources=self._read_by_all)
+        ids = point_ids(self.kernel, points, inputs, revision=self.revision, release=self.release)
+        return np.asarray(ids == self.file["point_id"][()].astype("S32"))

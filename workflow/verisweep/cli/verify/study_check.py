@@ -1,0 +1,224 @@
+"""The step of `verisweep verify` that loads the attribute `study`, and compares it with what is stored."""
+
+import warnings
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from pathlib import PurePath
+from typing import Any
+
+import numpy as np
+
+from verikernels.errors import InputError
+from verikernels.interface import in_results
+from verikernels.parameters import Parameter, count, describe, distinct, is_reference
+from verisweep.cli.verify.input_files import UncheckableError
+from verisweep.cli.verify.stated_values import Findings, stated_points, stated_targets
+from verisweep.cli.verify.stored_study import Received
+from verisweep.engine.collect.publishing import without_number
+from verisweep.store.results_reader import read_column
+from verisweep.study.document.sections import Block, Document
+from verisweep.study.load import RESERVED, points_of, wanted_outputs
+from verisweep.study.targets import read_targets
+
+
+def check_study(received: Received) -> Findings:
+    """Whether the study's text gives the stored points, targets and outputs."""
+    findings = Findings()
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        _check_points(received, findings)
+        _check_targets(received, findings)
+    findings.faults += _output_faults(received)
+    _check_other_files(received, findings)
+    return findings
+
+
+def _check_points(received: Received, findings: Findings) -> None:
+    document, cause = received.document, ""
+    if received.shortened:
+        cause = f"{received.shortened[0]} held absolute paths"
+    else:
+        try:
+            faults = _point_faults(received)
+        except UncheckableError as error:
+            if received.files.folders:
+                raise
+            cause = str(error)
+        except InputError as error:
+            faults = [f"its study cannot be loaded: {error}"]
+            has_names_elsewhere = document.derived or any(block.table for block in document.sweep)
+            if has_names_elsewhere and received.files.name_only:
+                cause = "a table or an expression names files by paths that results leave out"
+            elif received.release == "0.1.0":
+                cause = f"this release refuses the study: {error}"
+    if not cause and faults and received.release == "0.1.0" and (document.where or document.derived):
+        cause = "they give other points now, and 0.1.0 rounded expressions differently"
+    if cause:
+        findings.faults += stated_points(received.file, document)
+        findings.unchecked.append(f"the study's tables, where and derived, and the points' order ({cause})")
+    else:
+        findings.faults += faults
+
+
+def _point_faults(received: Received) -> list[str]:
+    """A pattern may match other files here than it did for the run, so the stored names are tried first."""
+    try:
+        if not (faults := _differences(received, _located(received, globs_as_stored=True))):
+            return faults
+    except InputError:
+        pass
+    return _differences(received, _located(received, globs_as_stored=False))
+
+
+def _differences(received: Received, document: Document) -> list[str]:
+    file, kernel = received.file, received.kernel
+    points, inputs, axes = points_of(document, kernel, received.files.folder)
+    if count(points) != len(file["point"]):
+        return [f"its study has {count(points):,} point(s), and it holds {len(file['point']):,}"]
+    faults = []
+    for name, parameter in describe(kernel.parameters).items():
+        made, stored = points[name], received.points[name]
+        if parameter.kind not in ("file", "profile"):
+            for row in np.flatnonzero((made != stored) & ((made == made) | (stored == stored)))[:1]:
+                faults.append(f"its study gives point {row} {name} = {made[row]}, and it has {stored[row]}")
+    if not faults:
+        for row in np.flatnonzero(~received.has_identities(inputs.with_profiles(points), inputs.hashes))[:1]:
+            faults.append(f"its study gives point {row} another identity")
+    if file.attrs.get("axes") != " ".join(",".join(names) for names in axes):
+        faults.append("its attribute axes is not its study's")
+    return faults
+
+
+def _located(received: Received, *, globs_as_stored: bool) -> Document:
+    """The study, with each file named by where it lies on this machine."""
+    document, parameters = received.document, describe(received.kernel.parameters)
+
+    def value(parameter: Parameter | None, given: Any) -> Any:
+        if parameter is None or parameter.kind not in ("file", "profile"):
+            return given
+        if isinstance(given, dict) and isinstance(given.get("glob"), str):
+            if parameter.kind == "file" and globs_as_stored:
+                return value(parameter, _stored_matches(received, parameter.name, given["glob"]))
+            if not received.files.folders:
+                received.files.find(given["glob"])
+            if parameter.kind == "profile" and globs_as_stored:
+                names = [name for name in received.files.recorded if _matches(name, given["glob"])]
+                return value(parameter, names)
+        if isinstance(given, list):
+            return [value(parameter, each) if isinstance(each, str) else each for each in given]
+        if isinstance(given, str) and (parameter.kind == "file" or is_reference(given)):
+            return _reference(received, given)
+        return given
+
+    def values(given: dict[str, Any]) -> dict[str, Any]:
+        return {name: value(parameters.get(name), each) for name, each in given.items()}
+
+    def block(given: Block) -> Block:
+        if given.table:
+            return given.model_copy(
+                update={"table": received.files.find(given.table, may_be_unrecorded=True)}
+            )
+        kind = "grid" if given.grid else "zip" if given.zip else ""
+        return given.model_copy(update={kind: values(getattr(given, kind))}) if kind else given
+
+    changes = {"fixed": values(document.fixed), "sweep": [*map(block, document.sweep)], "depends": []}
+    return document.model_copy(update=changes)
+
+
+def _stored_matches(received: Received, name: str, pattern: str) -> list[str]:
+    return [path for path in distinct(read_column(received.file[name]))[0] if _matches(path, pattern)]
+
+
+def _matches(path: str, pattern: str) -> bool:
+    names, patterns = (path, without_number(path)), (pattern, pattern.replace("**/", ""))
+    return any(fnmatchcase(name, each) for name in names for each in patterns)
+
+
+def _reference(received: Received, given: str) -> str:
+    """FILE or FILE:COLUMN. A file that `where` kept from being read is left as it is."""
+    files = received.files
+    name, colon, column = given.rpartition(":")
+    if given in files.recorded or not colon:
+        name, colon, column = given, "", ""
+    if name not in files.recorded and files.folders:
+        return given
+    return files.find(name) + colon + column
+
+
+def _check_targets(received: Received, findings: Findings) -> None:
+    file, kernel, given = received.file, received.kernel, received.document.targets
+
+    def located(entry: Any) -> Any:
+        if isinstance(entry, dict):
+            return {key: located(each) for key, each in entry.items()}
+        return _reference(received, entry) if isinstance(entry, str) else entry
+
+    if given is None or "targets" not in file:
+        findings.faults += stated_targets(file, received.document)
+        return
+    try:
+        lengths = kernel.dimensions(received.located)
+        targets = read_targets(located(given), kernel, lengths, received.files.folder)
+    except UncheckableError as error:
+        if received.files.folders:
+            raise
+        findings.faults += stated_targets(file, received.document)
+        findings.unchecked.append(f"the targets that come from a file ({error})")
+        return
+    except InputError as error:
+        findings.faults.append(f"its study's targets cannot be loaded: {error}")
+        return
+    made = [
+        (target.output, " ".join(map(str, at)), value, weight)
+        for target in targets
+        for at, value, weight in zip(target.at, target.value, target.weight, strict=True)
+    ]
+    stored = (read_column(file[f"targets/{name}"]).tolist() for name in ("output", "at", "value", "weight"))
+    if made != [*zip(*stored, strict=False)]:
+        findings.faults.append("its targets are not its study's")
+
+
+def _output_faults(received: Received) -> Iterator[str]:
+    file, kernel, document = received.file, received.kernel, received.document
+    if file.attrs["kernel"] not in (kernel.name, PurePath(document.kernel).stem):
+        yield f"its study's kernel is {kernel.name}, and not {file.attrs['kernel']}"
+    parameters = [name for name in describe(kernel.parameters) if name in file or not received.is_older]
+    if sorted(file.attrs.get("parameters", "").split()) != sorted(parameters):
+        yield "its attribute parameters is not its kernel's"
+    outputs = in_results(kernel.outputs)
+    aimed_at = [*read_column(file["targets/output"])] if "targets" in file else []
+    # A target whose weights are all 0 leaves no row, and yet keeps its output.
+    named = [*document.targets] if isinstance(document.targets, dict) else []
+    try:
+        needed = wanted_outputs(kernel, [*document.keep, *aimed_at]) & outputs.keys()
+        allowed = wanted_outputs(kernel, [*document.keep, *aimed_at, *named])
+    except InputError as error:
+        yield f"its study cannot be loaded: {error}"
+        return
+    stored = {name for name in file if name not in (*RESERVED, *parameters) and not _is_scale(file[name])}
+    if isinstance(document.targets, str):
+        allowed |= outputs.keys()
+    for name in sorted(stored - allowed):
+        yield f"it has {name}, which its study does not keep"
+    for name in sorted(needed - stored):
+        is_newer = received.is_older and name not in (*document.keep, *aimed_at)
+        if not is_newer:
+            yield f"it lacks {name}, which its study keeps"
+    for name in sorted(stored & outputs.keys()):
+        if "varies" in file[name].attrs and not outputs[name].varies:
+            yield f"{name} is marked as differing between right answers, and the kernel does not say so"
+
+
+def _is_scale(member: Any) -> bool:
+    return getattr(member, "is_scale", False)
+
+
+def _check_other_files(received: Received, findings: Findings) -> None:
+    """Any recorded file that no step has needed so far. One that is there must be as it was recorded."""
+    files = received.files
+    read = {*files.hashes.values()}
+    left = [name for name, sha256 in files.recorded.items() if sha256 not in read]
+    for name in filter(files.is_there, left):
+        files.find(name)
+    if absent := [name for name in left if not files.is_there(name)]:
+        more = f" and {len(absent) - 3:,} more" if len(absent) > 3 else ""
+        findings.unchecked.append(f"the content of {', '.join(absent[:3])}{more} (not found under --inputs)")

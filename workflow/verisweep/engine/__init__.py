@@ -1,0 +1,1 @@
+"""Planning, evaluating, auditing and collecting, as plain functions that know nothing of Snakemake."""

@@ -1,0 +1,1 @@
+"""From shards to results.h5 and summary.csv."""

@@ -1,0 +1,191 @@
+"""Gather a study's points from their shards, in study order, into a new results.h5 and summary.csv."""
+
+import shutil
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from verikernels.interface import Kernel, in_results, kernel_names
+from verikernels.parameters import Points, describe, distinct, is_absent, profile_of, rows_by_code
+from verikernels.verdicts import Status, Verdict
+from verisweep import __version__
+from verisweep.engine.batching import planned_kernel
+from verisweep.engine.collect.answers import Answers
+from verisweep.engine.collect.distances import add_distances
+from verisweep.engine.collect.provenance import add_provenance, publisher_of, recorded_files
+from verisweep.engine.collect.publishing import Publisher, changed_texts
+from verisweep.store.files import Folder, StoreError, create_hdf5, is_constant, writing
+from verisweep.store.plans import PlanHeader, read_header, read_points
+from verisweep.store.results_writer import ResultsGroup
+from verisweep.store.shards import StoredArray, read_answered, read_scalars, read_states, require_sound
+from verisweep.store.summary import write_summary
+
+_STATES = {
+    "point_id": "Hash of the kernel, its revision, the parameters and the input files' content",
+    "status": "ok, infeasible, limit or error",
+    "verdict": "proved, reproduced, checked, unchecked or failed",
+    "message": "What went wrong, or why the verdict is no stronger",
+    "rechecked": "1 if the stored arrays were checked again on the CPU",
+    "recomputed": "2 if the point was computed again by an independent route, 1 if a part of it was",
+}
+_NO_BEST = (
+    "there is no best point: none has status ok, and a finite value for every target; check the targets"
+)
+
+
+def run(plan: Path) -> None:
+    folder = Folder(plan.parents[1])
+    header = read_header(plan)
+    kernel = planned_kernel(header)
+    points, places = read_points(plan)
+    manifests = [require_sound(folder, shard) for shard in header.sources]
+    files = recorded_files(folder, header)
+    publisher = publisher_of(header, manifests, files)
+    is_built_in = header.origin.source is None and header.origin.name in kernel_names()
+    outputs = {
+        name: replace(output, description=publisher.description(output.description))
+        for name, output in in_results(kernel.outputs).items()
+        if name in header.wanted
+    }
+
+    states = _states(folder, header, places, publisher)
+    names = [name for name, output in outputs.items() if not output.dims]
+    scalars = _gather((read_scalars(folder, shard) for shard in header.sources), names, places)
+    arrays = {n: [StoredArray(folder, s, n) for s in header.sources] for n in outputs if outputs[n].dims}
+    shapes = {n: _gather(({n: a.shapes} for a in arrays[n]), [n], places)[n] for n in arrays}
+    answered = _gather(({"answered": read_answered(folder, s)} for s in header.sources), ["answered"], places)
+    answers = Answers(kernel, is_built_in, places, answered["answered"], scalars, arrays)
+    missing = {name: answers.missing(name) for name in scalars}
+    shown = _published(kernel, points, publisher)
+    varying = {name: column for name, column in shown.items() if not is_constant(column)}
+
+    with create_hdf5(folder.staged(header.name, folder.results)) as file:
+        file.attrs.update(kernel=kernel.name, kernel_revision=kernel.revision, study=publisher.study)
+        file.attrs.update(verisweep_version=__version__, plan=header.name, varying=" ".join(varying))
+        file.attrs["axes"] = " ".join(",".join(names) for names in header.axes)
+        file.attrs["parameters"] = " ".join(describe(kernel.parameters))
+        root = ResultsGroup(file, "point", len(places["row"]), "Position in the study")
+        numbers = header.inputs.with_profiles(points)
+        profile_lengths = _profile_lengths(kernel, numbers)
+        _add_dimensions(root, kernel, shapes, profile_lengths)
+        _add_parameters(root, kernel, numbers, shown, profile_lengths, publisher)
+        for name, parameter in describe(kernel.parameters).items():
+            if parameter.kind == "text" and shown[name] is not points[name]:
+                file[name].attrs["shortened"] = "Absolute paths in this text are shortened"
+        for name, column in scalars.items():
+            fill = answers.fill(name, bool(missing[name].any()))
+            filled = column if fill is None else np.where(missing[name], fill, column).astype(fill.dtype)
+            root.add_column(name, filled, outputs[name].description, outputs[name].units, fill)
+        for name, description in _STATES.items():
+            root.add_column(name, states[name], description)
+        root.add_column("shard", places["source"], "The point's row in the group `shards`")
+        for name, stored in arrays.items():
+            choose_fill = partial(answers.fill, name)
+            root.add_array(
+                name, outputs[name], stored, places["source"], places["row"], shapes[name], choose_fill
+            )
+        for name in (name for name, output in outputs.items() if output.varies):
+            file[name].attrs["varies"] = "Right answers may differ in this"
+        warnings = [*map(publisher.message, kernel.advice(scalars))]
+        warnings += answers.nan_warnings((states["status"] == "ok") | (states["status"] == "limit"))
+        if header.targets:
+            eligible = (states["status"] == "ok") & (states["verdict"] != "failed")
+            scalars["distance"] = add_distances(file, root, header.targets, eligible)
+            warnings += [_NO_BEST] * ("best_point" not in file.attrs)
+        if warnings:
+            file.attrs["warnings"] = "\n".join(warnings)
+        add_provenance(file, header, manifests, files, publisher)
+
+    missing |= {name: is_absent(column) for name, column in varying.items()}
+    write_summary(
+        folder.staged(header.name, folder.summary),
+        varying | scalars | {name: states[name] for name in ("status", "verdict")},
+        missing,
+    )
+    _put_in_place(folder, header.name)
+
+
+def _put_in_place(folder: Folder, plan: str) -> None:
+    """The earlier results stay until both new files are whole."""
+    with writing(folder.gathered(plan)):
+        folder.gathered(plan).touch()
+    for path in (folder.summary, folder.results):
+        folder.staged(plan, path).replace(path)
+        path.touch()
+    for leftovers in (folder.journals, folder.staging):
+        shutil.rmtree(leftovers, ignore_errors=True)
+
+
+def _states(folder: Folder, header: PlanHeader, places: Points, publisher: Publisher) -> Points:
+    checks = folder.checks()
+    states = _gather((read_states(folder, shard, checks[shard]) for shard in header.sources), _STATES, places)
+    if (states["point_id"] != places["point_id"]).any():
+        raise StoreError(
+            f"the shards in {folder.root} do not hold the planned points; run with recompute=all"
+        )
+    for name, codes in (("status", Status), ("verdict", Verdict)):
+        states[name] = np.array([code.name.lower() for code in codes], object)[states[name]]
+    return states | {"message": changed_texts(states["message"], publisher.message)}
+
+
+def _published(kernel: Kernel, points: Points, publisher: Publisher) -> Points:
+    """The parameters without absolute paths. A column that has none stays the same object."""
+    changes = {"file": publisher.file, "text": publisher.value, "profile": publisher.value}
+    return points | {
+        name: changed_texts(points[name], changes[parameter.kind])
+        for name, parameter in describe(kernel.parameters).items()
+        if parameter.kind in changes
+    }
+
+
+def _gather(tables: Iterable[Points], names: Iterable[str], places: Points) -> Points:
+    """Columns in study order, from a table for each source."""
+    gathered: Points = {}
+    for table, mine in zip(tables, rows_by_code(places["source"]), strict=True):
+        for name in names:
+            if name not in gathered:
+                gathered[name] = np.empty((len(places["source"]), *table[name].shape[1:]), table[name].dtype)
+            gathered[name][mine] = table[name][places["row"][mine]]
+    return gathered
+
+
+def _profile_lengths(kernel: Kernel, points: Points) -> Points:
+    """For each parameter that is a list at any point: every point's length."""
+    found = {}
+    for name, parameter in describe(kernel.parameters).items():
+        texts, codes = distinct(points[name]) if parameter.kind == "profile" else ([], None)
+        own = np.array([len(profile) if profile.ndim else 0 for profile in map(profile_of, texts)], int)
+        if own.any():
+            found[name] = kernel.dimensions(points).get(parameter.along, np.where(own, own, own.max())[codes])
+    return found
+
+
+def _add_dimensions(root: ResultsGroup, kernel: Kernel, shapes: Points, profile_lengths: Points) -> None:
+    sizes = [(describe(kernel.parameters)[name].along, own.max()) for name, own in profile_lengths.items()]
+    for name, own in shapes.items():
+        sizes += zip(kernel.outputs[name].dims, own.max(axis=0), strict=True)
+    for dim in dict(sizes):
+        # Never 0, which netCDF takes for an unlimited dimension.
+        length = max(1, *(int(size) for other, size in sizes if other == dim))
+        root.add_dimension(dim, length, f"Index of the {dim}, from 0")
+
+
+def _add_parameters(
+    root: ResultsGroup,
+    kernel: Kernel,
+    numbers: Points,
+    shown: Points,
+    profile_lengths: Points,
+    publisher: Publisher,
+) -> None:
+    """Profiles are stored as their `numbers`, and other parameters as they are `shown`."""
+    for name, described in describe(kernel.parameters).items():
+        parameter = replace(described, description=publisher.description(described.description))
+        if name in profile_lengths:
+            root.add_profiles(parameter, numbers[name], profile_lengths[name])
+        else:
+            column = parameter.numbers(numbers[name]) if parameter.kind == "profile" else shown[name]
+            root.add_parameter(name, column, parameter.description, parameter.units)

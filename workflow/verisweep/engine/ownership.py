@@ -1,0 +1,129 @@
+"""Which results folder belongs to which study file.
+
+A study's folder is named after its file. If another study has that name already, as `paper1/study.yaml` may
+when `paper2/study.yaml` runs, the folder is named after the file's folder too: `paper2-study`.
+"""
+
+import glob
+import json
+import os
+from dataclasses import asdict, dataclass
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+
+from verikernels._tables.text import read_text
+from verikernels.errors import InputError
+from verisweep.engine.stored_points import find
+from verisweep.store.files import Folder, StoreError, open_hdf5, read_columns, read_json, replacing, serial
+from verisweep.study.load import load_study
+
+
+@dataclass(frozen=True)
+class _Owner:
+    """Where the study file lay. One of the two still leads to it after the project or the results move."""
+
+    absolute: str
+    from_results: str
+
+    def places(self, folder: Folder) -> list[Path]:
+        paths = [folder.root.resolve() / self.from_results, Path(self.absolute)] if self.absolute else []
+        return [*map(_located, paths)]
+
+    def rival(self, folder: Folder, study: Path) -> Path | None:
+        """The other study that would still run into the folder, if there is one."""
+        places = self.places(folder)
+        if study in places or not f"-{folder.root.name}".endswith(f"-{Path(self.absolute).stem}"):
+            return None
+        return next(filter(Path.exists, places), None)
+
+
+def results_folder(study: Path, results: Path) -> Folder:
+    """The folder that the study has under `results`, or a free one. Nothing is written."""
+    study, stem = _located(study), study.stem
+    taken = [results / stem, *sorted(results.glob(f"*-{glob.escape(stem)}"))]
+    owners = {folder: owner for folder in map(Folder, taken) if (owner := _owner_of(folder, study))}
+    orphans = []
+    for folder, owner in owners.items():
+        if folder.root.name != stem and Path(owner.absolute).stem != stem:
+            continue
+        if study in owner.places(folder):
+            return folder
+        if not owner.rival(folder, study):
+            orphans.append(folder)
+    likenesses = [_likeness(study, folder, owners[folder]) for folder in orphans]
+    if likenesses and any(max(likenesses)[:2]):
+        return orphans[likenesses.index(max(likenesses))]
+    parent = study.parent.name.replace("{", "").replace("}", "").lstrip(".")
+    names = (stem if k == 0 else f"{parent}-{stem}" if k == 1 else f"{parent}-{k}-{stem}" for k in count())
+    return next(folder for name in names if not _owner_of(folder := Folder(results / name), study))
+
+
+def claim(folder: Folder, study: Path) -> None:
+    """Record that the folder is this study's. The caller holds the folder's lock."""
+    study = _located(study)
+    owner = _Owner(str(study), os.path.relpath(study, folder.root.resolve()))
+    if (earlier := _owner_of(folder, study)) and (rival := earlier.rival(folder, study)):
+        raise StoreError(f"{rival} has just taken {folder.root}; run again, and this study gets its own")
+    if owner != earlier or not folder.owner.exists():
+        with replacing(folder.owner) as temporary:
+            temporary.write_text(json.dumps(asdict(owner), indent=1) + "\n", encoding="utf-8")
+
+
+def _located(study: Path) -> Path:
+    """The file itself may be a link: its paths start from the link's folder, so it is a study of its own."""
+    return study.parent.resolve() / study.name
+
+
+def _owner_of(folder: Folder, study: Path) -> _Owner | None:
+    try:
+        return _Owner(**json.loads(folder.owner.read_bytes()))
+    except (OSError, ValueError, TypeError):
+        pass
+    # Release 0.1.0 recorded only the study's folder, in its plans.
+    if last := _last_plan(folder):
+        path, project = Path(last[0], folder.root.name + study.suffix), folder.root.resolve().parents[1]
+        # A study outside the project that holds both this one and the results is the original of a copy.
+        if path.is_relative_to(project) or not study.is_relative_to(project):
+            return _Owner(str(path), str(path))
+    return _Owner("", "") if last or folder.results.exists() else None
+
+
+def _last_plan(folder: Folder) -> tuple[str, str, Path] | None:
+    """The study's folder and text as the last readable plan has them, and that plan."""
+    for path in sorted(folder.root.glob("plans/[0-9]*.h5"), key=lambda plan: -serial(plan.name)):
+        try:
+            with open_hdf5(path) as file:
+                header = read_json(file, "header")
+            return header["inputs"]["folder"], header["text"], path
+        except (OSError, KeyError, ValueError):
+            continue
+    return None
+
+
+def _likeness(study: Path, folder: Folder, owner: _Owner) -> tuple[bool, bool, bool]:
+    """Signs that a folder whose study has gone was this study's before a move, the strongest first.
+
+    They are: most points in common, the same text, and a folder of the same name.
+    """
+    try:
+        if last := _last_plan(folder):
+            with open_hdf5(last[2]) as file:
+                text, ids = last[1], read_columns(file, "places")["point_id"]
+        else:
+            with open_hdf5(folder.results) as file:
+                text, ids = file.attrs["study"], file["point_id"][()].astype("S32")
+    except (OSError, KeyError, ValueError):
+        # No run got as far as a plan, so there is nothing to lose.
+        return False, not folder.results.exists(), False
+    try:
+        own = load_study(study).ids
+        shares_points = 2 * int(np.count_nonzero(find(ids, own) >= 0)) >= min(len(ids), len(own))
+    except InputError:
+        shares_points = False
+    return (
+        shares_points,
+        text == read_text(study),
+        Path(owner.absolute).parent.name == study.parent.name,
+    )

@@ -1,0 +1,1 @@
+"""The rules, their jobs and their resources. No other code touches Snakemake."""

@@ -1,0 +1,47 @@
+"""What a job asks of a scheduler, from the plan's estimates. Each further attempt asks for more."""
+
+import math
+
+from verisweep.engine.workers.worker_pool import LAUNCH_BYTES
+from verisweep.store.plans import PlanHeader, ShardSize
+
+# Python with its compilers; and the time to start it and to compile, on a cold node with a slow disk.
+_BASE_BYTES = {"cpu": 1.2e9, "cuda": 4e9}
+_START_S = 240
+_BYTES_A_POINT = 1000
+_STORED_BYTES_A_SECOND = 30e6
+_ESTIMATES_ARE_WITHIN = 3
+_MOST_REFERENCE_BYTES = 2**32
+_LEAST_REPEATED = 4
+
+
+def solve_request(header: PlanHeader, shard: str, threads: int, attempt: int) -> dict[str, int]:
+    size, on_cpu = header.to_verify[shard], header.backend == "cpu"
+    batch_bytes = _batch_bytes(size, LAUNCH_BYTES[header.backend])
+    # A batch's outputs are in the worker, in the pipe, and twice with the writer.
+    in_flight = 4 * min(size.stored_bytes, batch_bytes)
+    n_bytes = _BASE_BYTES[header.backend] + 2 * batch_bytes * on_cpu + in_flight
+    return _request(size, n_bytes, size.solve_s / (threads if on_cpu else 1), attempt)
+
+
+def verify_request(header: PlanHeader, shard: str, attempt: int) -> dict[str, int]:
+    size = header.to_verify[shard]
+    batch_bytes = min(_batch_bytes(size, LAUNCH_BYTES["cpu"]), _MOST_REFERENCE_BYTES)
+    n_bytes = _BASE_BYTES["cpu"] + 2 * batch_bytes + 4 * size.point_stored_bytes
+    # A user's kernel has a few points solved again, whatever the budget.
+    repeats_s = _LEAST_REPEATED * size.solve_s / size.n_points if header.cohort else 0
+    return _request(size, n_bytes, header.verify_budget_s + repeats_s, attempt)
+
+
+def _batch_bytes(size: ShardSize, launch_bytes: int) -> float:
+    return max(size.point_bytes, min(launch_bytes, size.n_points * size.point_bytes))
+
+
+def _request(size: ShardSize, n_bytes: float, work_s: float, attempt: int) -> dict[str, int]:
+    """`runtime` is in minutes."""
+    n_bytes += _BYTES_A_POINT * size.n_points
+    seconds = _START_S + _ESTIMATES_ARE_WITHIN * work_s + size.stored_bytes / _STORED_BYTES_A_SECOND
+    return {
+        "mem_mb": math.ceil(n_bytes / 1e8) * 100 * 2 ** (attempt - 1),
+        "runtime": math.ceil(seconds / 60) * 3 ** (attempt - 1),
+    }

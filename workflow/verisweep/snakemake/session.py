@@ -1,0 +1,263 @@
+"""One Snakemake run as the rules see it: its settings, its studies and their jobs.
+
+A cluster job parses the Snakefile too, so nothing here reads a study until a local rule asks for a plan.
+"""
+
+import hashlib
+import os
+import shlex
+import shutil
+import sys
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+import verikernels
+from verikernels._parameters.nested_input import parse
+from verikernels._runtime import backends
+from verikernels.errors import InputError, nearest, shown
+from verisweep.engine import planning as planner
+from verisweep.engine.ownership import claim, results_folder
+from verisweep.engine.progress import show_progress
+from verisweep.store.files import Folder, writing
+from verisweep.store.locking import lock_folder
+from verisweep.store.plans import PlanHeader, write_plan
+from verisweep.study.document.sections import Number, Section
+from verisweep.study.load import Study, load_study
+
+_PACKAGE = Path(__file__).parents[1]
+
+
+def _as_typed(value: object) -> object:
+    if isinstance(value, int | float):
+        raise ValueError("Snakemake read the name as a number, which can change it; write ./NAME")
+    return value
+
+
+_Path = Annotated[str, BeforeValidator(_as_typed)]
+_Word = Annotated[str, BeforeValidator(str)]
+
+
+class Settings(Section):
+    studies: _Path = "config/studies"
+    results: _Path = "results"
+    backend: Literal["auto", "cuda", "cpu"] = "auto"
+    recompute: Annotated[
+        str, BeforeValidator(lambda w: ",".join(map(str, w)) if isinstance(w, list) else w)
+    ] = ""
+    shard_s: Annotated[Number, Field(gt=0)] | None = None
+    slurm_account: _Word = ""
+    slurm_partition: _Word = ""
+    slurm_gpu_partition: _Word = ""
+    slurm_gres: _Word = ""
+
+
+@dataclass(frozen=True)
+class Run:
+    """What Snakemake was asked for."""
+
+    executes: bool
+    """False for a dry run, and for a drawing or list of the jobs."""
+    is_local: bool
+    """Whether this is the run's main process, and solves on its own machine."""
+    conda_files: list[Path]
+    """Empty unless Snakemake deploys the environments."""
+    forces_solving: bool
+    retries: int
+    """How often a cluster's failed job is submitted again."""
+    say: Callable[[str], None]
+    await_probe: Callable[[str, str], object]
+    """Given a study and its probe, raises until that job has run."""
+
+
+class Session:
+    def __init__(self, config: Mapping[str, Any], run: Callable[[], Run]) -> None:
+        """`run` is called late, since Snakemake settles its options after it has parsed the rules."""
+        self.settings = parse(Settings, dict(config), "config")
+        self.results = Path(self.settings.results).expanduser()
+        _refuse_braces("config.results", self.results)
+        for path in (self.results, *self.results.parents):
+            if path.is_file():
+                raise InputError(
+                    f"config.results = {shown(self.settings.results)}: {path} is a file; name a folder"
+                )
+        self._asked = tuple(filter(None, self.settings.recompute.replace(",", " ").split()))
+        for word in set(self._asked) - set(planner.RECOMPUTE):
+            raise InputError(f"config.recompute = {shown(word)}: {nearest(word, planner.RECOMPUTE)}")
+        self._run = run
+        self._plans: dict[str, PlanHeader] = {}
+        self._probes: dict[str, PlanHeader] = {}
+        self._probed: dict[str, frozenset[str]] = defaultdict(frozenset)
+        self._loaded: dict[str, Study] = {}
+        """Kept while a probe runs, so that an edit in that time does not reach this run."""
+        self._said: set[str] = set()
+        self._locks = ExitStack()
+
+    @cached_property
+    def studies(self) -> dict[str, Path]:
+        given = Path(self.settings.studies).expanduser()
+        return find_studies(given, f"config.studies = {shown(str(given))}", self.results)
+
+    @cached_property
+    def options(self) -> planner.Options:
+        run, backend = self._run(), self.settings.backend
+        if backend == "auto":
+            backend = backends.choose(backend)
+            run.say(f"Back end: {backend}, because {backends.gpu_obstacle() or 'a GPU is usable'}.")
+        elif run.executes and run.is_local:
+            backends.choose(backend)
+        files = sorted([*_PACKAGE.glob("snakemake/rules/*.smk"), *run.conda_files])
+        workflow_hash = hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()[:16]
+        n_devices = len(backends.gpus()) if backend == "cuda" and run.is_local else 1
+        recompute = ("all",) if run.forces_solving else self._asked
+        shard_s = self.settings.shard_s
+        return planner.Options(backend, recompute, workflow_hash, shard_s, max(n_devices, 1), run.retries)
+
+    def folder(self, study: str) -> Folder:
+        return Folder(self.results / study)
+
+    def plan(self, study: str) -> PlanHeader:
+        """When nothing changed this is the last plan, so that Snakemake finds nothing to do.
+
+        While stored points have yet to be probed, the run's `await_probe` raises.
+        """
+        if study not in self.studies:
+            raise InputError(
+                f"there is no study '{study}' in {self.settings.studies}; {nearest(study, self.studies)}"
+            )
+        while study not in self._plans:
+            if probe := self._probes.get(study):
+                self._run().await_probe(study, probe.name)
+                self._probed[study] |= {shard for shards in probe.to_probe.values() for shard in shards}
+            self._make_plan(study)
+        return self._plans[study]
+
+    def header(self, study: str, plan: str) -> PlanHeader:
+        """That of the study's probe, if this is its name, or else of the study's plan."""
+        probe = self._probes.get(study)
+        return probe if probe and probe.name == plan else self.plan(study)
+
+    def _make_plan(self, name: str) -> None:
+        """Set the study's plan, or the probe that must come first."""
+        run, folder = self._run(), self.folder(name)
+
+        def say_once(line: str) -> None:
+            if line not in self._said:
+                self._said.add(line)
+                run.say(line)
+
+        with warnings.catch_warnings(record=True) as caught:
+            study = self._loaded.get(name) or self._load(name)
+            options = replace(self.options, probed=self._probed[name])
+            if options.backend == "cuda" and not study.kernel.has_cuda:
+                say_once(f"{name}: its kernel's solve takes no xp, so the back end is cpu.")
+                options = replace(options, backend="cpu", n_devices=1)
+            plan = planner.make_plan(
+                study, folder, options, lambda f: say_once(f"{name}: {f}; computing its points again.")
+            )
+        for warning in caught:
+            say_once(f"{name}: warning: {warning.message}")
+        if plan.probe:
+            n_probed = plan.probe.header.n_points
+            run.say(
+                f"{name}: up to {n_probed} stored point(s) are solved again, to see that they still hold."
+            )
+            if run.executes:
+                self._loaded[name], self._probes[name] = study, plan.probe.header
+                write_plan(folder.probe(plan.probe.header.name), plan.probe)
+                return
+        self._loaded.pop(name, None)
+        header = plan.header
+        n_new, n_shards = sum(size.n_points for size in header.to_solve.values()), len(header.to_solve)
+        run.say(f"{name}: {n_new:,} of {header.n_points:,} points to compute, in {n_shards:,} shard(s).")
+        if not header.damaged and (finished := planner.finished_plan(folder, header.state)):
+            header = finished
+        elif run.executes:
+            write_plan(folder.draft, plan)
+            with writing(folder.stamp):
+                folder.stamp.touch()
+            show_progress(folder, header, run.say)
+        self._plans[name] = header
+
+    def _load(self, name: str) -> Study:
+        """A run that executes also takes the study's folder."""
+        run, folder, path = self._run(), self.folder(name), self.studies[name]
+        study = load_study(path)
+        if name != path.stem:
+            run.say(
+                f"{self.results / path.stem} is another study's, so {path} has its results in {folder.root}."
+            )
+        if run.executes:
+            self._locks.enter_context(lock_folder(folder, run.say))
+            claim(folder, path)
+            shutil.rmtree(folder.probes, ignore_errors=True)
+        return study
+
+    def checks(self, study: str) -> list[str]:
+        plan = self.plan(study)
+        return [str(self.folder(study).check(shard, plan.name)) for shard in plan.to_verify]
+
+    def collect_inputs(self, study: str) -> dict[str, str]:
+        """Snakemake makes no missing input while the outputs are there, unless another input is newer."""
+        folder, name = self.folder(study), self.plan(study).name
+        inputs = {"plan": folder.plan(name), "gathered": folder.gathered(name)}
+        if folder.stamp.exists():
+            inputs["stamp"] = folder.stamp
+        return {key: str(path) for key, path in inputs.items()}
+
+    def conclusion(self) -> str:
+        """A file named after all the plans. It is missing until they have run and no point has failed."""
+        names = repr([(study, self.plan(study).name) for study in self.studies])
+        return str(self.results / ".passed" / hashlib.sha256(names.encode()).hexdigest()[:16])
+
+    def command(self, *, beside_run: bool) -> str:
+        """Starts a job with this very copy of the packages, whether or not they are installed."""
+        packages = [_PACKAGE, Path(verikernels.__file__).parent]
+        roots = [_apart(packages)] if self._run().conda_files else [package.parent for package in packages]
+        path = os.pathsep.join(dict.fromkeys(filter(None, [*map(str, roots), os.environ.get("PYTHONPATH")])))
+        python = "python" if self._run().conda_files else sys.executable
+        watching = [f"--run-pid={os.getpid()}"] * (beside_run and self._run().executes)
+        return shlex.join(
+            ["env", f"PYTHONPATH={path}", python, "-P", "-m", "verisweep.snakemake.jobs", *watching]
+        )
+
+
+def _apart(packages: list[Path]) -> Path:
+    """A folder of links to them alone. Their own may hold a NumPy that would hide the conda environment's."""
+    folder = Path(
+        ".snakemake", "verisweep", hashlib.sha256(repr(packages).encode()).hexdigest()[:16]
+    ).absolute()
+    folder.mkdir(parents=True, exist_ok=True)
+    for package in packages:
+        with suppress(FileExistsError):
+            (folder / package.name).symlink_to(package)
+    return folder
+
+
+def find_studies(given: Path, label: str, results: Path) -> dict[str, Path]:
+    """The study files, by the name of their folder under `results`."""
+    if not given.exists():
+        raise InputError(f"{label}: there is no such file or folder; paths start from {Path.cwd()}")
+    files = sorted(given.glob("[!.]*")) if given.is_dir() else [given]
+    files = [path for path in files if path is given or path.suffix.lower() in (".yaml", ".yml")]
+    if not files:
+        raise InputError(f"{label}: the folder has no .yaml or .yml file; name a study file")
+    found: dict[str, Path] = {}
+    for path in files:
+        _refuse_braces(label, Path(path.name))
+        name = results_folder(path, results).root.name
+        if found.setdefault(name, path) is not path:
+            raise InputError(f"{found[name]} and {path} would share a results folder; rename one")
+    return found
+
+
+def _refuse_braces(label: str, path: Path) -> None:
+    if {"{", "}"} & set(str(path)):
+        raise InputError(f"{label}: Snakemake reads the braces in '{path}' as a wildcard; rename it")

@@ -1,0 +1,1 @@
+"""A study's text and structure, before any kernel is consulted."""

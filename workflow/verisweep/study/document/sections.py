@@ -1,0 +1,192 @@
+"""A study file's text and structure, before any kernel is consulted."""
+
+import re
+from collections.abc import Callable, Collection, Mapping
+from typing import Annotated, Any, ClassVar
+
+import yaml
+from pydantic import BeforeValidator, Field, PrivateAttr, WrapValidator, model_validator
+
+from verikernels._parameters.nested_input import Strict, parse
+from verikernels._parameters.values import COMMA_REMEDY
+from verikernels.errors import InputError
+from verisweep.study.document.commas import comma_remedy, split_number
+from verisweep.study.document.yaml_scan import TightList, scan
+
+
+class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
+    """YAML 1.2's scalars (1e-3 is a number, 010 is ten, `no` is text), and no duplicate keys."""
+
+    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}
+
+    def __init__(self, text: str) -> None:
+        super().__init__(text)
+        self._checked: set[yaml.MappingNode] = set()
+
+    def flatten_mapping(self, node: yaml.MappingNode) -> None:
+        """Keys are checked before the first merge, after which one that overrides another is there twice."""
+        if node not in self._checked:
+            self._checked.add(node)
+            self._check_keys(node)
+        super().flatten_mapping(node)
+
+    @staticmethod
+    def _check_keys(node: yaml.MappingNode) -> None:
+        lines: dict[str, int] = {}
+        for key, value in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                line = key.start_mark.line + 1
+                if re.fullmatch(r"\d[\d.]*([eE][-+]?\d+| ?%)?", key.value):
+                    remedy = (
+                        "write numbers without commas (0.95, 1000), lists in [brackets], "
+                        "and a target's places under at"
+                    )
+                    raise InputError(f"line {line}: {key.value} stands where a name should; {remedy}")
+                if not key.style and not value.value and re.fullmatch(r"\w+:\S.*", key.value):
+                    spaced = key.value.replace(":", ": ", 1)
+                    raise InputError(
+                        f"line {line}: {key.value} needs a space after its colon; write {spaced}"
+                    )
+                if key.value in lines:
+                    raise InputError(
+                        f"line {line}: duplicate key '{key.value}' (see line {lines[key.value]}); keep one"
+                    )
+                lines[key.value] = line
+
+
+for _tag, _pattern in {
+    "null": r"~|null|Null|NULL|",
+    "bool": r"true|True|TRUE|false|False|FALSE",
+    "int": r"[-+]?[0-9][0-9_]{0,400}|0x[0-9a-fA-F]{1,300}",
+    "float": r"[-+]?(\.[0-9]+|[0-9][0-9_]*(\.[0-9]*)?)([eE][-+]?[0-9]+)?"
+    r"|[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)",
+    "merge": r"<<",
+}.items():
+    _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(f"(?:{_pattern})$"), None)
+_Loader.add_constructor(
+    "tag:yaml.org,2002:int", lambda _, node: int(node.value.replace("_", ""), 16 if "x" in node.value else 10)
+)
+
+
+def _no_flag(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("must be a number, not true or false")
+    if isinstance(value, str) and re.search(r"\d,\d", value):
+        raise ValueError(f"must be a number; {COMMA_REMEDY}")
+    return value
+
+
+def _keep_digits(value: object, as_float: Callable[[object], float]) -> float:
+    """An integer stays one, since a float would round a large one."""
+    number = as_float(_no_flag(value))
+    return int(str(value)) if re.fullmatch(r"[-+]?[0-9]+", str(value)) else number
+
+
+Number = Annotated[float, Field(allow_inf_nan=False), WrapValidator(_keep_digits)]
+Whole = Annotated[int, BeforeValidator(_no_flag)]
+Count = Annotated[Whole, Field(ge=1)]
+Axes = Annotated[dict[str, Any], Field(min_length=1)]
+Names = Annotated[list[str], BeforeValidator(lambda names: [names] if isinstance(names, str) else names)]
+
+
+class Section(Strict):
+    @staticmethod
+    def _entries(given: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Null means absent."""
+        return {key: value for key, value in given.items() if value is not None}
+
+
+class Interval(Section):
+    start: Number
+    stop: Number
+    log: bool = False
+
+    @model_validator(mode="after")
+    def _one_sign(self) -> "Interval":
+        if self.log and not (min(self.start, self.stop) > 0 or max(self.start, self.stop) < 0):
+            raise ValueError("with log, start and stop must have one sign, and neither may be 0")
+        return self
+
+
+class Range(Interval):
+    instead: ClassVar = {"step": "give num, the number of values with both ends"}
+    num: Count
+
+
+class Glob(Section):
+    glob: str
+
+
+class Design(Section):
+    n: Count
+    seed: Annotated[Whole, Field(ge=0)] = 0
+    ranges: Axes
+
+
+class Block(Section):
+    grid: Axes | None = None
+    zip: Axes | None = None
+    table: str | None = None
+    sobol: Design | None = None
+    random: Design | None = None
+    lhs: Design | None = None
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> "Block":
+        if len(self.model_fields_set) != 1:
+            raise ValueError(
+                f"a block has exactly one of {', '.join(Block.model_fields)}; begin each with '- '"
+            )
+        return self
+
+
+class TargetEntry(Section):
+    value: Any
+    weight: Any = 1
+    at: Any = None
+    origin: Annotated[Whole, Field(gt=-(2**53), lt=2**53)] = 0
+
+
+class Document(Section):
+    kernel: str
+    fixed: dict[str, Any] = Field({})
+    sweep: list[Block] = Field([], min_length=1)
+    replicates: Count | None = None
+    derived: dict[str, Any] = Field({})
+    where: str | None = None
+    keep: Names = Field([])
+    depends: Names = Field([])
+    targets: Any = None
+    verify_budget_s: Annotated[Number, Field(ge=0)] = 10.0
+    _tight_lists: list[TightList] = PrivateAttr([])
+
+    def refuse_split_numbers(self, whole: Collection[str]) -> None:
+        """Refuse a list such as [0,95, 0,97]. `whole` are the parameters that take no decimals.
+
+        `read_document` does not, since it also reads the text of a study that has already run.
+        """
+        for line, keys, runs in self._tight_lists:
+            is_whole = keys[-1] == "at" if keys[0] == "targets" else keys[-1] in whole
+            is_pair = keys[-2:-1] == ("ranges",) or (keys[0] == "targets" and keys[-1] == "at")
+            if number := split_number(runs, is_whole=is_whole, is_pair=is_pair):
+                raise InputError(f"line {line}: {keys[-1]}: {comma_remedy(number)}")
+
+
+def read_document(text: str) -> Document:
+    try:
+        tight_lists = scan(yaml.parse(text, _Loader))
+        given = yaml.load(text, _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
+        raise InputError(
+            f"{line}not valid YAML: {error.problem}; check indents (spaces only), brackets and quotes"
+        ) from None
+    except InputError:
+        raise
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        raise InputError(f"not valid YAML: {' '.join(str(error).split())}") from None
+    if not isinstance(given, dict | None):
+        raise InputError("this is no study; a study is YAML with lines such as 'kernel: lifecycle'")
+    document = parse(Document, {} if given is None else given)
+    document._tight_lists = tight_lists
+    return document
