@@ -18,8 +18,8 @@ from benchmarks.rivals import installed
 from benchmarks.timing import median_s
 from verikernels import Status, Verdict, knapsack
 from verikernels._runtime.backends import Array, Backend, to_backend, to_host
-from verikernels.knapsack.families import Family
-from verikernels.knapsack.reference import table
+from verikernels.knapsack.problem.families import Family
+from verikernels.knapsack.verify.reference import table
 
 N_ITEMS, GPU_BATCH, CPU_BATCH, RIVALS_BATCH = 1000, 4096, 256, 8
 HARDER_FAMILIES = ("spanner", "circle", "profit_ceiling")

@@ -9,12 +9,12 @@ from pathlib import Path
 import pytest
 
 import verikernels
-from verikernels._runtime.cuda_functions import OPTIONS, read_source
+from verikernels._runtime.cuda_functions import OPTIONS, CudaFunction, read_source
 
 VARIANTS = defaultdict(list)
 for module in pkgutil.walk_packages(verikernels.__path__, "verikernels."):
-    if module.name.endswith("cuda"):
-        for function in importlib.import_module(module.name).FUNCTIONS:
+    for function in getattr(importlib.import_module(module.name), "FUNCTIONS", ()):
+        if isinstance(function, CudaFunction):
             VARIANTS[function.source, function.generated].append(function.name)
 
 
@@ -31,7 +31,7 @@ def first_and_last(names):
 @pytest.mark.parametrize(
     ("architecture", "choose"), [("sm_75", list), ("sm_90", first_and_last)], ids=["sm_75", "sm_90"]
 )
-@pytest.mark.parametrize("source", VARIANTS, ids=lambda key: f"{key[0].parent.name}/{key[0].name}")
+@pytest.mark.parametrize("source", VARIANTS, ids=lambda key: "/".join(key[0].parts[-3:]))
 def test_variants_compile(source, architecture, choose):
     nvrtc = pytest.importorskip("cuda.bindings.nvrtc")
     _, program = nvrtc.nvrtcCreateProgram(read_source(*source).encode(), source[0].name.encode(), 0, [], [])

@@ -59,7 +59,7 @@ def knapsacks(backend):
     for n in (37, 16_000):
         items = knapsack.generate("uncorrelated", n, backend=backend)
         yield knapsack.solve(items, capacity_ratio=0.5, method="walk", walkers=40, steps=50, backend=backend)
-    with patch("verikernels.knapsack.cuda._BLOCK_STATES", (4,)):
+    with patch("verikernels.knapsack.cuda.solve._BLOCK_STATES", (4,)):
         yield knapsack.solve(knapsack.generate("circle", 50), capacity_ratio=0.5, backend=backend)
 
 

@@ -14,8 +14,8 @@ import pytest
 
 from verikernels import InputError, Status, Verdict, knapsack
 from verikernels._runtime.backends import backend_of, to_backend, to_host
-from verikernels.knapsack.families import Family
-from verikernels.knapsack.reference import table
+from verikernels.knapsack.problem.families import Family
+from verikernels.knapsack.verify.reference import table
 
 SHOWN = (Verdict.PROVED, Verdict.REPRODUCED)
 TABLE = pd.DataFrame({"profit": [5, 4.5, 3], "weight": [3, 1, 2]}, index=list("abc"))
@@ -296,9 +296,9 @@ def test_an_answer_does_not_depend_on_its_batch(backend):
 @pytest.mark.gpu
 @pytest.mark.parametrize("block_states", [(2**14, 2**19), (16, 64)])
 def test_blocks_the_whole_gpu_and_the_cpu_take_the_same_steps(monkeypatch, block_states):
-    monkeypatch.setattr("verikernels.knapsack.cuda._BLOCK_STATES", block_states)
-    monkeypatch.setattr("verikernels.knapsack.cuda._FIRST_STATES", block_states[0])
-    monkeypatch.setattr("verikernels.knapsack.cuda._SLICE_S", 1e-3)
+    monkeypatch.setattr("verikernels.knapsack.cuda.solve._BLOCK_STATES", block_states)
+    monkeypatch.setattr("verikernels.knapsack.cuda.solve._FIRST_STATES", block_states[0])
+    monkeypatch.setattr("verikernels.knapsack.cuda.solve._SLICE_S", 1e-3)
     made = [
         knapsack.generate(family, n, r, instance_seed=seed, backend="cpu")
         for family in get_args(Family)

@@ -8,7 +8,7 @@ import pytest
 
 from verikernels import InputError, Verdict, knapsack
 from verikernels._runtime.backends import to_backend, to_host
-from verikernels.knapsack.families import Family
+from verikernels.knapsack.problem.families import Family
 
 
 def verdicts(backend, profits, weights, capacity, solution):

@@ -8,7 +8,7 @@ from scipy.stats import chisquare
 
 from verikernels import Status, Verdict, knapsack
 from verikernels._runtime.backends import to_host
-from verikernels.knapsack import reference
+from verikernels.knapsack.verify import reference
 
 
 def walked(backend, *arguments, **options):

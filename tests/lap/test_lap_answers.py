@@ -7,8 +7,8 @@ import scipy.optimize
 from verikernels import InputError, Status, Verdict, lap
 from verikernels._runtime import splitmix
 from verikernels._runtime.backends import backend_of, namespace, to_backend, to_host
-from verikernels.lap import cuda
-from verikernels.lap.reference import exact_loss, reference_assignment
+from verikernels.lap.cuda import solve as cuda_solver
+from verikernels.lap.verify.reference import exact_loss, reference_assignment
 
 INF = np.inf
 FAMILIES = ("uniform", "integer", "geometric", "low_rank", "machol_wien")
@@ -368,7 +368,7 @@ def test_launch_shapes_change_nothing_and_the_back_ends_agree(monkeypatch, famil
     expected = solve(costs, "cuda")
     assert (expected.objective == solve(costs, "cpu").objective).all()
     for shape in [(4, 256), (8, 32), (16, 32), (0, 64)]:
-        monkeypatch.setattr(cuda, "dense_shape", lambda *_, shape=shape: shape)
+        monkeypatch.setattr(cuda_solver, "dense_shape", lambda *_, shape=shape: shape)
         found = solve(costs, "cuda")
         assert all(getattr(found, name).tobytes() == getattr(expected, name).tobytes() for name in FIELDS)
 

@@ -12,7 +12,7 @@ import pytest
 
 from verikernels import lap
 from verikernels.errors import InputError
-from verikernels.lap.files import peek_shape
+from verikernels.lap.formats.files import peek_shape
 
 INF = np.inf
 COSTS = [[4, 1, 3], [2, 0, 5], [3, 2, 2]]
@@ -376,6 +376,6 @@ def test_a_damaged_header_gets_a_message(read, content):
 
 def test_a_bug_in_a_text_reader_is_not_blamed_on_the_file(tmp_path, monkeypatch):
     (tmp_path / "costs.csv").write_text("1,2\n3,4\n")
-    monkeypatch.setattr("verikernels.lap.files.read_delimited", lambda: None)
+    monkeypatch.setattr("verikernels.lap.formats.files.read_delimited", lambda: None)
     with pytest.raises(TypeError):
         lap.read_costs(tmp_path / "costs.csv")

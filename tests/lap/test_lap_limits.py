@@ -10,7 +10,7 @@ from test_lap_answers import FIELDS, solve
 from test_lap_verifier import verdict, with_assignment
 
 from verikernels import InputError, Verdict, lap
-from verikernels.lap.reference import compare, exact_loss, reference_assignment
+from verikernels.lap.verify.reference import compare, exact_loss, reference_assignment
 
 INF = np.inf
 FAR = [1e13, 1e18, 1e300, INF]

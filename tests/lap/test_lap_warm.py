@@ -5,7 +5,7 @@ import pytest
 from test_lap_answers import FAMILIES, FIELDS, assert_optimal, random_case, solve
 
 from verikernels import Status, Verdict, lap
-from verikernels.lap import cuda
+from verikernels.lap.cuda import solve as cuda_solver
 
 FEW_ROWS = [(32, 32), (33, 33), (64, 2048), (2049, 64)]
 
@@ -83,8 +83,8 @@ def test_the_team_and_the_batch_change_nothing(monkeypatch, family, shape):
     before, after = before_and_after(family, *shape, every=20)
     alone = solve(after, "cuda", warm_start=solve(before, "cuda"))
     for processors in (3, 25):
-        limits = type(cuda.device_limits())(processors, cuda.device_limits().shared_bytes)
-        monkeypatch.setattr(cuda, "device_limits", lambda limits=limits: limits)
+        limits = type(cuda_solver.device_limits())(processors, cuda_solver.device_limits().shared_bytes)
+        monkeypatch.setattr(cuda_solver, "device_limits", lambda limits=limits: limits)
         batch = solve([before, *[after] * 5], "cuda", warm_start=solve([after, *[before] * 5], "cuda"))
         for name in FIELDS:
             assert getattr(batch, name)[-1].tobytes() == getattr(alone, name).tobytes(), name

@@ -10,8 +10,8 @@ import xarray
 
 from verikernels import knapsack
 from verikernels.errors import InputError
-from verikernels.knapsack.families import Family
-from verikernels.knapsack.reference import table
+from verikernels.knapsack.problem.families import Family
+from verikernels.knapsack.verify.reference import table
 
 EXAMPLES = Path(__file__).parents[2] / "config" / "studies"
 KNAPSACK = "kernel: knapsack\n"

@@ -4,13 +4,13 @@ from typing import Any, Literal
 
 from verikernels._runtime.backends import borrowing, choose, namespace, require_memory, to_backend, to_host
 from verikernels.errors import InputError
-from verikernels.knapsack.claims import judge
-from verikernels.knapsack.families import draw_items
-from verikernels.knapsack.findings import judged
 from verikernels.knapsack.parameters import MAX_WEIGHT, column, per_instance
-from verikernels.knapsack.problems import arrays_of, gather
+from verikernels.knapsack.problem.batch import arrays_of, gather
+from verikernels.knapsack.problem.dispatch import Options, solve_problems
+from verikernels.knapsack.problem.families import draw_items
 from verikernels.knapsack.records import Certificate, Instance, Solution
-from verikernels.knapsack.solving import Options, solve_problems
+from verikernels.knapsack.verify.claims import judge
+from verikernels.knapsack.verify.messages import judged
 
 
 def solve(

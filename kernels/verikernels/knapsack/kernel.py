@@ -10,18 +10,18 @@ from numpy.typing import NDArray
 
 from verikernels._runtime.backends import Backend, to_host
 from verikernels.interface import Estimate, Kernel, Outcome, Output
-from verikernels.knapsack import reference
-from verikernels.knapsack.claims import judge
-from verikernels.knapsack.decimals import in_units
-from verikernels.knapsack.findings import judged
-from verikernels.knapsack.limits import MOST_CURVE_CELLS, MOST_CURVE_ENTRIES
 from verikernels.knapsack.parameters import Parameters, resolve
 from verikernels.knapsack.pictures import pictures
-from verikernels.knapsack.problems import Problems, gather
-from verikernels.knapsack.ratios import is_repeating
+from verikernels.knapsack.problem.batch import Problems, gather
+from verikernels.knapsack.problem.decimals import in_units
+from verikernels.knapsack.problem.dispatch import SHARED_OPTIONS, Options, solve_problems
+from verikernels.knapsack.problem.limits import MOST_CURVE_CELLS, MOST_CURVE_ENTRIES
+from verikernels.knapsack.problem.repeating_ratios import is_repeating
+from verikernels.knapsack.problem.study_items import items_of, sizes_of
 from verikernels.knapsack.records import Solution
-from verikernels.knapsack.solving import SHARED_OPTIONS, Options, solve_problems
-from verikernels.knapsack.sources import items_of, sizes_of
+from verikernels.knapsack.verify import reference
+from verikernels.knapsack.verify.claims import judge
+from verikernels.knapsack.verify.messages import judged
 from verikernels.parameters import ABSENT, Column, Points, batch_of, count, is_absent
 from verikernels.pictures import Example, Floats, Picture
 from verikernels.verdicts import Verdict

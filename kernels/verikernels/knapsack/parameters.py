@@ -11,9 +11,9 @@ from pydantic import BaseModel, Field
 from verikernels._parameters.file_or_family import require_one_source
 from verikernels._runtime.backends import to_host
 from verikernels.errors import InputError
-from verikernels.knapsack.families import LARGEST_WEIGHT, Family
-from verikernels.knapsack.files import Format
-from verikernels.knapsack.limits import MOST_ITEMS
+from verikernels.knapsack.formats.files import Format
+from verikernels.knapsack.problem.families import LARGEST_WEIGHT, Family
+from verikernels.knapsack.problem.limits import MOST_ITEMS
 from verikernels.parameters import Points, checked_column, is_absent, refuse
 
 MAX_WEIGHT, CAPACITY_RATIO = 1000, 0.5

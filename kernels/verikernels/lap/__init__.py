@@ -1,8 +1,8 @@
 """Exact linear assignment, for many small problems or one large one, with a certificate for each answer."""
 
 from verikernels.lap.api import linear_sum_assignment, solve, verify
-from verikernels.lap.families import generate
-from verikernels.lap.files import read_costs
+from verikernels.lap.formats.files import read_costs
+from verikernels.lap.problem.families import generate
 from verikernels.lap.records import Certificate, Solution
 
 __all__ = [

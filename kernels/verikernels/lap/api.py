@@ -5,6 +5,9 @@ from typing import Any, Literal
 
 import numpy as np
 
+# Python binds a subpackage to its parent when it first loads. Loading it now, before `lap.verify` is bound to
+# the function below, keeps it from replacing that function later.
+import verikernels.lap.verify  # noqa: F401
 from verikernels._runtime.backends import (
     Array,
     as_array,
@@ -15,7 +18,7 @@ from verikernels._runtime.backends import (
     to_host,
 )
 from verikernels.errors import InputError, ParameterError
-from verikernels.lap.problems import Problems, gather
+from verikernels.lap.problem.batch import Problems, gather
 from verikernels.lap.records import Answers, Certificate, Matching, Solution
 from verikernels.verdicts import Status
 
@@ -57,7 +60,7 @@ def solve(
         warm = None if warm_start is None else _claims(problems, warm_start, "warm_start")
         answers, certificate = _solve(problems, warm)
         if certify:
-            back_end(__package__, f"verify_{problems.backend}").certify(problems, answers, certificate)
+            back_end(__package__, f"verify.{problems.backend}").certify(problems, answers, certificate)
     arrays = {**answers._asdict(), **vars(certificate)}
     counts = arrays.pop("counts")
     arrays |= {"n_steps": counts[:, 0], "n_paths": counts[:, 1]}
@@ -89,7 +92,7 @@ def verify(
     with borrowing(costs, sizes, *_arrays_of(solution)):
         problems = gather(costs, sizes, maximize, cost_limit, "auto")
         claims, found = _claims(problems, solution, "solution"), _blank_certificate(problems)
-        back_end(__package__, f"verify_{problems.backend}").certify(problems, claims, found)
+        back_end(__package__, f"verify.{problems.backend}").certify(problems, claims, found)
     return found if problems.batched else Certificate(found.verdict[0], found.duality_gap[0])
 
 
@@ -145,7 +148,7 @@ def _solve(problems: Problems, warm: Answers | None) -> tuple[Answers, Certifica
         status=xp.empty(count, np.int8),
     )
     certificate = _blank_certificate(problems)
-    back_end(__package__, problems.backend).solve(problems, warm, answers, certificate)
+    back_end(__package__, f"{problems.backend}.solve").solve(problems, warm, answers, certificate)
     return answers, certificate
 
 

@@ -12,11 +12,11 @@ from verikernels._parameters.file_or_family import cached_until_changed, require
 from verikernels._runtime.backends import Array, Backend, free_bytes, require_memory, to_backend, to_host
 from verikernels.interface import Estimate, Kernel, Outcome, Output
 from verikernels.lap.api import explain_error, solve, verify
-from verikernels.lap.families import generate
-from verikernels.lap.files import load, open_costs, peek_shape
+from verikernels.lap.formats.files import load, open_costs, peek_shape
 from verikernels.lap.parameters import Parameters, resolve
 from verikernels.lap.pictures import pictures
-from verikernels.lap.problems import LARGEST_INTEGER, gather
+from verikernels.lap.problem.batch import LARGEST_INTEGER, gather
+from verikernels.lap.problem.families import generate
 from verikernels.lap.records import Solution
 from verikernels.parameters import ABSENT, Column, Points, batch_of, count, group_codes, is_absent
 from verikernels.pictures import Example, Floats, Picture
@@ -136,7 +136,7 @@ class Assignment(Kernel):
         return super().varying(point) | tied
 
     def recompute(self, point: Mapping[str, Any], stored: Mapping[str, Any]) -> str:
-        from verikernels.lap.reference import compare
+        from verikernels.lap.verify.reference import compare
 
         is_whole = stored["exact_objective"] != ABSENT
         objective = stored["exact_objective" if is_whole else "objective"].item()

@@ -1,0 +1,214 @@
+"""What the CPU knows of an instance before any search: its items by efficiency, and two upper bounds.
+
+For any λ >= 0 and μ, no set of k items within the capacity C earns more than
+λ C + μ k + Σ max(0, p - λ w - μ). Dantzig's bound has μ = 0, and for λ the efficiency of the break item, the
+first that the greedy order cannot fit. If b items come before it, μ > 0 does better where b + 1 items never
+fit, and μ < 0 where b never earn enough (Martello and Toth, 1997). Floats only choose those multipliers: the
+bound itself is exact. bounds.cu does the same on the GPU, to the bit.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numba import int64
+
+from verikernels._runtime.backends import Array
+from verikernels._runtime.int128 import Wide, positive_part, quotient, times
+from verikernels._runtime.jitting import INNER, jit
+
+NEVER = 2**63 - 1
+_MOST_CUTS = 64
+
+_jit = jit(**INNER)
+
+
+class Bound(NamedTuple):
+    """λ, μ and the bound, each times `denominator`."""
+
+    lam: int
+    mu: int
+    denominator: int
+    k: int
+    total: Wide
+    valid_from: int
+    """It bounds the sets that beat a profit of at least this."""
+
+
+class Ranking(NamedTuple):
+    """The items that fit and have a profit, by falling efficiency, then rising weight, then index."""
+
+    profits: Array
+    weights: Array
+    index: Array
+    capacity: int
+    """Rounded down by the weights' common divisor."""
+    divisor: int
+    """Of the profits."""
+    n_greedy: int
+    greedy_profit: int
+    greedy_weight: int
+
+
+@_jit
+def by_efficiency(profits: Array, weights: Array, index: Array) -> Array:
+    """A stable merge sort, since efficiencies can differ by less than a float64 shows."""
+    spare, n, width = np.empty_like(index), len(index), 1
+    while width < n:
+        for low in range(0, n, 2 * width):
+            middle, high = min(low + width, n), min(low + 2 * width, n)
+            left, right = low, middle
+            while left < middle and right < high:
+                i, j = index[np.uint64(left)], index[np.uint64(right)]
+                ours, theirs = times(profits[i], weights[j]), times(profits[j], weights[i])
+                overtakes = (ours < theirs) | ((ours <= theirs) & (weights[j] < weights[i]))
+                spare[np.uint64(left + right - middle)] = j if overtakes else i
+                left, right = left + 1 - overtakes, right + overtakes
+            for at in range(left + right - middle, high):
+                spare[at] = index[at - high + middle] if left < middle else index[at]
+        index, spare, width = spare, index, 2 * width
+    return index
+
+
+@_jit
+def rank(profits: Array, weights: Array, capacity: int) -> Ranking:
+    index, n, profit_divisor, weight_divisor = np.empty(len(profits), np.uint32), 0, 0, 0
+    for j in range(len(profits)):
+        if profits[j] > 0 and weights[j] <= capacity:
+            index[n], n = j, n + 1
+            profit_divisor = 1 if profit_divisor == 1 else math.gcd(profit_divisor, profits[j])
+            weight_divisor = 1 if weight_divisor == 1 else math.gcd(weight_divisor, weights[j])
+    index, capacity = by_efficiency(profits, weights, index[:n]), capacity - capacity % max(weight_divisor, 1)
+    p, w = np.empty(n, np.int64), np.empty(n, np.int64)
+    for j in range(n):
+        p[j], w[j] = profits[index[j]], weights[index[j]]
+    b = profit = weight = 0
+    while b < n and weight + w[b] <= capacity:
+        b, profit, weight = b + 1, profit + p[b], weight + w[b]
+    return Ranking(p, w, index, capacity, max(profit_divisor, 1), b, profit, weight)
+
+
+@_jit
+def reduced(bound: Bound, profit: int, weight: int, count: int) -> Wide:
+    """p - λ w - μ of `count` items together, times the denominator."""
+    return times(profit, bound.denominator) - times(weight, bound.lam) - times(count, bound.mu)
+
+
+@_jit
+def _evaluate(r: Ranking, bound: Bound) -> Bound:
+    total = times(bound.lam, r.capacity) + times(bound.mu, bound.k)
+    for j in range(len(r.index)):
+        total = total + positive_part(reduced(bound, r.profits[j], r.weights[j], int64(1)))
+    return Bound(bound.lam, bound.mu, bound.denominator, bound.k, total, bound.valid_from)
+
+
+@_jit
+def _sum_of_least(values: Array, sign: int, count: int) -> int:
+    """Of `sign * values`, by bisection on the largest that is counted."""
+    low = high = 0
+    for value in values:
+        low, high = min(low, sign * value), max(high, sign * value)
+    while low < high:
+        middle, within = (low + high) >> 1, 0
+        for j in range(len(values)):
+            within += (values[j] if sign > 0 else -values[j]) <= middle
+        low, high = (low, middle) if within >= count else (middle + 1, high)
+    total = 0
+    for value in values:
+        if sign * value < low:
+            total, count = total + sign * value, count - 1
+    return total + count * low
+
+
+@_jit
+def _gainers(r: Ranking, floats: Array, lam: float, mu: float) -> tuple[int, int, int]:
+    """Profit, weight and number of the items with p - λ w > μ."""
+    profit = weight = count = 0
+    for j in range(len(r.index)):
+        mask = -int64(floats[0, j] - lam * floats[1, j] > mu)
+        profit, weight, count = profit + (r.profits[j] & mask), weight + (r.weights[j] & mask), count - mask
+    return profit, weight, count
+
+
+@_jit
+def _best_lambda(r: Ranking, floats: Array, mu: float) -> tuple[float, float, float]:
+    """For this μ, by crossing the tangents of a set that is too heavy and one that fits.
+
+    Returns λ, and the profit and number of items of the mixture of the two that fills the capacity.
+    """
+    heavy, light = _gainers(r, floats, 0.0, mu), (int64(0), int64(0), int64(0))
+    if heavy[1] <= r.capacity:
+        return 0.0, float(heavy[0]), float(heavy[2])
+    light, lam = _gainers(r, floats, 1e30, mu), 0.0
+    for _ in range(_MOST_CUTS):
+        lam = (float(heavy[0] - light[0]) - mu * float(heavy[2] - light[2])) / float(heavy[1] - light[1])
+        found = _gainers(r, floats, lam, mu)
+        if not light[1] < found[1] < heavy[1]:
+            break
+        heavy, light = (found, light) if found[1] > r.capacity else (heavy, found)
+    share = float(r.capacity - light[1]) / float(heavy[1] - light[1])
+    profit, count = float(heavy[0] - light[0]), float(heavy[2] - light[2])
+    return max(lam, 0.0), float(light[0]) + share * profit, float(light[2]) + share * count
+
+
+@_jit
+def _best_multipliers(r: Ranking, k: int, sign: int) -> tuple[float, float]:
+    """λ, and μ of this sign, by crossing the tangents of mixtures with too few items and too many."""
+    floats, far = np.empty((2, len(r.index))), 0.0
+    for j in range(len(r.index)):
+        floats[0, j], floats[1, j] = r.profits[j], r.weights[j]
+        far = max(far, floats[0, j])
+    lam, near_profit, near_count = _best_lambda(r, floats, 0.0)
+    mu, far_profit, far_count = 0.0, 0.0, near_count
+    # Past the largest profit nothing is taken, but a negative μ has no such end.
+    for _ in range(8):
+        mu, far = sign * far, 8 * far
+        lam, far_profit, far_count = _best_lambda(r, floats, mu)
+        if sign * (far_count - k) <= 0:
+            break
+    for _ in range(_MOST_CUTS if sign * (far_count - k) <= 0 < sign * (near_count - k) else 0):
+        mu = (near_profit - far_profit) / (near_count - far_count)
+        lam, profit, count = _best_lambda(r, floats, mu)
+        if not sign * far_count + 1e-9 < sign * count < sign * near_count - 1e-9:
+            break
+        if sign * (count - k) > 0:
+            near_profit, near_count = profit, count
+        else:
+            far_profit, far_count = profit, count
+    return lam, mu
+
+
+@_jit
+def find_bounds(r: Ranking) -> tuple[Bound, Bound]:
+    """Dantzig's bound, and one that counts items; that is never valid where counting does not help."""
+    b, zero, one = r.n_greedy, int64(0), int64(1)
+    lam, denominator = (r.profits[b], r.weights[b]) if b < len(r.index) else (zero, one)
+    plain = _evaluate(r, Bound(lam, zero, denominator, b, times(0, 0), zero))
+    useless = Bound(zero, zero, one, b, plain.total, int64(NEVER))
+    if b == len(r.index) or r.greedy_weight == r.capacity:
+        return plain, useless
+    k, sign, valid_from = b, one, zero
+    if _sum_of_least(r.weights, one, b + 1) <= r.capacity:
+        k, sign, valid_from = b + 1, -one, -_sum_of_least(r.profits, -one, b)
+        if plain.total <= times(valid_from, denominator):
+            return plain, useless
+    weight_price, item_price = _best_multipliers(r, k, sign)
+    size, scale = max(weight_price, abs(item_price), 1.0), 2.0**60
+    while size * scale > 2.0**61:
+        scale /= 2
+    if scale < 1 or sign * item_price * scale < 1:
+        return plain, useless
+    lam, mu = int(weight_price * scale), int(item_price * scale)
+    return plain, _evaluate(r, Bound(lam, mu, int(scale), k, times(0, 0), valid_from))
+
+
+@_jit
+def upper_bound(r: Ranking, bound: Bound, profit: int) -> int:
+    """On the optimum, given a set of this profit."""
+    return max(quotient(bound.total, bound.denominator) // r.divisor * r.divisor, profit)
+
+
+@_jit
+def stronger(r: Ranking, plain: Bound, counted: Bound, profit: int) -> Bound:
+    counts = profit >= counted.valid_from and upper_bound(r, counted, profit) < upper_bound(r, plain, profit)
+    return counted if counts else plain

@@ -1,0 +1,181 @@
+"""The exact search on the CPU: a list of states over a growing core (Pisinger, 1997). core.cu is the same.
+
+A state is the greedy set with some pieces flipped. The list rises in both weight and profit, and a step
+merges it with a copy in which one more piece is flipped. States that cannot beat the best set so far are
+dropped. Now and then each undecided item is tried on the state that suits it best (Martello, Pisinger and
+Toth, 1999). The two orders of pieces.py take turns, each time with four times the work, until one finishes.
+
+A state's trail has its last PERIOD decisions in its low half, and in its high half its ancestor's place in
+the list that was saved before those.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import int64
+
+from verikernels._runtime.backends import Array
+from verikernels._runtime.clock import now_s
+from verikernels._runtime.int128 import is_negative, times
+from verikernels._runtime.jitting import INNER, jit
+from verikernels.knapsack.cpu.bounds import Bound, Ranking, by_efficiency, reduced
+from verikernels.knapsack.cpu.flip_order import (
+    HOT,
+    Piece,
+    Plan,
+    Rest,
+    all_undecided,
+    cannot_beat,
+    flip,
+    next_piece,
+)
+from verikernels.knapsack.problem.limits import FIRST_WORK, MOST_STATES, PERIOD, Ending
+
+EXCESS, PROFIT, TRAIL, SURPLUS = range(4)
+"""A state's fields. Excess is its weight less the capacity, and surplus its number of items less k."""
+_FINISHED, _OUT_OF_TIME, _OUT_OF_MEMORY, _OUT_OF_WORK = map(int, Ending)
+_PAST_THE_END = 2**63 - 1
+
+_hot = jit(**HOT)
+
+
+class Best(NamedTuple):
+    profit: int
+    steps: int
+    """-1 for a set from an earlier turn."""
+    trail: int
+    paired: int
+    """An undecided item that is flipped too, or -1."""
+
+
+class Allowance(NamedTuple):
+    deadline_s: float
+    n_bytes: float
+
+
+@_hot
+def _merge(plan: Plan, rest: Rest, piece: Piece, bit: int, best: int, old: Array, new: Array) -> int:
+    """Among equal weights the more profitable state comes first, and then the one without the flip."""
+    r, counted, goal, counts = plan.r, plan.counted, best + plan.r.divisor, best >= plan.counted.valid_from
+    # With no item left, removing costs without end, and adding gains nothing.
+    out = (r.profits[rest.out], r.weights[rest.out]) if rest.out >= 0 else (1, 0)
+    into = (r.profits[rest.into], r.weights[rest.into]) if rest.into < len(r.index) else (0, 1)
+    i = j = kept = np.uint64(0)
+    top, size, one = -1, np.uint64(len(old)), np.uint64(1)
+    same, flipped = old[0, EXCESS], old[0, EXCESS] + piece.weight
+    for _ in range(2 * len(old)):
+        if flipped < same or (flipped == same and old[j, PROFIT] + piece.profit > old[i, PROFIT]):
+            excess, profit = flipped, old[j, PROFIT] + piece.profit
+            trail, surplus, j = old[j, TRAIL] | bit, old[j, SURPLUS] + piece.items, j + one
+            flipped = old[j, EXCESS] + piece.weight if j < size else _PAST_THE_END
+        else:
+            excess, profit, trail, surplus, i = same, old[i, PROFIT], old[i, TRAIL], old[i, SURPLUS], i + one
+            same = old[i, EXCESS] if i < size else _PAST_THE_END
+        if profit <= top:
+            continue
+        top, lead, edge = profit, profit - goal, out if excess > 0 else into
+        if excess > rest.removable_weight or lead < -rest.addable_profit:
+            continue
+        if times(lead, edge[1]) < times(excess, edge[0]):
+            continue
+        if counts and is_negative(reduced(counted, lead, excess, surplus) + rest.gain):
+            continue
+        new[kept, EXCESS], new[kept, PROFIT] = excess, profit
+        new[kept, TRAIL], new[kept, SURPLUS] = trail, surplus
+        kept += one
+    return int64(kept)
+
+
+@_hot
+def _best_with(states: Array, piece: Piece, steps: int, bit: int, paired: int, best: Best) -> Best:
+    """The heaviest state that fits with this piece flipped, if it beats the best."""
+    low, high = 0, len(states)
+    while low < high:
+        middle = (low + high) >> 1
+        fits = states[np.uint64(middle), EXCESS] <= -piece.weight
+        low, high = (middle + 1, high) if fits else (low, middle)
+    if low and states[low - 1, PROFIT] + piece.profit > best.profit:
+        return Best(states[low - 1, PROFIT] + piece.profit, steps, states[low - 1, TRAIL] | bit, paired)
+    return best
+
+
+@_hot
+def _trace(r: Ranking, best: Best, pieces: Array, history: Array, saved_at: Array, selected: Array) -> None:
+    for j in range(len(r.index)):
+        selected[r.index[j]] = (j < r.n_greedy) != (j == best.paired)
+    trail = best.trail
+    for step in range(best.steps - 1, -1, -1):
+        for k in range(pieces[step, 1] if trail >> step % PERIOD & 1 else 0):
+            selected[r.index[pieces[step, 0] + k]] ^= 1
+        if step and step % PERIOD == 0:
+            trail = history[saved_at[step // PERIOD] + (trail >> PERIOD)]
+
+
+@jit(**INNER)
+def _turn(
+    plan: Plan, profit: int, most_work: int, allowance: Allowance, selected: Array
+) -> tuple[int, int, int]:
+    """Look for a set that beats this profit. Returns the best profit, the `Ending`, and the states merged."""
+    r, n, zero = plan.r, len(plan.decided), int64(0)
+    states, spare, history = np.empty((1, 4), np.int64), np.empty((0, 4), np.int64), np.empty(0, np.int64)
+    pieces, saved_at = np.empty((n, 2), np.int32), np.empty(n // PERIOD + 1, np.int64)
+    states[0, EXCESS], states[0, PROFIT] = r.greedy_weight - r.capacity, r.greedy_profit
+    states[0, TRAIL], states[0, SURPLUS] = 0, r.n_greedy - plan.counted.k
+    best, rest = Best(profit, zero - 1, zero, zero - 1), all_undecided(plan)
+    size, steps, saved, work, pairs_at, ending = zero + 1, zero, zero, zero, zero, _FINISHED
+    while size and not cannot_beat(plan, best.profit, Piece(zero, zero, zero, zero, zero)):
+        piece, rest = next_piece(plan, rest, best.profit)
+        if not piece.length:
+            break
+        saves = size if steps and steps % PERIOD == 0 else 0
+        room = len(spare) if len(spare) >= 2 * size else max(3 * size, 256)
+        past = len(history) if len(history) >= saved + saves else 2 * saved + saves
+        if work > most_work or now_s() > allowance.deadline_s:
+            ending = _OUT_OF_WORK if work > most_work else _OUT_OF_TIME
+            break
+        if size > MOST_STATES or 32 * (room + len(states)) + 8 * (past + saved) > allowance.n_bytes:
+            ending = _OUT_OF_MEMORY
+            break
+        if room > len(spare):
+            spare = np.empty((room, 4), np.int64)
+        if past > len(history):
+            earlier, history = history, np.empty(past, np.int64)
+            for at in range(saved):
+                history[at] = earlier[at]
+        for at in range(saves):
+            history[saved + at], states[at, TRAIL] = states[at, TRAIL], at << PERIOD
+            saved_at[steps // PERIOD] = saved
+        pieces[steps, 0], pieces[steps, 1], bit = piece.first, piece.length, 1 << steps % PERIOD
+        steps, saved, work, before = steps + 1, saved + saves, work + size, states[:size]
+        size, states, spare = _merge(plan, rest, piece, bit, best.profit, before, spare), spare, states
+        best = _best_with(before, piece, steps, bit, zero - 1, best)
+        if work >= pairs_at:
+            pairs_at, after = work + work // 2 + n, states[:size]
+            for j in range(n):
+                if not plan.decided[j]:
+                    best = _best_with(after, flip(r, j, zero + 1), steps, zero, j, best)
+    if best.steps >= 0:
+        _trace(r, best, pieces, history, saved_at, selected)
+    return best.profit, ending, work
+
+
+@jit(**INNER)
+def search(
+    r: Ranking, plain: Bound, counted: Bound, allowance: Allowance, selected: Array
+) -> tuple[int, int, int]:
+    """Flags the best set in `selected`, which starts clear. Returns as `_turn` does."""
+    n, profit, work, cramped = len(r.index), r.greedy_profit, 0, 0
+    for j in range(r.n_greedy):
+        selected[r.index[j]] = 1
+    turn, ending = 0, _OUT_OF_WORK
+    while ending > _OUT_OF_TIME and cramped < 3:
+        by_weight = np.arange(n * (turn % 2)).astype(np.uint32)
+        if turn % 2:
+            by_weight = by_efficiency(r.weights, np.ones(n, np.int64), by_weight)
+        # An order that has run out of memory leaves all the time to the other.
+        most_work = FIRST_WORK << 2 * (16 if cramped else min(turn, 16))
+        plan = Plan(r, plain, counted, by_weight, np.empty(n, np.int8))
+        profit, ending, done = _turn(plan, profit, most_work, allowance, selected)
+        cramped |= (ending == _OUT_OF_MEMORY) << turn % 2
+        turn, work = turn + 1, work + done
+    return profit, ending, work

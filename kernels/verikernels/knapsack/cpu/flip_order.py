@@ -1,0 +1,156 @@
+"""Which items the CPU's search flips next, and what the others could still do. pieces.cuh is the same.
+
+Items are flipped from the greedy set, in pieces of 1, 2, 4 ... equal ones. A piece whose reduced cost takes
+a bound down to the best profit so far is fixed instead. There are two orders. Outwards from the break item,
+the efficiencies at the two edges soon prune every state. Where efficiencies barely differ, as in Jooken's
+instances, they do not, and taking the heaviest first keeps far fewer sums apart.
+"""
+
+from typing import NamedTuple
+
+from numba import int64
+
+from verikernels._runtime.backends import Array
+from verikernels._runtime.int128 import Wide, positive_part, rounded, times
+from verikernels._runtime.jitting import INNER, jit
+from verikernels.knapsack.cpu.bounds import Bound, Ranking, reduced
+
+HOT = {**INNER, "_nrt": False}
+_hot = jit(**HOT)
+
+
+class Plan(NamedTuple):
+    r: Ranking
+    plain: Bound
+    counted: Bound
+    by_weight: Array
+    """The items from the heaviest down, or none for the order outwards."""
+    decided: Array
+    """A flag an item."""
+
+
+class Piece(NamedTuple):
+    """Items `first` to `first + length - 1`, and the changes that flipping them makes."""
+
+    first: int
+    length: int
+    profit: int
+    weight: int
+    items: int
+
+
+class Rest(NamedTuple):
+    """The undecided items."""
+
+    out: int
+    """The least efficient in the greedy set, or -1."""
+    into: int
+    """The most efficient outside it, or n."""
+    heavy: int
+    """None comes before this place in `by_weight`."""
+    removable_weight: int
+    addable_profit: int
+    gain: Wide
+    """By flips that the counting bound favours."""
+
+
+@_hot
+def flip(r: Ranking, first: int, count: int) -> Piece:
+    items = count if first >= r.n_greedy else -count
+    return Piece(first, count, items * r.profits[first], items * r.weights[first], items)
+
+
+@_hot
+def _gain(bound: Bound, piece: Piece) -> Wide:
+    return reduced(bound, piece.profit, piece.weight, piece.items)
+
+
+@_hot
+def cannot_beat(plan: Plan, profit: int, piece: Piece) -> bool:
+    """Whether the bounds rule out a better set with this piece flipped."""
+    goal, plain, counted = profit + plan.r.divisor, plan.plain, plan.counted
+    return plain.total + _gain(plain, piece) < times(goal, plain.denominator) or (
+        profit >= counted.valid_from
+        and counted.total + _gain(counted, piece) < times(goal, counted.denominator)
+    )
+
+
+@_hot
+def all_undecided(plan: Plan) -> Rest:
+    r, gain, addable = plan.r, times(0, 0), 0
+    for j in range(len(r.index)):
+        piece, plan.decided[j] = flip(r, j, int64(1)), 0
+        gain, addable = gain + positive_part(_gain(plan.counted, piece)), addable + max(piece.profit, 0)
+    return Rest(r.n_greedy - 1, r.n_greedy, int64(0), r.greedy_weight, addable, gain)
+
+
+@_hot
+def _decide(plan: Plan, rest: Rest, piece: Piece) -> Rest:
+    for j in range(piece.first, piece.first + piece.length):
+        plan.decided[j] = 1
+    removable = rest.removable_weight + min(piece.weight, 0)
+    addable = rest.addable_profit - max(piece.profit, 0)
+    gain = rest.gain - positive_part(_gain(plan.counted, piece))
+    return Rest(rest.out, rest.into, rest.heavy, removable, addable, gain)
+
+
+@_hot
+def _move_edges(plan: Plan, rest: Rest, profit: int) -> Rest:
+    """Past the items that are decided, or can now be fixed."""
+    out, into = rest.out, rest.into
+    for sign in (-1, 1):
+        j = into if sign > 0 else out
+        while j >= 0 and j < len(plan.decided):
+            if not plan.decided[j]:
+                piece = flip(plan.r, j, int64(1))
+                if not cannot_beat(plan, profit, piece):
+                    break
+                rest = _decide(plan, rest, piece)
+            j += sign
+        out, into = (out, j) if sign > 0 else (j, into)
+    return Rest(out, into, rest.heavy, rest.removable_weight, rest.addable_profit, rest.gain)
+
+
+@_hot
+def _nearer_edge(plan: Plan, rest: Rest) -> int:
+    """To the break item, in efficiency. Between equals the sides take turns."""
+    if rest.out < 0 or rest.into == len(plan.decided):
+        return rest.into if rest.out < 0 else rest.out
+    r, one = plan.r, int64(1)
+    out = rounded(_gain(plan.plain, flip(r, rest.out, one))) * float(r.weights[rest.into])
+    into = rounded(_gain(plan.plain, flip(r, rest.into, one))) * float(r.weights[rest.out])
+    return rest.out if out > into or (out == into and rest.out + rest.into >= 2 * r.n_greedy) else rest.into
+
+
+@_hot
+def _piece_like(plan: Plan, j: int) -> Piece:
+    """The next of the items that equal this one, on its side of the break."""
+    r, start = plan.r, j
+    low, high = (r.n_greedy, len(r.index)) if j >= r.n_greedy else (0, r.n_greedy)
+    while start > low and r.profits[start - 1] == r.profits[j] and r.weights[start - 1] == r.weights[j]:
+        start -= 1
+    first = start
+    while plan.decided[first]:
+        first += 1
+    end, high = first + 1, min(high, 2 * first - start + 1)
+    while end < high and r.profits[end] == r.profits[j] and r.weights[end] == r.weights[j]:
+        end += 1
+    return flip(r, first, end - first)
+
+
+@_hot
+def next_piece(plan: Plan, rest: Rest, profit: int) -> tuple[Piece, Rest]:
+    """A piece that might lead past this profit, and what is left after it. Its length is 0 at the end."""
+    zero = int64(0)
+    while True:
+        rest, heavy = _move_edges(plan, rest, profit), rest.heavy
+        if rest.out < 0 and rest.into == len(plan.decided):
+            return Piece(zero, zero, zero, zero, zero), rest
+        while len(plan.by_weight) and plan.decided[plan.by_weight[heavy]]:
+            heavy += 1
+        j = int64(plan.by_weight[heavy]) if len(plan.by_weight) else _nearer_edge(plan, rest)
+        piece = _piece_like(plan, j)
+        rest = Rest(rest.out, rest.into, heavy, rest.removable_weight, rest.addable_profit, rest.gain)
+        rest = _decide(plan, rest, piece)
+        if not cannot_beat(plan, profit, piece):
+            return piece, _move_edges(plan, rest, profit)

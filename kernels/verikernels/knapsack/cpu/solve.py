@@ -1,0 +1,102 @@
+"""The CPU back end's exact method, bounds and profit curve. A thread takes an instance at a time."""
+
+import numpy as np
+
+from verikernels._runtime.backends import Array, free_bytes
+from verikernels._runtime.clock import now_s
+from verikernels._runtime.jitting import jit
+from verikernels._runtime.threads import in_slices, spread, worthwhile
+from verikernels.knapsack.cpu.bounds import find_bounds, rank, stronger, upper_bound
+from verikernels.knapsack.cpu.core import Allowance, search
+from verikernels.knapsack.problem.batch import Batch
+from verikernels.knapsack.problem.limits import Ending
+from verikernels.knapsack.records import Answers, Row
+
+_PROFIT, _WEIGHT, _UPPER_BOUND, _LAMBDA, _MU, _DENOMINATOR, _ENDING, _N_STATES, *_ = map(int, Row)
+_FINISHED = int(Ending.FINISHED)
+_STRETCH = 2048
+"""Cells of a curve that are updated at a time, within the first-level cache."""
+
+_jit = jit(nogil=True)
+
+
+def solve(batch: Batch, answers: Answers, time_limit_s: float, most_bytes: float) -> None:
+    count, work_s = len(batch.sizes), 1e-6 * batch.profits.size
+    share = min(most_bytes, 0.7 * free_bytes("cpu") / max(min(worthwhile(work_s), count), 1))
+    spread(in_slices(_solve_some), count, batch, answers, True, time_limit_s, share, work_s=work_s)
+
+
+def bound(batch: Batch, answers: Answers) -> None:
+    """Completes answers that have a set and its profit."""
+    arguments = (batch, answers, False, 0.0, 0.0)
+    spread(in_slices(_solve_some), len(batch.sizes), *arguments, work_s=2e-7 * batch.profits.size)
+
+
+def fill_curves(batch: Batch, curves: Array) -> None:
+    # Half the bytes a cell make the table twice as fast.
+    largest = np.maximum(batch.profits, 0).sum(axis=1).max(initial=0)
+    zero, orders = (np.int32 if largest < 2**31 else np.int64)(0), np.argsort(batch.weights, axis=1)
+    work_s = 2e-10 * curves.size * batch.profits.shape[1]
+    spread(_fill_curves, len(curves), batch, orders, zero, curves, work_s=work_s)
+
+
+@_jit
+def _solve_some(
+    low: int,
+    high: int,
+    slice_s: float,
+    batch: Batch,
+    answers: Answers,
+    searches: bool,
+    limit_s: float,
+    n_bytes: float,
+) -> int:
+    pause_s, numbers = now_s() + slice_s, answers.numbers
+    for at in range(low, high):
+        allowance, selected = Allowance(now_s() + limit_s, n_bytes), answers.selected[at]
+        r = rank(batch.profits[at], batch.weights[at], batch.capacities[at])
+        plain, counted = find_bounds(r)
+        if searches:
+            found = search(r, plain, counted, allowance, selected)
+            numbers[_PROFIT, at], numbers[_ENDING, at], numbers[_N_STATES, at] = found
+        for j in range(len(selected)):
+            numbers[_WEIGHT, at] += selected[j] * batch.weights[at, j]
+        profit, is_optimal = numbers[_PROFIT, at], searches and numbers[_ENDING, at] == _FINISHED
+        best = stronger(r, plain, counted, profit)
+        numbers[_UPPER_BOUND, at] = profit if is_optimal else upper_bound(r, best, profit)
+        numbers[_LAMBDA, at], numbers[_MU, at] = best.lam, best.mu
+        numbers[_DENOMINATOR, at] = best.denominator
+        if now_s() > pause_s:
+            return at + 1
+    return high
+
+
+@_jit
+def _fill_curves(low: int, high: int, batch: Batch, orders: Array, zero: int, curves: Array) -> None:
+    """Bellman's table, in cells of `zero`'s type.
+
+    It is flat past the weight of the items so far, so it ends there, and the lightest come first.
+    """
+    spare = np.full(_STRETCH, zero)
+    for at in range(low, high):
+        best, reach = np.full(batch.capacities[at] + 1, zero), 0
+        for j in orders[at]:
+            profit, weight = batch.profits[at, j], batch.weights[at, j]
+            if profit > 0 and weight < len(best):
+                best[reach : reach + weight + 1] = best[reach]
+                reach = min(reach + weight, len(best) - 1)
+                _add_item(best[: reach + 1], profit, weight, spare)
+        for c in range(curves.shape[1]):
+            curves[at, c] = best[min(c, reach)]
+
+
+@_jit
+def _add_item(best: Array, profit: int, weight: int, spare: Array) -> None:
+    """In place, from the top down. A stretch goes through `spare`, so that both loops are vectorised."""
+    for end in range(len(best), weight, -len(spare)):
+        start = max(end - len(spare), weight)
+        source, target = best[start - weight : end - weight], best[start:end]
+        for c in range(len(target)):
+            spare[c] = source[c] + profit
+        for c in range(len(target)):
+            target[c] = max(target[c], spare[c])

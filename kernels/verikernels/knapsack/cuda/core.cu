@@ -1,0 +1,191 @@
+// One turn of the exact search, with the steps of core.py, which explains them.
+//
+// A team owns an instance: one block, which takes instances from a queue, or all the blocks of a cooperative
+// launch. The team's first thread plans each step, and all threads merge (merge.cuh). A turn that stops for time
+// or memory has its best set written out, and the whole GPU's can be resumed with more of either.
+// Limits: 2^30 states, 2^22 items.
+#include "../../_runtime/headers/team.cuh"
+#include "merge.cuh"
+
+// A team's memory; built by cuda.py. For blocks, each has one such share after another.
+struct Room {
+  State *states, *spare;
+  uint64 *history;
+  int64 *notes;  // 2 words an item and 2 more: for each step its piece, where each save begins, and the flags
+  int64 n_states, n_trails;
+};
+
+struct Turn {
+  const int64 *by_weight;
+  int64 most_work, most_ns;
+  int64 is_first, resumes;
+};
+
+struct Best {
+  int64 profit, steps;  // steps is -1 for a set from an earlier turn
+  uint64 trail;
+  int64 paired;
+};
+
+struct Search {
+  int64 size, saved, work;  // cuda.py reads these three
+  int64 steps, pairs_at, deadline_ns;
+  int ending;
+  Piece piece;  // planned and not yet merged, if its length is not 0
+  Best best;
+  Record record;
+  Undecided rest;
+  Step step;
+};
+static_assert(sizeof(Search) <= 1024, "as in cuda.py");
+
+// What the first block of a team does between merges.
+struct Leader {
+  Search &s;
+  const Room &room;
+  int width;
+
+  __device__ __forceinline__ int2 *pieces() const { return reinterpret_cast<int2 *>(room.notes); }
+  __device__ __forceinline__ int64 *saved_at() const { return room.notes + width; }
+
+  __device__ void begin(const Ranking &r, const int64 *by_weight, int64 profit) const {
+    Undecided rest{r, by_weight, reinterpret_cast<bool *>(saved_at() + width / PERIOD + 1), int(r.greedy.count - 1), int(r.greedy.count)};
+    rest.removable_weight = r.greedy.weight;
+    rest.gain = block_sum(r.n, [&](int j) { return positive_part(rest.gain_of(r.counted, rest.flip(j, 1))); });
+    rest.addable_profit = block_sum(r.n, [&](int j) { return rest.decided[j] = false, max(rest.flip(j, 1).profit, 0LL); });
+    if (threadIdx.x) return;
+    s.size = 1, s.saved = s.work = s.steps = s.pairs_at = s.piece.length = s.record.profit = 0;
+    s.best = {profit, profit == r.greedy.profit ? 0 : -1, 0, -1}, s.rest = rest;
+    room.states[0] = {{r.greedy.weight - r.capacity, r.greedy.profit}, {0, r.greedy.count - r.counted.k}};
+  }
+
+  // By the first thread. Returns RUNNING if there is a step to take.
+  __device__ __noinline__ Ending plan(int64 most_work) const {
+    const Undecided &rest = s.rest;
+    const Ranking &r = rest.r;
+    if (!s.piece.length && s.size && !rest.cannot_beat(s.best.profit, {})) s.piece = s.rest.next_piece(s.best.profit);
+    if (!s.piece.length) return FINISHED;
+    const bool saves = s.steps && s.steps % PERIOD == 0;
+    if (s.work > most_work) return OUT_OF_WORK;
+    if (now_ns() > s.deadline_ns) return OUT_OF_TIME;
+    if (2 * s.size > room.n_states || s.saved + saves * s.size > room.n_trails) return OUT_OF_MEMORY;
+    // With no item left, removing costs without end, and adding gains nothing.
+    s.step = {s.size, s.best.profit, s.best.profit + r.divisor, s.piece, 1ULL << s.steps % PERIOD, saves ? room.history + s.saved : nullptr,
+              rest.out >= 0 ? r.items[rest.out] : Item{1, 0}, rest.into < r.n ? r.items[rest.into] : Item{0, 1},
+              rest.removable_weight, rest.addable_profit, s.best.profit >= r.counted.valid_from, r.counted, rest.gain};
+    if (saves) saved_at()[s.steps / PERIOD] = s.saved, s.saved += s.size;
+    pieces()[s.steps++] = {s.piece.first, s.piece.length};
+    s.work += s.size, s.piece.length = 0;
+    return RUNNING;
+  }
+
+  // Takes in a merge's outcome, and tries each undecided item if that is due.
+  __device__ void follow_up(const State *states, unsigned size) const {
+    if (threadIdx.x == 0 && s.record.profit > s.best.profit) s.best = {s.record.profit, s.steps, s.record.trail, -1};
+    if (threadIdx.x == 0) s.size = size;
+    if (s.work < s.pairs_at) return;
+    Best own{-1};
+    for (int j = threadIdx.x; j < s.rest.r.n; j += blockDim.x) {
+      if (s.rest.decided[j]) continue;
+      const Piece piece = s.rest.flip(j, 1);
+      unsigned low = 0, high = size;
+      while (low < high) {
+        const unsigned middle = (low + high) / 2;
+        if (states[middle].sum.excess <= -piece.weight) low = middle + 1;
+        else high = middle;
+      }
+      if (low && states[low - 1].sum.profit + piece.profit > own.profit)
+        own = {states[low - 1].sum.profit + piece.profit, s.steps, states[low - 1].past.trail, j};
+    }
+    // Its barriers also keep pairs_at as it is until all have read it.
+    own = across_block(own, [](Best a, Best b) { return a.profit > b.profit || (a.profit == b.profit && a.paired < b.paired) ? a : b; });
+    if (threadIdx.x) return;
+    if (own.profit > s.best.profit) s.best = own;
+    s.pairs_at = s.work + s.work / 2 + s.rest.r.n;
+  }
+
+  __device__ void trace(signed char *selected) const {
+    const Ranking &r = s.rest.r;
+    if (s.best.steps < 0) return;
+    for (int j = threadIdx.x; j < r.n; j += blockDim.x) selected[r.items[j].index] = (j < r.greedy.count) != (j == s.best.paired);
+    __syncthreads();  // the flags are those of the greedy set
+    uint64 trail = s.best.trail;
+    for (int step = s.best.steps - 1; step >= 0 && threadIdx.x == 0; step--) {
+      for (int k = 0; trail >> step % PERIOD & 1 && k < pieces()[step].y; k++) selected[r.items[pieces()[step].x + k].index] ^= 1;
+      if (step && step % PERIOD == 0) trail = room.history[saved_at()[step / PERIOD] + (trail >> PERIOD)];
+    }
+  }
+};
+
+// `spent_ns` has the time that each instance has had.
+template <int THREADS>
+__global__ void __launch_bounds__(THREADS, 512 / THREADS)
+    search_in_blocks(Batch batch, const Ranking *rankings, Queue queue, Room room, Turn turn, int64 *spent_ns) {
+  __shared__ Search s;
+  room.states += blockIdx.x * room.n_states, room.spare += blockIdx.x * room.n_states;
+  room.history += blockIdx.x * room.n_trails, room.notes += blockIdx.x * (2 * batch.width + 2);
+  const Leader leader{s, room, int(batch.width)};
+  for (int64 at; (at = queue.next()) >= 0;) {
+    if (threadIdx.x == 0) s.deadline_ns = now_ns() + turn.most_ns - spent_ns[at];
+    leader.begin(rankings[at], nullptr, rankings[at].greedy.profit);
+    for (State *states = room.states, *spare = room.spare;;) {
+      __syncthreads();  // the last step's numbers have been read
+      if (threadIdx.x == 0) s.ending = leader.plan(turn.most_work);
+      __syncthreads();  // the step is planned
+      if (s.ending != RUNNING) break;
+      State *const old = states;
+      states = spare, spare = old;
+      const unsigned size = merge<THREADS>(s.step, old, 0, 2 * s.step.size, states, s.record);
+      __syncthreads();  // the new list and the record are complete
+      leader.follow_up(states, size);
+    }
+    leader.trace(batch.selected + at * batch.width);
+    if (threadIdx.x) continue;
+    batch.number(PROFIT, at) = s.best.profit, batch.number(ENDING, at) = s.ending, batch.number(N_STATES, at) = s.work;
+    spent_ns[at] = now_ns() - s.deadline_ns + turn.most_ns;
+  }
+}
+
+// `signals` is zero: two words for the barrier, and one for each block.
+template <int THREADS>
+__global__ void __launch_bounds__(THREADS, 512 / THREADS)
+    search_in_team(Batch batch, const Ranking *rankings, int64 at, Room room, Turn turn, Search *search, uint64 *signals) {
+  __shared__ Step step;
+  Search &s = *search;
+  Team<false> team{signals, int(gridDim.x)};
+  const Leader leader{s, room, int(batch.width)};
+  const bool plans = blockIdx.x == 0 && threadIdx.x == 0;
+  uint64 *const counts = signals + 2;
+  if (plans) s.deadline_ns = now_ns() + turn.most_ns;
+  if (blockIdx.x == 0 && !turn.resumes)
+    leader.begin(rankings[at], turn.by_weight, turn.is_first ? rankings[at].greedy.profit : batch.number(PROFIT, at));
+  while (true) {
+    __syncthreads();  // the last step's numbers have been read
+    if (plans) s.ending = leader.plan(turn.most_work);
+    team.any(false);  // the step is planned
+    if (s.ending != RUNNING) break;
+    if (threadIdx.x < sizeof(Step) / 8) reinterpret_cast<int64 *>(&step)[threadIdx.x] = reinterpret_cast<int64 *>(&s.step)[threadIdx.x];
+    __syncthreads();  // the block has its copy
+    constexpr int64 TILE = EACH * THREADS;
+    const int64 candidates = 2 * step.size, share = (candidates + gridDim.x * TILE - 1) / (gridDim.x * TILE) * TILE;
+    const unsigned first = min(blockIdx.x * share, candidates), last = min(first + share, candidates);
+    const unsigned kept = merge<THREADS>(step, room.states, first, last, room.spare + first, s.record);
+    if (threadIdx.x == 0) counts[blockIdx.x] = kept;
+    team.any(false);  // each block's part is complete, and the old list is no longer read
+    const Sums sizes = block_sum(gridDim.x, [&](int other) { return Sums{int64(other < blockIdx.x ? counts[other] : 0), 0, int64(counts[other])}; });
+    const longlong2 *from = reinterpret_cast<longlong2 *>(room.spare + first);
+    longlong2 *to = reinterpret_cast<longlong2 *>(room.states + sizes.profit);
+    for (unsigned k = threadIdx.x; k < 2 * kept; k += 8 * THREADS) {
+      longlong2 halves[8];
+#pragma unroll
+      for (int part = 0; part < 8; part++) halves[part] = from[min(k + part * THREADS, 2 * kept - 1)];
+#pragma unroll
+      for (int part = 0; part < 8; part++)
+        if (k + part * THREADS < 2 * kept) to[k + part * THREADS] = halves[part];
+    }
+    team.any(false);  // the parts are joined
+    if (blockIdx.x == 0) leader.follow_up(room.states, sizes.count);
+  }
+  if (blockIdx.x == 0) leader.trace(batch.selected + at * batch.width);
+  if (plans) batch.number(PROFIT, at) = s.best.profit, batch.number(ENDING, at) = s.ending;
+}

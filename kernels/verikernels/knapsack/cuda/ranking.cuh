@@ -1,0 +1,29 @@
+// What is known of an instance before any search. bounds.py explains it.
+#pragma once
+#include "../problem/reductions.cuh"
+#include "../problem/batch.cuh"
+
+constexpr int64 NEVER = 0x7fffffffffffffffLL;
+
+struct Item {
+  int64 profit, weight, index;
+};
+
+// λ, μ and the bound, each times `denominator`. It bounds the sets that beat a profit of `valid_from` or more.
+struct Bound {
+  int64 lam, mu, denominator, k;
+  Wide total;
+  int64 valid_from;
+
+  PORTABLE Wide reduced(int64 profit, int64 weight, int64 count) const {
+    return times(profit, denominator) - times(weight, lam) - times(count, mu);
+  }
+};
+
+struct Ranking {
+  Item *items;  // the n that fit and have a profit, by falling efficiency, then rising weight, then index
+  int64 n, capacity, divisor;
+  Sums greedy;
+  Bound plain, counted;
+};
+static_assert(sizeof(Item) == 24 && sizeof(Ranking) == 168, "as in cuda.py");

@@ -1,0 +1,177 @@
+"""Launches the exact method, the bounds and the profit curve.
+
+A block searches an instance, first with little memory and then with more. The whole GPU takes those that are
+left, one after another. All take the same steps, so the answer does not depend on who finishes it.
+"""
+
+import time
+from typing import Any
+
+import numpy as np
+
+from verikernels._runtime.backends import Array, free_bytes, namespace
+from verikernels._runtime.cuda_functions import address, device_limits, struct
+from verikernels.knapsack.problem.batch import Batch
+from verikernels.knapsack.problem.launch import batch_struct, blocks_for, function, queue
+from verikernels.knapsack.problem.limits import FIRST_WORK, MOST_STATES, PERIOD, Ending
+from verikernels.knapsack.records import Answers, Row
+
+_BLOCK, _TEAM_BLOCK, _CURVE_BLOCK = 128, 256, 512
+_BLOCK_STATES = (2**14, 2**19)
+_FIRST_STATES = 2**20
+_FEW = 8
+"""So few instances are done sooner by the whole GPU than in blocks with more memory."""
+_RANKING_WORDS, _SEARCH_WORDS, _STATE_WORDS = 21, 128, 4
+_SLICE_S = 0.5
+"""Of one launch, so that Python sees an interrupt and a desktop's watchdog sees the GPU answer."""
+_CACHED_CELLS = 2**21
+
+RANK, COMPLETE = function("cuda/bounds.cu", "rank"), function("cuda/bounds.cu", "complete")
+SEARCH_IN_BLOCKS = function("cuda/core.cu", f"search_in_blocks<{_BLOCK}>")
+SEARCH_IN_TEAM = function("cuda/core.cu", f"search_in_team<{_TEAM_BLOCK}>", cooperative=True)
+FILL_CURVES = function("cuda/curve.cu", "fill_curves", cooperative=True)
+FUNCTIONS = [RANK, COMPLETE, SEARCH_IN_BLOCKS, SEARCH_IN_TEAM, FILL_CURVES]
+
+
+def solve(batch: Batch, answers: Answers, time_limit_s: float, most_bytes: float) -> None:
+    cupy, (count, n), whole = namespace("cuda"), batch.profits.shape, batch_struct(batch, answers)
+    items, rankings = _rank(batch, whole)
+    spent_ns, endings = cupy.zeros(count, np.int64), np.full(count, Ending.OUT_OF_MEMORY)
+    for states in _BLOCK_STATES:
+        left = np.flatnonzero(endings == Ending.OUT_OF_MEMORY)
+        if states == _BLOCK_STATES[0] or len(left) > _FEW:
+            # No list has more than 2^n states.
+            room = int(min(states, 2 << min(n, 30), most_bytes / 96 + 1))
+            _search_in_blocks(whole, rankings, left, n, room, time_limit_s, spent_ns)
+            endings = answers.numbers[int(Row.ENDING)].get()
+    for at in np.flatnonzero(endings > Ending.OUT_OF_TIME).tolist():
+        deadline_s = time.perf_counter() + time_limit_s - 1e-9 * int(spent_ns[at])
+        search = _TeamSearch(whole, answers, items[at], rankings, at, deadline_s, most_bytes)
+        search.take_turns(first=int(endings[at] == Ending.OUT_OF_WORK))
+    COMPLETE(count, 128, whole, rankings, np.bool_(True))
+
+
+def bound(batch: Batch, answers: Answers) -> None:
+    """Completes answers that have a set and its profit."""
+    whole = batch_struct(batch, answers)
+    COMPLETE(len(batch.sizes), 128, whole, _rank(batch, whole)[1], np.bool_(False))
+
+
+def fill_curves(batch: Batch, curves: Array) -> None:
+    """A launch takes as many instances as keep their tables in the cache."""
+    cupy, (count, entries), resident = namespace("cuda"), curves.shape, 2 * device_limits().multiprocessors
+    together = max(min(count, resident, _CACHED_CELLS // entries), 1)
+    blocks = min(resident // together, -(-entries // (4 * _CURVE_BLOCK)))
+    spare = cupy.empty((together, entries), np.int64)
+    for first in range(0, count, together):
+        shape = (np.int32(entries), np.int64(first), np.int32(blocks))
+        signals, grid = cupy.zeros(2 * together, np.uint64), min(together, count - first) * blocks
+        FILL_CURVES(grid, _CURVE_BLOCK, batch_struct(batch), curves, spare, *shape, signals)
+
+
+def _rank(batch: Batch, whole: Array) -> tuple[Array, Array]:
+    cupy, (count, n) = namespace("cuda"), batch.profits.shape
+    items, rankings = cupy.empty((count, n, 3), np.int64), cupy.empty((count, _RANKING_WORDS), np.int64)
+    RANK(count, 32 if n <= 128 else 128 if n <= 2048 and count > 128 else 1024, whole, items, rankings)
+    return items, rankings
+
+
+def _search_in_blocks(
+    whole: Array, rankings: Array, members: Array, n: int, states: int, time_limit_s: float, spent_ns: Array
+) -> None:
+    trails = min(4 * states, 2 * FIRST_WORK // PERIOD)
+    words = (_STATE_WORDS * states, _STATE_WORDS * states, trails, 2 * n + 2)
+    blocks = blocks_for(len(members), 512 // _BLOCK, 8 * sum(words))
+    arrays, waiting = [namespace("cuda").empty((blocks, each), np.int64) for each in words], queue(members)
+    room, turn = (
+        struct(*map(address, arrays), states, trails),
+        struct(0, FIRST_WORK, int(1e9 * time_limit_s), 1, 0),
+    )
+    SEARCH_IN_BLOCKS(blocks, _BLOCK, whole, rankings, waiting.struct, room, turn, spent_ns)
+
+
+class _TeamSearch:
+    """One instance on the whole GPU. Its lists grow outside CuPy's pool, which would keep every size."""
+
+    def __init__(
+        self,
+        whole: Array,
+        answers: Answers,
+        items: Array,
+        rankings: Array,
+        at: int,
+        deadline_s: float,
+        most_bytes: float,
+    ) -> None:
+        self._cupy, self._arguments = namespace("cuda"), (whole, rankings, np.int64(at))
+        self._numbers, self._items = answers.numbers[:, at], items[: int(rankings[at, 1])]
+        self._deadline_s, self._most_bytes = deadline_s, min(most_bytes, 0.8 * free_bytes("cuda"))
+        self._notes, self._search = (
+            self._cupy.empty(words, np.int64) for words in (2 * len(items) + 2, _SEARCH_WORDS)
+        )
+        self._states = self._spare = self._history = self._notes[:0]
+
+    def take_turns(self, first: int) -> None:
+        """As `search` in core.py."""
+        by_weight = self._cupy.argsort(-self._items[:, 1])
+        work, turn, cramped = first * int(self._numbers[int(Row.N_STATES)]), first, 0
+        ending = Ending.OUT_OF_WORK
+        while ending > Ending.OUT_OF_TIME and cramped < 3:
+            if not len(self._states) or ending == Ending.OUT_OF_MEMORY:
+                self._start_small()
+            most_work = FIRST_WORK << 2 * (16 if cramped else min(turn, 16))
+            ending, done = self._turn(by_weight if turn % 2 else None, most_work, turn == 0)
+            cramped |= (ending == Ending.OUT_OF_MEMORY) << turn % 2
+            turn, work = turn + 1, work + done
+        self._numbers[int(Row.N_STATES)] = work
+
+    def _start_small(self) -> None:
+        states = int(min(_FIRST_STATES, self._most_bytes // 96 + 1))
+        self._states, self._spare, self._history = (
+            self._cupy.empty(_STATE_WORDS * states, np.int64) for _ in range(3)
+        )
+
+    def _turn(self, by_weight: Array | None, most_work: int, is_first: bool) -> tuple[Ending, int]:
+        blocks, resumes = 512 // _TEAM_BLOCK * device_limits().multiprocessors, False
+        while True:
+            most_ns = int(1e9 * min(self._deadline_s - time.perf_counter(), _SLICE_S))
+            arrays = map(address, (self._states, self._spare, self._history, self._notes))
+            room = struct(*arrays, len(self._states) // _STATE_WORDS, len(self._history))
+            turn, signals = (
+                struct(address(by_weight), most_work, most_ns, is_first, resumes),
+                self._cupy.zeros(2 + blocks, np.uint64),
+            )
+            SEARCH_IN_TEAM(blocks, _TEAM_BLOCK, *self._arguments, room, turn, self._search, signals)
+            ending, (size, saved, work) = (
+                Ending(int(self._numbers[int(Row.ENDING)])),
+                self._search[:3].tolist(),
+            )
+            resumes = ending == Ending.OUT_OF_TIME and time.perf_counter() < self._deadline_s
+            if not (resumes := resumes or (ending == Ending.OUT_OF_MEMORY and self._grow(size, saved))):
+                return ending, work
+
+    def _grow(self, size: int, saved: int) -> bool:
+        """Enlarges the lists or else the history, by as much as the limit allows. An old array and its copy
+        must both fit."""
+        words, states, history = int(self._most_bytes // 8), len(self._states), len(self._history)
+        if 2 * _STATE_WORDS * size > states:
+            wanted = _STATE_WORDS * min(8 * size, 2 * MOST_STATES, (words - history) // (3 * _STATE_WORDS))
+            if wanted < 2 * _STATE_WORDS * size:
+                return False
+            self._spare = self._notes[:0]
+            self._states = self._enlarged(self._states, _STATE_WORDS * size, wanted)
+            self._spare = self._enlarged(self._spare, 0, wanted)
+        else:
+            wanted = min(4 * (saved + size), words - 2 * states - history)
+            if wanted < saved + size:
+                return False
+            self._history = self._enlarged(self._history, saved, wanted)
+        return True
+
+    def _enlarged(self, array: Array, used: int, words: int) -> Any:
+        cuda = self._cupy.cuda
+        if 8 * words > 0.9 * cuda.runtime.memGetInfo()[0]:
+            self._cupy.get_default_memory_pool().free_all_blocks()
+        larger = self._cupy.ndarray(words, np.int64, cuda.MemoryPointer(cuda.Memory(8 * words), 0))
+        larger[:used] = array[:used]
+        return larger

@@ -1,0 +1,34 @@
+// How a batch and its answers lie in memory. Solvers and verifier share this, and arithmetic, alone.
+#pragma once
+#include "../../_runtime/headers/int128.cuh"
+
+// As in records.py and limits.py.
+enum Row { PROFIT, WEIGHT, UPPER_BOUND, LAMBDA, MU, DENOMINATOR, ENDING, N_STATES, BEST_WALKER, BEST_STEP };
+enum Ending { FINISHED, OUT_OF_TIME, OUT_OF_MEMORY, OUT_OF_WORK, RUNNING };
+
+// Passed by value, and built by launch.py.
+struct Batch {
+  const int64 *profits, *weights;  // (count, width), padded with zeros
+  const int64 *sizes, *capacities, *ceilings;
+  int64 count, width;
+  signed char *selected;  // (count, width)
+  int64 *numbers;         // (Row, count)
+
+  PORTABLE int64 &number(int row, int64 at) const { return numbers[row * count + at]; }
+};
+
+// Instances that the blocks of a launch take one by one.
+struct Queue {
+  const int64 *members;
+  int64 count;
+  uint64 *taken;  // starts at 0
+
+  // The next for this block, or -1.
+  __device__ __forceinline__ int64 next() const {
+    __shared__ uint64 ticket;
+    __syncthreads();  // the block has finished the last
+    if (threadIdx.x == 0) ticket = atomicAdd(taken, 1ULL);
+    __syncthreads();  // the ticket is drawn
+    return ticket < count ? members[ticket] : -1;
+  }
+};

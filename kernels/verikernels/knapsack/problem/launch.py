@@ -1,0 +1,42 @@
+"""What the launchers share: the structs of problem.cuh, and how many blocks to give memory to."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from verikernels._runtime.backends import Array, free_bytes, namespace
+from verikernels._runtime.cuda_functions import CudaFunction, address, device_limits, struct
+from verikernels.knapsack.problem.batch import Batch
+from verikernels.knapsack.records import Answers
+
+_SMALL_BYTES, _MOST_BYTES = 2**26, 2**32
+
+
+class Queue(NamedTuple):
+    struct: Array
+    arrays: tuple[Array, Array]
+    """Kept here so that they outlive the launch's set-up."""
+
+
+def function(source: str, name: str, cooperative: bool = False) -> CudaFunction:
+    return CudaFunction(Path(__file__).parents[1] / source, name, cooperative)
+
+
+def batch_struct(batch: Batch, answers: Answers | None = None) -> Array:
+    return struct(*map(address, batch), *batch.profits.shape, *map(address, answers or (None, None)))
+
+
+def queue(members: NDArray[np.int64]) -> Queue:
+    listed, taken = namespace("cuda").asarray(members), namespace("cuda").zeros(1, np.uint64)
+    return Queue(struct(address(listed), len(members), address(taken)), (listed, taken))
+
+
+def blocks_for(count: int, each_multiprocessor: int, block_bytes: int) -> int:
+    """As many as can run at once, if their scratch memory is a modest share of what is free."""
+    blocks = min(count, each_multiprocessor * device_limits().multiprocessors)
+    # Asking the driver takes longer than a small solve does.
+    if blocks * block_bytes <= _SMALL_BYTES:
+        return blocks
+    return min(blocks, max(min(_MOST_BYTES, free_bytes("cuda") // 4) // block_bytes, 1))

@@ -1,0 +1,84 @@
+"""The items and capacities of a study's points, from their file or their family."""
+
+from contextlib import suppress
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from verikernels._parameters.file_or_family import cached_until_changed, require_instance
+from verikernels._runtime.backends import Backend, to_host
+from verikernels.errors import InputError, within
+from verikernels.knapsack.api import generate
+from verikernels.knapsack.formats.files import read_instances
+from verikernels.knapsack.problem.batch import products
+from verikernels.knapsack.records import Instance
+from verikernels.parameters import Points, count, group_codes, is_absent, rows_by_code
+
+
+def items_of(points: Points, backend: Backend) -> tuple[Instance | list[Instance], list[Any]]:
+    """The first two arguments of a call of `solve`, for a batch."""
+    items: Instance | list[Instance]
+    capacities: list[Any]
+    if file := points["file"][0]:
+        held = _read(Path(file), points["format"][0])
+        with within(file):
+            require_instance(points["instance"].max(), len(held))
+        items = [held[at] for at in points["instance"].tolist()]
+        totals = [one.weights.sum().item() for one in items]
+        digits, capacities = [one.weight_digits for one in items], [one.capacity for one in items]
+    else:
+        shape = (points["family"][0], points["n_items"][0], points["max_weight"])
+        items = generate(*shape, instance_seed=points["instance_seed"], backend=backend)
+        totals = to_host(items.weights.sum(axis=1)).tolist()
+        digits, capacities = [0] * count(points), [None] * count(points)
+    # A batch may mix all three ways of giving a capacity.
+    ratios = points["capacity_ratio"]
+    shares = products(np.nan_to_num(ratios), "capacity_ratio", totals)[0]
+    for at, (given, by_ratio) in enumerate(zip(points["capacity"].tolist(), ~is_absent(ratios), strict=True)):
+        if by_ratio:
+            capacities[at] = Decimal(f"{shares[at]}e-{digits[at]}") if digits[at] else shares[at]
+        elif not np.isnan(given):
+            capacities[at] = given
+        elif capacities[at] is None:
+            raise InputError(f"{file} gives no capacity; set capacity or capacity_ratio in the study")
+    return items, capacities
+
+
+def sizes_of(points: Points) -> NDArray[np.float64]:
+    """(3, point): the instances in its file, its items, and about its capacity in the weights' unit.
+
+    A file that cannot be read counts as one empty instance; solving it will say why.
+    """
+    n = np.maximum(points["n_items"], 0).astype(float)
+    held, total = np.ones(len(n)), 0.6 * n * np.maximum(points["max_weight"], 0)
+    unit, own = np.ones(len(n)), np.zeros(len(n))
+    for rows in rows_by_code(group_codes((points["file"], points["format"]), len(n))):
+        if len(rows) and points["file"][rows[0]]:
+            facts = _facts(Path(points["file"][rows[0]]), points["format"][rows[0]])
+            held[rows] = len(facts)
+            chosen = np.clip(points["instance"][rows], 0, len(facts) - 1)
+            n[rows], total[rows], unit[rows], own[rows] = facts[chosen].T
+    given = np.where(is_absent(points["capacity"]), own, points["capacity"]) * unit
+    by_ratio = np.minimum(points["capacity_ratio"], 2.0**62) * total
+    return np.array([held, n, np.minimum(np.where(np.isnan(by_ratio), given, by_ratio), 2.0**62)])
+
+
+@cached_until_changed(1)
+def _read(path: Path, form: str) -> list[Instance]:
+    return read_instances(path, format=form or None)
+
+
+@cached_until_changed(2**16)
+def _facts(path: Path, form: str) -> NDArray[np.float64]:
+    """(instance, 4): items, total weight, 10^weight_digits and capacity."""
+    with suppress(InputError):
+        held = _read(path, form)
+        facts = [
+            (len(one.weights), one.weights.sum(), 10**one.weight_digits, min(one.capacity or 0, 2**62))
+            for one in held
+        ]
+        return np.array(facts, float)
+    return np.array([[0.0, 0, 1, 0]])

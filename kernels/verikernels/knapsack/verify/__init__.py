@@ -1,0 +1,1 @@
+"""The verifier and the reference implementation. They import nothing from the solvers."""

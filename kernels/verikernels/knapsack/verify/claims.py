@@ -1,0 +1,91 @@
+"""A solution as the verifier takes it, and the checks that need no search."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from verikernels._runtime.backends import Array, as_array, back_end, namespace, to_backend, to_host
+from verikernels.errors import InputError
+from verikernels.knapsack.problem.batch import Problems, padded_rows
+from verikernels.knapsack.problem.decimals import in_units
+from verikernels.knapsack.records import Answers, Finding, Row, Solution
+
+EXACT = (
+    "exact_profit",
+    "exact_weight",
+    "exact_upper_bound",
+    "lambda_numerator",
+    "mu_numerator",
+    "denominator",
+)
+"""The first rows of `Answers.numbers`."""
+
+
+def judge(problems: Problems, solution: Any, **options: bool) -> NDArray[np.int8]:
+    """A `Finding` for each instance, on the host. `options` go to the back end's verifier."""
+    claims = _claims(problems, solution)
+    findings = back_end(__package__, problems.backend).certify(problems.batch, claims, **options)
+    if isinstance(solution, Solution):
+        sums = in_user_units(problems, claims)
+        if solution.profit_curve is not None:
+            entries = max((1, *np.shape(solution.profit_curve)[-1:]))
+            curves = _field(problems, solution, "profit_curve", entries)
+            reject_curves(curves, sums, findings)
+        digits = {name: getattr(problems, name) for name in ("profit_digits", "weight_digits")}
+        for name, array in (sums | digits).items():
+            # A study stores sums as float64.
+            claimed, actual = (to_host(x).astype(float) for x in (_field(problems, solution, name), array))
+            findings[claimed != actual] = Finding.WRONG_SUMS
+    return findings
+
+
+def reject_curves(curves: Array, sums: dict[str, Array], findings: NDArray[np.int8]) -> None:
+    ends_well = (sums["profit"] <= curves[:, -1]) & (curves[:, -1] <= sums["upper_bound"])
+    findings[~to_host(ends_well & (curves[:, 1:] >= curves[:, :-1]).all(axis=1))] = Finding.WRONG_CURVE
+
+
+def in_user_units(problems: Problems, answers: Answers) -> dict[str, Array]:
+    profit, weight, bound = answers.numbers[:3]
+    of_profits = {"profit": profit, "upper_bound": bound, "gap": bound - profit}
+    sums = {name: in_units(array, problems.profit_digits) for name, array in of_profits.items()}
+    return sums | {"weight": in_units(weight, problems.weight_digits)}
+
+
+def _field(problems: Problems, solution: Any, name: str, *items: int) -> Array:
+    """With the `instance` axis, on the back end."""
+    array, shape = as_array(getattr(solution, name, solution)), (len(problems.profit_digits), *items)
+    wanted = shape if problems.batched else shape[1:]
+    if array.shape != wanted or array.dtype.kind not in "biuf":
+        fault = f"the solution's {name} is {array.dtype} {array.shape}"
+        raise InputError(f"{fault}; give numbers of shape {wanted}")
+    return to_backend(array, problems.backend).reshape(shape)
+
+
+def _padded_flags(problems: Problems, rows: list[Any] | tuple[Any, ...]) -> Array:
+    """From a row for each instance, as long as the instance or as the batch is wide."""
+    (flags, lengths), sizes = padded_rows(rows, "solution"), to_host(problems.batch.sizes)
+    if lengths.shape == sizes.shape and (wrong := (lengths != sizes) & (lengths != sizes.max())).any():
+        at = int(wrong.argmax())
+        raise InputError(
+            f"instance {at}: the solution has {lengths[at]} flags for {sizes[at]} items; give one for each"
+        )
+    # Rows of mixed types come as objects.
+    return np.array(flags.tolist()) if flags.dtype == object else flags
+
+
+def _claims(problems: Problems, solution: Any) -> Answers:
+    batch, xp = problems.batch, namespace(problems.backend)
+    if isinstance(solution, list | tuple):
+        solution = _padded_flags(problems, solution)
+    flags = _field(problems, solution, "selected", batch.profits.shape[1])
+    # Anything but 0 or 1 becomes a flag that the verifier rejects.
+    selected = xp.ascontiguousarray(xp.where(flags == 1, 1, 2 * (flags != 0)), np.int8)
+    numbers = xp.zeros((len(Row), len(flags)), np.int64)
+    if isinstance(solution, Solution):
+        for row, name in enumerate(EXACT):
+            numbers[row] = _field(problems, solution, name)
+    else:
+        numbers[int(Row.PROFIT)] = numbers[int(Row.UPPER_BOUND)] = (batch.profits * selected).sum(axis=1)
+        numbers[int(Row.WEIGHT)], numbers[int(Row.DENOMINATOR)] = (batch.weights * selected).sum(axis=1), 1
+    return Answers(selected, numbers)

@@ -1,0 +1,236 @@
+"""The verifier on the CPU. It shares nothing with the solvers but 128-bit arithmetic.
+
+With r = p - λ w - μ, any set that beats the answer earns at most the bound, less |r| for each item in which
+it differs from the set with r > 0, less λ for each unit of capacity that it leaves. So a bound under the next
+possible profit is a proof. Otherwise the items with a large |r| are fixed, and the rest are tried in every
+way that the remaining gap allows, in a list of undominated sums (Nemhauser and Ullmann, 1969). They come by
+rising |r| / w, since a sum that is d from the capacity then has at least d times that still to lose.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numba import int64
+
+from verikernels._runtime.backends import Array
+from verikernels._runtime.int128 import Wide, is_negative, positive_part, quotient, rounded, times
+from verikernels._runtime.jitting import INNER, jit
+from verikernels._runtime.threads import spread
+from verikernels.knapsack.problem.batch import Batch
+from verikernels.knapsack.problem.limits import SURE_CELLS
+from verikernels.knapsack.records import Answers, Finding, Row
+
+_PROFIT, _WEIGHT, _UPPER_BOUND, _LAMBDA, _MU, _DENOMINATOR, *_ = map(int, Row)
+_BOUND_MET, _NONE_BETTER, _TOO_LARGE, _NOT_OPTIMAL, _BEATEN, *_FAULTS = map(int, Finding)
+_OVERWEIGHT, _WRONG_SUMS, _WRONG_BOUND, *_ = _FAULTS
+_SPARE_SUMS = 2**22
+"""How many sums are tried where there is no promise to finish."""
+_MARGIN = 1 + 1e-8
+"""Floats only say which sums to leave out. This covers their rounding, over all items."""
+
+_inner = jit(**INNER)
+
+
+class Items(NamedTuple):
+    """Those that fit and have a profit."""
+
+    profits: Array
+    weights: Array
+    capacity: int
+    goal: int
+    """The least profit that could beat the answer."""
+    unit: int
+    """The weights' common divisor. A cell is this wide."""
+
+
+class Prices(NamedTuple):
+    lam: int
+    mu: int
+    denominator: int
+    gap: Wide
+    """The bound less the goal, times the denominator."""
+
+
+def certify(batch: Batch, claims: Answers, solves_rest: bool = True) -> Array:
+    """A `Finding` for each instance. Without `solves_rest`, any rest counts as too large."""
+    findings = np.empty(len(batch.sizes), np.int8)
+    spread(_judge_each, len(findings), batch, claims, solves_rest, findings, work_s=2e-7 * batch.profits.size)
+    return findings
+
+
+@_inner
+def _order(keys: Array) -> Array:
+    return np.argsort(keys, kind="mergesort")
+
+
+@_inner
+def _reduced(items: Items, prices: Prices, j: int) -> Wide:
+    price = times(items.weights[j], prices.lam) + times(1, prices.mu)
+    return times(items.profits[j], prices.denominator) - price
+
+
+@_inner
+def _priced(items: Items, lam: int, mu: int, denominator: int) -> Prices:
+    k = total = 0
+    if mu:
+        # For μ > 0 the most items that fit, and for μ < 0 the fewest that reach the goal.
+        keys = items.weights if mu > 0 else -items.profits
+        for j in _order(keys):
+            k += total + keys[j] <= items.capacity if mu > 0 else -total < items.goal
+            total += keys[j]
+    prices = Prices(lam, mu, denominator, times(0, 0))
+    gap = times(lam, items.capacity) + times(mu, k) - times(items.goal, denominator)
+    for j in range(len(items.profits)):
+        gap = gap + positive_part(_reduced(items, prices, j))
+    return Prices(lam, mu, denominator, gap)
+
+
+@_inner
+def _plain_prices(items: Items) -> Prices:
+    """With μ = 0, and about the least λ at which the items with r > 0 fit."""
+    efficiencies = items.profits / np.maximum(items.weights, 0.5)
+    low, high = 2.0**-62, 2.0**62
+    for _ in range(58):
+        middle, weight = math.sqrt(low * high), 0
+        for j in range(len(efficiencies)):
+            weight += items.weights[j] * (efficiencies[j] > middle)
+        low, high = (middle, high) if weight > items.capacity else (low, middle)
+    scale = 2.0**62
+    while high * scale > 2.0**62:
+        scale /= 2
+    return _priced(items, int64(high * scale), int64(0), int64(scale))
+
+
+@_inner
+def _fix(items: Items, prices: Prices) -> tuple[Array, int, int, float]:
+    """The free items; the excess weight and lead over the goal of the set with r > 0; and the cells left."""
+    free, n_free = np.empty_like(items.profits), 0
+    excess, lead, room = -items.capacity, -items.goal, items.capacity
+    for j in range(len(free)):
+        r = _reduced(items, prices, j)
+        is_in = times(0, 0) < r
+        excess, lead = excess + is_in * items.weights[j], lead + is_in * items.profits[j]
+        if r <= prices.gap and not is_negative(r + prices.gap):
+            free[n_free], n_free = j, n_free + 1
+        else:
+            room -= is_in * items.weights[j]
+    return free[:n_free], excess, lead, n_free * float(max(room, 0) // items.unit)
+
+
+@_inner
+def _flips(items: Items, prices: Prices, free: Array) -> tuple[Array, Array]:
+    """By rising |r| / w, with equal items joined in ones, twos, fours and so on: their changes of weight and
+    profit, and their |r| and |r| / w."""
+    free = free[_order(items.weights[free])]
+    r, rates = np.empty(len(free)), np.empty(len(free))
+    for k, j in enumerate(free):
+        r[k] = rounded(_reduced(items, prices, j)) / prices.denominator
+        rates[k] = abs(r[k]) / items.weights[j] if r[k] else 0.0
+    changes, losses = np.zeros((len(free), 2), np.int64), np.zeros((len(free), 2))
+    count, run, last = 0, 0, -1
+    for k in _order(rates.view(np.int64)):
+        j, sign = free[k], -1 if r[k] > 0 else 1
+        same = last >= 0 and items.profits[j] == items.profits[last]
+        same = same and items.weights[j] == items.weights[last]
+        run, last = run * same + 1, j
+        count += run & (run - 1) == 0
+        changes[count - 1, 0] += sign * items.weights[j]
+        changes[count - 1, 1] += sign * items.profits[j]
+        losses[count - 1, 0], losses[count - 1, 1] = losses[count - 1, 0] + abs(r[k]), rates[k]
+    return changes[:count], losses[:count]
+
+
+@_inner
+def _try_flips(changes: Array, losses: Array, prices: Prices, excess: int, lead: int, budget: float) -> int:
+    gap, lam = rounded(prices.gap) / prices.denominator * _MARGIN, prices.lam / prices.denominator
+    sums, lost, removable = np.empty((1, 2), np.int64), np.zeros(1), 0
+    sums[0, 0], sums[0, 1], size = excess, lead, 1
+    for step in range(len(changes)):
+        removable -= min(changes[step, 0], 0)
+    for step in range(len(changes)):
+        weight, profit, rate = changes[step, 0], changes[step, 1], np.inf
+        if step + 1 < len(changes):
+            rate = losses[step + 1, 1]
+        budget, removable = budget - size, removable + min(weight, 0)
+        if budget < 0:
+            return _TOO_LARGE
+        merged, merged_lost = np.empty((2 * size, 2), np.int64), np.empty(2 * size)
+        i = j = kept = 0
+        while i < size or j < size:
+            if i == size or (j < size and sums[j, 0] + weight < sums[i, 0]):
+                excess, lead = sums[j, 0] + weight, sums[j, 1] + profit
+                loss, j = lost[j] + losses[step, 0], j + 1
+            else:
+                excess, lead, loss, i = sums[i, 0], sums[i, 1], lost[i], i + 1
+            if excess <= 0 <= lead:
+                return _BEATEN
+            due = loss + (rate * excess if excess > 0 else -min(rate, lam) * excess)
+            if due <= gap and excess <= removable and (not kept or lead > merged[kept - 1, 1]):
+                kept -= kept > 0 and excess == merged[kept - 1, 0]
+                merged[kept, 0], merged[kept, 1], merged_lost[kept], kept = excess, lead, loss, kept + 1
+        sums, lost, size = merged, merged_lost, kept
+    return _NONE_BETTER
+
+
+@_inner
+def _solve_rest(items: Items, given: Prices, is_promised: bool) -> int:
+    """Under the given prices or plain ones, whichever leave less: a μ that explains all fixes nothing."""
+    plain = _plain_prices(items)
+    if is_negative(plain.gap):
+        return _NONE_BETTER
+    one, other = _fix(items, given), _fix(items, plain)
+    if one[1] <= 0 <= one[2] or other[1] <= 0 <= other[2]:
+        return _BEATEN
+    prices = given if one[3] <= other[3] else plain
+    free, excess, lead, cells = one if one[3] <= other[3] else other
+    changes, losses = _flips(items, prices, free)
+    budget = np.inf if is_promised and cells <= SURE_CELLS else _SPARE_SUMS
+    return _try_flips(changes, losses, prices, excess, lead, budget)
+
+
+@_inner
+def _usable(profits: Array, weights: Array, capacity: int, profit: int) -> tuple[Items, int]:
+    """And the profits' common divisor."""
+    p, w, n, of_profits, of_weights = np.empty_like(profits), np.empty_like(weights), 0, 0, 0
+    for j in range(len(profits)):
+        if profits[j] > 0 and weights[j] <= capacity:
+            p[n], w[n], n = profits[j], weights[j], n + 1
+            of_profits = math.gcd(of_profits, profits[j]) if of_profits != 1 else 1
+            of_weights = math.gcd(of_weights, weights[j]) if of_weights != 1 else 1
+    of_profits, of_weights = max(of_profits, 1), max(of_weights, 1)
+    goal = max(profit // of_profits + 1, 0) * of_profits
+    return Items(p[:n], w[:n], capacity // of_weights * of_weights, goal, of_weights), of_profits
+
+
+@_inner
+def _judge(batch: Batch, claims: Answers, at: int, solves_rest: bool) -> int:
+    profit, weight, numbers, strays = 0, 0, claims.numbers[:, at], False
+    for j, flag in enumerate(claims.selected[at]):
+        strays |= flag != 0 and (flag != 1 or j >= batch.sizes[at])
+        profit, weight = profit + flag * batch.profits[at, j], weight + flag * batch.weights[at, j]
+    if not strays and weight > batch.capacities[at]:
+        return _OVERWEIGHT
+    if strays or profit != numbers[_PROFIT] or weight != numbers[_WEIGHT]:
+        return _WRONG_SUMS
+    lam, mu, denominator = numbers[_LAMBDA], numbers[_MU], numbers[_DENOMINATOR]
+    claimed = numbers[_UPPER_BOUND]
+    in_range = 0 <= lam <= 2**62 and -(2**62) <= mu <= 2**62 and 1 <= denominator <= 2**62
+    if not in_range or claimed < profit:
+        return _WRONG_BOUND
+    items, divisor = _usable(batch.profits[at], batch.weights[at], batch.capacities[at], profit)
+    prices = _priced(items, lam, mu, denominator)
+    if is_negative(prices.gap):
+        return _BOUND_MET
+    if profit < claimed and (claimed - items.goal) // divisor < quotient(prices.gap, denominator) // divisor:
+        return _WRONG_BOUND
+    finding = _solve_rest(items, prices, claimed == profit) if solves_rest else _TOO_LARGE
+    return _NOT_OPTIMAL if finding == _BEATEN and profit < claimed else finding
+
+
+@jit(nogil=True)
+def _judge_each(
+    low: int, high: int, batch: Batch, claims: Answers, solves_rest: bool, findings: Array
+) -> None:
+    for at in range(low, high):
+        findings[at] = _judge(batch, claims, at, solves_rest)

@@ -1,0 +1,41 @@
+"""Launches verify.cu. A table is no way to solve a rest with very large weights, so the host gets those."""
+
+import numpy as np
+
+from verikernels._runtime.backends import Array, back_end, namespace
+from verikernels.knapsack.problem.batch import Batch
+from verikernels.knapsack.problem.launch import batch_struct, blocks_for, function, queue
+from verikernels.knapsack.records import Answers, Finding
+
+_RINGS = {256: 2**18, 1024: 2**22}
+"""Cells, by the block's size."""
+
+CERTIFY = {block: function("verify/certificate.cu", f"certify<{block}>") for block in _RINGS}
+FUNCTIONS = list(CERTIFY.values())
+
+
+def certify(batch: Batch, claims: Answers) -> Array:
+    """A `Finding` for each instance, on the host."""
+    cupy, (count, n) = namespace("cuda"), batch.profits.shape
+    on_device, findings, left = cupy.empty(count, np.int8), np.empty(count, np.int8), np.arange(count)
+    for block, cells in _RINGS.items():
+        if len(left):
+            blocks, waiting = blocks_for(len(left), 1 + (block < 1024), 24 * n + 8 * cells), queue(left)
+            scratch = (cupy.empty((blocks, words), np.int64) for words in (3 * n, cells))
+            CERTIFY[block](
+                blocks,
+                block,
+                batch_struct(batch, claims),
+                waiting.struct,
+                *scratch,
+                np.int32(cells),
+                on_device,
+            )
+            findings = on_device.get()
+            left = np.flatnonzero(findings == Finding.TOO_LARGE)
+    if len(left):
+        rows = cupy.asarray(left)
+        on_host = Batch(*(array[rows].get() for array in batch))
+        claimed = Answers(claims.selected[rows].get(), claims.numbers[:, rows].get())
+        findings[left] = back_end(__package__, "cpu").certify(on_host, claimed)
+    return findings

@@ -1,0 +1,1 @@
+"""The solver on the GPU: launchers and CUDA sources."""

@@ -1,0 +1,175 @@
+"""Launches the solver. A problem's size alone picks its method; nothing here waits for the device.
+
+A problem of up to 64 rows is solved in one launch of dense.cu. A larger one is first solved among its
+rows' cheapest columns (forest.cu) and screened against the full matrix (screen.cu), a few times over. If
+that does not settle a large one, auction.cu finds duals under which it does. A launch that a problem does not
+need returns at once, and dense.cu finishes whatever is left. Under a cost limit, limits.cu runs before and
+after all that.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from verikernels._runtime.backends import Array, namespace
+from verikernels._runtime.cuda_functions import address, device_limits, struct
+from verikernels.lap.problem.batch import ROOMY_INTEGER, Problems
+from verikernels.lap.problem.launch import Group, group, share_rows, variants
+from verikernels.lap.records import Answers, Certificate
+
+_FEW_ROWS = 64
+_BLOCK_ROWS, _BLOCK_COLS = 1024, 1280
+_AUCTION_BLOCK = 256
+_LANES = (4, 2, 1)
+_PROGRESS_BYTES = 208
+_STATIC_SHARED_BYTES = 2048
+_NULL, _COLD, _NO_SCRATCH = np.uint64(0), struct(0, 0, 0), struct(0, 0, 0, 0)
+_PLANS = {(True, False): (8, 2), (True, True): (12, 4), (False, False): (12, 4), (False, True): (32, 6)}
+"""Candidates and passes, by whether one block holds the problem and whether the duals are warm, as they are
+after an auction too. Under such duals, longer lists suit structured costs."""
+
+BEGIN = variants("cuda/screen.cu", "begin")
+RESUME = variants("cuda/screen.cu", "resume")
+SCREEN = {checks: variants("cuda/screen.cu", "screen", int(checks)) for checks in (False, True)}
+FOREST = {
+    (candidates, lanes, in_block): variants(
+        "cuda/forest.cu", "forest", candidates, lanes, int(in_block), cooperative=not in_block
+    )
+    for (in_block, _), (candidates, _) in _PLANS.items()
+    for lanes in ([1] if in_block else _LANES)
+}
+AUCTION = variants("cuda/auction.cu", "auction", cooperative=True)
+DENSE = {held: variants("cuda/dense.cu", "dense", held) for held in (1, 2, 4, 8, 16, 0)}
+"""By the columns that a thread holds in registers."""
+LOWEST_COSTS = variants("cuda/cost_limit.cu", "lowest_costs")
+WORKING_LIMIT = variants("cuda/cost_limit.cu", "working_limit")
+EXTEND = variants("cuda/cost_limit.cu", "extend")
+FUNCTIONS = [
+    f
+    for by_dtype in (BEGIN, RESUME, *SCREEN.values(), *FOREST.values(), AUCTION, *DENSE.values())
+    for f in by_dtype.values()
+] + [*LOWEST_COSTS.values(), *WORKING_LIMIT.values(), *EXTEND.values()]
+
+
+def solve(problems: Problems, warm: Answers | None, answers: Answers, certificate: Certificate) -> None:
+    out = struct(*map(address, (*answers, certificate.verdict, certificate.duality_gap)))
+    start = _COLD if warm is None else struct(*map(address, warm[:3]))
+    # Integers are not rounded, so only a limit that leaves no headroom needs a lower one.
+    if problems.limit is None or (problems.dtype.kind == "i" and problems.limit <= ROOMY_INTEGER):
+        for part in _groups(problems):
+            _solve_group(part, start, out)
+        return
+    cupy, count = namespace("cuda"), problems.shape[0]
+    limits, offsets, sizes = (cupy.empty(count, dtype) for dtype in (problems.work_dtype, bool, float))
+    for part in _groups(problems):
+        lowest = cupy.empty((part.count, part.shorter, 2))
+        LOWEST_COSTS[part.dtype](part.count * -(-part.shorter // 4), 128, part.batch, lowest)
+        WORKING_LIMIT[part.dtype](part.count, 32, part.batch, lowest, limits, offsets, sizes)
+        _solve_group(part.under(limits, offsets), start, out)
+        workspace = cupy.empty(part.count * (32 * part.longer + 8 * part.shorter), np.uint8)
+        EXTEND[part.dtype](part.count, part.search_block, part.batch, limits, sizes, out, workspace)
+
+
+def _solve_group(part: Group, start: Array, out: Array) -> None:
+    scratch, _memory = _prepare(part, start) if part.shorter > _FEW_ROWS else (_NO_SCRATCH, None)
+    held, block = dense_shape(part.shorter, part.longer)
+    shared_bytes = (8 * part.shorter + 16 * part.longer) * bool(held)
+    if part.longer <= 32:
+        held, shared_bytes = 1, shared_bytes + 8 * part.shorter * part.longer
+    overflow = _NULL
+    if not held:
+        overflow = namespace("cuda").empty(part.count * (8 * part.shorter + 40 * part.longer), np.uint8)
+    arguments = (part.batch, scratch, start, out, overflow)
+    DENSE[held][part.dtype](part.count, block, *arguments, shared_bytes=shared_bytes)
+
+
+def dense_shape(shorter: int, longer: int) -> tuple[int, int]:
+    """Columns held by a thread, and the block size."""
+    if longer <= 64:
+        return 2, 32
+    held = 4 if longer <= 2048 else 8 if longer <= 4096 else 16
+    if longer > 8192 or 8 * shorter + 16 * longer + _STATIC_SHARED_BYTES > device_limits().shared_bytes:
+        return 0, 1024
+    return held, 32 * -(-longer // (32 * held))
+
+
+def _team_shape(count: int, shorter: int, longer: int) -> tuple[int, int, int, int]:
+    """For forest.cu: threads to a row, the block size, blocks to a problem, and problems to a launch.
+
+    A launch's blocks must all be resident, and any device holds 512 of its threads on each multiprocessor.
+    """
+    room = 512 * device_limits().multiprocessors
+    # A round takes as long as one thread does, so rows are spread over threads that would be idle.
+    lanes = next((lanes for lanes in _LANES if count * shorter * lanes <= room), 1)
+    block = 256 if lanes > 1 else 128
+    threads = max(shorter * lanes, min(longer // 4, room // count))
+    blocks = -(-threads // block)
+    return lanes, block, blocks, room // block // blocks
+
+
+def _groups(problems: Problems) -> Iterator[Group]:
+    """Problems that take the same method, with sides within a factor of two of each other."""
+    if problems.sizes is None:
+        yield group(problems)
+        return
+    shorter, longer = problems.sizes.min(axis=1), problems.sizes.max(axis=1)
+    short_octave, long_octave = (
+        np.frexp(np.maximum(side, least) - 1)[1] for side, least in ((shorter, _FEW_ROWS), (longer, 32))
+    )
+    kinds = (short_octave * 32 + long_octave) * 2 + (longer > _BLOCK_COLS)
+    for kind in np.unique(kinds):
+        yield group(problems, np.flatnonzero(kinds == kind))
+
+
+def _prepare(part: Group, start: Array) -> tuple[Array, tuple[Array, Array]]:
+    """Duals, and as much of the matching as candidates give. Returns `Scratch`, and the arrays behind it."""
+    cupy, n, m, is_warm = namespace("cuda"), part.shorter, part.longer, start is not _COLD
+    has_auction = n > _BLOCK_ROWS
+    candidates = _PLANS[_in_block(part), has_auction or is_warm][0]
+    workspace = cupy.empty(part.count * (80 * m + (16 + 12 * candidates) * n), np.uint8)
+    progress = cupy.zeros(part.count * _PROGRESS_BYTES, np.uint8)
+    layout = (address(workspace), address(progress), candidates)
+    scratch = struct(*layout, 0)
+    if is_warm:
+        RESUME[part.dtype](part.count, 128 if _in_block(part) else 1024, part.batch, scratch, start)
+    else:
+        BEGIN[part.dtype](part.count * -(-m // 32), 1024 if has_auction else 128, part.batch, scratch)
+    _match_candidates(part, scratch, is_warm=is_warm, checks=is_warm)
+    if has_auction:
+        _auction(part, scratch)
+        _match_candidates(part, struct(*layout, 1), is_warm=True, checks=False)
+    return scratch, (workspace, progress)
+
+
+def _in_block(part: Group) -> bool:
+    return part.shorter <= _BLOCK_ROWS and part.longer <= _BLOCK_COLS
+
+
+def _match_candidates(part: Group, scratch: Array, *, is_warm: bool, checks: bool) -> None:
+    """Screens and forests in turn. With `checks`, the first screen also looks for illegal costs."""
+    n, m, in_block, state = part.shorter, part.longer, _in_block(part), (part.batch, scratch)
+    candidates, passes = _PLANS[in_block, is_warm]
+    if in_block:
+        lanes, block, blocks, teams = 1, 32 * -(-n // 32), 1, part.count
+    else:
+        lanes, block, blocks, teams = _team_shape(part.count, n, m)
+    forest, shared_bytes = FOREST[candidates, lanes, in_block][part.dtype], (40 * m + 12 * n + 8) * in_block
+    screen_grid, share = share_rows(part.count, n)
+    passes = passes if teams else 0
+    for done in range(passes + 1):
+        count, screen = candidates * (done < passes), SCREEN[checks and not done][part.dtype]
+        screen(screen_grid, 128, *state, np.int32(done), np.int32(count), share)
+        for first in range(0, part.count, teams) if count else ():
+            grid = min(teams, part.count - first) * blocks
+            forest(grid, block, *state, *map(np.int32, (done, first, blocks)), shared_bytes=shared_bytes)
+
+
+def _auction(part: Group, scratch: Array) -> None:
+    # The launch bounds of auction.cu leave room for two blocks on each multiprocessor.
+    resident = 2 * device_limits().multiprocessors
+    for first in range(0, part.count, resident):
+        count = min(resident, part.count - first)
+        blocks = resident // count
+        AUCTION[part.dtype](
+            count * blocks, _AUCTION_BLOCK, part.batch, scratch, *map(np.int32, (first, blocks))
+        )

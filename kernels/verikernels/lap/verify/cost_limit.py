@@ -1,0 +1,105 @@
+"""The certificate's part for a cost limit L, on the CPU. verify_limit.cu does the same on the GPU.
+
+The duals may be those of c - K for any level K <= L, which the matched pairs give away. They show that the
+assignment is optimal under K. It stays so up to L exactly if every augmenting path's reduced costs sum to
+L - K or more: the distances from the unmatched rows then turn the duals into those of L. No cost is ever
+rounded by L in this, and L may be infinite. Pairs at L or above never help, so paths leave them out.
+
+Duals that dwarf the costs show nothing. A search for a better assignment then tells wrong from unproved.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from verikernels._runtime.backends import Array
+from verikernels._runtime.jitting import INNER, jit
+from verikernels.lap.problem.batch import LARGEST_INTEGER
+
+
+@jit(**INNER)
+def level_of(flat: Array, place: Array, sign: Any, limit: Any, whole: bool, claims: tuple[Array, ...]) -> Any:
+    """K, from the dearest matched pair, whose duals are the smallest. Any value up to L is sound."""
+    (offset, rows, cols, stride), (assignment, u, v) = place, claims
+    level, dearest, found = limit, limit, False
+    for i in range(rows):
+        j = assignment[i]
+        if 0 <= j < cols and (not found or sign * flat[offset + i * stride + j] > dearest):
+            dearest, found = sign * flat[offset + i * stride + j], True
+            level = dearest - sign * (u[i] + v[j])
+            rounding = 0.0 if whole else 2.0**-51 * (abs(dearest) + abs(u[i]) + abs(v[j]))
+            if not (level < limit and limit - level > rounding) or (whole and level < -LARGEST_INTEGER):
+                level = limit
+    return level
+
+
+@jit(**INNER)
+def shortfall(
+    flat: Array, place: Array, sign: Any, limit: Any, level: Any, whole: bool, claims: tuple[Array, ...]
+) -> tuple[float, float]:
+    """The least that one more pair would gain under L, and the most that all further pairs could."""
+    (offset, rows, cols, stride), (assignment, u, v) = place, claims
+    owner, waiting, n_waiting = np.full(cols, -1), np.empty(rows, np.int64), 0
+    for i in range(rows):
+        if assignment[i] >= 0:
+            owner[assignment[i]] = i
+        else:
+            waiting[n_waiting], n_waiting = i, n_waiting + 1
+    missing, room = min(rows, cols) - (rows - n_waiting), limit - level
+    distance, seen, settled = np.full(cols, room), np.zeros(cols, np.bool_), np.zeros(cols, np.bool_)
+    reach = level - level
+    for steps in range(1, rows + 2 if missing else 0):
+        for i in waiting[:n_waiting]:
+            for j in range(cols):
+                c = sign * flat[offset + i * stride + j]
+                if c < limit:
+                    reduced = max(c - level - sign * u[i] - sign * v[j], 0)
+                    # Integers stop at the room, which keeps them within int64.
+                    offer = min(reach + min(reduced, room), room) if whole else reach + reduced
+                    distance[j], seen[j] = min(distance[j], offer) if seen[j] else offer, True
+        near = -1
+        for j in range(cols):
+            if seen[j] and not settled[j] and (near < 0 or distance[j] < distance[near]):
+                near = j
+        if near < 0:
+            break
+        reach, settled[near], waiting[0], n_waiting = distance[near], True, owner[near], 1
+        if owner[near] < 0:
+            if whole and limit > LARGEST_INTEGER:
+                return np.inf, np.inf
+            gain, rounding = float(room - reach), 0.0 if whole else 2.0**-50 * steps * reach
+            return gain - rounding, missing * max(gain + rounding, 0.0)
+    return 0.0, 0.0
+
+
+@jit(**INNER)
+def can_improve(
+    flat: Array, place: Array, sign: Any, limit: Any, assignment: Array, tolerance: float
+) -> bool:
+    """Whether exchanging or dropping pairs gains over `tolerance`. It uses no duals (Bellman and Ford).
+
+    A column's price is the most that vacating it would save. Without a gain the prices settle within a sweep
+    for each row, and stay 0 on the unmatched columns.
+    """
+    offset, rows, cols, stride = place
+    prices, paid, taken = np.zeros(cols), np.empty(rows), np.zeros(cols, np.bool_)
+    for _ in range(min(rows, cols) + 2):
+        most, changed = -np.inf, False
+        for i in range(rows):
+            own = assignment[i]
+            if own >= 0:
+                paid[i], taken[own] = sign * flat[offset + i * stride + own] + prices[own], True
+                most = max(most, paid[i])
+        if most - limit > tolerance:
+            return True
+        for i in range(rows):
+            budget = paid[i] if assignment[i] >= 0 else most
+            for j in range(cols):
+                saving = budget - sign * flat[offset + i * stride + j]
+                if saving > prices[j] + tolerance:
+                    if not taken[j]:
+                        return True
+                    prices[j], changed = saving, True
+        if not changed:
+            return False
+    return True

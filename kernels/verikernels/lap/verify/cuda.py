@@ -1,0 +1,34 @@
+"""Launches verify.cu, and under a cost limit verify_limit.cu."""
+
+import numpy as np
+
+from verikernels._runtime.backends import namespace
+from verikernels._runtime.cuda_functions import address, struct
+from verikernels.lap.problem.batch import Problems
+from verikernels.lap.problem.launch import group, share_rows, variants
+from verikernels.lap.records import Answers, Certificate
+
+CHECK_ROWS = variants("verify/certificate.cu", "check_rows")
+JUDGE = variants("verify/certificate.cu", "judge")
+LEVEL_OF = variants("verify/cost_limit.cu", "level_of")
+CHECK_LIMIT = variants("verify/cost_limit.cu", "check_limit")
+FUNCTIONS = [*CHECK_ROWS.values(), *JUDGE.values(), *LEVEL_OF.values(), *CHECK_LIMIT.values()]
+
+
+def certify(problems: Problems, answers: Answers, certificate: Certificate) -> None:
+    cupy, (count, rows, cols), whole = namespace("cuda"), problems.shape, group(problems)
+    claims = struct(*map(address, (*answers[:4], answers.status)))
+    findings, uses = cupy.empty((count, rows, 2)), cupy.zeros((count, cols), np.int32)
+    verdict, gap = certificate.verdict, certificate.duality_gap
+    grid, share = share_rows(count, rows, least=4)
+    batch, tolerances = whole.batch, np.uint64(0)
+    if problems.limit is not None:
+        levels, tolerances = cupy.empty(count, problems.work_dtype), cupy.empty(count)
+        LEVEL_OF[problems.dtype](count, whole.search_block, whole.batch, claims, levels)
+        batch = whole.under(levels).batch
+    CHECK_ROWS[problems.dtype](grid, 128, batch, claims, findings, uses, share)
+    JUDGE[problems.dtype](count, 32, batch, claims, findings, uses, verdict, gap, tolerances)
+    if problems.limit is not None:
+        workspace = cupy.empty(count * (16 * cols + 8 * rows), np.uint8)
+        arguments = (whole.batch, claims, levels, tolerances, workspace, verdict, gap)
+        CHECK_LIMIT[problems.dtype](count, whole.search_block, *arguments)
