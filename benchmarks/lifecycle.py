@@ -11,7 +11,7 @@ from benchmarks.timing import device_s, median_s
 from verikernels import Verdict
 from verikernels._runtime.backends import Backend, to_host
 from verikernels.lifecycle import Model, solve
-from verikernels.lifecycle.reference import BruteForce
+from verikernels.lifecycle.verify.reference import BruteForce
 
 N_ASSETS = 1500
 PYLCM = Rival("pylcm 0.0.1", 1.9e-3, is_elsewhere=True)

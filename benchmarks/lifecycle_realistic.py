@@ -11,9 +11,10 @@ from benchmarks.rivals import installed
 from benchmarks.timing import median_s
 from verikernels import Verdict
 from verikernels._runtime.backends import Array, Backend, to_host
-from verikernels.lifecycle import Model, reference_moments, solve
+from verikernels.lifecycle import Model, solve
 from verikernels.lifecycle.parameters import Parameters
-from verikernels.lifecycle.reference import BruteForce
+from verikernels.lifecycle.verify import reference_moments
+from verikernels.lifecycle.verify.reference import BruteForce
 from verikernels.parameters import point_at
 from verisweep.study.load import load_study
 

@@ -9,9 +9,11 @@ import pytest
 
 from verikernels import InputError, Status, Verdict, lifecycle
 from verikernels._runtime.backends import backend_of, namespace, to_host
-from verikernels.lifecycle import Model, cuda, solve, verify_cuda
-from verikernels.lifecycle.discretise import AGE, HOUSEHOLD
-from verikernels.lifecycle.reference import BruteForce
+from verikernels.lifecycle import Model, solve
+from verikernels.lifecycle.cuda import solve as cuda
+from verikernels.lifecycle.problem.discretise import AGE, HOUSEHOLD
+from verikernels.lifecycle.verify import cuda as verify_cuda
+from verikernels.lifecycle.verify.reference import BruteForce
 
 FIELDS = ("value", "policy", "welfare", "status", "verdict", "error_bound")
 
@@ -248,7 +250,7 @@ def test_chains_keep_their_mass(discretization, n_income, rho):
 
 @pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")
 def test_cuda_arithmetic_on_the_host(tmp_path):
-    header = Path(lifecycle.__file__).with_name("household.cuh")
+    header = Path(lifecycle.__file__).parent / "problem/household.cuh"
     sigmas = [0, 0.5, 1, 2, 2.5, 3, 17, 18]
     calls = "".join(f'with_utility({sigma}, [](auto u) {{ printf("%.17g ", u(1.7)); }});' for sigma in sigmas)
     calls += 'printf("%zu %zu", sizeof(Household), sizeof(Age));'

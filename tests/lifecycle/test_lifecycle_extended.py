@@ -8,8 +8,10 @@ from scipy.special import roots_hermitenorm
 
 from verikernels import InputError, Status, Verdict
 from verikernels._runtime.backends import to_backend, to_host
-from verikernels.lifecycle import Model, Solution, cuda, solve, verify, verify_cuda
-from verikernels.lifecycle.reference import BruteForce
+from verikernels.lifecycle import Model, Solution, solve, verify
+from verikernels.lifecycle.cuda import solve as cuda
+from verikernels.lifecycle.verify import cuda as verify_cuda
+from verikernels.lifecycle.verify.reference import BruteForce
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(a_max|nobody retires)")
 

@@ -3,8 +3,9 @@ import pytest
 
 from verikernels import Status, Verdict
 from verikernels._runtime.backends import back_end, backend_of, to_host
-from verikernels.lifecycle import Model, reference_moments, solve
-from verikernels.lifecycle.reference import BruteForce
+from verikernels.lifecycle import Model, solve
+from verikernels.lifecycle.verify import reference_moments
+from verikernels.lifecycle.verify.reference import BruteForce
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(a_max|nobody retires)")
 
@@ -153,7 +154,7 @@ def test_a_limit_that_cannot_be_repaid_gives_no_nan(backend):
     [("leak", 0), ("older", 0), ("tally", 0), ("tally", 1), ("tally", 2), ("tally", 3), ("tally", 4)],
 )
 def test_damaged_moments_are_rejected(backend, monkeypatch, damage, column):
-    module = back_end("verikernels.lifecycle", f"forward_{backend}")
+    module = back_end("verikernels.lifecycle", f"{backend}.forward")
     carry = module.carry
 
     def damaged(tables, policy, mass, pooled, tallies):

@@ -8,10 +8,10 @@ import pytest
 from verikernels import Status, Verdict
 from verikernels._runtime.backends import to_backend, to_host
 from verikernels.lifecycle import Model, Solution, solve, verify
-from verikernels.lifecycle.model import _columns
 from verikernels.lifecycle.parameters import resolve
-from verikernels.lifecycle.reference import BruteForce
+from verikernels.lifecycle.problem.model import _columns
 from verikernels.lifecycle.revisions import may_lose_choices
+from verikernels.lifecycle.verify.reference import BruteForce
 
 RISKLESS = {"n_income": 1, "n_assets": 20, "n_ages": 4}
 

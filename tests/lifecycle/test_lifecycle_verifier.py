@@ -4,7 +4,7 @@ import pytest
 from verikernels import InputError, Verdict
 from verikernels._runtime.backends import to_backend, to_host
 from verikernels.lifecycle import Model, Solution, solve, verify
-from verikernels.lifecycle.reference import BruteForce
+from verikernels.lifecycle.verify.reference import BruteForce
 
 SMALL = {"n_assets": 70, "n_income": 4, "n_ages": 4, "a_min": -20, "a_max": 10, "initial_assets": 0.3}
 

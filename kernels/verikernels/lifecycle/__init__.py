@@ -1,7 +1,7 @@
 """A household's savings over a finite life, under income risk, with a certificate of optimality."""
 
 from verikernels.lifecycle.api import solve, verify
-from verikernels.lifecycle.model import Model
+from verikernels.lifecycle.problem.model import Model
 from verikernels.lifecycle.records import Certificate, Moments, Solution
 
 __all__ = ["Certificate", "Model", "Moments", "Solution", "solve", "verify"]

@@ -16,8 +16,8 @@ from verikernels._runtime.backends import (
     to_backend,
 )
 from verikernels.errors import InputError
-from verikernels.lifecycle.model import Model
-from verikernels.lifecycle.moments import piling_up
+from verikernels.lifecycle.problem.model import Model
+from verikernels.lifecycle.problem.moments import piling_up
 from verikernels.lifecycle.records import Certificate, Moments, Solution
 from verikernels.lifecycle.solving import batch_shape, solve_batch
 
@@ -71,7 +71,7 @@ def verify(model: Model, solution: Solution) -> Certificate:
         if policy.dtype != np.int32:
             # Narrowing must not wrap a wrong index round to a right one.
             policy = xp.where((policy >= -1) & (policy < sizes[3]), policy.astype(np.int32), np.int32(-2))
-        verdict, error_bound = back_end(__package__, f"verify_{backend}").certify(
+        verdict, error_bound = back_end(__package__, f"verify.{backend}").certify(
             model._on(backend),
             xp.ascontiguousarray(value.swapaxes(-1, -2), np.float64).reshape(sizes),
             xp.ascontiguousarray(policy.swapaxes(-1, -2)).reshape(sizes),

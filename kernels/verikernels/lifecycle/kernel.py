@@ -8,10 +8,7 @@ from numpy.typing import NDArray
 
 from verikernels._runtime.backends import Array, Backend, to_host
 from verikernels.interface import Estimate, Kernel, Outcome
-from verikernels.lifecycle import second_opinion
 from verikernels.lifecycle.api import verify
-from verikernels.lifecycle.model import Model
-from verikernels.lifecycle.moments import piling_up
 from verikernels.lifecycle.outputs import BY_STATE, MOMENTS, OUTPUTS
 from verikernels.lifecycle.parameters import (
     SIZES,
@@ -24,11 +21,14 @@ from verikernels.lifecycle.parameters import (
     warn_of_slips,
 )
 from verikernels.lifecycle.pictures import pictures
+from verikernels.lifecycle.problem.model import Model
+from verikernels.lifecycle.problem.moments import piling_up
 from verikernels.lifecycle.records import Solution
-from verikernels.lifecycle.reference import keeps_utility
 from verikernels.lifecycle.revisions import may_lose_choices
 from verikernels.lifecycle.solving import solve_batch
-from verikernels.lifecycle.verify_moments import check_moments
+from verikernels.lifecycle.verify import recompute
+from verikernels.lifecycle.verify.accounting import check_moments
+from verikernels.lifecycle.verify.reference import keeps_utility
 from verikernels.parameters import Column, Points, distinct, profile_of
 from verikernels.pictures import Example, Floats, Picture
 from verikernels.verdicts import Status, Verdict
@@ -115,7 +115,7 @@ class LifeCycle(Kernel):
             name: to_host(solved.arrays[name]) for name in wanted & {"welfare", "error_bound", *BY_STATE}
         }
         outputs |= {name: getattr(model, name) for name in wanted & {"asset_grid", "income_levels"}}
-        age, assets, incomes = second_opinion.witness_states(*model.shape[1:])
+        age, assets, incomes = recompute.witness_states(*model.shape[1:])
         witnesses = [to_host(value[:, age, i, k]) for i, k in zip(assets, incomes, strict=True)]
         outputs |= {"late_values": np.stack(witnesses, axis=1), **solved.moments}
 
@@ -146,10 +146,10 @@ class LifeCycle(Kernel):
         return faults | _rejections(verdict, certificate.error_bound)
 
     def recompute(self, point: Mapping[str, Any], stored: Mapping[str, Any]) -> str:
-        return second_opinion.recompute(point, stored)
+        return recompute.recompute(point, stored)
 
     def replay(self, point: Mapping[str, Any], stored: Mapping[str, Any]) -> str:
-        return second_opinion.replay(point, stored)
+        return recompute.replay(point, stored)
 
     def advice(self, scalars: Mapping[str, Column]) -> list[str]:
         return [*filter(None, [piling_up(scalars.get("share_at_top", np.empty(0)))])]

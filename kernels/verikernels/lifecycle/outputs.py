@@ -1,7 +1,7 @@
 """What a study can store of a model."""
 
 from verikernels.interface import Output
-from verikernels.lifecycle.moments import QUANTILES
+from verikernels.lifecycle.problem.moments import QUANTILES
 
 BY_STATE = ("value", "policy", "distribution")
 _STATES = ("age", "asset", "income")

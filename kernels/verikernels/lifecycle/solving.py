@@ -15,10 +15,10 @@ from verikernels._runtime.backends import (
     to_host,
 )
 from verikernels.errors import InputError
-from verikernels.lifecycle.model import Model
-from verikernels.lifecycle.moments import carry_forward
 from verikernels.lifecycle.parameters import memory_bytes
-from verikernels.lifecycle.verify_moments import check_moments
+from verikernels.lifecycle.problem.model import Model
+from verikernels.lifecycle.problem.moments import TALLIES, summarise
+from verikernels.lifecycle.verify.accounting import check_moments
 from verikernels.verdicts import Status, Verdict
 
 
@@ -45,9 +45,9 @@ def solve_batch(model: Model, backend: Backend, *, certify: bool, moments: bool)
     xp, tables = namespace(backend), model._on(backend)
     value, policy = xp.empty(sizes, np.float64), xp.empty(sizes, np.int32)
     welfare, status = xp.empty(sizes[0], np.float64), xp.empty(sizes[0], np.int8)
-    back_end(__package__, backend).solve(tables, value, policy, welfare, status)
+    back_end(__package__, f"{backend}.solve").solve(tables, value, policy, welfare, status)
     if certify:
-        verdict, error_bound = back_end(__package__, f"verify_{backend}").certify(
+        verdict, error_bound = back_end(__package__, f"verify.{backend}").certify(
             tables, value, policy, welfare
         )
         xp.copyto(status, np.int8(Status.ERROR), where=xp.isnan(error_bound))
@@ -58,7 +58,7 @@ def solve_batch(model: Model, backend: Backend, *, certify: bool, moments: bool)
     if not moments:
         return Solved(arrays)
 
-    mass, found = carry_forward(model, policy, backend)
+    mass, found = _carry_forward(model, policy, backend)
     arrays["distribution"] = mass.swapaxes(2, 3)
     if not certify:
         return Solved(arrays, found)
@@ -68,6 +68,17 @@ def solve_batch(model: Model, backend: Backend, *, certify: bool, moments: bool)
     verdict[wrong] = Verdict.FAILED
     arrays["verdict"] = to_backend(verdict, backend)
     return Solved(arrays, found, {row: faults[row] for row in wrong.tolist()})
+
+
+def _carry_forward(model: Model, policy: Array, backend: Backend) -> tuple[Array, dict[str, Array]]:
+    """Return the distribution, in the back ends' layout, and the moments."""
+    xp, (n_models, n_ages, _, n_assets) = namespace(backend), policy.shape
+    mass, pooled = xp.empty(policy.shape), xp.empty((n_models, n_assets))
+    tallies = xp.empty((n_models, n_ages, len(TALLIES)))
+    back_end(__package__, f"{backend}.forward").carry(model._on(backend), policy, mass, pooled, tallies)
+    sums = dict(zip(TALLIES, np.moveaxis(to_host(tallies), 2, 0), strict=True))
+    with np.errstate(all="ignore"):
+        return mass, summarise(model._tables, sums, to_host(pooled))
 
 
 def batch_shape(model: Model) -> tuple[int, int, int, int]:

@@ -5,8 +5,8 @@ import numpy as np
 from verikernels._runtime.backends import Array
 from verikernels._runtime.jitting import INNER, jit
 from verikernels._runtime.threads import spread
-from verikernels.lifecycle.discretise import Tables
-from verikernels.lifecycle.moments import RARE
+from verikernels.lifecycle.problem.discretise import Tables
+from verikernels.lifecycle.problem.moments import RARE
 
 
 def carry(tables: Tables, policy: Array, mass: Array, pooled: Array, tallies: Array) -> None:

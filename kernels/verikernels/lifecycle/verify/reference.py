@@ -3,7 +3,7 @@
 import numpy as np
 
 from verikernels._runtime.backends import Array
-from verikernels.lifecycle.model import Model
+from verikernels.lifecycle.problem.model import Model
 
 _BLOCK_CELLS = 2**15
 _KEPT_CELLS = 2**26

@@ -12,7 +12,7 @@ import numpy as np
 from verikernels._runtime.backends import Array
 from verikernels._runtime.jitting import jit
 from verikernels._runtime.threads import spread
-from verikernels.lifecycle.discretise import Tables
+from verikernels.lifecycle.problem.discretise import Tables
 from verikernels.verdicts import Status
 
 _MOST_FACTORS = 16

@@ -1,4 +1,4 @@
-// The certificate that verify_cpu.py explains. It takes nothing from the solver but its answer.
+// The certificate that cpu.py explains. It takes nothing from the solver but its answer.
 //
 // In `check_rows` a block of 256 threads owns a tile of z of one (model, age): it recomputes their
 // continuations in one pass over the next age, and then a thread owns a state. The block size is fixed,
@@ -6,7 +6,7 @@
 //
 // value and policy are (model, age, income, asset); findings is (model, age, z).
 // The continuations lie in shared memory, 8 bytes an asset and z, or else in `scratch`.
-#include "household.cuh"
+#include "../problem/household.cuh"
 
 constexpr int BLOCK = 256, WARPS = BLOCK / 32;
 constexpr double TOLERANCE = 1e-10, SMALLEST = 1e-290, ROUNDING = 0x1p-50, RESOLUTION = 1e-3;

@@ -1,4 +1,4 @@
-"""Launches verify.cu."""
+"""Launches certificate.cu."""
 
 from pathlib import Path
 
@@ -6,9 +6,9 @@ import numpy as np
 
 from verikernels._runtime.backends import Array, namespace
 from verikernels._runtime.cuda_functions import CudaFunction, device_limits
-from verikernels.lifecycle.uploading import Uploaded
+from verikernels.lifecycle.problem.device_tables import Uploaded
 
-_SOURCE = Path(__file__).with_name("verify.cu")
+_SOURCE = Path(__file__).with_name("certificate.cu")
 CHECK_STAGED = {tile: CudaFunction(_SOURCE, f"check_rows<{tile}, true>") for tile in (1, 3)}
 CHECK_IN_SCRATCH = CudaFunction(_SOURCE, "check_rows<1, false>")
 JUDGE = CudaFunction(_SOURCE, "judge")

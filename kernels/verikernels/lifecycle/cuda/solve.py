@@ -6,7 +6,7 @@ import numpy as np
 
 from verikernels._runtime.backends import Array, namespace
 from verikernels._runtime.cuda_functions import CudaFunction, device_limits
-from verikernels.lifecycle.uploading import Uploaded
+from verikernels.lifecycle.problem.device_tables import Uploaded
 
 _SOURCE = Path(__file__).with_name("solve.cu")
 VALUE_BEQUESTS = CudaFunction(_SOURCE, "value_bequests")

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from verikernels._runtime.backends import Array
-from verikernels.lifecycle import reference_moments
 from verikernels.lifecycle.api import solve
-from verikernels.lifecycle.model import Model
-from verikernels.lifecycle.moments import BY_AGE
-from verikernels.lifecycle.reference import BruteForce
+from verikernels.lifecycle.problem.model import Model
+from verikernels.lifecycle.problem.moments import BY_AGE
+from verikernels.lifecycle.verify import reference_moments
+from verikernels.lifecycle.verify.reference import BruteForce
 
 _WITNESSES = 4
 _TOLERANCE = 1e-10

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from verikernels._runtime.backends import Array, Backend, back_end, namespace, to_host
-from verikernels.lifecycle.discretise import Tables
-from verikernels.lifecycle.model import Model
+from verikernels._runtime.backends import Array
+from verikernels.lifecycle.problem.discretise import Tables
 
 BY_AGE = ("mean_assets", "mean_consumption", "mean_income", "mean_transfers")
 QUANTILES = {f"wealth_p{percent}": percent / 100 for percent in (10, 25, 50, 75, 90, 99)}
@@ -13,19 +12,8 @@ QUANTILE_SLACK = 1e-9
 RARE = 1e-12
 """A state with a smaller share of its age is left out of the Euler errors."""
 
-_COLUMNS = (*BY_AGE, "stranded", "constrained", "interior", "error_sum", "error_max")
+TALLIES = (*BY_AGE, "stranded", "constrained", "interior", "error_sum", "error_max")
 _MOST_AT_TOP = 1e-3
-
-
-def carry_forward(model: Model, policy: Array, backend: Backend) -> tuple[Array, dict[str, Array]]:
-    """The distribution, shaped as `policy` is for the back ends, and the moments."""
-    xp, (n_models, n_ages, _, n_assets) = namespace(backend), policy.shape
-    mass, pooled = xp.empty(policy.shape), xp.empty((n_models, n_assets))
-    tallies = xp.empty((n_models, n_ages, len(_COLUMNS)))
-    back_end(__package__, f"forward_{backend}").carry(model._on(backend), policy, mass, pooled, tallies)
-    sums = dict(zip(_COLUMNS, np.moveaxis(to_host(tallies), 2, 0), strict=True))
-    with np.errstate(all="ignore"):
-        return mass, _summarise(model._tables, sums, to_host(pooled))
 
 
 def piling_up(share_at_top: Array) -> str:
@@ -49,7 +37,7 @@ def _ratio(above: Array, below: Array) -> Array:
     return np.where(above == 0, 0, above / below)
 
 
-def _summarise(tables: Tables, sums: dict[str, Array], pooled: Array) -> dict[str, Array]:
+def summarise(tables: Tables, sums: dict[str, Array], pooled: Array) -> dict[str, Array]:
     alive = tables.ages["alive"]
     # At the last age, leaving the least that is allowed is no sign of a constraint.
     saving = np.where(np.arange(alive.shape[1]) < alive.shape[1] - 1, alive, 0)

@@ -6,7 +6,7 @@ import numpy as np
 
 from verikernels._runtime.backends import Array, namespace
 from verikernels._runtime.cuda_functions import address
-from verikernels.lifecycle.discretise import Tables
+from verikernels.lifecycle.problem.discretise import Tables
 
 
 @dataclass(frozen=True)

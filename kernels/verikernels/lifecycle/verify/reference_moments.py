@@ -3,8 +3,8 @@
 import numpy as np
 
 from verikernels._runtime.backends import Array
-from verikernels.lifecycle.moments import BY_AGE, QUANTILE_SLACK, QUANTILES, RARE
-from verikernels.lifecycle.reference import BruteForce
+from verikernels.lifecycle.problem.moments import BY_AGE, QUANTILE_SLACK, QUANTILES, RARE
+from verikernels.lifecycle.verify.reference import BruteForce
 
 _TIE = 1e-12
 

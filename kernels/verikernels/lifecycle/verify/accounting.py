@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from verikernels._runtime.backends import Array, to_host
-from verikernels.lifecycle.discretise import Tables
+from verikernels.lifecycle.problem.discretise import Tables
 
 # Rounding adds up over as many as 10,000 ages.
 _TOLERANCE = 1e-9

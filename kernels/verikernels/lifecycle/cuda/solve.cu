@@ -8,7 +8,7 @@
 //
 // value and policy are (model, age, income, asset); future is (model, z, asset).
 // Limits: 2^24 assets. A row is staged in shared memory, 12 bytes an asset, where it fits.
-#include "household.cuh"
+#include "../problem/household.cuh"
 
 constexpr int INCOME_TILE = 8;
 

@@ -7,8 +7,8 @@
 //
 // mass and policy are (model, age, income, asset); moved is (model, z, asset); wanted is (model, age, z, asset).
 // A state with no feasible choice passes nothing on.
-#include "../_runtime/headers/block.cuh"
-#include "household.cuh"
+#include "../../_runtime/headers/block.cuh"
+#include "../problem/household.cuh"
 
 constexpr int BLOCK = 128, INCOME_TILE = 8;
 constexpr double RARE = 1e-12;  // as in moments.py

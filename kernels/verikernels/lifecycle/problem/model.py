@@ -6,9 +6,9 @@ import numpy as np
 
 from verikernels._runtime.backends import Array, Backend, to_host
 from verikernels.errors import InputError, ParameterError, nearest
-from verikernels.lifecycle.discretise import Tables, discretise
 from verikernels.lifecycle.parameters import PROFILES, SIZES, Parameters, n_shocks, resolve, warn_of_slips
-from verikernels.lifecycle.uploading import Uploaded, upload
+from verikernels.lifecycle.problem.device_tables import Uploaded, upload
+from verikernels.lifecycle.problem.discretise import Tables, discretise
 from verikernels.parameters import Points, count, describe, distinct, is_reference, refuse, take
 
 

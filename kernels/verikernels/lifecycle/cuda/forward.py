@@ -6,7 +6,7 @@ import numpy as np
 
 from verikernels._runtime.backends import Array, namespace
 from verikernels._runtime.cuda_functions import CudaFunction
-from verikernels.lifecycle.uploading import Uploaded
+from verikernels.lifecycle.problem.device_tables import Uploaded
 
 _SOURCE = Path(__file__).with_name("forward.cu")
 FUNCTIONS = GIVE_BIRTH, MOVE, MIX, POOL, SOLVE_EULER, TALLY = tuple(

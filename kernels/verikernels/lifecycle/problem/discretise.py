@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from verikernels._runtime.backends import Array
-from verikernels.lifecycle import income
 from verikernels.lifecycle.parameters import is_riskless
+from verikernels.lifecycle.problem import income
 from verikernels.parameters import Column, Points, count, distinct, group_codes, profile_of, refuse, take
 
 _SCALARS = ("sigma", "beta", "gross_return", "a_min", "a_span", "cash_floor", "bequest_shift", "birth_share")

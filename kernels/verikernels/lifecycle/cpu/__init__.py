@@ -1,0 +1,1 @@
+"""The solvers for the CPU, compiled by Numba."""

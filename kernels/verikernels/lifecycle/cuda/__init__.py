@@ -1,0 +1,1 @@
+"""The solvers for the GPU: CUDA sources and their launchers."""

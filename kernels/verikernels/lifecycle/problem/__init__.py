@@ -1,0 +1,1 @@
+"""What the solvers and the verifiers share: the model, its grids and its income process."""

@@ -1,0 +1,1 @@
+"""Certificates and reference solutions. They import nothing from the solvers."""
