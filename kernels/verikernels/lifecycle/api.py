@@ -1,4 +1,4 @@
-"""The public functions."""
+"""The life-cycle kernel's public functions, `solve` and `verify`."""
 
 import warnings
 

@@ -152,16 +152,18 @@ class LifeCycle(Kernel):
         return recompute.replay(point, stored)
 
     def advice(self, scalars: Mapping[str, Column]) -> list[str]:
-        return [*filter(None, [piling_up(scalars.get("share_at_top", np.empty(0)))])]
+        warning = piling_up(scalars.get("share_at_top", np.empty(0)))
+        return [warning] if warning else []
 
 
 def _all_ones(profiles: Column, stop: int | None) -> NDArray[np.bool_]:
-    """Whether each profile is 1 at all ages before `stop`."""
+    """Return whether each profile is 1 at all ages before `stop`."""
     texts, codes = distinct(profiles)
     return np.array([((p[:stop] if p.ndim else p) == 1).all() for p in map(profile_of, texts)], bool)[codes]
 
 
 def _reckless(mean_assets: Array) -> dict[int, str]:
+    """Explain the NaN moments of models in which some households end up without a feasible choice."""
     return {
         row: f"moments are missing from age {np.isnan(mean_assets[row]).argmax()} on: where beta or "
         "survival is 0, households take on debt that leaves no choice later; raise borrowing_limit"
@@ -170,7 +172,7 @@ def _reckless(mean_assets: Array) -> dict[int, str]:
 
 
 def _stranded(model: Model, value: Array, rows: Column) -> dict[int, str]:
-    """For each infeasible model, a state of birth with no feasible choice: the poorer node has one."""
+    """Name a state of birth without a feasible choice, for each infeasible model in `rows`."""
     if not len(rows):
         return {}
     assets = model._tables.households["birth_asset"][rows]

@@ -94,7 +94,7 @@ def resolve(points: Points) -> Points:
 
 
 def warn_of_slips(points: Points, stacklevel: int = 1) -> None:
-    """Of resolved values that are well defined, and yet cannot be what was meant."""
+    """Warn about resolved values that are valid but probably not what the user meant."""
     if (points["borrowing_limit"] < points["a_min"]).any():
         remedy = "borrowing_limit is below a_min, where the grid ends; to allow that much debt, lower a_min"
         warnings.warn(remedy, stacklevel=stacklevel + 1)
@@ -109,7 +109,9 @@ def _refuse_wrong_length(name: str, column: Column, n_ages: Column) -> None:
     lengths = np.array([len(profile) if profile.ndim else -1 for profile in map(profile_of, texts)], int)[
         codes
     ]
-    for row in np.flatnonzero((lengths >= 0) & (lengths != n_ages))[:1].tolist():
+    wrong = (lengths >= 0) & (lengths != n_ages)
+    if wrong.any():
+        row = int(wrong.argmax())
         remedy = (
             f"has {lengths[row]} value(s), and n_ages is {n_ages[row]}; "
             "give one for every age, even where it has no effect"
@@ -137,7 +139,7 @@ def is_riskless(points: Points) -> Any:
 
 
 def n_shocks(points: Points) -> Column:
-    """The nodes of the transitory shock."""
+    """Return the number of nodes of the transitory shock, which is 1 where there is no such shock."""
     return np.where(points["sigma_transitory"] > 0, points["n_transitory"], 1)
 
 
@@ -147,6 +149,6 @@ def state_counts(points: Points) -> tuple[Column, Column, Column]:
 
 
 def memory_bytes(n_ages: Any, n_assets: Any, n_income: Any, moments: bool = False) -> Any:
-    """For one model: its arrays by state, an age of expectations, the certificate's rows and the tables."""
+    """Estimate one model's memory: arrays by state, one age of expectations, the certificate and tables."""
     by_income = n_assets * ((28.0 if moments else 12.0) * n_ages + 16) + 32.0 * n_ages + 64.0 * n_income
     return n_income * by_income + 16.0 * n_assets + 256.0 * n_ages

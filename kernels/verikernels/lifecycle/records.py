@@ -40,7 +40,7 @@ class Moments:
 
 @dataclass(frozen=True)
 class Solution:
-    """`verify` reads the first three fields alone."""
+    """A solved model. `verify` reads only the first three fields."""
 
     value: Array
     """float64 (age, asset, income); -inf where no choice is feasible. Assets are contiguous in memory."""
@@ -59,4 +59,4 @@ class Solution:
     backend: Backend = "cpu"
     """Where the arrays are: "cuda" for CuPy arrays, and "cpu" for NumPy's."""
     moments: Moments | None = None
-    """If they were asked for. The verdict then covers their accounting too."""
+    """The moments, if they were asked for. The verdict then covers their accounting too."""

@@ -27,9 +27,9 @@ class Solved:
     """Every array has the model as its first axis."""
 
     arrays: dict[str, Array]
-    """Those of `Solution`, and the distribution if there is one, on the back end."""
+    """The arrays of `Solution`, and the distribution if there is one, on the back end."""
     moments: dict[str, Array] = field(default_factory=dict)
-    """On the host."""
+    """The moments, on the host."""
     faults: dict[int, str] = field(default_factory=dict)
     """What is wrong with a model's moments."""
 

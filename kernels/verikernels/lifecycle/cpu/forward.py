@@ -29,15 +29,16 @@ def _step(chances: Array, policy: Array, mass: Array, next_mass: Array) -> None:
                     moved[policy[k, i]] += mass[k, i]
         for k in range(n_income):
             chance, row = chances[z, k], next_mass[k]
-            for j in range(n_assets if chance != 0 else 0):
-                row[j] += chance * moved[j]
+            if chance != 0:
+                for j in range(n_assets):
+                    row[j] += chance * moved[j]
 
 
 @jit(**INNER)
 def _marginal_utility(
     household: Array, now: Array, grid: Array, levels: Array, policy: Array, mass: Array, marginal: Array
 ) -> None:
-    """Of a further unit of cash, in the states that are reached."""
+    """Fill `marginal` with the marginal utility of cash, in the states that are reached."""
     for k in range(len(levels)):
         for i, a in enumerate(grid):
             own = household.gross_return * a + (now.pension + now.wage * levels[k])
@@ -48,10 +49,11 @@ def _marginal_utility(
 
 @jit(**INNER)
 def _euler_consumption(household: Array, now: Array, a: float, chances: Array, marginal: Array) -> float:
-    """At which the Euler equation holds for next assets `a`; infinite where saving has no return."""
+    """Return the consumption that meets the Euler equation at next assets `a`, or inf if there is none."""
     expected = 0.0
-    for k in range(len(chances) if now.survival != 0 else 0):
-        expected += chances[k] * marginal[k]
+    if now.survival != 0:
+        for k in range(len(chances)):
+            expected += chances[k] * marginal[k]
     left = now.bequest_weight * (a + household.bequest_shift) ** -household.sigma if now.bequest_weight else 0
     worth = household.beta * (now.survival * household.gross_return * expected + left)
     return worth ** (-1 / household.sigma) if 0 < worth < np.inf and household.sigma > 0 else np.inf
@@ -69,7 +71,7 @@ def _tally(
     mass: Array,
     rare: float,
 ) -> tuple[float, ...]:
-    """The columns that moments.py names, in that order."""
+    """Return one age's sums, in the order of `TALLIES` in moments.py."""
     held = consumed = earned = received = stranded = constrained = interior = error_sum = error_max = 0.0
     n_shocks = len(levels) // len(chances)
     for z in range(len(chances)):

@@ -21,7 +21,7 @@ _MOST_FACTORS = 16
 def solve(tables: Tables, value: Array, policy: Array, welfare: Array, status: Array) -> None:
     """Fill `value` and `policy`, (model, age, income, asset), and `welfare` and `status`, (model,)."""
     n_models, n_ages, n_income, n_assets = value.shape
-    bequests = np.empty((n_models * bool(tables.ages["bequest_weight"].any()), n_assets))
+    bequests = np.empty((n_models if tables.ages["bequest_weight"].any() else 0, n_assets))
     _value_bequests(tables.households, tables.unit_grids, bequests)
     rows, work_s = n_models * tables.transition.shape[1], 2e-8 * n_models * n_income * n_assets
     for age in reversed(range(n_ages)):
@@ -32,7 +32,7 @@ def solve(tables: Tables, value: Array, policy: Array, welfare: Array, status: A
 
 @jit(inline="always")
 def _factors(sigma: float) -> int:
-    """sigma - 1 where that is a small whole number, else -1."""
+    """Return sigma - 1 where that is a small whole number, and otherwise -1."""
     return int(sigma) - 1 if sigma == math.floor(sigma) and sigma <= _MOST_FACTORS + 1 else -1
 
 

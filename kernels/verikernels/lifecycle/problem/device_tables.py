@@ -1,4 +1,4 @@
-"""The tables on a device."""
+"""The tables of a batch, copied to the GPU once."""
 
 from dataclasses import dataclass
 
@@ -16,7 +16,7 @@ class Uploaded:
     n_persistent: int
     has_bequests: bool
     memory: Array
-    """What `batch` points into."""
+    """The device memory that `batch` points into."""
 
 
 def upload(tables: Tables, by_device: dict[int, Uploaded]) -> Uploaded:

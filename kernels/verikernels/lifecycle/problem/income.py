@@ -79,7 +79,7 @@ def gauss_hermite(n: int) -> tuple[Floats, Floats]:
 
 
 def mean(chances: Floats, values: Floats) -> Floats:
-    """Along the last axis, which stays."""
+    """Return the mean along the last axis, which is kept with length 1."""
     return _total(np.add, chances * values)[..., None]
 
 
@@ -95,7 +95,7 @@ def _total(add: np.ufunc, rows: Floats) -> Floats:
 def _eliminate(
     matrix: Floats, add: np.ufunc, times: Callable[..., Any], over: Callable[..., Any], one: float
 ) -> Floats:
-    """Stationary weights, by the elimination of Grassmann, Taksar and Heyman (1985). Spoils `matrix`.
+    """Find stationary weights by the elimination of Grassmann, Taksar and Heyman (1985), in `matrix`.
 
     It never subtracts, so tiny chances keep their accuracy, and it works as well on their logarithms.
     """

@@ -33,7 +33,7 @@ class Model:
 
     @classmethod
     def _of(cls, points: Points, *, batched: bool = True) -> "Model":
-        """From columns that are already checked and resolved."""
+        """Build a model from columns that are already checked and resolved."""
         model = cls.__new__(cls)
         model._build(points, count(points) if batched else None)
         return model
@@ -83,10 +83,11 @@ class Model:
 
 
 def _columns(given: dict[str, Any]) -> tuple[Points, int | None]:
-    """Checked columns of one length, at least 1; and the length of the arrays, if any value was one."""
+    """Return checked columns of one length (at least 1), and the batch's size, or None for one model."""
     known = describe(Parameters)
     columns, lengths = {}, {}
-    for name in given.keys() - known.keys():
+    if unknown := given.keys() - known.keys():
+        name = min(unknown)
         raise InputError(f"there is no parameter '{name}'; {nearest(name, known)}")
     for name, parameter in known.items():
         value = _on_host(given.get(name))
@@ -100,8 +101,8 @@ def _columns(given: dict[str, Any]) -> tuple[Points, int | None]:
             value = [value]
         columns[name] = parameter.column(value)
         if name in given:
-            for text in filter(is_reference, distinct(columns[name])[0]) if name in PROFILES else ():
-                raise ParameterError(name, text, "must be a number, or an array with one for each age")
+            if name in PROFILES and (files := [*filter(is_reference, distinct(columns[name])[0])]):
+                raise ParameterError(name, files[0], "must be a number, or an array with one for each age")
             parameter.check(columns[name])
     if len(set(lengths.values())) > 1:
         raise InputError(f"the arrays differ in length: {lengths}; give each a value for every model")

@@ -17,7 +17,7 @@ _MOST_AT_TOP = 1e-3
 
 
 def piling_up(share_at_top: Array) -> str:
-    """The warning, if the grid is too short for any of these models."""
+    """Return a warning if the grid is too short for any of these models, and otherwise an empty string."""
     piled = share_at_top[share_at_top > _MOST_AT_TOP]
     if not piled.size:
         return ""
@@ -29,7 +29,7 @@ def piling_up(share_at_top: Array) -> str:
 
 
 def _total(terms: Array) -> Array:
-    """Along the last axis from left to right, so that a model's sum does not depend on its batch."""
+    """Sum along the last axis from left to right, so that a model's sum does not depend on its batch."""
     return terms.cumsum(axis=-1)[..., -1]
 
 

@@ -12,7 +12,7 @@ _TOLERANCE = 1e-9
 
 
 def check_moments(tables: Tables, welfare: Array, moments: Mapping[str, Array], mass: Array | None) -> Array:
-    """For each model, "" or what is wrong. `mass` is (model, age, income, asset), on either back end."""
+    """Return what is wrong with each model, or "". `mass` is (model, age, income, asset), on any back end."""
     households, ages = tables.households[:, None], tables.ages
     assets, income = moments["mean_assets"], moments["mean_income"]
     stationary, grids = tables.stationary[tables.households["chain"]], tables.asset_grids()

@@ -24,7 +24,7 @@ TOLERANCE = 1e-10
 # Nearer to zero than this, a power utility has lost digits to underflow.
 _SMALLEST = 1e-290
 ROUNDING = 2.0**-50
-"""Of a choice's value, as a share of the sizes of its terms."""
+"""The rounding error of a choice's value, as a share of the sizes of its terms."""
 RESOLUTION = 1e-3
 """Choices this share of the grid's length apart must differ by more than rounding."""
 
@@ -147,8 +147,8 @@ def _continuation(
     future[:] = 0
     if household.beta == 0:
         return True
-    for k in range(len(chances) if now.survival != 0 else 0):
-        if chances[k] != 0:
+    for k in range(len(chances)):
+        if now.survival != 0 and chances[k] != 0:
             chance, row = chances[k], next_value[k]
             for j in range(len(grid)):
                 future[j] += chance * row[j]
@@ -157,7 +157,9 @@ def _continuation(
         if abs(future[j]) < np.inf and abs(future[j] * discount) == np.inf:
             return False
         future[j] *= discount
-    for j in range(len(grid) if now.bequest_weight != 0 else 0):
+    if now.bequest_weight == 0:
+        return True
+    for j in range(len(grid)):
         left = grid[j] + household.bequest_shift
         if left > 0:
             worth = household.beta * (now.bequest_weight * _utility(left, household.sigma))
@@ -195,7 +197,9 @@ def _check_rows(
         next_value = value[m, min(age + 1, n_ages - 1)]
         in_range = _continuation(household, now, grid, transition[now.transition, z], next_value, future)
         gaps[m, age, z], scales[m, age, z] = 0 if in_range else np.nan, 0
-        for k in range(z * n_shocks, (z + 1) * n_shocks if in_range else 0):
+        if not in_range:
+            continue
+        for k in range(z * n_shocks, (z + 1) * n_shocks):
             income = now.pension + now.wage * levels[now.levels, k]
             gap, scale = _check_row(
                 household, grid, income, future, now.first_choice, value[m, age, k], policy[m, age, k]

@@ -40,7 +40,10 @@ def certify(tables: Uploaded, value: Array, policy: Array, welfare: Array) -> tu
 
 
 def income_tile(n_rows: int, n_persistent: int, row_bytes: int) -> int:
-    """States of z a block, or 0 if not even one fits in shared memory. Tiles read the next age less often."""
+    """Choose how many states of z a block checks, or 0 if not even one fits in shared memory.
+
+    A wider tile reads the next age less often.
+    """
     limits, widest = device_limits(), max(CHECK_STAGED)
     if (
         n_persistent >= widest

@@ -1,4 +1,4 @@
-"""One stored point against the reference routes. Each function says how they differ, or gives ""."""
+"""Compare one stored point with the reference solutions. Each function returns the difference, or ""."""
 
 import math
 import warnings

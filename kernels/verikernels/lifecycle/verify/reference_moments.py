@@ -53,7 +53,9 @@ def moments(brute: BruteForce, policy: Array, mass: Array) -> dict[str, Array]:
         "euler_error_mean": _ratio(population[counted] @ errors[counted], population[counted].sum()),
         "euler_error_max": errors[counted].max(initial=0),
     }
-    for age in np.flatnonzero(((mass > 0) & (policy < 0)).any(axis=(1, 2)))[:1]:
+    stranded = ((mass > 0) & (policy < 0)).any(axis=(1, 2))
+    if stranded.any():
+        age = stranded.argmax()
         for means in by_age.values():
             means[age:] = np.nan
         if alive[age] > 0:
@@ -62,7 +64,7 @@ def moments(brute: BruteForce, policy: Array, mass: Array) -> dict[str, Array]:
 
 
 def tied_mass(brute: BruteForce, value: Array, policy: Array, mass: Array) -> float:
-    """Summed over ages: the households whose choice ties with its neighbour, so that rounding decides it."""
+    """Sum, over ages, the share of households whose choice ties with its neighbour to within rounding."""
     total, incomes = 0.0, np.arange(brute.n_income)
     for age in range(brute.n_ages):
         future = brute.future(age, value[age + 1] if age + 1 < brute.n_ages else None)
@@ -84,9 +86,11 @@ def _euler_errors(brute: BruteForce, policy: Array, consumption: Array, above_fl
     """|1 - c* / c| in every state, where c* meets the Euler equation. Not finite where no c* does."""
     household, errors = brute.household, np.full(policy.shape, np.inf)
     sigma = household["sigma"]
+    if sigma == 0:
+        return errors
     with np.errstate(all="ignore"):
         marginal = np.where(above_floor & (policy >= 0), consumption**-sigma, 0)
-        for age, now in enumerate(brute.ages if sigma > 0 else ()):
+        for age, now in enumerate(brute.ages):
             worth = np.zeros(policy.shape[1:])
             if now["survival"] != 0:
                 expected = np.einsum("jl,kl->jk", marginal[age + 1], brute.transition(age))
