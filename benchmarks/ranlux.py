@@ -14,8 +14,8 @@ from benchmarks.parts import Rival, Row, Rows, Target, duration, faster, figure,
 from benchmarks.timing import device_s, median_s
 from verikernels import Verdict, ranlux
 from verikernels._runtime.backends import Array, Backend, namespace, to_host
-from verikernels.ranlux import reference
-from verikernels.ranlux.engines import ENGINES
+from verikernels.ranlux.problem.engines import ENGINES
+from verikernels.ranlux.verify import reference
 
 _FIRST_SEED = 314159265
 _SHARES_OF_PHILOX = {"james_lux3": 0.85, "james_lux4": 0.55}

@@ -7,9 +7,10 @@ import scipy.special
 
 from verikernels import InputError
 from verikernels._runtime.backends import backend_of, namespace, to_host
-from verikernels.ranlux import Buffer, Generator, reference
-from verikernels.ranlux.engines import ENGINES
-from verikernels.ranlux.normal import normals_of
+from verikernels.ranlux import Buffer, Generator
+from verikernels.ranlux.problem.engines import ENGINES
+from verikernels.ranlux.problem.normal import normals_of
+from verikernels.ranlux.verify import reference
 
 KINDS = ["james_lux3", "std_ranlux24", "std_ranlux48", "luscher_ranlxs0", "luscher_ranlxd2"]
 

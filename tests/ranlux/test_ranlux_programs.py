@@ -9,8 +9,9 @@ import subprocess
 import numpy as np
 import pytest
 
-from verikernels.ranlux import Generator, reference
-from verikernels.ranlux.engines import ENGINES
+from verikernels.ranlux import Generator
+from verikernels.ranlux.problem.engines import ENGINES
+from verikernels.ranlux.verify import reference
 
 
 def drawn_at(engine, seed, position, count, backend, method="uniform"):

@@ -8,9 +8,10 @@ import scipy.stats
 
 from verikernels import InputError, Verdict, ranlux
 from verikernels._runtime.backends import namespace, to_host
-from verikernels.ranlux import drawing, jumps, statistics, verifier
-from verikernels.ranlux.engines import ENGINES
-from verikernels.ranlux.request import Request
+from verikernels.ranlux.problem import dispatch, jumps
+from verikernels.ranlux.problem.engines import ENGINES
+from verikernels.ranlux.problem.request import Request
+from verikernels.ranlux.verify import checks, statistics
 
 DISTRIBUTIONS = ["uniform", "raw", "normal"]
 P_VALUES = ("p_uniformity", "p_serial", "p_streams")
@@ -55,14 +56,14 @@ def test_chunks_and_back_ends_change_nothing(backend, monkeypatch, streams, coun
 
 
 def test_a_point_is_bit_identical_alone_and_in_a_batch(backend):
-    together = drawing.draw(batch(5, 9, 3000, "normal"), backend, None)
+    together = dispatch.draw(batch(5, 9, 3000, "normal"), backend, None)
     alone = ranlux.solve(seed=1, replicate=4, streams=9, count=3000, distribution="normal", backend=backend)
     assert all(getattr(alone, name) == together[name][4] for name in statistics.NAMES)
 
 
 @pytest.mark.parametrize(("streams", "count"), [(1, 200), (2, 150), (8, 24), (12, 100), (300, 1)])
 def test_p_values_of_jumped_streams_are_uniform(streams, count):
-    found = drawing.draw(batch(4000, streams, count), "cpu", None)
+    found = dispatch.draw(batch(4000, streams, count), "cpu", None)
     for name in P_VALUES:
         if (name, 1) not in (("p_streams", streams), ("p_serial", count)):
             # Within four standard deviations of the binomial count.
@@ -136,9 +137,9 @@ def test_a_back_end_that_strays_fails(backend, monkeypatch):
 @pytest.mark.parametrize("distribution", DISTRIBUTIONS)
 def test_recomputing_finds_a_wrong_checksum(distribution):
     request = batch(2, 3, 9000, distribution)
-    claims = drawing.draw(request, "cpu", None)
+    claims = dispatch.draw(request, "cpu", None)
     claims["checksum"][1] ^= 1
-    assert [*verifier.recompute(request, claims)] == [1]
+    assert [*checks.recompute(request, claims)] == [1]
 
 
 def test_too_much_to_keep():

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from verikernels import InputError, ranlux
-from verikernels.ranlux import kernel, statistics
+from verikernels.ranlux import kernel
+from verikernels.ranlux.verify import statistics
 
 pytestmark = pytest.mark.filterwarnings("ignore:stream_seeding")
 

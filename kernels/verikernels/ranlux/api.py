@@ -9,14 +9,14 @@ from verikernels._runtime.backends import as_array, borrowing, choose, namespace
 from verikernels._runtime.cuda_functions import read_source
 from verikernels.errors import InputError
 from verikernels.parameters import Points, describe
-from verikernels.ranlux.cuda import engine_type
-from verikernels.ranlux.drawing import draw
-from verikernels.ranlux.engines import ENGINES
+from verikernels.ranlux.cuda.solve import engine_type
 from verikernels.ranlux.parameters import Distribution, Parameters, StreamSeeding, checked, resolve
+from verikernels.ranlux.problem.dispatch import draw
+from verikernels.ranlux.problem.engines import ENGINES
+from verikernels.ranlux.problem.request import request_of
 from verikernels.ranlux.records import Certificate, Solution
-from verikernels.ranlux.request import request_of
-from verikernels.ranlux.statistics import NAMES
-from verikernels.ranlux.verifier import check_numbers, check_samples, sampled_places
+from verikernels.ranlux.verify.checks import check_numbers, check_samples, sampled_places
+from verikernels.ranlux.verify.statistics import NAMES
 from verikernels.verdicts import Status, Verdict
 
 
@@ -98,7 +98,7 @@ def cuda_header(engine: str = "james_lux3") -> str:
     True
     """
     chosen = engine_type(ENGINES[checked("engine", engine)])
-    source = read_source(Path(__file__).with_name("stream.cuh"))
+    source = read_source(Path(__file__).parent / "cuda" / "stream.cuh")
     return f"{source}\nnamespace ranlux {{ using Stream = BasicStream<{chosen}>; }}\n#line 1\n"
 
 

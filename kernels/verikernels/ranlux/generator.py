@@ -22,9 +22,10 @@ from verikernels._runtime.backends import (
     to_host,
 )
 from verikernels.errors import InputError, ParameterError
-from verikernels.ranlux import james, jumps, saving
-from verikernels.ranlux.engines import ENGINES, WORDS, Kind
+from verikernels.ranlux.formats import james_vector, saved_state
 from verikernels.ranlux.parameters import CONSECUTIVE, STREAM_LENGTH, StreamSeeding, checked, checked_seed
+from verikernels.ranlux.problem import jumps
+from verikernels.ranlux.problem.engines import ENGINES, WORDS, Kind
 
 Size = int | Sequence[int] | Array | None
 
@@ -146,12 +147,12 @@ class Generator:
 
     def save(self) -> str:
         """A line of text for `restore`, on any back end. Its length does not depend on the streams."""
-        return saving.dumps(self._origin | {"position": self._position})
+        return saved_state.dumps(self._origin | {"position": self._position})
 
     @classmethod
     def restore(cls, saved: str | bytes, *, backend: str = "auto") -> Self:
         """A new generator, which goes on from the text that `save` returned."""
-        fields = saving.loads(saved)
+        fields = saved_state.loads(saved)
         position = int(fields.pop("position"))
         if "vector" in fields:
             generator = cls.from_james_vector(fields["vector"], backend=backend)
@@ -180,7 +181,7 @@ class Generator:
         self._require_james()
         blocks, spent = divmod(self._position, 24)
         phase = self._phase + blocks * self._engine.p
-        return james.to_vector(int(self.engine[-1]), to_host(self._states), spent, phase)
+        return james_vector.to_vector(int(self.engine[-1]), to_host(self._states), spent, phase)
 
     @classmethod
     def from_james_counters(cls, level: int, seed: int, k1: int, k2: int, *, backend: str = "auto") -> Self:
@@ -198,7 +199,7 @@ class Generator:
     @classmethod
     def from_james_vector(cls, vector: Sequence[int], *, backend: str = "auto") -> Self:
         """As James's RLUXIN. `position` counts from the start of the vector's block."""
-        restart = james.from_vector(vector)
+        restart = james_vector.from_vector(vector)
         generator = cls(f"james_lux{restart.level}", backend=backend)
         generator._origin = {"vector": np.asarray(vector).tolist()}
         generator._states = to_backend(restart.state, generator.backend)
@@ -233,7 +234,7 @@ class Generator:
             after = xp.empty_like(self._states) if spent + count >= block else None
             rows = out.reshape(n_streams, count) if out.flags.c_contiguous else out
             with borrowing(given):
-                back_end(__package__, self._backend).fill(
+                back_end(__package__, f"{self._backend}.solve").fill(
                     self._engine, self._states, spent, kind, rows, after
                 )
             self._states, self._position = self._states if after is None else after, position

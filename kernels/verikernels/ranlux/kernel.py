@@ -11,11 +11,11 @@ from verikernels.errors import InputError, size_text
 from verikernels.interface import Estimate, Kernel, Outcome, Output
 from verikernels.parameters import Column, Points, count
 from verikernels.pictures import Example, Floats, Picture
-from verikernels.ranlux import verifier
-from verikernels.ranlux.drawing import draw
 from verikernels.ranlux.parameters import CONSECUTIVE, Parameters, resolve
 from verikernels.ranlux.pictures import pictures
-from verikernels.ranlux.request import SHARED, Request, request_of
+from verikernels.ranlux.problem.dispatch import draw
+from verikernels.ranlux.problem.request import SHARED, Request, request_of
+from verikernels.ranlux.verify import checks
 from verikernels.verdicts import Status, Verdict
 
 _MOST_KEPT = 2**31
@@ -76,7 +76,7 @@ class Ranlux(Kernel):
             numbers = np.empty(shape)
         outputs = draw(request, backend, numbers) | ({} if numbers is None else {"numbers": numbers})
         faults, verdict = (
-            verifier.check_samples(request, outputs["sampled"]),
+            checks.check_samples(request, outputs["sampled"]),
             np.full(size, Verdict.REPRODUCED, np.int8),
         )
         verdict[list(faults)] = Verdict.FAILED
@@ -87,13 +87,13 @@ class Ranlux(Kernel):
         return "numbers" in stored
 
     def recheck(self, points: Points, stored: Mapping[str, Column]) -> Mapping[int, str]:
-        return verifier.check_numbers(request_of(points), stored["numbers"], stored)
+        return checks.check_numbers(request_of(points), stored["numbers"], stored)
 
     def recompute(self, point: Mapping[str, Any], stored: Mapping[str, Any]) -> str:
-        return verifier.recompute(_request(point), stored).get(0, "")
+        return checks.recompute(_request(point), stored).get(0, "")
 
     def replay(self, point: Mapping[str, Any], stored: Mapping[str, Any]) -> str:
-        return verifier.check_samples(_request(point), stored["sampled"][None]).get(0, "")
+        return checks.check_samples(_request(point), stored["sampled"][None]).get(0, "")
 
 
 def _request(point: Mapping[str, Any]) -> Request:

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 
 from verikernels.errors import ParameterError
 from verikernels.parameters import Points, checked_column, describe, refuse
-from verikernels.ranlux.engines import BASE, ENGINES, Engine
+from verikernels.ranlux.problem.engines import BASE, ENGINES, Engine
 
 Distribution = Literal["uniform", "raw", "normal"]
 StreamSeeding = Literal["jumped", "consecutive"]

@@ -5,11 +5,11 @@ from functools import lru_cache
 import numpy as np
 
 from verikernels._runtime.backends import Array, Backend, back_end, backend_of, namespace, to_backend, to_host
-from verikernels.ranlux.engines import Kind
-from verikernels.ranlux.jumps import start
-from verikernels.ranlux.request import Request
-from verikernels.ranlux.statistics import summarise
-from verikernels.ranlux.verifier import sampled_places
+from verikernels.ranlux.problem.engines import Kind
+from verikernels.ranlux.problem.jumps import start
+from verikernels.ranlux.problem.request import Request
+from verikernels.ranlux.verify.checks import sampled_places
+from verikernels.ranlux.verify.statistics import summarise
 
 
 def draw(request: Request, backend: Backend, kept: Array | None) -> dict[str, Array]:
@@ -29,7 +29,7 @@ def draw(request: Request, backend: Backend, kept: Array | None) -> dict[str, Ar
     def drawn(points: range, streams: range, draws: range) -> Array:
         numbers = xp.empty((len(points), len(streams), len(draws)))
         flat = numbers.reshape(-1, len(draws))
-        back_end(__package__, backend).fill(
+        back_end("verikernels.ranlux", f"{backend}.solve").fill(
             engine, states(points, streams), spent + draws.start, kind, flat, None
         )
         place = tuple(slice(axis.start, axis.stop) for axis in (points, streams, draws))

@@ -1,4 +1,4 @@
-"""Launches fill.cu and tally.cu. Nothing here waits for the device."""
+"""Launches fill.cu. Nothing here waits for the device."""
 
 from functools import cache
 from pathlib import Path
@@ -7,9 +7,9 @@ import numpy as np
 
 from verikernels._runtime.backends import Array
 from verikernels._runtime.cuda_functions import CudaFunction, address, device_limits, struct
-from verikernels.ranlux.cutting import cut
-from verikernels.ranlux.engines import ENGINES, Engine, Kind, factor
-from verikernels.ranlux.jumps import factors, words
+from verikernels.ranlux.problem.engines import ENGINES, Engine, Kind, factor
+from verikernels.ranlux.problem.jumps import factors, words
+from verikernels.ranlux.problem.segments import cut
 
 _FILL = Path(__file__).with_name("fill.cu")
 _ALONG_BLOCK, _ACROSS_BLOCK = 32, 64
@@ -30,9 +30,8 @@ def _filler(engine: Engine, itemsize: int, across: bool) -> CudaFunction:
 
 
 JUMP_EACH = CudaFunction(_FILL, "jump_each")
-TALLY = CudaFunction(Path(__file__).with_name("tally.cu"), "tally")
 _FILLERS = (_filler(e, size, across) for e in ENGINES.values() for size in (4, 8) for across in (False, True))
-FUNCTIONS = [JUMP_EACH, TALLY, *dict.fromkeys(_FILLERS)]
+FUNCTIONS = [JUMP_EACH, *dict.fromkeys(_FILLERS)]
 
 
 def jump(states: Array, table: Array, distances: Array) -> None:
@@ -50,8 +49,3 @@ def fill(engine: Engine, states: Array, position: int, kind: Kind, out: Array, a
     pointers = map(address, (states, after, factors(engine.p, "cuda"), out))
     grid = -(-states.shape[1] * plan.n_segments // block)
     _filler(engine, out.itemsize, across)(grid, block, struct(*pointers, n_streams, count, *plan, kind))
-
-
-def tally(numbers: Array, chunk: tuple[int, ...], sums: Array, counts: Array) -> None:
-    n_points, n_parts, _ = sums.shape
-    TALLY(n_points * n_parts, 256, numbers, struct(*chunk), np.int32(n_parts), sums, counts)

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import special
 
 from verikernels._runtime.backends import Array, Backend, back_end, namespace, to_host
-from verikernels.ranlux.request import Request
+from verikernels.ranlux.problem.request import Request
 
 NAMES = ("checksum", "mean", "variance", "skewness", "kurtosis", "p_uniformity", "p_serial", "p_streams")
 CHUNK = {"cpu": 2**21, "cuda": 2**26}
@@ -46,7 +46,7 @@ def summarise(request: Request, source: Source, backend: Backend) -> dict[str, A
     n_parts = min(-(-size // 4096), _MOST_PARTS[backend])
     sums, counts = xp.zeros((n_points, n_parts, _POOLED + _EARLY)), xp.zeros((n_points, _BINS + 1), np.uint64)
     bits = {"uniform": 0, "raw": request.engine.bits, "normal": -1}[request.distribution]
-    tally = back_end(__package__, "tally_cpu" if backend == "cpu" else "cuda").tally
+    tally = back_end(__package__, backend).tally
     rows = min(request.streams, max(CHUNK[backend] // min(request.count, 4096), 1))
     width = max(CHUNK[backend] // rows // 32, 2) * 32
     for points, _ in _stretches(n_points, max(CHUNK[backend] // size, 1), 0):

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from verikernels.ranlux.engines import Engine
+from verikernels.ranlux.problem.engines import Engine
 
 _LONGEST_SPAN = 2**20
 

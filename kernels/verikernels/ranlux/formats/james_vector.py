@@ -11,8 +11,8 @@ import numpy as np
 
 from verikernels._runtime.backends import Array
 from verikernels.errors import InputError
-from verikernels.ranlux.engines import BASE, MODULUS, WORDS
-from verikernels.ranlux.seeding import pack
+from verikernels.ranlux.problem.engines import BASE, MODULUS, WORDS
+from verikernels.ranlux.problem.seeding import pack
 
 
 class Restart(NamedTuple):

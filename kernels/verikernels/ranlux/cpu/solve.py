@@ -13,10 +13,10 @@ from verikernels._runtime.backends import Array
 from verikernels._runtime.jitting import INNER, jit
 from verikernels._runtime.simd import WIDTH, as_float, bits, load, splat, store
 from verikernels._runtime.threads import spread, worthwhile
-from verikernels.ranlux.cutting import cut
-from verikernels.ranlux.engines import WORDS, Engine, Kind, factor
-from verikernels.ranlux.jumps import factors, words
-from verikernels.ranlux.normal import normal_of
+from verikernels.ranlux.problem.engines import WORDS, Engine, Kind, factor
+from verikernels.ranlux.problem.jumps import factors, words
+from verikernels.ranlux.problem.normal import normal_of
+from verikernels.ranlux.problem.segments import cut
 
 _MASK, _PAD_BELOW, _WINDOW = 2**24 - 1, 4096, 24 * WIDTH
 _UNIFORM, _NORMAL = int(Kind.UNIFORM), int(Kind.NORMAL)

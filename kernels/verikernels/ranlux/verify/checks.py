@@ -7,9 +7,9 @@ from functools import lru_cache
 import numpy as np
 
 from verikernels._runtime.backends import Array, backend_of, namespace, to_host
-from verikernels.ranlux import reference
-from verikernels.ranlux.request import Request
-from verikernels.ranlux.statistics import NAMES, summarise
+from verikernels.ranlux.problem.request import Request
+from verikernels.ranlux.verify import reference
+from verikernels.ranlux.verify.statistics import NAMES, summarise
 
 # AS 241 and SciPy's ndtri each claim about 1e-16; they differ by under 2e-15.
 _NORMAL_TOLERANCE = 1e-14
@@ -67,7 +67,7 @@ def check_numbers(request: Request, numbers: Array, claims: Mapping[str, Array])
 
 def recompute(request: Request, claims: Mapping[str, Array]) -> dict[int, str]:
     """Make every number again by the reference."""
-    from verikernels.ranlux.normal import normals_of
+    from verikernels.ranlux.problem.normal import normals_of
 
     engine, strays = request.engine, {}
 

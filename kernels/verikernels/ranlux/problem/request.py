@@ -6,7 +6,7 @@ import numpy as np
 
 from verikernels._runtime.backends import Array
 from verikernels.parameters import Points
-from verikernels.ranlux.engines import ENGINES, Engine
+from verikernels.ranlux.problem.engines import ENGINES, Engine
 
 SHARED = ("engine", "skip", "count", "streams", "distribution", "stream_seeding")
 

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from verikernels._runtime.backends import Array
-from verikernels.ranlux.engines import Engine
+from verikernels.ranlux.problem.engines import Engine
 
 B = 2**24
 M = B**24 - B**10 + 1

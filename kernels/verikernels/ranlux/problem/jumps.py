@@ -5,8 +5,8 @@ from functools import cache, lru_cache
 import numpy as np
 
 from verikernels._runtime.backends import Array, Backend, back_end, namespace, to_backend
-from verikernels.ranlux.engines import BASE, MODULUS, WORDS, Engine, factor
-from verikernels.ranlux.seeding import seeded
+from verikernels.ranlux.problem.engines import BASE, MODULUS, WORDS, Engine, factor
+from verikernels.ranlux.problem.seeding import seeded
 
 _STREAM_BLOCKS = 2**192
 _REPLICATE_BLOCKS = 2**64 * _STREAM_BLOCKS
@@ -48,12 +48,16 @@ def advance(states: Array, steps: int, backend: Backend) -> None:
     """Move every lane by the same number of steps, in place."""
     if steps:
         one = namespace(backend).ones(1, np.uint64)
-        back_end(__package__, backend).jump(states, to_backend(_single_jump(steps), backend), one)
+        back_end("verikernels.ranlux", f"{backend}.solve").jump(
+            states, to_backend(_single_jump(steps), backend), one
+        )
 
 
 def _advance_each(states: Array, steps: int, times: Array, backend: Backend) -> None:
     if times.any():
-        back_end(__package__, backend).jump(states, factors(steps, backend), to_backend(times, backend))
+        back_end("verikernels.ranlux", f"{backend}.solve").jump(
+            states, factors(steps, backend), to_backend(times, backend)
+        )
 
 
 def start(
@@ -82,5 +86,7 @@ def start(
     spread[...] = states.reshape(WORDS + 1, len(seeds), 1, engine.copies)
     spread = spread.reshape(WORDS + 1, -1)
     indices = xp.tile(xp.arange(len(streams), dtype=np.uint64) + first, len(seeds))
-    back_end(__package__, backend).jump(spread, factors(engine.p * _STREAM_BLOCKS, backend), indices)
+    back_end("verikernels.ranlux", f"{backend}.solve").jump(
+        spread, factors(engine.p * _STREAM_BLOCKS, backend), indices
+    )
     return spread

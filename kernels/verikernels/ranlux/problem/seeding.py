@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 
 from verikernels._runtime.backends import Array
-from verikernels.ranlux.engines import BASE, SEED_MODULUS, WORDS, Engine
+from verikernels.ranlux.problem.engines import BASE, SEED_MODULUS, WORDS, Engine
 
 _MASK = BASE - 1
 

@@ -3,7 +3,7 @@
 // A stream's blocks are cut into segments, so that even a single stream fills the device. A thread owns
 // one segment of one lane, and reaches its start by at most 8 multiplications. The numbers do not depend
 // on the cut. States are (19, lane). Limits: 2^64 blocks a jump, 2^31 numbers a segment.
-#include "../_runtime/headers/warps.cuh"
+#include "../../_runtime/headers/warps.cuh"
 #include "engine.cuh"
 
 using ranlux::Engine, ranlux::Window, ranlux::word, ranlux::WORDS;

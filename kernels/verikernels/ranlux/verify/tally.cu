@@ -2,7 +2,7 @@
 //
 // numbers is (point, stream, draw), with under 2^31 a point. A block owns one row of `sums`, (point, part,
 // SUMS), and every chunk adds to it, so the order of the sums depends on a point's shape alone.
-#include "../_runtime/headers/common.cuh"
+#include "../../_runtime/headers/common.cuh"
 
 constexpr int THREADS = 256, BINS = 256, EARLY = 24, POOLED = 6, SUMS = POOLED + EARLY;
 

@@ -1,0 +1,1 @@
+"""The generator on the CPU, compiled by Numba."""

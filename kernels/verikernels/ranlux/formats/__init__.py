@@ -1,0 +1,1 @@
+"""The formats in which a generator is saved and restored."""

@@ -1,0 +1,1 @@
+"""What both back ends share: the engines, their seeding and jumps, and requests for numbers."""
