@@ -2,6 +2,9 @@
 
 import importlib
 import pkgutil
+import shutil
+import subprocess
+import sys
 from collections import defaultdict
 from itertools import groupby
 from pathlib import Path
@@ -9,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import verikernels
-from verikernels._runtime.cuda_functions import OPTIONS, CudaFunction, read_source
+from verikernels._runtime.cuda_functions import OPTIONS, CudaFunction, as_cpp, read_source
 
 VARIANTS = defaultdict(list)
 for module in pkgutil.walk_packages(verikernels.__path__, "verikernels."):
@@ -20,6 +23,33 @@ for module in pkgutil.walk_packages(verikernels.__path__, "verikernels."):
 
 def test_every_source_is_launched():
     assert {source for source, _ in VARIANTS} == set(Path(verikernels.__file__).parent.rglob("*.cu"))
+
+
+@pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")
+def test_values_from_python_arrive_exactly(tmp_path):
+    (source := tmp_path / "a.cu").write_text("""
+        enum Verdict { FROM_PYTHON(verdicts.Verdict) };
+        enum Family { FROM_PYTHON(lap.parameters.Family) };
+        static_assert(PROVED == 0 && FAILED == 4 && LOW_RANK == 3);
+        static_assert(FROM_PYTHON(lap.problem.limits.LARGEST_INTEGER) == 1400000000000000000LL);
+        static_assert(FROM_PYTHON(knapsack.problem.limits.MARGIN) == 1 + 1e-8);
+    """)
+    command = ["g++", "-std=c++17", "-fsyntax-only", "-xc++", "-"]
+    subprocess.run(command, input=read_source(source), text=True, check=True)
+    with pytest.raises(TypeError, match="has no C"):
+        as_cpp(float("inf"))
+
+
+def test_reading_the_sources_does_not_load_numba():
+    code = f"""if True:
+        import pathlib, sys
+        sys.path.insert(0, {str(Path(verikernels.__file__).parents[1])!r})
+        from verikernels._runtime.cuda_functions import read_source
+        for path in {[str(source) for source, generated in VARIANTS if not generated]}:
+            read_source(pathlib.Path(path))
+            assert "numba" not in sys.modules, path
+    """
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def first_and_last(names):

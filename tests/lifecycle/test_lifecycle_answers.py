@@ -9,6 +9,7 @@ import pytest
 
 from verikernels import InputError, Status, Verdict, lifecycle
 from verikernels._runtime.backends import backend_of, namespace, to_host
+from verikernels._runtime.cuda_functions import read_source
 from verikernels.lifecycle import Model, solve
 from verikernels.lifecycle.cuda import solve as cuda
 from verikernels.lifecycle.problem.discretise import AGE, HOUSEHOLD
@@ -254,7 +255,7 @@ def test_cuda_arithmetic_on_the_host(tmp_path):
     sigmas = [0, 0.5, 1, 2, 2.5, 3, 17, 18]
     calls = "".join(f'with_utility({sigma}, [](auto u) {{ printf("%.17g ", u(1.7)); }});' for sigma in sigmas)
     calls += 'printf("%zu %zu", sizeof(Household), sizeof(Age));'
-    source = f'#include <stdio.h>\n#include "{header}"\nint main() {{ {calls} }}'
+    source = f"#include <stdio.h>\n{read_source(header)}\nint main() {{ {calls} }}"
     subprocess.run(
         ["g++", "-std=c++17", "-xc++", "-", "-o", tmp_path / "a"], input=source.encode(), check=True
     )

@@ -1,10 +1,13 @@
 """CUDA sources, their compiler options, and launches on the current stream."""
 
+import math
+import pkgutil
 import re
 from dataclasses import dataclass
+from enum import IntEnum
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, get_args, get_origin
 
 import numpy as np
 
@@ -17,9 +20,16 @@ _DEFAULT_SHARED_BYTES = 48 * 1024
 
 
 def read_source(path: Path, generated: tuple[tuple[str, str], ...] = ()) -> str:
-    """The file with its own headers written in, since CuPy's cache does not notice an edited header.
+    """Return a CUDA file as one complete text, for NVRTC or for a host compiler.
 
-    Each (name, text) of `generated` stands for `#include <generated NAME>`.
+    Our headers are written into the text, because CuPy's cache does not notice when a header is edited.
+    `#include <generated NAME>` is replaced by the text that `generated` pairs with NAME.
+
+    `FROM_PYTHON(module.name)` is replaced by the value of `verikernels.module.name`, so that a constant or
+    an enum is defined only once. The module should not import Numba, which CUDA work does not need.
+
+        constexpr int PERIOD = FROM_PYTHON(knapsack.problem.limits.PERIOD);
+        enum Status : signed char { FROM_PYTHON(verdicts.Status) };
     """
     seen = set()
 
@@ -35,7 +45,24 @@ def read_source(path: Path, generated: tuple[tuple[str, str], ...] = ()) -> str:
     source = expand(path.resolve())
     for name, text in generated:
         source = source.replace(f"#include <generated {name}>", text)
-    return source
+    return re.sub(
+        r"\bFROM_PYTHON\(([\w.]+)\)",
+        lambda found: as_cpp(pkgutil.resolve_name("verikernels.{}:{}".format(*found[1].rsplit(".", 1)))),
+        source,
+    )
+
+
+def as_cpp(value: Any) -> str:
+    """Write a number as a C++ literal, and an `IntEnum` or a `Literal` of names as a list of enumerators."""
+    if isinstance(value, type) and issubclass(value, IntEnum):
+        return ", ".join(f"{name} = {int(member)}" for name, member in value.__members__.items())
+    if get_origin(value) is Literal:
+        return ", ".join(f"{name.upper()} = {code}" for code, name in enumerate(get_args(value)))
+    if isinstance(value, int):
+        return str(int(value)) if abs(value) < 2**63 else f"{int(value)}ULL"
+    if isinstance(value, float) and math.isfinite(value):
+        return value.hex()
+    raise TypeError(f"{value!r} has no C++ form; use an integer, a finite float, an IntEnum or a Literal")
 
 
 def struct(*words: int) -> Array:

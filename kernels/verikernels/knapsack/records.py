@@ -76,7 +76,7 @@ class Solution:
 
 
 class Row(IntEnum):
-    """The rows of `Answers.numbers`. problem.cuh has the same."""
+    """The rows of `Answers.numbers`."""
 
     PROFIT = 0
     WEIGHT = 1
@@ -100,7 +100,7 @@ class Answers(NamedTuple):
 
 
 class Finding(IntEnum):
-    """What the verifier found. verify.cu has the same."""
+    """What the verifier found."""
 
     BOUND_MET = 0
     NONE_BETTER = 1

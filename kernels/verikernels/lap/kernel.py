@@ -15,8 +15,9 @@ from verikernels.lap.api import explain_error, solve, verify
 from verikernels.lap.formats.files import load, open_costs, peek_shape
 from verikernels.lap.parameters import Parameters, resolve
 from verikernels.lap.pictures import pictures
-from verikernels.lap.problem.batch import LARGEST_INTEGER, gather
+from verikernels.lap.problem.batch import gather
 from verikernels.lap.problem.families import generate
+from verikernels.lap.problem.limits import LARGEST_INTEGER
 from verikernels.lap.records import Solution
 from verikernels.parameters import ABSENT, Column, Points, batch_of, count, group_codes, is_absent
 from verikernels.pictures import Example, Floats, Picture

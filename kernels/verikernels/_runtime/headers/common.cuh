@@ -23,6 +23,6 @@ PORTABLE int64 now_ns() {
 }
 #endif
 
-// The codes of verdicts.py.
-enum Status : signed char { OK = 0, INFEASIBLE = 1, LIMIT = 2, ERROR = 3 };
-enum Verdict : signed char { PROVED = 0, REPRODUCED = 1, CHECKED = 2, UNCHECKED = 3, FAILED = 4 };
+// read_source in cuda_functions.py fills these in.
+enum Status : signed char { FROM_PYTHON(verdicts.Status) };
+enum Verdict : signed char { FROM_PYTHON(verdicts.Verdict) };

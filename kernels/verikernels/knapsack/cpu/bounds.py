@@ -16,9 +16,9 @@ from numba import int64
 from verikernels._runtime.backends import Array
 from verikernels._runtime.int128 import Wide, positive_part, quotient, times
 from verikernels._runtime.jitting import INNER, jit
+from verikernels.knapsack.problem.limits import MOST_CUTS
 
 NEVER = 2**63 - 1
-_MOST_CUTS = 64
 
 _jit = jit(**INNER)
 
@@ -140,7 +140,7 @@ def _best_lambda(r: Ranking, floats: Array, mu: float) -> tuple[float, float, fl
     if heavy[1] <= r.capacity:
         return 0.0, float(heavy[0]), float(heavy[2])
     light, lam = _gainers(r, floats, 1e30, mu), 0.0
-    for _ in range(_MOST_CUTS):
+    for _ in range(MOST_CUTS):
         lam = (float(heavy[0] - light[0]) - mu * float(heavy[2] - light[2])) / float(heavy[1] - light[1])
         found = _gainers(r, floats, lam, mu)
         if not light[1] < found[1] < heavy[1]:
@@ -166,7 +166,7 @@ def _best_multipliers(r: Ranking, k: int, sign: int) -> tuple[float, float]:
         lam, far_profit, far_count = _best_lambda(r, floats, mu)
         if sign * (far_count - k) <= 0:
             break
-    for _ in range(_MOST_CUTS if sign * (far_count - k) <= 0 < sign * (near_count - k) else 0):
+    for _ in range(MOST_CUTS if sign * (far_count - k) <= 0 < sign * (near_count - k) else 0):
         mu = (near_profit - far_profit) / (near_count - far_count)
         lam, profit, count = _best_lambda(r, floats, mu)
         if not sign * far_count + 1e-9 < sign * count < sign * near_count - 1e-9:

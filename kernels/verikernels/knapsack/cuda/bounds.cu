@@ -4,7 +4,7 @@
 // in between. Items are (count, width). Limit: 2^22 items.
 #include "ranking.cuh"
 
-constexpr int MOST_CUTS = 64;
+constexpr int MOST_CUTS = FROM_PYTHON(knapsack.problem.limits.MOST_CUTS);
 
 PORTABLE bool ranks_before(Item a, Item b) {
   const Wide lead = times(a.profit, b.weight) - times(b.profit, a.weight);

@@ -6,7 +6,8 @@
 #pragma once
 #include "flip_order.cuh"
 
-constexpr int PERIOD = 32, EACH = 4;
+constexpr int PERIOD = FROM_PYTHON(knapsack.problem.limits.PERIOD);
+constexpr int EACH = 4;
 
 struct __align__(16) Sum {
   int64 excess, profit;

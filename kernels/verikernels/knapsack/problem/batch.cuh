@@ -2,9 +2,9 @@
 #pragma once
 #include "../../_runtime/headers/int128.cuh"
 
-// As in records.py and limits.py.
-enum Row { PROFIT, WEIGHT, UPPER_BOUND, LAMBDA, MU, DENOMINATOR, ENDING, N_STATES, BEST_WALKER, BEST_STEP };
-enum Ending { FINISHED, OUT_OF_TIME, OUT_OF_MEMORY, OUT_OF_WORK, RUNNING };
+enum Row { FROM_PYTHON(knapsack.records.Row) };
+// RUNNING is used only inside a launch.
+enum Ending { FROM_PYTHON(knapsack.problem.limits.Ending), RUNNING };
 
 // Passed by value, and built by launch.py.
 struct Batch {

@@ -11,10 +11,14 @@ FIRST_WORK = 2**22
 """States that the search may merge in its first turn."""
 SURE_CELLS = 10**9
 """The verifier solves any rest of up to this many items times capacity."""
+MOST_CUTS = 64
+"""The most cutting-plane steps in one search for a bound's multiplier."""
+MARGIN = 1 + 1e-8
+"""The verifier uses floats only to choose which sums to skip. This factor covers their rounding errors."""
 
 
 class Ending(IntEnum):
-    """Why a solver stopped. problem.cuh has the same numbers."""
+    """Why a solver stopped."""
 
     FINISHED = 0
     OUT_OF_TIME = 1

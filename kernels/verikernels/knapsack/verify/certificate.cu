@@ -6,12 +6,10 @@
 #include "../problem/reductions.cuh"
 #include "../problem/batch.cuh"
 
-// As in records.py.
-enum Finding : signed char { BOUND_MET, NONE_BETTER, TOO_LARGE, NOT_OPTIMAL, BEATEN, OVERWEIGHT, WRONG_SUMS, WRONG_BOUND };
+enum Finding : signed char { FROM_PYTHON(knapsack.records.Finding) };
 
 constexpr int64 NO_SET = -0x7fffffffffffffffLL, MOST_CELLS = 1LL << 31;
-// Floats only say which cells to leave out. This covers their rounding.
-constexpr double MARGIN = 1 + 1e-8;
+constexpr double MARGIN = FROM_PYTHON(knapsack.problem.limits.MARGIN);
 
 // `gap` is the bound less the goal, times the denominator.
 struct Prices {

@@ -18,7 +18,7 @@ from verikernels._runtime.int128 import Wide, is_negative, positive_part, quotie
 from verikernels._runtime.jitting import INNER, jit
 from verikernels._runtime.threads import spread
 from verikernels.knapsack.problem.batch import Batch
-from verikernels.knapsack.problem.limits import SURE_CELLS
+from verikernels.knapsack.problem.limits import MARGIN, SURE_CELLS
 from verikernels.knapsack.records import Answers, Finding, Row
 
 _PROFIT, _WEIGHT, _UPPER_BOUND, _LAMBDA, _MU, _DENOMINATOR, *_ = map(int, Row)
@@ -26,8 +26,6 @@ _BOUND_MET, _NONE_BETTER, _TOO_LARGE, _NOT_OPTIMAL, _BEATEN, *_FAULTS = map(int,
 _OVERWEIGHT, _WRONG_SUMS, _WRONG_BOUND, *_ = _FAULTS
 _SPARE_SUMS = 2**22
 """How many sums are tried where there is no promise to finish."""
-_MARGIN = 1 + 1e-8
-"""Floats only say which sums to leave out. This covers their rounding, over all items."""
 
 _inner = jit(**INNER)
 
@@ -143,7 +141,7 @@ def _flips(items: Items, prices: Prices, free: Array) -> tuple[Array, Array]:
 
 @_inner
 def _try_flips(changes: Array, losses: Array, prices: Prices, excess: int, lead: int, budget: float) -> int:
-    gap, lam = rounded(prices.gap) / prices.denominator * _MARGIN, prices.lam / prices.denominator
+    gap, lam = rounded(prices.gap) / prices.denominator * MARGIN, prices.lam / prices.denominator
     sums, lost, removable = np.empty((1, 2), np.int64), np.zeros(1), 0
     sums[0, 0], sums[0, 1], size = excess, lead, 1
     for step in range(len(changes)):

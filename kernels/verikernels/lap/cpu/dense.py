@@ -21,11 +21,9 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from verikernels._runtime.backends import Array
 from verikernels._runtime.jitting import INNER, jit
 from verikernels._runtime.simd import WIDTH, bits, least, load, splat, store, where
+from verikernels.lap.problem.limits import LONG_PATH, MOST_DOUBLINGS, MOST_PHASES, ROUNDING_BITS
 
 FREE, SPARE = -1, -2
-FEW_ROWS = 64
-_LONG_PATH, _MOST_DOUBLINGS, _MOST_PHASES = 16, 24, 40
-_ROUNDING_BITS = 50
 
 
 class State(NamedTuple):
@@ -177,7 +175,7 @@ def _match_rows(
         # Eight times a running mean of the paths' steps.
         recent += steps - recent // 8
         ahead = n_free * recent // 8
-        if recent <= 8 * _LONG_PATH:
+        if recent <= 8 * LONG_PATH:
             continue
         if epsilon == 0 and may_scale and s.counts[0] - steps_before + 3 * ahead > 16 * n and ahead > n:
             gain = max((length - s.reached_at[0]) / steps, 1.0 if whole else 0.0)
@@ -208,7 +206,7 @@ def match_all(s: State, may_scale: bool, whole: bool) -> tuple[int, Any]:
             s.reached_at[0] = max(epsilon, finest)
             first = s.reached_at[0]
             # A scattered order keeps early paths short where costs follow the index.
-            stride, doublings, retries, moved = int(0.618 * n), _MOST_DOUBLINGS, retries - 1, n
+            stride, doublings, retries, moved = int(0.618 * n), MOST_DOUBLINGS, retries - 1, n
             while math.gcd(stride, n) > 1:
                 stride += 1
             earlier = np.full_like(s.row_of, FREE)
@@ -221,7 +219,7 @@ def match_all(s: State, may_scale: bool, whole: bool) -> tuple[int, Any]:
                 earlier[j] = s.row_of[j]
             # Few rows move also while doubling has left epsilon above the costs' differences, or under ties.
             goes_on = 3 * moved > n or epsilon > 16 * first or epsilon <= 64 * finest
-            s.reached_at[0] = max(epsilon / 4, finest) if goes_on and phase < _MOST_PHASES else 0
+            s.reached_at[0] = max(epsilon / 4, finest) if goes_on and phase < MOST_PHASES else 0
         epsilon = s.reached_at[0]
         centre(s)
         _level_dropped(s)
@@ -238,7 +236,7 @@ def _rounding(s: State) -> float:
         size = abs(float(s.costs[i * s.stride + j])) + abs(s.v[j]) if i >= 0 else 0.0
         if size > 0:
             exponents, count = exponents + math.frexp(size)[1], count + 1
-    return math.ldexp(1.0, exponents // count - _ROUNDING_BITS) if count else 0.0
+    return math.ldexp(1.0, exponents // count - ROUNDING_BITS) if count else 0.0
 
 
 @_hot

@@ -14,8 +14,16 @@ from verikernels._runtime.simd import WIDTH, bits, load, splat, store, where
 from verikernels._runtime.threads import spread
 from verikernels.lap.cpu.candidates import FEWEST_ROWS, improve
 from verikernels.lap.cpu.cost_limit import Matrix, extend, working_limit
-from verikernels.lap.cpu.dense import FEW_ROWS, State, centre, match_all, unmatch
-from verikernels.lap.problem.batch import LARGEST_FLOAT, LARGEST_INTEGER, ROOMY_INTEGER, Problems, flatten
+from verikernels.lap.cpu.dense import State, centre, match_all, unmatch
+from verikernels.lap.problem.batch import Problems, flatten
+from verikernels.lap.problem.limits import (
+    FEW_ROWS,
+    LARGEST_FLOAT,
+    LARGEST_INTEGER,
+    LARGEST_INTEGER_START,
+    ROOMY_FLOAT,
+    ROOMY_INTEGER,
+)
 from verikernels.lap.records import Answers, Certificate
 from verikernels.verdicts import Status, Verdict
 
@@ -114,7 +122,7 @@ def _survey(flat: Array, place: Array, rules: Rules, lowest: Array, cheapest: Ar
 @jit(**INNER)
 def _start_warm(s: State, rules: Rules, flipped: bool, assignment: Array, duals: Array) -> None:
     """Take the longer side's duals, shifted to at most 0, and the pairs that are in range."""
-    n, m, bound = len(s.u), len(s.v), 2.0**42 if rules[4] else 1e200
+    n, m, bound = len(s.u), len(s.v), LARGEST_INTEGER_START if rules[4] else ROOMY_FLOAT
     top = -s.endless
     for j in range(m):
         s.v[j] = rules[0] * duals[j] if -bound <= duals[j] <= bound else 0

@@ -9,7 +9,10 @@
 #include "tile.cuh"
 #include "warm_start.cuh"
 
-constexpr int LONG_PATH = 16, MOST_DOUBLINGS = 24, MOST_PHASES = 40, ROUNDING_BITS = 50;
+constexpr int LONG_PATH = FROM_PYTHON(lap.problem.limits.LONG_PATH);
+constexpr int MOST_DOUBLINGS = FROM_PYTHON(lap.problem.limits.MOST_DOUBLINGS);
+constexpr int MOST_PHASES = FROM_PYTHON(lap.problem.limits.MOST_PHASES);
+constexpr int ROUNDING_BITS = FROM_PYTHON(lap.problem.limits.ROUNDING_BITS);
 
 template <class W>
 __device__ __forceinline__ W power_of_two_below(W x) {

@@ -107,7 +107,7 @@ struct Workspace {
 };
 
 // The largest dual that a search may start from.
-template <class W> constexpr double LARGEST_START = IS_WHOLE<W> ? 0x1p42 : 1e200;
+template <class W> constexpr double LARGEST_START = IS_WHOLE<W> ? FROM_PYTHON(lap.problem.limits.LARGEST_INTEGER_START) : ROOMY_FLOAT;
 
 __device__ __forceinline__ unsigned scramble(unsigned i, unsigned j) {
   const unsigned mixed = i * 0x9e3779b1u + j * 0x85ebca6bu;

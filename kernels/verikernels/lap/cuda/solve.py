@@ -13,11 +13,11 @@ import numpy as np
 
 from verikernels._runtime.backends import Array, namespace
 from verikernels._runtime.cuda_functions import address, device_limits, struct
-from verikernels.lap.problem.batch import ROOMY_INTEGER, Problems
+from verikernels.lap.problem.batch import Problems
 from verikernels.lap.problem.launch import Group, group, share_rows, variants
+from verikernels.lap.problem.limits import FEW_ROWS, ROOMY_INTEGER
 from verikernels.lap.records import Answers, Certificate
 
-_FEW_ROWS = 64
 _BLOCK_ROWS, _BLOCK_COLS = 1024, 1280
 _AUCTION_BLOCK = 256
 _LANES = (4, 2, 1)
@@ -71,7 +71,7 @@ def solve(problems: Problems, warm: Answers | None, answers: Answers, certificat
 
 
 def _solve_group(part: Group, start: Array, out: Array) -> None:
-    scratch, _memory = _prepare(part, start) if part.shorter > _FEW_ROWS else (_NO_SCRATCH, None)
+    scratch, _memory = _prepare(part, start) if part.shorter > FEW_ROWS else (_NO_SCRATCH, None)
     held, block = dense_shape(part.shorter, part.longer)
     shared_bytes = (8 * part.shorter + 16 * part.longer) * bool(held)
     if part.longer <= 32:
@@ -114,7 +114,7 @@ def _groups(problems: Problems) -> Iterator[Group]:
         return
     shorter, longer = problems.sizes.min(axis=1), problems.sizes.max(axis=1)
     short_octave, long_octave = (
-        np.frexp(np.maximum(side, least) - 1)[1] for side, least in ((shorter, _FEW_ROWS), (longer, 32))
+        np.frexp(np.maximum(side, least) - 1)[1] for side, least in ((shorter, FEW_ROWS), (longer, 32))
     )
     kinds = (short_octave * 32 + long_octave) * 2 + (longer > _BLOCK_COLS)
     for kind in np.unique(kinds):

@@ -34,19 +34,22 @@ PORTABLE double widen(float c) {
 #endif
 }
 
-constexpr int64 LARGEST_INTEGER = 1400000000000000000LL;
+constexpr int64 LARGEST_INTEGER = FROM_PYTHON(lap.problem.limits.LARGEST_INTEGER);
+constexpr int64 ROOMY_INTEGER = FROM_PYTHON(lap.problem.limits.ROOMY_INTEGER);
+constexpr double LARGEST_FLOAT = FROM_PYTHON(lap.problem.limits.LARGEST_FLOAT);
+constexpr double ROOMY_FLOAT = FROM_PYTHON(lap.problem.limits.ROOMY_FLOAT);
 
-// The bounds of problems.py, on a cost with the sign that is minimised.
-PORTABLE bool is_legal(double c) { return (fabs(c) <= 1e300) | (c == INF); }
+// Whether a cost is within the limits. It must already have the sign that is minimised.
+PORTABLE bool is_legal(double c) { return (fabs(c) <= LARGEST_FLOAT) | (c == INF); }
 PORTABLE bool is_legal(int64 c) { return c >= -LARGEST_INTEGER && c <= LARGEST_INTEGER; }
 
 // Costs that leave no headroom for anything but the plain search.
-PORTABLE bool is_vast(double c) { return (fabs(c) > 1e200) & (c != INF); }
-PORTABLE bool is_vast(int64 c) { return magnitude(c) > 1LL << 40; }
+PORTABLE bool is_vast(double c) { return (fabs(c) > ROOMY_FLOAT) & (c != INF); }
+PORTABLE bool is_vast(int64 c) { return magnitude(c) > ROOMY_INTEGER; }
 
 // A quick test for costs that, under either sign, are legal and not vast.
-PORTABLE bool is_modest(double c) { return fabs(c) <= 1e200; }
-PORTABLE bool is_modest(int64 c) { return c >= -(1LL << 40) && c <= 1LL << 40; }
+PORTABLE bool is_modest(double c) { return fabs(c) <= ROOMY_FLOAT; }
+PORTABLE bool is_modest(int64 c) { return c >= -ROOMY_INTEGER && c <= ROOMY_INTEGER; }
 
 // Passed by value, and built by launch.py. Strides count entries.
 template <class Cost>

@@ -8,12 +8,8 @@ import numpy as np
 
 from verikernels._runtime.backends import Array, Backend, as_array, choose, to_backend, to_host
 from verikernels.errors import InputError, ParameterError, shown
+from verikernels.lap.problem.limits import LARGEST_FLOAT, LARGEST_INTEGER, LONGEST_SIDE
 
-LONGEST_SIDE = 2**24
-LARGEST_FLOAT = 1e300
-# Three times the widest range must fit in int64.
-LARGEST_INTEGER = 1_400_000_000_000_000_000
-ROOMY_INTEGER = 2**40
 _NATIVE = tuple(map(np.dtype, (np.float64, np.float32, np.int32, np.int64)))
 
 

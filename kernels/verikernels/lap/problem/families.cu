@@ -1,7 +1,7 @@
 // The families of families.py, bit for bit. A thread owns one entry at a time of (problem, row, column).
 #include "../../_runtime/headers/splitmix.cuh"
 
-enum Family { UNIFORM, INTEGER, GEOMETRIC, LOW_RANK, MACHOL_WIEN };
+enum Family { FROM_PYTHON(lap.parameters.Family) };
 
 PORTABLE double share(uint64 key, uint64 index) { return (draw(key, index) >> 11) * 0x1p-53; }
 

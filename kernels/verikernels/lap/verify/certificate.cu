@@ -6,6 +6,8 @@
 #include "../../_runtime/headers/warps.cuh"
 #include "claims.cuh"
 
+constexpr double TOLERANCE = FROM_PYTHON(lap.problem.limits.TOLERANCE);
+
 struct Finding {
   double gap;       // infinite where the answer is malformed
   double smallest;  // the least nonzero |cost| in this row and some of its neighbours
@@ -130,9 +132,9 @@ __global__ void judge(Batch<Cost> batch, Claims<Work<Cost>> claims, const Findin
 
   const W objective = claims.objective[p.id];
   if (p.limited) smallest = count ? least(smallest, fabs(double(p.limit))) : 0;
-  const double allowed = 1e-10 * (scale + (smallest < INF ? smallest : 0));
+  const double allowed = TOLERANCE * (scale + (smallest < INF ? smallest : 0));
   const double spread = count ? most((p.maximize ? -sum : sum) - count * low, 0.0) : 0;
-  const double beside_offset = spread < 0x1p-10 * scale ? 1e-10 * spread : INF;
+  const double beside_offset = spread < 0x1p-10 * scale ? TOLERANCE * spread : INF;
   if (tolerances) tolerances[p.id] = IS_WHOLE<W> ? 0 : least(allowed, beside_offset + 0x1p-46 * scale);
   Verdict found = FAILED;
   if (status == ERROR) {

@@ -14,7 +14,7 @@ import numpy as np
 
 from verikernels._runtime.backends import Array
 from verikernels._runtime.jitting import INNER, jit
-from verikernels.lap.problem.batch import LARGEST_INTEGER
+from verikernels.lap.problem.limits import LARGEST_INTEGER
 
 
 @jit(**INNER)

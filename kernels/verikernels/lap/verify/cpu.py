@@ -18,12 +18,12 @@ import numpy as np
 from verikernels._runtime.backends import Array
 from verikernels._runtime.jitting import INNER, jit
 from verikernels._runtime.threads import spread
-from verikernels.lap.problem.batch import LARGEST_FLOAT, LARGEST_INTEGER, Problems, flatten
+from verikernels.lap.problem.batch import Problems, flatten
+from verikernels.lap.problem.limits import LARGEST_FLOAT, LARGEST_INTEGER, TOLERANCE
 from verikernels.lap.records import Answers, Certificate
 from verikernels.lap.verify.cost_limit import can_improve, level_of, shortfall
 from verikernels.verdicts import Status, Verdict
 
-TOLERANCE = 1e-10
 _OK, _INFEASIBLE, _ERROR = int(Status.OK), int(Status.INFEASIBLE), int(Status.ERROR)
 _PROVED, _, _CHECKED, _UNCHECKED, _FAILED = map(int, Verdict)
 

@@ -13,12 +13,12 @@ from verikernels._runtime.backends import Array
 from verikernels._runtime.jitting import INNER, jit
 from verikernels._runtime.simd import WIDTH, as_float, bits, load, splat, store
 from verikernels._runtime.threads import spread, worthwhile
-from verikernels.ranlux.problem.engines import WORDS, Engine, Kind, factor
+from verikernels.ranlux.problem.engines import PAD_BELOW, WORDS, Engine, Kind, factor
 from verikernels.ranlux.problem.jumps import factors, words
 from verikernels.ranlux.problem.normal import normal_of
 from verikernels.ranlux.problem.segments import cut
 
-_MASK, _PAD_BELOW, _WINDOW = 2**24 - 1, 4096, 24 * WIDTH
+_MASK, _WINDOW = 2**24 - 1, 24 * WIDTH
 _UNIFORM, _NORMAL = int(Kind.UNIFORM), int(Kind.NORMAL)
 
 _hot = jit(_nrt=False, **INNER)
@@ -175,9 +175,9 @@ def _convert(tile: Array, shape: Any, kind: int, single: bool, numbers: Array) -
         for j in range(kept):
             digits = load(tile, _WINDOW + (j + 1) * stride - WIDTH)
             store(numbers, j * WIDTH, as_float(digits) * splat(scale))
-            lowest |= bits(digits < splat(_PAD_BELOW))
+            lowest |= bits(digits < splat(PAD_BELOW))
         for at in range(_WINDOW if lowest and padded and kind == _UNIFORM else 0):
-            if tile[_WINDOW + at] < _PAD_BELOW:
+            if tile[_WINDOW + at] < PAD_BELOW:
                 numbers[at] = max(np.float32(numbers[at] + tile[15 * WIDTH + at] * 2.0**-48), 2.0**-48)
     else:
         for at in range(0, kept * WIDTH, WIDTH):

@@ -8,8 +8,8 @@
 
 using ranlux::Engine, ranlux::Window, ranlux::word, ranlux::WORDS;
 
-// The codes of engines.py. RAW is the integer as a float, and INTEGER has its bits in a float's place.
-enum Kind : int { UNIFORM, RAW, NORMAL, INTEGER };
+// RAW is the integer as a float, and INTEGER has its bits in a float's place.
+enum Kind : int { FROM_PYTHON(ranlux.problem.engines.Kind) };
 
 // Passed by value, and built by cuda.py.
 struct Request {

@@ -11,7 +11,7 @@ namespace ranlux {
 
 using word = unsigned;
 using wide = unsigned long long;
-constexpr int WORDS = 18;
+constexpr int WORDS = FROM_PYTHON(ranlux.problem.engines.WORDS);
 
 // A chain of additions or subtractions. On the device its carry is the hardware's flag, so only one
 // chain may be under way at a time.

@@ -8,6 +8,9 @@ BASE = 2**24
 MODULUS = BASE**24 - BASE**10 + 1
 SEED_MODULUS = 2147483563
 WORDS = 18
+"""The 32-bit words that hold a window of 24 digits."""
+PAD_BELOW = 4096
+"""James's and CLHEP's programs add more bits to an output below this."""
 # From about here on, one multiplication is faster than stepping through a block's discarded digits.
 _MULTIPLY_FROM = 600
 
@@ -15,7 +18,7 @@ Seeding = Literal["james", "gsl", "clhep", "std", "ranlx", "ranluxpp"]
 
 
 class Kind(IntEnum):
-    """What an output becomes, with the codes of fill.cu. `RAW` is the integer as a float."""
+    """What an output becomes. `RAW` is the integer as a float."""
 
     UNIFORM = 0
     RAW = 1

@@ -7,12 +7,11 @@ import numpy as np
 from verikernels._runtime.backends import Array
 from verikernels._runtime.jitting import INNER, jit
 from verikernels._runtime.threads import spread
-
-_BINS, _EARLY, _POOLED = 256, 24, 6
+from verikernels.ranlux.verify.statistics import BINS, EARLY, POOLED
 
 
 def tally(numbers: Array, chunk: tuple[int, ...], sums: Array, counts: Array) -> None:
-    of_parts = np.zeros((*sums.shape[:2], _BINS + 1), np.uint64)
+    of_parts = np.zeros((*sums.shape[:2], BINS + 1), np.uint64)
     # Numba would compile again for an array that is read-only.
     rows = np.require(numbers, requirements="W").reshape(len(sums), -1)
     spread(_tally, len(sums) * sums.shape[1], rows, tuple(chunk), sums, of_parts, work_s=4e-9 * rows.size)
@@ -67,12 +66,12 @@ def _tally_stretch(
                 fourth + square * square,
             )
             serial, left = serial + u * left, u
-            if k and first_draw + j < _EARLY:
-                sums[_POOLED + j] += u * _centred(above[j], unit)
+            if k and first_draw + j < EARLY:
+                sums[POOLED + j] += u * _centred(above[j], unit)
             elif k:
                 across += u * _centred(above[np.uint64(j)], unit)
             checksum += _scrambled(x, (first_stream + k) * count + first_draw + j)
-            counts[np.uint64(min((u + 0.5) * _BINS, _BINS - 1) if u > -0.5 else 0)] += np.uint64(1)
+            counts[np.uint64(min((u + 0.5) * BINS, BINS - 1) if u > -0.5 else 0)] += np.uint64(1)
     for at, total in enumerate((first, second, third, fourth, serial, across)):
         sums[at] += total
-    counts[_BINS] += checksum
+    counts[BINS] += checksum

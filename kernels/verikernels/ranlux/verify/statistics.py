@@ -18,7 +18,7 @@ NAMES = ("checksum", "mean", "variance", "skewness", "kurtosis", "p_uniformity",
 CHUNK = {"cpu": 2**21, "cuda": 2**26}
 """Numbers in memory at once."""
 _MOST_PARTS = {"cpu": 128, "cuda": 2048}
-_BINS, _EARLY, _POOLED = 256, 24, 6
+BINS, EARLY, POOLED = 256, 24, 6
 _FEWEST_PAIRS, _FEWEST_STREAMS, _FEWEST_A_BIN = 100, 8, 10
 # More than the one neighbour needed, so that rows stay aligned.
 _HALO_DRAWS = 32
@@ -44,7 +44,7 @@ def summarise(request: Request, source: Source, backend: Backend) -> dict[str, A
     """A column on the host for each of `NAMES`."""
     xp, n_points, size = namespace(backend), len(request.seeds), request.streams * request.count
     n_parts = min(-(-size // 4096), _MOST_PARTS[backend])
-    sums, counts = xp.zeros((n_points, n_parts, _POOLED + _EARLY)), xp.zeros((n_points, _BINS + 1), np.uint64)
+    sums, counts = xp.zeros((n_points, n_parts, POOLED + EARLY)), xp.zeros((n_points, BINS + 1), np.uint64)
     bits = {"uniform": 0, "raw": request.engine.bits, "normal": -1}[request.distribution]
     tally = back_end(__package__, backend).tally
     rows = min(request.streams, max(CHUNK[backend] // min(request.count, 4096), 1))
@@ -60,11 +60,11 @@ def summarise(request: Request, source: Source, backend: Backend) -> dict[str, A
     totals, counts = np.ascontiguousarray(to_host(sums).transpose(2, 0, 1)).sum(axis=2), to_host(counts)
     # 53 bits survive readers that turn integers into floats.
     columns = (
-        (counts[:, _BINS] >> 11).astype(np.int64),
+        (counts[:, BINS] >> 11).astype(np.int64),
         *_moments(totals[:4] / size, size, *((0, 1) if bits < 0 else (0.5, 2.0**bits))),
-        _p_uniformity(counts[:, :_BINS], size),
+        _p_uniformity(counts[:, :BINS], size),
         _p_pooled(totals[4], request.streams * (request.count - 1)),
-        _p_streams(totals[5], totals[_POOLED:], request.streams, request.count),
+        _p_streams(totals[5], totals[POOLED:], request.streams, request.count),
     )
     return dict(zip(NAMES, columns, strict=True))
 
@@ -89,7 +89,7 @@ def _moments(means: Array, size: int, centre: float, scale: float) -> tuple[Arra
 
 def _p_uniformity(histogram: Array, size: int) -> Array:
     """Pearson's chi-square over as many equal bins, from 8 to 256, as the numbers fill."""
-    bins = min(2 ** max(size // _FEWEST_A_BIN, 1).bit_length() // 2, _BINS)
+    bins = min(2 ** max(size // _FEWEST_A_BIN, 1).bit_length() // 2, BINS)
     if bins < 8:
         return np.full(len(histogram), np.nan)
     excess = histogram.reshape(len(histogram), bins, -1).sum(axis=2) - size / bins
@@ -105,7 +105,7 @@ def _p_pooled(products: Array, pairs: int) -> Array:
 
 def _p_streams(later: Array, early: Array, streams: int, count: int) -> Array:
     """The smaller p of the first draws' chi-square and the rest's pooled test, corrected for the choice."""
-    pairs, draws = streams - 1, min(count, _EARLY)
+    pairs, draws = streams - 1, min(count, EARLY)
     if streams < _FEWEST_STREAMS or pairs * draws < _FEWEST_PAIRS:
         return _p_pooled(later + sum(early), pairs * count)
     # Each term's variance exceeds a true chi-square's by this factor, for which Satterthwaite's rule allows.

@@ -4,7 +4,10 @@
 // SUMS), and every chunk adds to it, so the order of the sums depends on a point's shape alone.
 #include "../../_runtime/headers/common.cuh"
 
-constexpr int THREADS = 256, BINS = 256, EARLY = 24, POOLED = 6, SUMS = POOLED + EARLY;
+constexpr int BINS = FROM_PYTHON(ranlux.verify.statistics.BINS);
+constexpr int EARLY = FROM_PYTHON(ranlux.verify.statistics.EARLY);
+constexpr int POOLED = FROM_PYTHON(ranlux.verify.statistics.POOLED);
+constexpr int THREADS = 256, SUMS = POOLED + EARLY;
 
 // Passed by value, as `Chunk` in statistics.py.
 struct Chunk {
