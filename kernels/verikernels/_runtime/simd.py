@@ -13,10 +13,14 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.cpython.unsafe import numbers
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 WIDTH = 8
 _INDEX = ir.IntType(32)
+
+trailing_zeros = numbers.trailing_zeros
+"""Counts the zeros below an integer's lowest set bit, which finds the first lane in a mask from `bits`."""
 
 
 class Lanes(types.Type):

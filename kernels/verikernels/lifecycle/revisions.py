@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from verikernels.lifecycle.parameters import n_shocks
-from verikernels.lifecycle.verify.cpu import RESOLUTION, ROUNDING
+from verikernels.lifecycle.verify.tolerances import RESOLUTION, ROUNDING
 from verikernels.parameters import Column, Points, distinct, profile_of
 
 _LOG_OF_UNDERFLOW = 750

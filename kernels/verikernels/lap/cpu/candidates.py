@@ -7,11 +7,10 @@ those. Screening frees any row that a column outside its list now beats, and lis
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from verikernels._runtime.backends import Array
 from verikernels._runtime.jitting import INNER, jit
-from verikernels._runtime.simd import WIDTH, bits, load, prefetch, splat
+from verikernels._runtime.simd import WIDTH, bits, load, prefetch, splat, trailing_zeros
 from verikernels.lap.cpu.dense import FREE, HOT, State, flip_path
 
 FEWEST_ROWS = 192

@@ -16,11 +16,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numba import int64
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from verikernels._runtime.backends import Array
 from verikernels._runtime.jitting import INNER, jit
-from verikernels._runtime.simd import WIDTH, bits, least, load, splat, store, where
+from verikernels._runtime.simd import WIDTH, bits, least, load, splat, store, trailing_zeros, where
 from verikernels.lap.problem.limits import LONG_PATH, MOST_DOUBLINGS, MOST_PHASES, ROUNDING_BITS
 
 FREE, SPARE = -1, -2

@@ -10,8 +10,9 @@
 #include "../../_runtime/headers/block.cuh"
 #include "../problem/household.cuh"
 
-constexpr int BLOCK = 128, INCOME_TILE = 8;
-constexpr double RARE = 1e-12;  // as in moments.py
+constexpr int BLOCK = FROM_PYTHON(lifecycle.cuda.forward._TALLY_BLOCK);
+constexpr int INCOME_TILE = FROM_PYTHON(lifecycle.cuda.forward._INCOME_TILE);
+constexpr double RARE = FROM_PYTHON(lifecycle.problem.moments.RARE);
 
 // Splits a thread's number into a model, a row and an asset.
 struct Place {

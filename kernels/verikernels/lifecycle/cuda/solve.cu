@@ -10,7 +10,7 @@
 // Limits: 2^24 assets. A row is staged in shared memory, 12 bytes an asset, where it fits.
 #include "../problem/household.cuh"
 
-constexpr int INCOME_TILE = 8;
+constexpr int INCOME_TILE = FROM_PYTHON(lifecycle.cuda.solve._INCOME_TILE);
 
 // The utility of each bequest, (model, asset), which is the same at all ages. A thread owns one.
 __global__ void value_bequests(const Batch batch, double *bequests, int64 size) {

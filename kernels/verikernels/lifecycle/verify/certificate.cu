@@ -8,8 +8,11 @@
 // The continuations lie in shared memory, 8 bytes an asset and z, or else in `scratch`.
 #include "../problem/household.cuh"
 
-constexpr int BLOCK = 256, WARPS = BLOCK / 32;
-constexpr double TOLERANCE = 1e-10, SMALLEST = 1e-290, ROUNDING = 0x1p-50, RESOLUTION = 1e-3;
+constexpr int BLOCK = FROM_PYTHON(lifecycle.verify.cuda._BLOCK), WARPS = BLOCK / 32;
+constexpr double TOLERANCE = FROM_PYTHON(lifecycle.verify.tolerances.TOLERANCE);
+constexpr double SMALLEST = FROM_PYTHON(lifecycle.verify.tolerances.SMALLEST);
+constexpr double ROUNDING = FROM_PYTHON(lifecycle.verify.tolerances.ROUNDING);
+constexpr double RESOLUTION = FROM_PYTHON(lifecycle.verify.tolerances.RESOLUTION);
 
 // Each field but the first may also cover the other rows of the tile.
 struct Finding {

@@ -18,15 +18,8 @@ from verikernels._runtime.backends import Array
 from verikernels._runtime.jitting import jit
 from verikernels._runtime.threads import spread
 from verikernels.lifecycle.problem.discretise import Tables
+from verikernels.lifecycle.verify.tolerances import RESOLUTION, ROUNDING, SMALLEST, TOLERANCE
 from verikernels.verdicts import Verdict
-
-TOLERANCE = 1e-10
-# Nearer to zero than this, a power utility has lost digits to underflow.
-_SMALLEST = 1e-290
-ROUNDING = 2.0**-50
-"""The rounding error of a choice's value, as a share of the sizes of its terms."""
-RESOLUTION = 1e-3
-"""Choices this share of the grid's length apart must differ by more than rounding."""
 
 
 def certify(tables: Tables, value: Array, policy: Array, welfare: Array) -> tuple[Array, Array]:
@@ -121,7 +114,7 @@ def _check_row(
             has_choice |= later > -np.inf
             best = f if f > best else best
             own, own_u = (f, u) if j == chosen else (own, own_u)
-        if has_choice and (abs(best) == np.inf or (abs(best) < _SMALLEST and sigma != 1)):
+        if has_choice and (abs(best) == np.inf or (abs(best) < SMALLEST and sigma != 1)):
             return np.nan, 0.0
         if chosen != -1:
             gap = abs(value[i] - own)
