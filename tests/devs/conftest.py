@@ -9,8 +9,8 @@ import pytest
 
 from verikernels import devs
 from verikernels._runtime.cuda_functions import read_source, struct
-from verikernels.devs.engines import Engine
-from verikernels.devs.layout import Header
+from verikernels.devs.problem.layout import Header
+from verikernels.devs.simulation.engine import Engine
 
 ENTRY = """extern "C" void advance(const Runs *runs, const Layout *L) {
   for (int64 at = 0; at < runs->count; at++) run_alone(*runs, *L, at);
@@ -20,7 +20,7 @@ ON_GPU = [pytest.param(name, marks=pytest.mark.gpu) for name in ("threads", "blo
 
 @cache
 def host_library(program, folder):
-    source = read_source(Path(devs.__file__).with_name("steps.cuh"), program.cpp) + ENTRY
+    source = read_source(Path(devs.__file__).parent / "cuda" / "steps.cuh", program.cpp) + ENTRY
     path = folder / f"{abs(hash(source))}.so"
     flags = ["-std=c++17", "-O1", "-ffp-contract=off", "-shared", "-fPIC", "-x", "c++"]
     subprocess.run(["g++", *flags, "-o", path, "-"], input=source, text=True, check=True)
@@ -51,13 +51,13 @@ def compiled(request, monkeypatch, tmp_path_factory):
         if not shutil.which("g++"):
             pytest.skip("needs g++")
         HostEngine.folder = tmp_path_factory.getbasetemp()
-        monkeypatch.setattr("verikernels.devs.cpu.CpuEngine", HostEngine)
+        monkeypatch.setattr("verikernels.devs.cpu.solve.CpuEngine", HostEngine)
     elif request.param != "cpu":
         shape = (1, 64) if request.param != "blocks" else (3, 32)
         monkeypatch.setattr(
-            "verikernels.devs.cuda.in_threads", lambda n, _: n <= 64 and request.param == "threads"
+            "verikernels.devs.cuda.solve.in_threads", lambda n, _: n <= 64 and request.param == "threads"
         )
-        monkeypatch.setattr("verikernels.devs.cuda.team_shape", lambda *_: shape)
+        monkeypatch.setattr("verikernels.devs.cuda.solve.team_shape", lambda *_: shape)
     return partial(devs.solve, backend="cpu" if request.param in ("cpu", "host") else "cuda")
 
 

@@ -9,8 +9,8 @@ import pytest
 
 from verikernels import InputError, devs
 from verikernels.devs import Kind
-from verikernels.devs.layout import At
 from verikernels.devs.models.sir import Sir
+from verikernels.devs.problem.layout import At
 
 BASE = {
     "scenario": {"shape": [3, 4], "origin": [-1, 0]},

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from verikernels import Status, devs
+from verikernels.devs.problem.clock_rounding import CLOCK_OVERFLOW, LOST_ADVANCE
 from verikernels.devs.revisions import may_lose_time
-from verikernels.devs.rounding import CLOCK_OVERFLOW, LOST_ADVANCE
 
 
 class Worker(devs.Atomic):

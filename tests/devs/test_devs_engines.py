@@ -8,8 +8,8 @@ import pytest
 
 from verikernels import InputError, Status, Verdict, devs
 from verikernels.devs import Kind
-from verikernels.devs.cpu import CpuEngine
-from verikernels.devs.layout import At, Header
+from verikernels.devs.cpu.solve import CpuEngine
+from verikernels.devs.problem.layout import At, Header
 
 
 class Token(NamedTuple):

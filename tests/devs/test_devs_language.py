@@ -337,7 +337,7 @@ def test_code_too_deep_to_compile_is_refused(tmp_path):
 
 
 def test_the_next_process_finds_a_model_compiled(tmp_path):
-    from verikernels.devs.generated import compiled
+    from verikernels._compiler.numba_loader import compiled
 
     small, large = (devs.flatten(devs.build("toggle", size=size))._program for size in (2, 9))
     assert small == large

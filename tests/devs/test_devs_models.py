@@ -10,7 +10,7 @@ import pytest
 
 from verikernels import Status, Verdict, devs
 from verikernels.devs import Kind
-from verikernels.devs.wiring import places_of
+from verikernels.devs.problem.wiring import places_of
 
 
 def couplings(model):
@@ -163,7 +163,7 @@ def test_queues_meet_erlang_s_formula(backend, servers, stations, load):
 
 def test_a_run_does_not_depend_on_its_batch(solve, monkeypatch):
     model = devs.flatten(devs.build("queue", arrivals=50, servers=2, stations=2))
-    monkeypatch.setattr("verikernels.devs.running._BATCH_BYTES", {"cpu": 10**5, "cuda": 10**5})
+    monkeypatch.setattr("verikernels.devs.simulation.batches._BATCH_BYTES", {"cpu": 10**5, "cuda": 10**5})
     options = {"sample_interval": 9, "trace": True, "max_events": 300}
     together, alone = solve(model, replicate=np.arange(9), **options), solve(model, replicate=7, **options)
     assert len(set(together.digest)) == 9 and together.digest[7] == alone.digest

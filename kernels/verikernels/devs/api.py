@@ -8,13 +8,13 @@ import numpy as np
 
 from verikernels._runtime.backends import choose, to_host
 from verikernels._runtime.splitmix import keys_of
-from verikernels.devs import network
-from verikernels.devs.coupled import Coupled
-from verikernels.devs.loading import find_model
-from verikernels.devs.network import Network
+from verikernels.devs.formats.model_files import find_model
 from verikernels.devs.parameters import Parameters
+from verikernels.devs.problem import network
+from verikernels.devs.problem.coupled import Coupled
+from verikernels.devs.problem.network import Network
 from verikernels.devs.records import Solution, Trace
-from verikernels.devs.running import COUNTS, ROOT, Settings, require_few_samples, simulate
+from verikernels.devs.simulation.batches import COUNTS, ROOT, Settings, require_few_samples, simulate
 from verikernels.errors import InputError, shown
 from verikernels.parameters import checked_column
 

@@ -14,13 +14,21 @@ from numpy.typing import NDArray
 from verikernels._runtime.backends import Backend
 from verikernels._runtime.splitmix import keys_of
 from verikernels.devs import outputs
-from verikernels.devs.limits import PREFIX_TRANSITIONS
-from verikernels.devs.loading import BUILT_IN, Model, find_model
-from verikernels.devs.network import Network, flatten
+from verikernels.devs.formats.model_files import BUILT_IN, Model, find_model
 from verikernels.devs.parameters import Parameters
 from verikernels.devs.pictures import pictures
+from verikernels.devs.problem.limits import PREFIX_TRANSITIONS
+from verikernels.devs.problem.network import Network, flatten
 from verikernels.devs.revisions import may_lose_time
-from verikernels.devs.running import COUNTS, ROOT, Results, Settings, merged, require_few_samples, simulate
+from verikernels.devs.simulation.batches import (
+    COUNTS,
+    ROOT,
+    Results,
+    Settings,
+    merged,
+    require_few_samples,
+    simulate,
+)
 from verikernels.errors import InputError, ParameterError, shown
 from verikernels.interface import Estimate, Kernel, Outcome, Output
 from verikernels.parameters import (

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from verikernels.devs.coupled import Coupled
-from verikernels.devs.layout import shown_words
-from verikernels.devs.network import derived_of, groups_of, observables_of
-from verikernels.devs.reading import titles
-from verikernels.devs.running import Key, Results
+from verikernels.devs.problem.coupled import Coupled
+from verikernels.devs.problem.layout import shown_words
+from verikernels.devs.problem.network import derived_of, groups_of, observables_of
+from verikernels.devs.problem.wiring import places_of
+from verikernels.devs.simulation.batches import Key, Results
+from verikernels.devs.simulation.readout import titles
 from verikernels.devs.translation.program import translate
-from verikernels.devs.wiring import places_of
 from verikernels.errors import InputError
 from verikernels.interface import Output
 from verikernels.parameters import ABSENT

@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel, Field
 
-from verikernels.devs.limits import MOST_EVENTS
+from verikernels.devs.problem.limits import MOST_EVENTS
 
 
 class Parameters(BaseModel):

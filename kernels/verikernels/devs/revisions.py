@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from verikernels.devs.rounding import MOST_ERROR, RARE_DRAW
+from verikernels.devs.problem.clock_rounding import MOST_ERROR, RARE_DRAW
 from verikernels.parameters import Points, count
 
 _WHOLE_TIMES = ("devstone", "sir", "toggle")

@@ -1,1 +1,1 @@
-"""From a subset of Python to straight code on words, which is printed as CUDA C++ and as Python for Numba."""
+"""Extends `verikernels._compiler` to translate atomic models: their state, ports, queues and clock."""

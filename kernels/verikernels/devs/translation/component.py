@@ -4,7 +4,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from verikernels.devs.atomic import (
+from verikernels._compiler.arithmetic import whole
+from verikernels._compiler.code import (
+    Bundle,
+    Code,
+    Refusal,
+    Scalar,
+    Value,
+    as_word,
+    bundled,
+    fitted,
+    loaded,
+    widened,
+)
+from verikernels._compiler.value_types import Shape, leaves
+from verikernels.devs.problem.atomic import (
     Input,
     Output,
     Parameter,
@@ -14,7 +28,7 @@ from verikernels.devs.atomic import (
     full_queue,
     members,
 )
-from verikernels.devs.layout import (
+from verikernels.devs.problem.layout import (
     KEPT,
     STREAM,
     WIDE_ROW,
@@ -27,22 +41,8 @@ from verikernels.devs.layout import (
     scalar_words,
     shown_words,
 )
-from verikernels.devs.limits import COUNT_BITS
-from verikernels.devs.shapes import Shape, leaves
-from verikernels.devs.translation.arithmetic import whole
-from verikernels.devs.translation.code import (
-    Bundle,
-    Code,
-    Refusal,
-    Scalar,
-    Value,
-    as_word,
-    bundled,
-    fitted,
-    loaded,
-    widened,
-)
-from verikernels.devs.translation.spans import Spans
+from verikernels.devs.problem.limits import COUNT_BITS
+from verikernels.devs.translation.clock_checks import Spans
 
 _COUNT_MASK = 2**COUNT_BITS - 1
 

@@ -9,8 +9,10 @@ import copy
 from collections import deque
 from dataclasses import dataclass
 
-from verikernels.devs.atomic import Atomic
-from verikernels.devs.layout import (
+from verikernels._compiler.code import Code, Lookup, Refusal, Static, Value, fitted
+from verikernels._compiler.statements import Kinds, Translator
+from verikernels.devs.problem.atomic import Atomic
+from verikernels.devs.problem.layout import (
     NEVER,
     SITE_BITS,
     WIDE_ROW,
@@ -23,11 +25,9 @@ from verikernels.devs.layout import (
     Site,
     of_class,
 )
-from verikernels.devs.limits import COUNT_BITS, LARGEST_INT, MOST_COMPONENTS, PREFIX_TRANSITIONS
-from verikernels.devs.translation.code import Code, Lookup, Refusal, Static, Value, fitted
+from verikernels.devs.problem.limits import COUNT_BITS, LARGEST_INT, MOST_COMPONENTS, PREFIX_TRANSITIONS
+from verikernels.devs.translation.class_checks import first_line, require_methods, require_nothing_idle
 from verikernels.devs.translation.component import Component
-from verikernels.devs.translation.methods import first_line, require_methods, require_nothing_idle
-from verikernels.devs.translation.statements import Kinds, Translator
 from verikernels.errors import InputError
 
 _ARGUMENTS = {

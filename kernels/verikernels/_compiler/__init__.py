@@ -1,0 +1,1 @@
+"""Translates a subset of Python to C++ for CUDA, and to Python for Numba."""

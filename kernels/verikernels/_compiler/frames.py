@@ -1,0 +1,113 @@
+"""A call that is being inlined: its function's source, and its local variables."""
+
+import ast
+import builtins
+import inspect
+from collections import ChainMap
+from dataclasses import dataclass, field
+from functools import lru_cache
+from types import CodeType, FunctionType
+from typing import Any
+
+from verikernels._compiler.code import (
+    Bundle,
+    Code,
+    Refusal,
+    Static,
+    Value,
+    bundled,
+    described,
+    scalars,
+    shape_held,
+    value_of,
+    widened,
+    widest,
+)
+from verikernels._compiler.value_types import leaves
+
+
+@lru_cache(maxsize=512)
+def definition(function: CodeType, file: str) -> ast.FunctionDef:
+    """With the file's own line numbers. `file` is for the cache, since code objects compare without it."""
+    try:
+        lines, first = inspect.getsourcelines(function)
+    except OSError:
+        raise Refusal(f"the source of {function.co_name} cannot be found; put the model in a file") from None
+    if function.co_name == "<lambda>" or function.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS):
+        raise Refusal(f"{function.co_name} must be a def, with no *arguments, **keywords or decorator")
+    is_indented = lines[0][0].isspace()
+    tree = ast.increment_lineno(ast.parse("if 1:\n" * is_indented + "".join(lines)), first - 1 - is_indented)
+    return next(node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef))  # type: ignore[return-value]
+
+
+@dataclass
+class Loop:
+    breaks: bool = False
+
+
+@dataclass
+class Frame:
+    function: FunctionType
+    code: Code
+    kinds: dict[tuple[str, int], type]
+    """Of each variable's leaves: the widest that any pass has seen. `total = 0` may later get a float."""
+    variables: dict[str, Value] = field(default_factory=dict)
+    generated: dict[str, Value] = field(default_factory=dict)
+    """The names of the generators that are being read, which hide all others."""
+    known: set[str] | None = field(default_factory=set)
+    """The variables that are set on every way to here; None where no way leads."""
+    loops: list[Loop] = field(default_factory=list)
+    returned: str = ""
+    """A flag that a `return` sets to leave the loops round it."""
+    n_returns: int = 0
+
+    def load(self, name: str) -> Value:
+        own = self.function.__code__
+        if name in self.generated:
+            return self.generated[name]
+        if name in own.co_varnames + own.co_cellvars:
+            if self.known is not None and name not in self.known:
+                raise Refusal(f"{name} may not be set here; give it a value first, on every branch")
+            return self.variables[name]
+        cells = dict(zip(own.co_freevars, self.function.__closure__ or (), strict=True))
+        if name in cells:
+            return value_of(self.code.look_up(lambda: cells[name].cell_contents))
+        scopes = ChainMap(self.function.__globals__, vars(builtins))
+        if name not in scopes:
+            raise Refusal(f"the name {name} is not defined")
+        return value_of(self.code.look_up(lambda: scopes[name]))
+
+    def reads(self, name: str) -> bool:
+        own = self.function.__code__
+        names = (node for node in ast.walk(definition(own, own.co_filename)) if isinstance(node, ast.Name))
+        return any(node.id == name and isinstance(node.ctx, ast.Load) for node in names)
+
+    def store(self, name: str, value: Value) -> Value:
+        if name not in self.variables:
+            self.variables[name] = value if isinstance(value, Static) else self._declare(name, value)
+        held = self.variables[name]
+        if _outline(held) != _outline(value):
+            title = name if name.isidentifier() and name != "return" else "the result"
+            if described(held) == described(value):
+                raise Refusal(f"{title} cannot stand for more than one {described(held).removeprefix('a ')}")
+            raise Refusal(
+                f"{title} is {described(held)} elsewhere, and {described(value)} here; keep to one type"
+            )
+        if not isinstance(held, Static):
+            for at, (target, part) in enumerate(zip(scalars(held), scalars(value), strict=True)):
+                self.kinds[name, at] = widest(self.kinds[name, at], part.kind)
+                self.code.set(target.text, widened(part, self.kinds[name, at]).text)
+        if self.known is not None:
+            self.known.add(name)
+        return held
+
+    def _declare(self, name: str, value: Value) -> Value:
+        shape = shape_held(value)
+        kinds = (self.kinds.setdefault((name, at), leaf[1]) for at, leaf in enumerate(leaves(shape)))
+        return bundled(shape, map(self.code.variable, kinds))
+
+
+def _outline(value: Value) -> Any:
+    if isinstance(value, Bundle):
+        return value.cls, *map(_outline, value.items)
+    return [id(value.thing)] if isinstance(value, Static) else None

@@ -1,0 +1,197 @@
+"""Whatever goes through a sequence: a loop's head, `in`, and `sum`, `min`, `max`, `any` and `all`."""
+
+import ast
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
+from typing import Any
+
+from verikernels._compiler import arithmetic
+from verikernels._compiler.code import (
+    Bundle,
+    Refusal,
+    Scalar,
+    Static,
+    Value,
+    described,
+    scalar,
+    unpacked,
+    value_of,
+)
+from verikernels._compiler.expressions import Expressions, Latest, Range, label
+from verikernels.devs.problem.atomic import Input, Queue
+from verikernels.devs.problem.limits import MOST_TURNS
+from verikernels.devs.translation.component import Component
+
+Each = AbstractContextManager[Value]
+"""A loop that is yet to be written. Entering it opens the loop and gives the item."""
+
+
+class Sequences(Expressions):
+    def __init__(self, component: Component) -> None:
+        super().__init__(component)
+        self._turns = self.code.whole("0")
+
+    def count_turn(self) -> None:
+        self.code.set(self._turns, f"{self._turns} + 1")
+        self.code.fail_if(
+            f"{self._turns} > {MOST_TURNS}", f"loops take over {MOST_TURNS:,} turns in one transition"
+        )
+
+    def sequence(self, node: ast.expr) -> Value | Each:
+        """Lists, generators and `enumerate` stand only where they are used up, so none is ever kept."""
+        if isinstance(node, ast.List):
+            return Bundle(tuple, tuple(map(self.value, node.elts)))
+        if isinstance(node, ast.GeneratorExp):
+            if len(node.generators) > 1:
+                raise Refusal("a generator may have one `for`; write the loops out")
+            return self._generated(node, self._each_of(node.generators[0].iter))
+        if (
+            isinstance(node, ast.Call)
+            and isinstance(node.func, ast.Name)
+            and self.value(node.func) == Static(enumerate)
+        ):
+            inner, start = self._arguments(node, "start")
+            return self._numbered(inner, arithmetic.whole(start or value_of(0), "the start"))
+        return self.value(node)
+
+    def each(self, sequence: Value | Each, node: ast.expr) -> Each:
+        if not isinstance(sequence, Value):
+            return sequence
+        if isinstance(sequence, Bundle) and sequence.items:
+            return self._each_item(self.code.copy(sequence), node)
+        thing = sequence.thing if isinstance(sequence, Static) else None
+        if isinstance(thing, Range):
+            return self._each_number(thing.arguments)
+        if isinstance(thing, Latest):
+            return self.component.each_latest(thing.port)
+        if isinstance(thing, Input):
+            return self.component.each_message(thing)
+        if isinstance(thing, Queue):
+            return self._counted(self.component.each_queued(thing))
+        raise Refusal(
+            f"a range, tuple, queue or input port is needed here, and this is {described(sequence)}"
+        )
+
+    def call(self, thing: Any, node: ast.Call) -> Value:
+        if thing is sum:
+            return self._sum(node)
+        if thing is any or thing is all:
+            items, _ = self._arguments(node)
+            return self._search(items, arithmetic.truth, thing is any)
+        if (thing is min or thing is max) and len(node.args) == 1:
+            return self._extreme(node, ast.Lt() if thing is min else ast.Gt())
+        return super().call(thing, node)
+
+    def on_Compare(self, node: ast.Compare) -> Value:
+        left: Any = self.value(node.left)
+
+        def link(operation: ast.cmpop, other: ast.expr) -> Scalar:
+            nonlocal left
+            if not isinstance(operation, ast.In | ast.NotIn):
+                before, left = left, self.value(other)
+                return arithmetic.compare(operation, before, left)
+            if other is not node.comparators[-1]:
+                raise Refusal("`in` must end its comparison; add brackets")
+            found = self._contains(left, other)
+            return found if isinstance(operation, ast.In) else Scalar(f"(not {found.text})", bool)
+
+        pairs = zip(node.ops, node.comparators, strict=True)
+        return self.chain(True, [partial(link, *pair) for pair in pairs])
+
+    def _contains(self, wanted: Value, node: ast.expr) -> Scalar:
+        sequence = self.sequence(ast.List(node.elts) if isinstance(node, ast.Set) else node)
+        equals = partial(arithmetic.compare, ast.Eq(), wanted)
+        if isinstance(sequence, Bundle):
+            return Scalar(f"({' or '.join(equals(item).text for item in sequence.items) or False})", bool)
+        return self._search(self.each(sequence, node), equals, True)
+
+    def _search(self, items: Each, test: Any, decisive: bool) -> Scalar:
+        """`decisive` at the first item whose test gives that, and otherwise the opposite."""
+        result = self.code.variable(bool, str(not decisive))
+        with items as item:
+            self.code.set(result.text, test(item).text)
+            self.code.say_if(result.text if decisive else f"not {result.text}", "break")
+        return result
+
+    def _sum(self, node: ast.Call) -> Value:
+        items, start = self._arguments(node, "start")
+        total = self.frame.store(label(node), start or value_of(0))
+        with items as item:
+            if float in (scalar(item).kind, scalar(total).kind):
+                raise Refusal("a sum of floats differs between versions of Python; add them in a for loop")
+            return self.frame.store(label(node), arithmetic.binary(self.code, ast.Add(), total, item))
+
+    def _extreme(self, node: ast.Call, beats: ast.cmpop) -> Value:
+        items, default = self._arguments(node, "default")
+        best = self.frame.store(label(node), default or value_of(False))
+        is_empty = self.code.variable(bool, "True").text
+        with items as item:
+            with self.code.when(f"{is_empty} or {arithmetic.compare(beats, scalar(item), best).text}"):
+                self.frame.store(label(node), item)
+            self.code.set(is_empty, "False")
+        if not default:
+            self.code.fail_if(is_empty, f"{ast.unparse(node.func)} is given an empty sequence")
+        return best
+
+    def _arguments(self, node: ast.Call, optional: str = "") -> tuple[Each, Value | None]:
+        """The sequence, and the one further argument that the function may have."""
+        others = [*node.args[1:], *(keyword.value for keyword in node.keywords)]
+        if not node.args or len(others) > bool(optional) or any(k.arg != optional for k in node.keywords):
+            further = f", and optionally {optional}" * bool(optional)
+            raise Refusal(f"in the subset, {ast.unparse(node.func)} takes a sequence{further}")
+        return self._each_of(node.args[0]), self.value(others[0]) if others else None
+
+    def _each_of(self, node: ast.expr) -> Each:
+        return self.each(self.sequence(node), node)
+
+    @contextmanager
+    def _generated(self, node: ast.GeneratorExp, items: Each) -> Iterator[Value]:
+        frame, (clause,) = self.frame, node.generators
+        with items as item:
+            outer, frame.generated = frame.generated, frame.generated | _names(clause.target, item)
+            for condition in clause.ifs:
+                self.code.say_if(f"not {self.test(condition).text}", "continue")
+            value, frame.generated = self.code.copy(self.value(node.elt)), outer
+            yield value
+
+    @contextmanager
+    def _numbered(self, items: Each, start: Scalar) -> Iterator[Value]:
+        number = self.code.variable(int, f"{start.text} - 1")
+        with items as item:
+            self.code.set(number.text, f"{number.text} + 1")
+            yield Bundle(tuple, (number, item))
+
+    @contextmanager
+    def _each_item(self, items: Bundle, node: ast.expr) -> Iterator[Value]:
+        with self._each_number((value_of(len(items.items)),)) as at:
+            yield self.chosen(items, at, f"each {label(node)}")
+
+    @contextmanager
+    def _each_number(self, arguments: tuple[Value, ...]) -> Iterator[Scalar]:
+        if not 1 <= len(arguments) <= 3:
+            raise Refusal("range takes one to three numbers")
+        ends = (*[value_of(0)] * (len(arguments) == 1), *arguments, value_of(1))[:3]
+        start, stop, step = (arithmetic.whole(end, "each end of a range").text for end in ends)
+        self.code.fail_if(f"{step} == 0", "a range's step is 0")
+        number = self.code.variable(int, f"{start} - {step}")
+        with self.code.loop():
+            self.code.set(number.text, f"{number.text} + {step}")
+            self.code.say_if(f"pick({step} > 0, {number.text} >= {stop}, {number.text} <= {stop})", "break")
+            self.count_turn()
+            yield number
+
+    @contextmanager
+    def _counted(self, items: Each) -> Iterator[Value]:
+        with items as item:
+            self.count_turn()
+            yield item
+
+
+def _names(target: ast.expr, value: Value) -> dict[str, Value]:
+    if isinstance(target, ast.Name):
+        return {target.id: value}
+    if not isinstance(target, ast.Tuple):
+        raise Refusal(f"a generator's `for` takes names, and not {ast.unparse(target)}")
+    pairs = zip(target.elts, unpacked(value, len(target.elts)), strict=True)
+    return {name: part for pair in pairs for name, part in _names(*pair).items()}

@@ -1,0 +1,249 @@
+"""Statements, and calls, which are all inlined."""
+
+import ast
+import inspect
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+from types import FunctionType
+from typing import Any
+
+from verikernels._compiler import arithmetic
+from verikernels._compiler.code import (
+    Bundle,
+    Refusal,
+    Scalar,
+    Static,
+    Value,
+    Where,
+    described,
+    is_library,
+    unpacked,
+    value_of,
+)
+from verikernels._compiler.frames import Frame, Loop, definition
+from verikernels._compiler.sequences import Sequences
+from verikernels.devs.problem.atomic import Queue, State, Variable
+from verikernels.devs.translation.component import Change, Component
+
+_MOST_CALLS = 2000
+
+Kinds = dict[int, dict[tuple[str, int], type]]
+"""`Frame.kinds`, by the number of the call."""
+
+
+class Translator(Sequences):
+    def __init__(self, component: Component, kinds: Kinds) -> None:
+        super().__init__(component)
+        self._kinds, self._n_calls, self._stack = kinds, 0, list[Frame]()
+
+    def inline(self, function: FunctionType, /, *arguments: Value, **keywords: Value) -> Value:
+        own, where = function.__code__, self.code.where
+        if not self._stack and not is_library(own.co_filename):
+            self.code.where = Where(own.co_filename, own.co_firstlineno)
+        if any(frame.function is function for frame in self._stack):
+            raise Refusal(f"{own.co_name} calls itself, and recursion is not in the subset; use a loop")
+        if self._n_calls == _MOST_CALLS:
+            raise Refusal(f"one transition has over {_MOST_CALLS:,} calls to write out; put them in a loop")
+        body = definition(own, own.co_filename).body
+        frame = self.frame = Frame(function, self.code, self._kinds.setdefault(self._n_calls, {}))
+        self._n_calls, self._stack = self._n_calls + 1, [*self._stack, frame]
+        self._bind(body, arguments, keywords)
+        # An early return leaves a loop that runs once.
+        if any(
+            isinstance(node, ast.Return) and node is not body[-1] for one in body for node in ast.walk(one)
+        ):
+            frame.returned = self.code.variable(bool, "False").text
+        with self.code.loop() if frame.returned else nullcontext():
+            self.block(body)
+            if frame.known is not None:
+                if not isinstance(frame.variables.get("return", Static(None)), Static):
+                    raise Refusal(f"{own.co_name} can end without returning a value; add a last return")
+                self.on_Return(ast.Return(None))
+        self._stack.pop()
+        if self._stack:
+            self.frame = self._stack[-1]
+            if not is_library(self.frame.function.__code__.co_filename):
+                self.code.where = where
+        return frame.variables.get("return", Static(None))
+
+    def _bind(self, body: list[ast.stmt], arguments: tuple[Value, ...], keywords: dict[str, Value]) -> None:
+        frame, signature = self.frame, inspect.signature(self.frame.function, follow_wrapped=False)
+        try:
+            given = signature.bind(*arguments, **keywords)
+        except TypeError as error:
+            raise Refusal(f"{frame.function.__name__}({', '.join(signature.parameters)}): {error}") from None
+        given.apply_defaults()
+        names = [node for one in body for node in ast.walk(one) if isinstance(node, ast.Name)]
+        for name, value in given.arguments.items():
+            value = value if isinstance(value, Value) else value_of(value)
+            if any(node.id == name and isinstance(node.ctx, ast.Store) for node in names):
+                frame.store(name, value)
+            else:
+                frame.variables[name] = self.code.named(value) if isinstance(value, Scalar) else value
+        frame.known = set(given.arguments)
+
+    def call(self, thing: Any, node: ast.Call) -> Value:
+        if thing is not print and thing is not breakpoint:
+            return super().call(thing, node)
+        for inner in ast.walk(node):
+            if isinstance(inner, ast.Call | ast.Attribute) and inner is not node:
+                self._require_no_change(inner)
+        return Static(None)
+
+    def _require_no_change(self, node: ast.expr) -> None:
+        """Translates it on trial. It need not be in the subset."""
+        frame, stack, was_printing = self.frame, [*self._stack], self.component.is_printing
+        self.frame = replace(frame, variables=dict(frame.variables), known=set(frame.known or ()), kinds={})
+        self._stack[-1], self.component.is_printing = self.frame, True
+        with self.code.discarded():
+            try:
+                self.value(node)
+            except Change:
+                raise
+            except Refusal:
+                pass
+        self.frame, self._stack, self.component.is_printing = frame, stack, was_printing
+
+    def block(self, body: list[ast.stmt]) -> None:
+        for node in body:
+            if self.frame.known is not None:
+                self.dispatch(node)
+
+    def on_Pass(self, node: ast.Pass) -> None:
+        pass
+
+    def on_Expr(self, node: ast.Expr) -> None:
+        if isinstance(node.value, ast.Constant):
+            return
+        self.value(node.value)
+        acts = isinstance(node.value, ast.Call | ast.BoolOp | ast.IfExp | ast.Tuple)
+        if not acts or (
+            isinstance(node.value, ast.Call) and getattr(node.value.func, "attr", "") == "_replace"
+        ):
+            raise Refusal(f"`{ast.unparse(node)}` does nothing; assign it with =, or call it with ()")
+
+    def on_Assign(self, node: ast.Assign) -> None:
+        value = self.value(node.value)
+        if isinstance(value, Bundle) or len(node.targets) > 1:
+            value = self.code.copy(value)
+        for target in node.targets:
+            if isinstance(target, ast.Name):
+                self._require_no_forgotten_self(target.id)
+            self._assign(target, value)
+
+    def _require_no_forgotten_self(self, name: str) -> None:
+        if isinstance(getattr(self.component.cls, name, None), State) and not self.frame.reads(name):
+            raise Refusal(f"the local variable {name} is never read; did you mean self.{name}?")
+
+    def on_AnnAssign(self, node: ast.AnnAssign) -> None:
+        if node.value:
+            self.on_Assign(ast.Assign([node.target], node.value))
+
+    def on_AugAssign(self, node: ast.AugAssign) -> None:
+        if isinstance(node.target, ast.Subscript):
+            queue, index = self._queue(node.target), self.code.copy(self.value(node.target.slice))
+            value = arithmetic.binary(
+                self.code, node.op, self.component.item(queue, index), self.value(node.value)
+            )
+            self.component.set_item(queue, index, value)
+        else:
+            self._assign(node.target, self.on_BinOp(ast.BinOp(node.target, node.op, node.value)))
+
+    def on_Return(self, node: ast.Return) -> None:
+        self.frame.store("return", self.value(node.value) if node.value else Static(None))
+        if self.frame.returned:
+            self.code.set(self.frame.returned, "True")
+            self.code.say("break")
+        self.frame.known, self.frame.n_returns = None, self.frame.n_returns + 1
+
+    def on_Raise(self, node: ast.Raise) -> None:
+        words = node.exc.args[0] if isinstance(node.exc, ast.Call) and node.exc.args else node
+        self.code.fail(_text(words))
+        self.frame.known = None
+
+    def on_Assert(self, node: ast.Assert) -> None:
+        self.code.fail_if(f"not {self.test(node.test).text}", _text(node.msg or node))
+
+    def on_If(self, node: ast.If) -> None:
+        frame, test, endings = self.frame, self.test(node.test), []
+        if test.constant is not None:
+            self.block(node.body if test.constant else node.orelse)
+            return
+        before = frame.known or set()
+        for body, opening in ((node.body, self.code.when(test.text)), (node.orelse, self.code.otherwise())):
+            frame.known = set(before)
+            with opening if body else nullcontext():
+                self.block(body)
+            endings += [] if frame.known is None else [frame.known]
+        frame.known = set.intersection(*endings) if endings else None
+
+    def on_Break(self, node: ast.Break | ast.Continue) -> None:
+        self.code.say(ast.unparse(node))
+        self.frame.loops[-1].breaks |= isinstance(node, ast.Break)
+        self.frame.known = None
+
+    on_Continue = on_Break
+
+    def on_While(self, node: ast.While) -> None:
+        with self._looping(node) as loop, self.code.loop():
+            test = self.test(node.test)
+            self.code.say_if(f"not {test.text}", "break")
+            self.count_turn()
+            self.block(node.body)
+        if test.constant and not loop.breaks:
+            self.frame.known = None
+
+    def on_For(self, node: ast.For) -> None:
+        sequence = self.sequence(node.iter)
+        jumps = any(isinstance(inner, ast.Break | ast.Continue) for inner in ast.walk(node))
+        if isinstance(sequence, Bundle) and not (jumps and sequence.items):
+            for item in self.code.copy(sequence).items:
+                self._assign(node.target, item)
+                self.block(node.body)
+            self.block(node.orelse)
+            return
+        with self._looping(node), self.each(sequence, node.iter) as item:
+            self._assign(node.target, item)
+            self.block(node.body)
+
+    @contextmanager
+    def _looping(self, node: ast.For | ast.While) -> Iterator[Loop]:
+        if node.orelse:
+            raise Refusal("else after a loop is not in the subset; use a flag")
+        frame, before, n_returns = self.frame, set(self.frame.known or ()), self.frame.n_returns
+        frame.loops.append(Loop())
+        yield frame.loops[-1]
+        frame.loops.pop()
+        frame.known = before
+        if frame.n_returns > n_returns:
+            self.code.say_if(frame.returned, "break")
+
+    def _queue(self, target: ast.Subscript) -> Queue[Any]:
+        holder = self.value(target.value)
+        if not isinstance(holder, Static) or not isinstance(holder.thing, Queue):
+            raise Refusal(f"only a queue's items can be assigned, and this is {described(holder)}")
+        return holder.thing
+
+    def _assign(self, target: ast.expr, value: Value) -> None:
+        if isinstance(target, ast.Name):
+            if target.id != "_":
+                self.frame.store(target.id, value)
+        elif isinstance(target, ast.Tuple):
+            for pair in zip(target.elts, unpacked(value, len(target.elts)), strict=True):
+                self._assign(*pair)
+        elif isinstance(target, ast.Subscript):
+            self.component.set_item(self._queue(target), self.value(target.slice), value)
+        elif isinstance(target, ast.Attribute) and self.value(target.value) == Static(self.component):
+            variable = getattr(self.component.cls, target.attr, None)
+            if not isinstance(variable, Variable):
+                raise Refusal(f"self.{target.attr} is no state; declare it in the class with devs.State")
+            self.component.write(variable, value)
+        else:
+            raise Refusal(
+                f"{ast.unparse(target)} cannot be assigned; change a record with ._replace(field=...)"
+            )
+
+
+def _text(node: ast.AST) -> str:
+    return str(node.value) if isinstance(node, ast.Constant) else ast.unparse(node)

@@ -1,0 +1,82 @@
+// The Parallel DEVS loop (Chow and Zeigler, 1994), whole on the device, after Trabes.
+//
+// Either a thread owns a run (steps.cuh), or a team does: one block, or several of a cooperative launch. In a
+// team a warp takes every so many chunks of 32 components. Each chunk has its soonest time, and the last step in
+// which a message came, so a warp passes over 32 idle chunks with one load of each. Receivers pull their bags from
+// the senders' outboxes. layout.py has the arrays. Limits: 2^28 components, 2^30 couplings.
+#include "../../_runtime/headers/block.cuh"
+#include "../../_runtime/headers/team.cuh"
+#include "../../_runtime/headers/warps.cuh"
+#include "steps.cuh"
+
+__global__ void __launch_bounds__(64, 6) run_in_threads(const __grid_constant__ Runs runs, const __grid_constant__ Layout L) {
+  const int64 at = int64(blockIdx.x) * blockDim.x + threadIdx.x;
+  if (at < runs.count) run_alone(runs, L, at);
+}
+
+struct Outcome {
+  uint64 soonest, changes;
+};
+
+// `signals` is zero, with 8 words a run: two for the barrier, and three outcomes that take turns.
+template <bool ONE_BLOCK>
+__global__ void __launch_bounds__(512, 2)
+    run_in_teams(const __grid_constant__ Runs runs, const __grid_constant__ Layout L, int blocks, uint64 *signals) {
+  const int at = blockIdx.x / blocks, lane = threadIdx.x % 32, n = L[At::N_COMPONENTS], n_chunks = (n + 31) / 32;
+  const int n_warps = blocks * blockDim.x / 32, warp = (blockIdx.x % blocks * blockDim.x + threadIdx.x) / 32;
+  const bool leads = warp == 0 && lane == 0;
+  signals += 8 * int64(at);
+  Team<ONE_BLOCK> team{signals, blocks};
+  extern __shared__ Tally tallies[];  // a thread's own; in registers they would be spilled at each transition
+  Run<false> run(runs, L, at, tallies[threadIdx.x]);
+  const int64 allowed_ns = run.allowed_ns();
+  int64 *const soonest = &run.m[L[At::SCRATCH]], *const told = soonest + n_chunks + 1;  // told[-1] is for all
+  bool starts = !run.m[Header::STARTED], is_busy = false;
+  team.any(false);  // everyone has read the header
+
+  // The two phases go opposite ways, so that each begins with what the other left in the cache.
+  const auto each_chunk = [&](bool backwards, auto is_due, auto visit) {
+    for (int first = warp; first < n_chunks; first += 32 * n_warps) {
+      const auto chunk_of = [&](int k) { return backwards ? n_chunks - 1 - first - k * n_warps : first + k * n_warps; };
+      for (unsigned due = __ballot_sync(WHOLE_WARP, first + lane * n_warps < n_chunks && is_due(chunk_of(lane))); due; due &= due - 1)
+        visit(chunk_of(__ffs(due) - 1));
+    }
+  };
+  for (int turn = 0; starts || (allowed_ns > 0 && run.takes_step()); turn = (turn + 1) % 3, starts = false) {
+    if (!starts) {
+      each_chunk(true, [&](int chunk) { return soonest[chunk] == run.now; }, [&](int chunk) {
+        if (run.m[L[At::NEXT_TIMES] + 32 * chunk + lane] == run.now) run.emit(32 * chunk + lane, !is_busy, [&](int i) { told[i >> 5] = run.step; });
+      });
+      if (team.any(run.failed)) break;  // the outboxes are full
+    }
+    const unsigned before = run.changes();
+    Outcome outcome{NEVER};
+    const bool visits_all = starts || is_busy || told[-1] == run.step;
+    const auto is_due = [&](int chunk) {
+      const uint64 time = soonest[chunk];
+      const bool due = visits_all | (time == run.now) | (told[chunk] == run.step);
+      if (!due) outcome.soonest = min(outcome.soonest, time);
+      return due;
+    };
+    each_chunk(false, is_due, [&](int chunk) {
+      const int i = 32 * chunk + lane;
+      const uint64 time = warp_min(uint64(i >= n ? NEVER : starts ? run.start(i) : run.change(i)));
+      if (lane == 0) soonest[chunk] = time;
+      outcome.soonest = min(outcome.soonest, time);
+    });
+    outcome.changes = run.changes() - before;
+    outcome = across_block(outcome, [](Outcome a, Outcome b) { return Outcome{min(a.soonest, b.soonest), a.changes + b.changes}; });
+    uint64 *const shared = signals + 2 + 2 * turn, *const next = signals + 2 + 2 * ((turn + 1) % 3);
+    // Inverted, so that 0 is the latest time.
+    if (!ONE_BLOCK && threadIdx.x == 0) atomicMax(shared, ~outcome.soonest), atomicAdd(shared + 1, outcome.changes);
+    if (!ONE_BLOCK && leads) next[0] = next[1] = 0;
+    const bool stops = team.any(run.failed || (leads && now_ns() - run.started_ns >= allowed_ns));  // the outboxes have been read
+    if (!ONE_BLOCK) outcome = {~shared[0], shared[1]};
+    run.soonest = outcome.soonest, run.transitions += outcome.changes;
+    // Then it is quicker for every component to look for messages than to be told of them.
+    is_busy = outcome.changes > n / 8 && !L[At::N_MARKS];
+    if (stops) break;
+  }
+  run.report(threadIdx.x == 0, [](uint64 own) { return across_block(own, [](uint64 a, uint64 b) { return a + b; }); });
+  if (leads) run.pause();
+}

@@ -1,0 +1,116 @@
+"""A model as a study names it: a module whose function `build` takes the model's parameters."""
+
+import importlib
+import inspect
+import pkgutil
+import warnings
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from pydantic import BaseModel, Field, create_model
+
+from verikernels._runtime.user_code import blamed_on, run_source
+from verikernels._tables.text import read_text
+from verikernels.devs import models
+from verikernels.devs.parameters import Parameters
+from verikernels.devs.problem.coupled import Coupled
+from verikernels.errors import InputError, ParameterError, nearest, shown
+from verikernels.parameters import checked_column, describe
+
+BUILT_IN = [found.name for found in pkgutil.iter_modules(models.__path__)]
+_PASSED_ON = ("seed", "replicate")
+
+
+@dataclass
+class Model:
+    name: str
+    """A built-in's, or the file's full path."""
+    source: str | None = None
+
+    @cached_property
+    def module(self) -> ModuleType:
+        if self.source is None:
+            return importlib.import_module(f"{models.__name__}.{self.name}")
+        module, _ = run_source(self.name, self.source)
+        if not inspect.isfunction(getattr(module, "build", None)):
+            raise InputError(f"{self.name} has no function build; add one that returns a devs.Coupled")
+        return module
+
+    @cached_property
+    def arguments(self) -> Mapping[str, inspect.Parameter]:
+        with self.blamed():
+            return inspect.signature(self.module.build, eval_str=True).parameters
+
+    @cached_property
+    def parameters(self) -> type[BaseModel]:
+        """Those of every model, and then this one's."""
+        fields: dict[str, Any] = (
+            {} if self.source is None else {"model": (Path, Field(description="The model's file"))}
+        )
+        for name, argument in self.arguments.items():
+            if name in _PASSED_ON:
+                continue
+            if name in Parameters.model_fields or name.startswith("_"):
+                raise InputError(f"{self.name}: a parameter of build cannot be called {name}; rename it")
+            default = ... if argument.default is argument.empty else argument.default
+            fields[name] = (
+                type(default) if argument.annotation is argument.empty else argument.annotation,
+                default,
+            )
+            try:
+                describe(_model_of({name: fields[name]}))[name].column([None])
+            except Exception:
+                kinds = "int, float, bool, str, Literal or Path, with a finite default or None"
+                raise InputError(f"{self.name}: annotate the parameter {name} of build as {kinds}") from None
+        return _model_of(fields)
+
+    def build(self, values: Mapping[str, Any]) -> Coupled:
+        kinds = describe(self.parameters)
+        given = {name: values[name] for name in self.arguments if values.get(name) is not None}
+        with self.blamed():
+            model = self.module.build(
+                **{n: Path(v) if kinds[n].kind == "file" else v for n, v in given.items()}
+            )
+        if not isinstance(model, Coupled):
+            raise InputError(f"{self.name}: build returns {shown(model)}; return a devs.Coupled")
+        return model
+
+    def checked_build(self, given: Mapping[str, Any]) -> Coupled:
+        values = {}
+        for name, value in given.items():
+            if name not in self.arguments:
+                raise InputError(f"{self.name} has no parameter '{name}'; {nearest(name, self.arguments)}")
+            if value is not None:
+                kind = describe(self.parameters)[name].kind
+                checked = checked_column(
+                    self.parameters, name, [str(value) if kind == "file" else value]
+                ).item()
+                values[name] = bool(checked) if kind == "bool" else checked
+        return self.build(values)
+
+    def blamed(self) -> AbstractContextManager[None]:
+        return nullcontext() if self.source is None else blamed_on(self.name)
+
+
+def find_model(name: str, folder: Path = Path()) -> Model:
+    if name in BUILT_IN:
+        return Model(name)
+    if not (path := folder / name).is_file():
+        remedy = (
+            f"there is no file {path}"
+            if name.endswith(".py")
+            else f"is no file, and no built-in; {nearest(name, BUILT_IN)}"
+        )
+        raise ParameterError("model", name, remedy)
+    return Model(str(path.resolve()), read_text(path))
+
+
+def _model_of(fields: dict[str, Any]) -> type[BaseModel]:
+    # pydantic warns of names such as `copy`, which do no harm here.
+    with warnings.catch_warnings(action="ignore"):
+        return create_model("Parameters", __base__=Parameters, **fields)

@@ -1,0 +1,1 @@
+"""What the engines and the reference simulator share: the classes of a model, its network and its layout."""

@@ -1,0 +1,212 @@
+"""Coupled models: parts, which are arrays of components, and couplings between their ports."""
+
+import inspect
+import math
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple, NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+
+from verikernels._compiler.value_types import Record, Shape, shape_text
+from verikernels.devs.problem.atomic import Atomic, Input, Member, Output, Queue, Variable, members
+from verikernels.devs.problem.limits import MOST_COMPONENTS, MOST_COUPLINGS
+from verikernels.errors import InputError, nearest, shown
+
+How = Literal["sum", "mean", "min", "max"]
+
+
+class Part:
+    """What `Coupled.add` returns. Its attributes are its model's ports, states and parameters."""
+
+    def __init__(
+        self, owner: "Coupled", name: str, model: "Atomic | Coupled", shape: tuple[int, ...]
+    ) -> None:
+        self._owner, self._name, self._model, self._shape = owner, name, model, shape
+        self._origin = (0,) * len(shape)
+
+    def __getattr__(self, name: str) -> "Selection":
+        if name.startswith("__"):
+            raise AttributeError(name)
+        model = self._model
+        known = (
+            model._ports if isinstance(model, Coupled) else {m.name: m for m in members(type(model), Member)}
+        )
+        if name not in known:
+            remedy = nearest(name, known) if known else "its model declares none"
+            raise InputError(f"{self._name} has no port or state '{name}'; {remedy}")
+        member = known[name]
+        return Selection(self._owner, self, member, name, int if isinstance(member, Queue) else member.shape)
+
+    def __getitem__(self, key: object) -> NoReturn:
+        raise InputError(
+            f"index a port or state of {self._name}, as in {self._name}.name[0], and not the part"
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """One port or value of some of a part's components. Index it as a NumPy array to choose among them."""
+
+    _owner: "Coupled"
+    _part: Part | None
+    """None for a port of the coupled model itself."""
+    _member: Member
+    _path: str
+    _shape: Shape
+    _indices: NDArray[Any] | None = None
+
+    def __getitem__(self, key: Any) -> "Selection":
+        try:
+            return self._at(np.asarray(self._flat()[key]))
+        except IndexError as error:
+            raise InputError(f"{self}: {error}") from None
+
+    def __getattr__(self, name: str) -> "Selection":
+        if name.startswith("_"):
+            raise AttributeError(name)
+        shape = self._shape
+        if not isinstance(shape, Record) or name not in shape.names:
+            remedy = nearest(name, shape.names) if isinstance(shape, Record) else "it is no record"
+            raise InputError(f"{self} has no field '{name}'; {remedy}")
+        return replace(self, _path=f"{self._path}.{name}", _shape=shape.items[shape.names.index(name)])
+
+    def __str__(self) -> str:
+        return f"{self._part._name}.{self._path}" if self._part else self._path
+
+    def _at(self, indices: NDArray[Any]) -> "Selection":
+        return replace(self, _indices=indices)
+
+    def _flat(self) -> NDArray[Any]:
+        shape = self._part._shape if self._part else ()
+        if self._indices is not None:
+            return self._indices
+        return np.arange(math.prod(shape), dtype=np.int32).reshape(shape)
+
+
+class Coupling(NamedTuple):
+    source: Selection
+    target: Selection
+    weight: NDArray[np.float64]
+    shape: tuple[int, ...]
+    """To which all three are broadcast."""
+
+
+class Observation(NamedTuple):
+    name: str
+    values: Selection
+    how: How
+    time_average: bool
+
+
+class Coupled:
+    """A network of atomic and coupled models. Use it in others as often as you like.
+
+    >>> from verikernels.devs.models.gpt import Generator, Processor
+    >>> model = Coupled()
+    >>> source, workers = model.add("source", Generator()), model.add("workers", Processor(), 1000)
+    >>> model.connect(source.jobs, workers.jobs[::2])
+    >>> model.connect(source.jobs, workers.jbos)
+    Traceback (most recent call last):
+    verikernels.errors.InputError: workers has no port or state 'jbos'; did you mean 'jobs'?
+    """
+
+    def __init__(self) -> None:
+        self._parts: dict[str, Part] = {}
+        self._ports: dict[str, Member] = {}
+        self._couplings: list[Coupling] = []
+        self._observations: list[Observation] = []
+        self._derived: dict[str, Callable[..., Any]] = {}
+
+    def add(self, name: str, model: "Atomic | Coupled", shape: int | tuple[int, ...] = ()) -> Part:
+        """One component, or an array of them."""
+        if not isinstance(model, Atomic | Coupled):
+            hint = f"; write {model.__name__}()" if isinstance(model, type) else ""
+            raise InputError(f"{name}: {shown(model)} is no instance of devs.Atomic or devs.Coupled{hint}")
+        if isinstance(model, Atomic) and "_initial" not in vars(model):
+            raise InputError(
+                f"{name}: the __init__ of {type(model).__name__} must call super().__init__(...)"
+            )
+        sizes = tuple(shape) if isinstance(shape, tuple | list) else (shape,)
+        if not all(isinstance(size, int | np.integer) and size >= 0 for size in sizes):
+            raise InputError(f"{name}: the shape {shown(shape)} must be whole numbers, of 0 or more")
+        if (count := math.prod(map(int, sizes))) > MOST_COMPONENTS:
+            raise InputError(f"{name} has {count:,} components, and the limit is {MOST_COMPONENTS:,}")
+        self._parts[name] = Part(self, _new_name(name, self._parts), model, tuple(map(int, sizes)))
+        return self._parts[name]
+
+    def input(self, name: str, kind: Any) -> Selection:
+        """A port of this model, for messages of this type."""
+        return self._add_port(name, Input(kind))
+
+    def output(self, name: str, kind: Any) -> Selection:
+        return self._add_port(name, Output(kind))
+
+    def connect(self, source: Selection, target: Selection, weight: Any = 1.0) -> None:
+        """Pairs the ports by NumPy's broadcasting. `Input.latest` gives the product of a path's weights."""
+        for port, role, (inner, own) in (
+            (source, "source", (Output, Input)),
+            (target, "target", (Input, Output)),
+        ):
+            self._require_own(port, role)
+            if not isinstance(port._member, inner if port._part else own) or port._path != port._member.name:
+                wanted = f"a part's {inner.__name__.lower()} port, or this model's own {own.__name__.lower()}"
+                raise InputError(f"{port} cannot be a {role}; that is {wanted}")
+        if not source._part and not target._part:
+            raise InputError(f"{source} and {target} are both this model's own; connect them in its parent")
+        if source._shape != target._shape:
+            raise InputError(
+                f"{source} sends {shape_text(source._shape)}, but {target} takes "
+                f"{shape_text(target._shape)}; give both ports one type"
+            )
+        try:
+            weights = np.array(weight, np.float64)
+            shape = np.broadcast_shapes(source._flat().shape, target._flat().shape, weights.shape)
+        except ValueError as error:
+            remedy = "for all pairs, index the source with [:, None]"
+            raise InputError(f"{source} and {target} cannot be paired: {error}; {remedy}") from None
+        if (count := math.prod(shape)) > MOST_COUPLINGS:
+            raise InputError(f"{source} to {target} is {count:,} couplings; the limit is {MOST_COUPLINGS:,}")
+        self._couplings.append(Coupling(source, target, weights, shape))
+
+    def observe(self, name: str, values: Selection, how: How = "sum", *, time_average: bool = False) -> None:
+        """An output: a state, parameter or queue's length, over components. Uses of one name are pooled.
+
+        With `time_average`, each component's value is first averaged over the time so far.
+        """
+        self._require_own(values, "value")
+        if not isinstance(values._member, Variable | Queue) or isinstance(values._shape, Record):
+            raise InputError(f"{values} cannot be observed; give a state, one field of it, or a queue")
+        if how not in ("sum", "mean", "min", "max"):
+            raise InputError(f"{name}: how = {shown(how)}; use sum, mean, min or max")
+        self._observations.append(
+            Observation(_new_name(name, self._derived), values, how, bool(time_average))
+        )
+
+    def derive(self, name: str, function: Callable[..., Any]) -> None:
+        """An output from earlier ones. The function's arguments name them, or `time`."""
+        _new_name(name, [*self._derived, *(one.name for one in self._observations)])
+        if not inspect.isfunction(function):
+            raise InputError(f"{name}: give a function of other observables, such as lambda a, b: a / b")
+        self._derived[name] = function
+
+    def _add_port(self, name: str, port: Member) -> Selection:
+        port.name = _new_name(name, self._ports)
+        self._ports[name] = port
+        return Selection(self, None, port, name, port.shape)
+
+    def _require_own(self, selection: object, role: str) -> None:
+        if not isinstance(selection, Selection):
+            raise InputError(f"the {role} must be part.name, where part is what add returned")
+        if selection._owner is not self:
+            raise InputError(f"{selection} belongs to another coupled model; go through that model's ports")
+
+
+def _new_name(name: object, taken: Any) -> str:
+    if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII):
+        raise InputError(f"the name {shown(name)} must be a letter and then letters, digits or underscores")
+    if name in taken:
+        raise InputError(f"the name '{name}' is used twice in one coupled model; choose another")
+    return name

@@ -1,0 +1,136 @@
+"""Grids of cells, with neighbourhoods as Cadmium's scenario files write them."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BeforeValidator, Field, FiniteFloat
+
+from verikernels._parameters.nested_input import Strict, parse
+from verikernels._runtime.backends import require_memory
+from verikernels.devs.problem.atomic import Atomic
+from verikernels.devs.problem.coupled import Coupled, Part
+from verikernels.devs.problem.limits import MOST_COUPLINGS
+from verikernels.errors import InputError, shown
+
+_NORMS = {"moore": np.inf, "von_neumann": 1, "euclidean": 2}
+_MOST_OFFSETS = 2**22
+Coordinates = list[Annotated[int, Field(gt=-(2**30), lt=2**30)]]
+Lower = BeforeValidator(lambda word: word.lower() if isinstance(word, str) else word)
+
+
+class Neighbors(Strict):
+    type: Annotated[Literal["moore", "von_neumann", "euclidean", "relative", "absolute"], Lower]
+    vicinity: FiniteFloat = 0
+    range: FiniteFloat = Field(1, ge=0)
+    neighbors: list[Coordinates] | None = None
+
+
+@dataclass(frozen=True)
+class Grid:
+    shape: tuple[int, ...]
+    origin: tuple[int, ...]
+    wrapped: bool
+
+    def vectors(self, given: list[list[int]] | None, key: str) -> NDArray[np.int64]:
+        if given is None or any(len(one) != len(self.shape) for one in given):
+            raise InputError(f"{key} must be a list of cells, each with {len(self.shape)} coordinate(s)")
+        return np.array(given, np.int64).reshape(-1, len(self.shape))
+
+    def cells(self, given: list[list[int]] | None, key: str) -> NDArray[np.intp]:
+        places = self.vectors(given, key) - self.origin
+        if (outside := ((places < 0) | (places >= self.shape)).any(axis=1)).any():
+            cell, last = places[outside][0] + self.origin, np.add(self.origin, self.shape) - 1
+            raise InputError(
+                f"{key}: {cell.tolist()} is outside the grid, {[*self.origin]} to {last.tolist()}"
+            )
+        return np.ravel_multi_index(tuple(places.T), self.shape)
+
+    def offsets(self, entry: Neighbors, key: str) -> NDArray[np.int64]:
+        if entry.type == "relative":
+            return self.vectors(entry.neighbors, f"{key}.neighbors")
+        reach = [int(min(entry.range, size - 1)) for size in self.shape]
+        if math.prod(2 * r + 1 for r in reach) > _MOST_OFFSETS:
+            raise InputError(f"{key}.range = {entry.range:g} spans over {_MOST_OFFSETS:,} cells; lower it")
+        box = np.indices([2 * r + 1 for r in reach]).reshape(len(reach), -1).T - reach
+        return box[np.linalg.norm(box, _NORMS[entry.type], axis=1) <= entry.range]
+
+    def couple(
+        self, model: Coupled, part: Part, cells: NDArray[Any], entries: list[Neighbors], key: str
+    ) -> None:
+        """These cells hear their neighbours. Of two entries that name one, the later gives its vicinity."""
+        vicinities: dict[Any, float] = {}
+        for at, entry in enumerate(entries):
+            if entry.type == "absolute":
+                names: Any = self.cells(entry.neighbors, f"{key}[{at}].neighbors").tolist()
+            else:
+                offsets, half = self.offsets(entry, f"{key}[{at}]"), np.array(self.shape) // 2
+                names = map(
+                    tuple, ((offsets + half) % self.shape - half if self.wrapped else offsets).tolist()
+                )
+            for name in names:
+                vicinities.pop(name, None)
+                vicinities[name] = entry.vicinity
+        if (count := len(cells) * len(vicinities)) > MOST_COUPLINGS:
+            raise InputError(f"{key} gives {count:,} couplings, and the limit is {MOST_COUPLINGS:,}")
+        require_memory(64.0 * count, "cpu", f"a grid of {count:,} couplings", "make it smaller")
+        # In the order of their senders, which spares `flatten` most of its sort.
+        columns = sorted(vicinities, key=lambda name: (isinstance(name, int), name))
+        senders = self._senders(cells, columns, [*vicinities])
+        is_heard, weights = senders >= 0, np.array([vicinities[name] for name in columns])
+        receivers = np.repeat(cells.astype(np.int32), is_heard.sum(axis=1))
+        weights = weights[:1] if len(set(weights)) < 2 else np.broadcast_to(weights, senders.shape)[is_heard]
+        model.connect(part.published._at(senders[is_heard]), part.neighbors._at(receivers), weights)
+
+    def _senders(self, cells: NDArray[Any], columns: list[Any], by_age: list[Any]) -> NDArray[np.int32]:
+        """(cell, column), or -1."""
+        numbers = np.arange(math.prod(self.shape), dtype=np.int32).reshape(self.shape)
+        senders = np.empty((len(columns), len(cells)), np.int32)
+        for at, name in enumerate(columns):
+            if isinstance(name, int):
+                senders[at] = name
+                continue
+            shifted = np.roll(numbers, np.negative(name), tuple(range(len(name))))
+            for axis, offset in enumerate(() if self.wrapped else name):
+                beyond = slice(-offset, None) if offset > 0 else slice(-offset)
+                shifted.swapaxes(0, axis)[beyond] = -1
+            senders[at] = shifted.ravel()[cells]
+        for at, name in enumerate(columns):
+            for other in (k for k in range(at) if isinstance(name, int) and isinstance(columns[k], tuple)):
+                older = min(at, other, key=lambda k: by_age.index(columns[k]))
+                senders[older, senders[at] == senders[other]] = -1
+        return np.ascontiguousarray(senders.T)
+
+
+def add_grid(
+    model: Coupled,
+    name: str,
+    cell: Atomic,
+    shape: int | tuple[int, ...],
+    neighborhood: Sequence[Mapping[str, Any]] = ({"type": "moore"},),
+    *,
+    wrapped: bool = False,
+) -> Part:
+    """Adds cells that hear their neighbours. Any model with the ports `published` and `neighbors` will do.
+
+    The entries of `neighborhood` are those of a scenario file, but one without a `vicinity` has 1.
+
+    >>> from verikernels.devs import flatten
+    >>> from verikernels.devs.models.sir import Sir
+    >>> model = Coupled()
+    >>> cells = add_grid(model, "cells", Sir(), (3, 3), [{"type": "von_neumann", "vicinity": 0.2}])
+    >>> flatten(model).n_couplings
+    33
+    """
+    part = model.add(name, cell, shape)
+    if not part._shape or not all(part._shape):
+        raise InputError(f"{name}: the shape {shown(shape)} needs an axis, and a cell along each")
+    grid = Grid(part._shape, part._origin, wrapped)
+    entries = parse(list[Neighbors], neighborhood, "neighborhood")
+    for entry in entries:
+        entry.vicinity = entry.vicinity if "vicinity" in entry.model_fields_set else 1
+    grid.couple(model, part, np.arange(math.prod(grid.shape)), entries, "neighborhood")
+    return part

@@ -1,0 +1,57 @@
+"""Mistakes in a class that would leave some of its methods or ports idle, with no error in any run."""
+
+from difflib import get_close_matches
+from types import FunctionType
+from typing import Any
+
+from verikernels._compiler.code import Code, Refusal, Where
+from verikernels.devs.problem.atomic import Atomic, Input, Member, Output, members
+from verikernels.devs.problem.cells import Cell
+
+_METHODS = ("start", "time_advance", "output", "internal", "external", "confluent")
+_OF_ATOMICS, _OF_CELLS = (*_METHODS, "ticks"), ("delay", "delay_type", "most_pending")
+
+
+def first_line(cls: Any) -> Where:
+    """Of the first method of the model's own."""
+    functions = [one for one in _own(cls).values() if isinstance(one, FunctionType)]
+    return _line(functions[0]) if functions else Where(cls.__module__, 1)
+
+
+def require_methods(cls: Any, code: Code) -> None:
+    for name in _METHODS:
+        if not isinstance(getattr(cls, name), FunctionType):
+            raise Refusal(f"{name} must be a plain method")
+    own = _own(cls)
+    functions = [getattr(one, "fget", one) for one in own.values()]
+    used = {name for one in functions if isinstance(one, FunctionType) for name in one.__code__.co_names}
+    hooks = (*_OF_ATOMICS, *_OF_CELLS) if issubclass(cls, Cell) else _OF_ATOMICS
+    for name, thing in own.items():
+        if name in used or name in hooks or isinstance(thing, Member):
+            continue
+        for hook in get_close_matches(name.lower(), {*hooks} - own.keys(), n=1, cutoff=0.8):
+            code.where = _line(thing) if isinstance(thing, FunctionType) else code.where
+            raise Refusal(f"nothing uses {name}; did you mean {hook}?")
+
+
+def require_nothing_idle(cls: Any) -> None:
+    def has(name: str) -> bool:
+        return getattr(cls, name) is not getattr(Atomic, name)
+
+    if not has("external") and (inputs := members(cls, Input)):
+        raise Refusal(f"messages to {inputs[0].name} would be lost; add the method external(self, elapsed)")
+    for name in ("output", "internal", "confluent"):
+        if has(name) and not has("time_advance"):
+            raise Refusal(f"{name} would never run; add the method time_advance(self)")
+    if not has("output") and (outputs := members(cls, Output)):
+        raise Refusal(f"nothing would be sent on {outputs[0].name}; add the method output(self)")
+
+
+def _own(cls: Any) -> dict[str, Any]:
+    bases = [base for base in cls.__mro__ if base not in Cell.__mro__]
+    names = [name for base in bases for name in vars(base)]
+    return {name: next(vars(base)[name] for base in bases if name in vars(base)) for name in names}
+
+
+def _line(function: FunctionType) -> Where:
+    return Where(function.__code__.co_filename, function.__code__.co_firstlineno)
