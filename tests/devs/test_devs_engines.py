@@ -382,7 +382,7 @@ def test_a_fault_ends_its_run_alone(solve, how, reason):
 
 
 def test_endless_loops_end(compiled):
-    assert "turns in one transition" in max(compiled(faulty(13), replicate=np.arange(4)).message)
+    assert "iterations in one transition" in max(compiled(faulty(13), replicate=np.arange(4)).message)
     assert "zero-time loop" in max(compiled(faulty(2), replicate=np.arange(4)).message)
 
 

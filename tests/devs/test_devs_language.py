@@ -250,7 +250,7 @@ def flattened(tmp_path, method="internal(self): pass", wiring="pass"):
         ("x = round(self.rate, 2)", "round cannot be called so"),
         ("self.n = self.rate", "self.n takes int, and is given float"),
         ("self.rate = 2", "is a parameter"),
-        ("self.m = 2", "self.m is no state"),
+        ("self.m = 2", "self.m is not a state"),
         ("x = self.rat", "did you mean 'rate'"),
         ("x = y", "the name y is not defined"),
         ("if self.n: y = 1\nx = y", "y may not be set"),
@@ -341,5 +341,6 @@ def test_the_next_process_finds_a_model_compiled(tmp_path):
 
     small, large = (devs.flatten(devs.build("toggle", size=size))._program for size in (2, 9))
     assert small == large
-    compiled(small.python[0])
-    assert compiled.__wrapped__(small.python[0]).cache_hits == 1
+    arguments = (small.python[0], "verikernels.devs.cpu.primitives")
+    compiled(*arguments)
+    assert compiled.__wrapped__(*arguments).cache_hits == 1

@@ -18,7 +18,7 @@ from verikernels._compiler.code import (
     widened,
     widest,
 )
-from verikernels.devs.problem.limits import LARGEST_INT
+from verikernels._compiler.value_types import LARGEST_INT
 
 _OVERFLOW = "an integer is past 2**53"
 _OPERATORS: dict[type, tuple[str, Callable[[Any, Any], Any]]] = {
@@ -37,7 +37,7 @@ _OPERATORS: dict[type, tuple[str, Callable[[Any, Any], Any]]] = {
 _COMPARISONS = {ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="}
 
 
-def whole(value: Value, what: str) -> Scalar:
+def as_integer(value: Value, what: str) -> Scalar:
     if scalar(value).kind is float:
         raise Refusal(f"{what} must be an int, and this is a float; use int() or round()")
     return widened(scalar(value), int)
@@ -50,7 +50,7 @@ def truth(value: Value) -> Scalar:
     return one if one.kind is bool else Scalar(f"({one.text} != 0)", bool)
 
 
-def _alike(values: list[Value], least: type = int) -> list[Scalar]:
+def _in_common_type(values: list[Value], least: type = int) -> list[Scalar]:
     kind = widest(least, *(scalar(value).kind for value in values))
     return [widened(scalar(value), kind) for value in values]
 
@@ -61,19 +61,24 @@ def _in_range(code: Code, text: str) -> Scalar:
     return result
 
 
+def is_integer_power(base: Scalar, exponent: Scalar) -> bool:
+    """Whether `base ** exponent` can be written out as exact multiplications."""
+    return base.kind is exponent.kind is int and exponent.constant in range(54)
+
+
 def binary(code: Code, operation: ast.operator, left: Value, right: Value) -> Value:
     a, b = scalar(left), scalar(right)
-    if isinstance(operation, ast.Pow) and a.kind is b.kind is int and b.constant in range(54):
+    if isinstance(operation, ast.Pow) and is_integer_power(a, b):
         a, power = code.named(a), value_of(1)
         for _ in range(b.constant):
             power = binary(code, ast.Mult(), power, a)
         return power
     if type(operation) not in _OPERATORS:
-        raise Refusal("** takes an int and a constant int, and @ nothing; write x * x, or devs.power(x, y)")
+        raise Refusal("this operator is not in the subset")
     symbol, compute = _OPERATORS[type(operation)]
     if symbol in ("&", "|", "^", "<<", ">>"):
         return _bitwise(code, symbol, a, b)
-    a, b = _alike([a, b], float if symbol == "/" else int)
+    a, b = _in_common_type([a, b], float if symbol == "/" else int)
     if a.constant is not None and b.constant:
         return value_of(compute(a.constant, b.constant))
     if symbol in ("/", "floor_divide", "modulo") and not b.constant:
@@ -91,7 +96,7 @@ def binary(code: Code, operation: ast.operator, left: Value, right: Value) -> Va
 
 def _bitwise(code: Code, symbol: str, a: Scalar, b: Scalar) -> Value:
     is_logic = a.kind is b.kind is bool and len(symbol) == 1
-    a, b = whole(a, f"each side of {symbol}"), whole(b, f"each side of {symbol}")
+    a, b = as_integer(a, f"each side of {symbol}"), as_integer(b, f"each side of {symbol}")
     if len(symbol) == 2 and b.constant not in range(54):
         b = code.named(b)
         code.fail_if(f"{b.text} < 0 or {b.text} > 53", "a shift must be by 0 to 53 bits")
@@ -105,8 +110,8 @@ def _bitwise(code: Code, symbol: str, a: Scalar, b: Scalar) -> Value:
 
 def unary(code: Code, operation: ast.unaryop, value: Value) -> Value:
     if isinstance(operation, ast.Invert):
-        return binary(code, ast.Sub(), value_of(-1), whole(value, "what ~ inverts"))
-    (a,) = _alike([value])
+        return binary(code, ast.Sub(), value_of(-1), as_integer(value, "what ~ inverts"))
+    (a,) = _in_common_type([value])
     if isinstance(operation, ast.UAdd):
         return a
     return Scalar(f"(-{a.text})", a.kind) if a.constant is None else value_of(-a.constant)
@@ -118,7 +123,7 @@ def compare(operation: ast.cmpop, left: Value, right: Value) -> Scalar:
     symbol = _COMPARISONS[type(operation)]
     if isinstance(left, Bundle) and isinstance(right, Bundle):
         return Scalar(_compare_tuples(operation, left, right), bool)
-    a, b = _alike([left, right])
+    a, b = _in_common_type([left, right])
     return Scalar(f"({a.text} {symbol} {b.text})", bool)
 
 
@@ -137,7 +142,7 @@ def _compare_tuples(operation: ast.cmpop, left: Bundle, right: Bundle) -> str:
 
 
 def _extreme(symbol: str, code: Code, first: Value, /, *values: Value) -> Scalar:
-    best, *others = _alike([first, *values], bool)
+    best, *others = _in_common_type([first, *values], bool)
     for other in map(code.named, others):
         best = code.named(best)
         best = Scalar(f"pick({other.text} {symbol} {best.text}, {other.text}, {best.text})", best.kind)
@@ -159,7 +164,7 @@ def _real(code: Code, value: Value) -> Scalar:
 
 
 def _size(code: Code, value: Value) -> Scalar:
-    (a,) = _alike([value])
+    (a,) = _in_common_type([value])
     return Scalar(f"magnitude({a.text})", a.kind)
 
 
@@ -180,7 +185,7 @@ def _frexp(code: Code, value: Value) -> Bundle:
 
 def _ldexp(code: Code, value: Value, exponent: Value) -> Scalar:
     x, inf = _real(code, value).text, scalar(value_of(math.inf)).text
-    result = code.variable(float, f"scaled({x}, {whole(exponent, 'an exponent').text})")
+    result = code.variable(float, f"scaled({x}, {as_integer(exponent, 'an exponent').text})")
     code.fail_if(f"magnitude({result.text}) == {inf} and magnitude({x}) < {inf}", "ldexp overflows")
     return result
 

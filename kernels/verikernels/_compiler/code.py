@@ -5,16 +5,15 @@ import struct
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from verikernels._compiler.value_types import SCALARS, Record, Shape, shape_text
-from verikernels.devs.problem.layout import Site
-from verikernels.devs.problem.limits import LARGEST_INT
+from verikernels._compiler.value_types import LARGEST_INT, SCALARS, Record, Shape, shape_text
 
-_WHOLE = "\0"
+_INT64_MARK = "\0"
 """Follows an integer, which C++ must be told is 64 bits wide."""
 _TYPES = {bool: "bool", int: "int64", float: "float64"}
 _OF_TUPLES = [
@@ -27,6 +26,24 @@ _MOST_BLOCKS, _MOST_LOOPS = 90, 19
 
 class Refusal(Exception):
     """What is outside the subset. The translator adds the file and line."""
+
+
+class SideEffect(Refusal):
+    """An argument of `print` changes something, although compiled code leaves the call out."""
+
+
+class Faults:
+    """Numbers the errors that generated code can return, from `first` on. The number 0 means success."""
+
+    def __init__(self, first: int = 1) -> None:
+        self._first, self._numbers = first, dict[str, int]()
+
+    def number(self, message: str) -> int:
+        return self._numbers.setdefault(message, self._first + len(self._numbers))
+
+    @property
+    def messages(self) -> tuple[str, ...]:
+        return tuple(self._numbers)
 
 
 @dataclass(frozen=True)
@@ -78,6 +95,7 @@ class Lookup(NamedTuple):
         return now is self.found or (isinstance(now, int | float | tuple) and repr(now) == repr(self.found))
 
 
+@cache
 def is_library(file: str) -> bool:
     """Faults there are laid at the line of the model that led to them."""
     return Path(file).is_relative_to(Path(__file__).parents[1]) and Path(file).parent.name != "models"
@@ -89,7 +107,7 @@ def value_of(thing: Any) -> Value:
     if isinstance(thing, int | np.int64):
         if abs(int(thing)) > LARGEST_INT:
             raise Refusal(f"{thing} is past 2**53, the largest integer; use a float")
-        return Scalar(f"({int(thing)}{_WHOLE})", int, int(thing))
+        return Scalar(f"({int(thing)}{_INT64_MARK})", int, int(thing))
     if isinstance(thing, float):
         bits = struct.unpack("q", struct.pack("d", thing))[0]
         return Scalar(
@@ -98,6 +116,11 @@ def value_of(thing: Any) -> Value:
     if isinstance(thing, tuple):
         return Bundle(type(thing), tuple(map(value_of, thing)))
     return Static(thing)
+
+
+def static_object(value: Value) -> Any:
+    """The object that a `Static` holds, or None for any other value."""
+    return value.thing if isinstance(value, Static) else None
 
 
 def described(value: Value) -> str:
@@ -175,12 +198,13 @@ def as_word(value: Scalar) -> str:
 
 
 class Code:
-    """One function's body. It returns a `Site`, or the number of one of `faults` past those."""
+    """The body of one generated function, which returns 0 or the number of one of `faults`."""
 
-    def __init__(self, faults: dict[str, int], where: Where) -> None:
+    def __init__(self, faults: Faults, where: Where) -> None:
         self.where, self._faults = where, faults
         self.lookups: list[Lookup] = []
         self.draws = False
+        self.is_in_print = False
         self._lines: list[tuple[int, str, str]] = []
         self._variables: dict[str, type] = {}
         self._open: list[str] = []
@@ -190,13 +214,21 @@ class Code:
         self.lookups.append(Lookup(find, found := find()))
         return found
 
+    def require_no_print(self) -> None:
+        """Refuse a side effect inside `print`. An extension calls this before it writes any."""
+        if self.is_in_print:
+            raise SideEffect(
+                "compiled code leaves print out, so its arguments must have no side effects, such as a "
+                "random draw; compute the value before the print"
+            )
+
     def variable(self, kind: type, text: str = "") -> Scalar:
         self._variables[name := f"v{len(self._variables)}"] = kind
         if text:
             self.set(name, text)
         return Scalar(name, kind)
 
-    def whole(self, text: str) -> str:
+    def integer(self, text: str) -> str:
         return self.variable(int, text).text
 
     def copy(self, value: Value) -> Any:
@@ -211,19 +243,18 @@ class Code:
         return value if value.text.isidentifier() else self.copy(value)
 
     def set(self, target: str, text: str) -> None:
-        self.say(f"{target} = {text}")
+        self.emit(f"{target} = {text}")
 
-    def say(self, statement: str) -> None:
+    def emit(self, statement: str) -> None:
         self._lines.append((len(self._open) + 1, f"{statement};", statement))
 
-    def say_if(self, test: str, statement: str) -> None:
+    def emit_if(self, test: str, statement: str) -> None:
         with self.when(test):
-            self.say(statement)
+            self.emit(statement)
 
     def fail(self, reason: str) -> None:
-        self.say(
-            f"return {self._faults.setdefault(f'{reason} ({self.where})', len(Site) + len(self._faults))}"
-        )
+        number = self._faults.number(f"{reason} ({self.where})")
+        self.emit(f"return {number}")
 
     def fail_if(self, test: str, reason: str) -> None:
         with self.when(test):
@@ -257,7 +288,7 @@ class Code:
     def cpp(self) -> str:
         declared = [f"  {_TYPES[kind]} {name}{{}};" for name, kind in self._variables.items()]
         lines = ["  " * (depth - (text == "}")) + text for depth, text, _ in self._lines]
-        return "\n".join(declared + lines).replace(_WHOLE, "LL")
+        return "\n".join(declared + lines).replace(_INT64_MARK, "LL")
 
     def python(self) -> str:
-        return "\n".join("    " * depth + text for depth, _, text in self._lines).replace(_WHOLE, "")
+        return "\n".join("    " * depth + text for depth, _, text in self._lines).replace(_INT64_MARK, "")

@@ -14,6 +14,7 @@ from typing import Any
 from verikernels._compiler import arithmetic
 from verikernels._compiler.code import (
     Bundle,
+    Code,
     Refusal,
     Scalar,
     Static,
@@ -22,40 +23,27 @@ from verikernels._compiler.code import (
     described,
     is_library,
     scalar,
+    static_object,
     value_of,
-    widened,
 )
-from verikernels._compiler.frames import Frame, definition
+from verikernels._compiler.extension import Each, Extension, Method, Super
+from verikernels._compiler.frames import Frame
 from verikernels._compiler.value_types import is_record_class
-from verikernels.devs.problem.atomic import Atomic, Input, Member, Output, Queue, Variable, members
-from verikernels.devs.problem.clock_rounding import position_of, sums_with_now
-from verikernels.devs.translation.component import Component
 from verikernels.errors import nearest
 
-_METHODS = {Queue: ("append", "pop", "popleft", "clear"), Output: ("send",), Input: ("latest",)}
-_OWN = {math.log: "log", math.exp: "exp", math.pow: "power", pow: "power", math.sin: "sin", math.cos: "cos"}
-
-
-@dataclass(frozen=True)
-class Method:
-    """Takes and gives values."""
-
-    call: Callable[..., Value | None]
-
-
-@dataclass(frozen=True)
-class Latest:
-    port: Input[Any]
+_PORTABLE_NAMES = {
+    math.log: "log",
+    math.exp: "exp",
+    math.pow: "power",
+    pow: "power",
+    math.sin: "sin",
+    math.cos: "cos",
+}
 
 
 @dataclass(frozen=True)
 class Range:
     arguments: tuple[Value, ...]
-
-
-@dataclass(frozen=True)
-class Super:
-    after: type
 
 
 def label(node: ast.expr) -> str:
@@ -66,8 +54,11 @@ def label(node: ast.expr) -> str:
 class Expressions(ABC):
     frame: Frame
 
-    def __init__(self, component: Component) -> None:
-        self.component, self.code = component, component.code
+    def __init__(self, code: Code, extension: Extension) -> None:
+        self.code, self.extension = code, extension
+
+    @abstractmethod
+    def counted(self, items: Each) -> Each: ...
 
     @abstractmethod
     def inline(self, function: FunctionType, /, *arguments: Value, **keywords: Value) -> Value: ...
@@ -77,7 +68,7 @@ class Expressions(ABC):
             self.code.where = Where(file, node.lineno)
         if not (handler := getattr(self, f"on_{type(node).__name__}", None)):
             raise Refusal(
-                f"`{ast.unparse(node).splitlines()[0]}` is not in the subset of Python that models use"
+                f"`{ast.unparse(node).splitlines()[0]}` is not in the subset of Python that can be compiled"
             )
         return handler(node)
 
@@ -99,8 +90,8 @@ class Expressions(ABC):
         try:
             return self.frame.load(node.id)
         except Refusal as error:
-            if node.id == "now" or hasattr(self.component.cls, node.id):
-                raise Refusal(f"{error}; did you mean self.{node.id}?") from None
+            if suggestion := self.extension.suggestion(node.id):
+                raise Refusal(f"{error}; did you mean {suggestion}?") from None
             raise
 
     def on_Tuple(self, node: ast.Tuple) -> Value:
@@ -108,12 +99,17 @@ class Expressions(ABC):
 
     def on_BinOp(self, node: ast.BinOp) -> Value:
         left, right = self.value(node.left), self.value(node.right)
-        result, own = arithmetic.binary(self.code, node.op, left, right), self.frame.function.__code__
-        sums = sums_with_now(definition(own, own.co_filename))
-        if position_of(node) in sums and not self.component.cls.ticks:
-            span = scalar(right if sums[position_of(node)] else left)
-            self.component.spans.note_span(self.code.named(widened(span, float)).text)
+        result = self.binary(node.op, left, right)
+        self.extension.after_binary(self.frame, node, left, right)
         return result
+
+    def binary(self, operation: ast.operator, left: Value, right: Value) -> Value:
+        if isinstance(operation, ast.Pow) and not arithmetic.is_integer_power(scalar(left), scalar(right)):
+            raise Refusal(
+                "** needs an integer base and a constant integer exponent from 0 to 53; "
+                f"write x * x, or {self.extension.maths_module}.power(x, y)"
+            )
+        return arithmetic.binary(self.code, operation, left, right)
 
     def on_UnaryOp(self, node: ast.UnaryOp) -> Value:
         if isinstance(node.op, ast.Not):
@@ -139,11 +135,11 @@ class Expressions(ABC):
 
     def on_Subscript(self, node: ast.Subscript) -> Value:
         holder, index = self.value(node.value), self.value(node.slice)
-        if isinstance(holder, Static) and isinstance(holder.thing, Queue):
-            return self.component.item(holder.thing, index)
+        if self.extension.is_indexable(thing := static_object(holder)):
+            return self.extension.item(thing, index)
         if not isinstance(holder, Bundle) or not (n := len(holder.items)):
-            raise Refusal(f"only tuples and queues can be indexed, and this is {described(holder)}")
-        at = self.code.named(arithmetic.whole(index, "an index"))
+            raise Refusal(f"this is {described(holder)}, which cannot be indexed")
+        at = self.code.named(arithmetic.as_integer(index, "an index"))
         if at.constant in range(-n, n):
             return holder.items[at.constant]
         self.code.fail_if(f"{at.text} < -{n} or {at.text} >= {n}", "an index is outside its tuple")
@@ -162,15 +158,9 @@ class Expressions(ABC):
         holder, name = self.value(node.value), node.attr
         if isinstance(holder, Bundle) and hasattr(holder.cls, "_fields"):
             return self._of_record(holder, name)
-        thing = holder.thing if isinstance(holder, Static) else None
-        if thing is self.component or isinstance(thing, Super):
-            return self._of_self(thing, name)
-        if isinstance(thing, Queue | Input | Output):
-            if name not in _METHODS[type(thing)]:
-                raise Refusal(f"{thing.name} has no method {name}; {nearest(name, _METHODS[type(thing)])}")
-            if isinstance(thing, Input):
-                return Static(Method(lambda: Static(Latest(thing))))
-            return Static(Method(partial(getattr(self.component, name), thing)))
+        thing = static_object(holder)
+        if found := self.extension.attribute(self, thing, name):
+            return found
         if isinstance(thing, ModuleType | type) and hasattr(thing, name):
             return value_of(self.code.look_up(lambda: getattr(thing, name)))
         raise Refusal(
@@ -178,8 +168,7 @@ class Expressions(ABC):
         )
 
     def on_Call(self, node: ast.Call) -> Value:
-        callee = self.value(node.func)
-        return self.call(callee.thing if isinstance(callee, Static) else None, node)
+        return self.call(static_object(self.value(node.func)), node)
 
     def call(self, thing: Any, node: ast.Call) -> Value:
         title, lone = ast.unparse(node.func), node.args[0] if len(node.args) == 1 else None
@@ -207,14 +196,13 @@ class Expressions(ABC):
                 return special[thing]  # type: ignore[return-value]
             if thing in arithmetic.FUNCTIONS:
                 return partial(arithmetic.FUNCTIONS[thing], self.code)
-            if thing in _OWN:
-                raise Refusal(f"{title} rounds differently on a GPU; use devs.{_OWN[thing]}")
+            if thing in _PORTABLE_NAMES:
+                portable = f"{self.extension.maths_module}.{_PORTABLE_NAMES[thing]}"
+                raise Refusal(f"{title} rounds differently on a GPU; use {portable}")
         if isinstance(thing, FunctionType):
             return partial(self.inline, thing)
         if "random" in title:
-            raise Refusal(
-                f"{title} is not in the subset; use self.random(), self.exponential() or self.normal()"
-            )
+            raise Refusal(f"{title} is not in the subset; {self.extension.draw_advice}")
         if thing is enumerate:
             raise Refusal("enumerate must stand in the head of a for loop")
         raise Refusal(f"{title} is not among the functions of the subset")
@@ -233,9 +221,9 @@ class Expressions(ABC):
     def _length(self, value: Value) -> Value:
         if isinstance(value, Bundle):
             return value_of(len(value.items))
-        if not isinstance(value, Static) or not isinstance(value.thing, Queue | Input):
-            raise Refusal(f"a number, queue or input port is needed here, and this is {described(value)}")
-        return self.component.length(value.thing)
+        if length := self.extension.length(static_object(value)):
+            return length
+        raise Refusal(f"this is {described(value)}, which has no length or truth value in the subset")
 
     def _range(self, *ends: Value) -> Value:
         return Static(Range(tuple(map(self.code.copy, ends))))
@@ -245,24 +233,6 @@ class Expressions(ABC):
         assert isinstance(owner, Static)
         return Static(Super(owner.thing))
 
-    def _of_self(self, thing: Any, name: str) -> Value:
-        classes = self.component.cls.__mro__
-        if name == "now":
-            return self.component.time("now")
-        if isinstance(thing, Super):
-            classes = classes[classes.index(thing.after) + 1 :]
-        if name not in (scopes := _scopes(classes)):
-            declared = [member.name for member in members(self.component.cls, Member)]
-            raise Refusal(
-                f"{self.component.cls.__name__} does not declare {name}; {nearest(name, ['now', *declared])}"
-            )
-        found = self.code.look_up(lambda: scopes[name])
-        if found is Atomic.random:
-            return Static(Method(self.component.random))
-        if isinstance(found, Variable):
-            return self.component.read(found)
-        return self._bound(found, Static(self.component))
-
     def _of_record(self, record: Bundle, name: str) -> Value:
         if name in record.cls._fields:
             return record.items[record.cls._fields.index(name)]
@@ -271,19 +241,20 @@ class Expressions(ABC):
         fields = dict(zip(record.cls._fields, record.items, strict=True))
         if name == "_replace":
             return Static(Method(lambda **changes: _record(record.cls, **fields | changes)))
-        if name not in (scopes := _scopes(record.cls.__mro__)):
+        if name not in (scopes := class_scopes(record.cls.__mro__)):
             raise Refusal(f"{record.cls.__name__} has no field {name}; {nearest(name, fields)}")
-        return self._bound(self.code.look_up(lambda: scopes[name]), record)
+        return self.bind(self.code.look_up(lambda: scopes[name]), record)
 
-    def _bound(self, found: Any, owner: Value) -> Value:
-        if isinstance(found, property) and isinstance(found.fget, FunctionType):
-            return self.inline(found.fget, owner)
-        if isinstance(found, FunctionType):
-            return Static(Method(partial(self.inline, found, owner)))
-        return value_of(found.__func__ if isinstance(found, staticmethod) else found)
+    def bind(self, member: Any, owner: Value) -> Value:
+        if isinstance(member, property) and isinstance(member.fget, FunctionType):
+            return self.inline(member.fget, owner)
+        if isinstance(member, FunctionType):
+            return Static(Method(partial(self.inline, member, owner)))
+        return value_of(member.__func__ if isinstance(member, staticmethod) else member)
 
 
-def _scopes(classes: tuple[Any, ...]) -> ChainMap[str, Any]:
+def class_scopes(classes: tuple[Any, ...]) -> ChainMap[str, Any]:
+    """Map each name to the first of these classes' members that has it, without invoking descriptors."""
     return ChainMap(*(cls.__dict__ for cls in classes))
 
 

@@ -1,4 +1,4 @@
-"""A model's generated Python, compiled by Numba. It goes through files, which Numba can cache."""
+"""Compiles generated Python with Numba. The source is written to a file, so that Numba can cache it."""
 
 import hashlib
 import importlib.util
@@ -10,18 +10,19 @@ from typing import Any
 
 from verikernels._runtime.user_files import cache_folder
 
-_HEAD = """from numba import float64, int64
-from verikernels.devs.cpu.primitives import *
-from verikernels._runtime.jitting import callback
-
-@callback(ACT, error_model="numpy")
-"""
-
 
 @cache
-def compiled(function: str) -> Any:
-    source = _HEAD + function
-    name = f"verikernels_devs_{hashlib.sha256(source.encode()).hexdigest()[:32]}"
+def compiled(function: str, primitives: str = "") -> Any:
+    """Compile the source of a function called `act` to a C callback, which has an `address`.
+
+    `primitives` names a kernel's module with further names that the code uses, and its own `SIGNATURE`.
+    """
+    imports = ["from verikernels._compiler.primitives import *"]
+    if primitives:
+        imports.append(f"from {primitives} import *")
+    imports.append("from verikernels._runtime.jitting import callback")
+    source = "\n".join([*imports, "", '@callback(SIGNATURE, error_model="numpy")', function])
+    name = f"verikernels_generated_{hashlib.sha256(source.encode()).hexdigest()[:32]}"
     path = cache_folder() / f"{name}.py"
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -2,41 +2,40 @@
 
 import ast
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 from verikernels._compiler import arithmetic
 from verikernels._compiler.code import (
     Bundle,
+    Code,
     Refusal,
     Scalar,
     Static,
     Value,
     described,
     scalar,
+    static_object,
     unpacked,
     value_of,
 )
-from verikernels._compiler.expressions import Expressions, Latest, Range, label
-from verikernels.devs.problem.atomic import Input, Queue
-from verikernels.devs.problem.limits import MOST_TURNS
-from verikernels.devs.translation.component import Component
+from verikernels._compiler.expressions import Expressions, Range, label
+from verikernels._compiler.extension import Each, Extension
 
-Each = AbstractContextManager[Value]
-"""A loop that is yet to be written. Entering it opens the loop and gives the item."""
+MOST_ITERATIONS = 2**22
+"""The limit on all counted loops of one generated function together. The interpreter has no such limit."""
 
 
 class Sequences(Expressions):
-    def __init__(self, component: Component) -> None:
-        super().__init__(component)
-        self._turns = self.code.whole("0")
+    def __init__(self, code: Code, extension: Extension) -> None:
+        super().__init__(code, extension)
+        self._iterations = self.code.integer("0")
 
-    def count_turn(self) -> None:
-        self.code.set(self._turns, f"{self._turns} + 1")
-        self.code.fail_if(
-            f"{self._turns} > {MOST_TURNS}", f"loops take over {MOST_TURNS:,} turns in one transition"
-        )
+    def count_iteration(self) -> None:
+        self.code.set(self._iterations, f"{self._iterations} + 1")
+        reason = f"loops run over {MOST_ITERATIONS:,} iterations in one {self.extension.unit_of_work}"
+        self.code.fail_if(f"{self._iterations} > {MOST_ITERATIONS}", reason)
 
     def sequence(self, node: ast.expr) -> Value | Each:
         """Lists, generators and `enumerate` stand only where they are used up, so none is ever kept."""
@@ -52,7 +51,7 @@ class Sequences(Expressions):
             and self.value(node.func) == Static(enumerate)
         ):
             inner, start = self._arguments(node, "start")
-            return self._numbered(inner, arithmetic.whole(start or value_of(0), "the start"))
+            return self._numbered(inner, arithmetic.as_integer(start or value_of(0), "the start"))
         return self.value(node)
 
     def each(self, sequence: Value | Each, node: ast.expr) -> Each:
@@ -60,18 +59,12 @@ class Sequences(Expressions):
             return sequence
         if isinstance(sequence, Bundle) and sequence.items:
             return self._each_item(self.code.copy(sequence), node)
-        thing = sequence.thing if isinstance(sequence, Static) else None
+        thing = static_object(sequence)
         if isinstance(thing, Range):
             return self._each_number(thing.arguments)
-        if isinstance(thing, Latest):
-            return self.component.each_latest(thing.port)
-        if isinstance(thing, Input):
-            return self.component.each_message(thing)
-        if isinstance(thing, Queue):
-            return self._counted(self.component.each_queued(thing))
-        raise Refusal(
-            f"a range, tuple, queue or input port is needed here, and this is {described(sequence)}"
-        )
+        if items := self.extension.each(self, thing):
+            return items
+        raise Refusal(f"{self.extension.sequence_types} is needed here, but this is {described(sequence)}")
 
     def call(self, thing: Any, node: ast.Call) -> Value:
         if thing is sum:
@@ -111,7 +104,7 @@ class Sequences(Expressions):
         result = self.code.variable(bool, str(not decisive))
         with items as item:
             self.code.set(result.text, test(item).text)
-            self.code.say_if(result.text if decisive else f"not {result.text}", "break")
+            self.code.emit_if(result.text if decisive else f"not {result.text}", "break")
         return result
 
     def _sum(self, node: ast.Call) -> Value:
@@ -151,7 +144,7 @@ class Sequences(Expressions):
         with items as item:
             outer, frame.generated = frame.generated, frame.generated | _names(clause.target, item)
             for condition in clause.ifs:
-                self.code.say_if(f"not {self.test(condition).text}", "continue")
+                self.code.emit_if(f"not {self.test(condition).text}", "continue")
             value, frame.generated = self.code.copy(self.value(node.elt)), outer
             yield value
 
@@ -172,19 +165,19 @@ class Sequences(Expressions):
         if not 1 <= len(arguments) <= 3:
             raise Refusal("range takes one to three numbers")
         ends = (*[value_of(0)] * (len(arguments) == 1), *arguments, value_of(1))[:3]
-        start, stop, step = (arithmetic.whole(end, "each end of a range").text for end in ends)
+        start, stop, step = (arithmetic.as_integer(end, "each end of a range").text for end in ends)
         self.code.fail_if(f"{step} == 0", "a range's step is 0")
         number = self.code.variable(int, f"{start} - {step}")
         with self.code.loop():
             self.code.set(number.text, f"{number.text} + {step}")
-            self.code.say_if(f"pick({step} > 0, {number.text} >= {stop}, {number.text} <= {stop})", "break")
-            self.count_turn()
+            self.code.emit_if(f"pick({step} > 0, {number.text} >= {stop}, {number.text} <= {stop})", "break")
+            self.count_iteration()
             yield number
 
     @contextmanager
-    def _counted(self, items: Each) -> Iterator[Value]:
+    def counted(self, items: Each) -> Iterator[Value]:
         with items as item:
-            self.count_turn()
+            self.count_iteration()
             yield item
 
 

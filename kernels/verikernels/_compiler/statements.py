@@ -1,30 +1,34 @@
 """Statements, and calls, which are all inlined."""
 
 import ast
+import copy
 import inspect
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from types import FunctionType
 from typing import Any
 
-from verikernels._compiler import arithmetic
 from verikernels._compiler.code import (
     Bundle,
+    Code,
+    Faults,
     Refusal,
     Scalar,
+    SideEffect,
     Static,
     Value,
     Where,
     described,
     is_library,
+    static_object,
     unpacked,
     value_of,
 )
+from verikernels._compiler.extension import Extension
 from verikernels._compiler.frames import Frame, Loop, definition
 from verikernels._compiler.sequences import Sequences
-from verikernels.devs.problem.atomic import Queue, State, Variable
-from verikernels.devs.translation.component import Change, Component
+from verikernels.errors import InputError
 
 _MOST_CALLS = 2000
 
@@ -33,8 +37,8 @@ Kinds = dict[int, dict[tuple[str, int], type]]
 
 
 class Translator(Sequences):
-    def __init__(self, component: Component, kinds: Kinds) -> None:
-        super().__init__(component)
+    def __init__(self, code: Code, extension: Extension, kinds: Kinds) -> None:
+        super().__init__(code, extension)
         self._kinds, self._n_calls, self._stack = kinds, 0, list[Frame]()
 
     def inline(self, function: FunctionType, /, *arguments: Value, **keywords: Value) -> Value:
@@ -44,7 +48,9 @@ class Translator(Sequences):
         if any(frame.function is function for frame in self._stack):
             raise Refusal(f"{own.co_name} calls itself, and recursion is not in the subset; use a loop")
         if self._n_calls == _MOST_CALLS:
-            raise Refusal(f"one transition has over {_MOST_CALLS:,} calls to write out; put them in a loop")
+            raise Refusal(
+                f"one {self.extension.unit_of_work} inlines over {_MOST_CALLS:,} calls; put them in a loop"
+            )
         body = definition(own, own.co_filename).body
         frame = self.frame = Frame(function, self.code, self._kinds.setdefault(self._n_calls, {}))
         self._n_calls, self._stack = self._n_calls + 1, [*self._stack, frame]
@@ -93,17 +99,17 @@ class Translator(Sequences):
 
     def _require_no_change(self, node: ast.expr) -> None:
         """Translates it on trial. It need not be in the subset."""
-        frame, stack, was_printing = self.frame, [*self._stack], self.component.is_printing
+        frame, stack, was_printing = self.frame, [*self._stack], self.code.is_in_print
         self.frame = replace(frame, variables=dict(frame.variables), known=set(frame.known or ()), kinds={})
-        self._stack[-1], self.component.is_printing = self.frame, True
+        self._stack[-1], self.code.is_in_print = self.frame, True
         with self.code.discarded():
             try:
                 self.value(node)
-            except Change:
+            except SideEffect:
                 raise
             except Refusal:
                 pass
-        self.frame, self._stack, self.component.is_printing = frame, stack, was_printing
+        self.frame, self._stack, self.code.is_in_print = frame, stack, was_printing
 
     def block(self, body: list[ast.stmt]) -> None:
         for node in body:
@@ -129,12 +135,8 @@ class Translator(Sequences):
             value = self.code.copy(value)
         for target in node.targets:
             if isinstance(target, ast.Name):
-                self._require_no_forgotten_self(target.id)
+                self.extension.check_local(self.frame, target.id)
             self._assign(target, value)
-
-    def _require_no_forgotten_self(self, name: str) -> None:
-        if isinstance(getattr(self.component.cls, name, None), State) and not self.frame.reads(name):
-            raise Refusal(f"the local variable {name} is never read; did you mean self.{name}?")
 
     def on_AnnAssign(self, node: ast.AnnAssign) -> None:
         if node.value:
@@ -142,11 +144,9 @@ class Translator(Sequences):
 
     def on_AugAssign(self, node: ast.AugAssign) -> None:
         if isinstance(node.target, ast.Subscript):
-            queue, index = self._queue(node.target), self.code.copy(self.value(node.target.slice))
-            value = arithmetic.binary(
-                self.code, node.op, self.component.item(queue, index), self.value(node.value)
-            )
-            self.component.set_item(queue, index, value)
+            holder, index = self._indexable(node.target), self.code.copy(self.value(node.target.slice))
+            value = self.binary(node.op, self.extension.item(holder, index), self.value(node.value))
+            self.extension.set_item(holder, index, value)
         else:
             self._assign(node.target, self.on_BinOp(ast.BinOp(node.target, node.op, node.value)))
 
@@ -154,7 +154,7 @@ class Translator(Sequences):
         self.frame.store("return", self.value(node.value) if node.value else Static(None))
         if self.frame.returned:
             self.code.set(self.frame.returned, "True")
-            self.code.say("break")
+            self.code.emit("break")
         self.frame.known, self.frame.n_returns = None, self.frame.n_returns + 1
 
     def on_Raise(self, node: ast.Raise) -> None:
@@ -179,7 +179,7 @@ class Translator(Sequences):
         frame.known = set.intersection(*endings) if endings else None
 
     def on_Break(self, node: ast.Break | ast.Continue) -> None:
-        self.code.say(ast.unparse(node))
+        self.code.emit(ast.unparse(node))
         self.frame.loops[-1].breaks |= isinstance(node, ast.Break)
         self.frame.known = None
 
@@ -188,8 +188,8 @@ class Translator(Sequences):
     def on_While(self, node: ast.While) -> None:
         with self._looping(node) as loop, self.code.loop():
             test = self.test(node.test)
-            self.code.say_if(f"not {test.text}", "break")
-            self.count_turn()
+            self.code.emit_if(f"not {test.text}", "break")
+            self.count_iteration()
             self.block(node.body)
         if test.constant and not loop.breaks:
             self.frame.known = None
@@ -217,13 +217,13 @@ class Translator(Sequences):
         frame.loops.pop()
         frame.known = before
         if frame.n_returns > n_returns:
-            self.code.say_if(frame.returned, "break")
+            self.code.emit_if(frame.returned, "break")
 
-    def _queue(self, target: ast.Subscript) -> Queue[Any]:
+    def _indexable(self, target: ast.Subscript) -> Any:
         holder = self.value(target.value)
-        if not isinstance(holder, Static) or not isinstance(holder.thing, Queue):
-            raise Refusal(f"only a queue's items can be assigned, and this is {described(holder)}")
-        return holder.thing
+        if not self.extension.is_indexable(thing := static_object(holder)):
+            raise Refusal(f"this is {described(holder)}, whose items cannot be assigned")
+        return thing
 
     def _assign(self, target: ast.expr, value: Value) -> None:
         if isinstance(target, ast.Name):
@@ -233,16 +233,31 @@ class Translator(Sequences):
             for pair in zip(target.elts, unpacked(value, len(target.elts)), strict=True):
                 self._assign(*pair)
         elif isinstance(target, ast.Subscript):
-            self.component.set_item(self._queue(target), self.value(target.slice), value)
-        elif isinstance(target, ast.Attribute) and self.value(target.value) == Static(self.component):
-            variable = getattr(self.component.cls, target.attr, None)
-            if not isinstance(variable, Variable):
-                raise Refusal(f"self.{target.attr} is no state; declare it in the class with devs.State")
-            self.component.write(variable, value)
-        else:
+            self.extension.set_item(self._indexable(target), self.value(target.slice), value)
+        elif not isinstance(target, ast.Attribute) or not self.extension.set_attribute(
+            static_object(self.value(target.value)), target.attr, value
+        ):
             raise Refusal(
                 f"{ast.unparse(target)} cannot be assigned; change a record with ._replace(field=...)"
             )
+
+
+def translate_body(write: Callable[[Code, Kinds], None], faults: Faults, where: Where, title: str) -> Code:
+    """Generate one function's body, or raise an `InputError` that names the file, the line and `title`.
+
+    `write` fills a fresh `Code`, using a `Translator` that it makes with the given kinds. It is called again
+    until no variable's type widens, since `total = 0` may turn out to hold a float. `where` is the line to
+    blame until the translator has reached one of the user's.
+    """
+    kinds: Kinds = {}
+    while True:
+        before, code = copy.deepcopy(kinds), Code(faults, where)
+        try:
+            write(code, kinds)
+        except Refusal as error:
+            raise InputError(f"{code.where.file}, line {code.where.line}, in {title}: {error}") from None
+        if kinds == before:
+            return code
 
 
 def _text(node: ast.AST) -> str:

@@ -8,9 +8,10 @@ from typing import Any, get_args, get_origin, get_type_hints
 import numpy as np
 from numpy.typing import NDArray
 
-from verikernels.devs.problem.limits import LARGEST_INT
 from verikernels.errors import InputError, shown
 
+LARGEST_INT = 2**53
+"""Every integer up to this is also a float, so mixed arithmetic gives the same result as in Python."""
 SCALARS = (bool, int, float)
 """Each converts to the later ones."""
 
@@ -33,19 +34,23 @@ def is_record_class(thing: object) -> bool:
     return isinstance(thing, type) and issubclass(thing, tuple) and hasattr(thing, "_fields")
 
 
-def shape_of(given: Any) -> Shape:
+def shape_of(given: Any, instead_of_list: str = "a tuple") -> Shape:
     """Of a type, or of a value that stands for its type."""
     if isinstance(given, Record):
         return given
     if get_origin(given) is tuple or type(given) is tuple:
-        return Record(tuple, tuple(map(shape_of, get_args(given) or given)))
+        return Record(tuple, tuple(shape_of(item, instead_of_list) for item in get_args(given) or given))
     cls = given if isinstance(given, type) else type(given)
     if is_record_class(cls) and len(hints := get_type_hints(cls)) == len(cls._fields):  # type: ignore[attr-defined]
-        return Record(cls, tuple(map(shape_of, hints.values())))
+        return Record(cls, tuple(shape_of(hint, instead_of_list) for hint in hints.values()))
     for scalar, kinds in zip(SCALARS, (bool | np.bool_, int | np.integer, float | np.floating), strict=True):
         if issubclass(cls, kinds):
             return scalar
-    remedy = "for named states use an IntEnum" if issubclass(cls, str | Enum) else "for a list use devs.Queue"
+    remedy = (
+        "for named states use an IntEnum"
+        if issubclass(cls, str | Enum)
+        else f"for a list use {instead_of_list}"
+    )
     raise InputError(f"{shown(given)} is no bool, int, float, or tuple or typed NamedTuple of them; {remedy}")
 
 

@@ -13,20 +13,13 @@ import numpy as np
 from numba import int64
 
 from verikernels._compiler.numba_loader import compiled
+from verikernels._compiler.primitives import as_float, as_word, draw
 from verikernels._runtime.backends import Array
 from verikernels._runtime.clock import now_s
 from verikernels._runtime.jitting import INNER, jit
 from verikernels._runtime.threads import in_slices, spread
-from verikernels.devs.cpu.primitives import (
-    act_at,
-    as_float,
-    as_word,
-    draw,
-    fold,
-    graph_at,
-    next_marked,
-    words_at,
-)
+from verikernels.devs.cpu import primitives
+from verikernels.devs.cpu.primitives import act_at, fold, graph_at, next_marked, words_at
 from verikernels.devs.problem.layout import (
     NEVER,
     SITE_BITS,
@@ -77,7 +70,8 @@ class CpuEngine(Engine):
         return n_components + n_components // 7 + 16 * _MOST_LEVELS
 
     def advance(self, horizon: int) -> None:
-        functions = np.array([compiled(text).address for text in self.network._program.python], np.int64)
+        callbacks = [compiled(text, primitives.__name__) for text in self.network._program.python]
+        functions = np.array([callback.address for callback in callbacks], np.int64)
         arrays = (self.memory, self.constants, self.graph, self.layout, functions)
         count = len(self.memory)
         spread(in_slices(_advance_some), count, *arrays, horizon, self.bounds, work_s=5e-5 * count)

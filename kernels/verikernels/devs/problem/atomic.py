@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, ClassVar, Generic, TypeVar, get_origin, overload
 
-from verikernels._compiler.maths import log
+from verikernels._compiler.draws import Draws
 from verikernels._compiler.value_types import checked_array, converted, leaves, shape_of, taken_apart
 from verikernels.devs.problem.limits import COUNT_BITS, MOST_QUEUED
 from verikernels.errors import InputError, nearest, shown, within
@@ -20,7 +20,7 @@ class Member:
     name = ""
 
     def __init__(self, kind: Any) -> None:
-        self.shape = shape_of(kind)
+        self.shape = shape_of(kind, instead_of_list="devs.Queue")
 
     def __set_name__(self, owner: type, name: str) -> None:
         # One declaration under two names makes two members.
@@ -149,7 +149,7 @@ def _declared(cls: Any) -> list[Member]:
     return [member for member in found.values() if isinstance(member, Member)]
 
 
-class Atomic:
+class Atomic(Draws):
     """The base of an atomic model. Keywords set parameters and initial states: one value, or one a component.
 
     >>> class Clock(Atomic):
@@ -210,16 +210,3 @@ class Atomic:
     def random(self) -> float:
         """Uniform between 0 and 1, and never either, from the component's own stream."""
         return next(self._stream)
-
-    def exponential(self, rate: float) -> float:
-        wait = -log(self.random()) / rate
-        assert wait != math.inf, "an exponential draw is past the range of float64; raise its rate"
-        return wait
-
-    def normal(self, mean: float, deviation: float) -> float:
-        """By Marsaglia's polar method."""
-        while True:
-            x, y = 2 * self.random() - 1, 2 * self.random() - 1
-            square = x * x + y * y
-            if square < 1:
-                return mean + deviation * x * math.sqrt(-2 * log(square) / square)

@@ -1,13 +1,9 @@
 """The limits of a model and of a run."""
 
-LARGEST_INT = 2**53
-"""Up to here an integer is a float too, so Python's mixed arithmetic and the compiled one agree."""
 MOST_COMPONENTS, MOST_COUPLINGS, MOST_CLASSES = 2**28, 2**30, 48
 COUNT_BITS = 16
 """An outbox's stamp is its step, and in these low bits its number of messages."""
 MOST_QUEUED = 2**20
-MOST_TURNS = 2**22
-"""Of the loops in one transition or output, but for those over messages. Only compiled code counts."""
 MOST_SAMPLES, MOST_EVENTS = 10**6, 10**8
 PREFIX_TRANSITIONS = 10_000
 """A run's prefix ends with the step that reaches this many."""

@@ -16,7 +16,7 @@ from verikernels.devs.problem.layout import Kind, Site
 _LARGEST = repr(sys.float_info.max)
 
 
-class Spans:
+class ClockChecks:
     """The arguments are code: the component's next time so far, its word `KEPT`, and its `Of.BY_CHANCE`."""
 
     def __init__(self, code: Code, due: str, kept: str, by_chance: str) -> None:
@@ -24,26 +24,26 @@ class Spans:
         self._is_lost, self._overflows, self._is_rare = (code.variable(bool, "False").text for _ in range(3))
 
     def note_draw(self, uniform: str) -> None:
-        self._code.say_if(f"magnitude({uniform} - 0.5) > {0.5 - RARE_DRAW}", f"{self._is_rare} = True")
+        self._code.emit_if(f"magnitude({uniform} - 0.5) > {0.5 - RARE_DRAW}", f"{self._is_rare} = True")
 
     def note_span(self, span: str) -> None:
         """An infinite span has the error NaN, so it passes."""
         error = f"magnitude(now + {span} - now - {span})"
         with self._code.when(f"{error} > {MOST_ERROR} * {span} and {span} > 0"):
             has_many_bits = f"(as_word({span}) & {2 ** (53 - RESIDUE_BITS) - 1}) != 0"
-            self._code.say_if(f"{span} >= {LARGEST_RESIDUE} or {has_many_bits}", f"{self._is_lost} = True")
-            self._code.say_if(f"now + {span} > {_LARGEST}", f"{self._overflows} = True")
+            self._code.emit_if(f"{span} >= {LARGEST_RESIDUE} or {has_many_bits}", f"{self._is_lost} = True")
+            self._code.emit_if(f"now + {span} > {_LARGEST}", f"{self._overflows} = True")
 
-    def judge(self, advance: str) -> None:
+    def check_transition(self, advance: str) -> None:
         """At the end of a transition."""
         code, kept = self._code, self._kept
         self.note_span(advance)
         with code.when(self._is_lost):
-            code.say_if(self._overflows, f"return {Site.CLOCK_OVERFLOW}")
+            code.emit_if(self._overflows, f"return {Site.CLOCK_OVERFLOW}")
             change = f"magnitude(now + {advance} - {self._due})"
             keeps_time = f"kind == {Kind.EXTERNAL} and {change} < {SAME_TIME} * (now + {advance})"
             with code.when(f"not ({self._is_rare} or ({keeps_time}))"):
-                code.say_if(f"{kept} < {KEPT_FOR_A_LOSS}", f"return {Site.LOST_ADVANCE}")
+                code.emit_if(f"{kept} < {KEPT_FOR_A_LOSS}", f"return {Site.LOST_ADVANCE}")
                 code.set(kept, f"{kept} - {KEPT_FOR_A_LOSS}")
         with code.otherwise():
-            code.say_if(f"{self._by_chance} != 0 and floor({advance}) < {advance}", f"{kept} = {kept} + 1")
+            code.emit_if(f"{self._by_chance} != 0 and floor({advance}) < {advance}", f"{kept} = {kept} + 1")

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from verikernels._compiler.arithmetic import whole
+from verikernels._compiler.arithmetic import as_integer
 from verikernels._compiler.code import (
     Bundle,
     Code,
@@ -17,6 +17,7 @@ from verikernels._compiler.code import (
     loaded,
     widened,
 )
+from verikernels._compiler.draws import next_uniform
 from verikernels._compiler.value_types import Shape, leaves
 from verikernels.devs.problem.atomic import (
     Input,
@@ -42,7 +43,7 @@ from verikernels.devs.problem.layout import (
     shown_words,
 )
 from verikernels.devs.problem.limits import COUNT_BITS
-from verikernels.devs.translation.clock_checks import Spans
+from verikernels.devs.translation.clock_checks import ClockChecks
 
 _COUNT_MASK = 2**COUNT_BITS - 1
 
@@ -51,24 +52,19 @@ def _at(place: int) -> str:
     return f"L[{int(place)}]"
 
 
-class Change(Refusal):
-    """The code changes the component where it may not."""
-
-
 class Component:
     """Component `k` of a class. `method` names the one that the engine called, which says what is allowed."""
 
     def __init__(self, code: Code, cls: Any, index: int, averaged: tuple[str, ...]) -> None:
         self.code, self.cls, self.method, self._index, self._averaged = code, cls, "", index, averaged
-        self._own, self._count = code.whole(f"{self._of(Of.STATES)} + k"), code.whole(self._of(Of.COUNT))
+        self._own, self._count = code.integer(f"{self._of(Of.STATES)} + k"), code.integer(self._of(Of.COUNT))
         kinds = scalar_words(cls, averaged)
         self._words = {name: self._word(at) for at, name in enumerate(kinds)}
         self._state = {name: code.copy(loaded(word, kinds[name])) for name, word in self._words.items()}
-        self.is_printing = False
         self._changed: set[str] = set()
-        self._sent = {port.name: code.whole("0") for port in members(cls, Output)}
+        self._sent = {port.name: code.integer("0") for port in members(cls, Output)}
         due = f"as_float(m[{_at(At.NEXT_TIMES)} + {self._of(Of.FIRST)} + k])"
-        self.spans = Spans(code, due, self._words[KEPT], self._of(Of.BY_CHANCE))
+        self.clock_checks = ClockChecks(code, due, self._words[KEPT], self._of(Of.BY_CHANCE))
 
     def time(self, text: str) -> Scalar:
         return Scalar(f"int64({text})", int) if self.cls.ticks else Scalar(text, float)
@@ -92,11 +88,9 @@ class Component:
 
     def random(self) -> Scalar:
         stream = self._state[STREAM].text
-        bits = f"(draw({stream}, 0) >> 12) & {2**52 - 1}"
-        number = self.code.variable(float, f"(float64({bits}) + 0.5) * {2.0**-52}")
+        number = next_uniform(self.code, stream)
         self._set(STREAM, f"stepped({stream})")
-        self.spans.note_draw(number.text)
-        self.code.draws = True
+        self.clock_checks.note_draw(number.text)
         return number
 
     def seed(self) -> None:
@@ -114,13 +108,13 @@ class Component:
                 self.code.set(self._words[name], as_word(value))
         for port in members(self.cls, Output) if self.method == "output" else ():
             stamp, count = f"m[{_at(At.STAMPS)} + {self._outbox(port)}]", self._sent[port.name]
-            self.code.say_if(f"{count} > 0", f"{stamp} = (step << {COUNT_BITS}) + {count}")
+            self.code.emit_if(f"{count} > 0", f"{stamp} = (step << {COUNT_BITS}) + {count}")
 
     def digest(self) -> str:
         text = "int64(0)"
         for value in map(self._state.get, shown_words(self.cls)):
             assert value
-            text = self.code.whole(
+            text = self.code.integer(
                 f"fold({text}, {f'canonical({value.text})' if value.kind is float else as_word(value)})"
             )
         return text
@@ -137,12 +131,12 @@ class Component:
         return count
 
     def send(self, port: Output[Any], message: Value) -> None:
-        self._require_no_print()
+        self.code.require_no_print()
         if self.method != "output":
             raise Refusal(f"messages are sent in output(), and this is reached from {self.method}()")
         parts, count = fitted(message, port.shape, f"the port {port.name}"), self._sent[port.name]
         self.code.fail_if(f"{count} == {port.limit}", full_port(port))
-        slot = self._slot(self.code.whole(self._outbox(port)), count if port.limit > 1 else "")
+        slot = self._slot(self.code.integer(self._outbox(port)), count if port.limit > 1 else "")
         for at, part in enumerate(parts):
             self.code.set(self._message_word(slot, at), as_word(part))
         self.code.set(count, f"{count} + 1")
@@ -152,18 +146,18 @@ class Component:
         """One loop, with no other inside it, so that the body's `break` and `continue` mean what they say."""
         code, (coupling, end) = self.code, self._row(port)
         is_wide = code.variable(bool, f"{end} - {coupling} > {WIDE_ROW + 1}").text
-        outbox, count, j = (code.whole("0") for _ in range(3))
+        outbox, count, j = (code.integer("0") for _ in range(3))
         with code.loop():
             code.set(j, f"{j} + 1")
             with code.when(f"{j} >= {count}"):
                 code.set(coupling, f"{coupling} + 1")
-                code.say_if(is_wide, f"{coupling} = next_marked(m, L, {coupling}, {end}, step)")
-                code.say_if(f"{coupling} >= {end}", "break")
+                code.emit_if(is_wide, f"{coupling} = next_marked(m, L, {coupling}, {end}, step)")
+                code.emit_if(f"{coupling} >= {end}", "break")
                 code.set(outbox, f"int64(g[{_at(At.SOURCES)} + {coupling}])")
                 # A stale stamp gives a count below 0.
                 code.set(count, f"m[{_at(At.STAMPS)} + {outbox}] - (step << {COUNT_BITS})")
                 code.set(j, "0")
-                code.say_if(f"{count} <= 0", "continue")
+                code.emit_if(f"{count} <= 0", "continue")
             yield self._message(port.shape, self._slot(outbox, j))
 
     @contextmanager
@@ -172,19 +166,19 @@ class Component:
         code, (coupling, end) = self.code, self._row(port)
         with code.loop():
             code.set(coupling, f"{coupling} + 1")
-            code.say_if(f"{coupling} >= {end}", "break")
-            outbox = code.whole(f"int64(g[{_at(At.SOURCES)} + {coupling}])")
-            last = code.whole(f"(m[{_at(At.STAMPS)} + {outbox}] & {_COUNT_MASK}) - 1")
-            code.say_if(f"{last} < 0", "continue")
+            code.emit_if(f"{coupling} >= {end}", "break")
+            outbox = code.integer(f"int64(g[{_at(At.SOURCES)} + {coupling}])")
+            last = code.integer(f"(m[{_at(At.STAMPS)} + {outbox}] & {_COUNT_MASK}) - 1")
+            code.emit_if(f"{last} < 0", "continue")
             weight = loaded(f"c[{_at(At.WEIGHTS)} + ({coupling} & {_at(At.WEIGHT_MASK)})]", float)
             yield Bundle(tuple, (self._message(port.shape, self._slot(outbox, last)), weight))
 
     @contextmanager
     def each_queued(self, queue: Queue[Any]) -> Iterator[Value]:
-        at = self.code.whole("-1")
+        at = self.code.integer("-1")
         with self.code.loop():
             self.code.set(at, f"{at} + 1")
-            self.code.say_if(f"{at} >= {self._state[queue.name].text}", "break")
+            self.code.emit_if(f"{at} >= {self._state[queue.name].text}", "break")
             yield self._load(queue, at)
 
     def item(self, queue: Queue[Any], index: Value) -> Value:
@@ -231,12 +225,8 @@ class Component:
         self.code.set(self._state[name].text, text)
         self.code.set(self._words[name], self._state[name].text)
 
-    def _require_no_print(self) -> None:
-        if self.is_printing:
-            raise Change("compiled code leaves print out, so it may not change, draw or send; do that before")
-
     def _require_transition(self) -> None:
-        self._require_no_print()
+        self.code.require_no_print()
         if self.method in ("output", "time_advance"):
             raise Refusal(
                 f"{self.method}() may not change the state or draw a number; do that in a transition"
@@ -257,12 +247,12 @@ class Component:
         self._require_input(port)
         ports = members(self.cls, Input)
         row = f"{_at(At.FIRST_COUPLING)} + {self._of(Of.FIRST_ROW)} + k * {len(ports)} + {ports.index(port)}"
-        return self.code.whole(f"int64(g[{row}]) - 1"), self.code.whole(f"int64(g[{row} + 1])")
+        return self.code.integer(f"int64(g[{row}]) - 1"), self.code.integer(f"int64(g[{row} + 1])")
 
     def _slot(self, outbox: str, j: str) -> str:
-        slot = self.code.whole(outbox)
+        slot = self.code.integer(outbox)
         if j:
-            self.code.say_if(f"{j} > 0", f"{slot} = g[{_at(At.MORE_SLOTS)} + {outbox}] + {j}")
+            self.code.emit_if(f"{j} > 0", f"{slot} = g[{_at(At.MORE_SLOTS)} + {outbox}] + {j}")
         return slot
 
     def _message_word(self, slot: str, leaf: int) -> str:
@@ -280,7 +270,7 @@ class Component:
         return length
 
     def _checked(self, queue: Queue[Any], index: Value) -> str:
-        at, length = self.code.whole(whole(index, "an index").text), self._state[queue.name].text
+        at, length = self.code.integer(as_integer(index, "an index").text), self._state[queue.name].text
         self.code.set(at, f"{at} + {length} * int64({at} < 0)")
         self.code.fail_if(f"{at} < 0 or {at} >= {length}", f"an index is outside the queue {queue.name}")
         return at
@@ -288,7 +278,7 @@ class Component:
     def _entry(self, queue: Queue[Any], at: str) -> list[str]:
         sizes, n_leaves = queue_words(self.cls), len(leaves(queue.shape))
         first = len(self._state) + sum([*sizes.values()][: [*sizes].index(queue.name)])
-        place = self.code.whole(f"{self._words[f'{queue.name}#head']} + {at}")
+        place = self.code.integer(f"{self._words[f'{queue.name}#head']} + {at}")
         self.code.set(
             place, f"{first} + {n_leaves} * ({place} - {queue.capacity} * int64({place} >= {queue.capacity}))"
         )

@@ -5,12 +5,12 @@ transition its `Kind`, the elapsed time and the size of its bags. `out` gets the
 and a hash of the state.
 """
 
-import copy
 from collections import deque
 from dataclasses import dataclass
 
-from verikernels._compiler.code import Code, Lookup, Refusal, Static, Value, fitted
-from verikernels._compiler.statements import Kinds, Translator
+from verikernels._compiler.code import Code, Faults, Lookup, Static, Value, fitted
+from verikernels._compiler.statements import Kinds, Translator, translate_body
+from verikernels._compiler.value_types import LARGEST_INT
 from verikernels.devs.problem.atomic import Atomic
 from verikernels.devs.problem.layout import (
     NEVER,
@@ -25,10 +25,10 @@ from verikernels.devs.problem.layout import (
     Site,
     of_class,
 )
-from verikernels.devs.problem.limits import COUNT_BITS, LARGEST_INT, MOST_COMPONENTS, PREFIX_TRANSITIONS
+from verikernels.devs.problem.limits import COUNT_BITS, MOST_COMPONENTS, PREFIX_TRANSITIONS
 from verikernels.devs.translation.class_checks import first_line, require_methods, require_nothing_idle
 from verikernels.devs.translation.component import Component
-from verikernels.errors import InputError
+from verikernels.devs.translation.extension import AtomicExtension
 
 _ARGUMENTS = {
     "m": "const Memory &",
@@ -81,7 +81,7 @@ def translate(classes: Classes) -> Program:
 
 
 def _translate(classes: Classes, lookups: list[Lookup]) -> Program:
-    faults: dict[str, int] = {}
+    faults = Faults(first=len(Site))
     names, typed = ", ".join(_ARGUMENTS), ", ".join(f"{kind} {name}" for name, kind in _ARGUMENTS.items())
     cpp, python, cases, drawing = [], [], [], set()
     for index, (cls, averaged) in enumerate(classes):
@@ -104,32 +104,23 @@ def _translate(classes: Classes, lookups: list[Lookup]) -> Program:
     for enum in (Header, At, Of, Event, Kind, Phase, Site):
         sizes.append(f"namespace {enum.__name__} {{ enum {{ {', '.join(enum.__members__)} }}; }}")
     included = (("sizes", "\n".join(sizes)), ("functions", "\n".join(cpp)))
-    return Program(included, tuple(python), tuple(faults), frozenset(drawing))
+    return Program(included, tuple(python), faults.messages, frozenset(drawing))
 
 
-def _function(
-    cls: type[Atomic], index: int, averaged: tuple[str, ...], phase: Phase, faults: dict[str, int]
-) -> Code:
-    """Passes are repeated until no variable's type has had to widen."""
-    kinds: Kinds = {}
-    while True:
-        before, code = copy.deepcopy(kinds), Code(faults, first_line(cls))
-        try:
-            require_methods(cls, code)
-            _write(Translator(Component(code, cls, index, averaged), kinds), phase)
-            if phase == max(Phase):
-                code.where = first_line(cls)
-                require_nothing_idle(cls)
-        except Refusal as error:
-            raise InputError(
-                f"{code.where.file}, line {code.where.line}, in {cls.__name__}: {error}"
-            ) from None
-        if kinds == before:
-            return code
+def _function(cls: type[Atomic], index: int, averaged: tuple[str, ...], phase: Phase, faults: Faults) -> Code:
+    def write(code: Code, kinds: Kinds) -> None:
+        require_methods(cls, code)
+        component = Component(code, cls, index, averaged)
+        _write(Translator(code, AtomicExtension(component), kinds), component, phase)
+        if phase == max(Phase):
+            code.where = first_line(cls)
+            require_nothing_idle(cls)
+
+    return translate_body(write, faults, first_line(cls), cls.__name__)
 
 
-def _write(translator: Translator, phase: Phase) -> None:
-    component, code = translator.component, translator.code
+def _write(translator: Translator, component: Component, phase: Phase) -> None:
+    code = component.code
     cls = component.cls
 
     def call(method: str, *arguments: Value) -> Value:
@@ -152,7 +143,8 @@ def _write(translator: Translator, phase: Phase) -> None:
             component.integrate()
             for kind in (Kind.INTERNAL, Kind.EXTERNAL, Kind.CONFLUENT):
                 with code.when(f"kind == {kind}"):
-                    call(kind.name.lower(), *[component.time("elapsed")] * (kind == Kind.EXTERNAL))
+                    arguments = [component.time("elapsed")] if kind == Kind.EXTERNAL else []
+                    call(kind.name.lower(), *arguments)
         advance = code.named(fitted(call("time_advance"), float, "the time advance")[0]).text
         if code.look_up(lambda: cls.ticks):
             is_late = f"({advance} > {LARGEST_INT}.0 - now and {advance} < 2 * {advance})"
@@ -160,8 +152,8 @@ def _write(translator: Translator, phase: Phase) -> None:
                 f"floor({advance}) < {advance} or {is_late}", "time must stay a whole number up to 2**53"
             )
         else:
-            component.spans.judge(advance)
+            component.clock_checks.check_transition(advance)
         code.set("out[0]", f"as_word({advance})")
         code.set("out[1]", component.digest())
     component.finish()
-    code.say("return 0")
+    code.emit("return 0")

@@ -1,0 +1,48 @@
+"""Random draws. The distributions are written in the subset, so the interpreter and both back ends agree."""
+
+import math
+
+from verikernels._compiler.code import Code, Scalar
+from verikernels._compiler.maths import log
+from verikernels._runtime.splitmix import plain_draw
+
+
+class Draws:
+    """The distributions, built on a subclass's `random`. An extension translates that with `next_uniform`."""
+
+    def random(self) -> float:
+        """Draw a uniform number strictly between 0 and 1."""
+        raise NotImplementedError
+
+    def exponential(self, rate: float) -> float:
+        """Draw from the exponential distribution with the mean 1 / rate."""
+        wait = -log(self.random()) / rate
+        assert wait != math.inf, "an exponential draw is past the range of float64; raise its rate"
+        return wait
+
+    def normal(self, mean: float, deviation: float) -> float:
+        """Draw from the normal distribution, by Marsaglia's polar method."""
+        while True:
+            x, y = 2 * self.random() - 1, 2 * self.random() - 1
+            square = x * x + y * y
+            if square < 1:
+                return mean + deviation * x * math.sqrt(-2 * log(square) / square)
+
+
+class Stream(Draws):
+    """The SplitMix64 stream that starts at `key`, for running a function in the interpreter."""
+
+    def __init__(self, key: int) -> None:
+        self._key, self._index = key, 0
+
+    def random(self) -> float:
+        bits = plain_draw(self._key, self._index) >> 12
+        self._index += 1
+        return (bits + 0.5) / 2**52
+
+
+def next_uniform(code: Code, stream: str) -> Scalar:
+    """Write the code for a stream's next number. The caller must then set it to `stepped(stream)`."""
+    code.draws = True
+    bits = f"(draw({stream}, 0) >> 12) & {2**52 - 1}"
+    return code.variable(float, f"(float64({bits}) + 0.5) * {2.0**-52}")

@@ -1,0 +1,90 @@
+"""The interface through which a kernel adds objects of its own to the subset."""
+
+import ast
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from verikernels._compiler.code import Value
+from verikernels._compiler.frames import Frame
+
+Each = AbstractContextManager[Value]
+"""A loop that has not been written yet. Entering it opens the loop and gives the current item."""
+
+
+@dataclass(frozen=True)
+class Method:
+    """A callable that the user's code sees. `call` takes the arguments' values and writes code."""
+
+    call: Callable[..., Value | None]
+
+
+@dataclass(frozen=True)
+class Super:
+    """The result of `super()` in a method of the class `after`."""
+
+    after: type
+
+
+class Services(Protocol):
+    """What an extension may ask of the translator."""
+
+    def bind(self, member: Any, owner: Value) -> Value:
+        """Read a class's member through `owner`: a method is bound, and a property is inlined."""
+
+    def counted(self, items: Each) -> Each:
+        """Count a loop's iterations towards the limit that ends endless loops."""
+
+
+class Extension:
+    """Gives meaning to a kernel's own objects. This base class adds none.
+
+    The kernel passes each object to the user's function as `Static(thing)`. When the code uses it, the
+    translator calls a hook with `thing`, and the hook writes statements to the function's `Code`. A hook
+    returns None or False for an object that it does not know, and raises `Refusal` for a wrong use.
+    """
+
+    # The words that messages use.
+    maths_module = "verikernels._compiler.maths"
+    unit_of_work = "call"
+    sequence_types = "a range or a tuple"
+    draw_advice = "take an argument rng, and use rng.random(), rng.exponential() or rng.normal()"
+
+    def attribute(self, services: Services, thing: Any, name: str) -> Value | None:
+        """Translate `thing.name`. `thing` may be a `Super`."""
+        return None
+
+    def set_attribute(self, thing: Any, name: str, value: Value) -> bool:
+        """Translate `thing.name = value`."""
+        return False
+
+    def length(self, thing: Any) -> Value | None:
+        """Translate `len(thing)`, which also decides whether `thing` is true."""
+        return None
+
+    def each(self, services: Services, thing: Any) -> Each | None:
+        """Translate a loop over `thing`. It must be a single loop, so that `break` and `continue` work."""
+        return None
+
+    def is_indexable(self, thing: Any) -> bool:
+        """Whether `item` and `set_item` accept `thing`."""
+        return False
+
+    def item(self, thing: Any, index: Value) -> Value:
+        """Translate `thing[index]`."""
+        raise NotImplementedError
+
+    def set_item(self, thing: Any, index: Value, value: Value) -> None:
+        """Translate `thing[index] = value`."""
+        raise NotImplementedError
+
+    def after_binary(self, frame: Frame, node: ast.BinOp, left: Value, right: Value) -> None:
+        """Add checks after the code of a binary operator."""
+
+    def check_local(self, frame: Frame, name: str) -> None:
+        """Refuse an assignment to this local variable if it is probably a mistake."""
+
+    def suggestion(self, name: str) -> str:
+        """What the user may have meant by a name that has no value, or "" if nothing fits."""
+        return ""

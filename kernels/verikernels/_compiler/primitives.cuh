@@ -1,0 +1,54 @@
+// The names that generated code uses, as in primitives.py. A host compiler can build this file too.
+#pragma once
+#include "../_runtime/headers/splitmix.cuh"
+#ifndef __CUDACC__
+#include <string.h>
+#endif
+
+using float64 = double;
+constexpr bool True = true, False = false;
+
+template <class To, class From>
+PORTABLE To same_bits(From from) {
+  To to;
+  memcpy(&to, &from, sizeof to);
+  return to;
+}
+
+PORTABLE float64 as_float(int64 word) { return same_bits<float64>(word); }
+PORTABLE int64 as_word(float64 x) { return same_bits<int64>(x); }
+PORTABLE int64 magnitude(int64 n) { return n < 0 ? -n : n; }
+PORTABLE float64 magnitude(float64 x) { return fabs(x); }
+PORTABLE float64 square_root(float64 x) { return sqrt(x); }
+
+template <class T>
+PORTABLE T pick(bool test, T first, T second) { return test ? first : second; }
+
+// Python's: the quotient is rounded down, so the remainder has the divisor's sign.
+PORTABLE int64 floor_divide(int64 a, int64 b) { return a / b - (a % b != 0 && (a < 0) != (b < 0)); }
+PORTABLE int64 modulo(int64 a, int64 b) { return a - floor_divide(a, b) * b; }
+
+PORTABLE float64 modulo(float64 a, float64 b) {
+  const float64 rest = fmod(a, b);
+  return rest == 0 ? copysign(0.0, b) : (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+// The quotient is whole but for rounding, which the last line undoes.
+PORTABLE float64 floor_divide(float64 a, float64 b) {
+  const float64 rest = fmod(a, b), quotient = (a - rest) / b - (rest != 0 && (rest < 0) != (b < 0));
+  return quotient == 0 ? copysign(0.0, a / b) : floor(quotient) + (quotient - floor(quotient) > 0.5);
+}
+
+PORTABLE float64 mantissa_of(float64 x) {
+  int exponent;
+  return frexp(x, &exponent);
+}
+
+PORTABLE int64 exponent_of(float64 x) {
+  int exponent;
+  frexp(x, &exponent);
+  return magnitude(x) < INF ? exponent : 0;
+}
+
+PORTABLE float64 scaled(float64 x, int64 exponent) { return ldexp(x, int(exponent > 4096 ? 4096 : exponent < -4096 ? -4096 : exponent)); }
+PORTABLE int64 stepped(uint64 stream) { return stream + 0x9e3779b97f4a7c15ULL; }

@@ -1,0 +1,48 @@
+"""Numba intrinsics for code that works on raw 64-bit words: bit casts, pointers and indirect calls."""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import float64, int64, types
+from numba.extending import intrinsic
+
+
+def _cast(signature: Any, emit: Callable[..., Any]) -> Any:
+    def define(_: Any, value: Any) -> Any:
+        return signature, lambda context, builder, kinds, values: emit(
+            builder, values[0], context.get_value_type(kinds.return_type)
+        )
+
+    return intrinsic(define)
+
+
+as_float = _cast(float64(int64), ir.IRBuilder.bitcast)
+as_word = _cast(int64(float64), ir.IRBuilder.bitcast)
+
+
+def pointer_cast(pointer_type: Any) -> Any:
+    """Make an intrinsic that turns an address into a pointer of this type."""
+    return _cast(pointer_type(types.uintp), ir.IRBuilder.inttoptr)
+
+
+def caller_of(signature: Any) -> Any:
+    """Make an intrinsic `call(address, arguments)` for C functions that have this signature."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        argument_types = [context.get_value_type(one) for one in signature.args]
+        kind = ir.FunctionType(context.get_value_type(signature.return_type), argument_types)
+        given = [builder.extract_value(values[1], at) for at in range(len(signature.args))]
+        return builder.call(builder.inttoptr(values[0], kind.as_pointer()), given)
+
+    def call(_: Any, address: Any, arguments: Any) -> Any:
+        return signature.return_type(int64, types.Tuple(signature.args)), emit
+
+    return intrinsic(call)
+
+
+@intrinsic
+def pick(context: Any, test: Any, first: Any, second: Any) -> Any:
+    """Give `first if test else second`, without a branch."""
+    kind = types.unliteral(context.unify_types(first, second))
+    return kind(types.boolean, kind, kind), lambda _, builder, __, values: builder.select(*values)
