@@ -292,7 +292,7 @@ def test_ticks_tie_exactly_and_stay_whole(solve):
     assert "whole number" in solve(tickers([1, 0.5]), 9).message
     assert "whole number" in solve(tickers([2**52, 2**52])).message
     (model := tickers(1)).add("sink", Sink())
-    with pytest.raises(InputError, match="Ticker has ticks = True, but Sink has not"):
+    with pytest.raises(InputError, match="Ticker has ticks = True, but Sink does not"):
         devs.flatten(model)
 
 
@@ -362,8 +362,8 @@ def faulty(how):
                 "the queue queue is full",
                 "an index is outside",
                 "log needs a positive, finite number (test_devs_engines.py, line",
-                "past 2**53",
-                "has no integer",
+                "exceeds 2**53",
+                "cannot be converted to an integer",
                 "sqrt needs",
                 "is empty",
             )

@@ -144,11 +144,11 @@ def test_the_cpu_s_engine_reproduces_a_large_gpu_run(project):
 @pytest.mark.parametrize(
     ("rest", "changes", "message"),
     [
-        ("arrivals: 9}", {"mean_wait": 0.1}, "the reference simulator gives another mean_wait"),
-        ("arrivals: 9}", {"digest": 1}, "another digest"),
-        ("arrivals: 9}\nkeep: trace", {"trace_time": [0.1]}, "another trace_time"),
-        ("arrivals: 1e5}", {"prefix_digest": 1}, "takes the first"),
-        ("arrivals: 1e5}", {"on_gpu": 1, "n_messages": 1}, "the CPU's engine gives another n_messages"),
+        ("arrivals: 9}", {"mean_wait": 0.1}, "the reference simulator gives a different mean_wait"),
+        ("arrivals: 9}", {"digest": 1}, "a different digest"),
+        ("arrivals: 9}\nkeep: trace", {"trace_time": [0.1]}, "a different trace_time"),
+        ("arrivals: 1e5}", {"prefix_digest": 1}, "differs within the first"),
+        ("arrivals: 1e5}", {"on_gpu": 1, "n_messages": 1}, "the CPU's engine gives a different n_messages"),
     ],
 )
 def test_damaged_stored_runs_fail(project, rest, changes, message):

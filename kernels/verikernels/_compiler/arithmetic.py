@@ -1,4 +1,4 @@
-"""Operators and built-in functions, with Python's results. Where Python would raise, the code fails."""
+"""Operators and built-in functions that give Python's results. Where Python raises, the code faults."""
 
 import ast
 import math
@@ -20,7 +20,7 @@ from verikernels._compiler.code import (
 )
 from verikernels._compiler.value_types import LARGEST_INT
 
-_OVERFLOW = "an integer is past 2**53"
+_OVERFLOW = "an integer exceeds 2**53"
 _OPERATORS: dict[type, tuple[str, Callable[[Any, Any], Any]]] = {
     ast.Add: ("+", operator.add),
     ast.Sub: ("-", operator.sub),
@@ -39,7 +39,7 @@ _COMPARISONS = {ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.G
 
 def as_integer(value: Value, what: str) -> Scalar:
     if scalar(value).kind is float:
-        raise Refusal(f"{what} must be an int, and this is a float; use int() or round()")
+        raise Refusal(f"{what} must be an int, but this is a float; use int() or round()")
     return widened(scalar(value), int)
 
 
@@ -110,7 +110,7 @@ def _bitwise(code: Code, symbol: str, a: Scalar, b: Scalar) -> Value:
 
 def unary(code: Code, operation: ast.unaryop, value: Value) -> Value:
     if isinstance(operation, ast.Invert):
-        return binary(code, ast.Sub(), value_of(-1), as_integer(value, "what ~ inverts"))
+        return binary(code, ast.Sub(), value_of(-1), as_integer(value, "the operand of ~"))
     (a,) = _in_common_type([value])
     if isinstance(operation, ast.UAdd):
         return a
@@ -128,9 +128,9 @@ def compare(operation: ast.cmpop, left: Value, right: Value) -> Scalar:
 
 
 def _compare_tuples(operation: ast.cmpop, left: Bundle, right: Bundle) -> str:
-    """The first pair that differs decides."""
+    """Compare two tuples as Python does: the first pair of items that differ decides."""
     if len(left.items) != len(right.items):
-        raise Refusal("tuples that are compared must be of one length")
+        raise Refusal("tuples that are compared must have the same length")
     pairs = [*zip(left.items, right.items, strict=True)]
     if isinstance(operation, ast.Eq | ast.NotEq):
         word, if_empty = (" and ", True) if isinstance(operation, ast.Eq) else (" or ", False)
@@ -154,37 +154,38 @@ def _rounded(way: str, code: Code, value: Value) -> Scalar:
         return widened(scalar(value), int)
     result = code.variable(float, f"{way}({scalar(value).text})").text
     code.fail_if(
-        f"not (magnitude({result}) <= {LARGEST_INT}.0)", "a float is NaN or past 2**53, and has no integer"
+        f"not (magnitude({result}) <= {LARGEST_INT}.0)",
+        "a float that is NaN or exceeds 2**53 cannot be converted to an integer",
     )
     return Scalar(f"int64({result})", int)
 
 
-def _real(code: Code, value: Value) -> Scalar:
+def _to_float(code: Code, value: Value) -> Scalar:
     return code.named(widened(scalar(value), float))
 
 
-def _size(code: Code, value: Value) -> Scalar:
+def _absolute(code: Code, value: Value) -> Scalar:
     (a,) = _in_common_type([value])
     return Scalar(f"magnitude({a.text})", a.kind)
 
 
 def _root(code: Code, value: Value) -> Scalar:
-    x = _real(code, value).text
+    x = _to_float(code, value).text
     code.fail_if(f"{x} < 0", "sqrt needs a number of 0 or more")
     return Scalar(f"square_root({x})", float)
 
 
 def _test(form: str, code: Code, value: Value) -> Scalar:
-    return Scalar(form.format(x=_real(code, value).text, inf=scalar(value_of(math.inf)).text), bool)
+    return Scalar(form.format(x=_to_float(code, value).text, inf=scalar(value_of(math.inf)).text), bool)
 
 
 def _frexp(code: Code, value: Value) -> Bundle:
-    x = _real(code, value).text
+    x = _to_float(code, value).text
     return Bundle(tuple, (Scalar(f"mantissa_of({x})", float), Scalar(f"exponent_of({x})", int)))
 
 
 def _ldexp(code: Code, value: Value, exponent: Value) -> Scalar:
-    x, inf = _real(code, value).text, scalar(value_of(math.inf)).text
+    x, inf = _to_float(code, value).text, scalar(value_of(math.inf)).text
     result = code.variable(float, f"scaled({x}, {as_integer(exponent, 'an exponent').text})")
     code.fail_if(f"magnitude({result.text}) == {inf} and magnitude({x}) < {inf}", "ldexp overflows")
     return result
@@ -195,15 +196,15 @@ def _divmod(code: Code, a: Value, b: Value) -> Bundle:
 
 
 FUNCTIONS: dict[Any, Callable[..., Value]] = {
-    abs: _size,
+    abs: _absolute,
     divmod: _divmod,
-    float: _real,
+    float: _to_float,
     int: partial(_rounded, "trunc"),
     max: partial(_extreme, ">"),
     min: partial(_extreme, "<"),
     round: partial(_rounded, "rint"),
     math.ceil: partial(_rounded, "ceil"),
-    math.fabs: lambda code, value: _size(code, _real(code, value)),
+    math.fabs: lambda code, value: _absolute(code, _to_float(code, value)),
     math.floor: partial(_rounded, "floor"),
     math.frexp: _frexp,
     math.isfinite: partial(_test, "(magnitude({x}) < {inf})"),

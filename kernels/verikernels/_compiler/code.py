@@ -1,4 +1,8 @@
-"""Generated code. C++ and Python read its expressions alike, given the names of primitives.py."""
+"""Values during translation, and the code that is being generated.
+
+An expression is one text that is valid in both C++ and Python, given the names in primitives.py and
+primitives.cuh. Only statements and blocks are written separately for the two languages.
+"""
 
 import math
 import struct
@@ -14,18 +18,18 @@ import numpy as np
 from verikernels._compiler.value_types import LARGEST_INT, SCALARS, Record, Shape, shape_text
 
 _INT64_MARK = "\0"
-"""Follows an integer, which C++ must be told is 64 bits wide."""
+"""Marks the end of an integer literal. It becomes LL in C++, and is removed in Python."""
 _TYPES = {bool: "bool", int: "int64", float: "float64"}
-_OF_TUPLES = [
+_TUPLE_METHODS = [
     f"__{name}__" for name in ("eq", "ne", "lt", "le", "gt", "ge", "len", "iter", "getitem", "contains")
 ]
-"""What is translated as a tuple does it."""
+"""A NamedTuple may not override these methods, because they are always translated as a tuple's."""
 _MOST_BLOCKS, _MOST_LOOPS = 90, 19
-"""Inside one another. Python's compiler takes little more."""
+"""The deepest nesting allowed. Python's own compiler accepts little more."""
 
 
 class Refusal(Exception):
-    """What is outside the subset. The translator adds the file and line."""
+    """The user's code is outside the subset. `translate_body` adds the file and line to the message."""
 
 
 class SideEffect(Refusal):
@@ -48,6 +52,8 @@ class Faults:
 
 @dataclass(frozen=True)
 class Scalar:
+    """A bool, int or float: its expression, and its value if that is known during translation."""
+
     text: str
     kind: type
     constant: Any = None
@@ -55,18 +61,20 @@ class Scalar:
 
 @dataclass(frozen=True)
 class Bundle:
+    """A tuple or NamedTuple, whose items are held separately."""
+
     cls: Any
     items: tuple["Value", ...]
 
     def __post_init__(self) -> None:
-        for name in _OF_TUPLES:
+        for name in _TUPLE_METHODS:
             if getattr(self.cls, name) is not getattr(tuple, name):
                 raise Refusal(f"{self.cls.__name__}.{name} is not in the subset; give it an ordinary name")
 
 
 @dataclass(frozen=True)
 class Static:
-    """Known when translating, and gone when running: a module, a function, a port, `self`, None."""
+    """An object that exists only during translation, such as a module, a function, `self` or None."""
 
     thing: Any
 
@@ -83,6 +91,8 @@ class Where(NamedTuple):
 
 
 class Lookup(NamedTuple):
+    """A global or class attribute that was built into the code, which is stale once `holds` is false."""
+
     find: Callable[[], Any]
     found: Any
 
@@ -97,7 +107,10 @@ class Lookup(NamedTuple):
 
 @cache
 def is_library(file: str) -> bool:
-    """Faults there are laid at the line of the model that led to them."""
+    """Whether the file is ours, so that an error in it is reported at the user's line that called it.
+
+    A kernel's built-in `models` count as a user's code.
+    """
     return Path(file).is_relative_to(Path(__file__).parents[1]) and Path(file).parent.name != "models"
 
 
@@ -106,7 +119,7 @@ def value_of(thing: Any) -> Value:
         return Scalar(str(bool(thing)), bool, bool(thing))
     if isinstance(thing, int | np.int64):
         if abs(int(thing)) > LARGEST_INT:
-            raise Refusal(f"{thing} is past 2**53, the largest integer; use a float")
+            raise Refusal(f"{thing} exceeds 2**53, the largest integer; use a float")
         return Scalar(f"({int(thing)}{_INT64_MARK})", int, int(thing))
     if isinstance(thing, float):
         bits = struct.unpack("q", struct.pack("d", thing))[0]
@@ -131,7 +144,7 @@ def described(value: Value) -> str:
 
 def scalar(value: Value) -> Scalar:
     if not isinstance(value, Scalar):
-        raise Refusal(f"a number is needed here, and this is {described(value)}")
+        raise Refusal(f"a number is needed here, but this is {described(value)}")
     return value
 
 
@@ -176,15 +189,17 @@ def widened(value: Scalar, kind: type) -> Scalar:
 
 
 def fitted(value: Value, shape: Shape, what: str) -> list[Scalar]:
-    """The leaves of a value that goes where this shape was declared."""
+    """Convert a value to the declared shape and return its scalars. `what` names the target in a refusal."""
 
     def fits(value: Value, shape: Shape) -> list[Scalar]:
         if isinstance(shape, Record) and isinstance(value, Bundle) and len(shape.items) == len(value.items):
             return [leaf for pair in zip(value.items, shape.items, strict=True) for leaf in fits(*pair)]
         if isinstance(shape, type) and isinstance(value, Scalar) and widest(value.kind, shape) is shape:
             return [widened(value, shape)]
-        hint = "; declare a float as 0.0, or round this" * (shape is int and isinstance(value, Scalar))
-        raise Refusal(f"{what} takes {shape_text(shape)}, and is given {described(value)}{hint}")
+        hint = ""
+        if shape is int and isinstance(value, Scalar):
+            hint = "; round the value, or declare a float with a default such as 0.0"
+        raise Refusal(f"{what} takes {shape_text(shape)}, but is given {described(value)}{hint}")
 
     return fits(value, shape)
 
@@ -210,7 +225,7 @@ class Code:
         self._open: list[str] = []
 
     def look_up(self, find: Callable[[], Any]) -> Any:
-        """Something from outside the functions, which is built into the code."""
+        """Read a global or class attribute, and record that the code depends on its value."""
         self.lookups.append(Lookup(find, found := find()))
         return found
 
@@ -232,14 +247,14 @@ class Code:
         return self.variable(int, text).text
 
     def copy(self, value: Value) -> Any:
-        """Safe from later assignments."""
+        """Copy a value into new variables, so that later assignments do not change it."""
         if isinstance(value, Bundle):
             return Bundle(value.cls, tuple(map(self.copy, value.items)))
         is_fixed = isinstance(value, Static) or value.constant is not None
         return value if is_fixed else self.variable(scalar(value).kind, scalar(value).text)
 
     def named(self, value: Scalar) -> Scalar:
-        """Cheap to mention twice."""
+        """Put an expression into a variable, so that using it twice does not compute it twice."""
         return value if value.text.isidentifier() else self.copy(value)
 
     def set(self, target: str, text: str) -> None:
@@ -273,7 +288,10 @@ class Code:
     def _block(self, cpp: str, python: str) -> Iterator[None]:
         self._open.append(python)
         if (depth := len(self._open)) > _MOST_BLOCKS or self._open.count("while True") > _MOST_LOOPS:
-            raise Refusal("branches, loops and calls are nested too deeply here; for many elifs use a tuple")
+            raise Refusal(
+                "branches, loops and calls are nested too deeply here; "
+                "replace a long chain of elifs by a tuple"
+            )
         self._lines.append((depth, cpp + " {", python + ":"))
         yield
         self._lines.append((depth + 1, "}", "pass"))
@@ -281,13 +299,14 @@ class Code:
 
     @contextmanager
     def discarded(self) -> Iterator[None]:
+        """Throw away the code that is written inside this block."""
         before = [*self._lines], [*self._open], dict(self._variables), self.where
         yield
         self._lines, self._open, self._variables, self.where = before
 
     def cpp(self) -> str:
         declared = [f"  {_TYPES[kind]} {name}{{}};" for name, kind in self._variables.items()]
-        lines = ["  " * (depth - (text == "}")) + text for depth, text, _ in self._lines]
+        lines = ["  " * (depth - 1 if text == "}" else depth) + text for depth, text, _ in self._lines]
         return "\n".join(declared + lines).replace(_INT64_MARK, "LL")
 
     def python(self) -> str:

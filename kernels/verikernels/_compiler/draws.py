@@ -17,7 +17,7 @@ class Draws:
     def exponential(self, rate: float) -> float:
         """Draw from the exponential distribution with the mean 1 / rate."""
         wait = -log(self.random()) / rate
-        assert wait != math.inf, "an exponential draw is past the range of float64; raise its rate"
+        assert wait != math.inf, "an exponential draw is beyond the range of float64; raise its rate"
         return wait
 
     def normal(self, mean: float, deviation: float) -> float:

@@ -1,4 +1,4 @@
-"""Expressions. Whatever has an effect or can fail is written as statements, in Python's order."""
+"""Translates expressions. Parts that have effects or can fail become statements, in Python's order."""
 
 import ast
 import inspect
@@ -47,7 +47,7 @@ class Range:
 
 
 def label(node: ast.expr) -> str:
-    """For a variable that holds the node's value."""
+    """A unique name for the variable that holds this node's value."""
     return f"{node.lineno}:{node.col_offset}:{node.end_lineno}:{node.end_col_offset}"
 
 
@@ -148,7 +148,7 @@ class Expressions(ABC):
         )
 
     def chosen(self, holder: Bundle, at: Scalar, name: str) -> Value:
-        """The item at a place that only the run knows."""
+        """Select a tuple's item by an index that is known only at run time."""
         for k, item in enumerate(holder.items):
             with self.code.when(f"{at.text} == {k}"):
                 result = self.frame.store(name, item)
@@ -182,7 +182,7 @@ class Expressions(ABC):
         try:
             inspect.signature(call).bind(*arguments, **keywords)
         except TypeError as error:
-            raise Refusal(f"{title} cannot be called so in the subset: {error}") from None
+            raise Refusal(f"{title} does not take these arguments in the subset: {error}") from None
         return call(*arguments, **keywords) or Static(None)
 
     def _callable(self, thing: Any, title: str) -> Callable[..., Value | None]:
@@ -204,11 +204,11 @@ class Expressions(ABC):
         if "random" in title:
             raise Refusal(f"{title} is not in the subset; {self.extension.draw_advice}")
         if thing is enumerate:
-            raise Refusal("enumerate must stand in the head of a for loop")
+            raise Refusal("enumerate can be used only as the sequence of a for loop or a generator")
         raise Refusal(f"{title} is not among the functions of the subset")
 
     def chain(self, is_and: bool, operands: list[Callable[[], Scalar]]) -> Scalar:
-        """Each operand is evaluated only while the outcome is open."""
+        """Join operands with `and` or `or`, and stop evaluating them once the result is known."""
         first = operands[0]()
         if len(operands) == 1:
             return first
@@ -236,7 +236,7 @@ class Expressions(ABC):
     def _of_record(self, record: Bundle, name: str) -> Value:
         if name in record.cls._fields:
             return record.items[record.cls._fields.index(name)]
-        # A method can be kept, and called after the variable has changed.
+        # Copy the record, because a bound method may be stored and called after the variable has changed.
         record = self.code.copy(record)
         fields = dict(zip(record.cls._fields, record.items, strict=True))
         if name == "_replace":

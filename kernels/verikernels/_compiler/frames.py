@@ -28,15 +28,21 @@ from verikernels._compiler.value_types import leaves
 
 @lru_cache(maxsize=512)
 def definition(function: CodeType, file: str) -> ast.FunctionDef:
-    """With the file's own line numbers. `file` is for the cache, since code objects compare without it."""
+    """Parse a function, keeping its file's line numbers.
+
+    `file` is only part of the cache key, because code objects from different files can compare equal.
+    """
     try:
         lines, first = inspect.getsourcelines(function)
     except OSError:
-        raise Refusal(f"the source of {function.co_name} cannot be found; put the model in a file") from None
+        raise Refusal(f"the source of {function.co_name} cannot be found; define it in a file") from None
     if function.co_name == "<lambda>" or function.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS):
         raise Refusal(f"{function.co_name} must be a def, with no *arguments, **keywords or decorator")
-    is_indented = lines[0][0].isspace()
-    tree = ast.increment_lineno(ast.parse("if 1:\n" * is_indented + "".join(lines)), first - 1 - is_indented)
+    source = "".join(lines)
+    if lines[0][0].isspace():
+        # An indented definition parses only inside a block.
+        source, first = "if 1:\n" + source, first - 1
+    tree = ast.increment_lineno(ast.parse(source), first - 1)
     return next(node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef))  # type: ignore[return-value]
 
 
@@ -50,15 +56,15 @@ class Frame:
     function: FunctionType
     code: Code
     kinds: dict[tuple[str, int], type]
-    """Of each variable's leaves: the widest that any pass has seen. `total = 0` may later get a float."""
+    """The widest type seen so far for each scalar of each variable. `total = 0` may later get a float."""
     variables: dict[str, Value] = field(default_factory=dict)
     generated: dict[str, Value] = field(default_factory=dict)
-    """The names of the generators that are being read, which hide all others."""
+    """The loop variables of the generator expressions being translated. They shadow all other names."""
     known: set[str] | None = field(default_factory=set)
-    """The variables that are set on every way to here; None where no way leads."""
+    """The variables that are assigned on every path to this point, or None if it is unreachable."""
     loops: list[Loop] = field(default_factory=list)
     returned: str = ""
-    """A flag that a `return` sets to leave the loops round it."""
+    """The flag that an early `return` sets, so that the loops around it end too."""
     n_returns: int = 0
 
     def load(self, name: str) -> Value:
@@ -89,7 +95,7 @@ class Frame:
         if _outline(held) != _outline(value):
             title = name if name.isidentifier() and name != "return" else "the result"
             if described(held) == described(value):
-                raise Refusal(f"{title} cannot stand for more than one {described(held).removeprefix('a ')}")
+                raise Refusal(f"{title} must always refer to the same {described(held).removeprefix('a ')}")
             raise Refusal(
                 f"{title} is {described(held)} elsewhere, and {described(value)} here; keep to one type"
             )

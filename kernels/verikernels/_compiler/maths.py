@@ -1,6 +1,6 @@
-"""Functions for models, from basic IEEE operations alone, so that every engine gets the same bits.
+"""Mathematical functions built from basic IEEE operations, so that every back end gets the same bits.
 
-CUDA's own can differ from the host's in the last bit, which is enough to reorder events.
+CUDA's own functions can differ from the host's in the last bit, which is enough to change a branch.
 """
 
 import math
@@ -39,7 +39,7 @@ def log(x: float) -> float:
 
 
 def exp(x: float) -> float:
-    """To about a unit in the last place."""
+    """The exponential function, to about a unit in the last place."""
     if not x < 709.78:
         raise OverflowError("exp needs a number below 709.78")
     if x < -746:
@@ -50,7 +50,10 @@ def exp(x: float) -> float:
 
 
 def power(x: float, y: float) -> float:
-    """x ** y, to about 1 + 2 |y log x| units in the last place; by multiplying for a whole y up to 64."""
+    """Compute x ** y, to about 1 + 2 |y log x| units in the last place.
+
+    A whole exponent of up to 64 in size is computed by multiplication.
+    """
     if abs(y) <= 64 and y == int(y):
         total, factor, left = 1.0, x, int(abs(y))
         while left:
@@ -63,7 +66,7 @@ def power(x: float, y: float) -> float:
 
 def _sine(x: float, quarter_turns: int) -> float:
     if not abs(x) <= 1e6:
-        raise ValueError("sin and cos need a number of up to 1e6 in size")
+        raise ValueError("sin and cos need a number between -1e6 and 1e6")
     k = round(x * 0.6366197723675814)
     r, quarter = x - k * _HALF_PI - k * _HALF_PI_REST - k * _HALF_PI_LAST, k + quarter_turns
     value = 1 + _series(_COS, r * r) if quarter & 1 else r + r * _series(_SIN, r * r)
@@ -71,8 +74,10 @@ def _sine(x: float, quarter_turns: int) -> float:
 
 
 def sin(x: float) -> float:
+    """The sine of an angle in radians, for angles between -1e6 and 1e6."""
     return _sine(x, 0)
 
 
 def cos(x: float) -> float:
+    """The cosine of an angle in radians, for angles between -1e6 and 1e6."""
     return _sine(x, 1)

@@ -24,7 +24,7 @@ PORTABLE float64 square_root(float64 x) { return sqrt(x); }
 template <class T>
 PORTABLE T pick(bool test, T first, T second) { return test ? first : second; }
 
-// Python's: the quotient is rounded down, so the remainder has the divisor's sign.
+// These follow Python: the quotient is rounded down, so the remainder has the divisor's sign.
 PORTABLE int64 floor_divide(int64 a, int64 b) { return a / b - (a % b != 0 && (a < 0) != (b < 0)); }
 PORTABLE int64 modulo(int64 a, int64 b) { return a - floor_divide(a, b) * b; }
 
@@ -33,7 +33,7 @@ PORTABLE float64 modulo(float64 a, float64 b) {
   return rest == 0 ? copysign(0.0, b) : (rest < 0) != (b < 0) ? rest + b : rest;
 }
 
-// The quotient is whole but for rounding, which the last line undoes.
+// The quotient would be a whole number without rounding error, so the last line rounds it to the nearest one.
 PORTABLE float64 floor_divide(float64 a, float64 b) {
   const float64 rest = fmod(a, b), quotient = (a - rest) / b - (rest != 0 && (rest < 0) != (b < 0));
   return quotient == 0 ? copysign(0.0, a / b) : floor(quotient) + (quotient - floor(quotient) > 0.5);

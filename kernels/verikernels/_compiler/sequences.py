@@ -1,4 +1,4 @@
-"""Whatever goes through a sequence: a loop's head, `in`, and `sum`, `min`, `max`, `any` and `all`."""
+"""Translates iteration: the sequence of a `for` loop, `in`, `sum`, `min`, `max`, `any` and `all`."""
 
 import ast
 from collections.abc import Iterator
@@ -38,12 +38,12 @@ class Sequences(Expressions):
         self.code.fail_if(f"{self._iterations} > {MOST_ITERATIONS}", reason)
 
     def sequence(self, node: ast.expr) -> Value | Each:
-        """Lists, generators and `enumerate` stand only where they are used up, so none is ever kept."""
+        """Translate an iterable. Lists, generators and `enumerate` are allowed only here, so none is stored."""
         if isinstance(node, ast.List):
             return Bundle(tuple, tuple(map(self.value, node.elts)))
         if isinstance(node, ast.GeneratorExp):
             if len(node.generators) > 1:
-                raise Refusal("a generator may have one `for`; write the loops out")
+                raise Refusal("a generator may have only one `for`; write the loops out")
             return self._generated(node, self._each_of(node.generators[0].iter))
         if (
             isinstance(node, ast.Call)
@@ -85,7 +85,7 @@ class Sequences(Expressions):
                 before, left = left, self.value(other)
                 return arithmetic.compare(operation, before, left)
             if other is not node.comparators[-1]:
-                raise Refusal("`in` must end its comparison; add brackets")
+                raise Refusal("`in` must come last in a chain of comparisons; add parentheses")
             found = self._contains(left, other)
             return found if isinstance(operation, ast.In) else Scalar(f"(not {found.text})", bool)
 
@@ -100,7 +100,7 @@ class Sequences(Expressions):
         return self._search(self.each(sequence, node), equals, True)
 
     def _search(self, items: Each, test: Any, decisive: bool) -> Scalar:
-        """`decisive` at the first item whose test gives that, and otherwise the opposite."""
+        """Return `decisive` as soon as an item's test equals it, and its opposite if none does."""
         result = self.code.variable(bool, str(not decisive))
         with items as item:
             self.code.set(result.text, test(item).text)
@@ -128,10 +128,10 @@ class Sequences(Expressions):
         return best
 
     def _arguments(self, node: ast.Call, optional: str = "") -> tuple[Each, Value | None]:
-        """The sequence, and the one further argument that the function may have."""
+        """Translate a call's sequence, and its one optional argument if that is given."""
         others = [*node.args[1:], *(keyword.value for keyword in node.keywords)]
         if not node.args or len(others) > bool(optional) or any(k.arg != optional for k in node.keywords):
-            further = f", and optionally {optional}" * bool(optional)
+            further = f", and optionally {optional}" if optional else ""
             raise Refusal(f"in the subset, {ast.unparse(node.func)} takes a sequence{further}")
         return self._each_of(node.args[0]), self.value(others[0]) if others else None
 
@@ -164,8 +164,10 @@ class Sequences(Expressions):
     def _each_number(self, arguments: tuple[Value, ...]) -> Iterator[Scalar]:
         if not 1 <= len(arguments) <= 3:
             raise Refusal("range takes one to three numbers")
-        ends = (*[value_of(0)] * (len(arguments) == 1), *arguments, value_of(1))[:3]
-        start, stop, step = (arithmetic.as_integer(end, "each end of a range").text for end in ends)
+        if len(arguments) == 1:
+            arguments = (value_of(0), *arguments)
+        ends = (*arguments, value_of(1))[:3]
+        start, stop, step = (arithmetic.as_integer(end, "each argument of range").text for end in ends)
         self.code.fail_if(f"{step} == 0", "a range's step is 0")
         number = self.code.variable(int, f"{start} - {step}")
         with self.code.loop():
@@ -185,6 +187,6 @@ def _names(target: ast.expr, value: Value) -> dict[str, Value]:
     if isinstance(target, ast.Name):
         return {target.id: value}
     if not isinstance(target, ast.Tuple):
-        raise Refusal(f"a generator's `for` takes names, and not {ast.unparse(target)}")
+        raise Refusal(f"a generator's `for` can assign only to names, not to {ast.unparse(target)}")
     pairs = zip(target.elts, unpacked(value, len(target.elts)), strict=True)
     return {name: part for pair in pairs for name, part in _names(*pair).items()}

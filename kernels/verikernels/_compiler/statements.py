@@ -1,4 +1,4 @@
-"""Statements, and calls, which are all inlined."""
+"""Translates statements and calls. Every call is inlined."""
 
 import ast
 import copy
@@ -33,15 +33,18 @@ from verikernels.errors import InputError
 _MOST_CALLS = 2000
 
 Kinds = dict[int, dict[tuple[str, int], type]]
-"""`Frame.kinds`, by the number of the call."""
+"""The `Frame.kinds` of each inlined call, by its number. They are kept from one pass to the next."""
 
 
 class Translator(Sequences):
+    """Writes a user's functions into one `Code`. Start with `inline`."""
+
     def __init__(self, code: Code, extension: Extension, kinds: Kinds) -> None:
         super().__init__(code, extension)
         self._kinds, self._n_calls, self._stack = kinds, 0, list[Frame]()
 
     def inline(self, function: FunctionType, /, *arguments: Value, **keywords: Value) -> Value:
+        """Write out a call of the function, and return its result."""
         own, where = function.__code__, self.code.where
         if not self._stack and not is_library(own.co_filename):
             self.code.where = Where(own.co_filename, own.co_firstlineno)
@@ -55,7 +58,7 @@ class Translator(Sequences):
         frame = self.frame = Frame(function, self.code, self._kinds.setdefault(self._n_calls, {}))
         self._n_calls, self._stack = self._n_calls + 1, [*self._stack, frame]
         self._bind(body, arguments, keywords)
-        # An early return leaves a loop that runs once.
+        # A body with an early return is wrapped in a loop that runs once, so that the return can be a break.
         if any(
             isinstance(node, ast.Return) and node is not body[-1] for one in body for node in ast.walk(one)
         ):
@@ -98,7 +101,7 @@ class Translator(Sequences):
         return Static(None)
 
     def _require_no_change(self, node: ast.expr) -> None:
-        """Translates it on trial. It need not be in the subset."""
+        """Translate part of a `print` only to find side effects. The code and other refusals are dropped."""
         frame, stack, was_printing = self.frame, [*self._stack], self.code.is_in_print
         self.frame = replace(frame, variables=dict(frame.variables), known=set(frame.known or ()), kinds={})
         self._stack[-1], self.code.is_in_print = self.frame, True
@@ -175,7 +178,8 @@ class Translator(Sequences):
             frame.known = set(before)
             with opening if body else nullcontext():
                 self.block(body)
-            endings += [] if frame.known is None else [frame.known]
+            if frame.known is not None:
+                endings.append(frame.known)
         frame.known = set.intersection(*endings) if endings else None
 
     def on_Break(self, node: ast.Break | ast.Continue) -> None:

@@ -1,4 +1,7 @@
-"""The types of a model's values: bool, int, float, and tuples of them. Engines hold each leaf in a word."""
+"""The types of the subset: bool, int, float, and tuples of them.
+
+A type is called a shape, and the scalars in it are its leaves. In memory each leaf takes one 64-bit word.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,7 +16,7 @@ from verikernels.errors import InputError, shown
 LARGEST_INT = 2**53
 """Every integer up to this is also a float, so mixed arithmetic gives the same result as in Python."""
 SCALARS = (bool, int, float)
-"""Each converts to the later ones."""
+"""The scalar types. Each can be widened to those after it."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,7 @@ def is_record_class(thing: object) -> bool:
 
 
 def shape_of(given: Any, instead_of_list: str = "a tuple") -> Shape:
-    """Of a type, or of a value that stands for its type."""
+    """Find the shape of a type or of an example value. A refusal suggests `instead_of_list` for a list."""
     if isinstance(given, Record):
         return given
     if get_origin(given) is tuple or type(given) is tuple:
@@ -51,7 +54,9 @@ def shape_of(given: Any, instead_of_list: str = "a tuple") -> Shape:
         if issubclass(cls, str | Enum)
         else f"for a list use {instead_of_list}"
     )
-    raise InputError(f"{shown(given)} is no bool, int, float, or tuple or typed NamedTuple of them; {remedy}")
+    raise InputError(
+        f"{shown(given)} is not a bool, int or float, or a tuple or typed NamedTuple of them; {remedy}"
+    )
 
 
 def shape_text(shape: Shape) -> str:
@@ -72,7 +77,7 @@ def taken_apart(shape: Shape, value: Any) -> list[Any]:
     if not isinstance(shape, Record):
         return [value]
     if not isinstance(value, tuple) or len(value) != len(shape.items):
-        raise InputError(f"{shown(value)} is no {shape_text(shape)}")
+        raise InputError(f"{shown(value)} does not have the type {shape_text(shape)}")
     return [leaf for item, part in zip(shape.items, value, strict=True) for leaf in taken_apart(item, part)]
 
 
@@ -80,7 +85,7 @@ def put_together(shape: Shape, values: Iterator[Any]) -> Any:
     if not isinstance(shape, Record):
         value = shape(next(values))
         if shape is int and abs(value) > LARGEST_INT:
-            raise OverflowError("an integer is past 2**53")
+            raise OverflowError("an integer exceeds 2**53")
         return value
     items = [put_together(item, values) for item in shape.items]
     return tuple(items) if shape.cls is tuple else shape.cls(*items)
@@ -91,19 +96,21 @@ def converted(shape: Shape, value: Any) -> Any:
 
 
 def checked_array(scalar: type, given: Any) -> NDArray[Any]:
-    """One leaf's initial values, as an array of its type with at least one axis."""
+    """Convert one leaf's values to an array of its type, with at least one axis."""
     try:
         array = np.atleast_1d(given)
     except ValueError:
         raise InputError(f"{shown(given)} has rows of different lengths") from None
     if array.dtype.kind not in "biuf":
-        raise InputError(f"{shown(given)} is no {scalar.__name__}")
+        raise InputError(f"{shown(given)} is not a valid {scalar.__name__}")
     if scalar is not float:
         with np.errstate(invalid="ignore"):
             wrong = (array != array.astype(scalar)) | (abs(array.astype(float)) > LARGEST_INT)
         if wrong.any():
-            remedy = " of up to 2**53; a float is declared by a default such as 1.0" * (scalar is int)
-            raise InputError(f"{shown(array[wrong][0])} is no {scalar.__name__}{remedy}")
+            remedy = (
+                " of up to 2**53; to declare a float, give a default such as 1.0" if scalar is int else ""
+            )
+            raise InputError(f"{shown(array[wrong][0])} is not a valid {scalar.__name__}{remedy}")
     return array.astype(scalar)
 
 

@@ -20,7 +20,7 @@ from verikernels.parameters import checked_column
 
 
 def build(model: str | os.PathLike[str], **parameters: Any) -> Coupled:
-    """A study's model: a built-in one by its name, or what `build` returns in a Python file.
+    """Build a model as a study would: a built-in one by its name, or a Python file by calling its `build`.
 
     >>> flatten(build("devstone", topology="HI", width=4, depth=3)).n_components
     8
@@ -29,7 +29,7 @@ def build(model: str | os.PathLike[str], **parameters: Any) -> Coupled:
 
 
 def flatten(model: Coupled) -> Network:
-    """Checks and translates a model, for `solve` to run as often as you like."""
+    """Check and translate a model once, so that `solve` can run it many times."""
     if not isinstance(model, Coupled):
         raise InputError(f"the model is {shown(model)}; give a devs.Coupled, or devs.build(name)")
     return network.flatten(model)
@@ -49,11 +49,11 @@ def solve(
     time_limit_s: float = 600,
     backend: str = "auto",
 ) -> Solution:
-    """Simulates the events before `until`, or all of them. An array for `seed` or `replicate` makes a batch.
+    """Simulate the events before `until`, or all of them. An array for `seed` or `replicate` makes a batch.
 
     `backend` is "cuda", "cpu", "auto" for the GPU if there is one, or "reference" for plain Python, in which
     a model can be debugged. All give the same results, to the bit. A run in which the model goes wrong has
-    `Status.ERROR` and a `message`, and spoils no other.
+    `Status.ERROR` and a `message`, and does not affect the others.
 
     >>> solution = solve(build("gpt", period=3, processing_time=5, observation_time=100), backend="cpu")
     >>> int(solution.observables["n_solved"]), float(solution.end_time)
@@ -70,13 +70,16 @@ def solve(
     for name, value in given.items():
         number = checked_column(Parameters, name, [value]).item()
         checked[name] = None if math.isnan(number) else number
-    checked["max_events"] *= bool(trace)
+    if not trace:
+        checked["max_events"] = 0
     settings = Settings(**checked, final_states=bool(final_states))
     require_few_samples(settings.until, settings.sample_interval)
     streams = {"seed": to_host(seed), "replicate": to_host(replicate)}
     shapes = {array.shape for array in streams.values() if array.ndim}
     if len(shapes) > 1 or any(len(shape) > 1 or not shape[0] for shape in shapes):
-        raise InputError("seed and replicate must each be a number, or have one for every run")
+        raise InputError(
+            "seed and replicate must each be one number, or an array with one number for each run"
+        )
     columns = [checked_column(Parameters, name, np.atleast_1d(array)) for name, array in streams.items()]
     keys = keys_of(ROOT, *columns)
     if backend not in ("auto", "cuda", "cpu", "reference"):

@@ -49,8 +49,8 @@ _SHARED = Settings._fields[:5]
 _BUILDS_TRIED = 8
 _HELD_BYTES = 2**28
 _SLOW_REFERENCE_S = 2.0
-"""Past this, the CPU's engine takes a GPU run instead."""
-_UNCONFIRMED = "the engine's invariants hold; verify_budget_s did not reach to running all of it again"
+"""If the reference simulator would take longer than this, a GPU run is repeated on the CPU engine."""
+_UNCONFIRMED = "the engine's invariants hold; not re-run in full, because verify_budget_s was used up"
 
 
 class Devs(Kernel):
@@ -106,7 +106,7 @@ class Devs(Kernel):
         return np.where(may_lose_time(self._model.name, points), 2, 1)
 
     def for_points(self, points: Points) -> Kernel:
-        """The first point that builds shows the outputs, and any fault of the model as a whole."""
+        """Take the outputs from the first point whose model builds. If none builds, raise the first error."""
         errors, firsts = [], np.unique(self._variants(points), return_index=True)[1]
         for row in np.sort(firsts)[:_BUILDS_TRIED].tolist():
             try:
@@ -118,9 +118,9 @@ class Devs(Kernel):
             else:
                 if is_absent(points["sample_interval"]).all():
                     own = {name: output for name, output in own.items() if output.dims != ("sample",)}
-                for name in own.keys() & {*outputs.COMMON, *self.parameters.model_fields}:
+                if clashes := own.keys() & {*outputs.COMMON, *self.parameters.model_fields}:
                     raise InputError(
-                        f"the observable {name} has the name of a parameter or output; rename it"
+                        f"the observable {min(clashes)} has the name of a parameter or output; rename it"
                     )
                 listed = [(name, o.description, o.dtype, o.dims, o.comes_with) for name, o in own.items()]
                 return self._of(self._model, {**self.setup, "outputs": listed, "n_components": n_components})
@@ -130,7 +130,7 @@ class Devs(Kernel):
         return pictures(examples)
 
     def estimate(self, points: Points, wanted: frozenset[str]) -> Estimate:
-        """Only running a model shows its cost. This takes every point to be as large as the first."""
+        """Guess the cost, which only a run can show. Every point is assumed to be as large as the first."""
         n, ones = self.setup["n_components"], np.ones(count(points))
         samples = np.where(
             is_absent(points["sample_interval"]),
@@ -156,7 +156,7 @@ class Devs(Kernel):
         return np.where(
             scalars["is_cut"] == 1,
             np.inf,
-            np.where(_takes_engine(scalars, reference_s), engine_s, reference_s),
+            np.where(_reruns_on_cpu_engine(scalars, reference_s), engine_s, reference_s),
         )
 
     def solve(self, points: Points, wanted: frozenset[str], backend: Backend) -> Outcome:
@@ -164,7 +164,7 @@ class Devs(Kernel):
         keys, size = keys_of(ROOT, points["seed"], points["replicate"]), count(points)
         batches = [
             (rows, simulate(networks, variants, keys[rows], settings, backend))
-            for networks, variants, rows in self._alike(points)
+            for networks, variants, rows in self._batches_by_structure(points)
         ]
         results = merged(batches, size)
         status, verdict, message = (results.arrays["", name] for name in ("status", "verdict", "message"))
@@ -187,9 +187,7 @@ class Devs(Kernel):
         arrays, lengths = outputs.by_name(results, compared)
         for name, array in arrays.items():
             if not outputs.agree(array[0, : lengths[name][0]] if name in lengths else array[0], stored[name]):
-                return (
-                    f"{route} gives another {name}: {results.arrays['', 'message'][0] or 'the runs differ'}"
-                )
+                return f"{route} gives a different {name}: {results.arrays['', 'message'][0] or 'the runs differ'}"
         return ""
 
     def replay(self, point: Mapping[str, Any], stored: Mapping[str, Any]) -> str | None:
@@ -203,13 +201,13 @@ class Devs(Kernel):
         )
         results, route = self._rerun(point, settings, stored, reference_s)
         agrees = results.arrays["", "digest"][0] == stored["prefix_digest"]
-        return "" if agrees else f"{route} takes the first {stored['prefix_steps']:,} step(s) otherwise"
+        return "" if agrees else f"{route} differs within the first {stored['prefix_steps']:,} step(s)"
 
     def _rerun(
         self, point: Mapping[str, Any], settings: Settings, stored: Mapping[str, Any], reference_s: float
     ) -> tuple[Results, str]:
         backend, route = "reference", "the reference simulator"
-        if _takes_engine(stored, reference_s):
+        if _reruns_on_cpu_engine(stored, reference_s):
             backend, route = "cpu", "the CPU's engine"
         network = flatten(self._model.build(point))
         keys = keys_of(ROOT, np.array([point["seed"]]), np.array([point["replicate"]]))
@@ -220,18 +218,20 @@ class Devs(Kernel):
         asked = {group for name in wanted for group in self.outputs[name].comes_with}
         settings = Settings(*(point[name] for name in _SHARED))
         return settings._replace(
-            max_events=settings.max_events * ("trace" in asked), final_states="final_states" in asked
+            max_events=settings.max_events if "trace" in asked else 0, final_states="final_states" in asked
         )
 
     def _variants(self, points: Points) -> NDArray[np.int64]:
-        """Points with one code have one model."""
+        """Group points by their build() arguments, and return each point's group number."""
         return group_codes(
             (points[name] for name in describe(self.parameters) if name in self._model.arguments),
             count(points),
         )
 
-    def _alike(self, points: Points) -> Iterator[tuple[list[Network], NDArray[np.int64], NDArray[np.int64]]]:
-        """Networks that differ in their values alone, with the network and row of each of their points."""
+    def _batches_by_structure(
+        self, points: Points
+    ) -> Iterator[tuple[list[Network], NDArray[np.int64], NDArray[np.int64]]]:
+        """Yield networks that can share a launch, with the network number and the row of each point."""
         each_variant, held_bytes = rows_by_code(self._variants(points)), 0
         held: dict[Any, list[tuple[Network, Any]]] = {}
         for rows in each_variant:
@@ -247,14 +247,14 @@ class Devs(Kernel):
 
 
 def _structure(network: Network) -> tuple[Any, ...]:
-    """Equal for networks that can share a launch."""
+    """A key that is equal for networks that differ only in their values, and so can share a launch."""
     outline = pickle.dumps((network._layout, network._observables, [*network._derived]))
     classes = ((group.cls, group.shape) for group in network._groups)
     return outline, hashlib.blake2b(network._graph.data).digest(), network._program, *classes
 
 
 def _costs_s(stored: Mapping[str, Any]) -> tuple[Any, Any]:
-    """Of one core, in the reference simulator and in the engine."""
+    """Estimate a run's time on one core: in the reference simulator, and in the CPU engine."""
     n, couplings = stored["n_components"] * 1.0, stored["n_couplings"] * 1.0
     transitions = sum(stored[name] * 1.0 for name in COUNTS[:3])
     messages, steps = stored["n_messages"], stored["n_steps"]
@@ -264,7 +264,7 @@ def _costs_s(stored: Mapping[str, Any]) -> tuple[Any, Any]:
     return reference_s, 3e-2 + 5e-7 * n + 1e-7 * couplings + 2e-7 * transitions + 1e-8 * messages
 
 
-def _takes_engine(stored: Mapping[str, Any], reference_s: Any) -> Any:
+def _reruns_on_cpu_engine(stored: Mapping[str, Any], reference_s: Any) -> Any:
     return (stored["on_gpu"] == 1) & (reference_s > _SLOW_REFERENCE_S)
 
 

@@ -44,7 +44,11 @@ COMMON = {
     ),
     **{
         f"trace_{name}": Output(
-            text, dtype, ("event", "field")[: 1 + (name == "message")], on_request=True, comes_with=("trace",)
+            text,
+            dtype,
+            ("event", "field") if name == "message" else ("event",),
+            on_request=True,
+            comes_with=("trace",),
         )
         for name, (text, dtype) in _TRACE.items()
     },
@@ -67,7 +71,7 @@ def _name_of(key: Key) -> str:
 
 
 def of_model(model: Coupled) -> tuple[dict[str, Output], int]:
-    """Its own outputs, and its number of components. It is checked, but its couplings are not flattened."""
+    """Check a model without flattening its couplings, and return its outputs and number of components."""
     places = places_of(model)
     groups = groups_of(places)
     observables = observables_of(places, groups)
@@ -88,9 +92,9 @@ def of_model(model: Coupled) -> tuple[dict[str, Output], int]:
             text, "int64", (f"{title}_axis",), on_request=True, comes_with=("final_states",)
         )
     names = [*map(_name_of, found)]
-    for name in (name for at, name in enumerate(names) if name in names[:at]):
+    if repeated := [name for at, name in enumerate(names) if name in names[:at]]:
         raise InputError(
-            f"two of the model's outputs would be called {name}; rename an observable or a state"
+            f"two of the model's outputs would be called {repeated[0]}; rename an observable or a state"
         )
     return dict(zip(names, found.values(), strict=True)), sum(group.count for group in groups)
 
@@ -98,10 +102,13 @@ def of_model(model: Coupled) -> tuple[dict[str, Output], int]:
 def by_name(
     results: Results, wanted: Mapping[str, Output]
 ) -> tuple[dict[str, NDArray[Any]], dict[str, NDArray[Any]]]:
-    """The arrays, and each point's lengths. A point's model may lack what the study's first has."""
+    """Return the wanted arrays and each point's lengths. An output that a model lacks is left blank."""
     keys, size = {_name_of(key): key for key in results.arrays}, len(results.arrays["", "status"])
-    for name in results.part("observables").keys() - wanted.keys():
-        raise InputError(f"it has the observable {name}, which the study's first point lacks; put it first")
+    if unknown := results.part("observables").keys() - wanted.keys():
+        raise InputError(
+            f"this point's model has the observable {min(unknown)}, "
+            "which that of the study's first point lacks; put this point first"
+        )
     arrays, lengths = {}, {}
     for name, output in wanted.items():
         if name not in keys:
@@ -115,7 +122,7 @@ def by_name(
 
 
 def agree(fresh: NDArray[Any], stored: NDArray[Any]) -> bool:
-    """Exactly. Stored messages may have the further fields of another point in their batch."""
+    """Compare exactly. Stored messages may be padded with fields that another point of their batch needed."""
     if fresh.ndim == 2:
         stored = stored[:, : fresh.shape[1]]
     return np.array_equal(fresh, stored, equal_nan=True)

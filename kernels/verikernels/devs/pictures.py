@@ -20,7 +20,7 @@ from verikernels.pictures import (
 
 _MOST_PANELS, _MOST_ALONG_SIDE = 3, 100
 _BOOKKEEPING = ("due", "pending")
-"""States that every `Cell` has."""
+"""The internal states of every `Cell`, which are not drawn."""
 
 
 def pictures(examples: Sequence[Example]) -> Iterator[Picture]:

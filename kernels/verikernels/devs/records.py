@@ -7,28 +7,28 @@ from verikernels._runtime.backends import Array
 
 @dataclass(frozen=True, kw_only=True)
 class Trace:
-    """Events of whole steps, each (event,). In a step the outputs come first, and then the transitions.
+    """The events of complete steps. Each array is (event,). Within a step, outputs precede transitions.
 
     In a batch, a shorter trace is padded with -1 and NaN.
     """
 
     step: Array
-    """From 0."""
+    """The event's step, counted from 0."""
     time: Array
     component: Array
-    """`Network.name` names it."""
+    """The component's number. `Network.name` gives its name."""
     kind: Array
     """A `Kind`."""
     port: Array
-    """Of an output: its place among the class's output ports. Otherwise -1."""
+    """For an output, the index of its port among the class's output ports. Otherwise -1."""
     message: Array
-    """(event, field), of an output: the message's numbers, padded with NaN."""
+    """(event, field): for an output, the numbers in the message, padded with NaN."""
     n_received: Array
-    """Of a transition, as are the next two."""
+    """The number of messages received. Only transitions have this, `elapsed` and `next_time`."""
     elapsed: Array
     next_time: Array
     n_events: Array
-    """One number: the events of the whole run. Past `max_events` the trace is cut, with `Status.LIMIT`."""
+    """The number of events in the whole run. Beyond `max_events` the trace is cut, with `Status.LIMIT`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,7 +44,7 @@ class Solution:
     """Messages sent on a port that leads to no component."""
     n_steps: Array
     end_time: Array
-    """Of the last step."""
+    """The time of the last step."""
     digest: Array
     """A hash of every transition with its time and new state. All three engines give the same."""
     observables: dict[str, Array]

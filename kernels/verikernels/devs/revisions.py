@@ -8,11 +8,11 @@ from verikernels.parameters import Points, count
 
 _WHOLE_TIMES = ("devstone", "sir", "toggle")
 _SHORTEST_KEPT = 2.0**-52 / MOST_ERROR
-"""As a share of the time."""
+"""The shortest span that rounding can never lose, as a fraction of the current time."""
 
 
 def may_lose_time(model: str, points: Points) -> NDArray[np.bool_]:
-    """For a built-in model's name, or a file's path."""
+    """Flag the points that may lose a time advance. `model` is a built-in's name or a file's path."""
     with np.errstate(over="ignore"):
         if model == "gpt":
             period, work = points["period"], points["processing_time"]

@@ -23,19 +23,20 @@ act_at = caller_of(SIGNATURE)
 
 @_jit
 def fold(digest: int, word: int) -> int:
+    """Mix a word into a hash."""
     bits = np.uint64(digest)
     return int64((bits ^ (bits >> np.uint64(32))) * np.uint64(0xBF58476D1CE4E5B9) + np.uint64(word))
 
 
 @_jit
 def canonical(x: float) -> int:
-    """One word for both zeros, and one for all NaNs."""
+    """The bits of a float for hashing: both zeros give the same word, and so do all NaNs."""
     return as_word(x + 0.0) if x == x else -1
 
 
 @_jit
 def next_marked(m: Any, L: Any, coupling: int, end: int, step: int) -> int:
-    """The first coupling from this one on that could have a message, or one at the end or past it."""
+    """Skip to the next coupling of a wide row that may have a message. The result is `end` or more if none."""
     level = 2
     while coupling < end and level >= 0:
         shift = 5 * level + 5

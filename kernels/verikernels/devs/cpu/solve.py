@@ -1,9 +1,9 @@
-"""The engine for the CPU, compiled once for all models. A thread takes a run at a time.
+"""The CPU engine, which is compiled once for all models. Each thread simulates one run at a time.
 
-The event queue is a tournament tree over the next times, with 8 children a node. A step goes down it to the
-imminent components, and afterwards mends the nodes above those that changed. So ties cost a constant each,
-where a heap would take a logarithm. The scratch has the step in which each component was last listed, and
-then the tree's upper levels.
+The event queue is a tournament tree over the next times, in which each node has 8 children. A step descends
+it to find the imminent components, and afterwards updates the nodes above those that changed. Simultaneous
+events thus cost constant time each, where a heap would take logarithmic time. The scratch holds the step in
+which each component was last listed as active, followed by the tree's upper levels.
 """
 
 from collections import namedtuple
@@ -37,7 +37,7 @@ from verikernels.devs.simulation.engine import Bounds, Engine
 
 
 def _plain(enum: Any) -> Any:
-    """Numba indexes a pointer by an integer, and not by an enum's member."""
+    """Turn an enum into a namedtuple of integers, because Numba cannot index a pointer by an enum's member."""
     return namedtuple(enum.__name__, enum.__members__)._make(map(int, enum))  # type: ignore[attr-defined]
 
 
@@ -46,13 +46,13 @@ _START, _EMIT, _CHANGE = map(int, Phase)
 _OUTPUT, _INTERNAL, _EXTERNAL, _ = map(int, Kind)
 _BAD_ADVANCE, _ZERO_TIME_LOOP = int(Site.BAD_ADVANCE), int(Site.ZERO_TIME_LOOP)
 _N_OF, _N_EVENT_WORDS, _MOST_LEVELS = len(Of), len(Event), 11
-_WORK_A_LOOK = 2048
+_TRANSITIONS_PER_TIME_CHECK = 2048
 
 _inner = jit(**INNER, _nrt=False, forceinline=True)
 
 
 class Run(NamedTuple):
-    """Pointers, which Numba neither counts nor checks."""
+    """One run's arrays as raw pointers, which Numba neither reference-counts nor bounds-checks."""
 
     m: Any
     c: Any
@@ -61,7 +61,7 @@ class Run(NamedTuple):
     functions: Any
     out: Any
     levels: Any
-    """Where each level of the tree begins in `m`, and at the end how many lie above the leaves."""
+    """The start in `m` of each level of the tree. The last entry is the number of levels above the leaves."""
 
 
 class CpuEngine(Engine):
@@ -79,7 +79,7 @@ class CpuEngine(Engine):
 
 @_inner
 def _class_of(run: Run, i: int) -> tuple[int, int, int]:
-    """Its functions, its place in the layout, and the component's number in it."""
+    """Return the class's first function, its offset in the layout, and the component's number in the class."""
     group, of = 0, AT.CLASSES
     while i >= run.L[of + OF.FIRST] + run.L[of + OF.COUNT]:
         group, of = group + 1, of + _N_OF
@@ -100,7 +100,7 @@ def _fail(run: Run, i: int, site: int) -> None:
 
 @_inner
 def _note(run: Run, i: int, kind: int) -> int:
-    """The first word of a new row of the trace, which has room."""
+    """Add a row to the trace, which must have room for it, and return the index of its first word."""
     m, L = run.m, run.L
     row = L[AT.TRACE] + m[HEAD.N_EVENTS] * (_N_EVENT_WORDS + L[AT.N_LEAVES])
     m[row + EVENT.STEP], m[row + EVENT.TIME] = m[HEAD.N_STEPS], m[HEAD.CLOCK]
@@ -116,7 +116,7 @@ def _count(run: Run, outbox: int) -> int:
 
 @_inner
 def _emit(run: Run, i: int, active: Any, n_active: int) -> int:
-    """Lists the receivers too. Returns the new length of the list."""
+    """Run a component's output, append its receivers to `active`, and return that list's new length."""
     (m, _, g, L), step = run[:4], run.m[HEAD.N_STEPS]
     functions, of, k = _class_of(run, i)
     site = _act(run, functions + _EMIT, k, 0, 0.0, 0)
@@ -199,7 +199,7 @@ def _change(run: Run, i: int) -> None:
 
 @_inner
 def _imminent(run: Run, nodes: Any, spare: Any) -> tuple[Any, Any, int]:
-    """The list that has them, the other list, and their number."""
+    """Find the imminent components. Return the buffer that lists them, the other buffer, and their number."""
     nodes[0], count, now = 0, 1, run.m[HEAD.CLOCK]
     for level in range(run.levels[_MOST_LEVELS] - 1, -1, -1):
         found, first = 0, run.levels[level]
@@ -212,8 +212,8 @@ def _imminent(run: Run, nodes: Any, spare: Any) -> tuple[Any, Any, int]:
 
 
 @_inner
-def _mend(run: Run, nodes: Any, count: int) -> None:
-    """Above these leaves. A parent is listed once for each stretch of its children, and that is enough."""
+def _update_tree(run: Run, nodes: Any, count: int) -> None:
+    """Recompute the tree above these leaves. A parent may be listed more than once, which is harmless."""
     for level in range(run.levels[_MOST_LEVELS]):
         found = 0
         for at in range(count):
@@ -236,13 +236,13 @@ def _start(run: Run, nodes: Any) -> None:
         functions, _, k = _class_of(run, i)
         _schedule(run, i, _act(run, functions + _START, k, 0, 0.0, 0))
         nodes[i] = i
-    _mend(run, nodes, n)
+    _update_tree(run, nodes, n)
     m[HEAD.STARTED], m[HEAD.SOONEST] = 1, m[run.levels[run.levels[_MOST_LEVELS]]]
 
 
 @_inner
 def _step(run: Run, most_at_once: int, nodes: Any, spare: Any) -> int:
-    """Returns the number of transitions."""
+    """Take one step, and return its number of transitions."""
     m, in_prefix = run.m, run.m[HEAD.N_TRANSITIONS] < PREFIX_TRANSITIONS
     m[HEAD.N_AT_ONCE] = m[HEAD.N_AT_ONCE] + 1 if m[HEAD.SOONEST] == m[HEAD.CLOCK] else 1
     m[HEAD.CLOCK], m[HEAD.N_STEPS] = m[HEAD.SOONEST], m[HEAD.N_STEPS] + 1
@@ -257,7 +257,7 @@ def _step(run: Run, most_at_once: int, nodes: Any, spare: Any) -> int:
         n_active = _emit(run, active[at], active, n_active)
     for at in range(0 if m[HEAD.FAULT] else n_active):
         _change(run, active[at])
-    _mend(run, active, n_active)
+    _update_tree(run, active, n_active)
     m[HEAD.SOONEST] = m[run.levels[run.levels[_MOST_LEVELS]]]
     if in_prefix:
         m[HEAD.PREFIX_DIGEST], m[HEAD.PREFIX_STEPS] = m[HEAD.DIGEST], m[HEAD.N_STEPS]
@@ -293,22 +293,26 @@ def _advance_some(
             m, words_at(constants[m[HEAD.VARIANT]].ctypes.data), shared[0], shared[1], shared[2], out, levels
         )
         at += _advance(run, horizon, bounds, pause_s, nodes, spare)
-    # Numba frees an array after its last mention.
+    # Numba frees an array after its last use, so mention `own` to keep the pointers into it valid.
     return at + 0 * len(own)
 
 
 @_inner
 def _advance(run: Run, horizon: int, bounds: Bounds, pause_s: float, nodes: Any, spare: Any) -> bool:
-    """Returns whether the run is done, and not only paused."""
-    m, looked_s, work = run.m, now_s(), 0
+    """Advance one run. Return True if it is done, and False if it only paused at the time `pause_s`."""
+    m, checked_s, work = run.m, now_s(), 0
     if not m[HEAD.STARTED]:
         _start(run, nodes)
     while True:
         is_done = m[HEAD.FAULT] != 0 or m[HEAD.SOONEST] >= horizon or m[HEAD.N_STEPS] >= bounds.most_steps
         if is_done or work <= 0:
-            before_s, looked_s, work = looked_s, now_s(), _WORK_A_LOOK if m[HEAD.N_STEPS] > 64 else 1
-            m[HEAD.SPENT_NS] += int64(1e9 * (looked_s - before_s))
+            before_s, checked_s, work = (
+                checked_s,
+                now_s(),
+                _TRANSITIONS_PER_TIME_CHECK if m[HEAD.N_STEPS] > 64 else 1,
+            )
+            m[HEAD.SPENT_NS] += int64(1e9 * (checked_s - before_s))
             is_done |= m[HEAD.SPENT_NS] >= bounds.most_ns
-            if is_done or looked_s > pause_s:
+            if is_done or checked_s > pause_s:
                 return is_done
         work -= _step(run, bounds.most_at_once, nodes, spare)

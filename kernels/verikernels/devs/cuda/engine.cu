@@ -1,9 +1,10 @@
-// The Parallel DEVS loop (Chow and Zeigler, 1994), whole on the device, after Trabes.
+// The Parallel DEVS loop (Chow and Zeigler, 1994), run entirely on the device, following Trabes.
 //
-// Either a thread owns a run (steps.cuh), or a team does: one block, or several of a cooperative launch. In a
-// team a warp takes every so many chunks of 32 components. Each chunk has its soonest time, and the last step in
-// which a message came, so a warp passes over 32 idle chunks with one load of each. Receivers pull their bags from
-// the senders' outboxes. layout.py has the arrays. Limits: 2^28 components, 2^30 couplings.
+// Either one thread owns a run (steps.cuh), or a team does: one block, or several blocks of a cooperative launch.
+// A team deals out chunks of 32 components to its warps in turn. Each chunk records its soonest time and the last
+// step in which it received a message, so a warp skips 32 idle chunks with one load of each record. Receivers read
+// their messages from the senders' outboxes. problem/layout.py describes the arrays.
+// Limits: 2^28 components, 2^30 couplings.
 #include "../../_runtime/headers/block.cuh"
 #include "../../_runtime/headers/team.cuh"
 #include "../../_runtime/headers/warps.cuh"
@@ -18,7 +19,7 @@ struct Outcome {
   uint64 soonest, changes;
 };
 
-// `signals` is zero, with 8 words a run: two for the barrier, and three outcomes that take turns.
+// `signals` starts as zeros. Each run has two words for the barrier, and three Outcomes that are used in rotation.
 template <bool ONE_BLOCK>
 __global__ void __launch_bounds__(512, 2)
     run_in_teams(const __grid_constant__ Runs runs, const __grid_constant__ Layout L, int blocks, uint64 *signals) {
@@ -27,14 +28,14 @@ __global__ void __launch_bounds__(512, 2)
   const bool leads = warp == 0 && lane == 0;
   signals += 8 * int64(at);
   Team<ONE_BLOCK> team{signals, blocks};
-  extern __shared__ Tally tallies[];  // a thread's own; in registers they would be spilled at each transition
+  extern __shared__ Tally tallies[];  // one for each thread; in registers they would spill at each transition
   Run<false> run(runs, L, at, tallies[threadIdx.x]);
   const int64 allowed_ns = run.allowed_ns();
-  int64 *const soonest = &run.m[L[At::SCRATCH]], *const told = soonest + n_chunks + 1;  // told[-1] is for all
+  int64 *const soonest = &run.m[L[At::SCRATCH]], *const told = soonest + n_chunks + 1;  // told[-1] marks a message to all chunks
   bool starts = !run.m[Header::STARTED], is_busy = false;
-  team.any(false);  // everyone has read the header
+  team.any(false);  // every thread has read the header before any writes it
 
-  // The two phases go opposite ways, so that each begins with what the other left in the cache.
+  // Outputs and transitions visit the chunks in opposite orders, so each starts with what the other left in the cache.
   const auto each_chunk = [&](bool backwards, auto is_due, auto visit) {
     for (int first = warp; first < n_chunks; first += 32 * n_warps) {
       const auto chunk_of = [&](int k) { return backwards ? n_chunks - 1 - first - k * n_warps : first + k * n_warps; };
@@ -47,7 +48,7 @@ __global__ void __launch_bounds__(512, 2)
       each_chunk(true, [&](int chunk) { return soonest[chunk] == run.now; }, [&](int chunk) {
         if (run.m[L[At::NEXT_TIMES] + 32 * chunk + lane] == run.now) run.emit(32 * chunk + lane, !is_busy, [&](int i) { told[i >> 5] = run.step; });
       });
-      if (team.any(run.failed)) break;  // the outboxes are full
+      if (team.any(run.failed)) break;  // all outboxes have been written
     }
     const unsigned before = run.changes();
     Outcome outcome{NEVER};
@@ -67,13 +68,13 @@ __global__ void __launch_bounds__(512, 2)
     outcome.changes = run.changes() - before;
     outcome = across_block(outcome, [](Outcome a, Outcome b) { return Outcome{min(a.soonest, b.soonest), a.changes + b.changes}; });
     uint64 *const shared = signals + 2 + 2 * turn, *const next = signals + 2 + 2 * ((turn + 1) % 3);
-    // Inverted, so that 0 is the latest time.
+    // Times are stored with their bits inverted, so that a zeroed word means the latest possible time.
     if (!ONE_BLOCK && threadIdx.x == 0) atomicMax(shared, ~outcome.soonest), atomicAdd(shared + 1, outcome.changes);
     if (!ONE_BLOCK && leads) next[0] = next[1] = 0;
     const bool stops = team.any(run.failed || (leads && now_ns() - run.started_ns >= allowed_ns));  // the outboxes have been read
     if (!ONE_BLOCK) outcome = {~shared[0], shared[1]};
     run.soonest = outcome.soonest, run.transitions += outcome.changes;
-    // Then it is quicker for every component to look for messages than to be told of them.
+    // When many components change, it is faster to let all of them look for messages than to notify each receiver.
     is_busy = outcome.changes > n / 8 && !L[At::N_MARKS];
     if (stops) break;
   }

@@ -15,11 +15,11 @@ from verikernels.devs.translation.program import Program, translate
 
 _SOURCE = Path(__file__).with_name("engine.cu")
 _THREAD_BLOCK, _TEAM_BLOCK = 64, 512
-_TALLY_BYTES = 48
+_TALLY_BYTES, _SIGNAL_WORDS = 48, 8
 _ONE_BLOCK_CHUNKS = 64
-"""A barrier across blocks costs more than it saves on a smaller model."""
+"""A model with up to this many chunks of 32 components gets one block, since a grid barrier costs more."""
 _SLICE_NS = 250_000_000
-"""Of one launch, so that Python sees an interrupt and a desktop's watchdog sees the GPU answer."""
+"""The longest launch. It is short, so that Python sees interrupts and a desktop's GPU watchdog stays quiet."""
 
 
 @cache
@@ -29,7 +29,7 @@ def _functions(program: Program) -> tuple[CudaFunction, ...]:
 
 
 def __getattr__(name: str) -> Any:
-    """`FUNCTIONS` has each variant for some built-in classes, translated only when it is asked for."""
+    """Provide `FUNCTIONS`, the kernel variants for some built-in classes, and translate them only on demand."""
     if name == "FUNCTIONS":
         from verikernels.devs.models import queue, sir
 
@@ -38,12 +38,15 @@ def __getattr__(name: str) -> Any:
 
 
 def in_threads(n_components: int, count: int) -> bool:
-    """Whether a thread takes a run. With few runs of many components, a warp does better."""
+    """Whether each run gets a single thread. With few runs of many components, a warp or more is faster."""
     return n_components <= 64 and count >= 128 * n_components
 
 
 def team_shape(n_components: int, count: int) -> tuple[int, int]:
-    """Blocks to a run, and their size. Several must all be resident, which the launch bounds make sure of."""
+    """Choose the number of blocks for each run, and their size.
+
+    The blocks of a team must all be resident at once, which the kernel's launch bounds guarantee.
+    """
     chunks, resident = max(-(-n_components // 32), 1), 2 * device_limits().multiprocessors
     if chunks > _ONE_BLOCK_CHUNKS and resident >= 2 * count:
         return min(resident // count, -(-32 * chunks // _TEAM_BLOCK)), _TEAM_BLOCK
@@ -63,14 +66,14 @@ class CudaEngine(Engine):
 
     def advance(self, horizon: int) -> None:
         self._launch(horizon)
-        while self._goes_on(horizon):
+        while self._has_steps_left(horizon):
             self._launch(horizon)
 
     def advance_and_read(self, horizon: int, read: Callable[[], Read]) -> Read:
-        """The reading is queued while the device works. A first launch ends with the prefix, hence two."""
+        """Queue the reading while the device works. The first launch stops after the prefix, so queue two."""
         self._launch(horizon, 2)
-        goes_on, found = self._goes_on(horizon), read()
-        return super().advance_and_read(horizon, read) if goes_on else found
+        has_steps_left, found = self._has_steps_left(horizon), read()
+        return super().advance_and_read(horizon, read) if has_steps_left else found
 
     def _launch(self, horizon: int, times: int = 1) -> None:
         alone, in_block, in_grid = _functions(self.network._program)
@@ -82,12 +85,15 @@ class CudaEngine(Engine):
             if self._in_threads:
                 alone(-(-count // _THREAD_BLOCK), _THREAD_BLOCK, *arguments)
             else:
-                team = (np.int32(blocks), self.xp.zeros(8 * count * (blocks > 1), np.uint64))
+                team = (
+                    np.int32(blocks),
+                    self.xp.zeros(_SIGNAL_WORDS * count if blocks > 1 else 0, np.uint64),
+                )
                 function = in_grid if blocks > 1 else in_block
                 function(count * blocks, block, *arguments, *team, shared_bytes=_TALLY_BYTES * block)
 
-    def _goes_on(self, horizon: int) -> Array:
-        """Whether any run has steps left, on the device."""
+    def _has_steps_left(self, horizon: int) -> Array:
+        """Whether any run has steps left, as a flag on the device."""
         words = (Header.SOONEST, Header.N_STEPS, Header.SPENT_NS, Header.FAULT)
         ends = map(np.int64, (horizon, self.bounds.most_steps, self.bounds.most_ns))
         return _any_goes_on(self.xp)(*map(self.header, words), *ends)

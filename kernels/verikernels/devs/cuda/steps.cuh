@@ -1,9 +1,9 @@
-// What a step does to one component, and the whole loop for one thread. cpu.py takes the same steps.
+// What a step does to one component, and the whole loop for one thread. cpu/solve.py takes the same steps.
 // A host compiler builds this too, so that the translation is tested without a GPU.
 #pragma once
 #include "primitives.cuh"
 
-// Passed by value, and built by cuda.py.
+// The arguments of a launch. solve.py builds this struct, and passes it by value.
 struct Runs {
   int64 *memory;
   int64 count, words;
@@ -13,7 +13,7 @@ struct Runs {
   int64 horizon, most_steps, most_at_once, most_ns, slice_ns;
 };
 
-// Where threads own runs, neighbouring runs' words lie side by side.
+// One run's memory. If each thread owns a run, the runs are interleaved, so that a warp's accesses coalesce.
 template <bool INTERLEAVED>
 struct Words {
   int64 *first;
@@ -40,7 +40,7 @@ struct Tally {
 };
 static_assert(sizeof(Tally) == 48, "as in cuda.py");
 
-// Every thread of a run has its own copy, and all take the same decisions.
+// The state of a run. Every thread of the run has its own copy, and all of them take the same decisions.
 template <bool INTERLEAVED>
 struct Run {
   const Runs &runs;
@@ -60,7 +60,7 @@ struct Run {
         transitions(m[Header::N_TRANSITIONS]), started_ns(now_ns()), in_prefix(transitions < PREFIX_TRANSITIONS),
         failed(m[Header::FAULT] != 0), tally(tally = {}) {}
 
-  // A launch ends with the prefix, so that its digest is that of whole launches.
+  // Begins the next step, if there is one. A launch stops at the end of the prefix, so that `report` can record its digest.
   PORTABLE bool takes_step() {
     if (failed || soonest >= runs.horizon || step >= runs.most_steps || (in_prefix && transitions >= PREFIX_TRANSITIONS)) return false;
     at_once = soonest == now ? at_once + 1 : 1, now = soonest, step++;
@@ -81,7 +81,7 @@ struct Run {
 
   PORTABLE void fail(int i, int64 site) { failed = true, raise_to(m[Header::FAULT], (MOST_COMPONENTS - i) << SITE_BITS | site); }
 
-  // Returns the first word of a new row, or 0 if there is no room.
+  // Adds a row to the trace. Returns the index of its first word, or 0 if there is no room.
   PORTABLE int64 note(int i, int kind) const {
     const int64 event = m[Header::N_EVENTS] < L[At::TRACE_ROWS] ? add_to(m[Header::N_EVENTS], 1) : L[At::TRACE_ROWS];
     if (event >= L[At::TRACE_ROWS]) return 0;
@@ -90,7 +90,8 @@ struct Run {
     return row;
   }
 
-  // `tell` gets each receiver, or -1 for all components, if `tells`. A wide row's marks need the former.
+  // Runs a component's output. If `tells`, it calls `tell` with each receiver. For a large broadcast it calls tell(-1)
+  // instead, unless the model has wide rows, whose marks must be set for each receiver.
   template <class Tell>
   PORTABLE void emit(int i, bool tells, Tell tell) {
     if (at_once > runs.most_at_once) return fail(i, Site::ZERO_TIME_LOOP);
@@ -177,7 +178,7 @@ struct Run {
 
   PORTABLE unsigned changes() const { return tally.internal + tally.external + tally.confluent; }
 
-  // `sum` totals a count over the threads that call together, and one of them `adds`.
+  // Adds the tallies to the header. `sum` totals a count over the calling threads, of which exactly one has `adds` set.
   template <class Sum>
   PORTABLE void report(bool adds, Sum sum) const {
     const auto add = [&](int word, uint64 own) {
@@ -191,7 +192,7 @@ struct Run {
     if (in_prefix) add(Header::PREFIX_DIGEST, tally.digest);
   }
 
-  // By one thread.
+  // Saves the run's progress for the next launch. Only one thread may call it.
   PORTABLE void pause() const {
     m[Header::STARTED] = 1, m[Header::CLOCK] = now, m[Header::SOONEST] = soonest, m[Header::N_STEPS] = step;
     m[Header::N_AT_ONCE] = at_once, m[Header::N_TRANSITIONS] = transitions, m[Header::SPENT_NS] += now_ns() - started_ns;
@@ -199,7 +200,7 @@ struct Run {
   }
 };
 
-// A model of up to 64 components, whose sets are the bits of a word.
+// Simulates one run in one thread. The model has at most 64 components, so a set of them fits in one word.
 PORTABLE void run_alone(const Runs &runs, const Layout &L, int64 at) {
   Tally tally;
   Run<true> run(runs, L, at, tally);

@@ -1,4 +1,4 @@
-"""A model as a study names it: a module whose function `build` takes the model's parameters."""
+"""Loads the model that a study names: a module whose function `build` takes the model's parameters."""
 
 import importlib
 import inspect
@@ -29,7 +29,7 @@ _PASSED_ON = ("seed", "replicate")
 @dataclass
 class Model:
     name: str
-    """A built-in's, or the file's full path."""
+    """The name of a built-in model, or the full path of a file."""
     source: str | None = None
 
     @cached_property
@@ -48,7 +48,7 @@ class Model:
 
     @cached_property
     def parameters(self) -> type[BaseModel]:
-        """Those of every model, and then this one's."""
+        """The parameters that every model has, followed by the arguments of this model's `build`."""
         fields: dict[str, Any] = (
             {} if self.source is None else {"model": (Path, Field(description="The model's file"))}
         )
@@ -104,7 +104,7 @@ def find_model(name: str, folder: Path = Path()) -> Model:
         remedy = (
             f"there is no file {path}"
             if name.endswith(".py")
-            else f"is no file, and no built-in; {nearest(name, BUILT_IN)}"
+            else f"is neither a file nor a built-in model; {nearest(name, BUILT_IN)}"
         )
         raise ParameterError("model", name, remedy)
     return Model(str(path.resolve()), read_text(path))

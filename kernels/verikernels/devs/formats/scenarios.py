@@ -42,12 +42,16 @@ class _Cells(Strict):
 def add_scenario(
     model: Coupled, name: str, cell: type[Cell], path: str | os.PathLike[str], /, **overrides: Any
 ) -> Part:
-    """Adds the file's grid. Its `state` fills the cell's; its `config`, then `overrides`, the parameters."""
+    """Add the grid that a scenario file describes.
+
+    The file's `state` sets the cells' state, and its `config` their parameters. `overrides` take precedence
+    over `config`.
+    """
     if not isinstance(cell, type) or not issubclass(cell, Cell):
-        raise InputError(f"{name}: give the class of the cells, which is derived from devs.Cell")
+        raise InputError(f"{name}: give the class of the cells, which must be derived from devs.Cell")
     text = read_text(as_path(path))
     try:
-        content = json.loads(text, object_pairs_hook=_without_twins)
+        content = json.loads(text, object_pairs_hook=_with_unique_keys)
         return _add(model, name, cell, parse(_File, content), overrides)
     except json.JSONDecodeError as error:
         raise InputError(f"{path}: line {error.lineno}: not valid JSON: {error.msg}") from None
@@ -55,11 +59,11 @@ def add_scenario(
         raise InputError(f"{path}: {error}") from None
 
 
-def _without_twins(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _with_unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for key, value in pairs:
         if key in found:
-            raise InputError(f"the key '{key}' stands twice in one object; keep one")
+            raise InputError(f"the key '{key}' appears twice in one object; keep one")
         found[key] = value
     return found
 
@@ -90,14 +94,17 @@ def _add(model: Coupled, name: str, cell: type[Cell], file: _File, overrides: di
     }
     configs = {key: parse(_Cells, one, key) for key, one in kinds.items()}
     if len(types := {one.cell_type for one in configs.values()}) > 1:
-        raise InputError(f"it has the cell types {sorted(types)}, and one class of cells was given")
+        raise InputError(
+            f"the file has the cell types {sorted(types)}, but a grid can have only one class of cells"
+        )
 
     owner = np.zeros(math.prod(grid.shape), np.int32)
     for at, (key, config) in enumerate([*configs.items()][1:], 1):
         cells = grid.cells(config.cell_map, f"{key}.cell_map")
         if owner[cells].any():
             raise InputError(
-                f"{key} and {[*configs][owner[cells].max()]} have a cell in common; keep it in one"
+                f"{key} and {[*configs][owner[cells].max()]} have a cell in common; "
+                "list it in only one of them"
             )
         owner[cells] = at
     values = [_values(cell, config, key, overrides) for key, config in configs.items()]
@@ -119,14 +126,15 @@ def _add(model: Coupled, name: str, cell: type[Cell], file: _File, overrides: di
 
 
 def _values(cell: type[Cell], config: _Cells, key: str, overrides: dict[str, Any]) -> dict[str, Any]:
-    """By leaf: the class's default, under the file's value, under the override."""
+    """Find each leaf's value: the override if there is one, or else the file's, or else the class's default."""
     parameters = {one.name: one for one in members(cell, Parameter)}
     given = config.config | overrides
     if (delay := overrides.get("delay_type", config.delay)) is not None:
         given["delay_type"] = delay_code(delay)
-    for name in given.keys() - parameters.keys():
+    if unknown := given.keys() - parameters.keys():
+        name = min(unknown)
         raise InputError(
-            f"{key}.config.{name} is no parameter of {cell.__name__}; {nearest(name, parameters)}"
+            f"{key}.config.{name} is not a parameter of {cell.__name__}; {nearest(name, parameters)}"
         )
     found = {}
     for name, member in (parameters | {"state": cell.state}).items():
@@ -137,7 +145,7 @@ def _values(cell: type[Cell], config: _Cells, key: str, overrides: dict[str, Any
         )
         for leaf, value in (dict(zip(kinds, defaults, strict=True)) | _flat(own, name)).items():
             if leaf not in kinds:
-                raise InputError(f"{label}{leaf} is no field of {cell.__name__}; {nearest(leaf, kinds)}")
+                raise InputError(f"{label}{leaf} is not a field of {cell.__name__}; {nearest(leaf, kinds)}")
             if value is None or isinstance(value, list) or value != value or value in (math.inf, -math.inf):
                 raise InputError(f"{label}{leaf} must be given, as one finite number")
             with within(f"{label}{leaf}"):

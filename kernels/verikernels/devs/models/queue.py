@@ -29,7 +29,7 @@ class Source(devs.Atomic):
 
 
 class Station(devs.Atomic):
-    """Service has no memory, so one clock stands for all the busy servers."""
+    """Service times are memoryless, so one timer can represent all the busy servers."""
 
     rate = devs.Parameter(float)
     servers = devs.Parameter(int)

@@ -1,4 +1,4 @@
-"""What a user's atomic model is made of. These methods run as they stand in the reference simulator."""
+"""The classes from which users write atomic models. The reference simulator runs these methods directly."""
 
 import copy
 import math
@@ -23,7 +23,7 @@ class Member:
         self.shape = shape_of(kind, instead_of_list="devs.Queue")
 
     def __set_name__(self, owner: type, name: str) -> None:
-        # One declaration under two names makes two members.
+        # `a = b = State(0)` declares two separate members, so the second name gets a copy.
         own = copy.copy(self) if self.name else self
         own.name = name
         setattr(owner, name, own)
@@ -128,18 +128,20 @@ class Output(Member, Generic[T]):
 
 
 def full_queue(queue: Queue[Any]) -> str:
-    return f"the queue {queue.name} is full at {queue.capacity:,}; raise its capacity"
+    return f"the queue {queue.name} is full, with {queue.capacity:,} item(s); raise its capacity"
 
 
 def full_port(port: Output[Any]) -> str:
-    return f"the port {port.name} is overfull, past {port.limit:,} message(s) in a step; raise its limit"
+    return (
+        f"the port {port.name} is overfull: it may send {port.limit:,} message(s) in a step; raise its limit"
+    )
 
 
 M = TypeVar("M", bound=Member)
 
 
 def members(cls: Any, kind: type[M]) -> list[M]:
-    """In the order of declaration, base classes first."""
+    """List a class's members of one kind in the order of declaration, base classes first."""
     return [member for member in _declared(cls) if isinstance(member, kind)]
 
 
@@ -150,7 +152,9 @@ def _declared(cls: Any) -> list[Member]:
 
 
 class Atomic(Draws):
-    """The base of an atomic model. Keywords set parameters and initial states: one value, or one a component.
+    """The base class of atomic models.
+
+    Keywords set parameters and initial states. Each takes one value for all components, or one for each.
 
     >>> class Clock(Atomic):
     ...     period = Parameter(1.0)
@@ -170,7 +174,8 @@ class Atomic(Draws):
 
     def __init__(self, **values: Any) -> None:
         title, declared = type(self).__name__, {one.name: one for one in members(type(self), Variable)}
-        for name in values.keys() - declared.keys():
+        if unknown := values.keys() - declared.keys():
+            name = min(unknown)
             remedy = nearest(name, declared) if declared else "declare it with devs.Parameter or devs.State"
             raise InputError(f"{title} has no parameter or state '{name}'; {remedy}")
         self._initial: dict[str, Any] = {}
@@ -197,16 +202,16 @@ class Atomic(Draws):
         """Sends messages, just before an internal or confluent transition."""
 
     def internal(self) -> None:
-        """The time advance has passed, and no message came."""
+        """The transition when the time advance has passed and no message has arrived."""
 
     def external(self, elapsed: float) -> None:
-        """Messages came, `elapsed` after the component's last transition."""
+        """The transition when messages arrive, `elapsed` after the component's last transition."""
 
     def confluent(self) -> None:
-        """Both at once."""
+        """The transition when messages arrive just as the time advance has passed."""
         self.internal()
         self.external(0)
 
     def random(self) -> float:
-        """Uniform between 0 and 1, and never either, from the component's own stream."""
+        """Draw a uniform number strictly between 0 and 1, from the component's own stream."""
         return next(self._stream)

@@ -45,15 +45,15 @@ class Cell(Atomic):
     most_pending: ClassVar[int] = 4
     delay_type = Parameter(0)
     due = State(0.0)
-    """When the present state goes out. `pending` has the earlier states that are still to go, by time."""
+    """The time at which the current state is sent. `pending` holds earlier unsent states, in time order."""
     state: Any
     neighbors: Input[Any]
     published: Output[Any]
     pending: Queue[tuple[float, Any]]
 
     def __init_subclass__(cls) -> None:
-        for name in vars(cls).keys() & {"due", "neighbors", "published", "pending"}:
-            raise InputError(f"{cls.__name__}.{name}: devs.Cell uses that name; choose another")
+        if reserved := vars(cls).keys() & {"due", "neighbors", "published", "pending"}:
+            raise InputError(f"{cls.__name__}.{min(reserved)}: devs.Cell uses that name; choose another")
         if isinstance(given := vars(cls).get("delay_type"), str):
             Parameter(delay_code(given)).__set_name__(cls, "delay_type")
         if isinstance(state := getattr(cls, "state", None), State):
@@ -73,10 +73,10 @@ class Cell(Atomic):
             raise InputError(f"delay_type = {shown(delay_type)}: use inertial, transport or hybrid")
 
     def rule(self) -> Any:
-        """The new state, from `self.state` and `self.neighbors.latest()`."""
+        """Return the new state, computed from `self.state` and `self.neighbors.latest()`."""
 
     def delay(self) -> float:
-        """From a change to its output. `self.state` is the new state."""
+        """Return the time from a change of state until it is sent. `self.state` is already the new state."""
         return 1
 
     def time_advance(self) -> float:

@@ -1,4 +1,6 @@
-"""When the clock's rounding makes a run wrong. The translation and the reference each apply these rules.
+"""The rules for when the clock's rounding makes a run wrong.
+
+translation/clock_checks.py and verify/clock.py each implement them.
 
 A span is a time advance, or the `x` of `self.now + x` in a transition. It is lost if the clock's rounding
 changes it by more than `MOST_ERROR` of itself. That ends the run, with four exceptions:
@@ -17,7 +19,7 @@ from functools import lru_cache
 MOST_ERROR = 0.01
 LARGEST_RESIDUE, RESIDUE_BITS = 2.0**-20, 21
 SAME_TIME = 2.0**-50
-"""Times that differ by this share differ by rounding alone."""
+"""Two times count as equal if their relative difference is below this."""
 RARE_DRAW = 2.0**-16
 KEPT_FOR_A_LOSS = 1000
 
@@ -26,14 +28,14 @@ LOST_ADVANCE = (
     "16 digits of the time; start the clock nearer 0, shorten the run, or use 0 for a negligible delay"
 )
 CLOCK_OVERFLOW = (
-    "its next time is past the range of float64; use a larger unit of time, or math.inf for never"
+    "its next time is beyond the range of float64; use a larger unit of time, or math.inf for never"
 )
 
 Position = tuple[int | None, ...]
 
 
 def position_of(node: ast.AST) -> Position:
-    """In the order of `co_positions`."""
+    """A node's position in its source, in the format of `co_positions`."""
     return tuple(
         getattr(node, name, None) for name in ("lineno", "end_lineno", "col_offset", "end_col_offset")
     )
@@ -44,7 +46,7 @@ def sums_with_now(function: ast.FunctionDef) -> dict[Position, bool]:
     """The function's sums of `self.now` and a span, and for each whether the span is on the right.
 
     A local variable counts as `self.now` if it is never anything else. A sum that is only compared, as in
-    `due <= self.now + 1e-9`, is a tolerance and no time.
+    `due <= self.now + 1e-9`, is a tolerance, and is left out.
     """
     nodes = [*ast.walk(function)]
     copies = {

@@ -42,7 +42,8 @@ class Part:
 
     def __getitem__(self, key: object) -> NoReturn:
         raise InputError(
-            f"index a port or state of {self._name}, as in {self._name}.name[0], and not the part"
+            f"index a port or state of {self._name}, as in {self._name}.name[0]; "
+            "a part itself cannot be indexed"
         )
 
 
@@ -69,7 +70,9 @@ class Selection:
             raise AttributeError(name)
         shape = self._shape
         if not isinstance(shape, Record) or name not in shape.names:
-            remedy = nearest(name, shape.names) if isinstance(shape, Record) else "it is no record"
+            remedy = (
+                nearest(name, shape.names) if isinstance(shape, Record) else "it is not a tuple or NamedTuple"
+            )
             raise InputError(f"{self} has no field '{name}'; {remedy}")
         return replace(self, _path=f"{self._path}.{name}", _shape=shape.items[shape.names.index(name)])
 
@@ -91,7 +94,7 @@ class Coupling(NamedTuple):
     target: Selection
     weight: NDArray[np.float64]
     shape: tuple[int, ...]
-    """To which all three are broadcast."""
+    """The shape to which the source, target and weight are broadcast."""
 
 
 class Observation(NamedTuple):
@@ -121,10 +124,12 @@ class Coupled:
         self._derived: dict[str, Callable[..., Any]] = {}
 
     def add(self, name: str, model: "Atomic | Coupled", shape: int | tuple[int, ...] = ()) -> Part:
-        """One component, or an array of them."""
+        """Add one component, or an array of them with the given shape."""
         if not isinstance(model, Atomic | Coupled):
             hint = f"; write {model.__name__}()" if isinstance(model, type) else ""
-            raise InputError(f"{name}: {shown(model)} is no instance of devs.Atomic or devs.Coupled{hint}")
+            raise InputError(
+                f"{name}: {shown(model)} is not an instance of devs.Atomic or devs.Coupled{hint}"
+            )
         if isinstance(model, Atomic) and "_initial" not in vars(model):
             raise InputError(
                 f"{name}: the __init__ of {type(model).__name__} must call super().__init__(...)"
@@ -138,14 +143,18 @@ class Coupled:
         return self._parts[name]
 
     def input(self, name: str, kind: Any) -> Selection:
-        """A port of this model, for messages of this type."""
+        """Add an input port to this model, for messages of the type `kind`."""
         return self._add_port(name, Input(kind))
 
     def output(self, name: str, kind: Any) -> Selection:
+        """Add an output port to this model, for messages of the type `kind`."""
         return self._add_port(name, Output(kind))
 
     def connect(self, source: Selection, target: Selection, weight: Any = 1.0) -> None:
-        """Pairs the ports by NumPy's broadcasting. `Input.latest` gives the product of a path's weights."""
+        """Couple ports, pairing them by NumPy's broadcasting.
+
+        `Input.latest` reports the product of the weights along a path of couplings.
+        """
         for port, role, (inner, own) in (
             (source, "source", (Output, Input)),
             (target, "target", (Input, Output)),
@@ -153,9 +162,11 @@ class Coupled:
             self._require_own(port, role)
             if not isinstance(port._member, inner if port._part else own) or port._path != port._member.name:
                 wanted = f"a part's {inner.__name__.lower()} port, or this model's own {own.__name__.lower()}"
-                raise InputError(f"{port} cannot be a {role}; that is {wanted}")
+                raise InputError(f"{port} cannot be a {role}; use {wanted}")
         if not source._part and not target._part:
-            raise InputError(f"{source} and {target} are both this model's own; connect them in its parent")
+            raise InputError(
+                f"{source} and {target} are both this model's own ports; connect them in its parent"
+            )
         if source._shape != target._shape:
             raise InputError(
                 f"{source} sends {shape_text(source._shape)}, but {target} takes "
@@ -168,13 +179,16 @@ class Coupled:
             remedy = "for all pairs, index the source with [:, None]"
             raise InputError(f"{source} and {target} cannot be paired: {error}; {remedy}") from None
         if (count := math.prod(shape)) > MOST_COUPLINGS:
-            raise InputError(f"{source} to {target} is {count:,} couplings; the limit is {MOST_COUPLINGS:,}")
+            raise InputError(
+                f"connecting {source} to {target} makes {count:,} couplings; the limit is {MOST_COUPLINGS:,}"
+            )
         self._couplings.append(Coupling(source, target, weights, shape))
 
     def observe(self, name: str, values: Selection, how: How = "sum", *, time_average: bool = False) -> None:
-        """An output: a state, parameter or queue's length, over components. Uses of one name are pooled.
+        """Add an output that reduces a state, a parameter or a queue's length over components.
 
-        With `time_average`, each component's value is first averaged over the time so far.
+        Calls with the same name are pooled. With `time_average`, each component's value is first
+        averaged over the time so far.
         """
         self._require_own(values, "value")
         if not isinstance(values._member, Variable | Queue) or isinstance(values._shape, Record):
@@ -186,7 +200,7 @@ class Coupled:
         )
 
     def derive(self, name: str, function: Callable[..., Any]) -> None:
-        """An output from earlier ones. The function's arguments name them, or `time`."""
+        """Add an output computed from earlier ones. The function's arguments are their names, or `time`."""
         _new_name(name, [*self._derived, *(one.name for one in self._observations)])
         if not inspect.isfunction(function):
             raise InputError(f"{name}: give a function of other observables, such as lambda a, b: a / b")
@@ -201,7 +215,9 @@ class Coupled:
         if not isinstance(selection, Selection):
             raise InputError(f"the {role} must be part.name, where part is what add returned")
         if selection._owner is not self:
-            raise InputError(f"{selection} belongs to another coupled model; go through that model's ports")
+            raise InputError(
+                f"{selection} belongs to another coupled model; connect through that model's ports"
+            )
 
 
 def _new_name(name: object, taken: Any) -> str:

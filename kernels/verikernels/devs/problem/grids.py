@@ -61,7 +61,7 @@ class Grid:
     def couple(
         self, model: Coupled, part: Part, cells: NDArray[Any], entries: list[Neighbors], key: str
     ) -> None:
-        """These cells hear their neighbours. Of two entries that name one, the later gives its vicinity."""
+        """Connect cells to their neighbours. If two entries name the same one, the later sets the vicinity."""
         vicinities: dict[Any, float] = {}
         for at, entry in enumerate(entries):
             if entry.type == "absolute":
@@ -77,7 +77,7 @@ class Grid:
         if (count := len(cells) * len(vicinities)) > MOST_COUPLINGS:
             raise InputError(f"{key} gives {count:,} couplings, and the limit is {MOST_COUPLINGS:,}")
         require_memory(64.0 * count, "cpu", f"a grid of {count:,} couplings", "make it smaller")
-        # In the order of their senders, which spares `flatten` most of its sort.
+        # Order the couplings by sender, which saves `flatten` most of its sorting.
         columns = sorted(vicinities, key=lambda name: (isinstance(name, int), name))
         senders = self._senders(cells, columns, [*vicinities])
         is_heard, weights = senders >= 0, np.array([vicinities[name] for name in columns])
@@ -86,7 +86,7 @@ class Grid:
         model.connect(part.published._at(senders[is_heard]), part.neighbors._at(receivers), weights)
 
     def _senders(self, cells: NDArray[Any], columns: list[Any], by_age: list[Any]) -> NDArray[np.int32]:
-        """(cell, column), or -1."""
+        """Find each cell's neighbour for each column, as a (cell, column) array with -1 where there is none."""
         numbers = np.arange(math.prod(self.shape), dtype=np.int32).reshape(self.shape)
         senders = np.empty((len(columns), len(cells)), np.int32)
         for at, name in enumerate(columns):
@@ -99,7 +99,10 @@ class Grid:
                 shifted.swapaxes(0, axis)[beyond] = -1
             senders[at] = shifted.ravel()[cells]
         for at, name in enumerate(columns):
-            for other in (k for k in range(at) if isinstance(name, int) and isinstance(columns[k], tuple)):
+            if not isinstance(name, int):
+                continue
+            # An absolute neighbour can also be a relative one. Only the later entry then counts.
+            for other in (k for k in range(at) if isinstance(columns[k], tuple)):
                 older = min(at, other, key=lambda k: by_age.index(columns[k]))
                 senders[older, senders[at] == senders[other]] = -1
         return np.ascontiguousarray(senders.T)
@@ -114,9 +117,9 @@ def add_grid(
     *,
     wrapped: bool = False,
 ) -> Part:
-    """Adds cells that hear their neighbours. Any model with the ports `published` and `neighbors` will do.
+    """Add a grid of cells coupled to their neighbours. `cell` needs the ports `published` and `neighbors`.
 
-    The entries of `neighborhood` are those of a scenario file, but one without a `vicinity` has 1.
+    The entries of `neighborhood` are those of a scenario file, except that `vicinity` defaults to 1.
 
     >>> from verikernels.devs import flatten
     >>> from verikernels.devs.models.sir import Sir
@@ -127,7 +130,9 @@ def add_grid(
     """
     part = model.add(name, cell, shape)
     if not part._shape or not all(part._shape):
-        raise InputError(f"{name}: the shape {shown(shape)} needs an axis, and a cell along each")
+        raise InputError(
+            f"{name}: the shape {shown(shape)} needs at least one axis, and at least one cell along each"
+        )
     grid = Grid(part._shape, part._origin, wrapped)
     entries = parse(list[Neighbors], neighborhood, "neighborhood")
     for entry in entries:

@@ -1,4 +1,4 @@
-"""Where everything lies. Sizes are data and never code, so one compiled program serves a whole sweep.
+"""The memory layout of a run. Sizes are data, not code, so one compiled program serves a whole sweep.
 
 There are three arrays. `m` has a run's own words, `c` the words of its parameters, and `g` the couplings
 as int32. A layout `L` says where their sections begin. Components are numbered class by class. Each has a row
@@ -14,17 +14,20 @@ from verikernels.devs.problem.atomic import Parameter, Queue, State, members
 NEVER = 0x7FF0000000000000
 """Infinity. Times are held as the bits of a float64, which are ordered as the times are."""
 WIDE_ROW = 64
-"""In a longer row, senders mark their stretch of 32, 1,024 and 32,768 couplings, and the rest are skipped."""
+"""A row with more couplings than this is wide.
+
+In a wide row, senders mark their blocks of 32, 1,024 and 32,768 couplings, and receivers skip unmarked ones.
+"""
 SITE_BITS = 24
 
 Header = IntEnum(
     "Header",
     [
-        "KEY",  # of the random streams
+        "KEY",  # the key of the random streams
         "VARIANT",  # the row of `c`
         "STARTED",
         "CLOCK",  # the time of the last step
-        "SOONEST",  # of the next
+        "SOONEST",  # the time of the next step
         "N_STEPS",
         "N_AT_ONCE",  # steps at this time
         "N_TRANSITIONS",
@@ -33,14 +36,14 @@ Header = IntEnum(
         "N_CONFLUENT",
         "N_MESSAGES",  # as the receivers count them
         "N_UNROUTED",
-        "UNDELIVERED",  # messages as the senders count them, less those; modulo 2^32
-        "UNCHANGED",  # outputs, less internal and confluent transitions; modulo 2^32
+        "UNDELIVERED",  # messages as the senders count them, minus N_MESSAGES; modulo 2^32
+        "UNCHANGED",  # outputs, minus internal and confluent transitions; modulo 2^32
         "DIGEST",
         "PREFIX_DIGEST",
         "PREFIX_STEPS",
         "FAULT",  # 0, or the greatest (MOST_COMPONENTS - component) << SITE_BITS | site
         "SPENT_NS",
-        "N_EVENTS",  # in the trace
+        "N_EVENTS",  # events in the trace
         "N_SENT",  # messages, each once however many receive it. Counted only with a trace
     ],
     start=0,
@@ -57,7 +60,7 @@ At = IntEnum(
         "MESSAGES",  # m, (leaf, slot). An outbox's first message has the slot of its own number
         "N_SLOTS",
         "N_LEAVES",
-        "MARKS",  # m, (level, stretch): the step of the last message
+        "MARKS",  # m, (level, block of couplings): the step of the last message
         "N_MARKS",  # 0 if no row is wide
         "SCRATCH",  # m, the engine's own
         "TRACE",  # m, (event, Event and then the leaves)
@@ -70,10 +73,11 @@ At = IntEnum(
         "FIRST_TARGET",  # g, by outbox, and the end
         "TARGETS",  # g: components
         "WIDE_COUPLINGS",  # g, by target: the coupling if its row is wide, or -1. Only with N_MARKS
-        "CLASSES",  # here, each class's `Of`
+        "CLASSES",  # in `L` itself: the `Of` fields of each class
     ],
     start=0,
 )
+"""The entries of `L`. Each is a size, or the start of a section in the array that its comment names."""
 
 Of = IntEnum(
     "Of",
@@ -91,14 +95,16 @@ Of = IntEnum(
     ],
     start=0,
 )
+"""The entries of `L` that each class has: see `of_class`."""
 
 Event = IntEnum(
     "Event", ["STEP", "TIME", "COMPONENT", "KIND", "PORT", "N_RECEIVED", "ELAPSED", "NEXT_TIME"], start=0
 )
+"""The words of one row of the trace, before the message's leaves."""
 
 
 class Kind(IntEnum):
-    """Of an event in a trace."""
+    """The kind of an event in a trace."""
 
     OUTPUT = 0
     INTERNAL = 1
@@ -107,7 +113,7 @@ class Kind(IntEnum):
 
 
 class Phase(IntEnum):
-    """A class has a generated function for each."""
+    """The parts of a run for which each class has a generated function."""
 
     START = 0
     EMIT = 1
@@ -115,7 +121,7 @@ class Phase(IntEnum):
 
 
 class Site(IntEnum):
-    """Faults that any model can have. Those of its own code come after."""
+    """The numbers of the faults that any model can have. Faults in a model's own code get higher numbers."""
 
     NO_FAULT = 0
     BAD_ADVANCE = 1
@@ -126,11 +132,11 @@ class Site(IntEnum):
 
 STREAM = "#stream"
 KEPT = "#kept"
-"""The time advances that a component has to set against a lost one: see rounding.py."""
+"""Counts the time advances that survived rounding, which can excuse a lost one: see clock_rounding.py."""
 
 
 def of_class(index: int, field: int) -> int:
-    """The place in `L`."""
+    """The index in `L` of a field of the class with this index."""
     return At.CLASSES + index * len(Of) + field
 
 
@@ -141,7 +147,7 @@ def parameter_words(cls: type) -> dict[str, type]:
 
 @lru_cache(maxsize=1024)
 def shown_words(cls: type) -> dict[str, type]:
-    """The state as users see it: a queue stands for its length."""
+    """The leaves of the state that users see. A queue is represented by its length."""
     states = dict(leaf for one in members(cls, State) for leaf in leaves(one.shape, one.name))
     return states | {queue.name: int for queue in members(cls, Queue)}
 

@@ -2,8 +2,8 @@
 
 MOST_COMPONENTS, MOST_COUPLINGS, MOST_CLASSES = 2**28, 2**30, 48
 COUNT_BITS = 16
-"""An outbox's stamp is its step, and in these low bits its number of messages."""
+"""An outbox's stamp holds its number of messages in this many low bits, and its step above them."""
 MOST_QUEUED = 2**20
 MOST_SAMPLES, MOST_EVENTS = 10**6, 10**8
 PREFIX_TRANSITIONS = 10_000
-"""A run's prefix ends with the step that reaches this many."""
+"""A run's prefix, which the audit can replay alone, ends with the step that reaches this many transitions."""

@@ -45,7 +45,7 @@ class Group:
 
     @cached_property
     def starts(self) -> list[int]:
-        """Of each place among the group's components, and the end."""
+        """The index of each place's first component within the group, followed by the total."""
         return np.cumsum([0, *(place.count for place in self.places)]).tolist()
 
     @property
@@ -54,7 +54,7 @@ class Group:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """In which the components were added, outer parts first. Those of several parts form one row."""
+        """The shape in which the components were added, outer parts first. Several parts give one flat row."""
         place, shape = self.places[0], tuple[int, ...]()
         while place.parent:
             place, shape = place.parent, (*place.part._shape, *shape)
@@ -92,7 +92,7 @@ class Network:
 
     @property
     def n_couplings(self) -> int:
-        """Between atomic components, one for each path."""
+        """The number of couplings between atomic components. Each path through the hierarchy counts once."""
         return int(self._layout[At.MORE_SLOTS] - self._layout[At.SOURCES])
 
     def name(self, component: int) -> str:
@@ -135,7 +135,9 @@ def groups_of(places: list[Place]) -> list[Group]:
     if len(by_class) > MOST_CLASSES:
         raise InputError(f"the model has {len(by_class)} atomic classes, and the limit is {MOST_CLASSES}")
     if len(kinds := {cls.ticks: cls.__name__ for cls in by_class}) > 1:
-        raise InputError(f"{kinds[True]} has ticks = True, but {kinds[False]} has not; set it in all or none")
+        raise InputError(
+            f"{kinds[True]} has ticks = True, but {kinds[False]} does not; set it in all or none"
+        )
     groups: list[Group] = []
     for cls, own in by_class.items():
         groups.append(Group(cls, own, sum(group.count for group in groups)))
@@ -143,7 +145,7 @@ def groups_of(places: list[Place]) -> list[Group]:
 
 
 def _require_keywords(place: Place) -> None:
-    """An instance only carries its keywords' values to the components, so an attribute would be ignored."""
+    """Refuse attributes that were set on an instance. A run sees only the values of its keywords."""
     cls = type(place.model)
     for name, value in vars(place.model).items():
         if isinstance(value, Member):
@@ -156,7 +158,7 @@ def _require_keywords(place: Place) -> None:
 
 
 def observables_of(places: list[Place], groups: list[Group]) -> dict[str, Observable]:
-    """Also notes in each group what is averaged over time."""
+    """Collect the observables, and record in each group which leaves are averaged over time."""
     starts = {
         place: (at, s) for at, g in enumerate(groups) for place, s in zip(g.places, g.starts, strict=False)
     }
@@ -164,7 +166,10 @@ def observables_of(places: list[Place], groups: list[Group]) -> dict[str, Observ
     for place in places:
         for name, values, how, averages in getattr(place.model, "_observations", ()):
             if found.setdefault(name, Observable(how, averages, []))[:2] != (how, averages):
-                raise InputError(f"the observable {name} is taken in two ways; give each its own name")
+                raise InputError(
+                    f"the observable {name} is declared twice, with different values of how or time_average; "
+                    "give each its own name"
+                )
             holder, leaf, pieces = place.children[values._part._name], values._path, found[name].pieces
             at, start = starts[holder]
             components: Any = slice(start, start + holder.count)
@@ -177,7 +182,7 @@ def observables_of(places: list[Place], groups: list[Group]) -> dict[str, Observ
 
 
 def _joined(pieces: list[Piece]) -> list[Piece]:
-    """Stretches that follow one another become one."""
+    """Merge pieces whose slices of components are adjacent."""
     joined: list[Any] = []
     for piece in sorted(pieces, key=lambda one: (*one[:2], getattr(one.components, "start", -1))):
         last, own = joined[-1] if joined else piece, piece.components
@@ -218,19 +223,21 @@ def _values(group: Group, leaf: str) -> NDArray[Any]:
 
 
 def _given(place: Place, leaf: str) -> NDArray[Any]:
-    """Flat: one value, one for each component of the part, or one for each in every copy of its parent."""
+    """A leaf's values as a flat array: one in all, one for each of the part's components, or one for each copy."""
     array, shape = place.model._initial[leaf], place.part._shape
     if array.size not in (1, math.prod(shape), place.count):
         raise InputError(
             f"{place.name()}: {leaf} has {array.size:,} values for {math.prod(shape):,} component(s)"
         )
     if array.ndim > 1 and len(shape) > 1 and array.size > 1 and array.shape[-len(shape) :] != shape:
-        raise InputError(f"{place.name()}: {leaf} has the shape {array.shape}, and the part {shape}")
+        raise InputError(
+            f"{place.name()}: {leaf} has the shape {array.shape}, but the part has the shape {shape}"
+        )
     return array.ravel()
 
 
 def _graph(places: list[Place], groups: list[Group], layout: NDArray[np.int64]) -> tuple[Any, Any]:
-    """`g`, and the couplings' weights."""
+    """Build the array `g` and the couplings' weights, and record the sections of `g` in the layout."""
     from scipy.sparse import csr_array
 
     numbers, owners, limits = _number_ports(places, groups, layout)
@@ -246,7 +253,9 @@ def _graph(places: list[Place], groups: list[Group], layout: NDArray[np.int64]) 
     # The transpose keeps duplicates, and zeros.
     onward = csr_array((couplings, outboxes, first), (len(owners), len(limits))).tocsc()
     if (n_slots := int(limits.sum())) >= 2**31:
-        raise InputError(f"the output ports' limits add up to {n_slots:,}, which is past 2**31; lower them")
+        raise InputError(
+            f"the output ports' limits add up to {n_slots:,}, but must stay below 2**31; lower them"
+        )
     sections = {
         At.FIRST_COUPLING: first,
         At.SOURCES: outboxes,
@@ -256,14 +265,14 @@ def _graph(places: list[Place], groups: list[Group], layout: NDArray[np.int64]) 
         At.WIDE_COUPLINGS: np.where(is_wide[onward.indices], onward.data, -1) if is_wide.any() else first[:0],
     }
     layout[[*sections]] = np.cumsum([0, *map(len, sections.values())])[:-1]
-    layout[At.N_SLOTS], layout[At.N_MARKS] = n_slots, is_wide.any() * (n_couplings // 32 + 1)
+    layout[At.N_SLOTS], layout[At.N_MARKS] = n_slots, n_couplings // 32 + 1 if is_wide.any() else 0
     return np.concatenate([*sections.values()], dtype=np.int32), weights
 
 
 def _number_ports(
     places: list[Place], groups: list[Group], layout: NDArray[np.int64]
 ) -> tuple[Any, Any, Any]:
-    """Each node's row or outbox, or -1; each row's component; and each outbox's limit."""
+    """Return each node's row or outbox (or -1), each row's component, and each outbox's limit."""
     numbers = np.full(sum(place.count * len(place.ports) for place in places), -1, np.int32)
     owners, limits, n_rows, n_outboxes = [numbers[:0]], [np.empty(0, np.int64)], 0, 0
     for at, group in enumerate(groups):
@@ -298,7 +307,7 @@ def _constants(
 
 
 def _lay_out_memory(groups: list[Group], layout: NDArray[np.int64]) -> None:
-    """Up to the engine's scratch. Each section begins on a multiple of 4 words, which is a GPU's sector."""
+    """Place the sections of `m` before the engine's scratch, each aligned to a GPU's sector of 4 words."""
     ports = [port for group in groups for port in members(group.cls, Output)]
     n, n_leaves = layout[At.N_COMPONENTS], max((len(leaves(port.shape)) for port in ports), default=0)
     sizes: dict[int, int] = {

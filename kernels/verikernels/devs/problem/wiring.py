@@ -1,4 +1,4 @@
-"""From nested models to atomic parts, and to the couplings between their ports."""
+"""Resolves nested models into atomic parts, and into direct couplings between their ports."""
 
 import math
 from dataclasses import dataclass
@@ -15,12 +15,12 @@ from verikernels.devs.problem.coupled import Coupled, Part, Selection
 from verikernels.devs.problem.limits import MOST_COMPONENTS, MOST_COUPLINGS
 from verikernels.errors import InputError
 
-_BYTES_A_COUPLING = 64
+_BYTES_PER_COUPLING = 64
 
 
 @dataclass(eq=False)
 class Place:
-    """A part where it stands in the hierarchy, with one copy for each copy of its parent."""
+    """A part at one position in the hierarchy. It has one copy for each copy of its parent."""
 
     parent: "Place | None"
     part: Part
@@ -45,7 +45,7 @@ class Place:
         return ".".join(levels)
 
     def copies(self, selection: Selection, shape: tuple[int, ...]) -> NDArray[Any]:
-        """(copy of the parent, selected)"""
+        """Number the selected components in every copy of this place, as a (copy, selected) array."""
         own = np.broadcast_to(selection._flat(), shape).reshape(1, -1)
         if selection._part is None:
             return own + np.arange(self.count, dtype=np.int32)[:, None]
@@ -62,7 +62,7 @@ class Couplings(NamedTuple):
 
 
 def places_of(model: Coupled) -> list[Place]:
-    """The model itself, and then its parts, depth first."""
+    """List the model itself and then all its parts, depth first."""
     places: list[Place] = []
     waiting: list[tuple[Place | None, Part]] = [(None, Part(model, "", model, ()))]
     n_nodes = n_components = 0
@@ -77,7 +77,7 @@ def places_of(model: Coupled) -> list[Place]:
         n_nodes, n_components = n_nodes + count * len(ports), n_components + count * isinstance(inner, Atomic)
         if max(n_components, count, n_nodes // 4) > MOST_COMPONENTS:
             raise InputError(
-                f"with {place.name()}, the model passes {MOST_COMPONENTS:,} components or 2**30 ports"
+                f"with {place.name()}, the model has over {MOST_COMPONENTS:,} components or 2**30 ports"
             )
         if parent:
             parent.children[part._name] = place
@@ -91,7 +91,7 @@ def places_of(model: Coupled) -> list[Place]:
 
 
 def stream_keys(places: list[Place]) -> dict[Place, NDArray[np.uint64]]:
-    """A hash of each copy's full name, so that a component keeps its numbers when others come and go."""
+    """Hash each component's full name, so that its random numbers do not depend on the other components."""
     keys = {places[0]: np.zeros(1, np.uint64)}
     for place in places[1:]:
         named = np.frombuffer(blake2b(place.part._name.encode(), digest_size=8).digest(), "<u8")
@@ -101,7 +101,7 @@ def stream_keys(places: list[Place]) -> dict[Place, NDArray[np.uint64]]:
 
 
 def couplings_of(places: list[Place], is_atomic: NDArray[np.bool_]) -> Couplings:
-    """Between atomic nodes, one for each path. `is_atomic` has a flag for each node."""
+    """Find one coupling for each path between atomic ports. `is_atomic` has a flag for each node."""
     declared = [(place, one) for place in places for one in getattr(place.model, "_couplings", ())]
     _require_room(sum(place.count * math.prod(one.shape) for place, one in declared))
     all_given = _joined(
@@ -146,4 +146,4 @@ def _joined(pieces: list[Couplings]) -> Couplings:
 def _require_room(count: int) -> None:
     if count > MOST_COUPLINGS:
         raise InputError(f"the model has {count:,} couplings or more, and the limit is {MOST_COUPLINGS:,}")
-    require_memory(_BYTES_A_COUPLING * count, "cpu", f"a model of {count:,} couplings", "make it smaller")
+    require_memory(_BYTES_PER_COUPLING * count, "cpu", f"a model of {count:,} couplings", "make it smaller")

@@ -1,4 +1,4 @@
-"""A batch of runs, from its start to its checked results, on any engine."""
+"""Runs a batch on any engine, from its start to its checked results."""
 
 import inspect
 import math
@@ -27,7 +27,7 @@ from verikernels.verdicts import Status, Verdict
 
 COUNTS = ("n_internal", "n_external", "n_confluent", "n_messages", "n_unrouted", "n_steps")
 ROOT = 3
-"""Of the runs' streams."""
+"""The root from which the keys of the runs' random streams are derived."""
 _BATCH_BYTES = {"cpu": 2**28, "cuda": 2**32}
 _ENGINES = {
     "cpu": "cpu.solve.CpuEngine",
@@ -36,7 +36,7 @@ _ENGINES = {
 }
 
 Key = tuple[str, str]
-"""A part of a `Solution`, or "" for its own fields, and a name in it."""
+"""Names a result: the part of a `Solution` that holds it ("" at the top level), and its name there."""
 
 
 class Settings(NamedTuple):
@@ -54,7 +54,7 @@ class Settings(NamedTuple):
 class Results:
     arrays: dict[Key, NDArray[Any]] = field(default_factory=dict)
     lengths: dict[Key, NDArray[np.int64]] = field(default_factory=dict)
-    """Of each run's own, in the arrays that have more axes."""
+    """Each run's length before padding, for the arrays that have more than one axis."""
 
     def add(self, part: str, arrays: dict[str, NDArray[Any]], lengths: Any = None) -> None:
         for name, array in arrays.items():
@@ -73,12 +73,12 @@ def require_few_samples(until: float | None, interval: float | None) -> None:
 
 
 def simulate(networks: list[Network], variants: Any, keys: Any, settings: Settings, backend: str) -> Results:
-    """As many runs at a time as fit in memory."""
+    """Simulate one run for each key, in batches that fit in memory."""
     module, name = _ENGINES[backend].rsplit(".", 1)
     kind: type[Engine] = getattr(back_end("verikernels.devs", module), name)
     run_bytes = 8 * kind.lay_out(networks[0], settings.max_events)[1]
     require_memory(
-        2.0 * run_bytes, kind.backend, "one run", "lower max_events, a queue's capacity, or the size"
+        2.0 * run_bytes, kind.backend, "one run", "lower max_events, a queue's capacity, or the model's size"
     )
     room = _BATCH_BYTES[kind.backend]
     if run_bytes * len(keys) > 2**29:
@@ -99,7 +99,7 @@ def simulate(networks: list[Network], variants: Any, keys: Any, settings: Settin
 
 
 def merged(batches: Iterable[tuple[NDArray[Any], Results]], size: int) -> Results:
-    """Each batch goes to its rows. What one lacks, or has less of, is padding."""
+    """Merge batches into their rows of one result, and pad the arrays that a batch lacks or has shorter."""
     batches, whole = list(batches), Results()
     if len(batches) == 1 and np.array_equal(batches[0][0], np.arange(size)):
         return batches[0][1]
@@ -143,7 +143,7 @@ def _run(engine: Engine, settings: Settings) -> Results:
 
 
 def _count_events(results: Results, header: NDArray[np.int64], max_events: int) -> None:
-    """Adds each run's number of events. A run whose trace lacks some has reached a limit."""
+    """Add each run's number of events, and give the status `LIMIT` to a run whose trace was cut."""
     status, verdict, message = (results.arrays["", name] for name in ("status", "verdict", "message"))
     n_events = np.where(status == Status.ERROR, 0, header[Header.N_SENT] + header[Header.N_TRANSITIONS])
     results.add("trace", {"n_events": n_events})
@@ -157,7 +157,7 @@ def _count_events(results: Results, header: NDArray[np.int64], max_events: int) 
 
 
 def _read(engine: Engine, until: float) -> tuple[list[readout.Pending], dict[str, readout.Pending]]:
-    """The components' latest last time and soonest next time, and the observables."""
+    """Start reading the observables, and the times of the latest and the next transition of any component."""
     n = engine.network.n_components
     lasts = engine.section(At.LAST_TIMES, n) if n else engine.header(Header.CLOCK)[:, None]
     ends = [readout.extreme(lasts, "max"), readout.extreme(engine.section(At.NEXT_TIMES, max(n, 1)), "min")]
@@ -165,7 +165,7 @@ def _read(engine: Engine, until: float) -> tuple[list[readout.Pending], dict[str
 
 
 def _reached(xp: Any, header: Array, until: float) -> Array:
-    """The time up to which each run has come. `header` is (word, run)."""
+    """The time that each run has reached. `header` is (word, run)."""
     is_short = (header[int(Header.SOONEST)] < word(until)) | (until == math.inf)
     return xp.where(is_short, header[int(Header.CLOCK)].view(float), until)
 
@@ -177,7 +177,10 @@ def _observe(engine: Engine, times: Callable[[], Array]) -> dict[str, readout.Pe
 def _sample(
     engine: Engine, until: float, interval: float
 ) -> tuple[dict[str, NDArray[Any]], NDArray[np.int64]]:
-    """Each follows all events at its time. Without `until`, a run's last is the first to find it ended."""
+    """Sample the observables, each time after all events at that time.
+
+    Without `until`, a run's last sample is the first one after the run has ended.
+    """
     is_open, samples = np.ones(len(engine.memory), bool), []
     lengths, names = np.zeros(len(is_open), np.int64), ("time", *engine.network._observables)
     for k in count():
@@ -212,9 +215,9 @@ def _derive(networks: list[Network], variants: NDArray[Any], results: Results) -
 
 
 def _derived(name: str, function: Callable[..., Any], arrays: dict[str, NDArray[Any]]) -> Any:
-    """On whole arrays if the function gives one value for each entry, and otherwise entry by entry."""
+    """Evaluate a derived observable: on whole arrays if the function allows that, and otherwise by entry."""
     shape = np.broadcast_shapes(*(array.shape for array in arrays.values()))
-    # Two copies, since `if` would take an array of one entry, and results may not depend on the batch.
+    # Try two copies: an `if` would accept an array of one entry, and results must not depend on the batch.
     with suppress(Exception):
         twice = function(**{n: np.stack([array, array]) for n, array in arrays.items()})
         if np.shape(twice) == (2, *shape):
@@ -223,7 +226,7 @@ def _derived(name: str, function: Callable[..., Any], arrays: dict[str, NDArray[
     for at in np.ndindex(shape):
         given = {n: array[at] for n, array in arrays.items()}
         try:
-            # NaN outside a function's domain, as from NumPy, so that one run spoils no other.
+            # Give NaN outside the function's domain, as NumPy does, so that one run does not affect others.
             with suppress(ValueError, ArithmeticError):
                 values[at] = function(**given)
         except Exception as error:
@@ -235,7 +238,7 @@ def _derived(name: str, function: Callable[..., Any], arrays: dict[str, NDArray[
 def _judge(
     engine: Engine, header: NDArray[np.int64], is_cut: NDArray[np.bool_], latest: Array, soonest: Array
 ) -> dict[str, NDArray[Any]]:
-    """Status, verdict and message. Each invariant sets two counts that were kept apart against each other."""
+    """Decide each run's status, verdict and message. Each invariant compares two independent records."""
     clock, faults = header[Header.CLOCK], header[Header.FAULT]
     invariants = {
         "the messages received are not those sent": header[Header.UNDELIVERED] % 2**32 == 0,
@@ -259,7 +262,10 @@ def _judge(
 
 
 def _blank_errors(results: Results) -> Results:
-    """Engines stop at different points within the step of an error. The trace and samples before it stay."""
+    """Blank the results of failed runs, since engines stop at different points within the failing step.
+
+    The trace and the samples from before that step are kept.
+    """
     failed = results.arrays["", "status"] == Status.ERROR
     if failed.any():
         for (part, name), array in results.arrays.items():

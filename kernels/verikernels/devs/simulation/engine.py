@@ -1,4 +1,4 @@
-"""What the three engines have in common: a batch of runs in the memory of layout.py."""
+"""The base class of the three engines, which holds a batch of runs in the arrays of problem/layout.py."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -17,7 +17,7 @@ _ZERO = np.zeros(1, np.int64)
 
 
 class Bounds(NamedTuple):
-    """Where a run stops, apart from its time. `Runs` in steps.cuh has them in this order."""
+    """The limits of a run, other than its end time. `Runs` in cuda/steps.cuh has them in this order."""
 
     most_steps: int
     most_at_once: int
@@ -25,7 +25,7 @@ class Bounds(NamedTuple):
 
 
 class Engine(ABC):
-    """The networks differ in their values alone. Each run has one of them, and the key of its streams."""
+    """A batch of runs. The networks differ only in their values, and `variants` picks one for each run."""
 
     backend: ClassVar[Backend] = "cpu"
 
@@ -50,7 +50,10 @@ class Engine(ABC):
 
     @classmethod
     def lay_out(cls, network: Network, events: int) -> tuple[NDArray[np.int64], int]:
-        """The layout with the scratch and the trace, and a run's words. One more event shows a cut step."""
+        """Add the scratch and the trace to a layout, and return it with the number of words in a run.
+
+        The trace gets one spare row, which shows whether its last step is incomplete.
+        """
         layout, rows = network._layout.copy(), events + bool(events)
         layout[At.TRACE] = layout[At.SCRATCH] + cls.scratch_words(network.n_components)
         layout[At.TRACE_ROWS] = rows
@@ -65,16 +68,16 @@ class Engine(ABC):
 
     @abstractmethod
     def advance(self, horizon: int) -> None:
-        """Takes each run's steps before this time, as far as its bounds allow."""
+        """Take each run's steps before the time `horizon`, as far as its bounds allow."""
 
     def advance_and_read(self, horizon: int, read: Callable[[], Read]) -> Read:
-        """`read` changes nothing, so an engine may call it early, and again if that was too early."""
+        """Advance, and then call `read`. An engine may also call it early, so it must have no effects."""
         self.advance(horizon)
         return read()
 
     @property
     def faults(self) -> tuple[str, ...]:
-        """The reasons for the sites past those of `Site`."""
+        """The messages for the fault numbers after those of `Site`."""
         return self.network._program.faults
 
     def header(self, word: int) -> Array:
@@ -85,13 +88,13 @@ class Engine(ABC):
         return self.memory[:, first : first + length]
 
     def states(self, group: int, leaf: str) -> Array:
-        """(run, component) words."""
+        """A view of one leaf of a class's state, as (run, component) words."""
         own = self.network._groups[group]
         first = [*scalar_words(own.cls, own.averaged)].index(leaf) * own.count
         return self.section(of_class(group, Of.STATES), own.count, first)
 
     def _placed(self, networks: list[Network], name: Any, rows: list[NDArray[Any]]) -> Array:
-        """A row for each network, on the back end. A lone network keeps its copy there for the next time."""
+        """Copy one row for each network to the back end. A single network caches its copy for later runs."""
         if len(networks) > 1:
             return self.xp.asarray(np.stack([to_words(row) for row in np.broadcast_arrays(*rows)]))
         device = self.xp.cuda.runtime.getDevice() if self.backend == "cuda" else None

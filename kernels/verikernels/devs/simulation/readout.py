@@ -1,4 +1,4 @@
-"""Observables, states and the trace, read from the runs' memory by one code for all engines."""
+"""Reads observables, states and the trace from the runs' memory, in the same way for every engine."""
 
 from collections.abc import Callable
 from functools import cache, partial
@@ -26,11 +26,11 @@ from verikernels.devs.simulation.engine import Engine
 _FEW_NUMBERS, _FEW_RUNS = 2**12, 32
 
 Pending = Callable[[], NDArray[Any]]
-"""A value for each run. The device's part of the work has been queued, and the call waits for it."""
+"""A function that returns one value for each run. It waits for work that is already queued on the device."""
 
 
 def observe(engine: Engine, observable: Observable, times: Callable[[], Array]) -> Pending:
-    """Its value in each run, which has come up to its time."""
+    """Compute an observable for each run. `times` gives the time that each run has reached."""
     until = times() if observable.time_average else None
     pieces = [_values(engine, piece, until) for piece in observable.pieces]
     values = pieces[0] if len(pieces) == 1 else engine.xp.concatenate(pieces, axis=1)
@@ -52,7 +52,7 @@ def observe(engine: Engine, observable: Observable, times: Callable[[], Array]) 
 
 
 def _folded(values: Array) -> Array:
-    """Sums of up to 64 entries of each row, taken at even distances and in order, which fixes every bit."""
+    """Shorten each row by summing up to 64 evenly spaced entries. The order is fixed, and so is every bit."""
     (count, length), terms = values.shape, min(values.shape[1], 64)
     width = -(-length // terms)
     if not isinstance(values, np.ndarray):
@@ -72,7 +72,7 @@ def _fold_kernel() -> Any:
 
 
 def extreme(rows: Array, how: str) -> Pending:
-    """Of each row. CuPy would give a long row to one block."""
+    """Find each row's minimum or maximum. Long rows go one at a time, since CuPy gives a row only one block."""
     if len(rows) <= _FEW_RUNS and rows.shape[1] > _FEW_NUMBERS:
         each = [getattr(row, how)() for row in rows]
         return lambda: np.array([*map(to_host, each)])
@@ -111,7 +111,7 @@ def final_states(engine: Engine) -> dict[str, NDArray[Any]]:
 
 
 def shapes(engine: Engine) -> dict[str, NDArray[np.int64]]:
-    """(run, axis) for each class."""
+    """Return the shape in which each class's components were added, as a (run, axis) array."""
     groups = engine.network._groups
     return {
         title: np.tile(np.array(group.shape, np.int64), (len(engine.memory), 1))
@@ -122,7 +122,9 @@ def shapes(engine: Engine) -> dict[str, NDArray[np.int64]]:
 def titles(groups: list[Any]) -> list[str]:
     """The classes' names, numbered where they repeat."""
     names = [group.cls.__name__ for group in groups]
-    return [name + str(names[:at].count(name) + 1) * (name in names[:at]) for at, name in enumerate(names)]
+    return [
+        f"{name}{names[:at].count(name) + 1}" if name in names[:at] else name for at, name in enumerate(names)
+    ]
 
 
 def trace(engine: Engine) -> tuple[dict[str, NDArray[Any]], NDArray[np.int64]]:
@@ -132,9 +134,9 @@ def trace(engine: Engine) -> tuple[dict[str, NDArray[Any]], NDArray[np.int64]]:
     n_rows = int(noted.max())
     rows = to_host(engine.section(At.TRACE, n_rows * width)).reshape(len(noted), n_rows, width)
     steps, is_output = rows[..., Event.STEP], rows[..., Event.KIND] == Kind.OUTPUT
-    # Threads fill the rows of a step in any order, so one that was cut short is left out.
+    # Threads fill a step's rows in any order, so a step that did not fit completely is left out.
     is_kept = (np.arange(n_rows) < noted[:, None]) & ((noted < capacity)[:, None] | (steps < steps[:, -1:]))
-    # So is that of an error, within which engines stop at different points.
+    # The step of an error is left out too, because the engines stop at different points within it.
     is_kept &= steps <= to_host(engine.header(Header.N_STEPS) - (engine.header(Header.FAULT) != 0))[:, None]
     lengths = is_kept.sum(axis=1)
     order = np.lexsort((rows[..., Event.COMPONENT], ~is_output, steps, ~is_kept))[:, : lengths.max()]

@@ -1,4 +1,4 @@
-"""Mistakes in a class that would leave some of its methods or ports idle, with no error in any run."""
+"""Refuses mistakes in a class that would silently leave some of its methods or ports unused."""
 
 from difflib import get_close_matches
 from types import FunctionType
@@ -13,7 +13,7 @@ _OF_ATOMICS, _OF_CELLS = (*_METHODS, "ticks"), ("delay", "delay_type", "most_pen
 
 
 def first_line(cls: Any) -> Where:
-    """Of the first method of the model's own."""
+    """Locate the first method that the user wrote, for errors that concern the whole class."""
     functions = [one for one in _own(cls).values() if isinstance(one, FunctionType)]
     return _line(functions[0]) if functions else Where(cls.__module__, 1)
 
@@ -29,9 +29,9 @@ def require_methods(cls: Any, code: Code) -> None:
     for name, thing in own.items():
         if name in used or name in hooks or isinstance(thing, Member):
             continue
-        for hook in get_close_matches(name.lower(), {*hooks} - own.keys(), n=1, cutoff=0.8):
+        if similar := get_close_matches(name.lower(), {*hooks} - own.keys(), n=1, cutoff=0.8):
             code.where = _line(thing) if isinstance(thing, FunctionType) else code.where
-            raise Refusal(f"nothing uses {name}; did you mean {hook}?")
+            raise Refusal(f"nothing uses {name}; did you mean {similar[0]}?")
 
 
 def require_nothing_idle(cls: Any) -> None:

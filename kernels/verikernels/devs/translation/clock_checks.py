@@ -1,4 +1,4 @@
-"""The rules of rounding.py, as code in one generated function."""
+"""Writes the rules of problem/clock_rounding.py into a generated function."""
 
 import sys
 
@@ -17,7 +17,7 @@ _LARGEST = repr(sys.float_info.max)
 
 
 class ClockChecks:
-    """The arguments are code: the component's next time so far, its word `KEPT`, and its `Of.BY_CHANCE`."""
+    """The arguments are expressions: the component's old next time, its `KEPT` and its `Of.BY_CHANCE`."""
 
     def __init__(self, code: Code, due: str, kept: str, by_chance: str) -> None:
         self._code, self._due, self._kept, self._by_chance = code, due, kept, by_chance
@@ -27,7 +27,7 @@ class ClockChecks:
         self._code.emit_if(f"magnitude({uniform} - 0.5) > {0.5 - RARE_DRAW}", f"{self._is_rare} = True")
 
     def note_span(self, span: str) -> None:
-        """An infinite span has the error NaN, so it passes."""
+        """Note whether rounding loses this span. An infinite span passes, because its error is NaN."""
         error = f"magnitude(now + {span} - now - {span})"
         with self._code.when(f"{error} > {MOST_ERROR} * {span} and {span} > 0"):
             has_many_bits = f"(as_word({span}) & {2 ** (53 - RESIDUE_BITS) - 1}) != 0"
@@ -35,7 +35,7 @@ class ClockChecks:
             self._code.emit_if(f"now + {span} > {_LARGEST}", f"{self._overflows} = True")
 
     def check_transition(self, advance: str) -> None:
-        """At the end of a transition."""
+        """Write the check that ends a transition, which faults if a span was lost without an excuse."""
         code, kept = self._code, self._kept
         self.note_span(advance)
         with code.when(self._is_lost):

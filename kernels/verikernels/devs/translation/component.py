@@ -1,4 +1,7 @@
-"""What `self` has, as code on the arrays of layout.py. Scalar state lives in variables during a function."""
+"""Writes the code that accesses a component's state, ports and queues in the arrays of problem/layout.py.
+
+Scalar state is loaded into variables at the start of a function, and stored again at its end.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -53,7 +56,7 @@ def _at(place: int) -> str:
 
 
 class Component:
-    """Component `k` of a class. `method` names the one that the engine called, which says what is allowed."""
+    """Component `k` of a class. `method` is the method being translated, and decides what is allowed."""
 
     def __init__(self, code: Code, cls: Any, index: int, averaged: tuple[str, ...]) -> None:
         self.code, self.cls, self.method, self._index, self._averaged = code, cls, "", index, averaged
@@ -102,7 +105,7 @@ class Component:
             self._set(f"{name}#area", f"{area} + {widened(self._state[name], float).text} * elapsed")
 
     def finish(self) -> None:
-        """Writes back what changed."""
+        """Store the state that changed, and stamp the outboxes that have messages."""
         for name, value in self._state.items():
             if name in self._changed:
                 self.code.set(self._words[name], as_word(value))
@@ -133,7 +136,9 @@ class Component:
     def send(self, port: Output[Any], message: Value) -> None:
         self.code.require_no_print()
         if self.method != "output":
-            raise Refusal(f"messages are sent in output(), and this is reached from {self.method}()")
+            raise Refusal(
+                f"messages can be sent only in output(), but this line is reached from {self.method}()"
+            )
         parts, count = fitted(message, port.shape, f"the port {port.name}"), self._sent[port.name]
         self.code.fail_if(f"{count} == {port.limit}", full_port(port))
         slot = self._slot(self.code.integer(self._outbox(port)), count if port.limit > 1 else "")
@@ -143,7 +148,7 @@ class Component:
 
     @contextmanager
     def each_message(self, port: Input[Any]) -> Iterator[Value]:
-        """One loop, with no other inside it, so that the body's `break` and `continue` mean what they say."""
+        """Loop over a port's bag. It is a single loop, so that `break` and `continue` in the body work."""
         code, (coupling, end) = self.code, self._row(port)
         is_wide = code.variable(bool, f"{end} - {coupling} > {WIDE_ROW + 1}").text
         outbox, count, j = (code.integer("0") for _ in range(3))
@@ -162,7 +167,7 @@ class Component:
 
     @contextmanager
     def each_latest(self, port: Input[Any]) -> Iterator[Value]:
-        """The sender's outbox stands for every receiver's memory of it."""
+        """Loop over each coupling's last message. It is still in the sender's outbox, so no copy is kept."""
         code, (coupling, end) = self.code, self._row(port)
         with code.loop():
             code.set(coupling, f"{coupling} + 1")
@@ -199,7 +204,7 @@ class Component:
     def popleft(self, queue: Queue[Any]) -> Value:
         length, head = self._shorten(queue), self._words[f"{queue.name}#head"]
         value = self._load(queue, "0")
-        # An empty queue starts afresh, so that neighbouring threads mostly read neighbouring words.
+        # An empty queue restarts at entry 0, so that neighbouring threads mostly read neighbouring words.
         self._set_at_once(
             f"{queue.name}#head", f"({head} + 1) * int64({length} > 0 and {head} + 1 < {queue.capacity})"
         )
@@ -220,7 +225,7 @@ class Component:
         self.code.set(self._state[name].text, text)
 
     def _set_at_once(self, name: str, text: str) -> None:
-        """For a queue's own words, which many transitions leave alone."""
+        """Set a queue's length or head and store it now. Most transitions then need not store it."""
         self._require_transition()
         self.code.set(self._state[name].text, text)
         self.code.set(self._words[name], self._state[name].text)
@@ -235,7 +240,7 @@ class Component:
     def _require_input(self, port: Input[Any]) -> None:
         if self.method not in ("external", "confluent"):
             raise Refusal(
-                f"the port {port.name} is read in external() or confluent(), and not in {self.method}()"
+                f"the port {port.name} can be read only in external() or confluent(), not in {self.method}()"
             )
 
     def _outbox(self, port: Output[Any]) -> str:
@@ -243,7 +248,7 @@ class Component:
         return f"{self._of(Of.FIRST_OUTBOX)} + k * {len(ports)} + {ports.index(port)}"
 
     def _row(self, port: Input[Any]) -> tuple[str, str]:
-        """Variables for the coupling before the port's first, and the one after its last."""
+        """Make variables for the coupling just before the port's first, and the one just after its last."""
         self._require_input(port)
         ports = members(self.cls, Input)
         row = f"{_at(At.FIRST_COUPLING)} + {self._of(Of.FIRST_ROW)} + k * {len(ports)} + {ports.index(port)}"

@@ -1,8 +1,8 @@
-"""Three functions for each atomic class, which are all that an engine calls.
+"""Translates each atomic class into three functions, one for each `Phase`. Engines call nothing else.
 
-They take the arrays of layout.py, the component's number in its class, the time and the step, and for a
-transition its `Kind`, the elapsed time and the size of its bags. `out` gets the bits of the time advance,
-and a hash of the state.
+They take the arrays of problem/layout.py, the component's number in its class, the time and the step. A
+transition also gets its `Kind`, the elapsed time and the number of messages received. `out` receives the
+bits of the time advance, and a hash of the state.
 """
 
 from collections import deque
@@ -56,22 +56,22 @@ _CONSTANTS = {
 @dataclass(frozen=True)
 class Program:
     cpp: tuple[tuple[str, str], ...]
-    """What primitives.cuh includes."""
+    """The (name, text) of each generated part that cuda/primitives.cuh includes."""
     python: tuple[str, ...]
     """A function called `act` for each class and `Phase`."""
     faults: tuple[str, ...]
-    """What went wrong, and where, for each site past those of `Site`."""
+    """The message, with its file and line, for each fault number after those of `Site`."""
     drawing: frozenset[int]
     """The classes that draw random numbers."""
 
 
 Classes = list[tuple[type[Atomic], tuple[str, ...]]]
-"""Each comes with the names of the leaves that are averaged over time."""
+"""Atomic classes, each with the names of its leaves that are averaged over time."""
 _RECENT = deque[tuple[Classes, list[Lookup], Program]](maxlen=32)
 
 
 def translate(classes: Classes) -> Program:
-    """With the globals and class attributes as they are now: a model's `build` may set them."""
+    """Translate the classes. A recent result is reused unless a global or class attribute has changed."""
     for earlier, lookups, program in [*_RECENT]:
         if earlier == classes and all(lookup.holds() for lookup in lookups):
             return program
@@ -149,7 +149,8 @@ def _write(translator: Translator, component: Component, phase: Phase) -> None:
         if code.look_up(lambda: cls.ticks):
             is_late = f"({advance} > {LARGEST_INT}.0 - now and {advance} < 2 * {advance})"
             code.fail_if(
-                f"floor({advance}) < {advance} or {is_late}", "time must stay a whole number up to 2**53"
+                f"floor({advance}) < {advance} or {is_late}",
+                "with ticks = True, time must stay a whole number of up to 2**53",
             )
         else:
             component.clock_checks.check_transition(advance)

@@ -1,4 +1,4 @@
-"""The rules of clock_rounding.py, for the reference simulator."""
+"""The rules of problem/clock_rounding.py, implemented for the reference simulator."""
 
 import inspect
 import math
@@ -11,7 +11,7 @@ from verikernels.devs.problem import clock_rounding
 
 
 class Now(float):
-    """`self.now`, which notes the spans that the model adds to it and loses."""
+    """The value of `self.now`. It records each span that the model adds to it and that rounding loses."""
 
     lost: list[float]
 
@@ -54,7 +54,7 @@ class Losses:
     def __init__(self, by_chance: bool) -> None:
         self._by_chance, self._kept = by_chance, 0
         self.spans: list[float] = []
-        """Lost in this transition."""
+        """The spans that were lost in the current transition."""
         self.drew_rare = False
 
     def begin_transition(self) -> None:
@@ -62,7 +62,10 @@ class Losses:
         self.drew_rare = False
 
     def fault(self, now: float, advance: float, interrupted: float) -> str:
-        """Why the transition ends the run, or "". `interrupted` is the next time that a message preceded."""
+        """Return why this transition ends the run, or "" if it does not.
+
+        `interrupted` is the component's old next time if a message came before it, and otherwise infinity.
+        """
         if is_lost(now, advance):
             self.spans.append(advance)
         if not self.spans:

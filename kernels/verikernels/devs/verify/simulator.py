@@ -1,7 +1,7 @@
 """The reference simulator: Parallel DEVS as it is defined, on the model's own Python objects.
 
-It shares no step with the engines, and uses no translation. Each receiver has its own bags and memory. A
-breakpoint or a `print` in a model works here.
+It shares no simulation code with the engines, and does not use the translation. Each receiver keeps its own
+bags and latest messages. A breakpoint or a `print` in a model works here.
 """
 
 import copy
@@ -25,7 +25,7 @@ from verikernels.devs.problem.network import Group, Network
 from verikernels.devs.verify.clock import Losses, Now
 
 BAD_ADVANCE = "its time advance is negative or NaN"
-ZERO_TIME_LOOP = "it is in a zero-time loop, or else max_zero_time_steps is too low"
+ZERO_TIME_LOOP = "it is in a zero-time loop, or max_zero_time_steps is too low"
 _MODULUS = 2**64
 
 
@@ -134,7 +134,7 @@ class Simulator:
                     self.counts["unrouted"] += not self.receivers[port]
                 self.counts["sent"] += len(port._sent)
                 port._sent.clear()
-        # Couplings are numbered in the order of their senders, and the sort keeps that of emission.
+        # Couplings are numbered by sender, and the stable sort keeps each sender's messages in order.
         for _, port, coupling, weight, message in sorted(mail, key=lambda letter: letter[2]):
             port._bag.append(message)
             port._heard[coupling] = (message, weight)
@@ -178,7 +178,7 @@ class Simulator:
             raise ModelError(i, BAD_ADVANCE)
         in_ticks = self.components[i].model.ticks and advance < math.inf
         if in_ticks and (advance % 1 or advance > 2**53 - self.now):
-            raise ModelError(i, "time must stay a whole number up to 2**53")
+            raise ModelError(i, "with ticks = True, time must stay a whole number of up to 2**53")
         self.components[i].last, self.next[i] = self.now, self.now + advance
         return self.now + advance
 
