@@ -180,6 +180,7 @@ def test_damaged_stored_runs_fail(project, rest, changes, message):
         ),
         ("fixed: {model: clock.py}", ("def build", "def make"), "has no function build"),
         ("fixed: {model: clock.py}", ("n: int = 1", "n: list = []"), "annotate the parameter n"),
+        ("fixed: {model: clock.py}", ("n: int = 1", "n: devs.Kind = 1"), "in build, n is an Enum.*Literal"),
         ("fixed: {model: clock.py}", ("n: int = 1", "until = 1"), "cannot be called until"),
         ("fixed: {model: clock.py}", ('"n_ticks"', '"period"'), "observable period has the name"),
         ("fixed: {model: clock.py}", ('"n_ticks"', '"status"'), "'status', which is reserved"),

@@ -34,6 +34,10 @@ _VALIDATORS: dict[str, Any] = {
 }
 
 
+class UnsupportedType(InputError):
+    """A field has a type that no column can hold, and there is no specific advice for that type."""
+
+
 class _Option(NamedTuple):
     """One member of a union, with the constraints and validators that apply to it."""
 
@@ -84,7 +88,7 @@ class DeclaredField:
         kinds = [kind for kind, types in _TYPES.items() if listed and listed <= {*types}]
         kind = _KINDS.get(str(self.first.get("type"))) or ("int" if "int" in kinds else [*kinds, None][0])
         if kind is None:
-            raise InputError(f"{self.name} has a type that no column can hold; {_SUPPORTED}")
+            raise UnsupportedType(f"{self.name} has a type that no column can hold; {_SUPPORTED}")
         if kind != "int":
             return cast(Kind, kind)
         if self.takes_floats and isinstance(self.info.default, float) and self.info.default % 1:
@@ -203,7 +207,7 @@ def declared_fields(model: type[BaseModel]) -> Iterator[DeclaredField]:
         with warnings.catch_warnings(action="ignore"):
             schema = model.model_json_schema()
     except PydanticUserError as error:
-        raise InputError(f"{error.message.splitlines()[0]}; {_SUPPORTED}") from None
+        raise UnsupportedType(f"{error.message.splitlines()[0]}; {_SUPPORTED}") from None
 
     def first_member(part: Mapping[str, Any]) -> Mapping[str, Any]:
         if "$ref" in part:

@@ -14,6 +14,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field, create_model
 
+from verikernels._parameters.fields import UnsupportedType
 from verikernels._runtime.user_code import blamed_on, run_source
 from verikernels._tables.text import read_text
 from verikernels.devs import models
@@ -62,12 +63,22 @@ class Model:
                 type(default) if argument.annotation is argument.empty else argument.annotation,
                 default,
             )
-            try:
-                describe(_model_of({name: fields[name]}))[name].column([None])
-            except Exception:
-                kinds = "int, float, bool, str, Literal or Path, with a finite default or None"
-                raise InputError(f"{self.name}: annotate the parameter {name} of build as {kinds}") from None
+            self._require_supported(name, fields[name])
         return _model_of(fields)
+
+    def _require_supported(self, name: str, field: tuple[Any, Any]) -> None:
+        """Refuse an argument of `build` that no column can hold, with the specific reason if there is one."""
+        kinds = "int, float, bool, str, Literal or Path, with a finite default or None"
+        advice = f"{self.name}: annotate the parameter {name} of build as {kinds}"
+        try:
+            describe(_model_of({name: field}))[name].column([None])
+        except (UnsupportedType, ParameterError):
+            raise InputError(advice) from None
+        except InputError as error:
+            raise InputError(f"{self.name}: in build, {error}") from None
+        except Exception:
+            # pydantic raises various errors for an annotation that it cannot use.
+            raise InputError(advice) from None
 
     def build(self, values: Mapping[str, Any]) -> Coupled:
         kinds = describe(self.parameters)
