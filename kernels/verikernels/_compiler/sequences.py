@@ -38,7 +38,7 @@ class Sequences(Expressions):
         self.code.fail_if(f"{self._iterations} > {MOST_ITERATIONS}", reason)
 
     def sequence(self, node: ast.expr) -> Value | Each:
-        """Translate an iterable. Lists, generators and `enumerate` are allowed only here, so none is stored."""
+        """Translate an iterable. Lists, generators and `enumerate` are allowed only here."""
         if isinstance(node, ast.List):
             return Bundle(tuple, tuple(map(self.value, node.elts)))
         if isinstance(node, ast.GeneratorExp):

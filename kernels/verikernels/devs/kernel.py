@@ -187,7 +187,8 @@ class Devs(Kernel):
         arrays, lengths = outputs.by_name(results, compared)
         for name, array in arrays.items():
             if not outputs.agree(array[0, : lengths[name][0]] if name in lengths else array[0], stored[name]):
-                return f"{route} gives a different {name}: {results.arrays['', 'message'][0] or 'the runs differ'}"
+                reason = results.arrays["", "message"][0] or "the runs differ"
+                return f"{route} gives a different {name}: {reason}"
         return ""
 
     def replay(self, point: Mapping[str, Any], stored: Mapping[str, Any]) -> str | None:

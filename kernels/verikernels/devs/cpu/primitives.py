@@ -36,7 +36,7 @@ def canonical(x: float) -> int:
 
 @_jit
 def next_marked(m: Any, L: Any, coupling: int, end: int, step: int) -> int:
-    """Skip to the next coupling of a wide row that may have a message. The result is `end` or more if none."""
+    """Find a wide row's next coupling that may have a message. If there is none, return `end` or more."""
     level = 2
     while coupling < end and level >= 0:
         shift = 5 * level + 5

@@ -21,6 +21,8 @@ from verikernels._runtime.threads import in_slices, spread
 from verikernels.devs.cpu import primitives
 from verikernels.devs.cpu.primitives import act_at, fold, graph_at, next_marked, words_at
 from verikernels.devs.problem.layout import (
+    N_EVENT_WORDS,
+    N_OF,
     NEVER,
     SITE_BITS,
     WIDE_ROW,
@@ -37,7 +39,7 @@ from verikernels.devs.simulation.engine import Bounds, Engine
 
 
 def _plain(enum: Any) -> Any:
-    """Turn an enum into a namedtuple of integers, because Numba cannot index a pointer by an enum's member."""
+    """Turn an enum into a namedtuple of integers, since Numba cannot index a pointer by an enum member."""
     return namedtuple(enum.__name__, enum.__members__)._make(map(int, enum))  # type: ignore[attr-defined]
 
 
@@ -45,7 +47,7 @@ AT, OF, HEAD, EVENT = map(_plain, (At, Of, Header, Event))
 _START, _EMIT, _CHANGE = map(int, Phase)
 _OUTPUT, _INTERNAL, _EXTERNAL, _ = map(int, Kind)
 _BAD_ADVANCE, _ZERO_TIME_LOOP = int(Site.BAD_ADVANCE), int(Site.ZERO_TIME_LOOP)
-_N_OF, _N_EVENT_WORDS, _MOST_LEVELS = len(Of), len(Event), 11
+_MOST_LEVELS = 11
 _TRANSITIONS_PER_TIME_CHECK = 2048
 
 _inner = jit(**INNER, _nrt=False, forceinline=True)
@@ -79,10 +81,10 @@ class CpuEngine(Engine):
 
 @_inner
 def _class_of(run: Run, i: int) -> tuple[int, int, int]:
-    """Return the class's first function, its offset in the layout, and the component's number in the class."""
+    """Return the class's first function, its offset in the layout, and the component's number in it."""
     group, of = 0, AT.CLASSES
     while i >= run.L[of + OF.FIRST] + run.L[of + OF.COUNT]:
-        group, of = group + 1, of + _N_OF
+        group, of = group + 1, of + N_OF
     return 3 * group, of, i - run.L[of + OF.FIRST]
 
 
@@ -102,7 +104,7 @@ def _fail(run: Run, i: int, site: int) -> None:
 def _note(run: Run, i: int, kind: int) -> int:
     """Add a row to the trace, which must have room for it, and return the index of its first word."""
     m, L = run.m, run.L
-    row = L[AT.TRACE] + m[HEAD.N_EVENTS] * (_N_EVENT_WORDS + L[AT.N_LEAVES])
+    row = L[AT.TRACE] + m[HEAD.N_EVENTS] * (N_EVENT_WORDS + L[AT.N_LEAVES])
     m[row + EVENT.STEP], m[row + EVENT.TIME] = m[HEAD.N_STEPS], m[HEAD.CLOCK]
     m[row + EVENT.COMPONENT], m[row + EVENT.KIND] = i, kind
     m[HEAD.N_EVENTS] += 1
@@ -145,7 +147,7 @@ def _emit(run: Run, i: int, active: Any, n_active: int) -> int:
             row, slot = _note(run, i, _OUTPUT), g[L[AT.MORE_SLOTS] + outbox] + j if j else outbox
             m[row + EVENT.PORT] = port
             for leaf in range(L[AT.N_LEAVES]):
-                m[row + _N_EVENT_WORDS + leaf] = m[L[AT.MESSAGES] + leaf * L[AT.N_SLOTS] + slot]
+                m[row + N_EVENT_WORDS + leaf] = m[L[AT.MESSAGES] + leaf * L[AT.N_SLOTS] + slot]
     return n_active
 
 

@@ -10,7 +10,12 @@
 #include "../../_runtime/headers/warps.cuh"
 #include "steps.cuh"
 
-__global__ void __launch_bounds__(64, 6) run_in_threads(const __grid_constant__ Runs runs, const __grid_constant__ Layout L) {
+constexpr int THREAD_BLOCK = FROM_PYTHON(devs.cuda.solve.THREAD_BLOCK);
+constexpr int TEAM_BLOCK = FROM_PYTHON(devs.cuda.solve.TEAM_BLOCK);
+constexpr int SIGNAL_WORDS = FROM_PYTHON(devs.cuda.solve.SIGNAL_WORDS);
+static_assert(sizeof(Tally) == FROM_PYTHON(devs.cuda.solve.TALLY_BYTES), "the launcher sizes shared memory by this");
+
+__global__ void __launch_bounds__(THREAD_BLOCK, 6) run_in_threads(const __grid_constant__ Runs runs, const __grid_constant__ Layout L) {
   const int64 at = int64(blockIdx.x) * blockDim.x + threadIdx.x;
   if (at < runs.count) run_alone(runs, L, at);
 }
@@ -21,12 +26,12 @@ struct Outcome {
 
 // `signals` starts as zeros. Each run has two words for the barrier, and three Outcomes that are used in rotation.
 template <bool ONE_BLOCK>
-__global__ void __launch_bounds__(512, 2)
+__global__ void __launch_bounds__(TEAM_BLOCK, 2)
     run_in_teams(const __grid_constant__ Runs runs, const __grid_constant__ Layout L, int blocks, uint64 *signals) {
   const int at = blockIdx.x / blocks, lane = threadIdx.x % 32, n = L[At::N_COMPONENTS], n_chunks = (n + 31) / 32;
   const int n_warps = blocks * blockDim.x / 32, warp = (blockIdx.x % blocks * blockDim.x + threadIdx.x) / 32;
   const bool leads = warp == 0 && lane == 0;
-  signals += 8 * int64(at);
+  signals += SIGNAL_WORDS * int64(at);
   Team<ONE_BLOCK> team{signals, blocks};
   extern __shared__ Tally tallies[];  // one for each thread; in registers they would spill at each transition
   Run<false> run(runs, L, at, tallies[threadIdx.x]);

@@ -2,7 +2,25 @@
 // explains them. A host compiler can build this file too.
 #pragma once
 #include "../../_compiler/primitives.cuh"
+
 #include <generated sizes>
+
+constexpr int N_OF = FROM_PYTHON(devs.problem.layout.N_OF);
+constexpr int N_EVENT_WORDS = FROM_PYTHON(devs.problem.layout.N_EVENT_WORDS);
+constexpr int64 NEVER = FROM_PYTHON(devs.problem.layout.NEVER);
+constexpr int64 SITE_BITS = FROM_PYTHON(devs.problem.layout.SITE_BITS);
+constexpr int64 WIDE_ROW = FROM_PYTHON(devs.problem.layout.WIDE_ROW);
+constexpr int64 COUNT_BITS = FROM_PYTHON(devs.problem.limits.COUNT_BITS);
+constexpr int64 MOST_COMPONENTS = FROM_PYTHON(devs.problem.limits.MOST_COMPONENTS);
+constexpr int64 PREFIX_TRANSITIONS = FROM_PYTHON(devs.problem.limits.PREFIX_TRANSITIONS);
+
+namespace Header { enum { FROM_PYTHON(devs.problem.layout.Header) }; }
+namespace At { enum { FROM_PYTHON(devs.problem.layout.At) }; }
+namespace Of { enum { FROM_PYTHON(devs.problem.layout.Of) }; }
+namespace Event { enum { FROM_PYTHON(devs.problem.layout.Event) }; }
+namespace Kind { enum { FROM_PYTHON(devs.problem.layout.Kind) }; }
+namespace Phase { enum { FROM_PYTHON(devs.problem.layout.Phase) }; }
+namespace Site { enum { FROM_PYTHON(devs.problem.layout.Site) }; }
 
 struct Layout {
   int64 at[N_LAYOUT];

@@ -14,12 +14,12 @@ from verikernels.devs.simulation.engine import Engine, Read
 from verikernels.devs.translation.program import Program, translate
 
 _SOURCE = Path(__file__).with_name("engine.cu")
-_THREAD_BLOCK, _TEAM_BLOCK = 64, 512
-_TALLY_BYTES, _SIGNAL_WORDS = 48, 8
+THREAD_BLOCK, TEAM_BLOCK = 64, 512
+TALLY_BYTES, SIGNAL_WORDS = 48, 8
 _ONE_BLOCK_CHUNKS = 64
 """A model with up to this many chunks of 32 components gets one block, since a grid barrier costs more."""
 _SLICE_NS = 250_000_000
-"""The longest launch. It is short, so that Python sees interrupts and a desktop's GPU watchdog stays quiet."""
+"""The longest time for one launch, so that Python sees interrupts and no GPU watchdog ends the launch."""
 
 
 @cache
@@ -29,7 +29,7 @@ def _functions(program: Program) -> tuple[CudaFunction, ...]:
 
 
 def __getattr__(name: str) -> Any:
-    """Provide `FUNCTIONS`, the kernel variants for some built-in classes, and translate them only on demand."""
+    """Provide `FUNCTIONS`, the kernel variants for some built-in classes, translating them on demand."""
     if name == "FUNCTIONS":
         from verikernels.devs.models import queue, sir
 
@@ -49,8 +49,8 @@ def team_shape(n_components: int, count: int) -> tuple[int, int]:
     """
     chunks, resident = max(-(-n_components // 32), 1), 2 * device_limits().multiprocessors
     if chunks > _ONE_BLOCK_CHUNKS and resident >= 2 * count:
-        return min(resident // count, -(-32 * chunks // _TEAM_BLOCK)), _TEAM_BLOCK
-    return 1, 32 * min(chunks, _TEAM_BLOCK // 32, max(resident * _TEAM_BLOCK // 32 // count, 2))
+        return min(resident // count, -(-32 * chunks // TEAM_BLOCK)), TEAM_BLOCK
+    return 1, 32 * min(chunks, TEAM_BLOCK // 32, max(resident * TEAM_BLOCK // 32 // count, 2))
 
 
 class CudaEngine(Engine):
@@ -83,14 +83,14 @@ class CudaEngine(Engine):
         blocks, block = team_shape(self.network.n_components, count)
         for _ in range(times):
             if self._in_threads:
-                alone(-(-count // _THREAD_BLOCK), _THREAD_BLOCK, *arguments)
+                alone(-(-count // THREAD_BLOCK), THREAD_BLOCK, *arguments)
             else:
                 team = (
                     np.int32(blocks),
-                    self.xp.zeros(_SIGNAL_WORDS * count if blocks > 1 else 0, np.uint64),
+                    self.xp.zeros(SIGNAL_WORDS * count if blocks > 1 else 0, np.uint64),
                 )
                 function = in_grid if blocks > 1 else in_block
-                function(count * blocks, block, *arguments, *team, shared_bytes=_TALLY_BYTES * block)
+                function(count * blocks, block, *arguments, *team, shared_bytes=TALLY_BYTES * block)
 
     def _has_steps_left(self, horizon: int) -> Array:
         """Whether any run has steps left, as a flag on the device."""

@@ -38,7 +38,6 @@ struct Tally {
   unsigned internal, external, confluent, unrouted, undelivered, unchanged;
   uint64 messages, digest, sent;
 };
-static_assert(sizeof(Tally) == 48, "as in cuda.py");
 
 // The state of a run. Every thread of the run has its own copy, and all of them take the same decisions.
 template <bool INTERLEAVED>

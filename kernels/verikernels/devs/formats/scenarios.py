@@ -126,7 +126,7 @@ def _add(model: Coupled, name: str, cell: type[Cell], file: _File, overrides: di
 
 
 def _values(cell: type[Cell], config: _Cells, key: str, overrides: dict[str, Any]) -> dict[str, Any]:
-    """Find each leaf's value: the override if there is one, or else the file's, or else the class's default."""
+    """Find each leaf's value. An override beats the file's value, which beats the class's default."""
     parameters = {one.name: one for one in members(cell, Parameter)}
     given = config.config | overrides
     if (delay := overrides.get("delay_type", config.delay)) is not None:

@@ -61,7 +61,7 @@ class Grid:
     def couple(
         self, model: Coupled, part: Part, cells: NDArray[Any], entries: list[Neighbors], key: str
     ) -> None:
-        """Connect cells to their neighbours. If two entries name the same one, the later sets the vicinity."""
+        """Connect cells to their neighbours. If two entries name the same one, the later one counts."""
         vicinities: dict[Any, float] = {}
         for at, entry in enumerate(entries):
             if entry.type == "absolute":
@@ -86,7 +86,7 @@ class Grid:
         model.connect(part.published._at(senders[is_heard]), part.neighbors._at(receivers), weights)
 
     def _senders(self, cells: NDArray[Any], columns: list[Any], by_age: list[Any]) -> NDArray[np.int32]:
-        """Find each cell's neighbour for each column, as a (cell, column) array with -1 where there is none."""
+        """Find the cells' neighbours, as a (cell, column) array with -1 where there is none."""
         numbers = np.arange(math.prod(self.shape), dtype=np.int32).reshape(self.shape)
         senders = np.empty((len(columns), len(cells)), np.int32)
         for at, name in enumerate(columns):

@@ -2,7 +2,7 @@
 
 There are three arrays. `m` has a run's own words, `c` the words of its parameters, and `g` the couplings
 as int32. A layout `L` says where their sections begin. Components are numbered class by class. Each has a row
-of couplings for each input port, and an outbox for each output port. CUDA gets these enums as generated text.
+of couplings for each input port, and an outbox for each output port. cuda/primitives.cuh reads these enums.
 """
 
 from enum import IntEnum
@@ -101,6 +101,8 @@ Event = IntEnum(
     "Event", ["STEP", "TIME", "COMPONENT", "KIND", "PORT", "N_RECEIVED", "ELAPSED", "NEXT_TIME"], start=0
 )
 """The words of one row of the trace, before the message's leaves."""
+
+N_OF, N_EVENT_WORDS = len(Of), len(Event)
 
 
 class Kind(IntEnum):

@@ -54,7 +54,7 @@ class Group:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """The shape in which the components were added, outer parts first. Several parts give one flat row."""
+        """The shape in which the components were added, outer parts first. Several parts give one row."""
         place, shape = self.places[0], tuple[int, ...]()
         while place.parent:
             place, shape = place.parent, (*place.part._shape, *shape)
@@ -223,7 +223,7 @@ def _values(group: Group, leaf: str) -> NDArray[Any]:
 
 
 def _given(place: Place, leaf: str) -> NDArray[Any]:
-    """A leaf's values as a flat array: one in all, one for each of the part's components, or one for each copy."""
+    """Return a leaf's values, flat: a single one, one for each component of the part, or one per copy."""
     array, shape = place.model._initial[leaf], place.part._shape
     if array.size not in (1, math.prod(shape), place.count):
         raise InputError(

@@ -72,7 +72,7 @@ def _fold_kernel() -> Any:
 
 
 def extreme(rows: Array, how: str) -> Pending:
-    """Find each row's minimum or maximum. Long rows go one at a time, since CuPy gives a row only one block."""
+    """Find each row's minimum or maximum. Long rows go singly, since CuPy gives a row only one block."""
     if len(rows) <= _FEW_RUNS and rows.shape[1] > _FEW_NUMBERS:
         each = [getattr(row, how)() for row in rows]
         return lambda: np.array([*map(to_host, each)])

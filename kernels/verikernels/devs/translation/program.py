@@ -13,19 +13,11 @@ from verikernels._compiler.statements import Kinds, Translator, translate_body
 from verikernels._compiler.value_types import LARGEST_INT
 from verikernels.devs.problem.atomic import Atomic
 from verikernels.devs.problem.layout import (
-    NEVER,
-    SITE_BITS,
-    WIDE_ROW,
-    At,
-    Event,
-    Header,
     Kind,
-    Of,
     Phase,
     Site,
     of_class,
 )
-from verikernels.devs.problem.limits import COUNT_BITS, MOST_COMPONENTS, PREFIX_TRANSITIONS
 from verikernels.devs.translation.class_checks import first_line, require_methods, require_nothing_idle
 from verikernels.devs.translation.component import Component
 from verikernels.devs.translation.extension import AtomicExtension
@@ -42,14 +34,6 @@ _ARGUMENTS = {
     "elapsed": "float64",
     "n_received": "int64",
     "out": "int64 *",
-}
-_CONSTANTS = {
-    "COUNT_BITS": COUNT_BITS,
-    "MOST_COMPONENTS": MOST_COMPONENTS,
-    "NEVER": NEVER,
-    "PREFIX_TRANSITIONS": PREFIX_TRANSITIONS,
-    "SITE_BITS": SITE_BITS,
-    "WIDE_ROW": WIDE_ROW,
 }
 
 
@@ -98,12 +82,8 @@ def _translate(classes: Classes, lookups: list[Lookup]) -> Program:
         *cases,
         "  return 0;\n}",
     ]
-    sizes = [f"constexpr int N_CLASSES = {len(classes)}, N_OF = {len(Of)}, N_EVENT_WORDS = {len(Event)};"]
-    sizes.append(f"constexpr int N_LAYOUT = {of_class(len(classes), 0)};")
-    sizes += [f"constexpr int64 {name} = {value};" for name, value in _CONSTANTS.items()]
-    for enum in (Header, At, Of, Event, Kind, Phase, Site):
-        sizes.append(f"namespace {enum.__name__} {{ enum {{ {', '.join(enum.__members__)} }}; }}")
-    included = (("sizes", "\n".join(sizes)), ("functions", "\n".join(cpp)))
+    sizes = f"constexpr int N_CLASSES = {len(classes)}, N_LAYOUT = {of_class(len(classes), 0)};"
+    included = (("sizes", sizes), ("functions", "\n".join(cpp)))
     return Program(included, tuple(python), faults.messages, frozenset(drawing))
 
 
