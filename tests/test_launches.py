@@ -81,7 +81,7 @@ WORK = {
 
 def declared(kernel):
     pattern = r"__global__ void(?:\s+__launch_bounds__\(.*?\))?\s+(\w+)\("
-    sources = (Path(verikernels.__file__).parent / kernel).glob("*.cu")
+    sources = (Path(verikernels.__file__).parent / kernel).rglob("*.cu")
     return {(path, name) for path in sources for name in re.findall(pattern, path.read_text("utf-8"))}
 
 

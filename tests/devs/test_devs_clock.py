@@ -76,7 +76,7 @@ def test_the_clock_may_not_overflow(solve, how):
     ("name", "values", "reason"),
     [
         ("queue", {"arrival_rate": 1e-17, "arrivals": 5}, LOST_ADVANCE),
-        ("queue", {"arrival_rate": 1e-320, "arrivals": 5}, "past the range of float64"),
+        ("queue", {"arrival_rate": 1e-320, "arrivals": 5}, "beyond the range of float64"),
         ("gpt", {"period": 1e17, "processing_time": 1, "observation_time": 1e18}, LOST_ADVANCE),
     ],
 )
