@@ -9,7 +9,7 @@ from difflib import get_close_matches
 
 class _Short(reprlib.Repr):
     def repr_int(self, x: int, level: int) -> str:
-        """Python refuses to print an integer of over 4,300 digits."""
+        """Show a huge integer in scientific notation, because Python refuses to print over 4,300 digits."""
         return f"{Decimal(x):.6e}" if x.bit_length() > 2000 else super().repr_int(x, level)
 
 
@@ -33,7 +33,7 @@ class ParameterError(InputError):
 
 
 class ContractError(InputError):
-    """A kernel's answer has the wrong form. No point is to blame, so trying fewer would not help."""
+    """A kernel's answer has the wrong form. No single point caused it, so a smaller batch would not help."""
 
 
 class BackendError(RuntimeError):
@@ -42,7 +42,7 @@ class BackendError(RuntimeError):
 
 @contextmanager
 def within(place: object) -> Iterator[None]:
-    """Puts a file's name, or a key, before the message of an `InputError`."""
+    """Put a file name or a key in front of the message of any `InputError` raised in the block."""
     try:
         yield
     except InputError as error:
@@ -50,7 +50,7 @@ def within(place: object) -> Iterator[None]:
 
 
 def shown(value: object) -> str:
-    """A value as a study file would spell it, cut to fit a line."""
+    """Format a value as a study file would spell it, shortened to fit on one line."""
     if getattr(value, "shape", None) == ():
         value = value.item()  # type: ignore[attr-defined]
     if value is None or isinstance(value, bool):
@@ -59,7 +59,7 @@ def shown(value: object) -> str:
 
 
 def nearest(name: object, valid: Iterable[str]) -> str:
-    """The remedy for a name that is not among `valid`."""
+    """Suggest the closest of the `valid` names to a misspelled one, or list them all."""
     names = {option.lower(): option for option in valid}
     containing = [option for lower, option in names.items() if str(name).lower() in lower]
     if len(containing) > 1 and len(str(name)) > 2 and str(name).lower() not in names:
@@ -70,7 +70,7 @@ def nearest(name: object, valid: Iterable[str]) -> str:
 
 
 def size_text(n_bytes: float) -> str:
-    """A number of bytes in the largest binary unit that fits."""
+    """Format a number of bytes in the largest binary unit that fits."""
     for unit in ("bytes", "KiB", "MiB", "GiB"):
         if n_bytes < 1024:
             return f"{n_bytes:.4g} {unit}"

@@ -1,4 +1,4 @@
-"""What a kernel offers to a program that runs it over many points."""
+"""The interface through which a program runs a kernel over many points."""
 
 import importlib
 import pkgutil
@@ -22,7 +22,10 @@ from verikernels.pictures import Example, Floats, Picture
 
 @dataclass(frozen=True)
 class Output:
-    """A result of each point. `dims` names its axes after the first; their lengths may differ by point."""
+    """One result that every point has.
+
+    `dims` names its axes after the point axis; their lengths may differ from point to point.
+    """
 
     description: str
     dtype: str = "float64"
@@ -30,35 +33,35 @@ class Output:
     units: str = "1"
     _: KW_ONLY
     on_request: bool = False
-    """Stored only when asked for by name, or with one of `comes_with`, which may name a group."""
+    """If true, it is stored only when requested by name, or with an output or group in `comes_with`."""
     comes_with: tuple[str, ...] = ()
     witness: bool = False
-    """Stored for `Kernel.replay` alone, and left out of the results."""
+    """If true, it is stored only for `Kernel.replay`, and is left out of the results."""
     varies: bool = False
-    """Right answers may differ in it: a timing, a count of work, a rounding error or a choice among ties."""
+    """Whether correct answers may differ in this output, as in a timing, a count of work or a tie."""
 
 
 def in_results(outputs: Mapping[str, Output]) -> dict[str, Output]:
-    """Those that a user sees."""
+    """Return the outputs that appear in results.h5."""
     return {name: output for name, output in outputs.items() if not output.witness}
 
 
 def keepable(outputs: Mapping[str, Output]) -> list[str]:
-    """The names by which outputs can be asked for: their own, and then their groups'."""
+    """Return the names that a study can ask to keep: the outputs first, and then their groups."""
     names = [*in_results(outputs)]
     return names + sorted({group for output in outputs.values() for group in output.comes_with} - {*names})
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """What each point costs, to within a small factor. Every field is a column."""
+    """The estimated cost of each point, to within a small factor. Every field is a column."""
 
     cpu_s: Column
-    """Seconds of one core."""
+    """The solving time on one core, in seconds."""
     cuda_s: Column
-    """Seconds of a data-centre GPU, in a full batch."""
+    """The solving time on a data-centre GPU in a full batch, in seconds."""
     recompute_s: Column
-    """Seconds of one core for `Kernel.recompute`. Err on the high side."""
+    """The time of `Kernel.recompute` on one core, in seconds. Overestimate it when in doubt."""
     memory_bytes: Column
     stored_bytes: Column
 
@@ -71,13 +74,13 @@ class Outcome:
     status: NDArray[np.int8]
     verdict: NDArray[np.int8]
     messages: Mapping[int, str]
-    """By row: what went wrong, or why the verdict is no stronger."""
+    """For each row with a message: what went wrong, or why the verdict is not stronger."""
     lengths: Mapping[str, Column] = field(default_factory=dict)
-    """For an output whose second axis is padded here: each point's own length."""
+    """For each output whose second axis is padded, the true length of that axis at each point."""
 
 
 class Kernel(ABC):
-    """A solver and its checks. The folder `verikernels/NAME` has one, as `KERNEL` in `kernel.py`.
+    """A solver and its checks. Each folder `verikernels/NAME` defines one, as `KERNEL` in `kernel.py`.
 
     A kernel that draws random numbers has an integer parameter `replicate`. One whose files can hold
     several problems has an integer parameter `instance`.
@@ -85,36 +88,36 @@ class Kernel(ABC):
 
     name: ClassVar[str]
     revision: ClassVar[int]
-    """Raised whenever the results of any point change. `revisions` can spare the other points."""
+    """Increase this whenever any point's results change. `revisions` can keep unaffected points valid."""
     parameters: ClassVar[type[BaseModel]]
-    """Defaults are left out of a point's identity, so they never change."""
+    """The parameters' model. Defaults are left out of a point's identity, so they must never change."""
     outputs: ClassVar[Mapping[str, Output]]
     batch_by: ClassVar[tuple[str, ...]] = ()
-    """Parameters that are equal throughout a batch."""
+    """The parameters that must have one value throughout a batch."""
 
     summary: ClassVar[str] = ""
     forms: ClassVar[Mapping[str, Sequence[str]]] = MappingProxyType({})
-    """The fixed parameter from which `for_study` takes further ones, with its built-in values."""
+    """Maps the fixed parameter from which `for_study` derives more parameters to its built-in values."""
     unplotted: ClassVar[tuple[str, ...]] = ()
-    """Scalar outputs that serve the verification, and tell nothing about the parameters."""
+    """The scalar outputs that the report does not plot, because they serve only the verification."""
     has_cuda: ClassVar[bool] = True
     identity: ClassVar[str] = ""
-    """Stands for `name` in its points' identities, where the name is only a file's."""
+    """Replaces `name` in the points' identities, for a kernel that is named only after its file."""
     shares_device: ClassVar[bool] = False
-    """Whether two batches may run on a GPU at once. Not if it measures time, or has time limits."""
+    """Whether two batches may share a GPU. This must be false if the kernel measures or limits time."""
 
     runs_user_code: bool = False
     """Whether solving runs a user's Python, which may read files that no parameter names."""
 
     setup: Mapping[str, Any] = MappingProxyType({})
-    """JSON from which `with_setup` makes this kernel again, if a study decided its parameters or outputs."""
+    """The JSON from which `with_setup` rebuilds this kernel, if a study chose its parameters or outputs."""
 
     def for_study(self, fixed: Mapping[str, Any], folder: Path, depends: list[Path]) -> "Kernel":
-        """The kernel with the parameters that a study's fixed values give it."""
+        """Return this kernel with the parameters that follow from a study's fixed values."""
         return self
 
     def for_points(self, points: Points) -> "Kernel":
-        """The kernel with the outputs that these resolved points have."""
+        """Return this kernel with the outputs that these resolved points produce."""
         return self
 
     def with_setup(self, setup: Mapping[str, Any]) -> "Kernel":
@@ -128,72 +131,78 @@ class Kernel(ABC):
         return points
 
     def revisions(self, points: Points) -> NDArray[np.int64]:
-        """For each point, the last revision that could have changed its results.
+        """Return, for each point, the last revision that could have changed its results.
 
         This goes into the point's identity, so answers stored under that revision or a later one are reused.
         """
         return np.broadcast_to(np.int64(self.revision), count(points))
 
     def ignored(self, points: Points) -> Mapping[str, NDArray[np.bool_]]:
-        """For each parameter, the points whose results do not depend on its being given."""
+        """Return, for each parameter, a mask of the points whose results do not depend on it."""
         return {}
 
     def batch_keys(self, points: Points) -> list[Column]:
-        """What is equal throughout a batch. Together these columns fix the shapes of the outputs."""
+        """Return the columns that must be constant within a batch. Together they fix the outputs' shapes."""
         return [points[name] for name in self.batch_by]
 
     def dimensions(self, points: Points) -> Mapping[str, Column]:
-        """Each point's length along those dimensions for which it is known before solving."""
+        """Return each point's length along the dimensions whose length is known before solving."""
         return {}
 
     def count_instances(self, points: Points) -> NDArray[np.int64]:
-        """How many problems each point's file holds."""
+        """Count the problems in each point's file."""
         return np.ones(count(points), np.int64)
 
     @abstractmethod
     def estimate(self, points: Points, wanted: frozenset[str]) -> Estimate:
-        """Costs, when the outputs `wanted` are stored."""
+        """Estimate each point's time and memory, given that the `wanted` outputs are stored."""
 
     def recompute_s(self, points: Points, scalars: Mapping[str, Column], estimate: Estimate) -> Column:
-        """`Estimate.recompute_s`, now that the points' scalar outputs are known."""
+        """Refine `Estimate.recompute_s`, now that the points' scalar outputs are known."""
         return estimate.recompute_s
 
     @abstractmethod
     def solve(self, points: Points, wanted: frozenset[str], backend: Backend) -> Outcome:
-        """Solve and verify a batch. If this raises, the caller finds the point at fault by halving."""
+        """Solve and verify a batch. If this raises, the caller bisects the batch to find the bad point."""
 
     def can_recheck(self, stored: Set[str]) -> bool:
-        """Whether these outputs allow a `recheck`. If not, nobody need read them for it."""
+        """Return whether `recheck` can work with these outputs. If it cannot, they need not be read."""
         return type(self).recheck is not Kernel.recheck
 
     def recheck(self, points: Points, stored: Mapping[str, Column]) -> Mapping[int, str] | None:
-        """Check a batch again on the CPU: its faults by row, or None if this batch allows no check.
+        """Check a stored batch again on the CPU.
+
+        Returns the faults by row, or None if this batch cannot be checked.
 
         Besides the outputs, `stored` has `status`.
         """
         return None
 
     def recompute(self, point: Mapping[str, Any], stored: Mapping[str, Any]) -> str | None:
-        """Compute one point by an independent route: how it differs, "" if not, or None without one."""
+        """Compute one point again by an independent method.
+
+        Returns a description of the difference, "" if the results agree, or None if the kernel has no such
+        method.
+        """
         return None
 
     def replay(self, point: Mapping[str, Any], stored: Mapping[str, Any]) -> str | None:
-        """As `recompute`, for a small part of a point that is too large for it."""
+        """Recompute a small part of a point that is too large for `recompute`, and report in the same way."""
         return None
 
     def varying(self, point: Mapping[str, Any]) -> set[str]:
-        """The outputs in which right answers to this point may differ."""
+        """Return the outputs in which correct answers to this point may differ."""
         return {name for name, output in self.outputs.items() if output.varies}
 
     def advice(self, scalars: Mapping[str, Column]) -> list[str]:
-        """Warnings about a whole study, each with its remedy, from the scalar outputs that it stored."""
+        """Return warnings about a whole study, each with its remedy, based on its stored scalar outputs."""
         return []
 
     def pictures(self, examples: Sequence[Example], scalars: Mapping[str, Floats]) -> Iterable[Picture]:
-        """What this kernel's field would draw, the most telling first.
+        """Return the plots that are usual in this kernel's field, the most informative first.
 
-        `examples` are a few solved points, at least one. `scalars` has the numeric parameters and scalar
-        outputs of many, with NaN where absent. The kernel need not have been set up for them.
+        `examples` holds at least one solved point. `scalars` holds the numeric parameters and scalar outputs
+        of many points, with NaN where a value is absent. The kernel may not have been set up for them.
         """
         return ()
 

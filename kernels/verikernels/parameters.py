@@ -1,4 +1,4 @@
-"""Parameters: defined once as a pydantic model, and held as columns with a row a point.
+"""Parameters are defined once as a pydantic model, and held as columns with one row for each point.
 
 | kind      | column                        | absent (null) |
 |-----------|-------------------------------|---------------|
@@ -71,7 +71,7 @@ class Parameter:
     allows_inf: bool = False
     is_strict: bool = False
     factory: Callable[[], object] | None = None
-    """Makes the default, which `filled` puts in. Unlike `default`, it is part of a point's identity."""
+    """Makes the default that `filled` inserts. Unlike `default`, its value is part of a point's identity."""
 
     @property
     def is_whole(self) -> bool:
@@ -90,7 +90,7 @@ class Parameter:
         )
 
     def filled(self, column: Column) -> Column:
-        """The column with the value of the field's `default_factory` wherever it has none."""
+        """Return the column with its absent values replaced by the value of the field's `default_factory`."""
         if self.factory is None or not (absent := is_absent(column)).any():
             return column
         try:
@@ -116,13 +116,13 @@ class Parameter:
         return column if changed is None else changed[codes]
 
     def python_values(self, column: Column) -> list[Any]:
-        """The values as pydantic takes them, with None for what is absent."""
+        """Convert a column to the Python values that pydantic takes, with None for an absent value."""
         read = Path if self.kind == "file" else _PLAIN.get(self.kind, str)
         pairs = zip(column.tolist(), is_absent(column).tolist(), strict=True)
         return [None if absent else read(value) for value, absent in pairs]
 
     def changed(self, before: list[Any], after: Sequence[Any], rows: Column) -> Column | None:
-        """What validators made of the values at these rows, as a checked column. None if they kept all."""
+        """Return the values that validators produced as a checked column, or None if they changed nothing."""
         places = [at for at, old in enumerate(before) if not self.field.is_same(old, after[at])]
         if not places:
             return None
@@ -158,13 +158,14 @@ class Parameter:
         for code, entries in enumerate(map(profile_of, texts)):
             for key, limit in self.bounds.items():
                 outside, words = _BOUNDS[key]
-                for at in np.flatnonzero(outside(entries, limit))[:1]:
+                if (wrong := outside(entries, limit)).any():
+                    at = int(wrong.argmax())
                     place = f", but is {entries[at]} at {self.along} {at}" if entries.ndim else ""
                     remedy = f"must be {words} {limit}{place}"
                     raise ParameterError(self.name, entries.tolist(), remedy, int((codes == code).argmax()))
 
     def numbers(self, column: Column) -> Column:
-        """The column as arithmetic needs it: decimal strings become Python integers."""
+        """Convert a column to numbers for use in expressions. Decimal strings become Python integers."""
         if self.kind == "profile":
             texts, codes = distinct(column)
             if any(is_reference(text) or profile_of(text).ndim for text in texts):
@@ -211,13 +212,13 @@ class Parameter:
 
 
 def profile_of(text: str) -> NDArray[np.float64]:
-    """A profile's numbers. One that stands for all places has no axis."""
+    """Parse a profile's numbers. A single number, which applies everywhere, gives an array with no axis."""
     return np.array(json.loads(text), np.float64)
 
 
 @cache
 def describe(model: type[BaseModel]) -> dict[str, Parameter]:
-    """The model's fields, in their order."""
+    """Describe each field of a model as a `Parameter`, in the order of declaration."""
     return {
         field.name: Parameter(
             field.name,
@@ -239,7 +240,7 @@ def describe(model: type[BaseModel]) -> dict[str, Parameter]:
 
 
 def checked_column(model: type[BaseModel], name: str, values: Iterable[object]) -> Column:
-    """An argument of a public function, checked as the study's parameter of that name."""
+    """Check an argument of a public function by the rules of the study parameter with that name."""
     parameter = describe(model)[name]
     checked = parameter.column(values)
     checked = parameter.filled(checked)
@@ -248,7 +249,7 @@ def checked_column(model: type[BaseModel], name: str, values: Iterable[object]) 
 
 
 def absent_value(column: Column) -> Any:
-    """What stands for null in a column of this type."""
+    """Return the value that represents null in a column of this dtype."""
     return next(absent for dtype, absent in _STORAGE.values() if column.dtype == dtype)
 
 
@@ -257,7 +258,7 @@ def is_absent(column: Column) -> NDArray[np.bool_]:
 
 
 def refuse(wrong: NDArray[np.bool_], name: str, column: Column, remedy: str) -> None:
-    """Raise for the first row at which `wrong` holds."""
+    """Raise a `ParameterError` for the first row at which `wrong` is true, if there is one."""
     if wrong.any():
         row = int(wrong.argmax())
         raise ParameterError(name, None if is_absent(column)[row] else column[row], remedy, row)
@@ -268,7 +269,7 @@ def count(points: Mapping[str, Column]) -> int:
 
 
 def take(points: Mapping[str, Column], rows: Any) -> Points:
-    """A constant column, which holds its one value once, stays so."""
+    """Select rows from every column. A constant column, which stores its value once, stays constant."""
     if isinstance(rows, slice):
         return {name: column[rows] for name, column in points.items()}
     size = int(np.count_nonzero(rows)) if np.asarray(rows).dtype == bool else len(rows)
@@ -279,7 +280,7 @@ def take(points: Mapping[str, Column], rows: Any) -> Points:
 
 
 def point_at(model: type[BaseModel], points: Mapping[str, Column], row: int) -> dict[str, Any]:
-    """One point as plain Python values, with None for what is absent."""
+    """Return one point as plain Python values, with None for an absent value."""
     parameters = describe(model)
     return {
         name: None if is_absent(column)[0] else _PLAIN.get(parameters[name].kind, str)(column[0])
@@ -288,12 +289,12 @@ def point_at(model: type[BaseModel], points: Mapping[str, Column], row: int) -> 
 
 
 def batch_of(model: type[BaseModel], point: Mapping[str, Any]) -> Points:
-    """What `point_at` gave, as columns of one row again."""
+    """Convert a point from `point_at` back into columns with one row."""
     return {name: parameter.column([point[name]]) for name, parameter in describe(model).items()}
 
 
 def distinct(column: Column) -> tuple[list[Any], NDArray[np.int64]]:
-    """A text column's values in the order of their first rows, and each row's place among them."""
+    """Return a text column's distinct values in order of appearance, and each row's index among them."""
     if column.strides == (0,):
         return column[:1].tolist(), np.zeros(len(column), np.int64)
     texts = column.tolist()
@@ -302,7 +303,7 @@ def distinct(column: Column) -> tuple[list[Any], NDArray[np.int64]]:
 
 
 def group_codes(columns: Iterable[Column], size: int) -> NDArray[np.int64]:
-    """Number the distinct rows of these columns from 0."""
+    """Give each row a code from 0, such that rows with equal values in all columns have the same code."""
     codes = np.zeros(size, np.int64)
     for column in columns:
         if size and column.strides != (0,) and (column != column[0]).any():
@@ -316,12 +317,12 @@ def group_codes(columns: Iterable[Column], size: int) -> NDArray[np.int64]:
 
 
 def first_rows(columns: Iterable[Column], size: int) -> tuple[Column, Column]:
-    """The first row of each distinct combination of values, in order, and each row's place among those."""
+    """Return the first row of each distinct combination of values, and each row's index among those."""
     _, rows, codes = np.unique(group_codes(columns, size), return_index=True, return_inverse=True)
     order = rows.argsort()
     return rows[order], order.argsort()[codes]
 
 
 def rows_by_code(codes: Column) -> list[Column]:
-    """For each code from 0 to the largest, its rows in order."""
+    """Return the rows that have each code, for the codes from 0 to the largest."""
     return np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])

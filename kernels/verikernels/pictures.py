@@ -28,7 +28,7 @@ class Lazy(Protocol):
 
 @dataclass(frozen=True)
 class Example:
-    """One point, with those of its parameters and outputs that are at hand."""
+    """One point, with the parameters and outputs that are available for it."""
 
     label: str
     scalars: Mapping[str, float]
@@ -40,7 +40,7 @@ class Axis:
     label: str
     log: bool = False
     names: Sequence[str] = ()
-    """If given, they stand at 0, 1, 2, ..."""
+    """Labels for the positions 0, 1, 2, ... of a categorical axis."""
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,7 @@ class Maps(Picture):
     """Grids of square cells on one scale of colours."""
 
     panels: Sequence[tuple[str, Floats]]
-    """Each one's label, and its values by (row, column)."""
+    """Each panel's label, and its values by (row, column)."""
 
 
 @dataclass(frozen=True)
@@ -111,31 +111,31 @@ class Matching(Picture):
     n_cols: int
     rows: Floats
     cols: Floats
-    """With `rows`, the matched pairs."""
+    """`rows[k]` is matched with `cols[k]`."""
 
 
 @dataclass(frozen=True)
 class Missing(Picture):
-    """What could be drawn if an output were stored, or a parameter set."""
+    """A picture that could be drawn if an output were stored or a parameter were set."""
 
     output: str = ""
     parameter: str = ""
 
 
 def own_length(array: Lazy) -> int:
-    """Of an array with one axis, without its padding."""
+    """Return the length of a one-dimensional array without its NaN padding."""
     if array.shape[0] <= _MOST_READ_WHOLE:
         return int(np.flatnonzero(~np.isnan(array[:])).max(initial=-1)) + 1
     return bisect_left(range(array.shape[0]), True, key=lambda at: bool(np.isnan(array[at])))
 
 
 def thinned(length: int, most: int = MOST_ALONG_CURVE) -> slice:
-    """At most `most` of that many entries, evenly spaced."""
+    """Return a slice that picks at most `most` evenly spaced entries out of `length`."""
     return slice(0, length, max(1, -(-length // most)))
 
 
 def along(array: Lazy) -> tuple[Floats, Floats]:
-    """The indices and values of enough entries to draw an array with one axis. The last is among them."""
+    """Return enough indices and values to draw a one-dimensional array, including its last entry."""
     part = thinned(length := own_length(array))
     at, values = np.arange(0, length, part.step, dtype=float), array[part]
     if length and at[-1] != length - 1:
@@ -144,5 +144,5 @@ def along(array: Lazy) -> tuple[Floats, Floats]:
 
 
 def curves_of(examples: Sequence[Example], name: str) -> list[Curve]:
-    """Each example's array against its index."""
+    """Make one curve for each example, of the array `name` against its index."""
     return [Curve(example.label, *along(example.arrays[name])) for example in examples]

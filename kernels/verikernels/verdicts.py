@@ -20,7 +20,7 @@ class Status(_Code):
 
 
 class Verdict(_Code):
-    """What the verifier showed, strongest first. The numbers are as fixed as those of `Status`."""
+    """What the verifier showed, strongest first. These numbers are also stored, and never change."""
 
     PROVED = 0
     REPRODUCED = 1

@@ -290,7 +290,7 @@ def test_the_certificate_rejects_a_damaged_stored_answer(project, costs, changes
     ("changes", "message"),
     [
         ({"assignment": [0, 1], "exact_objective": 2**61 + 2}, "SciPy finds an assignment better by 2"),
-        ({"assignment": [0, 0]}, "no matching"),
+        ({"assignment": [0, 0]}, "not a valid matching"),
         ({"exact_objective": 2**61 - 1}, "not the sum"),
         ({"objective": 1.0}, "differ"),
     ],

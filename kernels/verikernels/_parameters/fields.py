@@ -47,7 +47,10 @@ class _Option(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class DeclaredField:
-    """A column has one type, so a union's first member decides the field's kind."""
+    """One field of a pydantic model.
+
+    A column has one type, so the first member of a union decides the field's kind.
+    """
 
     model: type[BaseModel]
     attribute: str
@@ -72,12 +75,12 @@ class DeclaredField:
 
     @cached_property
     def kind(self) -> Kind:
-        for base, _ in self._options[:1]:
-            if isinstance(base, type) and issubclass(base, Enum):
-                raise InputError(
-                    f"{self.name} is an Enum, whose members an array cannot hold; "
-                    f"declare it as Literal{[member.value for member in base]}"
-                )
+        base = self._options[0].base if self._options else None
+        if isinstance(base, type) and issubclass(base, Enum):
+            raise InputError(
+                f"{self.name} is an Enum, whose members an array cannot hold; "
+                f"declare it as Literal{[member.value for member in base]}"
+            )
         form, listed = self.first.get("format"), {*map(type, self.first.get("enum", ()))} - {NoneType}
         if "along" in self.schema:
             return "profile"
@@ -98,12 +101,12 @@ class DeclaredField:
 
     @cached_property
     def default(self) -> object:
-        """None where the field has none, or has a `factory`."""
+        """The field's default, or None if it has no default or has a `factory`."""
         return None if self.factory else self.schema.get("default")
 
     @cached_property
     def factory(self) -> Callable[[], object] | None:
-        """Gives a default that the JSON Schema lacks, unless that default depends on other fields."""
+        """A function that makes a default missing from the JSON Schema, unless it depends on other fields."""
         if self.info.default_factory is not None:
             return None if self._default_reads_fields else cast(Any, self.info.default_factory)
         declared = plain_value(self.info.default)
@@ -117,7 +120,7 @@ class DeclaredField:
 
     @cached_property
     def choices(self) -> tuple[Any, ...]:
-        """The only values allowed, or none if some member of the union takes any value of the kind."""
+        """The allowed values. It is empty if some member of the union accepts any value of the kind."""
         types, found = _TYPES.get(self.kind, ()), []
         for base, _ in self._options:
             if get_origin(base) is Literal:
@@ -138,7 +141,7 @@ class DeclaredField:
         return {key: limit for key, limit in first.items() if all(own.get(key) == limit for own in others)}
 
     def setting(self, key: str) -> bool:
-        """A switch such as `strict`, as the field or else the model's configuration sets it."""
+        """Read a switch such as `strict` from the field, or else from the model's configuration."""
         own = [getattr(rule, key, None) for rule in self._options[0].rules]
         given = [value for value in own if value is not None]
         return bool(given[-1] if given else self.model.model_config.get(key))
@@ -158,7 +161,7 @@ class DeclaredField:
         return options[0].base not in (bool, int, float, Path) and get_origin(options[0].base) is not Literal
 
     def validate(self, value: Any, row: int) -> Any:
-        """One value as pydantic validates it, without the rest of its point."""
+        """Validate one value with pydantic, without the other values of its point."""
         try:
             return None if value is None else self._adapter.validate_python(value)
         except Exception as error:
@@ -233,7 +236,7 @@ def _name_in_study(model: type[BaseModel], attribute: str) -> str:
 
 
 def reason_of(error: Exception) -> str:
-    """Why pydantic, or a user's function that it called, rejects a value."""
+    """Explain why pydantic, or a user's function that it called, rejected a value."""
     if not isinstance(error, ValidationError):
         return " ".join(f"{type(error).__name__}: {error}".split())
     message = re.sub(r"^(Value error|Assertion failed), ", "", error.errors()[0]["msg"])
@@ -256,7 +259,7 @@ def validates_whole_points(model: type[BaseModel]) -> bool:
 
 
 def plain_value(value: Any) -> Any:
-    """A path, an enum's member or a NumPy scalar, as a study would give it."""
+    """Convert a path, an enum member or a NumPy scalar to the plain value that a study would give."""
     if isinstance(value, Enum):
         return value.value
     if isinstance(value, np.generic):
@@ -299,7 +302,7 @@ def _is_column_rule(rule: Any) -> bool:
 
 
 def _bounds(rules: tuple[Any, ...]) -> dict[str, float]:
-    """Where a bound is given twice the last holds, as in pydantic."""
+    """Collect the bounds in these rules. If a bound is given twice the last one wins, as in pydantic."""
     return {
         key: limit
         for attribute, key in _BOUND_KEYS.items()

@@ -1,4 +1,4 @@
-"""For kernels whose problems come either from a `file` or from a generated `family`."""
+"""Checks and caching for kernels whose problems come either from a `file` or from a generated `family`."""
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache, wraps
@@ -17,7 +17,7 @@ Reader = TypeVar("Reader", bound=Callable[..., Any])
 def require_one_source(
     points: Points, what: str, *, of_file: Sequence[str], of_family: Sequence[str], size: str, seed: str
 ) -> None:
-    """Refuse a point with both sources or neither, or with a parameter of the source that it lacks.
+    """Refuse a point that sets both sources or neither, or sets a parameter of the source it does not use.
 
     `what` is the noun for a problem's numbers. A family needs the parameter `size`, and is varied by `seed`.
     """
@@ -38,7 +38,7 @@ def require_one_source(
 
 
 def require_format(format: str | None, formats: Sequence[str]) -> None:
-    """None leaves it to the file's content."""
+    """Refuse an unknown format. None is allowed, and means that the file's content decides."""
     if format is not None and format not in formats:
         raise ParameterError("format", format, nearest(format if isinstance(format, str) else "", formats))
 
@@ -49,7 +49,7 @@ def require_instance(instance: int, held: int) -> None:
 
 
 def cached_until_changed(most: int) -> Callable[[Reader], Reader]:
-    """Keeps the last `most` results of `read(path, ...)`, since a sweep reads one file again and again."""
+    """Cache the last `most` results of `read(path, ...)` until the file changes, since a sweep rereads it."""
 
     def decorate(read: Reader) -> Reader:
         @lru_cache(most)
@@ -66,7 +66,10 @@ def cached_until_changed(most: int) -> Callable[[Reader], Reader]:
 
 
 def _stamp(path: Path) -> int:
-    """Unlike the time of modification, this one cannot be set back. 0 leaves the error to the reader."""
+    """Return a file's ctime, which cannot be set back as its mtime can.
+
+    A missing file gives 0, so that the reader reports the error.
+    """
     try:
         return path.stat().st_ctime_ns
     except OSError:

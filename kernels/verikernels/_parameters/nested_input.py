@@ -1,4 +1,4 @@
-"""Nested input, such as YAML's or JSON's, checked by pydantic and refused in this project's words."""
+"""Checks nested input, such as YAML or JSON, with pydantic, and rewords pydantic's errors for users."""
 
 from collections.abc import Mapping
 from typing import Any, ClassVar, TypeVar
@@ -18,15 +18,15 @@ _REMEDIES = {
 
 
 class _UnknownKeyError(ValueError):
-    """Its arguments are the key and the remedy."""
+    """An unknown key in a mapping. The exception's arguments are the key and the remedy."""
 
 
 class Strict(BaseModel):
-    """A mapping that has no keys but its fields."""
+    """A model that refuses any key that is not one of its fields."""
 
     model_config = ConfigDict(extra="forbid")
     instead: ClassVar[Mapping[str, str]] = {}
-    """The remedy for a key that is no misspelling."""
+    """The remedies for particular unknown keys that are not misspellings."""
 
     @model_validator(mode="before")
     @classmethod
@@ -40,7 +40,7 @@ class Strict(BaseModel):
 
     @staticmethod
     def _entries(given: Mapping[str, Any]) -> Mapping[str, Any]:
-        """Those that count as given."""
+        """Return the entries that count as given. A subclass may leave some out."""
         return given
 
 

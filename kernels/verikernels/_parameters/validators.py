@@ -22,7 +22,7 @@ def has_validators(model: type[BaseModel]) -> bool:
 
 
 def validated(model: type[BaseModel], points: Points, given: Collection[str]) -> Points:
-    """The columns that the model's validators change. Raises for the first point that they reject.
+    """Return the columns that the model's validators change. Raise for the first point that they reject.
 
     Only the parameters that are `given` are passed to pydantic, which fills in the others.
     """

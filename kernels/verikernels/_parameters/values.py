@@ -1,4 +1,4 @@
-"""One value as a study gives it, read as a parameter's type. A `ValueError` holds the remedy."""
+"""Reads one value from a study as a parameter's type. The message of each `ValueError` is the remedy."""
 
 import json
 import math
@@ -84,7 +84,7 @@ def read_whole(value: object) -> int:
             raise ValueError("must be a whole number") from None
     else:
         read_real(value)
-        # Through its digits, so that 1e23 is a power of ten and 100 * 1.1 is 110.
+        # Convert through the decimal digits, so that 1e23 is a power of ten and 100 * 1.1 is 110.
         number = Decimal(repr(value))
         if number != number.to_integral_value():
             number = Decimal(f"{value:.15g}")

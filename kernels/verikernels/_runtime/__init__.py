@@ -1,1 +1,1 @@
-"""What all kernels run on: back ends, CUDA and Numba, threads, and the scope of a user's code."""
+"""The runtime that all kernels share: back ends, CUDA, Numba, threads, and running users' code."""

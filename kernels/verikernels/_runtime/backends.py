@@ -27,7 +27,7 @@ _DLPACK_ON_GPU = (2, 13)
 
 @cache
 def gpu_obstacle() -> str:
-    """Why CUDA cannot be used, or "" if it can. This creates no context, so it takes no device memory."""
+    """Return why CUDA cannot be used, or "" if it can. This creates no context and takes no device memory."""
     try:
         import cupy
     except ImportError as error:
@@ -46,17 +46,17 @@ class Gpu:
     name: str
     uuid: str
     is_exclusive: bool
-    """Whether it admits only one process at a time."""
+    """Whether the GPU allows only one process at a time."""
 
 
 def gpus() -> list[Gpu]:
-    """Those that CUDA_VISIBLE_DEVICES leaves, in CUDA's order. This too creates no context."""
+    """List the GPUs that CUDA_VISIBLE_DEVICES allows, in CUDA's order, without creating a context."""
     if gpu_obstacle():
         return []
     runtime, found = namespace("cuda").cuda.runtime, []
     for device in range(runtime.getDeviceCount()):
         properties = runtime.getDeviceProperties(device)
-        # CuPy gives the 16 bytes as a C string, so one of 0 cuts it short.
+        # CuPy returns the 16 bytes as a C string, so a zero byte truncates it.
         uuid = UUID(bytes=properties["uuid"][:16].ljust(16, b"\0"))
         mode = runtime.deviceGetAttribute(runtime.cudaDevAttrComputeMode, device)
         found.append(Gpu(properties["name"].decode(), f"{uuid}@{properties['pciBusID']:02x}", mode != 0))
@@ -64,7 +64,7 @@ def gpus() -> list[Gpu]:
 
 
 def choose(backend: str) -> Backend:
-    """Settle `auto`, and refuse `cuda` where it cannot run."""
+    """Resolve `auto` to a back end, and raise an error if `cuda` is requested but cannot run."""
     if backend not in BACKENDS:
         raise InputError(f"backend = {backend!r}: use auto, cuda for the GPU, or cpu")
     if backend == "cpu":
@@ -75,14 +75,14 @@ def choose(backend: str) -> Backend:
 
 
 def backend_of(array: object) -> Backend:
-    """Where an array lives."""
+    """Return the back end whose memory holds an array."""
     device = getattr(array, "__dlpack_device__", None)
     return "cuda" if device and device()[0] in _DLPACK_ON_GPU else "cpu"
 
 
 @cache
 def namespace(backend: Backend) -> Any:
-    """NumPy or CuPy."""
+    """Return the back end's array module, NumPy or CuPy."""
     if backend == "cpu":
         return np
     import cupy
@@ -92,12 +92,12 @@ def namespace(backend: Backend) -> Any:
 
 @cache
 def back_end(package: str | None, name: str) -> Any:
-    """A kernel's module, imported on first use, so that CUDA work never waits for Numba to load."""
+    """Import a kernel's module on first use, so that CUDA work never waits for Numba to load."""
     return importlib.import_module(f"{package}.{name}")
 
 
 def as_array(array: Any) -> Array:
-    """A NumPy or CuPy view of any array, where it lies. A tensor's gradient is not followed."""
+    """View any array as a NumPy or CuPy array on its own device. A tensor is detached from its gradient."""
     if isinstance(array, getattr(sys.modules.get("cupy"), "ndarray", ())):
         return array
     if getattr(array, "requires_grad", False):
@@ -111,12 +111,12 @@ def as_array(array: Any) -> Array:
     try:
         return np.asarray(array)
     except ValueError:
-        raise InputError(f"{shown(array)} is no array; give rows of one length") from None
+        raise InputError(f"{shown(array)} is not an array; give rows of one length") from None
 
 
 @contextmanager
 def borrowing(*given: object) -> Iterator[None]:
-    """For work on a caller's arrays, or lists of them, which takes place on their device.
+    """Run a block of work on the device that holds the caller's arrays, or lists of arrays.
 
     DLPack makes CuPy's stream wait for torch's, but not the reverse. So torch's is made to wait here, or it
     could read an unfinished result, or reuse a tensor's memory while a kernel still reads it.
@@ -138,7 +138,7 @@ def borrowing(*given: object) -> Iterator[None]:
 
 
 def _placed(given: Iterable[Any]) -> Iterator[tuple[object, tuple[int, int]]]:
-    """Each array with its DLPack device. A list of numbers may be long, and holds none."""
+    """Yield each array with its DLPack device. Lists of plain numbers are skipped, since they may be long."""
     for one in given:
         is_list = isinstance(one, list | tuple) and one and not isinstance(one[0], Number)
         for item in one if is_list else [one]:
@@ -156,7 +156,7 @@ def to_backend(array: Any, backend: Backend) -> Array:
 
 
 def free_bytes(backend: Backend) -> int:
-    """Memory that new arrays can take."""
+    """Return how many bytes are available for new arrays."""
     if backend == "cpu":
         return psutil.virtual_memory().available
     cupy = namespace(backend)

@@ -11,7 +11,7 @@ from numba.extending import intrinsic
 
 @intrinsic
 def now_s(_: Any) -> Any:
-    """Seconds on the monotonic clock."""
+    """Read the monotonic clock, in seconds."""
 
     def emit(_: Any, builder: Any, __: Any, ___: Any) -> Any:
         whole, real, status = cgutils.intp_t, ir.DoubleType(), ir.IntType(32)

@@ -66,7 +66,7 @@ def as_cpp(value: Any) -> str:
 
 
 def struct(*words: int) -> Array:
-    """A struct of 8-byte fields, to pass by value."""
+    """Pack 8-byte fields into a struct that a kernel takes by value."""
     return np.array(words, np.int64).view(f"V{8 * len(words)}")
 
 
@@ -96,7 +96,7 @@ class CudaFunction:
 
     @cached_property
     def _loaded(self) -> dict[int, Any]:
-        """By device. Hashing the function for `_load`'s cache would be much of a launch's time."""
+        """The loaded function for each device. Hashing it for `_load`'s cache would slow every launch."""
         return {}
 
 
@@ -125,7 +125,7 @@ def _load(function: CudaFunction, device: int) -> Any:
 class Limits:
     multiprocessors: int
     shared_bytes: int
-    """The most that one block can have, static and dynamic together."""
+    """The most shared memory that one block can have, static and dynamic together."""
 
 
 def device_limits() -> Limits:

@@ -1,4 +1,4 @@
-"""Signed 128-bit integers for Numba, with `+ - < <=`. wide.cuh has the same for CUDA."""
+"""Signed 128-bit integers for Numba, with `+ - < <=`. int128.cuh has the same for CUDA."""
 
 import operator
 from collections.abc import Callable
@@ -30,7 +30,7 @@ _WIDE = _WideType()
 
 @intrinsic
 def times(_: Any, a: Any, b: Any) -> Any:
-    """The exact product of two int64."""
+    """Multiply two int64 values exactly."""
 
     def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
         return builder.mul(*(builder.sext(value, _BITS) for value in values))
@@ -40,7 +40,7 @@ def times(_: Any, a: Any, b: Any) -> Any:
 
 @intrinsic
 def bits_from(_: Any, wide: Any, lowest: Any) -> Any:
-    """64 of the bits, from this one up."""
+    """Return the 64 bits that start at bit `lowest`."""
 
     def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
         return builder.trunc(builder.ashr(values[0], builder.zext(values[1], _BITS)), ir.IntType(64))
@@ -71,7 +71,7 @@ def positive_part(wide: Wide) -> Wide:
 
 @jit(**INNER)
 def rounded(wide: Wide) -> float:
-    """To a relative 2^-51."""
+    """Convert to a float, with a relative error of at most 2^-51."""
     size = times(0, 0) - wide if is_negative(wide) else wide
     value = float(bits_from(size, 63)) * 2.0**63 + float(bits_from(size, 0) & (2**63 - 1))
     return -value if is_negative(wide) else value
@@ -79,7 +79,7 @@ def rounded(wide: Wide) -> float:
 
 @jit(**INNER)
 def quotient(wide: Wide, divisor: int) -> int:
-    """Rounded down, and held between 0 and 2^62 - 1."""
+    """Divide, rounding down, and clamp the result to the range from 0 to 2^62 - 1."""
     found = 0
     for bit in range(61, -1, -1):
         if times(found | 1 << bit, divisor) <= wide:

@@ -1,6 +1,6 @@
-"""Eight float64 or int64 values as one, for Numba loops that LLVM does not vectorise by itself.
+"""Vectors of eight float64 or int64 values, for Numba loops that LLVM does not vectorise by itself.
 
-It leaves a running minimum of floats scalar, and turns a conditional update into a masked store, which
+LLVM leaves a running minimum of floats scalar, and turns a conditional update into a masked store, which
 is slow on some processors. `+ - * < <= ==` work lane by lane, `& |` on integers and on the masks that
 comparisons give, and `>>` on integers. Arrays must be one-dimensional and contiguous, and no index is
 checked.
@@ -56,7 +56,7 @@ def _compare(builder: Any, lanes: Lanes, sign: str, a: Any, b: Any) -> Any:
 
 @intrinsic
 def load(_: Any, array: Any, at: Any) -> Any:
-    """`array[at : at + WIDTH]`, widened to 64 bits."""
+    """Load `array[at : at + WIDTH]`, widened to 64 bits."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         found = builder.load(_pointer(context, builder, array, *values), align=1)
@@ -90,13 +90,13 @@ def store(_: Any, array: Any, at: Any, lanes: Any) -> Any:
 
 @intrinsic
 def splat(_: Any, value: Any) -> Any:
-    """The value in every lane."""
+    """Put one value in every lane."""
     return _wide(value)(_wide(value).dtype), lambda _, builder, __, values: _spread(builder, values[0])
 
 
 @intrinsic
 def as_float(_: Any, lanes: Any) -> Any:
-    """Integers from 0 to 2^52, through their bits, since AVX2 has no such conversion."""
+    """Convert integers from 0 to 2^52 to floats through their bits, since AVX2 has no such instruction."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         floats = context.get_value_type(signature.return_type)
@@ -114,7 +114,7 @@ def where(_: Any, mask: Any, yes: Any, no: Any) -> Any:
 
 @intrinsic
 def bits(_: Any, mask: Any) -> Any:
-    """The mask as an integer, with lane 0 lowest."""
+    """Convert a mask to an integer, in which lane 0 is the lowest bit."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.zext(builder.bitcast(values[0], ir.IntType(WIDTH)), cgutils.intp_t)
@@ -124,7 +124,7 @@ def bits(_: Any, mask: Any) -> Any:
 
 @intrinsic
 def least(_: Any, lanes: Any) -> Any:
-    """The smallest lane. None may be NaN."""
+    """Return the smallest of the lanes' values. No lane may be NaN."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         (low,) = values
@@ -151,7 +151,8 @@ def _define(operation: Callable[..., Any], instruction: str) -> None:
     def emit(_: Any, builder: Any, signature: Any, values: Any) -> Any:
         if compares:
             return _compare(builder, signature.args[0], instruction, *values)
-        return getattr(builder, "f" * (signature.args[0].dtype == types.float64) + instruction)(*values)
+        is_float = signature.args[0].dtype == types.float64
+        return getattr(builder, f"f{instruction}" if is_float else instruction)(*values)
 
 
 for _name, _sign in {"lt": "<", "le": "<=", "eq": "=="}.items():

@@ -14,12 +14,12 @@ def draw(key: Any, index: Any) -> Any:
 
 
 def keys_of(root: int, seeds: Any, replicates: Any) -> Any:
-    """The stream of each (seed, replicate), from NumPy's arrays. Each use has a root of its own."""
+    """Return the key of each (seed, replicate) pair in two NumPy arrays. Each use has its own `root`."""
     return draw(draw(np.full(1, root, np.uint64), seeds.astype(np.uint64)), replicates.astype(np.uint64))
 
 
 def plain_draw(key: int, index: int) -> int:
-    """The same in Python's own integers, for the reference routes."""
+    """Compute `draw` with Python's own integers, for the reference implementations."""
     z = (key + (index + 1) * 0x9E3779B97F4A7C15) % 2**64
     z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9 % 2**64
     z = (z ^ z >> 27) * 0x94D049BB133111EB % 2**64

@@ -1,7 +1,7 @@
 """Spreading compiled work over the CPU's cores.
 
-Numba's `prange` is no choice for a library: on its OpenMP layer a forked child aborts, and on its own layer a
-second calling thread does. Its thread count still rules here.
+A library cannot use Numba's `prange`: with its OpenMP layer a forked child aborts, and with its own layer a
+call from a second thread aborts. We still use Numba's setting for the number of threads.
 """
 
 import os
@@ -12,14 +12,14 @@ from functools import cache
 
 import numba
 
-# Less work than this is done sooner than a thread is woken.
+# Waking a thread takes longer than doing this much work.
 _LEAST_SHARE_S = 1e-4
 _STRETCHES_A_THREAD = 8
 _SLICE_S = 0.2
 
 
 def worthwhile(work_s: float) -> int:
-    """How many threads to use for work that would take one about this long."""
+    """Choose the number of threads for work that would take one thread about `work_s` seconds."""
     return min(numba.get_num_threads(), int(work_s / _LEAST_SHARE_S)) if work_s > _LEAST_SHARE_S else 1
 
 
@@ -48,9 +48,9 @@ def spread(function: Callable[..., None], count: int, *arguments: object, work_s
 
 
 def in_slices(function: Callable[..., int]) -> Callable[..., None]:
-    """For `spread`, where an item can take long: Python gets to see an interrupt between slices.
+    """Wrap a function for `spread` so that it runs in time slices, between which Python sees interrupts.
 
-    `function(low, high, slice_s, *arguments)` does items until that time has passed, and returns the next.
+    `function(low, high, slice_s, *arguments)` works for `slice_s` seconds, and returns the next index to do.
     """
 
     def whole(low: int, high: int, *arguments: object) -> None:
@@ -62,5 +62,5 @@ def in_slices(function: Callable[..., int]) -> Callable[..., None]:
 
 @cache
 def _pool(process: int) -> ThreadPoolExecutor:
-    """By process, since a forked child has none of its parent's threads."""
+    """Return this process's thread pool. A forked child needs its own, since it inherits no threads."""
     return ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS)

@@ -1,4 +1,4 @@
-"""Running a user's Python file: from the text that was read, in its own scope, with errors told by line."""
+"""Runs a user's Python file in an isolated scope, and reports its errors with their line numbers."""
 
 import hashlib
 import linecache
@@ -99,7 +99,7 @@ class Scope:
 
 
 def _found_in(folders: Sequence[Path], names: set[str]) -> set[str]:
-    """The modules among `names` whose top-level module or package lies in one of the folders."""
+    """Return the modules among `names` whose top-level module or package is in one of the folders."""
     tops = set()
     for top in {name.partition(".")[0] for name in names} - {*_OUR_PACKAGES}:
         attributes = getattr(sys.modules.get(top), "__dict__", {})
@@ -130,7 +130,7 @@ class _SourceFinder:
 
 
 class _SourceLoader(SourceFileLoader):
-    """Neither reads nor writes bytecode, which is dated to the second and so can outlive an edit."""
+    """Loads source without cached bytecode, whose one-second timestamps can miss an edit."""
 
     def get_code(self, fullname: str) -> CodeType:
         return self.source_to_code(self.get_data(self.path), self.path)
@@ -147,7 +147,7 @@ def run_source(path: str, source: str) -> tuple[ModuleType, list[Path]]:
     folder, scope = Path(path).parent, Scope.active or Scope()
     module = ModuleType(f"user_code_{hashlib.sha256((path + source).encode()).hexdigest()[:16]}")
     module.__file__, sys.modules[module.__name__] = path, module
-    # Whatever inspects it then reads this very text, whatever becomes of the file.
+    # This makes `inspect` and tracebacks read the text that was run, even if the file changes.
     linecache.cache[path] = (len(source), None, source.splitlines(True), path)
     with scope.entered():
         scope.admit(folder)
@@ -160,7 +160,7 @@ def run_source(path: str, source: str) -> tuple[ModuleType, list[Path]]:
 
 @contextmanager
 def blamed_on(path: str) -> Iterator[None]:
-    """An exception becomes an error that names the line of the user's file."""
+    """Turn any exception into an `InputError` that names the line of the user's file."""
     try:
         yield
     except SyntaxError as error:

@@ -12,7 +12,7 @@ _NUMBA_CACHE_SUFFIXES = (".nbi", ".nbc")
 
 
 def cache_folder() -> Path:
-    """Where generated code is kept."""
+    """Return the folder in which generated code is cached."""
     return Path(os.environ.get("XDG_CACHE_HOME") or HOME / ".cache", "verikernels")
 
 

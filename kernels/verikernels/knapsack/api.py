@@ -1,4 +1,4 @@
-"""The public functions."""
+"""The public functions for the knapsack problem."""
 
 from typing import Any, Literal
 
@@ -31,7 +31,7 @@ def solve(
     backend: str = "auto",
     certify: bool = True,
 ) -> Solution:
-    """The most profitable set of items within the capacity and, unless `certify` is false, its verdict.
+    """Find the most profitable set of items within the capacity, and verify it unless `certify` is false.
 
     `profits` and `weights` are (item,), (instance, item), or lists of rows of mixed lengths. An `Instance`,
     or a list of them, may stand for both, and brings its own capacity unless one is given. `capacity`, or
@@ -39,11 +39,12 @@ def solve(
     A float counts as the shortest decimal that gives it, and all sums are exact. A ratio such as `1 / 3`
     counts as that fraction.
 
-    `method="walk"` takes `steps` random steps with each of `walkers`, and keeps the best set that it meets:
-    the earliest, of the lowest walker. The exact method settles ties by the instance alone. At a limit, which
-    holds for each instance, either gives its best set so far with `Status.LIMIT`.
+    `method="walk"` takes `steps` random steps with each of `walkers`, and keeps the best set that it meets.
+    A tie goes to the lowest walker, and then to its earliest step. The exact method's choice among ties
+    depends only on the instance. The time and memory limits apply to each instance. When one is reached,
+    both methods return their best set so far, with `Status.LIMIT`.
 
-    `backend` "auto" solves where the items lie, and the results stay there.
+    `backend` "auto" solves on the device that holds the items, and the results stay there.
 
     >>> from verikernels import Verdict
     >>> solution = solve([10, 5, 2, 2, 1.4, 1.1], [2, 2, 2, 2, 1.5, 1.4], 7)
@@ -64,9 +65,11 @@ def verify(
     *,
     capacity_ratio: Any = None,
 ) -> Certificate:
-    """Judge a `Solution`, or another solver's flag for each item, which then claims to be optimal.
+    """Verify a `Solution`, or another solver's answer given as a flag for each item.
 
-    The other arguments are those of `solve`. It runs where the items lie.
+    Such flags count as a claim that the set is optimal.
+
+    The other arguments are those of `solve`. The check runs on the device that holds the items.
 
     >>> from verikernels import Verdict
     >>> Verdict(verify([5, 4, 3], [0, 2, 3], 2, [1, 1, 0]).verdict).name
@@ -90,7 +93,7 @@ def verify(
 def generate(
     family: str, n_items: int, max_weight: Any = MAX_WEIGHT, *, instance_seed: Any = 0, backend: str = "auto"
 ) -> Instance:
-    """The items that a study's point has, without a capacity.
+    """Generate the items of a study's point. The instance has no capacity.
 
     An array for `max_weight` or `instance_seed` makes a batch. `backend` "auto" takes a GPU if there is one.
 

@@ -30,7 +30,7 @@ _OF_WALKS = ("walkers", "steps", "seed", "replicate")
 _HARDER = ("almost_strongly_correlated", "circle", "spanner")
 _MOST_REPLAYED_STEPS = 10**6
 _MOST_RECOMPUTED_ENTRIES = 2**24
-"""Of a plain table, unless the study keeps a curve that is as long."""
+"""The longest table that `recompute` builds, unless the study keeps a longer profit curve."""
 
 
 class Knapsack(Kernel):
@@ -46,8 +46,8 @@ class Knapsack(Kernel):
     outputs: ClassVar = {
         "profit": Output("Profit of the set", units="profit"),
         "weight": Output("Weight of the set", units="weight", varies=True),
-        "upper_bound": Output("No set earns more", units="profit"),
-        "gap": Output("The upper bound less the profit", units="profit"),
+        "upper_bound": Output("An upper bound on the profit of any set", units="profit"),
+        "gap": Output("The upper bound minus the profit", units="profit"),
         "exact_profit": Output("The profit times 10^profit_digits", "int64"),
         "exact_weight": Output("The weight times 10^weight_digits", "int64", varies=True),
         "exact_upper_bound": Output("The upper bound times 10^profit_digits", "int64"),
@@ -55,7 +55,9 @@ class Knapsack(Kernel):
         "weight_digits": Output("Decimals of the items' weights", "int64"),
         "lambda_numerator": Output("The bound's price of weight, times the denominator", "int64"),
         "mu_numerator": Output("The bound's price of an item, times the denominator", "int64"),
-        "denominator": Output("Of the bound's two prices, which are for the exact integers", "int64"),
+        "denominator": Output(
+            "The common denominator of the bound's two prices, for the exact integers", "int64"
+        ),
         "n_selected": Output("Number of items in the set", "int64", varies=True),
         "n_states": Output(
             "Lengths of the exact method's lists, summed over its steps", "int64", varies=True
@@ -109,7 +111,7 @@ class Knapsack(Kernel):
         hard = ~walks & (np.isin(points["family"], _HARDER) | ~is_absent(points["file"]))
         states = hard * np.minimum(2.0 ** np.minimum(n, 60), 20 * n * np.sqrt(capacity) / 50)
         cpu_s, cuda_s = 1.5e-8 * steps + 4e-8 * states, 1e-11 * steps + 2e-10 * states
-        # That other walks agree would not make a set optimal, so a walk is only ever replayed.
+        # Agreement between walks would not prove a set optimal, so a walk is only replayed.
         has_table = ~walks & (has_curve | (capacity < _MOST_RECOMPUTED_ENTRIES))
         return Estimate(
             cpu_s=2e-5 + 4e-7 * n + np.minimum(cpu_s, points["time_limit_s"]) + 4e-10 * n * entries,
@@ -146,7 +148,10 @@ class Knapsack(Kernel):
         return Outcome(outputs, to_host(solution.status), to_host(solution.verdict), messages, lengths)
 
     def recheck(self, points: Points, stored: Mapping[str, Column]) -> Mapping[int, str]:
-        """All but solving the rest again, which `recompute` does for a sample."""
+        """Repeat every check except the search over the unfixed items.
+
+        `recompute` covers that for a sample.
+        """
         claims: dict[str, Any] = {field.name: stored.get(field.name) for field in fields(Solution)}
         verdict, message = judged(judge(_problems(points, "cpu"), Solution(**claims), solves_rest=False))
         faults = {row: message[row] for row in np.flatnonzero(verdict == Verdict.FAILED).tolist()}
@@ -175,7 +180,7 @@ class Knapsack(Kernel):
         winner = (point["seed"], point["replicate"], int(stored["best_walker"]), int(stored["best_step"]))
         held = reference.walk(batch.weights[0].tolist(), int(batch.ceilings[0]), *winner)
         agrees = held == np.flatnonzero(stored["selected"]).tolist()
-        return "" if agrees else "a replay of the best walker ends in another set"
+        return "" if agrees else "a replay of the best walker ends in a different set"
 
 
 def _problems(points: Points, backend: Backend) -> Problems:

@@ -17,12 +17,12 @@ from verikernels.knapsack.problem.limits import MOST_ITEMS
 from verikernels.parameters import Points, checked_column, is_absent, refuse
 
 MAX_WEIGHT, CAPACITY_RATIO = 1000, 0.5
-"""For a family, where they are not given."""
+"""The defaults for generated items."""
 
 
 class Parameters(BaseModel):
     file: Path | None = Field(None, description="The file of items")
-    format: Format | None = Field(None, description="The file's form, where its content leaves that open")
+    format: Format | None = Field(None, description="The file's format, if its content is ambiguous")
     instance: int = Field(
         0, ge=0, description="Which of the file's instances, from 0; each in turn if not set"
     )

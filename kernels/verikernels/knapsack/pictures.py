@@ -1,4 +1,4 @@
-"""The profit curve, and the walk's gap."""
+"""The report's pictures of the profit curve and of the random walk's gap."""
 
 from collections.abc import Iterator, Mapping, Sequence
 

@@ -1,4 +1,4 @@
-"""What the public functions return. For a batch, each array has a leading `instance` axis."""
+"""The records that the public functions return. For a batch, each array has a leading `instance` axis."""
 
 from dataclasses import dataclass
 from decimal import Decimal
@@ -17,11 +17,11 @@ class Instance:
     weights: Array
     """int64 (item,)"""
     capacity: Decimal | None = None
-    """In the user's units. Generated items have none, and a CSV file may have none."""
+    """The capacity in the user's units. Generated items have none, and a CSV file may have none."""
     profit_digits: int = 0
     weight_digits: int = 0
     name: str = ""
-    """As the file gives it."""
+    """The instance's name in its file."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Certificate:
 
 @dataclass(frozen=True, kw_only=True)
 class Solution:
-    """Sums in the user's units are int64 where the numbers are whole, and otherwise float64."""
+    """The answer of `solve`. Sums in the user's units are int64 for whole numbers, and otherwise float64."""
 
     selected: Array
     """bool (item,). Instances of mixed sizes are padded with False."""
@@ -61,13 +61,13 @@ class Solution:
     message: Array
     """As in `Certificate`, or which limit was met."""
     n_states: Array | None = None
-    """int64, of the exact method: the lengths of its lists, summed over its steps."""
+    """int64, for the exact method: the number of states in its list, summed over its steps."""
     best_walker: Array | None = None
-    """int64, of the walk: who found the set, from 0."""
+    """int64, for the walk: the walker that found the set, numbered from 0."""
     best_step: Array | None = None
-    """int64, of the walk: after how many steps."""
+    """int64, for the walk: the number of steps after which that walker held the set."""
     walker_profits: Array | None = None
-    """(walker,), on request: each one's best."""
+    """(walker,), on request: each walker's best profit."""
     profit_curve: Array | None = None
     """On request: entry c is the best profit within the capacity `c / 10**weight_digits`. In a batch, a
     shorter curve repeats its last entry."""
@@ -91,7 +91,7 @@ class Row(IntEnum):
 
 
 class Answers(NamedTuple):
-    """What a back end fills in. Both start as zeros."""
+    """The arrays that a back end fills in. Both start as zeros."""
 
     selected: Array
     """int8 (instance, item)"""
@@ -106,10 +106,10 @@ class Finding(IntEnum):
     NONE_BETTER = 1
     TOO_LARGE = 2
     NOT_OPTIMAL = 3
-    """And not claimed to be."""
+    """A better set exists, but the answer did not claim to be optimal."""
     BEATEN = 4
     OVERWEIGHT = 5
     WRONG_SUMS = 6
     WRONG_BOUND = 7
     WRONG_CURVE = 8
-    """Found on the host."""
+    """The profit curve is wrong. Only the host checks this."""

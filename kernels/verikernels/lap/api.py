@@ -1,4 +1,4 @@
-"""The public functions."""
+"""The public functions for linear assignment."""
 
 from collections.abc import Iterable
 from typing import Any, Literal
@@ -34,7 +34,7 @@ def solve(
     certify: bool = True,
     errors: Literal["raise", "status"] = "raise",
 ) -> Solution:
-    """Match the shorter side at the least total cost and, unless `certify` is false, prove it.
+    """Find the cheapest matching of the shorter side, and prove it optimal unless `certify` is false.
 
     `costs` is (rows, cols), (batch, rows, cols), or a list of matrices of mixed sizes. A padded batch
     may give each problem's rows and columns in `sizes`, (batch, 2). +inf forbids a pair (-inf under
@@ -42,9 +42,10 @@ def solve(
     An L of inf (-inf under `maximize`) gives the most pairs, and among those the best sum.
     `warm_start` is a solution of the same shape; it changes the work, and perhaps the choice among ties.
 
-    `backend` "auto" solves where the costs lie. On CUDA they are not copied, the work is queued on CuPy's
-    current stream, and results stay on the device. Raising for a NaN means waiting for the device; with
-    `errors="status"` such a problem gets `Status.ERROR` instead, and nothing waits.
+    `backend` "auto" solves on the device that holds the costs.
+    On CUDA the costs are not copied, the work is queued on CuPy's current stream, and results stay on the
+    device. To raise an error for a NaN, the call has to wait for the device. With `errors="status"` such a
+    problem gets `Status.ERROR` instead, and the call does not wait.
 
     From a cold start, ties are settled by the problem and the back end alone. Equal costs give the identity.
 
@@ -69,7 +70,8 @@ def solve(
     solution = Solution(**arrays, backend=problems.backend)
     # This waits for the device, so it comes last. For bytes, `find` is quicker than any NumPy call.
     if errors == "raise" and (index := to_host(answers.status).tobytes().find(Status.ERROR)) >= 0:
-        raise InputError(f"problem {index}: " * problems.batched + explain_error(problems, index))
+        place = f"problem {index}: " if problems.batched else ""
+        raise InputError(place + explain_error(problems, index))
     return solution
 
 
@@ -81,7 +83,7 @@ def verify(
     cost_limit: float | None = None,
     sizes: Any = None,
 ) -> Certificate:
-    """Prove or reject a solution's assignment, objective, duals and status. It runs where the costs lie.
+    """Prove or reject a solution's assignment, objective, duals and status, on the costs' own device.
 
     >>> from verikernels import Verdict
     >>> solution = solve([[1, 2], [4, 3]])
@@ -97,9 +99,9 @@ def verify(
 
 
 def linear_sum_assignment(cost_matrix: Any, maximize: bool = False) -> Matching:
-    """Stands in for `scipy.optimize.linear_sum_assignment`; costs on a GPU give CuPy arrays.
+    """A replacement for `scipy.optimize.linear_sum_assignment`. Costs on a GPU give CuPy arrays.
 
-    As there, bad or infeasible costs raise a `ValueError`.
+    As in SciPy, bad or infeasible costs raise a `ValueError`.
 
     >>> rows, cols = linear_sum_assignment([[4, 1, 3], [2, 0, 5], [3, 2, 2]])
     >>> rows.tolist(), cols.tolist()
@@ -111,7 +113,7 @@ def linear_sum_assignment(cost_matrix: Any, maximize: bool = False) -> Matching:
             raise InputError("expected a matrix (2-D array); lap.solve takes a batch")
         answers, _ = _solve(problems, None)
         status = to_host(answers.status)[0]
-        # An objective that overflows is no obstacle here.
+        # An overflow of the objective does not matter here, because only the pairs are returned.
         if status == Status.ERROR and problems.illegal_entry(0):
             # SciPy takes a type's largest number, which often marks a forbidden pair, and works in float64.
             problems = gather(problems.matrix(0).astype(float) * 2.0**-28, None, bool(maximize), None, "auto")
@@ -137,7 +139,7 @@ def _arrays_of(solution: object) -> Iterable[object]:
 
 
 def _solve(problems: Problems, warm: Answers | None) -> tuple[Answers, Certificate]:
-    """The back end marks the certificate as unchecked."""
+    """Allocate the outputs and run the back end's solver, which marks the certificate as unchecked."""
     xp, work, (count, rows, cols) = namespace(problems.backend), problems.work_dtype, problems.shape
     answers = Answers(
         assignment=xp.empty((count, rows), np.int32),
@@ -158,15 +160,15 @@ def _blank_certificate(problems: Problems) -> Certificate:
 
 
 def _claims(problems: Problems, solution: Solution, name: str) -> Answers:
-    """A solution's arrays as the back ends take them."""
+    """Check a solution's arrays, and convert them to the shapes and dtypes that the back ends take."""
     if not isinstance(solution, Solution):
         raise InputError(f"{name} is a {type(solution).__name__}; give what lap.solve returned")
     xp, (count, rows, cols) = namespace(problems.backend), problems.shape
 
     def field(key: str, shape: tuple[int, ...], dtype: type) -> Array:
         array = as_array(getattr(solution, key))
-        if array.shape != shape[not problems.batched :]:
-            wanted = shape[not problems.batched :]
+        wanted = shape if problems.batched else shape[1:]
+        if array.shape != wanted:
             raise InputError(f"{name}.{key} has shape {array.shape}, and these costs need {wanted}")
         array = to_backend(array, problems.backend)
         if array.dtype != dtype:

@@ -58,7 +58,11 @@ class Assignment(Kernel):
         return resolve(points)
 
     def revisions(self, points: Points) -> NDArray[np.int64]:
-        """Revision 1 rounded c - L, which is harmless if L is near the costs. A file's costs are unknown."""
+        """Keep points from revision 1 whose limit L is near their costs.
+
+        That revision rounded c - L, which is harmless for such points. A file's costs are unknown here, so a
+        file with a limit is always solved again.
+        """
         limit = np.where(points["maximize"], -points["cost_limit"], points["cost_limit"])
         # A family's matched costs are at least about 1 / side.
         near = limit <= 2**14 / np.maximum(np.maximum(points["n_rows"], points["n_cols"]), 1)
@@ -96,7 +100,7 @@ class Assignment(Kernel):
 
     def solve(self, points: Points, wanted: frozenset[str], backend: Backend) -> Outcome:
         costs, options = _costs(points, backend), _options(points)
-        # One entry loads most compiled code, and waits for the costs, before the clock starts.
+        # Solving a 1 x 1 problem loads most compiled code and waits for the costs, before timing starts.
         to_host(solve(costs[:1, :1, :1], **options, errors="status").status)
         started = time.perf_counter()
         solution = solve(costs, **options, errors="status")
@@ -107,9 +111,11 @@ class Assignment(Kernel):
         outputs["exact_objective"] = outputs["objective"] if is_whole else np.full(len(status), ABSENT)
         outputs["n_matched"] = (outputs["assignment"] >= 0).sum(axis=1)
 
-        messages = _doubts(verdict, outputs["duality_gap"])
+        messages = _verdict_messages(verdict, outputs["duality_gap"])
         for row in np.flatnonzero(status == Status.INFEASIBLE).tolist():
-            messages.setdefault(row, _bottleneck(outputs["row_duals"][row], outputs["col_duals"][row]))
+            messages.setdefault(
+                row, _explain_infeasible(outputs["row_duals"][row], outputs["col_duals"][row])
+            )
         for row in np.flatnonzero(status == Status.ERROR).tolist():
             messages[row] = explain_error(gather(costs[row], None, **options, backend=backend), 0)
         return Outcome(outputs, status, verdict, messages)
@@ -130,7 +136,7 @@ class Assignment(Kernel):
         differs = claims["objective"].astype(float) != stored["objective"]
         differs |= stored["n_matched"] != (stored["assignment"] >= 0).sum(axis=1)
         failed = (certificate.verdict == Verdict.FAILED) | differs
-        return _doubts(np.where(failed, Verdict.FAILED, Verdict.PROVED), certificate.duality_gap)
+        return _verdict_messages(np.where(failed, Verdict.FAILED, Verdict.PROVED), certificate.duality_gap)
 
     def varying(self, point: Mapping[str, Any]) -> set[str]:
         tied = {"objective", "exact_objective", "n_matched"} if point["cost_limit"] is not None else set()
@@ -148,7 +154,10 @@ class Assignment(Kernel):
 
 
 def _duals_are_rounded(costs: Array, limit: float | None, stored: Mapping[str, Column]) -> bool:
-    """They are stored as float64. No path through smaller costs adds up to a dual that it cannot hold."""
+    """Return whether storing the integer duals as float64 may have rounded them.
+
+    That cannot happen if the costs are too small for any path to add up to 2^53.
+    """
     if max(abs(stored[name]).max(initial=0) for name in ("row_duals", "col_duals")) < 2**53:
         return False
     peak = max(float(costs.max(initial=0)), -float(costs.min(initial=0))) + abs(limit or 0)
@@ -156,7 +165,7 @@ def _duals_are_rounded(costs: Array, limit: float | None, stored: Mapping[str, C
 
 
 def _shapes(points: Points) -> NDArray[np.int64]:
-    """(point, 3): the problems in its file, and their rows and columns."""
+    """Return a (point, 3) array: the number of problems in each point's file, and their rows and columns."""
     sides = (np.maximum(points[name], 0) for name in ("n_rows", "n_cols"))
     shapes = np.column_stack([np.ones(count(points), np.int64), *sides])
     codes = group_codes((points[name] for name in _SOURCE), count(points))
@@ -174,7 +183,7 @@ def _options(points: Points) -> dict[str, Any]:
 
 
 def _costs(points: Points, backend: Backend) -> Array:
-    """(point, row, col)"""
+    """Generate or read the points' costs, as a (point, row, col) array."""
     first = {name: column[0] for name, column in points.items()}
     if not first["file"]:
         streams = {name: points[name].astype(np.int64) for name in ("seed", "replicate")}
@@ -182,7 +191,8 @@ def _costs(points: Points, backend: Backend) -> Array:
     path = Path(first["file"])
     source = (path, first["format"] or None, first["dataset"] or None, bool(first["maximize"]))
     costs = _read(*source, tuple(points["instance"].tolist()))
-    require_memory(costs.nbytes * (backend == "cuda"), backend, str(path), "use backend=cpu")
+    if backend == "cuda":
+        require_memory(costs.nbytes, backend, str(path), "use backend=cpu")
     return to_backend(costs, backend)
 
 
@@ -197,23 +207,25 @@ def _read(
         return picked if np.array_equal(distinct, instances) else picked[order]
 
 
-def _bottleneck(row_duals: Column, col_duals: Column) -> str:
+def _explain_infeasible(row_duals: Column, col_duals: Column) -> str:
     sides = [("row", row_duals), ("column", col_duals)]
     (name, duals), (other, partners) = sides if (row_duals > 0).any() else sides[::-1]
     crowded = np.flatnonzero(duals > 0).tolist()
-    listed = ", ".join(map(str, crowded[:8])) + ", ..." * (len(crowded) > 8)
+    listed = ", ".join(map(str, crowded[:8]))
+    if len(crowded) > 8:
+        listed += ", ..."
     allowed = f"are allowed only {np.count_nonzero(partners)} {other}(s)"
     return f"{len(crowded)} {name}(s) ({listed}, from 0) {allowed}; allow more pairs, or set cost_limit"
 
 
-def _doubts(verdict: Column, gap: Column) -> dict[int, str]:
+def _verdict_messages(verdict: Column, gap: Column) -> dict[int, str]:
     rounding = "the duals are so much larger than the matched costs that their rounding hides the gap"
-    doubts = dict.fromkeys(np.flatnonzero(verdict == Verdict.CHECKED).tolist(), rounding)
+    messages = dict.fromkeys(np.flatnonzero(verdict == Verdict.CHECKED).tolist(), rounding)
     for row in np.flatnonzero(verdict == Verdict.FAILED).tolist():
-        doubts[row] = (
+        messages[row] = (
             f"the certificate rejects the answer or its objective: the duality gap is {gap[row]:.3g}"
         )
-    return doubts
+    return messages
 
 
 KERNEL = Assignment()

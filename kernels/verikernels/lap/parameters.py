@@ -22,7 +22,7 @@ MOST_BYTES = 2**38
 
 class Parameters(BaseModel):
     file: Path | None = Field(None, description="The file of costs")
-    format: Format | None = Field(None, description="The file's form, where its content leaves that open")
+    format: Format | None = Field(None, description="The file's format, if its content is ambiguous")
     dataset: str | None = Field(None, description="The array's name in an HDF5 file that has several")
     instance: int = Field(
         0, ge=0, description="Which of the file's matrices, from 0; each in turn if not set"

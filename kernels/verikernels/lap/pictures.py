@@ -1,4 +1,4 @@
-"""The matching."""
+"""The report's picture of a matching."""
 
 from collections.abc import Iterator, Sequence
 
@@ -18,5 +18,6 @@ def pictures(examples: Sequence[Example]) -> Iterator[Picture]:
         rows, cols = np.arange(0, n_rows, part.step, dtype=float), example.arrays["assignment"][part]
         pairs, objective = example.scalars["n_matched"], example.scalars["objective"]
         caption = f"For {example.label}. Pairs: {pairs:,.0f}. Objective: {objective:.6g}."
-        caption += f" One row in {part.step:,} is drawn." * (part.step > 1)
+        if part.step > 1:
+            caption += f" One row in {part.step:,} is drawn."
         yield Matching("The matching", n_rows, n_cols, rows[cols >= 0], cols[cols >= 0], caption=caption)

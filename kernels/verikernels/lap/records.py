@@ -1,4 +1,4 @@
-"""What the public functions return. For a batch, each array has a leading `problem` axis."""
+"""The records that the public functions return. For a batch, each array has a leading `problem` axis."""
 
 from dataclasses import KW_ONLY, dataclass
 from typing import NamedTuple
@@ -55,7 +55,7 @@ class Matching(NamedTuple):
 
 
 class Answers(NamedTuple):
-    """What a back end fills in, always with the `problem` axis."""
+    """The arrays that a back end fills in. They always have the `problem` axis."""
 
     assignment: Array
     row_duals: Array

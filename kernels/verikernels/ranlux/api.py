@@ -1,4 +1,4 @@
-"""The public functions."""
+"""The public functions for RANLUX."""
 
 from pathlib import Path
 from typing import Any
@@ -64,7 +64,7 @@ def solve(
 
 
 def verify(solution: Solution) -> Certificate:
-    """Check the sample again and, if the numbers were kept, their checksum and statistics, where they lie.
+    """Check the sample again. If the numbers were kept, also check their checksum and statistics.
 
     >>> solution = solve(backend="cpu")
     >>> solution.numbers[0, 500] = 0.5
@@ -89,7 +89,7 @@ def verify(solution: Solution) -> Certificate:
 
 
 def cuda_header(engine: str = "james_lux3") -> str:
-    """C++17 source that defines `ranlux::Stream` for this engine. Put it before your own kernel's.
+    """Return C++17 source that defines `ranlux::Stream` for this engine. Put it before your own kernel.
 
     `Stream(states, n_streams, stream)` opens a stream of `Generator.device_states()`. It has `uniform()` and
     `normal()`, which take `<float>` too, `raw()`, and `save()`, which writes its place back.

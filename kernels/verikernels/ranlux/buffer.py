@@ -34,7 +34,7 @@ class Buffer:
         distribution: Distribution = "uniform",
         dtype: Any = None,
     ) -> None:
-        """`dtype` is float32 by default, and int64 for `raw`."""
+        """Make an empty buffer. The default `dtype` is float32, or int64 for `raw`."""
         if not isinstance(generator, Generator):
             raise InputError(f"generator is a {type(generator).__name__}; give a ranlux.Generator")
         distribution = checked("distribution", distribution)
@@ -49,7 +49,9 @@ class Buffer:
         return self._n_taken
 
     def take(self, size: Size) -> Array:
-        """The next numbers: a NumPy array, or a CuPy one, which has DLPack and `__cuda_array_interface__`."""
+        """Return the next numbers as a NumPy array, or a CuPy array with DLPack and
+        `__cuda_array_interface__`.
+        """
         shape = shape_of(size)
         count = math.prod(shape)
         if count > len(self._left):

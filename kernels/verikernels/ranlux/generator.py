@@ -1,4 +1,4 @@
-"""Streams that go on exactly from call to call."""
+"""A generator whose streams continue exactly from one call to the next."""
 
 import math
 import operator
@@ -31,7 +31,10 @@ Size = int | Sequence[int] | Array | None
 
 
 def whole(name: str, value: Any, below: int) -> int:
-    """An integer from 0. A float is refused, since a large one is not the number that was typed."""
+    """Check a non-negative integer.
+
+    Floats are refused, since a large one is not the number that was typed.
+    """
     if isinstance(value, bool) or not hasattr(value, "__index__") or not 0 <= operator.index(value) < below:
         limit = f"2^{below.bit_length() - 1}" if below > 2**16 else below
         raise ParameterError(name, value, f"must be an integer, at least 0 and under {limit}")
@@ -44,7 +47,7 @@ def shape_of(size: Size) -> tuple[int, ...]:
 
 
 class Generator:
-    """One stream or many, each the numbers of a reference program, bit for bit.
+    """One or many random streams, each of which matches a reference program bit for bit.
 
     Stream 0 is the program's own sequence for `seed`, or for its default seed. Stream k of a replicate lies
     (replicate * 2^64 + k) * 2^192 blocks further on. With `streams`, arrays have a leading axis for streams
@@ -115,19 +118,25 @@ class Generator:
         return self._position
 
     def uniform(self, size: Size = None, dtype: Any = None, *, out: Any = None) -> Array:
-        """output / 2^bits, in [0, 1), padded for James and CLHEP. `size` is a stream's shape, in C order.
+        """Draw uniform numbers in [0, 1), as output / 2^bits.
 
-        `dtype` is float64 or float32, which takes the top 24 of 48 bits. `out` may stand for both: it is
+        The James and CLHEP engines add more bits to small outputs, as their programs do. `size` is the shape
+        for one stream, in C order.
+
+        `dtype` is float64 or float32, which takes the top 24 of 48 bits. `out` may replace both. It must be
         C-contiguous, or the transpose of a (draw, stream) array.
         """
         return self._draw(Kind.UNIFORM, size, dtype, out)
 
     def normal(self, size: Size = None, dtype: Any = None, *, out: Any = None) -> Array:
-        """The inverse normal CDF of (output + 1/2) / 2^bits. It ends at 5.4 for 24 bits, and 7.9 for 48."""
+        """Draw normal numbers, as the inverse CDF of (output + 1/2) / 2^bits.
+
+        Their size is at most 5.4 for 24 bits, and 7.9 for 48.
+        """
         return self._draw(Kind.NORMAL, size, dtype, out)
 
     def raw(self, size: Size = None, dtype: Any = None, *, out: Any = None) -> Array:
-        """The outputs themselves, of 24 or 48 bits. `dtype` is int64, or int32 for 24 bits."""
+        """Draw the raw integer outputs, of 24 or 48 bits. `dtype` is int64, or int32 for 24 bits."""
         return self._draw(Kind.INTEGER, size, dtype, out)
 
     def skip(self, count: int) -> None:
@@ -135,7 +144,8 @@ class Generator:
         position = self._position + whole("count", count, STREAM_LENGTH)
         if position >= STREAM_LENGTH:
             raise InputError(
-                f"{count:,} more from position {self._position:,} is past a stream's 2^96; use another"
+                f"{count:,} more from position {self._position:,} is past a stream's 2^96 outputs; "
+                "use another stream"
             )
         self._move_to(position)
 
@@ -146,12 +156,15 @@ class Generator:
         self._states, self._position = states, position
 
     def save(self) -> str:
-        """A line of text for `restore`, on any back end. Its length does not depend on the streams."""
+        """Return the state as a line of text for `restore`, on any back end.
+
+        Its length does not depend on the number of streams.
+        """
         return saved_state.dumps(self._origin | {"position": self._position})
 
     @classmethod
     def restore(cls, saved: str | bytes, *, backend: str = "auto") -> Self:
-        """A new generator, which goes on from the text that `save` returned."""
+        """Make a generator that continues from the text that `save` returned."""
         fields = saved_state.loads(saved)
         position = int(fields.pop("position"))
         if "vector" in fields:
@@ -168,7 +181,10 @@ class Generator:
         return f"<Generator {self._origin} at position {self._position}, on {self._backend}>"
 
     def james_counters(self) -> tuple[int, int]:
-        """K1 and K2 of James's RLUXAT: K1 + 10^9 K2 steps have run since seeding, discarded ones included."""
+        """Return K1 and K2 of James's RLUXAT.
+
+        K1 + 10^9 K2 steps have run since seeding, including discarded ones.
+        """
         self._require_james()
         if "vector" in self._origin or self._origin["first_stream"] or self._origin["replicate"]:
             raise InputError("James's counters describe only a seed's own sequence; use james_vector()")
@@ -177,7 +193,7 @@ class Generator:
         return k1, k2
 
     def james_vector(self) -> list[int]:
-        """The 25 integers of James's RLUXUT."""
+        """Return the state as the 25 integers of James's RLUXUT."""
         self._require_james()
         blocks, spent = divmod(self._position, 24)
         phase = self._phase + blocks * self._engine.p
@@ -185,7 +201,10 @@ class Generator:
 
     @classmethod
     def from_james_counters(cls, level: int, seed: int, k1: int, k2: int, *, backend: str = "auto") -> Self:
-        """As James's RLUXGO(level, seed, K1, K2). As there, a level's p, such as 223, stands for it."""
+        """Restart as James's RLUXGO(level, seed, K1, K2) does.
+
+        `level` may also be a level's p, such as 223.
+        """
         level = next((k for k in range(5) if level == ENGINES[f"james_lux{k}"].p), level)
         generator = cls(f"james_lux{whole('level', level, 5)}", seed, backend=backend)
         blocks, spent = divmod(whole("k1", k1, 2**64) + 10**9 * whole("k2", k2, 2**96), generator._engine.p)
@@ -198,7 +217,7 @@ class Generator:
 
     @classmethod
     def from_james_vector(cls, vector: Sequence[int], *, backend: str = "auto") -> Self:
-        """As James's RLUXIN. `position` counts from the start of the vector's block."""
+        """Restart as James's RLUXIN does. `position` counts from the start of the vector's block."""
         restart = james_vector.from_vector(vector)
         generator = cls(f"james_lux{restart.level}", backend=backend)
         generator._origin = {"vector": np.asarray(vector).tolist()}
@@ -207,7 +226,7 @@ class Generator:
         return generator
 
     def device_states(self) -> Array:
-        """The streams at this position, for `cuda_header`'s `ranlux::Stream`: uint32, on the back end.
+        """Return the streams' states for `cuda_header`'s `ranlux::Stream`, as a uint32 array on the back end.
 
         It is a copy, so a kernel's draws do not move this generator, whose next numbers are the same ones.
         """

@@ -31,9 +31,9 @@ class Ranlux(Kernel):
     outputs: ClassVar = {
         "checksum": Output("53 bits that depend on every number and its place", "int64"),
         "mean": Output("Mean of all the numbers"),
-        "variance": Output("Their variance, without a correction for bias"),
-        "skewness": Output("Their skewness"),
-        "kurtosis": Output("Their kurtosis, less a normal's 3"),
+        "variance": Output("Variance of the numbers, without a correction for bias"),
+        "skewness": Output("Skewness of the numbers"),
+        "kurtosis": Output("Excess kurtosis of the numbers; 0 for a normal distribution"),
         "p_uniformity": Output("p-value of a chi-square test over equally likely bins"),
         "p_serial": Output("p-value for correlation between successive numbers of a stream"),
         "p_streams": Output("p-value for correlation between neighbouring streams"),
@@ -57,7 +57,7 @@ class Ranlux(Kernel):
         if kept.max() > 8 * _MOST_KEPT:
             raise InputError(
                 f"keep: a point's numbers would take {size_text(kept.max())}, and the limit is "
-                f"{size_text(8 * _MOST_KEPT)}; keep none, or draw fewer a point and sweep skip"
+                f"{size_text(8 * _MOST_KEPT)}; keep none, or draw fewer per point and sweep skip"
             )
         return Estimate(
             cpu_s=5e-4 + 1e-8 * size * slow + 1e-6 * streams,
@@ -72,7 +72,9 @@ class Ranlux(Kernel):
         request, size, numbers = request_of(points), count(points), None
         if "numbers" in wanted:
             shape = (size, request.streams, request.count)
-            require_memory(8 * size * shape[1] * shape[2], "cpu", "keeping the numbers", "draw fewer a point")
+            require_memory(
+                8 * size * shape[1] * shape[2], "cpu", "keeping the numbers", "lower count or streams"
+            )
             numbers = np.empty(shape)
         outputs = draw(request, backend, numbers) | ({} if numbers is None else {"numbers": numbers})
         faults, verdict = (
@@ -80,7 +82,8 @@ class Ranlux(Kernel):
             np.full(size, Verdict.REPRODUCED, np.int8),
         )
         verdict[list(faults)] = Verdict.FAILED
-        warnings = dict.fromkeys(range(size * (request.consecutive and request.streams > 1)), CONSECUTIVE)
+        is_correlated = request.consecutive and request.streams > 1
+        warnings = dict.fromkeys(range(size), CONSECUTIVE) if is_correlated else {}
         return Outcome(outputs, np.full(size, Status.OK, np.int8), verdict, warnings | faults)
 
     def can_recheck(self, stored: Set[str]) -> bool:

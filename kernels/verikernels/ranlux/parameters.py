@@ -24,26 +24,27 @@ CONSECUTIVE = (
 class Parameters(BaseModel):
     engine: Literal[*ENGINES] = Field("james_lux3", description="The reference program")  # type: ignore[valid-type]
     seed: int | None = Field(
-        None, ge=0, lt=2**64, description="As that program takes it; its default if absent"
+        None, ge=0, lt=2**64, description="The seed, as the reference program takes it; its default if absent"
     )
     replicate: int = Field(0, ge=0, description="Number of the disjoint set of streams under one seed")
     skip: int = Field(0, ge=0, lt=STREAM_LENGTH, description="Outputs of each stream before the first drawn")
-    count: int = Field(1000, ge=1, description="Numbers a stream")
+    count: int = Field(1000, ge=1, description="Numbers drawn from each stream")
     streams: int = Field(1, ge=1, description="Number of streams")
-    distribution: Distribution = Field("uniform", description="What each output becomes")
+    distribution: Distribution = Field("uniform", description="The distribution of the numbers")
     stream_seeding: StreamSeeding = Field(
-        "jumped", description="Disjoint by jumps, or stream k from seed + k"
+        "jumped",
+        description="Whether streams are made disjoint by jumps, or stream k is seeded with seed + k",
     )
 
 
 def checked(name: str, value: Any) -> Any:
-    """One argument of a public function, by its parameter's rules. None takes the default."""
+    """Check one argument of a public function by its parameter's rules. None takes the default."""
     column, is_whole = checked_column(Parameters, name, [value]), describe(Parameters)[name].is_whole
     return column[0] if not is_whole else None if column[0] == "" else int(column[0])
 
 
 def checked_seed(engine: Engine, seed: int | None, reach: int, row: int = 0) -> int:
-    """The seed or the default, if it is legal, and so are the `reach` after it."""
+    """Return the seed, or the engine's default, after checking it and the `reach` seeds that follow it."""
     seed = engine.default_seed if seed is None else seed
     also = f", and consecutive seeding also uses the next {reach:,}" if reach else ""
     if seed not in engine.seeds or seed + reach not in engine.seeds:

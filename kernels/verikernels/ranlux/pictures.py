@@ -1,4 +1,4 @@
-"""The tests' p-values, and the numbers themselves."""
+"""The report's pictures of the tests' p-values and of the numbers themselves."""
 
 from collections.abc import Iterator, Mapping, Sequence
 

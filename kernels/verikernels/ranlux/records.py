@@ -1,4 +1,4 @@
-"""What the public functions return."""
+"""The records that the public functions return."""
 
 from dataclasses import dataclass
 
@@ -19,7 +19,7 @@ class Solution:
     """A request, its numbers and their statistics. A statistic that needs more numbers is NaN."""
 
     parameters: dict[str, int | str]
-    """As `solve` takes them, defaults included."""
+    """The arguments of `solve`, including defaults."""
     numbers: Array | None
     """float64 (stream, draw) on the back end, if they were kept."""
     sampled: dict[tuple[int, int], float]
@@ -30,12 +30,12 @@ class Solution:
     variance: float
     skewness: float
     kurtosis: float
-    """The excess over a normal's."""
+    """The excess kurtosis, which is 0 for a normal distribution."""
     p_uniformity: float
     p_serial: float
-    """For correlation between successive numbers of a stream."""
+    """The p-value for correlation between successive numbers of a stream."""
     p_streams: float
-    """For correlation between neighbouring streams."""
+    """The p-value for correlation between neighbouring streams."""
     status: Status
     """Always `OK`."""
     verdict: Verdict

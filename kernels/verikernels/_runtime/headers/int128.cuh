@@ -1,4 +1,4 @@
-// Signed 128-bit integers, as in wide.py.
+// Signed 128-bit integers, as in int128.py.
 #pragma once
 #include "common.cuh"
 
@@ -22,14 +22,14 @@ PORTABLE bool operator<=(Wide a, Wide b) { return !(b < a); }
 PORTABLE bool is_negative(Wide a) { return a.high < 0; }
 PORTABLE Wide positive_part(Wide a) { return is_negative(a) ? Wide{} : a; }
 
-// To a relative 2^-51.
+// Converts to a double, with a relative error of at most 2^-51.
 PORTABLE double rounded(Wide a) {
   const Wide size = is_negative(a) ? Wide{} - a : a;
   const double value = double(size.high << 1 | int64(size.low >> 63)) * 0x1p63 + double(int64(size.low << 1 >> 1));
   return is_negative(a) ? -value : value;
 }
 
-// Rounded down, and held between 0 and 2^62 - 1.
+// Divides, rounding down, and clamps the result to the range from 0 to 2^62 - 1.
 PORTABLE int64 quotient(Wide a, int64 divisor) {
   int64 found = 0;
 #pragma unroll 1

@@ -1,4 +1,4 @@
-// The blocks that share one problem: one, or several of a cooperative launch.
+// A team is the set of blocks that work on one problem: a single block, or several of a cooperative launch.
 #pragma once
 #include "common.cuh"
 
@@ -13,7 +13,8 @@ struct Team {
   __device__ __forceinline__ bool any(bool flag) {
     flag = __syncthreads_or(flag);
     if constexpr (ONE_BLOCK) return flag;
-    // A word counts arrivals below and flags above. Two take turns, so that neither is reset.
+    // The low half of a word counts arrivals, and the high half counts flags. Two words alternate, so that
+    // neither has to be reset.
     // The release publishes the whole block's writes, and the acquire shows it the other blocks'.
     bool found = false;
     if (threadIdx.x == 0) {
@@ -28,7 +29,7 @@ struct Team {
     return __syncthreads_or(found);
   }
 
-  // Another block's write is not in this one's cache.
+  // Reads a value that another block may have written, bypassing this block's cache.
   template <class T>
   __device__ __forceinline__ T read(const T *at) const {
     if constexpr (ONE_BLOCK) return *at;

@@ -1,4 +1,4 @@
-"""What the CPU knows of an instance before any search: its items by efficiency, and two upper bounds.
+"""Ranks an instance's items by efficiency and finds two upper bounds, on the CPU, before any search.
 
 For any λ >= 0 and μ, no set of k items within the capacity C earns more than
 λ C + μ k + Σ max(0, p - λ w - μ). Dantzig's bound has μ = 0, and for λ the efficiency of the break item, the
@@ -32,7 +32,7 @@ class Bound(NamedTuple):
     k: int
     total: Wide
     valid_from: int
-    """It bounds the sets that beat a profit of at least this."""
+    """The bound is valid for sets that beat a profit of at least this."""
 
 
 class Ranking(NamedTuple):
@@ -42,9 +42,9 @@ class Ranking(NamedTuple):
     weights: Array
     index: Array
     capacity: int
-    """Rounded down by the weights' common divisor."""
+    """The capacity, rounded down to a multiple of the weights' greatest common divisor."""
     divisor: int
-    """Of the profits."""
+    """The greatest common divisor of the profits."""
     n_greedy: int
     greedy_profit: int
     greedy_weight: int
@@ -52,7 +52,7 @@ class Ranking(NamedTuple):
 
 @_jit
 def by_efficiency(profits: Array, weights: Array, index: Array) -> Array:
-    """A stable merge sort, since efficiencies can differ by less than a float64 shows."""
+    """Sort items by efficiency with an exact, stable merge sort, since float64 can hide the differences."""
     spare, n, width = np.empty_like(index), len(index), 1
     while width < n:
         for low in range(0, n, 2 * width):
@@ -90,7 +90,7 @@ def rank(profits: Array, weights: Array, capacity: int) -> Ranking:
 
 @_jit
 def reduced(bound: Bound, profit: int, weight: int, count: int) -> Wide:
-    """p - λ w - μ of `count` items together, times the denominator."""
+    """Return the reduced profit p - λ w - μ of `count` items together, times the denominator."""
     return times(profit, bound.denominator) - times(weight, bound.lam) - times(count, bound.mu)
 
 
@@ -104,7 +104,7 @@ def _evaluate(r: Ranking, bound: Bound) -> Bound:
 
 @_jit
 def _sum_of_least(values: Array, sign: int, count: int) -> int:
-    """Of `sign * values`, by bisection on the largest that is counted."""
+    """Sum the `count` smallest of `sign * values`, by bisection on the largest value that is included."""
     low = high = 0
     for value in values:
         low, high = min(low, sign * value), max(high, sign * value)
@@ -122,7 +122,7 @@ def _sum_of_least(values: Array, sign: int, count: int) -> int:
 
 @_jit
 def _gainers(r: Ranking, floats: Array, lam: float, mu: float) -> tuple[int, int, int]:
-    """Profit, weight and number of the items with p - λ w > μ."""
+    """Return the total profit, total weight and number of the items with p - λ w > μ."""
     profit = weight = count = 0
     for j in range(len(r.index)):
         mask = -int64(floats[0, j] - lam * floats[1, j] > mu)
@@ -132,7 +132,7 @@ def _gainers(r: Ranking, floats: Array, lam: float, mu: float) -> tuple[int, int
 
 @_jit
 def _best_lambda(r: Ranking, floats: Array, mu: float) -> tuple[float, float, float]:
-    """For this μ, by crossing the tangents of a set that is too heavy and one that fits.
+    """Find the best λ for this μ, by intersecting the tangents of a set that is too heavy and one that fits.
 
     Returns λ, and the profit and number of items of the mixture of the two that fills the capacity.
     """
@@ -153,7 +153,7 @@ def _best_lambda(r: Ranking, floats: Array, mu: float) -> tuple[float, float, fl
 
 @_jit
 def _best_multipliers(r: Ranking, k: int, sign: int) -> tuple[float, float]:
-    """λ, and μ of this sign, by crossing the tangents of mixtures with too few items and too many."""
+    """Find λ, and μ with this sign, from the tangents of mixtures with too few and too many items."""
     floats, far = np.empty((2, len(r.index))), 0.0
     for j in range(len(r.index)):
         floats[0, j], floats[1, j] = r.profits[j], r.weights[j]
@@ -166,21 +166,25 @@ def _best_multipliers(r: Ranking, k: int, sign: int) -> tuple[float, float]:
         lam, far_profit, far_count = _best_lambda(r, floats, mu)
         if sign * (far_count - k) <= 0:
             break
-    for _ in range(MOST_CUTS if sign * (far_count - k) <= 0 < sign * (near_count - k) else 0):
-        mu = (near_profit - far_profit) / (near_count - far_count)
-        lam, profit, count = _best_lambda(r, floats, mu)
-        if not sign * far_count + 1e-9 < sign * count < sign * near_count - 1e-9:
-            break
-        if sign * (count - k) > 0:
-            near_profit, near_count = profit, count
-        else:
-            far_profit, far_count = profit, count
+    if sign * (far_count - k) <= 0 < sign * (near_count - k):
+        for _ in range(MOST_CUTS):
+            mu = (near_profit - far_profit) / (near_count - far_count)
+            lam, profit, count = _best_lambda(r, floats, mu)
+            if not sign * far_count + 1e-9 < sign * count < sign * near_count - 1e-9:
+                break
+            if sign * (count - k) > 0:
+                near_profit, near_count = profit, count
+            else:
+                far_profit, far_count = profit, count
     return lam, mu
 
 
 @_jit
 def find_bounds(r: Ranking) -> tuple[Bound, Bound]:
-    """Dantzig's bound, and one that counts items; that is never valid where counting does not help."""
+    """Return Dantzig's bound and a bound that counts items.
+
+    The second is marked as never valid if counting does not help.
+    """
     b, zero, one = r.n_greedy, int64(0), int64(1)
     lam, denominator = (r.profits[b], r.weights[b]) if b < len(r.index) else (zero, one)
     plain = _evaluate(r, Bound(lam, zero, denominator, b, times(0, 0), zero))
@@ -204,7 +208,7 @@ def find_bounds(r: Ranking) -> tuple[Bound, Bound]:
 
 @_jit
 def upper_bound(r: Ranking, bound: Bound, profit: int) -> int:
-    """On the optimum, given a set of this profit."""
+    """Return an upper bound on the optimum, given that a set with this profit exists."""
     return max(quotient(bound.total, bound.denominator) // r.divisor * r.divisor, profit)
 
 

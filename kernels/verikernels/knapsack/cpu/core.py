@@ -1,9 +1,10 @@
-"""The exact search on the CPU: a list of states over a growing core (Pisinger, 1997). core.cu is the same.
+"""The exact search on the CPU: a list of states over a growing core (Pisinger, 1997), as in core.cu.
 
 A state is the greedy set with some pieces flipped. The list rises in both weight and profit, and a step
 merges it with a copy in which one more piece is flipped. States that cannot beat the best set so far are
 dropped. Now and then each undecided item is tried on the state that suits it best (Martello, Pisinger and
-Toth, 1999). The two orders of pieces.py take turns, each time with four times the work, until one finishes.
+Toth, 1999). The two orders of flip_order.py take turns until one finishes, and each turn may do four times
+as much work as the last.
 
 A state's trail has its last PERIOD decisions in its low half, and in its high half its ancestor's place in
 the list that was saved before those.
@@ -42,7 +43,7 @@ _hot = jit(**HOT)
 class Best(NamedTuple):
     profit: int
     steps: int
-    """-1 for a set from an earlier turn."""
+    """The step at which the set was found, or -1 if it comes from an earlier turn."""
     trail: int
     paired: int
     """An undecided item that is flipped too, or -1."""
@@ -55,9 +56,12 @@ class Allowance(NamedTuple):
 
 @_hot
 def _merge(plan: Plan, rest: Rest, piece: Piece, bit: int, best: int, old: Array, new: Array) -> int:
-    """Among equal weights the more profitable state comes first, and then the one without the flip."""
+    """Merge the states with their flipped copies, and prune the result.
+
+    Among equal weights the more profitable state comes first, and then the one without the flip.
+    """
     r, counted, goal, counts = plan.r, plan.counted, best + plan.r.divisor, best >= plan.counted.valid_from
-    # With no item left, removing costs without end, and adding gains nothing.
+    # If no item is left, removing weight has an infinite cost, and adding weight gains nothing.
     out = (r.profits[rest.out], r.weights[rest.out]) if rest.out >= 0 else (1, 0)
     into = (r.profits[rest.into], r.weights[rest.into]) if rest.into < len(r.index) else (0, 1)
     i = j = kept = np.uint64(0)
@@ -88,7 +92,7 @@ def _merge(plan: Plan, rest: Rest, piece: Piece, bit: int, best: int, old: Array
 
 @_hot
 def _best_with(states: Array, piece: Piece, steps: int, bit: int, paired: int, best: Best) -> Best:
-    """The heaviest state that fits with this piece flipped, if it beats the best."""
+    """Return the heaviest state that fits with this piece flipped if it beats `best`, and else `best`."""
     low, high = 0, len(states)
     while low < high:
         middle = (low + high) >> 1
@@ -105,8 +109,9 @@ def _trace(r: Ranking, best: Best, pieces: Array, history: Array, saved_at: Arra
         selected[r.index[j]] = (j < r.n_greedy) != (j == best.paired)
     trail = best.trail
     for step in range(best.steps - 1, -1, -1):
-        for k in range(pieces[step, 1] if trail >> step % PERIOD & 1 else 0):
-            selected[r.index[pieces[step, 0] + k]] ^= 1
+        if trail >> step % PERIOD & 1:
+            for k in range(pieces[step, 1]):
+                selected[r.index[pieces[step, 0] + k]] ^= 1
         if step and step % PERIOD == 0:
             trail = history[saved_at[step // PERIOD] + (trail >> PERIOD)]
 
@@ -163,7 +168,10 @@ def _turn(
 def search(
     r: Ranking, plain: Bound, counted: Bound, allowance: Allowance, selected: Array
 ) -> tuple[int, int, int]:
-    """Flags the best set in `selected`, which starts clear. Returns as `_turn` does."""
+    """Search for the best set and flag it in `selected`, which starts as zeros.
+
+    Returns the same as `_turn`.
+    """
     n, profit, work, cramped = len(r.index), r.greedy_profit, 0, 0
     for j in range(r.n_greedy):
         selected[r.index[j]] = 1

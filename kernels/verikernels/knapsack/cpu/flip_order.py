@@ -1,4 +1,4 @@
-"""Which items the CPU's search flips next, and what the others could still do. pieces.cuh is the same.
+"""Chooses which items the search flips next, and bounds the undecided ones, as flip_order.cuh does.
 
 Items are flipped from the greedy set, in pieces of 1, 2, 4 ... equal ones. A piece whose reduced cost takes
 a bound down to the best profit so far is fixed instead. There are two orders. Outwards from the break item,
@@ -24,9 +24,9 @@ class Plan(NamedTuple):
     plain: Bound
     counted: Bound
     by_weight: Array
-    """The items from the heaviest down, or none for the order outwards."""
+    """The items from the heaviest down. It is empty if the search goes outwards from the break item."""
     decided: Array
-    """A flag an item."""
+    """For each item, whether it has been flipped or fixed."""
 
 
 class Piece(NamedTuple):
@@ -43,15 +43,15 @@ class Rest(NamedTuple):
     """The undecided items."""
 
     out: int
-    """The least efficient in the greedy set, or -1."""
+    """The least efficient undecided item in the greedy set, or -1."""
     into: int
-    """The most efficient outside it, or n."""
+    """The most efficient undecided item outside the greedy set, or n."""
     heavy: int
-    """None comes before this place in `by_weight`."""
+    """Every item before this index in `by_weight` is decided."""
     removable_weight: int
     addable_profit: int
     gain: Wide
-    """By flips that the counting bound favours."""
+    """The most that flipping undecided items can add to the counting bound."""
 
 
 @_hot
@@ -96,7 +96,7 @@ def _decide(plan: Plan, rest: Rest, piece: Piece) -> Rest:
 
 @_hot
 def _move_edges(plan: Plan, rest: Rest, profit: int) -> Rest:
-    """Past the items that are decided, or can now be fixed."""
+    """Move both edges of the core past the items that are decided or can now be fixed."""
     out, into = rest.out, rest.into
     for sign in (-1, 1):
         j = into if sign > 0 else out
@@ -113,7 +113,7 @@ def _move_edges(plan: Plan, rest: Rest, profit: int) -> Rest:
 
 @_hot
 def _nearer_edge(plan: Plan, rest: Rest) -> int:
-    """To the break item, in efficiency. Between equals the sides take turns."""
+    """Return the edge item whose efficiency is nearer the break item's. In a tie the sides alternate."""
     if rest.out < 0 or rest.into == len(plan.decided):
         return rest.into if rest.out < 0 else rest.out
     r, one = plan.r, int64(1)
@@ -124,7 +124,7 @@ def _nearer_edge(plan: Plan, rest: Rest) -> int:
 
 @_hot
 def _piece_like(plan: Plan, j: int) -> Piece:
-    """The next of the items that equal this one, on its side of the break."""
+    """Return the next piece of undecided items that equal item j, on its side of the break item."""
     r, start = plan.r, j
     low, high = (r.n_greedy, len(r.index)) if j >= r.n_greedy else (0, r.n_greedy)
     while start > low and r.profits[start - 1] == r.profits[j] and r.weights[start - 1] == r.weights[j]:
@@ -140,7 +140,10 @@ def _piece_like(plan: Plan, j: int) -> Piece:
 
 @_hot
 def next_piece(plan: Plan, rest: Rest, profit: int) -> tuple[Piece, Rest]:
-    """A piece that might lead past this profit, and what is left after it. Its length is 0 at the end."""
+    """Return the next piece that could lead to a higher profit, and the items that remain undecided.
+
+    The piece has length 0 if there is none.
+    """
     zero = int64(0)
     while True:
         rest, heavy = _move_edges(plan, rest, profit), rest.heavy

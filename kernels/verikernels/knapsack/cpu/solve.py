@@ -1,4 +1,4 @@
-"""The CPU back end's exact method, bounds and profit curve. A thread takes an instance at a time."""
+"""The exact method, the bounds and the profit curve on the CPU. One thread solves one instance at a time."""
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from verikernels.knapsack.records import Answers, Row
 _PROFIT, _WEIGHT, _UPPER_BOUND, _LAMBDA, _MU, _DENOMINATOR, _ENDING, _N_STATES, *_ = map(int, Row)
 _FINISHED = int(Ending.FINISHED)
 _STRETCH = 2048
-"""Cells of a curve that are updated at a time, within the first-level cache."""
+"""The number of a curve's cells that are updated at a time, chosen to fit in the L1 cache."""
 
 _jit = jit(nogil=True)
 
@@ -27,13 +27,13 @@ def solve(batch: Batch, answers: Answers, time_limit_s: float, most_bytes: float
 
 
 def bound(batch: Batch, answers: Answers) -> None:
-    """Completes answers that have a set and its profit."""
+    """Add the weight and the upper bound to answers that already have a set and its profit."""
     arguments = (batch, answers, False, 0.0, 0.0)
     spread(in_slices(_solve_some), len(batch.sizes), *arguments, work_s=2e-7 * batch.profits.size)
 
 
 def fill_curves(batch: Batch, curves: Array) -> None:
-    # Half the bytes a cell make the table twice as fast.
+    # A table of int32 is filled twice as fast as one of int64.
     largest = np.maximum(batch.profits, 0).sum(axis=1).max(initial=0)
     zero, orders = (np.int32 if largest < 2**31 else np.int64)(0), np.argsort(batch.weights, axis=1)
     work_s = 2e-10 * curves.size * batch.profits.shape[1]
@@ -73,9 +73,10 @@ def _solve_some(
 
 @_jit
 def _fill_curves(low: int, high: int, batch: Batch, orders: Array, zero: int, curves: Array) -> None:
-    """Bellman's table, in cells of `zero`'s type.
+    """Fill the profit curves by dynamic programming, in cells that have the dtype of `zero`.
 
-    It is flat past the weight of the items so far, so it ends there, and the lightest come first.
+    A curve is flat beyond the total weight of the items so far, so the table stops there. Taking the lightest
+    items first keeps it short.
     """
     spare = np.full(_STRETCH, zero)
     for at in range(low, high):
@@ -92,7 +93,10 @@ def _fill_curves(low: int, high: int, batch: Batch, orders: Array, zero: int, cu
 
 @_jit
 def _add_item(best: Array, profit: int, weight: int, spare: Array) -> None:
-    """In place, from the top down. A stretch goes through `spare`, so that both loops are vectorised."""
+    """Add one item to the table in place, from the top down.
+
+    Copying through `spare` lets both loops be vectorised.
+    """
     for end in range(len(best), weight, -len(spare)):
         start = max(end - len(spare), weight)
         source, target = best[start - weight : end - weight], best[start:end]

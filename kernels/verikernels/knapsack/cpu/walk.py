@@ -15,13 +15,13 @@ from verikernels.knapsack.problem.walk import Walks
 from verikernels.knapsack.records import Answers, Row
 
 _BEST_WALKER, _BEST_STEP, _OUT_OF_TIME = int(Row.BEST_WALKER), int(Row.BEST_STEP), int(Ending.OUT_OF_TIME)
-_STEPS_A_LOOK = 2**14
+_STEPS_PER_CLOCK_CHECK = 2**14
 
 _draw = jit()(draw)
 
 
 def explore(batch: Batch, walks: Walks) -> Array:
-    """(4, instance, part): the best profit, its walker and step, and the `Ending`."""
+    """Run all walks. Returns (4, instance, part): the best profit, its walker and step, and the `Ending`."""
     count, n = batch.profits.shape
     work_s = count * walks.walkers * (8e-9 * walks.steps + 1e-10 * n)
     parts = max(min(worthwhile(work_s) // max(count, 1), walks.walkers), 1)
@@ -39,24 +39,37 @@ def replay(batch: Batch, walks: Walks, answers: Answers) -> None:
 def _walk(
     batch: Batch, at: int, key: int, steps: int, deadline_s: float, order: Array
 ) -> tuple[int, int, int]:
-    """Returns the best profit, its step, and how many items are present at the end, or -1 if time ran out."""
+    """Run one walk.
+
+    Returns the best profit, its step, and the number of items held at the end, which is -1 if time ran out.
+    """
     profits, weights, n = batch.profits[at], batch.weights[at], batch.sizes[at]
     capacity, ceiling, started_s = batch.capacities[at], batch.ceilings[at], now_s()
     for j in range(n):
         order[j] = j
     present = profit = weight = best = best_step = 0
-    for step in range(steps if n else 0):
-        # A replay may take as long again.
-        if step % _STEPS_A_LOOK == _STEPS_A_LOOK - 1 and 2 * now_s() - started_s > deadline_s:
-            return best, best_step, -1
-        adds = int64((present == 0) | ((weight < ceiling) & (present < n)))
-        chance = int64(_draw(key, np.uint64(step)) >> np.uint64(1))
-        place = np.uint64(adds * present + bits_from(times(chance, present + adds * (n - 2 * present)), 63))
-        item, edge, sign = order[place], np.uint64(present - 1 + adds), 2 * adds - 1
-        order[place], order[edge] = order[edge], item
-        present, profit, weight = present + sign, profit + sign * profits[item], weight + sign * weights[item]
-        if (weight <= capacity) & (profit > best):
-            best, best_step = profit, step + 1
+    if n:
+        for step in range(steps):
+            # Leave time for the replay, which may take as long as this walk has.
+            if (
+                step % _STEPS_PER_CLOCK_CHECK == _STEPS_PER_CLOCK_CHECK - 1
+                and 2 * now_s() - started_s > deadline_s
+            ):
+                return best, best_step, -1
+            adds = int64((present == 0) | ((weight < ceiling) & (present < n)))
+            chance = int64(_draw(key, np.uint64(step)) >> np.uint64(1))
+            place = np.uint64(
+                adds * present + bits_from(times(chance, present + adds * (n - 2 * present)), 63)
+            )
+            item, edge, sign = order[place], np.uint64(present - 1 + adds), 2 * adds - 1
+            order[place], order[edge] = order[edge], item
+            present, profit, weight = (
+                present + sign,
+                profit + sign * profits[item],
+                weight + sign * weights[item],
+            )
+            if (weight <= capacity) & (profit > best):
+                best, best_step = profit, step + 1
     return best, best_step, present
 
 

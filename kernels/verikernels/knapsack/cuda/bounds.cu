@@ -109,7 +109,7 @@ __global__ void __launch_bounds__(1024) rank(Batch batch, Item *all_items, Ranki
   const int64 at = blockIdx.x, *profits = batch.profits + at * batch.width, *weights = batch.weights + at * batch.width;
   Item *items = all_items + at * batch.width;
   int64 capacity = batch.capacities[at];
-  // An item of no use ranks last.
+  // An item that does not fit or has no profit ranks last.
   const int n = block_sum(batch.sizes[at], [&](int j) {
     const bool useful = profits[j] > 0 && weights[j] <= capacity;
     items[j] = useful ? Item{profits[j], weights[j], j} : Item{0, 1, j};
@@ -133,7 +133,8 @@ __global__ void __launch_bounds__(1024) rank(Batch batch, Item *all_items, Ranki
   if (threadIdx.x == 0) rankings[at] = {items, n, capacity, divisor, greedy, plain, counted};
 }
 
-// Completes answers that have a set and its profit. With `searched`, a finished one is optimal.
+// Adds the weight and the upper bound to answers that have a set and its profit. With `searched`, an answer
+// whose search finished is optimal.
 __global__ void complete(Batch batch, const Ranking *rankings, bool searched) {
   const int64 at = blockIdx.x, first = at * batch.width, profit = batch.number(PROFIT, at);
   const int64 weight = block_sum(batch.width, [&](int j) { return batch.selected[first + j] * batch.weights[first + j]; });

@@ -7,7 +7,7 @@
 #include "../../_runtime/headers/team.cuh"
 #include "merge.cuh"
 
-// A team's memory; built by cuda.py. For blocks, each has one such share after another.
+// A team's memory, built by solve.py. When each block is a team, their shares lie one after another.
 struct Room {
   State *states, *spare;
   uint64 *history;
@@ -28,7 +28,7 @@ struct Best {
 };
 
 struct Search {
-  int64 size, saved, work;  // cuda.py reads these three
+  int64 size, saved, work;  // solve.py reads these three
   int64 steps, pairs_at, deadline_ns;
   int ending;
   Piece piece;  // planned and not yet merged, if its length is not 0
@@ -37,7 +37,7 @@ struct Search {
   Undecided rest;
   Step step;
 };
-static_assert(sizeof(Search) <= 1024, "as in cuda.py");
+static_assert(sizeof(Search) <= 1024, "as in solve.py");
 
 // What the first block of a team does between merges.
 struct Leader {
@@ -59,7 +59,7 @@ struct Leader {
     room.states[0] = {{r.greedy.weight - r.capacity, r.greedy.profit}, {0, r.greedy.count - r.counted.k}};
   }
 
-  // By the first thread. Returns RUNNING if there is a step to take.
+  // Plans the next step, on the first thread only. Returns RUNNING if there is a step to take.
   __device__ __noinline__ Ending plan(int64 most_work) const {
     const Undecided &rest = s.rest;
     const Ranking &r = rest.r;
@@ -69,7 +69,7 @@ struct Leader {
     if (s.work > most_work) return OUT_OF_WORK;
     if (now_ns() > s.deadline_ns) return OUT_OF_TIME;
     if (2 * s.size > room.n_states || s.saved + saves * s.size > room.n_trails) return OUT_OF_MEMORY;
-    // With no item left, removing costs without end, and adding gains nothing.
+    // If no item is left, removing weight has an infinite cost, and adding weight gains nothing.
     s.step = {s.size, s.best.profit, s.best.profit + r.divisor, s.piece, 1ULL << s.steps % PERIOD, saves ? room.history + s.saved : nullptr,
               rest.out >= 0 ? r.items[rest.out] : Item{1, 0}, rest.into < r.n ? r.items[rest.into] : Item{0, 1},
               rest.removable_weight, rest.addable_profit, s.best.profit >= r.counted.valid_from, r.counted, rest.gain};
@@ -146,7 +146,7 @@ __global__ void __launch_bounds__(THREADS, 512 / THREADS)
   }
 }
 
-// `signals` is zero: two words for the barrier, and one for each block.
+// `signals` starts as zeros, and has two words for the barrier and one for each block.
 template <int THREADS>
 __global__ void __launch_bounds__(THREADS, 512 / THREADS)
     search_in_team(Batch batch, const Ranking *rankings, int64 at, Room room, Turn turn, Search *search, uint64 *signals) {

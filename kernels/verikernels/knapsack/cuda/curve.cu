@@ -5,7 +5,7 @@
 #include "../../_runtime/headers/team.cuh"
 #include "../problem/batch.cuh"
 
-// `signals` is zero, with two words for each instance of the launch.
+// `signals` starts as zeros, and has two words for each instance of the launch.
 __global__ void __launch_bounds__(512, 2)
     fill_curves(Batch batch, int64 *curves, int64 *spare, int entries, int64 first_instance, int blocks, uint64 *signals) {
   const int64 own = blockIdx.x / blocks, at = first_instance + own;

@@ -1,4 +1,4 @@
-// Which items the search flips next, and what the others could still do. pieces.py explains it.
+// Chooses which items the search flips next, and bounds the undecided ones. cpu/flip_order.py explains it.
 #pragma once
 #include "ranking.cuh"
 
@@ -8,7 +8,7 @@ struct Piece {
   int64 profit, weight, items;
 };
 
-// One thread owns this.
+// The state of the flip order, which only one thread uses.
 struct Undecided {
   Ranking r;
   const int64 *by_weight;  // the items from the heaviest down, or null for the order outwards
@@ -37,7 +37,7 @@ struct Undecided {
     gain = gain - positive_part(gain_of(r.counted, piece));
   }
 
-  // Past the items that are decided, or can now be fixed.
+  // Moves both edges of the core past the items that are decided or can now be fixed.
   PORTABLE int moved(int j, int sign, int64 profit) {
     for (; j >= 0 && j < r.n; j += sign) {
       if (decided[j]) continue;
@@ -69,7 +69,7 @@ struct Undecided {
     return flip(first, end - first);
   }
 
-  // A piece that might lead past this profit. Its length is 0 at the end.
+  // Returns the next piece that could lead to a higher profit. Its length is 0 if there is none.
   PORTABLE Piece next_piece(int64 profit) {
     while (true) {
       move_edges(profit);

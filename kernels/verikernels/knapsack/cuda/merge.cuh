@@ -2,7 +2,7 @@
 //
 // A block owns a stretch of the merged order, and goes through it in tiles. A thread finds its four candidates
 // by bisection in the tile (Odeh and others' merge path, 2012). Both lists rise in profit, so only a
-// candidate's forerunner in each of them can dominate it.
+// candidate's predecessor in each of them can dominate it.
 #pragma once
 #include "flip_order.cuh"
 
@@ -68,11 +68,12 @@ PORTABLE unsigned unflipped_among(unsigned count, unsigned size, Same same, Flip
   return low;
 }
 
-// Candidates `first` to `last - 1`. The kept ones go to `kept`, and their number is returned.
+// Merges and prunes candidates `first` to `last - 1`. The survivors go to `kept`, and their number is
+// returned.
 template <int THREADS>
 __device__ __forceinline__ unsigned merge(const Step &step, const State *old, unsigned first, unsigned last, State *kept, Record &record) {
   constexpr int TILE = EACH * THREADS;
-  // Entry 0 is the forerunner of the tile.
+  // Entry 0 is the predecessor of the tile.
   __shared__ Sum same[TILE + 2], flipped[TILE + 2];
   __shared__ unsigned of_warps[THREADS / 32], unflipped_in_tile;
   const unsigned size = step.size;

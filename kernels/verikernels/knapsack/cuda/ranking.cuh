@@ -1,4 +1,5 @@
-// What is known of an instance before any search. bounds.py explains it.
+// An instance's ranked items and upper bounds, which are found before any search. cpu/bounds.py explains
+// them.
 #pragma once
 #include "../problem/reductions.cuh"
 #include "../problem/batch.cuh"
@@ -26,4 +27,4 @@ struct Ranking {
   Sums greedy;
   Bound plain, counted;
 };
-static_assert(sizeof(Item) == 24 && sizeof(Ranking) == 168, "as in cuda.py");
+static_assert(sizeof(Item) == 24 && sizeof(Ranking) == 168, "as in solve.py");

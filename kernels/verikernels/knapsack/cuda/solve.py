@@ -20,10 +20,11 @@ _BLOCK, _TEAM_BLOCK, _CURVE_BLOCK = 128, 256, 512
 _BLOCK_STATES = (2**14, 2**19)
 _FIRST_STATES = 2**20
 _FEW = 8
-"""So few instances are done sooner by the whole GPU than in blocks with more memory."""
+"""Up to this many instances are finished sooner by the whole GPU than by single blocks with more memory."""
 _RANKING_WORDS, _SEARCH_WORDS, _STATE_WORDS = 21, 128, 4
 _SLICE_S = 0.5
-"""Of one launch, so that Python sees an interrupt and a desktop's watchdog sees the GPU answer."""
+"""The longest that one launch runs, so that Python sees interrupts and a desktop's GPU watchdog stays quiet.
+"""
 _CACHED_CELLS = 2**21
 
 RANK, COMPLETE = function("cuda/bounds.cu", "rank"), function("cuda/bounds.cu", "complete")
@@ -52,13 +53,13 @@ def solve(batch: Batch, answers: Answers, time_limit_s: float, most_bytes: float
 
 
 def bound(batch: Batch, answers: Answers) -> None:
-    """Completes answers that have a set and its profit."""
+    """Add the weight and the upper bound to answers that already have a set and its profit."""
     whole = batch_struct(batch, answers)
     COMPLETE(len(batch.sizes), 128, whole, _rank(batch, whole)[1], np.bool_(False))
 
 
 def fill_curves(batch: Batch, curves: Array) -> None:
-    """A launch takes as many instances as keep their tables in the cache."""
+    """Fill the profit curves. Each launch takes as many instances as can keep their tables in the cache."""
     cupy, (count, entries), resident = namespace("cuda"), curves.shape, 2 * device_limits().multiprocessors
     together = max(min(count, resident, _CACHED_CELLS // entries), 1)
     blocks = min(resident // together, -(-entries // (4 * _CURVE_BLOCK)))
@@ -91,7 +92,10 @@ def _search_in_blocks(
 
 
 class _TeamSearch:
-    """One instance on the whole GPU. Its lists grow outside CuPy's pool, which would keep every size."""
+    """A search of one instance by the whole GPU.
+
+    Its lists are allocated outside CuPy's pool, which would keep every size that they grow through.
+    """
 
     def __init__(
         self,
@@ -112,7 +116,7 @@ class _TeamSearch:
         self._states = self._spare = self._history = self._notes[:0]
 
     def take_turns(self, first: int) -> None:
-        """As `search` in core.py."""
+        """Alternate the two flip orders until one finishes, as `search` in cpu/core.py does."""
         by_weight = self._cupy.argsort(-self._items[:, 1])
         work, turn, cramped = first * int(self._numbers[int(Row.N_STATES)]), first, 0
         ending = Ending.OUT_OF_WORK
@@ -151,8 +155,10 @@ class _TeamSearch:
                 return ending, work
 
     def _grow(self, size: int, saved: int) -> bool:
-        """Enlarges the lists or else the history, by as much as the limit allows. An old array and its copy
-        must both fit."""
+        """Enlarge the lists, or else the history, as far as the memory limit allows.
+
+        The old array and its copy must both fit.
+        """
         words, states, history = int(self._most_bytes // 8), len(self._states), len(self._history)
         if 2 * _STATE_WORDS * size > states:
             wanted = _STATE_WORDS * min(8 * size, 2 * MOST_STATES, (words - history) // (3 * _STATE_WORDS))

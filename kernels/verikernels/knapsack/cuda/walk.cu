@@ -1,4 +1,4 @@
-// Kaminsky's random walk, with the steps of walk_cpu.py. walk.py explains them.
+// Kaminsky's random walk, with the steps of cpu/walk.py. problem/walk.py explains them.
 //
 // A thread owns one walker at a time, and a block a stretch of one instance's walkers. With IN_SHARED, shared
 // memory holds the items (16 bytes each) and every thread's order (2 bytes an item, rounded up to 4); otherwise
@@ -7,9 +7,9 @@
 #include "../problem/reductions.cuh"
 #include "../problem/batch.cuh"
 
-constexpr int STEPS_A_LOOK = 1 << 12;
+constexpr int STEPS_PER_CLOCK_CHECK = 1 << 12;
 
-// Passed by value, and built by walk_cuda.py.
+// Passed by value, and built by walk.py.
 struct Walks {
   const uint64 *keys;
   int64 walkers, steps, most_ns;
@@ -52,11 +52,11 @@ struct Walker {
     for (unsigned j = 0; j < n; j++) order(j) = j;
     int64 profit = 0, weight = 0;
     found.profit = found.step = present = 0;
-    for (int64 done = 0; done < steps && n; done += STEPS_A_LOOK) {
-      // A replay may take as long again.
+    for (int64 done = 0; done < steps && n; done += STEPS_PER_CLOCK_CHECK) {
+      // Leave time for the replay, which may take as long as this walk has.
       if (done && 2 * (now_ns() - started_ns) > deadline_ns - started_ns) return false;
       int record = 0;
-      const int count = min(steps - done, int64(STEPS_A_LOOK));
+      const int count = min(steps - done, int64(STEPS_PER_CLOCK_CHECK));
 #pragma unroll 4
       for (int k = 0; k < count; k++) {
         const uint64 chance = draw(key, done + k) & ~1ULL;

@@ -20,7 +20,7 @@ FUNCTIONS = [*EXPLORE.values(), *REPLAY.values()]
 
 
 def explore(batch: Batch, walks: Walks) -> Array:
-    """(4, instance, part): the best profit, its walker and step, and the `Ending`.
+    """Run all walks. Returns (4, instance, part): the best profit, its walker and step, and the `Ending`.
 
     All of an instance's blocks run at once, so that each can keep the time limit by itself.
     """
@@ -28,9 +28,9 @@ def explore(batch: Batch, walks: Walks) -> Array:
     fitting = _threads_in_shared(n)
     in_shared = fitting >= 32
     block = min(fitting // 32 * 32 if in_shared else 64, _BLOCK, -(-walks.walkers // 32) * 32)
-    shared_bytes, rounds = _shared_bytes(n, block) * in_shared, -(-walks.walkers // block)
+    shared_bytes, rounds = _shared_bytes(n, block) if in_shared else 0, -(-walks.walkers // block)
     each = min(device_limits().shared_bytes // (shared_bytes + _STATIC_SHARED_BYTES), 1024 // block, 16)
-    resident = blocks_for(count * rounds, each, 4 * n * block * (not in_shared))
+    resident = blocks_for(count * rounds, each, 0 if in_shared else 4 * n * block)
     parts = max(resident // max(count, 1), 1)
     scratch = cupy.empty(0 if in_shared else (resident, n, block), np.uint32)
     bests, together = (
@@ -46,10 +46,10 @@ def explore(batch: Batch, walks: Walks) -> Array:
 def replay(batch: Batch, walks: Walks, answers: Answers) -> None:
     count, n = batch.profits.shape
     in_shared = _threads_in_shared(n) >= 1
-    blocks = blocks_for(count, 16, 4 * n * (not in_shared))
+    blocks = blocks_for(count, 16, 0 if in_shared else 4 * n)
     scratch = namespace("cuda").empty(0 if in_shared else (blocks, n), np.uint32)
     arguments = (batch_struct(batch, answers), _struct(walks, scratch))
-    REPLAY[in_shared](blocks, 1, *arguments, shared_bytes=_shared_bytes(n, 1) * in_shared)
+    REPLAY[in_shared](blocks, 1, *arguments, shared_bytes=_shared_bytes(n, 1) if in_shared else 0)
 
 
 def _shared_bytes(n: int, threads: int) -> int:

@@ -1,4 +1,4 @@
-// How a batch and its answers lie in memory. Solvers and verifier share this, and arithmetic, alone.
+// The memory layout of a batch and its answers. The solvers and the verifier share only this and arithmetic.
 #pragma once
 #include "../../_runtime/headers/int128.cuh"
 
@@ -23,7 +23,7 @@ struct Queue {
   int64 count;
   uint64 *taken;  // starts at 0
 
-  // The next for this block, or -1.
+  // Returns the next instance for this block, or -1 if none is left.
   __device__ __forceinline__ int64 next() const {
     __shared__ uint64 ticket;
     __syncthreads();  // the block has finished the last

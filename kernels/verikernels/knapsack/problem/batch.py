@@ -1,4 +1,4 @@
-"""What a caller gave, checked, as a padded batch of exact integers on one back end."""
+"""Checks a caller's items and capacities, and pads them into a batch of exact integers on one back end."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -28,16 +28,16 @@ from verikernels.knapsack.records import Instance
 
 
 class Batch(NamedTuple):
-    """All int64. `Batch` in problem.cuh."""
+    """The instances as int64 arrays, in the order of `Batch` in batch.cuh."""
 
     profits: Array
     """(instance, item), padded with zeros."""
     weights: Array
     sizes: Array
     capacities: Array
-    """Rounded down to the weights' unit."""
+    """The capacities, rounded down to the weights' unit."""
     ceilings: Array
-    """Rounded up: a weight is below the capacity if it is below this."""
+    """The capacities, rounded up. A weight is strictly below its capacity if it is below this."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,8 @@ def gather(profits: Any, weights: Any, capacity: Any, capacity_ratio: Any, backe
     if (differ := sizes != weight_sizes).any():
         at = int(differ.argmax())
         fault = f"there are {sizes[at]} profits and {weight_sizes[at]} weights"
-        raise InputError(f"instance {at}: " * batched + f"{fault}; give one of each for every item")
+        place = f"instance {at}: " if batched else ""
+        raise InputError(f"{place}{fault}; give one of each for every item")
 
     chosen = backend_of(p) if backend == "auto" else choose(backend)
     require_memory(17.0 * count * p.shape[-1], chosen, f"a batch of {count:,} instances", "split it")
@@ -80,7 +81,7 @@ def gather(profits: Any, weights: Any, capacity: Any, capacity_ratio: Any, backe
 
 
 def arrays_of(profits: Any, weights: Any) -> list[Any]:
-    """What holds a call's items."""
+    """Return the arrays that hold a call's items, whether or not they are inside an `Instance`."""
     listed = profits if isinstance(profits, list | tuple) else [profits]
     if not listed or not isinstance(listed[0], Instance):
         return [profits, weights]
@@ -88,12 +89,12 @@ def arrays_of(profits: Any, weights: Any) -> list[Any]:
 
 
 def _unpack(profits: Any, weights: Any) -> tuple[Any, Any, Any, tuple[Any, Any]]:
-    """Profits, weights, the instances' own capacity, and the digits by which they are already scaled."""
+    """Return the profits, the weights, the instances' own capacity, and the digits they are scaled by."""
     is_list = isinstance(profits, list | tuple) and profits and all(isinstance(x, Instance) for x in profits)
     if not is_list and not isinstance(profits, Instance):
         if weights is None:
             raise InputError(
-                "weights are missing; give profits and weights apart, such as two columns of a table, "
+                "weights are missing; give profits and weights separately, such as two columns of a table, "
                 "or what generate or read_instances returns"
             )
         return profits, weights, None, (0, 0)
@@ -108,7 +109,7 @@ def _unpack(profits: Any, weights: Any) -> tuple[Any, Any, Any, tuple[Any, Any]]
 
 
 def _check_labels(profits: Any, weights: Any) -> None:
-    """Refuses pandas objects that would mean something else by position than they do by their labels."""
+    """Refuse pandas objects that would mean something different by position than by their labels."""
     if isinstance(profits, list | tuple) and isinstance(weights, list | tuple):
         if profits and hasattr(profits[0], "axes"):
             for pair in zip(profits, weights, strict=False):
@@ -131,7 +132,7 @@ def _check_labels(profits: Any, weights: Any) -> None:
 
 
 def padded_rows(given: Any, name: str) -> tuple[Array, NDArray[np.int64]]:
-    """An array of one or two axes, padded with zeros, and the length of each row."""
+    """Return an array with one or two axes, padded with zeros, and the length of each row."""
     is_list = isinstance(given, list | tuple)
     if is_list and given and (isinstance(given[0], list | tuple) or np.ndim(given[0])):
         return _stacked([padded_rows(row, name)[0] for row in given], name)
@@ -159,7 +160,7 @@ def _stacked(rows: list[Array], name: str) -> tuple[Array, NDArray[np.int64]]:
 
 
 def _from_list(numbers: Sequence[Any]) -> NDArray[Any]:
-    """NumPy would round large integers to suit a float beside them."""
+    """Convert a list to an array exactly. NumPy would round large integers if the list also had a float."""
     kinds = set(map(type, numbers))
     if len(kinds) == 1 and isinstance(numbers[0], np.number):
         return np.array(numbers)
@@ -169,7 +170,7 @@ def _from_list(numbers: Sequence[Any]) -> NDArray[Any]:
 
 
 def _count(arrays: dict[str, NDArray[Any]]) -> tuple[int, bool]:
-    """How many instances there are, and whether they were given as a batch."""
+    """Return the number of instances, and whether they were given as a batch."""
     lengths = {name: len(array) for name, array in arrays.items() if array.ndim}
     if len(set(lengths.values())) > 1:
         listed = " and ".join(f"{name} for {count}" for name, count in lengths.items())
@@ -179,7 +180,7 @@ def _count(arrays: dict[str, NDArray[Any]]) -> tuple[int, bool]:
 
 def _integers(rows: Array, what: str, own_digits: Any, count: int, backend: Backend) -> tuple[Array, Array]:
     def place(row: int, at: int) -> str:
-        return f"instance {row}, " * (rows.ndim == 2) + f"item {at} (from 0)"
+        return f"instance {row}, item {at} (from 0)" if rows.ndim == 2 else f"item {at} (from 0)"
 
     integers, digits = scale_rows(rows if rows.ndim == 2 else rows[None], what, place)
     own, xp = np.array(own_digits), namespace(backend)
@@ -191,7 +192,10 @@ def _integers(rows: Array, what: str, own_digits: Any, count: int, backend: Back
 
 
 def products(limits: NDArray[Any], name: str, factors: list[int]) -> tuple[list[int], list[int]]:
-    """Each limit times its factor, rounded down and up, and held to what no sum of weights passes."""
+    """Multiply each limit by its factor, and round down and up.
+
+    The results are capped at a value that no sum of weights exceeds.
+    """
     floats = np.array([x for x in limits.flat if isinstance(x, float)] if name == "capacity_ratio" else [])
     repeating = {*floats[is_repeating(floats)].tolist()}
 

@@ -13,20 +13,26 @@ from verikernels._runtime.backends import Array, backend_of, namespace, to_backe
 from verikernels.errors import InputError, shown
 
 LARGEST_SUM = 2**62 - 1
-"""Of an instance's weights, and of its profits' sizes, so that any two sums can be added in int64."""
+"""The limit on an instance's total weight and total |profit|, so that any two sums can be added in int64."""
 MOST_DIGITS = 40
 _NUMBERS = (int, float, Decimal, np.integer, np.floating)
 
 
 def brief(number: int | Decimal) -> str:
-    """For a message. Python refuses to print an integer of over 4,300 digits."""
+    """Format a number for a message, shortening it if it is long.
+
+    Python refuses to print over 4,300 digits.
+    """
     return (
         f"{Decimal(number):.6e}" if len(Decimal(number).as_tuple().digits) > 2 * MOST_DIGITS else str(number)
     )
 
 
 def exact(number: object, what: str) -> int | Decimal:
-    """A float counts as the shortest decimal that gives it, so 0.1 is a tenth."""
+    """Convert a number to an exact one.
+
+    A float counts as the shortest decimal that gives it, so 0.1 is a tenth.
+    """
     if not isinstance(number, _NUMBERS):
         number = to_host(number)[()] if getattr(number, "shape", None) == () else number
     if not isinstance(number, _NUMBERS) or isinstance(number, bool | np.timedelta64):
@@ -48,9 +54,11 @@ def exact(number: object, what: str) -> int | Decimal:
 def to_integers(
     numbers: Sequence[int | Decimal], what: str, place: Callable[[int], str]
 ) -> tuple[NDArray[np.int64], int]:
-    """The numbers times 10^digits, and the fewest digits that make them whole.
+    """Scale numbers by the smallest power of ten that makes them whole.
 
-    `what` is "profit" or "weight", and `place` words an index for an error, such as "line 7".
+    Returns the integers and the exponent.
+
+    `what` is "profit" or "weight", and `place` describes an index in an error message, such as "line 7".
     """
     ratios, digits, scale, finest = [], 0, 1, 0
     for at, number in enumerate(numbers):
@@ -80,7 +88,10 @@ def to_integers(
 
 
 def scale_rows(rows: Array, what: str, place: Callable[[int, int], str]) -> tuple[Array, NDArray[np.int64]]:
-    """`to_integers` for each row of an array, where it lies. Only doubtful rows are read number by number."""
+    """Apply `to_integers` to each row of an array, on its own device.
+
+    Only rows that the fast path cannot convert safely are read number by number.
+    """
     backend, kind, digits = backend_of(rows), rows.dtype.kind, np.zeros(len(rows), np.int64)
     xp = namespace(backend)
     if kind in "iu" or not rows.size:
@@ -103,7 +114,10 @@ def scale_rows(rows: Array, what: str, place: Callable[[int, int], str]) -> tupl
 
 
 def _scale_floats(xp: Any, rows: Array, digits: NDArray[np.int64]) -> tuple[Array, Array]:
-    """Scales the rows whose decimals are so short that no others give them. Returns the rows left, too."""
+    """Scale the rows whose floats are short, unambiguous decimals.
+
+    Also returns the indices of the other rows.
+    """
     scaled, left = xp.zeros(rows.shape, np.int64), xp.arange(len(rows))
     precision = min(np.finfo(rows.dtype).precision, 15)
     for count in range(precision + 1):
@@ -119,7 +133,7 @@ def _scale_floats(xp: Any, rows: Array, digits: NDArray[np.int64]) -> tuple[Arra
 
 
 def in_units(integers: Array, digits: NDArray[np.int64]) -> Array:
-    """Back in the user's units, by rows: as they are if none has decimals, and otherwise float64."""
+    """Convert rows of integers back to the user's units. They become float64 if any row has decimals."""
     if not digits.any():
         return integers
     scales = np.array([float(10**count) for count in range(MOST_DIGITS + 1)])[digits]

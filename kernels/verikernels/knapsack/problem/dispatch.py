@@ -1,4 +1,4 @@
-"""From checked problems to a solution: the method, the bound, the curve and the verdict."""
+"""Solves a checked batch on its back end: runs the method, the bound, the profit curve and the verifier."""
 
 from typing import Any, NamedTuple
 
@@ -39,7 +39,7 @@ class Options(NamedTuple):
 
 
 SHARED_OPTIONS = Options._fields[:5]
-"""Those that have one value for a whole batch."""
+"""The options that have one value for a whole batch."""
 
 
 def solve_problems(problems: Problems, options: Options) -> Solution:
@@ -58,13 +58,11 @@ def solve_problems(problems: Problems, options: Options) -> Solution:
         more |= _walk(problems, options, answers)
         solver.bound(batch, answers)
     more |= in_user_units(problems, answers)
-    findings = (
-        back_end("verikernels.knapsack", f"verify.{backend}").certify(batch, answers)
-        if options.certify
-        else None
-    )
-    if findings is not None and options.profit_curve:
-        reject_curves(more["profit_curve"], more, findings)
+    findings = None
+    if options.certify:
+        findings = back_end("verikernels.knapsack", f"verify.{backend}").certify(batch, answers)
+        if options.profit_curve:
+            reject_curves(more["profit_curve"], more, findings)
     return _solution(problems, answers, findings, more)
 
 
@@ -79,8 +77,8 @@ def _checked(options: Options, count: int) -> Options:
 
 
 def _walk(problems: Problems, options: Options, answers: Answers) -> dict[str, Array]:
-    """Returns the fields that only a walk has."""
-    backend, shape = problems.backend, (len(options.seed), options.walkers * bool(options.walker_profits))
+    """Run the random walks. Returns the fields of `Solution` that only a walk has."""
+    backend, shape = problems.backend, (len(options.seed), options.walkers if options.walker_profits else 0)
     require_memory(16.0 * shape[0] * shape[1], backend, "walker_profits", "use fewer walkers")
     keys = to_backend(keys_of(walk.ROOT, options.seed, options.replicate), backend)
     each = namespace(backend).zeros(shape, np.int64)

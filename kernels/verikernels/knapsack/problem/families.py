@@ -23,7 +23,7 @@ _ROOT = 1
 
 
 def draw_items(xp: Any, family: str, n_items: int, max_weights: Array, seeds: Array) -> tuple[Array, Array]:
-    """Profits and weights, (instance, item), given a largest weight R and a seed for each instance."""
+    """Draw (instance, item) profits and weights, given a largest weight R and a seed for each instance."""
     keys = xp.asarray(draw(np.full(1, _ROOT, np.uint64), seeds.astype(np.uint64)))[:, None]
     r = xp.asarray(max_weights)[:, None]
 
@@ -50,7 +50,7 @@ def draw_items(xp: Any, family: str, n_items: int, max_weights: Array, seeds: Ar
 
 
 def _two_thirds_of_root(xp: Any, squares: Array) -> Array:
-    """Rounded down exactly. The float estimate is out by 1 at most."""
+    """Compute 2/3 of each square root, rounded down exactly. The float estimate is off by at most 1."""
     p = (xp.sqrt(squares.astype(np.float64)) * (2 / 3)).astype(np.int64) + 1
     for _ in range(2):
         # 9 p^2 - 4 squares is small, so it is right even where its terms wrap round.

@@ -1,4 +1,4 @@
-"""What the launchers share: the structs of problem.cuh, and how many blocks to give memory to."""
+"""Launch helpers for the solver and the verifier: the structs of batch.cuh, and grid sizes."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -17,7 +17,7 @@ _SMALL_BYTES, _MOST_BYTES = 2**26, 2**32
 class Queue(NamedTuple):
     struct: Array
     arrays: tuple[Array, Array]
-    """Kept here so that they outlive the launch's set-up."""
+    """The queue holds these arrays so that they are not freed before the launch is queued."""
 
 
 def function(source: str, name: str, cooperative: bool = False) -> CudaFunction:
@@ -34,7 +34,9 @@ def queue(members: NDArray[np.int64]) -> Queue:
 
 
 def blocks_for(count: int, each_multiprocessor: int, block_bytes: int) -> int:
-    """As many as can run at once, if their scratch memory is a modest share of what is free."""
+    """Choose as many blocks as can run at once, while their scratch memory stays a modest share of what is
+    free.
+    """
     blocks = min(count, each_multiprocessor * device_limits().multiprocessors)
     # Asking the driver takes longer than a small solve does.
     if blocks * block_bytes <= _SMALL_BYTES:

@@ -1,4 +1,4 @@
-"""The limits that both back ends keep."""
+"""The limits that both back ends obey. The CUDA sources take their values from here."""
 
 from enum import IntEnum
 
@@ -6,11 +6,11 @@ MOST_ITEMS = 2**22
 MOST_CURVE_ENTRIES, MOST_CURVE_CELLS = 2**28, 2**38
 MOST_STATES = 2**30
 PERIOD = 32
-"""Steps between two saves of the states' trails."""
+"""The number of steps between two saves of the states' trails."""
 FIRST_WORK = 2**22
-"""States that the search may merge in its first turn."""
+"""The number of states that the search may merge in its first turn."""
 SURE_CELLS = 10**9
-"""The verifier solves any rest of up to this many items times capacity."""
+"""The verifier always finishes its search if the unfixed items times the capacity is at most this."""
 MOST_CUTS = 64
 """The most cutting-plane steps in one search for a bound's multiplier."""
 MARGIN = 1 + 1e-8
@@ -24,4 +24,4 @@ class Ending(IntEnum):
     OUT_OF_TIME = 1
     OUT_OF_MEMORY = 2
     OUT_OF_WORK = 3
-    """Only between turns."""
+    """One turn of the search used up its work. A finished call never ends with this."""

@@ -1,9 +1,10 @@
-// Work that all the threads of a block, a whole number of warps, call together. Each gets the result.
+// Reductions and a sort that all threads of a block call together. The block must consist of whole warps, and
+// every thread gets the result.
 #pragma once
 #include "../../_runtime/headers/block.cuh"
 #include "../../_runtime/headers/int128.cuh"
 
-// Of term(j) for j under n.
+// Sums term(j) over all j below n.
 template <class Term>
 __device__ __forceinline__ auto block_sum(int n, Term term) {
   using T = decltype(term(0));
@@ -12,7 +13,7 @@ __device__ __forceinline__ auto block_sum(int n, Term term) {
   return across_block(own, [](T a, T b) { return a + b; });
 }
 
-// It is 1 if all are 0.
+// The greatest common divisor of the terms, or 1 if they are all 0.
 template <class Term>
 __device__ __forceinline__ int64 block_divisor(int n, Term term) {
   int64 own = 0;

@@ -19,7 +19,7 @@ from verikernels.parameters import Points, count, group_codes, is_absent, rows_b
 
 
 def items_of(points: Points, backend: Backend) -> tuple[Instance | list[Instance], list[Any]]:
-    """The first two arguments of a call of `solve`, for a batch."""
+    """Return the items and the capacities of a batch of points, in the form that `solve` takes."""
     items: Instance | list[Instance]
     capacities: list[Any]
     if file := points["file"][0]:
@@ -48,7 +48,7 @@ def items_of(points: Points, backend: Backend) -> tuple[Instance | list[Instance
 
 
 def sizes_of(points: Points) -> NDArray[np.float64]:
-    """(3, point): the instances in its file, its items, and about its capacity in the weights' unit.
+    """Return a (3, point) array: the instances in each point's file, its items, and its approximate capacity.
 
     A file that cannot be read counts as one empty instance; solving it will say why.
     """
@@ -73,7 +73,7 @@ def _read(path: Path, form: str) -> list[Instance]:
 
 @cached_until_changed(2**16)
 def _facts(path: Path, form: str) -> NDArray[np.float64]:
-    """(instance, 4): items, total weight, 10^weight_digits and capacity."""
+    """Return each instance's item count, total weight, 10^weight_digits and capacity, as (instance, 4)."""
     with suppress(InputError):
         held = _read(path, form)
         facts = [

@@ -1,4 +1,4 @@
-// The verifier. verify_cpu.py explains the bound and the fixing; here the rest is solved in a table.
+// The verifier. cpu.py explains the bound and the fixing; here the rest is solved in a table.
 //
 // A block owns an instance, which it takes from a queue. The table has the best profit for each weight in a
 // window that moves with each flip, as far as the gap allows, and lies in a ring of 2^k cells. A rest that does
@@ -76,7 +76,7 @@ struct Items {
     return prices;
   }
 
-  // With μ = 0, and about the least λ at which the items with r > 0 fit.
+  // Finds prices with μ = 0, and roughly the smallest λ at which the items with r > 0 fit.
   __device__ Prices plain_prices() const {
     double low = 0x1p-62, high = 0x1p62, scale = 0x1p62;
     for (int halving = 0; halving < 58; halving++) {
@@ -151,7 +151,8 @@ __device__ bool fits_in(Window window, int64 ring_cells) {
   return true;
 }
 
-// In place: tiles go against the flip's direction, so that none reads what an earlier one wrote.
+// Updates the table in place. Tiles go against the flip's direction, so that none reads what an earlier one
+// wrote.
 __device__ Finding fill_table(Window window, int64 *ring, int ring_cells) {
   constexpr int EACH = 4;
   const auto cell = [&](int64 t) -> int64 & { return ring[t & (ring_cells - 1)]; };
@@ -183,7 +184,7 @@ __device__ Finding fill_table(Window window, int64 *ring, int ring_cells) {
   return NONE_BETTER;
 }
 
-// Under the given prices or plain ones, whichever leave less.
+// Searches the unfixed items, under the given prices or the plain ones, whichever leave fewer cells.
 __device__ Finding solve_rest(const Items &items, Prices prices, Flip *flips, int64 *ring, int ring_cells) {
   const Prices plain = items.plain_prices();
   if (is_negative(plain.gap)) return NONE_BETTER;

@@ -1,4 +1,4 @@
-"""A solution as the verifier takes it, and the checks that need no search."""
+"""Converts a solution to the verifier's arrays, and makes the checks that need no search."""
 
 from typing import Any
 
@@ -19,11 +19,11 @@ EXACT = (
     "mu_numerator",
     "denominator",
 )
-"""The first rows of `Answers.numbers`."""
+"""The fields of `Solution` that are the first rows of `Answers.numbers`."""
 
 
 def judge(problems: Problems, solution: Any, **options: bool) -> NDArray[np.int8]:
-    """A `Finding` for each instance, on the host. `options` go to the back end's verifier."""
+    """Verify a solution, and return each instance's `Finding` on the host. `options` go to the back end."""
     claims = _claims(problems, solution)
     findings = back_end(__package__, problems.backend).certify(problems.batch, claims, **options)
     if isinstance(solution, Solution):
@@ -53,7 +53,7 @@ def in_user_units(problems: Problems, answers: Answers) -> dict[str, Array]:
 
 
 def _field(problems: Problems, solution: Any, name: str, *items: int) -> Array:
-    """With the `instance` axis, on the back end."""
+    """Check one array of a solution, and return it on the back end with an `instance` axis."""
     array, shape = as_array(getattr(solution, name, solution)), (len(problems.profit_digits), *items)
     wanted = shape if problems.batched else shape[1:]
     if array.shape != wanted or array.dtype.kind not in "biuf":
@@ -63,7 +63,7 @@ def _field(problems: Problems, solution: Any, name: str, *items: int) -> Array:
 
 
 def _padded_flags(problems: Problems, rows: list[Any] | tuple[Any, ...]) -> Array:
-    """From a row for each instance, as long as the instance or as the batch is wide."""
+    """Pad a list of flag rows. Each row must be as long as its instance, or as wide as the batch."""
     (flags, lengths), sizes = padded_rows(rows, "solution"), to_host(problems.batch.sizes)
     if lengths.shape == sizes.shape and (wrong := (lengths != sizes) & (lengths != sizes.max())).any():
         at = int(wrong.argmax())

@@ -25,13 +25,13 @@ _PROFIT, _WEIGHT, _UPPER_BOUND, _LAMBDA, _MU, _DENOMINATOR, *_ = map(int, Row)
 _BOUND_MET, _NONE_BETTER, _TOO_LARGE, _NOT_OPTIMAL, _BEATEN, *_FAULTS = map(int, Finding)
 _OVERWEIGHT, _WRONG_SUMS, _WRONG_BOUND, *_ = _FAULTS
 _SPARE_SUMS = 2**22
-"""How many sums are tried where there is no promise to finish."""
+"""The number of sums that the search tries on a problem that it is not required to finish."""
 
 _inner = jit(**INNER)
 
 
 class Items(NamedTuple):
-    """Those that fit and have a profit."""
+    """The items that fit in the capacity and have a positive profit."""
 
     profits: Array
     weights: Array
@@ -47,11 +47,15 @@ class Prices(NamedTuple):
     mu: int
     denominator: int
     gap: Wide
-    """The bound less the goal, times the denominator."""
+    """The bound minus the goal, times the denominator."""
 
 
 def certify(batch: Batch, claims: Answers, solves_rest: bool = True) -> Array:
-    """A `Finding` for each instance. Without `solves_rest`, any rest counts as too large."""
+    """Return each instance's `Finding`.
+
+    Without `solves_rest`, the search over the unfixed items is skipped, and an instance that needs it gets
+    `TOO_LARGE`.
+    """
     findings = np.empty(len(batch.sizes), np.int8)
     spread(_judge_each, len(findings), batch, claims, solves_rest, findings, work_s=2e-7 * batch.profits.size)
     return findings
@@ -86,7 +90,7 @@ def _priced(items: Items, lam: int, mu: int, denominator: int) -> Prices:
 
 @_inner
 def _plain_prices(items: Items) -> Prices:
-    """With μ = 0, and about the least λ at which the items with r > 0 fit."""
+    """Find prices with μ = 0, and roughly the smallest λ at which the items with r > 0 fit."""
     efficiencies = items.profits / np.maximum(items.weights, 0.5)
     low, high = 2.0**-62, 2.0**62
     for _ in range(58):
@@ -102,7 +106,11 @@ def _plain_prices(items: Items) -> Prices:
 
 @_inner
 def _fix(items: Items, prices: Prices) -> tuple[Array, int, int, float]:
-    """The free items; the excess weight and lead over the goal of the set with r > 0; and the cells left."""
+    """Fix the items whose |r| exceeds the gap.
+
+    Returns the free items, the excess weight and the lead over the goal of the set with r > 0, and the number
+    of cells left to search.
+    """
     free, n_free = np.empty_like(items.profits), 0
     excess, lead, room = -items.capacity, -items.goal, items.capacity
     for j in range(len(free)):
@@ -118,8 +126,10 @@ def _fix(items: Items, prices: Prices) -> tuple[Array, int, int, float]:
 
 @_inner
 def _flips(items: Items, prices: Prices, free: Array) -> tuple[Array, Array]:
-    """By rising |r| / w, with equal items joined in ones, twos, fours and so on: their changes of weight and
-    profit, and their |r| and |r| / w."""
+    """Order the free items by rising |r| / w, joining equal items in groups of 1, 2, 4 and so on.
+
+    Returns each group's changes of weight and profit, and its |r| and |r| / w.
+    """
     free = free[_order(items.weights[free])]
     r, rates = np.empty(len(free)), np.empty(len(free))
     for k, j in enumerate(free):
@@ -173,7 +183,11 @@ def _try_flips(changes: Array, losses: Array, prices: Prices, excess: int, lead:
 
 @_inner
 def _solve_rest(items: Items, given: Prices, is_promised: bool) -> int:
-    """Under the given prices or plain ones, whichever leave less: a μ that explains all fixes nothing."""
+    """Search the unfixed items for a better set.
+
+    It uses the given prices or the plain ones, whichever leave fewer cells, since a μ that makes every r zero
+    fixes no item.
+    """
     plain = _plain_prices(items)
     if is_negative(plain.gap):
         return _NONE_BETTER
@@ -189,7 +203,7 @@ def _solve_rest(items: Items, given: Prices, is_promised: bool) -> int:
 
 @_inner
 def _usable(profits: Array, weights: Array, capacity: int, profit: int) -> tuple[Items, int]:
-    """And the profits' common divisor."""
+    """Return the items that fit and have a profit, and the greatest common divisor of their profits."""
     p, w, n, of_profits, of_weights = np.empty_like(profits), np.empty_like(weights), 0, 0, 0
     for j in range(len(profits)):
         if profits[j] > 0 and weights[j] <= capacity:

@@ -1,4 +1,4 @@
-"""Launches verify.cu. A table is no way to solve a rest with very large weights, so the host gets those."""
+"""Launches certificate.cu. Instances whose weights are too large for its table are verified on the CPU."""
 
 import numpy as np
 
@@ -8,14 +8,14 @@ from verikernels.knapsack.problem.launch import batch_struct, blocks_for, functi
 from verikernels.knapsack.records import Answers, Finding
 
 _RINGS = {256: 2**18, 1024: 2**22}
-"""Cells, by the block's size."""
+"""The number of cells in a block's table, by block size."""
 
 CERTIFY = {block: function("verify/certificate.cu", f"certify<{block}>") for block in _RINGS}
 FUNCTIONS = list(CERTIFY.values())
 
 
 def certify(batch: Batch, claims: Answers) -> Array:
-    """A `Finding` for each instance, on the host."""
+    """Verify a batch, and return each instance's `Finding` on the host."""
     cupy, (count, n) = namespace("cuda"), batch.profits.shape
     on_device, findings, left = cupy.empty(count, np.int8), np.empty(count, np.int8), np.arange(count)
     for block, cells in _RINGS.items():

@@ -23,7 +23,7 @@ class Candidates(NamedTuple):
     """(row, candidate)"""
     costs: Array
     floor: Array
-    """(row,): no column outside the list was cheaper than this, and columns only get dearer."""
+    """(row,): a lower bound on the reduced cost of the unlisted columns. Those costs only ever rise."""
 
 
 class Heap(NamedTuple):
@@ -33,9 +33,9 @@ class Heap(NamedTuple):
 
 @jit(**HOT)
 def _list_row(s: State, i: int, cols: Array, reduced: Array, ceiling: Any) -> bool:
-    """The row's cheapest columns below `ceiling`, in order. Returns whether they fill the list.
+    """List a row's cheapest columns below `ceiling`, in order. Returns whether they fill the list.
 
-    Ties go to those next after the diagonal, which spreads them.
+    Ties go to the columns just after the diagonal, so that different rows list different columns.
     """
     m, last = len(s.v), len(cols) - 1
     row, v, worst = s.costs[i * s.stride : i * s.stride + m], s.v, ceiling
@@ -81,7 +81,7 @@ def screen(s: State, lists: Candidates, whole: bool) -> int:
             continue
         own = row[j] - s.v[j] if j >= 0 else s.endless
         guessing = span > 0 and own != s.endless
-        # Through the array, so that the guess has the work type.
+        # The guess is stored in the array to convert it to the work type.
         costs[0] = own + 2 * span + whole if guessing else 0
         if not (guessing and _list_row(s, i, cols, costs, costs[0])):
             _list_row(s, i, cols, costs, s.endless)
@@ -127,7 +127,7 @@ def _pop(heap: Heap, size: int) -> None:
 
 @jit(**HOT)
 def _augment(s: State, lists: Candidates, heap: Heap, root: int, seat: int) -> bool:
-    """Dijkstra's search among candidates. `distance` is endless before and after.
+    """Run Dijkstra's search among the candidates. `distance` is all `endless` before and after.
 
     Any row may also take `seat` at the limit, unless that is -1. It is a free column of dual 0.
     """
@@ -186,7 +186,7 @@ def _match(s: State, lists: Candidates, heap: Heap) -> None:
 
 @jit(**INNER)
 def improve(s: State, whole: bool) -> None:
-    """Screen the matching, and extend it among candidates unless that leaves it no better."""
+    """Screen the matching and extend it among the candidates. Undo that if too many rows stay free."""
     n, dtype = len(s.u), s.v.dtype
     shape = (n, _CANDIDATES if n >= FEWEST_ROWS else 1)
     lists = Candidates(np.empty(shape, np.int32), np.empty(shape, dtype), np.full(n, -s.endless, dtype))

@@ -1,4 +1,4 @@
-"""Cost limits far above the costs, on the CPU. limits.cu does the same on the GPU.
+"""Solves under a cost limit far above the costs, on the CPU. cuda/cost_limit.cu does so on the GPU.
 
 A search that meets a limit L gets duals of L's size, whose rounding can hide the costs. So a problem is first
 solved under a working limit of its costs' own size. Then pairs are added one at a time, along the cheapest
@@ -28,7 +28,7 @@ class Matrix(NamedTuple):
     col_stride: int
     sign: Any
     limit: Any
-    """The caller's. Pairs at it or above never help."""
+    """The caller's limit. A pair that costs this much or more never improves a matching."""
     endless: Any
     """Infinity, or the largest int64."""
     ceiling: Any
@@ -54,13 +54,17 @@ def _cost(p: Matrix, i: int, j: int) -> Any:
 
 @jit(**INNER)
 def _headroom(n: int) -> float:
-    """The working limit, in units of a typical row's lowest cost. Longer paths are rare."""
+    """Return the working limit as a multiple of a typical row's lowest cost. Longer paths are rare."""
     return float(min(max(4 * n, 256), 4096))
 
 
 @jit(**INNER)
 def working_limit(p: Matrix, whole: bool) -> tuple[Any, bool, float]:
-    """The limit to solve under, whether the costs share a large offset, and the least |lowest of a row|."""
+    """Choose the limit to solve under.
+
+    Also returns whether the costs share a large offset, and the smallest absolute value of any row's lowest
+    cost.
+    """
     lowest = np.full((p.n, 2), np.inf)
     for i in range(p.n):
         first = second = np.inf
@@ -139,7 +143,7 @@ def extend(
     at: int,
     terms: Array,
 ) -> bool:
-    """Take an answer under the working limit to the caller's, with each row's matched cost in `terms`.
+    """Extend an answer from the working limit to the caller's. Each row's matched cost goes into `terms`.
 
     Returns False if an integer path is too long for int64.
     """

@@ -39,11 +39,11 @@ class State(NamedTuple):
     reached: Array
     reached_at: Array
     counts: Array
-    """Steps and paths."""
+    """The numbers of search steps and of augmenting paths."""
     endless: Any
     """Infinity, or the largest int64."""
     limit: Any
-    """At which the costs are capped, or endless."""
+    """The cost limit at which costs are capped, or `endless` if there is none."""
 
 
 # Reference counting would cost more than a short row's scan.
@@ -53,7 +53,7 @@ _hot = jit(**HOT)
 
 @_hot
 def _scan(s: State, i: int, base: Any, previous: int) -> tuple[Any, int]:
-    """Offer every open column the path through row i; return the nearest, free before matched.
+    """Relax every open column through row i, and return the nearest one, preferring a free column.
 
     Row -1 costs nothing anywhere, and has a base of 0.
     """
@@ -79,7 +79,7 @@ def _scan(s: State, i: int, base: Any, previous: int) -> tuple[Any, int]:
 
 @_hot
 def _first_at(s: State, distance: Any) -> int:
-    """The lowest free column at this distance, or else the lowest matched one."""
+    """Find the lowest free column at this distance, or else the lowest matched one."""
     m, first = len(s.v), -1
     for start in range(0, m, 64):
         hits = 0
@@ -133,8 +133,11 @@ def _augment(s: State, root: int, epsilon: Any) -> tuple[Any, int]:
 
 @_hot
 def _settle_spares(s: State, epsilon: Any) -> Any:
-    """Columns left over must share the highest dual. Those that do not are exchanged, as if rows of zero
-    costs had to take them. Returns how far the duals were then shifted."""
+    """Give all unmatched columns the highest dual, as optimality requires.
+
+    A column without it is exchanged, as if a row of zero costs had to take it. Returns how far the duals were
+    then shifted.
+    """
     level, owing = epsilon - epsilon, 0
     for j in range(len(s.v)):
         if s.row_of[j] == FREE and s.v[j] == 0:
@@ -159,7 +162,11 @@ def unmatch(s: State) -> None:
 def _match_rows(
     s: State, epsilon: Any, stride: int, doublings: int, may_scale: bool, whole: bool
 ) -> tuple[Any, int]:
-    """One phase. Returns epsilon, and -1 if all are matched, -2 to start scaling, or a row with no path."""
+    """Match the free rows in one scaling phase.
+
+    Returns epsilon and an outcome: -1 if all rows are matched, -2 to start scaling, or a row that has no
+    path.
+    """
     n, steps_before, recent, n_free = len(s.u), s.counts[0], 0, 0
     for i in range(n):
         n_free += s.u[i] == s.endless
@@ -189,7 +196,10 @@ def _match_rows(
 
 @jit(**INNER)
 def match_all(s: State, may_scale: bool, whole: bool) -> tuple[int, Any]:
-    """Returns a row that has no path, or -1; and how far the spare columns' duals were last shifted."""
+    """Match every row, with epsilon scaling if paths grow long.
+
+    Returns a row that has no path (or -1), and how far the spare columns' duals were last shifted.
+    """
     n, m, zero = len(s.u), len(s.v), 0 * min(s.endless, 1)
     epsilon = level = zero
     stride, doublings, retries, phase, first = int64(1), int64(0), 3 * may_scale, 0, zero
@@ -228,7 +238,7 @@ def match_all(s: State, may_scale: bool, whole: bool) -> tuple[int, Any]:
 
 @_hot
 def _rounding(s: State) -> float:
-    """A few units in the last place of a typical matched pair. A few huge ones cannot inflate it."""
+    """Estimate the rounding error of a typical matched pair. A few huge costs cannot inflate it."""
     exponents = count = 0
     for j in range(len(s.v)):
         i = s.row_of[j]
@@ -240,8 +250,11 @@ def _rounding(s: State) -> float:
 
 @_hot
 def _level_dropped(s: State) -> None:
-    """Gives the columns that are matched at the limit one dual, the highest. Otherwise the rows that drop
-    out would all rank them alike, and each would search past every one before it. It leaves u stale."""
+    """Give all the columns that are matched at the limit the same dual, the highest.
+
+    Otherwise the rows that drop out would all rank them alike, and each would search past every one before
+    it. This leaves u stale.
+    """
     level = s.v[0] - s.v[0]
     for j in range(len(s.v)):
         if s.row_of[j] >= 0 and s.costs[s.row_of[j] * s.stride + j] == s.limit:

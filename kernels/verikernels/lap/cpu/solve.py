@@ -1,6 +1,9 @@
-"""The CPU solver: a thread a problem. It starts here, goes through sparse.py, and ends in dense.py.
+"""The CPU solver, in which one thread solves one problem.
 
-Under a cost limit, limits.py runs before and after that.
+It finds first duals here, matches among each row's cheapest columns in candidates.py, and finishes on the
+full matrix in dense.py.
+
+Under a cost limit, cpu/cost_limit.py runs before and after that.
 """
 
 from typing import Any
@@ -66,7 +69,9 @@ def solve(problems: Problems, warm: Answers | None, answers: Answers, certificat
 
 @jit(**INNER)
 def _oriented(flat: Array, place: Array, rules: Rules) -> Array:
-    """A copy with the shorter side as rows, the sign to minimise, and costs capped."""
+    """Copy a matrix so that its shorter side is the rows, its sign is the one to minimise, and its costs are
+    capped.
+    """
     offset, rows, cols, stride = place
     sign, limit = rules[:2]
     copy = np.empty(rows * cols, flat.dtype)
@@ -83,9 +88,9 @@ def _oriented(flat: Array, place: Array, rules: Rules) -> Array:
 
 @jit(**INNER, _nrt=False)
 def _survey(flat: Array, place: Array, rules: Rules, lowest: Array, cheapest: Array) -> tuple[bool, bool]:
-    """Whether every cost is legal, and whether any leaves no headroom.
+    """Return whether every cost is legal, and whether any is so large that it leaves no headroom.
 
-    For the cold start of a square problem without a limit, also each column's lowest cost and its row.
+    For the cold start of a square problem without a limit, also find each column's lowest cost and its row.
     """
     offset, rows, cols, stride = place
     sign, limit, endless, largest, whole, warm = rules
@@ -111,17 +116,18 @@ def _survey(flat: Array, place: Array, rules: Rules, lowest: Array, cheapest: Ar
             lowest[j], cheapest[j] = min(lowest[j], c), i if c < lowest[j] else cheapest[j]
     for j in range(min(rows, cols)):
         cheapest[j] = j if sign * flat[offset + j * stride + j] == lowest[j] else cheapest[j]
-    for i in range(rows if cramped else 0):
-        for j in range(cols):
-            c = sign * flat[offset + i * stride + j]
-            if not (-largest <= c <= largest or (c == endless and not whole)):
-                return False, True
+    if cramped:
+        for i in range(rows):
+            for j in range(cols):
+                c = sign * flat[offset + i * stride + j]
+                if not (-largest <= c <= largest or (c == endless and not whole)):
+                    return False, True
     return True, cramped or (limit != endless and abs(limit) > roomy)
 
 
 @jit(**INNER)
 def _start_warm(s: State, rules: Rules, flipped: bool, assignment: Array, duals: Array) -> None:
-    """Take the longer side's duals, shifted to at most 0, and the pairs that are in range."""
+    """Start from an earlier answer: its longer side's duals, shifted to at most 0, and its valid pairs."""
     n, m, bound = len(s.u), len(s.v), LARGEST_INTEGER_START if rules[4] else ROOMY_FLOAT
     top = -s.endless
     for j in range(m):
@@ -147,7 +153,7 @@ def _lost_precision(s: State, level: Any) -> bool:
 
 @jit(**INNER)
 def _match(s: State, rules: Rules, plain: bool) -> int:
-    """Returns a row that has no path, or -1."""
+    """Match all rows of one problem. Returns a row that has no path, or -1."""
     whole, warm = rules[4], rules[5]
     if not plain and (warm or len(s.u) >= FEWEST_ROWS):
         improve(s, whole)
@@ -166,7 +172,7 @@ def _match(s: State, rules: Rules, plain: bool) -> int:
 
 @jit(**INNER)
 def _total(terms: Array, parts: Array) -> Any:
-    """Sums 32 interleaved parts and then a tree, as dense.cu does."""
+    """Sum the terms in 32 interleaved parts and then in a tree, in the same order as dense.cu."""
     for k in range(len(terms)):
         parts[k % 32] += terms[k]
     for apart in (16, 8, 4, 2, 1):
@@ -177,14 +183,14 @@ def _total(terms: Array, parts: Array) -> Any:
 
 @jit(**INNER)
 def _objective(terms: Array, whole: bool) -> tuple[Any, bool]:
-    """The sum, and whether it overflowed."""
+    """Return the sum of the matched costs, and whether it overflowed."""
     objective = _total(terms, np.zeros(32, terms.dtype))
     return objective, whole and abs(_total(terms, np.zeros(32)) - objective) > 2.0**62
 
 
 @jit(**INNER)
 def _solve_one(flat: Array, layout: Array, at: int, rules: Rules, answers: Answers, plain: bool) -> Array:
-    """Returns the matched costs, by the shorter side."""
+    """Solve one problem into `answers`. Returns the matched costs, indexed by the shorter side."""
     offset, rows, cols, stride = place = layout[at]
     sign, limit, endless, _, whole, warm = rules
     n, m, flipped, dtype = min(rows, cols), max(rows, cols), rows > cols, answers.objective.dtype
@@ -217,16 +223,17 @@ def _solve_one(flat: Array, layout: Array, at: int, rules: Rules, answers: Answe
     assignment.fill(-1)
     for array in (short_duals, long_duals, u):
         array.fill(0)
-    for j in range(m if legal else 0):
-        i = row_of[j]
-        if stuck >= 0 and distance[j] == -endless:
-            long_duals[j], short_duals[i] = -1, 1
-        elif stuck < 0 and i >= 0:
-            r, c = (j, np.int64(i)) if flipped else (np.int64(i), j)
-            cost = sign * flat[offset + r * stride + c]
-            if cost < limit:
-                assignment[r], u[i], long_duals[j] = c, sign * cost, sign * v[j]
-                short_duals[i] = sign * (cost - v[j] if limit == endless else min(cost - limit - v[j], 0))
+    if legal:
+        for j in range(m):
+            i = row_of[j]
+            if stuck >= 0 and distance[j] == -endless:
+                long_duals[j], short_duals[i] = -1, 1
+            elif stuck < 0 and i >= 0:
+                r, c = (j, np.int64(i)) if flipped else (np.int64(i), j)
+                cost = sign * flat[offset + r * stride + c]
+                if cost < limit:
+                    assignment[r], u[i], long_duals[j] = c, sign * cost, sign * v[j]
+                    short_duals[i] = sign * (cost - v[j] if limit == endless else min(cost - limit - v[j], 0))
     objective, overflows = _objective(u, whole)
     if stuck >= 0:
         short_duals[stuck], objective = 1, sign * endless

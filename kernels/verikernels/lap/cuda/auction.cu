@@ -27,7 +27,7 @@ struct Choice {
   double best, second;
   unsigned col;
 
-  // The same over a whole warp. The lowest column wins a tie.
+  // Combines the lanes' results over a whole warp. The lowest column wins a tie.
   __device__ __forceinline__ Choice across_warp() const {
     const double low = warp_least(best);
     const unsigned winner = warp_min(best == low ? col : ~0u);
@@ -53,8 +53,9 @@ struct Auction {
 
   __device__ __forceinline__ double reduced(int i, int j) const { return double(p.cost(i, j)) - team.read(v + j); }
 
-  // Of the first epsilon, as double stores it: the geometric mean over rows of how far the best of 32 random
-  // columns lies above the best of all. A few huge costs cannot inflate that. It is 0 if all rows tie.
+  // Estimates the first epsilon's biased exponent from the geometric mean, over rows, of how far the best of
+  // 32 random columns lies above the best of all.
+  // A few huge costs cannot inflate that. It is 0 if all rows tie.
   __device__ __forceinline__ int first_exponent() {
     for (int i = thread() / 32, lane = threadIdx.x % 32; i < p.n; i += threads() / 32) {
       double low = INF;
@@ -94,7 +95,7 @@ struct Auction {
     return threadIdx.x < 32 ? of_warps[threadIdx.x % WARPS].across_warp() : own;
   }
 
-  // One round. A row without an allowed column drops out.
+  // Runs one round of bidding. A row without an allowed column drops out.
   __device__ __forceinline__ void bid_and_settle(int exponent) {
     __shared__ Choice of_warps[2][WARPS];
     const double step = __hiloint2double(exponent << 20, 0) / STEPS;

@@ -1,4 +1,4 @@
-// Cost limits far above the costs. limits.py has the same method for the CPU, and explains it.
+// Cost limits far above the costs. cpu/cost_limit.py has the same method for the CPU, and explains it.
 //
 // Before the solver, a warp of `lowest_costs` owns a row, and a warp of `working_limit` a problem. After it, a
 // block of `extend` owns a problem, and a thread every blockDim-th column. Sums of floats are taken in 32

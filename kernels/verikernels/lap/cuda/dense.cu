@@ -145,7 +145,7 @@ struct Solver : Search<Cost, K> {
     return n_standing;
   }
 
-  // It leaves u stale.
+  // Shifts the columns' duals so that the highest is 0. This leaves u stale.
   __device__ __forceinline__ void shift_top_to_zero() {
     W low = endless<W>();
     unsigned rank = 0;
@@ -174,7 +174,7 @@ struct Solver : Search<Cost, K> {
     each([&](int j, Column<W> &column) { column.v = row_of[j] < 0 ? 0 : least(column.v + level, W(0)); });
   }
 
-  // Of term(j, column) over the matched columns, known to every thread.
+  // Sums term(j, column) over the matched columns. Every thread gets the result.
   template <class Term>
   __device__ __forceinline__ int64 matched_sum(Term term) {
     uint64 *const counter = reinterpret_cast<uint64 *>(this->reached_at), own = 0;
@@ -272,7 +272,7 @@ struct Solver : Search<Cost, K> {
     }
   }
 
-  // Sums 32 interleaved parts and then a tree, as dense.py does. Warp 0 has the answer.
+  // Sums 32 interleaved parts and then a tree, as cpu/solve.py does. Warp 0 has the answer.
   template <class Sum, class Term>
   __device__ __forceinline__ Sum total(int count, Term term) const {
     Sum sum = 0;

@@ -60,7 +60,8 @@ struct Forest {
 
   // Starts a phase. Returns whether this thread has a free column with v < 0, which only ALL_COLS looks for.
   __device__ __forceinline__ bool plant(Roots roots, const int *candidates, const W *costs, W matched_cost) {
-    // Read once for all phases, these would have the compiler keep every address that they give.
+    // These are read again in each phase. Otherwise the compiler would keep every derived address in a
+    // register.
 #pragma unroll
     for (int k = 0; k < OWN; k++) to[k] = candidates[k];
     W u = endless<W>();
@@ -145,7 +146,7 @@ struct Forest {
     return true;
   }
 
-  // Distances have no sign, so they are ordered as their bits are.
+  // Distances are never negative, so their bit patterns sort in the same order as their values.
   static __device__ __forceinline__ void lower(W *label, W offer) {
     if constexpr (IS_WHOLE<W>) atomicMin(label, offer);
     else atomicMin(reinterpret_cast<int64 *>(label), __double_as_longlong(offer));

@@ -54,7 +54,7 @@ struct Ledger {
   uint64 outbid, moved;
 };
 
-// Zero before the first launch.
+// One problem's progress through the launches. It is all zeros before the first one.
 struct Progress {
   uint64 arrivals[MOST_PASSES][2];  // a forest's barrier. Each pass has its own, so none needs resetting
   Ledger ledger;
@@ -78,7 +78,7 @@ struct Progress {
     n_steps += rounds + auction_rounds, passes = rounds = spent = 0, auctions = 1;
   }
 };
-static_assert(sizeof(Progress) == 208, "as in cuda.py");
+static_assert(sizeof(Progress) == 208, "as in solve.py");
 
 // A launch's memory, passed by value. The pointers are null if dense.cu starts by itself.
 struct Scratch {
@@ -88,7 +88,7 @@ struct Scratch {
   int64 auctions;    // screens and forests pass over a problem that has had another number of them
 };
 
-// One problem's part of the workspace: 80 m + (16 + 12 candidates) n bytes, as in cuda.py.
+// One problem's part of the workspace: 80 m + (16 + 12 candidates) n bytes, as in solve.py.
 template <class W>
 struct Workspace {
   W *start_v, *v, *candidate_cost;

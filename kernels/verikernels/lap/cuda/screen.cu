@@ -54,7 +54,8 @@ __global__ void __launch_bounds__(1024) begin(Batch<Cost> batch, Scratch scratch
   if (j < p.n) work.col[j] = NONE;
 }
 
-// With two, a few rows in a thousand would miss a column that they need, and cost a further pass.
+// The columns that a lane keeps. With only two, a few rows in a thousand would miss a column that they need,
+// and cost a further pass.
 constexpr int DEPTH = 3;
 
 // A lane's cheapest columns, in order.

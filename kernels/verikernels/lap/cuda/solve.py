@@ -3,8 +3,8 @@
 A problem of up to 64 rows is solved in one launch of dense.cu. A larger one is first solved among its
 rows' cheapest columns (forest.cu) and screened against the full matrix (screen.cu), a few times over. If
 that does not settle a large one, auction.cu finds duals under which it does. A launch that a problem does not
-need returns at once, and dense.cu finishes whatever is left. Under a cost limit, limits.cu runs before and
-after all that.
+need returns at once, and dense.cu finishes whatever is left. Under a cost limit, cost_limit.cu runs
+before and after all that.
 """
 
 from collections.abc import Iterator
@@ -25,8 +25,10 @@ _PROGRESS_BYTES = 208
 _STATIC_SHARED_BYTES = 2048
 _NULL, _COLD, _NO_SCRATCH = np.uint64(0), struct(0, 0, 0), struct(0, 0, 0, 0)
 _PLANS = {(True, False): (8, 2), (True, True): (12, 4), (False, False): (12, 4), (False, True): (32, 6)}
-"""Candidates and passes, by whether one block holds the problem and whether the duals are warm, as they are
-after an auction too. Under such duals, longer lists suit structured costs."""
+"""The numbers of candidates and passes, by (one block holds the problem, the duals are warm).
+
+Duals are also warm after an auction. With warm duals, longer lists work better on structured costs.
+"""
 
 BEGIN = variants("cuda/screen.cu", "begin")
 RESUME = variants("cuda/screen.cu", "resume")
@@ -40,7 +42,7 @@ FOREST = {
 }
 AUCTION = variants("cuda/auction.cu", "auction", cooperative=True)
 DENSE = {held: variants("cuda/dense.cu", "dense", held) for held in (1, 2, 4, 8, 16, 0)}
-"""By the columns that a thread holds in registers."""
+"""The variants of dense.cu, by the number of columns that a thread holds in registers."""
 LOWEST_COSTS = variants("cuda/cost_limit.cu", "lowest_costs")
 WORKING_LIMIT = variants("cuda/cost_limit.cu", "working_limit")
 EXTEND = variants("cuda/cost_limit.cu", "extend")
@@ -73,7 +75,7 @@ def solve(problems: Problems, warm: Answers | None, answers: Answers, certificat
 def _solve_group(part: Group, start: Array, out: Array) -> None:
     scratch, _memory = _prepare(part, start) if part.shorter > FEW_ROWS else (_NO_SCRATCH, None)
     held, block = dense_shape(part.shorter, part.longer)
-    shared_bytes = (8 * part.shorter + 16 * part.longer) * bool(held)
+    shared_bytes = 8 * part.shorter + 16 * part.longer if held else 0
     if part.longer <= 32:
         held, shared_bytes = 1, shared_bytes + 8 * part.shorter * part.longer
     overflow = _NULL
@@ -84,7 +86,7 @@ def _solve_group(part: Group, start: Array, out: Array) -> None:
 
 
 def dense_shape(shorter: int, longer: int) -> tuple[int, int]:
-    """Columns held by a thread, and the block size."""
+    """Choose how many columns a thread of dense.cu holds, and the block size."""
     if longer <= 64:
         return 2, 32
     held = 4 if longer <= 2048 else 8 if longer <= 4096 else 16
@@ -94,7 +96,7 @@ def dense_shape(shorter: int, longer: int) -> tuple[int, int]:
 
 
 def _team_shape(count: int, shorter: int, longer: int) -> tuple[int, int, int, int]:
-    """For forest.cu: threads to a row, the block size, blocks to a problem, and problems to a launch.
+    """Choose forest.cu's threads per row, block size, blocks per problem, and problems per launch.
 
     A launch's blocks must all be resident, and any device holds 512 of its threads on each multiprocessor.
     """
@@ -108,7 +110,7 @@ def _team_shape(count: int, shorter: int, longer: int) -> tuple[int, int, int, i
 
 
 def _groups(problems: Problems) -> Iterator[Group]:
-    """Problems that take the same method, with sides within a factor of two of each other."""
+    """Split a batch into groups that use the same method and whose sides are within a factor of two."""
     if problems.sizes is None:
         yield group(problems)
         return
@@ -122,7 +124,7 @@ def _groups(problems: Problems) -> Iterator[Group]:
 
 
 def _prepare(part: Group, start: Array) -> tuple[Array, tuple[Array, Array]]:
-    """Duals, and as much of the matching as candidates give. Returns `Scratch`, and the arrays behind it."""
+    """Find duals, and match as many rows as the candidates allow. Returns `Scratch` and its arrays."""
     cupy, n, m, is_warm = namespace("cuda"), part.shorter, part.longer, start is not _COLD
     has_auction = n > _BLOCK_ROWS
     candidates = _PLANS[_in_block(part), has_auction or is_warm][0]
@@ -146,20 +148,23 @@ def _in_block(part: Group) -> bool:
 
 
 def _match_candidates(part: Group, scratch: Array, *, is_warm: bool, checks: bool) -> None:
-    """Screens and forests in turn. With `checks`, the first screen also looks for illegal costs."""
+    """Launch screen.cu and forest.cu in turn. With `checks`, the first screen also finds illegal costs."""
     n, m, in_block, state = part.shorter, part.longer, _in_block(part), (part.batch, scratch)
     candidates, passes = _PLANS[in_block, is_warm]
     if in_block:
         lanes, block, blocks, teams = 1, 32 * -(-n // 32), 1, part.count
     else:
         lanes, block, blocks, teams = _team_shape(part.count, n, m)
-    forest, shared_bytes = FOREST[candidates, lanes, in_block][part.dtype], (40 * m + 12 * n + 8) * in_block
+    forest = FOREST[candidates, lanes, in_block][part.dtype]
+    shared_bytes = 40 * m + 12 * n + 8 if in_block else 0
     screen_grid, share = share_rows(part.count, n)
     passes = passes if teams else 0
     for done in range(passes + 1):
-        count, screen = candidates * (done < passes), SCREEN[checks and not done][part.dtype]
+        count, screen = candidates if done < passes else 0, SCREEN[checks and not done][part.dtype]
         screen(screen_grid, 128, *state, np.int32(done), np.int32(count), share)
-        for first in range(0, part.count, teams) if count else ():
+        if not count:
+            break
+        for first in range(0, part.count, teams):
             grid = min(teams, part.count - first) * blocks
             forest(grid, block, *state, *map(np.int32, (done, first, blocks)), shared_bytes=shared_bytes)
 

@@ -8,7 +8,7 @@ struct Warm {
   const int *assignment;
   const W *row_duals, *col_duals;
 
-  // Of the longer side, with the sign that is minimised.
+  // Returns a dual of the longer side, with the sign that is minimised.
   template <class Cost>
   __device__ __forceinline__ W dual(const Batch<Cost> &batch, const Oriented<Cost> &p, int j) const {
     const W given = p.flipped ? row_duals[p.id * batch.rows + j] : col_duals[p.id * batch.cols + j], bound = LARGEST_START<W>;

@@ -1,4 +1,5 @@
-// How a batch of cost matrices lies in memory, and its arithmetic. Solvers and verifier share this alone.
+// The memory layout of a batch of cost matrices, and arithmetic on costs. The solver and the verifier share
+// it.
 #pragma once
 #include "../../_runtime/headers/common.cuh"
 

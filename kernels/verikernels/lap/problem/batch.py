@@ -1,4 +1,4 @@
-"""Costs in any accepted form, as a batch on one back end."""
+"""Checks costs in any accepted form, and gathers them into a batch on one back end."""
 
 import math
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ class Problems:
     batched: bool
     maximize: bool
     limit: float | None
-    """With the sign that is minimised. It may be infinite.
+    """The cost limit, negated under `maximize`. It may be infinite.
 
     For integer costs it is an int, and ±(LARGEST_INTEGER + 1) stands for every limit beyond the costs' range.
     """
@@ -40,7 +40,7 @@ class Problems:
         return matrix if self.sizes is None else matrix[: self.sizes[index, 0], : self.sizes[index, 1]]
 
     def illegal_entry(self, index: int) -> str:
-        """The first entry of a problem that cannot be solved with, or "" if there is none."""
+        """Describe a problem's first illegal cost, or return "" if all its costs are legal."""
         matrix = self.matrix(index)
         largest = LARGEST_INTEGER if self.dtype.kind == "i" else LARGEST_FLOAT
         forbidden, step = -np.inf if self.maximize else np.inf, 1 + 2**22 // max(matrix.shape[1], 1)
@@ -58,7 +58,7 @@ class Problems:
 
 
 def gather(costs: Any, sizes: Any, maximize: object, cost_limit: object, backend: str) -> Problems:
-    """Check the arguments. Arrays that already suit the back end are used where they lie."""
+    """Check the arguments and make a batch. Arrays that already suit the back end are not copied."""
     if not isinstance(maximize, bool | np.bool_ | int):
         raise ParameterError("maximize", maximize, "must be True or False")
     is_list = isinstance(costs, list | tuple) and (not costs or any(map(_is_matrix, costs)))
@@ -113,7 +113,7 @@ def _numbers(given: Any, name: str, ndims: tuple[int, ...]) -> Array:
     if array.dtype.kind not in "biuf" or array.dtype.itemsize > 8:
         raise InputError(f"{name} has dtype {array.dtype}; give float32, float64, int32 or int64")
     if array.ndim not in ndims:
-        wanted = "(rows, cols)" + " or (batch, rows, cols)" * (3 in ndims)
+        wanted = "(rows, cols) or (batch, rows, cols)" if 3 in ndims else "(rows, cols)"
         raise InputError(f"{name} has shape {array.shape}; give {wanted}")
     return array
 
@@ -137,7 +137,7 @@ def limit_rule(maximize: bool) -> str:
 
 
 def _dtype(arrays: list[Array], limit: float | None) -> np.dtype[Any]:
-    """The narrowest of the four native types that holds every cost, and the limit's fraction, exactly."""
+    """Choose the narrowest of the four native dtypes that holds every cost, and the limit, exactly."""
     dtypes = {array.dtype for array in arrays}
     whole_limit = limit is None or limit == math.inf or limit == int(limit)
     if all(dtype.kind in "biu" for dtype in dtypes) and dtypes and whole_limit:
@@ -177,7 +177,7 @@ def _sizes(given: Any, shape: tuple[int, ...]) -> Array:
 
 
 def flatten(problems: Problems) -> tuple[Array, Array]:
-    """For the CPU: all costs in one row-major array, and each problem's offset, rows, cols and row stride."""
+    """Return all costs in one row-major array, and each problem's offset, rows, cols and row stride."""
     count, rows, cols = problems.shape
     layout = np.empty((count, 4), np.int64)
     layout[:, 1:3] = (rows, cols) if problems.sizes is None else problems.sizes

@@ -22,7 +22,7 @@ def generate(
     replicate: Any = 0,
     backend: str = "auto",
 ) -> Array:
-    """The costs that a study's point has: (n_rows, n_cols), int32 for `integer` and float64 otherwise.
+    """Generate a study point's costs, of shape (n_rows, n_cols): int32 for `integer`, and else float64.
 
     An array for `seed` or `replicate` makes a batch. `backend` "auto" takes the GPU if there is one.
 

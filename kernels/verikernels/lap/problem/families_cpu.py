@@ -1,6 +1,7 @@
-"""The families on the CPU, as in families.cu."""
+"""Generates the cost families on the CPU, with the same bits as families.cu."""
 
 import math
+from typing import get_args
 
 import numpy as np
 
@@ -8,9 +9,12 @@ from verikernels._runtime.backends import Array
 from verikernels._runtime.jitting import jit
 from verikernels._runtime.splitmix import draw
 from verikernels._runtime.threads import spread
+from verikernels.lap.parameters import Family
 
 _draw = jit()(draw)
-_UNIFORM, _INTEGER, _GEOMETRIC, _LOW_RANK = range(4)
+_UNIFORM, _INTEGER, _GEOMETRIC, _LOW_RANK = map(
+    get_args(Family).index, ("uniform", "integer", "geometric", "low_rank")
+)
 
 
 def fill(costs: Array, keys: Array, family: int) -> None:

@@ -1,4 +1,4 @@
-"""What the launchers share: a batch as the structs of problem.cuh, and a function for each dtype."""
+"""Launch helpers for the solver and the verifier: the structs of batch.cuh, and kernels by dtype."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -21,7 +21,7 @@ _COST_TYPES: dict[np.dtype[Any], str] = {
 def variants(
     source: str, name: str, *more: object, cooperative: bool = False
 ) -> dict[np.dtype[Any], CudaFunction]:
-    """The template `name<Cost, more...>` for each dtype of costs."""
+    """Return the template `name<Cost, more...>` for each cost dtype. `source` is relative to lap/."""
     path = Path(__file__).parents[1] / source
     rest = "".join(f", {argument}" for argument in more)
     return {
@@ -30,7 +30,7 @@ def variants(
 
 
 def share_rows(count: int, rows: int, least: int = 1) -> tuple[int, np.int32]:
-    """For blocks of four warps that each stay in one problem: the grid, and how many rows a warp owns."""
+    """Return the grid size and the rows for each warp, for blocks of four warps that stay in one problem."""
     share = max(least, min(count * rows >> 14, -(-rows // 4), 32))
     return count * -(-rows // (4 * share)), np.int32(share)
 
@@ -44,12 +44,12 @@ class Group:
     longer: int
     dtype: np.dtype[Any]
     batch: Array
-    """`Batch` in problem.cuh."""
+    """`Batch` in batch.cuh."""
     table: Array
-    """Kept here so that it outlives the launches' set-up."""
+    """The group holds this array so that it is not freed before the launches are queued."""
 
     def under(self, limits: Array, offsets: Array = None) -> "Group":
-        """The same problems, each under its own limit. The caller keeps these arrays alive."""
+        """Return the same problems, each with its own limit. The caller must keep these arrays alive."""
         words = self.batch.view(np.int64)[:-2].tolist()
         return replace(self, batch=struct(*words, address(limits), address(offsets)))
 
@@ -60,7 +60,7 @@ class Group:
 
 
 def group(problems: Problems, members: Array | None = None) -> Group:
-    """All the problems, or those with these indices."""
+    """Make a group of all the problems, or of those whose indices are in `members`."""
     count, rows, cols = problems.shape
     shorter, longer, table, start, strides = min(rows, cols), max(rows, cols), None, 0, (0, 0, 0)
     itemsize = problems.dtype.itemsize

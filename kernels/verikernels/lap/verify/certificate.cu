@@ -1,8 +1,8 @@
-// The certificate that verify_cpu.py explains. It takes nothing from the solver but its answer.
+// The certificate that cpu.py explains. It takes nothing from the solver but its answer.
 //
 // In `check_rows` a warp owns up to 32 rows, in the caller's orientation. In `judge` a warp owns a problem,
 // and sums in a fixed order. findings is (problem, row), and uses is (problem, column), zero at first.
-// Under a cost limit, each problem's limit here is the level that verify_limit.cu found.
+// Under a cost limit, each problem's limit here is the level that cost_limit.cu found.
 #include "../../_runtime/headers/warps.cuh"
 #include "claims.cuh"
 
@@ -22,7 +22,7 @@ __device__ __forceinline__ double excess(int64 a, int64 b) { return a <= b ? 0 :
 __device__ __forceinline__ bool is_sane(double dual) { return fabs(dual) < INF; }
 __device__ __forceinline__ bool is_sane(int64 dual) { return dual >= -(1LL << 62) && dual <= 1LL << 62; }
 
-// For numbers without a sign, which are ordered as their bits are.
+// This works only for non-negative numbers, whose bit patterns sort in the same order as their values.
 __device__ __forceinline__ double warp_most(double x) { return __longlong_as_double(~warp_min(~uint64(__double_as_longlong(x)))); }
 __device__ __forceinline__ double warp_least(double x) { return __longlong_as_double(warp_min(uint64(__double_as_longlong(x)))); }
 

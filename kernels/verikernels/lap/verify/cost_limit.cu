@@ -1,6 +1,6 @@
-// The certificate's part for a cost limit, which verify_limit.py explains.
+// The certificate's part for a cost limit, which cost_limit.py explains.
 //
-// A block owns a problem, in the caller's orientation. `level_of` runs before verify.cu, and `check_limit`
+// A block owns a problem, in the caller's orientation. `level_of` runs before certificate.cu, and `check_limit`
 // after it, on answers that are well formed. In its searches a thread owns every blockDim-th column.
 #include "../problem/reductions.cuh"
 #include "claims.cuh"

@@ -1,11 +1,12 @@
-"""The certificate's part for a cost limit L, on the CPU. verify_limit.cu does the same on the GPU.
+"""Verifies an answer under a cost limit L, on the CPU. cost_limit.cu does the same on the GPU.
 
-The duals may be those of c - K for any level K <= L, which the matched pairs give away. They show that the
+The duals may be those of c - K for any level K <= L, which the matched pairs determine. They show that the
 assignment is optimal under K. It stays so up to L exactly if every augmenting path's reduced costs sum to
 L - K or more: the distances from the unmatched rows then turn the duals into those of L. No cost is ever
 rounded by L in this, and L may be infinite. Pairs at L or above never help, so paths leave them out.
 
-Duals that dwarf the costs show nothing. A search for a better assignment then tells wrong from unproved.
+Duals that are far larger than the costs prove nothing. In that case a search for a better assignment decides
+whether the answer is wrong or only unproved.
 """
 
 from typing import Any
@@ -19,7 +20,10 @@ from verikernels.lap.problem.limits import LARGEST_INTEGER
 
 @jit(**INNER)
 def level_of(flat: Array, place: Array, sign: Any, limit: Any, whole: bool, claims: tuple[Array, ...]) -> Any:
-    """K, from the dearest matched pair, whose duals are the smallest. Any value up to L is sound."""
+    """Find K from the most expensive matched pair, whose duals are the smallest.
+
+    Any value up to L is sound.
+    """
     (offset, rows, cols, stride), (assignment, u, v) = place, claims
     level, dearest, found = limit, limit, False
     for i in range(rows):
@@ -37,7 +41,7 @@ def level_of(flat: Array, place: Array, sign: Any, limit: Any, whole: bool, clai
 def shortfall(
     flat: Array, place: Array, sign: Any, limit: Any, level: Any, whole: bool, claims: tuple[Array, ...]
 ) -> tuple[float, float]:
-    """The least that one more pair would gain under L, and the most that all further pairs could."""
+    """Return the least gain from one more pair under L, and the most that all further pairs could gain."""
     (offset, rows, cols, stride), (assignment, u, v) = place, claims
     owner, waiting, n_waiting = np.full(cols, -1), np.empty(rows, np.int64), 0
     for i in range(rows):
@@ -48,27 +52,28 @@ def shortfall(
     missing, room = min(rows, cols) - (rows - n_waiting), limit - level
     distance, seen, settled = np.full(cols, room), np.zeros(cols, np.bool_), np.zeros(cols, np.bool_)
     reach = level - level
-    for steps in range(1, rows + 2 if missing else 0):
-        for i in waiting[:n_waiting]:
+    if missing:
+        for steps in range(1, rows + 2):
+            for i in waiting[:n_waiting]:
+                for j in range(cols):
+                    c = sign * flat[offset + i * stride + j]
+                    if c < limit:
+                        reduced = max(c - level - sign * u[i] - sign * v[j], 0)
+                        # Integers stop at the room, which keeps them within int64.
+                        offer = min(reach + min(reduced, room), room) if whole else reach + reduced
+                        distance[j], seen[j] = min(distance[j], offer) if seen[j] else offer, True
+            near = -1
             for j in range(cols):
-                c = sign * flat[offset + i * stride + j]
-                if c < limit:
-                    reduced = max(c - level - sign * u[i] - sign * v[j], 0)
-                    # Integers stop at the room, which keeps them within int64.
-                    offer = min(reach + min(reduced, room), room) if whole else reach + reduced
-                    distance[j], seen[j] = min(distance[j], offer) if seen[j] else offer, True
-        near = -1
-        for j in range(cols):
-            if seen[j] and not settled[j] and (near < 0 or distance[j] < distance[near]):
-                near = j
-        if near < 0:
-            break
-        reach, settled[near], waiting[0], n_waiting = distance[near], True, owner[near], 1
-        if owner[near] < 0:
-            if whole and limit > LARGEST_INTEGER:
-                return np.inf, np.inf
-            gain, rounding = float(room - reach), 0.0 if whole else 2.0**-50 * steps * reach
-            return gain - rounding, missing * max(gain + rounding, 0.0)
+                if seen[j] and not settled[j] and (near < 0 or distance[j] < distance[near]):
+                    near = j
+            if near < 0:
+                break
+            reach, settled[near], waiting[0], n_waiting = distance[near], True, owner[near], 1
+            if owner[near] < 0:
+                if whole and limit > LARGEST_INTEGER:
+                    return np.inf, np.inf
+                gain, rounding = float(room - reach), 0.0 if whole else 2.0**-50 * steps * reach
+                return gain - rounding, missing * max(gain + rounding, 0.0)
     return 0.0, 0.0
 
 

@@ -1,11 +1,11 @@
-"""The certificate, on the CPU. It takes nothing from the solver but its answer.
+"""Checks the optimality certificate on the CPU. It uses nothing from the solver except its answer.
 
 For a minimum, the duals must have u + v <= c on every allowed pair and equality on the matched ones. A
 side that may be left unmatched must have no positive dual, and 0 where it is unmatched. The gap sums
 the violations, so no assignment is better by more. Integers need a gap of 0. Floats need it, with the
 rounding of the duals, under 1e-10 of the costs that matter: the matched ones, and the least nonzero one.
 Where the matched costs share a large offset, that would let anything pass. The gap must then be under 1e-10
-of their spread, plus a few of their roundings. verify_limit.py has what a cost limit adds.
+of their spread, plus a few of their roundings. cost_limit.py has what a cost limit adds.
 
 Infeasibility is shown by duals of 1 on a set of the shorter side, and of -1 on fewer of the other
 side, with no allowed pair leading out of them.
@@ -60,14 +60,14 @@ def _at_level(terms: Terms, level: Any) -> Terms:
 
 @jit(**INNER)
 def _excess(a: Any, b: Any) -> float:
-    """By how much a exceeds b. Integers are compared before they are rounded, and NaN counts as infinite."""
+    """Return how far a exceeds b. Integers are compared before rounding, and NaN counts as infinite."""
     difference = abs(float(a - b))
     return 0.0 if a <= b else difference if difference < np.inf else np.inf
 
 
 @jit(_nrt=False, **INNER)
 def _check_row(row: Array, terms: Terms, dual: Any, v: Array, infeasible: bool) -> tuple[float, float]:
-    """The row's worst violation, and its least nonzero |cost|."""
+    """Return a row's worst violation of the dual constraints, and its smallest nonzero |cost|."""
     sign, limit, largest, _, whole = terms
     u, illegal, suspect, smallest = sign * dual, False, False, np.iinfo(np.int64).max
     for j in range(len(row)):
@@ -79,8 +79,9 @@ def _check_row(row: Array, terms: Terms, dual: Any, v: Array, infeasible: bool) 
         bits: Any = np.float64(abs(c)).view(np.int64)
         smallest = bits if (bits > 0) & (bits < smallest) else smallest
     violation = np.inf if illegal or (suspect and infeasible) else 0.0
-    for j in range(len(row) if suspect and not violation else 0):
-        violation = max(violation, _excess(u, sign * row[j] - limit - sign * v[j]))
+    if suspect and not violation:
+        for j in range(len(row)):
+            violation = max(violation, _excess(u, sign * row[j] - limit - sign * v[j]))
     least = np.int64(smallest).view(np.float64)
     return violation, least if least < np.inf else np.inf
 
@@ -112,7 +113,7 @@ def _check_rows(
 def _check_side(
     terms: Terms, infeasible: bool, duals: Array, matches: Array, optional: bool, mark: int
 ) -> tuple[float, float]:
-    """One side's share of the gap; and the size of its duals, or their sum for an infeasible problem."""
+    """Return one side's share of the gap, and the size of its duals (their sum, if infeasible)."""
     gap = size = 0.0
     for k, dual in enumerate(duals):
         sane = -(2**62) <= dual <= 2**62 if terms[4] else abs(dual) < np.inf
@@ -139,7 +140,7 @@ def _judge(
     status: int,
     findings: Array,
 ) -> tuple[int, float, float]:
-    """The verdict, the gap, and the gain that would make the answer wrong."""
+    """Judge one answer. Returns the verdict, the gap, and the gain above which the answer is wrong."""
     if status == _ERROR:
         return _UNCHECKED, np.nan, 0.0
     (offset, rows, cols, stride), (sign, limit, _, limited, whole) = place, terms
@@ -183,7 +184,10 @@ def _judge(
 def _weigh_gap(
     gap: float, allowed: float, scale: float, spread: float, duals: float
 ) -> tuple[int, float, float]:
-    """`_judge` for floats. `scale` sums the matched |costs|, and `spread` their excess over the least."""
+    """Judge the gap for float costs.
+
+    `scale` is the sum of the matched |costs|, and `spread` is the sum of their excess over the smallest.
+    """
     beside_offset = TOLERANCE * spread if spread < 2.0**-10 * scale else np.inf
     with_rounding, tolerance = gap + 2.0**-51 * duals, min(allowed, beside_offset + 2.0**-46 * scale)
     if with_rounding > allowed:

@@ -1,4 +1,4 @@
-"""Launches verify.cu, and under a cost limit verify_limit.cu."""
+"""Launches certificate.cu, and under a cost limit cost_limit.cu."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""The independent route: SciPy's solver, with spare columns for the rows that a cost limit leaves out.
+"""The reference: SciPy's solver, with spare columns for the rows that a cost limit leaves unmatched.
 
 A limit near the costs is the cost of a spare column. One far above them would round them away. The number of
 pairs is then fixed, and the best number is found by bisection on sums without rounding.
@@ -22,7 +22,7 @@ _BEYOND_ANY_SUM = 2**1100
 def reference_assignment(
     costs: Array, maximize: bool = False, cost_limit: float | None = None
 ) -> Array | None:
-    """Each row's column or -1; or None if the problem is infeasible. It works in float64."""
+    """Solve in float64 with SciPy. Returns each row's column or -1, or None if the problem is infeasible."""
     if cost_limit is not None:
         return _under_limit(costs, maximize, cost_limit)
     if costs.dtype.kind in "iu" and costs.size:
@@ -72,7 +72,7 @@ def _exact_limit(cost_limit: float | None) -> Fraction:
 
 
 def _scipy(signed: Array, n_cols: int) -> Array:
-    """Each row's column, with -1 for the spare ones from `n_cols` on; or None if there is no matching."""
+    """Return each row's column, with -1 for a spare one from `n_cols` on, or None if there is no matching."""
     try:
         rows, cols = linear_sum_assignment(signed)
     except ValueError as error:
@@ -87,7 +87,7 @@ def _scipy(signed: Array, n_cols: int) -> Array:
 def exact_loss(
     costs: Array, assignment: Array, maximize: bool, cost_limit: float | None
 ) -> tuple[Fraction, Fraction]:
-    """What the problem minimises, without rounding; and the size of the matched costs."""
+    """Return the exact value that the problem minimises, and the sum of the matched |costs|."""
     rows = np.flatnonzero(assignment >= 0)
     matched = [Fraction(cost) for cost in costs[rows, assignment[rows]].tolist()]
     loss = sum(matched, Fraction()) - len(matched) * _exact_limit(cost_limit)
@@ -97,19 +97,19 @@ def exact_loss(
 def compare(
     costs: Array, assignment: Array, objective: float, maximize: bool, cost_limit: float | None
 ) -> str:
-    """How an answer falls short of SciPy's, or "" if it does not. Sums are taken without rounding."""
+    """Describe how an answer is worse than SciPy's, or return "" if it is not. All sums are exact."""
     theirs = reference_assignment(costs, maximize, cost_limit)
     if (theirs is None) != math.isinf(objective):
-        return "SciPy differs on whether it is feasible"
+        return "SciPy differs on whether the problem is feasible"
     if theirs is None:
         return ""
     cols = assignment[assignment != -1]
     complete = cost_limit is not None or len(cols) == min(costs.shape)
     in_range = len(assignment) == len(costs) and ((cols >= 0) & (cols < costs.shape[1])).all()
     if not (in_range and complete and len(set(cols.tolist())) == len(cols)):
-        return "the assignment is no matching"
+        return "the assignment is not a valid matching"
     if not np.isfinite([objective * 1.0, *costs[assignment >= 0, cols]]).all():
-        return "the assignment has a forbidden pair, or its objective is no number"
+        return "the assignment has a forbidden pair, or its objective is not a finite number"
 
     (ours, scale), (best, _) = (exact_loss(costs, a, maximize, cost_limit) for a in (assignment, theirs))
     tolerance = 0 if isinstance(objective, int) else scale / 10**10

@@ -1,4 +1,4 @@
-"""The CPU back end: eight segments at once, in the lanes of a vector, and a thread for each eight.
+"""The generator on the CPU. A thread advances eight segments at once, in the lanes of a vector.
 
 A tile is int64 (digit, lane), flat. Its first 24 digits are the window, and steps write on from there. A
 carry is 0 or -1. States, jumps and the cut into segments are those of fill.cu.
@@ -30,7 +30,7 @@ def jump(states: Array, table: Array, distances: Array) -> None:
 
 
 def fill(engine: Engine, states: Array, position: int, kind: Kind, out: Array, after: Array | None) -> None:
-    """As in cuda.py."""
+    """Fill `out` with the streams' next numbers. The arguments are those of `fill` in cuda/solve.py."""
     n_streams, count = out.shape
     work_s = 3e-9 * out.size
     plan = cut(engine, n_streams, position, count, WIDTH * worthwhile(work_s) * (1 if n_streams == 1 else 8))
@@ -45,7 +45,10 @@ def fill(engine: Engine, states: Array, position: int, kind: Kind, out: Array, a
 
 @jit(**INNER)
 def _new_tile(n_digits: int) -> Array:
-    """Each digit fills one cache line. Numba aligns to 32 bytes, and an access across two lines is slower."""
+    """Allocate a tile in which each digit fills one cache line.
+
+    Numba aligns only to 32 bytes, and an access across two lines is slower.
+    """
     room = np.zeros((n_digits + 1) * WIDTH, np.int64)
     start = -numba.int64(room.ctypes.data // 8) % WIDTH
     return room[start : start + n_digits * WIDTH]
@@ -69,7 +72,7 @@ def _put_state(tile: Array, carry: Array, lane: int, state: Array) -> None:
 
 @_hot
 def _step(tile: Array, carry: Array, first: int, last: int, digits: int) -> None:
-    """Steps first to last - 1, each of which reads the entry at its own index as the oldest.
+    """Run steps `first` to `last - 1`. Each step reads the entry at its own index as the oldest.
 
     An entry holds 1 or 2 `digits`. Both lags are even, so a pair steps as one.
     """
@@ -83,7 +86,7 @@ def _step(tile: Array, carry: Array, first: int, last: int, digits: int) -> None
 
 @_hot
 def _discard(tile: Array, carry: Array, p: int) -> None:
-    """Steps 24 to p - 1 in pairs, which leave the window at digit 0."""
+    """Run the discarded steps 24 to p - 1 in pairs, and leave the window at digit 0."""
     first, half = 24 + p % 2, _WINDOW // 2
     _step(tile, carry, 24, first, 1)
     for at in range(0, half, WIDTH):
@@ -105,7 +108,10 @@ def _slide(tile: Array, steps: int) -> None:
 
 @_hot
 def _multiply(tile: Array, carry: Array, multiplier: Array) -> None:
-    """As `Window::multiply`. It needs 120 digits of the tile, and leaves the new window at digit 96."""
+    """Multiply as `Window::multiply` does.
+
+    This needs 120 digits of the tile, and leaves the window at digit 96.
+    """
     mask, digit, zero = splat(_MASK), splat(24), splat(0)
     rest = zero - load(carry, 0)
     for at in range(0, _WINDOW, WIDTH):
@@ -127,7 +133,10 @@ def _multiply(tile: Array, carry: Array, multiplier: Array) -> None:
 
 @jit(**INNER)
 def _jump(tile: Array, carry: Array, table: Array, distances: Array) -> None:
-    """Each lane by its own distance. One that does not move keeps its digits, which may be a seed's."""
+    """Jump each lane by its own distance.
+
+    A lane that does not move keeps its digits, which may be a seed's.
+    """
     multiplier, earlier, earlier_carry = _new_tile(24), tile[:_WINDOW].copy(), carry.copy()
     for level in range(len(table)):
         moves = False
@@ -167,7 +176,7 @@ def _jump_tiles(low: int, high: int, states: Array, table: Array, distances: Arr
 
 @_hot
 def _convert(tile: Array, shape: Any, kind: int, single: bool, numbers: Array) -> None:
-    """The block that lies after the window, as float64 (output, lane). `single` keeps only 24 bits."""
+    """Convert the block after the window to float64 (output, lane). `single` keeps only 24 bits."""
     _, n_bits, kept, _, padded = shape
     unit = 1.0 / (1 << n_bits)
     if n_bits == 24 or (single and kind == _UNIFORM):
@@ -176,15 +185,17 @@ def _convert(tile: Array, shape: Any, kind: int, single: bool, numbers: Array) -
             digits = load(tile, _WINDOW + (j + 1) * stride - WIDTH)
             store(numbers, j * WIDTH, as_float(digits) * splat(scale))
             lowest |= bits(digits < splat(PAD_BELOW))
-        for at in range(_WINDOW if lowest and padded and kind == _UNIFORM else 0):
-            if tile[_WINDOW + at] < PAD_BELOW:
-                numbers[at] = max(np.float32(numbers[at] + tile[15 * WIDTH + at] * 2.0**-48), 2.0**-48)
+        if lowest and padded and kind == _UNIFORM:
+            for at in range(_WINDOW):
+                if tile[_WINDOW + at] < PAD_BELOW:
+                    numbers[at] = max(np.float32(numbers[at] + tile[15 * WIDTH + at] * 2.0**-48), 2.0**-48)
     else:
         for at in range(0, kept * WIDTH, WIDTH):
             outputs = load(tile, _WINDOW + 2 * at) + load(tile, _WINDOW + 2 * at + WIDTH) * splat(2**24)
             store(numbers, at, as_float(outputs) * splat(unit if kind == _UNIFORM else 1.0))
-    for at in range(kept * WIDTH if kind == _NORMAL else 0):
-        numbers[at] = normal_of(numbers[at], unit)
+    if kind == _NORMAL:
+        for at in range(kept * WIDTH):
+            numbers[at] = normal_of(numbers[at], unit)
 
 
 @jit(nogil=True, error_model="numpy")
@@ -204,8 +215,9 @@ def _fill_tiles(
     tile, carry = _new_tile(144 if len(discard) else max(p // 2 + 12, 120)), _new_tile(1)
     multiplier, numbers, distances = _new_tile(24), _new_tile(24).view(np.float64), np.zeros(WIDTH, np.uint64)
     owners, starts, keep_at = np.zeros((3, WIDTH), np.int64)
-    for lane in range(WIDTH if len(discard) else 0):
-        _unpack(discard, multiplier, lane)
+    if len(discard):
+        for lane in range(WIDTH):
+            _unpack(discard, multiplier, lane)
     for first in range(low * WIDTH, high * WIDTH, WIDTH):
         used = min(WIDTH, states.shape[1] * n_segments - first)
         for lane in range(used):
@@ -256,7 +268,10 @@ def _write(
     stride: int,
     out: Array,
 ) -> None:
-    """A lane's block, whose first number is the stream's `draw`, as far as it lies within the request."""
+    """Write the part of a lane's block that lies within the request.
+
+    The block starts at the stream's `draw`.
+    """
     first, last = 0, kept
     if draw < 0 or draw + kept * copies > count:
         first, last = max(-(draw // copies), 0), min(-((draw - count) // copies), kept)

@@ -30,7 +30,8 @@ __device__ __forceinline__ float fraction(word digit) {
 #endif
 }
 
-// James gives a digit under PAD_BELOW more bits, from the digit 9 steps earlier, and never gives 0.
+// For a digit below PAD_BELOW, James's program appends the bits of the digit 9 steps earlier. It never gives
+// 0.
 constexpr word PAD_BELOW = FROM_PYTHON(ranlux.problem.engines.PAD_BELOW);
 __device__ __forceinline__ float padded(word digit, word earlier) {
   return fmaxf(fmaf(fraction(earlier), 0x1p-24f, fraction(digit)), 0x1p-48f);

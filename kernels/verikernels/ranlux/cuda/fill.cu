@@ -11,7 +11,7 @@ using ranlux::Engine, ranlux::Window, ranlux::word, ranlux::WORDS;
 // RAW is the integer as a float, and INTEGER has its bits in a float's place.
 enum Kind : int { FROM_PYTHON(ranlux.problem.engines.Kind) };
 
-// Passed by value, and built by cuda.py.
+// Passed by value, and built by solve.py.
 struct Request {
   const word *states;
   word *after;          // null, or where the states go once `n_whole` blocks are spent
@@ -34,7 +34,7 @@ __device__ __forceinline__ void jump(Window &window, const word *factors, uint64
   }
 }
 
-// A thread owns a lane. Each `share` lanes in a row have one distance.
+// A thread owns one lane. Each run of `share` consecutive lanes jumps by the same distance.
 __global__ void __launch_bounds__(128) jump_each(word *states, const word *factors, const uint64 *distances, int64 n_lanes, int64 share) {
   const int64 lane = int64(blockIdx.x) * blockDim.x + threadIdx.x;
   if (lane >= n_lanes) return;

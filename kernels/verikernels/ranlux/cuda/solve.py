@@ -13,11 +13,11 @@ from verikernels.ranlux.problem.segments import cut
 
 _FILL = Path(__file__).with_name("fill.cu")
 _ALONG_BLOCK, _ACROSS_BLOCK = 32, 64
-_LANES_A_MULTIPROCESSOR = 512
+_LANES_PER_MULTIPROCESSOR = 512
 
 
 def engine_type(engine: Engine) -> str:
-    """The engine as engine.cuh takes it."""
+    """Return the C++ type that describes an engine to engine.cuh."""
     discard = words(factor(engine.p - 24)).tolist() if engine.multiplies else []
     shape = (engine.p, engine.bits, engine.kept, engine.copies, str(engine.padded).lower())
     return f"ranlux::Engine<{', '.join([*map(str, shape), *(f'{word}u' for word in discard)])}>"
@@ -41,10 +41,14 @@ def jump(states: Array, table: Array, distances: Array) -> None:
 
 
 def fill(engine: Engine, states: Array, position: int, kind: Kind, out: Array, after: Array | None) -> None:
-    """`out` is (stream, draw), contiguous in either order, and not empty. `after` gets the later states."""
+    """Fill `out` with the streams' next numbers.
+
+    `out` is (stream, draw), contiguous in either order, and not empty. If `after` is given, it receives the
+    states after the draw.
+    """
     (n_streams, count), across = out.shape, not out.flags.c_contiguous
     block = _ACROSS_BLOCK if across else _ALONG_BLOCK
-    lanes = _LANES_A_MULTIPROCESSOR * device_limits().multiprocessors
+    lanes = _LANES_PER_MULTIPROCESSOR * device_limits().multiprocessors
     plan = cut(engine, n_streams, position, count, lanes)
     pointers = map(address, (states, after, factors(engine.p, "cuda"), out))
     grid = -(-states.shape[1] * plan.n_segments // block)

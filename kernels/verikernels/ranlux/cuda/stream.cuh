@@ -64,7 +64,8 @@ class BasicStream {
     spent = 0;
   }
 
-  // By selection, since an index would put the window in memory. Three words hold four digits.
+  // Picks a digit by comparisons, since indexing would move the window from registers to memory. Three words
+  // hold four digits.
   static __device__ __forceinline__ word digit_at(const Window &window, word k) {
     word a = window.w[0], b = window.w[1], c = window.w[2];
 #pragma unroll

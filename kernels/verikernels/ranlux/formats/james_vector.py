@@ -18,7 +18,7 @@ from verikernels.ranlux.problem.seeding import pack
 class Restart(NamedTuple):
     level: int
     state: Array
-    """(19, 1), before the block."""
+    """The (19, 1) state at the start of the block."""
     spent: int
     phase: int
     """The steps before the block, modulo 24."""
@@ -45,7 +45,7 @@ def from_vector(vector: Sequence[int]) -> Restart:
     level, spent, lag, oldest = abs(last) // 10**6, *(abs(last) // 100**k % 100 for k in (2, 1, 0))
     if not (1 <= oldest <= 24 and lag == (oldest + 9) % 24 + 1 and spent < 24 and level < 5):
         raise InputError(
-            f"vector ends in {last}, which is no place in a generator of level 0 to 4; it is damaged"
+            f"vector ends in {last}, which is not a position in a generator of level 0 to 4; it is damaged"
         )
     if not 0 <= min(ring) <= max(ring) < BASE:
         raise InputError(f"vector's first 24 integers must lie from 0 to {BASE - 1}; it is damaged")

@@ -1,4 +1,4 @@
-"""Draws a batch in bounded memory, and keeps what its checks and its caller need."""
+"""Draws a batch of points in chunks on its back end, and keeps what the checks and the caller need."""
 
 from functools import lru_cache
 
@@ -13,7 +13,10 @@ from verikernels.ranlux.verify.statistics import summarise
 
 
 def draw(request: Request, backend: Backend, kept: Array | None) -> dict[str, Array]:
-    """The statistics and `sampled`, on the host. `kept`, on either side, gets all (point, stream, draw)."""
+    """Draw a request, and return its statistics and `sampled` on the host.
+
+    If `kept` is given, on either back end, it receives all the numbers as (point, stream, draw).
+    """
     xp, engine, kind = namespace(backend), request.engine, Kind[request.distribution.upper()]
     block, spent = divmod(request.skip, engine.block)
     rows, cols = np.transpose(sampled_places(request.streams, request.count))

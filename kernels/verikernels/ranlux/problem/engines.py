@@ -18,7 +18,7 @@ Seeding = Literal["james", "gsl", "clhep", "std", "ranlx", "ranluxpp"]
 
 
 class Kind(IntEnum):
-    """What an output becomes. `RAW` is the integer as a float."""
+    """The kind of number that an output is converted to. `RAW` is the integer as a float."""
 
     UNIFORM = 0
     RAW = 1
@@ -33,12 +33,12 @@ class Engine:
     seeds: range
     default_seed: int
     p: int
-    """Steps from one block to the next."""
+    """The number of steps from one block to the next."""
     bits: int = 24
     kept: int = 24
-    """Outputs of one block."""
+    """The number of outputs that one block gives."""
     copies: int = 1
-    """Generators whose outputs take turns. Each has a lane, a column of the states."""
+    """The number of generators whose outputs are interleaved. Each has a lane, a column of the states."""
 
     @property
     def padded(self) -> bool:
@@ -46,7 +46,7 @@ class Engine:
 
     @property
     def block(self) -> int:
-        """A stream's outputs for each p steps."""
+        """The number of outputs that a stream gives for every p steps."""
         return self.kept * self.copies
 
     @property
@@ -55,7 +55,7 @@ class Engine:
 
 
 def factor(steps: int) -> int:
-    """What the back ends multiply by to take `steps`; their multiplication takes 72 by itself."""
+    """Return the factor that advances a state by `steps`. The multiplication itself advances it by 72."""
     return pow(BASE, 72 - steps, MODULUS)
 
 

@@ -18,7 +18,7 @@ def words(number: int) -> Array:
 
 
 def factors(steps: int, backend: Backend) -> Array:
-    """uint32 (8, 256, 18). Entry (k, v) takes `steps` v * 256^k times."""
+    """Return the jump table, uint32 (8, 256, 18). Entry (k, v) advances by `steps` times v * 256^k."""
     return _factors(steps, backend, namespace("cuda").cuda.runtime.getDevice() if backend == "cuda" else -1)
 
 
@@ -40,7 +40,7 @@ def _factors(steps: int, backend: Backend, device: int) -> Array:
 
 @lru_cache(maxsize=64)
 def _single_jump(steps: int) -> Array:
-    """As much of a table as a distance of 1 reads."""
+    """Return the part of a jump table that a distance of 1 reads."""
     return np.array([[words(factor(0)), words(factor(steps))]])
 
 
@@ -69,7 +69,9 @@ def start(
     block: int,
     backend: Backend,
 ) -> Array:
-    """States, (19, point * stream * copy), at this block of these streams, for each seed and replicate."""
+    """Return the (19, point * stream * copy) states at this block of these streams, for each seed and
+    replicate.
+    """
     xp, first = namespace(backend), np.uint64(streams.start)
     if consecutive:
         seeds = (seeds[:, None] + first + np.arange(len(streams), dtype=np.uint64)).ravel()

@@ -25,7 +25,7 @@ class Request:
 
 
 def request_of(points: Points) -> Request:
-    """From resolved points that agree in `SHARED`."""
+    """Make a request from resolved points that agree in the `SHARED` parameters."""
     engine, skip, count, streams, distribution, seeding = (points[name][0] for name in SHARED)
     seeds, replicates = (np.array([*map(int, points[name])], np.uint64) for name in ("seed", "replicate"))
     sizes = int(skip), int(count), int(streams)

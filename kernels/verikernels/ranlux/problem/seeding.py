@@ -1,4 +1,4 @@
-"""Each reference program's first window, for many seeds at once."""
+"""Seeds the first window as each reference program does, for many seeds at once."""
 
 from functools import cache
 
@@ -11,7 +11,10 @@ _MASK = BASE - 1
 
 
 def seeded(engine: Engine, seeds: Array) -> Array:
-    """States, uint32 (19, seed * copy), for legal uint64 seeds. RANLUX++ reaches its own by a jump."""
+    """Return uint32 (19, seed * copy) states for legal uint64 seeds.
+
+    RANLUX++ applies its seed later, by a jump.
+    """
     if engine.seeding == "ranluxpp":
         return pack(np.eye(24, 1, dtype=np.uint32).repeat(len(seeds), axis=1), False)
     seeds = np.where(seeds == 0, np.uint64(engine.default_seed), seeds)
@@ -30,7 +33,7 @@ def seeded(engine: Engine, seeds: Array) -> Array:
 
 
 def pack(digits: Array, borrow: Array) -> Array:
-    """States from (24, lane) digits, oldest first."""
+    """Pack (24, lane) digits, oldest first, into states."""
     states = np.empty((WORDS + 1, digits.shape[1]), np.uint32)
     for i in range(3):
         states[i:WORDS:3] = digits[i::4] >> 8 * i | digits[i + 1 :: 4] << 24 - 8 * i
@@ -39,7 +42,7 @@ def pack(digits: Array, borrow: Array) -> Array:
 
 
 def _sequence(seeds: Array) -> Array:
-    """(25, seed): the seed and 24 steps of L'Ecuyer's congruential generator."""
+    """Return a (25, seed) array of each seed and the next 24 steps of L'Ecuyer's congruential generator."""
     return np.array([seeds * pow(40014, i, SEED_MODULUS) % SEED_MODULUS for i in range(25)], np.uint32)
 
 
@@ -58,7 +61,10 @@ def _ranlx(engine: Engine, seeds: Array) -> Array:
 
 @cache
 def _bit_stream_tables() -> Array:
-    """(4, 256, 96): the words that each byte of a seed gives alone. The bit stream is linear in the seed."""
+    """Return the (4, 256, 96) words that each byte of a seed gives by itself.
+
+    The bit stream is linear in the seed, so these can be combined with XOR.
+    """
     seeds = np.arange(256) << 8 * np.arange(4)[:, None]
     bits = np.empty((96 * 24 + 13, 4, 256), np.uint8)
     bits[:31] = seeds >> np.arange(31)[:, None, None] & 1

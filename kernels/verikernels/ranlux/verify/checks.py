@@ -17,7 +17,10 @@ _NORMAL_TOLERANCE = 1e-14
 
 @lru_cache
 def sampled_places(streams: int, count: int) -> tuple[tuple[int, int], ...]:
-    """(stream, draw): the first, the last, and one more for each doubling. Stored samples rely on these."""
+    """Return the (stream, draw) places to verify: the first, the last, and one for each doubling of the size.
+
+    Stored samples depend on this choice, so it must not change.
+    """
     size = streams * count
     draw = random.Random(size).random
     places = {0, size - 1, *(int(draw() * size) for _ in range(size.bit_length()))}
@@ -25,13 +28,13 @@ def sampled_places(streams: int, count: int) -> tuple[tuple[int, int], ...]:
 
 
 def _stream(request: Request, point: int, stream: int) -> tuple[int, int, int]:
-    """The seed, replicate and stream that the reference takes."""
+    """Return the seed, replicate and stream that the reference needs for one stream of a point."""
     seed, replicate = int(request.seeds[point]), int(request.replicates[point])
     return (seed + stream, replicate, 0) if request.consecutive else (seed, replicate, stream)
 
 
 def check_samples(request: Request, sampled: Array) -> dict[int, str]:
-    """Faults by point. `sampled` is (point, place)."""
+    """Compare the (point, place) samples with the reference, and return the faults by point."""
     engine, places = request.engine, sampled_places(request.streams, request.count)
     expected = np.empty((len(request.seeds), len(places)))
     for point in range(len(expected)):
@@ -43,7 +46,7 @@ def check_samples(request: Request, sampled: Array) -> dict[int, str]:
             )
     if request.distribution == "normal":
         expected = reference.normal(engine, expected)
-    tolerance = _NORMAL_TOLERANCE * (request.distribution == "normal")
+    tolerance = _NORMAL_TOLERANCE if request.distribution == "normal" else 0.0
     faults: dict[int, str] = {}
     for point, at in np.argwhere(~(abs(sampled - expected) <= tolerance * abs(expected))).tolist():
         found, wanted = float(sampled[point, at]), float(expected[point, at])
@@ -53,7 +56,7 @@ def check_samples(request: Request, sampled: Array) -> dict[int, str]:
 
 
 def check_numbers(request: Request, numbers: Array, claims: Mapping[str, Array]) -> dict[int, str]:
-    """Check (point, stream, draw) numbers where they lie: their samples, checksum and statistics."""
+    """Check the samples, checksum and statistics of (point, stream, draw) numbers, on their own device."""
     backend = backend_of(numbers)
     xp = namespace(backend)
     streams, draws = xp.asarray(np.transpose(sampled_places(request.streams, request.count)))
@@ -66,7 +69,7 @@ def check_numbers(request: Request, numbers: Array, claims: Mapping[str, Array])
 
 
 def recompute(request: Request, claims: Mapping[str, Array]) -> dict[int, str]:
-    """Make every number again by the reference."""
+    """Recompute every number with the reference, and return the faults by point."""
     from verikernels.ranlux.problem.normal import normals_of
 
     engine, strays = request.engine, {}
@@ -80,7 +83,7 @@ def recompute(request: Request, claims: Mapping[str, Array]) -> dict[int, str]:
             for row, at in np.argwhere(raw < 4096).tolist():
                 numbers[row, at] = reference.uniform(engine, *origins[row], positions[at], int(raw[row, at]))
         elif request.distribution == "normal":
-            # A checksum needs the very bits, so the back ends' formula is used, and held against SciPy's.
+            # The checksum needs identical bits, so use the back ends' formula and compare it with SciPy's.
             numbers = normals_of(numbers, 2.0**-engine.bits)
             if not np.allclose(numbers, reference.normal(engine, raw), rtol=_NORMAL_TOLERANCE, atol=0):
                 strays.update(dict.fromkeys(points, "a normal differs from SciPy's inverse CDF"))
@@ -90,7 +93,11 @@ def recompute(request: Request, claims: Mapping[str, Array]) -> dict[int, str]:
 
 
 def _differences(found: Mapping[str, Array], claims: Mapping[str, Array], source: str) -> dict[int, str]:
-    """The back ends sum in different orders, and a few close numbers have ill-conditioned higher moments."""
+    """Compare claimed statistics with computed ones, and return the faults by point.
+
+    A tolerance is needed because the back ends sum in different orders, and the higher moments of a few close
+    numbers are ill-conditioned.
+    """
     faults: dict[int, str] = {}
     for name in NAMES:
         claimed = np.reshape(claims[name], -1)

@@ -1,4 +1,4 @@
-"""tally.cu on the CPU. A thread owns one part of one point, a stretch of its chunk."""
+"""Sums what the statistics need, as tally.cu does on the GPU. A thread owns one part of one point's chunk."""
 
 import math
 

@@ -1,4 +1,6 @@
-"""Any output from the congruential form, in Python's integers. It shares only the engines' table.
+"""The reference: any output from RANLUX's congruential form, in Python's integers.
+
+It shares only the table of engines with the generators.
 
 With b = 2^24, n steps multiply X by b^-n modulo m, and the window is then X b^24 / m, rounded down.
 """
@@ -18,7 +20,10 @@ _Q = 2147483563
 
 @lru_cache(maxsize=4096)
 def _multiplier(steps: int) -> int:
-    """The replicate's, the stream's and the position's parts of `steps` recur, so each is cached."""
+    """Return the multiplier for `steps` steps.
+
+    Its replicate, stream and position parts recur, so each is cached.
+    """
     if steps < 2**96:
         return pow(B, -steps, M)
     for cut in (2**256, 2**96):
@@ -28,7 +33,7 @@ def _multiplier(steps: int) -> int:
 
 
 def _far_multiplier(high: int) -> int:
-    """For high * 2^96 steps. The exponent's factors of two are the same for many calls."""
+    """Return the multiplier for high * 2^96 steps. Many calls share the exponent's factors of two."""
     zeros = ((high & -high).bit_length() - 1) // 32 * 32
     return pow(_doubled(96 + zeros), high >> zeros, M)
 
@@ -51,7 +56,7 @@ def _bit_words(seed: int, count: int, bits: int) -> list[int]:
 
 @lru_cache(maxsize=256)
 def seed_window(engine: Engine, seed: int, copy: int = 0) -> tuple[int, int]:
-    """The seed's window and borrow; not for RANLUX++."""
+    """Return a seed's first window and borrow. RANLUX++ does not use this."""
     seed = seed or engine.default_seed
     if engine.seeding == "ranlx" and engine.copies == 1:
         return _joined(_bit_words(seed, 12, 48), 48) ^ (B**24 - 1) * (engine.bits == 48), 0
@@ -73,14 +78,14 @@ def seed_window(engine: Engine, seed: int, copy: int = 0) -> tuple[int, int]:
 
 
 def _number_at(engine: Engine, seed: int, copy: int, block: int) -> int:
-    """X at this block."""
+    """Return X at the start of this block."""
     replicate, rest = divmod(block, 2**256)
     return _origin(engine, seed, copy, replicate) * _multiplier(rest * engine.p) % M
 
 
 @lru_cache(maxsize=256)
 def _origin(engine: Engine, seed: int, copy: int, replicate: int) -> int:
-    """X at the replicate's first block. A point's places share this, and a batch's points share the rest."""
+    """Return X at a replicate's first block. It is cached, because all of a point's samples share it."""
     jump = _multiplier(replicate * 2**256 * engine.p)
     if engine.seeding == "ranluxpp":
         return _multiplier(2048 * 2**96 * seed) * jump % M
@@ -99,7 +104,9 @@ def _first_block(stream: int, replicate: int) -> int:
 
 @lru_cache(maxsize=256)
 def _place(engine: Engine, stream: int, position: int) -> tuple[int, int, int, int]:
-    """What a batch's points share: the copy, whole replicates to skip, the multiplier, and the first bit."""
+    """Return the copy, the whole replicates to skip, the multiplier and the first bit, which all points
+    share.
+    """
     turn, copy = divmod(position, engine.copies)
     block, j = divmod(turn, engine.kept)
     replicates, rest = divmod(_first_block(stream, 0) + block, 2**256)
@@ -113,7 +120,7 @@ def output(engine: Engine, seed: int, replicate: int, stream: int, position: int
 
 
 def outputs(engine: Engine, seed: int, replicate: int, stream: int, positions: range) -> Array:
-    """As `output`, for a stretch."""
+    """Return the outputs at a range of positions."""
     blocks, stride, copies = (
         range(positions[0] // engine.block, positions[-1] // engine.block + 1),
         _multiplier(engine.p),

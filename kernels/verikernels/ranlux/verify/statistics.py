@@ -16,19 +16,19 @@ from verikernels.ranlux.problem.request import Request
 
 NAMES = ("checksum", "mean", "variance", "skewness", "kurtosis", "p_uniformity", "p_serial", "p_streams")
 CHUNK = {"cpu": 2**21, "cuda": 2**26}
-"""Numbers in memory at once."""
+"""How many numbers are held in memory at once, by back end."""
 _MOST_PARTS = {"cpu": 128, "cuda": 2048}
 BINS, EARLY, POOLED = 256, 24, 6
-_FEWEST_PAIRS, _FEWEST_STREAMS, _FEWEST_A_BIN = 100, 8, 10
+_FEWEST_PAIRS, _FEWEST_STREAMS, _FEWEST_PER_BIN = 100, 8, 10
 # More than the one neighbour needed, so that rows stay aligned.
 _HALO_DRAWS = 32
 
 Source = Callable[[range, range, range], Array]
-"""The contiguous float64 numbers of these points, streams and draws."""
+"""A function that returns the contiguous float64 numbers of given points, streams and draws."""
 
 
 class Chunk(NamedTuple):
-    """As in tally.cu."""
+    """The shape and position of a chunk of numbers. `Chunk` in tally.cu describes the fields."""
 
     n_streams: int
     n_draws: int
@@ -41,7 +41,7 @@ class Chunk(NamedTuple):
 
 
 def summarise(request: Request, source: Source, backend: Backend) -> dict[str, Array]:
-    """A column on the host for each of `NAMES`."""
+    """Compute the statistics, and return a column on the host for each of `NAMES`."""
     xp, n_points, size = namespace(backend), len(request.seeds), request.streams * request.count
     n_parts = min(-(-size // 4096), _MOST_PARTS[backend])
     sums, counts = xp.zeros((n_points, n_parts, POOLED + EARLY)), xp.zeros((n_points, BINS + 1), np.uint64)
@@ -70,7 +70,7 @@ def summarise(request: Request, source: Source, backend: Backend) -> dict[str, A
 
 
 def _stretches(length: int, step: int, halo: int) -> Iterator[tuple[range, int]]:
-    """Each stretch, and how much at its start belongs to the one before."""
+    """Yield each range of indices, and how many at its start overlap with the previous range."""
     for start in range(0, length, step):
         yield range(max(start - halo, 0), min(start + step, length)), min(halo, start)
 
@@ -89,7 +89,7 @@ def _moments(means: Array, size: int, centre: float, scale: float) -> tuple[Arra
 
 def _p_uniformity(histogram: Array, size: int) -> Array:
     """Pearson's chi-square over as many equal bins, from 8 to 256, as the numbers fill."""
-    bins = min(2 ** max(size // _FEWEST_A_BIN, 1).bit_length() // 2, BINS)
+    bins = min(2 ** max(size // _FEWEST_PER_BIN, 1).bit_length() // 2, BINS)
     if bins < 8:
         return np.full(len(histogram), np.nan)
     excess = histogram.reshape(len(histogram), bins, -1).sum(axis=2) - size / bins
@@ -97,14 +97,21 @@ def _p_uniformity(histogram: Array, size: int) -> Array:
 
 
 def _p_pooled(products: Array, pairs: int) -> Array:
-    """Two-sided. A product of two independent numbers has a standard deviation of 1/12."""
+    """Return a two-sided p-value for a sum of products.
+
+    One independent product has a standard deviation of 1/12.
+    """
     if pairs < _FEWEST_PAIRS:
         return np.full(len(products), np.nan)
     return special.erfc(12 * abs(products) / np.sqrt(2.0 * pairs))
 
 
 def _p_streams(later: Array, early: Array, streams: int, count: int) -> Array:
-    """The smaller p of the first draws' chi-square and the rest's pooled test, corrected for the choice."""
+    """Test for correlation between streams.
+
+    The result is the smaller p-value of a chi-square test on the first draws and a pooled test on the rest,
+    corrected for taking the smaller.
+    """
     pairs, draws = streams - 1, min(count, EARLY)
     if streams < _FEWEST_STREAMS or pairs * draws < _FEWEST_PAIRS:
         return _p_pooled(later + sum(early), pairs * count)
