@@ -81,3 +81,10 @@ def test_the_public_names_are_those_listed():
     found, listed = {*in_python(), *in_studies(), *on_the_command_line()}, {*LIST.read_text().splitlines()}
     assert sorted(listed - found) == [], "these were changed or removed, which can break a user's program"
     assert sorted(found - listed) == [], f"add these to {LIST.name} if they are meant to last"
+
+
+def test_a_verify_folder_does_not_replace_the_verify_function():
+    for name in kernel_names():
+        package = importlib.import_module(f"verikernels.{name}")
+        importlib.import_module(f"verikernels.{name}.verify.reference")
+        assert "verify" not in package.__all__ or inspect.isfunction(package.verify)

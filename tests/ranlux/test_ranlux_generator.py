@@ -212,7 +212,7 @@ VECTOR = [*ring_vectors(3, 1, 21)][-1]
         (lambda: Generator(replicate=1).james_counters(), "use james_vector"),
         (lambda: Generator.from_james_counters(3, 1, 24, 0), "discarded step"),
         (lambda: Generator.from_james_vector(VECTOR[1:]), "25 integers"),
-        (lambda: Generator.from_james_vector([*VECTOR[:24], VECTOR[24] + 1]), "no place"),
+        (lambda: Generator.from_james_vector([*VECTOR[:24], VECTOR[24] + 1]), "not a position"),
         (lambda: Generator.from_james_vector([2**24, *VECTOR[1:]]), "must lie from 0"),
         (lambda: Generator.from_james_vector([0] * 24 + [3001024]), "never changes"),
         (lambda: Generator.from_james_vector([2**24 - 1] * 24 + [-3001024]), "never changes"),
