@@ -86,5 +86,5 @@ def test_the_public_names_are_those_listed():
 def test_a_verify_folder_does_not_replace_the_verify_function():
     for name in kernel_names():
         package = importlib.import_module(f"verikernels.{name}")
-        importlib.import_module(f"verikernels.{name}.verify.reference")
+        importlib.import_module(f"verikernels.{name}.verify")
         assert "verify" not in package.__all__ or inspect.isfunction(package.verify)
