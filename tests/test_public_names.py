@@ -11,7 +11,7 @@ from verikernels.interface import kernel_names
 from verikernels.parameters import describe
 from verisweep import cli
 from verisweep.cli import generated_docs as reference
-from verisweep.snakemake import session
+from verisweep.snakemake import settings
 from verisweep.study.document import sections as document
 
 LIST = Path(__file__).with_name("public_names.txt")
@@ -56,7 +56,7 @@ def in_python():
 
 def in_studies():
     for section in (*document.Section.__subclasses__(), document.Range):
-        if section.__module__ in (document.__name__, session.__name__):
+        if section.__module__ in (document.__name__, settings.__name__):
             yield f"keys of {section.__name__}: {', '.join(section.model_fields)}"
     for name, kernel in reference.built_in().items():
         forms = {name: describe(kernel.parameters)}

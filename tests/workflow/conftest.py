@@ -1,6 +1,7 @@
 import subprocess
 import sys
 import time
+from contextlib import closing, contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 from uuid import uuid4
@@ -11,15 +12,14 @@ import pytest
 
 import verikernels
 from verisweep import cli
-from verisweep.engine import audit as verify
-from verisweep.engine import probing as probe
-from verisweep.engine import solving as solve
-from verisweep.engine.collect import gather
-from verisweep.engine.planning import Options, make_plan
-from verisweep.engine.workers.processes import Helper
-from verisweep.jobs import generate
+from verisweep.engine.collect.gather import collect
+from verisweep.engine.evaluator import Evaluator
+from verisweep.engine.index import Index
+from verisweep.engine.planning import Options
+from verisweep.engine.workers.processes import Process
+from verisweep.engine.workers.worker_pool import WorkerPool
 from verisweep.store.files import Folder, read_columns, write_columns
-from verisweep.store.plans import write_plan
+from verisweep.store.plans import clear_leftovers, put_in_force, read_plan, read_task, write_plan
 from verisweep.store.shards import read_manifest, write_manifest
 from verisweep.study.load import load_study
 
@@ -51,35 +51,38 @@ class Project:
         self.write(text)
         return load_study(self.study)
 
+    @contextmanager
+    def evaluator(self, threads=1, process=Process):
+        """A new one, as each job has. By default its workers are in this process."""
+        # A file written in the same tick of the clock as a worker starts would pass for the worker's own.
+        time.sleep(0.02)
+        with closing(WorkerPool(process, threads)) as pool:
+            yield Evaluator(Index(self.folder), pool)
+
     def generate(self, text=None, backend="cpu", **options):
-        study, probed, damage = self.load(text), frozenset(), []
-        while True:
-            chosen = Options(backend, probed=probed, **options)
-            self.plan = make_plan(study, self.folder, chosen, damage.append)
-            if not (first := self.plan.probe):
-                break
-            write_plan(self.folder.probe(first.header.name), first)
-            self.settle()
-            probe.run(self.folder.probe(first.header.name), helper=Helper)
-            probed |= {shard for shards in first.header.to_probe.values() for shard in shards}
-        self.damage += dict.fromkeys(damage)
+        study, reasons = self.load(text), []
+        with self.evaluator() as evaluator:
+            evaluator.explain = reasons.append
+            self.plan = evaluator.plan(study, Options(backend, **options))
+        self.damage += dict.fromkeys(reasons)
         self.plan_file = self.folder.plan(self.plan.header.name)
         write_plan(self.folder.draft, self.plan)
-        generate.run(self.plan_file)
+        put_in_force(self.folder, self.plan.header.name)
+        clear_leftovers(self.folder)
 
-    def settle(self):
-        """A file written in the same tick of the clock as a job starts would pass for the job's own."""
-        time.sleep(0.02)
+    def solve(self, *shards):
+        for shard in shards or self.plan.header.to_solve:
+            with self.evaluator() as evaluator:
+                print(evaluator.solve(read_task(self.plan_file, shard)))
 
-    def solve(self):
-        self.settle()
-        for shard in self.plan.header.to_solve:
-            solve.run(self.plan_file, shard, helper=Helper)
-
-    def finish(self):
+    def finish(self, threads=1):
         for shard in self.plan.header.to_verify:
-            verify.run(self.plan_file, shard, helper=Helper)
-        gather.run(self.plan_file)
+            with self.evaluator(threads) as evaluator:
+                evaluator.audit(read_task(self.plan_file, shard))
+        self.collect()
+
+    def collect(self):
+        collect(self.folder, read_plan(self.plan_file), self.plan.header.load_kernel())
 
     def run(self, text=None, **options):
         """Returns how many points were computed."""

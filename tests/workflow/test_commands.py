@@ -13,8 +13,8 @@ from study_texts import toys
 
 from verikernels._runtime.backends import gpu_obstacle
 from verisweep.cli import doctor
-from verisweep.cli.run import snakemake_arguments
 from verisweep.shipped import EXAMPLES, PROFILES
+from verisweep.snakemake.launching import snakemake_arguments
 from verisweep.store.locking import lock_folder
 from verisweep.study.document.sections import _Loader
 

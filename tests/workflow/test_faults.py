@@ -13,9 +13,8 @@ import psutil
 import pytest
 
 from verikernels._runtime.backends import namespace
-from verisweep.engine import solving as solve
-from verisweep.engine.workers import worker_pool as crew
-from verisweep.engine.workers.processes import Helper
+from verisweep.engine import batching, solving
+from verisweep.engine.workers.processes import Process
 from verisweep.store import journal
 from verisweep.store.files import file_sha256
 
@@ -89,11 +88,11 @@ def test_a_killed_job_keeps_its_finished_points_even_for_an_edited_study(project
     toy.hold.touch()
     project.generate(toy.study + sweep(10, fault="wait") + "fixed: {sleep_s: 0.5}")
     (shard,) = project.plan.header.to_solve
-    with job(project, "solve", f"--shard={shard}") as solving:
+    with job(project, "solve", f"--shard={shard}") as solver:
         until(lambda: journal.n_journaled(project.folder, shard) >= 3)
-        (worker,) = psutil.Process(solving.pid).children()
-        solving.kill()
-        solving.communicate()
+        (worker,) = psutil.Process(solver.pid).children()
+        solver.kill()
+        solver.communicate()
     until(lambda: has_ended(worker))
     toy.hold.unlink()
     before = len(toy.solved())
@@ -107,11 +106,11 @@ def test_a_killed_job_keeps_its_finished_points_even_for_an_edited_study(project
 def test_a_journal_with_damaged_pieces_changes_no_answer(project, toy, monkeypatch, seed):
     rng = np.random.default_rng(seed)
     monkeypatch.setattr(journal, "_EVERY_S", 0)
-    monkeypatch.setattr(crew, "_MOST_POINTS", 2)
+    monkeypatch.setattr(batching, "MOST_POINTS", 2)
     faults = rng.choice(["none", "none", "raise", "limit", "failed"], 10).tolist()
     text = f"sweep: [zip: {{x: {[*range(10)]}, fault: {faults}, length: {rng.integers(0, 3, 10).tolist()}}}]"
     with monkeypatch.context() as patch:
-        patch.setattr(solve, "write_manifest", lambda *_: sys.exit())
+        patch.setattr(solving, "write_manifest", lambda *_: sys.exit())
         project.generate(f"{toy.study}{text}\nkeep: ramp")
         with pytest.raises(SystemExit):
             project.solve()
@@ -147,8 +146,8 @@ def test_a_crash_costs_only_its_point(project, toy, backend):
     """On the GPU this is an illegal address, after which every CUDA call of that process fails."""
     text = toy.study + "sweep: [zip: {x: [0, 1, 2, 3, 4], fault: [none, none, crash, none, none]}]"
     project.generate(text, backend=backend)
-    with job(project, "solve", f"--shard={project.plan.header.sources[0]}", "--threads=5") as solving:
-        assert "solved 5 point(s)" in solving.communicate()[0]
+    with job(project, "solve", f"--shard={project.plan.header.sources[0]}", "--threads=5") as solver:
+        assert "solved 5 point(s)" in solver.communicate()[0]
     project.finish()
     assert project["status"] == ["ok", "ok", "error", "ok", "ok"]
     assert ("crashed: Aborted" if backend == "cpu" else "illegal") in project["message"][2].replace(
@@ -161,8 +160,8 @@ def test_a_solver_that_always_crashes_is_given_up_on(project, toy):
     project.generate(
         toy.study + "fixed: {fault: crash}\nsweep: [grid: {x: {start: 1, stop: 99, num: 99}}]", shard_s=1e6
     )
-    with job(project, "solve", f"--shard={project.plan.header.sources[0]}") as solving:
-        solving.communicate()
+    with job(project, "solve", f"--shard={project.plan.header.sources[0]}") as solver:
+        solver.communicate()
     project.finish()
     assert set(project["status"]) == {"error"} and len(toy.solved()) == 10
     assert project["message"][-1].startswith("not tried, since 10 points in a row")
@@ -171,13 +170,13 @@ def test_a_solver_that_always_crashes_is_given_up_on(project, toy):
 def test_a_device_short_of_memory_gets_smaller_launches(project, backend, monkeypatch):
     text = LIFE + "sweep: [grid: {beta: {start: 0.9, stop: 0.99, num: 200}}]"
     project.run(text, backend=backend)
-    expected, sizes, send = project.answers(), [], Helper.send
+    expected, sizes, send = project.answers(), [], Process.send
 
     def noting(self, method, *arguments):
         sizes.extend(rows.stop - rows.start for rows in arguments if method == "solve")
         send(self, method, *arguments)
 
-    monkeypatch.setattr(Helper, "send", noting)
+    monkeypatch.setattr(Process, "send", noting)
     if backend == "cpu":
         monkeypatch.setattr("verikernels._runtime.backends.free_bytes", lambda _: 2**21)
         project.run(recompute=("all",))

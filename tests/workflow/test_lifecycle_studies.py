@@ -9,7 +9,7 @@ import xarray
 
 from verikernels import InputError, lifecycle
 from verikernels._runtime.backends import namespace, to_host
-from verisweep.engine.workers import worker_pool as crew
+from verisweep.engine import batching
 
 EXAMPLES = Path(__file__).parents[2] / "config" / "studies"
 # Stored shards are found by these.
@@ -218,7 +218,7 @@ def test_the_calibration_example_recovers_what_was_planted(project, backend):
 
 @pytest.mark.gpu
 def test_device_memory_does_not_grow_with_the_points(project, monkeypatch):
-    monkeypatch.setitem(crew.LAUNCH_BYTES, "cuda", 2**26)
+    monkeypatch.setitem(batching.LAUNCH_BYTES, "cuda", 2**26)
     pool, taken = namespace("cuda").get_default_memory_pool(), []
     for n in (200, 2000):
         pool.free_all_blocks()

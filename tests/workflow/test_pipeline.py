@@ -11,8 +11,8 @@ import xarray
 
 from verikernels import lifecycle
 from verikernels._runtime.backends import to_host
-from verisweep.jobs import generate
 from verisweep.store.files import StoreError, file_sha256
+from verisweep.store.plans import put_in_force
 from verisweep.store.shards import read_manifest, write_manifest
 from verisweep.store.summary import write_summary
 
@@ -219,7 +219,7 @@ def test_jobs_read_the_frozen_plan_and_not_the_study(project):
     project.finish()
     assert project["square"].tolist() == [1, 4]
     with pytest.raises(StoreError, match="changed while the run was starting"):
-        generate.run(project.plan_file)
+        put_in_force(project.folder, project.plan.header.name)
 
 
 def test_a_model_too_large_for_the_device_loses_no_other(project, backend, monkeypatch):

@@ -11,12 +11,12 @@ import numpy as np
 import pytest
 
 from verikernels._runtime.backends import gpus
-from verisweep.engine import audit as verify
 from verisweep.engine import progress
-from verisweep.engine.collect import gather
-from verisweep.engine.workers.devices import turn_on_device
-from verisweep.engine.workers.processes import Helper
-from verisweep.store import results_writer as results
+from verisweep.engine.audit import checks, of_shard
+from verisweep.engine.workers.devices import turn_on_devices
+from verisweep.engine.workers.processes import Process
+from verisweep.engine.workers.worker_pool import WorkerPool
+from verisweep.store import results_writer
 
 
 def toys(n):
@@ -27,19 +27,21 @@ def test_each_job_gets_a_device_of_its_own_and_the_next_waits():
     a, b, c = (uuid4().hex for _ in range(3))
 
     def wait_for(uuids):
-        with turn_on_device(uuids) as device:
+        with turn_on_devices(uuids) as device:
             return device
 
     with ThreadPoolExecutor() as pool, ExitStack() as others, ExitStack() as second:
-        assert others.enter_context(turn_on_device([a, b, c])) == 0
-        assert second.enter_context(turn_on_device([a, b, c])) == 1
+        assert others.enter_context(turn_on_devices([a, b, c])) == [0]
+        assert second.enter_context(turn_on_devices([a, b, c])) == [1]
         # A run with another CUDA_VISIBLE_DEVICES numbers them otherwise.
-        assert others.enter_context(turn_on_device([b, a, c])) == 2
+        assert others.enter_context(turn_on_devices([b, a, c])) == [2]
         waiting = pool.submit(wait_for, [c, a, b])
         with pytest.raises(TimeoutError):
             waiting.result(0.3)
         second.close()
-        assert waiting.result(10) == 2
+        assert waiting.result(10) == [2]
+    with turn_on_devices([a, b, c], 2) as first, turn_on_devices([a, b, c], 2) as rest:
+        assert (first, rest) == ([0, 1], [2])
 
 
 @pytest.mark.parametrize(
@@ -58,7 +60,7 @@ def test_jobs_take_turns_on_the_visible_gpu(project, toy, monkeypatch):
     assert run.returncode == 0 and run.stdout.partition("study: solved")[0].count("rule solve:") == 2, (
         run.stdout
     )
-    assert all(gpus()[0].uuid in device for device in project["shards/device"])
+    assert all(gpus()[0].uuid in path.read_text() for path in project.folder.root.glob("manifests/*"))
     assert len(set(project["shards/started"])) == 3
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     assert "Back end: cpu, because" in project.snakemake(None, "-n", backend="auto").stdout
@@ -72,14 +74,13 @@ def test_collecting_streams_arrays_far_larger_than_its_memory(project, monkeypat
         "keep: value\nverify_budget_s: 0"
     )
     expected = project.answers()
-    monkeypatch.setattr(results, "_BLOCK_BYTES", 2**20)
+    monkeypatch.setattr(results_writer, "_BLOCK_BYTES", 2**20)
     tracemalloc.start()
     try:
-        gather.run(project.plan_file)
+        project.collect()
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    project.folder.staged(project.plan.header.name, project.folder.results).replace(project.folder.results)
     assert project.answers() == expected and peak < np.nansum(project["value"] * 0 + 8) / 4
 
 
@@ -110,31 +111,30 @@ def test_progress_is_in_points_with_the_time_left(project, monkeypatch, until):
 def test_a_sample_shared_among_processes_finds_the_same(project, monkeypatch):
     text = "kernel: toy\nverify_budget_s: 100\nsweep: [grid: {x: [1, 2, 3], fault: [none, lie, raise]}]"
     expected = project.undisturbed(text)
-    monkeypatch.setattr(verify, "_LEAST_SHARE_S", 1e-12)
-    monkeypatch.setattr(verify, "ForkedHelper", Mock(wraps=verify.ForkedHelper))
+    monkeypatch.setattr(of_shard, "_LEAST_SHARE_S", 1e-12)
+    monkeypatch.setattr(of_shard, "ForkedProcess", Mock(wraps=of_shard.ForkedProcess))
     project.generate(text)
     project.solve()
-    verify.run(project.plan_file, project.plan.header.sources[0], threads=3)
-    gather.run(project.plan_file)
-    assert project.answers() == expected and verify.ForkedHelper.call_count == 3
+    project.finish(threads=3)
+    assert project.answers() == expected and of_shard.ForkedProcess.call_count == 3
     assert project["verdict"] == ["reproduced", "failed", "unchecked"] * 3
 
 
 def test_a_second_check_reads_no_batch_that_it_cannot_check(project, monkeypatch):
-    monkeypatch.setattr(verify, "batches", Mock(wraps=verify.batches))
+    monkeypatch.setattr(checks, "Batcher", Mock(wraps=checks.Batcher))
     text = "kernel: lifecycle\nfixed: {n_assets: 20}\nverify_budget_s: 0\n"
     project.run(text)
-    assert (verify.batches.call_count, project["rechecked"].tolist()) == (0, [0])
+    assert (checks.Batcher.call_count, project["rechecked"].tolist()) == (0, [0])
     project.run(text + "keep: [policy]")
-    assert (verify.batches.call_count, project["rechecked"].tolist()) == (1, [1])
+    assert (checks.Batcher.call_count, project["rechecked"].tolist()) == (1, [1])
 
 
 def test_two_workers_give_one_workers_answers(project, backend, monkeypatch):
     text = "kernel: lifecycle\nfixed: {n_assets: 20}\nsweep: [grid: {n_ages: [2, 3, 4, 5, 6], w: [1, 2]}]"
     project.run(text + "\nverify_budget_s: 0", backend=backend)
-    expected, served, send = project.answers(), [], Helper.send
-    monkeypatch.setattr("verisweep.engine.solving._n_workers", lambda *_: 2)
-    monkeypatch.setattr(Helper, "send", lambda *call: (served.append(call[:2]), send(*call)))
+    expected, served, send = project.answers(), [], Process.send
+    monkeypatch.setattr(WorkerPool, "_shape", lambda *_: (2, 1))
+    monkeypatch.setattr(Process, "send", lambda *call: (served.append(call[:2]), send(*call)))
     project.run(backend=backend, recompute=("all",))
     assert project.answers() == expected
     assert len({helper for helper, method in served if method == "solve"}) == 2

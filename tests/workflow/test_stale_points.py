@@ -9,7 +9,7 @@ import h5py
 import numpy as np
 import pytest
 
-from verisweep.engine import solving as solve
+from verisweep.engine import solving
 from verisweep.store import journal
 from verisweep.store.files import Folder, StoreError
 
@@ -239,8 +239,8 @@ def test_a_killed_job_s_points_count_only_if_they_still_hold(project, monkeypatc
     monkeypatch.setenv("RATE", "1")
     with monkeypatch.context() as patch:
         patch.setattr(journal, "_EVERY_S", 0)
-        patch.setattr("verisweep.engine.workers.worker_pool._MOST_POINTS", 1)
-        patch.setattr(solve, "write_manifest", lambda *_: sys.exit())
+        patch.setattr("verisweep.engine.batching.MOST_POINTS", 1)
+        patch.setattr(solving, "write_manifest", lambda *_: sys.exit())
         with pytest.raises(SystemExit):
             project.run(study([1, 2, 3, 4]))
     project.put("r.txt", "5" if change == "file" else "1")
@@ -256,8 +256,7 @@ def test_an_edit_between_two_jobs_gives_no_mixed_results(project):
     project.generate(study([1, 2]))
     for rate, shard in zip("15", project.plan.header.to_solve, strict=True):
         project.put("d/a.txt", rate)
-        project.settle()
-        solve.run(project.plan_file, shard)
+        project.solve(shard)
     with pytest.raises(StoreError, match=r"d/a.txt changed during the run"):
         project.finish()
     assert project.run() == 1 and project["y"].tolist() == [5, 10]

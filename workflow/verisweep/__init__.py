@@ -8,21 +8,37 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from verikernels import Status
+    from verikernels import InputError, Status
     from verikernels.interface import Output
-    from verisweep.store.results_reader import open_results
+    from verisweep.api import FailedPointsWarning, run
+    from verisweep.store.dataset import open_results
+    from verisweep.store.files import StoreError
 
 __version__ = "0.2.0.dev0"
-__all__ = ["RULES", "Output", "Status", "__version__", "open_results"]
+__all__ = [
+    "RULES",
+    "FailedPointsWarning",
+    "InputError",
+    "Output",
+    "Status",
+    "StoreError",
+    "__version__",
+    "open_results",
+    "run",
+]
 
 RULES = str(Path(__file__).parent / "snakemake" / "rules" / "study.smk")
-"""For another Snakemake workflow to use as a module."""
+"""The rules, for another Snakemake workflow to use as a module."""
 
-# Imported on first use, so that the command line starts at once.
+# Each is imported on first use, so that the command line starts at once.
 _HOMES = {
+    "FailedPointsWarning": "verisweep.api",
+    "InputError": "verikernels",
     "Output": "verikernels.interface",
     "Status": "verikernels",
-    "open_results": "verisweep.store.results_reader",
+    "StoreError": "verisweep.store.files",
+    "open_results": "verisweep.store.dataset",
+    "run": "verisweep.api",
 }
 
 
@@ -30,3 +46,7 @@ def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'verisweep' has no attribute '{name}'")
     return getattr(importlib.import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -60,6 +60,12 @@ def in_slices(function: Callable[..., int]) -> Callable[..., None]:
     return whole
 
 
+def stop_threads() -> None:
+    """End the idle threads, as a process must before it forks. The next `spread` starts new ones."""
+    _pool(os.getpid()).shutdown()
+    _pool.cache_clear()
+
+
 @cache
 def _pool(process: int) -> ThreadPoolExecutor:
     """Return this process's thread pool. A forked child needs its own, since it inherits no threads."""

@@ -11,10 +11,10 @@ from verikernels.errors import InputError
 from verikernels.interface import kernel_names, load_kernel
 from verikernels.parameters import Column, group_codes
 from verisweep.engine.agreement import close
-from verisweep.engine.stored_points import find
 from verisweep.store.missing import is_filled
 from verisweep.store.results_reader import open_file, read_column, results_path
 from verisweep.store.results_text import name_point
+from verisweep.study.identity import find
 from verisweep.study.load import RESERVED
 
 _BLOCK_BYTES = 2**25

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from verikernels.errors import size_text
 from verisweep.cli.studies import folders
-from verisweep.engine.stored_points import find_holdings
+from verisweep.engine.index import Index
+from verisweep.engine.stored_points import find_stored_points
 from verisweep.store.files import Folder, serial
 from verisweep.store.locking import lock_folder
 from verisweep.store.results_reader import open_file
@@ -33,7 +34,7 @@ def prune(study: Path, results: Path | None, yes: bool) -> None:
 def _unused(study: Study, folder: Folder) -> tuple[list[str], list[Path]]:
     """The shards, and all the files. Manifests come first, so that none is ever left without its shard."""
     checks = folder.checks()
-    used = {*find_holdings(study, folder, checks, (), print).shards}
+    used = {*find_stored_points(study, Index(folder), (), print).shards}
     plans = sorted((path.stem for path in folder.root.glob("plans/[0-9]*.h5")), key=serial)
     # The last plan keeps the serial numbers rising.
     kept_plans = {*plans[-1:]}

@@ -10,9 +10,10 @@ from verikernels._tables.text import read_text
 from verikernels.errors import size_text
 from verisweep.cli.arguments import refuse_results
 from verisweep.engine.collect.publishing import published_study
+from verisweep.engine.index import Index
+from verisweep.engine.ownership import find_studies
 from verisweep.engine.planning import Options, make_plan
 from verisweep.engine.progress import duration_text, solved_so_far
-from verisweep.snakemake.session import find_studies
 from verisweep.store.files import Folder, serial
 from verisweep.store.locking import holder_of
 from verisweep.store.plans import read_header
@@ -38,7 +39,7 @@ def plan(study: Path, results: Path | None, backend: str | None) -> None:
             loaded = load_study(path)
             own = str(chosen) if loaded.kernel.has_cuda else "cpu"
             options = Options(own, n_devices=max(len(backends.gpus()), 1) if own == "cuda" else 1)
-            made = make_plan(loaded, folder, options, print)
+            made = make_plan(loaded, Index(folder), options, print)
         header = made.header
         sizes = header.to_solve.values()
         n_new = sum(size.n_points for size in sizes)

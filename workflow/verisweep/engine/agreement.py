@@ -6,25 +6,30 @@ import numpy as np
 
 from verikernels.parameters import Column
 
-# By a float's size in bytes. The back ends agree far better, but a choice that rounding decides can move a
-# mean this much.
-_RTOL = {8: 1e-6, 4: 1e-4}
+# Relative tolerances, by a float's size in bytes. The back ends agree far better than LOOSE, but a choice that
+# rounding decides can move a mean that much. TIGHT is for one back end, where only the order of sums may differ.
+LOOSE = {8: 1e-6, 4: 1e-4}
+TIGHT = {8: 1e-9, 4: 1e-5}
 # What rounding in sums of an array's largest entries can leave in an entry that should be 0.
 _NOISE = {8: 1e-12, 4: 1e-5}
 
 
 def differing_outputs(
-    found: Mapping[str, Column], expected: Mapping[str, Column], *, atol: float = 0
+    found: Mapping[str, Column],
+    expected: Mapping[str, Column],
+    *,
+    rtol: Mapping[int, float] = LOOSE,
+    atol: float | Mapping[str, float] = 0,
 ) -> list[str]:
     """The names in `expected` under which `found` has another shape or other values, for one point.
 
-    Integers must be equal. Floats may differ by 1e-6 of their size (float32 by 1e-4), and as `close` says.
+    Integers must be equal, and floats must be `close`. `atol` is one number, or one for some of the names.
     """
     names = []
     for name in expected:
         ours, theirs = np.asarray(found[name]), np.asarray(expected[name])
-        rtol = _RTOL.get(theirs.itemsize, 0)
-        if ours.shape != theirs.shape or not close(ours[None], theirs[None], rtol, atol).all():
+        tolerances = rtol.get(theirs.itemsize, 0), atol.get(name, 0) if isinstance(atol, Mapping) else atol
+        if ours.shape != theirs.shape or not close(ours[None], theirs[None], *tolerances).all():
             names.append(name)
     return names
 

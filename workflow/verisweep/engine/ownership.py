@@ -15,9 +15,9 @@ import numpy as np
 
 from verikernels._tables.text import read_text
 from verikernels.errors import InputError
-from verisweep.engine.stored_points import find
 from verisweep.store.files import Folder, StoreError, open_hdf5, read_columns, read_json, replacing, serial
-from verisweep.study.load import load_study
+from verisweep.study.identity import find
+from verisweep.study.load import Study, load_study
 
 
 @dataclass(frozen=True)
@@ -39,8 +39,33 @@ class _Owner:
         return next(filter(Path.exists, places), None)
 
 
-def results_folder(study: Path, results: Path) -> Folder:
-    """The folder that the study has under `results`, or a free one. Nothing is written."""
+def find_studies(given: Path, label: str, results: Path) -> dict[str, Path]:
+    """The study files, by the name of their folder under `results`."""
+    if not given.exists():
+        raise InputError(f"{label}: there is no such file or folder; paths start from {Path.cwd()}")
+    files = sorted(given.glob("[!.]*")) if given.is_dir() else [given]
+    files = [path for path in files if path is given or path.suffix.lower() in (".yaml", ".yml")]
+    if not files:
+        raise InputError(f"{label}: the folder has no .yaml or .yml file; name a study file")
+    found: dict[str, Path] = {}
+    for path in files:
+        refuse_braces(label, Path(path.name))
+        name = results_folder(path, results).root.name
+        if found.setdefault(name, path) is not path:
+            raise InputError(f"{found[name]} and {path} would share a results folder; rename one")
+    return found
+
+
+def refuse_braces(label: str, path: Path) -> None:
+    if {"{", "}"} & set(str(path)):
+        raise InputError(f"{label}: Snakemake reads the braces in '{path}' as a wildcard; rename it")
+
+
+def results_folder(study: Path, results: Path, loaded: Study | None = None) -> Folder:
+    """The folder that the study has under `results`, or a free one. Nothing is written.
+
+    The study is loaded from its path if that is needed, unless the caller has it `loaded`.
+    """
     study, stem = _located(study), study.stem
     taken = [results / stem, *sorted(results.glob(f"*-{glob.escape(stem)}"))]
     owners = {folder: owner for folder in map(Folder, taken) if (owner := _owner_of(folder, study))}
@@ -52,7 +77,7 @@ def results_folder(study: Path, results: Path) -> Folder:
             return folder
         if not owner.rival(folder, study):
             orphans.append(folder)
-    likenesses = [_likeness(study, folder, owners[folder]) for folder in orphans]
+    likenesses = [_likeness(study, loaded, folder, owners[folder]) for folder in orphans]
     if likenesses and any(max(likenesses)[:2]):
         return orphans[likenesses.index(max(likenesses))]
     parent = study.parent.name.replace("{", "").replace("}", "").lstrip(".")
@@ -102,7 +127,7 @@ def _last_plan(folder: Folder) -> tuple[str, str, Path] | None:
     return None
 
 
-def _likeness(study: Path, folder: Folder, owner: _Owner) -> tuple[bool, bool, bool]:
+def _likeness(study: Path, loaded: Study | None, folder: Folder, owner: _Owner) -> tuple[bool, bool, bool]:
     """Signs that a folder whose study has gone was this study's before a move, the strongest first.
 
     They are: most points in common, the same text, and a folder of the same name.
@@ -118,12 +143,12 @@ def _likeness(study: Path, folder: Folder, owner: _Owner) -> tuple[bool, bool, b
         # No run got as far as a plan, so there is nothing to lose.
         return False, not folder.results.exists(), False
     try:
-        own = load_study(study).ids
+        own = (loaded or load_study(study)).ids
         shares_points = 2 * int(np.count_nonzero(find(ids, own) >= 0)) >= min(len(ids), len(own))
     except InputError:
         shares_points = False
     return (
         shares_points,
-        text == read_text(study),
+        text == (loaded.text if loaded else read_text(study)),
         Path(owner.absolute).parent.name == study.parent.name,
     )

@@ -1,12 +1,13 @@
 """Deciding what a run computes: the study's points, less those that stored shards already hold.
 
-Snakemake's main process plans, so that it knows the jobs. Planning writes nothing.
+Planning writes nothing, so a dry run can do it too.
 """
 
 import hashlib
 import json
 import math
 import shutil
+from collections.abc import Set
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
@@ -18,9 +19,11 @@ from verikernels.errors import InputError, size_text, within
 from verikernels.interface import Estimate
 from verikernels.parameters import Column, distinct, group_codes, rows_by_code, take
 from verisweep import __version__
-from verisweep.engine.stored_points import Holdings, OnDamage, find, find_holdings
+from verisweep.engine.index import Index
+from verisweep.engine.stored_points import Explain, StoredPoints, find_stored_points
 from verisweep.store.files import Folder, open_hdf5
 from verisweep.store.plans import Plan, PlanHeader, ShardSize, read_header
+from verisweep.study.identity import find, sort_keys
 from verisweep.study.load import Study
 from verisweep.user_kernels.cohorts import cohorts_of, points_to_probe
 
@@ -43,35 +46,38 @@ class Options:
     shard_s: float | None = None
     n_devices: int = 1
     retries: int = 0
-    probed: frozenset[str] = frozenset()
+    probed: Set[str] = frozenset()
     """Shards that have been through a probe in this run."""
+    cohort: str = ""
+    """That of this run's earlier rounds, if it has had any."""
 
 
-def make_plan(study: Study, folder: Folder, options: Options, on_damage: OnDamage) -> Plan:
-    checks = folder.checks()
-    held = find_holdings(study, folder, checks, options.recompute, on_damage)
-    missing = np.flatnonzero(held.source < 0)
+def make_plan(study: Study, index: Index, options: Options, explain: Explain) -> Plan:
+    folder, stored = index.folder, find_stored_points(study, index, options.recompute, explain)
+    missing = np.flatnonzero(stored.source < 0)
     unique = missing[_is_last(study.ids[missing])]
-    batches = _split(study, unique, folder, options)
+    new_shards = _split(study, unique, folder, options)
     request = _digest(
         study.text, study.ids, sorted(study.wanted), study.inputs.hashes, __version__, options.workflow_hash
     )
     # Two tables can give the same identities and differ in parameters that their points ignore.
     request = _digest(request, *study.points.values())
-    name = f"{folder.next_serial():04d}-{options.backend}-{_digest(request, held.shards, held.source)[:10]}"
-    to_solve = {f"{name}-{index:03d}": rows for index, rows in enumerate(batches)}
+    name = f"{index.next_serial:04d}-{options.backend}-{_digest(request, stored.shards, stored.source)[:10]}"
+    to_solve = {f"{name}-{k:03d}": rows for k, rows in enumerate(new_shards)}
 
-    source, row = held.source.copy(), held.row.copy()
-    for index, rows in enumerate(batches, len(held.shards)):
-        source[rows], row[rows] = index, np.arange(len(rows))
+    source, row = stored.source.copy(), stored.row.copy()
+    for place, rows in enumerate(new_shards, len(stored.shards)):
+        source[rows], row[rows] = place, np.arange(len(rows))
     if (twins := np.flatnonzero(source < 0)).size:
         original = unique[find(study.ids[unique], study.ids[twins])]
         source[twins], row[twins] = source[original], row[original]
 
-    sources = [*held.shards, *to_solve]
-    users = dict(zip(sources, rows_by_code(source), strict=True)) if held.to_verify else {}
-    members = {s: users[s][np.unique(row[users[s]], return_index=True)[1]] for s in held.to_verify} | to_solve
-    state = _digest(request, sorted((s, name if s in members else checks[s][-1]) for s in sources))
+    sources = [*stored.shards, *to_solve]
+    users = dict(zip(sources, rows_by_code(source), strict=True)) if stored.to_verify else {}
+    members = {
+        s: users[s][np.unique(row[users[s]], return_index=True)[1]] for s in stored.to_verify
+    } | to_solve
+    state = _digest(request, sorted((s, name if s in members else stored.checked_by[s]) for s in sources))
     header = PlanHeader(
         name=name,
         state=state,
@@ -88,18 +94,19 @@ def make_plan(study: Study, folder: Folder, options: Options, on_damage: OnDamag
         axes=study.axes,
         sources=sources,
         to_verify={shard: _size(study, rows, options.backend) for shard, rows in members.items()},
-        damaged=held.damaged,
+        damaged=stored.damaged,
         recompute=[*options.recompute],
         shares_device=study.kernel.shares_device,
-        cohort=[name, *cohorts_of(held)][-1] if study.kernel.runs_user_code else "",
+        cohort=(options.cohort or [name, *cohorts_of(stored)][-1]) if study.kernel.runs_user_code else "",
+        checked_by=stored.checked_by,
         retries=options.retries,
     )
     plan = Plan(header, study.points, {"point_id": study.ids, "source": source, "row": row}, members)
-    return replace(plan, probe=_probe(study, plan, held, options.probed)) if held.usages else plan
+    return replace(plan, probe=_probe(study, plan, stored, options.probed)) if stored.usages else plan
 
 
-def _probe(study: Study, plan: Plan, held: Holdings, probed: frozenset[str]) -> Plan | None:
-    chosen, cohorts = points_to_probe(held, Path(study.inputs.folder), probed), cohorts_of(held)
+def _probe(study: Study, plan: Plan, stored: StoredPoints, probed: Set[str]) -> Plan | None:
+    chosen, cohorts = points_to_probe(stored, Path(study.inputs.folder), probed), cohorts_of(stored)
     if not chosen:
         return None
     rows, name = np.concatenate([*chosen.values()]), f"{plan.header.name}{uuid4().hex[:6]}"
@@ -133,7 +140,7 @@ def _digest(*parts: object) -> str:
             digest.update(json.dumps(part).encode())
         elif part.dtype == object:
             texts, codes = distinct(part)
-            digest.update(json.dumps(texts).encode() + codes.tobytes() * (len(texts) > 1))
+            digest.update(json.dumps(texts).encode() + (codes.tobytes() if len(texts) > 1 else b""))
         else:
             digest.update((part[:1] if part.strides == (0,) else part).tobytes())
     return digest.hexdigest()
@@ -142,8 +149,7 @@ def _digest(*parts: object) -> str:
 def _is_last(ids: Column) -> Column:
     """Whether each identity is not repeated further on."""
     # Sorting 64 of their bits shows quickly that most studies repeat none.
-    words = np.ascontiguousarray(ids).view(np.uint64).reshape(-1, 4)
-    keys = np.sort(words[:, 0] * np.uint64(0x9E3779B97F4A7C15) + words[:, 1])
+    keys = np.sort(sort_keys(ids))
     return find(ids, ids) == np.arange(len(ids)) if (keys[1:] == keys[:-1]).any() else np.ones(len(ids), bool)
 
 

@@ -1,161 +1,134 @@
-"""Which of a study's points its folder already holds, in shards that are sound and up to date."""
+"""Which of a study's points can be taken from its folder: those in shards that are whole and up to date."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
-from itertools import repeat
 from pathlib import Path
 
 import numpy as np
 
 from verikernels.parameters import Column
 from verikernels.verdicts import Status, Verdict
-from verisweep.store.files import Folder, open_hdf5, read_columns, serial
-from verisweep.store.shards import DamageError, Manifest, read_manifest, read_states
+from verisweep.engine.index import Index, StoredShard
+from verisweep.store.shards import DamageError, Manifest, read_manifest
 from verisweep.store.usage import Usage, content_hash, read_usage
 from verisweep.study.load import Study
 
-OnDamage = Callable[[str], None]
-"""Called with the reason why a shard's points are computed again."""
+Explain = Callable[[str], None]
+"""Is called with each reason why stored points are computed again."""
 
 # Beyond this much, planning trusts a shard's size and time. The jobs that read it hash it all the same.
 _MOST_HASHED_BYTES = 2**30
 
 
-@dataclass(frozen=True)
-class Holdings:
-    """`source` is an index into `shards`, or -1 for a point to compute."""
-
-    shards: list[str]
-    to_verify: list[str]
-    damaged: list[str]
+@dataclass
+class StoredPoints:
     source: Column
+    """For each point, its shard's place in `shards`, or -1 if it must be computed."""
     row: Column
     is_sound: Column
     """Whether each point has a stored answer that solving it again should repeat."""
+    shards: list[str] = field(default_factory=list)
+    """Oldest first."""
+    to_verify: list[str] = field(default_factory=list)
+    damaged: list[str] = field(default_factory=list)
+    checked_by: dict[str, str] = field(default_factory=dict)
+    """The plan of each shard's latest audit, if it has had one."""
     usages: dict[str, Usage | None] = field(default_factory=dict)
-    """For each of `shards`, if the kernel runs a user's code."""
+    """What each shard depended on, if the kernel runs a user's code."""
 
 
-def find(known: Column, sought: Column) -> Column:
-    """The last position of each sought identity among the known, or -1."""
-    found = np.full(len(sought), -1)
-    # A part at a time, by the first hex digit, keeps the dictionary small.
-    parts = [np.ascontiguousarray(ids).view(np.uint8)[:: ids.itemsize].copy() for ids in (known, sought)]
-    for digit in b"0123456789abcdef":
-        theirs, mine = (np.flatnonzero(part == digit) for part in parts)
-        positions = dict(zip(known[theirs].tolist(), theirs.tolist(), strict=True))
-        found[mine] = np.fromiter(map(positions.get, sought[mine].tolist(), repeat(-1)), np.int64, len(mine))
-    return found
+def find_stored_points(
+    study: Study, index: Index, recompute: tuple[str, ...], explain: Explain
+) -> StoredPoints:
+    """Each point comes from the newest usable shard that has it, unless a newer one has replaced it."""
+    size = len(study.ids)
+    stored = StoredPoints(np.full(size, -1), np.full(size, -1), np.zeros(size, bool))
+    if "all" in recompute:
+        return stored
+    judge, is_open = _ShardJudge(study, index, stored, explain), np.ones(size, bool)
+    for shard, points, rows in index.matches(study.ids):
+        points, rows = points[is_open[points]], rows[is_open[points]]
+        if not len(points):
+            continue
+        if judge.is_usable(shard, points):
+            _take(stored, shard, points, rows, recompute, study.verify_budget_s)
+            is_open[points] = False
+        elif judge.voids_older(shard):
+            is_open[points] = False
+    for name, fault in index.damaged.items():
+        stored.damaged.append(name)
+        explain(fault)
+    for file, points in judge.edited:
+        if (stored.source[points] < 0).any():
+            explain(f"{file} has changed since a stored shard used it")
+    stored.shards.reverse()
+    stored.to_verify.reverse()
+    is_stored = stored.source >= 0
+    stored.source[is_stored] = len(stored.shards) - 1 - stored.source[is_stored]
+    stored.usages = {name: stored.usages[name] for name in stored.shards if name in stored.usages}
+    return stored
 
 
-@dataclass(frozen=True)
-class _Claims:
-    """What one shard says about its points. Where they are not usable, older answers are void as well."""
-
-    shard: str
-    ids: Column
-    is_usable: Column
-    is_sound: Column
-    is_due: Column
-
-
-def _void(shard: str, ids: Column) -> _Claims:
-    return _Claims(shard, ids, *[np.zeros(len(ids), bool)] * 3)
-
-
-def find_holdings(
-    study: Study,
-    folder: Folder,
-    checks: dict[str, list[str]],
+def _take(
+    stored: StoredPoints,
+    shard: StoredShard,
+    points: Column,
+    rows: Column,
     recompute: tuple[str, ...],
-    on_damage: OnDamage,
-) -> Holdings:
-    """Of the shards that have a point and all the wanted outputs, the newest speaks for it."""
-    reader = _ShardReader(study, folder, checks, recompute, on_damage)
-    paths = (*folder.root.glob("manifests/[0-9]*.json"), *folder.root.glob("replaced/[0-9]*.h5"))
-    names = set() if "all" in recompute else {path.stem for path in paths}
-    claims = [one for name in sorted(names, key=lambda s: (serial(s), s)) if (one := reader.claims(name))]
-    source, row = np.full((2, len(study.ids)), -1)
-    if not claims:
-        reader.explain(source < 0)
-        return Holdings([], [], reader.damaged, source, row, source >= 0)
-    found = find(np.concatenate([one.ids for one in claims]), study.ids)
-    usable, is_sound, is_due = (
-        (found >= 0) & np.concatenate([getattr(one, name) for one in claims])[found]
-        for name in ("is_usable", "is_sound", "is_due")
-    )
-    starts = np.cumsum([0, *(len(one.ids) for one in claims)])
-    owner = np.searchsorted(starts, found[usable], side="right") - 1
-    used, source[usable] = np.unique(owner, return_inverse=True)
-    row[usable] = found[usable] - starts[owner]
-    shards, due = ([claims[at].shard for at in some] for some in (used, np.unique(owner[is_due[usable]])))
-    reader.explain(~usable)
-    usages = {shard: reader.usages[shard] for shard in shards if shard in reader.usages}
-    return Holdings(shards, due, reader.damaged, source, row, usable & is_sound, usages)
+    budget_s: float,
+) -> None:
+    """Use the shard's answers, except errors and those that `recompute` asks for."""
+    status, is_failed = shard.states["status"][rows], shard.states["verdict"][rows] == Verdict.FAILED
+    is_limited = status == Status.LIMIT
+    is_redone = (is_limited & ("limit" in recompute)) | (is_failed & ("failed" in recompute))
+    kept = (status != Status.ERROR) & ~is_redone
+    if not kept.any():
+        return
+    points, rows = points[kept], rows[kept]
+    stored.source[points], stored.row[points] = len(stored.shards), rows
+    stored.is_sound[points] = ~(is_limited | is_failed)[kept]
+    stored.shards.append(shard.name)
+    if shard.checked_by:
+        stored.checked_by[shard.name] = shard.checked_by
+    if (shard.states["budget_s"][rows] < budget_s).any():
+        stored.to_verify.append(shard.name)
 
 
-class _ShardReader:
-    def __init__(
-        self,
-        study: Study,
-        folder: Folder,
-        checks: dict[str, list[str]],
-        recompute: tuple[str, ...],
-        on_damage: OnDamage,
-    ) -> None:
-        self._study, self._folder, self._checks = study, folder, checks
-        self._recompute, self._on_damage = recompute, on_damage
+class _ShardJudge:
+    """Decides whether a study may use a shard. It notes damage and usages in `stored`."""
+
+    def __init__(self, study: Study, index: Index, stored: StoredPoints, explain: Explain) -> None:
+        self._study, self._folder, self._stored, self._explain = study, index.folder, stored, explain
         self._n_hashed_bytes, self._hash_of = 0, cache(content_hash)
-        self._edited: dict[str, list[Column]] = {}
-        self.damaged: list[str] = []
-        self.usages: dict[str, Usage | None] = {}
+        self.edited: list[tuple[str, Column]] = []
+        """Each edited file that made a shard stale, with the points that the shard would have given."""
 
-    def claims(self, shard: str) -> _Claims | None:
-        try:
-            if self._folder.manifest(shard).exists() and (claims := self._answers(shard)):
-                return claims
-        except DamageError as error:
-            self._on_damage(str(error))
-            self.damaged.append(shard)
-        if not self._folder.replaced(shard).exists():
-            return None
-        try:
-            with open_hdf5(self._folder.replaced(shard)) as file:
-                return _void(shard, read_columns(file, "states")["point_id"])
-        except (OSError, KeyError, ValueError, RuntimeError):
-            self._on_damage(f"{self._folder.replaced(shard)} is damaged")
-            return _void(shard, self._study.ids)
-
-    def _answers(self, shard: str) -> _Claims | None:
-        manifest = read_manifest(self._folder, shard, trust_above=_MOST_HASHED_BYTES - self._n_hashed_bytes)
-        self._n_hashed_bytes += manifest.size
-        has_outputs = self._study.wanted <= {*manifest.outputs}
-        if not has_outputs and not _may_have_replaced(manifest):
-            return None
-        states = read_states(self._folder, shard, self._checks.get(shard, []))
-        ids, status, is_failed = states["point_id"], states["status"], states["verdict"] == Verdict.FAILED
-        if not has_outputs:
-            return _void(shard, ids)
+    def is_usable(self, shard: StoredShard, points: Column) -> bool:
+        if not shard.manifest or not self._has_outputs(shard.manifest):
+            return False
         if self._study.kernel.runs_user_code:
-            usage = self.usages[shard] = read_usage(self._folder.usage(shard))
+            usage = self._stored.usages[shard.name] = read_usage(self._folder.usage(shard.name))
             if usage and usage.is_outdated:
-                return None
-            if usage and (edited := usage.edited(Path(self._study.inputs.folder), self._hash_of)):
-                self._edited.setdefault(edited, []).append(ids)
-                return None
-        is_limited, is_error = status == Status.LIMIT, status == Status.ERROR
-        is_redone = (is_limited & ("limit" in self._recompute)) | (is_failed & ("failed" in self._recompute))
-        is_due = states["budget_s"] < self._study.verify_budget_s
-        return _Claims(shard, ids, ~(is_error | is_redone), ~(is_error | is_limited | is_failed), is_due)
+                return False
+            if usage and (file := usage.edited(Path(self._study.inputs.folder), self._hash_of)):
+                self.edited.append((file, points))
+                return False
+        try:
+            read_manifest(self._folder, shard.name, trust_above=_MOST_HASHED_BYTES - self._n_hashed_bytes)
+        except DamageError as error:
+            self._stored.damaged.append(shard.name)
+            self._explain(str(error))
+            return False
+        self._n_hashed_bytes += shard.manifest.size
+        return True
 
-    def explain(self, is_missing: Column) -> None:
-        """Name each edited file that costs the study some stored points."""
-        for file, ids in self._edited.items():
-            if (find(np.concatenate(ids), self._study.ids[is_missing]) >= 0).any():
-                self._on_damage(f"{file} has changed since a stored shard used it")
+    def voids_older(self, shard: StoredShard) -> bool:
+        if shard.replaces or not shard.manifest:
+            return True
+        # Release 0.1.0 kept no record of which shards had been computed again on request.
+        is_first_release = "verisweep 0.1.0," in shard.manifest.provenance["versions"]
+        return is_first_release and not self._has_outputs(shard.manifest)
 
-
-def _may_have_replaced(manifest: Manifest) -> bool:
-    """Release 0.1.0 kept no record of which shards had been computed again on request."""
-    return "verisweep 0.1.0," in manifest.provenance["versions"]
+    def _has_outputs(self, manifest: Manifest) -> bool:
+        return self._study.wanted <= {*manifest.outputs}

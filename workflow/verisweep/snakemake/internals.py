@@ -1,14 +1,85 @@
-"""Ending Snakemake's process without the second and a half that it would add to every run."""
+"""All that we use of Snakemake beyond its documented interface.
+
+tests/workflow/test_snakemake_internals.py fails if Snakemake changes any of it.
+"""
 
 import gc
+import logging
 import threading
+from collections.abc import Mapping
+from typing import Any
+
+from snakemake.cli import parse_config
+
+
+class Invocation:
+    """What Snakemake was asked for. It settles some of this only after it has parsed the rules."""
+
+    def __init__(self, workflow: Any) -> None:
+        self._workflow = workflow
+
+    @property
+    def is_main_process(self) -> bool:
+        """A cluster job parses the rules too, and then runs its one job."""
+        return bool(self._workflow.is_main_process)
+
+    @property
+    def is_local(self) -> bool:
+        """Whether this is the run's main process, and solves on its own machine."""
+        return self.is_main_process and (
+            self._workflow.execution_settings is None or self._workflow.local_exec
+        )
+
+    @property
+    def executes(self) -> bool:
+        """False for a dry run, and for a drawing or a list of the jobs."""
+        return self._workflow.execution_settings is not None and not self._workflow.dryrun
+
+    @property
+    def uses_conda(self) -> bool:
+        return any(method.name == "CONDA" for method in self._workflow.deployment_settings.deployment_method)
+
+    @property
+    def forces_solving(self) -> bool:
+        dag = self._workflow.dag_settings
+        return dag.forceall or any(str(rule).endswith(("generate", "solve")) for rule in dag.forcerun)
+
+    @property
+    def cluster_retries(self) -> int:
+        """How often a failed job is submitted again."""
+        return 0 if self.is_local else self._workflow.execution_settings.retries
+
+    def limit_resource(self, name: str, most: int) -> None:
+        """Act as `--resources NAME=MOST` would, unless the user has set that."""
+        if name not in self._workflow.global_resources:
+            self._workflow.register_resource(name, most)
+
+    def with_typed_paths(self, config: Mapping[str, Any], keys: set[str]) -> dict[str, Any]:
+        """The config with these values as the user typed them.
+
+        Snakemake reads each --config value as YAML, in which " #" starts a comment and 1.10 is a number.
+        """
+        typed = dict(entry.partition("=")[::2] for entry in self._workflow.config_settings.config_args or ())
+        paths = {}
+        for key in keys & typed.keys() & config.keys():
+            # The settings of a module may come from elsewhere.
+            if (text := typed[key]) and parse_config([f"{key}={text}"])[key] == config[key]:
+                paths[key] = text[1:-1] if text[0] == text[-1] and text[0] in "'\"" else text
+        return {**config, **paths}
+
+
+def is_worth_showing(record: logging.LogRecord) -> bool:
+    """A filter for the log. `gather` puts the outputs of `collect` in place, which Snakemake would warn of."""
+    return not ("were not present when the DAG" in str(record.msg) and "results.h5" in str(record.msg))
 
 
 def leave_promptly() -> None:
-    """For when every job has finished."""
+    """Once every job has finished, spare the second and a half that Snakemake would take to end."""
     # After each job that it starts, the scheduler sets a timer of a second, and Python waits for the last.
     for thread in threading.enumerate():
-        if isinstance(thread, threading.Timer):
+        if isinstance(thread, threading.Timer) and thread.function.__module__.startswith(
+            "snakemake.scheduling"
+        ):
             thread.cancel()
     # Python's last search for garbage then passes over all that exists now.
     gc.freeze()

@@ -1,54 +1,142 @@
-"""`python -m verisweep.jobs RULE ...`: the one call that each rule makes."""
+"""`python -m verisweep.snakemake.jobs RULE ...`: the one call that each rule makes.
+
+Each job imports only what it needs, since its start is much of a small study's time.
+"""
 
 import argparse
 import gc
-import importlib
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from verikernels.errors import BackendError, InputError
-from verisweep.engine.workers.processes import DeathError, end_children, exit_with
-from verisweep.store.files import StoreError
+from verisweep.engine.workers.processes import ForkedProcess, end_children, exit_with
 
-_MODULES = {
-    "probe": "verisweep.engine.probing",
-    "solve": "verisweep.engine.solving",
-    "verify": "verisweep.engine.audit",
-    "gather": "verisweep.engine.collect.gather",
-}
+if TYPE_CHECKING:
+    from verisweep.engine.evaluator import Evaluator
+
+
+@contextmanager
+def _evaluator(plan: Path, threads: int) -> Iterator["Evaluator"]:
+    from verisweep.engine.evaluator import Evaluator
+    from verisweep.engine.index import Index
+    from verisweep.engine.workers.worker_pool import WorkerPool
+    from verisweep.store.files import Folder
+
+    with closing(WorkerPool(ForkedProcess, threads)) as pool:
+        yield Evaluator(Index(Folder(plan.parents[1])), pool)
+
+
+def _say(plan: Path, line: str) -> None:
+    print(f"{plan.parents[1].name}: {line}")
+
+
+def probe(plan: Path, threads: int) -> None:
+    from verisweep.store.files import writing
+    from verisweep.store.plans import read_plan
+
+    with _evaluator(plan, threads) as evaluator:
+        evaluator.explain = lambda reason: _say(plan, f"{reason}; computing its run's points again.")
+        evaluator.probe(read_plan(plan))
+    with writing(done := evaluator.index.folder.probed(plan.stem)):
+        done.touch()
+
+
+def generate(plan: Path) -> None:
+    from verisweep.store.files import Folder
+    from verisweep.store.plans import clear_leftovers, put_in_force
+
+    put_in_force(Folder(plan.parents[1]), plan.stem)
+    clear_leftovers(Folder(plan.parents[1]))
+
+
+def solve(plan: Path, shard: str, threads: int) -> None:
+    from verisweep.store.plans import read_task
+
+    with _evaluator(plan, threads) as evaluator:
+        _say(plan, evaluator.solve(read_task(plan, shard)))
+
+
+def verify(plan: Path, shard: str, threads: int) -> None:
+    from verisweep.store.plans import read_task
+
+    with _evaluator(plan, threads) as evaluator:
+        _say(plan, evaluator.audit(read_task(plan, shard)))
+
+
+def gather(plan: Path) -> None:
+    from verisweep.engine.collect.gather import collect
+    from verisweep.store.files import Folder
+    from verisweep.store.plans import read_plan
+
+    whole = read_plan(plan)
+    collect(Folder(plan.parents[1]), whole, whole.header.load_kernel())
+
+
+def report(results: Path) -> None:
+    from verisweep.report import write_report
+    from verisweep.store.files import Folder
+
+    write_report(results, Folder(results.parent).report)
+
+
+def conclude(passed: Path, results: list[Path]) -> None:
+    """Say what every study found, and fail if a point did. The results are already safe."""
+    from verisweep.store.files import open_hdf5
+    from verisweep.store.results_text import ADVICE_ON_FAULTS, describe_results
+
+    faults = []
+    for path in results:
+        with open_hdf5(path) as file:
+            lines, own = describe_results(file)
+        print(*(f"{path}: {line}" for line in lines), sep="\n", flush=True)
+        faults += [f"{path}: {line}" for line in own]
+    if faults:
+        sys.exit("\n".join([*faults, ADVICE_ON_FAULTS]))
+    passed.touch()
+
+
+def _absolute(text: str) -> Path:
+    """A user's code runs in another folder, where a relative path would lead elsewhere."""
+    return Path(text).absolute()
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="python -m verisweep.snakemake.jobs")
+    parser.add_argument("--run-pid", type=int, help="the run's process, if it is on this machine")
+    rules, parsers = parser.add_subparsers(required=True), {}
+    for job in (probe, generate, solve, verify, gather, report, conclude):
+        parsers[job.__name__] = rules.add_parser(job.__name__)
+        parsers[job.__name__].set_defaults(job=job)
+    for name in ("probe", "generate", "solve", "verify", "gather"):
+        parsers[name].add_argument("--plan", type=_absolute, required=True)
+    for name in ("solve", "verify"):
+        parsers[name].add_argument("--shard", required=True)
+    for name in ("probe", "solve", "verify"):
+        parsers[name].add_argument("--threads", type=int, default=1)
+    parsers["report"].add_argument("results", type=Path)
+    parsers["conclude"].add_argument("--passed", type=Path, required=True)
+    parsers["conclude"].add_argument("results", type=Path, nargs="+")
+    return parser
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m verisweep.jobs")
-    parser.add_argument("--run-pid", type=int, help="the run's process, if it is on this machine")
-    rules = parser.add_subparsers(dest="rule", required=True)
-    planned = {rule: rules.add_parser(rule) for rule in ("probe", "generate", "solve", "verify", "gather")}
-    for rule in planned.values():
-        rule.add_argument("--plan", type=Path, required=True)
-    for name in ("solve", "verify"):
-        planned[name].add_argument("--shard", required=True)
-    for name in ("probe", "solve", "verify"):
-        planned[name].add_argument("--threads", type=int, default=1)
-    rules.add_parser("report").add_argument("results", type=Path)
-    conclude = rules.add_parser("conclude")
-    conclude.add_argument("--passed", type=Path, required=True)
-    conclude.add_argument("results", type=Path, nargs="+")
-
-    arguments = vars(parser.parse_args())
+    arguments = vars(_parser().parse_args())
+    job = arguments.pop("job")
     if run_pid := arguments.pop("run_pid"):
         exit_with(run_pid)
     # Numba reads this once, when it is imported.
     os.environ["NUMBA_NUM_THREADS"] = str(arguments.get("threads", 1))
-    rule_name = arguments.pop("rule")
-    if "plan" in arguments:
-        # A user's code runs in another folder.
-        arguments["plan"] = arguments["plan"].absolute()
+    from verisweep.store.files import StoreError
+
     try:
-        importlib.import_module(_MODULES.get(rule_name, f"verisweep.jobs.{rule_name}")).run(**arguments)
-    except (InputError, BackendError, StoreError, OSError, DeathError) as error:
+        job(**arguments)
+    except (InputError, BackendError, StoreError, OSError) as error:
         print(end="", flush=True)
-        print(f"{rule_name}: {error}", file=sys.stderr, flush=True)
+        print(f"{job.__name__}: {error}", file=sys.stderr, flush=True)
         end_children()
         # HDF5 would try again to close a file that it could not write, and crash.
         os._exit(1)

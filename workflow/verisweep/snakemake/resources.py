@@ -2,7 +2,7 @@
 
 import math
 
-from verisweep.engine.workers.worker_pool import LAUNCH_BYTES
+from verisweep.engine.batching import LAUNCH_BYTES
 from verisweep.store.plans import PlanHeader, ShardSize
 
 # Python with its compilers; and the time to start it and to compile, on a cold node with a slow disk.

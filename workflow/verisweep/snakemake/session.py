@@ -12,86 +12,45 @@ import warnings
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Literal
-
-from pydantic import BeforeValidator, Field
+from typing import Any
 
 import verikernels
 from verikernels._parameters.nested_input import parse
 from verikernels._runtime import backends
 from verikernels.errors import InputError, nearest, shown
-from verisweep.engine import planning as planner
-from verisweep.engine.ownership import claim, results_folder
+from verisweep.engine import planning
+from verisweep.engine.index import Index
+from verisweep.engine.ownership import claim, find_studies, refuse_braces
 from verisweep.engine.progress import show_progress
+from verisweep.shipped import ENVIRONMENTS
+from verisweep.snakemake.internals import Invocation
+from verisweep.snakemake.settings import Settings
 from verisweep.store.files import Folder, writing
 from verisweep.store.locking import lock_folder
 from verisweep.store.plans import PlanHeader, write_plan
-from verisweep.study.document.sections import Number, Section
 from verisweep.study.load import Study, load_study
 
 _PACKAGE = Path(__file__).parents[1]
 
 
-def _as_typed(value: object) -> object:
-    if isinstance(value, int | float):
-        raise ValueError("Snakemake read the name as a number, which can change it; write ./NAME")
-    return value
-
-
-_Path = Annotated[str, BeforeValidator(_as_typed)]
-_Word = Annotated[str, BeforeValidator(str)]
-
-
-class Settings(Section):
-    studies: _Path = "config/studies"
-    results: _Path = "results"
-    backend: Literal["auto", "cuda", "cpu"] = "auto"
-    recompute: Annotated[
-        str, BeforeValidator(lambda w: ",".join(map(str, w)) if isinstance(w, list) else w)
-    ] = ""
-    shard_s: Annotated[Number, Field(gt=0)] | None = None
-    slurm_account: _Word = ""
-    slurm_partition: _Word = ""
-    slurm_gpu_partition: _Word = ""
-    slurm_gres: _Word = ""
-
-
-@dataclass(frozen=True)
-class Run:
-    """What Snakemake was asked for."""
-
-    executes: bool
-    """False for a dry run, and for a drawing or list of the jobs."""
-    is_local: bool
-    """Whether this is the run's main process, and solves on its own machine."""
-    conda_files: list[Path]
-    """Empty unless Snakemake deploys the environments."""
-    forces_solving: bool
-    retries: int
-    """How often a cluster's failed job is submitted again."""
-    say: Callable[[str], None]
-    await_probe: Callable[[str, str], object]
-    """Given a study and its probe, raises until that job has run."""
-
-
 class Session:
-    def __init__(self, config: Mapping[str, Any], run: Callable[[], Run]) -> None:
-        """`run` is called late, since Snakemake settles its options after it has parsed the rules."""
-        self.settings = parse(Settings, dict(config), "config")
-        self.results = Path(self.settings.results).expanduser()
-        _refuse_braces("config.results", self.results)
-        for path in (self.results, *self.results.parents):
-            if path.is_file():
-                raise InputError(
-                    f"config.results = {shown(self.settings.results)}: {path} is a file; name a folder"
-                )
-        self._asked = tuple(filter(None, self.settings.recompute.replace(",", " ").split()))
-        for word in set(self._asked) - set(planner.RECOMPUTE):
-            raise InputError(f"config.recompute = {shown(word)}: {nearest(word, planner.RECOMPUTE)}")
-        self._run = run
+    def __init__(
+        self,
+        config: Mapping[str, Any],
+        invocation: Invocation,
+        say: Callable[[str], None],
+        await_probe: Callable[[str, str], object],
+    ) -> None:
+        """`await_probe` is given a study and its probe, and raises until that job has run."""
+        self._run, self._say, self._await_probe = invocation, say, await_probe
+        typed = invocation.with_typed_paths(config, {"studies", "results", "name"})
+        self.settings = parse(Settings, typed, "config")
+        self.results = self.settings.results_root("config.")
+        refuse_braces("config.results", self.results)
+        self._recompute = self.settings.recompute_words("config.")
         self._plans: dict[str, PlanHeader] = {}
         self._probes: dict[str, PlanHeader] = {}
         self._probed: dict[str, frozenset[str]] = defaultdict(frozenset)
@@ -103,22 +62,30 @@ class Session:
     @cached_property
     def studies(self) -> dict[str, Path]:
         given = Path(self.settings.studies).expanduser()
-        return find_studies(given, f"config.studies = {shown(str(given))}", self.results)
+        label = f"config.studies = {shown(str(given))}"
+        if not self.settings.name:
+            return find_studies(given, label, self.results)
+        if not given.is_file():
+            raise InputError(f"{label}: with config.name, this must be one study file")
+        return {self.settings.name: given}
 
     @cached_property
-    def options(self) -> planner.Options:
-        run, backend = self._run(), self.settings.backend
+    def options(self) -> planning.Options:
+        run, backend = self._run, self.settings.backend
         if backend == "auto":
             backend = backends.choose(backend)
-            run.say(f"Back end: {backend}, because {backends.gpu_obstacle() or 'a GPU is usable'}.")
+            self._say(f"Back end: {backend}, because {backends.gpu_obstacle() or 'a GPU is usable'}.")
         elif run.executes and run.is_local:
             backends.choose(backend)
-        files = sorted([*_PACKAGE.glob("snakemake/rules/*.smk"), *run.conda_files])
+        environments = ENVIRONMENTS.glob("*.yaml") if run.uses_conda else ()
+        files = sorted([*_PACKAGE.glob("snakemake/rules/*.smk"), *environments])
         workflow_hash = hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()[:16]
         n_devices = len(backends.gpus()) if backend == "cuda" and run.is_local else 1
-        recompute = ("all",) if run.forces_solving else self._asked
+        recompute = ("all",) if run.forces_solving else self._recompute
         shard_s = self.settings.shard_s
-        return planner.Options(backend, recompute, workflow_hash, shard_s, max(n_devices, 1), run.retries)
+        return planning.Options(
+            backend, recompute, workflow_hash, shard_s, max(n_devices, 1), run.cluster_retries
+        )
 
     def folder(self, study: str) -> Folder:
         return Folder(self.results / study)
@@ -126,7 +93,7 @@ class Session:
     def plan(self, study: str) -> PlanHeader:
         """When nothing changed this is the last plan, so that Snakemake finds nothing to do.
 
-        While stored points have yet to be probed, the run's `await_probe` raises.
+        While stored points have yet to be probed, `await_probe` raises.
         """
         if study not in self.studies:
             raise InputError(
@@ -134,7 +101,7 @@ class Session:
             )
         while study not in self._plans:
             if probe := self._probes.get(study):
-                self._run().await_probe(study, probe.name)
+                self._await_probe(study, probe.name)
                 self._probed[study] |= {shard for shards in probe.to_probe.values() for shard in shards}
             self._make_plan(study)
         return self._plans[study]
@@ -146,12 +113,12 @@ class Session:
 
     def _make_plan(self, name: str) -> None:
         """Set the study's plan, or the probe that must come first."""
-        run, folder = self._run(), self.folder(name)
+        run, folder = self._run, self.folder(name)
 
         def say_once(line: str) -> None:
             if line not in self._said:
                 self._said.add(line)
-                run.say(line)
+                self._say(line)
 
         with warnings.catch_warnings(record=True) as caught:
             study = self._loaded.get(name) or self._load(name)
@@ -159,14 +126,14 @@ class Session:
             if options.backend == "cuda" and not study.kernel.has_cuda:
                 say_once(f"{name}: its kernel's solve takes no xp, so the back end is cpu.")
                 options = replace(options, backend="cpu", n_devices=1)
-            plan = planner.make_plan(
-                study, folder, options, lambda f: say_once(f"{name}: {f}; computing its points again.")
+            plan = planning.make_plan(
+                study, Index(folder), options, lambda f: say_once(f"{name}: {f}; computing its points again.")
             )
         for warning in caught:
             say_once(f"{name}: warning: {warning.message}")
         if plan.probe:
             n_probed = plan.probe.header.n_points
-            run.say(
+            self._say(
                 f"{name}: up to {n_probed} stored point(s) are solved again, to see that they still hold."
             )
             if run.executes:
@@ -176,27 +143,28 @@ class Session:
         self._loaded.pop(name, None)
         header = plan.header
         n_new, n_shards = sum(size.n_points for size in header.to_solve.values()), len(header.to_solve)
-        run.say(f"{name}: {n_new:,} of {header.n_points:,} points to compute, in {n_shards:,} shard(s).")
-        if not header.damaged and (finished := planner.finished_plan(folder, header.state)):
+        self._say(f"{name}: {n_new:,} of {header.n_points:,} points to compute, in {n_shards:,} shard(s).")
+        if not header.damaged and (finished := planning.finished_plan(folder, header.state)):
             header = finished
         elif run.executes:
             write_plan(folder.draft, plan)
             with writing(folder.stamp):
                 folder.stamp.touch()
-            show_progress(folder, header, run.say)
+            show_progress(folder, header, self._say)
         self._plans[name] = header
 
     def _load(self, name: str) -> Study:
         """A run that executes also takes the study's folder."""
-        run, folder, path = self._run(), self.folder(name), self.studies[name]
+        run, folder, path = self._run, self.folder(name), self.studies[name]
         study = load_study(path)
-        if name != path.stem:
-            run.say(
+        if name not in (path.stem, self.settings.name):
+            self._say(
                 f"{self.results / path.stem} is another study's, so {path} has its results in {folder.root}."
             )
         if run.executes:
-            self._locks.enter_context(lock_folder(folder, run.say))
-            claim(folder, path)
+            self._locks.enter_context(lock_folder(folder, self._say))
+            if not self.settings.name:
+                claim(folder, path)
             shutil.rmtree(folder.probes, ignore_errors=True)
         return study
 
@@ -220,17 +188,19 @@ class Session:
     def command(self, *, beside_run: bool) -> str:
         """Starts a job with this very copy of the packages, whether or not they are installed."""
         packages = [_PACKAGE, Path(verikernels.__file__).parent]
-        roots = [_apart(packages)] if self._run().conda_files else [package.parent for package in packages]
+        roots = (
+            [_linked_alone(packages)] if self._run.uses_conda else [package.parent for package in packages]
+        )
         path = os.pathsep.join(dict.fromkeys(filter(None, [*map(str, roots), os.environ.get("PYTHONPATH")])))
-        python = "python" if self._run().conda_files else sys.executable
-        watching = [f"--run-pid={os.getpid()}"] * (beside_run and self._run().executes)
+        python = "python" if self._run.uses_conda else sys.executable
+        watching = [f"--run-pid={os.getpid()}"] if beside_run and self._run.executes else []
         return shlex.join(
             ["env", f"PYTHONPATH={path}", python, "-P", "-m", "verisweep.snakemake.jobs", *watching]
         )
 
 
-def _apart(packages: list[Path]) -> Path:
-    """A folder of links to them alone. Their own may hold a NumPy that would hide the conda environment's."""
+def _linked_alone(packages: list[Path]) -> Path:
+    """Link only our packages into one folder, so that a NumPy beside them does not shadow conda's."""
     folder = Path(
         ".snakemake", "verisweep", hashlib.sha256(repr(packages).encode()).hexdigest()[:16]
     ).absolute()
@@ -239,25 +209,3 @@ def _apart(packages: list[Path]) -> Path:
         with suppress(FileExistsError):
             (folder / package.name).symlink_to(package)
     return folder
-
-
-def find_studies(given: Path, label: str, results: Path) -> dict[str, Path]:
-    """The study files, by the name of their folder under `results`."""
-    if not given.exists():
-        raise InputError(f"{label}: there is no such file or folder; paths start from {Path.cwd()}")
-    files = sorted(given.glob("[!.]*")) if given.is_dir() else [given]
-    files = [path for path in files if path is given or path.suffix.lower() in (".yaml", ".yml")]
-    if not files:
-        raise InputError(f"{label}: the folder has no .yaml or .yml file; name a study file")
-    found: dict[str, Path] = {}
-    for path in files:
-        _refuse_braces(label, Path(path.name))
-        name = results_folder(path, results).root.name
-        if found.setdefault(name, path) is not path:
-            raise InputError(f"{found[name]} and {path} would share a results folder; rename one")
-    return found
-
-
-def _refuse_braces(label: str, path: Path) -> None:
-    if {"{", "}"} & set(str(path)):
-        raise InputError(f"{label}: Snakemake reads the braces in '{path}' as a wildcard; rename it")

@@ -5,7 +5,6 @@ import hashlib
 import json
 import os
 import re
-import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -189,27 +188,17 @@ def _sync(path: Path) -> None:
 
 
 @contextmanager
-def _heeding_finalizers() -> Iterator[None]:
-    """h5py writes a dataset's last chunks as it frees the object, where an error would be lost."""
-    lost: list[BaseException | None] = []
-    hooks = sys.excepthook, sys.unraisablehook
-    sys.excepthook, sys.unraisablehook = lambda *_: None, lambda event: lost.append(event.exc_value)
-    try:
-        yield
-    finally:
-        sys.excepthook, sys.unraisablehook = hooks
-    for error in lost:
-        if isinstance(error, OSError | RuntimeError):
-            raise error
-
-
-@contextmanager
 def create_hdf5(path: Path) -> Iterator[h5py.File]:
+    access = h5py.h5p.create(h5py.h5p.FILE_ACCESS)
+    # HDF5 would empty these two caches when Python frees a dataset, where a full disk's error is lost.
+    access.set_cache(0, 0, 0, 0)
+    access.set_sieve_buf_size(0)
+    access.set_libver_bounds(h5py.h5f.LIBVER_EARLIEST, h5py.h5f.LIBVER_LATEST)
     # Each file has one writer and is renamed into place, so locks add nothing, and shared disks refuse them.
+    access.set_file_locking(False, False)
     with (
         replacing(path) as temporary,
-        _heeding_finalizers(),
-        h5py.File(temporary, "w", locking=False) as file,
+        h5py.File(h5py.h5f.create(os.fsencode(temporary), fapl=access)) as file,
     ):
         file.attrs["format_version"] = FORMAT_VERSION
         yield file

@@ -1,11 +1,25 @@
 """Plan files: a study frozen for one run. Jobs read this, and never the study file."""
 
+import shutil
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from verikernels.parameters import Column, Points, take
-from verisweep.store.files import create_hdf5, open_hdf5, read_columns, read_json, write_columns, write_json
+import numpy as np
+
+from verikernels.interface import Kernel
+from verikernels.parameters import Column, Points, count, take
+from verisweep.store.files import (
+    Folder,
+    StoreError,
+    create_hdf5,
+    open_hdf5,
+    read_columns,
+    read_json,
+    write_columns,
+    write_json,
+)
+from verisweep.store.shards import retire
 from verisweep.study.inputs import Inputs
 from verisweep.study.kernel_origin import Origin
 from verisweep.study.targets import Target
@@ -52,12 +66,49 @@ class PlanHeader:
     """That of the new shards, if the kernel runs a user's code."""
     to_probe: dict[str, list[str]] = field(default_factory=dict)
     """In a probe's plan: each cohort that is in question, with those of its shards that the study uses."""
+    checked_by: dict[str, str] = field(default_factory=dict)
+    """For each old source that has been audited, the latest plan to do so before this one."""
     retries: int = 0
     """How often a cluster submits a failed job again, each time with more memory."""
 
     @property
     def to_solve(self) -> dict[str, ShardSize]:
         return {shard: size for shard, size in self.to_verify.items() if shard.startswith(self.name)}
+
+    def last_audit(self, shard: str) -> str:
+        """The plan whose audit gives the shard's states, once this one has run."""
+        return self.name if shard in self.to_verify else self.checked_by[shard]
+
+    def load_kernel(self) -> Kernel:
+        kernel, _ = self.origin.load()
+        if kernel.revision != self.revision:
+            raise StoreError(f"the {kernel.name} kernel changed after the study was planned; run again")
+        return kernel.with_setup(self.setup)
+
+
+@dataclass
+class ShardTask:
+    """What it takes to solve or to audit one shard of a plan."""
+
+    header: PlanHeader
+    shard: str
+    points: Points
+    places: Points
+
+    @property
+    def size(self) -> ShardSize:
+        return self.header.to_verify[self.shard]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A constant column holds its value once, but pickle would write it for every row."""
+        points = {
+            name: column[:1] if column.strides == (0,) else column for name, column in self.points.items()
+        }
+        return vars(self) | {"points": points}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.points = {name: np.broadcast_to(one, count(self.places)) for name, one in self.points.items()}
 
 
 @dataclass(frozen=True)
@@ -70,6 +121,11 @@ class Plan:
     """For each shard to verify, a point for each of its rows that the study uses, in the shard's order."""
     probe: "Plan | None" = None
     """Stored points to solve again first. If any differs, the study must be planned again."""
+
+    def task(self, shard: str) -> ShardTask:
+        """A probe's plan has one task, with all of its points."""
+        rows = slice(None) if self.header.to_probe else self.members[shard]
+        return ShardTask(self.header, shard, take(self.points, rows), take(self.places, rows))
 
 
 def write_plan(path: Path, plan: Plan) -> None:
@@ -93,12 +149,32 @@ def read_header(path: Path) -> PlanHeader:
     return PlanHeader(**fields)
 
 
-def read_points(path: Path) -> tuple[Points, Points]:
-    """The whole study's parameters and places."""
+def read_plan(path: Path) -> Plan:
+    """The whole study's points and places, without the tables of single shards."""
     with open_hdf5(path) as file:
-        return read_columns(file, "parameters"), read_columns(file, "places")
+        return Plan(read_header(path), read_columns(file, "parameters"), read_columns(file, "places"), {})
 
 
-def read_shard_points(path: Path, shard: str) -> tuple[Points, Points]:
+def read_task(path: Path, shard: str) -> ShardTask:
     with open_hdf5(path) as file:
-        return read_columns(file, f"shards/{shard}/parameters"), read_columns(file, f"shards/{shard}/places")
+        points, places = (read_columns(file, f"shards/{shard}/{name}") for name in ("parameters", "places"))
+    return ShardTask(read_header(path), shard, points, places)
+
+
+def put_in_force(folder: Folder, name: str) -> None:
+    """Give the drafted plan its own name, and set aside what it does not count on."""
+    header = read_header(folder.draft) if folder.draft.exists() else None
+    if header is None or header.name != name:
+        raise StoreError(f"{folder.root} changed while the run was starting; run again")
+    for shard in header.damaged:
+        retire(folder, shard)
+    if header.recompute:
+        shutil.rmtree(folder.journals, ignore_errors=True)
+    folder.draft.replace(folder.plan(name))
+
+
+def clear_leftovers(folder: Folder) -> None:
+    """Delete the unfinished files of killed runs. A cluster job that outlived its run keeps its journal."""
+    shutil.rmtree(folder.staging, ignore_errors=True)
+    for temporary in folder.root.glob("*/.*.tmp"):
+        temporary.unlink(missing_ok=True)

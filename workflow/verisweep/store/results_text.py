@@ -8,6 +8,10 @@ import numpy as np
 
 from verikernels.errors import shown
 
+ADVICE_ON_FAULTS = (
+    "All other points are stored. Another run tries the errors again, and with recompute=failed also the "
+    "failed verdicts."
+)
 _NAMED = 20
 _NAMED_A_MESSAGE = 3
 
@@ -37,7 +41,9 @@ def describe_faults(file: h5py.File, faults: Mapping[int, str], where: str = "")
         seen[fault] += 1
         if seen[fault] <= _NAMED_A_MESSAGE and len(lines) < _NAMED:
             lines.append(f"{name_point(file, row)}: {fault}")
-    return lines + [f"and {len(faults) - len(lines):,} more{where}"] * (len(faults) > len(lines))
+    if len(faults) > len(lines):
+        lines.append(f"and {len(faults) - len(lines):,} more{where}")
+    return lines
 
 
 def name_point(file: h5py.File, row: int) -> str:

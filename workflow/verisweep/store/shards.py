@@ -56,16 +56,24 @@ class DamageError(StoreError):
     """A shard is not the file that its manifest describes."""
 
 
-def read_manifest(folder: Folder, name: str, *, trust_above: float = math.inf) -> Manifest:
-    """The manifest of a sound shard. Over `trust_above` bytes, an unchanged stamp spares the hashing."""
-    path = folder.shard(name)
+def parse_manifest(folder: Folder, name: str) -> Manifest:
+    """The manifest, without a look at its shard."""
     try:
         fields = json.loads(folder.manifest(name).read_bytes())
         if fields["format_version"] > FORMAT_VERSION:
-            raise StoreError(f"{path} is of a newer format version; upgrade verisweep")
-        manifest, stat = Manifest(**fields), path.stat()
+            raise StoreError(f"{folder.shard(name)} is of a newer format version; upgrade verisweep")
+        return Manifest(**fields)
     except (FileNotFoundError, ValueError, TypeError, KeyError):
-        raise DamageError(f"{path} or its manifest is missing or unreadable") from None
+        raise DamageError(f"the manifest of {folder.shard(name)} is missing or unreadable") from None
+
+
+def read_manifest(folder: Folder, name: str, *, trust_above: float = math.inf) -> Manifest:
+    """The manifest of a sound shard. One of over `trust_above` bytes is hashed only if its time has changed."""
+    manifest, path = parse_manifest(folder, name), folder.shard(name)
+    try:
+        stat = path.stat()
+    except FileNotFoundError:
+        raise DamageError(f"{path} is missing") from None
     stamped = (stat.st_size, stat.st_mtime_ns) == (manifest.size, manifest.mtime_ns)
     if not (stamped and stat.st_size > trust_above) and file_sha256(path) != manifest.sha256:
         raise DamageError(f"{path} is damaged: its SHA-256 is not the one in its manifest")
@@ -221,12 +229,12 @@ def read_answered(folder: Folder, shard: str) -> Column:
         return np.broadcast_to(file["states/status"][()] != Status.ERROR, file["states"].attrs["rows"])
 
 
-def read_states(folder: Folder, shard: str, checked_by: list[str]) -> Points:
-    """The shard's states as its latest `verify` job left them.
+def read_states(folder: Folder, shard: str, checked_by: str) -> Points:
+    """The shard's states as the audit of the plan `checked_by` left them, or as they were solved for "".
 
-    That job adds `rechecked`, `recomputed`, and `budget_s`, which is -1 for a point not yet verified.
+    An audit adds `rechecked`, `recomputed`, and `budget_s`, which is -1 for a point not yet verified.
     """
-    path = folder.check(shard, checked_by[-1]) if checked_by else folder.shard(shard)
+    path = folder.check(shard, checked_by) if checked_by else folder.shard(shard)
     try:
         with open_hdf5(path) as file:
             states = read_columns(file, "states")

@@ -11,6 +11,7 @@ hashes of the kernel's files, and then of those files in the order of their name
 import json
 from collections.abc import Mapping
 from hashlib import blake2b, sha256
+from itertools import repeat
 
 import numpy as np
 
@@ -65,6 +66,24 @@ def point_ids(
             for k in range(len(rows))
         ]
     return ids
+
+
+def find(known: Column, sought: Column) -> Column:
+    """The last position of each sought identity among the known, or -1."""
+    found = np.full(len(sought), -1)
+    # Taking a part at a time, by the first hex digit, keeps the dictionary small.
+    parts = [np.ascontiguousarray(ids).view(np.uint8)[:: ids.itemsize].copy() for ids in (known, sought)]
+    for digit in b"0123456789abcdef":
+        theirs, mine = (np.flatnonzero(part == digit) for part in parts)
+        positions = dict(zip(known[theirs].tolist(), theirs.tolist(), strict=True))
+        found[mine] = np.fromiter(map(positions.get, sought[mine].tolist(), repeat(-1)), np.int64, len(mine))
+    return found
+
+
+def sort_keys(ids: Column) -> Column:
+    """A 64-bit number for each identity. Equal identities have equal keys, and others hardly ever."""
+    words = np.ascontiguousarray(ids).view(np.uint64).reshape(-1, 4)
+    return words[:, 0] * np.uint64(0x9E3779B97F4A7C15) + words[:, 1]
 
 
 def _canonical(profiles: Column) -> Column:

@@ -14,7 +14,7 @@ from verikernels.errors import InputError, ParameterError, nearest, shown, withi
 from verikernels.interface import Kernel, keepable
 from verikernels.parameters import Column, Parameter, Points, count, describe, is_absent, is_reference, take
 from verisweep.store.files import file_sha256
-from verisweep.study.document.sections import Document, read_document
+from verisweep.study.document.sections import Block, Document, read_document
 from verisweep.study.expressions.parsing import Expression
 from verisweep.study.identity import point_ids
 from verisweep.study.inputs import Inputs, hash_inputs
@@ -44,6 +44,7 @@ RESERVED = frozenset(
 class Study:
     path: Path
     text: str
+    document: Document
     origin: Origin
     kernel: Kernel
     points: Points
@@ -54,36 +55,55 @@ class Study:
     inputs: Inputs
     wanted: frozenset[str]
     """The outputs to store."""
-    verify_budget_s: float
     targets: list[Target]
+
+    @property
+    def verify_budget_s(self) -> float:
+        return self.document.verify_budget_s
+
+    def with_points(self, columns: Mapping[str, Column]) -> "Study":
+        """The study with one point for each row of `columns`, in the place of its sweep and `where`."""
+        block = Block(zip={name: np.asarray(column).tolist() for name, column in columns.items()})
+        document = self.document.model_copy(update={"sweep": [block], "where": None, "replicates": None})
+        points, inputs, axes = points_of(document, self.kernel, Path(self.inputs.folder))
+        inputs = replace(inputs, hashes={**self.inputs.hashes, **inputs.hashes}, sources=self.inputs.sources)
+        ids = point_ids(self.kernel, inputs.with_profiles(points), inputs)
+        return replace(self, document=document, points=points, axes=axes, ids=ids, inputs=inputs)
 
 
 def load_study(path: Path) -> Study:
     text = read_text(path)
     with within(path):
-        document = read_document(text)
-        with within("kernel"):
-            origin = origin_of(document.kernel, path.parent)
-            kernel, sources = origin.load()
-        kernel = kernel.for_study(
-            document.fixed, path.parent, [path.parent / file for file in document.depends]
-        )
-        points, inputs, axes = points_of(document, kernel, path.parent)
-        own = {os.path.relpath(file, inputs.folder): file_sha256(file) for file in sources}
-        inputs = replace(inputs, hashes={**inputs.hashes, **own}, sources=[*own])
-        resolved = inputs.locate(kernel, points)
-        kernel = kernel.for_points(resolved)
-        check_names(kernel)
-        targets = []
-        if document.targets is not None:
-            targets = read_targets(document.targets, kernel, kernel.dimensions(resolved), path.parent)
-            hashes = {t.file: file_sha256(path.parent / t.file) for t in targets if t.file}
-            inputs = replace(inputs, hashes={**inputs.hashes, **hashes})
-        wanted = wanted_outputs(kernel, [*document.keep, *(target.output for target in targets)])
+        return study_of(read_document(text), text, path.parent, path)
+
+
+def kernel_for(document: Document, folder: Path) -> tuple[Origin, Kernel, list[Path]]:
+    """The kernel with the parameters that the study gives it; and those of its files that are the user's."""
+    with within("kernel"):
+        origin = origin_of(document.kernel, folder)
+        kernel, sources = origin.load()
+    depends = [folder / file for file in document.depends]
+    return origin, kernel.for_study(document.fixed, folder, depends), sources
+
+
+def study_of(document: Document, text: str, folder: Path, path: Path | None = None) -> Study:
+    """A study without a file gets a path that is named after its kernel, and at which there is no file."""
+    origin, kernel, sources = kernel_for(document, folder)
+    points, inputs, axes = points_of(document, kernel, folder)
+    own = {os.path.relpath(file, inputs.folder): file_sha256(file) for file in sources}
+    inputs = replace(inputs, hashes={**inputs.hashes, **own}, sources=[*own])
+    resolved = inputs.locate(kernel, points)
+    kernel = kernel.for_points(resolved)
+    check_names(kernel)
+    targets = []
+    if document.targets is not None:
+        targets = read_targets(document.targets, kernel, kernel.dimensions(resolved), folder)
+        hashes = {t.file: file_sha256(folder / t.file) for t in targets if t.file}
+        inputs = replace(inputs, hashes={**inputs.hashes, **hashes})
+    wanted = wanted_outputs(kernel, [*document.keep, *(target.output for target in targets)])
     ids = point_ids(kernel, inputs.with_profiles(points), inputs)
-    return Study(
-        path, text, origin, kernel, points, axes, ids, inputs, wanted, document.verify_budget_s, targets
-    )
+    path = path or folder / f"{kernel.name}.dict"
+    return Study(path, text, document, origin, kernel, points, axes, ids, inputs, wanted, targets)
 
 
 def check_names(kernel: Kernel) -> None:

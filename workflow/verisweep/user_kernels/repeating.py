@@ -10,14 +10,12 @@ from verikernels.errors import InputError
 from verikernels.interface import Kernel, Outcome, Output
 from verikernels.parameters import Column, Points, count, group_codes, take
 from verikernels.verdicts import Status
-from verisweep.engine.agreement import close
+from verisweep.engine.agreement import LOOSE, differing_outputs
 
 Answer = dict[str, Any]
 """One point's outputs, and its `status`."""
 
-# By a float's size in bytes. Sums over a batch round differently, and a loop may stop a step sooner.
-LOOSE = {8: 1e-6, 4: 1e-4}
-TIGHT = {8: 1e-9, 4: 1e-5}
+# Relative to an output's usual size, by a float's size in bytes.
 _NOISE = {8: 1e-13, 4: 1e-6}
 _MOST_SAMPLED = 6
 _REMEDY = (
@@ -45,14 +43,9 @@ def differences(
     if statuses != {Status.OK}:
         # A point may reach a limit of time or memory in one run and not in the next.
         return ["status"] if len(statuses) > 1 and Status.LIMIT not in statuses else []
-    names = []
-    for name, output in outputs.items():
-        if name in first and name in second and not (output.varies or output.witness):
-            ours, theirs = (np.asarray(answer[name], output.dtype)[None] for answer in (first, second))
-            tolerances = rtol.get(ours.itemsize, 0), floors.get(name, 0)
-            if ours.shape != theirs.shape or not close(ours, theirs, *tolerances).all():
-                names.append(name)
-    return names
+    compared = [name for name, output in outputs.items() if not (output.varies or output.witness)]
+    expected = {name: second[name] for name in compared if name in first and name in second}
+    return differing_outputs(first, expected, rtol=rtol, atol=floors)
 
 
 def noise_floors(scalars: Points) -> dict[str, float]:

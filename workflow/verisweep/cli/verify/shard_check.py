@@ -14,7 +14,6 @@ from verikernels.verdicts import Status, Verdict
 from verisweep.engine.collect.answers import is_marked_absent
 from verisweep.engine.collect.provenance import publisher_of, recorded_files
 from verisweep.engine.collect.publishing import Publisher, changed_texts
-from verisweep.engine.stored_points import find
 from verisweep.store.files import Folder, StoreError, file_sha256, open_hdf5, serial
 from verisweep.store.missing import is_filled, minus
 from verisweep.store.plans import read_header
@@ -27,6 +26,7 @@ from verisweep.store.shards import (
     read_scalars,
     read_states,
 )
+from verisweep.study.identity import find
 
 _BLOCK_BYTES = 2**26
 _SHARD = re.compile(r"\d+-[-\w]+")
@@ -120,7 +120,7 @@ def _is_shortened(found: str, held: str) -> bool:
 def _states(folder: Folder, shard: str, plan: str) -> Points:
     """As they stood when `plan` was gathered. Without the `verify` job's record, only the identities."""
     checked_by = [other for other in folder.checks().get(shard, []) if serial(other) <= serial(plan)]
-    states = read_states(folder, shard, checked_by)
+    states = read_states(folder, shard, checked_by[-1] if checked_by else "")
     if not checked_by:
         return {"point_id": states["point_id"]}
     for name, codes in (("status", Status), ("verdict", Verdict)):

@@ -1,26 +1,24 @@
 """Gather a study's points from their shards, in study order, into a new results.h5 and summary.csv."""
 
 import shutil
-from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
 from verikernels.interface import Kernel, in_results, kernel_names
-from verikernels.parameters import Points, describe, distinct, is_absent, profile_of, rows_by_code
+from verikernels.parameters import Points, describe, distinct, is_absent, profile_of
 from verikernels.verdicts import Status, Verdict
 from verisweep import __version__
-from verisweep.engine.batching import planned_kernel
 from verisweep.engine.collect.answers import Answers
+from verisweep.engine.collect.columns import array_shapes, audited_states, in_plan_order, scalar_outputs
 from verisweep.engine.collect.distances import add_distances
 from verisweep.engine.collect.provenance import add_provenance, publisher_of, recorded_files
 from verisweep.engine.collect.publishing import Publisher, changed_texts
-from verisweep.store.files import Folder, StoreError, create_hdf5, is_constant, writing
-from verisweep.store.plans import PlanHeader, read_header, read_points
+from verisweep.store.files import Folder, create_hdf5, is_constant, writing
+from verisweep.store.plans import Plan
 from verisweep.store.results_writer import ResultsGroup
-from verisweep.store.shards import StoredArray, read_answered, read_scalars, read_states, require_sound
+from verisweep.store.shards import StoredArray, read_answered, require_sound
 from verisweep.store.summary import write_summary
 
 _STATES = {
@@ -36,11 +34,9 @@ _NO_BEST = (
 )
 
 
-def run(plan: Path) -> None:
-    folder = Folder(plan.parents[1])
-    header = read_header(plan)
-    kernel = planned_kernel(header)
-    points, places = read_points(plan)
+def collect(folder: Folder, plan: Plan, kernel: Kernel) -> None:
+    """Write the results of a plan whose shards are all solved and audited."""
+    header, points, places = plan.header, plan.points, plan.places
     manifests = [require_sound(folder, shard) for shard in header.sources]
     files = recorded_files(folder, header)
     publisher = publisher_of(header, manifests, files)
@@ -51,12 +47,13 @@ def run(plan: Path) -> None:
         if name in header.wanted
     }
 
-    states = _states(folder, header, places, publisher)
+    states = _states(folder, plan, publisher)
     names = [name for name, output in outputs.items() if not output.dims]
-    scalars = _gather((read_scalars(folder, shard) for shard in header.sources), names, places)
+    scalars = scalar_outputs(folder, plan, names)
     arrays = {n: [StoredArray(folder, s, n) for s in header.sources] for n in outputs if outputs[n].dims}
-    shapes = {n: _gather(({n: a.shapes} for a in arrays[n]), [n], places)[n] for n in arrays}
-    answered = _gather(({"answered": read_answered(folder, s)} for s in header.sources), ["answered"], places)
+    shapes = {name: array_shapes(stored, places) for name, stored in arrays.items()}
+    tables = ({"answered": read_answered(folder, shard)} for shard in header.sources)
+    answered = in_plan_order(tables, ["answered"], places)
     answers = Answers(kernel, is_built_in, places, answered["answered"], scalars, arrays)
     missing = {name: answers.missing(name) for name in scalars}
     shown = _published(kernel, points, publisher)
@@ -87,14 +84,16 @@ def run(plan: Path) -> None:
             root.add_array(
                 name, outputs[name], stored, places["source"], places["row"], shapes[name], choose_fill
             )
-        for name in (name for name, output in outputs.items() if output.varies):
-            file[name].attrs["varies"] = "Right answers may differ in this"
+        for name, output in outputs.items():
+            if output.varies:
+                file[name].attrs["varies"] = "Right answers may differ in this"
         warnings = [*map(publisher.message, kernel.advice(scalars))]
         warnings += answers.nan_warnings((states["status"] == "ok") | (states["status"] == "limit"))
         if header.targets:
             eligible = (states["status"] == "ok") & (states["verdict"] != "failed")
             scalars["distance"] = add_distances(file, root, header.targets, eligible)
-            warnings += [_NO_BEST] * ("best_point" not in file.attrs)
+            if "best_point" not in file.attrs:
+                warnings.append(_NO_BEST)
         if warnings:
             file.attrs["warnings"] = "\n".join(warnings)
         add_provenance(file, header, manifests, files, publisher)
@@ -112,6 +111,8 @@ def _put_in_place(folder: Folder, plan: str) -> None:
     """The earlier results stay until both new files are whole."""
     with writing(folder.gathered(plan)):
         folder.gathered(plan).touch()
+    # The report is of the earlier results, and nothing may be about to draw it again.
+    folder.report.unlink(missing_ok=True)
     for path in (folder.summary, folder.results):
         folder.staged(plan, path).replace(path)
         path.touch()
@@ -119,13 +120,9 @@ def _put_in_place(folder: Folder, plan: str) -> None:
         shutil.rmtree(leftovers, ignore_errors=True)
 
 
-def _states(folder: Folder, header: PlanHeader, places: Points, publisher: Publisher) -> Points:
-    checks = folder.checks()
-    states = _gather((read_states(folder, shard, checks[shard]) for shard in header.sources), _STATES, places)
-    if (states["point_id"] != places["point_id"]).any():
-        raise StoreError(
-            f"the shards in {folder.root} do not hold the planned points; run with recompute=all"
-        )
+def _states(folder: Folder, plan: Plan, publisher: Publisher) -> Points:
+    """The states as text that is fit to publish."""
+    states = audited_states(folder, plan)
     for name, codes in (("status", Status), ("verdict", Verdict)):
         states[name] = np.array([code.name.lower() for code in codes], object)[states[name]]
     return states | {"message": changed_texts(states["message"], publisher.message)}
@@ -139,17 +136,6 @@ def _published(kernel: Kernel, points: Points, publisher: Publisher) -> Points:
         for name, parameter in describe(kernel.parameters).items()
         if parameter.kind in changes
     }
-
-
-def _gather(tables: Iterable[Points], names: Iterable[str], places: Points) -> Points:
-    """Columns in study order, from a table for each source."""
-    gathered: Points = {}
-    for table, mine in zip(tables, rows_by_code(places["source"]), strict=True):
-        for name in names:
-            if name not in gathered:
-                gathered[name] = np.empty((len(places["source"]), *table[name].shape[1:]), table[name].dtype)
-            gathered[name][mine] = table[name][places["row"][mine]]
-    return gathered
 
 
 def _profile_lengths(kernel: Kernel, points: Points) -> Points:

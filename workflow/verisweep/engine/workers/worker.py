@@ -1,4 +1,4 @@
-"""The part of a solve job that runs the kernel. It has a process of its own, so a crash loses one batch."""
+"""What runs inside a worker's process: the kernel, to solve points or to audit a shard."""
 
 import os
 import platform
@@ -11,23 +11,27 @@ import h5py
 import numpy as np
 
 from verikernels._runtime import backends
+from verikernels._runtime.user_files import is_users_file
 from verikernels.errors import BackendError, ContractError, InputError
-from verikernels.interface import Outcome, Output
+from verikernels.interface import Kernel, Outcome, Output
 from verikernels.parameters import Column, Points, count, group_codes, take
-from verisweep.engine.batching import describe_exception, planned_kernel
-from verisweep.store.plans import PlanHeader
-from verisweep.store.usage import Usage
+from verisweep.engine.audit.of_shard import audit_shard
+from verisweep.engine.failures import describe_exception
+from verisweep.engine.workers.processes import has_helpers
+from verisweep.store.files import Folder
+from verisweep.store.plans import PlanHeader, ShardTask
+from verisweep.store.usage import Usage, stamp
 from verisweep.user_kernels.recording import Recorder
 from verisweep.user_kernels.repeating import batch_dependence, needs_batch_check
 
 
 @dataclass(frozen=True)
 class Survey:
-    """What the job needs to know of the kernel, the shard and the machine."""
+    """What a worker's caller needs to know about the kernel, the points and the machine."""
 
     outputs: Mapping[str, Output]
     codes: Column
-    """Equal for points that may share a batch."""
+    """Points with equal codes may share a batch."""
     memory_bytes: Column
     seconds: Column
     uuids: list[str]
@@ -47,20 +51,24 @@ class Failure:
 
 
 class Worker:
-    def __init__(self, header: PlanHeader, points: Points) -> None:
-        folder = Path(header.inputs.folder)
-        code = [folder / name for name in header.inputs.hashes if name.endswith(".py")]
-        self._recorder = Recorder(folder, code) if header.cohort else None
-        self._kernel, self._backend = planned_kernel(header), backends.choose(header.backend)
-        self._inputs, self._wanted, self._points = header.inputs, frozenset(header.wanted), points
+    """It keeps its kernel loaded from one task to the next, until `rest` is called."""
+
+    def __init__(self) -> None:
+        self._loaded: tuple[object, Kernel] | None = None
+        self._recorder: Recorder | None = None
+        self._module_stamps: dict[Path, str] = {}
+        self._seen_modules: set[str] = set()
+        self.is_idle = False
+
+    def take(self, task: ShardTask) -> Survey:
+        """Prepare to solve the task's points."""
+        header, self._points = task.header, task.points
+        if header.cohort and not self._recorder:
+            folder = Path(header.inputs.folder)
+            self._recorder = Recorder(folder, [folder / n for n in header.inputs.hashes if n.endswith(".py")])
+        self._kernel, self._backend = self._load(header), backends.choose(header.backend)
+        self._inputs, self._wanted = header.inputs, frozenset(header.wanted)
         self._hashed: dict[str, object] = {}
-
-    def close(self) -> None:
-        if self._recorder:
-            self._recorder.close()
-            self._recorder = None
-
-    def survey(self) -> Survey:
         kernel, on_gpu = self._kernel, self._backend == "cuda"
         estimate = kernel.estimate(self._inputs.locate(kernel, self._points), self._wanted)
         gpus = backends.gpus() if on_gpu else []
@@ -73,29 +81,41 @@ class Worker:
             is_exclusive=any(gpu.is_exclusive for gpu in gpus),
         )
 
+    def audit(self, folder: Folder, task: ShardTask, n_processes: int) -> str:
+        """Returns a line that says what was found."""
+        return audit_shard(self._load(task.header), folder, task, n_processes)
+
+    def _load(self, header: PlanHeader) -> Kernel:
+        key = header.origin, header.setup
+        if not self._loaded or self._loaded[0] != key:
+            self._loaded = key, header.load_kernel()
+        return self._loaded[1]
+
     def use(self, device: int) -> int:
-        """Returns the free memory there."""
+        """Solve on this GPU, if the task is for one. Returns the free memory."""
         if self._backend == "cuda":
             backends.namespace("cuda").cuda.Device(device).use()
         return backends.free_bytes(self._backend)
 
+    def free_device(self) -> None:
+        backends.namespace("cuda").get_default_memory_pool().free_all_blocks()
+
     def solve(self, rows: slice) -> tuple[Outcome | Failure, Usage | None]:
-        """The answer, and what a user's code has newly used."""
+        """Returns the answer, and what a user's code has used since the last call."""
         if not self._recorder:
             return self._answer(rows), None
         answer = None if self._recorder.changed else self._answer(rows)
         usage = self._recorder.settle()
         if answer is None or self._recorder.changed:
-            answer = Failure(
-                f"{self._recorder.changed} changed while it was in use; run again", is_general=True
-            )
+            message = f"{self._recorder.changed} changed while it was in use; run again"
+            answer = Failure(message, is_general=True)
         # A point's identity covers these by their content, so they may be renamed.
         for name in self._inputs.named_by(self._kernel, take(self._points, rows)):
             usage.forget(Path(self._inputs.folder, name))
         return answer, usage
 
     def check_batches(self, rows: Column, budget_s: float, floors: Mapping[str, float]) -> str:
-        """How the answers of these rows depend on their batch on this back end, or ""."""
+        """Say how the answers of these rows depend on their batch on this back end, or return ""."""
         if not needs_batch_check(self._kernel):
             return ""
         return batch_dependence(self._kernel, take(self._points, rows), self._attempt, budget_s, floors)
@@ -104,7 +124,7 @@ class Worker:
         try:
             return self._attempt(take(self._points, rows))
         except Exception as error:
-            if self._is_poisoned():
+            if self._has_gpu_fault():
                 return Failure(f"the GPU faulted: {describe_exception(error)}", is_fatal=True)
             if isinstance(error, BackendError):
                 raise
@@ -119,7 +139,7 @@ class Worker:
             n_axes = 1 + len(self._kernel.outputs[name].dims) if name in outputs else 1
             if not isinstance(array, np.ndarray) or array.ndim != n_axes or len(array) != count(points):
                 raise ContractError(
-                    f"the kernel's {name} must be an array with {n_axes} axes, and a row a point"
+                    f"the kernel's {name} must be an array with {n_axes} axes, and one row for each point"
                 )
         kept = {name: outcome.outputs[name] for name in self._wanted}
         return Outcome(kept, outcome.status, outcome.verdict, outcome.messages, outcome.lengths)
@@ -128,7 +148,7 @@ class Worker:
         if fault := self._inputs.changed(self._kernel, points, self._hashed):
             raise InputError(fault)
 
-    def _is_poisoned(self) -> bool:
+    def _has_gpu_fault(self) -> bool:
         """After a fault such as an illegal address, every CUDA call of the process fails."""
         if self._backend == "cuda":
             try:
@@ -138,10 +158,12 @@ class Worker:
         return False
 
     def machine(self, device: int) -> dict[str, str]:
+        """What a shard's manifest records about where it was solved."""
         names = ("verisweep", "numpy", "scipy", "numba", "cupy", "h5py")
         versions = {"python": platform.python_version(), "hdf5": h5py.version.hdf5_version}
         versions |= {name: sys.modules[name].__version__ for name in names if name in sys.modules}
-        name = f"{platform.machine()} CPU, {os.environ.get('NUMBA_NUM_THREADS', os.cpu_count())} thread(s)"
+        n_threads = os.environ.get("NUMBA_NUM_THREADS", len(os.sched_getaffinity(0)))
+        name = f"{platform.machine()} CPU, {n_threads} thread(s)"
         if self._backend == "cuda":
             cuda, gpu = backends.namespace("cuda").cuda, backends.gpus()[device]
             name = f"{gpu.name}, {gpu.uuid}"
@@ -149,3 +171,30 @@ class Worker:
             versions["nvrtc"] = "{}.{}".format(*cuda.nvrtc.getVersion())
         listed = ", ".join(f"{library} {version}" for library, version in versions.items())
         return {"backend": self._backend, "device": name, "host": platform.node(), "versions": listed}
+
+    def rest(self) -> bool:
+        """Forget the kernel, so that the next run reads a user's code anew and keeps only the libraries.
+
+        Returns whether nothing of the user's is left behind, such as a module or a process pool.
+        """
+        had_user_code = bool(self._loaded and self._loaded[1].runs_user_code)
+        self.close()
+        vars(self).update(_loaded=None, _kernel=None, _points=None, is_idle=True)
+        for name in [name for name in sys.modules if name.startswith("user_code_")]:
+            del sys.modules[name]
+        tops = [name for name in sys.modules.keys() - self._seen_modules if "." not in name]
+        self._seen_modules = set(sys.modules)
+        files = [getattr(sys.modules[name], "__dict__", {}).get("__file__") for name in tops]
+        paths = [Path(file) for file in files if isinstance(file, str)]
+        self._module_stamps |= {path: stamp(path) for path in paths}
+        return not (had_user_code and (has_helpers() or any(map(is_users_file, paths))))
+
+    def wake(self) -> bool:
+        """Returns whether the libraries that this process has loaded are still the installed ones."""
+        self.is_idle = False
+        return all(stamp(path) == known for path, known in self._module_stamps.items())
+
+    def close(self) -> None:
+        if self._recorder:
+            self._recorder.close()
+            self._recorder = None

@@ -1,11 +1,10 @@
 import sys
 from functools import wraps
 
-from snakemake.cli import parse_config
-
 from verikernels.errors import BackendError, InputError
+from verisweep.snakemake.internals import Invocation, is_worth_showing
 from verisweep.snakemake.resources import solve_request, verify_request
-from verisweep.snakemake.session import Run, Session
+from verisweep.snakemake.session import Session
 from verisweep.shipped import ENVIRONMENTS
 from verisweep.store.files import StoreError, backend_of
 
@@ -23,45 +22,13 @@ def briefly(function):
     return guarded
 
 
-def is_local():
-    """A cluster job parses these rules too, and runs its one job locally."""
-    return workflow.is_main_process and (workflow.execution_settings is None or workflow.local_exec)
-
-
-def describe_run():
-    methods = {method.name for method in workflow.deployment_settings.deployment_method}
-    dag = workflow.dag_settings
-    return Run(
-        executes=workflow.execution_settings is not None and not workflow.dryrun,
-        is_local=is_local(),
-        conda_files=list(ENVIRONMENTS.glob("*.yaml")) if "CONDA" in methods else [],
-        forces_solving=dag.forceall
-        or any(str(rule).endswith(("generate", "solve")) for rule in dag.forcerun),
-        retries=0 if is_local() else workflow.execution_settings.retries,
-        say=logger.info,
-        await_probe=lambda study, probe: checkpoints.probe.get(study=study, plan=probe),
-    )
-
-
-def with_typed_paths(config):
-    """Snakemake reads each --config value as YAML, in which " #" starts a comment and 1.10 is a number."""
-    typed = dict(entry.partition("=")[::2] for entry in workflow.config_settings.config_args or ())
-    paths = {}
-    for key in {"studies", "results"} & typed.keys() & config.keys():
-        # A module's settings may come from elsewhere.
-        if typed[key] and parse_config([f"{key}={typed[key]}"])[key] == config[key]:
-            is_quoted = typed[key][0] == typed[key][-1] and typed[key][0] in "'\""
-            paths[key] = typed[key][1:-1] if is_quoted else typed[key]
-    return {**config, **paths}
-
-
-def is_worth_showing(record):
-    """`gather` puts the outputs of `collect` in place, and Snakemake would warn that they are there."""
-    return not ("were not present when the DAG" in str(record.msg) and "results.h5" in str(record.msg))
+def await_probe(study, probe):
+    return checkpoints.probe.get(study=study, plan=probe)
 
 
 logger.addFilter(is_worth_showing)
-SESSION = briefly(Session)(with_typed_paths(config), describe_run)
+RUN = Invocation(workflow)
+SESSION = briefly(Session)(config, RUN, logger.info, await_probe)
 FOLDER = SESSION.folder("{study}")
 SMALL_STUDY_S = 2
 CLUSTER_THREADS = {"cpu": 4, "cuda": 2}
@@ -82,7 +49,7 @@ def log_file(name):
 # Snakemake reruns a job whose params changed, and would delete a finished shard to do so. It exempts
 # functions that take `output`, so these do.
 def command(wildcards, output):
-    return SESSION.command(beside_run=is_local())
+    return SESSION.command(beside_run=RUN.is_local)
 
 
 def local_command(wildcards, output):
@@ -100,35 +67,36 @@ def header_of(wildcards):
 @briefly
 def is_small(wildcards):
     """A small study's time goes into starting and compiling, on one core, so others may run beside it."""
-    return is_local() and sum(size.solve_s for size in header_of(wildcards).to_solve.values()) < SMALL_STUDY_S
+    return (
+        RUN.is_local and sum(size.solve_s for size in header_of(wildcards).to_solve.values()) < SMALL_STUDY_S
+    )
 
 
 def solve_threads(wildcards):
-    if not is_local():
+    if not RUN.is_local:
         return CLUSTER_THREADS[backend_of(wildcards.plan)]
     return workflow.cores if backend_of(wildcards.plan) == "cpu" and not is_small(wildcards) else 1
 
 
 def verify_threads(wildcards):
     """Where a GPU solves, the cores are free to shorten the wait for the last shard's sample."""
-    is_beside_gpu = is_local() and backend_of(wildcards.plan) == "cuda"
+    is_beside_gpu = RUN.is_local and backend_of(wildcards.plan) == "cuda"
     return min(MOST_VERIFY_THREADS, max(workflow.cores // 2, 1)) if is_beside_gpu else 1
 
 
 def gpu_turns(wildcards):
     """Each local GPU has one job that solves, and one that is starting up and then waits for its lock."""
-    if not is_local() or backend_of(wildcards.plan) == "cpu":
+    if not RUN.is_local or backend_of(wildcards.plan) == "cpu":
         return None
     n_devices = SESSION.options.n_devices
-    if "gpu_turns" not in workflow.global_resources:
-        workflow.register_resource("gpu_turns", max(n_devices, min(2 * n_devices, workflow.cores - 1)))
+    RUN.limit_resource("gpu_turns", max(n_devices, min(2 * n_devices, workflow.cores - 1)))
     return 1
 
 
 # A job that has reached its node asks for nothing, and must not plan.
 def solve_resource(name):
     def requested(wildcards, threads, attempt):
-        if not workflow.is_main_process:
+        if not RUN.is_main_process:
             return 0
         shard = f"{wildcards.plan}-{wildcards.get('index', '000')}"
         return solve_request(header_of(wildcards), shard, threads, attempt)[name]
@@ -138,7 +106,7 @@ def solve_resource(name):
 
 def verify_resource(name):
     def requested(wildcards, attempt):
-        if not workflow.is_main_process:
+        if not RUN.is_main_process:
             return 0
         return verify_request(header_of(wildcards), wildcards.shard, attempt)[name]
 

@@ -1,0 +1,161 @@
+"""The checks of an audit. All run on the CPU, and trust no verdict that was stored."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from verikernels.errors import InputError
+from verikernels.interface import Estimate, Kernel
+from verikernels.parameters import Column, Points, group_codes, point_at, take
+from verikernels.verdicts import Status, Verdict
+from verisweep.engine.agreement import differing_outputs
+from verisweep.engine.audit.stored_answers import StoredAnswers
+from verisweep.engine.batching import Batcher
+from verisweep.engine.failures import describe_exception
+from verisweep.user_kernels.repeating import Answer, answer_at
+
+IN_PART, IN_FULL = 1, 2
+"""How much of a point was computed again by the kernel's independent route."""
+
+
+@dataclass
+class Findings:
+    """By row."""
+
+    faults: dict[int, str] = field(default_factory=dict)
+    errors: dict[int, str] = field(default_factory=dict)
+    """Why a check could not run."""
+    recomputed: dict[int, int] = field(default_factory=dict)
+    """`IN_PART` or `IN_FULL`."""
+
+    def update(self, other: "Findings") -> None:
+        self.faults |= other.faults
+        self.errors |= other.errors
+        self.recomputed |= other.recomputed
+
+
+class Audit:
+    def __init__(
+        self,
+        kernel: Kernel,
+        points: Points,
+        answers: StoredAnswers,
+        changed_input: Callable[[Column], str] = lambda rows: "",
+    ) -> None:
+        """`changed_input` says what is wrong if a file that some rows read is no longer the one that they read."""
+        self._kernel, self._points, self._answers, self._changed_input = (
+            kernel,
+            points,
+            answers,
+            changed_input,
+        )
+        self._wanted = answers.names | {name for name, output in kernel.outputs.items() if output.witness}
+        self.findings = Findings()
+
+    @cached_property
+    def estimate(self) -> Estimate:
+        return self._kernel.estimate(self._points, self._wanted)
+
+    def recheck(self, is_due: Column) -> Column:
+        """Run the kernel's verifier on the stored arrays. Returns which of the due points it could check."""
+        is_checked = np.zeros(len(is_due), bool)
+        if not self._kernel.can_recheck(self._answers.names):
+            return is_checked
+        for block, shapes in self._answers.blocks():
+            (due,) = np.nonzero(is_due[block])
+            keys = [*self._kernel.batch_keys(take(self._points, block)), *shapes]
+            codes = group_codes(keys, block.stop - block.start)[due]
+            order = np.argsort(codes, kind="stable")
+            rows = block.start + due[order]
+            for batch in Batcher(codes[order], self.estimate.memory_bytes[rows]).cut(slice(0, len(rows))):
+                with self._guarding(rows[batch]):
+                    is_checked[rows[batch]] = self._recheck(rows[batch])
+        return is_checked
+
+    def _recheck(self, rows: Column) -> bool:
+        def check(stored: Points) -> Mapping[int, str] | None:
+            return self._kernel.recheck(
+                take(self._points, rows), stored | {"status": self._answers.status[rows]}
+            )
+
+        self._require_unchanged(rows)
+        try:
+            faults = check(self._answers.batch(rows))
+        except Exception:
+            if (other := self._answers.other_reading(rows)) is None:
+                raise
+            faults = check(other)
+        else:
+            if faults and (other := self._answers.other_reading(rows)) is not None:
+                faults = check(other)
+        self.findings.faults |= {int(rows[place]): fault for place, fault in (faults or {}).items()}
+        return faults is not None
+
+    def recompute_all(self, due: list[tuple[int, int]], budget_s: float) -> Findings:
+        """Recompute each (row, how much) until that much CPU time is spent. Returns all findings so far."""
+        deadline = time.process_time() + budget_s
+        for row, depth in due:
+            if time.process_time() < deadline:
+                self.recompute(row, depth)
+        return self.findings
+
+    def recompute(self, row: int, depth: int, stored: Answer | None = None) -> None:
+        """Take the kernel's independent route for one point, if it has one."""
+        route = self._kernel.recompute if depth == IN_FULL else self._kernel.replay
+        with self._guarding(np.array([row])):
+            self._require_unchanged(np.array([row]))
+            outputs = {
+                n: value for n, value in (stored or self._answers.answer(row)).items() if n != "status"
+            }
+            fault = route(point_at(self._kernel.parameters, self._points, row), outputs)
+            if fault is not None:
+                self.findings.recomputed[row] = depth
+            if fault:
+                self.findings.faults[row] = fault
+
+    def recompute_s(self, row: int, stored: Answer) -> float:
+        one = take(self._points, slice(row, row + 1))
+        scalars = {name: np.array([value]) for name, value in stored.items() if not np.ndim(value)}
+        return float(self._kernel.recompute_s(one, scalars, self._kernel.estimate(one, self._wanted))[0])
+
+    def solve_again(self, row: int, claimed: Verdict, atol: float) -> Answer | None:
+        """Solve one point with the kernel's own solver. Returns the stored answer if the two agree."""
+        with self._guarding(np.array([row])):
+            outcome = self._kernel.solve(take(self._points, slice(row, row + 1)), self._wanted, "cpu")
+            status, earned = Status(outcome.status[0]), Verdict(outcome.verdict[0])
+            fresh = {n: value for n, value in answer_at(outcome, 0).items() if n in {*self._wanted, "status"}}
+            stored, fault = self._answers.answer(row, fresh), ""
+            if status not in (stored["status"], Status.LIMIT) or earned == Verdict.FAILED:
+                fault = f"solved again it is {status.name.lower()} and {earned.name.lower()}"
+            # Only the independent route strengthens a verdict, and only to `reproduced`.
+            elif status != Status.LIMIT and claimed != Verdict.REPRODUCED and claimed < earned:
+                fault = f"solved again it is {earned.name.lower()}, not {claimed.name.lower()}"
+            elif status != Status.LIMIT and (names := self._differences(row, stored, fresh, atol)):
+                fault = f"solved again it has another {', '.join(sorted(names))}"
+            if not fault:
+                return stored
+            self.findings.faults[row] = fault
+        return None
+
+    def _differences(self, row: int, stored: Answer, fresh: Answer, atol: float) -> list[str]:
+        varying = self._kernel.varying(point_at(self._kernel.parameters, self._points, row))
+        return differing_outputs(
+            stored, {name: fresh[name] for name in self._answers.names - varying}, atol=atol
+        )
+
+    def _require_unchanged(self, rows: Column) -> None:
+        if fault := self._changed_input(rows):
+            raise InputError(fault)
+
+    @contextmanager
+    def _guarding(self, rows: Column) -> Iterator[None]:
+        """A check that raises costs only its own rows."""
+        try:
+            yield
+        except Exception as error:
+            message = f"the second check could not run: {describe_exception(error)}"
+            self.findings.errors |= dict.fromkeys(rows.tolist(), message)

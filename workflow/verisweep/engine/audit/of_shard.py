@@ -1,0 +1,165 @@
+"""The audit of a stored shard, which the `verify` rule runs. The shard itself stays as it is.
+
+The outcome is a new table of states. It starts from the last one, so a failure once found is never lost.
+"""
+
+import time
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+import numpy as np
+
+from verikernels.interface import Kernel
+from verikernels.parameters import Column, Points, take
+from verikernels.verdicts import Status, Verdict
+from verisweep.engine.audit.checks import IN_FULL, IN_PART, Audit, Findings
+from verisweep.engine.audit.stored_answers import ShardAnswers
+from verisweep.engine.workers.processes import DeathError, ForkedProcess
+from verisweep.store.files import Folder, StoreError, create_hdf5, write_columns
+from verisweep.store.plans import ShardTask
+from verisweep.store.shards import read_states, require_sound
+from verisweep.store.usage import content_hash, read_usage
+from verisweep.user_kernels.repeating import batch_dependence, needs_batch_check, noise_floors
+
+_REPLAYS_A_SECOND = 2
+_LEAST_SHARE_S = 0.5
+
+
+def audit_shard(kernel: Kernel, folder: Folder, task: ShardTask, n_processes: int) -> str:
+    """Store the shard's new states, and return a line that says what was found."""
+    shard, budget_s = _ShardAudit(kernel, folder, task), task.header.verify_budget_s
+    shard.recheck()
+    if budget_s and needs_batch_check(kernel):
+        shard.check_batches(budget_s)
+    shard.recompute_sample(budget_s, n_processes)
+    states = shard.states
+    with create_hdf5(folder.check(task.shard, task.header.name)) as file:
+        write_columns(file, "states", states)
+    masks = (states["rechecked"], states["recomputed"], states["verdict"] == Verdict.FAILED)
+    counts = "rechecked {:,} and recomputed {:,}; {:,} failed".format(*map(np.count_nonzero, masks))
+    return f"of {len(states['status']):,} stored point(s), {counts}"
+
+
+class _ShardAudit:
+    """Chooses which points get which check, and turns the findings into states."""
+
+    def __init__(self, kernel: Kernel, folder: Folder, task: ShardTask) -> None:
+        manifest, self._kernel, self._inputs = require_sound(folder, task.shard), kernel, task.header.inputs
+        self._is_from_cpu = manifest.provenance["backend"] == "cpu"
+        earlier = read_states(folder, task.shard, task.header.checked_by.get(task.shard, ""))
+        self.states = {name: column.copy() for name, column in earlier.items()}
+        self._is_used, self._points = _planned_points(task, len(self.states["status"]))
+        self._located = self._inputs.locate(kernel, self._points)
+        self._answers = ShardAnswers(folder, task.shard, {*manifest.outputs}, self.states["status"])
+        self._audit = Audit(kernel, self._located, self._answers, self._changed_input)
+        self._hashed: dict[str, object] = {}
+        usage = read_usage(folder.usage(task.shard))
+        self._edited = usage.edited(Path(self._inputs.folder), content_hash) if usage else ""
+
+    def recheck(self) -> None:
+        is_checked = self._audit.recheck(self._is_answered() & (self.states["rechecked"] == 0))
+        self.states["rechecked"][is_checked] = 1
+        self._apply_findings()
+
+    def check_batches(self, budget_s: float) -> None:
+        """Fail all the answers if a few of them differ when they are solved alone."""
+        rows = np.flatnonzero(self._is_answered())
+        if not self._is_from_cpu or len(self._is_used) < 2 or not len(rows) or self._changed_input(rows):
+            return
+        fault = batch_dependence(
+            self._kernel,
+            take(self._located, rows),
+            lambda points: self._kernel.solve(points, self._answers.names, "cpu"),
+            budget_s,
+            noise_floors(self._answers.scalars),
+            lambda place: self._answers.answer(rows[place]),
+        )
+        if fault:
+            # Rows that the study does not use just now came from the same batches.
+            is_answer = (self.states["status"] != Status.ERROR) & (self.states["verdict"] != Verdict.FAILED)
+            self.states["verdict"][is_answer], self.states["message"][is_answer] = Verdict.FAILED, fault
+
+    def recompute_sample(self, budget_s: float, n_processes: int) -> None:
+        due, audit = self._sample(budget_s), self._audit
+        self.states["budget_s"][self._is_used] = np.maximum(self.states["budget_s"][self._is_used], budget_s)
+        # The first point loads the code, which forks inherit. The second shows whether forks are worthwhile.
+        started = time.process_time()
+        audit.recompute_all(due[:1], budget_s)
+        loaded = time.process_time()
+        audit.recompute_all(due[1:2], budget_s - (loaded - started))
+        now, due = time.process_time(), due[2:]
+        left_s = budget_s - (now - started)
+        n_processes = min(n_processes, len(due), int((now - loaded) * len(due) / _LEAST_SHARE_S))
+        if n_processes < 2:
+            audit.recompute_all(due, left_s)
+        else:
+            _recompute_in_forks(audit, due, left_s, n_processes)
+        self._apply_findings()
+
+    def _sample(self, budget_s: float) -> list[tuple[int, int]]:
+        """Each (row, how much to recompute), in the order of the identities, which is random and yet fixed.
+
+        Estimates choose the sample, so it does not vary with the machine. The clock only stops an overrun.
+        """
+        costs = self._kernel.recompute_s(self._located, self._answers.scalars, self._audit.estimate)
+        order = np.flatnonzero(self._is_answered())
+        order = order[np.argsort(self.states["point_id"][order], kind="stable")]
+        small, large = order[costs[order] <= budget_s], order[costs[order] > budget_s]
+        whole = small[np.cumsum(costs[small]) <= budget_s]
+        parts = large[: int(np.ceil(min(budget_s * _REPLAYS_A_SECOND, len(large))))]
+        if type(self._kernel).replay is Kernel.replay:
+            parts = parts[:0]
+        due = [(row, IN_FULL) for row in whole.tolist()] + [(row, IN_PART) for row in parts.tolist()]
+        return [(row, depth) for row, depth in due if self.states["recomputed"][row] < depth]
+
+    def _apply_findings(self) -> None:
+        states, findings = self.states, self._audit.findings
+        for row, depth in findings.recomputed.items():
+            states["recomputed"][row] = depth
+            is_weaker = states["verdict"][row] > Verdict.REPRODUCED
+            if depth == IN_FULL and is_weaker and states["status"][row] != Status.LIMIT:
+                states["verdict"][row] = Verdict.REPRODUCED
+                if states["status"][row] == Status.OK:
+                    states["message"][row] = ""
+        for row, fault in findings.faults.items():
+            states["verdict"][row], states["message"][row] = Verdict.FAILED, fault
+        # A point whose check cannot run becomes an error, so that the next run tries it again.
+        for row, message in findings.errors.items():
+            states["status"][row], states["verdict"][row] = Status.ERROR, Verdict.UNCHECKED
+            states["message"][row] = message
+        self._audit.findings = Findings()
+
+    def _changed_input(self, rows: Column) -> str:
+        if self._edited:
+            return f"{self._edited} changed after the point was solved; run again"
+        return self._inputs.changed(self._kernel, take(self._points, rows), self._hashed)
+
+    def _is_answered(self) -> Column:
+        is_sound = (self.states["status"] != Status.ERROR) & (self.states["verdict"] != Verdict.FAILED)
+        return self._is_used & is_sound
+
+
+def _recompute_in_forks(audit: Audit, due: list[tuple[int, int]], budget_s: float, n_processes: int) -> None:
+    # Imported here, since it loads Numba, which a user's kernel may never need.
+    from verikernels._runtime.threads import stop_threads
+
+    stop_threads()
+    with ExitStack() as stack:
+        forks = [stack.enter_context(closing(ForkedProcess(lambda: audit))) for _ in range(n_processes)]
+        for k, fork in enumerate(forks):
+            fork.send("recompute_all", due[k::n_processes], budget_s)
+        try:
+            for fork in forks:
+                audit.findings.update(fork.receive())
+        except DeathError as death:
+            raise StoreError(f"the second check was stopped ({death}); run again") from None
+
+
+def _planned_points(task: ShardTask, size: int) -> tuple[Column, Points]:
+    """Which rows the study uses, and their parameters as it gives them. Other rows get a stand-in.
+
+    An old shard's own parameters may name files that have since been renamed.
+    """
+    point = np.full(size, -1)
+    point[task.places["row"]] = np.arange(len(task.places["row"]))
+    return point >= 0, take(task.points, np.maximum(point, 0))

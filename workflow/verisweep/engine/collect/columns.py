@@ -1,0 +1,65 @@
+"""The stored outcomes of a plan's points, as columns in the plan's order."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from verikernels.interface import Kernel, Outcome, in_results
+from verikernels.parameters import Column, Points, rows_by_code
+from verisweep.store.files import Folder, StoreError
+from verisweep.store.plans import Plan
+from verisweep.store.shards import StoredArray, fill_value, read_scalars, read_states
+
+_STATES = ("point_id", "status", "verdict", "message", "rechecked", "recomputed")
+
+
+def in_plan_order(tables: Iterable[Points], names: Iterable[str], places: Points) -> Points:
+    """These columns, from one table for each of the plan's source shards."""
+    gathered: Points = {}
+    for table, mine in zip(tables, rows_by_code(places["source"]), strict=True):
+        for name in names:
+            if name not in gathered:
+                gathered[name] = np.empty((len(places["source"]), *table[name].shape[1:]), table[name].dtype)
+            gathered[name][mine] = table[name][places["row"][mine]]
+    return gathered
+
+
+def audited_states(folder: Folder, plan: Plan) -> Points:
+    tables = (read_states(folder, shard, plan.header.last_audit(shard)) for shard in plan.header.sources)
+    states = in_plan_order(tables, _STATES, plan.places)
+    if (states["point_id"] != plan.places["point_id"]).any():
+        raise StoreError(
+            f"the shards in {folder.root} do not hold the planned points; run with recompute=all"
+        )
+    return states
+
+
+def scalar_outputs(folder: Folder, plan: Plan, names: list[str]) -> Points:
+    return in_plan_order((read_scalars(folder, shard) for shard in plan.header.sources), names, plan.places)
+
+
+def array_shapes(stored: list[StoredArray], places: Points) -> Column:
+    return in_plan_order(({"shape": array.shapes} for array in stored), ["shape"], places)["shape"]
+
+
+def read_outcome(folder: Folder, plan: Plan, kernel: Kernel) -> Outcome:
+    """Everything in memory. Arrays are padded to the largest, with NaN or the type's fill value."""
+    states, places = audited_states(folder, plan), plan.places
+    wanted = {
+        name: output for name, output in in_results(kernel.outputs).items() if name in plan.header.wanted
+    }
+    outputs = scalar_outputs(folder, plan, [name for name, output in wanted.items() if not output.dims])
+    lengths = {}
+    for name in wanted.keys() - outputs.keys():
+        stored = [StoredArray(folder, shard, name) for shard in plan.header.sources]
+        shapes = array_shapes(stored, places)
+        lengths[name] = shapes[:, 0]
+        padded: Any = np.full((len(shapes), *shapes.max(axis=0)), fill_value(wanted[name].dtype))
+        for array, points in zip(stored, rows_by_code(places["source"]), strict=True):
+            for stretch, values in array.runs(places["row"][points]):
+                padded[(points[stretch], *map(slice, values.shape[1:]))] = values
+        outputs[name] = padded
+    has_message = np.flatnonzero(states["message"] != "")
+    messages = dict(zip(has_message.tolist(), states["message"][has_message], strict=True))
+    return Outcome(outputs, states["status"], states["verdict"], messages, lengths)

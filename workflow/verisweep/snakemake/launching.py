@@ -1,0 +1,82 @@
+"""Starting Snakemake on the packaged workflow, for the command line and for `verisweep.run`."""
+
+import signal
+import subprocess
+import sys
+import tempfile
+from collections import deque
+from contextlib import ExitStack
+from itertools import pairwise
+from pathlib import Path
+
+from verikernels.errors import InputError, nearest, shown
+from verisweep.shipped import PROFILES, SNAKEFILE
+from verisweep.store.files import Folder, StoreError
+
+_SHOWN_LINES = 20
+
+
+def snakemake_arguments(
+    study: Path, results: Path | None, backend: str | None, flags: list[str]
+) -> list[str]:
+    """What to put after the Python interpreter. `flags` are the user's own, for Snakemake."""
+    flags = [part for flag in flags for part in (flag.split("=", 1) if flag.startswith("--") else [flag])]
+    for at, (flag, value) in enumerate(pairwise([*flags])):
+        if flag == "--profile" and (PROFILES / value).is_dir() and not Path(value).exists():
+            flags[at + 1] = str(PROFILES / value)
+    has_long_flag = {"--profile", "--executor", "--cores", "--jobs"} & {*flags}
+    if not has_long_flag and not any(flag[:2] in ("-c", "-e", "-j") for flag in flags):
+        flags += ["--cores", "all"]
+
+    settings = {"studies": study.absolute(), "results": results and results.absolute(), "backend": backend}
+    own = [f"{key}={value}" for key, value in settings.items() if value]
+    # Snakemake heeds only the last --config.
+    others, is_setting = [], False
+    for flag in flags:
+        if flag in ("--config", "-C"):
+            is_setting = True
+        elif is_setting := is_setting and not flag.startswith("-"):
+            own.append(flag)
+        else:
+            others.append(flag)
+    return ["-P", "-m", "snakemake", "--snakefile", str(SNAKEFILE), *others, "--config", *own]
+
+
+def run_snakemake(
+    path: Path, text: str | None, folder: Folder, settings: dict[str, object], profile: str, report: bool
+) -> None:
+    """Run the study file, or else a study's `text` from that file's folder, until `folder` has its results."""
+    if Path(profile).is_absolute() and not Path(profile).exists():
+        shipped = nearest(Path(profile).name, [own.name for own in PROFILES.iterdir()])
+        raise InputError(f"profile = {shown(profile)}: there is no such folder; {shipped}")
+    with ExitStack() as stack:
+        if text is not None:
+            file = tempfile.NamedTemporaryFile(
+                "w", encoding="utf-8", dir=path.parent, prefix=".", suffix=".yaml"
+            )  # noqa: SIM115
+            stack.enter_context(file).write(text)
+            file.flush()
+            path = Path(file.name)
+        # Without the last rule, Snakemake fails only if there are no results.
+        targets = [str(folder.report if report else folder.results)]
+        config = [f"{key}={value}" for key, value in (settings | {"name": folder.root.name}).items()]
+        flags = [*targets, "--profile", profile, "--config", *config]
+        _follow([sys.executable, *snakemake_arguments(path, folder.root.parent, None, flags)], folder)
+
+
+def _follow(command: list[str], folder: Folder) -> None:
+    """Show the lines that are about the study. An interrupt makes Snakemake cancel its jobs."""
+    ending: deque[str] = deque(maxlen=_SHOWN_LINES)
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with subprocess.Popen(command, text=True, errors="replace", start_new_session=True, **pipes) as process:  # type: ignore[call-overload]
+        try:
+            for line in process.stdout:
+                ending.append(line)
+                if line.startswith(f"{folder.root.name}: "):
+                    print(line, end="", file=sys.stderr)
+        except KeyboardInterrupt:
+            process.send_signal(signal.SIGINT)
+            process.communicate()
+            raise
+    if process.returncode:
+        raise StoreError(f"Snakemake did not finish {folder.root}. Its output ends:\n{''.join(ending)}")

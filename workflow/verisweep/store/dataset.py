@@ -1,0 +1,102 @@
+"""A results.h5 as an xarray dataset, with a dimension for each axis of the sweep."""
+
+import math
+from os import PathLike
+from typing import TYPE_CHECKING
+
+import h5py
+import numpy as np
+
+from verikernels.errors import InputError
+from verikernels.parameters import Column, group_codes
+from verisweep.store.missing import declared_fill, is_filled, unused_integer
+from verisweep.store.results_reader import open_file, read_blocks, read_column, results_path
+
+if TYPE_CHECKING:
+    import xarray
+
+_MOST_CELLS = 50_000_000
+
+
+def open_results(path: str | PathLike[str], *, unstack: bool = True) -> "xarray.Dataset":
+    """A study's results, with a dimension for each axis of its sweep. Arrays are read when they are used.
+
+    `path` is a results.h5 or its folder. Each name of a `grid` becomes a dimension, as do `replicate` and
+    `instance`. A `zip`, `table` or design of several parameters becomes one dimension, named by joining them
+    with underscores, along which they are coordinates. The coordinate `point` is each cell's place in the
+    study. Where `where` left no point, it is -1 and the values are NaN. With `unstack=False`, or without a
+    sweep, the one dimension is `point`. Integers that a float would round stay integers, and have their
+    attribute `_FillValue` where others have NaN.
+    """
+    import xarray
+
+    path = results_path(path)
+    # HDF5 refuses a file that this process has open with other locking, so this is xarray's and h5py's.
+    with open_file(path, locking=None) as file:
+        axes = [axis.split(",") for axis in file.attrs.get("axes", "").split()] if unstack else []
+        codes = [_in_order_of_appearance([read_column(file[name]) for name in axis]) for axis in axes]
+        shape = tuple(len(firsts) for _, firsts in codes)
+        has_holes = bool(axes) and math.prod(shape) > len(file["point"])
+        cells = np.ravel_multi_index([own for own, _ in codes], shape) if axes and not has_holes else None
+        has_holes |= cells is not None and not np.bincount(cells, minlength=math.prod(shape)).all()
+        masked = {name: not _would_round(file[name], has_holes) for name in file}
+        fills = {name: _fill_of(file[name]) for name in file if has_holes and not masked[name]}
+    flat = xarray.open_dataset(path, engine="h5netcdf", decode_timedelta=False, mask_and_scale=masked)
+    if not axes:
+        return flat
+    if math.prod(shape) > _MOST_CELLS:
+        flat.close()
+        raise InputError(
+            f"{path}: its axes span {math.prod(shape):,} cells, mostly empty; pass unstack=False"
+        )
+
+    dims = [_dimension(axis, flat) for axis in axes]
+    point = np.full(shape, -1)
+    point[tuple(own for own, _ in codes)] = np.arange(flat.sizes["point"])
+    coordinates = {
+        name: flat[name].variable[firsts].load()
+        for axis, (_, firsts) in zip(axes, codes, strict=True)
+        for name in axis
+    }
+    cube = flat.drop_vars(["point", *coordinates]).isel(point=xarray.Variable(dims, np.maximum(point, 0)))
+    for name, array in [*cube.data_vars.items()] if has_holes else ():
+        is_there = xarray.DataArray(point >= 0, dims=dims)
+        if masked[name]:
+            cube[name] = array.where(is_there)
+        else:
+            cube[name] = array.where(is_there, fills[name]).assign_attrs(_FillValue=fills[name])
+    for dim, axis in zip(dims, axes, strict=True):
+        for name in axis:
+            own = coordinates[name]
+            cube.coords[name] = ((dim, *own.dims[1:]), own.values, own.attrs)
+    cube.coords["point"] = (dims, point, flat["point"].attrs)
+    cube.set_close(flat.close)
+    return cube
+
+
+def _would_round(dataset: h5py.Dataset | h5py.Group, has_holes: bool) -> bool:
+    """Whether xarray would make floats of these integers, to mark the missing ones, and so change any."""
+    if isinstance(dataset, h5py.Group) or dataset.dtype not in (np.int64, np.uint64):
+        return False
+    return (has_holes or "_FillValue" in dataset.attrs) and any(
+        (((block > 2**53) | (block < -(2**53))) & ~is_filled(dataset, block)).any()
+        for block in read_blocks(dataset)
+    )
+
+
+def _fill_of(dataset: h5py.Dataset) -> np.integer:
+    fill = declared_fill(dataset)
+    return unused_integer(dataset.dtype, lambda: read_blocks(dataset)) if fill is None else fill
+
+
+def _dimension(axis: list[str], flat: "xarray.Dataset") -> str:
+    name = "_".join(axis)
+    is_taken = name in flat.variables if len(axis) > 1 else flat[name].ndim > 1
+    return f"{name}_index" if is_taken else name
+
+
+def _in_order_of_appearance(columns: list[Column]) -> tuple[Column, Column]:
+    """Each point's place along an axis, and each place's first point."""
+    parts = [part for column in columns for part in column.reshape(len(column), -1).T]
+    _, firsts, codes = np.unique(group_codes(parts, len(columns[0])), return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(firsts))[codes], np.sort(firsts)
