@@ -107,7 +107,7 @@ def test_a_file_that_is_no_result(verisweep, project, command):
     project.put("x.h5", project.folder.results.read_bytes()[:3000])
     assert "is cut off or damaged" in message()
     project.put("x.h5", next(project.folder.root.glob("shards/*")).read_bytes())
-    assert "is no result of verisweep" in message()
+    assert "is not a result of verisweep" in message()
     with h5py.File("x.h5", "r+") as file:
         file.attrs["format_version"] = 2
     assert "format version 2, and this release reads 1; upgrade" in message()
@@ -121,7 +121,7 @@ def test_verify_passes_answers_that_end_in_nan(verisweep, walks):
 @pytest.mark.parametrize(
     ("name", "place", "value", "message"),
     [
-        ("status", 0, "fine", "'fine' is no status"),
+        ("status", 0, "fine", "'fine' is not a status"),
         ("verdict", 0, "proved", "solved again it is checked, not proved"),
         ("path", (0, 3), 7, "1 point(s) FAIL"),
         ("next", None, None, "it lacks next"),

@@ -40,7 +40,7 @@ _ONE_AT_A_TIME = threading.RLock()
 
 
 class FailedPointsWarning(UserWarning):
-    """Some points have the status `error` or the verdict `failed`. The dataset has them, with their messages."""
+    """Some points have the status `error` or the verdict `failed`. The dataset has their messages."""
 
 
 def run(
@@ -58,8 +58,8 @@ def run(
     Parameters
     ----------
     study
-        The path of a study file, or a dict with the same keys. In a dict, values may be NumPy arrays, a `table`
-        may be a pandas DataFrame, and paths start from the current folder.
+        The path of a study file, or a dict with the same keys. In a dict, values may be NumPy arrays, a
+        `table` may be a pandas DataFrame, and paths start from the current folder.
     name
         The study's folder under `results`. By default it is named after the file, or after a dict's kernel.
     results

@@ -6,8 +6,8 @@ import numpy as np
 
 from verikernels.parameters import Column
 
-# Relative tolerances, by a float's size in bytes. The back ends agree far better than LOOSE, but a choice that
-# rounding decides can move a mean that much. TIGHT is for one back end, where only the order of sums may differ.
+# Relative tolerances, by a float's size in bytes. The back ends agree far better than LOOSE, but a choice
+# that rounding decides can move a mean that much. TIGHT is for two answers from one back end.
 LOOSE = {8: 1e-6, 4: 1e-4}
 TIGHT = {8: 1e-9, 4: 1e-5}
 # What rounding in sums of an array's largest entries can leave in an entry that should be 0.

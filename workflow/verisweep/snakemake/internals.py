@@ -69,7 +69,7 @@ class Invocation:
 
 
 def is_worth_showing(record: logging.LogRecord) -> bool:
-    """A filter for the log. `gather` puts the outputs of `collect` in place, which Snakemake would warn of."""
+    """A filter for the log: Snakemake would warn that `gather` puts the outputs of `collect` in place."""
     return not ("were not present when the DAG" in str(record.msg) and "results.h5" in str(record.msg))
 
 

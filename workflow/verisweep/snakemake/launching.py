@@ -45,16 +45,16 @@ def snakemake_arguments(
 def run_snakemake(
     path: Path, text: str | None, folder: Folder, settings: dict[str, object], profile: str, report: bool
 ) -> None:
-    """Run the study file, or else a study's `text` from that file's folder, until `folder` has its results."""
+    """Run the study file, or else `text` from that file's folder, until `folder` has the results."""
     if Path(profile).is_absolute() and not Path(profile).exists():
         shipped = nearest(Path(profile).name, [own.name for own in PROFILES.iterdir()])
         raise InputError(f"profile = {shown(profile)}: there is no such folder; {shipped}")
     with ExitStack() as stack:
         if text is not None:
-            file = tempfile.NamedTemporaryFile(
-                "w", encoding="utf-8", dir=path.parent, prefix=".", suffix=".yaml"
-            )  # noqa: SIM115
-            stack.enter_context(file).write(text)
+            file = stack.enter_context(
+                tempfile.NamedTemporaryFile(dir=path.parent, prefix=".", suffix=".yaml")
+            )
+            file.write(text.encode())
             file.flush()
             path = Path(file.name)
         # Without the last rule, Snakemake fails only if there are no results.

@@ -16,10 +16,11 @@ if TYPE_CHECKING:
     import xarray
 
 _MOST_CELLS = 50_000_000
+_MOST_READ_BYTES = 2**22
 
 
 def open_results(path: str | PathLike[str], *, unstack: bool = True) -> "xarray.Dataset":
-    """A study's results, with a dimension for each axis of its sweep. Arrays are read when they are used.
+    """A study's results, with a dimension for each axis of its sweep. Large files are read when used.
 
     `path` is a results.h5 or its folder. Each name of a `grid` becomes a dimension, as do `replicate` and
     `instance`. A `zip`, `table` or design of several parameters becomes one dimension, named by joining them
@@ -41,7 +42,12 @@ def open_results(path: str | PathLike[str], *, unstack: bool = True) -> "xarray.
         has_holes |= cells is not None and not np.bincount(cells, minlength=math.prod(shape)).all()
         masked = {name: not _would_round(file[name], has_holes) for name in file}
         fills = {name: _fill_of(file[name]) for name in file if has_holes and not masked[name]}
-    flat = xarray.open_dataset(path, engine="h5netcdf", decode_timedelta=False, mask_and_scale=masked)
+        source = _read_whole(file)
+    options = {"decode_timedelta": False, "mask_and_scale": masked}
+    if source is None:
+        flat = xarray.open_dataset(path, engine="h5netcdf", **options)  # type: ignore[arg-type]
+    else:
+        flat = xarray.decode_cf(source, **options)  # type: ignore[arg-type]
     if not axes:
         return flat
     if math.prod(shape) > _MOST_CELLS:
@@ -72,6 +78,25 @@ def open_results(path: str | PathLike[str], *, unstack: bool = True) -> "xarray.
     cube.coords["point"] = (dims, point, flat["point"].attrs)
     cube.set_close(flat.close)
     return cube
+
+
+def _read_whole(file: h5py.File) -> "xarray.Dataset | None":
+    """A small file as h5netcdf would give it, in a third of the time and with no file left open."""
+    import xarray
+
+    datasets = {name: item for name, item in file.items() if isinstance(item, h5py.Dataset)}
+    if sum(dataset.nbytes for dataset in datasets.values()) > _MOST_READ_BYTES:
+        return None
+    variables = {}
+    for name, dataset in datasets.items():
+        inner = [axis.keys()[0] for axis in [*dataset.dims][1:]]
+        attributes = {key: dataset.attrs[key] for key in dataset.attrs if not key.isupper()}
+        if "_FillValue" in attributes:
+            attributes["_FillValue"] = declared_fill(dataset)
+        encoding = {"dtype": str} if dataset.dtype == object else {}
+        dims = [name] if dataset.is_scale else ["point", *inner]
+        variables[name] = xarray.Variable(dims, read_column(dataset), attributes, encoding)
+    return xarray.Dataset(variables, attrs=dict(file.attrs))
 
 
 def _would_round(dataset: h5py.Dataset | h5py.Group, has_holes: bool) -> bool:

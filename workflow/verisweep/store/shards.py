@@ -68,7 +68,7 @@ def parse_manifest(folder: Folder, name: str) -> Manifest:
 
 
 def read_manifest(folder: Folder, name: str, *, trust_above: float = math.inf) -> Manifest:
-    """The manifest of a sound shard. One of over `trust_above` bytes is hashed only if its time has changed."""
+    """The manifest of a sound shard. Past `trust_above` bytes, it is hashed only if its time changed."""
     manifest, path = parse_manifest(folder, name), folder.shard(name)
     try:
         stat = path.stat()

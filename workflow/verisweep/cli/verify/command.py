@@ -112,7 +112,7 @@ def _damage(file: h5py.File) -> str:
 
 
 def _audit(file: h5py.File, received: Received, faults: dict[int, str], budget_s: float, atol: float) -> int:
-    """Check the answers, and say how many each step reached. Adds to `faults`; returns the number of checks."""
+    """Check the answers, and say how many each step reached. Adds to `faults`, and counts the checks."""
     status, verdict = _codes(file, "status", Status), _codes(file, "verdict", Verdict)
     answers = ResultsAnswers(file, received.kernel, received.located, status, received.is_built_in)
     audit = Audit(received.kernel, received.located, answers)

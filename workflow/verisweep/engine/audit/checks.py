@@ -46,7 +46,7 @@ class Audit:
         answers: StoredAnswers,
         changed_input: Callable[[Column], str] = lambda rows: "",
     ) -> None:
-        """`changed_input` says what is wrong if a file that some rows read is no longer the one that they read."""
+        """`changed_input` says what is wrong if a file of some rows has changed since they were solved."""
         self._kernel, self._points, self._answers, self._changed_input = (
             kernel,
             points,

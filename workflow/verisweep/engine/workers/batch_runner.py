@@ -68,7 +68,7 @@ class BatchRunner:
         return self._pool.solvers[0].call("check_batches", rows, budget_s, floors)
 
     def solve(self, rows: slice) -> Iterator[Result]:
-        """Yields results in the order of the rows. A solver gets its next batch before the last is yielded."""
+        """Yields results in the rows' order. A solver gets its next batch before the last is yielded."""
         batches = self._batcher.cut(rows)
         running: deque[tuple[int, slice, float]] = deque()
 
@@ -91,7 +91,7 @@ class BatchRunner:
                 yield batch, answer
 
     def _learn(self, batch: slice, elapsed_s: float) -> None:
-        """Correct the estimate by the clock. On a GPU a small batch is slow for another reason, so not there."""
+        """Correct a CPU's estimate by the clock. On a GPU a small batch is slow for another reason."""
         if self._backend == "cpu":
             estimated_s = self._batcher.estimated_s(batch)
             in_time_s = estimated_s * _BATCH_S["cpu"] / elapsed_s

@@ -120,7 +120,7 @@ class ForkedProcess(_ChildProcess):
 
 
 class SpawnedProcess(_ChildProcess):
-    """A new interpreter with this one's import path. Unlike multiprocessing's, it runs no `__main__` again."""
+    """A new interpreter with this one's import path. It does not run `__main__` again."""
 
     def __init__(self, make: Callable[[], object]) -> None:
         self._pipe, theirs = multiprocessing.Pipe()

@@ -45,7 +45,7 @@ class WorkerPool:
 
     @contextmanager
     def working_on(self, task: ShardTask) -> Iterator[Survey]:
-        """Have solvers ready for the task's points. For a GPU's task, this waits for a device and holds it."""
+        """Have solvers ready for the task's points. On a GPU this waits for a device, and holds it."""
         header, self._task = task.header, task
         self.usage.folder = header.inputs.folder
         per_device, most_devices = self._shape(task)
