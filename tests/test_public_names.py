@@ -12,6 +12,7 @@ from verikernels.parameters import describe
 from verisweep import cli
 from verisweep.cli import generated_docs as reference
 from verisweep.snakemake import settings
+from verisweep.study import kernel_origin
 from verisweep.study.document import sections as document
 
 LIST = Path(__file__).with_name("public_names.txt")
@@ -55,6 +56,7 @@ def in_python():
 
 
 def in_studies():
+    yield f"entry points of {kernel_origin.ENTRY_POINTS}"
     for section in (*document.Section.__subclasses__(), document.Range):
         if section.__module__ in (document.__name__, settings.__name__):
             yield f"keys of {section.__name__}: {', '.join(section.model_fields)}"

@@ -179,7 +179,7 @@ def test_a_kernel_from_an_installed_package(project, monkeypatch, verisweep):
     project.put("site/orbits-1.dist-info/METADATA", "Name: orbits\nVersion: 1\n")
     project.put(
         "site/orbits-1.dist-info/entry_points.txt",
-        "[verisweep.study.kernel_origin]\nkepler = orbits.kepler\n",
+        "[verisweep.kernels]\nkepler = orbits.kepler\n",
     )
     project.put("site/orbits/__init__.py", "")
     project.put("site/orbits/kepler.py", KEPLER)

@@ -11,12 +11,12 @@ from verikernels.errors import InputError, nearest
 from verikernels.interface import Kernel, kernel_names, load_kernel
 from verisweep.user_kernels.confining import confined
 
-ENTRY_POINTS = "verisweep.study.kernel_origin"
+ENTRY_POINTS = "verisweep.kernels"
 
 
 @dataclass(frozen=True)
 class Origin:
-    """All that it takes to make the kernel again."""
+    """Where a kernel comes from: enough for another process to load it."""
 
     name: str
     """A built-in's or an entry point's, or a file's full path."""
