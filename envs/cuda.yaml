@@ -7,11 +7,11 @@ dependencies:
   - h5py >=3.11
   - jinja2 >=3.1
   - matplotlib-base >=3.9
-  - numba >=0.61
-  - numpy >=2.0
+  - numba >=0.64,<0.69
+  - numpy >=2.4.5
   - psutil >=5.9
-  - pydantic >=2.9
-  - pyyaml >=6
+  - pydantic >=2.11
+  - pyyaml >=6.0.3
   - scipy >=1.15
   - simpleeval >=1.0
   - cupy >=14
