@@ -20,6 +20,7 @@ from benchmarks import (
     lifecycle_realistic,
     page,
     pipeline,
+    pipeline_from_python,
     ranlux,
     sizes,
     starting,
@@ -41,6 +42,7 @@ PARTS = {
         sizes,
         starting,
         pipeline,
+        pipeline_from_python,
     )
     for part in vars(module).values()
     if isinstance(part, Part)

@@ -55,7 +55,7 @@ def rate(
     overall, in_steps = (figure(count / seconds / scale) for seconds in (whole, whole - idle))
     target = Target(f"{target_g} G/s", count / whole >= target_g * 1e9)
     note = f"{overall} {unit} transitions/s; {in_steps} in the steps alone"
-    return Row(work, whole, None, (target,) * (backend == "cuda" and target_g > 0), note)
+    return Row(work, whole, None, (target,) if backend == "cuda" and target_g > 0 else (), note)
 
 
 def built(name: str, size: int) -> tuple[devs.Network, Row]:
@@ -63,7 +63,7 @@ def built(name: str, size: int) -> tuple[devs.Network, Row]:
     model = devs.flatten(devs.build(name, size=size))
     seconds = time.perf_counter() - started
     require(model.n_components == size**2, "every cell is there")
-    targets = (within(2, seconds),) * (size == 1024)
+    targets = (within(2, seconds),) if size == 1024 else ()
     return model, Row(f"building and flattening `{name}`, {size:,}²", seconds, None, targets, "timed once")
 
 

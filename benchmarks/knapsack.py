@@ -69,7 +69,7 @@ def walk(backend: Backend, seed: int, walkers: int) -> Row:
     verdicts, gap = tally(solution.verdict), float(solution.gap / solution.upper_bound)
     seconds = median_s(partial(solve, walkers=walkers), backend, 3)
     rate = walkers * steps / seconds / 1e9
-    targets = (Target("40 G steps/s", rate >= 40),) * (backend == "cuda")
+    targets = (Target("40 G steps/s", rate >= 40),) if backend == "cuda" else ()
     note = f"{figure(rate)} G steps/s; {gap:.0%} below the bound; {verdicts}"
     return Row(f"{walkers:,} walks of {steps:,} steps", seconds, None, targets, note)
 

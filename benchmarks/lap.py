@@ -34,7 +34,7 @@ WARM_BATCHES = [("uniform", 4096, 128), ("uniform", 512, 512), ("geometric", 128
 
 
 def named(family: str, count: int, n: int) -> str:
-    return f"{count:,} of " * (count > 1) + f"{n:,}², `{family}`"
+    return f"{count:,} of {n:,}², `{family}`" if count > 1 else f"{n:,}², `{family}`"
 
 
 def proved(costs: Array, **options: Any) -> lap.Solution:
@@ -58,7 +58,7 @@ def gpu(seed: int) -> Rows:
         repeats = 31 if count > 1 else 3
         bare, whole = (median_s(partial(lap.solve, costs, certify=c), "cuda", repeats) for c in (False, True))
         on_device = device_s(partial(lap.solve, costs, certify=False, errors="status"), repeats)
-        targets = [within(limit_s, bare)] * bool(limit_s)
+        targets = [within(limit_s, bare)] if limit_s else []
         if limit_s and bare > limit_s:
             targets.append(Target("on the device", on_device <= limit_s))
         note = f"{duration(on_device)} on the device; {duration(whole)} with the certificate"

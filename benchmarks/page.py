@@ -25,7 +25,7 @@ def cells(row: Row) -> dict[str, str]:
     return {
         "work": row.work,
         "ours": duration(row.seconds),
-        "rival": rival.name + " †" * rival.is_elsewhere if rival else "",
+        "rival": rival.name + (" †" if rival.is_elsewhere else "") if rival else "",
         "its time": duration(rival.seconds) if rival else "",
         "ratio": figure(rival.seconds / row.seconds) if rival else "",
         "target": "; ".join(f"{t.text}: {'met' if t.is_met else '**missed**'}" for t in row.targets),
@@ -39,7 +39,7 @@ def section(part: Part, rows: Sequence[Row], seed: int) -> str:
     used = [name for name in table[0] if any(row[name] for row in table)]
     lines = [used, ["---"] * len(used), *([row[name] for name in used] for row in table)]
     method = inspect.getdoc(part.measure)
-    where = f"`{part.name}`, on {hardware(part)}{f', with seed {seed}' * bool(seed)}:"
+    where = f"`{part.name}`, on {hardware(part)}{f', with seed {seed}' if seed else ''}:"
     return "\n".join([f"{method}\n\n{where}\n", *(f"| {' | '.join(line)} |" for line in lines)])
 
 

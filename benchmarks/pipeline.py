@@ -77,13 +77,13 @@ def scale(seed: int) -> Rows:
             targets = within(20e-6, own_s, "a point"), Target("2 GB", run.peak_bytes < 2e9)
             shares = ", ".join(f"{name} {duration(seconds)}" for name, seconds in others.items())
             note = f"{duration(own_s)} a point, beside {shares}; {run.memory}"
-            yield Row(f"{n:,} points", run.elapsed_s, None, targets * (n == 10**6), note)
+            yield Row(f"{n:,} points", run.elapsed_s, None, targets if n == 10**6 else (), note)
             yield Row("`snakemake -n` on those, once stored", study.run(line(n), "--dry-run").elapsed_s)
             run = study.run(line(n + 10))
             require(f" 10 of {n + 10:,} points to compute" in run.log, "10 points are computed")
             study.require_proved(n + 10)
             target = within(30, run.elapsed_s)
-            yield Row("adding 10 to those", run.elapsed_s, None, (target,) * (n == 10**6), run.memory)
+            yield Row("adding 10 to those", run.elapsed_s, None, (target,) if n == 10**6 else (), run.memory)
 
 
 @part("cpu", all_cores=True)
@@ -162,7 +162,7 @@ def studies_gpu(seed: int) -> Rows:
             run, share = study.run_watching_gpu(text)
             note = f"{tally(study, text, n)}; busy for {share:.0%}; {run.memory}"
             targets = within(30, run.elapsed_s), Target("4 GB", run.peak_bytes < 4e9)
-            yield Row(work, run.elapsed_s, None, targets * text.startswith(_LIFECYCLE), note)
+            yield Row(work, run.elapsed_s, None, targets if text.startswith(_LIFECYCLE) else (), note)
 
 
 @part("cuda")

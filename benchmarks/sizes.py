@@ -32,7 +32,8 @@ def assignments(backend: Backend, seed: int, sizes: dict[str, list[tuple[int, in
     for family, shapes in sizes.items():
         for count, rows, cols in shapes:
             costs = lap.generate(family, rows, cols, seed=seed, replicate=np.arange(count), backend=backend)
-            yield row(f"{count:,} of " * (count > 1) + f"{rows:,} by {cols:,}, `{family}`", costs)
+            work = f"{rows:,} by {cols:,}, `{family}`"
+            yield row(f"{count:,} of {work}" if count > 1 else work, costs)
     for family, limit in (("uniform", 2e-4), ("uniform", 1e-3), ("geometric", 0.02), ("geometric", 0.05)):
         costs = lap.generate(family, 4096, seed=seed, backend=backend)
         yield row(f"4,096², `{family}`, `cost_limit` {limit:g}", costs, cost_limit=limit)

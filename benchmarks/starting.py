@@ -98,7 +98,7 @@ def crossover(seed: int) -> Rows:
         for power in case.powers:
             gpu_s, cpu_s = both_s(case, 2**power, seed)
             work = f"`{name}`: {case.work.format(2**power)}"
-            note = "the least size tried" * (power == case.powers[0])
+            note = "the least size tried" if power == case.powers[0] else ""
             row = Row(work, gpu_s, Rival("our CPU back end", cpu_s), note=note)
             wins = [*wins, row] if gpu_s < cpu_s else []
             if len(wins) == 2:
