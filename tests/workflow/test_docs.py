@@ -35,7 +35,8 @@ def test_studies(project, text):
 
 
 @pytest.mark.parametrize("code", blocks("python"))
-def test_python(project, code, capsys):
+def test_python(project, code, capsys, monkeypatch):
+    monkeypatch.chdir(project.root)
     if path := re.search(r'"results/(\w+)/results.h5"', code):
         project.run((ROOT / "config" / "studies" / f"{path[1]}.yaml").read_text("utf-8"))
         code = code.replace(path[0], repr(str(project.folder.results)))

@@ -1,10 +1,12 @@
 import h5py
 import numpy as np
 import pytest
+import xarray
 from study_texts import LIFE, toys
 
 from verikernels import InputError
 from verisweep import open_results
+from verisweep.store import dataset
 
 
 def test_open_results_unstacks_the_sweep(project):
@@ -54,3 +56,13 @@ def test_open_results_finds_the_home_folder(project, monkeypatch):
         assert results.square.values.tolist() == [9]
     with pytest.raises(InputError, match="path is of type NoneType"):
         open_results(None)
+
+
+def test_a_small_file_reads_as_a_large_one_does(walks, monkeypatch):
+    for unstack in (True, False):
+        at_once = open_results(walks, unstack=unstack)
+        with monkeypatch.context() as patch:
+            patch.setattr(dataset, "_MOST_READ_BYTES", 0)
+            with open_results(walks, unstack=unstack) as lazy:
+                xarray.testing.assert_identical(at_once, lazy)
+                assert at_once.dtypes == lazy.dtypes
