@@ -27,6 +27,8 @@ STUDY = "kernel: k.py\nsweep: [grid: {steps: [2, 10], x: {start: 0, stop: 3, num
         "p.x - p.x.mean()",
         "xp.random.default_rng(42).random(len(p.x))",
         "xp.random.default_rng(int(p.replicate[0])).random(len(p.x))",
+        "np.random.default_rng(42).random(len(p.x)) < 0.01",
+        "1e7 + np.random.default_rng(42).normal(size=len(p.x))",
         "SHARED.random(len(p.x))",
         "np.random.default_rng().random(len(p.x))",
         "xp.squeeze(p.x[:, None])",

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 import pytest
@@ -56,6 +57,19 @@ def test_a_moved_project_finds_its_own(project, tmp_path, change, has_record):
     assert run(project, "paper3/study.yaml", toys([7])) == ("paper3-study", 1)
     assert run(project, "paper2/study.yaml") == ("paper2-study", 0)
     assert run(project, f"{first}/study.yaml", toys([1, 2, 5])) == ("study", 1)
+
+
+@pytest.mark.parametrize(
+    "move", [Path.rename, lambda old, new: (shutil.copytree(old, new), shutil.rmtree(old))]
+)
+def test_twins_that_differ_only_in_their_data_find_their_own(project, move):
+    for name, rate in (("p1", 1), ("p2", 2)):
+        project.put(f"{name}/k.py", KERNEL + "def solve(p): return {'y': p.x * np.loadtxt('a.txt')}")
+        project.put(f"{name}/a.txt", str(rate))
+        run(project, f"{name}/s.yaml", THREE)
+    for old, new in (("p2", "b"), ("p1", "a")):
+        move(project.root / old, project.root / new)
+    assert run(project, "b/s.yaml") == ("p2-s", 0) and run(project, "a/s.yaml") == ("s", 0)
 
 
 @pytest.mark.parametrize("name", ["trial #2", "a: b", "1.10", "[x], 'y'"])

@@ -24,7 +24,7 @@ def solve(p):
         log.writelines(f"{x:g}\\n" for x in p.x)
     return {"y": p.x * float(rate()), "path": np.ones((len(p.x), 2))}
 """
-UNSEEN = "def rate(): return os.environ['RATE']"
+UNSEEN = "def rate(): return os.environ['rate'.upper()]"
 
 
 def study(values, rest=""):
@@ -84,6 +84,16 @@ SEEN = {
         "data.txt",
         "{}",
     ),
+    "a file that a program finds by itself": (
+        "def rate(): return subprocess.check_output('cat in*/*', shell=True)",
+        "inputs/a.dat",
+        "{}",
+    ),
+    "a module of a second interpreter": (
+        "def rate(): return subprocess.check_output([sys.executable, '-B', '-m', 'pk.main'])",
+        "pk/main.py",
+        "print({})",
+    ),
     "a file that a script reads": (
         "open('run.sh').close()\ndef rate(): return subprocess.check_output(['sh', 'run.sh'])",
         "data.txt",
@@ -137,13 +147,61 @@ def test_a_new_file_in_a_listed_folder_is_noticed(project):
 
 
 def test_a_file_opened_from_c_is_noticed(project, solved):
-    project.put("k.py", HEAD + "import h5py\ndef rate():\n    with h5py.File('r.h5') as f: return f['r'][()]")
+    project.put(
+        "k.py", HEAD + "import h5py\ndef rate():\n    with h5py.File('r' + '.h5') as f: return f['r'][()]"
+    )
     for rate, n_computed in ((10, 2), (99, 2), (99, 0)):
         with h5py.File(project.root / "r.h5", "w") as file:
             file["r"] = rate
         assert project.run(study([1, 2])) == n_computed and project["y"].tolist() == [rate, 2 * rate]
     solved()
     assert project.run() == 0 and not solved()
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "def rate(): return open('cfg.txt').read() if os.path.exists('cfg.txt') else 1",
+        "if not os.path.exists('cfg.txt'): pathlib.Path('cfg.txt').write_text('1')\n"
+        "def rate(): return open('cfg.txt').read()",
+        "def rate(): return os.environ.get('RATE', 1)",
+    ],
+    ids=["optional file", "default file", "environment"],
+)
+def test_what_the_code_names_is_noticed_without_new_points(project, monkeypatch, code):
+    project.put("k.py", HEAD + code)
+    project.run(study([2]))
+    project.put("cfg.txt", "7")
+    monkeypatch.setenv("RATE", "7")
+    assert project.run() == 1 and project["y"] == 14
+
+
+ROWS = HEAD.replace("float(rate())", "rates()[p.x.astype(int)]")
+
+
+@pytest.mark.parametrize(
+    ("code", "has_record"),
+    [
+        ("def rates(): return np.loadtxt(subprocess.check_output(['sh', 'run.sh']).split())", True),
+        ("def rates(): return np.loadtxt('t.txt')", False),
+    ],
+)
+@pytest.mark.parametrize("budget", ["", "verify_budget_s: 0"])
+def test_an_edit_that_touches_one_point_of_many_is_noticed(project, code, has_record, budget):
+    project.put("k.py", ROWS + code)
+    project.put("run.sh", "cat t.txt")
+    project.put("t.txt", "1\n" * 40)
+    project.run(study(range(40), budget))
+    if not has_record:
+        shutil.rmtree(project.folder.root / "usage")
+    project.put("t.txt", "1\n" * 16 + "5\n" + "1\n" * 23)
+    assert project.run() == 40 and project["y"][16] == 80
+
+
+def test_a_solver_with_a_tolerance_keeps_its_points(project):
+    project.put("k.py", HEAD.replace("float(rate())", "(1 + 1e-8 * (len(p.x) > 1))"))
+    project.run(study(range(1, 9)))
+    assert project.run(study(range(1, 10))) == 1
 
 
 @pytest.mark.parametrize("fixed", ["", "fixed: {data: data.txt}"])
@@ -234,7 +292,9 @@ def test_a_replaced_answer_never_comes_back(project, verisweep, monkeypatch, the
 
 @pytest.mark.parametrize(("change", "n_resumed"), [("nothing", 3), ("file", 0), ("unseen", 0)])
 def test_a_killed_job_s_points_count_only_if_they_still_hold(project, monkeypatch, capsys, change, n_resumed):
-    project.put("k.py", HEAD + "def rate(): return int(open('r.txt').read()) * int(os.environ['RATE'])")
+    project.put(
+        "k.py", HEAD + "def rate(): return int(open('r.txt').read()) * int(os.environ['rate'.upper()])"
+    )
     project.put("r.txt", "1")
     monkeypatch.setenv("RATE", "1")
     with monkeypatch.context() as patch:

@@ -45,6 +45,7 @@ class Scope:
             yield
             return
         outer, cwd, path, names = Scope.active, Path.cwd(), [*sys.path], set(sys.modules)
+        hooks = sys.excepthook, sys.unraisablehook
         if self._cwd:
             os.chdir(self._cwd)
         Scope.active, finder = self, _SourceFinder()
@@ -57,7 +58,7 @@ class Scope:
         finally:
             self._take_back(path, names - self._hidden.keys())
             sys.meta_path.remove(finder)
-            Scope.active = outer
+            Scope.active, (sys.excepthook, sys.unraisablehook) = outer, hooks
             os.chdir(cwd)
 
     def admit(self, *folders: Path) -> None:

@@ -1,4 +1,4 @@
-"""Some commands take a study and others its results, so one is easily given for the other."""
+"""Refusing a results file that was given where a command takes a study file."""
 
 from pathlib import Path
 

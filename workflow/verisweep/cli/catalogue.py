@@ -1,4 +1,4 @@
-"""`verisweep new`, `kernels` and `schema`: what there is to start from."""
+"""`verisweep new`, `kernels` and `schema`: the example studies, and the kernels' parameters."""
 
 import json
 import re
@@ -37,7 +37,7 @@ def new(example: str | None, study: Path | None) -> None:
 
 
 def _headline(example: Path) -> str:
-    """The whole sentences of its first line."""
+    """The complete sentences in the first line of a description."""
     line = example.read_text("utf-8").partition("\n")[0].lstrip("# ")
     return found[0] if (found := re.match(r".*[.?](?= |$)", line)) else line
 

@@ -21,7 +21,7 @@ _BLOCK_BYTES = 2**25
 
 
 def compare(first: Path, second: Path, rtol: float, atol: float) -> bool:
-    """Whether they have points in common, and those agree."""
+    """Print how two results differ. Returns whether they have points in common, and all of those agree."""
     if not (rtol >= 0 and atol >= 0):
         raise InputError("--rtol and --atol must be at least 0")
     with open_file(results_path(first)) as ours, open_file(results_path(second)) as theirs:
@@ -52,7 +52,7 @@ def compare(first: Path, second: Path, rtol: float, atol: float) -> bool:
             elif largest.any():
                 print(f"{name} agrees to {largest.max():.3g}")
         for name in (name for name in _parameters(ours) if name in _parameters(theirs)):
-            # Only a parameter that those points ignore, or a file's name, can do so honestly.
+            # Equal identities allow a difference only in an ignored parameter, or in a file's name.
             if n := _differences(ours[name], theirs[name], mine, others, 0, 0)[0].sum():
                 print(f"the parameter {name} differs at {n:,} point(s); `verify` tells whether it may")
         for which, file, rows in (("first", ours, mine), ("second", theirs, others)):
@@ -74,7 +74,7 @@ def _outputs(file: h5py.File) -> list[str]:
 
 
 def _matched(ours: h5py.File, theirs: h5py.File) -> tuple[Column, Column]:
-    """An edited kernel or input file changes identities. Those points go by their parameters."""
+    """Pair the points by identity, and the rest by parameters, since an edited file changes identities."""
     others = find(theirs["point_id"][()].astype("S32"), ours["point_id"][()].astype("S32"))
     names = [name for name in _parameters(ours) if name in _parameters(theirs)]
     # Points that differ only in a parameter which the other kernel lacks cannot be told apart.
@@ -119,7 +119,7 @@ def _differences(
 
 
 def _read(dataset: h5py.Dataset, rows: Column, shape: tuple[int, ...], step: int) -> tuple[Column, Column]:
-    """Those points, padded to `shape` and flat, with 0 for what is missing; and which entries are there.
+    """The points' values, padded to `shape` with 0 and flattened, and a mask of the real entries.
 
     They are read in stretches, since they may be scattered.
     """

@@ -31,7 +31,7 @@ def built_in() -> dict[str, Kernel]:
 
 
 def forms_of(kernel: Kernel) -> dict[tuple[str, str], Kernel]:
-    """The kernel as each of its built-in choices makes it, by the fixed parameter and its value."""
+    """The kernel's variants, such as each built-in model, by the parameter and value that choose them."""
     return {
         (name, value): kernel.for_study({name: value}, Path(), [])
         for name, values in kernel.forms.items()
@@ -57,7 +57,12 @@ def parameter_rows(parameters: Mapping[str, Parameter]) -> list[tuple[str, ...]]
             default = shown(p.factory()).strip("'")
         further = [words.format(value) for key, words in _FURTHER.items() if (value := _further(p).get(key))]
         rows.append(
-            (name, default, ", ".join([kind + " or inf" * p.allows_inf, *bounds, *further]), _meaning(p))
+            (
+                name,
+                default,
+                ", ".join([f"{kind} or inf" if p.allows_inf else kind, *bounds, *further]),
+                _meaning(p),
+            )
         )
     return rows
 
@@ -81,7 +86,7 @@ def output_rows(outputs: Mapping[str, Output]) -> list[tuple[str, ...]]:
 
 
 def _meaning(described: Parameter | Output) -> str:
-    return described.description + f" ({described.units})" * (described.units != "1")
+    return described.description + (f" ({described.units})" if described.units != "1" else "")
 
 
 def own_parameters(form: Kernel, kernel: Kernel) -> dict[str, Parameter]:
@@ -116,7 +121,7 @@ def markdown() -> str:
 
 
 def schema(kernels: Mapping[str, Kernel]) -> Schema:
-    """It checks names, types and bounds. Only a run finds values that conflict with each other."""
+    """A JSON Schema that checks names, types and bounds, but not conflicts between values."""
     found = Document.model_json_schema()
     found["$schema"] = "http://json-schema.org/draft-07/schema#"
     found["title"], found["$defs"] = (
@@ -150,7 +155,7 @@ def _for_kernel(kernel: Kernel, label: str, definitions: Schema) -> Schema:
 
     def axis(p: Parameter) -> Schema:
         one = {"$ref": f"#/$defs/{label}.fixed/properties/{p.name}"}
-        glob = [{"type": "object", "required": ["glob"]}] * (p.kind in ("file", "profile"))
+        glob = [{"type": "object", "required": ["glob"]}] if p.kind in ("file", "profile") else []
         return {
             "anyOf": [{"type": "array", "items": one, "minItems": 1}, {"$ref": "#/$defs/Range"}, one, *glob]
         }
@@ -184,7 +189,7 @@ def _value(p: Parameter) -> Schema:
 
 
 def generated() -> dict[str, str]:
-    """By path in the checkout."""
+    """The text of each generated file, by its path in the checkout."""
     return {
         "docs/parameters.md": markdown(),
         "config/study.schema.json": json.dumps(schema(built_in())) + "\n",

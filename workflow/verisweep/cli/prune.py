@@ -32,7 +32,7 @@ def prune(study: Path, results: Path | None, yes: bool) -> None:
 
 
 def _unused(study: Study, folder: Folder) -> tuple[list[str], list[Path]]:
-    """The shards, and all the files. Manifests come first, so that none is ever left without its shard."""
+    """The unused shards, and the files to delete. A manifest comes first, so it never outlives its shard."""
     checks = folder.checks()
     used = {*find_stored_points(study, Index(folder), (), print).shards}
     plans = sorted((path.stem for path in folder.root.glob("plans/[0-9]*.h5")), key=serial)

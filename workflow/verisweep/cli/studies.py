@@ -53,7 +53,7 @@ def plan(study: Path, results: Path | None, backend: str | None) -> None:
             "stored": f"{n_stored:,}",
         }
         if made.probe:
-            facts["stored"] += f", if up to {made.probe.header.n_points} of them give the same answers again"
+            facts["stored"] += ", if a probe of them gives the same answers again"
         facts["to compute"] = f"{n_new:,}, in {len(sizes):,} shard(s)"
         if n_new:
             seconds = duration_text(sum(size.solve_s for size in sizes))
@@ -102,5 +102,5 @@ def _status(path: Path, folder: Folder) -> bool:
     elif not collected:
         print(f"{path}: {f'starting ({holder})' if holder else f'has not run into {folder.root}'}")
     for line in (*lines, *faults):
-        print(f"{folder.results}{' (of an earlier run)' * is_unfinished}: {line}")
+        print(f"{folder.results}{' (of an earlier run)' if is_unfinished else ''}: {line}")
     return bool(collected) and not is_unfinished and not faults

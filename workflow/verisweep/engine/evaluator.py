@@ -70,7 +70,7 @@ class Evaluator:
     def probe(self, probe: Plan) -> None:
         for reason in probe_stored_points(self.pool, self.index.folder, probe):
             self.explain(reason)
-        self._probed |= {shard for shards in probe.header.to_probe.values() for shard in shards}
+        self._probed |= probe.header.probed_shards
 
     def solve(self, task: ShardTask) -> str:
         """Returns a line that says what was done."""

@@ -16,6 +16,8 @@ import numpy as np
 from verikernels._tables.text import read_text
 from verikernels.errors import InputError
 from verisweep.store.files import Folder, StoreError, open_hdf5, read_columns, read_json, replacing, serial
+from verisweep.store.stamps import content_hash, size_and_time
+from verisweep.store.usage import read_usage
 from verisweep.study.identity import find
 from verisweep.study.load import Study, load_study
 
@@ -26,6 +28,7 @@ class _Owner:
 
     absolute: str
     from_results: str
+    signature: str = ""
 
     def places(self, folder: Folder) -> list[Path]:
         paths = [folder.root.resolve() / self.from_results, Path(self.absolute)] if self.absolute else []
@@ -36,6 +39,10 @@ class _Owner:
         places = self.places(folder)
         if study in places or not f"-{folder.root.name}".endswith(f"-{Path(self.absolute).stem}"):
             return None
+        if self.absolute and _signature(study) != self.signature:
+            for place in [*places]:
+                siblings = place.parent.parent.glob(f"*/{glob.escape(place.name)}")
+                places += [other for other in siblings if _signature(other) == self.signature]
         return next(filter(Path.exists, places), None)
 
 
@@ -78,7 +85,7 @@ def results_folder(study: Path, results: Path, loaded: Study | None = None) -> F
         if not owner.rival(folder, study):
             orphans.append(folder)
     likenesses = [_likeness(study, loaded, folder, owners[folder]) for folder in orphans]
-    if likenesses and any(max(likenesses)[:2]):
+    if likenesses and max(likenesses)[0]:
         return orphans[likenesses.index(max(likenesses))]
     parent = study.parent.name.replace("{", "").replace("}", "").lstrip(".")
     names = (stem if k == 0 else f"{parent}-{stem}" if k == 1 else f"{parent}-{k}-{stem}" for k in count())
@@ -88,12 +95,17 @@ def results_folder(study: Path, results: Path, loaded: Study | None = None) -> F
 def claim(folder: Folder, study: Path) -> None:
     """Record that the folder is this study's. The caller holds the folder's lock."""
     study = _located(study)
-    owner = _Owner(str(study), os.path.relpath(study, folder.root.resolve()))
+    owner = _Owner(str(study), os.path.relpath(study, folder.root.resolve()), _signature(study))
     if (earlier := _owner_of(folder, study)) and (rival := earlier.rival(folder, study)):
         raise StoreError(f"{rival} has just taken {folder.root}; run again, and this study gets its own")
     if owner != earlier or not folder.owner.exists():
         with replacing(folder.owner) as temporary:
             temporary.write_text(json.dumps(asdict(owner), indent=1) + "\n", encoding="utf-8")
+
+
+def _signature(study: Path) -> str:
+    """Something that renaming the study's folder keeps. An inode alone may be given to another folder."""
+    return f"{study.parent.stat().st_ino} {size_and_time(study)}"
 
 
 def _located(study: Path) -> Path:
@@ -127,10 +139,10 @@ def _last_plan(folder: Folder) -> tuple[str, str, Path] | None:
     return None
 
 
-def _likeness(study: Path, loaded: Study | None, folder: Folder, owner: _Owner) -> tuple[bool, bool, bool]:
+def _likeness(study: Path, loaded: Study | None, folder: Folder, owner: _Owner) -> tuple[bool, ...]:
     """Signs that a folder whose study has gone was this study's before a move, the strongest first.
 
-    They are: most points in common, the same text, and a folder of the same name.
+    The first says whether it can be: they share most points, or their text. The others break ties.
     """
     try:
         if last := _last_plan(folder):
@@ -141,14 +153,18 @@ def _likeness(study: Path, loaded: Study | None, folder: Folder, owner: _Owner) 
                 text, ids = file.attrs["study"], file["point_id"][()].astype("S32")
     except (OSError, KeyError, ValueError):
         # No run got as far as a plan, so there is nothing to lose.
-        return False, not folder.results.exists(), False
+        return (not folder.results.exists(),)
     try:
         own = (loaded or load_study(study)).ids
         shares_points = 2 * int(np.count_nonzero(find(ids, own) >= 0)) >= min(len(ids), len(own))
     except InputError:
         shares_points = False
+    has_same_text = text == (loaded.text if loaded else read_text(study))
+    usage = read_usage(max(folder.root.glob("usage/*.json"), default=folder.usage("none")))
     return (
+        shares_points or has_same_text,
+        owner.signature == _signature(study),
         shares_points,
-        text == (loaded.text if loaded else read_text(study)),
+        not (usage and usage.edited(study.parent, content_hash)),
         Path(owner.absolute).parent.name == study.parent.name,
     )

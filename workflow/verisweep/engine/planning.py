@@ -106,16 +106,19 @@ def make_plan(study: Study, index: Index, options: Options, explain: Explain) ->
 
 
 def _probe(study: Study, plan: Plan, stored: StoredPoints, probed: Set[str]) -> Plan | None:
-    chosen, cohorts = points_to_probe(stored, Path(study.inputs.folder), probed), cohorts_of(stored)
+    chosen = points_to_probe(stored, Path(study.inputs.folder), probed)
     if not chosen:
         return None
-    rows, name = np.concatenate([*chosen.values()]), f"{plan.header.name}{uuid4().hex[:6]}"
+    rows, name = np.concatenate([own for _, own in chosen.values()]), f"{plan.header.name}{uuid4().hex[:6]}"
+    # The further points are solved only while the budget lasts.
+    first = np.concatenate([own[: cohort.n_first] for cohort, own in chosen.values()])
+    size = _size(study, first, plan.header.backend)
     header = replace(
         plan.header,
         name=name,
         n_points=len(rows),
-        to_verify={f"{name}-000": _size(study, rows, plan.header.backend)},
-        to_probe={cohort: cohorts[cohort] for cohort in chosen},
+        to_verify={f"{name}-000": replace(size, solve_s=size.solve_s + len(chosen) * study.verify_budget_s)},
+        to_probe={name: cohort for name, (cohort, _) in chosen.items()},
     )
     return Plan(header, take(plan.points, rows), take(plan.places, rows), {})
 

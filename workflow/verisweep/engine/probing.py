@@ -5,6 +5,7 @@ This catches what recording cannot see, such as a file opened from C or an upgra
 
 import time
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -14,48 +15,100 @@ from verisweep.engine.audit.stored_answers import ShardAnswers
 from verisweep.engine.workers.batch_runner import BatchRunner, running
 from verisweep.engine.workers.worker_pool import WorkerPool
 from verisweep.store.files import Folder, StoreError
-from verisweep.store.plans import Plan
-from verisweep.store.shards import read_states, require_sound
-from verisweep.store.usage import Usage, read_usage, stamp, write_usage
-from verisweep.user_kernels.repeating import answer_at, differences, noise_floors
+from verisweep.store.plans import Plan, Probed
+from verisweep.store.shards import Manifest, read_states, require_sound
+from verisweep.store.stamps import Stamps, is_installed
+from verisweep.store.usage import Doubt, Usage, read_usage, write_usage
+from verisweep.user_kernels.repeating import Answer, answer_at, differences, noise_floors
+
+# Below this, two answers differ only by the order of their sums.
+_ROUNDING = {8: 1e-12, 4: 1e-6}
 
 
 def probe_stored_points(pool: WorkerPool, folder: Folder, probe: Plan) -> list[str]:
     """Mark each cohort as outdated or as confirmed. Returns a reason for each that is outdated."""
     header = probe.header
     with running(pool, probe.task(next(iter(header.to_verify))), lambda: None) as runner:
-        found = {name: _first_difference(folder, probe, runner, own) for name, own in header.to_probe.items()}
+        prober = _Prober(folder, probe, runner, pool.usage)
+        reasons = {name: prober.reason_against(cohort) for name, cohort in header.to_probe.items()}
     # The outdated come first, since the others may take the name of an outdated cohort.
-    for cohort, shards in header.to_probe.items():
-        if found[cohort]:
-            _mark_outdated(folder, cohort, shards, pool.usage)
-    for cohort, shards in header.to_probe.items():
-        if not found[cohort]:
-            _confirm(folder, header.cohort, shards, pool.usage)
-    return [f"a stored point now gives another {names}" for names in found.values() if names]
+    for name, cohort in header.to_probe.items():
+        if reasons[name]:
+            _mark_outdated(folder, name, cohort.shards, pool.usage)
+    for name, cohort in header.to_probe.items():
+        if not reasons[name]:
+            _confirm(folder, header.cohort, cohort.shards, pool.usage)
+    return [*filter(None, reasons.values())]
 
 
-def _first_difference(folder: Folder, probe: Plan, runner: BatchRunner, shards: list[str]) -> str:
-    """The outputs in which a probed point of these shards differs from its stored answer, or ""."""
-    header, started = probe.header, time.monotonic()
-    shard_of = np.array(header.sources)[probe.places["source"]]
-    for n_tried, at in enumerate(np.flatnonzero(np.isin(shard_of, shards)).tolist()):
-        # The first point's time may be a compiler's, so a second is always tried.
-        if n_tried > 1 and time.monotonic() - started > header.verify_budget_s:
-            break
-        ((_, fresh),) = runner.solve(slice(at, at + 1))
-        if isinstance(fresh, str):
-            raise StoreError(
-                f"a stored point can no longer be solved, so the others cannot be trusted: {fresh}. "
-                "Mend that and run again, or discard them with recompute=all"
-            )
-        manifest = require_sound(folder, shard := str(shard_of[at]))
-        answers = ShardAnswers(folder, shard, {*header.wanted}, read_states(folder, shard, "")["status"])
-        stored, floors = answers.answer(int(probe.places["row"][at])), noise_floors(answers.scalars)
-        rtol = TIGHT if manifest.provenance["backend"] == header.backend else LOOSE
-        if names := differences(runner.outputs, answer_at(fresh, 0), stored, rtol, floors):
-            return ", ".join(names)
-    return ""
+class _Prober:
+    def __init__(self, folder: Folder, probe: Plan, runner: BatchRunner, usage: Usage) -> None:
+        """`usage` grows as the points are solved."""
+        self._folder, self._probe, self._runner, self._usage = folder, probe, runner, usage
+        self._shard_of = np.array(probe.header.sources)[probe.places["source"]]
+        self._stored = cache(self._read)
+
+    def reason_against(self, cohort: Probed) -> str:
+        """Why the cohort's answers cannot be used any longer, or ""."""
+        started, doubt, n_agreed = time.monotonic(), cohort.doubt, 0
+        for at in np.flatnonzero(np.isin(self._shard_of, cohort.shards)).tolist():
+            if n_agreed == cohort.n_first and (doubt := self._doubt_now(cohort)) == Doubt.FEW:
+                break
+            # The first point's time may be a compiler's, so a second is always tried.
+            if n_agreed > 1 and time.monotonic() - started > self._probe.header.verify_budget_s:
+                doubt = self._doubt_now(cohort)
+                break
+            if names := self._differences(at):
+                return f"a stored point now gives another {', '.join(names)}"
+            n_agreed += 1
+        if doubt == Doubt.ALL and n_agreed < cohort.n_points:
+            return "a file that the kernel may read has changed"
+        return ""
+
+    def _doubt_now(self, cohort: Probed) -> Doubt:
+        """Shards without a record need only a few points if no file that the probe has read is newer."""
+        if any(self._folder.usage(shard).exists() for shard in cohort.shards):
+            return cohort.doubt
+        folder = Path(self._usage.folder)
+        paths = [folder / name for name in (*self._usage.read, *self._usage.watched)]
+        times = [
+            path.stat().st_mtime_ns for path in paths if path.is_file() and not is_installed(path, folder)
+        ]
+        solved_ns = min(self._stored(shard)[0].mtime_ns for shard in cohort.shards)
+        return Doubt.ALL if max(times, default=0) > solved_ns else Doubt.FEW
+
+    def _differences(self, at: int) -> list[str]:
+        manifest, answers, floors = self._stored(str(self._shard_of[at]))
+        stored, (alone,) = answers.answer(int(self._probe.places["row"][at])), self._solve(at, at + 1)
+        outputs = self._runner.outputs
+        loosely = differences(outputs, alone, stored, LOOSE, floors)
+        if loosely or manifest.provenance["backend"] != self._probe.header.backend:
+            return loosely
+        names = differences(outputs, alone, stored, TIGHT, floors)
+        if names:
+            # A solver with a tolerance differs this little from one batch to the next, with nothing changed.
+            start = max(at - 1, 0)
+            in_batch = self._solve(start, min(at + 2, len(self._shard_of)))[at - start]
+            names = [
+                name for name in names if name not in differences(outputs, alone, in_batch, _ROUNDING, {})
+            ]
+        return names
+
+    def _solve(self, start: int, stop: int) -> list[Answer]:
+        answers = []
+        for rows, fresh in self._runner.solve(slice(start, stop)):
+            if isinstance(fresh, str):
+                raise StoreError(
+                    f"a stored point can no longer be solved, so the others cannot be trusted: {fresh}. "
+                    "Mend that and run again, or discard them with recompute=all"
+                )
+            answers += [answer_at(fresh, row) for row in range(rows.stop - rows.start)]
+        return answers
+
+    def _read(self, shard: str) -> tuple[Manifest, ShardAnswers, dict[str, float]]:
+        manifest, status = require_sound(self._folder, shard), read_states(self._folder, shard, "")["status"]
+        answers = ShardAnswers(self._folder, shard, {*self._probe.header.wanted}, status)
+        return manifest, answers, noise_floors(answers.scalars)
 
 
 def _mark_outdated(folder: Folder, cohort: str, shards: list[str], probed: Usage) -> None:
@@ -68,9 +121,11 @@ def _mark_outdated(folder: Folder, cohort: str, shards: list[str], probed: Usage
 
 def _confirm(folder: Folder, cohort: str, shards: list[str], probed: Usage) -> None:
     """Put the shards in one cohort. A shard that has no record of what it read takes the probe's."""
+    stamps = Stamps(Path(probed.folder))
     for shard in shards:
         usage = read_usage(folder.usage(shard))
-        stamps = {name: stamp(Path(probed.folder, name)) for name in (usage or probed).watched}
-        confirmed = replace(usage or probed, watched=stamps, cohort=cohort)
+        made = sorted({*(usage or probed).made, *probed.made})
+        watched = {name: stamps.of(name, made) for name in (usage or probed).watched}
+        confirmed = replace(usage or probed, watched=watched, made=made, cohort=cohort)
         if confirmed != usage:
             write_usage(folder.usage(shard), confirmed)

@@ -10,6 +10,7 @@ import numpy as np
 
 from verikernels.errors import BackendError
 from verikernels.interface import Outcome
+from verikernels.parameters import take
 from verikernels.verdicts import Status, Verdict
 from verisweep.engine.agreement import TIGHT
 from verisweep.engine.workers.batch_runner import BatchRunner, running
@@ -19,7 +20,7 @@ from verisweep.store.journal import Journal
 from verisweep.store.plans import ShardTask
 from verisweep.store.shards import ShardWriter, write_manifest
 from verisweep.store.usage import write_usage
-from verisweep.user_kernels.repeating import answer_at, differences, noise_floors
+from verisweep.user_kernels.repeating import answer_at, differences
 
 
 def solve_shard(pool: WorkerPool, folder: Folder, task: ShardTask, on_solved: Callable[[int], object]) -> str:
@@ -99,9 +100,9 @@ def _fill(
 
 
 def _check_batches(writer: ShardWriter, runner: BatchRunner, budget_s: float) -> None:
-    """The audit has no GPU, so it cannot see whether a GPU's answers depend on their batch."""
+    """Check here whether a GPU's answers depend on their batch, since the audit has no GPU."""
     rows = np.flatnonzero(writer.states["status"] != Status.ERROR)
     if len(rows) < 2 or not budget_s:
         return
-    if fault := runner.check_batches(rows, budget_s, noise_floors(writer.scalars)):
+    if fault := runner.check_batches(rows, take(writer.scalars, rows), budget_s):
         writer.states["verdict"][rows], writer.states["message"][rows] = Verdict.FAILED, fault

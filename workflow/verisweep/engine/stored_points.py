@@ -11,7 +11,8 @@ from verikernels.parameters import Column
 from verikernels.verdicts import Status, Verdict
 from verisweep.engine.index import Index, StoredShard
 from verisweep.store.shards import DamageError, Manifest, read_manifest
-from verisweep.store.usage import Usage, content_hash, read_usage
+from verisweep.store.stamps import content_hash
+from verisweep.store.usage import Usage, read_usage
 from verisweep.study.load import Study
 
 Explain = Callable[[str], None]

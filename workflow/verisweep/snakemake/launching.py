@@ -1,5 +1,6 @@
 """Starting Snakemake on the packaged workflow, for the command line and for `verisweep.run`."""
 
+import os
 import signal
 import subprocess
 import sys
@@ -9,11 +10,17 @@ from contextlib import ExitStack
 from itertools import pairwise
 from pathlib import Path
 
+from verikernels._runtime.user_files import HOME
 from verikernels.errors import InputError, nearest, shown
 from verisweep.shipped import PROFILES, SNAKEFILE
 from verisweep.store.files import Folder, StoreError
 
 _SHOWN_LINES = 20
+# Where Snakemake looks for a profile that is given by its name.
+_PROFILE_FOLDERS = (
+    Path(os.environ.get("XDG_CONFIG_HOME") or HOME / ".config", "snakemake"),
+    *(Path(folder, "snakemake") for folder in os.environ.get("XDG_CONFIG_DIRS", "/etc/xdg").split(":")),
+)
 
 
 def snakemake_arguments(
@@ -46,7 +53,7 @@ def run_snakemake(
     path: Path, text: str | None, folder: Folder, settings: dict[str, object], profile: str, report: bool
 ) -> None:
     """Run the study file, or else `text` from that file's folder, until `folder` has the results."""
-    if Path(profile).is_absolute() and not Path(profile).exists():
+    if not any((place / profile).is_dir() for place in (Path(), PROFILES, *_PROFILE_FOLDERS)):
         shipped = nearest(Path(profile).name, [own.name for own in PROFILES.iterdir()])
         raise InputError(f"profile = {shown(profile)}: there is no such folder; {shipped}")
     with ExitStack() as stack:

@@ -38,7 +38,7 @@ def _batch_bytes(size: ShardSize, launch_bytes: int) -> float:
 
 
 def _request(size: ShardSize, n_bytes: float, work_s: float, attempt: int) -> dict[str, int]:
-    """`runtime` is in minutes."""
+    """The resources of one attempt at a job. `runtime` is in minutes."""
     n_bytes += _BYTES_A_POINT * size.n_points
     seconds = _START_S + _ESTIMATES_ARE_WITHIN * work_s + size.stored_bytes / _STORED_BYTES_A_SECOND
     return {

@@ -91,7 +91,7 @@ class Session:
         return Folder(self.results / study)
 
     def plan(self, study: str) -> PlanHeader:
-        """When nothing changed this is the last plan, so that Snakemake finds nothing to do.
+        """The study's plan. If nothing changed it is the last one, so Snakemake finds nothing to do.
 
         While stored points have yet to be probed, `await_probe` raises.
         """
@@ -102,12 +102,12 @@ class Session:
         while study not in self._plans:
             if probe := self._probes.get(study):
                 self._await_probe(study, probe.name)
-                self._probed[study] |= {shard for shards in probe.to_probe.values() for shard in shards}
+                self._probed[study] |= probe.probed_shards
             self._make_plan(study)
         return self._plans[study]
 
     def header(self, study: str, plan: str) -> PlanHeader:
-        """That of the study's probe, if this is its name, or else of the study's plan."""
+        """The header of the study's probe if `plan` names the probe, and otherwise of its plan."""
         probe = self._probes.get(study)
         return probe if probe and probe.name == plan else self.plan(study)
 
@@ -132,10 +132,7 @@ class Session:
         for warning in caught:
             say_once(f"{name}: warning: {warning.message}")
         if plan.probe:
-            n_probed = plan.probe.header.n_points
-            self._say(
-                f"{name}: up to {n_probed} stored point(s) are solved again, to see that they still hold."
-            )
+            self._say(f"{name}: some stored points are solved again, to see that they still hold.")
             if run.executes:
                 self._loaded[name], self._probes[name] = study, plan.probe.header
                 write_plan(folder.probe(plan.probe.header.name), plan.probe)
@@ -154,7 +151,7 @@ class Session:
         self._plans[name] = header
 
     def _load(self, name: str) -> Study:
-        """A run that executes also takes the study's folder."""
+        """Load the study. A run that executes also locks the study's folder."""
         run, folder, path = self._run, self.folder(name), self.studies[name]
         study = load_study(path)
         if name not in (path.stem, self.settings.name):
@@ -173,7 +170,7 @@ class Session:
         return [str(self.folder(study).check(shard, plan.name)) for shard in plan.to_verify]
 
     def collect_inputs(self, study: str) -> dict[str, str]:
-        """Snakemake makes no missing input while the outputs are there, unless another input is newer."""
+        """The inputs of `collect`. While its outputs exist, Snakemake acts only if an input is newer."""
         folder, name = self.folder(study), self.plan(study).name
         inputs = {"plan": folder.plan(name), "gathered": folder.gathered(name)}
         if folder.stamp.exists():

@@ -66,7 +66,7 @@ class Folder:
 
     @property
     def stamp(self) -> Path:
-        """Touched with each draft."""
+        """A file whose time changes with each draft, so that Snakemake sees that there is work."""
         return self.root / "plans" / "stamp"
 
     @property
@@ -205,7 +205,7 @@ def create_hdf5(path: Path) -> Iterator[h5py.File]:
 
 
 def too_new(file: h5py.File) -> str:
-    """What to say after the file's name if this release cannot read it, or ""."""
+    """Why this release cannot read the file's format version, or "" if it can."""
     if (version := file.attrs.get("format_version", 0)) > FORMAT_VERSION:
         return f"has format version {version}, and this release reads {FORMAT_VERSION}; upgrade verisweep"
     return ""
@@ -248,7 +248,7 @@ def write_columns(parent: h5py.Group, name: str, columns: Mapping[str, Column]) 
 
 
 def read_columns(parent: h5py.Group, name: str) -> Points:
-    """The columns are read-only."""
+    """Read a table that `write_columns` wrote. The columns are read-only."""
     group, columns = parent[name], {}
     for key in group:
         column = group[key][()]

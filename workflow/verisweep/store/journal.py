@@ -20,7 +20,8 @@ from verikernels.interface import Outcome
 from verikernels.parameters import Column
 from verikernels.verdicts import Status
 from verisweep.store.files import Folder, backend_of, plan_of, replacing, writing
-from verisweep.store.usage import Usage, content_hash, read_usage, write_usage
+from verisweep.store.stamps import content_hash
+from verisweep.store.usage import Usage, read_usage, write_usage
 
 _USAGE = "usage.json"
 _EVERY_S = 2.0
@@ -29,7 +30,7 @@ _UNREADABLE = (OSError, BadZipFile, KeyError, ValueError, EOFError, NotImplement
 
 
 def n_journaled(folder: Folder, shard: str) -> int:
-    """How far the shard's job has got."""
+    """The number of the shard's points that its journal holds."""
     return max((int(piece.stem.split("-")[1]) for piece in _pieces(folder.journals / shard)), default=0)
 
 

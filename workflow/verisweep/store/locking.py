@@ -12,7 +12,7 @@ from verisweep.store.files import Folder, StoreError, writing
 
 @contextmanager
 def lock_folder(folder: Folder, say: Callable[[str], None]) -> Iterator[None]:
-    """The system frees the lock when its process ends, however it does, so none is ever stale."""
+    """Lock a study's folder. The system frees the lock when its process ends, so it is never stale."""
     path = folder.lock
     with writing(folder.root):
         folder.root.mkdir(parents=True, exist_ok=True)

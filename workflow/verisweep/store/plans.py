@@ -20,6 +20,7 @@ from verisweep.store.files import (
     write_json,
 )
 from verisweep.store.shards import retire
+from verisweep.store.usage import Doubt
 from verisweep.study.inputs import Inputs
 from verisweep.study.kernel_origin import Origin
 from verisweep.study.targets import Target
@@ -35,6 +36,19 @@ class ShardSize:
     """The memory that its largest point needs."""
     stored_bytes: float
     point_stored_bytes: float
+
+
+@dataclass(frozen=True)
+class Probed:
+    """A cohort of shards that must pass a probe before its points are used."""
+
+    shards: list[str]
+    """Those of its shards that the study uses."""
+    doubt: Doubt
+    n_first: int
+    """How many points count as a few."""
+    n_points: int
+    """How many of the study's points are in question."""
 
 
 @dataclass(frozen=True)
@@ -64,8 +78,8 @@ class PlanHeader:
     """`Kernel.shares_device`"""
     cohort: str = ""
     """That of the new shards, if the kernel runs a user's code."""
-    to_probe: dict[str, list[str]] = field(default_factory=dict)
-    """In a probe's plan: each cohort that is in question, with those of its shards that the study uses."""
+    to_probe: dict[str, Probed] = field(default_factory=dict)
+    """In a probe's plan: each cohort that is in question."""
     checked_by: dict[str, str] = field(default_factory=dict)
     """For each old source that has been audited, the latest plan to do so before this one."""
     retries: int = 0
@@ -74,6 +88,10 @@ class PlanHeader:
     @property
     def to_solve(self) -> dict[str, ShardSize]:
         return {shard: size for shard, size in self.to_verify.items() if shard.startswith(self.name)}
+
+    @property
+    def probed_shards(self) -> set[str]:
+        return {shard for cohort in self.to_probe.values() for shard in cohort.shards}
 
     def last_audit(self, shard: str) -> str:
         """The plan whose audit gives the shard's states, once this one has run."""
@@ -123,13 +141,13 @@ class Plan:
     """Stored points to solve again first. If any differs, the study must be planned again."""
 
     def task(self, shard: str) -> ShardTask:
-        """A probe's plan has one task, with all of its points."""
+        """The task of one shard. A probe's plan has a single task, with all of its points."""
         rows = slice(None) if self.header.to_probe else self.members[shard]
         return ShardTask(self.header, shard, take(self.points, rows), take(self.places, rows))
 
 
 def write_plan(path: Path, plan: Plan) -> None:
-    """A job reads only its own shard's tables, so its cost does not grow with the study."""
+    """Write the plan with a table for each shard, so that a job need not read the whole study."""
     with create_hdf5(path) as file:
         write_json(file, "header", asdict(plan.header))
         write_columns(file, "parameters", plan.points)
@@ -146,6 +164,7 @@ def read_header(path: Path) -> PlanHeader:
     fields["inputs"] = Inputs(**fields["inputs"])
     fields["targets"] = [Target(**target) for target in fields["targets"]]
     fields["to_verify"] = {shard: ShardSize(**size) for shard, size in dict(fields["to_verify"]).items()}
+    fields["to_probe"] = {name: Probed(**one) for name, one in fields.get("to_probe", {}).items()}
     return PlanHeader(**fields)
 
 

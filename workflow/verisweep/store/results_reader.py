@@ -17,7 +17,7 @@ _DATASETS = {"point", "point_id", "status", "verdict", "message", "shards"}
 
 
 def results_path(given: str | PathLike[str]) -> Path:
-    """A results.h5, or the study's folder that has one."""
+    """The path of a results.h5, given that path or the study's folder."""
     if not isinstance(given, str | PathLike):
         raise InputError(f"path is of type {type(given).__name__}; name a results.h5, as a str or a Path")
     path = Path(given).expanduser() if str(given).startswith("~/") else Path(given)
@@ -31,7 +31,7 @@ def results_path(given: str | PathLike[str]) -> Path:
 
 
 def open_file(path: Path, *, locking: bool | None = False) -> h5py.File:
-    """Any other file is refused, with the cause. `locking` is h5py's."""
+    """Open a results.h5, and refuse any other file with the cause. `locking` is passed to h5py."""
     if not path.is_file():
         raise InputError(f"there is no file {path}; name a results.h5, or a study's results folder")
     try:

@@ -45,7 +45,7 @@ class ResultsGroup:
         self.add_column(name, column, description, units, fill)
 
     def add_profiles(self, parameter: Parameter, column: Column, lengths: Column) -> None:
-        """A row for each point, of its own length. One number stands for a whole row."""
+        """Store a list parameter as a row for each point. A single number fills its whole row."""
         texts, codes = distinct(column)
         shape = (len(column), len(self._group[parameter.along]))
         table = np.full((len(texts), shape[1]), np.nan)
@@ -117,7 +117,7 @@ class ResultsGroup:
 
 
 def _chunks(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
-    """About a mebibyte, whole along the last axes."""
+    """A chunk shape of about a mebibyte that does not split the last axes."""
     room, chunks = _CHUNK_BYTES // itemsize, []
     for length in reversed(shape):
         chunks.append(max(1, min(length, room)))

@@ -105,7 +105,7 @@ def fill_value(dtype: Any) -> Any:
 
 
 def compression(dtype: Any, padded: bool = False) -> dict[str, Any]:
-    """Integers and padding shrink many times over. Floats would gain a fifth for ten times the wait."""
+    """HDF5's options for a dataset. Floats stay raw: gzip saves a fifth, and takes ten times as long."""
     return (
         {"compression": "gzip", "compression_opts": 1, "shuffle": True}
         if padded or np.dtype(dtype).kind != "f"
@@ -176,7 +176,7 @@ class StoredArray:
         self._offsets = np.concatenate([[0], np.cumsum(self.shapes.prod(axis=1))])
 
     def read(self, start: int, stop: int) -> Column:
-        """Rows of one shape."""
+        """The arrays of these rows, which must all have one shape."""
         return next(self.runs(np.arange(start, stop)))[1]
 
     def runs(self, rows: Column) -> Iterator[tuple[slice, Column]]:

@@ -14,7 +14,7 @@ _BLOCK_ROWS = 2**16
 
 
 def write_summary(path: Path, columns: Mapping[str, Column], missing: Mapping[str, Column]) -> None:
-    """Floats keep every digit. Cells under `missing`, and NaN, are empty."""
+    """Write the CSV file. Floats keep every digit. NaN, and the cells marked in `missing`, are empty."""
     with replacing(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(columns)

@@ -1,16 +1,26 @@
 """What a user's code depended on when it solved a shard, beyond the points' identities."""
 
-import hashlib
 import json
 import os
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
+from enum import IntEnum
 from pathlib import Path
 
-from verisweep.store.files import file_sha256, replacing
+from verisweep.store.files import replacing
+from verisweep.store.stamps import ABSENT, NEIGHBOURS, Stamps, is_installed
 
-ABSENT = ""
-"""The hash and the stamp of a file that is not there."""
+
+class Doubt(IntEnum):
+    """How much of a stored cohort must give the same answers again before it is used."""
+
+    NONE = 0
+    FEW = 1
+    """A few points, since the change would show in nearly any."""
+    MANY = 2
+    """As many as the budget allows, since a file has changed that may not matter at all."""
+    ALL = 3
+    """Every point, since a file has changed that the code names."""
 
 
 @dataclass
@@ -22,26 +32,23 @@ class Usage:
     read: dict[str, str] = field(default_factory=dict)
     """The SHA-256 of each file that was seen to be read or run. A change makes the shard stale."""
     watched: dict[str, str] = field(default_factory=dict)
-    """The stamp of each library, listed folder or file that may matter. A change calls for a probe."""
+    """The stamp of each thing that may have been read unseen. A change calls for a probe."""
+    made: list[str] = field(default_factory=list)
+    """The files under the folder that the code wrote itself."""
     cohort: str = ""
     """Shards of one cohort were solved together, or have been shown to agree with each other."""
     is_outdated: bool = False
     """Whether a probe gave another answer than its cohort had stored."""
 
-    def add_read(self, path: Path, sha256: str) -> None:
-        self.read.setdefault(self._key(path), sha256)
-
-    def add_watched(self, path: Path, stamp: str) -> None:
-        self.watched[self._key(path)] = stamp
-
     def forget(self, path: Path) -> None:
         for form in {Path(os.path.normpath(path)), path.resolve()}:
-            self.read.pop(self._key(form), None)
-            self.watched.pop(self._key(form), None)
+            self.read.pop(self.name_of(form), None)
+            self.watched.pop(self.name_of(form), None)
 
     def merge(self, other: "Usage") -> list[str]:
         """Add what another process used. Returns the files of which the two read different versions."""
         self.watched |= other.watched
+        self.made = sorted({*self.made, *other.made})
         return [name for name, sha256 in other.read.items() if self.read.setdefault(name, sha256) != sha256]
 
     def edited(self, folder: Path, hash_of: Callable[[Path], str]) -> str:
@@ -53,29 +60,19 @@ class Usage:
                 return name
         return ""
 
-    def is_in_doubt(self, folder: Path, stamp_of: Callable[[Path], str]) -> bool:
-        return any(stamp_of(folder / name) != known for name, known in self.watched.items())
+    def doubt(self, stamps: Stamps) -> Doubt:
+        changed = [name for name, known in self.watched.items() if stamps.of(name, self.made) != known]
+        return max((self._doubt_about(name, stamps) for name in changed), default=Doubt.NONE)
 
-    def _key(self, path: Path) -> str:
+    def _doubt_about(self, name: str, stamps: Stamps) -> Doubt:
+        if name in (NEIGHBOURS, "."):
+            return Doubt.MANY
+        if name.startswith("$") or is_installed(stamps.folder / name, stamps.folder) or not stamps.of(name):
+            return Doubt.FEW
+        return Doubt.MANY if self.watched[name] == ABSENT else Doubt.ALL
+
+    def name_of(self, path: Path) -> str:
         return str(path.relative_to(self.folder) if path.is_relative_to(self.folder) else path)
-
-
-def content_hash(path: Path) -> str:
-    try:
-        return file_sha256(path)
-    except OSError:
-        return ABSENT
-
-
-def stamp(path: Path) -> str:
-    """A cheap sign of change: a file's size and time, or a hash of a folder's names."""
-    try:
-        if path.is_dir():
-            return hashlib.sha256(repr(sorted(entry.name for entry in path.iterdir())).encode()).hexdigest()
-        status = path.stat()
-    except OSError:
-        return ABSENT
-    return f"{status.st_size} {status.st_mtime_ns}"
 
 
 def write_usage(path: Path, usage: Usage) -> None:

@@ -87,7 +87,7 @@ def sort_keys(ids: Column) -> Column:
 
 
 def _canonical(profiles: Column) -> Column:
-    """A list of one number, over and over, is that number."""
+    """Turn a list that only repeats one number into that number, so that both have one identity."""
     texts, codes = distinct(profiles)
     values = (np.unique(profile_of(text)).tolist() for text in texts)
     plain = np.array(

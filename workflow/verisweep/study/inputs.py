@@ -46,7 +46,7 @@ class Inputs:
         return sorted({*files_of(kernel, points), *self.depends, *self.sources})
 
     def changed(self, kernel: Kernel, points: Points, seen: dict[str, object]) -> str:
-        """What is wrong, if a file of these points is not as planned. `seen` spares hashing twice."""
+        """A message if a file of these points has changed since planning. `seen` caches the hashes."""
         for file in self.named_by(kernel, points):
             path = Path(self.folder, file)
             try:

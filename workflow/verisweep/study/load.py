@@ -87,7 +87,7 @@ def kernel_for(document: Document, folder: Path) -> tuple[Origin, Kernel, list[P
 
 
 def study_of(document: Document, text: str, folder: Path, path: Path | None = None) -> Study:
-    """A study without a file gets a path that is named after its kernel, and at which there is no file."""
+    """Build the study. One that has no file gets a made-up path, named after its kernel."""
     origin, kernel, sources = kernel_for(document, folder)
     points, inputs, axes = points_of(document, kernel, folder)
     own = {os.path.relpath(file, inputs.folder): file_sha256(file) for file in sources}
@@ -107,7 +107,7 @@ def study_of(document: Document, text: str, folder: Path, path: Path | None = No
 
 
 def check_names(kernel: Kernel) -> None:
-    """Parameters, outputs and dimensions share the root of results.h5 with the reserved names."""
+    """Refuse names that would clash in results.h5, where parameters and outputs share one group."""
     taken = set(RESERVED)
     dimensions = {dim for output in kernel.outputs.values() for dim in output.dims}
     dimensions |= {parameter.along for parameter in describe(kernel.parameters).values() if parameter.along}
@@ -152,7 +152,7 @@ def points_of(document: Document, kernel: Kernel, folder: Path) -> tuple[Points,
     points = {name: parameters[name].filled(c) if name not in derived else c for name, c in points.items()}
     with located(keys):
         expands = "instance" in parameters and "instance" not in keys
-        # Files are counted as late as can be, since a derived value may name them.
+        # The instances in each file are counted last, since a derived value may name the file.
         early = any(e and "instance" in e.names for e in (where, *derived.values()))
         if expands and early:
             for name in (name for name in derived if parameters[name].kind == "file"):
@@ -171,7 +171,7 @@ def points_of(document: Document, kernel: Kernel, folder: Path) -> tuple[Points,
 
 
 def _resolve(kernel: Kernel, points: Points, inputs: Inputs, given: Collection[str]) -> Points:
-    """The kernel sees a profile's numbers. Messages and results name its file, as the study does."""
+    """Let the kernel check the points, with each profile's numbers in the place of its file's name."""
     numbers = inputs.with_profiles(points)
     try:
         for name, parameter in describe(kernel.parameters).items():
@@ -222,7 +222,7 @@ def _derive_and_filter(
     where: Expression | None,
     parameters: Mapping[str, Parameter],
 ) -> Points:
-    """Derived values are checked after `where`, which can so drop points where they make no sense."""
+    """Add the derived values and apply `where`. Only the points that it keeps need valid values."""
     try:
         order = [
             *TopologicalSorter({name: e.names & derived.keys() for name, e in derived.items()}).static_order()

@@ -166,7 +166,7 @@ def _interval(given: object, key: str) -> Interval:
 
 
 def _steps(steps: Range, whole: bool) -> Iterable[object]:
-    """Computed from the ends' decimal digits, so that a step lands on the number one would have typed."""
+    """A range's values, computed in decimal, so that each equals the number that one would type."""
     last = max(steps.num - 1, 1)
     start, stop = Fraction(repr(steps.start)), Fraction(repr(steps.stop))
     if steps.log:

@@ -21,7 +21,7 @@ _REJECTED = "check() rejects the answer"
 
 
 def kernel_of(module: ModuleType, name: str) -> Kernel:
-    """A module may also bring a whole `KERNEL`, as the built-in ones do."""
+    """The module's `KERNEL` if it has one, as the built-in ones do; else one made of its functions."""
     return module.KERNEL if isinstance(getattr(module, "KERNEL", None), Kernel) else _OwnKernel(module, name)
 
 
@@ -51,15 +51,16 @@ class _OwnKernel(Kernel):
             if verdict not in _VERDICTS:
                 raise InputError(f"VERDICT = {shown(verdict)}: {nearest(verdict, _VERDICTS)}")
             batch_by = (batch_by,) if isinstance(batch_by, str) else tuple(batch_by or ())
-            for unknown in set(batch_by) - describe(parameters).keys():
-                raise InputError(f"BATCH_BY has {shown(unknown)}; {nearest(unknown, describe(parameters))}")
+            known = describe(parameters)
+            if unknown := [name for name in batch_by if name not in known]:
+                raise InputError(f"BATCH_BY has {shown(unknown[0])}; {nearest(unknown[0], known)}")
         self._verdict = Verdict[verdict.upper()]
         vars(self).update(name=name, parameters=parameters, outputs=outputs, batch_by=batch_by)
         vars(self).update(has_cuda=self._takes_xp, identity="own")
         vars(self).update(summary=(module.__doc__ or "").strip().partition("\n")[0])
 
     def _arguments(self, points: Points, xp: Any = np) -> SimpleNamespace:
-        """Fresh and contiguous, so that the user's code may write to them, or pass them to a raw kernel."""
+        """Contiguous copies of the points, which the user's code may change or pass to a raw kernel."""
         columns = {}
         for name, parameter in describe(self.parameters).items():
             column = (
@@ -94,7 +95,8 @@ class _OwnKernel(Kernel):
             raise self._broken(
                 f"solve returns {shown(returned)}; return a dict of arrays, one for each output"
             )
-        for name in returned.keys() - {*self.outputs, "status"}:
+        if unknown := [name for name in returned if name not in (*self.outputs, "status")]:
+            name = unknown[0]
             raise self._broken(
                 f"solve returns {shown(name)}, which is not in OUTPUTS; {nearest(name, self.outputs)}"
             )
@@ -148,7 +150,7 @@ class _OwnKernel(Kernel):
         except (ValueError, TypeError) as error:
             raise self._broken(f"{what} is no array: {error}") from None
         if array.ndim != 1 + len(dims) or len(array) != size:
-            wanted = f"({', '.join([str(size), *dims])}{',' * (not dims)})"
+            wanted = f"({size}, {', '.join(dims)})" if dims else f"({size},)"
             raise self._broken(f"{what} has the shape {array.shape} for {size} point(s); give it {wanted}")
         if array.dtype.kind not in kinds:
             wanted = {"b": "True or False", "fiub": "real numbers"}.get(kinds, "integers")
@@ -196,7 +198,7 @@ def _takes_xp(module: ModuleType) -> bool:
 
 
 def _signature(module: ModuleType, name: str, usage: str, *counts: int) -> inspect.Signature:
-    """That of a function which takes one of these `counts` of arguments."""
+    """The function's signature. It is refused unless its number of arguments is among `counts`."""
     if not callable(function := getattr(module, name, None)):
         raise InputError(f"there is no function {usage}; add it")
     signature = inspect.signature(function)

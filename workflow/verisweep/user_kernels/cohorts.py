@@ -1,7 +1,6 @@
 """When stored points of a user's kernel must be solved again before a study may use them, and which."""
 
 from collections.abc import Set
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -9,11 +8,13 @@ import numpy as np
 from verikernels.parameters import Column, rows_by_code
 from verisweep.engine.stored_points import StoredPoints
 from verisweep.store.files import plan_of
-from verisweep.store.usage import stamp
+from verisweep.store.plans import Probed
+from verisweep.store.stamps import Stamps
+from verisweep.store.usage import Doubt
 
-_PROBED = 3
-# Nothing else shows whether a shard without a record of its files is still right.
-_PROBED_WITHOUT_RECORD = 8
+_FIRST = 3
+_FIRST_WITHOUT_RECORD = 8
+_MOST = 1000
 
 
 def cohorts_of(stored: StoredPoints) -> dict[str, list[str]]:
@@ -26,26 +27,32 @@ def cohorts_of(stored: StoredPoints) -> dict[str, list[str]]:
     return cohorts
 
 
-def points_to_probe(stored: StoredPoints, folder: Path, probed: Set[str]) -> dict[str, Column]:
-    """For each cohort that is in question, a few of the study's points from across it.
+def points_to_probe(stored: StoredPoints, folder: Path, probed: Set[str]) -> dict[str, tuple[Probed, Column]]:
+    """For each cohort that is in question, what its probe must show, and the study's points to solve.
 
     All are in question if the run would mix several cohorts, add new points, or verify old ones further.
     Otherwise one is if something that it may have read has changed, or if it has no record of what it read.
     The shards in `probed` have passed in this run already.
     """
-    cohorts, stamp_of = cohorts_of(stored), cache(stamp)
+    cohorts, stamps = cohorts_of(stored), Stamps(folder)
     is_mixed = len(cohorts) > 1 or (stored.source < 0).any() or stored.to_verify
+    least = Doubt.FEW if is_mixed else Doubt.NONE
     sound = np.flatnonzero(stored.is_sound)
     points_of = dict(zip(stored.shards, rows_by_code(stored.source[sound]), strict=False))
     chosen = {}
     for cohort, shards in cohorts.items():
-        usages = {shard: stored.usages[shard] for shard in shards}
-        doubted = [s for s, usage in usages.items() if not usage or usage.is_in_doubt(folder, stamp_of)]
-        places = [points_of[shard] for shard in (shards if is_mixed else doubted) if shard not in probed]
-        if places:
-            rows = sound[np.concatenate(places)]
-            n = min(_PROBED if all(usages.values()) else _PROBED_WITHOUT_RECORD, len(rows))
-            spread = rows[np.linspace(len(rows) - 1, 0, n).round().astype(int)]
-            # The two ends come first, in case the time runs out.
-            chosen[cohort] = np.roll(spread, 1)
+        usages = {shard: stored.usages[shard] for shard in shards if shard not in probed}
+        doubts = {s: max(least, usage.doubt(stamps)) if usage else Doubt.ALL for s, usage in usages.items()}
+        if doubt := max(doubts.values(), default=Doubt.NONE):
+            rows = sound[np.concatenate([points_of[shard] for shard in doubts if doubts[shard] == doubt])]
+            n_first = _FIRST if all(usages.values()) else _FIRST_WITHOUT_RECORD
+            order = _spread(len(rows), n_first, n_first if doubt == Doubt.FEW else _MOST)
+            chosen[cohort] = Probed(shards, doubt, n_first, len(rows)), rows[order]
     return chosen
+
+
+def _spread(size: int, n_first: int, most: int) -> Column:
+    """Up to `most` places below `size`. The two ends come first, then evenly spaced ones, and then any."""
+    first = np.roll(np.linspace(size - 1, 0, min(n_first, size)).round().astype(int), 1)
+    others = np.random.default_rng(0).choice(size, min(most, size), replace=False)
+    return np.concatenate([first, others[~np.isin(others, first)]])[:most]

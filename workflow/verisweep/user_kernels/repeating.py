@@ -10,7 +10,7 @@ from verikernels.errors import InputError
 from verikernels.interface import Kernel, Outcome, Output
 from verikernels.parameters import Column, Points, count, group_codes, take
 from verikernels.verdicts import Status
-from verisweep.engine.agreement import LOOSE, differing_outputs
+from verisweep.engine.agreement import LOOSE, TIGHT, differing_outputs
 
 Answer = dict[str, Any]
 """One point's outputs, and its `status`."""
@@ -65,23 +65,32 @@ def needs_batch_check(kernel: Kernel) -> bool:
 def batch_dependence(
     kernel: Kernel,
     points: Points,
+    scalars: Points,
     solve: Callable[[Points], Outcome],
     budget_s: float,
-    floors: Mapping[str, float],
     stored: Callable[[int], Answer] | None = None,
 ) -> str:
-    """How the kernel's answers depend on their batch, with the remedy; or "".
+    """Say how the kernel's answers depend on their batch, with the remedy, or return "".
 
     A few of `points` are solved alone, and compared with their `stored` answers and with a batch of those.
     That batch mixes the values of every parameter, so it shows a fault that real batches show only rarely.
+    `scalars` are the points' scalar outputs.
     """
-    rows, alone, started = _mixed_rows(kernel, points), [], time.monotonic()
+    floors, spreads = noise_floors(scalars), _spreads(scalars)
+
+    def compare(first: Answer, second: Answer) -> list[str]:
+        # On a large constant, all of an output's variation may lie within the loose tolerance.
+        slight = differences({n: kernel.outputs[n] for n in spreads}, first, second, TIGHT, floors)
+        loosely = differences(kernel.outputs, first, second, LOOSE, floors)
+        return loosely or [n for n in slight if n in spreads and abs(first[n] - second[n]) > spreads[n] / 10]
+
+    rows, alone, started = _mixed_rows(kernel, points, scalars), [], time.monotonic()
     for row in rows:
         try:
             alone.append(answer_at(solve(take(points, slice(row, row + 1))), 0))
         except InputError as error:
             return f"a point that was solved in a batch cannot be solved alone: {error}"
-        if stored and (names := differences(kernel.outputs, alone[-1], stored(row), LOOSE, floors)):
+        if stored and (names := compare(alone[-1], stored(row))):
             return _fault(names)
         # The first point's time may be a compiler's, so a second is always tried.
         if len(alone) > 1 and time.monotonic() - started > budget_s / 2:
@@ -89,22 +98,31 @@ def batch_dependence(
     if len(alone) > 1:
         together = solve(take(points, np.array(rows[: len(alone)])))
         for place, answer in enumerate(alone):
-            if names := differences(kernel.outputs, answer, answer_at(together, place), LOOSE, floors):
+            if names := compare(answer, answer_at(together, place)):
                 return _fault(names)
     return ""
+
+
+def _spreads(scalars: Points) -> dict[str, float]:
+    """The standard deviation of each float output."""
+    with np.errstate(all="ignore"):
+        finite = {n: column[np.isfinite(column)] for n, column in scalars.items() if column.dtype.kind == "f"}
+        return {name: float(values.std()) for name, values in finite.items() if values.size}
 
 
 def _fault(names: list[str]) -> str:
     return f"a point solved alone has another {', '.join(names)} than in a batch. {_REMEDY}"
 
 
-def _mixed_rows(kernel: Kernel, points: Points) -> list[int]:
-    """A few rows that may share a batch, and that differ in as many parameters as they can."""
+def _mixed_rows(kernel: Kernel, points: Points, scalars: Points) -> list[int]:
+    """A few rows that may share a batch, and that differ in as many parameters and outputs as they can."""
     codes = group_codes(kernel.batch_keys(points), count(points))
     group = np.flatnonzero(codes == len(np.bincount(codes)) - 1 - np.bincount(codes)[::-1].argmax())
     # A sweep's first values, such as 0, often hide a fault, so an inner point comes before them.
     rows = group[[-1, int(0.3 * len(group)), 0]].tolist()
-    for column in points.values():
+    # An output that is nearly always the same, such as a rare event's, shows a fault only where it is not.
+    outputs = [column for name, column in scalars.items() if not kernel.outputs[name].varies]
+    for column in (*outputs, *points.values()):
         if not _differs(column[rows], column[rows[0]]).any():
             rows += group[_differs(column[group], column[rows[0]])][:1].tolist()
     return [*dict.fromkeys([*rows, int(group[int(0.7 * len(group))])])][:_MOST_SAMPLED]

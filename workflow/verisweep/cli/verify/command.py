@@ -83,7 +83,7 @@ def _print_findings(findings: Findings, of_attributes: list[str]) -> None:
 
 
 def _damage(file: h5py.File) -> str:
-    """Reading a dataset checks its checksums."""
+    """Find damaged datasets by reading them all, which makes HDF5 test their checksums."""
     name = "the file"
     try:
         names: list[str] = []
@@ -135,7 +135,7 @@ def _codes(file: h5py.File, name: str, kind: type[Status] | type[Verdict]) -> Co
 
 
 def _solve_sample(audit: Audit, rows: Column, verdict: Column, budget_s: float, atol: float) -> int:
-    """Solve other points on each call, so that nobody can know which will be looked at. Returns how many."""
+    """Solve a random sample again, a new one on each call. Returns the number of points solved."""
     n_solved, independent_s, deadline = 0, 0.0, None
     for row in np.random.default_rng().permutation(rows).tolist():
         left_s = deadline - time.monotonic() if deadline else budget_s
@@ -144,7 +144,7 @@ def _solve_sample(audit: Audit, rows: Column, verdict: Column, budget_s: float, 
         if audit.estimate.cpu_s[row] > left_s:
             continue
         stored = audit.solve_again(row, Verdict(verdict[row]), atol)
-        # The first point's time is the compiler's.
+        # The first point's time includes compiling, so it does not count.
         deadline, started = deadline or time.monotonic() + budget_s, time.monotonic()
         n_solved += 1
         if stored and independent_s + audit.recompute_s(row, stored) < budget_s / 2:

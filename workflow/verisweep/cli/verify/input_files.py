@@ -13,7 +13,7 @@ from verisweep.store.results_reader import read_column
 
 
 class UncheckableError(Exception):
-    """What is missing, and the remedy."""
+    """The check needs something that is missing. The message has the remedy."""
 
 
 class InputFiles:

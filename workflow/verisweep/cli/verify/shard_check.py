@@ -88,7 +88,7 @@ def _same(dataset: h5py.Dataset, found: Column, expected: Column, is_there: Colu
 
 
 def _publisher(folder: Folder, plan: str) -> Publisher | None:
-    """As `gather` made it, or None if the plan or a manifest is gone."""
+    """The Publisher that wrote these results, or None if the plan or a manifest is gone."""
     try:
         header = read_header(folder.plan(Path(plan).name))
         manifests = [read_manifest(folder, shard, trust_above=0) for shard in header.sources]
@@ -118,7 +118,7 @@ def _is_shortened(found: str, held: str) -> bool:
 
 
 def _states(folder: Folder, shard: str, plan: str) -> Points:
-    """As they stood when `plan` was gathered. Without the `verify` job's record, only the identities."""
+    """The shard's states when `plan` was collected; only the identities if the audit's record is gone."""
     checked_by = [other for other in folder.checks().get(shard, []) if serial(other) <= serial(plan)]
     states = read_states(folder, shard, checked_by[-1] if checked_by else "")
     if not checked_by:
@@ -154,7 +154,7 @@ def _arrays_differ(
 
 
 def check_distances(file: h5py.File) -> dict[int, str]:
-    """The points whose `distance`, or whose being the best or not, does not follow from the targets."""
+    """Find the points whose `distance`, or whose place as the best point, contradicts the targets."""
     claimed, expected = read_column(file["distance"]), np.zeros(len(file["point"]))
     outputs, places, values, weights = (
         read_column(file[f"targets/{name}"]) for name in ("output", "at", "value", "weight")

@@ -22,7 +22,7 @@ from verisweep.study.kernel_origin import origin_of
 
 class Received:
     def __init__(self, file: h5py.File, files: InputFiles) -> None:
-        """Files are read, and code is run, only from the folders of `files` and as they are recorded."""
+        """Only files in the folders of `files` are read or run, and only if they match their hashes."""
         self.file, self.files = file, files
         self.revision, self.release = int(file.attrs["kernel_revision"]), file.attrs["verisweep_version"]
         self.shortened: list[str] = []

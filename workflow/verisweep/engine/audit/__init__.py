@@ -1,1 +1,1 @@
-"""Distrusting stored answers. One audit serves the `verify` rule for a shard, and the command for a file."""
+"""Checking stored answers again: a shard's for the `verify` rule, and a file's for the command."""

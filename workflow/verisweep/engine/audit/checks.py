@@ -24,7 +24,7 @@ IN_PART, IN_FULL = 1, 2
 
 @dataclass
 class Findings:
-    """By row."""
+    """What the checks have found, for each row."""
 
     faults: dict[int, str] = field(default_factory=dict)
     errors: dict[int, str] = field(default_factory=dict)
@@ -153,7 +153,7 @@ class Audit:
 
     @contextmanager
     def _guarding(self, rows: Column) -> Iterator[None]:
-        """A check that raises costs only its own rows."""
+        """Record an exception in a check as an error of its rows, and go on with the others."""
         try:
             yield
         except Exception as error:

@@ -18,8 +18,9 @@ from verisweep.engine.workers.processes import DeathError, ForkedProcess
 from verisweep.store.files import Folder, StoreError, create_hdf5, write_columns
 from verisweep.store.plans import ShardTask
 from verisweep.store.shards import read_states, require_sound
-from verisweep.store.usage import content_hash, read_usage
-from verisweep.user_kernels.repeating import batch_dependence, needs_batch_check, noise_floors
+from verisweep.store.stamps import content_hash
+from verisweep.store.usage import read_usage
+from verisweep.user_kernels.repeating import batch_dependence, needs_batch_check
 
 _REPLAYS_A_SECOND = 2
 _LEAST_SHARE_S = 0.5
@@ -69,9 +70,9 @@ class _ShardAudit:
         fault = batch_dependence(
             self._kernel,
             take(self._located, rows),
+            take(self._answers.scalars, rows),
             lambda points: self._kernel.solve(points, self._answers.names, "cpu"),
             budget_s,
-            noise_floors(self._answers.scalars),
             lambda place: self._answers.answer(rows[place]),
         )
         if fault:

@@ -1,4 +1,4 @@
-"""Telling a study's answers from what is missing, and counting those that are NaN."""
+"""Finding which outputs are missing, and counting the answers that are NaN."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any

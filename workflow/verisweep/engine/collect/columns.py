@@ -44,7 +44,7 @@ def array_shapes(stored: list[StoredArray], places: Points) -> Column:
 
 
 def read_outcome(folder: Folder, plan: Plan, kernel: Kernel) -> Outcome:
-    """Everything in memory. Arrays are padded to the largest, with NaN or the type's fill value."""
+    """Read all the plan's outcomes into memory. Arrays are padded with NaN or the type's fill value."""
     states, places = audited_states(folder, plan), plan.places
     wanted = {
         name: output for name, output in in_results(kernel.outputs).items() if name in plan.header.wanted

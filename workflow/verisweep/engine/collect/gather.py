@@ -108,7 +108,7 @@ def collect(folder: Folder, plan: Plan, kernel: Kernel) -> None:
 
 
 def _put_in_place(folder: Folder, plan: str) -> None:
-    """The earlier results stay until both new files are whole."""
+    """Rename the new files over the earlier results, once both are whole."""
     with writing(folder.gathered(plan)):
         folder.gathered(plan).touch()
     # The report is of the earlier results, and nothing may be about to draw it again.

@@ -8,7 +8,8 @@ from verisweep.store.files import Folder, StoreError
 from verisweep.store.plans import PlanHeader
 from verisweep.store.results_writer import ResultsGroup
 from verisweep.store.shards import Manifest
-from verisweep.store.usage import ABSENT, Usage, read_usage
+from verisweep.store.stamps import ABSENT
+from verisweep.store.usage import Usage, read_usage
 
 _PROVENANCE = {
     "backend": "cuda or cpu",

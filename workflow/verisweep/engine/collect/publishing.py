@@ -82,7 +82,7 @@ class Publisher:
         return self._hidden[path]
 
     def value(self, text: str) -> str:
-        """Text that the user chose. Only what leads into a folder of this machine is taken for a path."""
+        """Publish a parameter's text. It counts as a path only if it leads into a folder of this machine."""
         if "/" not in text:
             return text
         has_further_path = re.search(r"""[\s:=,;'"]/""", text)
@@ -100,14 +100,14 @@ class Publisher:
         return self._paths.sub(lambda path: self._mention(path[0]), text) if "/" in text else text
 
     def message(self, text: str) -> str:
-        """A message or warning, which may come from another machine."""
+        """Publish a message or a warning, which may name the paths of another machine."""
         text = self.description(text)
         for host in self._hosts:
             text = host.sub("<host>", text)
         return re.sub(_UUID, "<uuid>", text)
 
     def _study(self, text: str) -> str:
-        """Values are replaced in place, so that comments and layout stay."""
+        """Publish a study's text. Values are replaced in place, so that comments and layout stay."""
         if "/" not in text:
             return text
         try:

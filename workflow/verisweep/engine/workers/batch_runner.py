@@ -3,12 +3,12 @@
 import math
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from verikernels.errors import BackendError
 from verikernels.interface import Outcome
-from verikernels.parameters import Column
+from verikernels.parameters import Column, Points
 from verisweep.engine import batching
 from verisweep.engine.workers.processes import DeathError
 from verisweep.engine.workers.worker import Failure, Survey
@@ -64,8 +64,8 @@ class BatchRunner:
             if header.cohort:
                 batcher.most_s = min(batcher.most_s, (_FIRST_USERS_BATCH_POINTS + 0.5) * survey.seconds[0])
 
-    def check_batches(self, rows: Column, budget_s: float, floors: Mapping[str, float]) -> str:
-        return self._pool.solvers[0].call("check_batches", rows, budget_s, floors)
+    def check_batches(self, rows: Column, scalars: Points, budget_s: float) -> str:
+        return self._pool.solvers[0].call("check_batches", rows, scalars, budget_s)
 
     def solve(self, rows: slice) -> Iterator[Result]:
         """Yields results in the rows' order. A solver gets its next batch before the last is yielded."""

@@ -20,7 +20,8 @@ from verisweep.engine.failures import describe_exception
 from verisweep.engine.workers.processes import has_helpers
 from verisweep.store.files import Folder
 from verisweep.store.plans import PlanHeader, ShardTask
-from verisweep.store.usage import Usage, stamp
+from verisweep.store.stamps import size_and_time
+from verisweep.store.usage import Usage
 from verisweep.user_kernels.recording import Recorder
 from verisweep.user_kernels.repeating import batch_dependence, needs_batch_check
 
@@ -114,11 +115,11 @@ class Worker:
             usage.forget(Path(self._inputs.folder, name))
         return answer, usage
 
-    def check_batches(self, rows: Column, budget_s: float, floors: Mapping[str, float]) -> str:
+    def check_batches(self, rows: Column, scalars: Points, budget_s: float) -> str:
         """Say how the answers of these rows depend on their batch on this back end, or return ""."""
         if not needs_batch_check(self._kernel):
             return ""
-        return batch_dependence(self._kernel, take(self._points, rows), self._attempt, budget_s, floors)
+        return batch_dependence(self._kernel, take(self._points, rows), scalars, self._attempt, budget_s)
 
     def _answer(self, rows: slice) -> Outcome | Failure:
         try:
@@ -186,13 +187,13 @@ class Worker:
         self._seen_modules = set(sys.modules)
         files = [getattr(sys.modules[name], "__dict__", {}).get("__file__") for name in tops]
         paths = [Path(file) for file in files if isinstance(file, str)]
-        self._module_stamps |= {path: stamp(path) for path in paths}
+        self._module_stamps |= {path: size_and_time(path) for path in paths}
         return not (had_user_code and (has_helpers() or any(map(is_users_file, paths))))
 
     def wake(self) -> bool:
         """Returns whether the libraries that this process has loaded are still the installed ones."""
         self.is_idle = False
-        return all(stamp(path) == known for path, known in self._module_stamps.items())
+        return all(size_and_time(path) == known for path, known in self._module_stamps.items())
 
     def close(self) -> None:
         if self._recorder:

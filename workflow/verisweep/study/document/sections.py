@@ -92,7 +92,7 @@ Names = Annotated[list[str], BeforeValidator(lambda names: [names] if isinstance
 class Section(Strict):
     @staticmethod
     def _entries(given: Mapping[str, Any]) -> Mapping[str, Any]:
-        """Null means absent."""
+        """Drop the keys whose value is null."""
         return {key: value for key, value in given.items() if value is not None}
 
 
