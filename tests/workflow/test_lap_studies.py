@@ -189,6 +189,7 @@ def test_problems_without_rows_or_columns(project):
 
 @pytest.mark.parametrize("engine", ["netcdf4", "h5netcdf"])
 def test_mixed_sizes_are_padded(project, engine):
+    pytest.importorskip({"netcdf4": "netCDF4"}.get(engine, engine))
     put(project, "a.npy", TALL)
     put(project, "b.npy", np.array([[3.0, 2, 5, 4, 1]]))
     put(project, "c.csv", "no costs")

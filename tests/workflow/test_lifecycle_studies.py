@@ -10,6 +10,7 @@ import xarray
 from verikernels import InputError, lifecycle
 from verikernels._runtime.backends import namespace, to_host
 from verisweep.engine import batching
+from verisweep.engine.workers.worker import Worker
 
 EXAMPLES = Path(__file__).parents[2] / "config" / "studies"
 # Stored shards are found by these.
@@ -219,6 +220,8 @@ def test_the_calibration_example_recovers_what_was_planted(project, backend):
 @pytest.mark.gpu
 def test_device_memory_does_not_grow_with_the_points(project, monkeypatch):
     monkeypatch.setitem(batching.LAUNCH_BYTES, "cuda", 2**26)
+    # The pool then keeps the most that the run took.
+    monkeypatch.setattr(Worker, "free_device", lambda self: None)
     pool, taken = namespace("cuda").get_default_memory_pool(), []
     for n in (200, 2000):
         pool.free_all_blocks()

@@ -66,6 +66,7 @@ def test_ragged_results_equal_the_library(project, backend):
 
 @pytest.mark.parametrize("engine", ["netcdf4", "h5netcdf"])
 def test_results_open_in_xarray(project, engine):
+    pytest.importorskip({"netcdf4": "netCDF4"}.get(engine, engine))
     project.run(RAGGED)
     with xarray.open_dataset(project.folder.results, engine=engine) as results:
         assert results["value"].dims == ("point", "age", "asset", "income")

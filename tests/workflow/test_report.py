@@ -1,5 +1,6 @@
 """What the report says and draws, of real studies and of files made for the purpose."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -193,7 +194,8 @@ def test_a_million_points(tmp_path):
         "import sys, pathlib, verisweep.report as r; r.write_report(*map(pathlib.Path, sys.argv[1:]));"
         "assert not {'numba', 'pandas', 'xarray', 'scipy.stats', 'matplotlib.pyplot'} & {*sys.modules}"
     )
-    subprocess.run([sys.executable, "-c", script, results, tmp_path / "report.html"], check=True)
+    command = [sys.executable, "-c", script, results, tmp_path / "report.html"]
+    subprocess.run(command, check=True, env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)})
     results.unlink()
     assert (tmp_path / "report.html").stat().st_size < 10**6
     text = words(markup := (tmp_path / "report.html").read_text("utf-8"))

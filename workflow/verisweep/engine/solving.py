@@ -104,5 +104,7 @@ def _check_batches(writer: ShardWriter, runner: BatchRunner, budget_s: float) ->
     rows = np.flatnonzero(writer.states["status"] != Status.ERROR)
     if len(rows) < 2 or not budget_s:
         return
-    if fault := runner.check_batches(rows, take(writer.scalars, rows), budget_s):
+    if fault := runner.check_batches(
+        rows, take(writer.scalars, rows), writer.states["status"][rows], budget_s
+    ):
         writer.states["verdict"][rows], writer.states["message"][rows] = Verdict.FAILED, fault

@@ -68,7 +68,7 @@ def batch_dependence(
     scalars: Points,
     solve: Callable[[Points], Outcome],
     budget_s: float,
-    stored: Callable[[int], Answer] | None = None,
+    stored: Callable[[int], Answer],
 ) -> str:
     """Say how the kernel's answers depend on their batch, with the remedy, or return "".
 
@@ -90,7 +90,7 @@ def batch_dependence(
             alone.append(answer_at(solve(take(points, slice(row, row + 1))), 0))
         except InputError as error:
             return f"a point that was solved in a batch cannot be solved alone: {error}"
-        if stored and (names := compare(alone[-1], stored(row))):
+        if names := compare(alone[-1], stored(row)):
             return _fault(names)
         # The first point's time may be a compiler's, so a second is always tried.
         if len(alone) > 1 and time.monotonic() - started > budget_s / 2:

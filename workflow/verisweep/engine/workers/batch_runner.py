@@ -64,8 +64,8 @@ class BatchRunner:
             if header.cohort:
                 batcher.most_s = min(batcher.most_s, (_FIRST_USERS_BATCH_POINTS + 0.5) * survey.seconds[0])
 
-    def check_batches(self, rows: Column, scalars: Points, budget_s: float) -> str:
-        return self._pool.solvers[0].call("check_batches", rows, scalars, budget_s)
+    def check_batches(self, rows: Column, scalars: Points, status: Column, budget_s: float) -> str:
+        return self._pool.solvers[0].call("check_batches", rows, scalars, status, budget_s)
 
     def solve(self, rows: slice) -> Iterator[Result]:
         """Yields results in the rows' order. A solver gets its next batch before the last is yielded."""

@@ -23,7 +23,7 @@ from verisweep.store.plans import PlanHeader, ShardTask
 from verisweep.store.stamps import size_and_time
 from verisweep.store.usage import Usage
 from verisweep.user_kernels.recording import Recorder
-from verisweep.user_kernels.repeating import batch_dependence, needs_batch_check
+from verisweep.user_kernels.repeating import Answer, batch_dependence, needs_batch_check
 
 
 @dataclass(frozen=True)
@@ -115,11 +115,16 @@ class Worker:
             usage.forget(Path(self._inputs.folder, name))
         return answer, usage
 
-    def check_batches(self, rows: Column, scalars: Points, budget_s: float) -> str:
+    def check_batches(self, rows: Column, scalars: Points, status: Column, budget_s: float) -> str:
         """Say how the answers of these rows depend on their batch on this back end, or return ""."""
         if not needs_batch_check(self._kernel):
             return ""
-        return batch_dependence(self._kernel, take(self._points, rows), scalars, self._attempt, budget_s)
+
+        def stored(place: int) -> Answer:
+            return {name: column[place] for name, column in scalars.items()} | {"status": status[place]}
+
+        points = take(self._points, rows)
+        return batch_dependence(self._kernel, points, scalars, self._attempt, budget_s, stored)
 
     def _answer(self, rows: slice) -> Outcome | Failure:
         try:
