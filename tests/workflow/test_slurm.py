@@ -1,13 +1,16 @@
 """The shipped profile on a real SLURM. Run these through tests/cluster.sh."""
 
 import os
+import shutil
 import signal
 import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+import yaml
 
+import verisweep
 from verisweep.store.journal import n_journaled
 
 PROFILE = Path(__file__).parents[2] / "workflow" / "profiles" / "slurm"
@@ -124,6 +127,20 @@ def test_a_job_that_runs_out_of_memory_is_resubmitted_with_more(project, toy, mo
     assert (first["MinMemory"], second["MinMemory"], second["State"]) == ("1300M", "2600M", "COMPLETED")
     monkeypatch.delenv("TOY_HOG")
     assert project.answers() == project.undisturbed()
+
+
+def test_from_python_with_stored_points_that_a_job_probes(project, toy, monkeypatch):
+    monkeypatch.chdir(project.root)
+    options = {"name": "a: #1", "results": "out #2", "backend": "cpu", "report": False}
+    study = yaml.safe_load(toy.study) | {"sweep": [{"grid": {"x": [1, 2]}}]}
+    verisweep.run(study, **options)
+    quick = {flag[2:].split("=")[0]: 1 for flag in QUICK}
+    shutil.copytree(PROFILE, "quick")
+    project.put("quick/profile.yaml", (PROFILE / "profile.yaml").read_text() + yaml.safe_dump(quick))
+    found = verisweep.run(study | {"sweep": [{"grid": {"x": [1, 2, 3]}}]}, profile="quick", **options)
+    assert found.square.values.tolist() == [1, 4, 9]
+    for rule in ("probe", "solve", "verify"):
+        assert [job["State"] for job in jobs(project, rule)] == ["COMPLETED"]
 
 
 @pytest.mark.parametrize(
