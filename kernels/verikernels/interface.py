@@ -15,8 +15,10 @@ from pydantic import BaseModel
 
 import verikernels
 from verikernels._runtime.backends import Backend
+from verikernels._tables.profiles import Profile, read_profile
+from verikernels._tables.source import Source
 from verikernels.errors import InputError, nearest
-from verikernels.parameters import Column, Points, count
+from verikernels.parameters import Column, Points, count, describe
 from verikernels.pictures import Example, Floats, Picture
 
 
@@ -79,6 +81,18 @@ class Outcome:
     """For each output whose second axis is padded, the true length of that axis at each point."""
 
 
+@dataclass(frozen=True)
+class Reading:
+    """How a kernel reads one input file."""
+
+    line: str
+    """What the file is taken to hold, in one line."""
+    labels: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """The file's names for the entries along each of the outputs' dimensions."""
+    revision: int = 1
+    """The last revision of the kernel that changed the numbers that are read from this file."""
+
+
 class Kernel(ABC):
     """A solver and its checks. Each folder `verikernels/NAME` defines one, as `KERNEL` in `kernel.py`.
 
@@ -94,6 +108,9 @@ class Kernel(ABC):
     outputs: ClassVar[Mapping[str, Output]]
     batch_by: ClassVar[tuple[str, ...]] = ()
     """The parameters that must have one value throughout a batch."""
+
+    read_by: ClassVar[tuple[str, ...]] = ()
+    """A file parameter that takes the settings of docs/files.md, and then the others that `reading` needs."""
 
     summary: ClassVar[str] = ""
     forms: ClassVar[Mapping[str, Sequence[str]]] = MappingProxyType({})
@@ -148,6 +165,16 @@ class Kernel(ABC):
     def dimensions(self, points: Points) -> Mapping[str, Column]:
         """Return each point's length along the dimensions whose length is known before solving."""
         return {}
+
+    def reading(self, *values: str, with_labels: bool = False) -> Reading:
+        """Say how the file is read at these values of `read_by`. A file that is refused does not raise."""
+        raise NotImplementedError
+
+    def read_profile(self, name: str, source: Source, heading: str) -> Profile:
+        """Read a profile from a table. `heading` is the COLUMN of FILE:COLUMN, or empty."""
+        parameters = describe(self.parameters)
+        others = [other for other, parameter in parameters.items() if parameter.along and other != name]
+        return read_profile(source, name, parameters[name].along, heading, others)
 
     def count_instances(self, points: Points) -> NDArray[np.int64]:
         """Count the problems in each point's file."""

@@ -20,7 +20,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,6 +29,7 @@ from pydantic import BaseModel
 from verikernels._parameters import values as parameter_values
 from verikernels._parameters.fields import DeclaredField, Kind, declared_fields, plain_value, reason_of
 from verikernels._parameters.values import is_reference as is_reference
+from verikernels._tables.source import Source, has_settings
 from verikernels.errors import InputError, ParameterError, shown
 
 Column = NDArray[Any]
@@ -200,6 +201,8 @@ class Parameter:
             return parameter_values.read_real(value)
         if self.kind == "bool":
             return parameter_values.read_flag(value)
+        if self.kind in ("file", "profile") and has_settings(value):
+            return str(Source.parse(cast(Any, value)))
         if self.kind in ("text", "file"):
             return parameter_values.read_text(value, self.choices)
         if self.kind == "profile":

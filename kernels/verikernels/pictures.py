@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal, Protocol
 
 import numpy as np
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 
 MOST_ALONG_CURVE = 500
+MOST_LISTED = 200
 _MOST_READ_WHOLE = 2**17
 
 
@@ -33,6 +34,8 @@ class Example:
     label: str
     scalars: Mapping[str, float]
     arrays: Mapping[str, Lazy]
+    labels: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """The names that the point's file gives to the entries along each dimension."""
 
 
 @dataclass(frozen=True)
@@ -112,6 +115,16 @@ class Matching(Picture):
     rows: Floats
     cols: Floats
     """`rows[k]` is matched with `cols[k]`."""
+
+
+@dataclass(frozen=True)
+class Listing(Picture):
+    """A table of names, such as who was matched to what."""
+
+    headings: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    """The first `MOST_LISTED` rows."""
+    n_rows: int
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Checks and caching for kernels whose problems come either from a `file` or from a generated `family`."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import lru_cache, wraps
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -8,8 +9,10 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from verikernels._tables.source import Source
 from verikernels.errors import InputError, ParameterError, nearest
-from verikernels.parameters import Points, is_absent, refuse
+from verikernels.interface import Kernel, Reading
+from verikernels.parameters import Points, count, first_rows, is_absent, refuse
 
 Reader = TypeVar("Reader", bound=Callable[..., Any])
 
@@ -48,6 +51,37 @@ def require_instance(instance: int, held: int) -> None:
         raise InputError(f"there is no instance {instance}; the file holds {held}, numbered from 0")
 
 
+def file_revisions(kernel: Kernel, points: Points) -> NDArray[np.int64]:
+    """For each point, the last revision that changed what is read from its file."""
+    rows, codes = first_rows([points[name] for name in kernel.read_by], count(points))
+    values = zip(*(points[name][rows] for name in kernel.read_by), strict=True)
+    return np.array([kernel.reading(*own).revision if own[0] else 1 for own in values], np.int64)[codes]
+
+
+def cached_reading(describe: Callable[..., Reading], revision: int) -> Callable[..., Reading]:
+    """Make `Kernel.reading` from a function that reads a file. Only the line and the revision are cached.
+
+    A file that is refused gets this `revision`, since an earlier one may have stored answers to a misreading.
+    """
+
+    def read(source: Source, *options: str) -> Reading:
+        try:
+            return describe(source, *(option or None for option in options))
+        except InputError as error:
+            return Reading(f"refused: {str(error).removeprefix(source.path).lstrip(': ')}", {}, revision)
+
+    @cached_until_changed(2**16)
+    def brief(source: Source, *options: str) -> Reading:
+        found = read(source, *options)
+        return replace(found, labels=dict.fromkeys(found.labels, ()))
+
+    def reading(file: str, *options: str, with_labels: bool = False) -> Reading:
+        found = brief(Source.parse(file), *options)
+        return read(Source.parse(file), *options) if with_labels and found.labels else found
+
+    return reading
+
+
 def cached_until_changed(most: int) -> Callable[[Reader], Reader]:
     """Cache the last `most` results of `read(path, ...)` until the file changes, since a sweep rereads it."""
 
@@ -57,8 +91,8 @@ def cached_until_changed(most: int) -> Callable[[Reader], Reader]:
             return read(*arguments)
 
         @wraps(read)
-        def cached(path: Path, *options: Any) -> Any:
-            return stamped(_stamp(path), path, *options)
+        def cached(file: Path | Source, *options: Any) -> Any:
+            return stamped(_stamp(Path(file.path) if isinstance(file, Source) else file), file, *options)
 
         return cast(Reader, cached)
 

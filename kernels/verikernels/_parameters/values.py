@@ -55,8 +55,6 @@ def read_profile(value: object) -> str:
             return read_text(value)
         value = json.loads(value)
     value = value.tolist() if hasattr(value, "tolist") else value
-    if isinstance(value, dict):
-        raise ValueError("must be a number, a list of numbers, or a CSV file as FILE or FILE:COLUMN")
     # Adding zero turns -0.0 into 0.0.
     if not isinstance(value, list | tuple | range):
         return repr(read_real(value) + 0.0)

@@ -1,1 +1,1 @@
-"""Reading tables as people save them."""
+"""The one reader of tables: of points, profiles, targets, costs and items. See docs/files.md."""

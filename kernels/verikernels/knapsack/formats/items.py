@@ -1,30 +1,23 @@
-"""From the cells of any form of file to an instance."""
+"""Making an instance from the cells of a table or of a published layout."""
 
 import re
 from decimal import Decimal
 
-from verikernels._tables.text import Row, decimal_mark, first_lines, parse_exact
+from verikernels._tables.numbers import is_number, parse_exact
+from verikernels._tables.rows import Row
+from verikernels._tables.table import mixed_marks
 from verikernels.errors import InputError, shown
 from verikernels.knapsack.problem.decimals import to_integers
 from verikernels.knapsack.records import Instance
 
-BYTES_AN_ITEM = 800.0
-"""While a file is read."""
 # A spreadsheet saves an integer of 12 digits or more as it shows it.
 _SHORTENED = re.compile(r"-?\d[.,]\d{4,5}E\+1[1-9]")
 
 
-def opening(text: str) -> str:
-    """The text up to the end of its `first_lines`."""
-    return text[: max((found.end() for found in first_lines(text, 100)), default=0)]
-
-
-def is_number(cell: str) -> bool:
-    return any(parse_exact(cell, mark) is not None for mark in ".,")
-
-
 def _number(cell: str, mark: str, what: str, line: int) -> int | Decimal:
     value = parse_exact(cell, mark)
+    if value is None and is_number(cell) and parse_exact(cell, "," if mark == "." else ".") is not None:
+        raise mixed_marks(f"line {line}", cell, mark)
     if value is None:
         fault = f"{shown(cell)} is not a number" if cell else "is missing"
         raise InputError(f"line {line}: the {what} {fault}; write a number, or put '# ' before a note")
@@ -42,9 +35,8 @@ def _column(items: list[Row], at: int, mark: str, what: str) -> list[int | Decim
     return [_number(cell, mark, what, item.line) for cell, item in zip(cells, items, strict=True)]
 
 
-def make_instance(items: list[Row], capacities: list[Row], separator: str, name: str = "") -> Instance:
+def make_instance(items: list[Row], capacities: list[Row], mark: str, name: str = "") -> Instance:
     """An item's cells are its profit and its weight. The capacities, if there are any, must agree."""
-    mark = decimal_mark(capacities + items, separator)
     capacity = None
     for line, (cell,) in capacities:
         value = Decimal(_number(cell, mark, "capacity", line))

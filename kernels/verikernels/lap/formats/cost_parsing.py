@@ -1,6 +1,5 @@
-"""Costs as text files spell them."""
+"""Parsing costs from text, without rounding any integer."""
 
-import math
 import re
 import sys
 from collections.abc import Callable
@@ -8,28 +7,15 @@ from collections.abc import Callable
 import numpy as np
 
 from verikernels._runtime.backends import Array
-from verikernels._tables.text import parse_number
+from verikernels._tables.numbers import is_number, parse_number
+from verikernels._tables.table import mixed_marks
 from verikernels.errors import InputError, shown
 
-_ENDLESS = re.compile(r"([+\u2212-]?)(?:inf|infinity|∞)", re.I)
-_MISSING = re.compile(r"[?.\u2013\u2014-]*|[+-]?nan|n/?a|null|none|#[A-Z/0]{3,}[!?]?", re.I)
 _EXACT = 2**53
 
 
-def number(cell: str, marks: str = ".,") -> int | float | None:
-    """The cell's value under the first decimal mark that gives it one."""
-    if endless := _ENDLESS.fullmatch(cell):
-        return math.inf if endless[1] in "+" else -math.inf
-    return next((value for mark in marks if (value := parse_number(cell, mark)) is not None), None)
-
-
-def is_word(cell: str) -> bool:
-    """Neither a number nor a sign that one is missing."""
-    return number(cell) is None and not _MISSING.fullmatch(cell)
-
-
 def parse_costs(cells: list[str], mark: str, place: Callable[[int], str]) -> Array:
-    """int64 if all are written as integers, and float64 otherwise. `place` says where a cell stands."""
+    """Parse costs as int64 if all are integers, and else as float64. `place` says where a cell stands."""
     joined = "".join(cells)
     whole = not re.search(r"[^0-9+-]", joined)
     try:
@@ -52,7 +38,7 @@ def parse_costs(cells: list[str], mark: str, place: Callable[[int], str]) -> Arr
 
 
 def as_floats(costs: Array, place: Callable[[int], str]) -> Array:
-    """A row of costs in float64, unless that would change one."""
+    """Convert costs to float64, and refuse if that would change one."""
     if costs.dtype.kind == "i":
         for at in np.flatnonzero((costs > _EXACT) | (costs < -_EXACT)).tolist():
             if float(value := int(costs[at])) != value:
@@ -61,11 +47,13 @@ def as_floats(costs: Array, place: Callable[[int], str]) -> Array:
 
 
 def _cost(cell: str, mark: str, at: int, place: Callable[[int], str]) -> int | float:
-    value = number(cell, mark)
+    value = parse_number(cell, mark)
+    if value is None and is_number(cell):
+        raise mixed_marks(place(at), cell, mark)
     if value is None:
         fault = f"{shown(cell)} is not a cost" if cell else "the cost is missing"
         raise InputError(f"{place(at)}: {fault}; write a number, or inf for a forbidden pair")
-    if abs(value) > sys.float_info.max and not _ENDLESS.fullmatch(cell):
+    if abs(value) > sys.float_info.max and any(map(str.isdigit, cell)):
         raise InputError(f"{place(at)}: {shown(cell)} is too large; write inf for a forbidden pair")
     return value
 

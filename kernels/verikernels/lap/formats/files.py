@@ -1,4 +1,4 @@
-"""Cost files: which form one has, and the binary forms. The text forms have modules of their own."""
+"""Finding the form of a file of costs, and reading the binary forms."""
 
 import io
 import os
@@ -15,9 +15,13 @@ import numpy as np
 
 from verikernels._parameters.file_or_family import require_format
 from verikernels._runtime.backends import Array, require_memory
-from verikernels._tables.text import as_path, open_bytes, read_bytes, read_text
+from verikernels._tables.reader import read_content
+from verikernels._tables.rows import PARQUET, WORKBOOKS
+from verikernels._tables.source import Source
+from verikernels._tables.text import as_path, decode, naming, open_bytes, read_bytes
 from verikernels.errors import InputError, nearest
-from verikernels.lap.formats.delimited import read_delimited
+from verikernels.interface import Reading
+from verikernels.lap.formats.cost_tables import CostTable, read_cost_table
 from verikernels.lap.formats.orlibrary import find_count, numbers_by_line, read_orlibrary
 from verikernels.lap.parameters import Format
 
@@ -37,14 +41,34 @@ def read_costs(
     format: str | None = None,
     dataset: str | None = None,
     maximize: bool = False,
+    sheet: str | int | None = None,
+    rows: Any = None,
+    columns: Any = None,
+    decimal: str | None = None,
 ) -> Array:
-    """A file's costs: (rows, cols), or (problem, rows, cols) if it holds several.
+    """Read the costs in a file.
 
-    The forms are CSV, .npy, HDF5 and OR-Library's two, gzipped or not. `format` settles a file that its
-    content leaves ambiguous, and `dataset` names the array in an HDF5 file that has several. Pairs absent
-    from a sparse file are +inf, or -inf under `maximize`. See docs/lap.md.
+    Parameters
+    ----------
+    path
+        A matrix or a list of pairs as text, a workbook or Parquet; .npy; HDF5; or one of OR-Library's two
+        forms. It may be gzipped. See docs/lap.md.
+    format
+        The file's form, where its content leaves that open.
+    dataset
+        The array to read from an HDF5 file that has several.
+    maximize
+        Pairs that the file does not list cost +inf, or -inf if this is set.
+    sheet, rows, columns, decimal
+        Which part of a table to read, as in ``columns={"row": "driver", "col": "route", "cost": "km"}``.
+        See docs/files.md.
+
+    Returns
+    -------
+    ndarray, (rows, cols), or (problem, rows, cols) if the file holds several
     """
-    with open_costs(as_path(path), format, dataset, maximize) as stored:
+    source = Source.of(as_path(path), sheet=sheet, rows=rows, columns=columns, decimal=decimal)
+    with open_costs(source, format, dataset, maximize) as stored:
         costs = load(stored)
         if costs.size and np.isnan(costs.min()):
             index = np.unravel_index(costs.argmin(), costs.shape)
@@ -57,7 +81,7 @@ def read_costs(
 
 
 def load(stored: Any, instances: Array = None) -> Array:
-    """What `open_costs` gave, as a plain array; or of a batch, the `instances`, which must rise."""
+    """Load what `open_costs` gave as a plain array. Of a batch, load only the rising `instances`."""
     shape = stored.shape if instances is None else (len(instances), *stored.shape[1:])
     dtype = stored.dtype.newbyteorder("=")
     if type(stored) is not np.ndarray:
@@ -69,31 +93,40 @@ def load(stored: Any, instances: Array = None) -> Array:
 
 
 @contextmanager
-def open_costs(path: Path, format: str | None, dataset: str | None, maximize: bool) -> Iterator[Any]:
-    """The costs, of which a binary file's are read only when indexed. Errors name the file."""
+def open_costs(source: Source, format: str | None, dataset: str | None, maximize: bool) -> Iterator[Any]:
+    """Open a file's costs. Those of a binary file are read only when indexed."""
+    with _open(source, format, dataset, maximize) as found:
+        if isinstance(found, str):
+            found = read_orlibrary(found, format, maximize)
+        yield found.costs if isinstance(found, CostTable) else found
+
+
+@contextmanager
+def _open(source: Source, format: str | None, dataset: str | None, maximize: bool) -> Iterator[Any]:
+    """Yield a binary file's array, a `CostTable`, or the text of an OR-Library file. Errors name the file."""
     require_format(format, get_args(Format))
+    path = Path(source.path)
     damage: tuple[type[Exception], ...] = _DAMAGE
     try:
-        binary, zipped = _binary_form(path)
-        damage = _BINARY_DAMAGE if binary else damage
-        if format not in (None, binary) and (binary or format in _SIGNATURES.values()):
-            raise InputError(f"format = '{format}', but the file is {binary or 'not that'}; remove format")
-        if dataset is not None and binary != "hdf5":
-            raise InputError(f"dataset = '{dataset}', but this is no HDF5 file; remove dataset")
-        source = io.BytesIO(read_bytes(path)) if binary and zipped else path
-        if binary == "hdf5":
-            with h5py.File(source, "r", locking=False) as file:
+        with naming(path):
+            binary, zipped = _binary_form(path)
+            if format not in (None, binary) and (binary or format in _SIGNATURES.values()):
+                raise InputError(f"format = '{format}', but the file is {binary or 'not that'}; remove format")
+            if dataset is not None and binary != "hdf5":
+                raise InputError(f"dataset = '{dataset}', but this is no HDF5 file; remove dataset")
+            if not binary:
+                yield _text_or_table(source, format, maximize)
+                return
+            damage = _BINARY_DAMAGE
+            source.refuse_settings(binary)
+            stored = io.BytesIO(read_bytes(path)) if zipped else path
+            if binary == "npy":
+                yield _checked(np.load(stored, mmap_mode=None if zipped else "r"))
+                return
+            with h5py.File(stored, "r", locking=False) as file:
                 yield _checked(_self_contained(_find_dataset(file, dataset), file))
-        elif binary == "npy":
-            yield _checked(np.load(source, mmap_mode=None if zipped else "r"))
-        else:
-            text = read_text(path)
-            if format in ("dense", "sparse") or (format is None and _is_orlibrary(text, path)):
-                yield read_orlibrary(text, format, maximize)
-            else:
-                yield read_delimited(text, format)
-    except InputError as error:
-        raise InputError(str(error) if str(error).startswith(str(path)) else f"{path}: {error}") from None
+    except InputError:
+        raise
     except FileNotFoundError:
         raise InputError(f"{path}: there is no such file") from None
     except (IsADirectoryError, PermissionError) as error:
@@ -102,22 +135,47 @@ def open_costs(path: Path, format: str | None, dataset: str | None, maximize: bo
         raise InputError(f"{path} is cut off or cannot be read ({error}); save it again") from None
 
 
-def peek_shape(path: Path, format: str | None, dataset: str | None) -> tuple[int, int, int]:
-    """Problems, rows and columns, without reading the costs. For CSV the sides are a guess.
+def _text_or_table(source: Source, format: str | None, maximize: bool) -> str | CostTable:
+    content = read_content(path := Path(source.path))
+    if format in ("dense", "sparse"):
+        source.refuse_settings("an OR-Library file")
+        if isinstance(content, bytes):
+            raise InputError(f"format = '{format}', but the file is not text; remove format")
+        return content
+    if isinstance(content, str) and not (format or source.settings) and _is_orlibrary(content, path):
+        return content
+    return read_cost_table(source, content, format, maximize)
+
+
+def describe_costs(source: Source, format: str | None, dataset: str | None) -> Reading:
+    """Say how a file is read, and give its labels. Only a table is read whole for this."""
+    with _open(source, format, dataset, maximize=False) as found:
+        if isinstance(found, CostTable):
+            return found.reading
+        if isinstance(found, str):
+            return Reading(f"OR-Library's form, with n = {find_count(found)[0]}")
+        return Reading(f"an array of {' x '.join(map(str, found.shape))} costs")
+
+
+def peek_shape(source: Source, format: str | None, dataset: str | None) -> tuple[int, int, int]:
+    """Count the problems, rows and columns in a file. For a large text file the sides are a guess.
 
     A file that cannot be read counts as one empty problem; solving it will say why.
     """
+    path = Path(source.path)
     try:
-        binary, zipped = _binary_form(path)
-        if binary:
-            with open_costs(path, format, dataset, maximize=False) as costs:
-                return len(costs) if costs.ndim == 3 else 1, costs.shape[-2], costs.shape[-1]
         with open_bytes(path) as file:
             start = file.read(_PEEK_BYTES)
-        text = start.decode("utf-8-sig", "replace")
+        binary, zipped = _binary_form(path)
+        if len(start) < _PEEK_BYTES or binary or start.startswith((*WORKBOOKS, PARQUET)):
+            with _open(source, format, dataset, maximize=False) as found:
+                if not isinstance(found, str):
+                    shape = found.costs.shape if isinstance(found, CostTable) else found.shape
+                    return shape[0] if len(shape) == 3 else 1, shape[-2], shape[-1]
+        text = decode(start)
         n, end = find_count(text)
         # A sparse file can be tiny and its matrix large, and a wrong n must not stop the planning.
-        if n is not None and text[end:].lstrip(" \t").startswith(("\r", "\n")):
+        if n is not None and text[end:].lstrip(" \t").startswith("\n"):
             return 1, min(n, 2**15), min(n, 2**15)
         scale = 1 if len(start) < _PEEK_BYTES else path.stat().st_size * (1 + 2 * zipped) / _PEEK_BYTES
         side = int((scale * len(re.split(r"[\s,;|]+", text))) ** 0.5)
@@ -128,11 +186,11 @@ def peek_shape(path: Path, format: str | None, dataset: str | None) -> tuple[int
 
 
 def _binary_form(path: Path) -> tuple[str | None, bool]:
-    """npy, hdf5 or None; and whether the file is gzipped."""
+    """Return npy, hdf5 or None, and whether the file is gzipped."""
     with open_bytes(path) as file:
         start, zipped = file.read(6), not isinstance(file, io.BufferedReader)
-    if start.startswith(b"PK\x03\x04"):
-        raise InputError("this is a zip archive, such as .xlsx or .npz; save the matrix as CSV or .npy")
+    if path.suffix.lower() == ".npz":
+        raise InputError("this is an archive of arrays; save the matrix as .npy")
     form = next((form for signature, form in _SIGNATURES.items() if start.startswith(signature)), None)
     # An HDF5 file may start with a block of the user's own.
     return form or ("hdf5" if h5py.is_hdf5(path) else None), zipped
@@ -167,7 +225,7 @@ def _checked(costs: Any) -> Any:
 
 
 def _is_orlibrary(text: str, path: Path) -> bool:
-    """Its forms start with n on a line of its own, as a single column of a CSV file may too."""
+    """OR-Library's forms start with n on a line of its own, but so may a CSV file of one column."""
     n, start = find_count(text)
     if n is None or re.match(r"\s*\S*\s*[,;|]", text[start : start + 1000]):
         return False

@@ -1,0 +1,123 @@
+"""A file's name together with the settings that say how to read it."""
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from verikernels.errors import InputError, nearest, shown
+
+SETTINGS = ("sheet", "rows", "columns", "decimal")
+_LINES = re.compile(r"\d+ *(- *\d*)?( *, *\d+ *(- *\d*)?)*")
+_FORMS = {
+    "sheet": "give a sheet's name, or its number from 1",
+    "rows": "give lines of the file, as in 5-20, or values of columns, as in {Year: 2019, age: 21-100}",
+    "columns": "give a list of headings, or a heading or a number from 1 for each name, as in {profit: NPV}",
+    "decimal": "give '.' or ',', in quotes",
+}
+
+
+@dataclass(frozen=True)
+class Source:
+    """In a column of points, and in results, a source is the text `PATH {settings as JSON}`."""
+
+    path: str
+    settings: str = ""
+    """JSON with sorted keys, or empty. It is part of a point's identity."""
+
+    @classmethod
+    def of(cls, path: object, **given: Any) -> "Source":
+        """Check the settings, and drop those that are None."""
+        settings = {key: _checked(key, value) for key, value in given.items() if value is not None}
+        return cls(str(path), json.dumps(settings, sort_keys=True, ensure_ascii=False) if settings else "")
+
+    @classmethod
+    def parse(cls, given: str | Mapping[str, Any]) -> "Source":
+        """Read a source from its text, or from the mapping that a study has for it."""
+        if not isinstance(given, str):
+            if not isinstance(path := given.get("path"), str) or not path or "\0" in path:
+                raise InputError(f"must name a file, as FILE or {{path: FILE}} with any of {', '.join(SETTINGS)}")
+            return cls.of(path, **{str(key): value for key, value in given.items() if key != "path"})
+        path, brace, rest = given.partition(' {"')
+        try:
+            settings = json.loads(brace + rest) if brace else {}
+        except (ValueError, RecursionError):
+            return cls(given)
+        return cls.of(path, **settings) if settings.keys() <= {*SETTINGS} else cls(given)
+
+    def __str__(self) -> str:
+        return f"{self.path} {self.settings}" if self.settings else self.path
+
+    def get(self, setting: str) -> Any:
+        return json.loads(self.settings or "{}").get(setting)
+
+    def at(self, path: object) -> "Source":
+        """The same settings for another path."""
+        return replace(self, path=str(path))
+
+    def under(self, folder: Path | str) -> "Source":
+        return self.at(Path(folder, self.path))
+
+    def split_column(self, folder: Path) -> tuple["Source", str]:
+        """Split FILE:COLUMN, unless a file has that whole name. The column is empty if none is named."""
+        file, colon, column = self.path.rpartition(":")
+        if colon and not (folder / self.path).exists():
+            return self.at(file), column.strip()
+        return self, ""
+
+    def refuse_settings(self, form: str, allowed: tuple[str, ...] = ()) -> None:
+        """Refuse the settings that mean nothing for a file of this form."""
+        for key in SETTINGS:
+            if key not in allowed and self.get(key) is not None:
+                raise InputError(f"{key} is for tables, and this is {form}; remove it")
+
+
+def has_settings(value: object) -> bool:
+    """Whether a value is the mapping or the text of a file with settings."""
+    return isinstance(value, Mapping) or (isinstance(value, str) and ' {"' in value)
+
+
+def _checked(key: str, value: Any) -> Any:
+    if key not in SETTINGS:
+        raise InputError(f"'{key}' is no setting of a file; {nearest(key, ('path', *SETTINGS))}")
+    value = _plain(value)
+    if key == "rows" and not isinstance(value, dict):
+        value = {"line": value}
+    if key == "rows":
+        if "line" in value:
+            lines = value["line"]
+            value["line"] = ", ".join(map(str, lines)) if isinstance(lines, list) else str(lines)
+        is_valid = _LINES.fullmatch(value.get("line", "1")) and _holds_names(value, (str, int, float, bool))
+    elif key == "columns":
+        is_valid = isinstance(value, dict | list) and _holds_names(value, (str, int))
+    elif key == "sheet":
+        is_valid = type(value) in (str, int)
+    else:
+        is_valid = value in (".", ",")
+    if not is_valid:
+        raise InputError(f"{key} = {shown(value)}: {_FORMS[key]}")
+    return value
+
+
+def _plain(value: Any) -> Any:
+    """Convert tuples, ranges and NumPy's scalars to what JSON can hold."""
+    if isinstance(value, Mapping):
+        if value and value.keys() <= {"start", "stop"}:
+            return f"{value.get('start', 0)}-{value.get('stop', '')}"
+        return {str(key): _plain(entry) for key, entry in value.items()}
+    if isinstance(value, list | tuple | range | np.ndarray):
+        return [*map(_plain, value)]
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _holds_names(given: dict[str, Any] | list[Any], types: tuple[type, ...]) -> bool:
+    entries = [as_list(entry) for entry in given.values()] if isinstance(given, dict) else [given]
+    return bool(entries) and all(entry and all(type(one) in types for one in entry) for entry in entries)
+
+
+def as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]

@@ -1,0 +1,238 @@
+"""A table's columns, and the numbers in them."""
+
+import re
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from verikernels._tables import numbers
+from verikernels._tables.layout import whole_keys
+from verikernels._tables.rows import Row
+from verikernels._tables.source import Source
+from verikernels.errors import InputError, nearest, shown
+
+NOTES = re.compile(r"(note|remark|comment|label|description|name|source)s?")
+TOTAL = re.compile(r"(grand |row |column |sub)?(totals?|sum):?", re.I)
+_INDEX = re.compile(r"(unnamed:_0|#)?")
+# By whether the column is whole: a number with a decimal comma or thousands, or with thousands only.
+_SPLIT = {False: re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+| ?%)?"), True: re.compile(r"[-+]?\d{1,3},\d{3}")}
+_NUMBER_OR_TAIL = re.compile(r"[-+.]*\d[-+\d.eE %]*")
+_MOST_LISTED = 6
+
+
+def plain(name: object) -> str:
+    """A heading without differences of letter case and spacing."""
+    return re.sub(r"[\s_-]+", "_", str(name).strip().casefold())
+
+
+def listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _MOST_LISTED:,} more" if len(names) > _MOST_LISTED else ""
+    return ", ".join(names[:_MOST_LISTED]) + more
+
+
+@dataclass(eq=False)
+class Column:
+    at: int
+    heading: str
+    """As the file has it. Under a header of two rows it starts with its group, as in `Female qx`."""
+    name: str = ""
+    """What the caller knows the column as, or empty."""
+    is_set: bool = False
+    """Whether the setting `columns` gave it that name."""
+
+    def __str__(self) -> str:
+        return shown(self.heading) if self.heading else f"column {self.at + 1}"
+
+    @property
+    def is_notes(self) -> bool:
+        return not self.name and bool(NOTES.fullmatch(plain(self.heading)))
+
+
+@dataclass
+class Table:
+    """The rows and columns that the settings leave. Messages give lines, and callers add the file's name."""
+
+    source: Source
+    separator: str
+    """Empty for a workbook or a Parquet file."""
+    header: Row | None
+    rows: list[Row]
+    columns: list[Column]
+    titles: list[Row] = field(default_factory=list)
+    facts: list[str] = field(default_factory=list)
+    """How the file was read, for `describe`."""
+    left_out: list[Column] = field(default_factory=list)
+
+    def describe(self, content: str) -> str:
+        """Say in one line what was read, and what was not."""
+        left_out = [f"left out {listed([*map(str, self.left_out)])}"] if self.left_out else []
+        return "; ".join([content, *dict.fromkeys(self.facts), *left_out])
+
+    def cells(self, column: Column) -> list[str]:
+        return [row.cell(column.at) for row in self.rows]
+
+    def place(self, row: int, column: Column) -> str:
+        return f"line {self.rows[row].line}, column {column.at + 1}"
+
+    def named(self, name: str) -> Column | None:
+        """The column that the caller knows by this name. Two such columns are refused."""
+        found = [column for column in self.columns if column.name == name]
+        if len(found) > 1:
+            raise InputError(
+                f"{name} is there twice, as {found[0]} and {found[1]}; keep one, "
+                f"or choose one with columns: {{{name}: {found[0].at + 1}}}"
+            )
+        return found[0] if found else None
+
+    def column(self, heading: str | int) -> Column:
+        """Find the column that a user names: by its heading, its known name, or its number from 1."""
+        text = str(heading).strip()
+        tests: list[Callable[[Column], bool]] = [
+            lambda column: column.heading == text,
+            lambda column: plain(column.heading) == plain(text),
+            lambda column: bool(column.name) and plain(column.name) == plain(text),
+            lambda column: str(column.at + 1) == text,
+        ]
+        for test in tests:
+            if len(found := [*filter(test, self.columns)]) == 1:
+                return found[0]
+            if found and all(self.cells(column) == self.cells(found[0]) for column in found):
+                return found[0]
+            if found:
+                choices = ", ".join(f"{column.at + 1} for {column}" for column in found[:_MOST_LISTED])
+                raise InputError(f"several columns are called {shown(text)}; give a number: {choices}")
+        headings = [column.heading for column in self.columns if column.heading]
+        remedy = nearest(text, headings) if headings else "give it a header, or number its columns from 1"
+        raise InputError(f"there is no column {shown(text)}; {remedy}")
+
+    def leave_out(self, columns: Collection[Column]) -> None:
+        gone = {*columns}
+        self.left_out += [column for column in self.columns if column in gone]
+        self.columns = [column for column in self.columns if column not in gone]
+
+    def holds_numbers(self, column: Column) -> bool:
+        return any(numbers.resembles_number(row.cell(column.at)) for row in self.rows)
+
+    def is_index(self, column: Column) -> bool:
+        """Whether this is the unnamed first column in which pandas and R put row numbers or names."""
+        if not self.header or column.name or not _INDEX.fullmatch(plain(column.heading)):
+            return False
+        if column.at > min(other.at for other in self.columns + self.left_out):
+            return False
+        cells = self.cells(column)
+        return all(map(str.isdigit, cells)) or bool(whole_keys(cells)) or not self.holds_numbers(column)
+
+    def leave_out_notes(self, whole: Collection[Column] = ()) -> None:
+        """Leave out notes and row numbers, and refuse cells under no heading. `whole` take no decimals."""
+        for column in self.columns if self.header else ():
+            if not (column.heading or column.name or self.is_index(column)):
+                row = next(row for row in self.rows if row.cell(column.at))
+                raise InputError(
+                    f"line {row.line}: {shown(row.cell(column.at))} is in column {column.at + 1}, which has "
+                    f"no name in the header; name it or set columns: {{ignore: {column.at + 1}}}, "
+                    "and put numbers with commas in quotes"
+                )
+        notes = [column for column in self.columns if column.is_notes or self.is_index(column)]
+        self.refuse_split_numbers(notes, whole)
+        self.leave_out(notes)
+
+    def refuse_split_numbers(self, notes: Collection[Column], whole: Collection[Column] = ()) -> None:
+        """An unquoted 0,95 is two cells, and pushes its row's last value into the notes, where it is lost.
+
+        One row that has a number for a note, and no such pair of cells, shows that the notes are numbers.
+        """
+        is_whole = {column.at: column in whole for column in self.columns if column not in notes}
+
+        def split_number(row: Row, notes_at: int) -> str | None:
+            pairs = ((at, ",".join(row.cells[at : at + 2])) for at in is_whole if at < notes_at)
+            return next((pair for at, pair in pairs if _SPLIT[is_whole[at]].fullmatch(pair)), None)
+
+        for at in (column.at for column in notes if column.at - 1 in is_whole and self.separator == ","):
+            pairs = {row.line: split_number(row, at) for row in self.rows if _NUMBER_OR_TAIL.fullmatch(row.cell(at))}
+            if pairs and all(pairs.values()):
+                line, pair = next(iter(pairs.items()))
+                raise InputError(
+                    f"line {line}: '{pair}' could be one number or two cells; put it in quotes if it is one, "
+                    f"or else set columns: {{ignore: {at + 1}}}"
+                )
+
+    def refuse_short_rows(self) -> None:
+        """A row that lacks a cell has the others in the wrong columns. Only last notes may be left off."""
+        needed = max((c.at + 1 for c in self.columns + self.left_out if not c.is_notes), default=0)
+        if row := next((row for row in self.rows if len(row.cells) < needed), None):
+            raise InputError(
+                f"line {row.line} ends after {len(row.cells)} of {needed} cells; complete it, choose the "
+                "table's lines with rows, or see whether the file is cut off"
+            )
+
+    def decimal_mark(self, columns: Sequence[Column]) -> str:
+        places = sorted(column.at for column in columns)
+        mark = self.source.get("decimal")
+        if not mark:
+            rows = ((row.line, row.joined(places)) for row in self.rows) if places else ()
+            mark = numbers.decimal_mark(rows, self.separator)
+        if mark == ",":
+            self.facts.append("decimal commas")
+        return mark
+
+    def refuse_mixed_units(self, columns: Sequence[Column], in_headings: bool = False) -> None:
+        lines: dict[str, int] = {}
+        for column in columns:
+            stated = re.search(rf"(?<![A-Za-z])({numbers.UNIT})[)\]]?:?$", column.heading)
+            if in_headings and stated and self.header:
+                lines.setdefault(numbers.unit_of(f"1{stated[1]}"), self.header.line)
+            for cell, row in dict(zip(self.cells(column)[::-1], self.rows[::-1], strict=True)).items():
+                if not cell.isdigit() and (unit := numbers.unit_of(cell)):
+                    lines.setdefault(unit, row.line)
+        if len(lines) > 1:
+            units = " and ".join(sorted(lines, key=lines.__getitem__))
+            raise InputError(f"line {max(lines.values())}: the units {units} are mixed; use one")
+        self.facts += [f"amounts in {unit}" for unit in lines]
+
+    def values(self, column: Column, mark: str, *, is_count: bool = False) -> NDArray[Any]:
+        """Parse a column. If it is not all plain numbers, the result has objects, and None for no number."""
+        cells = self.cells(column)
+        if is_count and mark == "." and not self.source.get("decimal"):
+            self._refuse_thousands(column, cells)
+        if not is_count or all(map(str.isdigit, cells)):
+            if (found := numbers.plain_numbers("\n".join(cells), len(cells), mark)) is not None:
+                return found
+        parsed = {cell: numbers.parse_number(cell, mark) for cell in dict.fromkeys(cells)}
+        for cell, value in parsed.items():
+            if value is None and numbers.is_number(cell):
+                raise mixed_marks(self.place(cells.index(cell), column), cell, mark)
+        self.refuse_mixed_units([column])
+        return np.array([parsed[cell] for cell in cells], object)
+
+    def _refuse_thousands(self, column: Column, cells: list[str]) -> None:
+        """A count of 1.000 is 1 only if another count, such as 1500.000, shows that they have decimals."""
+        pointed = [cell for cell in cells if "." in cell]
+        doubtful = [*filter(numbers.may_have_thousands, pointed)]
+        if doubtful and len(doubtful) == len(pointed):
+            raise numbers.thousands_error(self.place(cells.index(doubtful[0]), column), doubtful[0])
+
+    def floats(self, column: Column, mark: str, needed: Any = True, *, is_count: bool = False) -> NDArray[Any]:
+        """Parse a column of finite numbers. A missing one is NaN, and refused in the rows `needed`."""
+        values = self.values(column, mark, is_count=is_count)
+        if values.dtype == object:
+            values = np.array([np.nan if v is None or abs(v) > 1e308 else v for v in values], float)
+        is_needed = np.broadcast_to(needed, len(values))
+        for row in np.flatnonzero(~np.isfinite(values)).tolist():
+            cell = self.rows[row].cell(column.at)
+            is_error = cell.startswith("#") and cell.upper() != "#N/A"
+            if is_needed[row] or is_error or not numbers.is_missing(cell):
+                what = f"{shown(cell)} is not a finite number" if cell else "the cell is empty"
+                under = f" under {column.heading}" if column.heading else ""
+                raise InputError(
+                    f"line {self.rows[row].line}: {what}{under}; write one, or leave the row out with rows"
+                )
+        return values.astype(float)
+
+
+def mixed_marks(place: str, cell: str, mark: str) -> InputError:
+    return InputError(
+        f"{place}: decimal marks are mixed: {shown(cell)} is no number if '{mark}' is the mark; use one of them"
+    )

@@ -1,0 +1,151 @@
+"""Items from a table, with a column each for the profit and the weight."""
+
+import re
+from dataclasses import replace
+
+from verikernels._tables.numbers import UNIT, is_number, parse_exact, parse_number
+from verikernels._tables.reader import select
+from verikernels._tables.rows import Row
+from verikernels._tables.source import as_list
+from verikernels._tables.table import Column, Table, listed, plain
+from verikernels.errors import InputError, shown
+from verikernels.knapsack.formats.items import make_instance
+from verikernels.knapsack.records import Instance
+
+NO_HEADER = "there is no header with the columns profit (or value) and weight"
+NAME_THEM = "say which is which, as in columns: {profit: NPV, weight: Cost}"
+_HEADING = re.compile(
+    r"(?:item[\s_]?)?(?:(?P<profit>profits?|values?)|(?P<weight>weights?)|(?P<capacity>capacity|capacities))"
+    rf"[\s_]*(?:[(\[].*[)\]]|(?:in[\s_])?(?:{UNIT}))?:?"
+)
+_LABEL = re.compile(r"(.*_)?(item|id|no\.?|nr\.?|index|#|name|label|project|product|sku|code|article)")
+_QUANTITY = re.compile(r"(^|_)(quantit|qty|count(s|_|$)|copies|pieces|pcs|units|stock|availab|amount)|^(n|number)$")
+_TOTAL = re.compile(r"\b(sub)?(totals?|sum|average|mean)\b", re.I)
+
+
+def role(heading: str) -> str | None:
+    """Return profit, weight or capacity, if the heading names one."""
+    found = _HEADING.fullmatch(heading.casefold())
+    return found.lastgroup if found else None
+
+
+def read_items(table: Table, most_items: int) -> tuple[Instance, str]:
+    """Return a table's instance, and a line that says how it was read."""
+    first = table.header or table.rows[0]
+    if row := next((row for row in table.rows if row.width() > first.width() and table.header), None):
+        raise InputError(
+            f"line {row.line} has {row.width()} cell(s), and the header on line {first.line} has "
+            f"{first.width()}; make them equal, and quote cells that hold the separator"
+        )
+    table.refuse_short_rows()
+    select(table, ("profit", "weight", "capacity", "item"))
+    if len(table.rows) > most_items:
+        raise InputError(f"the table has more than {most_items:,} rows, which is the limit; use fewer items")
+    profit, weight, capacity = (_column(table, name) for name in ("profit", "weight", "capacity"))
+    if not (profit and weight):
+        raise InputError(f"line {first.line}: {NO_HEADER} in {shown(listed(first.filled()))}; {NAME_THEM}")
+    used = [profit, weight, *filter(None, [capacity])]
+    label = _label_column(table, used)
+    table.refuse_mixed_units([profit], in_headings=True)
+    table.refuse_mixed_units(used[1:], in_headings=True)
+    mark = table.decimal_mark(used)
+
+    limits = table.cells(capacity) if capacity else [""] * len(table.rows)
+    items = [Row(row.line, [row.cell(profit.at), row.cell(weight.at)]) for row in table.rows]
+    captions = _captions(table, used)
+    for item, caption, limit in zip(items, captions, limits, strict=True):
+        if caption and not limit and role(caption) == "capacity":
+            raise InputError(f"line {item.line}: {shown(caption)} is no item; give the capacity a column")
+    if _ends_with_total(items, captions, mark):
+        table.facts.append(f"skipped the total on line {items.pop().line}")
+    first_lines = {cell: item.line for item, cell in reversed([*zip(items, limits, strict=False)]) if cell}
+    # The capacity may have a row to itself.
+    kept = [at for at, item in enumerate(items) if any(item.cells) or not limits[at]]
+    if not kept:
+        raise InputError(f"line {first.line}: there are no items under the header; add a row for each")
+    capacities = sorted(Row(line, [cell]) for cell, line in first_lines.items())
+    instance = make_instance([items[at] for at in kept], capacities, mark)
+    sources = {"profit": profit, "weight": weight, "capacity": capacity, "labels": label}
+    content = ", ".join(f"{name} from {column}" for name, column in sources.items() if column)
+    labels = tuple(table.rows[at].cell(label.at) for at in kept) if label else ()
+    return replace(instance, labels=labels), table.describe(f"{len(kept):,} item(s), {content}")
+
+
+def _column(table: Table, name: str) -> Column | None:
+    first, *others = [column for column in table.columns if column.name == name] or [None]
+    for other in others:
+        if first and other and table.cells(other) != table.cells(first):
+            raise InputError(
+                f"line {table.header.line if table.header else 1}: {first} and {other} differ, and each "
+                f"could be the {name}; choose one, as in columns: {{{name}: {first.heading}}}"
+            )
+    return first
+
+
+def _label_column(table: Table, used: list[Column]) -> Column | None:
+    """Choose the column that names the items, and leave out the rest. One that could matter is refused."""
+    given = table.source.get("columns") or {}
+    ignored = {*map(plain, as_list(given.get("ignore", [])))} if isinstance(given, dict) else set()
+    is_chosen = isinstance(given, list) or (used[0].is_set and used[1].is_set)
+    others = [column for column in table.columns if column not in used]
+    table.refuse_split_numbers([column for column in others if column.is_notes])
+    for column in others + table.left_out:
+        if column.name or {plain(column.heading), str(column.at + 1)} & ignored or not table.holds_numbers(column):
+            continue
+        heading, remedy = plain(column.heading), f"columns: {{ignore: {column.heading or column.at + 1}}}"
+        if _QUANTITY.search(heading) and any(parse_number(cell) != 1 for cell in table.cells(column)):
+            raise InputError(
+                f"{column} looks like quantities, and each item can be taken only once; "
+                f"give each copy a row, or set {remedy} to take at most one of each"
+            )
+        is_harmless = column.is_notes or _LABEL.fullmatch(heading) or _QUANTITY.search(heading)
+        if not (is_chosen or is_harmless or table.is_index(column) or _is_text(table, column)):
+            raise InputError(
+                f"{column} holds numbers that would not be used, and could be a second limit or a note; "
+                f"the knapsack has one weight, so set {remedy}, or choose the profit and the weight with columns"
+            )
+
+    def rank(column: Column) -> tuple[bool, ...]:
+        return column.name != "item", not _is_text(table, column), not _LABEL.fullmatch(plain(column.heading))
+
+    named = [c for c in others if c.name == "item" or _LABEL.fullmatch(plain(c.heading))]
+    texts = [c for c in others if _is_text(table, c) and not c.is_notes]
+    label = min(named + texts, key=rank, default=None)
+    table.leave_out({*others} - {label})
+    return label
+
+
+def _is_text(table: Table, column: Column) -> bool:
+    cells = [cell for cell in table.cells(column)[:1000] if cell]
+    return 2 * sum(cell[0].isalpha() and not is_number(cell) for cell in cells) > len(cells)
+
+
+def _captions(table: Table, used: list[Column]) -> list[str]:
+    """Join each row's cells that are not read as numbers."""
+    places = [column.at for column in table.columns + table.left_out if column not in used]
+    return [" ".join([row.cell(at) for at in places]).strip() for row in table.rows]
+
+
+def _ends_with_total(items: list[Row], captions: list[str], mark: str) -> bool:
+    """Whether the last row is called a total, and is one. A row that is only one of the two is refused."""
+    called = bool(captions) and bool(_TOTAL.search(captions[-1]))
+    unnamed = len(captions) > 2 and not captions[-1] and all(captions[:-1])
+    is_total = (called or unnamed) and any(items[-1].cells) and _adds_up(items, mark)
+    if is_total and unnamed:
+        raise InputError(
+            f"line {items[-1].line} could be an item or the total; "
+            f"give it a name, or leave it out with rows: 1-{items[-1].line - 1}"
+        )
+    for item, caption in zip(items, captions[: len(captions) - is_total], strict=False):
+        if caption and _TOTAL.fullmatch(caption.casefold().removeprefix("grand ").rstrip(":")):
+            raise InputError(
+                f"line {item.line}: {shown(caption)} is not a last row that adds up the others; "
+                "leave it out with rows, or rename it if it is an item"
+            )
+    return is_total
+
+
+def _adds_up(items: list[Row], mark: str) -> bool:
+    columns = ([parse_exact(cells[at], mark) or 0 for _, cells in items] for at in (0, 1))
+    pairs = zip(columns, items[-1].cells, strict=True)
+    return all(sum(column[:-1]) == column[-1] for column, total in pairs if total)

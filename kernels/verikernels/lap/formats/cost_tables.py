@@ -1,0 +1,160 @@
+"""Costs from a table: a matrix with or without labels, or a list of pairs."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+
+from verikernels._runtime.backends import Array, require_memory
+from verikernels._tables.layout import whole_keys
+from verikernels._tables.numbers import is_word, plain_numbers
+from verikernels._tables.reader import Content, read_table, select, take_header
+from verikernels._tables.rows import WIDE_SPACES
+from verikernels._tables.source import Source
+from verikernels._tables.table import Column, Table
+from verikernels.errors import InputError, shown
+from verikernels.interface import Reading
+from verikernels.lap.formats import table_forms as forms
+from verikernels.lap.formats.cost_parsing import as_floats, parse_costs
+
+READER_REVISION = 3
+"""Earlier revisions misread lists of pairs, currency signs, and labels with spaces between spaces."""
+_LABELS = {
+    "csv_plain": (False, False),
+    "csv_header": (True, False),
+    "csv_index": (False, True),
+    "csv_header_index": (True, True),
+}
+
+
+@dataclass(frozen=True)
+class CostTable:
+    costs: Array
+    """int64 if every pair's cost is written as an integer, and float64 otherwise."""
+    reading: Reading
+
+
+def read_cost_table(source: Source, content: Content, format: str | None, maximize: bool) -> CostTable:
+    table, stated = read_table(source, lambda _: None, content=content), _LABELS.get(format or "")
+    n_rows, had_header = len(table.rows), bool(table.header)
+    if table.rows and (stated[0] if stated else forms.has_header(table, format == "pairs")):
+        take_header(table)
+    if not table.rows:
+        raise InputError(f"there are labels and no costs; add costs, or {forms.SETTLE}")
+    if stated and not stated[0] and had_header:
+        raise InputError(f"format = '{format}', but the first row has words; remove format, or set rows")
+    forms.refuse_ragged(table)
+    select(table, ("row", "col", "cost"))
+    notes = [column for column in table.columns[1:] if column.is_notes and not stated]
+    table.refuse_split_numbers(notes)
+    table.leave_out([column for column in notes if not forms.is_all_numbers(table, column)])
+    if not stated and (pair := forms.pair_columns(table, format == "pairs")):
+        return _from_pairs(table, *pair, maximize)
+    if stated:
+        labels = table.columns[: stated[1]]
+    else:
+        labels = forms.label_columns(table, has_numbers_for_header=len(table.rows) < n_rows and not had_header)
+    return _from_matrix(table, labels, is_stated=bool(stated))
+
+
+def _from_matrix(table: Table, labels: list[Column], *, is_stated: bool) -> CostTable:
+    columns = [column for column in table.columns if column not in labels]
+    if not columns:
+        raise InputError(f"there are labels and no costs; add costs, or {forms.SETTLE}")
+    names = {}
+    if labels:
+        names["row"] = [" ".join(row.cell(column.at) for column in labels).strip() for row in table.rows]
+    if table.header:
+        names["col"] = [column.heading for column in columns]
+    costs = _parse(table, columns)
+    if not is_stated:
+        forms.refuse_margins(table, names, costs)
+        _refuse_stacked(table, len(columns))
+    kinds = " and ".join({"row": "row", "col": "column"}[dim] for dim in names) or "no"
+    line = table.describe(f"a matrix of {len(costs):,} x {len(columns):,} costs, with {kinds} labels")
+    is_new = table.separator == WIDE_SPACES or table.left_out or len(labels) > 1 or "amounts in" in line
+    return CostTable(costs, Reading(line, names, READER_REVISION if is_new else 1))
+
+
+def _refuse_stacked(table: Table, n_cols: int) -> None:
+    starts = [at for at, (above, row) in enumerate(pairwise(table.rows), 1) if row.line > above.line + 1]
+    sizes = {*np.diff([0, *starts, len(table.rows)]).tolist()}
+    if starts and not table.source.get("rows") and (len(sizes) == 1 or n_cols in sizes) and min(sizes) > 1:
+        first, last, line = table.rows[0].line, table.rows[starts[0] - 1].line, table.rows[starts[0]].line
+        raise InputError(
+            f"line {line} could go on with the matrix, or start another; "
+            f"set rows to {first}-{last} for the first, or to {first}- for all as one"
+        )
+
+
+def _parse(table: Table, columns: Sequence[Column]) -> Array:
+    shape, places = (len(table.rows), len(columns)), [column.at for column in columns]
+    require_memory(16.0 * shape[0] * shape[1], "cpu", "the matrix", "save it as .npy")
+    mark = table.decimal_mark(columns)
+    text = "\n".join([row.joined(places) for row in table.rows])
+    signs = [sign for sign in "$€£¥" if sign in text]
+    if len(signs) == 1 and not re.search(rf"\d[{signs[0]}]\d", text):
+        text = text.replace(signs[0], "")
+        table.facts.append(f"amounts in {signs[0]}")
+    if (costs := plain_numbers(text, shape[0] * shape[1], mark)) is not None:
+        return costs.reshape(shape)
+
+    def place(row: int, at: int) -> str:
+        return table.place(row, columns[at])
+
+    rows = [
+        parse_costs([row.cell(at) for at in places], mark, partial(place, index))
+        for index, row in enumerate(table.rows)
+    ]
+    if signs or re.search(r"[^\d\s.,eE+-]", text):
+        table.refuse_mixed_units(columns)
+    if any(row.dtype.kind == "f" for row in rows):
+        rows = [as_floats(row, partial(place, index)) for index, row in enumerate(rows)]
+    return np.stack(rows)
+
+
+def _from_pairs(table: Table, row: Column, col: Column, cost: Column, maximize: bool) -> CostTable:
+    table.leave_out({*table.columns} - {row, col, cost})
+    (row_names, rows), (col_names, cols) = _numbered(table, row), _numbered(table, col)
+    shape, given = (len(row_names), len(col_names)), _parse(table, [cost])[:, 0]
+    require_memory(8.0 * shape[0] * shape[1], "cpu", f"a matrix of {shape[0]:,} x {shape[1]:,}", "list fewer")
+    n_absent = shape[0] * shape[1] - len(np.unique(rows * shape[1] + cols))
+    if n_absent:
+        given = as_floats(given, lambda at: table.place(at, cost))
+    costs = np.full(shape, (-np.inf if maximize else np.inf) if n_absent else 0, given.dtype)
+    costs[rows, cols] = given
+    if (clash := costs[rows, cols] != given).any():
+        at = int(clash.argmax())
+        pair = f"{shown(row_names[rows[at]])} and {shown(col_names[cols[at]])}"
+        raise InputError(
+            f"line {table.rows[at].line}: the pair {pair} has another cost later; keep one, or choose with rows"
+        )
+    line = table.describe(
+        f"a list of pairs: {shape[0]:,} row(s) from {row}, {shape[1]:,} column(s) from {col}, "
+        f"costs from {cost}, and {n_absent:,} absent pair(s) forbidden"
+    )
+    return CostTable(costs, Reading(line, {"row": row_names, "col": col_names}, READER_REVISION))
+
+
+def _numbered(table: Table, column: Column) -> tuple[list[str], Array]:
+    """Number a column's distinct labels: whole numbers by size, and others in their order of appearance."""
+    cells = table.cells(column)
+    if "" in cells:
+        raise InputError(f"{table.place(cells.index(''), column)}: the label is missing; write it in every row")
+    names = [*dict.fromkeys(cells)]
+    if keys := whole_keys(names):
+        names = [name for _, name in sorted(zip(keys, names, strict=True))]
+    spellings: dict[object, str] = {}
+    for name in names:
+        key = name.casefold() if is_word(name) or not whole_keys([name]) else whole_keys([name])[0]
+        # Single letters, such as a and A, are often meant to differ.
+        if (other := spellings.setdefault(key, name)) != name and len(name) > 1:
+            raise InputError(
+                f"{table.place(cells.index(name), column)}: {shown(name)} could be {shown(other)} or another "
+                "label; spell them alike, or more differently"
+            )
+    places = {name: at for at, name in enumerate(names)}
+    return names, np.array([places[cell] for cell in cells], np.int64)

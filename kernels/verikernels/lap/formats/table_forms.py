@@ -1,0 +1,251 @@
+"""Telling labels from costs, and a list of pairs from a matrix. Where both readings fit, a table is refused."""
+
+import re
+from collections.abc import Mapping, Sequence
+from itertools import pairwise, takewhile
+
+import numpy as np
+
+from verikernels._runtime.backends import Array
+from verikernels._tables.layout import counts_up, whole_keys
+from verikernels._tables.numbers import is_number, is_word, parse_number, resembles_number, unit_of
+from verikernels._tables.table import TOTAL, Column, Table, listed
+from verikernels.errors import InputError, shown
+
+SETTLE = "set format to csv_plain (no labels), csv_header, csv_index (row labels) or csv_header_index"
+_KEY = re.compile(r"(?i:(?<![a-z])(id|no|nr|number|index|unnamed)(?![a-z]))|I[Dd]$|[/\\#]")
+_SIDE = re.compile(r"[ijuv]|from|to|row|col(umn)?|source|target|origin|destination", re.I)
+_AMOUNT = re.compile(
+    r"(?<![a-z])(cost|weight|value|distance|dist|score|time|duration|minute|min|hour|second|price|profit|km|mile)"
+    r"s?(?![a-z])",
+    re.I,
+)
+_MARGIN = re.compile(
+    r"(supply|demand|capacity|availab\w+|require\w+|needed|average|avg|mean|min(imum)?|max(imum)?|all)"
+    r"(\W.*)?|(grand )?total\b.*",
+    re.I,
+)
+
+
+def are_names(cells: Sequence[str]) -> bool:
+    """Whether most of the cells are words. Some labels may be numbers, or look like a missing value."""
+    words = {cell for cell in cells if is_word(cell) and not resembles_number(cell)}
+    return len(words) > sum(map(resembles_number, cells))
+
+
+def is_all_numbers(table: Table, column: Column) -> bool:
+    return all(is_number(row.cell(column.at)) for row in table.rows)
+
+
+def refuse_ragged(table: Table) -> None:
+    first = table.header or table.rows[0]
+    width = first.width()
+    needed = width - (bool(table.header) and table.columns[-1].is_notes)
+    for row in table.rows:
+        counts = f"line {row.line} has {len(row.cells)} cell(s), and line {first.line} has {width}"
+        if len(row.cells) < needed:
+            raise InputError(f"{counts}; complete it, set rows, or see whether the file is cut off")
+        if any(map(resembles_number, (row.cell(at) for at in range(width, len(row.cells))))):
+            raise InputError(f"{counts}; make them equal, and quote cells that hold the separator")
+
+
+def has_header(table: Table, is_pairs: bool) -> bool:
+    """Whether the first row holds labels."""
+    top = [(table.header or table.rows[0]).cell(column.at) for column in table.columns]
+    side = [*([top[0]] if table.header else []), *table.cells(table.columns[0])]
+    corner, rest = top[0], top[1:]
+    is_a_row_label = any(map(str.isdigit, corner)) and _is_series(side)
+    if table.header:
+        _refuse_if(is_a_row_label or (bool(rest) and not any(map(is_word, rest))), "row", top)
+        return True
+    given = table.source.get("columns")
+    if is_pairs or (isinstance(given, dict) and "cost" in given):
+        return False
+    if is_number(corner):
+        _refuse_if(_looks_numbered(top, side) and not _is_plainly_square(table, top, side), "row", top)
+        return False
+    has_index = are_names(side[1:])
+    if (is_word(corner) or not corner) and not has_index and counts_up(rest) and counts_up(side[1:]):
+        return True
+    if not corner and (has_index or are_names(rest)):
+        return True
+    if is_word(corner) and are_names(rest):
+        _refuse_if(is_a_row_label, "row", top)
+        return True
+    if not (has_index or (is_word(corner) and len(side) == 1)):
+        raise InputError(
+            f"{table.place(0, table.columns[0])}: the first cell, {shown(corner)}, is not a cost; write a number "
+            "or inf there, or if the first row and column are labels, set format to csv_header_index"
+        )
+    _refuse_if(len(side) > 1 and _could_be_keys(rest, side), "row", top)
+    return False
+
+
+def pair_columns(table: Table, is_stated: bool) -> tuple[Column, Column, Column] | None:
+    """Find the columns of row labels, column labels and costs, if the table is a list of pairs."""
+    named = {name: table.named(name) for name in ("row", "col", "cost")}
+    columns = table.columns[1:] if len(table.columns) > 3 and table.is_index(table.columns[0]) else table.columns
+    if is_stated or named["col"] or named["cost"]:
+        free = [column for column in columns if not column.name]
+        n_needed = sum(column is None for column in named.values())
+        if n_needed and len(free) != n_needed:
+            raise InputError("a list of pairs needs three columns; set columns: {row: ..., col: ..., cost: ...}")
+        row, col, cost = (column or free.pop(0) for column in named.values())
+        return row, col, cost
+    if len(columns) < 3 or len(table.rows) < 2 or named["row"]:
+        return None
+    # Text after the first two columns is notes.
+    columns = [*columns[:2], *(c for c in columns[2:] if table.holds_numbers(c) or c is columns[2])]
+    amounts = [column for column in columns[:3] if _AMOUNT.search(column.heading)]
+    cost = amounts[0] if len(amounts) == 1 and table.holds_numbers(amounts[0]) else columns[2]
+    row, col = (column for column in columns[:3] if column is not cost)
+    sides = [table.cells(row), table.cells(col)]
+    n_named, n_distinct = sum(map(are_names, sides)), [len({*side}) for side in sides]
+    if not all(are_names(side) or whole_keys([*{*side}]) for side in sides) or not table.holds_numbers(cost):
+        return None
+    n_rows, is_called_cost = len(table.rows), amounts == [cost]
+    repeats, has_key_headings = min(n_distinct) < n_rows, all(map(_is_key_heading, (row, col)))
+    if len(columns) == 3 and (n_named == 2 or (is_called_cost and (repeats or has_key_headings))):
+        return row, col, cost
+    is_distinct = len({*zip(*sides, strict=True)}) >= 0.9 * n_rows
+    if n_named:
+        is_likely = is_distinct and any(are_names(side) and len({*side}) < 0.8 * n_rows for side in sides)
+    else:
+        is_likely = is_distinct and n_rows >= len(columns) and _are_like_ids(sides, bool(table.header))
+    is_likely |= has_key_headings or (is_called_cost and len(columns) == 3)
+    if is_likely and row.heading != "" or (is_likely and not table.header):
+        if not _is_series([column.heading for column in columns[1:]]) or not _is_series([row.heading, col.heading]):
+            example = ", ".join(f"{n}: {c.heading or c.at + 1}" for n, c in zip(named, (row, col, cost), strict=True))
+            matrix = f"csv{'_header' if table.header else ''}{'_index' if n_named else ''}"
+            raise InputError(
+                f"line {table.rows[0].line}: {shown(', '.join(table.rows[0].filled()[:4]))} could be a pair and "
+                f"its cost, or a row of a matrix; set columns: {{{example}}} for a list of pairs, "
+                f"or set format to {'csv_plain' if matrix == 'csv' else matrix} for a matrix"
+            )
+    return None
+
+
+def _is_key_heading(column: Column) -> bool:
+    return bool(_SIDE.fullmatch(column.heading) or _KEY.search(column.heading))
+
+
+def _are_like_ids(sides: list[list[str]], has_header: bool) -> bool:
+    """Whether two columns of whole numbers repeat as ids do: sorted, or covering a range without gaps."""
+    numbers = [np.array([*map(parse_number, side)], float) for side in sides]
+    counts = [len(np.unique(side)) for side in numbers]
+    if min(counts) == len(sides[0]):
+        return False
+    is_sorted = any((np.diff(side) >= 0).all() and 1 < n < len(side) for side, n in zip(numbers, counts, strict=True))
+    is_dense = all(np.ptp(side) + 1 == n for side, n in zip(numbers, counts, strict=True))
+    repeat_often = 1.5 * max(counts) <= len(sides[0])
+    return is_dense or repeat_often or (is_sorted and (has_header or len(sides[0]) > 3))
+
+
+def label_columns(table: Table, has_numbers_for_header: bool) -> list[Column]:
+    """Find the columns that label the rows, and leave out the last columns if they are notes."""
+
+    def is_text(column: Column) -> bool:
+        cells = (row.cell(column.at) for row in table.rows)
+        return not any(map(resembles_number, cells)) and any(len(cell) > 1 for cell in _words(table, column))
+
+    first, headings = table.columns[0], [column.heading for column in table.columns]
+    side = table.cells(first)
+    if named := table.named("row"):
+        labels = [named]
+    elif are_names(side) or (table.header and (has_numbers_for_header or table.is_index(first) or not first.heading)):
+        labels = [first]
+    else:
+        labels = []
+    others = [column for column in table.columns if column not in labels]
+    leading = [*takewhile(is_text, others[:-1])]
+    table.leave_out([*takewhile(is_text, others[: len(leading) : -1])])
+    labels, others = labels + leading, [c for c in others if c in table.columns and c not in leading]
+    if named or not others:
+        return labels
+    if labels:
+        cells = table.cells(others[0])
+        is_key = _KEY.search(others[0].heading) and not _KEY.search(headings[-1]) and whole_keys(cells)
+        numbers_rows = len(cells) > 3 and counts_up(cells) and len(others) == len(cells) + 1
+        if (is_key or numbers_rows) and not has_numbers_for_header:
+            raise InputError(
+                f"{others[0]} ({listed(cells)}) could be labels or costs; set columns: "
+                f"{{ignore: {others[0].at + 1}}} for labels, or set format to csv_index or csv_header_index"
+            )
+    elif table.header:
+        _refuse_if(len(others) > 1 and _could_be_keys(side, headings), "column", [first.heading, *side])
+    else:
+        top = [table.rows[0].cell(column.at) for column in others]
+        _refuse_if(_looks_numbered(side, top) and not _is_plainly_square(table, top, side), "column", side)
+    if not table.header and others[-1].at - others[0].at >= len(others) + len(table.left_out):
+        raise InputError("an empty column could be spacing, or part two matrices; choose the costs with columns")
+    return labels
+
+
+def _words(table: Table, column: Column) -> list[str]:
+    return [cell for cell in table.cells(column) if is_word(cell)]
+
+
+def refuse_margins(table: Table, names: Mapping[str, Sequence[str]], costs: Array) -> None:
+    """Refuse a row or column of totals, supplies or the like."""
+    for dim, labels in names.items():
+        lines = costs if dim == "row" else costs.T
+        for at, label in enumerate(labels):
+            is_last = at == len(labels) - 1 and len(labels) > 2
+            adds_up = is_last and not label and np.allclose(lines[:-1].sum(axis=0), lines[-1])
+            if TOTAL.fullmatch(label) or adds_up or (is_last and _MARGIN.fullmatch(label)):
+                what = f"line {table.rows[at].line}" if dim == "row" else "the column"
+                without = f"rows: 1-{table.rows[at].line - 1}" if dim == "row" else f"columns: {{ignore: {label}}}"
+                raise InputError(
+                    f"{what}, {shown(label)}, could be costs, or totals or limits; leave it out, as with "
+                    f"{without}, or if it holds costs, {SETTLE}"
+                )
+
+
+def _refuse_if(is_doubtful: bool, what: str, edge: Sequence[str]) -> None:
+    if is_doubtful:
+        raise InputError(f"the first {what} ({listed(edge)}) is ambiguous: it could be labels or costs; {SETTLE}")
+
+
+def _rises(keys: list[int]) -> bool:
+    return len(keys) > 2 and all(a < b for a, b in pairwise(keys))
+
+
+def _is_series(names: Sequence[str]) -> bool:
+    """Whether the names are such as V1, V2, V3 or crew A, crew B."""
+    stems = {re.sub(r"\d+|(?<![^\W_])[A-Za-z]$", "#", name) for name in names}
+    return len(names) > 1 and len(stems) == 1 and names[0] < names[1]
+
+
+def _could_be_keys(cells: list[str], names: list[str]) -> bool:
+    """Whether numbers beside a word could be labels, which that word heads. `names` start with that word."""
+    if not cells or _is_series(names) or any(map(unit_of, cells)):
+        return False
+    if _KEY.search(names[0]) or _is_series(names[1:]):
+        return len(set(cells)) == len(cells)
+    keys = whole_keys(cells)
+    return bool(keys) and (len(keys) != len(names) or _rises(keys) or counts_up(cells))
+
+
+def _is_plainly_square(table: Table, top: list[str], side: list[str]) -> bool:
+    """Whether a square of numbers has zeros on its diagonal, as distances do and labels would not."""
+    diagonal = (row.cell(column.at) for row, column in zip(table.rows, table.columns, strict=False))
+    is_square = len(top) == len(side) and all(parse_number(cell) == 0 for cell in diagonal)
+    # Labels from 1 on both edges of a table of distances leave zeros on the diagonal too.
+    return is_square and (top != side or len(top) < 4 or table.rows[1].cell(table.columns[2].at) == top[1])
+
+
+def _looks_numbered(edge: list[str], other: list[str]) -> bool:
+    """Whether an edge of a table that has nothing but numbers looks like labels."""
+    corner, square = parse_number(edge[0]), len(edge) == len(other)
+    # A multiplication table, or a symmetric 2 x 2.
+    if len(other) == 1 or (edge == other and (corner == 1 or len(edge) == 2)):
+        return False
+    if counts_up(edge) and (corner == 0 or (len(edge) > 1 and not square)):
+        return True
+    if counts_up(edge[1:]) and len(edge) > (2 if corner == 0 else 3):
+        return True
+    keys = whole_keys(edge)
+    beside_fractions = all((parse_number(cell) or 0) % 1 > 0 for cell in other[1:])
+    above_the_costs = len(keys) > 3 and all((parse_number(cell) or 0) < keys[0] for cell in other[1:])
+    sorted_ids = _rises(keys) and (above_the_costs or len(other) == len(edge) + 1)
+    return (len(keys) > 2 and beside_fractions) or sorted_ids
