@@ -11,7 +11,7 @@ from fractions import Fraction
 
 import pytest
 
-from verikernels._tables.text import parse_exact, parse_number
+from verikernels._tables.numbers import parse_exact, parse_number
 from verikernels.errors import InputError
 from verikernels.knapsack import solve
 from verikernels.knapsack.formats import files
@@ -129,7 +129,7 @@ def test_blocks_keep_their_names(path):
     [
         ("Weight,name,VALUE\n4,tent,5\n2,stove,3\n", None),
         ("Profits (€);Weights [kg]\n5;4\n3;2\n", None),
-        ("item_value,weight_kg,weight limit,value/kg\n5,4,1,1\n3,2,1,1\n", None),
+        ("item_value,weight_kg,Item ID,value/kg\n5,4,1,1\n3,2,2,1\n", None),
         ("profit,value,weight\n5,5,4\n3,3,2\n", None),
         (",profit,weight\n0,5,4\n1,3,2\n", None),
         ("#,profit,weight\n1,5,4\n2,3,2\n", None),
@@ -162,15 +162,15 @@ def test_tables_as_people_write_them(read, text, capacity):
         ("profit,value,weight\n5,6,4\n", "line 1: 'profit' and 'value' differ"),
         ("profit,weight\n5,4\n3,\n", "line 3: the weight is missing"),
         ("profit,weight\n5,4\n3,2,5\n", "line 3 has 3 cell"),
-        ("name,profit,weight,volume\n5,4,1\n", "line 2 has 3 cell"),
-        ("profit,weight,notes\n5,4,\n1,5,2\n", "line 3: the note 2 could be"),
+        ("name,profit,weight,volume\n5,4,1\n", "line 2 ends after 3 of 4"),
+        ("profit,weight,notes\n5,4,\n1,5,2\n", "line 3: '1,5' could be"),
         ("profit,weight\n5,4\nprofit,weight\n3,2\n", "line 3 repeats the header"),
         ('profit,weight\n"1,200",4\n', "line 2: '1,200' could be a decimal"),
         ("profit,weight\n1.23457E+12,4\n", "line 2: '1.23457E+12' looks shortened"),
         ('profit,weight\n"1;2",4\n', "line 2: the profit '1;2' is not a number"),
         ("profit,weight\n5k,4\n", "line 2: the profit '5k' is not a number"),
         ("profit,weight\n$5,4\n€3,2\n", "line 3: the units $ and € are mixed"),
-        ("profit,weight (kg)\n5,400 g\n", "line 2: the units g and kg are mixed"),
+        ("profit,weight (kg)\n5,400 g\n", "line 2: the units kg and g are mixed"),
         ("profit,weight (kg),capacity (t)\n5,4,1\n", "line 1: the units kg and t are mixed"),
         ("profit,weight,capacity\n5,4,6\n3,2,7\n", "line 3: the capacity is 7 here and 6 above"),
         ("name,profit,weight\na,5,4\nb,3,2\nTotal,8,7\n", "line 4: 'Total' is not"),

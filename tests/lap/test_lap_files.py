@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 
 from verikernels import lap
+from verikernels._tables.source import Source
 from verikernels.errors import InputError
 from verikernels.lap.formats.files import peek_shape
 
@@ -123,7 +124,7 @@ def test_numbers_and_shapes(read, text, costs):
         ("crew,1,2,3\nnorth,4,1,3\nsouth,2,0,5\neast,3,2,2\n", "csv_header_index"),
         ("0,1,2,3\n1,4,1,3\n2,2,0,5\n3,3,2,2\n", "csv_header_index"),
         (",9,5,7\n8,4,1,3\n6,2,0,5\n1,3,2,2\n", "csv_header_index"),
-        ("from,to,cost\n" + PLAIN, "csv_header"),
+        ("a,b,cost\n" + PLAIN, "csv_header"),
         (LABELLED.replace("east", "Total"), "csv_header_index"),
         ("3\n4\n1\n3\n2\n0\n5\n3\n2\n2\n", "dense"),
         ("3 4 1 3 2 0 5 3 2 2\n", "dense"),
@@ -149,21 +150,21 @@ def test_format_settles_an_ambiguous_file(read, text, format):
         ("-,-,-\n2,0,5\n", "the first cell, '-'"),
         ("Costs\n\n" + LABELLED.replace("0", ""), "line 5, column 3: the cost is missing"),
         (LABELLED.replace("5", "#N/A"), "line 3, column 4: '#N/A'"),
-        (LABELLED + LABELLED, "line 5, column 2: 'saw'"),
+        (LABELLED + LABELLED, "line 5 repeats the header.* 1-4 or 5-"),
         (PLAIN[:-3], r"line 3 has 2 cell\(s\), and line 1 has 3.*cut off"),
         (PLAIN[:-2], "line 3, column 3: the cost is missing"),
         (PLAIN[2:], r"line 2 has 3 cell\(s\), and line 1 has 2"),
         ("north,4,1\nsouth,2,0,5\neast,3,2,2\n", "line 2 has 4"),
         ("7,5\n" * 40 + "7,5,3\n", "line 41 has 3"),
-        (",7,5\n" * 40 + "3,7,5\n", "line 41 starts left"),
+        (",7,5\n" * 40 + "3,7,5\n", "line 1, column 1: the first cell"),
         ('4,1\n"2,0\n3,2\n', "line 2: .*quote"),
         ("1,500;2\n3;4\n", "line 1: '1,500' could be a decimal or a number with thousands"),
         ("1,5;2.5\n3;4\n", "decimal marks are mixed"),
         ("4,1e999\n3,4\n", "line 1, column 2: '1e999' is too large"),
         (f"4,{2**60 + 1}\ninf,4\n", "line 1, column 2: .* would be rounded"),
         (f"inf,{2**60 + 1}\n3,4\n", "line 1, column 2: .* would be rounded"),
-        *((LABELLED.encode(code), "not UTF-8") for code in ("utf-16", "utf-16-le")),
-        (LABELLED.replace("saw", "säge").encode("cp1252"), "not UTF-8"),
+        (LABELLED.encode("utf-16-le"), "not text"),
+        (LABELLED.encode("utf-16")[:-1], "cut off"),
         (gzip.compress(PLAIN.encode(), mtime=0)[:-6], "cut off"),
         (npy(COSTS).replace(b"}", b" "), "cannot be read"),
         (b"PK\x03\x04", "xlsx"),
@@ -227,7 +228,7 @@ def test_every_other_form_is_read_back(read, tmp_path, seed):
     ]:
         for packed in (content, gzip.compress(content)):
             assert_same(read(packed, "costs"), expected)
-            assert peek_shape(tmp_path / "costs", None, None) == (1, *expected.shape)[-3:]
+            assert peek_shape(Source(str(tmp_path / "costs")), None, None) == (1, *expected.shape)[-3:]
 
 
 @pytest.mark.parametrize(
@@ -376,6 +377,6 @@ def test_a_damaged_header_gets_a_message(read, content):
 
 def test_a_bug_in_a_text_reader_is_not_blamed_on_the_file(tmp_path, monkeypatch):
     (tmp_path / "costs.csv").write_text("1,2\n3,4\n")
-    monkeypatch.setattr("verikernels.lap.formats.files.read_delimited", lambda: None)
+    monkeypatch.setattr("verikernels.lap.formats.files.read_cost_table", lambda: None)
     with pytest.raises(TypeError):
         lap.read_costs(tmp_path / "costs.csv")

@@ -73,7 +73,7 @@ def test_a_profile_from_a_file_is_the_same_point_as_its_list(project, content, r
         ("survival: [1, 1, 1]", "", r"fixed.survival = \[1.0, 1.0, 1.0\]: has 3 value\(s\), and n_ages is 4"),
         ("survival: [1, 1.5, 1, 1]", "", "must be at most 1, but is 1.5 at age 1"),
         ("survival: [1, null, 1, 1]", "", "finite numbers only"),
-        ("survival: {file: a.csv}", "", "FILE or FILE:COLUMN"),
+        ("survival: {file: a.csv}", "", "FILE or {path: FILE}"),
         ("survival: lif.csv", "", "no file .* did you mean 'life.csv'"),
         ("survival: life.csv", "survival\n1\n1\n", r"fixed.survival = 'life.csv': has 2 value\(s\)"),
         (

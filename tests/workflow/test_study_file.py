@@ -279,7 +279,7 @@ def test_tables_as_spreadsheets_save_them(project, text):
         (b'beta,notes\n1,a\n1,"open\n2,b', "line 3: .* quote that is not closed"),
         (b"beta;w\n1;1,500", "line 2: '1,500' could be"),
         (b"beta;w\n0.5;0,5", "mixed"),
-        ("beta\n1".encode("utf-16"), "not UTF-8"),
+        ("beta\n1".encode("utf-16-le"), "not text"),
     ],
 )
 def test_bad_tables(project, content, message):

@@ -72,12 +72,10 @@ def cached_reading(describe: Callable[..., Reading], revision: int) -> Callable[
 
     @cached_until_changed(2**16)
     def brief(source: Source, *options: str) -> Reading:
-        found = read(source, *options)
-        return replace(found, labels=dict.fromkeys(found.labels, ()))
+        return replace(read(source, *options), labels={})
 
     def reading(file: str, *options: str, with_labels: bool = False) -> Reading:
-        found = brief(Source.parse(file), *options)
-        return read(Source.parse(file), *options) if with_labels and found.labels else found
+        return (read if with_labels else brief)(Source.parse(file), *options)
 
     return reading
 

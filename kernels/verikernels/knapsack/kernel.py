@@ -8,8 +8,9 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
+from verikernels._parameters.file_or_family import file_revisions
 from verikernels._runtime.backends import Backend, to_host
-from verikernels.interface import Estimate, Kernel, Outcome, Output
+from verikernels.interface import Estimate, Kernel, Outcome, Output, Reading
 from verikernels.knapsack.parameters import Parameters, resolve
 from verikernels.knapsack.pictures import pictures
 from verikernels.knapsack.problem.batch import Problems, gather
@@ -17,7 +18,7 @@ from verikernels.knapsack.problem.decimals import in_units
 from verikernels.knapsack.problem.dispatch import SHARED_OPTIONS, Options, solve_problems
 from verikernels.knapsack.problem.limits import MOST_CURVE_CELLS, MOST_CURVE_ENTRIES
 from verikernels.knapsack.problem.repeating_ratios import is_repeating
-from verikernels.knapsack.problem.study_items import items_of, sizes_of
+from verikernels.knapsack.problem.study_items import items_of, reading_of, sizes_of
 from verikernels.knapsack.records import Solution
 from verikernels.knapsack.verify import reference
 from verikernels.knapsack.verify.claims import judge
@@ -36,8 +37,9 @@ _MOST_RECOMPUTED_ENTRIES = 2**24
 class Knapsack(Kernel):
     name = "knapsack"
     summary = "The 0/1 knapsack, exactly or by a random walk"
-    revision = 2
+    revision = 3
     parameters = Parameters
+    read_by = ("file", "format")
     batch_by = ("file", "format", "family", "n_items", *SHARED_OPTIONS)
     unplotted = (
         *("exact_profit", "exact_weight", "exact_upper_bound", "profit_digits", "weight_digits"),
@@ -83,7 +85,10 @@ class Knapsack(Kernel):
         return resolve(points)
 
     def revisions(self, points: Points) -> NDArray[np.int64]:
-        return np.where(is_repeating(points["capacity_ratio"]), 2, 1)
+        return np.maximum(np.where(is_repeating(points["capacity_ratio"]), 2, 1), file_revisions(self, points))
+
+    def reading(self, *values: str, with_labels: bool = False) -> Reading:
+        return reading_of(*values, with_labels=with_labels)
 
     def ignored(self, points: Points) -> Mapping[str, NDArray[np.bool_]]:
         walks = points["method"] == "walk"

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from verikernels.pictures import Axis, Curve, Curves, Example, Floats, Histogram, Missing, Picture, along
+from verikernels.pictures import MOST_LISTED, Axis, Curve, Curves, Example, Floats, Histogram, Listing, Missing, Picture, along
 
 _MOST_CURVES, _MOST_WALKERS = 6, 2**17
 
@@ -14,6 +14,7 @@ def pictures(examples: Sequence[Example], scalars: Mapping[str, Floats]) -> Iter
         yield _profit_curves(examples)
     else:
         yield Missing("The profit curve", output="profit_curve")
+    yield from (_chosen(example) for example in examples if "item" in example.labels)
     # Only a walk has a best walker.
     if (walks := scalars["best_walker"] >= 0).any():
         yield _gaps({name: scalars[name][walks] for name in ("walkers", "steps", "gap", "upper_bound")})
@@ -21,6 +22,15 @@ def pictures(examples: Sequence[Example], scalars: Mapping[str, Floats]) -> Iter
             yield Missing("A histogram of the walkers' profits", output="walker_profits")
         elif walked := [example for example in examples if example.scalars["best_walker"] >= 0]:
             yield _walkers(max(walked, key=lambda example: example.scalars["walkers"]))
+
+
+def _chosen(example: Example) -> Listing:
+    names = example.labels["item"]
+    chosen = np.flatnonzero(example.arrays["selected"][: len(names)] == 1)
+    rows = [(str(at), names[at]) for at in chosen[:MOST_LISTED].tolist()]
+    profit, weight = example.scalars["profit"], example.scalars["weight"]
+    caption = f"For {example.label}: {len(chosen):,} of {len(names):,}. Profit: {profit:.6g}. Weight: {weight:.6g}."
+    return Listing("The chosen items", ("item", "label"), rows, len(chosen), caption=caption)
 
 
 def _profit_curves(examples: Sequence[Example]) -> Curves:

@@ -22,6 +22,8 @@ class Instance:
     weight_digits: int = 0
     name: str = ""
     """The instance's name in its file."""
+    labels: tuple[str, ...] = ()
+    """Each item's name, if the file has a column of them."""
 
 
 @dataclass(frozen=True)

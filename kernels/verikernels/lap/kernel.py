@@ -2,17 +2,18 @@
 
 import time
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from verikernels._parameters.file_or_family import cached_until_changed, require_instance
+from verikernels._parameters.file_or_family import cached_reading, cached_until_changed, file_revisions, require_instance
 from verikernels._runtime.backends import Array, Backend, free_bytes, require_memory, to_backend, to_host
-from verikernels.interface import Estimate, Kernel, Outcome, Output
+from verikernels._tables.source import Source
+from verikernels.interface import Estimate, Kernel, Outcome, Output, Reading
 from verikernels.lap.api import explain_error, solve, verify
-from verikernels.lap.formats.files import load, open_costs, peek_shape
+from verikernels.lap.formats.cost_tables import READER_REVISION
+from verikernels.lap.formats.files import describe_costs, load, open_costs, peek_shape
 from verikernels.lap.parameters import Parameters, resolve
 from verikernels.lap.pictures import pictures
 from verikernels.lap.problem.batch import gather
@@ -25,14 +26,17 @@ from verikernels.verdicts import Status, Verdict
 
 _SOURCE = ("file", "format", "dataset")
 _FROM_SOLUTION = ("objective", "assignment", "row_duals", "col_duals", "duality_gap", "n_steps", "n_paths")
+_reading = cached_reading(describe_costs, READER_REVISION)
+_peek_shape = cached_until_changed(2**16)(peek_shape)
 _EASY = ("uniform", "integer")
 
 
 class Assignment(Kernel):
     name = "lap"
     summary = "Linear assignment: the cheapest matching of rows to columns"
-    revision = 2
+    revision = 3
     parameters = Parameters
+    read_by = _SOURCE
     batch_by = (*_SOURCE, "family", "n_rows", "n_cols", "maximize", "cost_limit")
     unplotted = ("exact_objective", "duality_gap")
     outputs: ClassVar = {
@@ -69,7 +73,11 @@ class Assignment(Kernel):
         integers = points["family"] == "integer"
         near = np.where(integers, (limit <= 2**30) | (limit == np.floor(limit)), near)
         near &= ~integers | (abs(limit) <= LARGEST_INTEGER)
-        return np.where(np.isnan(limit) | (near & is_absent(points["file"])), 1, self.revision)
+        by_limit = np.where(np.isnan(limit) | (near & is_absent(points["file"])), 1, 2)
+        return np.maximum(by_limit, file_revisions(self, points))
+
+    def reading(self, *values: str, with_labels: bool = False) -> Reading:
+        return _reading(*values, with_labels=with_labels)
 
     def ignored(self, points: Points) -> Mapping[str, NDArray[np.bool_]]:
         fixed = ~is_absent(points["file"]) | (points["family"] == "machol_wien")
@@ -171,7 +179,7 @@ def _shapes(points: Points) -> NDArray[np.int64]:
     codes = group_codes((points[name] for name in _SOURCE), count(points))
     sources = [[points[name][first] for name in _SOURCE] for first in np.unique(codes, return_index=True)[1]]
     peeked = [
-        peek_shape(Path(file), form or None, dataset or None) if file else (1, 0, 0)
+        _peek_shape(Source.parse(file), form or None, dataset or None) if file else (1, 0, 0)
         for file, form, dataset in sources
     ]
     return np.where(is_absent(points["file"])[:, None], shapes, np.array(peeked)[codes])
@@ -188,19 +196,19 @@ def _costs(points: Points, backend: Backend) -> Array:
     if not first["file"]:
         streams = {name: points[name].astype(np.int64) for name in ("seed", "replicate")}
         return generate(first["family"], first["n_rows"], first["n_cols"], **streams, backend=backend)
-    path = Path(first["file"])
-    source = (path, first["format"] or None, first["dataset"] or None, bool(first["maximize"]))
+    file = Source.parse(first["file"])
+    source = (file, first["format"] or None, first["dataset"] or None, bool(first["maximize"]))
     costs = _read(*source, tuple(points["instance"].tolist()))
     if backend == "cuda":
-        require_memory(costs.nbytes, backend, str(path), "use backend=cpu")
+        require_memory(costs.nbytes, backend, file.path, "use backend=cpu")
     return to_backend(costs, backend)
 
 
 @cached_until_changed(1)
 def _read(
-    path: Path, form: str | None, dataset: str | None, maximize: bool, instances: tuple[int, ...]
+    file: Source, form: str | None, dataset: str | None, maximize: bool, instances: tuple[int, ...]
 ) -> Array:
-    with open_costs(path, form, dataset, maximize) as costs:
+    with open_costs(file, form, dataset, maximize) as costs:
         require_instance(max(instances), len(costs) if costs.ndim == 3 else 1)
         distinct, order = np.unique(instances, return_inverse=True)
         picked = load(costs)[None] if costs.ndim == 2 else load(costs, distinct)

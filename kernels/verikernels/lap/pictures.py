@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from verikernels.pictures import Example, Matching, Picture, own_length, thinned
+from verikernels.pictures import MOST_LISTED, Example, Listing, Matching, Picture, own_length, thinned
 
 _MOST_ROWS = 2000
 
@@ -21,3 +21,15 @@ def pictures(examples: Sequence[Example]) -> Iterator[Picture]:
         if part.step > 1:
             caption += f" One row in {part.step:,} is drawn."
         yield Matching("The matching", n_rows, n_cols, rows[cols >= 0], cols[cols >= 0], caption=caption)
+        if example.labels:
+            yield _pairs(example, n_rows)
+
+
+def _pairs(example: Example, n_rows: int) -> Listing:
+    def name(dim: str, at: int) -> str:
+        return example.labels[dim][at] if dim in example.labels else str(at)
+
+    cols = example.arrays["assignment"][: min(n_rows, MOST_LISTED)].astype(int).tolist()
+    rows = [(name("row", at), name("col", col) if col >= 0 else "(unmatched)") for at, col in enumerate(cols)]
+    caption = f"For {example.label}. Objective: {example.scalars['objective']:.6g}."
+    return Listing("Who was matched to what", ("row", "column"), rows, n_rows, caption=caption)

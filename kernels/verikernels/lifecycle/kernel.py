@@ -7,6 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from verikernels._runtime.backends import Array, Backend, to_host
+from verikernels._tables.profiles import Profile
+from verikernels._tables.source import Source
+from verikernels.lifecycle.formats.life_tables import read_age_profile, read_life_table
 from verikernels.interface import Estimate, Kernel, Outcome
 from verikernels.lifecycle.api import verify
 from verikernels.lifecycle.outputs import BY_STATE, MOMENTS, OUTPUTS
@@ -53,6 +56,9 @@ class LifeCycle(Kernel):
         points = resolve(points)
         warn_of_slips(points)
         return points
+
+    def read_profile(self, name: str, source: Source, heading: str) -> Profile:
+        return read_life_table(source, heading) if name == "survival" else read_age_profile(source, heading)
 
     def revisions(self, points: Points) -> NDArray[np.int64]:
         return np.where(may_lose_choices(points), 2, 1)

@@ -10,6 +10,7 @@ from verikernels.interface import Kernel, kernel_names, load_kernel
 from verikernels.pictures import Axis, Curve, Curves, Example, Floats, Picture, along, curves_of, thinned
 from verisweep.report.results_file import Numbers, PointArray, Results, as_floats, decoded
 from verisweep.report.wording import clipped
+from verisweep.store.labels import labels_at
 
 MOST_EXAMPLES = 6
 MOST_TARGETS = 2000
@@ -39,6 +40,7 @@ def _example(results: Results, row: int) -> Example:
         f"{label} (the best point)" if row == results.best else label,
         {name: float(as_floats(dataset, dataset[row])) for name, dataset in numbers.items()},
         {name: PointArray(results.file[name], row) for name in results.arrays},
+        labels_at(results.file, row),
     )
 
 

@@ -9,7 +9,7 @@ import jinja2
 import numpy as np
 
 from verikernels.interface import Kernel
-from verikernels.pictures import MOST_ALONG_CURVE, Floats, Missing, Picture
+from verikernels.pictures import MOST_ALONG_CURVE, Floats, Listing, Missing, Picture
 from verikernels.verdicts import Status, Verdict
 from verisweep.report import tables
 from verisweep.report.drawing import Drawing, draw
@@ -56,11 +56,15 @@ class Gallery:
     most_bytes: int
     drawings: list[Drawing] = field(default_factory=list)
     missing: list[Missing] = field(default_factory=list)
+    listings: list[tuple[Listing, tables.Table]] = field(default_factory=list)
     is_cut: bool = False
 
     def add(self, picture: Picture) -> None:
         if isinstance(picture, Missing):
             self.missing.append(picture)
+            return
+        if isinstance(picture, Listing):
+            self.listings.append(tables.listing(picture))
             return
         self.is_cut |= len(self.drawings) == _MOST_PICTURES
         if not self.is_cut:
@@ -113,6 +117,7 @@ def _content(results: Results) -> dict[str, Any]:
         "machines": tables.machines(results),
         "shards": tables.records(results, "shards", ("name", "started", "elapsed_s", "sha256")),
         "inputs": tables.records(results, "inputs", ("path", "sha256")),
+        "readings": tables.readings(results),
         "most": {
             "examples": MOST_EXAMPLES,
             "along": MOST_ALONG_CURVE,

@@ -3,7 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
@@ -11,7 +11,7 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from verikernels.pictures import Floats
+from verikernels.pictures import Floats, Listing
 from verikernels.verdicts import Status, Verdict
 from verisweep.report.examples import Fit
 from verisweep.report.factors import Factor
@@ -54,6 +54,17 @@ def tally(codes: NDArray[np.int8], kind: type[Status] | type[Verdict]) -> list[t
 def warnings(results: Results) -> Table:
     lines = results.attribute("warnings").splitlines()
     return Table([(excerpt(without_folders(line), 1000),) for line in lines[:_MOST_MESSAGES]], len(lines))
+
+
+def readings(results: Results) -> Table:
+    """How each input file was read."""
+    lines = results.attribute("readings").splitlines()
+    return Table([(excerpt(without_folders(line), 1000),) for line in lines[:_MOST_SOURCES]], len(lines))
+
+
+def listing(picture: Listing) -> tuple[Listing, Table]:
+    rows = [tuple(clipped(cell, 80) for cell in row) for row in picture.rows]
+    return replace(picture, caption=clipped(picture.caption, 1000)), Table(rows, picture.n_rows)
 
 
 def messages(results: Results, rows: Rows) -> Table:

@@ -4,12 +4,13 @@ It is the 128-bit BLAKE2b hash, in hex, of the JSON list [kernel, revision, [nam
 each name. The revision is the point's own (`Kernel.revisions`). The names are those of the parameters that
 the point uses and that name a file or differ from their defaults, sorted. A number or flag is 8 little-endian
 bytes (float64 or int64, by the parameter's type), and text is its SHA-256; a file stands for the text of its
-content's SHA-256. For a user's own kernel, or a study with `depends`, the list ends with a further one: the
-hashes of the kernel's files, and then of those files in the order of their names.
+content's SHA-256, followed by any settings for reading it. For a user's own kernel, or a study with `depends`,
+the list ends with a further one: the hashes of the kernel's files, and then of those files in the order of
+their names.
 """
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable
 from hashlib import blake2b, sha256
 from itertools import repeat
 
@@ -37,7 +38,7 @@ def point_ids(
     The kernel's `revision` and verisweep's `release`, if given, are those that wrote a results file.
     """
     parameters, ignored = describe(kernel.parameters), kernel.ignored(points)
-    revisions = np.minimum(kernel.revisions(points), revision or kernel.revision)
+    revisions = np.minimum(kernel.revisions(inputs.locate(kernel, points)), revision or kernel.revision)
     points = {n: _canonical(c) if parameters[n].kind == "profile" else c for n, c in points.items()}
     used, depends = {}, [inputs.hashes[file] for file in (*inputs.sources, *sorted(inputs.depends))]
     for name in sorted(points):
@@ -57,7 +58,7 @@ def point_ids(
             [kernel.identity or kernel.name, int(revisions[rows[0]]), names, *[depends] * bool(depends)]
         ).encode()
         fields = [
-            _bytes(points[n][rows], inputs.hashes if parameters[n].kind == "file" else {}) for n in names
+            _bytes(points[n][rows], inputs.content_of if parameters[n].kind == "file" else str) for n in names
         ]
         records = np.hstack([np.empty((len(rows), 0), np.uint8), *fields])
         data, width = records.tobytes(), records.shape[1]
@@ -96,9 +97,9 @@ def _canonical(profiles: Column) -> Column:
     return np.broadcast_to(plain, len(codes)) if len(texts) == 1 else plain[codes]
 
 
-def _bytes(column: Column, contents: Mapping[str, str]) -> Column:
+def _bytes(column: Column, content_of: Callable[[str], str]) -> Column:
     if column.dtype == object:
-        digests = {text: sha256(contents.get(text, text).encode()).digest() for text in set(column)}
+        digests = {text: sha256(content_of(text).encode()).digest() for text in set(column)}
         return np.frombuffer(b"".join(digests[text] for text in column), np.uint8).reshape(len(column), -1)
     # Adding zero turns -0.0 into 0.0.
     return (column + 0).astype("<f8" if column.dtype.kind == "f" else "<i8").view(np.uint8).reshape(-1, 8)

@@ -1,5 +1,6 @@
 """The files that a study's points read."""
 
+import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -7,12 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
+from verikernels._tables.profiles import Profile
+from verikernels._tables.source import Source
 from verikernels.errors import ParameterError, nearest, shown
 from verikernels.interface import Kernel
-from verikernels.parameters import Column, Points, describe, distinct, is_reference
+from verikernels.parameters import Column, Points, count, describe, distinct, first_rows, is_reference
 from verisweep.store.files import file_sha256
-from verisweep.study.profiles import read_profile
-from verisweep.study.sheet import split_reference
+from verisweep.study.tables.profiles import read_profile, refuse_misaligned, scales_of
 
 
 @dataclass(frozen=True)
@@ -21,25 +23,36 @@ class Inputs:
 
     folder: str
     hashes: Mapping[str, str]
-    """SHA-256 by name, as of planning."""
+    """Each file's SHA-256 when the study was planned."""
     depends: Sequence[str] = ()
     """The files that every point reads."""
     profiles: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
-    """By parameter and FILE:COLUMN, the numbers that were there at planning."""
+    """The numbers of each profile that was read from a file, by parameter and reference."""
     sources: Sequence[str] = ()
     """The files of a user's own kernel."""
+    scales: Mapping[str, Sequence[Sequence[float]]] = field(default_factory=dict)
+    """For each dimension, the first positions and steps that the profiles' files give it."""
+    readings: Sequence[Sequence[str]] = ()
+    """Pairs of a file and a line that says how it was read."""
 
     def locate(self, kernel: Kernel, points: Points) -> Points:
         return self.with_profiles(points) | {
-            name: _mapped(points[name], lambda file: str(Path(self.folder, file)) if file else "")
-            for name in _file_parameters(kernel)
+            name: _mapped(points[name], self.located) for name in _file_parameters(kernel)
         }
+
+    def located(self, file: str) -> str:
+        return str(Source.parse(file).under(self.folder)) if file else ""
 
     def with_profiles(self, points: Points) -> Points:
         def numbers(name: str, text: str) -> str:
             return self.profiles[name].get(text, text)
 
         return points | {name: _mapped(points[name], partial(numbers, name)) for name in self.profiles}
+
+    def content_of(self, file: str) -> str:
+        """What stands for a file in a point's identity: its hash, and the settings for reading it."""
+        source = Source.parse(file)
+        return str(source.at(self.hashes.get(source.path, source.path)))
 
     def named_by(self, kernel: Kernel, points: Points) -> list[str]:
         """The files whose content is part of these points' identities."""
@@ -67,23 +80,49 @@ def _mapped(column: Column, change: Callable[[str], str]) -> Column:
 
 
 def files_of(kernel: Kernel, points: Points) -> set[str]:
-    return {file for name in _file_parameters(kernel) for file in distinct(points[name])[0] if file}
+    texts = (text for name in _file_parameters(kernel) for text in distinct(points[name])[0])
+    return {Source.parse(text).path for text in texts if text}
 
 
 def hash_inputs(kernel: Kernel, points: Points, folder: Path, depends: list[str]) -> Inputs:
-    named = {file: name for name in _file_parameters(kernel) for file in distinct(points[name])[0] if file}
+    """Hash the points' files, read their profiles, and note how each file is read."""
+    named = {}
+    for name in _file_parameters(kernel):
+        for source in map(Source.parse, filter(None, distinct(points[name])[0])):
+            if source.settings and name not in kernel.read_by[:1]:
+                remedy = f"{kernel.name} reads this file itself, so it takes no settings; give only its path"
+                raise ParameterError(name, str(source), remedy)
+            named[source.path] = name
     hashes = {
         file: _hash(name, file, folder) for file, name in (named | dict.fromkeys(depends, "depends")).items()
     }
-    profiles: dict[str, dict[str, str]] = {}
+    readings = _kernel_readings(kernel, points, Inputs(str(folder.resolve()), hashes))
+    profiles: dict[str, dict[str, Profile]] = {}
     for name, parameter in describe(kernel.parameters).items():
-        for reference in (
-            filter(is_reference, distinct(points[name])[0]) if parameter.kind == "profile" else ()
-        ):
-            file, _ = split_reference(reference, folder)
+        references = filter(is_reference, distinct(points[name])[0]) if parameter.kind == "profile" else ()
+        for reference in references:
+            file = Source.parse(reference).split_column(folder)[0].path
             hashes[file] = _hash(name, file, folder, is_profile=True)
-            profiles.setdefault(name, {})[reference] = read_profile(kernel, parameter, reference, folder)
-    return Inputs(str(folder.resolve()), hashes, [*dict.fromkeys(depends)], profiles)
+            profiles.setdefault(name, {})[reference] = profile = read_profile(kernel, name, reference, folder)
+            readings.append([file, profile.reading])
+    refuse_misaligned(kernel, points, profiles)
+    # Adding zero turns -0.0 into 0.0.
+    numbers = {
+        name: {reference: json.dumps((profile.values + 0.0).tolist()) for reference, profile in own.items()}
+        for name, own in profiles.items()
+    }
+    scales = scales_of(kernel, profiles)
+    return Inputs(str(folder.resolve()), hashes, [*dict.fromkeys(depends)], numbers, (), scales, readings)
+
+
+def _kernel_readings(kernel: Kernel, points: Points, inputs: Inputs) -> list[list[str]]:
+    columns = [points[name] for name in kernel.read_by]
+    rows = first_rows(columns, count(points))[0] if columns else ()
+    return [
+        [Source.parse(file).path, kernel.reading(inputs.located(file), *options).line]
+        for file, *options in zip(*(column[rows] for column in columns), strict=True)
+        if file
+    ]
 
 
 def _hash(name: str, file: str, folder: Path, *, is_profile: bool = False) -> str:

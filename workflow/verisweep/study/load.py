@@ -97,9 +97,10 @@ def study_of(document: Document, text: str, folder: Path, path: Path | None = No
     check_names(kernel)
     targets = []
     if document.targets is not None:
-        targets = read_targets(document.targets, kernel, kernel.dimensions(resolved), folder)
+        targets = read_targets(document.targets, kernel, kernel.dimensions(resolved), inputs.scales, folder)
         hashes = {t.file: file_sha256(folder / t.file) for t in targets if t.file}
-        inputs = replace(inputs, hashes={**inputs.hashes, **hashes})
+        readings = [*inputs.readings, *([t.file, t.reading] for t in targets if t.file)]
+        inputs = replace(inputs, hashes={**inputs.hashes, **hashes}, readings=readings)
     wanted = wanted_outputs(kernel, [*document.keep, *(target.output for target in targets)])
     ids = point_ids(kernel, inputs.with_profiles(points), inputs)
     path = path or folder / f"{kernel.name}.dict"
@@ -165,6 +166,7 @@ def points_of(document: Document, kernel: Kernel, folder: Path) -> tuple[Points,
             if parameter.required and is_absent(points[name]).any():
                 raise InputError(f"{name} has no default; set it under fixed or sweep")
         inputs = hash_inputs(kernel, points, folder, document.depends)
+        inputs = replace(inputs, readings=[*([*f.reading] for f in factors if f.reading), *inputs.readings])
         axes = [[*factor.keys] for factor in factors if factor.size > 1]
         axes += [["instance"]] * (expands and bool(points["instance"].any()))
         return _resolve(kernel, points, inputs, keys), inputs, axes

@@ -15,11 +15,12 @@ from typing import Any
 import numpy as np
 
 from verikernels._parameters.nested_input import parse
+from verikernels._tables.source import SETTINGS, Source
 from verikernels.errors import InputError, ParameterError, nearest, shown, within
 from verikernels.parameters import Column, Parameter, Points, count
 from verisweep.study.digits import geometric, rounded
 from verisweep.study.document.sections import Block, Design, Glob, Interval, Range
-from verisweep.study.table import read_table
+from verisweep.study.tables.points import read_points
 
 MOST_POINTS = 20_000_000
 
@@ -32,6 +33,8 @@ class Factor:
     keys: dict[str, str]
     """Where each parameter stands in the study file."""
     build: Callable[[], Points]
+    reading: tuple[str, ...] = ()
+    """For a table, its file and how that was read."""
 
 
 @contextmanager
@@ -81,7 +84,8 @@ class FactorReader:
     def fixed(self, name: str, value: object) -> Factor:
         key = f"fixed.{name}"
         parameter = self.parameter(name, key)
-        if isinstance(value, list | dict) and parameter.kind != "profile":
+        is_file = parameter.kind == "file" and isinstance(value, dict) and "glob" not in value
+        if isinstance(value, list | dict) and parameter.kind != "profile" and not is_file:
             raise InputError(
                 f"{key} = {shown(value)}: must be one value; to vary it, move it to a grid under sweep"
             )
@@ -103,15 +107,21 @@ class FactorReader:
         keys = {name: f"{key}.{name}" for name in given}
         return [Factor(axes[0].size, keys, lambda: {n: c for axis in axes for n, c in axis.build().items()})]
 
-    def _table(self, name: str, key: str) -> Factor:
+    def _table(self, given: str | dict[str, Any], key: str) -> Factor:
         with within(key):
-            columns = read_table(self.folder / name, self.parameters)
-        return Factor(count(columns), {n: f"{key} ({name}), column {n}" for n in columns}, lambda: columns)
+            source = Source.parse(given)
+            columns, line = read_points(source.under(self.folder), self.parameters)
+        keys = {name: f"{key} ({source.path}), column {name}" for name in columns}
+        return Factor(count(columns), keys, lambda: columns, (source.path, line))
 
     def _axis(self, name: str, given: Any, key: str) -> Factor:
         parameter = self.parameter(name, key)
+        if isinstance(given, dict) and "path" in given:
+            given = [given]
         if isinstance(given, dict) and (parameter.kind == "file" or "glob" in given):
-            given = self._files(parameter, parse(Glob, given, key).glob, key)
+            settings = {setting: given[setting] for setting in SETTINGS if setting in given}
+            pattern = parse(Glob, {k: v for k, v in given.items() if k not in settings}, key).glob
+            given = [{"path": file, **settings} for file in self._files(parameter, pattern, key)]
         if isinstance(given, dict):
             steps = parse(Range, given, key)
             if steps.num == 1 and steps.start != steps.stop:

@@ -1,7 +1,7 @@
 """The `targets` key: wanted values of outputs, each with its place in the output and its weight."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,34 +10,46 @@ import numpy as np
 
 from verikernels._parameters.nested_input import parse
 from verikernels._parameters.values import COMMA_REMEDY
-from verikernels._tables.text import parse_number
+from verikernels._tables.numbers import parse_number
+from verikernels._tables.source import Source
+from verikernels._tables.table import plain
+from verikernels._tables.text import naming
 from verikernels.errors import InputError, nearest, shown, within
 from verikernels.interface import Kernel, Output, in_results
 from verikernels.parameters import Column
 from verisweep.study.document.sections import TargetEntry
-from verisweep.study.sheet import Sheet, plain, split_reference
-from verisweep.study.target_files import LongSheet, named_in, open_sheet
+from verisweep.study.tables.targets import TargetTable
 
+Scales = Mapping[str, Sequence[Sequence[float]]]
+"""`Inputs.scales`"""
 _MOST_ENTRIES = 1_000_000
 
 
 @dataclass(frozen=True)
 class Target:
-    """An entry for each wanted number."""
+    """The wanted values of one output. The lists have an entry for each value."""
 
     output: str
     at: list[list[int]]
-    """Its index along each of the output's dimensions."""
+    """The value's index along each of the output's dimensions."""
     value: list[float]
     weight: list[float]
     file: str = ""
+    reading: str = ""
+    """How the file was read, in one line."""
 
 
-def read_targets(given: object, kernel: Kernel, lengths: Mapping[str, Column], folder: Path) -> list[Target]:
-    """`lengths` has those of the points' dimensions that are known before solving."""
+def read_targets(
+    given: object, kernel: Kernel, lengths: Mapping[str, Column], scales: Scales, folder: Path
+) -> list[Target]:
+    """Read the key `targets`. `lengths` has those of the points' dimensions that are known before solving."""
     outputs = in_results(kernel.outputs)
-    if isinstance(given, str):
-        given = dict.fromkeys(named_in(folder / given, outputs), given)
+    if isinstance(given, str) or (isinstance(given, dict) and _names_one_file(given, outputs)):
+        with within("targets"):
+            source, heading = Source.parse(given).split_column(folder)
+            with naming(folder / source.path):
+                names = TargetTable(source.under(folder), outputs, heading).named()
+        given = {name: {"value": given} for name in names}
     if not isinstance(given, dict) or not given:
         raise InputError(f"targets = {shown(given)}: must be {{output: wanted value}}, or a CSV file")
     entries, targets = {}, []
@@ -46,13 +58,33 @@ def read_targets(given: object, kernel: Kernel, lengths: Mapping[str, Column], f
         if name not in outputs:
             raise InputError(f"{key}: is no output of {kernel.name}; {nearest(name, outputs)}")
         if entry is not None:
-            entries[name] = parse(TargetEntry, entry if isinstance(entry, dict) else {"value": entry}, key)
+            entries[name] = parse(TargetEntry, _as_entry(entry), key)
     for name in entries:
         with within(f"targets.{name}"):
-            targets.append(_target(name, entries, outputs, lengths, folder))
+            targets.append(_target(name, entries, outputs, lengths, scales, folder))
     if not any(target.value for target in targets):
         raise InputError("targets: no value has a weight above 0; give one, or remove the key")
     return targets
+
+
+def _names_one_file(given: dict[str, Any], outputs: Mapping[str, Output]) -> bool:
+    """A kernel may have an output called path."""
+    return "path" in given and not given.keys() <= outputs.keys()
+
+
+def _as_entry(given: Any) -> Any:
+    """A file's path and settings may stand in the place of `value`, beside `weight` and `origin`."""
+    if not isinstance(given, dict):
+        return {"value": given}
+    if "path" not in given or "value" in given:
+        return given
+    own = {key: value for key, value in given.items() if key in TargetEntry.model_fields}
+    return own | {"value": {key: value for key, value in given.items() if key not in own}}
+
+
+def _source_of(value: Any, folder: Path) -> tuple[Source, str] | None:
+    is_file = isinstance(value, str) or (isinstance(value, dict) and "path" in value)
+    return Source.parse(value).split_column(folder) if is_file else None
 
 
 def _target(
@@ -60,29 +92,26 @@ def _target(
     entries: Mapping[str, TargetEntry],
     outputs: Mapping[str, Output],
     lengths: Mapping[str, Column],
+    scales: Scales,
     folder: Path,
 ) -> Target:
     entry = entries[name]
-    dims, file, weights = outputs[name].dims, "", _numbers("weight", entry.weight)
+    dims, file, reading, weights = outputs[name].dims, "", "", _numbers("weight", entry.weight)
     at = None if entry.at is None else _numbers("at", entry.at)
-    if isinstance(entry.value, str):
-        file, column = split_reference(entry.value, folder)
-        if re.fullmatch(r"[-+]?[\d.]+(,[\d.]+)+", file):
-            raise InputError(f"{shown(entry.value)} is text; {COMMA_REMEDY}")
-        if not file or parse_number(file, ".") is not None:
-            raise InputError(
-                f"{shown(entry.value)} is text; write a number without quotes or %, or a CSV file"
+    if found := _source_of(entry.value, folder):
+        source, heading = found
+        _refuse_number_as_text(file := source.path, entry.value)
+        with naming(folder / file):
+            values, listed, factors, reading = TargetTable(source.under(folder), outputs, heading).read(
+                name,
+                is_weighted=not _has_target_for_weight(file, entries, folder),
+                may_skip_lines=at is not None or lengths.keys() >= {*dims},
             )
-        if isinstance(sheet := open_sheet(folder / file, column, outputs), LongSheet):
-            column, weighted = sheet.narrow(name, column), True
-        else:
-            weighted = not _has_target_for_weight(file, entries, folder)
-        values, listed, factors = _from_sheet(sheet, name, column, outputs, weighted)
         if at is not None and listed is not None:
             raise InputError(f"both at and {file} say which {dims[0]} is meant; keep one")
-        at = listed if at is None else at
-        if at is None and not lengths.keys() >= {*dims}:
-            sheet.refuse_gaps()
+        if listed is not None:
+            at, counted = _as_indices(listed, name, entry, dims, lengths, scales)
+            reading += counted
     else:
         values, factors = _numbers("value", entry.value), np.ones(())
     if entry.origin and at is None:
@@ -98,13 +127,49 @@ def _target(
     used = given & (weights > 0)
     places = _places(values, at, dims, lengths)[used] - entry.origin
     _refuse_outside(name, places, dims, lengths, entry.origin)
-    return Target(
-        name, places.astype(int).tolist(), values.reshape(-1)[used].tolist(), weights[used].tolist(), file
-    )
+    wanted = values.reshape(-1)[used].tolist()
+    return Target(name, places.astype(int).tolist(), wanted, weights[used].tolist(), file, reading)
+
+
+def _refuse_number_as_text(file: str, given: object) -> None:
+    if re.fullmatch(r"[-+]?[\d.]+(,[\d.]+)+", file):
+        raise InputError(f"{shown(given)} is text; {COMMA_REMEDY}")
+    if not file or parse_number(file, ".") is not None:
+        raise InputError(f"{shown(given)} is text; write a number without quotes or %, or a CSV file")
+
+
+def _as_indices(
+    listed: Column, name: str, entry: TargetEntry, dims: tuple[str, ...], lengths: Mapping[str, Column], scales: Scales
+) -> tuple[Column, str]:
+    """Convert a file's ages to indices plus `origin`, if they are calendar ages as in the profiles' files.
+
+    Ages that make sense both as calendar ages and as indices are refused, unless `origin` decides.
+    """
+    places, counted = listed.copy(), ""
+    for dim, own in zip(dims, places.T, strict=True):
+        known = own[~np.isnan(own)]
+        calendars = [(start, step) for start, step in scales.get(dim, ()) if (start, step) != (0, 1)]
+        if "origin" in entry.model_fields_set:
+            # An origin of 0 says that they are indices.
+            calendars = [(start, step) for start, step in calendars if start == entry.origin != 0]
+        else:
+            calendars = [(s, step) for s, step in calendars if ((known >= s) & ((known - s) % step == 0)).all()]
+        if not calendars or not len(known):
+            continue
+        start, step = calendars[0]
+        could_be_indices = dim not in lengths or known.max() < lengths[dim].min()
+        if "origin" not in entry.model_fields_set and (could_be_indices or len(scales[dim]) > 1):
+            raise InputError(
+                f"{dim} {known[-1]:g} could be counted from 0, or from {start:g} as in the profiles' files; "
+                f"write under targets {name}: {{value: FILE, origin: {start:g}}}, or origin: 0"
+            )
+        own[:] = (own - start) / step + entry.origin
+        counted += f"; {dim} {start:g} is index 0"
+    return places, counted
 
 
 def _numbers(key: str, given: Any) -> Column:
-    """A number or nested lists as an array, with NaN for null."""
+    """Convert a number or nested lists to an array, with NaN for null."""
     entries = np.array(given, object)
     if entries.size > _MOST_ENTRIES:
         raise InputError(f"{key} has {entries.size:,} entries, and the limit is {_MOST_ENTRIES:,}")
@@ -117,36 +182,14 @@ def _numbers(key: str, given: Any) -> Column:
 
 def _has_target_for_weight(file: str, entries: Mapping[str, TargetEntry], folder: Path) -> bool:
     """A kernel may have an output called weight. A column that is its target does not also weigh others."""
-    given = entries["weight"].value if "weight" in entries else None
-    source, column = split_reference(given, folder) if isinstance(given, str) else ("", "")
-    return folder / source == folder / file and plain(column) in ("", "weight")
-
-
-def _from_sheet(
-    sheet: Sheet, name: str, column: str, outputs: Mapping[str, Output], weighted: bool
-) -> tuple[Column, Column | None, Column]:
-    """Values, their places if the file has those, and their weights."""
-    dims = outputs[name].dims
-    sheet.refuse_lookalikes([*dims, "weight"])
-    # A column called value holds a target's values, even where an output has that name.
-    others = [*dims, "weight", *outputs.keys() - {"value"}]
-    values = np.array(sheet.numbers(sheet.choose(name, column, others)), float)
-    given, weights = ~np.isnan(values), np.ones(len(values))
-    if weighted and "weight" in sheet:
-        weights = np.array(sheet.numbers("weight", needed=given.tolist()), float)
-    if not dims:
-        if given.sum() != 1:
-            raise InputError(f"{name} is one number, and {sheet.path} gives {given.sum()}; keep one")
-        return values[given][0], None, weights[given][0]
-    if not all(dim in sheet for dim in dims):
-        return values, None, weights
-    return values, np.array([sheet.numbers(dim, needed=given.tolist()) for dim in dims], float).T, weights
+    found = _source_of(entries["weight"].value, folder) if "weight" in entries else None
+    return found is not None and folder / found[0].path == folder / file and plain(found[1]) in ("", "weight")
 
 
 def _places(
     values: Column, at: Column | None, dims: tuple[str, ...], lengths: Mapping[str, Column]
 ) -> Column:
-    """(entry, dimension)"""
+    """Return each value's indices, as an (entry, dimension) array."""
     along = " and ".join(dims)
     if not dims and (values.ndim or at is not None):
         raise InputError("this output is one number; give one value, and no at")
@@ -170,7 +213,8 @@ def _refuse_outside(
 ) -> None:
     for dim, index in zip(dims, places.T, strict=True):
         length = lengths[dim].min() if dim in lengths else 2**53
-        for wrong in index[~((index >= 0) & (index < length) & (index % 1 == 0))][:1]:
+        if (outside := index[~((index >= 0) & (index < length) & (index % 1 == 0))]).size:
+            wrong = outside[0]
             span = f"{origin} to {origin + length - 1}" if dim in lengths else f"{origin} up"
             raise InputError(
                 f"there is no {dim} {wrong + origin:g}; it is a whole number from {span}. "

@@ -20,6 +20,7 @@ _HEADING = re.compile(
 )
 _LABEL = re.compile(r"(.*_)?(item|id|no\.?|nr\.?|index|#|name|label|project|product|sku|code|article)")
 _QUANTITY = re.compile(r"(^|_)(quantit|qty|count(s|_|$)|copies|pieces|pcs|units|stock|availab|amount)|^(n|number)$")
+_RATIO = re.compile(r"(profit|value)(/|_per_).*|(.*_)?(ratio|density|efficiency)")
 _TOTAL = re.compile(r"\b(sub)?(totals?|sum|average|mean)\b", re.I)
 
 
@@ -98,7 +99,7 @@ def _label_column(table: Table, used: list[Column]) -> Column | None:
                 f"{column} looks like quantities, and each item can be taken only once; "
                 f"give each copy a row, or set {remedy} to take at most one of each"
             )
-        is_harmless = column.is_notes or _LABEL.fullmatch(heading) or _QUANTITY.search(heading)
+        is_harmless = column.is_notes or _QUANTITY.search(heading) or any(one.fullmatch(heading) for one in (_LABEL, _RATIO))
         if not (is_chosen or is_harmless or table.is_index(column) or _is_text(table, column)):
             raise InputError(
                 f"{column} holds numbers that would not be used, and could be a second limit or a note; "

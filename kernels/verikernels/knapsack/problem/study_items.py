@@ -2,17 +2,18 @@
 
 from contextlib import suppress
 from decimal import Decimal
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from verikernels._parameters.file_or_family import cached_until_changed, require_instance
+from verikernels._parameters.file_or_family import cached_reading, cached_until_changed, require_instance
 from verikernels._runtime.backends import Backend, to_host
+from verikernels._tables.source import Source
 from verikernels.errors import InputError, within
+from verikernels.interface import Reading
 from verikernels.knapsack.api import generate
-from verikernels.knapsack.formats.files import read_instances
+from verikernels.knapsack.formats.files import read_source
 from verikernels.knapsack.problem.batch import products
 from verikernels.knapsack.records import Instance
 from verikernels.parameters import Points, count, group_codes, is_absent, rows_by_code
@@ -23,7 +24,7 @@ def items_of(points: Points, backend: Backend) -> tuple[Instance | list[Instance
     items: Instance | list[Instance]
     capacities: list[Any]
     if file := points["file"][0]:
-        held = _read(Path(file), points["format"][0])
+        held = _read(Source.parse(file), points["format"][0] or None)[0]
         with within(file):
             require_instance(points["instance"].max(), len(held))
         items = [held[at] for at in points["instance"].tolist()]
@@ -57,7 +58,7 @@ def sizes_of(points: Points) -> NDArray[np.float64]:
     unit, own = np.ones(len(n)), np.zeros(len(n))
     for rows in rows_by_code(group_codes((points["file"], points["format"]), len(n))):
         if len(rows) and points["file"][rows[0]]:
-            facts = _facts(Path(points["file"][rows[0]]), points["format"][rows[0]])
+            facts = _facts(Source.parse(points["file"][rows[0]]), points["format"][rows[0]])
             held[rows] = len(facts)
             chosen = np.clip(points["instance"][rows], 0, len(facts) - 1)
             n[rows], total[rows], unit[rows], own[rows] = facts[chosen].T
@@ -66,16 +67,21 @@ def sizes_of(points: Points) -> NDArray[np.float64]:
     return np.array([held, n, np.minimum(np.where(np.isnan(by_ratio), given, by_ratio), 2.0**62)])
 
 
-@cached_until_changed(1)
-def _read(path: Path, form: str) -> list[Instance]:
-    return read_instances(path, format=form or None)
+def _describe(source: Source, form: str | None) -> Reading:
+    instances, line = _read(source, form)
+    return Reading(line, {"item": instances[0].labels} if instances[0].labels else {})
+
+
+_read = cached_until_changed(1)(read_source)
+# Revisions 1 and 2 read the same items from any file that is not refused now.
+reading_of = cached_reading(_describe, revision=3)
 
 
 @cached_until_changed(2**16)
-def _facts(path: Path, form: str) -> NDArray[np.float64]:
+def _facts(source: Source, form: str) -> NDArray[np.float64]:
     """Return each instance's item count, total weight, 10^weight_digits and capacity, as (instance, 4)."""
     with suppress(InputError):
-        held = _read(path, form)
+        held = _read(source, form or None)[0]
         facts = [
             (len(one.weights), one.weights.sum(), 10**one.weight_digits, min(one.capacity or 0, 2**62))
             for one in held

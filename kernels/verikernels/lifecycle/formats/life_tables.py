@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from verikernels._tables.profiles import Profile, choose_column, known_names, ordered, read_series
+from verikernels._tables.reader import NameOf
 from verikernels._tables.source import Source
 from verikernels._tables.table import Column, Table, listed, plain
 from verikernels._tables.text import as_path, naming
@@ -62,12 +63,22 @@ def kind_of(heading: str) -> str | None:
     return next((kind for kind, pattern in _HEADINGS.items() if pattern.search(words)), None)
 
 
+def _name_of(chosen: str) -> NameOf:
+    exact = known_names(["survival", "age", "age_profile"])
+    return lambda cell: exact(cell) or kind_of(cell) or (chosen if plain(cell) == plain(chosen) else None)
+
+
+def read_age_profile(source: Source, heading: str) -> Profile:
+    """Read `age_profile` as any profile is read, but never guess that a life table's column is it."""
+    table = read_series(source, _name_of(heading), ("age_profile", "age"))
+    table.leave_out_notes()
+    column = choose_column(table, "age_profile", heading, [*_NAMES, "rate"])
+    return ordered(table, column, "age", f"age_profile from {column}")
+
+
 def read_life_table(source: Source, heading: str) -> Profile:
     """Read `survival` from the column with this heading, or else from the one that the headings show."""
-    exact = known_names(["survival", "age", "age_profile"])
-    table = read_series(
-        source, lambda cell: exact(cell) or kind_of(cell) or (heading if plain(cell) == plain(heading) else ""), _NAMES
-    )
+    table = read_series(source, _name_of(heading), _NAMES)
     table.leave_out_notes()
     column = _choose(table, heading)
     kind = column.name if column.is_set and column.name != "survival" else kind_of(column.heading)

@@ -82,6 +82,12 @@ def _keep_digits(value: object, as_float: Callable[[object], float]) -> float:
     return int(str(value)) if re.fullmatch(r"[-+]?[0-9]+", str(value)) else number
 
 
+def _file(value: object) -> object:
+    if not isinstance(value, str | dict):
+        raise ValueError("must name a file, as FILE or {path: FILE} with the settings for reading it")
+    return value
+
+
 Number = Annotated[float, Field(allow_inf_nan=False), WrapValidator(_keep_digits)]
 Whole = Annotated[int, BeforeValidator(_no_flag)]
 Count = Annotated[Whole, Field(ge=1)]
@@ -126,7 +132,7 @@ class Design(Section):
 class Block(Section):
     grid: Axes | None = None
     zip: Axes | None = None
-    table: str | None = None
+    table: Annotated[str | dict[str, Any], BeforeValidator(_file)] | None = None
     sobol: Design | None = None
     random: Design | None = None
     lhs: Design | None = None
@@ -166,6 +172,8 @@ class Document(Section):
         `read_document` does not, since it also reads the text of a study that has already run.
         """
         for line, keys, runs in self._tight_lists:
+            if {"rows", "columns"} & {*keys[2:]}:
+                continue
             is_whole = keys[-1] == "at" if keys[0] == "targets" else keys[-1] in whole
             is_pair = keys[-2:-1] == ("ranges",) or (keys[0] == "targets" and keys[-1] == "at")
             if number := split_number(runs, is_whole=is_whole, is_pair=is_pair):

@@ -1,0 +1,1 @@
+"""What a study wants from the tables that it names: points, profiles and targets."""
