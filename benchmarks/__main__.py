@@ -14,6 +14,7 @@ import numba
 from benchmarks import (
     bounds,
     devs,
+    files,
     knapsack,
     lap,
     lifecycle,
@@ -38,6 +39,7 @@ PARTS = {
         ranlux,
         knapsack,
         devs,
+        files,
         bounds,
         sizes,
         starting,

@@ -204,7 +204,7 @@ def test_ways_to_write_the_same_targets(project, targets, content):
         ("{wealth_gini: 80%}", "", "'80%' is text; write a number without"),
         ("{mean_assets: t.csv}", "age,mean_income\n1,1\n", "no column 'mean_assets'"),
         ("{mean_assets: t.csv}", "age,mean_assets,weights\n1,1,2\n", "'weights' would not be read"),
-        ("{mean_assets: t.csv}", "Age (years),mean_assets\n3,1\n2,2\n1,3\n0,4\n", "call it 'age'"),
+        ("{mean_assets: t.csv}", "Age group,mean_assets\n3,1\n2,2\n1,3\n0,4\n", "columns: {age: Age group}"),
     ],
 )
 def test_bad_targets_are_refused(project, targets, content, message):

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from itertools import islice, pairwise, zip_longest
+from itertools import islice, pairwise, takewhile, zip_longest
 
 from verikernels._tables.numbers import UNIT, is_number, is_word, parse_number, resembles_number
 from verikernels._tables.rows import COMMENT, WHOLE_LINES, WIDE_SPACES, Row, split_rows
@@ -23,7 +23,7 @@ SEPARATORS = {
     " ": "spaces",
     WHOLE_LINES: "",
 }
-EARLY_ROWS, _EARLY_CELLS, _EARLY_CHARACTERS = 100, 200, 4000
+EARLY_ROWS, _EARLY_CELLS, _EARLY_CHARACTERS = 100, 100, 2000
 _UNITS_CELL = re.compile(rf"[(\[]\D*[)\]]|{UNIT}|(?i:units?|years?|hours?|minutes?|min|km|[hms%-])")
 _RULE_CELL = re.compile(r":?[-=_]{3,}:?")
 _FOOTER = re.compile(r"(sources?|notes?|from|generated|exported|copyright)(:|\s)|[©*]", re.I)
@@ -55,21 +55,25 @@ def early_rows(lines: Iterable[tuple[int, str]], separator: str) -> tuple[list[R
 def find_separator(lines: Sequence[tuple[int, str]], known: Known) -> str:
     """Choose the separator that shows the most known headings, and then the one that leaves clean numbers."""
 
-    def merit(separator: str) -> tuple[int, bool, bool, bool]:
+    def merit(separator: str) -> tuple[int, ...]:
         rows, commented = early_rows(lines, separator)
-        header = known_header(rows, commented, known)
+        header = known_header(rows, commented, separator, known)
         body = [row for row in rows if not header or row.line > header.line]
         body = [row for row in body if any(re.search(r"\d", cell) for cell in row.cells[:9])] or body
         body = body[len(body) // 2 :][:20]
         if separator == WIDE_SPACES and not _has_spaced_labels(rows, body):
-            return -1, False, False, False
+            return (-1,)
 
         def mostly(holds: Callable[[Row], bool]) -> bool:
             return 2 * sum(map(holds, body)) > len(body)
 
         is_split = bool(header) or mostly(lambda row: len(row.cells) > 1)
         fits = bool(header and mostly(lambda row: row.width() == header.width()))
-        return _count_known(header, known), is_split and mostly(_is_clean), fits, is_split
+        if not header and body and body[-1].width() > 2:
+            words = [*takewhile(lambda row: not re.search(r"\d", "".join(row.cells)), rows)]
+            fits = bool(words) and words[-1].width() == body[-1].width()
+        is_clean = is_split and mostly(_is_clean)
+        return bool(header and is_clean), fits and is_clean, _count_known(header, known), is_clean, fits, is_split
 
     candidates = [one for one in SEPARATORS if one in (",", WHOLE_LINES) or any(one in text for _, text in lines)]
     merits = {separator: merit(separator) for separator in candidates}
@@ -78,9 +82,9 @@ def find_separator(lines: Sequence[tuple[int, str]], known: Known) -> str:
 
 
 def _is_clean(row: Row) -> bool:
-    """Whether a row has a number, and no cell that is several numbers."""
+    """Whether a row has a number, and no cell that is several numbers or ends in a stray comma."""
     cells = row.filled()[:_EARLY_CELLS]
-    several = (is_word(cell) and all(map(is_number, cell.split())) for cell in cells[:9])
+    several = ((is_word(cell) and all(map(is_number, cell.split()))) or (cell[-1] == "," and is_number(cell)) for cell in cells[:9])
     return any(map(is_number, cells)) and not any(several)
 
 
@@ -97,10 +101,18 @@ def _count_known(row: Row | None, known: Known) -> int:
     return sum(bool(cell and known(cell)) for cell in row.cells[:_EARLY_CELLS]) if row else 0
 
 
-def known_header(rows: list[Row], commented: list[Row], known: Known) -> Row | None:
-    """The first of the early rows with the most known headings. A comment must have more than any row."""
-    best = max([*rows[:EARLY_ROWS], *commented[::-1]], key=lambda row: _count_known(row, known), default=None)
-    return best if _count_known(best, known) else None
+def known_header(rows: list[Row], commented: list[Row], separator: str, known: Known) -> Row | None:
+    """Find the first of the early rows with the most known headings. A comment must have more than any row."""
+    candidates = [row for row in [*rows[:EARLY_ROWS], *commented[::-1]] if _count_known(row, known)]
+    width = usual_width(rows) if candidates else 0
+
+    def merit(row: Row) -> tuple[int, ...]:
+        # Between spaces, each word of a title is a cell.
+        is_sentence = separator == " " and abs(row.width() - width) > 1
+        is_words = not any(map(is_number, row.cells[:_EARLY_CELLS]))
+        return not is_sentence, _count_known(row, known), row not in commented, is_words, row.width() == width
+
+    return max(candidates, key=merit, default=None)
 
 
 def holds_data(row: Row, separator: str) -> bool:
@@ -113,6 +125,7 @@ def holds_data(row: Row, separator: str) -> bool:
 
 def usual_width(rows: Sequence[Row]) -> int:
     early = rows[:EARLY_ROWS]
+    early = [row for row in early if any(is_number(row.cell(at)) for at in range(9))] or early
     counts = Counter(row.width() for row in early[len(early) // 2 :])
     return max(counts, key=lambda width: (counts[width], width))
 
@@ -127,6 +140,13 @@ def first_of_table(rows: list[Row], separator: str) -> tuple[Row, bool]:
     at = next((at for at, row in enumerate(early) if is_data(row)), None)
     if at is None:
         return max(early, key=Row.width), True
+    # A first row of data whose numbers are all damaged must not pass for the header.
+    for upper in range(at - 2, -1, -1):
+        if rows[upper].line + 1 < rows[upper + 1].line or rows[upper + 1].width() < max(width - 1, 2):
+            break
+        is_full = rows[upper].width() == width and len(rows[upper].filled()) >= max(width - 1, 2)
+        if is_full and not any(map(is_number, rows[upper].cells)):
+            return rows[upper], True
     if at:
         above, first = rows[at - 1], rows[at]
         margin = next(place for place, cell in enumerate(first.cells) if cell)
@@ -171,8 +191,9 @@ def count_footers(rows: list[Row], separator: str) -> int:
     width, count = usual_width(rows), 0
     for n_last, (above, row) in enumerate(zip(rows[-2::-1], rows[::-1], strict=False), 1):
         first, text = row.cells[0], " ".join(row.filled()[:_EARLY_CELLS])
-        is_marked = bool(_FOOTER.match(text)) and (row.width() != width or starts_with_numbers)
         has_numbers = any(map(resembles_number, row.cells[:_EARLY_CELLS]))
+        differs = row.width() != width or starts_with_numbers or (first.endswith(":") and not has_numbers)
+        is_marked = differs and bool(_FOOTER.match(text))
         if not is_word(first) or holds_data(row, separator) or (has_numbers and not is_marked):
             break
         is_apart = row.line > above.line + 1 and row.width() < width

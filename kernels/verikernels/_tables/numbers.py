@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Iterable
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -68,6 +69,7 @@ def _respell(cell: str, mark: str) -> int | str | None:
     return f"{sign}{whole}.{fraction[1:]}e{int(exponent[1:] or 0) - 2 * len(percent)}"
 
 
+@lru_cache(2**13)
 def is_number(cell: str) -> bool:
     return parse_number(cell) is not None
 

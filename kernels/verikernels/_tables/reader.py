@@ -59,7 +59,7 @@ def read_table(
     if not rows:
         raise InputError("the file is empty; give it a header of names, and rows of values")
 
-    header = layout.known_header(rows, commented, known)
+    header = layout.known_header(rows, commented, separator, known)
     first, is_header = (header, True) if header else layout.first_of_table(rows, separator)
     header = first if is_header else None
     titles = [row for row in rows if row.line < first.line]
@@ -97,7 +97,12 @@ def _with_set_headings(source: Source, name_of: NameOf) -> layout.Known:
     entries = columns.values() if isinstance(columns, dict) else columns
     mentioned = [*(one for entry in entries for one in as_list(entry)), *(source.get("rows") or {})]
     headings = {plain(heading) for heading in mentioned if not is_number(str(heading))} - {"line"}
-    return cache(lambda cell: len(cell) < 200 and bool(name_of(cell) or plain(cell) in headings))
+
+    @cache
+    def known(cell: str) -> bool:
+        return len(cell) < 200 and bool(name_of(cell) or (headings and plain(cell) in headings))
+
+    return known
 
 
 def _read_rows(source: Source, content: Content, known: layout.Known) -> tuple[str, list[Row], list[Row], list[str]]:

@@ -130,7 +130,7 @@ def workbook_rows(content: bytes, sheet: str | int | None) -> tuple[str, list[Ro
     from python_calamine import CalamineError
 
     def rows_of(name: str) -> list[Row]:
-        frame = book.parse(name, header=None, dtype=object, na_filter=False)
+        frame = pandas.read_excel(book, name, header=None, dtype=object, na_filter=False)
         rows = _typed_rows(frame.itertuples(index=False), largest_exact=2**53)
         return [row for row in rows if not COMMENT.match(row.cells[0])]
 

@@ -169,11 +169,17 @@ class Table:
             )
 
     def decimal_mark(self, columns: Sequence[Column]) -> str:
-        places = sorted(column.at for column in columns)
-        mark = self.source.get("decimal")
-        if not mark:
+        """Find the decimal mark of these columns. If they leave it in doubt, the other columns may show it."""
+
+        def shown_by(chosen: Sequence[Column]) -> str:
+            places = sorted(column.at for column in chosen)
             rows = ((row.line, row.joined(places)) for row in self.rows) if places else ()
-            mark = numbers.decimal_mark(rows, self.separator)
+            return numbers.decimal_mark(rows, self.separator)
+
+        try:
+            mark = self.source.get("decimal") or shown_by(columns)
+        except InputError:
+            mark = shown_by([*{*columns, *(column for column in self.columns if not column.is_notes)}])
         if mark == ",":
             self.facts.append("decimal commas")
         return mark

@@ -80,7 +80,7 @@ def _is_table(text: str, source: Source) -> bool:
     lines = layout.first_lines(numbered_lines(text))
     separator = layout.find_separator(lines, role)
     rows, commented = layout.early_rows(lines, separator)
-    header = layout.known_header(rows, commented, role)
+    header = layout.known_header(rows, commented, separator, role)
     if not header or not {"profit", "weight"} <= {*map(role, header.cells)}:
         if source.get("columns") in _ORDERS and not source.get("rows"):
             return separator not in " \t" and {row.width() for row in rows} != {1} and rows[0].width() > 1

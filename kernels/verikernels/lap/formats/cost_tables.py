@@ -1,6 +1,7 @@
 """Costs from a table: a matrix with or without labels, or a list of pairs."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -10,7 +11,7 @@ import numpy as np
 
 from verikernels._runtime.backends import Array, require_memory
 from verikernels._tables.layout import whole_keys
-from verikernels._tables.numbers import is_word, plain_numbers
+from verikernels._tables.numbers import plain_numbers
 from verikernels._tables.reader import Content, read_table, select, take_header
 from verikernels._tables.rows import WIDE_SPACES
 from verikernels._tables.source import Source
@@ -22,12 +23,6 @@ from verikernels.lap.formats.cost_parsing import as_floats, parse_costs
 
 READER_REVISION = 3
 """Earlier revisions misread lists of pairs, currency signs, and labels with spaces between spaces."""
-_LABELS = {
-    "csv_plain": (False, False),
-    "csv_header": (True, False),
-    "csv_index": (False, True),
-    "csv_header_index": (True, True),
-}
 
 
 @dataclass(frozen=True)
@@ -38,7 +33,7 @@ class CostTable:
 
 
 def read_cost_table(source: Source, content: Content, format: str | None, maximize: bool) -> CostTable:
-    table, stated = read_table(source, lambda _: None, content=content), _LABELS.get(format or "")
+    table, stated = read_table(source, lambda _: None, content=content), forms.LABELS.get(format or "")
     n_rows, had_header = len(table.rows), bool(table.header)
     if table.rows and (stated[0] if stated else forms.has_header(table, format == "pairs")):
         take_header(table)
@@ -119,6 +114,11 @@ def _parse(table: Table, columns: Sequence[Column]) -> Array:
 def _from_pairs(table: Table, row: Column, col: Column, cost: Column, maximize: bool) -> CostTable:
     table.leave_out({*table.columns} - {row, col, cost})
     (row_names, rows), (col_names, cols) = _numbered(table, row), _numbered(table, col)
+    if table.header and not cost.is_set and (row.heading in row_names or col.heading in col_names):
+        raise InputError(
+            f"line {table.header.line}: {cost} could be a heading, or a cost that cannot be read; "
+            "correct it, or name the columns with columns: {row: 1, col: 2, cost: 3}"
+        )
     shape, given = (len(row_names), len(col_names)), _parse(table, [cost])[:, 0]
     require_memory(8.0 * shape[0] * shape[1], "cpu", f"a matrix of {shape[0]:,} x {shape[1]:,}", "list fewer")
     n_absent = shape[0] * shape[1] - len(np.unique(rows * shape[1] + cols))
@@ -149,7 +149,7 @@ def _numbered(table: Table, column: Column) -> tuple[list[str], Array]:
         names = [name for _, name in sorted(zip(keys, names, strict=True))]
     spellings: dict[object, str] = {}
     for name in names:
-        key = name.casefold() if is_word(name) or not whole_keys([name]) else whole_keys([name])[0]
+        key = tuple(whole_keys([name])) or unicodedata.normalize("NFKC", name).casefold().rstrip(".")
         # Single letters, such as a and A, are often meant to differ.
         if (other := spellings.setdefault(key, name)) != name and len(name) > 1:
             raise InputError(

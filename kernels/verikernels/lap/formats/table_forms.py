@@ -13,6 +13,14 @@ from verikernels._tables.table import TOTAL, Column, Table, listed
 from verikernels.errors import InputError, shown
 
 SETTLE = "set format to csv_plain (no labels), csv_header, csv_index (row labels) or csv_header_index"
+LABELS = {
+    "csv_plain": (False, False),
+    "csv_header": (True, False),
+    "csv_index": (False, True),
+    "csv_header_index": (True, True),
+}
+"""For each format, whether the first row and whether the first column holds labels."""
+_MOST_COLUMNS_OF_PAIRS = 50
 _KEY = re.compile(r"(?i:(?<![a-z])(id|no|nr|number|index|unnamed)(?![a-z]))|I[Dd]$|[/\\#]")
 _SIDE = re.compile(r"[ijuv]|from|to|row|col(umn)?|source|target|origin|destination", re.I)
 _AMOUNT = re.compile(
@@ -92,7 +100,7 @@ def pair_columns(table: Table, is_stated: bool) -> tuple[Column, Column, Column]
             raise InputError("a list of pairs needs three columns; set columns: {row: ..., col: ..., cost: ...}")
         row, col, cost = (column or free.pop(0) for column in named.values())
         return row, col, cost
-    if len(columns) < 3 or len(table.rows) < 2 or named["row"]:
+    if not 3 <= len(columns) <= _MOST_COLUMNS_OF_PAIRS or len(table.rows) < 2 or named["row"]:
         return None
     # Text after the first two columns is notes.
     columns = [*columns[:2], *(c for c in columns[2:] if table.holds_numbers(c) or c is columns[2])]
@@ -113,16 +121,22 @@ def pair_columns(table: Table, is_stated: bool) -> tuple[Column, Column, Column]
     else:
         is_likely = is_distinct and n_rows >= len(columns) and _are_like_ids(sides, bool(table.header))
     is_likely |= has_key_headings or (is_called_cost and len(columns) == 3)
-    if is_likely and row.heading != "" or (is_likely and not table.header):
-        if not _is_series([column.heading for column in columns[1:]]) or not _is_series([row.heading, col.heading]):
-            example = ", ".join(f"{n}: {c.heading or c.at + 1}" for n, c in zip(named, (row, col, cost), strict=True))
-            matrix = f"csv{'_header' if table.header else ''}{'_index' if n_named else ''}"
-            raise InputError(
-                f"line {table.rows[0].line}: {shown(', '.join(table.rows[0].filled()[:4]))} could be a pair and "
-                f"its cost, or a row of a matrix; set columns: {{{example}}} for a list of pairs, "
-                f"or set format to {'csv_plain' if matrix == 'csv' else matrix} for a matrix"
-            )
+    headings = [column.heading for column in columns]
+    are_jobs = _is_series(headings[1:]) and any(map(str.isdigit, headings[1])) and not is_called_cost
+    if is_likely and not are_jobs and (row.heading or not table.header):
+        raise _pairs_or_matrix(table, (row, col, cost), has_index=n_named > 0)
     return None
+
+
+def _pairs_or_matrix(table: Table, columns: Sequence[Column], has_index: bool) -> InputError:
+    names = zip(("row", "col", "cost"), columns, strict=True)
+    example = ", ".join(f"{name}: {column.heading or column.at + 1}" for name, column in names)
+    form = next(form for form, has in LABELS.items() if has == (bool(table.header), has_index))
+    return InputError(
+        f"line {table.rows[0].line}: {shown(', '.join(table.rows[0].filled()[:4]))} could be a pair and its "
+        f"cost, or a row of a matrix; set columns: {{{example}}} for a list of pairs, "
+        f"or set format to {form} for a matrix, and ignore any further labels under columns"
+    )
 
 
 def _is_key_heading(column: Column) -> bool:
@@ -146,7 +160,7 @@ def label_columns(table: Table, has_numbers_for_header: bool) -> list[Column]:
 
     def is_text(column: Column) -> bool:
         cells = (row.cell(column.at) for row in table.rows)
-        return not any(map(resembles_number, cells)) and any(len(cell) > 1 for cell in _words(table, column))
+        return not any(map(resembles_number, cells)) and any(is_word(cell) and cell not in "xX" for cell in table.cells(column))
 
     first, headings = table.columns[0], [column.heading for column in table.columns]
     side = table.cells(first)
@@ -162,6 +176,8 @@ def label_columns(table: Table, has_numbers_for_header: bool) -> list[Column]:
     labels, others = labels + leading, [c for c in others if c in table.columns and c not in leading]
     if named or not others:
         return labels
+    if len(labels) > 1 and (len(others) == 1 or any(_AMOUNT.search(column.heading) for column in others)):
+        raise _pairs_or_matrix(table, (*labels[-2:], others[-1]), has_index=True)
     if labels:
         cells = table.cells(others[0])
         is_key = _KEY.search(others[0].heading) and not _KEY.search(headings[-1]) and whole_keys(cells)
@@ -181,17 +197,13 @@ def label_columns(table: Table, has_numbers_for_header: bool) -> list[Column]:
     return labels
 
 
-def _words(table: Table, column: Column) -> list[str]:
-    return [cell for cell in table.cells(column) if is_word(cell)]
-
-
 def refuse_margins(table: Table, names: Mapping[str, Sequence[str]], costs: Array) -> None:
     """Refuse a row or column of totals, supplies or the like."""
     for dim, labels in names.items():
         lines = costs if dim == "row" else costs.T
         for at, label in enumerate(labels):
-            is_last = at == len(labels) - 1 and len(labels) > 2
-            adds_up = is_last and not label and np.allclose(lines[:-1].sum(axis=0), lines[-1])
+            is_last = at == len(labels) - 1 and len(labels) > 1
+            adds_up = is_last and at > 1 and not label and np.allclose(lines[:-1].sum(axis=0), lines[-1])
             if TOTAL.fullmatch(label) or adds_up or (is_last and _MARGIN.fullmatch(label)):
                 what = f"line {table.rows[at].line}" if dim == "row" else "the column"
                 without = f"rows: 1-{table.rows[at].line - 1}" if dim == "row" else f"columns: {{ignore: {label}}}"

@@ -25,6 +25,8 @@ _HEADINGS = {
 }
 _PERSON_YEARS = re.compile(r"(?<![A-Za-z])n?L[ _(]?x")
 _SCALE = re.compile(r"per (1[0, .]*0)\b|(%|per ?cent)|(‰|per mille)")
+# Were these commas decimal marks, the ratios would be the same, or the survivors would rise and be refused.
+_COUNT = re.compile(r"0|[1-9]\d{0,2}(,\d{3})*")
 _NAMES = ("survival", "px", "qx", "lx", "age")
 
 
@@ -87,6 +89,8 @@ def read_life_table(source: Source, heading: str) -> Profile:
             f"{column} could be the chance of dying within the year, or a rate or a count of deaths; "
             f"if it is that chance, set columns: {{qx: {column.heading}}}"
         )
+    if kind == "lx" and not source.get("decimal") and all(map(_COUNT.fullmatch, table.cells(column))):
+        table.source = Source.of(source.path, decimal=".")
     content = {"qx": f"survival as 1 - {column}", "lx": f"survival as the ratios of {column}"}
     profile = ordered(table, column, "age", content.get(kind or "", f"survival from {column}"))
     if kind == "lx":
