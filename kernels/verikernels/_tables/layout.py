@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from itertools import islice, pairwise, takewhile, zip_longest
+from itertools import islice, pairwise, zip_longest
 
 from verikernels._tables.numbers import UNIT, is_number, is_word, parse_number, resembles_number
 from verikernels._tables.rows import COMMENT, WHOLE_LINES, WIDE_SPACES, Row, split_rows
@@ -59,7 +59,7 @@ def find_separator(lines: Sequence[tuple[int, str]], known: Known) -> str:
         rows, commented = early_rows(lines, separator)
         header = known_header(rows, commented, separator, known)
         body = [row for row in rows if not header or row.line > header.line]
-        body = [row for row in body if any(re.search(r"\d", cell) for cell in row.cells[:9])] or body
+        body = [*filter(_has_digit, body)] or body
         body = body[len(body) // 2 :][:20]
         if separator == WIDE_SPACES and not _has_spaced_labels(rows, body):
             return (-1,)
@@ -70,7 +70,7 @@ def find_separator(lines: Sequence[tuple[int, str]], known: Known) -> str:
         is_split = bool(header) or mostly(lambda row: len(row.cells) > 1)
         fits = bool(header and mostly(lambda row: row.width() == header.width()))
         if not header and body and body[-1].width() > 2:
-            words = [*takewhile(lambda row: not re.search(r"\d", "".join(row.cells)), rows)]
+            words = [row for row in rows if row.line < body[0].line and not _has_digit(row)]
             fits = bool(words) and words[-1].width() == body[-1].width()
         is_clean = is_split and mostly(_is_clean)
         return bool(header and is_clean), fits and is_clean, _count_known(header, known), is_clean, fits, is_split
@@ -79,6 +79,10 @@ def find_separator(lines: Sequence[tuple[int, str]], known: Known) -> str:
     merits = {separator: merit(separator) for separator in candidates}
     best = max(merits, key=merits.__getitem__)
     return best if any(merits[best]) else ","
+
+
+def _has_digit(row: Row) -> bool:
+    return bool(re.search(r"\d", "".join(row.cells[:9])))
 
 
 def _is_clean(row: Row) -> bool:

@@ -23,6 +23,8 @@ from verikernels.lap.formats.cost_parsing import as_floats, parse_costs
 
 READER_REVISION = 3
 """Earlier revisions misread lists of pairs, currency signs, and labels with spaces between spaces."""
+_CELLS_A_BLOCK = 2**17
+_SIGN_INSIDE = re.compile(r"[\d.,][$€£¥][\d.,]")
 
 
 @dataclass(frozen=True)
@@ -89,26 +91,29 @@ def _parse(table: Table, columns: Sequence[Column]) -> Array:
     shape, places = (len(table.rows), len(columns)), [column.at for column in columns]
     require_memory(16.0 * shape[0] * shape[1], "cpu", "the matrix", "save it as .npy")
     mark = table.decimal_mark(columns)
-    text = "\n".join([row.joined(places) for row in table.rows])
-    signs = [sign for sign in "$€£¥" if sign in text]
-    if len(signs) == 1 and not re.search(rf"\d[{signs[0]}]\d", text):
-        text = text.replace(signs[0], "")
-        table.facts.append(f"amounts in {signs[0]}")
-    if (costs := plain_numbers(text, shape[0] * shape[1], mark)) is not None:
-        return costs.reshape(shape)
+    blocks, signs, has_words = {}, set(), False
 
-    def place(row: int, at: int) -> str:
-        return table.place(row, columns[at])
+    def place(first_row: int, at: int) -> str:
+        return table.place(first_row + at // len(columns), columns[at % len(columns)])
 
-    rows = [
-        parse_costs([row.cell(at) for at in places], mark, partial(place, index))
-        for index, row in enumerate(table.rows)
-    ]
-    if signs or re.search(r"[^\d\s.,eE+-]", text):
+    step = max(_CELLS_A_BLOCK // len(columns), 1)
+    for start in range(0, shape[0], step):
+        rows = table.rows[start : start + step]
+        text = "\n".join([row.joined(places) for row in rows])
+        own = {sign for sign in "$€£¥" if sign in text}
+        bare = text.replace(min(own), "") if len(own) == 1 and not _SIGN_INSIDE.search(text) else text
+        block = plain_numbers(bare, len(rows) * len(columns), mark)
+        if block is None:
+            block = parse_costs([*map(str.strip, text.split("\n"))], mark, partial(place, start))
+            has_words = has_words or bool(re.search(r"[^\d\s.,eE+-]", text.lower().replace("inf", "")))
+        blocks[start], signs = block, signs | own
+    if has_words or len(signs) > 1:
         table.refuse_mixed_units(columns)
-    if any(row.dtype.kind == "f" for row in rows):
-        rows = [as_floats(row, partial(place, index)) for index, row in enumerate(rows)]
-    return np.stack(rows)
+    else:
+        table.facts += [f"amounts in {sign}" for sign in signs]
+    if any(block.dtype.kind == "f" for block in blocks.values()):
+        blocks = {start: as_floats(block, partial(place, start)) for start, block in blocks.items()}
+    return np.concatenate([*blocks.values()]).reshape(shape)
 
 
 def _from_pairs(table: Table, row: Column, col: Column, cost: Column, maximize: bool) -> CostTable:
