@@ -184,6 +184,8 @@ def _value(p: Parameter) -> Schema:
     types = ["integer", "string"] if p.is_whole else _TYPES.get(p.kind, ["string"])
     if p.allows_inf:
         types = [*types, "string"]
+    if p.kind in ("file", "profile"):
+        types = [*types, "object"]
     entries = {"items": {"type": "number", **p.bounds}} if p.along else {}
     return {"type": [*types, "null"], **p.bounds, **_further(p), **entries, **default}
 

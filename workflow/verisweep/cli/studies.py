@@ -19,6 +19,7 @@ from verisweep.store.locking import holder_of
 from verisweep.store.plans import read_header
 from verisweep.store.results_reader import open_file
 from verisweep.store.results_text import describe_results
+from verisweep.study.inputs import reading_lines
 from verisweep.study.load import load_study
 
 # The identity, states and their text in results.h5, the summary, the plan and the checks.
@@ -65,7 +66,8 @@ def plan(study: Path, results: Path | None, backend: str | None) -> None:
             )
             facts["memory"] = f"{size_text(max(size.point_bytes for size in sizes))} for the largest point"
             facts["disk"] = f"about {size_text(n_bytes)} more, in {folder.root}"
-        for label, fact in (*facts.items(), *(("warning", warning.message) for warning in caught)):
+        read = [("read", line) for line in reading_lines(loaded.inputs)]
+        for label, fact in (*facts.items(), *read, *(("warning", warning.message) for warning in caught)):
             print(f"  {label:<11}{fact}")
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from verikernels.errors import InputError
 from verikernels.parameters import Column, group_codes
+from verisweep.store.labels import label_coordinates
 from verisweep.store.missing import declared_fill, is_filled, unused_integer
 from verisweep.store.results_reader import open_file, read_blocks, read_column, results_path
 
@@ -42,12 +43,13 @@ def open_results(path: str | PathLike[str], *, unstack: bool = True) -> "xarray.
         has_holes |= cells is not None and not np.bincount(cells, minlength=math.prod(shape)).all()
         masked = {name: not _would_round(file[name], has_holes) for name in file}
         fills = {name: _fill_of(file[name]) for name in file if has_holes and not masked[name]}
-        source = _read_whole(file)
+        source, labels = _read_whole(file), label_coordinates(file)
     options = {"decode_timedelta": False, "mask_and_scale": masked}
     if source is None:
         flat = xarray.open_dataset(path, engine="h5netcdf", **options)  # type: ignore[arg-type]
     else:
         flat = xarray.decode_cf(source, **options)  # type: ignore[arg-type]
+    flat.coords.update(labels)
     if not axes:
         return flat
     if math.prod(shape) > _MOST_CELLS:

@@ -3,7 +3,6 @@
 import json
 import math
 import os
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from verikernels._parameters.nested_input import parse
+from verikernels._tables.table import NOTES
 from verikernels.errors import InputError, nearest, shown
 from verikernels.parameters import Parameter, describe
 from verisweep.study.document.sections import Document
@@ -18,7 +18,6 @@ from verisweep.study.load import Study, kernel_for, study_of
 from verisweep.study.sweep import check_size
 
 _DEEPEST = 32
-_NOTES = re.compile(r"name|label|description|source|notes?|remarks?|comments?")
 
 
 def study_from_dict(given: Mapping[str, Any], folder: Path) -> Study:
@@ -56,7 +55,7 @@ def _columns(frame: Any, parameters: Mapping[str, Parameter], key: str) -> dict[
     columns = {}
     for label, column in frame.items():
         name = label if label in parameters else names.get(str(label).strip().casefold())
-        if name is None and _NOTES.fullmatch(str(label).casefold()):
+        if name is None and NOTES.fullmatch(str(label).casefold()):
             continue
         if name is None:
             raise InputError(

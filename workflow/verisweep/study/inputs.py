@@ -73,6 +73,15 @@ class Inputs:
         return ""
 
 
+def reading_lines(inputs: Inputs, most: int = 20) -> list[str]:
+    """Say how each file was read. Of many files, those that are refused come first."""
+    pairs = [*dict.fromkeys(map(tuple, inputs.readings))]
+    if len(pairs) > most:
+        pairs.sort(key=lambda pair: not pair[1].startswith("refused"))
+    more = [f"and {len(pairs) - most:,} more"] if len(pairs) > most else []
+    return [f"{file}: {line}" for file, line in pairs[:most]] + more
+
+
 def _mapped(column: Column, change: Callable[[str], str]) -> Column:
     texts, codes = distinct(column)
     changed = np.array([*map(change, texts)], object)

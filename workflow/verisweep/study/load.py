@@ -1,6 +1,7 @@
 """Loading a study: everything that can be wrong with one is found here, before any job."""
 
 import os
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from graphlib import CycleError, TopologicalSorter
@@ -185,6 +186,9 @@ def _resolve(kernel: Kernel, points: Points, inputs: Inputs, given: Collection[s
     except ParameterError as error:
         if error.name in inputs.profiles and is_reference(reference := points[error.name][error.row]):
             error.value = reference
+            if re.match(r"has \d+ value", error.remedy):
+                along = describe(kernel.parameters)[error.name].along
+                error.remedy += f" (to read part of a file, write {{path: FILE, rows: {{{along}: FIRST-LAST}}}})"
         raise
 
 

@@ -1,7 +1,7 @@
 """The `targets` key: wanted values of outputs, each with its place in the output and its weight."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -40,11 +40,11 @@ class Target:
 
 
 def read_targets(
-    given: object, kernel: Kernel, lengths: Mapping[str, Column], scales: Scales, folder: Path
+    given: Any, kernel: Kernel, lengths: Mapping[str, Column], scales: Scales, folder: Path
 ) -> list[Target]:
     """Read the key `targets`. `lengths` has those of the points' dimensions that are known before solving."""
     outputs = in_results(kernel.outputs)
-    if isinstance(given, str) or (isinstance(given, dict) and _names_one_file(given, outputs)):
+    if names_one_file(given, outputs):
         with within("targets"):
             source, heading = Source.parse(given).split_column(folder)
             with naming(folder / source.path):
@@ -67,9 +67,11 @@ def read_targets(
     return targets
 
 
-def _names_one_file(given: dict[str, Any], outputs: Mapping[str, Output]) -> bool:
-    """A kernel may have an output called path."""
-    return "path" in given and not given.keys() <= outputs.keys()
+def names_one_file(given: object, outputs: Collection[str]) -> bool:
+    """Whether the key `targets` names one file of all targets. A kernel may have an output called path."""
+    if isinstance(given, dict):
+        return isinstance(given.get("path"), str) and not given.keys() <= {*outputs}
+    return isinstance(given, str)
 
 
 def _as_entry(given: Any) -> Any:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import h5py
 
+from verikernels._tables.source import Source
 from verisweep.engine.collect.publishing import without_number
 from verisweep.store.files import file_sha256
 from verisweep.store.results_reader import read_column
@@ -37,6 +38,11 @@ class InputFiles:
         if name not in self._found:
             self._found[name] = self._search(name, may_be_unrecorded)
         return self._found[name]
+
+    def find_source(self, text: str) -> str:
+        """Find a file as `find` does, and keep the settings for reading it."""
+        source = Source.parse(text)
+        return str(source.at(self.find(source.path)))
 
     def is_there(self, name: str) -> bool:
         return any(path.is_file() for path in self._candidates(name))

@@ -19,6 +19,7 @@ from verisweep.store.files import Folder, is_constant, open_hdf5, read_json
 from verisweep.store.results_reader import read_column
 from verisweep.study.document.sections import Document, read_document
 from verisweep.study.sweep import Factor, FactorReader, check_size
+from verisweep.study.targets import names_one_file
 
 _KINDS: dict[str, Kind] = {"float64": "float", "int64": "int", "int8": "bool", "object": "text"}
 
@@ -148,8 +149,10 @@ def stated_targets(file: h5py.File, document: Document) -> Iterator[str]:
         yield "its targets are not its study's"
     elif isinstance(given, dict):
         outputs, values, weights = (read_column(file[f"targets/{n}"]) for n in ("output", "value", "weight"))
-        for name in dict.fromkeys([*outputs, *given]):
+        for name in () if names_one_file(given, {*outputs}) else dict.fromkeys([*outputs, *given]):
             entry = given[name] if isinstance(given.get(name), dict) else {"value": given.get(name)}
+            if "path" in entry:
+                continue
             weight = 1 if entry.get("weight") is None else entry["weight"]
             stated = _weighed(entry.get("value"), weight)
             if stated not in (None, [*zip(values[outputs == name], weights[outputs == name], strict=True)]):

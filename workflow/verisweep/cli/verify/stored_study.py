@@ -18,6 +18,7 @@ from verisweep.study.document.sections import read_document
 from verisweep.study.identity import point_ids
 from verisweep.study.inputs import Inputs
 from verisweep.study.kernel_origin import origin_of
+from verisweep.study.targets import Scales
 
 
 class Received:
@@ -25,6 +26,8 @@ class Received:
         """Only files in the folders of `files` are read or run, and only if they match their hashes."""
         self.file, self.files = file, files
         self.revision, self.release = int(file.attrs["kernel_revision"]), file.attrs["verisweep_version"]
+        self.scales: Scales = {}
+        """The calendar ages of the profiles' files, once those have been read."""
         self.shortened: list[str] = []
         """The text parameters that held absolute paths."""
         try:
@@ -87,7 +90,7 @@ class Received:
             return np.broadcast_to(parameter.column([None]), len(self.file["point_id"]))
         column = read_column(self.file[parameter.name])
         if parameter.kind == "file":
-            return changed_texts(column, lambda name: name and self.files.find(name))
+            return changed_texts(column, lambda text: text and self.files.find_source(text))
         if "shortened" in self.file[parameter.name].attrs:
             self.shortened.append(parameter.name)
             return changed_texts(column, lambda text: text and str(self.files.folder / text))

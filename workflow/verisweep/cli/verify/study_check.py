@@ -3,22 +3,28 @@
 import warnings
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
+from itertools import zip_longest
 from pathlib import PurePath
 from typing import Any
 
 import numpy as np
 
+from verikernels._tables.source import Source
 from verikernels.errors import InputError
 from verikernels.interface import in_results
-from verikernels.parameters import Parameter, count, describe, distinct, is_reference
+from verikernels.parameters import Parameter, count, describe, distinct, first_rows, is_reference
 from verisweep.cli.verify.input_files import UncheckableError
 from verisweep.cli.verify.stated_values import Findings, stated_points, stated_targets
 from verisweep.cli.verify.stored_study import Received
 from verisweep.engine.collect.publishing import without_number
+from verisweep.engine.collect.readings import labels_of
+from verisweep.store.labels import GROUP as LABELS
+from verisweep.store.labels import labelled_dims, labels_at
+from verisweep.study.inputs import Inputs
 from verisweep.store.results_reader import read_column
 from verisweep.study.document.sections import Block, Document
 from verisweep.study.load import RESERVED, points_of, wanted_outputs
-from verisweep.study.targets import read_targets
+from verisweep.study.targets import names_one_file, read_targets
 
 
 def check_study(received: Received) -> Findings:
@@ -27,7 +33,7 @@ def check_study(received: Received) -> Findings:
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         _check_points(received, findings)
         _check_targets(received, findings)
-    findings.faults += _output_faults(received)
+    findings.faults += [*_output_faults(received), *_label_faults(received)]
     _check_other_files(received, findings)
     return findings
 
@@ -72,6 +78,7 @@ def _point_faults(received: Received) -> list[str]:
 def _differences(received: Received, document: Document) -> list[str]:
     file, kernel = received.file, received.kernel
     points, inputs, axes = points_of(document, kernel, received.files.folder)
+    received.scales = inputs.scales
     if count(points) != len(file["point"]):
         return [f"its study has {count(points):,} point(s), and it holds {len(file['point']):,}"]
     faults = []
@@ -95,16 +102,20 @@ def _located(received: Received, *, globs_as_stored: bool) -> Document:
     def value(parameter: Parameter | None, given: Any) -> Any:
         if parameter is None or parameter.kind not in ("file", "profile"):
             return given
+        if isinstance(given, dict) and isinstance(given.get("path"), str):
+            return given | {"path": _reference(received, given["path"])}
         if isinstance(given, dict) and isinstance(given.get("glob"), str):
+            settings = {key: each for key, each in given.items() if key != "glob"}
             if parameter.kind == "file" and globs_as_stored:
-                return value(parameter, _stored_matches(received, parameter.name, given["glob"]))
+                names = _stored_matches(received, parameter.name, given["glob"])
+                return value(parameter, [{"path": name, **settings} for name in names])
             if not received.files.folders:
                 received.files.find(given["glob"])
             if parameter.kind == "profile" and globs_as_stored:
                 names = [name for name in received.files.recorded if _matches(name, given["glob"])]
-                return value(parameter, names)
+                return value(parameter, [{"path": name, **settings} for name in names])
         if isinstance(given, list):
-            return [value(parameter, each) if isinstance(each, str) else each for each in given]
+            return [value(parameter, each) if isinstance(each, str | dict) else each for each in given]
         if isinstance(given, str) and (parameter.kind == "file" or is_reference(given)):
             return _reference(received, given)
         return given
@@ -114,9 +125,9 @@ def _located(received: Received, *, globs_as_stored: bool) -> Document:
 
     def block(given: Block) -> Block:
         if given.table:
-            return given.model_copy(
-                update={"table": received.files.find(given.table, may_be_unrecorded=True)}
-            )
+            source = Source.parse(given.table)
+            found = source.at(received.files.find(source.path, may_be_unrecorded=True))
+            return given.model_copy(update={"table": str(found)})
         kind = "grid" if given.grid else "zip" if given.zip else ""
         return given.model_copy(update={kind: values(getattr(given, kind))}) if kind else given
 
@@ -125,7 +136,8 @@ def _located(received: Received, *, globs_as_stored: bool) -> Document:
 
 
 def _stored_matches(received: Received, name: str, pattern: str) -> list[str]:
-    return [path for path in distinct(read_column(received.file[name]))[0] if _matches(path, pattern)]
+    paths = (Source.parse(text).path for text in distinct(read_column(received.file[name]))[0])
+    return [path for path in dict.fromkeys(paths) if _matches(path, pattern)]
 
 
 def _matches(path: str, pattern: str) -> bool:
@@ -136,6 +148,8 @@ def _matches(path: str, pattern: str) -> bool:
 def _reference(received: Received, given: str) -> str:
     """FILE or FILE:COLUMN. A file that `where` kept from being read is left as it is."""
     files = received.files
+    if (source := Source.parse(given)).settings:
+        return str(source.at(_reference(received, source.path)))
     name, colon, column = given.rpartition(":")
     if given in files.recorded or not colon:
         name, colon, column = given, "", ""
@@ -157,7 +171,7 @@ def _check_targets(received: Received, findings: Findings) -> None:
         return
     try:
         lengths = kernel.dimensions(received.located)
-        targets = read_targets(located(given), kernel, lengths, received.files.folder)
+        targets = read_targets(located(given), kernel, lengths, received.scales, received.files.folder)
     except UncheckableError as error:
         if received.files.folders:
             raise
@@ -187,7 +201,8 @@ def _output_faults(received: Received) -> Iterator[str]:
     outputs = in_results(kernel.outputs)
     aimed_at = [*read_column(file["targets/output"])] if "targets" in file else []
     # A target whose weights are all 0 leaves no row, and yet keeps its output.
-    named = [*document.targets] if isinstance(document.targets, dict) else []
+    is_one_file = names_one_file(document.targets, outputs)
+    named = [*document.targets] if isinstance(document.targets, dict) and not is_one_file else []
     try:
         needed = wanted_outputs(kernel, [*document.keep, *aimed_at]) & outputs.keys()
         allowed = wanted_outputs(kernel, [*document.keep, *aimed_at, *named])
@@ -195,7 +210,7 @@ def _output_faults(received: Received) -> Iterator[str]:
         yield f"its study cannot be loaded: {error}"
         return
     stored = {name for name in file if name not in (*RESERVED, *parameters) and not _is_scale(file[name])}
-    if isinstance(document.targets, str):
+    if is_one_file:
         allowed |= outputs.keys()
     for name in sorted(stored - allowed):
         yield f"it has {name}, which its study does not keep"
@@ -206,6 +221,21 @@ def _output_faults(received: Received) -> Iterator[str]:
     for name in sorted(stored & outputs.keys()):
         if "varies" in file[name].attrs and not outputs[name].varies:
             yield f"{name} is marked as differing between right answers, and the kernel does not say so"
+
+
+def _label_faults(received: Received) -> Iterator[str]:
+    if not labelled_dims(received.file) or not received.kernel.read_by:
+        return
+    inputs = Inputs(str(received.files.folder), received.files.hashes)
+    sets, codes = labels_of(received.kernel, received.points, inputs, str)
+    stored_sets = read_column(received.file[LABELS]["set"])
+    for row in first_rows([codes, stored_sets], len(codes))[0].tolist():
+        for dim, stored in labels_at(received.file, row).items():
+            pairs = zip_longest(sets[codes[row]].get(dim, ()), stored, fillvalue="")
+            # A label that is an absolute path is stored shortened.
+            if any(own != label and "/" not in own for own, label in pairs):
+                yield f"point {row} has other {dim} labels than its file"
+                return
 
 
 def _is_scale(member: Any) -> bool:

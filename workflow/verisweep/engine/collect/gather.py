@@ -1,11 +1,13 @@
 """Gather a study's points from their shards, in study order, into a new results.h5 and summary.csv."""
 
 import shutil
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
+from verikernels._tables.source import Source
 from verikernels.interface import Kernel, in_results, kernel_names
 from verikernels.parameters import Points, describe, distinct, is_absent, profile_of
 from verikernels.verdicts import Status, Verdict
@@ -15,6 +17,7 @@ from verisweep.engine.collect.columns import array_shapes, audited_states, in_pl
 from verisweep.engine.collect.distances import add_distances
 from verisweep.engine.collect.provenance import add_provenance, publisher_of, recorded_files
 from verisweep.engine.collect.publishing import Publisher, changed_texts
+from verisweep.engine.collect.readings import add_readings
 from verisweep.store.files import Folder, create_hdf5, is_constant, writing
 from verisweep.store.plans import Plan
 from verisweep.store.results_writer import ResultsGroup
@@ -97,6 +100,7 @@ def collect(folder: Folder, plan: Plan, kernel: Kernel) -> None:
         if warnings:
             file.attrs["warnings"] = "\n".join(warnings)
         add_provenance(file, header, manifests, files, publisher)
+        add_readings(file, kernel, points, header.inputs, publisher)
 
     missing |= {name: is_absent(column) for name, column in varying.items()}
     write_summary(
@@ -130,12 +134,17 @@ def _states(folder: Folder, plan: Plan, publisher: Publisher) -> Points:
 
 def _published(kernel: Kernel, points: Points, publisher: Publisher) -> Points:
     """The parameters without absolute paths. A column that has none stays the same object."""
-    changes = {"file": publisher.file, "text": publisher.value, "profile": publisher.value}
+    changes = {"file": _with_settings(publisher.file), "text": publisher.value, "profile": _with_settings(publisher.value)}
     return points | {
         name: changed_texts(points[name], changes[parameter.kind])
         for name, parameter in describe(kernel.parameters).items()
         if parameter.kind in changes
     }
+
+
+def _with_settings(publish: Callable[[str], str]) -> Callable[[str], str]:
+    """Publish only the path of a file that has settings for reading it."""
+    return lambda text: str((source := Source.parse(text)).at(publish(source.path)))
 
 
 def _profile_lengths(kernel: Kernel, points: Points) -> Points:
