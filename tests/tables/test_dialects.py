@@ -46,7 +46,9 @@ class Dialect:
         form = self.pick(*["text"] * 8, "xlsx", "parquet")
         if form == "parquet":
             return pd.DataFrame(rows, columns=header).to_parquet()
-        titles = self.pick([], [], [["Table 3"], []], [["Our own figures for 2031"], ["Exported", "today"], []])
+        titles = self.pick(
+            [], [], [["Table 3"], []], [["Our own figures for 2031"], ["Exported", "today"], []]
+        )
         if form == "xlsx":
             margin = [None] * self.pick(0, 2)
             cells = [[f" {cell}" if cell == "=1+1" else cell for cell in row] for row in [header, *rows]]
@@ -81,7 +83,9 @@ def test_points(dialects, put):
     for dialect in dialects:
         n = dialect.pick(1, 2, 7)
         w, ages = dialect.amounts(n).tolist(), dialect.rng.integers(1, 900, n).tolist()
-        content = dialect.save(["name", "w", "N ages"], [*map(list, zip(dialect.labels(n), w, ages, strict=True))], [1])
+        content = dialect.save(
+            ["name", "w", "N ages"], [*map(list, zip(dialect.labels(n), w, ages, strict=True))], [1]
+        )
         points, _ = read_points(Source(str(put(content))), describe(LIFE.parameters))
         assert {name: column.tolist() for name, column in points.items()} == {"w": w, "n_ages": ages}, content
 
@@ -91,7 +95,9 @@ def test_life_tables(dialects, put):
         deaths = (dialect.rng.integers(1, 5000, 6) * 10 + 1) / 10**5
         rows = [[2031, 60 + k, deaths[k].item()] for k in dialect.rng.permutation(6).tolist()]
         content = dialect.save(["Year", "Age", dialect.pick("qx", "q(x)", "Death probability")], rows)
-        np.testing.assert_allclose(lifecycle.read_survival(put(content)), 1 - deaths, rtol=1e-15, err_msg=content)
+        np.testing.assert_allclose(
+            lifecycle.read_survival(put(content)), 1 - deaths, rtol=1e-15, err_msg=content
+        )
 
 
 def test_targets(dialects, put):
@@ -115,7 +121,10 @@ def test_pairs(dialects, put):
     for dialect in dialects:
         costs = np.where(dialect.rng.random((4, 3)) < 0.3, np.inf, dialect.amounts(4, 3))
         costs[0], costs[:, 0] = 1.25, 2.25
-        drivers, routes = dialect.pick(dialect.labels(4), [1, 2, 3, 4]), dialect.pick(dialect.labels(3), [7, 8, 20])
+        drivers, routes = (
+            dialect.pick(dialect.labels(4), [1, 2, 3, 4]),
+            dialect.pick(dialect.labels(3), [7, 8, 20]),
+        )
         rows = [[drivers[i], routes[j], costs[i, j].item()] for i, j in np.argwhere(costs < np.inf)]
         content = dialect.save(["driver", "route", "price"], rows, [2])
         np.testing.assert_array_equal(lap.read_costs(put(content)), costs, err_msg=content)
@@ -128,14 +137,18 @@ def test_items(dialects, put):
         content = dialect.save(["item", "Value", "weight"], rows, [1])
         (found,) = knapsack.read_instances(put(content))
         assert found.labels == tuple(labels), content
-        assert np.array([found.profits, found.weights]).T.tolist() == (100 * numbers).round().tolist(), content
+        assert np.array([found.profits, found.weights]).T.tolist() == (100 * numbers).round().tolist(), (
+            content
+        )
 
 
 @pytest.mark.parametrize(("separator", "mark"), [",.", ";,", "\t.", " ."])
 @pytest.mark.parametrize("is_labelled", [False, True])
 def test_a_large_matrix_keeps_every_bit(put, separator, mark, is_labelled):
     rng = np.random.default_rng(0)
-    floats = np.where(rng.random((30, 300)) < 0.1, np.inf, rng.normal(size=(30, 300)) * 10.0 ** rng.integers(-30, 9, 300))
+    floats = np.where(
+        rng.random((30, 300)) < 0.1, np.inf, rng.normal(size=(30, 300)) * 10.0 ** rng.integers(-30, 9, 300)
+    )
     for costs in (floats, rng.integers(-(2**62), 2**62, (30, 300))):
         frame = pd.DataFrame(costs).add_prefix("job").add_prefix("crew", axis=0)
         text = frame.to_csv(sep=separator, decimal=mark, header=is_labelled, index=is_labelled)
@@ -165,7 +178,10 @@ def test_time_and_memory_go_with_the_size_of_the_file(put):
 
 
 def test_a_study_without_files_imports_no_library_for_them(put):
-    code = "import sys, pathlib; from verisweep.study.load import load_study; load_study(pathlib.Path(sys.argv[1]))"
+    code = "import sys, pathlib; from verisweep.study.load import load_study"
+    code += "; load_study(pathlib.Path(sys.argv[1]))"
     code += "; assert not {'pandas', 'ftfy', 'python_calamine'} & {*sys.modules}"
     code = f"import sys; sys.path[:0] = {sys.path!r}; {code}"
-    subprocess.run([sys.executable, "-c", code, put("kernel: lap\nfixed: {family: uniform, n_rows: 2}")], check=True)
+    subprocess.run(
+        [sys.executable, "-c", code, put("kernel: lap\nfixed: {family: uniform, n_rows: 2}")], check=True
+    )

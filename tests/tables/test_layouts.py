@@ -47,14 +47,29 @@ def test_costs(put, text, costs):
 @pytest.mark.parametrize(
     ("text", "message", "settings", "costs"),
     [
-        (TRANSPORT, "'Demand', could be costs, or totals", {"rows": "1-3", "columns": {"ignore": ["C", "Supply"]}}, [[9, 2], [6, 4]]),
-        (",A,B,Total\nW1,90,75,165\nW2,35,85,120\n", "ignore: Total", {"columns": {"ignore": "Total"}}, COSTS),
+        (
+            TRANSPORT,
+            "'Demand', could be costs, or totals",
+            {"rows": "1-3", "columns": {"ignore": ["C", "Supply"]}},
+            [[9, 2], [6, 4]],
+        ),
+        (
+            ",A,B,Total\nW1,90,75,165\nW2,35,85,120\n",
+            "ignore: Total",
+            {"columns": {"ignore": "Total"}},
+            COSTS,
+        ),
         (",A,Supply\nW1,90,1\nW2,35,1\n", "ignore: Supply", {"columns": {"ignore": "Supply"}}, [[90], [35]]),
         (STACKED, "line 6 .* set rows", {"rows": "7-"}, COSTS),
         (STACKED, "line 6 .* set rows", {"rows": "8-9"}, COSTS),
         ("1,7\n3,4\n\n90,75\n35,85\n", "line 4 could go on with the matrix", {"rows": [4, 5]}, COSTS),
         ("1,1,90\n1,2,75\n2,1,35\n2,2,85\n", "could be a pair and its cost", {"format": "pairs"}, COSTS),
-        ("a,b,z\n1,1,90\n1,2,75\n2,1,35\n2,2,85\n", "row: a, col: b, cost: z", {"columns": {"cost": "z"}}, COSTS),
+        (
+            "a,b,z\n1,1,90\n1,2,75\n2,1,35\n2,2,85\n",
+            "row: a, col: b, cost: z",
+            {"columns": {"cost": "z"}},
+            COSTS,
+        ),
         ("driver,route,z\nAnn,1,90\nAnn,2,75\nBob,1,35\nBob,2,85\n", "a pair", {"format": "pairs"}, COSTS),
         (
             "driver,route,km,minutes\n1,1,5,90\n1,2,6,75\n2,1,7,35\n2,2,8,85\n",
@@ -68,7 +83,12 @@ def test_costs(put, text, costs):
             {"rows": {"day": "tue"}, "columns": ["driver", "route", "cost"]},
             COSTS,
         ),
-        ("crew,id,A,B\nAnn,17,90,75\nBob,4,35,85\n", "'id' .* labels or costs", {"columns": {"ignore": "id"}}, COSTS),
+        (
+            "crew,id,A,B\nAnn,17,90,75\nBob,4,35,85\n",
+            "'id' .* labels or costs",
+            {"columns": {"ignore": "id"}},
+            COSTS,
+        ),
         ("0,1,2\n4,1,3\n2,0,5\n", "the first row", {"format": "csv_header"}, [[4, 1, 3], [2, 0, 5]]),
         ("1,500;2\n3;4\n", "1.5 or 1500; set decimal", {"decimal": ","}, [[1.5, 2], [3, 4]]),
         ("1.500,200\n300,400\n", "1.5 or 1500; set decimal", {"decimal": ","}, [[1500, 200], [300, 400]]),
@@ -81,7 +101,8 @@ def test_a_setting_decides_doubtful_costs(put, text, message, settings, costs):
 
 
 @pytest.mark.parametrize(
-    "first", ["W1,90 min,75 min", "W1,~90,~75", "W1,n/a,n/a", "W1,ninety,lots", "W1,-,-", "W1,90*,75", "W1,(9),(7)"]
+    "first",
+    ["W1,90 min,75 min", "W1,~90,~75", "W1,n/a,n/a", "W1,ninety,lots", "W1,-,-", "W1,90*,75", "W1,(9),(7)"],
 )
 @pytest.mark.parametrize("header", ["", ",A,B\n", "crew,A,B\n", "Hours\n"])
 def test_a_first_row_that_cannot_be_read_never_vanishes(put, header, first):
@@ -148,9 +169,21 @@ def test_parquet(put, monkeypatch):
 @pytest.mark.parametrize(
     ("text", "message", "settings"),
     [
-        ("item,weight,volume,value\na,3,10,30\nb,4,9,50\n", "'volume' holds numbers", {"columns": {"ignore": "volume"}}),
-        ("item,weight,value,Qty\na,3,30,1\nb,4,50,2\n", "looks like quantities", {"columns": {"ignore": "qty"}}),
-        ("project,NPV,IRR,Cost\na,30,9%,3\nb,50,7%,4\n", "profit: NPV", {"columns": {"profit": "NPV", "weight": "Cost"}}),
+        (
+            "item,weight,volume,value\na,3,10,30\nb,4,9,50\n",
+            "'volume' holds numbers",
+            {"columns": {"ignore": "volume"}},
+        ),
+        (
+            "item,weight,value,Qty\na,3,30,1\nb,4,50,2\n",
+            "looks like quantities",
+            {"columns": {"ignore": "qty"}},
+        ),
+        (
+            "project,NPV,IRR,Cost\na,30,9%,3\nb,50,7%,4\n",
+            "profit: NPV",
+            {"columns": {"profit": "NPV", "weight": "Cost"}},
+        ),
         ("2 8\n3 30\n4 50\n", "the weights could be first", {"columns": {"weight": 1, "profit": 2}}),
         ("a,3,30\nb,4,50\n", "columns: {profit", {"columns": {"weight": 2, "profit": 3}}),
         ("3,30\n4,50\n", "columns: {profit", {"columns": {"weight": 1, "profit": 2}}),
@@ -215,11 +248,19 @@ BY_SEX = "Sex;Age;qx\n" + "".join(f"M;{k};0,3\nF;{k};0,{q}\n" for k, q in enumer
         ("age,qx\n60,0.1\n61,0.2\n62,0.5\n", {"columns": {"survival": "qx"}}, ""),
         (HMD, {"rows": {"age": "108-"}}, ""),
         (HMD, {"rows": {"Age": {"start": 108, "stop": 110}}}, ""),
-        (SSA, {"rows": {"year": 2031, "age": "60-62"}}, r"Year \(2030, 2031\); choose with rows: {Year: 2031}"),
+        (
+            SSA,
+            {"rows": {"year": 2031, "age": "60-62"}},
+            r"Year \(2030, 2031\); choose with rows: {Year: 2031}",
+        ),
         (BY_SEX, {"rows": {"Sex": "F"}}, r"Sex \(M, F\)"),
         (SIDE_BY_SIDE, {"columns": {"qx": "Females qx"}, "rows": {"age": "0-2"}}, "several columns of qx"),
         (TWO_ROWS, {"columns": {"qx": 4}}, "'Female Death probability a' .column 4"),
-        ("age,men,women\n0,0.3,0.1\n1,0.3,0.2\n2,0.3,0.5\n", {"columns": {"qx": "women"}}, "no column 'survival'"),
+        (
+            "age,men,women\n0,0.3,0.1\n1,0.3,0.2\n2,0.3,0.5\n",
+            {"columns": {"qx": "women"}},
+            "no column 'survival'",
+        ),
         ("age,women\n0,0.1\n1,0.2\n2,0.5\n", {"columns": {"qx": "women"}}, "dying or of surviving"),
         ("0.1\n0.2\n0.5\n", {"columns": {"qx": 1}}, "dying or of surviving"),
         ("age,Mortality\n0,0.1\n1,0.2\n2,0.5\n", {"columns": {"qx": "Mortality"}}, "or a rate"),

@@ -31,21 +31,23 @@ def test_settings_are_part_of_a_point_and_verify_follows_them(project, verisweep
     assert project["file"][2] == 'p.csv {"columns": {"profit": "NPV", "weight": "Cost"}, "rows": {"Year": 1}}'
     assert str(tmp_path).encode() not in project.folder.results.read_bytes()
     assert "p.csv: 2 item(s), profit from 'NPV', weight from 'Cost'" in verisweep("plan", project.study)[1]
-    assert SOUND in verisweep("verify", project.folder.root, "--inputs", project.root)[1]
+    assert SOUND in verisweep("verify", project.folder.root, "--budget", 0, "--inputs", project.root)[1]
     assert "Fault" not in verisweep("verify", project.folder.root)[1]
 
     with open_results(project.folder.results) as results:
         assert results.item_label.values[2].tolist() == ["<b>roof</b>", "=pump", ""]
     write_report(project.folder.results, project.folder.report)
     page = project.folder.report.read_text("utf-8")
-    assert "<td>&lt;b&gt;roof&lt;/b&gt;</td>" in page and "<b>roof" not in page and "left out &#39;Year" in page
+    assert (
+        "<td>&lt;b&gt;roof&lt;/b&gt;</td>" in page and "<b>roof" not in page and "left out &#39;Year" in page
+    )
 
     shutil.copy(project.folder.summary, project.root / "first.csv")
     before = project["point_id"][2]
     table = "{path: first.csv, rows: {profit: 80}, columns: [file]}"
     assert project.run(f"kernel: knapsack\nfixed: {{capacity: 8}}\nsweep: [table: {table}]") == 0
     assert project["point_id"] == [before]
-    assert SOUND in verisweep("verify", project.folder.root, "--inputs", project.root)[1]
+    assert SOUND in verisweep("verify", project.folder.root, "--budget", 0, "--inputs", project.root)[1]
     with pytest.raises(InputError, match=r"'point_id' is no parameter|set columns: \[file\]"):
         project.load("kernel: knapsack\nsweep: [table: first.csv]")
 
@@ -59,10 +61,13 @@ def test_labels_of_costs_reach_the_results_and_the_report(project, verisweep):
         assert first.col_label.values[first.assignment.values].tolist() == ["south", "north"]
     write_report(project.folder.results, project.folder.report)
     assert "<td>Ann</td><td>south</td>" in project.folder.report.read_text("utf-8")
-    assert SOUND in verisweep("verify", project.folder.root, "--inputs", project.root)[1]
+    assert SOUND in verisweep("verify", project.folder.root, "--budget", 0, "--inputs", project.root)[1]
     with h5py.File(project.folder.results, "r+") as file:
         file["inputs/labels/row"][1, 0] = "Eve"
-    assert "point 1 has other row labels" in verisweep("verify", project.folder.root, "--inputs", project.root)[1]
+    assert (
+        "point 1 has other row labels"
+        in verisweep("verify", project.folder.root, "--budget", 0, "--inputs", project.root)[1]
+    )
 
 
 @pytest.mark.parametrize(
@@ -84,14 +89,19 @@ def test_only_points_of_misread_files_lose_their_first_identity(project, kernel,
 
 
 def test_a_life_table_and_targets_with_settings(project, verisweep):
-    project.put("life.txt", "Year Age qx\n" + "".join(f"{y} {a} 0.{y % 10}\n" for y in (2031, 2032) for a in range(30)))
+    project.put(
+        "life.txt",
+        "Year Age qx\n" + "".join(f"{y} {a} 0.{y % 10}\n" for y in (2031, 2032) for a in range(30)),
+    )
     project.put("t.csv", "Wave,Age,Net worth\n1,22,7\n2,22,0.5\n2,24,2\n")
     fixed = "n_ages: 4, survival: {path: life.txt, rows: {Year: 2031, age: 21-24}}"
     settings = "path: t.csv, rows: {Wave: 2}, columns: {mean_assets: Net worth, ignore: Wave}"
     for targets in (f"{{{settings}}}", f"{{mean_assets: {{{settings}, origin: 21}}}}"):
         project.run(LIFE % fixed + f"targets: {targets}")
         assert project["survival"].tolist() == [[0.9] * 4] and project["targets/at"] == ["1", "3"]
-        assert "Fault" not in (printed := verisweep("verify", project.folder.root, "--inputs", project.root)[1])
+        assert "Fault" not in (
+            printed := verisweep("verify", project.folder.root, "--budget", 0, "--inputs", project.root)[1]
+        )
         assert "Its study gives the stored points, targets and outputs." in printed
         assert "Fault" not in verisweep("verify", project.folder.root)[1]
     with h5py.File(project.folder.results) as file:
@@ -102,13 +112,13 @@ def test_a_life_table_and_targets_with_settings(project, verisweep):
 def test_profiles_of_different_ages_are_not_paired(project):
     project.put("pay.csv", ages(21, 24, "age_profile"))
     project.put("life.csv", ages(0, 3))
-    with pytest.raises(InputError, match="its ages go from 0 .* age_profile from 21"):
+    with pytest.raises(InputError, match=r"its ages go from 0 .* age_profile from 21"):
         project.load(LIFE % "n_ages: 4, age_profile: pay.csv, survival: life.csv")
     project.put("life.csv", ages(0, 99, "qx", 0.25))
     fixed = "n_ages: 4, age_profile: pay.csv, survival: {path: 'life.csv:qx', rows: {age: 21-24}}"
     same = "n_ages: 4, age_profile: 0.9, survival: 0.75"
     assert project.load(LIFE % fixed).ids == project.load(LIFE % same).ids
-    with pytest.raises(InputError, match="has 100 value.*rows: {age: "):
+    with pytest.raises(InputError, match=r"has 100 value.*rows: {age: "):
         project.load(LIFE % "n_ages: 80, survival: life.csv")
     with pytest.raises(InputError, match="no column 'age_profile'"):
         project.load(LIFE % "n_ages: 100, age_profile: life.csv")
@@ -123,7 +133,7 @@ def test_the_ages_of_targets_follow_those_of_the_profiles(project, age, origin, 
     project.put("t.csv", f"age,mean_assets\n{age},1\n")
     study = LIFE % "n_ages: 40, survival: life.csv" + f"targets: {{mean_assets: {{value: t.csv{origin}}}}}"
     if index is None:
-        with pytest.raises(InputError, match="age 35 could be counted from 0, or from 21.*origin: 21"):
+        with pytest.raises(InputError, match=r"age 35 could be counted from 0, or from 21.*origin: 21"):
             project.load(study)
     else:
         assert project.load(study).targets[0].at == [[index]]
@@ -162,7 +172,9 @@ def test_tables_of_points(project, text, settings, expected):
 def test_a_file_that_a_kernel_reads_itself_takes_no_settings(project):
     project.put("a.csv", "1\n")
     source = "from pathlib import Path\nfrom pydantic import BaseModel\nfrom verisweep import Output\n"
-    source += "class Parameters(BaseModel):\n    data: Path\nOUTPUTS = {'y': Output('y')}\ndef solve(p): ...\n"
+    source += (
+        "class Parameters(BaseModel):\n    data: Path\nOUTPUTS = {'y': Output('y')}\ndef solve(p): ...\n"
+    )
     project.put("k.py", source)
     with pytest.raises(InputError, match="reads this file itself"):
         project.load("kernel: k.py\nfixed: {data: {path: a.csv, rows: 1}}")

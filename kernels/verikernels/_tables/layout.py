@@ -73,9 +73,18 @@ def find_separator(lines: Sequence[tuple[int, str]], known: Known) -> str:
             words = [row for row in rows if row.line < body[0].line and not _has_digit(row)]
             fits = bool(words) and words[-1].width() == body[-1].width()
         is_clean = is_split and mostly(_is_clean)
-        return bool(header and is_clean), fits and is_clean, _count_known(header, known), is_clean, fits, is_split
+        return (
+            bool(header and is_clean),
+            fits and is_clean,
+            _count_known(header, known),
+            is_clean,
+            fits,
+            is_split,
+        )
 
-    candidates = [one for one in SEPARATORS if one in (",", WHOLE_LINES) or any(one in text for _, text in lines)]
+    candidates = [
+        one for one in SEPARATORS if one in (",", WHOLE_LINES) or any(one in text for _, text in lines)
+    ]
     merits = {separator: merit(separator) for separator in candidates}
     best = max(merits, key=merits.__getitem__)
     return best if any(merits[best]) else ","
@@ -88,7 +97,10 @@ def _has_digit(row: Row) -> bool:
 def _is_clean(row: Row) -> bool:
     """Whether a row has a number, and no cell that is several numbers or ends in a stray comma."""
     cells = row.filled()[:_EARLY_CELLS]
-    several = ((is_word(cell) and all(map(is_number, cell.split()))) or (cell[-1] == "," and is_number(cell)) for cell in cells[:9])
+    several = (
+        (is_word(cell) and all(map(is_number, cell.split()))) or (cell[-1] == "," and is_number(cell))
+        for cell in cells[:9]
+    )
     return any(map(is_number, cells)) and not any(several)
 
 
@@ -106,7 +118,7 @@ def _count_known(row: Row | None, known: Known) -> int:
 
 
 def known_header(rows: list[Row], commented: list[Row], separator: str, known: Known) -> Row | None:
-    """Find the first of the early rows with the most known headings. A comment must have more than any row."""
+    """Find the early row with the most known headings. A comment must have more than any row."""
     candidates = [row for row in [*rows[:EARLY_ROWS], *commented[::-1]] if _count_known(row, known)]
     width = usual_width(rows) if candidates else 0
 
@@ -252,7 +264,9 @@ def groups_above(header: Row, above: Row) -> list[str]:
     groups = [""]
     for at in range(len(header.cells)):
         groups.append(above.cell(at) or (groups[-1] if has_repeats and header.cells[at] else ""))
-    return [group if has_repeats or not cell else "" for group, cell in zip(groups[1:], header.cells, strict=True)]
+    return [
+        group if has_repeats or not cell else "" for group, cell in zip(groups[1:], header.cells, strict=True)
+    ]
 
 
 def first_lines(lines: Iterable[tuple[int, str]]) -> list[tuple[int, str]]:

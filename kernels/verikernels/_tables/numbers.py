@@ -20,7 +20,8 @@ _WITH_UNIT = re.compile(rf"([-+]?)((?!(?i:kg|g|lb|oz|t)){UNIT}|)\s*([-+]?[\d.,].
 _GROUPED = r"[1-9]\d{{0,2}}(?:[{0} '\u2019\u00a0\u202f]\d{{3}})+"
 _NUMBER = {
     mark: re.compile(
-        rf"([+-]?)(?=[{mark}]?\d)({_GROUPED.format(other)}|\d*)([{mark}]\d*)?([eE][+-]?\d+)?[ \xa0\u202f]?(%?)",
+        rf"([+-]?)(?=[{mark}]?\d)({_GROUPED.format(other)}|\d*)([{mark}]\d*)?"
+        r"([eE][+-]?\d+)?[ \xa0\u202f]?(%?)",
         re.A,
     )
     for mark, other in (".,", ",.")
@@ -150,7 +151,13 @@ def plain_numbers(text: str, count: int, mark: str) -> NDArray[Any] | None:
     options: dict[str, Any] = {"float_precision": "round_trip"} if is_older else {}
     try:
         frame = pandas.read_csv(
-            io.BytesIO(content), sep=";", decimal=mark, header=None, na_filter=False, low_memory=False, **options
+            io.BytesIO(content),
+            sep=";",
+            decimal=mark,
+            header=None,
+            na_filter=False,
+            low_memory=False,
+            **options,
         )
     except (ValueError, OverflowError):
         return None

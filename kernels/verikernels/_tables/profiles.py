@@ -90,7 +90,8 @@ def choose_column(table: Table, name: str, heading: str, others: Collection[str]
         )
     headings = listed([column.heading for column in table.columns])
     raise InputError(
-        f"it has no column '{name}' among {headings}; choose one, as in FILE:COLUMN or columns: {{{name}: COLUMN}}"
+        f"it has no column '{name}' among {headings}; "
+        f"choose one, as in FILE:COLUMN or columns: {{{name}: COLUMN}}"
     )
 
 
@@ -145,10 +146,14 @@ def ordered(table: Table, column: Column, along: str, content: str) -> Profile:
     return Profile(values, reading, float(places[0]), float(steps[0]) if len(steps) else 1.0)
 
 
-def _repeated(table: Table, along: str, places: NDArray[np.float64], place: float, used: list[Column]) -> InputError:
+def _repeated(
+    table: Table, along: str, places: NDArray[np.float64], place: float, used: list[Column]
+) -> InputError:
     """Name the columns, such as a year or a sex, that tell apart the rows of one position."""
     most = int(np.unique(places, return_counts=True)[1].max())
-    levels = {c.heading: [*dict.fromkeys(table.cells(c))] for c in table.columns if c not in used and not c.name}
+    levels = {
+        c.heading: [*dict.fromkeys(table.cells(c))] for c in table.columns if c not in used and not c.name
+    }
     keys = {heading: own for heading, own in levels.items() if 1 < len(own) <= most}
     if not keys:
         return InputError(f"{along} {place:g} has several rows; keep one, or choose the lines with rows")

@@ -49,7 +49,7 @@ def read_table(
     """Read the table in a file, whose `content` the caller may have read already.
 
     The header is the row with the most headings that `name_of` knows, or else the row of words above the
-    numbers. If `across` accepts its first cell and numbers follow, the table is turned so that names head columns.
+    numbers. If `across` accepts its first cell and numbers follow, the table is transposed.
     """
     known = _with_set_headings(source, name_of)
     content = read_content(Path(source.path)) if content is None else content
@@ -105,7 +105,9 @@ def _with_set_headings(source: Source, name_of: NameOf) -> layout.Known:
     return known
 
 
-def _read_rows(source: Source, content: Content, known: layout.Known) -> tuple[str, list[Row], list[Row], list[str]]:
+def _read_rows(
+    source: Source, content: Content, known: layout.Known
+) -> tuple[str, list[Row], list[Row], list[str]]:
     """Return the separator, the rows, the comments that may be a header, and facts about the file's form."""
     if isinstance(content, bytes) and content.startswith(WORKBOOKS):
         sheet, rows = workbook_rows(content, source.get("sheet"))
@@ -221,7 +223,9 @@ def _rename(table: Table, given: dict[str, Any], valid: dict[str, str]) -> None:
     for name, heading in given.items():
         if plain(name) not in valid or isinstance(heading, list):
             choices = ", ".join([*valid.values(), "ignore"])
-            raise InputError(f"columns: {name} = {shown(heading)}: give one heading each to any of: {choices}")
+            raise InputError(
+                f"columns: {name} = {shown(heading)}: give one heading each to any of: {choices}"
+            )
         if (column := table.column(heading)) in chosen:
             raise InputError(f"columns: {chosen[column]} and {name} are both {column}; choose one")
         chosen[column] = valid[plain(name)]

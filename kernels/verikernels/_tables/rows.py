@@ -173,7 +173,9 @@ def parquet_rows(content: bytes) -> list[Row]:
     try:
         frame = pandas.read_parquet(io.BytesIO(content), engine="pyarrow", dtype_backend="numpy_nullable")
     except ImportError:
-        raise InputError("reading Parquet needs pyarrow; run pip install pyarrow, or save it as CSV") from None
+        raise InputError(
+            "reading Parquet needs pyarrow; run pip install pyarrow, or save it as CSV"
+        ) from None
     except (ValueError, OSError, NotImplementedError) as error:
         raise InputError(f"it is not a readable Parquet file ({error}); save it again") from None
     is_numbered = isinstance(frame.index, pandas.RangeIndex) and frame.index.name is None

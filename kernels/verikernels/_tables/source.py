@@ -40,7 +40,9 @@ class Source:
         """Read a source from its text, or from the mapping that a study has for it."""
         if not isinstance(given, str):
             if not isinstance(path := given.get("path"), str) or not path or "\0" in path:
-                raise InputError(f"must name a file, as FILE or {{path: FILE}} with any of {', '.join(SETTINGS)}")
+                raise InputError(
+                    f"must name a file, as FILE or {{path: FILE}} with any of {', '.join(SETTINGS)}"
+                )
             return cls.of(path, **{str(key): value for key, value in given.items() if key != "path"})
         path, brace, rest = given.partition(' {"')
         try:

@@ -151,12 +151,16 @@ class Table:
             return next((pair for at, pair in pairs if _SPLIT[is_whole[at]].fullmatch(pair)), None)
 
         for at in (column.at for column in notes if column.at - 1 in is_whole and self.separator == ","):
-            pairs = {row.line: split_number(row, at) for row in self.rows if _NUMBER_OR_TAIL.fullmatch(row.cell(at))}
+            pairs = {
+                row.line: split_number(row, at)
+                for row in self.rows
+                if _NUMBER_OR_TAIL.fullmatch(row.cell(at))
+            }
             if pairs and all(pairs.values()):
                 line, pair = next(iter(pairs.items()))
                 raise InputError(
-                    f"line {line}: '{pair}' could be one number or two cells; put it in quotes if it is one, "
-                    f"or else set columns: {{ignore: {at + 1}}}"
+                    f"line {line}: '{pair}' could be one number or two cells; "
+                    f"put it in quotes if it is one, or else set columns: {{ignore: {at + 1}}}"
                 )
 
     def refuse_short_rows(self) -> None:
@@ -203,9 +207,9 @@ class Table:
         cells = self.cells(column)
         if is_count and mark == "." and not self.source.get("decimal"):
             self._refuse_thousands(column, cells)
-        if not is_count or all(map(str.isdigit, cells)):
-            if (found := numbers.plain_numbers("\n".join(cells), len(cells), mark)) is not None:
-                return found
+        may_be_plain = not is_count or all(map(str.isdigit, cells))
+        if may_be_plain and (found := numbers.plain_numbers("\n".join(cells), len(cells), mark)) is not None:
+            return found
         parsed = {cell: numbers.parse_number(cell, mark) for cell in dict.fromkeys(cells)}
         for cell, value in parsed.items():
             if value is None and numbers.is_number(cell):
@@ -220,7 +224,9 @@ class Table:
         if doubtful and len(doubtful) == len(pointed):
             raise numbers.thousands_error(self.place(cells.index(doubtful[0]), column), doubtful[0])
 
-    def floats(self, column: Column, mark: str, needed: Any = True, *, is_count: bool = False) -> NDArray[Any]:
+    def floats(
+        self, column: Column, mark: str, needed: Any = True, *, is_count: bool = False
+    ) -> NDArray[Any]:
         """Parse a column of finite numbers. A missing one is NaN, and refused in the rows `needed`."""
         values = self.values(column, mark, is_count=is_count)
         if values.dtype == object:
@@ -240,5 +246,5 @@ class Table:
 
 def mixed_marks(place: str, cell: str, mark: str) -> InputError:
     return InputError(
-        f"{place}: decimal marks are mixed: {shown(cell)} is no number if '{mark}' is the mark; use one of them"
+        f"{place}: decimal marks are mixed: {shown(cell)} is no number if '{mark}' is the mark; use one"
     )

@@ -85,7 +85,9 @@ class Knapsack(Kernel):
         return resolve(points)
 
     def revisions(self, points: Points) -> NDArray[np.int64]:
-        return np.maximum(np.where(is_repeating(points["capacity_ratio"]), 2, 1), file_revisions(self, points))
+        return np.maximum(
+            np.where(is_repeating(points["capacity_ratio"]), 2, 1), file_revisions(self, points)
+        )
 
     def reading(self, *values: str, with_labels: bool = False) -> Reading:
         return reading_of(*values, with_labels=with_labels)

@@ -4,7 +4,19 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from verikernels.pictures import MOST_LISTED, Axis, Curve, Curves, Example, Floats, Histogram, Listing, Missing, Picture, along
+from verikernels.pictures import (
+    MOST_LISTED,
+    Axis,
+    Curve,
+    Curves,
+    Example,
+    Floats,
+    Histogram,
+    Listing,
+    Missing,
+    Picture,
+    along,
+)
 
 _MOST_CURVES, _MOST_WALKERS = 6, 2**17
 
@@ -29,7 +41,9 @@ def _chosen(example: Example) -> Listing:
     chosen = np.flatnonzero(example.arrays["selected"][: len(names)] == 1)
     rows = [(str(at), names[at]) for at in chosen[:MOST_LISTED].tolist()]
     profit, weight = example.scalars["profit"], example.scalars["weight"]
-    caption = f"For {example.label}: {len(chosen):,} of {len(names):,}. Profit: {profit:.6g}. Weight: {weight:.6g}."
+    caption = (
+        f"For {example.label}: {len(chosen):,} of {len(names):,}. Profit: {profit:.6g}. Weight: {weight:.6g}."
+    )
     return Listing("The chosen items", ("item", "label"), rows, len(chosen), caption=caption)
 
 

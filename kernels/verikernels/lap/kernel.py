@@ -7,7 +7,12 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from verikernels._parameters.file_or_family import cached_reading, cached_until_changed, file_revisions, require_instance
+from verikernels._parameters.file_or_family import (
+    cached_reading,
+    cached_until_changed,
+    file_revisions,
+    require_instance,
+)
 from verikernels._runtime.backends import Array, Backend, free_bytes, require_memory, to_backend, to_host
 from verikernels._tables.source import Source
 from verikernels.interface import Estimate, Kernel, Outcome, Output, Reading

@@ -14,7 +14,16 @@ from verikernels.parameters import Points, is_absent
 
 Family = Literal["uniform", "integer", "geometric", "low_rank", "machol_wien"]
 Format = Literal[
-    "csv", "csv_plain", "csv_header", "csv_index", "csv_header_index", "pairs", "dense", "sparse", "npy", "hdf5"
+    "csv",
+    "csv_plain",
+    "csv_header",
+    "csv_index",
+    "csv_header_index",
+    "pairs",
+    "dense",
+    "sparse",
+    "npy",
+    "hdf5",
 ]
 
 MOST_BYTES = 2**38

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from verikernels._runtime.backends import Array, Backend, to_host
 from verikernels._tables.profiles import Profile
 from verikernels._tables.source import Source
-from verikernels.lifecycle.formats.life_tables import read_age_profile, read_life_table
 from verikernels.interface import Estimate, Kernel, Outcome
 from verikernels.lifecycle.api import verify
+from verikernels.lifecycle.formats.life_tables import read_age_profile, read_life_table
 from verikernels.lifecycle.outputs import BY_STATE, MOMENTS, OUTPUTS
 from verikernels.lifecycle.parameters import (
     SIZES,

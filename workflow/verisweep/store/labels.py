@@ -23,7 +23,9 @@ def write_labels(file: h5py.File, sets: Sequence[Labels], of_point: Column) -> N
     if not dims:
         return
     group = file.create_group(GROUP)
-    ResultsGroup(group, "position", len(of_point), "The point's position in the study").add_column("set", of_point, "Its set of labels")
+    ResultsGroup(group, "position", len(of_point), "The point's position in the study").add_column(
+        "set", of_point, "Its set of labels"
+    )
     by_set = ResultsGroup(group, "index", len(sets), "Number of the set of labels")
     for dim in dims:
         width = max(len(labels.get(dim, ())) for labels in sets)

@@ -4,9 +4,9 @@ It is the 128-bit BLAKE2b hash, in hex, of the JSON list [kernel, revision, [nam
 each name. The revision is the point's own (`Kernel.revisions`). The names are those of the parameters that
 the point uses and that name a file or differ from their defaults, sorted. A number or flag is 8 little-endian
 bytes (float64 or int64, by the parameter's type), and text is its SHA-256; a file stands for the text of its
-content's SHA-256, followed by any settings for reading it. For a user's own kernel, or a study with `depends`,
-the list ends with a further one: the hashes of the kernel's files, and then of those files in the order of
-their names.
+content's SHA-256, followed by any settings for reading it. For a user's own kernel, or a study with
+`depends`, the list ends with a further one: the hashes of the kernel's files, and then of those files in the
+order of their names.
 """
 
 import json

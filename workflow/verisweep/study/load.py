@@ -188,7 +188,9 @@ def _resolve(kernel: Kernel, points: Points, inputs: Inputs, given: Collection[s
             error.value = reference
             if re.match(r"has \d+ value", error.remedy):
                 along = describe(kernel.parameters)[error.name].along
-                error.remedy += f" (to read part of a file, write {{path: FILE, rows: {{{along}: FIRST-LAST}}}})"
+                error.remedy += (
+                    f" (to read part of a file, write {{path: FILE, rows: {{{along}: FIRST-LAST}}}})"
+                )
         raise
 
 

@@ -141,7 +141,12 @@ def _refuse_number_as_text(file: str, given: object) -> None:
 
 
 def _as_indices(
-    listed: Column, name: str, entry: TargetEntry, dims: tuple[str, ...], lengths: Mapping[str, Column], scales: Scales
+    listed: Column,
+    name: str,
+    entry: TargetEntry,
+    dims: tuple[str, ...],
+    lengths: Mapping[str, Column],
+    scales: Scales,
 ) -> tuple[Column, str]:
     """Convert a file's ages to indices plus `origin`, if they are calendar ages as in the profiles' files.
 
@@ -155,7 +160,9 @@ def _as_indices(
             # An origin of 0 says that they are indices.
             calendars = [(start, step) for start, step in calendars if start == entry.origin != 0]
         else:
-            calendars = [(s, step) for s, step in calendars if ((known >= s) & ((known - s) % step == 0)).all()]
+            calendars = [
+                (s, step) for s, step in calendars if ((known >= s) & ((known - s) % step == 0)).all()
+            ]
         if not calendars or not len(known):
             continue
         start, step = calendars[0]

@@ -41,7 +41,8 @@ def read_instances(
         csv, pisinger_plain, pisinger_csv, kplib or jooken, where the content leaves that open.
     sheet, rows, columns, decimal
         Which part of a table to read, as in ``columns={"profit": "NPV", "weight": "Cost"}``. For a
-        published layout with the weights first, give ``columns={"weight": 1, "profit": 2}``. See docs/files.md.
+        published layout with the weights first, give ``columns={"weight": 1, "profit": 2}``.
+        See docs/files.md.
 
     Returns
     -------
@@ -71,7 +72,9 @@ def read_source(source: Source, format: str | None) -> tuple[list[Instance], str
             raise InputError(f"format = '{format}', but the file is not text; remove format")
         source.refuse_settings("a published layout", allowed=("columns", "decimal"))
         if source.get("columns") not in (None, *_ORDERS):
-            raise InputError("in a published layout, columns can only be {weight: 1, profit: 2} or the reverse")
+            raise InputError(
+                "in a published layout, columns can only be {weight: 1, profit: 2} or the reverse"
+            )
         return read_published(content, format, MOST_ITEMS, source)
 
 
@@ -85,7 +88,9 @@ def _is_table(text: str, source: Source) -> bool:
         if source.get("columns") in _ORDERS and not source.get("rows"):
             return separator not in " \t" and {row.width() for row in rows} != {1} and rows[0].width() > 1
         return bool(source.get("columns") or source.get("rows"))
-    above = [row for row in rows if row.line < header.line and all(map(is_number, " ".join(row.cells).split()))]
+    above = [
+        row for row in rows if row.line < header.line and all(map(is_number, " ".join(row.cells).split()))
+    ]
     is_comment = header in commented
     if not source.get("rows") and (above or (is_comment and separator.isspace() and header.width() == 2)):
         raise InputError(

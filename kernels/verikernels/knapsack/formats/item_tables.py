@@ -19,7 +19,9 @@ _HEADING = re.compile(
     rf"[\s_]*(?:[(\[].*[)\]]|(?:in[\s_])?(?:{UNIT}))?:?"
 )
 _LABEL = re.compile(r"(.*_)?(item|id|no\.?|nr\.?|index|#|name|label|project|product|sku|code|article)")
-_QUANTITY = re.compile(r"(^|_)(quantit|qty|count(s|_|$)|copies|pieces|pcs|units|stock|availab|amount)|^(n|number)$")
+_QUANTITY = re.compile(
+    r"(^|_)(quantit|qty|count(s|_|$)|copies|pieces|pcs|units|stock|availab|amount)|^(n|number)$"
+)
 _RATIO = re.compile(r"(profit|value)(/|_per_).*|(.*_)?(ratio|density|efficiency)")
 _TOTAL = re.compile(r"\b(sub)?(totals?|sum|average|mean)\b", re.I)
 
@@ -73,9 +75,12 @@ def read_items(table: Table, most_items: int) -> tuple[Instance, str]:
 
 
 def _column(table: Table, name: str) -> Column | None:
-    first, *others = [column for column in table.columns if column.name == name] or [None]
+    found = [column for column in table.columns if column.name == name]
+    if not found:
+        return None
+    first, *others = found
     for other in others:
-        if first and other and table.cells(other) != table.cells(first):
+        if table.cells(other) != table.cells(first):
             raise InputError(
                 f"line {table.header.line if table.header else 1}: {first} and {other} differ, and each "
                 f"could be the {name}; choose one, as in columns: {{{name}: {first.heading}}}"
@@ -91,7 +96,11 @@ def _label_column(table: Table, used: list[Column]) -> Column | None:
     others = [column for column in table.columns if column not in used]
     table.refuse_split_numbers([column for column in others if column.is_notes])
     for column in others + table.left_out:
-        if column.name or {plain(column.heading), str(column.at + 1)} & ignored or not table.holds_numbers(column):
+        if (
+            column.name
+            or {plain(column.heading), str(column.at + 1)} & ignored
+            or not table.holds_numbers(column)
+        ):
             continue
         heading, remedy = plain(column.heading), f"columns: {{ignore: {column.heading or column.at + 1}}}"
         if _QUANTITY.search(heading) and any(parse_number(cell) != 1 for cell in table.cells(column)):
@@ -99,11 +108,15 @@ def _label_column(table: Table, used: list[Column]) -> Column | None:
                 f"{column} looks like quantities, and each item can be taken only once; "
                 f"give each copy a row, or set {remedy} to take at most one of each"
             )
-        is_harmless = column.is_notes or _QUANTITY.search(heading) or any(one.fullmatch(heading) for one in (_LABEL, _RATIO))
+        is_harmless = (
+            column.is_notes
+            or _QUANTITY.search(heading)
+            or any(one.fullmatch(heading) for one in (_LABEL, _RATIO))
+        )
         if not (is_chosen or is_harmless or table.is_index(column) or _is_text(table, column)):
             raise InputError(
                 f"{column} holds numbers that would not be used, and could be a second limit or a note; "
-                f"the knapsack has one weight, so set {remedy}, or choose the profit and the weight with columns"
+                f"the knapsack has one weight, so set {remedy} to solve without it"
             )
 
     def rank(column: Column) -> tuple[bool, ...]:

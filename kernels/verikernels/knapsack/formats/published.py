@@ -31,7 +31,9 @@ def has_blocks(text: str) -> bool:
     return bool(re.search(rf"(?im)^{key}[\s,;|]*^{key}", _COMMENT.sub("", _opening(text))))
 
 
-def read_published(text: str, format: str | None, most_items: int, source: Source) -> tuple[list[Instance], str]:
+def read_published(
+    text: str, format: str | None, most_items: int, source: Source
+) -> tuple[list[Instance], str]:
     """Return a file's instances, and a line that says how it was read."""
     lines = _Lines(text, most_items, source)
 
@@ -113,7 +115,9 @@ class _Lines:
             raise InputError(
                 f"line {line}: n is {n:,}, and the limit is {self.most_items:,}; use fewer items"
             )
-        require_memory(_BYTES_AN_ITEM * min(n, self.last), "cpu", f"line {line}: n", "use a machine with more")
+        require_memory(
+            _BYTES_AN_ITEM * min(n, self.last), "cpu", f"line {line}: n", "use a machine with more"
+        )
         width, start = len(layout.split()), layout.split().index("profit")
         items: list[Row] = []
         ids: dict[str, int] = {}
@@ -160,7 +164,10 @@ def _no_header(titles: list[Row], line: int, where: str, otherwise: str = "") ->
     """Quote the first line that names one of the columns, or else the very first line."""
     named = (row for row in titles if {"profit", "weight"} & set(map(role, re.split(r"\W", _text(row)))))
     if not (row := next(chain(named, titles), None)):
-        return InputError(f"line {line}: {NO_HEADER}{where}; add one, or number them, as in columns: {{profit: 2, weight: 3}}{otherwise}")
+        return InputError(
+            f"line {line}: {NO_HEADER}{where}; add one, "
+            f"or number them, as in columns: {{profit: 2, weight: 3}}{otherwise}"
+        )
     remedy = f"rename the columns in {shown(_text(row))}, or {NAME_THEM}{otherwise}"
     return InputError(f"line {row.line}: {NO_HEADER}; {remedy}")
 

@@ -53,7 +53,9 @@ def read_cost_table(source: Source, content: Content, format: str | None, maximi
     if stated:
         labels = table.columns[: stated[1]]
     else:
-        labels = forms.label_columns(table, has_numbers_for_header=len(table.rows) < n_rows and not had_header)
+        labels = forms.label_columns(
+            table, has_numbers_for_header=len(table.rows) < n_rows and not had_header
+        )
     return _from_matrix(table, labels, is_stated=bool(stated))
 
 
@@ -91,7 +93,7 @@ def _parse(table: Table, columns: Sequence[Column]) -> Array:
     shape, places = (len(table.rows), len(columns)), [column.at for column in columns]
     require_memory(16.0 * shape[0] * shape[1], "cpu", "the matrix", "save it as .npy")
     mark = table.decimal_mark(columns)
-    blocks, signs, has_words = {}, set(), False
+    blocks, signs, has_words = {}, set[str](), False
 
     def place(first_row: int, at: int) -> str:
         return table.place(first_row + at // len(columns), columns[at % len(columns)])
@@ -135,7 +137,7 @@ def _from_pairs(table: Table, row: Column, col: Column, cost: Column, maximize: 
         at = int(clash.argmax())
         pair = f"{shown(row_names[rows[at]])} and {shown(col_names[cols[at]])}"
         raise InputError(
-            f"line {table.rows[at].line}: the pair {pair} has another cost later; keep one, or choose with rows"
+            f"line {table.rows[at].line}: the pair {pair} has another cost later; keep one, or set rows"
         )
     line = table.describe(
         f"a list of pairs: {shape[0]:,} row(s) from {row}, {shape[1]:,} column(s) from {col}, "
@@ -148,7 +150,9 @@ def _numbered(table: Table, column: Column) -> tuple[list[str], Array]:
     """Number a column's distinct labels: whole numbers by size, and others in their order of appearance."""
     cells = table.cells(column)
     if "" in cells:
-        raise InputError(f"{table.place(cells.index(''), column)}: the label is missing; write it in every row")
+        raise InputError(
+            f"{table.place(cells.index(''), column)}: the label is missing; write it in every row"
+        )
     names = [*dict.fromkeys(cells)]
     if keys := whole_keys(names):
         names = [name for _, name in sorted(zip(keys, names, strict=True))]

@@ -111,7 +111,9 @@ def _open(source: Source, format: str | None, dataset: str | None, maximize: boo
         with naming(path):
             binary, zipped = _binary_form(path)
             if format not in (None, binary) and (binary or format in _SIGNATURES.values()):
-                raise InputError(f"format = '{format}', but the file is {binary or 'not that'}; remove format")
+                raise InputError(
+                    f"format = '{format}', but the file is {binary or 'not that'}; remove format"
+                )
             if dataset is not None and binary != "hdf5":
                 raise InputError(f"dataset = '{dataset}', but this is no HDF5 file; remove dataset")
             if not binary:

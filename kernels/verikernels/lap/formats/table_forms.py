@@ -1,4 +1,4 @@
-"""Telling labels from costs, and a list of pairs from a matrix. Where both readings fit, a table is refused."""
+"""Telling labels from costs, and a list of pairs from a matrix. A table that fits both is refused."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -82,8 +82,9 @@ def has_header(table: Table, is_pairs: bool) -> bool:
         return True
     if not (has_index or (is_word(corner) and len(side) == 1)):
         raise InputError(
-            f"{table.place(0, table.columns[0])}: the first cell, {shown(corner)}, is not a cost; write a number "
-            "or inf there, or if the first row and column are labels, set format to csv_header_index"
+            f"{table.place(0, table.columns[0])}: the first cell, {shown(corner)}, is not a cost; "
+            "write a number or inf there, or if the first row and column are labels, "
+            "set format to csv_header_index"
         )
     _refuse_if(len(side) > 1 and _could_be_keys(rest, side), "row", top)
     return False
@@ -92,12 +93,16 @@ def has_header(table: Table, is_pairs: bool) -> bool:
 def pair_columns(table: Table, is_stated: bool) -> tuple[Column, Column, Column] | None:
     """Find the columns of row labels, column labels and costs, if the table is a list of pairs."""
     named = {name: table.named(name) for name in ("row", "col", "cost")}
-    columns = table.columns[1:] if len(table.columns) > 3 and table.is_index(table.columns[0]) else table.columns
+    columns = (
+        table.columns[1:] if len(table.columns) > 3 and table.is_index(table.columns[0]) else table.columns
+    )
     if is_stated or named["col"] or named["cost"]:
         free = [column for column in columns if not column.name]
         n_needed = sum(column is None for column in named.values())
         if n_needed and len(free) != n_needed:
-            raise InputError("a list of pairs needs three columns; set columns: {row: ..., col: ..., cost: ...}")
+            raise InputError(
+                "a list of pairs needs three columns; set columns: {row: ..., col: ..., cost: ...}"
+            )
         row, col, cost = (column or free.pop(0) for column in named.values())
         return row, col, cost
     if not 3 <= len(columns) <= _MOST_COLUMNS_OF_PAIRS or len(table.rows) < 2 or named["row"]:
@@ -149,7 +154,9 @@ def _are_like_ids(sides: list[list[str]], has_header: bool) -> bool:
     counts = [len(np.unique(side)) for side in numbers]
     if min(counts) == len(sides[0]):
         return False
-    is_sorted = any((np.diff(side) >= 0).all() and 1 < n < len(side) for side, n in zip(numbers, counts, strict=True))
+    is_sorted = any(
+        (np.diff(side) >= 0).all() and 1 < n < len(side) for side, n in zip(numbers, counts, strict=True)
+    )
     is_dense = all(np.ptp(side) + 1 == n for side, n in zip(numbers, counts, strict=True))
     repeat_often = 1.5 * max(counts) <= len(sides[0])
     return is_dense or repeat_often or (is_sorted and (has_header or len(sides[0]) > 3))
@@ -160,13 +167,17 @@ def label_columns(table: Table, has_numbers_for_header: bool) -> list[Column]:
 
     def is_text(column: Column) -> bool:
         cells = (row.cell(column.at) for row in table.rows)
-        return not any(map(resembles_number, cells)) and any(is_word(cell) and cell not in "xX" for cell in table.cells(column))
+        return not any(map(resembles_number, cells)) and any(
+            is_word(cell) and cell not in "xX" for cell in table.cells(column)
+        )
 
     first, headings = table.columns[0], [column.heading for column in table.columns]
     side = table.cells(first)
     if named := table.named("row"):
         labels = [named]
-    elif are_names(side) or (table.header and (has_numbers_for_header or table.is_index(first) or not first.heading)):
+    elif are_names(side) or (
+        table.header and (has_numbers_for_header or table.is_index(first) or not first.heading)
+    ):
         labels = [first]
     else:
         labels = []
@@ -193,7 +204,9 @@ def label_columns(table: Table, has_numbers_for_header: bool) -> list[Column]:
         top = [table.rows[0].cell(column.at) for column in others]
         _refuse_if(_looks_numbered(side, top) and not _is_plainly_square(table, top, side), "column", side)
     if not table.header and others[-1].at - others[0].at >= len(others) + len(table.left_out):
-        raise InputError("an empty column could be spacing, or part two matrices; choose the costs with columns")
+        raise InputError(
+            "an empty column could be spacing, or part two matrices; choose the costs with columns"
+        )
     return labels
 
 
@@ -206,7 +219,9 @@ def refuse_margins(table: Table, names: Mapping[str, Sequence[str]], costs: Arra
             adds_up = is_last and at > 1 and not label and np.allclose(lines[:-1].sum(axis=0), lines[-1])
             if TOTAL.fullmatch(label) or adds_up or (is_last and _MARGIN.fullmatch(label)):
                 what = f"line {table.rows[at].line}" if dim == "row" else "the column"
-                without = f"rows: 1-{table.rows[at].line - 1}" if dim == "row" else f"columns: {{ignore: {label}}}"
+                without = (
+                    f"rows: 1-{table.rows[at].line - 1}" if dim == "row" else f"columns: {{ignore: {label}}}"
+                )
                 raise InputError(
                     f"{what}, {shown(label)}, could be costs, or totals or limits; leave it out, as with "
                     f"{without}, or if it holds costs, {SETTLE}"
@@ -215,7 +230,9 @@ def refuse_margins(table: Table, names: Mapping[str, Sequence[str]], costs: Arra
 
 def _refuse_if(is_doubtful: bool, what: str, edge: Sequence[str]) -> None:
     if is_doubtful:
-        raise InputError(f"the first {what} ({listed(edge)}) is ambiguous: it could be labels or costs; {SETTLE}")
+        raise InputError(
+            f"the first {what} ({listed(edge)}) is ambiguous: it could be labels or costs; {SETTLE}"
+        )
 
 
 def _rises(keys: list[int]) -> bool:

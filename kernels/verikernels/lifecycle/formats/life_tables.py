@@ -151,5 +151,7 @@ def _from_deaths(deaths: NDArray[np.float64], profile: Profile, column: Column) 
 def _from_survivors(profile: Profile, column: Column) -> NDArray[np.float64]:
     alive = profile.values
     if (alive < 0).any() or (np.diff(alive) > 0).any():
-        raise InputError(f"{column} rises with age or is negative, so it cannot count survivors; choose another")
+        raise InputError(
+            f"{column} rises with age or is negative, so it cannot count survivors; choose another"
+        )
     return np.append(alive[1:] / np.where(alive[:-1] > 0, alive[:-1], 1), 0.0)

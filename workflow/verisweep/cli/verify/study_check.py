@@ -20,9 +20,9 @@ from verisweep.engine.collect.publishing import without_number
 from verisweep.engine.collect.readings import labels_of
 from verisweep.store.labels import GROUP as LABELS
 from verisweep.store.labels import labelled_dims, labels_at
-from verisweep.study.inputs import Inputs
 from verisweep.store.results_reader import read_column
 from verisweep.study.document.sections import Block, Document
+from verisweep.study.inputs import Inputs
 from verisweep.study.load import RESERVED, points_of, wanted_outputs
 from verisweep.study.targets import names_one_file, read_targets
 

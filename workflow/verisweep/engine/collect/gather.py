@@ -134,7 +134,11 @@ def _states(folder: Folder, plan: Plan, publisher: Publisher) -> Points:
 
 def _published(kernel: Kernel, points: Points, publisher: Publisher) -> Points:
     """The parameters without absolute paths. A column that has none stays the same object."""
-    changes = {"file": _with_settings(publisher.file), "text": publisher.value, "profile": _with_settings(publisher.value)}
+    changes = {
+        "file": _with_settings(publisher.file),
+        "text": publisher.value,
+        "profile": _with_settings(publisher.value),
+    }
     return points | {
         name: changed_texts(points[name], changes[parameter.kind])
         for name, parameter in describe(kernel.parameters).items()

@@ -11,16 +11,22 @@ from verisweep.store.labels import Labels, write_labels
 from verisweep.study.inputs import Inputs
 
 
-def add_readings(file: h5py.File, kernel: Kernel, points: Points, inputs: Inputs, publisher: Publisher) -> None:
+def add_readings(
+    file: h5py.File, kernel: Kernel, points: Points, inputs: Inputs, publisher: Publisher
+) -> None:
     """Call this after the group `inputs` is made."""
     lines = (f"{publisher.file(name)}: {publisher.description(line)}" for name, line in inputs.readings)
     if text := "\n".join(dict.fromkeys(" ".join(line.split()) for line in lines)):
         file.attrs["readings"] = _storable(text)
     if kernel.read_by:
-        write_labels(file, *labels_of(kernel, points, inputs, lambda label: _storable(publisher.value(label))))
+        write_labels(
+            file, *labels_of(kernel, points, inputs, lambda label: _storable(publisher.value(label)))
+        )
 
 
-def labels_of(kernel: Kernel, points: Points, inputs: Inputs, shown: Callable[[str], str]) -> tuple[list[Labels], Column]:
+def labels_of(
+    kernel: Kernel, points: Points, inputs: Inputs, shown: Callable[[str], str]
+) -> tuple[list[Labels], Column]:
     """Read the distinct sets of labels, and return them with each point's position among them.
 
     Shards hold no labels, so that points which were stored without them get them too. A file that has changed

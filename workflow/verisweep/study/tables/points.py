@@ -50,7 +50,9 @@ def _refuse_unknown(table: Table, parameters: Mapping[str, Parameter]) -> None:
                 f"(to say which columns to read, set columns: {choice})"
             )
     if not any(column.name for column in table.columns):
-        raise InputError(f"line {line}: the header names no parameter; add one, or set columns: {{PARAMETER: 1}}")
+        raise InputError(
+            f"line {line}: the header names no parameter; add one, or set columns: {{PARAMETER: 1}}"
+        )
     for column in table.columns if not table.header else ():
         if not column.name:
             raise InputError(f"{column} has no name; give it one under columns, or list it under ignore")
@@ -82,7 +84,9 @@ def _column(table: Table, column: TableColumn, parameter: Parameter, mark: str) 
         if numbers.dtype != object:
             return parameter.column(numbers)
         pairs = zip(cells, numbers.tolist(), strict=True)
-        return parameter.column(_value(parameter, cell) if number is None else number for cell, number in pairs)
+        return parameter.column(
+            _value(parameter, cell) if number is None else number for cell, number in pairs
+        )
     except ParameterError as error:
         raise InputError(f"line {table.rows[error.row].line}: {error}") from None
 
@@ -94,4 +98,6 @@ def _value(parameter: Parameter, cell: str) -> object:
         return _FLAGS.get(cell.casefold(), cell)
     if cell in parameter.choices:
         return cell
-    return next((choice for choice in parameter.choices if plain(choice) == plain(cell)), _GUARD.sub("", cell))
+    return next(
+        (choice for choice in parameter.choices if plain(choice) == plain(cell)), _GUARD.sub("", cell)
+    )

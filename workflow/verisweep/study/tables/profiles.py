@@ -40,9 +40,9 @@ def refuse_misaligned(kernel: Kernel, points: Points, profiles: Profiles) -> Non
                 start = max(first.start, second.start)
                 stop = start + (min(len(first.values), len(second.values)) - 1) * first.step
                 remedy = (
-                    f"its {along}s go from {second.start:g} in steps of {second.step:g}, and those of {one} from "
-                    f"{first.start:g} in steps of {first.step:g}; give both the same {along}s, "
-                    f"as in {{path: FILE, rows: {{{along}: {start:g}-{stop:g}}}}}"
+                    f"its {along}s go from {second.start:g} in steps of {second.step:g}, "
+                    f"and those of {one} from {first.start:g} in steps of {first.step:g}; "
+                    f"give both the same, as in {{path: FILE, rows: {{{along}: {start:g}-{stop:g}}}}}"
                 )
                 raise ParameterError(other, points[other][row], remedy, row)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from verikernels._tables.numbers import is_number, is_word
+from verikernels._tables.numbers import is_missing, is_number
 from verikernels._tables.profiles import (
     choose_column,
     known_names,
@@ -47,7 +47,9 @@ class TargetTable:
         def is_heading(cell: str) -> str | None:
             return name_of(cell) or (plain(cell) if _HEADING.fullmatch(plain(cell)) else None)
 
-        table = read_series(source, is_heading, [*self._names, "output", "value"], known, may_repeat_header=True)
+        table = read_series(
+            source, is_heading, [*self._names, "output", "value"], known, may_repeat_header=True
+        )
         for column in table.columns:
             if not column.is_set and column.name and not name_of(column.heading):
                 column.name = ""
@@ -76,7 +78,9 @@ class TargetTable:
                     raise self._no_output(row, 0)
             for column in table.columns:
                 if column.heading and column.name not in self._names:
-                    raise InputError(f"the column {column} is no output; {nearest(column.heading, self._names)}")
+                    raise InputError(
+                        f"the column {column} is no output; {nearest(column.heading, self._names)}"
+                    )
             if names := [name for name in self._outputs if table.named(name)]:
                 return names
             raise InputError(f"the header names no output; use one of: {', '.join(self._outputs)}")
@@ -97,7 +101,9 @@ class TargetTable:
     def _no_output(self, row: Row, at: int) -> InputError:
         if not (name := row.cell(at)):
             return InputError(f"line {row.line}: name the output in each row")
-        return InputError(f"line {row.line}: {shown(name)} is no output; {nearest(plain(name), self._outputs)}")
+        return InputError(
+            f"line {row.line}: {shown(name)} is no output; {nearest(plain(name), self._outputs)}"
+        )
 
     def _value_column(self, table: Table, name: str) -> TableColumn:
         # A column called value holds a target's values, even where an output has that name.
@@ -114,18 +120,23 @@ class TargetTable:
             label = plain(row.cell(key.at))
             if label == plain(name):
                 rows.append(row)
-            elif not label or (label not in self._spelt and get_close_matches(label, [plain(name)], cutoff=0.9)):
+            elif not label or (
+                label not in self._spelt and get_close_matches(label, [plain(name)], cutoff=0.9)
+            ):
                 raise self._no_output(row, key.at)
         if not rows:
             raise InputError(f"it has no row for {name}; add one, or remove this target")
         for dim in self._dims:
             if dim not in self._outputs[name].dims and (column := self.table.named(dim)):
-                if row := next((r for r in rows if is_number(c := r.cell(column.at)) or is_word(c)), None):
-                    raise InputError(f"line {row.line}: {name} has no {dim}; empty that cell")
+                lines = [row.line for row in rows if not is_missing(row.cell(column.at))]
+                if lines:
+                    raise InputError(f"line {lines[0]}: {name} has no {dim}; empty that cell")
         return replace(self.table, rows=rows)
 
-    def read(self, name: str, *, is_weighted: bool, may_skip_lines: bool) -> tuple[Column, Column | None, Column, str]:
-        """Return an output's values, their places if the table has those, their weights, and how it was read."""
+    def read(
+        self, name: str, *, is_weighted: bool, may_skip_lines: bool
+    ) -> tuple[Column, Column | None, Column, str]:
+        """Return an output's values, their places if the table has those, their weights and the reading."""
         table = self._rows_of(name, self.key) if self.key else self.table
         column, dims = self._value_column(table, "value" if self.key else name), self._outputs[name].dims
         weight = table.named("weight") if is_weighted or self.key else None
@@ -144,7 +155,12 @@ class TargetTable:
                 raise InputError(f"{name} is one number, and the file gives {given.sum()}; choose with rows")
             return values[given][0], None, weights[given][0], line
         if len(places) == len(dims):
-            return values, np.array([read_positions(table, at, mark, given) for at in places]).T, weights, line
+            return (
+                values,
+                np.array([read_positions(table, at, mark, given) for at in places]).T,
+                weights,
+                line,
+            )
         if not (may_skip_lines or self.key or table.source.get("rows")):
             _refuse_gaps(table)
         return values, None, weights, line
