@@ -37,6 +37,10 @@ STACKED = "Early\n,A,B\nW1,1,2\nW2,3,4\n\nLate\n,C,D\nW1,90,75\nW2,35,85\n"
         ("who,what,x,notes\nAnn,a,90,\nAnn,b,75,late\nBob,a,35,\nBob,b,85,\n", COSTS),
         ("cost,driver,route\n90,Ann,1\n75,Ann,2\n35,Bob,1\n85,Bob,2\n", COSTS),
         ("Ann north 90\nAnn south 75\nBob north 35\n", [[90, 75], [35, INF]]),
+        ("Agent,Task,Cost (EUR)\n1,2,90\n2,1,35\n", [[INF, 90], [35, INF]]),
+        ("0,1,2,3\n1,0,1,2\n2,1,0,1\n3,2,1,0\n", abs(np.subtract.outer(range(4), range(4))).tolist()),
+        ("Ann,kr 90,kr 75\nBob,35,85\n", COSTS),
+        ("1.250,3\n2.500,4\n", [[1.25, 3], [2.5, 4]]),
         ("from,to,km\n1,2,90\n2,1,35\n", [[INF, 90], [35, INF]]),
     ],
 )
@@ -119,6 +123,7 @@ def test_a_first_row_that_cannot_be_read_never_vanishes(put, header, first):
         ("driver,route,minutes\nAnn,a,90\nAnn,a,75\n", "line 2: the pair 'Ann' and 'a' has another cost"),
         ("driver,route,minutes\nAnn,a,90\nANN,b,75\n", "'ANN' could be 'Ann'"),
         (",A,B\nW1,$90,€75\nW2,35,85\n", "units . and . are mixed"),
+        ("Ann,x,x\nBob,35,85\n", "the first row"),
         (",A,B\nW1,90,x\nW2,35,x\n", "'x' is not a cost"),
         (",A,B\nW1,90,75 min\nW2,35,85 min\n", "'75 min' is not a cost"),
         (",A,B,notes\nW1,90,7,5\nW2,35,85,ok\n", "'90,7' could be one number"),
@@ -243,6 +248,7 @@ BY_SEX = "Sex;Age;qx\n" + "".join(f"M;{k};0,3\nF;{k};0,{q}\n" for k, q in enumer
     [
         ("age,qx\n60,0.1\n61,0.2\n62,0.5\n", {}, ""),
         ("Age (years),Probability of dying (qx) per 1000\n60,100\n61,200\n62 and over,500\n", {}, ""),
+        ("age,1-qx\n0,0.9\n1,0.8\n2,0.5\n", {}, ""),
         ("Death probability\n10%\n20%\n50%\n", {}, ""),
         ("age,qx,survival\n60,0.4,0.9\n61,0.4,0.8\n62+,0.4,0.5\n", {}, ""),
         ("age,qx\n60,0.1\n61,0.2\n62,0.5\n", {"columns": {"survival": "qx"}}, ""),
@@ -291,6 +297,7 @@ def test_survivors_give_ratios(put, text, settings):
     ("text", "message"),
     [
         ("age,mx\n0,0.1\n1,0.2\n", "or a rate"),
+        ("Death probabilities\nage,2031\n100,0.5\n101,0.6\n", "dying or of surviving"),
         ("age,qx\n0,5.1\n1,0.4\n", "no probability"),
         ("age,qx\n0,0.1\n5,0.2\n", "steps of 5"),
         ("age,lx\n0,900\n1,1000\n", "cannot count survivors"),

@@ -233,11 +233,12 @@ def test_far_and_infinite_limits(project, backend, sweep):
     assert project["objective"].tolist() == [1, 1] and project["cost_limit"][1] == INF
 
 
-def test_only_points_that_a_limit_could_have_spoilt_have_a_new_revision():
+def test_only_points_that_a_limit_could_have_spoilt_have_a_new_revision(project):
+    file = str(project.put("costs.csv", "4,1\n2,7\n"))
     uniform, integer = ({"family": family, "n_rows": 64} for family in ("uniform", "integer"))
     for given, revision in [
-        ({"file": "costs.csv"}, 1),
-        ({"file": "costs.csv", "cost_limit": 5.0}, 2),
+        ({"file": file}, 1),
+        ({"file": file, "cost_limit": 5.0}, 2),
         (uniform, 1),
         (uniform | {"cost_limit": 100.0}, 1),
         (uniform | {"cost_limit": 1e13}, 2),

@@ -124,7 +124,7 @@ def known_header(rows: list[Row], commented: list[Row], separator: str, known: K
 
     def merit(row: Row) -> tuple[int, ...]:
         # Between spaces, each word of a title is a cell.
-        is_sentence = separator == " " and abs(row.width() - width) > 1
+        is_sentence = abs(row.width() - width) > 1 if separator == " " else row.width() == 1 < width
         is_words = not any(map(is_number, row.cells[:_EARLY_CELLS]))
         return not is_sentence, _count_known(row, known), row not in commented, is_words, row.width() == width
 

@@ -13,10 +13,11 @@ from numpy.typing import NDArray
 
 from verikernels.errors import InputError
 
-UNIT = r"(?i:(?:us|[acr])?\$|[€£¥₹₩₽₺]|usd|eur|gbp|chf|jpy|cad|aud|kg|g|lbs?|oz|t)"
+_CURRENCY = r"(?:us|[acr])?\$|[€£¥₹₩₽₺₪]|usd|eur|gbp|chf|jpy|cad|aud|nzd|cny|inr|brl|sek|nok|dkk|pln|kr|zł|kč"
+UNIT = rf"(?i:{_CURRENCY}|kg|g|lbs?|oz|t)"
 _SAME_UNITS = {"usd": "$", "us$": "$", "eur": "€", "gbp": "£", "jpy": "¥", "lbs": "lb"}
 # Only a currency may come first, since t1 and g2 are labels.
-_WITH_UNIT = re.compile(rf"([-+]?)((?!(?i:kg|g|lb|oz|t)){UNIT}|)\s*([-+]?[\d.,].*?)\s*({UNIT}|)")
+_WITH_UNIT = re.compile(rf"([-+]?)((?i:{_CURRENCY})|)\s*([-+]?[\d.,].*?)\s*({UNIT}|)")
 _GROUPED = r"[1-9]\d{{0,2}}(?:[{0} '\u2019\u00a0\u202f]\d{{3}})+"
 _NUMBER = {
     mark: re.compile(
@@ -32,7 +33,7 @@ _DECORATED = re.compile(r"(?!#|\d+ ?(st|nd|rd|th|am|pm)\b)[^\w\s]{0,2} ?\d[\d.,]
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}")
 # A spreadsheet saves an integer of 12 digits or more as it shows it: 1.23457E+18.
 SHORTENED = re.compile(r"[-+]?\d[.,]\d{3,}[eE]\+?0*(1[1-9]|[2-9]\d)")
-_FEWEST_FOR_PANDAS = 2000
+_FEWEST_FOR_PANDAS, _MOST_COMPARED_ROWS = 2000, 200
 
 
 def parse_number(cell: str, marks: str = ".,") -> int | float | None:
@@ -100,14 +101,13 @@ def decimal_mark(rows: Iterable[tuple[int, str]], separator: str) -> str:
 
     Without such a number, `1,500` is refused. So is `1.500` between semicolons, or among whole numbers.
     """
-    doubtful, padded, has_whole = None, None, False
+    doubtful, early = None, list[str]()
+    padded: dict[int, tuple[int, str]] = {}
     for line, text in rows:
-        if "." not in text and "," not in text:
-            has_whole = has_whole or bool(text.strip())
-            continue
-        for cell in text.split("\n"):
+        if len(early) < _MOST_COMPARED_ROWS:
+            early.append(text)
+        for at, cell in enumerate(text.split("\n") if "." in text or "," in text else ()):
             if "." not in cell and "," not in cell:
-                has_whole = has_whole or cell[-1:].isdigit()
                 continue
             marks = ".," if _THOUSANDS.fullmatch(cell) else [m for m in ".," if _respell(cell, m) is not None]
             if len(marks) == 1:
@@ -115,9 +115,13 @@ def decimal_mark(rows: Iterable[tuple[int, str]], separator: str) -> str:
             if marks and ("," in cell or separator == ";"):
                 doubtful = doubtful or (line, cell)
             elif marks and re.search(r"\.\d\d0", cell):
-                padded = padded or (line, cell)
-    if found := doubtful or (padded if has_whole else None):
-        raise thousands_error(f"line {found[0]}", found[1])
+                padded.setdefault(at, (line, cell))
+    # No program writes both 1.500 and 200 in one column, unless its point separates thousands.
+    for text in early if padded else ():
+        wholes = (at for at, cell in enumerate(text.split("\n")) if cell.isdigit())
+        doubtful = doubtful or next((padded[at] for at in wholes if at in padded), None)
+    if doubtful:
+        raise thousands_error(f"line {doubtful[0]}", doubtful[1])
     return "."
 
 

@@ -173,7 +173,7 @@ class Table:
             )
 
     def decimal_mark(self, columns: Sequence[Column]) -> str:
-        """Find the decimal mark of these columns. If they leave it in doubt, the other columns may show it."""
+        """Find these columns' decimal mark. If they leave it in doubt, the other columns may show it."""
 
         def shown_by(chosen: Sequence[Column]) -> str:
             places = sorted(column.at for column in chosen)

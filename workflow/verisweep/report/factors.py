@@ -23,9 +23,9 @@ class Factor:
     codes: Rows
     """Each sampled point's level."""
     firsts: Rows
-    """For each level, a row of the results that has it."""
+    """For each level, one row of the results at that level."""
     values: Floats | None
-    """The levels in ascending order, if they lie on a scale. An absent value is a last NaN."""
+    """The levels in ascending order, if they lie on a scale. An absent value comes last, as NaN."""
     is_profile: bool = False
     axis: int = 0
     """The index of its axis in the sweep. The parameters of one design or table share an axis."""

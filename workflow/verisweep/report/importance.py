@@ -12,7 +12,7 @@ from verisweep.report.results_file import MOST_SAMPLED, Rows
 from verisweep.report.smoother import Smoother, Term, centred_ranks
 
 _LEAST_FITTED, _WORK = 10_000, 10_000_000
-"""Points x parameters x outputs is kept under `_WORK`, unless that leaves fewer points than the least."""
+"""The fit uses so few points that points x parameters x outputs is under `_WORK`, down to a minimum."""
 _FALSE_ALARMS = 0.001
 _MOST_PASSES = 20
 _FEW_POINTS = 200
@@ -20,10 +20,10 @@ _FEW_POINTS = 200
 
 @dataclass(frozen=True)
 class Effects:
-    """The arrays have an entry for each factor."""
+    """The factors' effects on one output. The arrays have an entry for each factor."""
 
     shares: Floats
-    """Of the output's variance; 0 where the effect is not clear."""
+    """Each factor's share of the output's variance, or 0 where its effect is not clear."""
     p_values: Floats
     is_clear: NDArray[np.bool_]
     margin: float
@@ -33,7 +33,7 @@ class Effects:
 
 
 def standardised(values: Floats) -> Floats:
-    """Finite values that are not all equal, with mean 0 and variance 1, whatever their magnitude."""
+    """Scale finite values of any magnitude to mean 0 and variance 1. They must not all be equal."""
     exponent = int(np.frexp(max(values.max(), -values.min()))[1])
     values = values * 2.0 ** -max(exponent, -1000)
     values -= values[0]
@@ -99,7 +99,7 @@ class _Regressor:
         return line if self._groups is None else line[self._groups] - line[self._groups].mean()
 
     def p_value(self, values: Floats, used_freedom: int, ranks: Floats | None = None) -> float:
-        """`ranks` are those of the values, if they are already known."""
+        """Pass the values' `ranks` if they are already known."""
         observed = self.observed(values)
         if ranks is None or self._groups is not None:
             ranks = _ranks(observed)
@@ -188,7 +188,7 @@ class _Model:
         return terms, residual
 
     def _p_values(self, terms: dict[int, Term], residual: Floats) -> Floats:
-        """Test each factor on what the others leave."""
+        """Test each factor on the residual that the other factors leave."""
         used, ranks = sum(term.freedom for term in terms.values()), _ranks(residual)
         found = np.ones(len(self._regressors))
         for at, term in terms.items():
@@ -212,7 +212,7 @@ class _Model:
 
 
 def _ranks(values: Floats) -> Floats:
-    """Ranks of standardised values, in which differences that come from rounding are ties."""
+    """Rank standardised values. Those that differ only by rounding count as tied."""
     return centred_ranks(values.round(12))
 
 

@@ -37,7 +37,7 @@ def decoded(text: bytes) -> str:
 
 
 def shown(dataset: h5py.Dataset, value: Any) -> str:
-    """One point's entry, as text."""
+    """Format one point's entry as text."""
     if isinstance(value, bytes):
         return clipped(decoded(value), 120) or "none"
     if np.ndim(value):
@@ -121,7 +121,7 @@ class Results:
         return shown(self.file[name], self.file[name][row])
 
     def setting(self, row: int, most: int) -> str:
-        """The first swept parameters of a point."""
+        """Format the values of a point's first `most` swept parameters."""
         values = [f"{clipped(name, 30)} = {clipped(self.entry(name, row))}" for name in self.swept[:most]]
         return ", ".join([*values, "…"] if len(self.swept) > most else values)
 

@@ -25,14 +25,14 @@ class Share:
     name: str
     fraction: float
     percent: int
-    """Rounded so that a card's shares sum to 100."""
+    """The percentage, rounded so that a card's shares sum to 100."""
 
 
 @dataclass(frozen=True)
 class Card:
     output: str
     shares: list[Share]
-    """The largest first, and the unexplained rest last. Empty if the points support no figure."""
+    """The shares from largest to smallest, then the unexplained rest. Empty if there are too few points."""
     notes: list[str]
 
 
@@ -84,7 +84,7 @@ def _variance_at(places: Rows, finite: Floats, is_finite: NDArray[np.bool_]) -> 
 
 
 def _outlier_notes(scaled: Floats) -> list[str]:
-    """Say so if a few among many standardised values hold most of the variance."""
+    """Return a note if a few of many standardised values hold most of the variance."""
     greatest = max(scaled.max(), -scaled.min()) ** 2 / len(scaled)
     if len(scaled) < 10 * _FEW_POINTS or _FEW_POINTS * greatest < 0.5:
         return []

@@ -25,7 +25,7 @@ class Term:
     """One parameter's fitted effect."""
 
     values: Floats
-    """At each observation, with mean 0."""
+    """The effect at each observation, with mean 0."""
     freedom: int
     """The degrees of freedom that the fit used."""
     optimism: float = 0.0
@@ -33,7 +33,7 @@ class Term:
 
 
 def centred_ranks(values: Floats) -> Floats:
-    """Ranks with mean 0. Equal values share their mean rank."""
+    """Rank the values, and centre the ranks on 0. Equal values share their mean rank."""
     _, codes, ties = np.unique(values, return_inverse=True, return_counts=True)
     return (np.cumsum(ties) - ties / 2)[codes] - len(codes) / 2
 
@@ -105,7 +105,7 @@ class Smoother:
         return Term((np.bincount(self._levels, values) / self._counts)[self._levels], len(self._counts) - 1)
 
     def _score(self, squared_error: float, freedom: int) -> float:
-        """Lower is better. A degree of freedom must remove a part of the error that chance rarely would."""
+        """Score a fit; lower is better. Each degree of freedom must reduce the error by more than chance."""
         return float(np.log(squared_error + 1e-300)) + freedom * max(np.log(self._size) / self._size, 5e-4)
 
     def _is_flat(self, values: Floats, total: float) -> bool:
@@ -169,7 +169,7 @@ class Smoother:
 
     @cached_property
     def _polynomials(self) -> Floats:
-        """Orthonormal, in order of degree."""
+        """Return orthonormal polynomials, in order of degree."""
         columns = np.column_stack([np.ones(len(self._places)), self._smooth_shapes(_MOST_DEGREE, 0)])
         return np.linalg.qr(columns * np.sqrt(self._weights)[:, None])[0][:, 1:]
 
@@ -181,7 +181,7 @@ class Smoother:
 
     @cached_property
     def _test_columns(self) -> Floats:
-        """A few smooth shapes, and steps that lie ever closer to both ends."""
+        """Return a few smooth shapes, and steps that lie ever closer to both ends."""
         tails = 0.5 ** np.arange(1, max(2, int(np.log2(self._size / 4))))
         cuts = np.searchsorted(np.cumsum(self._weights), self._size * np.concatenate([tails, 1 - tails]))
         steps = np.arange(len(self._places))[:, None] > np.unique(cuts)
@@ -221,7 +221,7 @@ class Smoother:
 
 
 def _bins_of_levels(counts: Rows) -> Rows:
-    """Each level's bin. Bins hold about equal counts, except that they narrow towards both ends."""
+    """Assign each level to a bin. Bins hold about equal counts, except that they narrow towards both ends."""
     if len(counts) <= _EVEN_BINS + 2 * _END_BINS:
         return np.arange(len(counts))
     size, before = counts.sum(), np.cumsum(counts) - counts

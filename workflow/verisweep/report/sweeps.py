@@ -34,7 +34,7 @@ class _Output:
     name: str
     axis: Axis
     values: Floats
-    """NaN where a value cannot be drawn."""
+    """The sampled values, with NaN where one cannot be drawn."""
 
 
 class Sweep:

@@ -99,7 +99,7 @@ def _label_column(table: Table, used: list[Column]) -> Column | None:
         if (
             column.name
             or {plain(column.heading), str(column.at + 1)} & ignored
-            or not table.holds_numbers(column)
+            or not (table.holds_numbers(column) or plain(column.heading) in ("quantity", "qty"))
         ):
             continue
         heading, remedy = plain(column.heading), f"columns: {{ignore: {column.heading or column.at + 1}}}"

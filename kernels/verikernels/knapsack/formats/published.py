@@ -90,7 +90,10 @@ class _Lines:
         )
 
     def instance(self, items: list[Row], capacity: Row, name: str = "") -> Instance:
-        rows = ((line, "\n".join(cells)) for line, cells in [capacity, *items])
+        rows = (
+            (line, "\n".join(cells))
+            for line, cells in [Row(capacity.line, ["", "", *capacity.cells]), *items]
+        )
         if self.has_weights_first:
             items = [Row(line, cells[::-1]) for line, cells in items]
         return make_instance(items, [capacity], self._mark or decimal_mark(rows, self.separator), name)

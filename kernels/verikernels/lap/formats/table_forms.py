@@ -22,14 +22,18 @@ LABELS = {
 """For each format, whether the first row and whether the first column holds labels."""
 _MOST_COLUMNS_OF_PAIRS = 50
 _KEY = re.compile(r"(?i:(?<![a-z])(id|no|nr|number|index|unnamed)(?![a-z]))|I[Dd]$|[/\\#]")
-_SIDE = re.compile(r"[ijuv]|from|to|row|col(umn)?|source|target|origin|destination", re.I)
+_SIDE = re.compile(
+    r"[ijuv]|from|to|row|col(umn)?|source|target|origin|destination"
+    r"|agent|worker|employee|person|driver|crew|machine|vehicle|task|job|route|shift|project",
+    re.I,
+)
 _AMOUNT = re.compile(
     r"(?<![a-z])(cost|weight|value|distance|dist|score|time|duration|minute|min|hour|second|price|profit|km|mile)"
     r"s?(?![a-z])",
     re.I,
 )
 _MARGIN = re.compile(
-    r"(supply|demand|capacity|availab\w+|require\w+|needed|average|avg|mean|min(imum)?|max(imum)?|all)"
+    r".*\b(supply|demand|capacity|availab\w+|require\w+|needed)\b.*|(average|avg|mean|min(imum)?|max(imum)?|all)"
     r"(\W.*)?|(grand )?total\b.*",
     re.I,
 )
@@ -64,7 +68,8 @@ def has_header(table: Table, is_pairs: bool) -> bool:
     corner, rest = top[0], top[1:]
     is_a_row_label = any(map(str.isdigit, corner)) and _is_series(side)
     if table.header:
-        _refuse_if(is_a_row_label or (bool(rest) and not any(map(is_word, rest))), "row", top)
+        are_headings = not rest or (any(map(is_word, rest)) and len({*rest}) >= min(len(rest), 2))
+        _refuse_if(is_a_row_label or not are_headings, "row", top)
         return True
     given = table.source.get("columns")
     if is_pairs or (isinstance(given, dict) and "cost" in given):
@@ -93,9 +98,9 @@ def has_header(table: Table, is_pairs: bool) -> bool:
 def pair_columns(table: Table, is_stated: bool) -> tuple[Column, Column, Column] | None:
     """Find the columns of row labels, column labels and costs, if the table is a list of pairs."""
     named = {name: table.named(name) for name in ("row", "col", "cost")}
-    columns = (
-        table.columns[1:] if len(table.columns) > 3 and table.is_index(table.columns[0]) else table.columns
-    )
+    columns = table.columns
+    if len(columns) > 3 and table.is_index(columns[0]) and table.holds_numbers(columns[0]):
+        columns = columns[1:]
     if is_stated or named["col"] or named["cost"]:
         free = [column for column in columns if not column.name]
         n_needed = sum(column is None for column in named.values())
@@ -124,8 +129,12 @@ def pair_columns(table: Table, is_stated: bool) -> tuple[Column, Column, Column]
     if n_named:
         is_likely = is_distinct and any(are_names(side) and len({*side}) < 0.8 * n_rows for side in sides)
     else:
-        is_likely = is_distinct and n_rows >= len(columns) and _are_like_ids(sides, bool(table.header))
-    is_likely |= has_key_headings or (is_called_cost and len(columns) == 3)
+        is_likely = (
+            is_distinct
+            and n_rows + bool(table.header) > len(columns)
+            and _are_like_ids(sides, bool(table.header))
+        )
+    is_likely |= (has_key_headings and col.heading.lower() != "id") or (is_called_cost and len(columns) == 3)
     headings = [column.heading for column in columns]
     are_jobs = _is_series(headings[1:]) and any(map(str.isdigit, headings[1])) and not is_called_cost
     if is_likely and not are_jobs and (row.heading or not table.header):

@@ -16,12 +16,13 @@ from verikernels._tables.text import as_path, naming
 from verikernels.errors import InputError
 
 _CHANCE = r"(prob\w*|chance|risk)"
+_COMPLEMENT = re.compile(r"^1 q ?x|not dying")
 # In the order in which they are tried. A rate, such as mx, is close to qx but is not a probability.
 _HEADINGS = {
     "qx": re.compile(rf"\b[1n]?q ?x\b|^q$|(death|mortality) {_CHANCE}|{_CHANCE} (of )?(death|dying)"),
     "lx": re.compile(r"\bl ?x\b|number (of )?(lives|surviv|living|alive)|survivors"),
     "px": re.compile(rf"\b[1n]?p ?x\b|survival {_CHANCE}|{_CHANCE} (of )?surviv"),
-    "rate": re.compile(r"\b[1n]?m ?x\b|death|mortality|dying|hazard|\bd ?x\b"),
+    "rate": re.compile(r"\b[1n]?m ?x\b|death|mortality|dying|\bdie|dead|hazard|\bd ?x\b"),
 }
 _PERSON_YEARS = re.compile(r"(?<![A-Za-z])n?L[ _(]?x")
 _SCALE = re.compile(r"per (1[0, .]*0)\b|(%|per ?cent)|(‰|per mille)")
@@ -62,6 +63,8 @@ def kind_of(heading: str) -> str | None:
     if _PERSON_YEARS.search(heading):
         return None
     words = re.sub(r"[\W_]+", " ", heading.casefold()).strip()
+    if _COMPLEMENT.search(words):
+        return "px"
     return next((kind for kind, pattern in _HEADINGS.items() if pattern.search(words)), None)
 
 
@@ -98,7 +101,9 @@ def read_life_table(source: Source, heading: str) -> Profile:
     values = profile.values / _scale(table, column)
     if kind == "qx":
         return replace(profile, values=_from_deaths(values, profile, column))
-    if kind is None and column.name != "survival" and max(values[0], np.median(values)) < 0.5:
+    is_titled_deaths = any(kind_of(" ".join(row.cells)) in ("qx", "rate") for row in table.titles)
+    could_be_deaths = is_titled_deaths or max(values[0], np.median(values)) < 0.5
+    if kind is None and column.name != "survival" and could_be_deaths:
         name = column.heading or column.at + 1
         raise InputError(
             f"{column} starts with {values[0]:g}, which could be the chance of dying or of surviving; "
