@@ -91,6 +91,8 @@ class Reading:
     """The file's names for the entries along each of the outputs' dimensions."""
     revision: int = 1
     """The last revision of the kernel that changed the numbers that are read from this file."""
+    shape: tuple[int, ...] = ()
+    """The shape of what the file holds, if the kernel plans by it."""
 
 
 class Kernel(ABC):

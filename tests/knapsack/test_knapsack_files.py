@@ -159,7 +159,7 @@ def test_tables_as_people_write_them(read, text, capacity):
         ("profit,wieght\n5,4\n", "rename the columns in 'profit wieght'"),
         ("value\n3\n4\n", "line 1: there is no header with the columns profit"),
         ("1,5,4\n2,3,2\n", "line 1: there is no header with the columns profit"),
-        ("profit,value,weight\n5,6,4\n", "line 1: 'profit' and 'value' differ"),
+        ("profit,value,weight\n5,6,4\n", "twice, as 'profit' and 'value'"),
         ("profit,weight\n5,4\n3,\n", "line 3: the weight is missing"),
         ("profit,weight\n5,4\n3,2,5\n", "line 3 has 3 cell"),
         ("name,profit,weight,volume\n5,4,1\n", "line 2 ends after 3 of 4"),

@@ -13,7 +13,7 @@ import pytest
 from verikernels import lap
 from verikernels._tables.source import Source
 from verikernels.errors import InputError
-from verikernels.lap.formats.files import peek_shape
+from verikernels.lap.formats.files import describe_costs
 
 INF = np.inf
 COSTS = [[4, 1, 3], [2, 0, 5], [3, 2, 2]]
@@ -151,7 +151,7 @@ def test_format_settles_an_ambiguous_file(read, text, format):
         ("Costs\n\n" + LABELLED.replace("0", ""), "line 5, column 3: the cost is missing"),
         (LABELLED.replace("5", "#N/A"), "line 3, column 4: '#N/A'"),
         (LABELLED + LABELLED, "line 5 repeats the header.* 1-4 or 5-"),
-        (PLAIN[:-3], r"line 3 has 2 cell\(s\), and line 1 has 3.*cut off"),
+        (PLAIN[:-3], "line 3 ends after 2 of 3 cells.*cut off"),
         (PLAIN[:-2], "line 3, column 3: the cost is missing"),
         (PLAIN[2:], r"line 2 has 3 cell\(s\), and line 1 has 2"),
         ("north,4,1\nsouth,2,0,5\neast,3,2,2\n", "line 2 has 4"),
@@ -228,7 +228,7 @@ def test_every_other_form_is_read_back(read, tmp_path, seed):
     ]:
         for packed in (content, gzip.compress(content)):
             assert_same(read(packed, "costs"), expected)
-            assert peek_shape(Source(str(tmp_path / "costs")), None, None) == (1, *expected.shape)[-3:]
+            assert describe_costs(Source(str(tmp_path / "costs")), None, None).shape == expected.shape
 
 
 @pytest.mark.parametrize(

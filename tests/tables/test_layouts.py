@@ -41,6 +41,18 @@ STACKED = "Early\n,A,B\nW1,1,2\nW2,3,4\n\nLate\n,C,D\nW1,90,75\nW2,35,85\n"
         ("0,1,2,3\n1,0,1,2\n2,1,0,1\n3,2,1,0\n", abs(np.subtract.outer(range(4), range(4))).tolist()),
         ("Ann,kr 90,kr 75\nBob,35,85\n", COSTS),
         ("1.250,3\n2.500,4\n", [[1.25, 3], [2.5, 4]]),
+        ("task,name,cost\na,Ann,90\na,Bob,75\nb,Ann,35\nb,Bob,85\n", COSTS),
+        ("target,source,cost\n1,1,90\n1,2,75\n2,1,35\n2,2,85\n", COSTS),
+        ("id,source,target,cost\n1,a,X,90\n2,a,Y,75\n3,b,X,35\n4,b,Y,85\n", COSTS),
+        ("driver,route,name,cost\n1,1,a,90\n1,2,b,75\n2,1,c,35\n2,2,d,85\n", COSTS),
+        ("crew,name,A,B\nW1,Ann,90,75\nW2,Bob,35,85\n", COSTS),
+        ("worker,task,cost\nW1,T1,90\n", [[90]]),
+        ("who,what,x\nRen\xe9,a,90\nRene\u0301,b,75\nBob,a,35\nBob,b,85\n", COSTS),
+        ("A,B,Checked by\n90,75,Ann\n35,85,Bob\n", COSTS),
+        ("Ann,₱90,₱75\nBob,35,85\n", COSTS),
+        ("Ann,HK$90,HK$75\nBob,35,85\n", COSTS),
+        ("Ann,Rs 90,Rs 75\nBob,35,85\n", COSTS),
+        (',A,B\nW1,"$1,200",$75\nW2,$35,$85\n', [[1200, 75], [35, 85]]),
         ("from,to,km\n1,2,90\n2,1,35\n", [[INF, 90], [35, INF]]),
     ],
 )
@@ -64,6 +76,10 @@ def test_costs(put, text, costs):
             COSTS,
         ),
         (",A,Supply\nW1,90,1\nW2,35,1\n", "ignore: Supply", {"columns": {"ignore": "Supply"}}, [[90], [35]]),
+        (",Supply,A,B\nW1,1,90,75\nW2,1,35,85\n", "ignore: Supply", {"columns": {"ignore": 2}}, COSTS),
+        (",A,B\nDemand,1,1\nW1,90,75\nW2,35,85\n", 'rows: "1-1, 3-"', {"rows": "1-1, 3-"}, COSTS),
+        (",A,B\nAnn,90,75\nBob,35,85\nCy,1,2\nRazem,126,162\n", "or totals", {"rows": "1-3"}, COSTS),
+        (",A,B\nW1,1.200 €,3 €\nW2,35 €,8 €\n", "1.2 or 1200", {"decimal": ","}, [[1200, 3], [35, 8]]),
         (STACKED, "line 6 .* set rows", {"rows": "7-"}, COSTS),
         (STACKED, "line 6 .* set rows", {"rows": "8-9"}, COSTS),
         ("1,7\n3,4\n\n90,75\n35,85\n", "line 4 could go on with the matrix", {"rows": [4, 5]}, COSTS),
@@ -106,7 +122,16 @@ def test_a_setting_decides_doubtful_costs(put, text, message, settings, costs):
 
 @pytest.mark.parametrize(
     "first",
-    ["W1,90 min,75 min", "W1,~90,~75", "W1,n/a,n/a", "W1,ninety,lots", "W1,-,-", "W1,90*,75", "W1,(9),(7)"],
+    [
+        "W1,90 min,75 min",
+        "W1,~90,~75",
+        "W1,n/a,n/a",
+        "W1,ninety,lots",
+        "W1,-,-",
+        "W1,90*,75",
+        "Al,ca. 90,ca. 75",
+        "W1,(9),(7)",
+    ],
 )
 @pytest.mark.parametrize("header", ["", ",A,B\n", "crew,A,B\n", "Hours\n"])
 def test_a_first_row_that_cannot_be_read_never_vanishes(put, header, first):
@@ -122,6 +147,7 @@ def test_a_first_row_that_cannot_be_read_never_vanishes(put, header, first):
         ("Ann,a,lots\nAnn,b,75\nBob,a,35\n", "line 1: 'lots' could be a heading"),
         ("driver,route,minutes\nAnn,a,90\nAnn,a,75\n", "line 2: the pair 'Ann' and 'a' has another cost"),
         ("driver,route,minutes\nAnn,a,90\nANN,b,75\n", "'ANN' could be 'Ann'"),
+        ("driver,route,minutes\n1,1,90\nn/a,2,75\n2,1,35\n", "line 3, column 1: the label is missing"),
         (",A,B\nW1,$90,€75\nW2,35,85\n", "units . and . are mixed"),
         ("Ann,x,x\nBob,35,85\n", "the first row"),
         (",A,B\nW1,90,x\nW2,35,x\n", "'x' is not a cost"),
@@ -179,6 +205,7 @@ def test_parquet(put, monkeypatch):
             "'volume' holds numbers",
             {"columns": {"ignore": "volume"}},
         ),
+        ("item,weight,value,size\na,3,30,1 m3\nb,4,50,2 m3\n", "'size' holds", {"columns": {"ignore": 4}}),
         (
             "item,weight,value,Qty\na,3,30,1\nb,4,50,2\n",
             "looks like quantities",
@@ -248,6 +275,11 @@ BY_SEX = "Sex;Age;qx\n" + "".join(f"M;{k};0,3\nF;{k};0,{q}\n" for k, q in enumer
     [
         ("age,qx\n60,0.1\n61,0.2\n62,0.5\n", {}, ""),
         ("Age (years),Probability of dying (qx) per 1000\n60,100\n61,200\n62 and over,500\n", {}, ""),
+        ("Age (years),qx\n0\u20131,0.1\n1\u20132,0.2\n2 and over,0.5\n", {}, ""),
+        ("Age,qx\nLess than 1 year,0.1\n1 year,0.2\n2 years or over,0.5\n", {}, ""),
+        ("age,qx\nY1,0.2\nY_GE2,0.5\nY_LT1,0.1\n", {}, ""),
+        ("Alter;qx\n2;0,5\n1;0,2\n0;0,1\n", {}, ""),
+        ("age,S(x)\n0,0.9\n1,0.8\n2,0.5\n", {"columns": {"survival": 2}}, "or from birth"),
         ("age,1-qx\n0,0.9\n1,0.8\n2,0.5\n", {}, ""),
         ("Death probability\n10%\n20%\n50%\n", {}, ""),
         ("age,qx,survival\n60,0.4,0.9\n61,0.4,0.8\n62+,0.4,0.5\n", {}, ""),
@@ -296,6 +328,7 @@ def test_survivors_give_ratios(put, text, settings):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
+        ("0.9*\n0.9\n0.8\n", "could be a heading"),
         ("age,mx\n0,0.1\n1,0.2\n", "or a rate"),
         ("Death probabilities\nage,2031\n100,0.5\n101,0.6\n", "dying or of surviving"),
         ("age,qx\n0,5.1\n1,0.4\n", "no probability"),

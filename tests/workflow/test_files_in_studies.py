@@ -4,11 +4,13 @@ import shutil
 
 import h5py
 import numpy as np
+import pandas as pd
 import pytest
 
 from verikernels import InputError
 from verisweep import open_results
 from verisweep.report import write_report
+from verisweep.study.from_python import study_from_dict
 from verisweep.study.identity import point_ids
 
 LIFE = "kernel: lifecycle\nfixed: {n_assets: 20, n_income: 1, %s}\n"
@@ -167,6 +169,34 @@ def test_tables_of_points(project, text, settings, expected):
     else:
         points = project.load(study).points
         np.testing.assert_array_equal([points["w"], points["n_ages"]], expected)
+
+
+def test_a_data_frame_gives_the_points_of_its_file(project):
+    text = (
+        'index,Notes:,N ages,w,beta,discretization\n4,a,5,"$1,500",95%,Tauchen\n1,b,6,$20,90%,ROUWENHORST\n'
+    )
+    frame = pd.read_csv(project.put("t.csv", text))
+    from_file = project.load("kernel: lifecycle\nsweep: [table: t.csv]")
+    assert from_file.points["w"].tolist() == [1500, 20]
+    for table in (frame, frame.drop(columns="index").set_index("N ages")):
+        study = study_from_dict({"kernel": "lifecycle", "sweep": [{"table": table}]}, project.root)
+        assert study.ids.tolist() == from_file.ids.tolist()
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ({"sigm": [1]}, r"sweep\[0\].table: the column 'sigm' is no parameter; did you mean 'sigma'[^(]*$"),
+        ({"sigma": [1], "Sigma": [2]}, "sigma is there twice, as 'sigma' and 'Sigma'; keep one$"),
+        ({"sigma": [1, None]}, "sigma has no value in row 1"),
+        ({"n_ages": ["1.000"]}, "'n_ages' holds text, and '1.000' could be .*; convert it to numbers"),
+        ({"notes": ["a"]}, "names no parameter"),
+        ({"sigma": []}, "is empty"),
+    ],
+)
+def test_bad_data_frames(tmp_path, columns, message):
+    with pytest.raises(InputError, match=message):
+        study_from_dict({"kernel": "lifecycle", "sweep": [{"table": pd.DataFrame(columns)}]}, tmp_path)
 
 
 def test_a_file_that_a_kernel_reads_itself_takes_no_settings(project):

@@ -265,7 +265,7 @@ def test_tables_as_spreadsheets_save_them(project, text):
         (b"", "empty"),
         (b"beta,w\n", "no rows"),
         (b"betta,w\n1,1", "line 1: the column 'betta' is no parameter; did you mean 'beta'"),
-        (b"w,W\n1,1", "twice"),
+        (b"w,W\n1,2", "twice"),
         (b"beta,w\n1,1\n1", "line 3 ends after 1 of 2"),
         (b"beta,w\n0,9,5", "line 2: '5' is in column 3"),
         (b"sigma,beta,notes\n2,0.9,a\n2,0,95", "line 3: '2,0' could be one number or two cells"),

@@ -13,7 +13,11 @@ from numpy.typing import NDArray
 
 from verikernels.errors import InputError
 
-_CURRENCY = r"(?:us|[acr])?\$|[€£¥₹₩₽₺₪]|usd|eur|gbp|chf|jpy|cad|aud|nzd|cny|inr|brl|sek|nok|dkk|pln|kr|zł|kč"
+_SIGNS = "$¢£¥฿\u20a0-\u20c0"
+_CURRENCY = (
+    rf"(?:us|au|ca|hk|mx|nt|nz|[acrs])?\$|[{_SIGNS}]"
+    r"|usd|eur|gbp|chf|jpy|cad|aud|nzd|cny|inr|brl|mxn|zar|sek|nok|dkk|pln|czk|huf|kr|zł|kč|rs\.?(?= )"
+)
 UNIT = rf"(?i:{_CURRENCY}|kg|g|lbs?|oz|t)"
 _SAME_UNITS = {"usd": "$", "us$": "$", "eur": "€", "gbp": "£", "jpy": "¥", "lbs": "lb"}
 # Only a currency may come first, since t1 and g2 are labels.
@@ -29,7 +33,12 @@ _NUMBER = {
 }
 _ENDLESS = re.compile(r"([+\u2212-]?)(?:inf|infinity|∞)", re.I)
 _MISSING = re.compile(r"[?.\u2013\u2014-]*|[+-]?nan|<?n/?a>?|null|none|#[A-Z/0]{3,}[!?]?", re.I)
-_DECORATED = re.compile(r"(?!#|\d+ ?(st|nd|rd|th|am|pm)\b)[^\w\s]{0,2} ?\d[\d.,]* ?[^\d]{0,8}", re.I)
+_DECORATED = re.compile(
+    r"(?!#|\d+ ?(st|nd|rd|th|am|pm)\b)([^\w\s]{0,2}|(about|approx|ca)\.?) ?\d[\d.,]* ?(\D{0,8}|[cdk]?m[23])",
+    re.I,
+)
+# Dollars and pounds are not written with three decimals after a comma.
+_DOLLARS = re.compile(r"-?[$£] ?-?[1-9]\d{0,2},\d{3}")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}")
 # A spreadsheet saves an integer of 12 digits or more as it shows it: 1.23457E+18.
 SHORTENED = re.compile(r"[-+]?\d[.,]\d{3,}[eE]\+?0*(1[1-9]|[2-9]\d)")
@@ -110,7 +119,7 @@ def decimal_mark(rows: Iterable[tuple[int, str]], separator: str) -> str:
             if "." not in cell and "," not in cell:
                 continue
             marks = ".," if _THOUSANDS.fullmatch(cell) else [m for m in ".," if _respell(cell, m) is not None]
-            if len(marks) == 1:
+            if len(marks) == 1 or _DOLLARS.fullmatch(cell):
                 return marks[0]
             if marks and ("," in cell or separator == ";"):
                 doubtful = doubtful or (line, cell)
@@ -118,7 +127,7 @@ def decimal_mark(rows: Iterable[tuple[int, str]], separator: str) -> str:
                 padded.setdefault(at, (line, cell))
     # No program writes both 1.500 and 200 in one column, unless its point separates thousands.
     for text in early if padded else ():
-        wholes = (at for at, cell in enumerate(text.split("\n")) if cell.isdigit())
+        wholes = (at for at, cell in enumerate(text.split("\n")) if isinstance(parse_number(cell), int))
         doubtful = doubtful or next((padded[at] for at in wholes if at in padded), None)
     if doubtful:
         raise thousands_error(f"line {doubtful[0]}", doubtful[1])

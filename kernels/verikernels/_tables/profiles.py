@@ -8,15 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from verikernels._tables import layout
-from verikernels._tables.numbers import is_number
+from verikernels._tables.numbers import is_number, resembles_number
 from verikernels._tables.reader import NameOf, read_table, select
 from verikernels._tables.rows import Row
 from verikernels._tables.source import Source
 from verikernels._tables.table import Column, Table, listed, plain
 from verikernels.errors import InputError
 
-_AGE = re.compile(r"(exact_)?age(_?\(?(x|years|in_years)\)?)?|x")
-_OPEN_ENDED = re.compile(r"(\d+) ?(\+|and (over|older|above)|or (over|older|more)|years?( and over)?)", re.I)
+_AGE = re.compile(r"(exact_)?(age|âge|alter|edad|età|idade|leeftijd|[åa]lder)(_?\(?(x|years|in_years)\)?)?|x")
+_POSITION = re.compile(r"(?:Y(?:_GE)?)?(\d+)( ?years?)? ?(\+|(and|or) (over|older|above|more))?", re.I)
+_ONE_YEAR = re.compile(r"(\d+) ?(?:[\u2013-]|to) ?(\d+)( years?)?")
+_INFANTS = re.compile(r"(<|less than|under|Y_LT) ?(1|one)( year)?", re.I)
 
 
 @dataclass(frozen=True)
@@ -52,10 +54,16 @@ def read_series(
     table = read_table(source, name_of, across=across or name_of, may_repeat_header=may_repeat_header)
     if not table.rows:
         raise InputError("there are no numbers in it")
+    first, *others = table.columns
+    if not (others or first.name or is_number(first.heading)) and resembles_number(first.heading):
+        raise InputError(
+            f"{first} could be a heading, or a number that cannot be read; correct it, or put '# ' before it"
+        )
     if not table.header and not source.get("columns"):
         _make_one_column(table)
     if table.separator.startswith(" "):
         table.refuse_short_rows()
+        table.refuse_long_rows()
     return select(table, names)
 
 
@@ -109,11 +117,17 @@ def refuse_lookalikes(table: Table, optional: Iterable[str], chosen: Column) -> 
 
 
 def read_positions(table: Table, column: Column, mark: str, needed: object = True) -> NDArray[np.float64]:
-    """Parse a column of ages or other positions. An open last class, such as 110+, counts as its start."""
+    """Parse a column of ages or other positions. A class such as 110+, 4-5 or under 1 counts as its start."""
 
     def position(row: Row) -> Row:
-        found = _OPEN_ENDED.fullmatch(row.cell(column.at))
-        return Row(row.line, [*row.cells[: column.at], found[1]]) if found else row
+        cell = row.cell(column.at)
+        if (span := _ONE_YEAR.fullmatch(cell)) and int(span[2]) == int(span[1]) + 1:
+            cell = span[1]
+        elif found := _POSITION.fullmatch(cell):
+            cell = found[1]
+        elif _INFANTS.fullmatch(cell):
+            cell = "0"
+        return Row(row.line, [*[""] * column.at, cell])
 
     return replace(table, rows=[*map(position, table.rows)]).floats(column, mark, needed)
 
@@ -162,10 +176,17 @@ def _repeated(
     return InputError(f"{along} {place:g} has a row for each {choices}; choose with rows: {{{example}}}")
 
 
-def read_profile(source: Source, name: str, along: str, heading: str, others: Collection[str]) -> Profile:
+def read_profile(
+    source: Source,
+    name: str,
+    along: str,
+    heading: str,
+    others: Collection[str],
+    name_of: NameOf | None = None,
+) -> Profile:
     """Read the profile `name`. `others` are the names of columns that cannot be it."""
     names = [name, along, *others]
-    table = read_series(source, known_names([*names, heading]), names)
+    table = read_series(source, name_of or known_names([*names, heading]), names)
     table.leave_out_notes()
     column = choose_column(table, name, heading, [along, *others])
     return ordered(table, column, along, f"{name} from {column}")

@@ -14,9 +14,9 @@ from verikernels._tables.rows import Row
 from verikernels._tables.source import Source
 from verikernels.errors import InputError, nearest, shown
 
-NOTES = re.compile(r"(note|remark|comment|label|description|name|source)s?")
-TOTAL = re.compile(r"(grand |row |column |sub)?(totals?|sum):?", re.I)
-_INDEX = re.compile(r"(unnamed:_0|#)?")
+_NOTES = re.compile(r"(note|remark|comment|label|description|name|source)s?:?")
+TOTAL = re.compile(r"(grand |row |column |sub)?(total[se]?|totaal|sum|summe|suma|gesamt):?", re.I)
+_INDEX = re.compile(r"(unnamed:_0|index|#)?")
 # By whether the column is whole: a number with a decimal comma or thousands, or with thousands only.
 _SPLIT = {False: re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+| ?%)?"), True: re.compile(r"[-+]?\d{1,3},\d{3}")}
 _NUMBER_OR_TAIL = re.compile(r"[-+.]*\d[-+\d.eE %]*")
@@ -48,7 +48,7 @@ class Column:
 
     @property
     def is_notes(self) -> bool:
-        return not self.name and bool(NOTES.fullmatch(plain(self.heading)))
+        return not self.name and bool(_NOTES.fullmatch(plain(self.heading)))
 
 
 @dataclass
@@ -78,13 +78,12 @@ class Table:
         return f"line {self.rows[row].line}, column {column.at + 1}"
 
     def named(self, name: str) -> Column | None:
-        """The column that the caller knows by this name. Two such columns are refused."""
+        """The column that the caller knows by this name. Two such columns that differ are refused."""
         found = [column for column in self.columns if column.name == name]
-        if len(found) > 1:
-            raise InputError(
-                f"{name} is there twice, as {found[0]} and {found[1]}; keep one, "
-                f"or choose one with columns: {{{name}: {found[0].at + 1}}}"
-            )
+        for other in found[1:]:
+            if not self.rows or self.cells(other) != self.cells(found[0]):
+                choice = f", or choose one with columns: {{{name}: {other.at + 1}}}" if self.rows else ""
+                raise InputError(f"{name} is there twice, as {found[0]} and {other}; keep one{choice}")
         return found[0] if found else None
 
     def column(self, heading: str | int) -> Column:
@@ -117,7 +116,7 @@ class Table:
         return any(numbers.resembles_number(row.cell(column.at)) for row in self.rows)
 
     def is_index(self, column: Column) -> bool:
-        """Whether this is the unnamed first column in which pandas and R put row numbers or names."""
+        """Whether this is the first column in which pandas and R put row numbers or names."""
         if not self.header or column.name or not _INDEX.fullmatch(plain(column.heading)):
             return False
         if column.at > min(other.at for other in self.columns + self.left_out):
@@ -165,12 +164,25 @@ class Table:
 
     def refuse_short_rows(self) -> None:
         """A row that lacks a cell has the others in the wrong columns. Only last notes may be left off."""
-        needed = max((c.at + 1 for c in self.columns + self.left_out if not c.is_notes), default=0)
+        width = (self.header or self.rows[0]).width()
+        columns = [c for c in self.columns + self.left_out if c.at < width and not c.is_notes]
+        needed = max((column.at + 1 for column in columns), default=0)
         if row := next((row for row in self.rows if len(row.cells) < needed), None):
             raise InputError(
-                f"line {row.line} ends after {len(row.cells)} of {needed} cells; complete it, choose the "
-                "table's lines with rows, or see whether the file is cut off"
+                f"line {row.line} ends after {len(row.cells)} of {needed} cells; complete it, set rows to the "
+                "table's lines, or see whether the file is cut off"
             )
+
+    def refuse_long_rows(self) -> None:
+        """A row with more numbers than the first has a split cell, or is not of this table."""
+        first = self.header or self.rows[0]
+        width = first.width()
+        for row in self.rows:
+            if any(numbers.resembles_number(row.cell(at)) for at in range(width, len(row.cells))):
+                raise InputError(
+                    f"line {row.line} has {len(row.cells)} cell(s), and line {first.line} has {width}; "
+                    "make them equal, and quote cells that hold the separator"
+                )
 
     def decimal_mark(self, columns: Sequence[Column]) -> str:
         """Find these columns' decimal mark. If they leave it in doubt, the other columns may show it."""

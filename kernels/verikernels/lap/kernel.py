@@ -18,7 +18,7 @@ from verikernels._tables.source import Source
 from verikernels.interface import Estimate, Kernel, Outcome, Output, Reading
 from verikernels.lap.api import explain_error, solve, verify
 from verikernels.lap.formats.cost_tables import READER_REVISION
-from verikernels.lap.formats.files import describe_costs, load, open_costs, peek_shape
+from verikernels.lap.formats.files import describe_costs, load, open_costs
 from verikernels.lap.parameters import Parameters, resolve
 from verikernels.lap.pictures import pictures
 from verikernels.lap.problem.batch import gather
@@ -32,7 +32,6 @@ from verikernels.verdicts import Status, Verdict
 _SOURCE = ("file", "format", "dataset")
 _FROM_SOLUTION = ("objective", "assignment", "row_duals", "col_duals", "duality_gap", "n_steps", "n_paths")
 _reading = cached_reading(describe_costs, READER_REVISION)
-_peek_shape = cached_until_changed(2**16)(peek_shape)
 _EASY = ("uniform", "integer")
 
 
@@ -183,11 +182,10 @@ def _shapes(points: Points) -> NDArray[np.int64]:
     shapes = np.column_stack([np.ones(count(points), np.int64), *sides])
     codes = group_codes((points[name] for name in _SOURCE), count(points))
     sources = [[points[name][first] for name in _SOURCE] for first in np.unique(codes, return_index=True)[1]]
-    peeked = [
-        _peek_shape(Source.parse(file), form or None, dataset or None) if file else (1, 0, 0)
-        for file, form, dataset in sources
-    ]
-    return np.where(is_absent(points["file"])[:, None], shapes, np.array(peeked)[codes])
+    # A file that cannot be read counts as one empty problem, and solving it will say why.
+    found = (_reading(*source).shape if source[0] else () for source in sources)
+    held = [(1, *shape)[-3:] if shape else (1, 0, 0) for shape in found]
+    return np.where(is_absent(points["file"])[:, None], shapes, np.array(held)[codes])
 
 
 def _options(points: Points) -> dict[str, Any]:

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from verikernels._parameters.nested_input import parse
-from verikernels._tables.table import NOTES
-from verikernels.errors import InputError, nearest, shown
+from verikernels.errors import InputError, shown, within
 from verikernels.parameters import Parameter, describe
 from verisweep.study.document.sections import Document
 from verisweep.study.load import Study, kernel_for, study_of
 from verisweep.study.sweep import check_size
+from verisweep.study.tables.points import frame_points
 
 _DEEPEST = 32
 
@@ -28,9 +28,7 @@ def study_from_dict(given: Mapping[str, Any], folder: Path) -> Study:
     if isinstance(blocks, list | tuple) and any(map(_has_frame, blocks)):
         parameters = describe(kernel_for(parse(Document, plain), folder)[1].parameters)
         blocks = [
-            {"zip": _columns(block["table"], parameters, f"sweep[{at}].table")}
-            if _has_frame(block)
-            else block
+            _as_zip(block["table"], parameters, f"sweep[{at}].table") if _has_frame(block) else block
             for at, block in enumerate(blocks)
         ]
     if blocks is not None:
@@ -43,31 +41,9 @@ def _has_frame(block: object) -> bool:
     return isinstance(block, Mapping) and len(block) == 1 and hasattr(block.get("table"), "columns")
 
 
-def _columns(frame: Any, parameters: Mapping[str, Parameter], key: str) -> dict[str, list[Any]]:
-    """A DataFrame's columns by parameter, under the rules for a table's file."""
-    names = {name.casefold(): name for name in parameters}
-    if levels := [
-        level for level in frame.index.names if str(level).casefold() in names and level not in frame
-    ]:
-        frame = frame.reset_index(levels)
-    if frame.empty:
-        raise InputError(f"{key}: the DataFrame is empty; give it a row for each point")
-    columns = {}
-    for label, column in frame.items():
-        name = label if label in parameters else names.get(str(label).strip().casefold())
-        if name is None and NOTES.fullmatch(str(label).casefold()):
-            continue
-        if name is None:
-            raise InputError(
-                f"{key}: the column {shown(label)} is no parameter; {nearest(label, parameters)}"
-            )
-        if name in columns:
-            raise InputError(f"{key}: the column {shown(label)} is there twice; keep one")
-        if column.isna().any() and parameters[name].default is not None:
-            row = column.index[column.isna().argmax()]
-            raise InputError(f"{key}: {name} has no value in row {shown(row)}; fill it in, or drop the row")
-        columns[name] = column.astype(object).where(column.notna(), None).tolist()
-    return columns
+def _as_zip(frame: Any, parameters: Mapping[str, Parameter], key: str) -> dict[str, Any]:
+    with within(key):
+        return {"zip": frame_points(frame, parameters)}
 
 
 def _plain(value: Any, key: str, depth: int) -> Any:

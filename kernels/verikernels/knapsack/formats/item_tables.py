@@ -35,16 +35,12 @@ def role(heading: str) -> str | None:
 def read_items(table: Table, most_items: int) -> tuple[Instance, str]:
     """Return a table's instance, and a line that says how it was read."""
     first = table.header or table.rows[0]
-    if row := next((row for row in table.rows if row.width() > first.width() and table.header), None):
-        raise InputError(
-            f"line {row.line} has {row.width()} cell(s), and the header on line {first.line} has "
-            f"{first.width()}; make them equal, and quote cells that hold the separator"
-        )
     table.refuse_short_rows()
+    table.refuse_long_rows()
     select(table, ("profit", "weight", "capacity", "item"))
     if len(table.rows) > most_items:
         raise InputError(f"the table has more than {most_items:,} rows, which is the limit; use fewer items")
-    profit, weight, capacity = (_column(table, name) for name in ("profit", "weight", "capacity"))
+    profit, weight, capacity = (table.named(name) for name in ("profit", "weight", "capacity"))
     if not (profit and weight):
         raise InputError(f"line {first.line}: {NO_HEADER} in {shown(listed(first.filled()))}; {NAME_THEM}")
     used = [profit, weight, *filter(None, [capacity])]
@@ -72,20 +68,6 @@ def read_items(table: Table, most_items: int) -> tuple[Instance, str]:
     content = ", ".join(f"{name} from {column}" for name, column in sources.items() if column)
     labels = tuple(table.rows[at].cell(label.at) for at in kept) if label else ()
     return replace(instance, labels=labels), table.describe(f"{len(kept):,} item(s), {content}")
-
-
-def _column(table: Table, name: str) -> Column | None:
-    found = [column for column in table.columns if column.name == name]
-    if not found:
-        return None
-    first, *others = found
-    for other in others:
-        if table.cells(other) != table.cells(first):
-            raise InputError(
-                f"line {table.header.line if table.header else 1}: {first} and {other} differ, and each "
-                f"could be the {name}; choose one, as in columns: {{{name}: {first.heading}}}"
-            )
-    return first
 
 
 def _label_column(table: Table, used: list[Column]) -> Column | None:

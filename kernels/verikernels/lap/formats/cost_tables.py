@@ -11,7 +11,7 @@ import numpy as np
 
 from verikernels._runtime.backends import Array, require_memory
 from verikernels._tables.layout import whole_keys
-from verikernels._tables.numbers import plain_numbers
+from verikernels._tables.numbers import is_missing, is_number, plain_numbers
 from verikernels._tables.reader import Content, read_table, select, take_header
 from verikernels._tables.rows import WIDE_SPACES
 from verikernels._tables.source import Source
@@ -24,6 +24,7 @@ from verikernels.lap.formats.cost_parsing import as_floats, parse_costs
 READER_REVISION = 3
 """Earlier revisions misread lists of pairs, currency signs, and labels with spaces between spaces."""
 _CELLS_A_BLOCK = 2**17
+_SIDE_OR_NOTES = re.compile("name|label|source", re.I)
 _SIGN_INSIDE = re.compile(r"[\d.,][$€£¥][\d.,]")
 
 
@@ -43,13 +44,19 @@ def read_cost_table(source: Source, content: Content, format: str | None, maximi
         raise InputError(f"there are labels and no costs; add costs, or {forms.SETTLE}")
     if stated and not stated[0] and had_header:
         raise InputError(f"format = '{format}', but the first row has words; remove format, or set rows")
-    forms.refuse_ragged(table)
+    table.refuse_short_rows()
+    table.refuse_long_rows()
     select(table, ("row", "col", "cost"))
     notes = [column for column in table.columns[1:] if column.is_notes and not stated]
-    table.refuse_split_numbers(notes)
-    table.leave_out([column for column in notes if not forms.is_all_numbers(table, column)])
-    if not stated and (pair := forms.pair_columns(table, format == "pairs")):
-        return _from_pairs(table, *pair, maximize)
+    # An early column called name or source is notes only if it is not one side of a list of pairs.
+    early = [
+        column for column in table.columns[1:3] if column in notes and _SIDE_OR_NOTES.match(column.heading)
+    ]
+    for unread in () if stated else ([column for column in notes if column not in early], early):
+        table.refuse_split_numbers(unread)
+        table.leave_out([column for column in unread if not forms.is_all_numbers(table, column)])
+        if pair := forms.pair_columns(table, format == "pairs"):
+            return _from_pairs(table, *pair, maximize)
     if stated:
         labels = table.columns[: stated[1]]
     else:
@@ -74,8 +81,9 @@ def _from_matrix(table: Table, labels: list[Column], *, is_stated: bool) -> Cost
         _refuse_stacked(table, len(columns))
     kinds = " and ".join({"row": "row", "col": "column"}[dim] for dim in names) or "no"
     line = table.describe(f"a matrix of {len(costs):,} x {len(columns):,} costs, with {kinds} labels")
-    is_new = table.separator == WIDE_SPACES or table.left_out or len(labels) > 1 or "amounts in" in line
-    return CostTable(costs, Reading(line, names, READER_REVISION if is_new else 1))
+    is_plain = not (table.left_out or len(labels) > 1 or re.search("amounts in|skipped the text", line))
+    revision = 1 if is_plain and table.separator != WIDE_SPACES else READER_REVISION
+    return CostTable(costs, Reading(line, names, revision, costs.shape))
 
 
 def _refuse_stacked(table: Table, n_cols: int) -> None:
@@ -143,17 +151,19 @@ def _from_pairs(table: Table, row: Column, col: Column, cost: Column, maximize: 
         f"a list of pairs: {shape[0]:,} row(s) from {row}, {shape[1]:,} column(s) from {col}, "
         f"costs from {cost}, and {n_absent:,} absent pair(s) forbidden"
     )
-    return CostTable(costs, Reading(line, {"row": row_names, "col": col_names}, READER_REVISION))
+    return CostTable(costs, Reading(line, {"row": row_names, "col": col_names}, READER_REVISION, shape))
 
 
 def _numbered(table: Table, column: Column) -> tuple[list[str], Array]:
     """Number a column's distinct labels: whole numbers by size, and others in their order of appearance."""
-    cells = table.cells(column)
-    if "" in cells:
-        raise InputError(
-            f"{table.place(cells.index(''), column)}: the label is missing; write it in every row"
-        )
+    cells = [unicodedata.normalize("NFC", cell) for cell in table.cells(column)]
     names = [*dict.fromkeys(cells)]
+    absent = [name for name in names if is_missing(name)]
+    # NA among names may be one too.
+    if "" in absent or (absent and all(is_number(name) for name in names if name not in absent)):
+        raise InputError(
+            f"{table.place(cells.index(min(absent)), column)}: the label is missing; write it in every row"
+        )
     if keys := whole_keys(names):
         names = [name for _, name in sorted(zip(keys, names, strict=True))]
     spellings: dict[object, str] = {}

@@ -16,9 +16,8 @@ import numpy as np
 from verikernels._parameters.file_or_family import require_format
 from verikernels._runtime.backends import Array, require_memory
 from verikernels._tables.reader import read_content
-from verikernels._tables.rows import PARQUET, WORKBOOKS
 from verikernels._tables.source import Source
-from verikernels._tables.text import as_path, decode, naming, open_bytes, read_bytes
+from verikernels._tables.text import as_path, naming, open_bytes, read_bytes
 from verikernels.errors import InputError, nearest
 from verikernels.interface import Reading
 from verikernels.lap.formats.cost_tables import CostTable, read_cost_table
@@ -26,7 +25,6 @@ from verikernels.lap.formats.orlibrary import find_count, numbers_by_line, read_
 from verikernels.lap.parameters import Format
 
 _SIGNATURES = {b"\x93NUMPY": "npy", b"\x89HDF": "hdf5"}
-_PEEK_BYTES = 2**20
 _DAMAGE = (OSError, ValueError, EOFError, zlib.error)
 _BINARY_DAMAGE = (
     *_DAMAGE,
@@ -155,36 +153,10 @@ def describe_costs(source: Source, format: str | None, dataset: str | None) -> R
         if isinstance(found, CostTable):
             return found.reading
         if isinstance(found, str):
-            return Reading(f"OR-Library's form, with n = {find_count(found)[0]}")
-        return Reading(f"an array of {' x '.join(map(str, found.shape))} costs")
-
-
-def peek_shape(source: Source, format: str | None, dataset: str | None) -> tuple[int, int, int]:
-    """Count the problems, rows and columns in a file. For a large text file the sides are a guess.
-
-    A file that cannot be read counts as one empty problem; solving it will say why.
-    """
-    path = Path(source.path)
-    try:
-        with open_bytes(path) as file:
-            start = file.read(_PEEK_BYTES)
-        binary, zipped = _binary_form(path)
-        if len(start) < _PEEK_BYTES or binary or start.startswith((*WORKBOOKS, PARQUET)):
-            with _open(source, format, dataset, maximize=False) as found:
-                if not isinstance(found, str):
-                    shape = found.costs.shape if isinstance(found, CostTable) else found.shape
-                    return shape[0] if len(shape) == 3 else 1, shape[-2], shape[-1]
-        text = decode(start)
-        n, end = find_count(text)
-        # A sparse file can be tiny and its matrix large, and a wrong n must not stop the planning.
-        if n is not None and text[end:].lstrip(" \t").startswith("\n"):
-            return 1, min(n, 2**15), min(n, 2**15)
-        scale = 1 if len(start) < _PEEK_BYTES else path.stat().st_size * (1 + 2 * zipped) / _PEEK_BYTES
-        side = int((scale * len(re.split(r"[\s,;|]+", text))) ** 0.5)
-        return 1, side, side
-    # Only what a damaged file raises. Any other fault must stop the planning, or instances would go missing.
-    except _DAMAGE:
-        return 1, 0, 0
+            n = find_count(found)[0] or 0
+            # A sparse file can be tiny and its matrix large, and a wrong n must not stop the planning.
+            return Reading(f"OR-Library's form, with n = {n}", shape=(min(n, 2**15),) * 2)
+        return Reading(f"an array of {' x '.join(map(str, found.shape))} costs", shape=found.shape)
 
 
 def _binary_form(path: Path) -> tuple[str | None, bool]:

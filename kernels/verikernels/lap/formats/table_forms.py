@@ -32,6 +32,7 @@ _AMOUNT = re.compile(
     r"s?(?![a-z])",
     re.I,
 )
+_LIMITS = ("supply", "demand", "capacity")
 _MARGIN = re.compile(
     r".*\b(supply|demand|capacity|availab\w+|require\w+|needed)\b.*|(average|avg|mean|min(imum)?|max(imum)?|all)"
     r"(\W.*)?|(grand )?total\b.*",
@@ -47,18 +48,6 @@ def are_names(cells: Sequence[str]) -> bool:
 
 def is_all_numbers(table: Table, column: Column) -> bool:
     return all(is_number(row.cell(column.at)) for row in table.rows)
-
-
-def refuse_ragged(table: Table) -> None:
-    first = table.header or table.rows[0]
-    width = first.width()
-    needed = width - (bool(table.header) and table.columns[-1].is_notes)
-    for row in table.rows:
-        counts = f"line {row.line} has {len(row.cells)} cell(s), and line {first.line} has {width}"
-        if len(row.cells) < needed:
-            raise InputError(f"{counts}; complete it, set rows, or see whether the file is cut off")
-        if any(map(resembles_number, (row.cell(at) for at in range(width, len(row.cells))))):
-            raise InputError(f"{counts}; make them equal, and quote cells that hold the separator")
 
 
 def has_header(table: Table, is_pairs: bool) -> bool:
@@ -99,7 +88,8 @@ def pair_columns(table: Table, is_stated: bool) -> tuple[Column, Column, Column]
     """Find the columns of row labels, column labels and costs, if the table is a list of pairs."""
     named = {name: table.named(name) for name in ("row", "col", "cost")}
     columns = table.columns
-    if len(columns) > 3 and table.is_index(columns[0]) and table.holds_numbers(columns[0]):
+    is_numbering = table.is_index(columns[0]) or (columns[0].heading.lower() == "id" and not columns[0].name)
+    if len(columns) > 3 and is_numbering and table.holds_numbers(columns[0]):
         columns = columns[1:]
     if is_stated or named["col"] or named["cost"]:
         free = [column for column in columns if not column.name]
@@ -110,7 +100,7 @@ def pair_columns(table: Table, is_stated: bool) -> tuple[Column, Column, Column]
             )
         row, col, cost = (column or free.pop(0) for column in named.values())
         return row, col, cost
-    if not 3 <= len(columns) <= _MOST_COLUMNS_OF_PAIRS or len(table.rows) < 2 or named["row"]:
+    if not 3 <= len(columns) <= _MOST_COLUMNS_OF_PAIRS or named["row"]:
         return None
     # Text after the first two columns is notes.
     columns = [*columns[:2], *(c for c in columns[2:] if table.holds_numbers(c) or c is columns[2])]
@@ -119,11 +109,14 @@ def pair_columns(table: Table, is_stated: bool) -> tuple[Column, Column, Column]
     row, col = (column for column in columns[:3] if column is not cost)
     sides = [table.cells(row), table.cells(col)]
     n_named, n_distinct = sum(map(are_names, sides)), [len({*side}) for side in sides]
-    if not all(are_names(side) or whole_keys([*{*side}]) for side in sides) or not table.holds_numbers(cost):
-        return None
     n_rows, is_called_cost = len(table.rows), amounts == [cost]
     repeats, has_key_headings = min(n_distinct) < n_rows, all(map(_is_key_heading, (row, col)))
-    if len(columns) == 3 and (n_named == 2 or (is_called_cost and (repeats or has_key_headings))):
+    if len(columns) == 3 and is_called_cost and has_key_headings:
+        return row, col, cost
+    are_labels = all(are_names(side) or whole_keys([*{*side}]) for side in sides)
+    if n_rows < 2 or not (are_labels and table.holds_numbers(cost)):
+        return None
+    if len(columns) == 3 and (n_named == 2 or (is_called_cost and repeats)):
         return row, col, cost
     is_distinct = len({*zip(*sides, strict=True)}) >= 0.9 * n_rows
     if n_named:
@@ -180,7 +173,7 @@ def label_columns(table: Table, has_numbers_for_header: bool) -> list[Column]:
             is_word(cell) and cell not in "xX" for cell in table.cells(column)
         )
 
-    first, headings = table.columns[0], [column.heading for column in table.columns]
+    first = table.columns[0]
     side = table.cells(first)
     if named := table.named("row"):
         labels = [named]
@@ -196,6 +189,7 @@ def label_columns(table: Table, has_numbers_for_header: bool) -> list[Column]:
     labels, others = labels + leading, [c for c in others if c in table.columns and c not in leading]
     if named or not others:
         return labels
+    headings = [column.heading for column in table.columns]
     if len(labels) > 1 and (len(others) == 1 or any(_AMOUNT.search(column.heading) for column in others)):
         raise _pairs_or_matrix(table, (*labels[-2:], others[-1]), has_index=True)
     if labels:
@@ -225,16 +219,26 @@ def refuse_margins(table: Table, names: Mapping[str, Sequence[str]], costs: Arra
         lines = costs if dim == "row" else costs.T
         for at, label in enumerate(labels):
             is_last = at == len(labels) - 1 and len(labels) > 1
-            adds_up = is_last and at > 1 and not label and np.allclose(lines[:-1].sum(axis=0), lines[-1])
-            if TOTAL.fullmatch(label) or adds_up or (is_last and _MARGIN.fullmatch(label)):
+            # Two rows often add up to a third by chance.
+            adds_up = is_last and at > 1 + bool(label) and _adds_up(lines) and not _is_series(labels)
+            is_limit = _MARGIN.fullmatch(label) and (is_last or label.lower() in _LIMITS)
+            if TOTAL.fullmatch(label) or adds_up or is_limit:
                 what = f"line {table.rows[at].line}" if dim == "row" else "the column"
-                without = (
-                    f"rows: 1-{table.rows[at].line - 1}" if dim == "row" else f"columns: {{ignore: {label}}}"
-                )
+                without = _lines_without(table, at) if dim == "row" else f"columns: {{ignore: {label}}}"
                 raise InputError(
                     f"{what}, {shown(label)}, could be costs, or totals or limits; leave it out, as with "
                     f"{without}, or if it holds costs, {SETTLE}"
                 )
+
+
+def _adds_up(lines: Array) -> bool:
+    last = lines[-1]
+    return bool(last.any() and np.isfinite(lines).all() and np.allclose(lines[:-1].sum(axis=0), last))
+
+
+def _lines_without(table: Table, at: int) -> str:
+    line = table.rows[at].line
+    return f"rows: 1-{line - 1}" if at == len(table.rows) - 1 else f'rows: "1-{line - 1}, {line + 1}-"'
 
 
 def _refuse_if(is_doubtful: bool, what: str, edge: Sequence[str]) -> None:

@@ -8,7 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from verikernels._tables.profiles import Profile, choose_column, known_names, ordered, read_series
+from verikernels._tables.profiles import (
+    Profile,
+    choose_column,
+    known_names,
+    ordered,
+    read_profile,
+    read_series,
+)
 from verikernels._tables.reader import NameOf
 from verikernels._tables.source import Source
 from verikernels._tables.table import Column, Table, listed, plain
@@ -25,10 +32,11 @@ _HEADINGS = {
     "rate": re.compile(r"\b[1n]?m ?x\b|death|mortality|dying|\bdie|dead|hazard|\bd ?x\b"),
 }
 _PERSON_YEARS = re.compile(r"(?<![A-Za-z])n?L[ _(]?x")
+_CUMULATIVE = re.compile(r"^s ?\(x\)$|survival (function|curve)|cumulative|survivorship", re.I)
 _SCALE = re.compile(r"per (1[0, .]*0)\b|(%|per ?cent)|(‰|per mille)")
 # Were these commas decimal marks, the ratios would be the same, or the survivors would rise and be refused.
 _COUNT = re.compile(r"0|[1-9]\d{0,2}(,\d{3})*")
-_NAMES = ("survival", "px", "qx", "lx", "age")
+_LIFE_NAMES = ("survival", "px", "qx", "lx")
 
 
 def read_survival(
@@ -75,15 +83,12 @@ def _name_of(chosen: str) -> NameOf:
 
 def read_age_profile(source: Source, heading: str) -> Profile:
     """Read `age_profile` as any profile is read, but never guess that a life table's column is it."""
-    table = read_series(source, _name_of(heading), ("age_profile", "age"))
-    table.leave_out_notes()
-    column = choose_column(table, "age_profile", heading, [*_NAMES, "rate"])
-    return ordered(table, column, "age", f"age_profile from {column}")
+    return read_profile(source, "age_profile", "age", heading, [*_LIFE_NAMES, "rate"], _name_of(heading))
 
 
 def read_life_table(source: Source, heading: str) -> Profile:
     """Read `survival` from the column with this heading, or else from the one that the headings show."""
-    table = read_series(source, _name_of(heading), _NAMES)
+    table = read_series(source, _name_of(heading), [*_LIFE_NAMES, "age"])
     table.leave_out_notes()
     column = _choose(table, heading)
     kind = column.name if column.is_set and column.name != "survival" else kind_of(column.heading)
@@ -91,6 +96,11 @@ def read_life_table(source: Source, heading: str) -> Profile:
         raise InputError(
             f"{column} could be the chance of dying within the year, or a rate or a count of deaths; "
             f"if it is that chance, set columns: {{qx: {column.heading}}}"
+        )
+    if kind in (None, "px") and not column.is_set and _CUMULATIVE.search(column.heading):
+        raise InputError(
+            f"{column} could be the chance of living to the next age, or from birth to this one; "
+            f"set columns to {{survival: {column.heading}}} or {{lx: {column.heading}}}"
         )
     if kind == "lx" and not source.get("decimal") and all(map(_COUNT.fullmatch, table.cells(column))):
         table.source = Source.of(source.path, decimal=".")
@@ -118,7 +128,7 @@ def _choose(table: Table, heading: str) -> Column:
     is_set = [column for column in table.columns if column.is_set and column.name != "age"]
     if len(is_set) > 1:
         raise InputError(f"columns names both {is_set[0].name} and {is_set[1].name}; keep one")
-    for found in (is_set, *([c for c in table.columns if c.name == name] for name in _NAMES[:-1])):
+    for found in (is_set, *([c for c in table.columns if c.name == name] for name in _LIFE_NAMES)):
         if len(found) > 1:
             choices = listed([f"{column} (column {column.at + 1})" for column in found])
             raise InputError(
