@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from itertools import islice, pairwise, zip_longest
+from typing import NamedTuple
 
 from verikernels._tables.numbers import UNIT, is_number, is_word, parse_number, resembles_number
 from verikernels._tables.rows import COMMENT, WHOLE_LINES, WIDE_SPACES, Row, split_rows
@@ -27,6 +28,17 @@ EARLY_ROWS, _EARLY_CELLS, _EARLY_CHARACTERS = 100, 100, 2000
 _UNITS_CELL = re.compile(rf"[(\[]\D*[)\]]|{UNIT}|(?i:units?|years?|hours?|minutes?|min|km|[hms%-])")
 _RULE_CELL = re.compile(r":?[-=_]{3,}:?")
 _FOOTER = re.compile(r"(sources?|notes?|from|generated|exported|copyright)(:|\s)|[©*]", re.I)
+
+
+class _Merit(NamedTuple):
+    """How well a separator splits a file, with the weightiest sign first."""
+
+    has_header_over_numbers: bool = False
+    has_clean_columns: bool = False
+    n_known: int = 0
+    is_clean: bool = False
+    fits_header: bool = False
+    is_split: bool = False
 
 
 def early_rows(lines: Iterable[tuple[int, str]], separator: str) -> tuple[list[Row], list[Row]]:
@@ -55,14 +67,14 @@ def early_rows(lines: Iterable[tuple[int, str]], separator: str) -> tuple[list[R
 def find_separator(lines: Sequence[tuple[int, str]], known: Known) -> str:
     """Choose the separator that shows the most known headings, and then the one that leaves clean numbers."""
 
-    def merit(separator: str) -> tuple[int, ...]:
+    def merit(separator: str) -> _Merit:
         rows, commented = early_rows(lines, separator)
         header = known_header(rows, commented, separator, known)
         body = [row for row in rows if not header or row.line > header.line]
         body = [*filter(_has_digit, body)] or body
         body = body[len(body) // 2 :][:20]
         if separator == WIDE_SPACES and not _has_spaced_labels(rows, body):
-            return (-1,)
+            return _Merit()
 
         def mostly(holds: Callable[[Row], bool]) -> bool:
             return 2 * sum(map(holds, body)) > len(body)
@@ -73,7 +85,7 @@ def find_separator(lines: Sequence[tuple[int, str]], known: Known) -> str:
             words = [row for row in rows if row.line < body[0].line and not _has_digit(row)]
             fits = bool(words) and words[-1].width() == body[-1].width()
         is_clean = is_split and mostly(_is_clean)
-        return (
+        return _Merit(
             bool(header and is_clean),
             fits and is_clean,
             _count_known(header, known),
@@ -86,6 +98,14 @@ def find_separator(lines: Sequence[tuple[int, str]], known: Known) -> str:
         one for one in SEPARATORS if one in (",", WHOLE_LINES) or any(one in text for _, text in lines)
     ]
     merits = {separator: merit(separator) for separator in candidates}
+    # Labels and titles have spaces too, and may fit by chance.
+    is_marked = any(
+        merits[one].is_clean and merits[one].n_known >= merits.get(" ", _Merit()).n_known
+        for one in "\t;|"
+        if one in merits
+    )
+    if is_marked:
+        merits[" "] = merits[WIDE_SPACES] = _Merit()
     best = max(merits, key=merits.__getitem__)
     return best if any(merits[best]) else ","
 
@@ -95,10 +115,10 @@ def _has_digit(row: Row) -> bool:
 
 
 def _is_clean(row: Row) -> bool:
-    """Whether a row has a number, and no cell that is several numbers or ends in a stray comma."""
+    """Whether a row has a number, and no cell that is several numbers or ends in a separator."""
     cells = row.filled()[:_EARLY_CELLS]
     several = (
-        (is_word(cell) and all(map(is_number, cell.split()))) or (cell[-1] == "," and is_number(cell))
+        (is_word(cell) and all(map(is_number, cell.split()))) or (cell[-1] in ",;|" and is_number(cell[:-1]))
         for cell in cells[:9]
     )
     return any(map(is_number, cells)) and not any(several)
@@ -168,10 +188,14 @@ def first_of_table(rows: list[Row], separator: str) -> tuple[Row, bool]:
         margin = next(place for place, cell in enumerate(first.cells) if cell)
         n_words = len(above.filled())
         has_numbers = any(map(is_number, above.cells))
-        if has_numbers and above.line + 1 == first.line and separator != " " and is_word(first.cells[margin]):
+        is_adjacent = above.line + 1 == first.line
+        if has_numbers and is_adjacent and separator != " " and is_word(first.cells[margin]):
             return above, False
-        is_alone = n_words == 1 and width - margin > 1 and above.width() <= margin + 1
-        if not (has_numbers or is_alone) and len(first.filled()) - 1 <= n_words:
+        is_alone = n_words == 1 and above.width() <= margin + (width - margin > 1)
+        is_sentence = separator == " " and any(cell.endswith((",", ":")) for cell in above.cells)
+        is_short_and_apart = separator != " " and not is_adjacent and above.width() < first.width()
+        is_title = has_numbers or is_alone or is_sentence or is_short_and_apart
+        if not is_title and len(first.filled()) - 1 <= n_words:
             return above, separator != " " or n_words <= width
     return rows[at], False
 

@@ -78,14 +78,16 @@ def read_table(
     groups = layout.groups_above(header, titles[-1]) if header and titles else []
     if groups:
         skipped.remove(titles.pop())
+    lacks_corner = False
     if header and across and across(header.cells[0]) and layout.runs_across(header, rows):
         header, *rows = layout.transposed([header, *rows])
         facts.append("names in the first column")
     elif header and separator != "," and layout.lacks_corner(header, rows):
-        header = Row(header.line, ["", *header.cells])
+        header, lacks_corner = Row(header.line, ["", *header.cells]), True
     if skipped:
         facts.append(f"skipped the text on line(s) {listed([str(row.line) for row in skipped])}")
     table = Table(source, separator, header, rows, _columns(header, groups, rows, name_of), titles, facts)
+    table.lacks_corner = lacks_corner
     if source.settings:
         facts.append(f"as set by {source.settings}")
     return table
@@ -191,11 +193,13 @@ def _columns(header: Row | None, groups: list[str], rows: list[Row], name_of: Na
 
 def take_header(table: Table) -> None:
     """Make the first row the header, for a caller that knows its numbers to be labels."""
+    had_header = bool(table.header)
     if not table.header:
         table.header = table.rows.pop(0)
         table.facts.append(f"header on line {table.header.line}")
     if layout.lacks_corner(table.header, table.rows):
         table.header = Row(table.header.line, ["", *table.header.cells])
+        table.lacks_corner = had_header
     table.columns = _columns(table.header, [], table.rows, lambda _: None)
 
 

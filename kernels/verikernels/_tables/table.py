@@ -65,6 +65,8 @@ class Table:
     facts: list[str] = field(default_factory=list)
     """How the file was read, for `describe`."""
     left_out: list[Column] = field(default_factory=list)
+    lacks_corner: bool = False
+    """Whether the header is one cell short, and has been moved to the right of the first column."""
 
     def describe(self, content: str) -> str:
         """Say in one line what was read, and what was not."""
@@ -169,8 +171,8 @@ class Table:
         needed = max((column.at + 1 for column in columns), default=0)
         if row := next((row for row in self.rows if len(row.cells) < needed), None):
             raise InputError(
-                f"line {row.line} ends after {len(row.cells)} of {needed} cells; complete it, set rows to the "
-                "table's lines, or see whether the file is cut off"
+                f"line {row.line} ends after {len(row.cells)} of {needed} cells; complete it, set rows to "
+                "the table's lines, or see whether the file is cut off"
             )
 
     def refuse_long_rows(self) -> None:

@@ -13,7 +13,6 @@ from verikernels._runtime.backends import Array, require_memory
 from verikernels._tables.layout import whole_keys
 from verikernels._tables.numbers import is_missing, is_number, plain_numbers
 from verikernels._tables.reader import Content, read_table, select, take_header
-from verikernels._tables.rows import WIDE_SPACES
 from verikernels._tables.source import Source
 from verikernels._tables.table import Column, Table
 from verikernels.errors import InputError, shown
@@ -22,7 +21,7 @@ from verikernels.lap.formats import table_forms as forms
 from verikernels.lap.formats.cost_parsing import as_floats, parse_costs
 
 READER_REVISION = 3
-"""Earlier revisions misread lists of pairs, currency signs, and labels with spaces between spaces."""
+"""Earlier revisions could misread any table but a plain matrix between commas or semicolons."""
 _CELLS_A_BLOCK = 2**17
 _SIDE_OR_NOTES = re.compile("name|label|source", re.I)
 _SIGN_INSIDE = re.compile(r"[\d.,][$€£¥][\d.,]")
@@ -78,11 +77,12 @@ def _from_matrix(table: Table, labels: list[Column], *, is_stated: bool) -> Cost
     costs = _parse(table, columns)
     if not is_stated:
         forms.refuse_margins(table, names, costs)
-        _refuse_stacked(table, len(columns))
+        if len({*names.get("row", ())}) < len(table.rows):
+            _refuse_stacked(table, len(columns))
     kinds = " and ".join({"row": "row", "col": "column"}[dim] for dim in names) or "no"
     line = table.describe(f"a matrix of {len(costs):,} x {len(columns):,} costs, with {kinds} labels")
     is_plain = not (table.left_out or len(labels) > 1 or re.search("amounts in|skipped the text", line))
-    revision = 1 if is_plain and table.separator != WIDE_SPACES else READER_REVISION
+    revision = 1 if is_plain and table.separator in (",", ";") and len(columns) > 1 else READER_REVISION
     return CostTable(costs, Reading(line, names, revision, costs.shape))
 
 

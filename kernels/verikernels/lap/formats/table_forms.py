@@ -7,7 +7,7 @@ from itertools import pairwise, takewhile
 import numpy as np
 
 from verikernels._runtime.backends import Array
-from verikernels._tables.layout import counts_up, whole_keys
+from verikernels._tables.layout import counts_up, lacks_corner, whole_keys
 from verikernels._tables.numbers import is_number, is_word, parse_number, resembles_number, unit_of
 from verikernels._tables.table import TOTAL, Column, Table, listed
 from verikernels.errors import InputError, shown
@@ -63,6 +63,8 @@ def has_header(table: Table, is_pairs: bool) -> bool:
     given = table.source.get("columns")
     if is_pairs or (isinstance(given, dict) and "cost" in given):
         return False
+    if table.separator != "," and lacks_corner(table.rows[0], table.rows[1:]):
+        return are_names(side[1:]) or (counts_up(table.rows[0].cells) and counts_up(side[1:]))
     if is_number(corner):
         _refuse_if(_looks_numbered(top, side) and not _is_plainly_square(table, top, side), "row", top)
         return False
@@ -190,6 +192,16 @@ def label_columns(table: Table, has_numbers_for_header: bool) -> list[Column]:
     if named or not others:
         return labels
     headings = [column.heading for column in table.columns]
+    is_numbered = len(side) > 1 and counts_up(side)
+    if (
+        table.header
+        and table.lacks_corner
+        and not (are_names(side) or is_numbered or _is_series(headings[1:]))
+    ):
+        raise InputError(
+            f"line {table.header.line} could be a title, or a header with no cell for the labels "
+            f"({listed(side)}); set rows to {table.rows[0].line}- for a title, or columns: {{row: 1}}"
+        )
     if len(labels) > 1 and (len(others) == 1 or any(_AMOUNT.search(column.heading) for column in others)):
         raise _pairs_or_matrix(table, (*labels[-2:], others[-1]), has_index=True)
     if labels:
