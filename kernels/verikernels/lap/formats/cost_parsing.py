@@ -1,13 +1,12 @@
 """Parsing costs from text, without rounding any integer."""
 
-import re
 import sys
 from collections.abc import Callable
 
 import numpy as np
 
 from verikernels._runtime.backends import Array
-from verikernels._tables.numbers import is_number, parse_number
+from verikernels._tables.numbers import is_number, parse_number, plain_numbers
 from verikernels._tables.table import mixed_marks
 from verikernels.errors import InputError, shown
 
@@ -16,18 +15,8 @@ _EXACT = 2**53
 
 def parse_costs(cells: list[str], mark: str, place: Callable[[int], str]) -> Array:
     """Parse costs as int64 if all are integers, and else as float64. `place` says where a cell stands."""
-    joined = "".join(cells)
-    whole = not re.search(r"[^0-9+-]", joined)
-    try:
-        if whole:
-            return np.array(list(map(int, cells)), np.int64)
-        if not re.search(rf"[^0-9{mark}eE+\-infINF]", joined):
-            pointed = cells if mark == "." else [cell.replace(",", ".") for cell in cells]
-            costs = np.array(list(map(float, pointed)))
-            if np.count_nonzero(abs(costs) >= _EXACT) == joined.lower().count("inf"):
-                return costs
-    except (ValueError, OverflowError):
-        pass
+    if (costs := plain_numbers("\n".join(cells), len(cells), mark)) is not None:
+        return costs
     values = [_cost(cell, mark, at, place) for at, cell in enumerate(cells)]
     if all(isinstance(value, int) and abs(value) < 2**63 for value in values):
         return np.array(values, np.int64)
