@@ -11,7 +11,7 @@ import numpy as np
 
 from verikernels._runtime.backends import Array, require_memory
 from verikernels._tables.layout import whole_keys
-from verikernels._tables.numbers import is_missing, is_number, plain_numbers
+from verikernels._tables.numbers import plain_numbers
 from verikernels._tables.reader import Content, read_table, select, take_header
 from verikernels._tables.source import Source
 from verikernels._tables.table import Column, Table
@@ -158,11 +158,15 @@ def _numbered(table: Table, column: Column) -> tuple[list[str], Array]:
     """Number a column's distinct labels: whole numbers by size, and others in their order of appearance."""
     cells = [unicodedata.normalize("NFC", cell) for cell in table.cells(column)]
     names = [*dict.fromkeys(cells)]
-    absent = [name for name in names if is_missing(name)]
-    # NA among names may be one too.
-    if "" in absent or (absent and all(is_number(name) for name in names if name not in absent)):
+    if "" in names:
         raise InputError(
-            f"{table.place(cells.index(min(absent)), column)}: the label is missing; write it in every row"
+            f"{table.place(cells.index(''), column)}: the label is missing; write it in every row"
+        )
+    odd = [name for name in names if not whole_keys([name])]
+    if len(odd) == 1 < len(names) and not (column.is_set or forms.are_names(odd)):
+        raise InputError(
+            f"{table.place(cells.index(odd[0]), column)}: {shown(odd[0])} could be a label, or a damaged id; "
+            "correct it, or name the columns with columns: {row: ..., col: ..., cost: ...}"
         )
     if keys := whole_keys(names):
         names = [name for _, name in sorted(zip(keys, names, strict=True))]

@@ -183,6 +183,8 @@ def label_columns(table: Table, has_numbers_for_header: bool) -> list[Column]:
         table.header and (has_numbers_for_header or table.is_index(first) or not first.heading)
     ):
         labels = [first]
+    elif _is_key_heading(last := table.columns[-1]) and is_text(last):
+        labels = [last]
     else:
         labels = []
     others = [column for column in table.columns if column not in labels]
