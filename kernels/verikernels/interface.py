@@ -93,6 +93,7 @@ class Reading:
     """The last revision of the kernel that changed the numbers that are read from this file."""
     shape: tuple[int, ...] = ()
     """The shape of what the file holds, if the kernel plans by it."""
+    is_refused: bool = False
 
 
 class Kernel(ABC):

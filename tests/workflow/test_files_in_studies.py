@@ -1,5 +1,6 @@
 """The settings for reading a file, from the study to its identities, results, report and `verify`."""
 
+import re
 import shutil
 
 import h5py
@@ -88,6 +89,19 @@ def test_only_points_of_misread_files_lose_their_first_identity(project, kernel,
     project.put("a.csv", text)
     study = project.load(f"kernel: {kernel}\nfixed: {{file: a.csv}}")
     assert (study.ids == point_ids(study.kernel, study.points, study.inputs, revision=1)).all() == is_reused
+
+
+def test_an_older_answer_to_a_file_that_is_now_refused_is_not_verified(project, verisweep, monkeypatch):
+    project.put("a.csv", text := "item,weight,value,id\na,3,5,7\n")
+    project.run("kernel: knapsack\nfixed: {file: a.csv, capacity: 3}")
+    with h5py.File(older := shutil.copy(project.folder.results, project.root), "r+") as file:
+        file.attrs["kernel_revision"] = 1
+        del file["inputs/labels"]
+    # The reader becomes stricter, and the file is written again so that no cache has it.
+    monkeypatch.setattr("verikernels.knapsack.formats.item_tables._LABEL", re.compile("item"))
+    project.put("a.csv", text)
+    code, printed = verisweep("verify", older, "--budget", 0, "--inputs", project.root)[:2]
+    assert code == 1 and "Not verified: 1 point(s), since a.csv is now refused: 'id'" in printed
 
 
 def test_a_life_table_and_targets_with_settings(project, verisweep):

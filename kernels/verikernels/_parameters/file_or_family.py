@@ -68,7 +68,8 @@ def cached_reading(describe: Callable[..., Reading], revision: int) -> Callable[
         try:
             return describe(source, *(option or None for option in options))
         except InputError as error:
-            return Reading(f"refused: {str(error).removeprefix(source.path).lstrip(': ')}", {}, revision)
+            cause = str(error).removeprefix(source.path).lstrip(": ")
+            return Reading(f"refused: {cause}", revision=revision, is_refused=True)
 
     @cached_until_changed(2**16)
     def brief(source: Source, *options: str) -> Reading:

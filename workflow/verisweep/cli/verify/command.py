@@ -54,7 +54,8 @@ def verify(results: Path, inputs: list[Path] | None, budget: float, atol: float)
         if lacking := _lacking_outputs(file, received):
             print(f"Not verified: it lacks {', '.join(lacking)}, which the kernel always stores.")
             return False
-        n_checks = _audit(file, received, faults, budget, atol)
+        refused = received.refused_files()
+        n_checks = _audit(file, received, faults, [*refused], budget, atol)
         for line in describe_faults(file, faults):
             print(line)
     if faults:
@@ -63,6 +64,8 @@ def verify(results: Path, inputs: list[Path] | None, budget: float, atol: float)
         print("The file FAILS: it is not what its study and attributes describe.")
     elif own_faults:
         print("It holds points that failed.")
+    elif refused:
+        print(f"Not verified: {len(refused):,} point(s), since {next(iter(refused.values()))}.")
     elif not n_checks:
         print("No answer could be checked; raise --budget.")
     else:
@@ -111,12 +114,20 @@ def _damage(file: h5py.File) -> str:
     return ""
 
 
-def _audit(file: h5py.File, received: Received, faults: dict[int, str], budget_s: float, atol: float) -> int:
+def _audit(
+    file: h5py.File,
+    received: Received,
+    faults: dict[int, str],
+    skipped: list[int],
+    budget_s: float,
+    atol: float,
+) -> int:
     """Check the answers, and say how many each step reached. Adds to `faults`, and counts the checks."""
     status, verdict = _codes(file, "status", Status), _codes(file, "verdict", Verdict)
     answers = ResultsAnswers(file, received.kernel, received.located, status, received.is_built_in)
     audit = Audit(received.kernel, received.located, answers)
     is_claimed = np.isin(status, (Status.OK, Status.INFEASIBLE)) & (verdict != Verdict.FAILED)
+    is_claimed[skipped] = False
     n_rechecked = int(np.count_nonzero(audit.recheck(is_claimed & (status == Status.OK))))
     is_claimed[[*faults, *audit.findings.faults, *audit.findings.errors]] = False
     n_solved = _solve_sample(audit, np.flatnonzero(is_claimed), verdict, budget_s, atol)

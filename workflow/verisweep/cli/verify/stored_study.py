@@ -3,13 +3,14 @@
 import json
 import warnings
 from collections.abc import Mapping
+from pathlib import Path
 
 import h5py
 import numpy as np
 
 from verikernels.errors import InputError
 from verikernels.interface import Kernel
-from verikernels.parameters import Column, Parameter, Points, describe
+from verikernels.parameters import Column, Parameter, Points, describe, first_rows
 from verisweep.cli.verify.input_files import InputFiles, UncheckableError
 from verisweep.engine.collect.publishing import changed_texts
 from verisweep.store.files import file_sha256
@@ -41,6 +42,22 @@ class Received:
     def is_older(self) -> bool:
         """Whether the kernel may have gained parameters and outputs since."""
         return self.revision < self.kernel.revision
+
+    def refused_files(self) -> dict[int, str]:
+        """Find the points whose file an older revision read and this one refuses, each with the cause."""
+        if not (self.is_older and self.kernel.read_by):
+            return {}
+        columns = [self.located[name] for name in self.kernel.read_by]
+        rows, codes = first_rows(columns, len(columns[0]))
+        refused = {}
+        for code, values in enumerate(zip(*(column[rows] for column in columns), strict=True)):
+            if values[0] and (reading := self.kernel.reading(*values)).is_refused:
+                refused[code] = f"{Path(values[0]).name} is now {reading.line}"
+        is_answered = read_column(self.file["status"]) != "error"
+        return {
+            row: refused[codes[row]]
+            for row in np.flatnonzero(np.isin(codes, [*refused]) & is_answered).tolist()
+        }
 
     def _load_kernel(self) -> Kernel:
         files, name = self.files, self.document.kernel
