@@ -172,6 +172,10 @@ def test_time_and_memory_go_with_the_size_of_the_file(put):
         assert tracemalloc.get_traced_memory()[1] < 25 * len(row) * 1024
     finally:
         tracemalloc.stop()
+    wide = "".join(
+        f"{name}," + ",".join([cell] * 50_000) + "\n" for name, cell in (("Ann", "7"), ("Bob", "5"))
+    )
+    assert lap.read_costs(put(wide)).shape == (2, 50_000)
     with pytest.raises(InputError, match="far more than the others"):
         lap.read_costs(put(ragged))
     assert time.process_time() - started < 10

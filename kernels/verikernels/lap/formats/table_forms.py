@@ -20,7 +20,7 @@ LABELS = {
     "csv_header_index": (True, True),
 }
 """For each format, whether the first row and whether the first column holds labels."""
-_MOST_COLUMNS_OF_PAIRS = 50
+_MOST_COLUMNS_OF_PAIRS, _MOST_SAMPLED = 50, 500
 _KEY = re.compile(r"(?i:(?<![a-z])(id|no|nr|number|index|unnamed)(?![a-z]))|I[Dd]$|[/\\#]")
 _SIDE = re.compile(
     r"[ijuv]|from|to|row|col(umn)?|source|target|origin|destination"
@@ -42,6 +42,7 @@ _MARGIN = re.compile(
 
 def are_names(cells: Sequence[str]) -> bool:
     """Whether most of the cells are words. Some labels may be numbers, or look like a missing value."""
+    cells = cells[:: len(cells) // _MOST_SAMPLED + 1]
     words = {cell for cell in cells if is_word(cell) and not resembles_number(cell)}
     return len(words) > sum(map(resembles_number, cells))
 
@@ -190,7 +191,8 @@ def label_columns(table: Table, has_numbers_for_header: bool) -> list[Column]:
     others = [column for column in table.columns if column not in labels]
     leading = [*takewhile(is_text, others[:-1])]
     table.leave_out([*takewhile(is_text, others[: len(leading) : -1])])
-    labels, others = labels + leading, [c for c in others if c in table.columns and c not in leading]
+    labels += leading
+    others = [column for column in table.columns if column not in labels]
     if named or not others:
         return labels
     headings = [column.heading for column in table.columns]
