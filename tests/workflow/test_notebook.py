@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 
 import psutil
 import pytest
@@ -61,7 +62,11 @@ def notebook(project, toy):
                 message["parent_header"].get("msg_id") == request
                 and message["content"].get("execution_state") == "idle"
             ):
-                return client.get_shell_msg(timeout=60)["content"].get("ename", "ok"), "".join(printed)
+                break
+        # A slow start leaves the replies to several greetings in this channel.
+        while (reply := client.get_shell_msg(timeout=60))["parent_header"]["msg_id"] != request:
+            pass
+        return reply["content"].get("ename", "ok"), "".join(printed)
 
     execute.manager = manager
     assert execute(START)[0] == "ok"
@@ -79,8 +84,14 @@ def test_an_interrupt_keeps_the_finished_points_and_the_notebook_is_left_alone(n
     project.put("helper.py", "RATE = 3")
     toy.hold.touch()
     assert notebook("verisweep.run(study)", interrupt)[0] == "KeyboardInterrupt"
-    toy.hold.unlink()
-    ending, printed = notebook("found = verisweep.run(study)\nassert (found.y == 3 * found.x).all()")
+
+    def release(manager):
+        """Late enough for a bar to show."""
+        until(lambda: toy.solved().count(39) > 1)
+        time.sleep(1.2)
+        toy.hold.unlink()
+
+    ending, printed = notebook("found = verisweep.run(study)\nassert (found.y == 3 * found.x).all()", release)
     assert ending == "ok" and "40/40" in printed and "Warning" not in printed, printed
     # Of the first batch, only the few that are checked were solved again.
     assert sum(toy.solved().count(x) == 1 for x in range(8)) >= 5
@@ -100,7 +111,9 @@ held = cupy.arange(5)
 for seed in (1, 2):
     found = verisweep.run({"kernel": "lap", "fixed": {"family": "uniform", "n_rows": 9, "seed": seed}})
     assert found.verdict == "proved"
+import h5py
+assert set(h5py.File("results/lap/results.h5")["shards/backend"].asstr()) == {"cuda"}
 assert int(held.sum()) == 10
 """
     ending, printed = notebook(code)
-    assert ending == "ok" and "lap (cuda)" in printed, printed
+    assert ending == "ok", printed

@@ -1,9 +1,12 @@
 """`verisweep.run`, and the evaluator behind it."""
 
+import copy
+import multiprocessing
 import os
+import pickle
 import shutil
-import sys
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import h5py
@@ -12,12 +15,15 @@ import pandas as pd
 import psutil
 import pytest
 import xarray
+import yaml
 
 import verisweep
 from verikernels import Status
 from verisweep import api
 from verisweep.engine import index
 from verisweep.engine.planning import Options
+from verisweep.store import dataset
+from verisweep.warm_processes import warm_processes
 
 KERNEL = """import os, numpy as np, verisweep
 from pydantic import BaseModel
@@ -44,7 +50,7 @@ def _in_the_project(project, monkeypatch):
     project.put("helper.py", "RATE = 2")
     monkeypatch.chdir(project.root)
     yield
-    api._pool(os.getpid()).close()
+    warm_processes().close()
 
 
 def line(values, **rest):
@@ -88,22 +94,127 @@ def test_arrays_and_frames_give_the_points_of_a_file(project, verisweep):
     assert verisweep("verify", "out/study", "--inputs=.", "--budget=0.1")[0] == 0
 
 
-def test_an_edit_reaches_the_warm_workers(project):
-    workers = []
+def family():
+    return {child.pid for child in psutil.Process().children(recursive=True)}
+
+
+def test_a_built_in_kernel_keeps_its_workers():
+    families = []
+    for seed in range(3):
+        verisweep.run(
+            {"kernel": "ranlux", "fixed": {"seed": seed + 1, "count": 9}}, report=False, backend="cpu"
+        )
+        families.append(family())
+    assert families[0] <= families[1] == families[2]
+
+
+SCALED = """from pydantic import BaseModel
+%s
+class Parameters(BaseModel):
+    x: float = 1.0
+    c: float = globals().get("DEFAULT", 1)
+OUTPUTS = {"y": "x, scaled"}
+def solve(p):
+    return {"y": p.x * p.c * globals().get("RATE", 1)}
+"""
+
+
+@pytest.mark.parametrize(
+    ("head", "file", "text"),
+    [
+        ("from helper import RATE", "helper.py", "RATE = %s"),
+        ("from far import RATE", "path/far.py", "RATE = %s"),
+        ("from far import DEFAULT", "path/far.py", "DEFAULT = %s"),
+        ("from space.far import RATE", "path/space/far.py", "RATE = %s"),
+        ("import linecache\nRATE = int(linecache.getline('rate.txt', 1))", "rate.txt", "%s"),
+        ("", "k.py", SCALED % "import os\nRATE = int(os.environ.setdefault('RATE', '%s'))"),
+    ],
+)
+def test_an_edit_between_two_calls_counts(project, monkeypatch, head, file, text):
+    project.put("k.py", SCALED % head)
+    project.put("path/space/empty.txt", "")
+    monkeypatch.syspath_prepend(project.root / "path")
     for rate in (2, 3, 5):
-        project.put("helper.py", f"RATE = {rate}")
+        project.put(file, text % rate)
         assert verisweep.run(line([1, 2]), report=False).y.values.tolist() == [rate, 2 * rate]
-        workers.append({child.pid for child in psutil.Process().children()})
-    assert workers[0] == workers[2]
 
 
-def test_an_edit_to_a_module_on_the_import_path_does_too(project, tmp_path, monkeypatch):
-    (project.root / "helper.py").write_text("def __getattr__(name):\n    import far\n    return far.RATE")
-    monkeypatch.syspath_prepend(tmp_path)
-    for rate in (2, 3):
-        (tmp_path / "far.py").write_text(f"RATE = {rate}")
-        assert verisweep.run(line([1]), report=False).y.item() == rate
-        sys.modules.pop("far", None)
+def test_a_kernel_changes_nothing_for_its_caller_or_for_the_next_kernel(project):
+    head = "import decimal, os, numpy\ndecimal.getcontext().prec = 2\nos.environ['LEFT'] = '1'\n"
+    project.put("k.py", SCALED % (head + "numpy.seterr(all='raise')"))
+    before = np.geterr()
+    verisweep.run(line([1]), report=False)
+    assert np.geterr() == before and "LEFT" not in os.environ
+    project.put("k.py", SCALED % "import decimal\nRATE = float(decimal.Decimal(1) / 3)")
+    assert verisweep.run(line([1]), report=False).y.item() == 1 / 3
+
+
+def test_unseeded_numbers_differ_from_call_to_call(project):
+    project.put("k.py", SCALED % "import numpy\nRATE = numpy.random.rand()")
+    study = line([1], verify_budget_s=0)
+    assert len({verisweep.run(study, report=False, recompute="all").y.item() for _ in range(4)}) == 4
+
+
+def test_a_kernel_s_neighbour_comes_before_the_caller_s(project, monkeypatch):
+    monkeypatch.syspath_prepend(project.put("script/helper.py", "RATE = 7").parent)
+    assert verisweep.run(line([1]), report=False).y.item() == 2
+
+
+@pytest.mark.parametrize(
+    ("head", "error", "message"),
+    [
+        ("import os\nos.abort()", verisweep.StoreError, "crash when it is imported"),
+        ("import verisweep\nverisweep.run({'kernel': 'k.py'})", verisweep.InputError, "line 3.*__main__"),
+    ],
+)
+def test_a_file_that_cannot_be_loaded(project, head, error, message):
+    project.put("k.py", SCALED % head)
+    with pytest.raises(error, match=message):
+        verisweep.run(line([1]))
+
+
+def test_each_thread_gets_its_own_answer():
+    with ThreadPoolExecutor(4) as threads:
+        found = threads.map(lambda x: verisweep.run(line([x]), report=False).y.item(), range(1, 9))
+    assert [*found] == [*range(2, 18, 2)]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_fork_while_another_thread_runs_a_study(project, toy, until):
+    toy.hold.touch()
+    with ThreadPoolExecutor(1) as thread:
+        held = thread.submit(verisweep.run, yaml.safe_load(toy.study + "fixed: {fault: wait}"), report=False)
+        until(toy.solved)
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            assert pool.apply_async(verisweep.run, [line([4])], {"report": False}).get(120).y.item() == 8
+            toy.hold.unlink()
+            assert held.result(120).status.item() == "ok"
+            verisweep.run(yaml.safe_load(toy.study), report=False)
+
+
+def test_a_large_dataset_keeps_its_values_when_a_later_call_replaces_the_file(monkeypatch):
+    monkeypatch.setattr(dataset, "_MOST_READ_BYTES", 0)
+    first = verisweep.run(line([1, 2]), report=False)
+    first.close()
+    sent = pickle.dumps(first)
+    assert pickle.loads(sent).y.values.tolist() == [2, 4]
+    verisweep.run(line([5, 6]), report=False)
+    assert first.copy(deep=True).y.values.tolist() == first.y.values.tolist() == [2, 4]
+    with pytest.raises(verisweep.StoreError, match="replaced"):
+        pickle.loads(sent)
+
+
+def test_a_float32_is_the_number_that_was_typed():
+    values = np.array([0.1, 0.3, 0.5], np.float32)
+    for block in ({"grid": {"x": values}}, {"table": pd.DataFrame({"x": values})}, {"zip": {"x": [*values]}}):
+        found = verisweep.run({"kernel": "k.py", "sweep": [block], "where": "x <= 0.3"}, report=False)
+        assert found.x.values.tolist() == [0.1, 0.3]
+
+
+def test_a_dict_without_a_name_never_replaces_one_that_has_a_name():
+    verisweep.run(line([1]), name="k", report=False)
+    verisweep.run(line([3]), report=False)
+    assert verisweep.open_results("results/k").y.item() == 2
 
 
 def test_a_changed_environment_reaches_the_workers(project, monkeypatch):
@@ -156,6 +267,16 @@ SELF.append(SELF)
         (line(SELF), {}, "holds itself"),
         (line(range(10**12)), {}, "the limit is"),
         (line([]), {}, "is empty"),
+        ({"kernel": "k.py", "sweep": [{"table": pd.DataFrame({"x": [1]}).rename_axis("nn")}]}, {}, "mean 'n'"),
+        (line(np.array([1], "m8[ns]")), {}, "dates or durations"),
+        (line([pd.NA]), {}, "has no value"),
+        (line(["\ud800"]), {}, "not valid Unicode"),
+        (line([1], targets={"ramp": pd.Series([1, 0], index=[1, 0])}), {}, "index of its own"),
+        ({"kernel": print}, {}, "the path of a Python file"),
+        ({"kernel": "k.py", "sweep": pd.DataFrame({"x": [1]})}, {}, "a sweep takes one as"),
+        pytest.param("kernel: k.py\n" * 99, {}, "yaml.safe_load", id="text"),
+        (line([1]), {"name": "x" * 999}, "too long"),
+        (line([1]), {"recompute": True}, "limit, failed, all"),
         ({"kernel": "k.py", "sweep": [{"table": pd.DataFrame({"xx": [1]})}]}, {}, "'xx' is no parameter"),
         ({"kernel": "k.py", "sweep": [{"table": pd.DataFrame({"x": [1, None]})}]}, {}, "no value in row 1"),
         (line([1]), {"backend": "gpu"}, "must be 'auto'"),
@@ -193,9 +314,12 @@ def test_the_evaluator_gives_columns_from_the_store_where_it_can(project):
     assert project.run("kernel: k.py\nfixed: {n: 1}\nsweep: [grid: {x: [1, 5]}]") == 0
 
 
-def test_a_round_does_no_more_work_in_a_larger_store(monkeypatch):
-    """Work is counted as the files and folders that this process opens or lists."""
-    counts = []
+def test_a_round_does_no_more_work_in_a_larger_store(project, monkeypatch):
+    """Work is counted as the files and folders that are opened or listed.
+
+    Each round has a copy of the index, as a process of `verisweep.run` has, and passes its changes on.
+    """
+    counts, kept, study = [], index.Index(project.folder), project.load("kernel: k.py")
 
     def counting(owner, name):
         real = getattr(owner, name)
@@ -211,7 +335,12 @@ def test_a_round_does_no_more_work_in_a_larger_store(monkeypatch):
         counting(owner, name)
     for k in range(12):
         counts.append(0)
-        verisweep.run(line([k + 0.5]), report=False)
+        with project.evaluator() as evaluator:
+            evaluator.index, solved = copy.deepcopy(kept), []
+            evaluator.on_solved = solved.append
+            evaluator.evaluate(study, {"x": np.array([k + 20.0, k + 21])}, Options("cpu"))
+        assert sum(solved) == (1 if k else 2)
+        kept.follow(evaluator.index.update())
     assert counts[-1] == counts[3] > 0
 
 

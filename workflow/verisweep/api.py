@@ -1,42 +1,16 @@
 """`verisweep.run`: a study from Python, without Snakemake unless a profile asks for it."""
 
-import atexit
+import inspect
 import os
-import sys
-import threading
 import warnings
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from functools import cache, lru_cache
-from pathlib import Path
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from verikernels._parameters.nested_input import parse
-from verikernels._runtime import backends
-from verikernels.errors import BackendError, InputError, shown
-from verisweep.engine.collect.gather import collect
-from verisweep.engine.evaluator import Evaluator
-from verisweep.engine.index import Index
-from verisweep.engine.ownership import claim, results_folder
-from verisweep.engine.planning import Options, finished_plan
-from verisweep.engine.progress import progress_bar
-from verisweep.engine.workers.processes import SpawnedProcess
-from verisweep.engine.workers.worker_pool import WorkerPool
-from verisweep.snakemake.launching import run_snakemake
-from verisweep.snakemake.settings import Settings
-from verisweep.store.dataset import open_results
-from verisweep.store.files import Folder, open_hdf5
-from verisweep.store.locking import lock_folder
-from verisweep.store.plans import clear_leftovers, put_in_force, write_plan
-from verisweep.store.results_text import ADVICE_ON_FAULTS, describe_results
-from verisweep.study.from_python import study_from_dict
-from verisweep.study.load import Study, load_study
+from verikernels.errors import InputError, nearest
+from verisweep.warm_processes import warm_processes
 
 if TYPE_CHECKING:
     import xarray
-
-# A user's code takes over the current folder while it loads, and the workers serve one run at a time.
-_ONE_AT_A_TIME = threading.RLock()
 
 
 class FailedPointsWarning(UserWarning):
@@ -87,117 +61,44 @@ def run(
     """
     if not isinstance(study, str | os.PathLike | Mapping):
         raise InputError(f"study is a {type(study).__name__}; give the path of a study file, or a dict")
-    if "studies" in settings:
-        raise InputError("studies: unknown key; give one study, as the first argument")
-    location = os.fspath(results) if isinstance(results, os.PathLike) else results
-    chosen = parse(Settings, {"name": name, "results": location, "backend": backend, **settings})
-    root, recompute = chosen.results_root("").absolute(), chosen.recompute_words("")
-    with _ONE_AT_A_TIME:
-        loaded = _load(study)
-        is_named = bool(chosen.name) and (isinstance(study, Mapping) or chosen.name != loaded.path.stem)
-        folder = Folder(root / chosen.name) if is_named else results_folder(loaded.path, root, loaded)
-        if not is_named and folder.root.name != loaded.path.stem:
-            _say(f"{root / loaded.path.stem} is another study's, so the results are in {folder.root}")
+    _refuse_call_from_kernel()
+    # The processes start first, so that they import their libraries while this one imports its own.
+    (processes := warm_processes()).start()
+    from verisweep.snakemake.launching import run_snakemake
+    from verisweep.snakemake.settings import Settings
+    from verisweep.store.dataset import open_results
+    from verisweep.store.results_text import failure_warning
+    from verisweep.study.python_values import plain_value
+
+    keywords = ["report", "profile", *(key for key in Settings.model_fields if key != "studies")]
+    if unknown := [key for key in settings if key not in keywords]:
+        raise InputError(f"{unknown[0]}: unknown keyword; {nearest(unknown[0], keywords)}")
+    given = plain_value(study) if isinstance(study, Mapping) else os.fspath(study)
+    settings = plain_value({"name": name, "results": results, "backend": backend, **settings})
+    with processes.direct_run() as process:
+        loaded = process.call("load", given, settings)
+        for message in loaded.warnings:
+            warnings.warn(message, stacklevel=2)
         if profile is None:
-            _run_here(loaded, folder, _options(loaded, chosen, recompute), report, claims=not is_named)
+            process.call("run", bool(report))
+            found = open_results(loaded.folder.results)
+            failures = failure_warning(loaded.folder.results)
     if profile is not None:
         text = loaded.text if isinstance(study, Mapping) else None
-        given = chosen.model_dump(exclude_defaults=True, exclude={"name", "results"})
-        run_snakemake(loaded.path, text, folder, given, os.fspath(profile), report)
-    _warn_of_failed_points(folder)
-    return open_results(folder.results)
+        run_snakemake(loaded.path, text, loaded.folder, loaded.settings, os.fspath(profile), report)
+        found, failures = open_results(loaded.folder.results), failure_warning(loaded.folder.results)
+    if failures:
+        warnings.warn(failures, FailedPointsWarning, stacklevel=2)
+    return found
 
 
-def _load(study: str | os.PathLike[str] | Mapping[str, Any]) -> Study:
-    if isinstance(study, Mapping):
-        return study_from_dict(study, Path.cwd())
-    if not (path := Path(study).expanduser()).is_file():
-        remedy = "name one study file in it" if path.is_dir() else f"paths start from {Path.cwd()}"
-        raise InputError(f"study = {shown(os.fspath(study))}: there is no such file; {remedy}")
-    return load_study(path)
-
-
-def _options(study: Study, settings: Settings, recompute: tuple[str, ...]) -> Options:
-    try:
-        can_choose = study.kernel.has_cuda or settings.backend == "cuda"
-        backend = backends.choose(settings.backend) if can_choose else "cpu"
-    except BackendError as error:
-        raise InputError(str(error)) from None
-    return Options(backend if study.kernel.has_cuda else "cpu", recompute, shard_s=settings.shard_s)
-
-
-def _run_here(study: Study, folder: Folder, options: Options, report: bool, *, claims: bool) -> None:
-    with _warm_evaluator(folder, options) as evaluator:
-        if claims:
-            claim(folder, study.path)
-        if evaluator.index.refresh():
-            clear_leftovers(folder)
-        plan = evaluator.plan(study, options)
-        header = plan.header
-        if header.damaged or not finished_plan(folder, header.state):
-            if header.to_solve:
-                evaluator.pool.start()
-            write_plan(folder.draft, plan)
-            put_in_force(folder, header.name)
-            n_new = sum(size.n_points for size in header.to_solve.values())
-            with progress_bar(f"{folder.root.name} ({header.backend})", n_new) as evaluator.on_solved:
-                evaluator.complete(plan)
-            collect(folder, plan, study.kernel)
-            evaluator.index.note(header.name)
-        if report and not folder.report.exists():
-            from verisweep.report import write_report
-
-            write_report(folder.results, folder.report)
-
-
-@contextmanager
-def _warm_evaluator(folder: Folder, options: Options) -> Iterator[Evaluator]:
-    """An evaluator that holds the folder's lock, with the workers and the index of earlier calls."""
-    pool, said = _pool(os.getpid()), set[str]()
-
-    def explain(reason: str) -> None:
-        if reason not in said:
-            said.add(reason)
-            _say(f"{folder.root.name}: {reason}; computing its points again.")
-
-    with lock_folder(folder, _say):
-        try:
-            pool.wake()
-            pool.most_devices = len(backends.gpus()) if options.backend == "cuda" else 1
-            yield Evaluator(_index(folder), pool, explain)
-            pool.rest()
-        except BaseException:
-            pool.close()
-            _index.cache_clear()
-            raise
-
-
-@cache
-def _pool(process: int) -> WorkerPool:
-    """There is one for each process, since a forked child must not talk to its parent's workers."""
-    threads = int(os.environ.get("NUMBA_NUM_THREADS") or len(os.sched_getaffinity(0)))
-    pool = WorkerPool(SpawnedProcess, threads)
-
-    @atexit.register
-    def close() -> None:
-        if os.getpid() == process:
-            pool.close()
-
-    return pool
-
-
-@lru_cache(maxsize=4)
-def _index(folder: Folder) -> Index:
-    return Index(folder)
-
-
-def _say(line: str) -> None:
-    print(line, file=sys.stderr)
-
-
-def _warn_of_failed_points(folder: Folder) -> None:
-    with open_hdf5(folder.results) as file:
-        lines, faults = describe_results(file)
-    if faults:
-        message = "\n".join([f"{folder.root.name}: {lines[0]}", *faults, ADVICE_ON_FAULTS])
-        warnings.warn(message, FailedPointsWarning, stacklevel=3)
+def _refuse_call_from_kernel() -> None:
+    """A script that is its own kernel would start itself again without end."""
+    frame = inspect.currentframe()
+    while frame := frame and frame.f_back:
+        if frame.f_code.co_name == "<module>" and frame.f_globals.get("__name__", "").startswith(
+            "user_code_"
+        ):
+            raise InputError(
+                'the file calls verisweep.run when it is loaded; put that under if __name__ == "__main__":'
+            )

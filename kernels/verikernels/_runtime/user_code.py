@@ -48,7 +48,7 @@ class Scope:
         hooks = sys.excepthook, sys.unraisablehook
         if self._cwd:
             os.chdir(self._cwd)
-        Scope.active, finder = self, _SourceFinder()
+        Scope.active, finder = self, _SourceFinder(path, self._folders)
         sys.meta_path.insert(sys.meta_path.index(PathFinder), finder)
         sys.path[:] = [*self._path_before, *path, *self._path_after]
         self._hide(self._hidden_names | self._modules.keys())
@@ -116,12 +116,22 @@ def _is_in_scope(file: str) -> bool:
 
 
 class _SourceFinder:
-    """Finds modules as Python does, but keeps caches out of a user's code."""
+    """Finds modules as Python does, but keeps caches out of a user's code, and prefers its neighbours."""
+
+    def __init__(self, outer_path: list[str], folders: list[Path]) -> None:
+        self._outer_path, self._folders = outer_path, folders
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
         spec = PathFinder.find_spec(name, path, target)
+        if spec and path is None and (not spec.origin or is_users_file(Path(spec.origin).absolute())):
+            # The caller's own script may have a `helper.py` beside it too.
+            own = [
+                entry for entry in sys.path if entry not in self._outer_path or Path(entry) in self._folders
+            ]
+            if (neighbour := PathFinder.find_spec(name, own, target)) and neighbour.origin:
+                spec = neighbour
         if spec and spec.origin and type(spec.loader) is SourceFileLoader:
             if name == "numba":
                 spec.loader = _NumbaLoader(name, spec.origin)

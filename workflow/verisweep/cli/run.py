@@ -7,7 +7,7 @@ from itertools import takewhile
 from pathlib import Path
 
 from verikernels.errors import InputError
-from verisweep.cli.arguments import refuse_results
+from verisweep.cli.misplaced_results import refuse_results
 from verisweep.snakemake.launching import snakemake_arguments
 
 

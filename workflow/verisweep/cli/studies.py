@@ -8,7 +8,7 @@ import numpy as np
 from verikernels._runtime import backends
 from verikernels._tables.text import read_text
 from verikernels.errors import size_text
-from verisweep.cli.arguments import refuse_results
+from verisweep.cli.misplaced_results import refuse_results
 from verisweep.engine.collect.publishing import published_study
 from verisweep.engine.index import Index
 from verisweep.engine.ownership import find_studies

@@ -6,6 +6,7 @@ in proportion to the points that are sought, however many rounds have been store
 
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
+from uuid import uuid4
 
 import numpy as np
 
@@ -40,6 +41,20 @@ class _Run:
     rows: Column
 
 
+@dataclass(frozen=True)
+class Update:
+    """How an index has changed, for a copy of it that stayed behind in another process."""
+
+    loading: str
+    """Names the reading of the whole folder on which the index builds, or is "" if it must be read anew."""
+    n_known: int
+    """How many additions the copy must have had already."""
+    added: list[StoredShard]
+    damaged: dict[str, str]
+    stamps: list[int] | None
+    next_serial: int | None
+
+
 class Index:
     def __init__(self, folder: Folder) -> None:
         self.folder = folder
@@ -47,7 +62,9 @@ class Index:
         self.damaged: dict[str, str] = {}
         """What is wrong with each shard that cannot be read at all."""
         self._stamps: list[int] | None = None
-        self._is_loaded = False
+        self._loading = ""
+        self._n_followed = 0
+        self._added: list[StoredShard] = []
         self._shards: list[StoredShard] = []
         self._numbers: dict[str, int] = {}
         self._runs: list[_Run] = []
@@ -62,20 +79,36 @@ class Index:
         stamps = self._folder_stamps()
         if stamps == self._stamps:
             return False
-        self._stamps, self._next_serial, self._is_loaded = stamps, None, False
+        self._stamps, self._next_serial, self._loading = stamps, None, ""
         return True
 
     def note(self, plan: str, audited: Iterable[str] = (), retired: Collection[str] = ()) -> None:
         """Follow what this process has just done: it took the plan's name, and audited or retired shards."""
-        self._is_loaded &= not retired
+        if retired:
+            self._loading = ""
         self._next_serial = max(self.next_serial, serial(plan) + 1)
-        if self._is_loaded:
+        if self._loading:
             self._add([self._read(shard, plan, self.folder.replaced(shard).exists()) for shard in audited])
         self._stamps = self._folder_stamps()
 
+    def update(self) -> Update:
+        """All that has changed since this index last followed another."""
+        added = self._added[self._n_followed :]
+        return Update(self._loading, self._n_followed, added, self.damaged, self._stamps, self._next_serial)
+
+    def follow(self, update: Update) -> None:
+        if not update.n_known:
+            self._clear()
+        elif (update.loading, update.n_known) != (self._loading, len(self._added)):
+            self._loading, self._stamps = "", None
+            return
+        self._add([*update.added])
+        self._loading, self._n_followed = update.loading, len(self._added)
+        self.damaged, self._stamps, self._next_serial = update.damaged, update.stamps, update.next_serial
+
     def matches(self, ids: Column) -> Iterator[tuple[StoredShard, Column, Column]]:
         """Each shard that has some of these points, newest first, with their places in `ids` and its rows."""
-        if not self._is_loaded:
+        if not self._loading:
             self._load()
         if not self._runs:
             return
@@ -95,14 +128,18 @@ class Index:
         paths = [self.folder.root / name for name in _LISTED_FOLDERS]
         return [path.stat().st_ctime_ns if path.exists() else 0 for path in paths]
 
-    def _load(self) -> None:
+    def _clear(self) -> None:
         self.damaged, self._shards, self._numbers, self._runs = {}, [], {}, []
+        self._added, self._n_followed = [], 0
+
+    def _load(self) -> None:
+        self._clear()
         checks, root = self.folder.checks(), self.folder.root
         replacing = {path.stem for path in root.glob("replaced/[0-9]*.h5")}
         names = replacing | {path.stem for path in root.glob("manifests/[0-9]*.json")}
         latest = {name: checks[name][-1] if name in checks else "" for name in sorted(names, key=_age_order)}
         self._add([self._read(name, plan, name in replacing) for name, plan in latest.items()])
-        self._is_loaded = True
+        self._loading = uuid4().hex
 
     def _read(self, name: str, checked_by: str, replaces: bool) -> StoredShard | None:
         if self.folder.manifest(name).exists():
@@ -127,6 +164,7 @@ class Index:
     def _add(self, shards: list[StoredShard | None]) -> None:
         parts = []
         for shard in filter(None, shards):
+            self._added.append(shard)
             if shard.name in self._numbers:
                 self._shards[self._numbers[shard.name]] = shard
                 continue

@@ -46,6 +46,9 @@ class _Owner:
         return next(filter(Path.exists, places), None)
 
 
+_NOBODY = _Owner("", "")
+
+
 def find_studies(given: Path, label: str, results: Path) -> dict[str, Path]:
     """The study files, by the name of their folder under `results`."""
     if not given.exists():
@@ -99,8 +102,19 @@ def claim(folder: Folder, study: Path) -> None:
     if (earlier := _owner_of(folder, study)) and (rival := earlier.rival(folder, study)):
         raise StoreError(f"{rival} has just taken {folder.root}; run again, and this study gets its own")
     if owner != earlier or not folder.owner.exists():
-        with replacing(folder.owner) as temporary:
-            temporary.write_text(json.dumps(asdict(owner), indent=1) + "\n", encoding="utf-8")
+        _write_owner(folder, owner)
+
+
+def reserve(folder: Folder) -> None:
+    """Record that the user has named this folder, so that no dict without a name takes it for its own."""
+    earlier = _owner_of(folder, folder.root / "none.yaml")
+    if earlier != _NOBODY and not (earlier and any(map(Path.exists, earlier.places(folder)))):
+        _write_owner(folder, _NOBODY)
+
+
+def _write_owner(folder: Folder, owner: _Owner) -> None:
+    with replacing(folder.owner) as temporary:
+        temporary.write_text(json.dumps(asdict(owner), indent=1) + "\n", encoding="utf-8")
 
 
 def _signature(study: Path) -> str:
@@ -124,7 +138,7 @@ def _owner_of(folder: Folder, study: Path) -> _Owner | None:
         # A study outside the project that holds both this one and the results is the original of a copy.
         if path.is_relative_to(project) or not study.is_relative_to(project):
             return _Owner(str(path), str(path))
-    return _Owner("", "") if last or folder.results.exists() else None
+    return _NOBODY if last or folder.results.exists() else None
 
 
 def _last_plan(folder: Folder) -> tuple[str, str, Path] | None:

@@ -1,10 +1,8 @@
 """How far a plan has got: as a bar in this process, or from the files that jobs leave, also on a cluster."""
 
-import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
 from verisweep.store.files import Folder
 from verisweep.store.journal import n_journaled
@@ -56,19 +54,3 @@ def show_progress(folder: Folder, header: PlanHeader, say: Callable[[str], None]
 
     if total:
         threading.Thread(target=watch, daemon=True).start()
-
-
-@contextmanager
-def progress_bar(label: str, total: int) -> Iterator[Callable[[int], object]]:
-    """Gives the function that advances a bar, which shows in a terminal or a notebook but not in a pipe."""
-    if not total or not (sys.stderr.isatty() or "ipykernel" in sys.modules):
-        yield lambda n_points: None
-        return
-    from tqdm import tqdm
-
-    class Bar(tqdm):  # type: ignore[type-arg]
-        # Otherwise tqdm leaves a thread running.
-        monitor_interval = 0
-
-    with Bar(desc=label, total=total, unit=" points", miniters=1) as bar:
-        yield bar.update

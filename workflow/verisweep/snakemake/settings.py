@@ -17,9 +17,12 @@ def _as_typed(value: object) -> object:
 
 
 def _joined(words: object) -> object:
+    if isinstance(words, bool):
+        raise ValueError(f"name what to compute again: {', '.join(RECOMPUTE)}")
     return ",".join(map(str, words)) if isinstance(words, list | tuple) else words
 
 
+_LONGEST_NAME = 255
 _Path = Annotated[str, BeforeValidator(_as_typed)]
 _Word = Annotated[str, BeforeValidator(str)]
 
@@ -49,6 +52,8 @@ class Settings(Section):
         root = Path(self.results).expanduser()
         if self.name.startswith(".") or {*"/{}\0"} & {*self.name}:
             raise InputError(f"{prefix}name = {shown(self.name)}: give a folder's name, without / or braces")
+        if len(self.name.encode()) > _LONGEST_NAME:
+            raise InputError(f"{prefix}name = {shown(self.name)}: is too long for a folder's name")
         for path in (root / self.name, root, *root.parents):
             if path.is_file():
                 raise InputError(f"{prefix}results = {shown(self.results)}: {path} is a file; name a folder")

@@ -1,8 +1,11 @@
 """A results.h5 as an xarray dataset, with a dimension for each axis of the sweep."""
 
+import io
 import math
+import os
 from os import PathLike
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import h5py
 import numpy as np
@@ -10,6 +13,7 @@ import numpy as np
 from verikernels.errors import InputError
 from verikernels.parameters import Column, group_codes
 from verisweep.store.labels import label_coordinates
+from verisweep.store.files import StoreError
 from verisweep.store.missing import declared_fill, is_filled, unused_integer
 from verisweep.store.results_reader import open_file, read_blocks, read_column, results_path
 
@@ -35,6 +39,7 @@ def open_results(path: str | PathLike[str], *, unstack: bool = True) -> "xarray.
     path = results_path(path)
     # HDF5 refuses a file that this process has open with other locking, so this is xarray's and h5py's.
     with open_file(path, locking=None) as file:
+        same_file = _SameFile(path.absolute(), os.fstat(file.id.get_vfd_handle()))
         axes = [axis.split(",") for axis in file.attrs.get("axes", "").split()] if unstack else []
         codes = [_in_order_of_appearance([read_column(file[name]) for name in axis]) for axis in axes]
         shape = tuple(len(firsts) for _, firsts in codes)
@@ -46,14 +51,15 @@ def open_results(path: str | PathLike[str], *, unstack: bool = True) -> "xarray.
         source, labels = _read_whole(file), label_coordinates(file)
     options = {"decode_timedelta": False, "mask_and_scale": masked}
     if source is None:
-        flat = xarray.open_dataset(path, engine="h5netcdf", **options)  # type: ignore[arg-type]
+        flat = xarray.open_dataset(same_file, engine="h5netcdf", **options)  # type: ignore[arg-type]
+        # xarray cannot open such a file again, so it stays open for as long as the dataset lives.
+        flat.set_close(None)
     else:
         flat = xarray.decode_cf(source, **options)  # type: ignore[arg-type]
     flat.coords.update(labels)
     if not axes:
         return flat
     if math.prod(shape) > _MOST_CELLS:
-        flat.close()
         raise InputError(
             f"{path}: its axes span {math.prod(shape):,} cells, mostly empty; pass unstack=False"
         )
@@ -78,8 +84,27 @@ def open_results(path: str | PathLike[str], *, unstack: bool = True) -> "xarray.
             own = coordinates[name]
             cube.coords[name] = ((dim, *own.dims[1:]), own.values, own.attrs)
     cube.coords["point"] = (dims, point, flat["point"].attrs)
-    cube.set_close(flat.close)
     return cube
+
+
+class _SameFile(io.FileIO):
+    """An open results file. By its path, xarray would go on to read a later run's, which takes its place."""
+
+    def __init__(self, path: Path, status: os.stat_result) -> None:
+        super().__init__(path)
+        self._identity = path, status
+        now = os.fstat(self.fileno())
+        if (now.st_ino, now.st_mtime_ns) != (status.st_ino, status.st_mtime_ns):
+            raise StoreError(f"{path} has been replaced by a later run; open it again")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), self._identity
+
+    def __deepcopy__(self, memo: object) -> "_SameFile":
+        return self
+
+    def __del__(self) -> None:
+        self.close()
 
 
 def _read_whole(file: h5py.File) -> "xarray.Dataset | None":

@@ -2,11 +2,13 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from pathlib import Path
 
 import h5py
 import numpy as np
 
 from verikernels.errors import shown
+from verisweep.store.results_reader import open_file
 
 ADVICE_ON_FAULTS = (
     "All other points are stored. Another run tries the errors again, and with recompute=failed also the "
@@ -31,6 +33,13 @@ def describe_results(file: h5py.File) -> tuple[list[str], list[str]]:
     messages = file["message"].asstr()[()] if bad else []
     faults = {row: f"{'error' if status[row] == b'error' else 'failed'}: {messages[row]}" for row in bad}
     return lines, describe_faults(file, faults, "; see its datasets status, verdict and message")
+
+
+def failure_warning(results: Path) -> str:
+    """The counts and the failed points, or "" if no point has failed."""
+    with open_file(results) as file:
+        lines, faults = describe_results(file)
+    return "\n".join([f"{results.parent.name}: {lines[0]}", *faults, ADVICE_ON_FAULTS]) if faults else ""
 
 
 def describe_faults(file: h5py.File, faults: Mapping[int, str], where: str = "") -> list[str]:

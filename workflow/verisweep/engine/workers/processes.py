@@ -1,16 +1,15 @@
 """Objects that live in a process of their own, so that a crash cannot take their caller with it.
 
 A Snakemake job forks these processes, since it is new and has used neither threads nor CUDA. Any other caller
-may have used both, so it starts a new interpreter.
+may have used both, so it asks a fork server for them.
 """
 
-import json
 import multiprocessing
 import os
 import signal
-import subprocess
 import sys
 import time
+import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
@@ -18,13 +17,12 @@ from typing import Any
 
 import psutil
 
-_WATCH_S = 0.2
+WATCH_S = 0.2
 # An object that says it is idle gives back its memory after this long.
 _IDLE_S = 600
-_SPAWNED_MAIN = (
-    "import json, sys; sys.path[:] = json.loads(sys.argv.pop()); "
-    f"from {__name__} import serve_spawned; serve_spawned(*map(int, sys.argv[1:]))"
-)
+
+_caller: Connection | None = None
+"""In a process that serves an object, the pipe to its caller."""
 
 
 class DeathError(Exception):
@@ -63,11 +61,16 @@ class Process:
             close()
 
 
-class _ChildProcess(Process):
+class ChildProcess(Process):
     _pipe: Connection
-    _pid: int
+    on_notice: Callable[..., object] | None = None
+    """Is called with what the object passes to `notify_caller` during a call."""
 
     def _exit_code(self, wait: bool) -> int | None:
+        raise NotImplementedError
+
+    def _kill(self) -> None:
+        """End the child and all that it has started, and wait for that."""
         raise NotImplementedError
 
     def send(self, method: str, *arguments: object) -> None:
@@ -79,109 +82,118 @@ class _ChildProcess(Process):
         return self._pipe.poll(timeout_s)
 
     def receive(self) -> Any:
+        while True:
+            kind, content = self._next_message()
+            if kind == "result":
+                return content
+            if kind == "error":
+                raise content
+            if self.on_notice:
+                self.on_notice(*content)
+
+    def _next_message(self) -> tuple[str, Any]:
         try:
             # The child's own children keep the pipe open, so its death does not always show there.
-            while not self._pipe.poll(_WATCH_S):
+            while not self._pipe.poll(WATCH_S):
                 if self._exit_code(wait=False) is not None and not self._pipe.poll():
                     raise EOFError
-            result, error = self._pipe.recv()
+            return self._pipe.recv()
         except (EOFError, OSError):
             raise DeathError(self._exit_code(wait=True) or 0) from None
-        if error:
-            raise error
-        return result
 
     def close(self) -> None:
-        """End the child, and all that it has started."""
-        if self._pipe.closed:
-            return
-        if self._exit_code(wait=False) is None:
-            _kill_family(self._pid)
-        with suppress(ProcessLookupError):
-            os.killpg(self._pid, signal.SIGKILL)
-        self._exit_code(wait=True)
-        self._pipe.close()
+        if not self._pipe.closed:
+            self._kill()
+            self._pipe.close()
 
 
-class ForkedProcess(_ChildProcess):
+class ForkedProcess(ChildProcess):
     """CUDA works in the child only if this process has never used it."""
 
     def __init__(self, make: Callable[[], object]) -> None:
         context = multiprocessing.get_context("fork")
         self._pipe, theirs = context.Pipe()
-        self._process = context.Process(target=_serve, args=(lambda: make, theirs, os.getpid()))
+        self._process = context.Process(target=_serve_in_fork, args=(make, theirs, os.getpid()))
         self._process.start()
-        self._pid = self._process.pid or 0
         theirs.close()
 
     def _exit_code(self, wait: bool) -> int | None:
         self._process.join(None if wait else 0)
         return self._process.exitcode
 
-
-class SpawnedProcess(_ChildProcess):
-    """A new interpreter with this one's import path. It does not run `__main__` again."""
-
-    def __init__(self, make: Callable[[], object]) -> None:
-        self._pipe, theirs = multiprocessing.Pipe()
-        path = json.dumps([os.fspath(entry) for entry in sys.path])
-        command = [sys.executable, "-P", "-c", _SPAWNED_MAIN, str(theirs.fileno()), str(os.getpid()), path]
-        self._process = subprocess.Popen(
-            command, stdin=subprocess.DEVNULL, pass_fds=[theirs.fileno()], start_new_session=True
-        )
-        self._pid = self._process.pid
-        theirs.close()
-        self._pipe.send(make)
-
-    def _exit_code(self, wait: bool) -> int | None:
-        return self._process.wait() if wait else self._process.poll()
+    def _kill(self) -> None:
+        pid = self._process.pid
+        assert pid
+        if self._exit_code(wait=False) is None:
+            kill_family(pid)
+        with suppress(ProcessLookupError):
+            os.killpg(pid, signal.SIGKILL)
+        self._exit_code(wait=True)
 
 
-def serve_spawned(descriptor: int, parent: int) -> None:
-    # A user's process pool then behaves as it does in a forked worker.
-    multiprocessing.set_start_method("fork")
-    os.set_inheritable(descriptor, False)
-    pipe = Connection(descriptor)
-    _serve(pipe.recv, pipe, parent)
-
-
-def _serve(get_maker: Callable[[], Callable[[], object]], pipe: Connection, parent: int) -> None:
+def _serve_in_fork(make: Callable[[], object], pipe: Connection, parent: int) -> None:
     # A session of its own lets everything that a user's code starts be ended with it.
-    if os.getsid(0) != os.getpid():
-        os.setsid()
+    os.setsid()
     _start_watchdog(parent, lambda: os.killpg(0, signal.SIGKILL))
-    served = get_maker()()
-    reply: tuple[object, Exception | None]
-    with suppress(EOFError, ConnectionError):
+    serve(lambda: make, pipe)
+
+
+def serve(get_maker: Callable[[], Callable[[], object]], pipe: Connection) -> None:
+    """Make the object and answer the calls of its methods, and then end this process."""
+    global _caller
+    _caller = pipe
+    # A user's process pool then behaves alike under every version of Python.
+    multiprocessing.set_start_method("fork", force=True)
+    try:
+        served = get_maker()()
         while not getattr(served, "is_idle", False) or pipe.poll(_IDLE_S):
             method, arguments = pipe.recv()
             try:
-                reply = getattr(served, method)(*arguments), None
+                reply = "result", getattr(served, method)(*arguments)
             except Exception as error:
-                reply = None, error
+                # A traceback does not pass through the pipe, and an error that is not ours needs it.
+                if not type(error).__module__.startswith("veri"):
+                    error.add_note(traceback.format_exc())
+                reply = "error", error
             print(end="", flush=True)
             pipe.send(reply)
             del reply, arguments
+    except (EOFError, ConnectionError):
+        pass
+    except KeyboardInterrupt:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGINT)
+    except BaseException:
+        traceback.print_exc(file=sys.stderr)
+        os._exit(1)
     os._exit(0)
+
+
+def notify_caller(*content: object) -> None:
+    """Tell the caller something in the middle of a call. See `ChildProcess.on_notice`."""
+    if _caller:
+        _caller.send(("notice", content))
 
 
 def exit_with(pid: int) -> None:
     """End this process and its children once that one has ended, so that a killed run leaves no job."""
     own = os.getpid()
-    _start_watchdog(pid, lambda: os.getppid() == own and _kill_family(own))
+    _start_watchdog(pid, lambda: os.getppid() == own and kill_family(own))
 
 
 def end_children() -> None:
     """A process pool that a user's code has left running would keep the job's log open for ever."""
-    _kill_family(os.getpid())
+    kill_family(os.getpid())
 
 
-def has_helpers() -> bool:
-    """Whether this worker has any child besides its watchdog."""
-    return len(psutil.Process().children()) > 1
+def is_running(pid: int) -> bool:
+    try:
+        return bool(psutil.Process(pid).status() != psutil.STATUS_ZOMBIE)
+    except psutil.NoSuchProcess:
+        return False
 
 
-def _kill_family(pid: int) -> bool:
+def kill_family(pid: int) -> bool:
     """Kill the process and its descendants, except the caller. Returns whether it was there."""
     try:
         process = psutil.Process(pid)
@@ -206,10 +218,8 @@ def _start_watchdog(pid: int, action: Callable[[], object]) -> None:
     try:
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         os.closerange(0, max(map(int, os.listdir("/proc/self/fd"))) + 1)  # noqa: PTH208
-        with suppress(psutil.NoSuchProcess):
-            other = psutil.Process(pid)
-            while os.getppid() == own and other.is_running() and other.status() != psutil.STATUS_ZOMBIE:
-                time.sleep(_WATCH_S)
+        while os.getppid() == own and is_running(pid):
+            time.sleep(WATCH_S)
         action()
     finally:
         os._exit(0)

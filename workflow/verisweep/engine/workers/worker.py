@@ -11,16 +11,13 @@ import h5py
 import numpy as np
 
 from verikernels._runtime import backends
-from verikernels._runtime.user_files import is_users_file
 from verikernels.errors import BackendError, ContractError, InputError
 from verikernels.interface import Kernel, Outcome, Output
 from verikernels.parameters import Column, Points, count, group_codes, take
 from verisweep.engine.audit.of_shard import audit_shard
 from verisweep.engine.failures import describe_exception
-from verisweep.engine.workers.processes import has_helpers
 from verisweep.store.files import Folder
 from verisweep.store.plans import PlanHeader, ShardTask
-from verisweep.store.stamps import size_and_time
 from verisweep.store.usage import Usage
 from verisweep.user_kernels.recording import Recorder
 from verisweep.user_kernels.repeating import Answer, batch_dependence, needs_batch_check
@@ -57,9 +54,7 @@ class Worker:
     def __init__(self) -> None:
         self._loaded: tuple[object, Kernel] | None = None
         self._recorder: Recorder | None = None
-        self._module_stamps: dict[Path, str] = {}
-        self._seen_modules: set[str] = set()
-        self.is_idle = False
+        self._inherited = {*sys.modules}
 
     def take(self, task: ShardTask) -> Survey:
         """Prepare to solve the task's points."""
@@ -178,27 +173,10 @@ class Worker:
         listed = ", ".join(f"{library} {version}" for library, version in versions.items())
         return {"backend": self._backend, "device": name, "host": platform.node(), "versions": listed}
 
-    def rest(self) -> bool:
-        """Forget the kernel, so that the next run reads a user's code anew and keeps only the libraries.
-
-        Returns whether nothing of the user's is left behind, such as a module or a process pool.
-        """
-        had_user_code = bool(self._loaded and self._loaded[1].runs_user_code)
-        self.close()
-        vars(self).update(_loaded=None, _kernel=None, _points=None, is_idle=True)
-        for name in [name for name in sys.modules if name.startswith("user_code_")]:
-            del sys.modules[name]
-        tops = [name for name in sys.modules.keys() - self._seen_modules if "." not in name]
-        self._seen_modules = set(sys.modules)
-        files = [getattr(sys.modules[name], "__dict__", {}).get("__file__") for name in tops]
-        paths = [Path(file) for file in files if isinstance(file, str)]
-        self._module_stamps |= {path: size_and_time(path) for path in paths}
-        return not (had_user_code and (has_helpers() or any(map(is_users_file, paths))))
-
-    def wake(self) -> bool:
-        """Returns whether the libraries that this process has loaded are still the installed ones."""
-        self.is_idle = False
-        return all(size_and_time(path) == known for path, known in self._module_stamps.items())
+    def rest(self) -> list[str]:
+        """Forget the last task, to give back its memory. Returns the modules that the work has imported."""
+        vars(self).update(_loaded=None, _kernel=None, _points=None)
+        return [name for name in sys.modules if name not in self._inherited]
 
     def close(self) -> None:
         if self._recorder:

@@ -1,11 +1,7 @@
 """The worker processes of a job or of a Python session. They stay warm from one shard to the next."""
 
-import os
-import re
-import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from pathlib import Path
 from typing import Any
 
 from verisweep.engine.batching import LAUNCH_BYTES
@@ -17,21 +13,21 @@ from verisweep.store.usage import Usage
 
 # With less work than this, a further worker costs more to start than it saves.
 _LEAST_SHARED_S = 2
-_SHARED_LIBRARY = re.compile(r"\.so(\.|$)")
 
 
 class WorkerPool:
     """Solvers, and one auditor that shares no state with them and never touches a GPU."""
 
-    def __init__(self, process: type[Process], threads: int, most_devices: int = 1) -> None:
+    def __init__(
+        self, process: Callable[[type[Worker]], Process], threads: int, most_devices: int = 1
+    ) -> None:
         self._process, self.threads, self.most_devices = process, threads, most_devices
         self.solvers: list[Process] = []
         """Those that work on the present task."""
         self.usage = Usage("")
-        """All that a user's code has used in the solvers since they last rested."""
+        """All that a user's code has used in the solvers."""
         self._spares: list[Process] = []
         self._auditor: Process | None = None
-        self._surroundings = _surroundings()
 
     @property
     def auditor(self) -> Process:
@@ -98,40 +94,28 @@ class WorkerPool:
     def machine(self) -> dict[str, str]:
         return self.solvers[0].call("machine", self._devices[0])
 
-    def rest(self) -> None:
-        """End a run. A worker stays for the next one only if nothing of a user's code is left in it."""
-        # A process cannot unload a shared library, so it would go on using one that the user has rebuilt.
-        if any(_SHARED_LIBRARY.search(name) for name in self.usage.read):
-            self.close()
-        self._keep_those_that("rest")
-        self.usage = Usage("")
+    def rest(self) -> set[str]:
+        """Between two runs, drop the workers that have died. Returns the modules that the others imported."""
+        modules: set[str] = set()
 
-    def wake(self) -> None:
-        """Begin a run. Workers that a new process would differ from are ended."""
-        if self._surroundings != (now := _surroundings()):
-            self.close()
-            self._surroundings = now
-        self._keep_those_that("wake")
+        def is_alive(worker: Process) -> bool:
+            try:
+                modules.update(worker.call("rest"))
+            except DeathError:
+                worker.close()
+                return False
+            return True
+
+        self._spares = [*filter(is_alive, self._spares)]
+        if self._auditor and not is_alive(self._auditor):
+            self._auditor = None
+        return modules
 
     def close(self) -> None:
         self._close_solvers()
         for worker in (*self._spares, *filter(None, [self._auditor])):
             worker.close()
         self._spares, self._auditor, self.usage = [], None, Usage("")
-
-    def _keep_those_that(self, method: str) -> None:
-        def agrees(worker: Process) -> bool:
-            try:
-                if worker.call(method):
-                    return True
-            except DeathError:
-                pass
-            worker.close()
-            return False
-
-        self._spares = [*filter(agrees, self._spares)]
-        if self._auditor and not agrees(self._auditor):
-            self._auditor = None
 
     def _ask_solvers(self, method: str, *arguments: object) -> list[Any]:
         for solver in self.solvers:
@@ -141,8 +125,3 @@ class WorkerPool:
     def _close_solvers(self) -> None:
         while self.solvers:
             self.solvers.pop().close()
-
-
-def _surroundings() -> tuple[object, ...]:
-    """What a new process would inherit."""
-    return dict(os.environ), [*sys.path], Path.cwd(), os.sched_getaffinity(0)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from difflib import get_close_matches
 from typing import Any
 
 from verikernels._tables.numbers import SHORTENED
@@ -43,6 +44,12 @@ def frame_points(frame: Any, parameters: Mapping[str, Parameter]) -> dict[str, A
     name_of = _name_of(parameters)
     if levels := [level for level in frame.index.names if name_of(str(level)) and level not in frame]:
         frame = frame.reset_index(levels)
+    for level in filter(None, frame.index.names):
+        if level not in frame and (close := get_close_matches(plain(str(level)), parameters, n=1)):
+            raise InputError(
+                f"the index {shown(level)} is no parameter; did you mean {close[0]!r}? "
+                "If it only names the rows, drop it with reset_index(drop=True)"
+            )
     if frame.empty:
         raise InputError("the DataFrame is empty; give it a row for each point")
     headings = [str(label).strip() or f"Unnamed: {at}" for at, label in enumerate(frame.columns)]

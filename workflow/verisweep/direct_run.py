@@ -1,0 +1,186 @@
+"""The process in which `verisweep.run` loads a study and runs it.
+
+A user's code changes the process that runs it: its modules, its current folder, its libraries' settings. So
+such code never runs in the caller's process, and every process that has run it ends with the call.
+"""
+
+import os
+import sys
+import warnings
+from collections.abc import Iterable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from verikernels._parameters.nested_input import parse
+from verikernels._runtime import backends
+from verikernels.errors import BackendError, InputError, shown
+from verisweep.engine.collect.gather import collect
+from verisweep.engine.evaluator import Evaluator
+from verisweep.engine.index import Index, Update
+from verisweep.engine.ownership import claim, reserve, results_folder
+from verisweep.engine.planning import Options, finished_plan
+from verisweep.engine.workers.fork_server import ServedProcess
+from verisweep.engine.workers.processes import notify_caller
+from verisweep.engine.workers.worker_pool import WorkerPool
+from verisweep.snakemake.settings import Settings
+from verisweep.store.files import Folder
+from verisweep.store.locking import lock_folder
+from verisweep.store.plans import clear_leftovers, put_in_force, write_plan
+from verisweep.study.from_python import study_from_dict
+from verisweep.study.load import Study, load_study
+
+_MOST_INDEXES = 4
+# Importing these starts no thread and no CUDA, so a fork server may do it for later calls.
+_SAFE_TO_PRELOAD = {
+    *("h5py", "jinja2", "matplotlib", "numpy", "pandas", "pydantic", "scipy", "verisweep", "yaml"),
+    *sys.stdlib_module_names,
+}
+
+_indexes: dict[Folder, Index] = {}
+"""Those of the folders that were used last. The fork server keeps them for the next process."""
+
+
+@dataclass(frozen=True)
+class Loaded:
+    path: Path
+    text: str
+    folder: Folder
+    settings: dict[str, Any]
+    """Those that differ from their defaults, other than the folder's."""
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class Legacy:
+    """What a process that is about to end passes on, so that the next one starts warm."""
+
+    own_modules: list[str]
+    workers_modules: list[str]
+    updates: dict[Folder, Update]
+
+
+class DirectRun:
+    """Each call is `load`, then `run` unless Snakemake does the work, and then `finish`."""
+
+    def __init__(self, workers_address: str) -> None:
+        threads = int(os.environ.get("NUMBA_NUM_THREADS") or len(os.sched_getaffinity(0)))
+        self._pool = WorkerPool(partial(ServedProcess, workers_address), threads)
+        self._lock, self._inherited = ExitStack(), {*sys.modules}
+        self.is_idle = False
+
+    def load(self, study: str | dict[str, Any], settings: dict[str, Any]) -> Loaded:
+        self.is_idle = False
+        self._settings = chosen = parse(Settings, settings)
+        root, self._recompute = chosen.results_root("").absolute(), chosen.recompute_words("")
+        with warnings.catch_warnings(record=True) as caught:
+            self._study = loaded = _load(study)
+        self._is_named = bool(chosen.name) and (isinstance(study, dict) or chosen.name != loaded.path.stem)
+        if self._is_named:
+            self._folder = Folder(root / chosen.name)
+        else:
+            self._folder = results_folder(loaded.path, root, loaded)
+            if self._folder.root.name != loaded.path.stem:
+                _say(
+                    f"{root / loaded.path.stem} is another study's, so the results are in {self._folder.root}"
+                )
+        given = chosen.model_dump(exclude_defaults=True, exclude={"name", "results"})
+        return Loaded(loaded.path, loaded.text, self._folder, given, [str(one.message) for one in caught])
+
+    def run(self, report: bool) -> None:
+        """The folder stays locked until `finish`, so that the caller opens this run's results."""
+        study, folder, options = self._study, self._folder, self._options()
+        self._lock.enter_context(lock_folder(folder, _say))
+        if self._is_named:
+            reserve(folder)
+        else:
+            claim(folder, study.path)
+        evaluator = self._evaluator(options)
+        if evaluator.index.refresh():
+            clear_leftovers(folder)
+        plan = evaluator.plan(study, options)
+        header = plan.header
+        if header.damaged or not finished_plan(folder, header.state):
+            if header.to_solve:
+                self._pool.start()
+            write_plan(folder.draft, plan)
+            put_in_force(folder, header.name)
+            n_new = sum(size.n_points for size in header.to_solve.values())
+            notify_caller("begin", f"{folder.root.name} ({header.backend})", n_new)
+            evaluator.complete(plan)
+            collect(folder, plan, study.kernel)
+            evaluator.index.note(header.name)
+        if report and not folder.report.exists():
+            from verisweep.report import write_report
+
+            write_report(folder.results, folder.report)
+
+    def finish(self) -> Legacy | None:
+        """Returns None if this process and its workers may serve the next call too."""
+        self._lock.close()
+        workers_modules, has_run_user_code = self._pool.rest(), self._study.kernel.runs_user_code
+        del self._study
+        self.is_idle = True
+        if not has_run_user_code:
+            return None
+        updates = {folder: index.update() for folder, index in _indexes.items()}
+        return Legacy(_safe({*sys.modules} - self._inherited), _safe(workers_modules), updates)
+
+    def _options(self) -> Options:
+        has_cuda, wanted = self._study.kernel.has_cuda, self._settings.backend
+        try:
+            backend = backends.choose(wanted) if has_cuda or wanted == "cuda" else "cpu"
+        except BackendError as error:
+            raise InputError(str(error)) from None
+        return Options(backend if has_cuda else "cpu", self._recompute, shard_s=self._settings.shard_s)
+
+    def _evaluator(self, options: Options) -> Evaluator:
+        said = set()
+
+        def explain(reason: str) -> None:
+            if reason not in said:
+                said.add(reason)
+                _say(f"{self._folder.root.name}: {reason}; computing its points again.")
+
+        self._pool.rest()
+        self._pool.most_devices = len(backends.gpus()) if options.backend == "cuda" else 1
+        return Evaluator(_index_of(self._folder), self._pool, explain, partial(notify_caller, "advance"))
+
+
+def inherit(updates: dict[Folder, Update]) -> None:
+    """Bring the fork server's indexes in line with those of a process that has ended."""
+    for folder, update in updates.items():
+        _index_of(folder).follow(update)
+
+
+def _index_of(folder: Folder) -> Index:
+    _indexes[folder] = _indexes.pop(folder) if folder in _indexes else Index(folder)
+    while len(_indexes) > _MOST_INDEXES:
+        del _indexes[next(iter(_indexes))]
+    return _indexes[folder]
+
+
+def _load(study: str | dict[str, Any]) -> Study:
+    if isinstance(study, dict):
+        return study_from_dict(study, Path.cwd())
+    # Unlike Path.is_file, this does not raise for a text that is too long to be a path.
+    if not os.path.isfile(path := Path(study).expanduser()):  # noqa: PTH113
+        remedy = f"paths start from {Path.cwd()}"
+        if "\n" in study:
+            remedy = "give a study's text as a dict, such as yaml.safe_load(text)"
+        elif os.path.isdir(path):  # noqa: PTH112
+            remedy = "name one study file in it"
+        raise InputError(f"study = {shown(study)}: there is no such file; {remedy}")
+    return load_study(path)
+
+
+def _safe(modules: Iterable[str]) -> list[str]:
+    return sorted(
+        name for name in modules if name.partition(".")[0] in _SAFE_TO_PRELOAD and "__main__" not in name
+    )
+
+
+def _say(line: str) -> None:
+    notify_caller("say", line)
