@@ -10,7 +10,7 @@ dependencies:
   - matplotlib-base >=3.9
   - numba >=0.64,<0.69
   - numpy >=2.4.5
-  - pandas >=2.2.2
+  - pandas >=2.3.3
   - psutil >=5.9
   - pydantic >=2.11
   - python-calamine >=0.3

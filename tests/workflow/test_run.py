@@ -267,7 +267,11 @@ SELF.append(SELF)
         (line(SELF), {}, "holds itself"),
         (line(range(10**12)), {}, "the limit is"),
         (line([]), {}, "is empty"),
-        ({"kernel": "k.py", "sweep": [{"table": pd.DataFrame({"x": [1]}).rename_axis("nn")}]}, {}, "mean 'n'"),
+        (
+            {"kernel": "k.py", "sweep": [{"table": pd.DataFrame({"x": [1]}).rename_axis("nn")}]},
+            {},
+            "mean 'n'",
+        ),
         (line(np.array([1], "m8[ns]")), {}, "dates or durations"),
         (line([pd.NA]), {}, "has no value"),
         (line(["\ud800"]), {}, "not valid Unicode"),

@@ -101,12 +101,12 @@ class Scope:
 
 def _found_in(folders: Sequence[Path], names: set[str]) -> set[str]:
     """Return the modules among `names` whose top-level module or package is in one of the folders."""
-    tops = set()
+    tops, wanted = set(), {*map(str, folders)}
     for top in {name.partition(".")[0] for name in names} - {*_OUR_PACKAGES}:
         attributes = getattr(sys.modules.get(top), "__dict__", {})
         places = [*attributes.get("__path__", ())] or [attributes.get("__file__")]
-        paths = [Path(place) for place in places if isinstance(place, str)]
-        if any(path.parent in folders and path.name.partition(".")[0] == top for path in paths):
+        paths = [os.path.split(os.path.normpath(place)) for place in places if isinstance(place, str)]
+        if any(folder in wanted and name.partition(".")[0] == top for folder, name in paths):
             tops.add(top)
     return {name for name in names if name.partition(".")[0] in tops}
 

@@ -56,10 +56,20 @@ def built_in_kernel(results: Results) -> Kernel | None:
     """Load the study's kernel if it is built in. A user's kernel is never loaded, whatever its name."""
     if (name := results.attribute("kernel")) not in kernel_names():
         return None
-    study = yaml.compose(results.attribute("study"), yaml.CSafeLoader)
-    pairs = study.value if isinstance(study, yaml.MappingNode) else []
-    is_named = any(key.value == "kernel" and value.value == name for key, value in pairs)
-    return load_kernel(name) if is_named else None
+    return load_kernel(name) if _named_kernel(results.attribute("study")) == name else None
+
+
+def _named_kernel(study: str) -> str:
+    """The value of a study's key `kernel`. The rest of the text, which may be long, is not parsed."""
+    depth, n_entries, key = 0, 0, ""
+    for event in yaml.parse(study, yaml.CSafeLoader):
+        if depth == 1 and isinstance(event, yaml.NodeEvent):
+            value = getattr(event, "value", "")
+            if n_entries % 2 and key == "kernel":
+                return value
+            n_entries, key = n_entries + 1, value
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+    return ""
 
 
 def _array_curves(results: Results) -> Iterator[Picture]:

@@ -14,6 +14,8 @@ from verisweep.store.shards import StoredArray, compression
 
 _CHUNK_BYTES = 2**20
 _BLOCK_BYTES = 2**26
+_CONSTANT_CHUNK = 2**14
+_LONGEST_FIXED_TEXT = 128
 
 
 class ResultsGroup:
@@ -34,11 +36,37 @@ class ResultsGroup:
         self, name: str, column: Column, description: str, units: str = "1", fill: Any = None
     ) -> None:
         if column.dtype.kind in "OS":
-            dataset = self._group.create_dataset(name, data=column.astype(object), dtype=h5py.string_dtype())
+            dataset = self._add_texts(name, column)
+        elif is_constant(column):
+            dataset = self._add_constant(name, column, fill)
         else:
-            layout = compression(column.dtype, padded=is_constant(column))
+            layout = compression(column.dtype)
             dataset = self._group.create_dataset(name, data=column, fletcher32=True, fillvalue=fill, **layout)
         self._describe(dataset, (), description, units, fill)
+
+    def _add_texts(self, name: str, column: Column) -> h5py.Dataset:
+        dataset = self._group.create_dataset(name, column.shape, h5py.string_dtype())
+        if column.dtype == object:
+            texts, codes = distinct(column)
+            encoded = [text.encode() for text in texts]
+            if max(map(len, encoded)) > _LONGEST_FIXED_TEXT or any(b"\0" in text for text in encoded):
+                dataset[:] = column
+                return dataset
+            column = np.array(encoded)[codes]
+        # h5py converts texts of a fixed length without making a Python object of each.
+        fixed = h5py.string_dtype("utf-8", column.itemsize)
+        dataset.write_direct(np.ascontiguousarray(column).view(fixed))
+        return dataset
+
+    def _add_constant(self, name: str, column: Column, fill: Any) -> h5py.Dataset:
+        """Compress the first chunk, and store a copy of it for each of the others."""
+        step = min(len(column), _CONSTANT_CHUNK)
+        layout = {"chunks": (step,), "fletcher32": True, **compression(column.dtype, padded=True)}
+        dataset = self._group.create_dataset(name, column.shape, column.dtype, fillvalue=fill, **layout)
+        dataset[:step] = column[:step]
+        for start in range(step, len(column), step):
+            dataset.id.write_direct_chunk((start,), dataset.id.read_direct_chunk((0,))[1])
+        return dataset
 
     def add_parameter(self, name: str, column: Column, description: str, units: str) -> None:
         fill = absent_value(column) if column.dtype.kind == "i" and is_absent(column).any() else None

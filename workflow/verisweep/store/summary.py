@@ -1,6 +1,7 @@
 """summary.csv: the scalars of results.h5, for a spreadsheet."""
 
 import csv
+import io
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -16,24 +17,33 @@ _BLOCK_ROWS = 2**16
 def write_summary(path: Path, columns: Mapping[str, Column], missing: Mapping[str, Column]) -> None:
     """Write the CSV file. Floats keep every digit. NaN, and the cells marked in `missing`, are empty."""
     with replacing(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(columns)
+        file.write(",".join(map(_quoted, columns)) + "\n")
         for rows in (slice(start, start + _BLOCK_ROWS) for start in range(0, count(columns), _BLOCK_ROWS)):
             cells = (
                 _cells(column[rows], missing[name][rows] if name in missing else False)
                 for name, column in columns.items()
             )
-            writer.writerows(zip(*cells, strict=True))
+            # A csv.writer would take twice as long, since it looks at every character of every number.
+            file.write("\n".join(map(",".join, zip(*cells, strict=True))) + "\n")
 
 
-def _cells(column: Column, missing: Column | bool) -> list[object]:
+def _cells(column: Column, missing: Column | bool) -> list[str]:
     if column.dtype == object:
         texts, codes = distinct(column)
         # A spreadsheet would run such text as a formula; after an apostrophe it stays text.
         guarded = [f"'{text}" if re.match(r"\s*[=+@-]|[\t\r]", text) else text for text in texts]
-        # The writer quotes a line feed, but would let a carriage return start a new row.
-        guarded = [re.sub(r"\r\n?", "\n", text) for text in guarded]
-        return np.array(guarded, object)[codes].tolist()
-    cells = (column.astype(str) if column.dtype == np.float32 else column).astype(object)
+        return np.array([*map(_quoted, guarded)], object)[codes].tolist()
+    # Each distinct value is formatted once. Their bits are compared, so that -0.0 keeps its sign.
+    bits, codes = np.unique(np.ascontiguousarray(column).view(f"u{column.itemsize}"), return_inverse=True)
+    values = bits.view(column.dtype)
+    texts = values.astype(str).tolist() if column.dtype == np.float32 else [*map(repr, values.tolist())]
+    cells = np.array(texts, object)[codes]
     cells[missing | (column != column)] = ""
     return cells.tolist()
+
+
+def _quoted(text: str) -> str:
+    line = io.StringIO()
+    # The writer quotes a line feed, but would let a carriage return start a new row.
+    csv.writer(line, lineterminator="\n").writerow([re.sub(r"\r\n?", "\n", text), ""])
+    return line.getvalue().removesuffix(",\n")

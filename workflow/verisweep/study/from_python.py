@@ -1,7 +1,6 @@
 """A study that is given as a dict. It becomes the text of a study file, so its results stand alone too."""
 
 import json
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any

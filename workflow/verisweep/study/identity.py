@@ -29,6 +29,8 @@ from verikernels.parameters import (
 )
 from verisweep.study.inputs import Inputs
 
+_BLOCK_ROWS = 2**16
+
 
 def point_ids(
     kernel: Kernel, points: Points, inputs: Inputs, *, revision: int | None = None, release: str = ""
@@ -54,19 +56,29 @@ def point_ids(
     for pattern in range(patterns.max() + 1):
         rows = np.flatnonzero(patterns == pattern)
         names = [name for name, matters in used.items() if matters[rows[0]]]
-        head = json.dumps(
-            [kernel.identity or kernel.name, int(revisions[rows[0]]), names, *[depends] * bool(depends)]
-        ).encode()
+        head = [kernel.identity or kernel.name, int(revisions[rows[0]]), names]
+        if depends:
+            head.append(depends)
         fields = [
             _bytes(points[n][rows], inputs.content_of if parameters[n].kind == "file" else str) for n in names
         ]
-        records = np.hstack([np.empty((len(rows), 0), np.uint8), *fields])
-        data, width = records.tobytes(), records.shape[1]
-        ids[rows] = [
-            blake2b(head + data[k * width : (k + 1) * width], digest_size=16).hexdigest()
-            for k in range(len(rows))
-        ]
+        ids[rows] = _hashes(json.dumps(head).encode(), fields)
     return ids
+
+
+def _hashes(head: bytes, fields: list[Column]) -> Column:
+    """The hash of `head` and each row of the fields' bytes, in hex. Without fields there is one hash."""
+    start, digests = blake2b(head, digest_size=16), bytearray()
+    if not fields:
+        return np.array(start.hexdigest(), "S32")
+    # BLAKE2b in NumPy's columns takes longer than this loop does.
+    for low in range(0, len(fields[0]), _BLOCK_ROWS):
+        records = np.hstack([field[low : low + _BLOCK_ROWS] for field in fields])
+        for record in records.view(f"V{records.shape[1]}").ravel().tolist():
+            state = start.copy()
+            state.update(record)
+            digests += state.digest()
+    return np.frombuffer(digests.hex().encode(), "S32")
 
 
 def find(known: Column, sought: Column) -> Column:
@@ -99,7 +111,8 @@ def _canonical(profiles: Column) -> Column:
 
 def _bytes(column: Column, content_of: Callable[[str], str]) -> Column:
     if column.dtype == object:
-        digests = {text: sha256(content_of(text).encode()).digest() for text in set(column)}
-        return np.frombuffer(b"".join(digests[text] for text in column), np.uint8).reshape(len(column), -1)
+        texts, codes = distinct(column)
+        digests = b"".join(sha256(content_of(text).encode()).digest() for text in texts)
+        return np.frombuffer(digests, np.uint8).reshape(len(texts), -1)[codes]
     # Adding zero turns -0.0 into 0.0.
     return (column + 0).astype("<f8" if column.dtype.kind == "f" else "<i8").view(np.uint8).reshape(-1, 8)

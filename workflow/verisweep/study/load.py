@@ -157,8 +157,10 @@ def points_of(document: Document, kernel: Kernel, folder: Path) -> tuple[Points,
         # The instances in each file are counted last, since a derived value may name the file.
         early = any(e and "instance" in e.names for e in (where, *derived.values()))
         if expands and early:
-            for name in (name for name in derived if parameters[name].kind == "file"):
-                raise InputError(f"derived.{name}: an expression uses instance too; set instance under sweep")
+            if files := [name for name in derived if parameters[name].kind == "file"]:
+                raise InputError(
+                    f"derived.{files[0]}: an expression uses instance too; set instance under sweep"
+                )
             points = _with_instances(kernel, points, folder)
         points = _derive_and_filter(points, derived, where, parameters)
         if expands and not early:
@@ -169,7 +171,8 @@ def points_of(document: Document, kernel: Kernel, folder: Path) -> tuple[Points,
         inputs = hash_inputs(kernel, points, folder, document.depends)
         inputs = replace(inputs, readings=[*([*f.reading] for f in factors if f.reading), *inputs.readings])
         axes = [[*factor.keys] for factor in factors if factor.size > 1]
-        axes += [["instance"]] * (expands and bool(points["instance"].any()))
+        if expands and points["instance"].any():
+            axes.append(["instance"])
         return _resolve(kernel, points, inputs, keys), inputs, axes
 
 

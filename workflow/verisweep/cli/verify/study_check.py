@@ -7,8 +7,6 @@ from itertools import zip_longest
 from pathlib import PurePath
 from typing import Any
 
-import numpy as np
-
 from verikernels._tables.source import Source
 from verikernels.errors import InputError
 from verikernels.interface import in_results
@@ -84,12 +82,15 @@ def _differences(received: Received, document: Document) -> list[str]:
     faults = []
     for name, parameter in describe(kernel.parameters).items():
         made, stored = points[name], received.points[name]
-        if parameter.kind not in ("file", "profile"):
-            for row in np.flatnonzero((made != stored) & ((made == made) | (stored == stored)))[:1]:
-                faults.append(f"its study gives point {row} {name} = {made[row]}, and it has {stored[row]}")
+        if parameter.kind in ("file", "profile"):
+            continue
+        if (differs := (made != stored) & ((made == made) | (stored == stored))).any():
+            row = differs.argmax()
+            faults.append(f"its study gives point {row} {name} = {made[row]}, and it has {stored[row]}")
     if not faults:
-        for row in np.flatnonzero(~received.has_identities(inputs.with_profiles(points), inputs.hashes))[:1]:
-            faults.append(f"its study gives point {row} another identity")
+        is_same = received.has_identities(inputs.with_profiles(points), inputs.hashes)
+        if not is_same.all():
+            faults.append(f"its study gives point {is_same.argmin()} another identity")
     if file.attrs.get("axes") != " ".join(",".join(names) for names in axes):
         faults.append("its attribute axes is not its study's")
     return faults

@@ -19,6 +19,8 @@ _UUID = r"(?:GPU-|MIG-)?[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}(?:@
 _PART = r"""/+[^\s/'"`:;,()\[\]{}<>|\\]+"""
 _START = r"(?:(?<![\w./~)\]}*>])(?!(?<=:)//)|(?<=file://)|(?<=\\[nt])|(?<=-[ILo]))"
 _QUOTED = r"""(?<=')/[^\s'/][^'\n:]*(?=')|(?<=")/[^\s"/][^"\n:]*(?=")"""
+_LONG_NUMBERS = re.compile(r"(?<=\[)[-+.\deE, ]{40,}(?=\])")
+_FILLER = "\u00a4"
 _PLAIN_YAML = re.compile(r"(?=.*[./])(?!\.?\d)[\w.][\w./~-]*")
 
 
@@ -111,7 +113,7 @@ class Publisher:
         if "/" not in text:
             return text
         try:
-            scalars = [t for t in yaml.scan(text, yaml.SafeLoader) if isinstance(t, yaml.ScalarToken)]
+            scalars = _scalars_of(text)
         except yaml.YAMLError:
             return self.description(text)
         for token in scalars:
@@ -172,3 +174,15 @@ class Publisher:
     def _last_part(self, path: Path) -> str:
         is_home = path in self._homes or str(path.parent) in ("/home", "/Users")
         return "~" if is_home else path.name
+
+
+def _scalars_of(text: str) -> list[yaml.ScalarToken]:
+    """The scalars of a YAML text. A long list of numbers counts as one, since each takes long to scan."""
+
+    def scanned(source: str) -> list[yaml.ScalarToken]:
+        return [token for token in yaml.scan(source, yaml.SafeLoader) if isinstance(token, yaml.ScalarToken)]
+
+    tokens = scanned(_LONG_NUMBERS.sub(lambda found: _FILLER * len(found[0]), text))
+    others = [token for token in tokens if token.value.strip(_FILLER)]
+    # Such a list may also stand inside a quoted text, whose value must be right.
+    return scanned(text) if any(_FILLER in token.value for token in others) else others
