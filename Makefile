@@ -8,7 +8,7 @@ COMPILE := uv pip compile --quiet --universal --python-version 3.11 --no-header 
 .PHONY: run test install lint benchmark pins reference
 
 run: install
-	.venv/bin/snakemake --cores all
+	@.venv/bin/verisweep run
 
 test: install
 	.venv/bin/python -m pytest --numprocesses auto --maxprocesses 8

@@ -12,7 +12,8 @@ import pytest
 from study_texts import toys
 
 from verisweep.engine.ownership import claim, results_folder
-from verisweep.store.files import Folder, StoreError, file_sha256
+from verisweep.errors import StoreError
+from verisweep.store.files import Folder, file_sha256
 
 KERNEL = """import math, os, signal, numpy as np
 from pydantic import BaseModel

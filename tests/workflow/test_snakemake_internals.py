@@ -11,6 +11,7 @@ from verisweep.snakemake.internals import Invocation, is_worth_showing, leave_pr
 
 RUN = Invocation(workflow)
 NAMES = ("is_main_process", "is_local", "executes", "uses_conda", "forces_solving", "cluster_retries")
+NAMES += ("deploys_software", "cores")
 records = []
 logger.addFilter(lambda record: records.append(record) or True)
 
@@ -61,6 +62,7 @@ def snakemake(folder, *flags):
 
 USUAL = {"is_main_process": True, "is_local": True, "executes": True, "uses_conda": False}
 USUAL |= {"forces_solving": False, "cluster_retries": 0, "path": "a #1", "turns": 3}
+USUAL |= {"deploys_software": False, "cores": 1}
 
 
 def test_a_run(tmp_path):

@@ -10,8 +10,9 @@ import numpy as np
 import pytest
 
 from verisweep.engine import solving
+from verisweep.errors import StoreError
 from verisweep.store import journal
-from verisweep.store.files import Folder, StoreError
+from verisweep.store.files import Folder
 
 HEAD = """import os, pathlib, subprocess, sys
 import numpy as np, verisweep

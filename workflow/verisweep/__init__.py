@@ -11,8 +11,8 @@ if TYPE_CHECKING:
     from verikernels import InputError, Status
     from verikernels.interface import Output
     from verisweep.api import FailedPointsWarning, run
+    from verisweep.errors import StoreError
     from verisweep.store.dataset import open_results
-    from verisweep.store.files import StoreError
 
 __version__ = "0.2.0.dev0"
 __all__ = [
@@ -36,7 +36,7 @@ _HOMES = {
     "InputError": "verikernels",
     "Output": "verikernels.interface",
     "Status": "verikernels",
-    "StoreError": "verisweep.store.files",
+    "StoreError": "verisweep.errors",
     "open_results": "verisweep.store.dataset",
     "run": "verisweep.api",
 }

@@ -14,6 +14,7 @@ from typing import Any
 from verikernels.errors import InputError
 from verisweep.engine.workers.fork_server import ForkServer, ServedProcess, new_address, preload
 from verisweep.engine.workers.processes import DeathError
+from verisweep.errors import StoreError
 from verisweep.progress_bar import progress_bar, shows_bars
 
 # After an interrupt, the time that the run gets to store its finished points.
@@ -53,7 +54,6 @@ class WarmProcesses:
     def direct_run(self) -> Iterator[ServedProcess]:
         """The process for one call. It serves one at a time, so other threads wait here."""
         from verisweep.direct_run import DirectRun, inherit
-        from verisweep.store.files import StoreError
 
         with self._lock:
             self.start()

@@ -6,7 +6,9 @@ import os
 import sys
 from pathlib import Path
 
+from verikernels.errors import BackendError, InputError
 from verisweep import __version__
+from verisweep.errors import StoreError
 
 _STUDY = "a study file, or a folder of them"
 _RESULTS = "a results.h5, or the folder that has it"
@@ -46,10 +48,11 @@ def _parser() -> argparse.ArgumentParser:
     prune = command("prune", "prune", "delete the shards that a study no longer uses")
     prune.add_argument("--yes", action="store_true", help="delete them; otherwise they are only listed")
     for each in (plan, run, status, prune):
-        each.add_argument("study", type=Path, help=_STUDY)
+        each.add_argument("study", type=Path, help=_STUDY, nargs="?" if each is run else None)
         each.add_argument(
             "--results", type=Path, metavar="DIR", help="where each study has its folder; results by default"
         )
+    run.add_argument("--full-output", action="store_true", help="show Snakemake's own output")
     for each in (plan, run):
         each.add_argument("--backend", choices=("auto", "cuda", "cpu"), help="auto by default")
 
@@ -88,9 +91,6 @@ def main() -> None:
         arguments["flags"] = further
     elif further:
         parser.error(f"{name} does not take {' '.join(further)}")
-
-    from verikernels.errors import BackendError, InputError
-    from verisweep.store.files import StoreError
 
     try:
         passed = getattr(importlib.import_module(f"verisweep.cli.{module}"), name)(**arguments)

@@ -15,7 +15,7 @@ from verisweep.engine.probing import probe_stored_points
 from verisweep.engine.solving import solve_shard
 from verisweep.engine.workers.processes import DeathError
 from verisweep.engine.workers.worker_pool import WorkerPool
-from verisweep.store.files import StoreError
+from verisweep.errors import StoreError
 from verisweep.store.plans import Plan, ShardTask
 from verisweep.store.shards import retire
 from verisweep.study.load import Study

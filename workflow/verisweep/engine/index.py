@@ -11,7 +11,8 @@ from uuid import uuid4
 import numpy as np
 
 from verikernels.parameters import Column, Points
-from verisweep.store.files import Folder, StoreError, open_hdf5, read_columns, serial
+from verisweep.errors import StoreError
+from verisweep.store.files import Folder, open_hdf5, read_columns, serial
 from verisweep.store.shards import DamageError, Manifest, parse_manifest, read_manifest, read_states
 from verisweep.study.identity import sort_keys
 

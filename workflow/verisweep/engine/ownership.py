@@ -15,7 +15,8 @@ import numpy as np
 
 from verikernels._tables.text import read_text
 from verikernels.errors import InputError
-from verisweep.store.files import Folder, StoreError, open_hdf5, read_columns, read_json, replacing, serial
+from verisweep.errors import StoreError
+from verisweep.store.files import Folder, open_hdf5, read_columns, read_json, replacing, serial
 from verisweep.store.stamps import content_hash, size_and_time
 from verisweep.store.usage import read_usage
 from verisweep.study.identity import find

@@ -14,7 +14,8 @@ from verisweep.engine.agreement import LOOSE, TIGHT
 from verisweep.engine.audit.stored_answers import ShardAnswers
 from verisweep.engine.workers.batch_runner import BatchRunner, running
 from verisweep.engine.workers.worker_pool import WorkerPool
-from verisweep.store.files import Folder, StoreError
+from verisweep.errors import StoreError
+from verisweep.store.files import Folder
 from verisweep.store.plans import Plan, Probed
 from verisweep.store.shards import Manifest, read_states, require_sound
 from verisweep.store.stamps import Stamps, is_installed

@@ -1,4 +1,4 @@
-"""How far a plan has got: as a bar in this process, or from the files that jobs leave, also on a cluster."""
+"""How far a plan has got: from the files that jobs leave, also on a cluster."""
 
 import threading
 import time
@@ -30,27 +30,36 @@ def duration_text(seconds: float) -> str:
 
 
 def show_progress(folder: Folder, header: PlanHeader, say: Callable[[str], None]) -> None:
-    """From a thread, until all is solved. The lines grow rarer, so that a night's log stays short."""
+    """Say the time left from a thread, until all is solved. The lines grow rarer, so a log stays short."""
+    total, started = sum(size.n_points for size in header.to_solve.values()), time.monotonic()
+    since, shown = (started, 0.0), 0
+
+    def tell(n_solved: int, share: float) -> bool:
+        nonlocal since, shown
+        now = time.monotonic()
+        if total > n_solved > shown and share > since[1]:
+            left = duration_text((now - since[0]) * (1 - share) / (share - since[1]))
+            say(f"{folder.root.name}: {n_solved:,} of {total:,} points solved, about {left} left.")
+        if not shown:
+            # The rate leaves out the time in a queue or in the compiler.
+            since = now, share
+        shown = n_solved
+        return n_solved < total
+
+    watch_progress(folder, header, lambda: max(_EVERY_S, min((time.monotonic() - started) / 20, 300)), tell)
+
+
+def watch_progress(
+    folder: Folder, header: PlanHeader, pause_s: Callable[[], float], tell: Callable[[int, float], bool]
+) -> None:
+    """From a thread, pass `solved_so_far` to `tell` after each pause, for as long as that returns True."""
     # The current folder changes while a user's code runs.
     folder = Folder(folder.root.absolute())
-    total = sum(size.n_points for size in header.to_solve.values())
 
     def watch() -> None:
-        started = time.monotonic()
-        since, shown = (started, 0.0), 0
-        while True:
-            time.sleep(max(_EVERY_S, min((time.monotonic() - started) / 20, 300)))
-            n_solved, share = solved_so_far(folder, header)
-            if n_solved == total:
-                return
-            now = time.monotonic()
-            if n_solved > shown and share > since[1]:
-                left = duration_text((now - since[0]) * (1 - share) / (share - since[1]))
-                say(f"{folder.root.name}: {n_solved:,} of {total:,} points solved, about {left} left.")
-            if not shown:
-                # The rate leaves out the time in a queue or in the compiler.
-                since = now, share
-            shown = n_solved
+        time.sleep(pause_s())
+        while tell(*solved_so_far(folder, header)):
+            time.sleep(pause_s())
 
-    if total:
+    if header.to_solve:
         threading.Thread(target=watch, daemon=True).start()

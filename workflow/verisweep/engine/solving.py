@@ -15,7 +15,8 @@ from verikernels.verdicts import Status, Verdict
 from verisweep.engine.agreement import TIGHT
 from verisweep.engine.workers.batch_runner import BatchRunner, running
 from verisweep.engine.workers.worker_pool import WorkerPool
-from verisweep.store.files import Folder, StoreError, create_hdf5, write_columns
+from verisweep.errors import StoreError
+from verisweep.store.files import Folder, create_hdf5, write_columns
 from verisweep.store.journal import Journal
 from verisweep.store.plans import ShardTask
 from verisweep.store.shards import ShardWriter, write_manifest

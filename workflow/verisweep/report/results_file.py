@@ -13,6 +13,7 @@ from verikernels.parameters import Column
 from verikernels.pictures import Floats
 from verikernels.verdicts import Status, Verdict
 from verisweep.report.wording import clipped, number, without_folders
+from verisweep.store.results_reader import read_words
 
 Rows = NDArray[np.intp]
 
@@ -93,8 +94,10 @@ class Results:
             self.sample = np.sort(np.random.default_rng(0).choice(self.plotted, MOST_SAMPLED, replace=False))
 
     def _codes(self, name: str, kind: type[Status] | type[Verdict]) -> NDArray[np.int8]:
-        codes = {code.name.lower().encode(): int(code) for code in kind}
-        return np.fromiter(map(codes.__getitem__, self.file[name][()]), np.int8, self.size)
+        words, codes = read_words(self.file[name]), np.full(self.size, -1, np.int8)
+        for code in kind:
+            codes[words == code.name.lower().encode()] = code
+        return codes
 
     def attribute(self, name: str) -> str:
         return str(self.file.attrs.get(name, ""))

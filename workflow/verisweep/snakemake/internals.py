@@ -40,6 +40,15 @@ class Invocation:
         return any(method.name == "CONDA" for method in self._workflow.deployment_settings.deployment_method)
 
     @property
+    def deploys_software(self) -> bool:
+        """Whether jobs run in an environment or a container other than this process's."""
+        return bool(self._workflow.deployment_settings.deployment_method)
+
+    @property
+    def cores(self) -> int:
+        return int(self._workflow.cores)
+
+    @property
     def forces_solving(self) -> bool:
         dag = self._workflow.dag_settings
         return dag.forceall or any(str(rule).endswith(("generate", "solve")) for rule in dag.forcerun)

@@ -5,15 +5,19 @@ Each job imports only what it needs, since its start is much of a small study's 
 
 import argparse
 import gc
+import importlib
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from verikernels.errors import BackendError, InputError
-from verisweep.engine.workers.processes import ForkedProcess, end_children, exit_with
+from verisweep.engine.workers.fork_server import ServedProcess
+from verisweep.engine.workers.processes import DeathError, ForkedProcess, end_children, exit_with
+from verisweep.errors import StoreError
+from verisweep.snakemake.job_servers import address_of
 
 if TYPE_CHECKING:
     from verisweep.engine.evaluator import Evaluator
@@ -107,6 +111,7 @@ def _absolute(text: str) -> Path:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m verisweep.snakemake.jobs")
     parser.add_argument("--run-pid", type=int, help="the run's process, if it is on this machine")
+    parser.add_argument("--servers", help="how the addresses of the run's job servers begin")
     rules, parsers = parser.add_subparsers(required=True), {}
     for job in (probe, generate, solve, verify, gather, report, conclude):
         parsers[job.__name__] = rules.add_parser(job.__name__)
@@ -123,15 +128,58 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+class _ServedJob:
+    """A job in a fork of a job server."""
+
+    def is_ready(self) -> bool:
+        return True
+
+    def run(self, arguments: dict[str, Any], folder: Path, environment: dict[str, str]) -> None:
+        os.chdir(folder)
+        os.environ.clear()
+        os.environ.update(environment)
+        try:
+            _run(**arguments)
+        except SystemExit as ending:
+            print(end="", flush=True)
+            print(ending.code, file=sys.stderr, flush=True)
+            os._exit(1)
+
+
 def main() -> None:
     arguments = vars(_parser().parse_args())
-    job = arguments.pop("job")
     if run_pid := arguments.pop("run_pid"):
         exit_with(run_pid)
+    prefix = arguments.pop("servers")
+    # A server is not ready yet when a plan is put in force.
+    if not prefix or arguments["job"] is generate or not _run_in_server(prefix, arguments):
+        _run(**arguments)
+    end_children()
+    # Python's last search for garbage would take up to a tenth of a short job's time.
+    gc.freeze()
+
+
+def _run_in_server(prefix: str, arguments: dict[str, Any]) -> bool:
+    """Returns False if no server has taken the job."""
+    address = address_of(prefix, arguments["job"].__name__, arguments.get("threads", 1))
+    try:
+        process = ServedProcess(address, _ServedJob)
+        process.call("is_ready")
+    except (ConnectionError, DeathError):
+        return False
+    try:
+        process.call("run", arguments, Path.cwd(), dict(os.environ))
+    except DeathError as death:
+        # With exit code 1 the job has said why.
+        sys.exit(
+            1 if death.exit_code == 1 else f"{arguments['job'].__name__}: the job ended ({death}); run again"
+        )
+    return True
+
+
+def _run(job: Callable[..., None], **arguments: Any) -> None:
     # Numba reads this once, when it is imported.
     os.environ["NUMBA_NUM_THREADS"] = str(arguments.get("threads", 1))
-    from verisweep.store.files import StoreError
-
     try:
         job(**arguments)
     except (InputError, BackendError, StoreError, OSError) as error:
@@ -142,9 +190,8 @@ def main() -> None:
         os._exit(1)
     finally:
         end_children()
-    # Python's last search for garbage would take up to a tenth of a short job's time.
-    gc.freeze()
 
 
 if __name__ == "__main__":
-    main()
+    # A job server knows this module's functions by their real name.
+    importlib.import_module(__spec__.name).main()

@@ -1,21 +1,21 @@
 """Starting Snakemake on the packaged workflow, for the command line and for `verisweep.run`."""
 
 import os
-import signal
-import subprocess
-import sys
 import tempfile
-from collections import deque
 from contextlib import ExitStack
 from itertools import pairwise
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from verikernels._runtime.user_files import HOME
 from verikernels.errors import InputError, nearest, shown
+from verisweep.errors import StoreError
 from verisweep.shipped import PROFILES, SNAKEFILE
-from verisweep.store.files import Folder, StoreError
+from verisweep.snakemake.following import follow
 
-_SHOWN_LINES = 20
+if TYPE_CHECKING:
+    from verisweep.store.files import Folder
+
 # Where Snakemake looks for a profile that is given by its name.
 _PROFILE_FOLDERS = (
     Path(os.environ.get("XDG_CONFIG_HOME") or HOME / ".config", "snakemake"),
@@ -24,7 +24,7 @@ _PROFILE_FOLDERS = (
 
 
 def snakemake_arguments(
-    study: Path, results: Path | None, backend: str | None, flags: list[str]
+    study: Path | None, results: Path | None, backend: str | None, flags: list[str]
 ) -> list[str]:
     """What to put after the Python interpreter. `flags` are the user's own, for Snakemake."""
     flags = [part for flag in flags for part in (flag.split("=", 1) if flag.startswith("--") else [flag])]
@@ -35,7 +35,11 @@ def snakemake_arguments(
     if not has_long_flag and not any(flag[:2] in ("-c", "-e", "-j") for flag in flags):
         flags += ["--cores", "all"]
 
-    settings = {"studies": study.absolute(), "results": results and results.absolute(), "backend": backend}
+    settings = {
+        "studies": study and study.absolute(),
+        "results": results and results.absolute(),
+        "backend": backend,
+    }
     own = [f"{key}={value}" for key, value in settings.items() if value]
     # Snakemake heeds only the last --config.
     others, is_setting = [], False
@@ -50,7 +54,7 @@ def snakemake_arguments(
 
 
 def run_snakemake(
-    path: Path, text: str | None, folder: Folder, settings: dict[str, object], profile: str, report: bool
+    path: Path, text: str | None, folder: "Folder", settings: dict[str, object], profile: str, report: bool
 ) -> None:
     """Run the study file, or else `text` from that file's folder, until `folder` has the results."""
     if not any((place / profile).is_dir() for place in (Path(), PROFILES, *_PROFILE_FOLDERS)):
@@ -68,22 +72,6 @@ def run_snakemake(
         targets = [str(folder.report if report else folder.results)]
         config = [f"{key}={value}" for key, value in (settings | {"name": folder.root.name}).items()]
         flags = [*targets, "--profile", profile, "--config", *config]
-        _follow([sys.executable, *snakemake_arguments(path, folder.root.parent, None, flags)], folder)
-
-
-def _follow(command: list[str], folder: Folder) -> None:
-    """Show the lines that are about the study. An interrupt makes Snakemake cancel its jobs."""
-    ending: deque[str] = deque(maxlen=_SHOWN_LINES)
-    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    with subprocess.Popen(command, text=True, errors="replace", start_new_session=True, **pipes) as process:  # type: ignore[call-overload]
-        try:
-            for line in process.stdout:
-                ending.append(line)
-                if line.startswith(f"{folder.root.name}: "):
-                    print(line, end="", file=sys.stderr)
-        except KeyboardInterrupt:
-            process.send_signal(signal.SIGINT)
-            process.communicate()
-            raise
-    if process.returncode:
-        raise StoreError(f"Snakemake did not finish {folder.root}. Its output ends:\n{''.join(ending)}")
+        ending = follow(snakemake_arguments(path, folder.root.parent, None, flags))
+    if ending.exit_code:
+        raise StoreError(ending.failure())

@@ -13,7 +13,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -24,9 +24,11 @@ from verikernels.errors import InputError, nearest, shown
 from verisweep.engine import planning
 from verisweep.engine.index import Index
 from verisweep.engine.ownership import claim, find_studies, refuse_braces
-from verisweep.engine.progress import show_progress
+from verisweep.engine.progress import show_progress, watch_progress
 from verisweep.shipped import ENVIRONMENTS
+from verisweep.snakemake import events
 from verisweep.snakemake.internals import Invocation
+from verisweep.snakemake.job_servers import JobServers
 from verisweep.snakemake.settings import Settings
 from verisweep.store.files import Folder, writing
 from verisweep.store.locking import lock_folder
@@ -34,6 +36,7 @@ from verisweep.store.plans import PlanHeader, write_plan
 from verisweep.study.load import Study, load_study
 
 _PACKAGE = Path(__file__).parents[1]
+_MOST_VERIFY_CORES = 16
 
 
 class Session:
@@ -45,7 +48,8 @@ class Session:
         await_probe: Callable[[str, str], object],
     ) -> None:
         """`await_probe` is given a study and its probe, and raises until that job has run."""
-        self._run, self._say, self._await_probe = invocation, say, await_probe
+        self._run, self._log, self._await_probe = invocation, say, await_probe
+        self._servers = JobServers()
         typed = invocation.with_typed_paths(config, {"studies", "results", "name"})
         self.settings = parse(Settings, typed, "config")
         self.results = self.settings.results_root("config.")
@@ -147,8 +151,52 @@ class Session:
             write_plan(folder.draft, plan)
             with writing(folder.stamp):
                 folder.stamp.touch()
-            show_progress(folder, header, self._say)
+            self._start_servers(header)
+            self._watch(folder, header)
+        if run.executes:
+            events.emit("plan", str(folder.root.absolute()), header.name)
         self._plans[name] = header
+
+    def _say(self, line: str, kind: str = "say") -> None:
+        self._log(line)
+        if self._run.executes:
+            events.emit(kind, line)
+
+    def _watch(self, folder: Folder, header: PlanHeader) -> None:
+        total = sum(size.n_points for size in header.to_solve.values())
+
+        def tell(n_solved: int, share: float) -> bool:
+            events.emit("progress", folder.root.name, n_solved, total)
+            return True
+
+        show_progress(folder, header, partial(self._say, kind="time_left"))
+        if events.is_heard():
+            # A cluster's shared disk is slow to list, and each shard is a look at it.
+            pause_s = (0.5 if self._run.is_local else 3) * max(1, len(header.to_solve) / 50)
+            watch_progress(folder, header, lambda: pause_s, tell)
+
+    def _start_servers(self, header: PlanHeader) -> None:
+        if not self._run.is_local or self._run.deploys_software:
+            return
+        self._servers.prepare_results()
+        # A user's code gets a new interpreter, since it may depend on what its job's libraries have set up.
+        if not header.cohort and header.to_solve:
+            self._servers.prepare_kernel(
+                "solve", header.origin.name, header.backend, self.solve_cores(header)
+            )
+        if not header.cohort and header.to_verify:
+            self._servers.prepare_kernel("verify", header.origin.name, "cpu", self.verify_cores(header))
+
+    def solve_cores(self, header: PlanHeader) -> int:
+        """The cores that a local `solve` job may use. Beside a GPU they prepare and check its batches."""
+        n_sharing = 2 * self.options.n_devices if header.backend == "cuda" else 1
+        return max(self._run.cores // n_sharing, 1)
+
+    def verify_cores(self, header: PlanHeader) -> int:
+        """The cores that a local `verify` job may use: all that the study's `solve` jobs leave idle."""
+        if len(header.to_verify) == 1:
+            return min(self._run.cores, _MOST_VERIFY_CORES)
+        return min(max(self._run.cores // 2, 1), _MOST_VERIFY_CORES) if header.backend == "cuda" else 1
 
     def _load(self, name: str) -> Study:
         """Load the study. A run that executes also locks the study's folder."""
@@ -182,7 +230,7 @@ class Session:
         names = repr([(study, self.plan(study).name) for study in self.studies])
         return str(self.results / ".passed" / hashlib.sha256(names.encode()).hexdigest()[:16])
 
-    def command(self, *, beside_run: bool) -> str:
+    def command(self, *, beside_run: bool, runs_user_code: bool = False) -> str:
         """Starts a job with this very copy of the packages, whether or not they are installed."""
         packages = [_PACKAGE, Path(verikernels.__file__).parent]
         roots = (
@@ -191,6 +239,8 @@ class Session:
         path = os.pathsep.join(dict.fromkeys(filter(None, [*map(str, roots), os.environ.get("PYTHONPATH")])))
         python = "python" if self._run.uses_conda else sys.executable
         watching = [f"--run-pid={os.getpid()}"] if beside_run and self._run.executes else []
+        if watching and not runs_user_code:
+            watching.append(f"--servers={self._servers.prefix}")
         return shlex.join(
             ["env", f"PYTHONPATH={path}", python, "-P", "-m", "verisweep.snakemake.jobs", *watching]
         )

@@ -12,7 +12,7 @@ import numpy as np
 
 from verikernels.errors import InputError
 from verikernels.parameters import Column, group_codes
-from verisweep.store.files import StoreError
+from verisweep.errors import StoreError
 from verisweep.store.labels import label_coordinates
 from verisweep.store.missing import declared_fill, is_filled, unused_integer
 from verisweep.store.results_reader import open_file, read_blocks, read_column, results_path

@@ -16,6 +16,7 @@ import h5py
 import numpy as np
 
 from verikernels.parameters import Column, Points, count, distinct
+from verisweep.errors import StoreError
 
 FORMAT_VERSION = 1
 
@@ -23,10 +24,6 @@ _REMEDIES = {
     **dict.fromkeys((errno.ENOSPC, errno.EDQUOT, errno.EFBIG), "free some space"),
     **dict.fromkeys((errno.EACCES, errno.EPERM, errno.EROFS), "make it writable"),
 }
-
-
-class StoreError(Exception):
-    """Stored files are not as a job needs them. The message has the remedy."""
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,8 @@ import platform
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from verisweep.store.files import Folder, StoreError, writing
+from verisweep.errors import StoreError
+from verisweep.store.files import Folder, writing
 
 
 @contextmanager

@@ -9,9 +9,9 @@ import numpy as np
 
 from verikernels.interface import Kernel
 from verikernels.parameters import Column, Points, count, take
+from verisweep.errors import StoreError
 from verisweep.store.files import (
     Folder,
-    StoreError,
     create_hdf5,
     open_hdf5,
     read_columns,

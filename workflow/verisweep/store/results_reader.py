@@ -77,3 +77,8 @@ def read_column(dataset: h5py.Dataset, rows: slice = slice(None)) -> Column:
 def read_blocks(dataset: h5py.Dataset) -> Iterator[Column]:
     step = max(1, _BLOCK_BYTES // (8 * math.prod(dataset.shape[1:])))
     return (read_column(dataset, slice(start, start + step)) for start in range(0, len(dataset), step))
+
+
+def read_words(dataset: h5py.Dataset) -> Column:
+    """The statuses or the verdicts, as bytes of a fixed length, which NumPy compares quickly."""
+    return dataset.astype(h5py.string_dtype("utf-8", 16))[()].view("S16")

@@ -8,7 +8,9 @@ import h5py
 import numpy as np
 
 from verikernels.errors import shown
-from verisweep.store.results_reader import open_file
+from verikernels.parameters import Column
+from verisweep.store.missing import is_filled
+from verisweep.store.results_reader import open_file, read_words
 
 ADVICE_ON_FAULTS = (
     "All other points are stored. Another run tries the errors again, and with recompute=failed also the "
@@ -18,10 +20,10 @@ _NAMED = 20
 _NAMED_A_MESSAGE = 3
 
 
-def describe_results(file: h5py.File) -> tuple[list[str], list[str]]:
+def describe_results(file: h5py.File, most_faults: int = _NAMED) -> tuple[list[str], list[str]]:
     """The counts, the best point and any warnings; and the points that failed."""
-    status, verdict = file["status"][()], file["verdict"][()]
-    counts = Counter(status.tolist()) + Counter(verdict.tolist())
+    status, verdict = read_words(file["status"]), read_words(file["verdict"])
+    counts = _tally(status) | _tally(verdict)
     lines = [
         f"{len(status):,} point(s): " + ", ".join(f"{n:,} {word.decode()}" for word, n in counts.items())
     ]
@@ -32,7 +34,46 @@ def describe_results(file: h5py.File) -> tuple[list[str], list[str]]:
     bad = np.flatnonzero((status == b"error") | (verdict == b"failed")).tolist()
     messages = file["message"].asstr()[()] if bad else []
     faults = {row: f"{'error' if status[row] == b'error' else 'failed'}: {messages[row]}" for row in bad}
-    return lines, describe_faults(file, faults, "; see its datasets status, verdict and message")
+    return lines, describe_faults(file, faults, "; see its datasets status, verdict and message", most_faults)
+
+
+def _tally(words: Column) -> dict[bytes, int]:
+    """How often each word occurs, in the order of their first appearance."""
+    counts = {}
+    while len(words):
+        others = words[words != words[0]]
+        counts[bytes(words[0])], words = len(words) - len(others), others
+    return counts
+
+
+def describe_finding(file: h5py.File) -> list[str]:
+    """The range of the first output that varies, with the points at its ends; or else the first one's value.
+
+    A study with targets has its best point for a finding, so it gets no line.
+    """
+    is_sound = np.isin(read_words(file["status"]), (b"ok", b"limit"))
+    if "best_point" in file.attrs or not is_sound.any():
+        return []
+    is_sound &= read_words(file["verdict"]) != b"failed"
+    constants = []
+    for name in file.attrs.get("outputs", "").split():
+        dataset = file[name]
+        if dataset.ndim > 1 or dataset.dtype.kind not in "iuf" or "varies" in dataset.attrs:
+            continue
+        values = dataset[()]
+        if len(rows := np.flatnonzero(is_sound & (values == values) & ~is_filled(dataset, values))):
+            low, high = rows[values[rows].argmin()], rows[values[rows].argmax()]
+            if values[low] < values[high]:
+                ends = (
+                    f"{_number(values[row])} ({', '.join(_varying(file, row)[:4])})" for row in (low, high)
+                )
+                return [f"{name} runs from {' to '.join(ends)}"]
+            constants.append(f"{name} is {_number(values[low])}")
+    return constants[:1]
+
+
+def _number(value: np.generic) -> str:
+    return f"{value:.6g}" if value.dtype.kind == "f" else f"{value:,}"
 
 
 def failure_warning(results: Path) -> str:
@@ -42,13 +83,15 @@ def failure_warning(results: Path) -> str:
     return "\n".join([f"{results.parent.name}: {lines[0]}", *faults, ADVICE_ON_FAULTS]) if faults else ""
 
 
-def describe_faults(file: h5py.File, faults: Mapping[int, str], where: str = "") -> list[str]:
+def describe_faults(
+    file: h5py.File, faults: Mapping[int, str], where: str = "", most: int = _NAMED
+) -> list[str]:
     """A few points for each distinct fault."""
     lines: list[str] = []
     seen: Counter[str] = Counter()
     for row, fault in faults.items():
         seen[fault] += 1
-        if seen[fault] <= _NAMED_A_MESSAGE and len(lines) < _NAMED:
+        if seen[fault] <= _NAMED_A_MESSAGE and len(lines) < most:
             lines.append(f"{name_point(file, row)}: {fault}")
     if len(faults) > len(lines):
         lines.append(f"and {len(faults) - len(lines):,} more{where}")
@@ -57,7 +100,12 @@ def describe_faults(file: h5py.File, faults: Mapping[int, str], where: str = "")
 
 def name_point(file: h5py.File, row: int) -> str:
     """A point's position, identity and varying parameters."""
-    parts = [f"id {file['point_id'].asstr()[row]}"]
+    parts = [f"id {file['point_id'].asstr()[row]}", *_varying(file, row)]
+    return f"point {row} ({', '.join(parts)})"
+
+
+def _varying(file: h5py.File, row: int) -> list[str]:
+    parts = []
     for name in file.attrs["varying"].split():
         value = file[name][row]
         value = value.decode() if isinstance(value, bytes) else value.tolist()
@@ -66,4 +114,4 @@ def name_point(file: h5py.File, row: int) -> str:
             parts.append(
                 f"{name}={value if isinstance(value, str) else shown(bool(value) if is_flag else value)}"
             )
-    return f"point {row} ({', '.join(parts)})"
+    return parts

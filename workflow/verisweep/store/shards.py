@@ -17,10 +17,10 @@ import numpy as np
 from verikernels.interface import Outcome, Output
 from verikernels.parameters import Column, Points, count
 from verikernels.verdicts import Status, Verdict
+from verisweep.errors import StoreError
 from verisweep.store.files import (
     FORMAT_VERSION,
     Folder,
-    StoreError,
     file_sha256,
     open_hdf5,
     read_columns,

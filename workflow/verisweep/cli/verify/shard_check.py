@@ -14,7 +14,8 @@ from verikernels.verdicts import Status, Verdict
 from verisweep.engine.collect.answers import is_marked_absent
 from verisweep.engine.collect.provenance import publisher_of, recorded_files
 from verisweep.engine.collect.publishing import Publisher, changed_texts
-from verisweep.store.files import Folder, StoreError, file_sha256, open_hdf5, serial
+from verisweep.errors import StoreError
+from verisweep.store.files import Folder, file_sha256, open_hdf5, serial
 from verisweep.store.missing import is_filled, minus
 from verisweep.store.plans import read_header
 from verisweep.store.results_reader import read_column

@@ -15,7 +15,8 @@ from verikernels.verdicts import Status, Verdict
 from verisweep.engine.audit.checks import IN_FULL, IN_PART, Audit, Findings
 from verisweep.engine.audit.stored_answers import ShardAnswers
 from verisweep.engine.workers.processes import DeathError, ForkedProcess
-from verisweep.store.files import Folder, StoreError, create_hdf5, write_columns
+from verisweep.errors import StoreError
+from verisweep.store.files import Folder, create_hdf5, write_columns
 from verisweep.store.plans import ShardTask
 from verisweep.store.shards import read_states, require_sound
 from verisweep.store.stamps import content_hash

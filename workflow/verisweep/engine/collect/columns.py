@@ -7,7 +7,8 @@ import numpy as np
 
 from verikernels.interface import Kernel, Outcome, in_results
 from verikernels.parameters import Column, Points, rows_by_code
-from verisweep.store.files import Folder, StoreError
+from verisweep.errors import StoreError
+from verisweep.store.files import Folder
 from verisweep.store.plans import Plan
 from verisweep.store.shards import StoredArray, fill_value, read_scalars, read_states
 

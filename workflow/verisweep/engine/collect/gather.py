@@ -67,6 +67,7 @@ def collect(folder: Folder, plan: Plan, kernel: Kernel) -> None:
         file.attrs.update(verisweep_version=__version__, plan=header.name, varying=" ".join(varying))
         file.attrs["axes"] = " ".join(",".join(names) for names in header.axes)
         file.attrs["parameters"] = " ".join(describe(kernel.parameters))
+        file.attrs["outputs"] = " ".join(outputs)
         root = ResultsGroup(file, "point", len(places["row"]), "Position in the study")
         numbers = header.inputs.with_profiles(points)
         profile_lengths = _profile_lengths(kernel, numbers)

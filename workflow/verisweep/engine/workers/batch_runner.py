@@ -13,7 +13,7 @@ from verisweep.engine import batching
 from verisweep.engine.workers.processes import DeathError
 from verisweep.engine.workers.worker import Failure, Survey
 from verisweep.engine.workers.worker_pool import WorkerPool
-from verisweep.store.files import StoreError
+from verisweep.errors import StoreError
 from verisweep.store.plans import PlanHeader, ShardTask
 
 Result = tuple[slice, Outcome | str]

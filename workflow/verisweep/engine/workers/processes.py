@@ -28,6 +28,7 @@ _caller: Connection | None = None
 class DeathError(Exception):
     def __init__(self, exit_code: int) -> None:
         super().__init__(signal.strsignal(-exit_code) if exit_code < 0 else f"exit code {exit_code}")
+        self.exit_code = exit_code
         self.is_requested = -exit_code in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
         self.is_killed = -exit_code == signal.SIGKILL
         """The system kills a process in this way when memory runs out."""

@@ -2,11 +2,13 @@ import sys
 from functools import wraps
 
 from verikernels.errors import BackendError, InputError
+from verisweep.snakemake import events
 from verisweep.snakemake.internals import Invocation, is_worth_showing
 from verisweep.snakemake.resources import solve_request, verify_request
 from verisweep.snakemake.session import Session
 from verisweep.shipped import ENVIRONMENTS
-from verisweep.store.files import StoreError, backend_of
+from verisweep.errors import StoreError
+from verisweep.store.files import backend_of
 
 
 def briefly(function):
@@ -17,6 +19,7 @@ def briefly(function):
         try:
             return function(*arguments)
         except (InputError, BackendError, StoreError, OSError) as error:
+            events.emit("error", str(error))
             sys.exit(f"Error: {error}")
 
     return guarded
@@ -32,7 +35,6 @@ SESSION = briefly(Session)(config, RUN, logger.info, await_probe)
 FOLDER = SESSION.folder("{study}")
 SMALL_STUDY_S = 2
 CLUSTER_THREADS = {"cpu": 4, "cuda": 2}
-MOST_VERIFY_THREADS = 8
 
 
 wildcard_constraints:
@@ -49,7 +51,8 @@ def log_file(name):
 # Snakemake reruns a job whose params changed, and would delete a finished shard to do so. It exempts
 # functions that take `output`, so these do.
 def command(wildcards, output):
-    return SESSION.command(beside_run=RUN.is_local)
+    runs_user_code = RUN.is_local and bool(header_of(wildcards).cohort)
+    return SESSION.command(beside_run=RUN.is_local, runs_user_code=runs_user_code)
 
 
 def local_command(wildcards, output):
@@ -57,7 +60,14 @@ def local_command(wildcards, output):
 
 
 def usable_threads(wildcards, output, threads):
-    return workflow.cores if is_small(wildcards) and backend_of(wildcards.plan) == "cpu" else threads
+    """A job that leaves its cores idle for most of its time takes few from Snakemake, and uses more."""
+    is_light = RUN.is_local and (is_small(wildcards) or backend_of(wildcards.plan) == "cuda")
+    return SESSION.solve_cores(header_of(wildcards)) if is_light else threads
+
+
+def usable_verify_threads(wildcards, output, threads):
+    is_light = RUN.is_local and is_small(wildcards)
+    return max(threads, SESSION.verify_cores(header_of(wildcards))) if is_light else threads
 
 
 def header_of(wildcards):
@@ -79,9 +89,7 @@ def solve_threads(wildcards):
 
 
 def verify_threads(wildcards):
-    """Where a GPU solves, the cores are free to shorten the wait for the last shard's sample."""
-    is_beside_gpu = RUN.is_local and backend_of(wildcards.plan) == "cuda"
-    return min(MOST_VERIFY_THREADS, max(workflow.cores // 2, 1)) if is_beside_gpu else 1
+    return SESSION.verify_cores(header_of(wildcards)) if RUN.is_local and not is_small(wildcards) else 1
 
 
 def gpu_turns(wildcards):

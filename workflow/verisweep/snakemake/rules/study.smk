@@ -88,8 +88,9 @@ rule verify:
         runtime=verify_resource("runtime"),
     params:
         job=command,
+        threads=usable_verify_threads,
     shell:
-        "{params.job} verify --plan={input.plan:q} --shard={wildcards.shard} --threads={threads} "
+        "{params.job} verify --plan={input.plan:q} --shard={wildcards.shard} --threads={params.threads} "
         "2>&1 | tee -- {log:q}"
 
 

@@ -1,0 +1,62 @@
+"""Fork servers for the jobs of a local run. They import the libraries side by side, before the jobs start.
+
+A rule's command is the same with and without them. If its server answers, the command hands the job to a fork
+of that server and waits. Otherwise it does the job itself.
+"""
+
+import atexit
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from verisweep.engine.workers.fork_server import ForkServer, new_address, preload
+
+_JOB_MODULES = ["verisweep.snakemake.jobs", "verisweep.engine.evaluator", "verisweep.engine.collect.gather"]
+_REPORT_MODULES = ["verisweep.report", "verisweep.store.results_text", "matplotlib.backends.backend_svg"]
+# The built-in kernels bring their own threads.
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+
+
+def address_of(prefix: str, job: str, threads: int) -> str:
+    """Numba reads its number of threads when it is imported, so each number needs a server of its own."""
+    return f"{prefix}-{job}-{threads}" if job in ("solve", "verify") else f"{prefix}-results"
+
+
+class JobServers:
+    def __init__(self) -> None:
+        self.prefix = new_address()
+        self._servers: dict[str, ForkServer] = {}
+
+    def prepare_results(self) -> None:
+        """For the jobs that gather, report and conclude."""
+        self._start("report", 1, preload, _REPORT_MODULES)
+
+    def prepare_kernel(self, job: str, kernel: str, backend: str, threads: int) -> None:
+        """For the `solve` or `verify` jobs of a built-in kernel."""
+        server = self._start(job, threads, _load_cupy if backend == "cuda" else _load_numba)
+        for each in (server, self._servers[address_of(self.prefix, "report", 1)]):
+            each.prepare(preload, [f"verikernels.{kernel}.kernel"])
+
+    def _start(self, job: str, threads: int, first: Callable[..., None], *arguments: object) -> ForkServer:
+        address = address_of(self.prefix, job, threads)
+        if address not in self._servers:
+            environment = os.environ | _ONE_THREAD | {"NUMBA_NUM_THREADS": str(threads)}
+            server = self._servers[address] = ForkServer(address, environment)
+            atexit.register(server.close)
+            server.prepare(preload, _JOB_MODULES)
+            server.prepare(first, *arguments)
+        return self._servers[address]
+
+
+def _load_numba() -> None:
+    """Numba loads most of itself only when it first compiles or reads its cache."""
+    import numba
+
+    numba.njit(lambda: 0)()
+
+
+def _load_cupy() -> None:
+    preload(["cupy"])
+    # If a version of CuPy starts CUDA on import, no fork could use it. The jobs then run without the server.
+    if any("/dev/nvidia" in str(path.resolve()) for path in Path("/proc/self/fd").iterdir()):
+        os._exit(0)
