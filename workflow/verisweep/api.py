@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from verikernels.errors import InputError, nearest
+from verisweep.engine.workers.warming import preload
 from verisweep.warm_processes import warm_processes
 
 if TYPE_CHECKING:
@@ -80,7 +81,9 @@ def run(
         for message in loaded.warnings:
             warnings.warn(message, stacklevel=2)
         if profile is None:
-            process.call("run", bool(report))
+            process.send("run", bool(report))
+            preload(["xarray"])
+            process.receive()
             found = open_results(loaded.folder.results)
             failures = failure_warning(loaded.folder.results)
     if profile is not None:

@@ -8,6 +8,7 @@ import os
 import sys
 import warnings
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -24,6 +25,7 @@ from verisweep.engine.ownership import claim, reserve, results_folder
 from verisweep.engine.planning import Options, finished_plan
 from verisweep.engine.workers.fork_server import ServedProcess
 from verisweep.engine.workers.processes import notify_caller
+from verisweep.engine.workers.warming import REPORT_MODULES, preload
 from verisweep.engine.workers.worker_pool import WorkerPool
 from verisweep.snakemake.settings import Settings
 from verisweep.store.files import Folder
@@ -104,12 +106,15 @@ class DirectRun:
         header = plan.header
         if header.damaged or not finished_plan(folder, header.state):
             if header.to_solve:
-                self._pool.start()
+                self._pool.start(header)
             write_plan(folder.draft, plan)
             put_in_force(folder, header.name)
             n_new = sum(size.n_points for size in header.to_solve.values())
             notify_caller("begin", f"{folder.root.name} ({header.backend})", n_new)
-            evaluator.complete(plan)
+            # This process mostly waits for its workers, so it can load what the report needs meanwhile.
+            with ThreadPoolExecutor(1) as beside:
+                beside.submit(preload, REPORT_MODULES if report else ())
+                evaluator.complete(plan)
             collect(folder, plan, study.kernel)
             evaluator.index.note(header.name)
         if report and not folder.report.exists():

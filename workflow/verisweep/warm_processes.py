@@ -12,8 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from verikernels.errors import InputError
-from verisweep.engine.workers.fork_server import ForkServer, ServedProcess, new_address, preload
+from verisweep.engine.workers.fork_server import ForkServer, ServedProcess, new_address
 from verisweep.engine.workers.processes import DeathError
+from verisweep.engine.workers.warming import preload
 from verisweep.errors import StoreError
 from verisweep.progress_bar import progress_bar, shows_bars
 

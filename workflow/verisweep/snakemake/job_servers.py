@@ -9,10 +9,10 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from verisweep.engine.workers.fork_server import ForkServer, new_address, preload
+from verisweep.engine.workers.fork_server import ForkServer, new_address
+from verisweep.engine.workers.warming import REPORT_MODULES, load_back_end, preload
 
 _JOB_MODULES = ["verisweep.snakemake.jobs", "verisweep.engine.evaluator", "verisweep.engine.collect.gather"]
-_REPORT_MODULES = ["verisweep.report", "verisweep.store.results_text", "matplotlib.backends.backend_svg"]
 # The built-in kernels bring their own threads.
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
@@ -29,11 +29,11 @@ class JobServers:
 
     def prepare_results(self) -> None:
         """For the jobs that gather, report and conclude."""
-        self._start("report", 1, preload, _REPORT_MODULES)
+        self._start("report", 1, preload, [*REPORT_MODULES, "verisweep.store.results_text"])
 
     def prepare_kernel(self, job: str, kernel: str, backend: str, threads: int) -> None:
         """For the `solve` or `verify` jobs of a built-in kernel."""
-        server = self._start(job, threads, _load_cupy if backend == "cuda" else _load_numba)
+        server = self._start(job, threads, _load_for_forks, backend)
         for each in (server, self._servers[address_of(self.prefix, "report", 1)]):
             each.prepare(preload, [f"verikernels.{kernel}.kernel"])
 
@@ -48,15 +48,8 @@ class JobServers:
         return self._servers[address]
 
 
-def _load_numba() -> None:
-    """Numba loads most of itself only when it first compiles or reads its cache."""
-    import numba
-
-    numba.njit(lambda: 0)()
-
-
-def _load_cupy() -> None:
-    preload(["cupy"])
+def _load_for_forks(backend: str) -> None:
+    load_back_end(backend)
     # If a version of CuPy starts CUDA on import, no fork could use it. The jobs then run without the server.
     if any("/dev/nvidia" in str(path.resolve()) for path in Path("/proc/self/fd").iterdir()):
         os._exit(0)

@@ -86,9 +86,9 @@ def retire(folder: Folder, name: str) -> None:
         manifest.replace(manifest.with_suffix(".damaged"))
 
 
-def require_sound(folder: Folder, name: str) -> Manifest:
+def require_sound(folder: Folder, name: str, *, trust_above: float = math.inf) -> Manifest:
     try:
-        return read_manifest(folder, name)
+        return read_manifest(folder, name, trust_above=trust_above)
     except DamageError as error:
         retire(folder, name)
         raise DamageError(f"{error}; run again to recompute its points") from None

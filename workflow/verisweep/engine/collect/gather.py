@@ -1,5 +1,6 @@
 """Gather a study's points from their shards, in study order, into a new results.h5 and summary.csv."""
 
+import math
 import shutil
 from collections.abc import Callable
 from dataclasses import replace
@@ -24,6 +25,7 @@ from verisweep.store.results_writer import ResultsGroup
 from verisweep.store.shards import StoredArray, read_answered, require_sound
 from verisweep.store.summary import write_summary
 
+_LARGE_BYTES = 2**24
 _STATES = {
     "point_id": "Hash of the kernel, its revision, the parameters and the input files' content",
     "status": "ok, infeasible, limit or error",
@@ -40,7 +42,11 @@ _NO_BEST = (
 def collect(folder: Folder, plan: Plan, kernel: Kernel) -> None:
     """Write the results of a plan whose shards are all solved and audited."""
     header, points, places = plan.header, plan.points, plan.places
-    manifests = [require_sound(folder, shard) for shard in header.sources]
+    # This run's audits have just hashed their shards, so a large one is trusted by its size and time.
+    manifests = [
+        require_sound(folder, shard, trust_above=_LARGE_BYTES if shard in header.to_verify else math.inf)
+        for shard in header.sources
+    ]
     files = recorded_files(folder, header)
     publisher = publisher_of(header, manifests, files)
     is_built_in = header.origin.source is None and header.origin.name in kernel_names()

@@ -7,7 +7,6 @@ Between the server and each copy stands a supervisor. It reports the copy's exit
 on the client's signals, and kills the copy and its children when the client has gone.
 """
 
-import importlib
 import json
 import os
 import signal
@@ -16,7 +15,7 @@ import struct
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe, wait
 from pathlib import Path
@@ -69,13 +68,6 @@ class ForkServer:
         self._process.kill()
         self._process.wait()
         self._pipe.close()
-
-
-def preload(modules: Iterable[str]) -> None:
-    """Import what the forks will need. A module that cannot be imported fails where it is really used."""
-    for name in modules:
-        with suppress(ImportError):
-            importlib.import_module(name)
 
 
 class ServedProcess(ChildProcess):

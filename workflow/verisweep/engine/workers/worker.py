@@ -16,6 +16,7 @@ from verikernels.interface import Kernel, Outcome, Output
 from verikernels.parameters import Column, Points, count, group_codes, take
 from verisweep.engine.audit.of_shard import audit_shard
 from verisweep.engine.failures import describe_exception
+from verisweep.engine.workers.warming import load_back_end
 from verisweep.store.files import Folder
 from verisweep.store.plans import PlanHeader, ShardTask
 from verisweep.store.usage import Usage
@@ -51,7 +52,10 @@ class Failure:
 class Worker:
     """It keeps its kernel loaded from one task to the next, until `rest` is called."""
 
-    def __init__(self) -> None:
+    def __init__(self, expected_backend: str = "") -> None:
+        """With a back end, it loads that at once, while its first task is still being prepared."""
+        if expected_backend:
+            load_back_end(expected_backend)
         self._loaded: tuple[object, Kernel] | None = None
         self._recorder: Recorder | None = None
         self._inherited = {*sys.modules}

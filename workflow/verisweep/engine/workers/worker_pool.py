@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from typing import Any
 
 from verisweep.engine.batching import LAUNCH_BYTES
 from verisweep.engine.workers.devices import turn_on_devices
 from verisweep.engine.workers.processes import DeathError, Process
 from verisweep.engine.workers.worker import Survey, Worker
-from verisweep.store.plans import ShardTask
+from verisweep.store.plans import PlanHeader, ShardTask
 from verisweep.store.usage import Usage
 
 # With less work than this, a further worker costs more to start than it saves.
@@ -19,7 +20,7 @@ class WorkerPool:
     """Solvers, and one auditor that shares no state with them and never touches a GPU."""
 
     def __init__(
-        self, process: Callable[[type[Worker]], Process], threads: int, most_devices: int = 1
+        self, process: Callable[[Callable[[], Worker]], Process], threads: int, most_devices: int = 1
     ) -> None:
         self._process, self.threads, self.most_devices = process, threads, most_devices
         self.solvers: list[Process] = []
@@ -34,10 +35,12 @@ class WorkerPool:
         self._auditor = self._auditor or self._process(Worker)
         return self._auditor
 
-    def start(self) -> None:
-        """Start a solver and the auditor now, so that they import their libraries side by side."""
-        self._spares = self._spares or [self._process(Worker)]
-        self._auditor = self.auditor
+    def start(self, header: PlanHeader) -> None:
+        """Start a solver and the auditor now, so that they load their libraries side by side."""
+        # A user's kernel may need neither Numba nor CuPy.
+        solving, auditing = ("", "") if header.cohort else (header.backend, "cpu")
+        self._spares = self._spares or [self._process(partial(Worker, solving))]
+        self._auditor = self._auditor or self._process(partial(Worker, auditing))
 
     @contextmanager
     def working_on(self, task: ShardTask) -> Iterator[Survey]:
