@@ -119,6 +119,11 @@ def study_of_each_kernel(n: int, seed: int) -> dict[str, str]:
             f"sweep: [grid: {{instance_seed: {seeds}}}]",
         ),
         "DEVS queues of 10,000 arrivals": ("devs", f"model: queue, seed: {seed}", ""),
+        "DEVS queues, each with its own `arrival_rate`": (
+            "devs",
+            "model: queue",
+            f"sweep: [sobol: {{n: {n}, seed: {seed}, ranges: {{arrival_rate: [0.1, 0.9]}}}}]",
+        ),
     }
     return {
         f"{n:,} {work}": f"kernel: {kernel}\nfixed: {{{fixed}}}\n{swept or f'replicates: {n}'}"

@@ -3,7 +3,7 @@
 import importlib
 import pkgutil
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import ItemsView, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from types import MappingProxyType
@@ -66,6 +66,28 @@ class Estimate:
     """The time of `Kernel.recompute` on one core, in seconds. Overestimate it when in doubt."""
     memory_bytes: Column
     stored_bytes: Column
+
+
+class RowMessages(Mapping[int, str]):
+    """The messages of a batch in which most rows have one. `column` has "" for a row without."""
+
+    def __init__(self, column: Column) -> None:
+        self.column = column
+
+    def __getitem__(self, row: int) -> str:
+        if not (0 <= row < len(self.column) and self.column[row]):
+            raise KeyError(row)
+        return self.column[row]
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(np.flatnonzero(self.column).tolist())
+
+    def __len__(self) -> int:
+        return int(np.count_nonzero(self.column))
+
+    def items(self) -> ItemsView[int, str]:
+        rows = np.flatnonzero(self.column)
+        return dict(zip(rows.tolist(), self.column[rows].tolist(), strict=True)).items()
 
 
 @dataclass(frozen=True)
@@ -215,6 +237,18 @@ class Kernel(ABC):
         method.
         """
         return None
+
+    def recompute_batch_s(self, points: Points, scalars: Mapping[str, Column]) -> Column:
+        """Estimate each point's time in `recompute_batch` on one core: infinite if it cannot be done."""
+        return np.broadcast_to(np.inf, count(points))
+
+    def recompute_batch(self, points: Points, stored: Mapping[str, Column]) -> Mapping[int, str]:
+        """Compute a stored batch again by a second independent method, and return the differences by row.
+
+        This is for a method that is far quicker than `recompute`, but has more in common with the solver.
+        Its sample is in addition to that of `recompute`.
+        """
+        raise NotImplementedError
 
     def replay(self, point: Mapping[str, Any], stored: Mapping[str, Any]) -> str | None:
         """Recompute a small part of a point that is too large for `recompute`, and report in the same way."""

@@ -96,7 +96,7 @@ def test_a_class_may_set_its_delay_type(tmp_path):
     devs.add_scenario(model := devs.Coupled(), "grid", Kept, path)
     model.add("plain", Kept())
     model.add("other", Kept("hybrid"))
-    assert devs.flatten(model)._groups[0].values["delay_type"].tolist() == [1] * 13 + [2]
+    assert devs.flatten(model)._groups[0].values["delay_type"][0].tolist() == [1] * 13 + [2]
     with pytest.raises(InputError, match="delay_type = 7"):
         Kept(7)
 
@@ -116,7 +116,7 @@ def couplings(model):
     flat = devs.flatten(model)
     layout, graph = flat._layout, flat._graph
     receivers = np.repeat(np.arange(flat.n_components), np.diff(graph[: layout[At.SOURCES]]))
-    weights = flat._constants.view(float)[np.arange(len(receivers)) & layout[At.WEIGHT_MASK]]
+    weights = flat._constants[0].view(float)[np.arange(len(receivers)) & layout[At.WEIGHT_MASK]]
     found = dict(zip(zip(receivers, graph[layout[At.SOURCES] :], strict=False), weights, strict=True))
     assert len(found) == flat.n_couplings
     return found
@@ -172,7 +172,7 @@ def test_named_cells_are_merge_patches(tmp_path):
     patch = {"config": {"rec": None, "vir": 0.1}, "delay": "hybrid", "cell_map": [[1, 3], [-1, 0]]}
     patch["neighborhood"] = [{"type": "absolute", "neighbors": [[0, 1]], "vicinity": 2}]
     model = scenario(tmp_path, changed("cells", "far", to=patch), susc=0.3)
-    values = devs.flatten(model)._groups[0].values
+    values = {leaf: own[0] for leaf, own in devs.flatten(model)._groups[0].values.items()}
     assert values["state.i"].nonzero()[0].tolist() == [5] and values["state.p"].tolist() == [50]
     assert (values["rec"][[0, 1, 11]].tolist(), values["susc"].tolist()) == ([0.2, 0.5, 0.2], [0.3])
     assert values["delay_type"][[0, 1]].tolist() == [2, 0] and values["vir"][[0, 1]].tolist() == [0.1, 0.4]

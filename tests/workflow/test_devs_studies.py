@@ -4,6 +4,7 @@ import math
 import re
 import runpy
 import shutil
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -139,6 +140,86 @@ def test_a_long_run_has_its_prefix_replayed(project, backend):
 def test_the_cpu_s_engine_reproduces_a_large_gpu_run(project):
     project.run(DEVS + "fixed: {model: sir, size: 200, until: 20}", backend="cuda")
     assert project["verdict"] == ["reproduced"]
+
+
+MANY = DEVS + "fixed: {model: queue, arrivals: 600}\nverify_budget_s: 0.3\n"
+"""The budget has room for two such runs in the reference simulator, and over 100 in the CPU engine."""
+RATES = "sweep: [grid: {arrival_rate: [0.5, 0.6, 0.7]}]\n"
+
+
+def as_from_gpu(project, text, size, **changes):
+    return project.run_damaged(text, {"on_gpu": np.ones(size), **changes})
+
+
+def lowest_identities(project, count):
+    return sorted(np.argsort(project["point_id"])[:count].tolist())
+
+
+def rows_with(project, verdict):
+    return [row for row, own in enumerate(project["verdict"]) if own == verdict]
+
+
+@pytest.fixture
+def routes(monkeypatch):
+    """The engine and the number of runs of each second check."""
+    taken, rerun = [], Devs._rerun
+
+    def noted(kernel, point, runs, settings, backend):
+        taken.append((backend, np.size(runs["seed"])))
+        return rerun(kernel, point, runs, settings, backend)
+
+    monkeypatch.setattr(Devs, "_rerun", noted)
+    # The clock stops an overrun, and would do so on a busy machine.
+    monkeypatch.setattr("time.process_time", lambda: 0.0)
+    return lambda backend: sum(count for own, count in taken if own == backend)
+
+
+def test_the_cpu_s_engine_reproduces_further_runs_only_of_a_gpu(project, backend, routes):
+    project.run(MANY + RATES + "replicates: 60", backend=backend)
+    assert routes("reference") == 2 and (routes("cpu") > 100 if backend == "cuda" else routes("cpu") == 0)
+    assert rows_with(project, "reproduced") == lowest_identities(project, 2 + routes("cpu"))
+
+
+def test_a_larger_budget_takes_the_reference_simulator_to_runs_that_are_reproduced(project, routes):
+    as_from_gpu(project, MANY + RATES + "replicates: 60", 180)
+    assert routes("reference") == 2 and 100 < routes("cpu") < 178
+    assert rows_with(project, "reproduced") == lowest_identities(project, 2 + routes("cpu"))
+    assert project.run(MANY.replace("0.3", "0.6") + RATES + "replicates: 60") == 0
+    assert routes("reference") >= 2 + 4 and routes("cpu") == 178
+    assert project["verdict"] == ["reproduced"] * 180 and project["message"] == [""] * 180
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_the_cpu_s_engine_finds_each_damaged_run_of_a_batch(project, monkeypatch, threads):
+    monkeypatch.setattr(project, "finish", partial(project.finish, threads))
+    monkeypatch.setattr("verisweep.engine.audit.of_shard._LEAST_SHARE_S", 1e-12)
+    monkeypatch.setattr(Devs, "recompute_s", lambda _, points, *__: np.full(len(points["seed"]), 40.0))
+    text = DEVS + "fixed: {model: queue, arrivals: 5, sample_interval: 2}\nverify_budget_s: 100\n"
+    verdicts = as_from_gpu(project, text + RATES + "replicates: 20", 60, digest=np.arange(25))
+    assert verdicts == ["failed"] * 25 + ["reproduced"] * 35
+    assert sum("the CPU's engine gives a different digest" in text for text in project["message"]) >= 23
+
+
+def test_a_run_that_cannot_be_repeated_spoils_no_other_of_its_batch(project, monkeypatch):
+    rerun = Devs._rerun
+
+    def fragile(kernel, point, *rest):
+        assert point["arrival_rate"] != 0.6
+        return rerun(kernel, point, *rest)
+
+    monkeypatch.setattr(Devs, "_rerun", fragile)
+    monkeypatch.setattr(Devs, "recompute_s", lambda _, points, *__: np.full(len(points["seed"]), np.inf))
+    monkeypatch.setattr(Devs, "replay", lambda *_: None)
+    verdicts = as_from_gpu(project, DEVS + "fixed: {model: queue, arrivals: 5}\n" + RATES, 3)
+    assert verdicts == ["reproduced", "unchecked", "reproduced"] and project["status"][1] == "error"
+
+
+@pytest.mark.gpu
+def test_a_thousand_of_many_replicates_on_a_gpu_are_reproduced(project):
+    project.generate(DEVS + "fixed: {model: queue}\nreplicates: 100000", backend="cuda")
+    project.solve()
+    project.finish(threads=8)
+    assert len(rows_with(project, "reproduced")) >= 1000 and not rows_with(project, "failed")
 
 
 @pytest.mark.parametrize(

@@ -5,11 +5,12 @@ primitives.cuh. Only statements and blocks are written separately for the two la
 """
 
 import math
+import operator
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -90,19 +91,47 @@ class Where(NamedTuple):
         return f"{Path(self.file).name}, line {self.line}"
 
 
-class Lookup(NamedTuple):
-    """A global or class attribute that was built into the code, which is stale once `holds` is false."""
+_ABSENT = object()
 
-    find: Callable[[], Any]
-    found: Any
 
-    def holds(self) -> bool:
-        try:
-            now = self.find()
-        except (LookupError, AttributeError):
-            return False
+class Lookups:
+    """The globals and class attributes that were built into some code, which is stale unless they `hold`."""
+
+    def __init__(self) -> None:
+        self._finders: dict[tuple[int, str, bool], Callable[[], Any]] = {}
+        self._found: dict[tuple[int, str, bool], Any] = {}
+
+    def attribute(self, owner: Any, name: str) -> Any:
+        return self._read((id(owner), name, True), partial(getattr, owner, name, _ABSENT))
+
+    def first_in(self, scopes: Iterable[type | dict[str, Any]], name: str) -> Any:
+        """Read a name from the first dict or class body that has it, without invoking a descriptor."""
+        for scope in scopes:
+            names = vars(scope) if isinstance(scope, type) else scope
+            if (
+                found := self._read((id(scope), name, False), partial(names.get, name, _ABSENT))
+            ) is not _ABSENT:
+                return found
+        raise KeyError(name)
+
+    def update(self, other: "Lookups") -> None:
+        self._finders |= other._finders
+        self._found |= other._found
+
+    def hold(self) -> bool:
+        # A sweep asks this at every point, so the usual case runs no Python for each name.
+        if all(map(operator.is_, map(operator.call, self._finders.values()), self._found.values())):
+            return True
+        pairs = zip(map(operator.call, self._finders.values()), self._found.values(), strict=True)
         # Unlike ==, repr tells 1 from 1.0.
-        return now is self.found or (isinstance(now, int | float | tuple) and repr(now) == repr(self.found))
+        return all(
+            now is found or (isinstance(now, int | float | tuple) and repr(now) == repr(found))
+            for now, found in pairs
+        )
+
+    def _read(self, key: tuple[int, str, bool], find: Callable[[], Any]) -> Any:
+        self._finders[key], self._found[key] = find, find()
+        return self._found[key]
 
 
 @cache
@@ -217,17 +246,12 @@ class Code:
 
     def __init__(self, faults: Faults, where: Where) -> None:
         self.where, self._faults = where, faults
-        self.lookups: list[Lookup] = []
+        self.lookups = Lookups()
         self.draws = False
         self.is_in_print = False
         self._lines: list[tuple[int, str, str]] = []
         self._variables: dict[str, type] = {}
         self._open: list[str] = []
-
-    def look_up(self, find: Callable[[], Any]) -> Any:
-        """Read a global or class attribute, and record that the code depends on its value."""
-        self.lookups.append(Lookup(find, found := find()))
-        return found
 
     def require_no_print(self) -> None:
         """Refuse a side effect inside `print`. An extension calls this before it writes any."""

@@ -162,7 +162,7 @@ class Expressions(ABC):
         if found := self.extension.attribute(self, thing, name):
             return found
         if isinstance(thing, ModuleType | type) and hasattr(thing, name):
-            return value_of(self.code.look_up(lambda: getattr(thing, name)))
+            return value_of(self.code.lookups.attribute(thing, name))
         raise Refusal(
             f"{ast.unparse(node.value)} is {described(holder)}, with no attribute {name} in the subset"
         )
@@ -241,9 +241,9 @@ class Expressions(ABC):
         fields = dict(zip(record.cls._fields, record.items, strict=True))
         if name == "_replace":
             return Static(Method(lambda **changes: _record(record.cls, **fields | changes)))
-        if name not in (scopes := class_scopes(record.cls.__mro__)):
+        if name not in class_scopes(record.cls.__mro__):
             raise Refusal(f"{record.cls.__name__} has no field {name}; {nearest(name, fields)}")
-        return self.bind(self.code.look_up(lambda: scopes[name]), record)
+        return self.bind(self.code.lookups.first_in(record.cls.__mro__, name), record)
 
     def bind(self, member: Any, owner: Value) -> Value:
         if isinstance(member, property) and isinstance(member.fget, FunctionType):

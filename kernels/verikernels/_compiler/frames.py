@@ -3,7 +3,6 @@
 import ast
 import builtins
 import inspect
-from collections import ChainMap
 from dataclasses import dataclass, field
 from functools import lru_cache
 from types import CodeType, FunctionType
@@ -77,11 +76,11 @@ class Frame:
             return self.variables[name]
         cells = dict(zip(own.co_freevars, self.function.__closure__ or (), strict=True))
         if name in cells:
-            return value_of(self.code.look_up(lambda: cells[name].cell_contents))
-        scopes = ChainMap(self.function.__globals__, vars(builtins))
-        if name not in scopes:
+            return value_of(self.code.lookups.attribute(cells[name], "cell_contents"))
+        scopes = self.function.__globals__, vars(builtins)
+        if not any(name in scope for scope in scopes):
             raise Refusal(f"the name {name} is not defined")
-        return value_of(self.code.look_up(lambda: scopes[name]))
+        return value_of(self.code.lookups.first_in(scopes, name))
 
     def reads(self, name: str) -> bool:
         own = self.function.__code__

@@ -27,7 +27,7 @@ class Record:
 
     @property
     def names(self) -> tuple[str, ...]:
-        return getattr(self.cls, "_fields", tuple(map(str, range(len(self.items)))))
+        return getattr(self.cls, "_fields", None) or tuple(map(str, range(len(self.items))))
 
 
 Shape = type | Record

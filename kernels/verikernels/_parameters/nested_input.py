@@ -1,6 +1,7 @@
 """Checks nested input, such as YAML or JSON, with pydantic, and rewords pydantic's errors for users."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import cache
 from typing import Any, ClassVar, TypeVar
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError, model_validator
@@ -44,10 +45,13 @@ class Strict(BaseModel):
         return given
 
 
+_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
+
+
 def parse(kind: type[Parsed], given: object, key: str = "") -> Parsed:
     """Check the part of a file that stands at `key`. The error names the first fault by its full key."""
     try:
-        return TypeAdapter(kind).validate_python(given)
+        return _adapter(kind).validate_python(given)
     except ValidationError as errors:
         error = errors.errors()[0]
     key += "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in error["loc"])

@@ -86,7 +86,7 @@ def solve(
         raise InputError(f"backend = {shown(backend)}: use auto, cuda for the GPU, cpu or reference")
     chosen = backend if backend == "reference" else choose(backend)
     flat = model if isinstance(model, Network) else flatten(model)
-    results = simulate([flat], np.zeros(len(keys), np.int64), keys, settings, chosen)
+    results = simulate(flat, np.zeros(len(keys), np.int64), keys, settings, chosen)
 
     def part(name: str) -> dict[str, Any]:
         return {key: array if shapes else array[0] for key, array in results.part(name).items()}

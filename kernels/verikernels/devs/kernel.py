@@ -1,9 +1,7 @@
 """Parallel DEVS behind the kernel interface. A study's model decides its parameters and outputs."""
 
-import hashlib
-import pickle
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, ClassVar
@@ -18,7 +16,8 @@ from verikernels.devs.formats.model_files import BUILT_IN, Model, find_model
 from verikernels.devs.parameters import Parameters
 from verikernels.devs.pictures import pictures
 from verikernels.devs.problem.limits import PREFIX_TRANSITIONS
-from verikernels.devs.problem.network import Network, flatten
+from verikernels.devs.problem.network import flatten
+from verikernels.devs.problem.variants import networks_of
 from verikernels.devs.revisions import may_lose_time
 from verikernels.devs.simulation.batches import (
     COUNTS,
@@ -30,7 +29,7 @@ from verikernels.devs.simulation.batches import (
     simulate,
 )
 from verikernels.errors import InputError, ParameterError, shown
-from verikernels.interface import Estimate, Kernel, Outcome, Output
+from verikernels.interface import Estimate, Kernel, Outcome, Output, RowMessages
 from verikernels.parameters import (
     Column,
     Points,
@@ -41,15 +40,18 @@ from verikernels.parameters import (
     point_at,
     refuse,
     rows_by_code,
+    take,
 )
 from verikernels.pictures import Example, Floats, Picture
 from verikernels.verdicts import Status, Verdict
 
 _SHARED = Settings._fields[:5]
 _BUILDS_TRIED = 8
-_HELD_BYTES = 2**28
 _SLOW_REFERENCE_S = 2.0
 """If the reference simulator would take longer than this, a GPU run is repeated on the CPU engine."""
+_ENGINE_START_S, _BATCH_START_S = 3e-2, 2e-3
+"""What a run costs in the CPU engine besides its size: alone, and in a batch once the code is loaded."""
+_ROUTES = {"reference": "the reference simulator", "cpu": "the CPU's engine"}
 _UNCONFIRMED = "the engine's invariants hold; not re-run in full, because verify_budget_s was used up"
 
 
@@ -161,12 +163,7 @@ class Devs(Kernel):
 
     def solve(self, points: Points, wanted: frozenset[str], backend: Backend) -> Outcome:
         settings, started = self._settings(point_at(self.parameters, points, 0), wanted), time.perf_counter()
-        keys, size = keys_of(ROOT, points["seed"], points["replicate"]), count(points)
-        batches = [
-            (rows, simulate(networks, variants, keys[rows], settings, backend))
-            for networks, variants, rows in self._batches_by_structure(points)
-        ]
-        results = merged(batches, size)
+        results, size = self._simulate(points, settings, backend), count(points)
         status, verdict, message = (results.arrays["", name] for name in ("status", "verdict", "message"))
         message[(status == Status.OK) & (verdict == Verdict.CHECKED)] = _UNCONFIRMED
         facts = {
@@ -175,21 +172,45 @@ class Devs(Kernel):
         }
         results.add("", {name: np.broadcast_to(fact, size) for name, fact in facts.items()})
         arrays, lengths = outputs.by_name(results, {name: self.outputs[name] for name in wanted})
-        return Outcome(arrays, status, verdict, dict(enumerate(message)), lengths)
+        return Outcome(arrays, status, verdict, RowMessages(message), lengths)
 
     def recompute(self, point: Mapping[str, Any], stored: Mapping[str, Any]) -> str:
-        results, route = self._rerun(
-            point, self._settings(point, frozenset(stored)), stored, _costs_s(stored)[0]
-        )
+        backend = _backend_for(stored, _costs_s(stored)[0])
+        results = self._rerun(point, point, self._settings(point, frozenset(stored)), backend)
+        return self._differences(results, [stored], backend).get(0, "")
+
+    def recompute_batch_s(self, points: Points, scalars: Mapping[str, Column]) -> Column:
+        """The CPU engine is another route only for a GPU's runs."""
+        engine_s = _costs_s(scalars)[1] - _ENGINE_START_S + _BATCH_START_S
+        return np.where((scalars["on_gpu"] == 1) & (scalars["is_cut"] != 1), engine_s, np.inf)
+
+    def recompute_batch(self, points: Points, stored: Mapping[str, Column]) -> Mapping[int, str]:
+        faults: dict[int, str] = {}
+        for rows in rows_by_code(self._variants(points)):
+            point = point_at(self.parameters, points, rows[0])
+            results = self._rerun(point, take(points, rows), self._settings(point, frozenset(stored)), "cpu")
+            answers = [{name: column[row] for name, column in stored.items()} for row in rows]
+            faults |= {int(rows[at]): text for at, text in self._differences(results, answers, "cpu").items()}
+        return faults
+
+    def _differences(
+        self, results: Results, stored: Sequence[Mapping[str, Any]], backend: str
+    ) -> dict[int, str]:
+        """Name the first output that differs, for each run that has one."""
         compared = {
-            name: self.outputs[name] for name in stored if name not in ("elapsed_s", "on_gpu", "is_cut")
+            name: self.outputs[name] for name in stored[0] if name not in ("elapsed_s", "on_gpu", "is_cut")
         }
         arrays, lengths = outputs.by_name(results, compared)
-        for name, array in arrays.items():
-            if not outputs.agree(array[0, : lengths[name][0]] if name in lengths else array[0], stored[name]):
-                reason = results.arrays["", "message"][0] or "the runs differ"
-                return f"{route} gives a different {name}: {reason}"
-        return ""
+        faults: dict[int, str] = {}
+        for at, answer in enumerate(stored):
+            for name, array in arrays.items():
+                if not outputs.agree(
+                    array[at, : lengths[name][at]] if name in lengths else array[at], answer[name]
+                ):
+                    reason = results.arrays["", "message"][at] or "the runs differ"
+                    faults[at] = f"{_ROUTES[backend]} gives a different {name}: {reason}"
+                    break
+        return faults
 
     def replay(self, point: Mapping[str, Any], stored: Mapping[str, Any]) -> str | None:
         transitions = sum(stored[name] for name in COUNTS[:3])
@@ -200,20 +221,21 @@ class Devs(Kernel):
         settings = self._settings(point, frozenset())._replace(
             sample_interval=None, most_steps=int(stored["prefix_steps"])
         )
-        results, route = self._rerun(point, settings, stored, reference_s)
-        agrees = results.arrays["", "digest"][0] == stored["prefix_digest"]
-        return "" if agrees else f"{route} differs within the first {stored['prefix_steps']:,} step(s)"
+        backend = _backend_for(stored, reference_s)
+        if self._rerun(point, point, settings, backend).arrays["", "digest"][0] == stored["prefix_digest"]:
+            return ""
+        return f"{_ROUTES[backend]} differs within the first {stored['prefix_steps']:,} step(s)"
 
     def _rerun(
-        self, point: Mapping[str, Any], settings: Settings, stored: Mapping[str, Any], reference_s: float
-    ) -> tuple[Results, str]:
-        backend, route = "reference", "the reference simulator"
-        if _reruns_on_cpu_engine(stored, reference_s):
-            backend, route = "cpu", "the CPU's engine"
-        network = flatten(self._model.build(point))
-        keys = keys_of(ROOT, np.array([point["seed"]]), np.array([point["replicate"]]))
-        unlimited = settings._replace(time_limit_s=1e9)
-        return simulate([network], np.zeros(1, np.int64), keys, unlimited, backend), route
+        self, point: Mapping[str, Any], runs: Mapping[str, Any], settings: Settings, backend: str
+    ) -> Results:
+        """Run one point's model with each seed and replicate of `runs`.
+
+        The model is flattened alone, so a mistake in gathering the variants cannot be repeated here.
+        """
+        keys = keys_of(ROOT, np.atleast_1d(runs["seed"]), np.atleast_1d(runs["replicate"]))
+        network, unlimited = flatten(self._model.build(point)), settings._replace(time_limit_s=1e9)
+        return simulate(network, np.zeros(len(keys), np.int64), keys, unlimited, backend)
 
     def _settings(self, point: Mapping[str, Any], wanted: frozenset[str]) -> Settings:
         asked = {group for name in wanted for group in self.outputs[name].comes_with}
@@ -229,29 +251,17 @@ class Devs(Kernel):
             count(points),
         )
 
-    def _batches_by_structure(
-        self, points: Points
-    ) -> Iterator[tuple[list[Network], NDArray[np.int64], NDArray[np.int64]]]:
-        """Yield networks that can share a launch, with the network number and the row of each point."""
-        each_variant, held_bytes = rows_by_code(self._variants(points)), 0
-        held: dict[Any, list[tuple[Network, Any]]] = {}
-        for rows in each_variant:
-            network = flatten(self._model.build(point_at(self.parameters, points, rows[0])))
-            held.setdefault(_structure(network), []).append((network, rows))
-            held_bytes += 2**14 + 100 * network.n_components + 32 * network.n_couplings
-            if held_bytes > _HELD_BYTES or rows is each_variant[-1]:
-                for same in held.values():
-                    networks, their_rows = zip(*same, strict=True)
-                    variants = np.repeat(np.arange(len(same)), [*map(len, their_rows)])
-                    yield [*networks], variants, np.concatenate(their_rows)
-                held, held_bytes = {}, 0
-
-
-def _structure(network: Network) -> tuple[Any, ...]:
-    """A key that is equal for networks that differ only in their values, and so can share a launch."""
-    outline = pickle.dumps((network._layout, network._observables, [*network._derived]))
-    classes = ((group.cls, group.shape) for group in network._groups)
-    return outline, hashlib.blake2b(network._graph.data).digest(), network._program, *classes
+    def _simulate(self, points: Points, settings: Settings, backend: Backend) -> Results:
+        """Build each distinct model, and run those together that differ only in their values."""
+        keys, codes = keys_of(ROOT, points["seed"], points["replicate"]), self._variants(points)
+        order, sizes, batches = np.argsort(codes, kind="stable"), np.bincount(codes), []
+        starts = np.cumsum(sizes) - sizes
+        for network, numbers in networks_of(self._model.build_each(take(points, order[starts]))):
+            own = sizes[numbers]
+            variants = np.repeat(np.arange(len(own)), own)
+            rows = order[(starts[numbers] - (np.cumsum(own) - own))[variants] + np.arange(len(variants))]
+            batches.append((rows, simulate(network, variants, keys[rows], settings, backend)))
+        return merged(batches, len(keys))
 
 
 def _costs_s(stored: Mapping[str, Any]) -> tuple[Any, Any]:
@@ -262,11 +272,15 @@ def _costs_s(stored: Mapping[str, Any]) -> tuple[Any, Any]:
     reference_s = (
         5e-3 + 1e-4 * n + 2e-6 * (couplings + messages) + 5e-5 * transitions + steps * (2e-5 + 2e-9 * n)
     )
-    return reference_s, 3e-2 + 5e-7 * n + 1e-7 * couplings + 2e-7 * transitions + 1e-8 * messages
+    return reference_s, _ENGINE_START_S + 5e-7 * n + 1e-7 * couplings + 2e-7 * transitions + 1e-8 * messages
 
 
 def _reruns_on_cpu_engine(stored: Mapping[str, Any], reference_s: Any) -> Any:
     return (stored["on_gpu"] == 1) & (reference_s > _SLOW_REFERENCE_S)
+
+
+def _backend_for(stored: Mapping[str, Any], reference_s: float) -> str:
+    return "cpu" if _reruns_on_cpu_engine(stored, reference_s) else "reference"
 
 
 KERNEL = Devs()

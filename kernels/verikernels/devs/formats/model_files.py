@@ -4,7 +4,7 @@ import importlib
 import inspect
 import pkgutil
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,7 +21,7 @@ from verikernels.devs import models
 from verikernels.devs.parameters import Parameters
 from verikernels.devs.problem.coupled import Coupled
 from verikernels.errors import InputError, ParameterError, nearest, shown
-from verikernels.parameters import checked_column, describe
+from verikernels.parameters import Points, checked_column, count, describe
 
 BUILT_IN = [found.name for found in pkgutil.iter_modules(models.__path__)]
 _PASSED_ON = ("seed", "replicate")
@@ -83,10 +83,21 @@ class Model:
     def build(self, values: Mapping[str, Any]) -> Coupled:
         kinds = describe(self.parameters)
         given = {name: values[name] for name in self.arguments if values.get(name) is not None}
-        with self.blamed():
-            model = self.module.build(
-                **{n: Path(v) if kinds[n].kind == "file" else v for n, v in given.items()}
-            )
+        return self._built({n: Path(v) if kinds[n].kind == "file" else v for n, v in given.items()})
+
+    def build_each(self, points: Points) -> Iterator[Coupled]:
+        """Build the points' models, each only when it is asked for."""
+        kinds = describe(self.parameters)
+        columns = {name: kinds[name].python_values(points[name]) for name in self.arguments}
+        for row in range(count(points)):
+            yield self._built({name: own[row] for name, own in columns.items() if own[row] is not None})
+
+    def _built(self, given: Mapping[str, Any]) -> Coupled:
+        try:
+            model = self.module.build(**given)
+        except (Exception, SystemExit):
+            with self.blamed():
+                raise
         if not isinstance(model, Coupled):
             raise InputError(f"{self.name}: build returns {shown(model)}; return a devs.Coupled")
         return model

@@ -7,9 +7,16 @@ from functools import lru_cache
 from typing import Any, ClassVar, Generic, TypeVar, get_origin, overload
 
 from verikernels._compiler.draws import Draws
-from verikernels._compiler.value_types import checked_array, converted, leaves, shape_of, taken_apart
+from verikernels._compiler.value_types import (
+    LARGEST_INT,
+    checked_array,
+    converted,
+    leaves,
+    shape_of,
+    taken_apart,
+)
 from verikernels.devs.problem.limits import COUNT_BITS, MOST_QUEUED
-from verikernels.errors import InputError, nearest, shown, within
+from verikernels.errors import InputError, nearest, shown
 
 T = TypeVar("T")
 
@@ -151,6 +158,21 @@ def _declared(cls: Any) -> list[Member]:
     return [member for member in found.values() if isinstance(member, Member)]
 
 
+@lru_cache(maxsize=1024)
+def _variables(cls: Any) -> dict[str, tuple[Variable[Any], list[tuple[str, type]]]]:
+    """A class's parameters and states by name, each with its leaves."""
+    return {one.name: (one, leaves(one.shape, one.name)) for one in members(cls, Variable)}
+
+
+def _number_or_array(scalar: type, given: Any) -> Any:
+    if isinstance(given, float) and scalar is float:
+        return float(given)
+    if isinstance(given, int) and scalar is not bool and abs(given) <= LARGEST_INT:
+        return scalar(given)
+    array = checked_array(scalar, given)
+    return array.item() if array.shape == (1,) else array
+
+
 class Atomic(Draws):
     """The base class of atomic models.
 
@@ -173,18 +195,31 @@ class Atomic(Draws):
     _stream: Iterator[float]
 
     def __init__(self, **values: Any) -> None:
-        title, declared = type(self).__name__, {one.name: one for one in members(type(self), Variable)}
-        if unknown := values.keys() - declared.keys():
-            name = min(unknown)
+        cls: Any = type(self)
+        title, declared = cls.__name__, _variables(cls)
+        if not values.keys() <= declared.keys():
+            name = min(values.keys() - declared.keys())
             remedy = nearest(name, declared) if declared else "declare it with devs.Parameter or devs.State"
             raise InputError(f"{title} has no parameter or state '{name}'; {remedy}")
         self._initial: dict[str, Any] = {}
-        for name, member in declared.items():
-            if (value := values.get(name, member.default)) is None:
+        """By leaf: a number, or an array whose shape is in `_array_shapes`."""
+        self._array_shapes: tuple[tuple[str, tuple[int, ...]], ...] = ()
+        for name, (member, own_leaves) in declared.items():
+            value: Any = values.get(name, member.default)
+            shape: Any = member.shape
+            # A sweep builds its model for every point, so the usual case comes first and avoids NumPy.
+            if type(value) is shape and (shape is not int or abs(value) <= LARGEST_INT):
+                self._initial[name] = value
+                continue
+            if value is None:
                 raise InputError(f"{title}.{name} has no default; give it, as in {title}({name}=...)")
-            with within(f"{title}.{name}"):
-                parts = zip(leaves(member.shape, name), taken_apart(member.shape, value), strict=True)
-                self._initial |= {leaf: checked_array(scalar, part) for (leaf, scalar), part in parts}
+            try:
+                for (leaf, scalar), part in zip(own_leaves, taken_apart(shape, value), strict=True):
+                    self._initial[leaf] = checked = _number_or_array(scalar, part)
+                    if type(checked) is not scalar:
+                        self._array_shapes += ((leaf, checked.shape),)
+            except InputError as error:
+                raise InputError(f"{title}.{name}: {error}") from None
 
     def __init_subclass__(cls) -> None:
         for member in members(cls, Member):

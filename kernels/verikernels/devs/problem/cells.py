@@ -16,6 +16,9 @@ class Delay(IntEnum):
     HYBRID = 2
 
 
+_DELAY_CODES = frozenset(map(int, Delay))
+
+
 def delay_code(name: object) -> Delay:
     if not isinstance(name, str) or name.upper() not in Delay.__members__:
         raise InputError(
@@ -69,7 +72,8 @@ class Cell(Atomic):
         if delay_type is not None:
             values["delay_type"] = delay_code(delay_type) if isinstance(delay_type, str) else delay_type
         super().__init__(**values)
-        if not np.isin(self._initial["delay_type"], [*Delay]).all():
+        codes = self._initial["delay_type"]
+        if not _DELAY_CODES.issuperset(np.unique(codes) if isinstance(codes, np.ndarray) else [codes]):
             raise InputError(f"delay_type = {shown(delay_type)}: use inertial, transport or hybrid")
 
     def rule(self) -> Any:

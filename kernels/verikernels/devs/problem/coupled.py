@@ -1,10 +1,10 @@
 """Coupled models: parts, which are arrays of components, and couplings between their ports."""
 
-import inspect
 import math
-import re
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable
+from functools import lru_cache
+from hashlib import blake2b
+from types import FunctionType
 from typing import Any, Literal, NamedTuple, NoReturn
 
 import numpy as np
@@ -16,29 +16,28 @@ from verikernels.devs.problem.limits import MOST_COMPONENTS, MOST_COUPLINGS
 from verikernels.errors import InputError, nearest, shown
 
 How = Literal["sum", "mean", "min", "max"]
+_FEW_INDICES = 1024
+_broadcast_shapes = lru_cache(maxsize=1024)(np.broadcast_shapes)
 
 
 class Part:
     """What `Coupled.add` returns. Its attributes are its model's ports, states and parameters."""
 
-    def __init__(
-        self, owner: "Coupled", name: str, model: "Atomic | Coupled", shape: tuple[int, ...]
-    ) -> None:
+    def __init__(self, owner: object, name: str, model: "Atomic | Coupled", shape: tuple[int, ...]) -> None:
         self._owner, self._name, self._model, self._shape = owner, name, model, shape
         self._origin = (0,) * len(shape)
 
     def __getattr__(self, name: str) -> "Selection":
         if name.startswith("__"):
             raise AttributeError(name)
-        model = self._model
-        known = (
-            model._ports if isinstance(model, Coupled) else {m.name: m for m in members(type(model), Member)}
-        )
+        model: Any = self._model
+        known = model._ports if isinstance(model, Coupled) else _members_by_name(model.__class__)
         if name not in known:
             remedy = nearest(name, known) if known else "its model declares none"
             raise InputError(f"{self._name} has no port or state '{name}'; {remedy}")
         member = known[name]
-        return Selection(self._owner, self, member, name, int if isinstance(member, Queue) else member.shape)
+        shape = int if isinstance(member, Queue) else member.shape
+        return Selection(self._owner, self, member, name, shape, None, (self._name, name))
 
     def __getitem__(self, key: object) -> NoReturn:
         raise InputError(
@@ -47,23 +46,51 @@ class Part:
         )
 
 
-@dataclass(frozen=True, eq=False)
+@lru_cache(maxsize=1024)
+def _members_by_name(cls: Any) -> dict[str, Member]:
+    return {member.name: member for member in members(cls, Member)}
+
+
+def fingerprint(indices: NDArray[Any]) -> Hashable:
+    """A small key that is equal for arrays of indices that are equal."""
+    if indices.size <= _FEW_INDICES:
+        return indices.shape, indices.tobytes()
+    return indices.shape, blake2b(np.ascontiguousarray(indices).data).digest()
+
+
+@lru_cache(maxsize=256)
+def _numbered(shape: tuple[int, ...]) -> NDArray[np.int32]:
+    numbers = np.arange(math.prod(shape), dtype=np.int32).reshape(shape)
+    numbers.flags.writeable = False
+    return numbers
+
+
 class Selection:
     """One port or value of some of a part's components. Index it as a NumPy array to choose among them."""
 
-    _owner: "Coupled"
-    _part: Part | None
-    """None for a port of the coupled model itself."""
-    _member: Member
-    _path: str
-    _shape: Shape
-    _indices: NDArray[Any] | None = None
+    __slots__ = ("_indices", "_key", "_member", "_owner", "_part", "_path", "_shape")
+
+    def __init__(
+        self,
+        owner: object,
+        part: Part | None,
+        member: Member,
+        path: str,
+        shape: Shape,
+        indices: NDArray[Any] | None,
+        key: Hashable,
+    ) -> None:
+        """`part` is None for a port of the coupled model itself. `key` tells its selections apart."""
+        self._owner, self._part, self._member = owner, part, member
+        self._path, self._shape = path, shape
+        self._indices, self._key = indices, key
 
     def __getitem__(self, key: Any) -> "Selection":
         try:
-            return self._at(np.asarray(self._flat()[key]))
+            indices = np.asarray(self._flat()[key])
         except IndexError as error:
             raise InputError(f"{self}: {error}") from None
+        return self._at(indices, fingerprint(indices))
 
     def __getattr__(self, name: str) -> "Selection":
         if name.startswith("_"):
@@ -74,19 +101,23 @@ class Selection:
                 nearest(name, shape.names) if isinstance(shape, Record) else "it is not a tuple or NamedTuple"
             )
             raise InputError(f"{self} has no field '{name}'; {remedy}")
-        return replace(self, _path=f"{self._path}.{name}", _shape=shape.items[shape.names.index(name)])
+        path, own = f"{self._path}.{name}", shape.items[shape.names.index(name)]
+        return Selection(self._owner, self._part, self._member, path, own, self._indices, (self._key, name))
 
     def __str__(self) -> str:
         return f"{self._part._name}.{self._path}" if self._part else self._path
 
-    def _at(self, indices: NDArray[Any]) -> "Selection":
-        return replace(self, _indices=indices)
+    def _at(self, indices: NDArray[Any], key: Hashable) -> "Selection":
+        """Select these components. Only equal indices may have an equal `key`."""
+        return Selection(
+            self._owner, self._part, self._member, self._path, self._shape, indices, (self._key, key)
+        )
 
     def _flat(self) -> NDArray[Any]:
-        shape = self._part._shape if self._part else ()
         if self._indices is not None:
             return self._indices
-        return np.arange(math.prod(shape), dtype=np.int32).reshape(shape)
+        shape = self._part._shape if self._part else ()
+        return _numbered(shape) if math.prod(shape) <= _FEW_INDICES else _numbered.__wrapped__(shape)
 
 
 class Coupling(NamedTuple):
@@ -117,15 +148,18 @@ class Coupled:
     """
 
     def __init__(self) -> None:
+        self._token = object()
+        """Marks its parts and ports. A reference to the model would be a cycle, which is slow to free."""
         self._parts: dict[str, Part] = {}
         self._ports: dict[str, Member] = {}
         self._couplings: list[Coupling] = []
         self._observations: list[Observation] = []
+        self._observed: set[str] = set()
         self._derived: dict[str, Callable[..., Any]] = {}
 
     def add(self, name: str, model: "Atomic | Coupled", shape: int | tuple[int, ...] = ()) -> Part:
         """Add one component, or an array of them with the given shape."""
-        if not isinstance(model, Atomic | Coupled):
+        if not isinstance(model, (Atomic, Coupled)):
             hint = f"; write {model.__name__}()" if isinstance(model, type) else ""
             raise InputError(
                 f"{name}: {shown(model)} is not an instance of devs.Atomic or devs.Coupled{hint}"
@@ -134,13 +168,15 @@ class Coupled:
             raise InputError(
                 f"{name}: the __init__ of {type(model).__name__} must call super().__init__(...)"
             )
-        sizes = tuple(shape) if isinstance(shape, tuple | list) else (shape,)
-        if not all(isinstance(size, int | np.integer) and size >= 0 for size in sizes):
-            raise InputError(f"{name}: the shape {shown(shape)} must be whole numbers, of 0 or more")
-        if (count := math.prod(map(int, sizes))) > MOST_COMPONENTS:
+        sizes: tuple[int, ...] = ()
+        for size in shape if isinstance(shape, (tuple, list)) else (shape,):
+            if not isinstance(size, (int, np.integer)) or size < 0:
+                raise InputError(f"{name}: the shape {shown(shape)} must be whole numbers, of 0 or more")
+            sizes += (int(size),)
+        if (count := math.prod(sizes)) > MOST_COMPONENTS:
             raise InputError(f"{name} has {count:,} components, and the limit is {MOST_COMPONENTS:,}")
-        self._parts[name] = Part(self, _new_name(name, self._parts), model, tuple(map(int, sizes)))
-        return self._parts[name]
+        self._parts[name] = part = Part(self._token, _new_name(name, self._parts), model, sizes)
+        return part
 
     def input(self, name: str, kind: Any) -> Selection:
         """Add an input port to this model, for messages of the type `kind`."""
@@ -155,14 +191,8 @@ class Coupled:
 
         `Input.latest` reports the product of the weights along a path of couplings.
         """
-        for port, role, (inner, own) in (
-            (source, "source", (Output, Input)),
-            (target, "target", (Input, Output)),
-        ):
-            self._require_own(port, role)
-            if not isinstance(port._member, inner if port._part else own) or port._path != port._member.name:
-                wanted = f"a part's {inner.__name__.lower()} port, or this model's own {own.__name__.lower()}"
-                raise InputError(f"{port} cannot be a {role}; use {wanted}")
+        self._require_port(source, "source", Output, Input)
+        self._require_port(target, "target", Input, Output)
         if not source._part and not target._part:
             raise InputError(
                 f"{source} and {target} are both this model's own ports; connect them in its parent"
@@ -174,7 +204,7 @@ class Coupled:
             )
         try:
             weights = np.array(weight, np.float64)
-            shape = np.broadcast_shapes(source._flat().shape, target._flat().shape, weights.shape)
+            shape = _broadcast_shapes(source._flat().shape, target._flat().shape, weights.shape)
         except ValueError as error:
             remedy = "for all pairs, index the source with [:, None]"
             raise InputError(f"{source} and {target} cannot be paired: {error}; {remedy}") from None
@@ -191,37 +221,44 @@ class Coupled:
         averaged over the time so far.
         """
         self._require_own(values, "value")
-        if not isinstance(values._member, Variable | Queue) or isinstance(values._shape, Record):
+        if not isinstance(values._member, (Variable, Queue)) or isinstance(values._shape, Record):
             raise InputError(f"{values} cannot be observed; give a state, one field of it, or a queue")
         if how not in ("sum", "mean", "min", "max"):
             raise InputError(f"{name}: how = {shown(how)}; use sum, mean, min or max")
         self._observations.append(
             Observation(_new_name(name, self._derived), values, how, bool(time_average))
         )
+        self._observed.add(name)
 
     def derive(self, name: str, function: Callable[..., Any]) -> None:
         """Add an output computed from earlier ones. The function's arguments are their names, or `time`."""
-        _new_name(name, [*self._derived, *(one.name for one in self._observations)])
-        if not inspect.isfunction(function):
+        _new_name(name, self._derived.keys() | self._observed)
+        if not isinstance(function, FunctionType):
             raise InputError(f"{name}: give a function of other observables, such as lambda a, b: a / b")
         self._derived[name] = function
 
     def _add_port(self, name: str, port: Member) -> Selection:
         port.name = _new_name(name, self._ports)
         self._ports[name] = port
-        return Selection(self, None, port, name, port.shape)
+        return Selection(self._token, None, port, name, port.shape, None, name)
+
+    def _require_port(self, port: Selection, role: str, inner: type, own: type) -> None:
+        self._require_own(port, role)
+        if not isinstance(port._member, inner if port._part else own) or port._path != port._member.name:
+            wanted = f"a part's {inner.__name__.lower()} port, or this model's own {own.__name__.lower()}"
+            raise InputError(f"{port} cannot be a {role}; use {wanted}")
 
     def _require_own(self, selection: object, role: str) -> None:
         if not isinstance(selection, Selection):
             raise InputError(f"the {role} must be part.name, where part is what add returned")
-        if selection._owner is not self:
+        if selection._owner is not self._token:
             raise InputError(
                 f"{selection} belongs to another coupled model; connect through that model's ports"
             )
 
 
 def _new_name(name: object, taken: Any) -> str:
-    if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII):
+    if not isinstance(name, str) or not (name.isascii() and name.isidentifier()) or name[0] == "_":
         raise InputError(f"the name {shown(name)} must be a letter and then letters, digits or underscores")
     if name in taken:
         raise InputError(f"the name '{name}' is used twice in one coupled model; choose another")

@@ -1,9 +1,9 @@
 """Grids of cells, with neighbourhoods as Cadmium's scenario files write them."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,7 @@ from pydantic import BeforeValidator, Field, FiniteFloat
 from verikernels._parameters.nested_input import Strict, parse
 from verikernels._runtime.backends import require_memory
 from verikernels.devs.problem.atomic import Atomic
-from verikernels.devs.problem.coupled import Coupled, Part
+from verikernels.devs.problem.coupled import Coupled, Part, fingerprint
 from verikernels.devs.problem.limits import MOST_COUPLINGS
 from verikernels.errors import InputError, shown
 
@@ -27,6 +27,22 @@ class Neighbors(Strict):
     vicinity: FiniteFloat = 0
     range: FiniteFloat = Field(1, ge=0)
     neighbors: list[Coordinates] | None = None
+
+
+class _Wiring(NamedTuple):
+    """Which cells hear which. The columns are a cell's possible neighbours."""
+
+    senders: NDArray[np.int32]
+    receivers: NDArray[np.int32]
+    is_heard: NDArray[np.bool_]
+    """(cell, column)"""
+    entries: list[int]
+    """For each column, the entry of the neighbourhood that gives its vicinity."""
+
+
+_MOST_KEPT, _MOST_KEPT_COUPLINGS = 8, 2**18
+_KEPT: dict[Hashable, _Wiring] = {}
+"""Small grids that were wired recently, since a sweep builds the same grid for every point."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +78,24 @@ class Grid:
         self, model: Coupled, part: Part, cells: NDArray[Any], entries: list[Neighbors], key: str
     ) -> None:
         """Connect cells to their neighbours. If two entries name the same one, the later one counts."""
-        vicinities: dict[Any, float] = {}
+        reaches = [(one.type, one.range, repr(one.neighbors)) for one in entries]
+        recipe = (self.shape, self.origin, bool(self.wrapped), fingerprint(cells), *reaches)
+        if (wiring := _KEPT.get(recipe)) is None:
+            wiring = self._wire(cells, entries, key)
+            if wiring.is_heard.size <= _MOST_KEPT_COUPLINGS:
+                if len(_KEPT) >= _MOST_KEPT:
+                    _KEPT.clear()
+                _KEPT[recipe] = wiring
+        weights: Any = [entries[at].vicinity for at in wiring.entries]
+        if len(set(weights)) < 2:
+            weights = weights[:1]
+        else:
+            weights = np.broadcast_to(weights, wiring.is_heard.shape)[wiring.is_heard]
+        sources = part.published._at(wiring.senders, ("senders", recipe))
+        model.connect(sources, part.neighbors._at(wiring.receivers, ("receivers", recipe)), weights)
+
+    def _wire(self, cells: NDArray[Any], entries: list[Neighbors], key: str) -> _Wiring:
+        entry_of: dict[Any, int] = {}
         for at, entry in enumerate(entries):
             if entry.type == "absolute":
                 names: Any = self.cells(entry.neighbors, f"{key}[{at}].neighbors").tolist()
@@ -72,18 +105,17 @@ class Grid:
                     tuple, ((offsets + half) % self.shape - half if self.wrapped else offsets).tolist()
                 )
             for name in names:
-                vicinities.pop(name, None)
-                vicinities[name] = entry.vicinity
-        if (count := len(cells) * len(vicinities)) > MOST_COUPLINGS:
+                entry_of.pop(name, None)
+                entry_of[name] = at
+        if (count := len(cells) * len(entry_of)) > MOST_COUPLINGS:
             raise InputError(f"{key} gives {count:,} couplings, and the limit is {MOST_COUPLINGS:,}")
         require_memory(64.0 * count, "cpu", f"a grid of {count:,} couplings", "make it smaller")
         # Order the couplings by sender, which saves `flatten` most of its sorting.
-        columns = sorted(vicinities, key=lambda name: (isinstance(name, int), name))
-        senders = self._senders(cells, columns, [*vicinities])
-        is_heard, weights = senders >= 0, np.array([vicinities[name] for name in columns])
+        columns = sorted(entry_of, key=lambda name: (isinstance(name, int), name))
+        senders = self._senders(cells, columns, [*entry_of])
+        is_heard = senders >= 0
         receivers = np.repeat(cells.astype(np.int32), is_heard.sum(axis=1))
-        weights = weights[:1] if len(set(weights)) < 2 else np.broadcast_to(weights, senders.shape)[is_heard]
-        model.connect(part.published._at(senders[is_heard]), part.neighbors._at(receivers), weights)
+        return _Wiring(senders[is_heard], receivers, is_heard, [entry_of[name] for name in columns])
 
     def _senders(self, cells: NDArray[Any], columns: list[Any], by_age: list[Any]) -> NDArray[np.int32]:
         """Find the cells' neighbours, as a (cell, column) array with -1 where there is none."""

@@ -1,9 +1,7 @@
 """A model flattened into the arrays of layout.py."""
 
-import inspect
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -14,6 +12,7 @@ from verikernels._compiler.value_types import leaves, to_words
 from verikernels._runtime.backends import require_memory
 from verikernels.devs.problem.atomic import Atomic, Input, Member, Output, members
 from verikernels.devs.problem.coupled import Coupled, How
+from verikernels.devs.problem.derived import Derived, arguments_of
 from verikernels.devs.problem.layout import (
     STREAM,
     WIDE_ROW,
@@ -41,7 +40,7 @@ class Group:
     first: int
     averaged: tuple[str, ...] = ()
     values: dict[str, NDArray[Any]] = field(default_factory=dict)
-    """Parameters and initial states by leaf: one for all components, or one each."""
+    """Parameters and initial states by leaf, as (variant, component). An axis of 1 holds for all."""
 
     @cached_property
     def starts(self) -> list[int]:
@@ -75,14 +74,18 @@ class Observable(NamedTuple):
 
 @dataclass(eq=False)
 class Network:
-    """What `flatten` returns. It keeps its compiled code and its copy on the GPU between runs."""
+    """What `flatten` returns. It keeps its compiled code and its copy on the GPU between runs.
+
+    In a study it may hold many variants of the model, which differ only in their values: see variants.py.
+    """
 
     _groups: list[Group]
     _layout: NDArray[np.int64]
     _graph: NDArray[np.int32]
     _constants: NDArray[np.int64]
+    """(variant, word)"""
     _observables: dict[str, Observable]
-    _derived: dict[str, Callable[..., Any]]
+    _derived: dict[str, Derived]
     _program: Program
     _on_devices: dict[Any, Any] = field(default_factory=dict)
 
@@ -105,25 +108,46 @@ class Network:
 
 
 def flatten(model: Coupled) -> Network:
-    places = places_of(model)
+    return flatten_places(places_of(model))
+
+
+def flatten_places(places: list[Place]) -> Network:
     groups = groups_of(places)
     observables = observables_of(places, groups)
+    layout, graph, constants = _arrays(places, groups, 1)
+    derived = derived_of(places, observables)
+    program = translate([(group.cls, group.averaged) for group in groups])
+    _mark_chance(groups, program, layout)
+    return Network(groups, layout, graph, constants, observables, derived, program)
+
+
+def with_variants(first: Network, places: list[Place], derived: dict[str, Derived], count: int) -> Network:
+    """Make a network again from its places, which now hold the values of `count` variants."""
+    groups = [replace(group) for group in first._groups]
+    layout, graph, constants = _arrays(places, groups, count)
+    _mark_chance(groups, first._program, layout)
+    return Network(groups, layout, graph, constants, first._observables, derived, first._program)
+
+
+def _arrays(places: list[Place], groups: list[Group], n_variants: int) -> tuple[Any, Any, Any]:
+    """Give the groups their values, and return the layout, the graph and the constants."""
     layout = np.zeros(of_class(len(groups), 0), np.int64)
     n_components = layout[At.N_COMPONENTS] = sum(group.count for group in groups)
     require_memory(100.0 * n_components, "cpu", f"a model of {n_components:,} components", "make it smaller")
     graph, weights = _graph(places, groups, layout)
     keys = stream_keys(places)
     for group in groups:
-        group.values = {leaf: _values(group, leaf) for leaf in group.places[0].model._initial}
-        group.values[STREAM] = np.concatenate([keys[place] for place in group.places]).view(np.int64)
-    constants = _constants(groups, weights, layout)
+        group.values = {leaf: _values(group, leaf) for leaf in group.places[0].values}
+        group.values[STREAM] = np.concatenate([keys[place] for place in group.places]).view(np.int64)[None]
+    constants = _constants(groups, weights, layout, n_variants)
     _lay_out_memory(groups, layout)
-    derived = derived_of(places, observables)
-    program = translate([(group.cls, group.averaged) for group in groups])
+    return layout, graph, constants
+
+
+def _mark_chance(groups: list[Group], program: Program, layout: NDArray[np.int64]) -> None:
     for at, group in enumerate(groups):
         hears_draws = bool(program.drawing and members(group.cls, Input))
         layout[of_class(at, Of.BY_CHANCE)] = at in program.drawing or hears_draws
-    return Network(groups, layout, graph, constants, observables, derived, program)
 
 
 def groups_of(places: list[Place]) -> list[Group]:
@@ -196,19 +220,19 @@ def _joined(pieces: list[Piece]) -> list[Piece]:
     return joined
 
 
-def derived_of(places: list[Place], observables: dict[str, Observable]) -> dict[str, Callable[..., Any]]:
-    found: dict[str, Callable[..., Any]] = {}
+def derived_of(places: list[Place], observables: dict[str, Observable]) -> dict[str, Derived]:
+    found: dict[str, Derived] = {}
     for model in dict.fromkeys(place.model for place in reversed(places)):
         for name, function in getattr(model, "_derived", {}).items():
             known = ["time", *observables, *found]
             if name in known:
                 raise InputError(f"the observable {name} is defined twice; rename one")
-            for argument in inspect.signature(function).parameters.values():
-                if argument.name not in known and argument.default is argument.empty:
+            for argument, is_required in (arguments := arguments_of(function)):
+                if argument not in known and is_required:
                     raise InputError(
-                        f"{name}: there is no observable '{argument.name}'; {nearest(argument.name, known)}"
+                        f"{name}: there is no observable '{argument}'; {nearest(argument, known)}"
                     )
-            found[name] = function
+            found[name] = Derived(arguments, [function], np.zeros(1, np.int64))
     if "time" in observables:
         raise InputError("an observable cannot be called time; rename it")
     return found
@@ -216,15 +240,23 @@ def derived_of(places: list[Place], observables: dict[str, Observable]) -> dict[
 
 def _values(group: Group, leaf: str) -> NDArray[Any]:
     given = [_given(place, leaf) for place in group.places]
-    if all(len(array) == 1 and array.tobytes() == given[0].tobytes() for array in given):
+    if all(array.shape[1] == 1 and array.tobytes() == given[0].tobytes() for array in given):
         return given[0]
     pairs = zip(given, group.places, strict=True)
-    return np.concatenate([np.tile(array, place.count // max(len(array), 1)) for array, place in pairs])
+    tiled = [np.tile(array, place.count // max(array.shape[1], 1)) for array, place in pairs]
+    return _side_by_side(tiled, max(map(len, tiled)))
+
+
+def _side_by_side(arrays: list[NDArray[Any]], n_rows: int) -> NDArray[Any]:
+    """Join arrays that have `n_rows` rows, or one row for all."""
+    joined = np.empty((n_rows, sum(array.shape[1] for array in arrays)), arrays[0].dtype)
+    return np.concatenate([np.broadcast_to(one, (n_rows, one.shape[1])) for one in arrays], 1, joined)
 
 
 def _given(place: Place, leaf: str) -> NDArray[Any]:
-    """Return a leaf's values, flat: a single one, one for each component of the part, or one per copy."""
-    array, shape = place.model._initial[leaf], place.part._shape
+    """A leaf's values by variant: a single one, one for each of the part's components, or one per copy."""
+    variants, shape = place.values[leaf], place.part._shape
+    array = variants[0]
     if array.size not in (1, math.prod(shape), place.count):
         raise InputError(
             f"{place.name()}: {leaf} has {array.size:,} values for {math.prod(shape):,} component(s)"
@@ -233,7 +265,7 @@ def _given(place: Place, leaf: str) -> NDArray[Any]:
         raise InputError(
             f"{place.name()}: {leaf} has the shape {array.shape}, but the part has the shape {shape}"
         )
-    return array.ravel()
+    return variants.reshape(len(variants), -1)
 
 
 def _graph(places: list[Place], groups: list[Group], layout: NDArray[np.int64]) -> tuple[Any, Any]:
@@ -291,19 +323,20 @@ def _number_ports(
 
 
 def _constants(
-    groups: list[Group], weights: NDArray[np.float64], layout: NDArray[np.int64]
+    groups: list[Group], weights: NDArray[np.float64], layout: NDArray[np.int64], n_variants: int
 ) -> NDArray[np.int64]:
-    words = [to_words(weights)]
-    if (words[0] == words[0][:1]).all():
-        words[0] = words[0][:1]
+    words = [to_words(weights).T]
+    if (words[0] == words[0][:, :1]).all():
+        words[0] = words[0][:, :1]
     else:
         layout[At.WEIGHT_MASK] = -1
     for at, group in enumerate(groups):
         arrays = [group.values[leaf] for leaf in parameter_words(group.cls)]
-        count = group.count if any(len(array) != 1 for array in arrays) else 1
-        layout[[of_class(at, Of.PARAMETERS), of_class(at, Of.PARAMETER_COUNT)]] = sum(map(len, words)), count
-        words += [np.broadcast_to(to_words(array), count) for array in arrays]
-    return np.concatenate(words)
+        count = group.count if any(array.shape[1] != 1 for array in arrays) else 1
+        layout[of_class(at, Of.PARAMETERS)] = sum(one.shape[1] for one in words)
+        layout[of_class(at, Of.PARAMETER_COUNT)] = count
+        words += [np.broadcast_to(to_words(array), (len(array), count)) for array in arrays]
+    return _side_by_side(words, n_variants)
 
 
 def _lay_out_memory(groups: list[Group], layout: NDArray[np.int64]) -> None:

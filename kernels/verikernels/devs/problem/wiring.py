@@ -1,7 +1,7 @@
 """Resolves nested models into atomic parts, and into direct couplings between their ports."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from hashlib import blake2b
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from verikernels._runtime.backends import require_memory
 from verikernels._runtime.splitmix import draw
 from verikernels.devs.problem.atomic import Atomic, Input, Output, members
-from verikernels.devs.problem.coupled import Coupled, Part, Selection
+from verikernels.devs.problem.coupled import Coupled, Coupling, Part, Selection
 from verikernels.devs.problem.limits import MOST_COMPONENTS, MOST_COUPLINGS
 from verikernels.errors import InputError
 
@@ -29,6 +29,10 @@ class Place:
     """Each port of each copy is a node, in the order in which parts were added."""
     ports: list[str]
     children: dict[str, "Place"]
+    values: dict[str, NDArray[Any]] = field(default_factory=dict)
+    """An atomic part's leaves. The first axis has one entry for each variant of the model, or one for all."""
+    couplings: list[Coupling] = field(default_factory=list)
+    """A coupled part's couplings. Their weights have the variants along a last axis."""
 
     @property
     def model(self) -> Any:
@@ -56,6 +60,7 @@ class Couplings(NamedTuple):
     sources: NDArray[Any]
     targets: NDArray[Any]
     weights: NDArray[np.float64]
+    """(coupling, variant)"""
 
     def where(self, chosen: NDArray[Any]) -> "Couplings":
         return Couplings(*(array[chosen] for array in self))
@@ -81,7 +86,10 @@ def places_of(model: Coupled) -> list[Place]:
             )
         if parent:
             parent.children[part._name] = place
-        if isinstance(inner, Coupled):
+        if isinstance(inner, Atomic):
+            place.values = {leaf: np.atleast_1d(value)[None] for leaf, value in inner._initial.items()}
+        else:
+            place.couplings = [one._replace(weight=one.weight[..., None]) for one in inner._couplings]
             while parent and parent.model is not inner:
                 parent = parent.parent
             if parent:
@@ -102,14 +110,15 @@ def stream_keys(places: list[Place]) -> dict[Place, NDArray[np.uint64]]:
 
 def couplings_of(places: list[Place], is_atomic: NDArray[np.bool_]) -> Couplings:
     """Find one coupling for each path between atomic ports. `is_atomic` has a flag for each node."""
-    declared = [(place, one) for place in places for one in getattr(place.model, "_couplings", ())]
+    declared = [(place, one) for place in places for one in place.couplings]
+    n_variants = max((one.weight.shape[-1] for _, one in declared), default=1)
     _require_room(sum(place.count * math.prod(one.shape) for place, one in declared))
     all_given = _joined(
         [
             Couplings(
                 _nodes(place, one.source, one.shape),
                 _nodes(place, one.target, one.shape),
-                np.broadcast_to(one.weight, (place.count, *one.shape)).reshape(-1),
+                np.broadcast_to(one.weight, (place.count, *one.shape, n_variants)).reshape(-1, n_variants),
             )
             for place, one in declared
         ]
@@ -139,8 +148,9 @@ def _nodes(place: Place, selection: Selection, shape: tuple[int, ...]) -> NDArra
 
 
 def _joined(pieces: list[Couplings]) -> Couplings:
-    none = Couplings(np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0))
-    return pieces[0] if len(pieces) == 1 else Couplings(*map(np.concatenate, zip(none, *pieces, strict=True)))
+    if not pieces:
+        return Couplings(np.empty(0, np.int32), np.empty(0, np.int32), np.empty((0, 1)))
+    return pieces[0] if len(pieces) == 1 else Couplings(*map(np.concatenate, zip(*pieces, strict=True)))
 
 
 def _require_room(count: int) -> None:

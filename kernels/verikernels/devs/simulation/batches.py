@@ -1,9 +1,7 @@
 """Runs a batch on any engine, from its start to its checked results."""
 
-import inspect
 import math
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import count, product
@@ -12,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from verikernels._compiler.code import Where
 from verikernels._runtime.backends import Array, back_end, free_bytes, require_memory, to_host
 from verikernels.devs.problem.clock_rounding import CLOCK_OVERFLOW, LOST_ADVANCE
+from verikernels.devs.problem.derived import evaluated
 from verikernels.devs.problem.layout import NEVER, SITE_BITS, At, Header
 from verikernels.devs.problem.limits import MOST_COMPONENTS, MOST_SAMPLES
 from verikernels.devs.problem.network import Network
@@ -22,7 +20,6 @@ from verikernels.devs.simulation import readout
 from verikernels.devs.simulation.engine import Bounds, Engine
 from verikernels.devs.verify.simulator import BAD_ADVANCE, ZERO_TIME_LOOP, word
 from verikernels.errors import InputError, ParameterError
-from verikernels.parameters import rows_by_code
 from verikernels.verdicts import Status, Verdict
 
 COUNTS = ("n_internal", "n_external", "n_confluent", "n_messages", "n_unrouted", "n_steps")
@@ -72,11 +69,11 @@ def require_few_samples(until: float | None, interval: float | None) -> None:
         raise ParameterError("sample_interval", interval, remedy)
 
 
-def simulate(networks: list[Network], variants: Any, keys: Any, settings: Settings, backend: str) -> Results:
+def simulate(network: Network, variants: Any, keys: Any, settings: Settings, backend: str) -> Results:
     """Simulate one run for each key, in batches that fit in memory."""
     module, name = _ENGINES[backend].rsplit(".", 1)
     kind: type[Engine] = getattr(back_end("verikernels.devs", module), name)
-    run_bytes = 8 * kind.lay_out(networks[0], settings.max_events)[1]
+    run_bytes = 8 * kind.lay_out(network, settings.max_events)[1]
     require_memory(
         2.0 * run_bytes, kind.backend, "one run", "lower max_events, a queue's capacity, or the model's size"
     )
@@ -87,12 +84,9 @@ def simulate(networks: list[Network], variants: Any, keys: Any, settings: Settin
     together, batches = max(room // run_bytes, 1), []
     for first in range(0, len(keys), together):
         rows = np.arange(first, min(first + together, len(keys)))
-        used, own = np.unique(variants[rows], return_inverse=True)
-        chosen = [networks[at] for at in used]
         with np.errstate(all="ignore"):
-            results = _run(kind(chosen, own, keys[rows], bounds, settings.max_events), settings)
-            if any(network._derived for network in chosen):
-                _derive(chosen, own, results)
+            results = _run(kind(network, variants[rows], keys[rows], bounds, settings.max_events), settings)
+            _derive(network, variants[rows], results)
         del results.arrays["observables", "time"]
         batches.append((rows, _blank_errors(results)))
     return merged(batches, len(keys))
@@ -201,38 +195,11 @@ def _sample(
     return dict(zip(names, series[..., : lengths.max()], strict=True)), lengths
 
 
-def _derive(networks: list[Network], variants: NDArray[Any], results: Results) -> None:
-    for network, rows in zip(networks, rows_by_code(variants), strict=True):
-        for (name, function), part in product(network._derived.items(), ("observables", "series")):
-            if not (known := results.part(part)):
-                continue
-            if name not in known:
-                blank = np.full_like(known["time"], np.nan)
-                results.add(part, {name: blank}, results.lengths.get((part, "time")))
-            wanted = [one for one in inspect.signature(function).parameters if one in known and one != name]
-            values = _derived(name, function, {one: known[one][rows] for one in wanted})
-            results.arrays[part, name][rows] = np.where(np.isnan(known["time"][rows]), np.nan, values)
-
-
-def _derived(name: str, function: Callable[..., Any], arrays: dict[str, NDArray[Any]]) -> Any:
-    """Evaluate a derived observable: on whole arrays if the function allows that, and otherwise by entry."""
-    shape = np.broadcast_shapes(*(array.shape for array in arrays.values()))
-    # Try two copies: an `if` would accept an array of one entry, and results must not depend on the batch.
-    with suppress(Exception):
-        twice = function(**{n: np.stack([array, array]) for n, array in arrays.items()})
-        if np.shape(twice) == (2, *shape):
-            return np.asarray(twice[0], float)
-    values = np.full(shape, np.nan)
-    for at in np.ndindex(shape):
-        given = {n: array[at] for n, array in arrays.items()}
-        try:
-            # Give NaN outside the function's domain, as NumPy does, so that one run does not affect others.
-            with suppress(ValueError, ArithmeticError):
-                values[at] = function(**given)
-        except Exception as error:
-            where = Where(function.__code__.co_filename, function.__code__.co_firstlineno)
-            raise InputError(f"the observable {name} ({where}): {type(error).__name__}: {error}") from error
-    return values
+def _derive(network: Network, variants: NDArray[Any], results: Results) -> None:
+    for (name, derived), part in product(network._derived.items(), ("observables", "series")):
+        if known := results.part(part):
+            values = evaluated(name, derived, variants, known)
+            results.add(part, {name: values}, results.lengths.get((part, "time")))
 
 
 def _judge(

@@ -25,25 +25,23 @@ class Bounds(NamedTuple):
 
 
 class Engine(ABC):
-    """A batch of runs. The networks differ only in their values, and `variants` picks one for each run."""
+    """A batch of runs. `variants` picks one of the network's variants for each run."""
 
     backend: ClassVar[Backend] = "cpu"
 
-    def __init__(
-        self, networks: list[Network], variants: Array, keys: Array, bounds: Bounds, events: int
-    ) -> None:
-        self.network, self.bounds, self.xp = networks[0], bounds, namespace(self.backend)
+    def __init__(self, network: Network, variants: Array, keys: Array, bounds: Bounds, events: int) -> None:
+        self.network, self.bounds, self.xp = network, bounds, namespace(self.backend)
         self.layout, words = self.lay_out(self.network, events)
-        self.constants = self._placed(networks, "constants", [one._constants for one in networks])
-        self.graph = self._placed(networks[:1], "graph", [self.network._graph])
+        self.constants = self._placed("constants", network._constants)
+        self.graph = self._placed("graph", network._graph[None])
         self.memory = m = self.blank(len(keys), words)
         m[:, self.layout[At.NEXT_TIMES] : self.layout[At.LAST_TIMES]] = NEVER
         m[:, : Header.VARIANT + 1] = self.xp.asarray(np.stack([keys.view(np.int64), variants], axis=1))
         for at, group in enumerate(self.network._groups):
             for leaf in scalar_words(group.cls, ()):
-                values = [one._groups[at].values.get(leaf, _ZERO) for one in networks]
-                if any(array.size > 1 or any(array.tobytes()) for array in values):
-                    words = self._placed(networks, (at, leaf), values)
+                values = group.values.get(leaf, _ZERO)
+                if values.size > 1 or any(values.tobytes()):
+                    words = self._placed((at, leaf), values)
                     self.states(at, leaf)[...] = (
                         words[self.header(Header.VARIANT)] if len(words) > 1 else words
                     )
@@ -93,12 +91,10 @@ class Engine(ABC):
         first = [*scalar_words(own.cls, own.averaged)].index(leaf) * own.count
         return self.section(of_class(group, Of.STATES), own.count, first)
 
-    def _placed(self, networks: list[Network], name: Any, rows: list[NDArray[Any]]) -> Array:
-        """Copy one row for each network to the back end. A single network caches its copy for later runs."""
-        if len(networks) > 1:
-            return self.xp.asarray(np.stack([to_words(row) for row in np.broadcast_arrays(*rows)]))
+    def _placed(self, name: Any, array: NDArray[Any]) -> Array:
+        """Copy one of the network's arrays to the back end. The network keeps the copy for later runs."""
         device = self.xp.cuda.runtime.getDevice() if self.backend == "cuda" else None
-        copies = networks[0]._on_devices.setdefault(device, {})
+        copies = self.network._on_devices.setdefault(device, {})
         if name not in copies:
-            copies[name] = self.xp.asarray(rows[0] if name == "graph" else to_words(rows[0]))[None]
+            copies[name] = self.xp.asarray(array if name == "graph" else to_words(array))
         return copies[name]

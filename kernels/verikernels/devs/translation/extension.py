@@ -96,12 +96,12 @@ class AtomicExtension(Extension):
             return self.component.time("now")
         if isinstance(thing, Super):
             classes = classes[classes.index(thing.after) + 1 :]
-        if name not in (scopes := class_scopes(classes)):
+        if name not in class_scopes(classes):
             declared = [member.name for member in members(self.component.cls, Member)]
             raise Refusal(
                 f"{self.component.cls.__name__} does not declare {name}; {nearest(name, ['now', *declared])}"
             )
-        found = self.code.look_up(lambda: scopes[name])
+        found = self.code.lookups.first_in(classes, name)
         if found is Atomic.random:
             return Static(Method(self.component.random))
         if isinstance(found, Variable):

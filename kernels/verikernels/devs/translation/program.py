@@ -8,7 +8,7 @@ bits of the time advance, and a hash of the state.
 from collections import deque
 from dataclasses import dataclass
 
-from verikernels._compiler.code import Code, Faults, Lookup, Static, Value, fitted
+from verikernels._compiler.code import Code, Faults, Lookups, Static, Value, fitted
 from verikernels._compiler.statements import Kinds, Translator, translate_body
 from verikernels._compiler.value_types import LARGEST_INT
 from verikernels.devs.problem.atomic import Atomic
@@ -51,27 +51,27 @@ class Program:
 
 Classes = list[tuple[type[Atomic], tuple[str, ...]]]
 """Atomic classes, each with the names of its leaves that are averaged over time."""
-_RECENT = deque[tuple[Classes, list[Lookup], Program]](maxlen=32)
+_RECENT = deque[tuple[Classes, Lookups, Program]](maxlen=32)
 
 
 def translate(classes: Classes) -> Program:
     """Translate the classes. A recent result is reused unless a global or class attribute has changed."""
     for earlier, lookups, program in [*_RECENT]:
-        if earlier == classes and all(lookup.holds() for lookup in lookups):
+        if earlier == classes and lookups.hold():
             return program
-    program = _translate(classes, lookups := [])
+    program = _translate(classes, lookups := Lookups())
     _RECENT.appendleft((classes, lookups, program))
     return program
 
 
-def _translate(classes: Classes, lookups: list[Lookup]) -> Program:
+def _translate(classes: Classes, lookups: Lookups) -> Program:
     faults = Faults(first=len(Site))
     names, typed = ", ".join(_ARGUMENTS), ", ".join(f"{kind} {name}" for name, kind in _ARGUMENTS.items())
     cpp, python, cases, drawing = [], [], [], set()
     for index, (cls, averaged) in enumerate(classes):
         for phase in Phase:
             code, name = _function(cls, index, averaged, phase, faults), f"{phase.name.lower()}_{index}"
-            lookups += code.lookups
+            lookups.update(code.lookups)
             if code.draws:
                 drawing.add(index)
             cpp.append(f"template <class Memory>\nPORTABLE int64 {name}({typed}) {{\n{code.cpp()}\n}}")
@@ -105,7 +105,7 @@ def _write(translator: Translator, component: Component, phase: Phase) -> None:
 
     def call(method: str, *arguments: Value) -> Value:
         component.method = method
-        return translator.inline(code.look_up(lambda: getattr(cls, method)), Static(component), *arguments)
+        return translator.inline(code.lookups.attribute(cls, method), Static(component), *arguments)
 
     if phase == Phase.EMIT:
         call("output")
@@ -113,7 +113,7 @@ def _write(translator: Translator, component: Component, phase: Phase) -> None:
         if phase == Phase.START:
             component.seed()
             call("start")
-        elif code.look_up(lambda: cls.confluent) is Atomic.confluent:
+        elif code.lookups.attribute(cls, "confluent") is Atomic.confluent:
             component.integrate()
             with code.when(f"kind != {Kind.EXTERNAL}"):
                 call("internal")
@@ -126,7 +126,7 @@ def _write(translator: Translator, component: Component, phase: Phase) -> None:
                     arguments = [component.time("elapsed")] if kind == Kind.EXTERNAL else []
                     call(kind.name.lower(), *arguments)
         advance = code.named(fitted(call("time_advance"), float, "the time advance")[0]).text
-        if code.look_up(lambda: cls.ticks):
+        if code.lookups.attribute(cls, "ticks"):
             is_late = f"({advance} > {LARGEST_INT}.0 - now and {advance} < 2 * {advance})"
             code.fail_if(
                 f"floor({advance}) < {advance} or {is_late}",

@@ -13,12 +13,10 @@ from verikernels.devs.verify.simulator import ModelError, Simulator, word
 
 
 class ReferenceEngine(Engine):
-    def __init__(
-        self, networks: list[Network], variants: Array, keys: Array, bounds: Bounds, events: int
-    ) -> None:
-        super().__init__(networks, variants, keys, bounds, events)
+    def __init__(self, network: Network, variants: Array, keys: Array, bounds: Bounds, events: int) -> None:
+        super().__init__(network, variants, keys, bounds, events)
         pairs, rows = zip(variants.tolist(), keys.tolist(), strict=True), int(self.layout[At.TRACE_ROWS])
-        self._simulators = [Simulator(networks[at], key, bounds.most_at_once, rows) for at, key in pairs]
+        self._simulators = [Simulator(network, at, key, bounds.most_at_once, rows) for at, key in pairs]
         self._reasons: dict[str, int] = {}
 
     @property

@@ -47,8 +47,9 @@ def _uniforms(key: int, losses: Losses) -> Iterator[float]:
 class Component:
     """A model's object, and what the simulator keeps for it."""
 
-    def __init__(self, group: Group, k: int, key: int, by_chance: bool) -> None:
-        cls, values = group.cls, {leaf: array[k % len(array)] for leaf, array in group.values.items()}
+    def __init__(self, group: Group, variant: int, k: int, key: int, by_chance: bool) -> None:
+        cls = group.cls
+        values = {leaf: own[variant % len(own), k % own.shape[1]] for leaf, own in group.values.items()}
         self.model: Atomic = object.__new__(cls)
         self.losses = Losses(by_chance)
         self.model._stream = _uniforms(plain_draw(key, int(values[STREAM])), self.losses)
@@ -79,13 +80,13 @@ class Component:
 
 
 class Simulator:
-    def __init__(self, network: Network, key: int, most_at_once: int, most_events: int) -> None:
+    def __init__(self, network: Network, variant: int, key: int, most_at_once: int, most_events: int) -> None:
         self.components = [
-            Component(group, k, key, bool(network._layout[of_class(at, Of.BY_CHANCE)]))
+            Component(group, variant, k, key, bool(network._layout[of_class(at, Of.BY_CHANCE)]))
             for at, group in enumerate(network._groups)
             for k in range(group.count)
         ]
-        self.receivers = self._couple(network)
+        self.receivers = self._couple(network, variant)
         self.next = np.full(len(self.components), math.inf)
         self.now, self.n_steps, self.at_once, self._most_at_once = 0.0, 0, 0, most_at_once
         self.counts = dict.fromkeys(
@@ -95,13 +96,17 @@ class Simulator:
         self.events: list[tuple[Any, ...]] = []
         self._most_events = most_events
 
-    def _couple(self, network: Network) -> dict[Output[Any], list[tuple[int, Input[Any], int, float]]]:
+    def _couple(
+        self, network: Network, variant: int
+    ) -> dict[Output[Any], list[tuple[int, Input[Any], int, float]]]:
         """For each output port: the component, port, coupling and weight that a message goes to."""
         layout, outputs = network._layout, [port for one in self.components for port in one.outputs]
         inputs = [(i, port) for i, one in enumerate(self.components) for port in one.inputs]
         first = network._graph[layout[At.FIRST_COUPLING] : layout[At.SOURCES]].tolist()
         sources = network._graph[layout[At.SOURCES] : layout[At.MORE_SLOTS]].tolist()
-        weights = network._constants.view(float)[np.arange(len(sources)) & layout[At.WEIGHT_MASK]].tolist()
+        weights = (
+            network._constants[variant].view(float)[np.arange(len(sources)) & layout[At.WEIGHT_MASK]].tolist()
+        )
         receivers: dict[Output[Any], list[Any]] = {port: [] for port in outputs}
         for row, (i, port) in enumerate(inputs):
             for coupling in range(first[row], first[row + 1]):

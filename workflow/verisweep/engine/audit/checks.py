@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -14,12 +14,14 @@ from verikernels.parameters import Column, Points, group_codes, point_at, take
 from verikernels.verdicts import Status, Verdict
 from verisweep.engine.agreement import differing_outputs
 from verisweep.engine.audit.stored_answers import StoredAnswers
-from verisweep.engine.batching import Batcher
+from verisweep.engine.batching import MOST_POINTS, Batcher
 from verisweep.engine.failures import describe_exception
 from verisweep.user_kernels.repeating import Answer, answer_at
 
 IN_PART, IN_FULL = 1, 2
 """How much of a point was computed again by the kernel's independent route."""
+Due = tuple[int, int] | Column
+"""A row and how much of it to recompute, or the rows of a batch."""
 
 
 @dataclass
@@ -65,16 +67,23 @@ class Audit:
         is_checked = np.zeros(len(is_due), bool)
         if not self._kernel.can_recheck(self._answers.names):
             return is_checked
+        for rows in self.batches(is_due):
+            with self._guarding(rows):
+                is_checked[rows] = self._recheck(rows)
+        return is_checked
+
+    def batches(self, is_due: Column, most_points: int = MOST_POINTS) -> Iterator[Column]:
+        """Cut the due rows into batches whose arrays have one shape."""
         for block, shapes in self._answers.blocks():
             (due,) = np.nonzero(is_due[block])
             keys = [*self._kernel.batch_keys(take(self._points, block)), *shapes]
             codes = group_codes(keys, block.stop - block.start)[due]
             order = np.argsort(codes, kind="stable")
             rows = block.start + due[order]
-            for batch in Batcher(codes[order], self.estimate.memory_bytes[rows]).cut(slice(0, len(rows))):
-                with self._guarding(rows[batch]):
-                    is_checked[rows[batch]] = self._recheck(rows[batch])
-        return is_checked
+            batcher = Batcher(codes[order], self.estimate.memory_bytes[rows])
+            batcher.most_points = most_points
+            for batch in batcher.cut(slice(0, len(rows))):
+                yield rows[batch]
 
     def _recheck(self, rows: Column) -> bool:
         def check(stored: Points) -> Mapping[int, str] | None:
@@ -95,13 +104,29 @@ class Audit:
         self.findings.faults |= {int(rows[place]): fault for place, fault in (faults or {}).items()}
         return faults is not None
 
-    def recompute_all(self, due: list[tuple[int, int]], budget_s: float) -> Findings:
-        """Recompute each (row, how much) until that much CPU time is spent. Returns all findings so far."""
+    def recompute_all(self, due: list[Due], budget_s: float) -> Findings:
+        """Recompute what is due until that much CPU time is spent. Returns all findings so far."""
         deadline = time.process_time() + budget_s
-        for row, depth in due:
-            if time.process_time() < deadline:
-                self.recompute(row, depth)
+        for one in due:
+            if time.process_time() >= deadline:
+                break
+            if isinstance(one, tuple):
+                self.recompute(*one)
+            else:
+                self.recompute_batch(one)
         return self.findings
+
+    def recompute_batch(self, rows: Column) -> None:
+        """Take the kernel's second independent route. If it cannot run, try each point alone."""
+        with self._guarding(rows) if len(rows) == 1 else suppress(Exception):
+            self._require_unchanged(rows)
+            faults = self._kernel.recompute_batch(take(self._points, rows), self._answers.batch(rows))
+            self.findings.recomputed |= dict.fromkeys(rows.tolist(), IN_FULL)
+            self.findings.faults |= {int(rows[place]): fault for place, fault in faults.items()}
+            return
+        if len(rows) > 1:
+            for row in rows:
+                self.recompute_batch(np.array([row]))
 
     def recompute(self, row: int, depth: int, stored: Answer | None = None) -> None:
         """Take the kernel's independent route for one point, if it has one."""

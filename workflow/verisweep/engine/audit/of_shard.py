@@ -3,8 +3,11 @@
 The outcome is a new table of states. It starts from the last one, so a failure once found is never lost.
 """
 
+import sys
 import time
-from contextlib import ExitStack, closing
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +15,7 @@ import numpy as np
 from verikernels.interface import Kernel
 from verikernels.parameters import Column, Points, take
 from verikernels.verdicts import Status, Verdict
-from verisweep.engine.audit.checks import IN_FULL, IN_PART, Audit, Findings
+from verisweep.engine.audit.checks import IN_FULL, IN_PART, Audit, Due, Findings
 from verisweep.engine.audit.stored_answers import ShardAnswers
 from verisweep.engine.workers.processes import DeathError, ForkedProcess
 from verisweep.errors import StoreError
@@ -25,6 +28,8 @@ from verisweep.user_kernels.repeating import batch_dependence, needs_batch_check
 
 _REPLAYS_A_SECOND = 2
 _LEAST_SHARE_S = 0.5
+# Small batches share out evenly among processes.
+_BATCH_POINTS = 16
 
 
 def audit_shard(kernel: Kernel, folder: Folder, task: ShardTask, n_processes: int) -> str:
@@ -82,37 +87,44 @@ class _ShardAudit:
             self.states["verdict"][is_answer], self.states["message"][is_answer] = Verdict.FAILED, fault
 
     def recompute_sample(self, budget_s: float, n_processes: int) -> None:
-        due, audit = self._sample(budget_s), self._audit
+        alone, batched = self._samples(budget_s)
         self.states["budget_s"][self._is_used] = np.maximum(self.states["budget_s"][self._is_used], budget_s)
-        # The first point loads the code, which forks inherit. The second shows whether forks are worthwhile.
-        started = time.process_time()
-        audit.recompute_all(due[:1], budget_s)
-        loaded = time.process_time()
-        audit.recompute_all(due[1:2], budget_s - (loaded - started))
-        now, due = time.process_time(), due[2:]
-        left_s = budget_s - (now - started)
-        n_processes = min(n_processes, len(due), int((now - loaded) * len(due) / _LEAST_SHARE_S))
-        if n_processes < 2:
-            audit.recompute_all(due, left_s)
+        if n_processes > 1 and alone.due and batched.due:
+            with _forks(batched, 1) as (fork,):
+                fork.send("recompute", n_processes)
+                alone.recompute(n_processes).update(fork.receive())
         else:
-            _recompute_in_forks(audit, due, left_s, n_processes)
+            alone.recompute(n_processes)
+            batched.recompute(n_processes)
         self._apply_findings()
 
-    def _sample(self, budget_s: float) -> list[tuple[int, int]]:
-        """Each (row, how much to recompute), in the order of the identities, which is random and yet fixed.
+    def _samples(self, budget_s: float) -> tuple["_Sample", "_Sample"]:
+        """The points for the kernel's first route, and the next ones for its second. Each has the budget.
 
-        Estimates choose the sample, so it does not vary with the machine. The clock only stops an overrun.
+        They are taken in the order of the identities, which is random and yet fixed. Estimates choose them,
+        so they do not vary with the machine. The clock only stops an overrun.
         """
-        costs = self._kernel.recompute_s(self._located, self._answers.scalars, self._audit.estimate)
+        audit, states, scalars = self._audit, self.states, self._answers.scalars
+        costs = self._kernel.recompute_s(self._located, scalars, audit.estimate)
+        batch_costs = self._kernel.recompute_batch_s(self._located, scalars)
         order = np.flatnonzero(self._is_answered())
-        order = order[np.argsort(self.states["point_id"][order], kind="stable")]
-        small, large = order[costs[order] <= budget_s], order[costs[order] > budget_s]
-        whole = small[np.cumsum(costs[small]) <= budget_s]
+        order = order[np.argsort(states["point_id"][order], kind="stable")]
+        whole, large = _affordable(order, costs, budget_s), order[costs[order] > budget_s]
         parts = large[: int(np.ceil(min(budget_s * _REPLAYS_A_SECOND, len(large))))]
         if type(self._kernel).replay is Kernel.replay:
             parts = parts[:0]
-        due = [(row, IN_FULL) for row in whole.tolist()] + [(row, IN_PART) for row in parts.tolist()]
-        return [(row, depth) for row, depth in due if self.states["recomputed"][row] < depth]
+        further = _affordable(order[~np.isin(order, whole)], batch_costs, budget_s)
+
+        is_done = states["recomputed"] == IN_FULL
+        # Under a smaller budget a point may have taken only the second route, and is now due for the first.
+        is_promoted = np.isfinite(batch_costs) & (states["budget_s"] < budget_s)
+        whole, is_further = whole[~is_done[whole] | is_promoted[whole]], np.zeros(len(is_done), bool)
+        is_further[further] = ~is_done[further]
+        due: list[Due] = [(row, IN_FULL) for row in whole.tolist()]
+        due += [(row, IN_PART) for row in parts.tolist() if not states["recomputed"][row]]
+        batches: list[Due] = [*audit.batches(is_further, _BATCH_POINTS)] if is_further.any() else []
+        are_long = len(whole) > 0 and bool(costs[whole].min() >= 2 * _LEAST_SHARE_S)
+        return _Sample(audit, due, budget_s, are_long), _Sample(audit, batches, budget_s, must_compile=True)
 
     def _apply_findings(self) -> None:
         states, findings = self.states, self._audit.findings
@@ -141,18 +153,51 @@ class _ShardAudit:
         return self._is_used & is_sound
 
 
-def _recompute_in_forks(audit: Audit, due: list[tuple[int, int]], budget_s: float, n_processes: int) -> None:
-    # Imported here, since it loads Numba, which a user's kernel may never need.
-    from verikernels._runtime.threads import stop_threads
+def _affordable(order: Column, costs: Column, budget_s: float) -> Column:
+    small = order[costs[order] <= budget_s]
+    return small[np.cumsum(costs[small]) <= budget_s]
 
-    stop_threads()
-    with ExitStack() as stack:
-        forks = [stack.enter_context(closing(ForkedProcess(lambda: audit))) for _ in range(n_processes)]
-        for k, fork in enumerate(forks):
-            fork.send("recompute_all", due[k::n_processes], budget_s)
-        try:
+
+@dataclass
+class _Sample:
+    audit: Audit
+    due: list[Due]
+    budget_s: float
+    are_long: bool = False
+    """Whether each point is estimated to be worth a process of its own."""
+    must_compile: bool = False
+    """If so, the first one's time is not taken from the budget, or the sample would depend on a cache."""
+
+    def recompute(self, n_processes: int) -> Findings:
+        """Add to the audit's findings, and return them."""
+        audit, due, left_s = self.audit, self.due, self.budget_s
+        if not self.are_long:
+            # The first loads the code, which forks inherit. The second shows whether forks are worthwhile.
+            started = time.process_time()
+            audit.recompute_all(due[:1], left_s)
+            loaded = time.process_time()
+            left_s -= 0 if self.must_compile else loaded - started
+            audit.recompute_all(due[1:2], left_s)
+            each_s, due = time.process_time() - loaded, due[2:]
+            left_s, n_processes = left_s - each_s, min(n_processes, int(each_s * len(due) / _LEAST_SHARE_S))
+        if (n_processes := min(n_processes, len(due))) < 2:
+            return audit.recompute_all(due, left_s)
+        with _forks(audit, n_processes) as forks:
+            for k, fork in enumerate(forks):
+                fork.send("recompute_all", due[k::n_processes], left_s)
             for fork in forks:
                 audit.findings.update(fork.receive())
+        return audit.findings
+
+
+@contextmanager
+def _forks(served: object, n_processes: int) -> Iterator[list[ForkedProcess]]:
+    # A user's kernel may never load Numba, and then it has none of our threads.
+    if threads := sys.modules.get("verikernels._runtime.threads"):
+        threads.stop_threads()
+    with ExitStack() as stack:
+        try:
+            yield [stack.enter_context(closing(ForkedProcess(lambda: served))) for _ in range(n_processes)]
         except DeathError as death:
             raise StoreError(f"the second check was stopped ({death}); run again") from None
 

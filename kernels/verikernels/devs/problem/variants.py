@@ -1,0 +1,144 @@
+"""Gathers models that differ only in their values, so that they are flattened once and share a launch.
+
+`build` may be any Python, so it is called for every variant, and nothing is concluded from its arguments.
+What it returns is split into an outline and values: parameters, initial states, weights and the functions of
+derived observables. The outline must hold everything else that `flatten` reads.
+"""
+
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from verikernels.devs.problem.atomic import Atomic, Member
+from verikernels.devs.problem.coupled import Coupled
+from verikernels.devs.problem.derived import Derived, arguments_of, function_key
+from verikernels.devs.problem.network import Network, flatten_places, with_variants
+from verikernels.devs.problem.wiring import places_of
+from verikernels.devs.translation.program import Classes, Program, translate
+
+_HELD_BYTES = 2**28
+
+Values = dict[int, Any]
+"""By the `id` of each atomic part its leaves, and by that of each coupled model its couplings' weights."""
+Functions = dict[str, Callable[..., Any]]
+
+
+def networks_of(models: Iterable[Coupled]) -> Iterator[tuple[Network, list[int]]]:
+    """Yield networks that together hold all the models, each with its variants' numbers among the models."""
+    held: dict[Hashable, tuple[Classes, dict[Program, _Variants]]] = {}
+    held_bytes = 0
+    for number, model in enumerate(models):
+        outline, values, functions = _taken_apart(model)
+        # Translate at once, since the next `build` may set a global that the classes read.
+        known = held.get(outline)
+        same = known[1].get(translate(known[0])) if known else None
+        if same is None:
+            same = _Variants(model, values)
+            classes = [(group.cls, group.averaged) for group in same.first._groups]
+            held.setdefault(outline, (classes, {}))[1][same.first._program] = same
+            held_bytes += 2**14 + same.bytes_each
+        same.add(number, values, functions)
+        held_bytes += same.bytes_each
+        if held_bytes > _HELD_BYTES:
+            yield from _finished(held)
+            held_bytes = 0
+    yield from _finished(held)
+
+
+def _finished(held: dict[Hashable, Any]) -> Iterator[tuple[Network, list[int]]]:
+    for outline in [*held]:
+        for same in held.pop(outline)[1].values():
+            yield same.network(), same.numbers
+
+
+def _taken_apart(root: Coupled) -> tuple[Hashable, Values, Functions]:
+    """Split a model into its outline, which is equal for models that differ only in values, and the rest."""
+    outline: list[Any] = []
+    values: Values = {}
+    functions: Functions = {}
+    models, numbers = [root], {id(root): 0}
+    for model in models:
+        for part in model._parts.values():
+            inner = part._model
+            if isinstance(inner, Atomic):
+                values[id(part)] = inner._initial
+                strays = _strays(inner) if len(vars(inner)) > 2 else ()
+                content: Any = type(inner), inner._array_shapes, strays
+            elif (content := numbers.setdefault(id(inner), len(models))) == len(models):
+                models.append(inner)
+            outline.append((part._name, part._shape, part._origin, content))
+        for source, target, weight, _ in model._couplings:
+            outline.append((source._key, target._key, weight.shape))
+        for name, selection, how, time_average in model._observations:
+            outline.append((name, selection._key, how, time_average))
+        for name, function in model._derived.items():
+            outline.append((name, arguments_of(function)))
+        outline.append((len(model._parts), len(model._couplings), len(model._derived), *model._ports))
+        values[id(model)] = [coupling.weight for coupling in model._couplings]
+        functions |= model._derived
+    return tuple(outline), values, functions
+
+
+def _strays(model: Atomic) -> tuple[str, ...]:
+    """The attributes of an instance that `flatten` refuses."""
+    own = vars(model).items()
+    return tuple(name for name, value in own if isinstance(value, Member) or hasattr(type(model), name))
+
+
+class _Variants:
+    """The models that have one outline and one translation."""
+
+    def __init__(self, model: Coupled, values: Values) -> None:
+        self._places = places_of(model)
+        self.first = first = flatten_places(self._places)
+        self._holders = [*values]
+        self._rows: list[tuple[Any, ...]] = []
+        self._distinct: dict[str, dict[Hashable, int]] = {name: {} for name in first._derived}
+        self._functions: dict[str, list[Callable[..., Any]]] = {name: [] for name in first._derived}
+        self._codes: dict[str, list[int]] = {name: [] for name in first._derived}
+        self.numbers: list[int] = []
+        n_values = sum(
+            len(place.values) * (8 + place.count) + 16 * len(place.couplings) for place in self._places
+        )
+        self.bytes_each = 2**11 + 2**8 * len(values) + 24 * n_values + 32 * first.n_couplings
+
+    def add(self, number: int, values: Values, functions: Functions) -> None:
+        self.numbers.append(number)
+        self._rows.append((*values.values(),))
+        for name, function in functions.items():
+            distinct, kept = self._distinct[name], self._functions[name]
+            if (code := distinct.setdefault(function_key(function), len(kept))) == len(kept):
+                kept.append(function)
+            self._codes[name].append(code)
+
+    def network(self) -> Network:
+        first = self.first
+        if len(self._rows) == 1:
+            return first
+        columns = dict(zip(self._holders, zip(*self._rows, strict=True), strict=True))
+        for place in self._places:
+            if isinstance(place.model, Atomic):
+                rows = columns[id(place.part)]
+                place.values = {
+                    leaf: _stacked([row[leaf] for row in rows], array.dtype, array.shape[1:])
+                    for leaf, array in place.values.items()
+                }
+            else:
+                weights = zip(*columns[id(place.model)], strict=True)
+                place.couplings = [
+                    one._replace(weight=np.moveaxis(_stacked(own, float, one.weight.shape[:-1]), 0, -1))
+                    for one, own in zip(place.couplings, weights, strict=True)
+                ]
+        derived = {
+            name: Derived(one.arguments, self._functions[name], np.array(self._codes[name]))
+            for name, one in first._derived.items()
+        }
+        return with_variants(first, self._places, derived, len(self._rows))
+
+
+def _stacked(rows: Any, dtype: Any, shape: tuple[int, ...]) -> NDArray[Any]:
+    """Stack the variants' values along a first axis, which has one entry if all have the same bits."""
+    array = np.array(rows, dtype).reshape(len(rows), *shape)
+    return array[:1] if array.tobytes() == array[:1].tobytes() * len(rows) else array
