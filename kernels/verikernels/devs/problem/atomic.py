@@ -159,9 +159,9 @@ def _declared(cls: Any) -> list[Member]:
 
 
 @lru_cache(maxsize=1024)
-def _variables(cls: Any) -> dict[str, tuple[Variable[Any], list[tuple[str, type]]]]:
-    """A class's parameters and states by name, each with its leaves."""
-    return {one.name: (one, leaves(one.shape, one.name)) for one in members(cls, Variable)}
+def _variables(cls: Any) -> dict[str, tuple[Variable[Any], Any, list[tuple[str, type]]]]:
+    """A class's parameters and states by name, each with its shape and its leaves."""
+    return {one.name: (one, one.shape, leaves(one.shape, one.name)) for one in members(cls, Variable)}
 
 
 def _number_or_array(scalar: type, given: Any) -> Any:
@@ -201,21 +201,21 @@ class Atomic(Draws):
             name = min(values.keys() - declared.keys())
             remedy = nearest(name, declared) if declared else "declare it with devs.Parameter or devs.State"
             raise InputError(f"{title} has no parameter or state '{name}'; {remedy}")
-        self._initial: dict[str, Any] = {}
-        """By leaf: a number, or an array whose shape is in `_array_shapes`."""
+        initial: dict[str, Any] = {}
+        self._initial = initial
         self._array_shapes: tuple[tuple[str, tuple[int, ...]], ...] = ()
-        for name, (member, own_leaves) in declared.items():
+        """The leaves in `_initial` that are arrays and not numbers, with their shapes."""
+        for name, (member, shape, own_leaves) in declared.items():
             value: Any = values.get(name, member.default)
-            shape: Any = member.shape
             # A sweep builds its model for every point, so the usual case comes first and avoids NumPy.
             if type(value) is shape and (shape is not int or abs(value) <= LARGEST_INT):
-                self._initial[name] = value
+                initial[name] = value
                 continue
             if value is None:
                 raise InputError(f"{title}.{name} has no default; give it, as in {title}({name}=...)")
             try:
                 for (leaf, scalar), part in zip(own_leaves, taken_apart(shape, value), strict=True):
-                    self._initial[leaf] = checked = _number_or_array(scalar, part)
+                    initial[leaf] = checked = _number_or_array(scalar, part)
                     if type(checked) is not scalar:
                         self._array_shapes += ((leaf, checked.shape),)
             except InputError as error:

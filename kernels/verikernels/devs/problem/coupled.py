@@ -113,10 +113,15 @@ class Selection:
             self._owner, self._part, self._member, self._path, self._shape, indices, (self._key, key)
         )
 
+    def _extent(self) -> tuple[int, ...]:
+        if (indices := self._indices) is not None:
+            return indices.shape
+        return part._shape if (part := self._part) else ()
+
     def _flat(self) -> NDArray[Any]:
         if self._indices is not None:
             return self._indices
-        shape = self._part._shape if self._part else ()
+        shape = self._extent()
         return _numbered(shape) if math.prod(shape) <= _FEW_INDICES else _numbered.__wrapped__(shape)
 
 
@@ -204,7 +209,7 @@ class Coupled:
             )
         try:
             weights = np.array(weight, np.float64)
-            shape = _broadcast_shapes(source._flat().shape, target._flat().shape, weights.shape)
+            shape = _broadcast_shapes(source._extent(), target._extent(), weights.shape)
         except ValueError as error:
             remedy = "for all pairs, index the source with [:, None]"
             raise InputError(f"{source} and {target} cannot be paired: {error}; {remedy}") from None
@@ -232,7 +237,7 @@ class Coupled:
 
     def derive(self, name: str, function: Callable[..., Any]) -> None:
         """Add an output computed from earlier ones. The function's arguments are their names, or `time`."""
-        _new_name(name, self._derived.keys() | self._observed)
+        _new_name(name, self._derived, self._observed)
         if not isinstance(function, FunctionType):
             raise InputError(f"{name}: give a function of other observables, such as lambda a, b: a / b")
         self._derived[name] = function
@@ -244,7 +249,7 @@ class Coupled:
 
     def _require_port(self, port: Selection, role: str, inner: type, own: type) -> None:
         self._require_own(port, role)
-        if not isinstance(port._member, inner if port._part else own) or port._path != port._member.name:
+        if not isinstance(port._member, inner if port._part else own) or "." in port._path:
             wanted = f"a part's {inner.__name__.lower()} port, or this model's own {own.__name__.lower()}"
             raise InputError(f"{port} cannot be a {role}; use {wanted}")
 
@@ -257,9 +262,9 @@ class Coupled:
             )
 
 
-def _new_name(name: object, taken: Any) -> str:
+def _new_name(name: object, taken: Any, also_taken: Any = ()) -> str:
     if not isinstance(name, str) or not (name.isascii() and name.isidentifier()) or name[0] == "_":
         raise InputError(f"the name {shown(name)} must be a letter and then letters, digits or underscores")
-    if name in taken:
+    if name in taken or name in also_taken:
         raise InputError(f"the name '{name}' is used twice in one coupled model; choose another")
     return name

@@ -44,17 +44,18 @@ def function_key(function: Callable[..., Any]) -> Hashable:
     """A key that is equal for functions with the same code and the same values in it, while one is alive."""
     if function.__dict__ or function.__kwdefaults__:
         return id(function)
-    key: list[Any] = [id(function.__code__), id(function.__globals__)]
-    if function.__closure__ or function.__defaults__:
-        try:
-            held = [cell.cell_contents for cell in function.__closure__ or ()]
-        except ValueError:
-            # A variable of the enclosing function was never set.
-            return id(function)
-        for value in (*held, *(function.__defaults__ or ())):
-            # Unlike ==, repr tells 0.0 from -0.0.
-            key.append((type(value), value or repr(value)) if type(value) in _PLAIN else id(value))
-    return tuple(key)
+    key: tuple[Any, ...] = id(function.__code__), id(function.__globals__)
+    if not (function.__closure__ or function.__defaults__):
+        return key
+    try:
+        held = [cell.cell_contents for cell in function.__closure__ or ()]
+    except ValueError:
+        # A variable of the enclosing function was never set.
+        return id(function)
+    for value in (*held, *(function.__defaults__ or ())):
+        # Unlike ==, repr tells 0.0 from -0.0.
+        key += (type(value), value or repr(value)) if type(value) in _PLAIN else (None, id(value))
+    return key
 
 
 def evaluated(name: str, derived: Derived, variants: NDArray[Any], known: dict[str, Any]) -> NDArray[Any]:

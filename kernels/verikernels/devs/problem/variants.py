@@ -95,9 +95,10 @@ class _Variants:
         self.first = first = flatten_places(self._places)
         self._holders = [*values]
         self._rows: list[tuple[Any, ...]] = []
-        self._distinct: dict[str, dict[Hashable, int]] = {name: {} for name in first._derived}
-        self._functions: dict[str, list[Callable[..., Any]]] = {name: [] for name in first._derived}
-        self._codes: dict[str, list[int]] = {name: [] for name in first._derived}
+        self._derived: dict[str, tuple[dict[Hashable, int], list[Any], list[int]]] = {
+            name: ({}, [], []) for name in first._derived
+        }
+        """For each derived observable: the number of each distinct function, those, and each variant's."""
         self.numbers: list[int] = []
         n_values = sum(
             len(place.values) * (8 + place.count) + 16 * len(place.couplings) for place in self._places
@@ -108,10 +109,10 @@ class _Variants:
         self.numbers.append(number)
         self._rows.append((*values.values(),))
         for name, function in functions.items():
-            distinct, kept = self._distinct[name], self._functions[name]
+            distinct, kept, codes = self._derived[name]
             if (code := distinct.setdefault(function_key(function), len(kept))) == len(kept):
                 kept.append(function)
-            self._codes[name].append(code)
+            codes.append(code)
 
     def network(self) -> Network:
         first = self.first
@@ -132,8 +133,8 @@ class _Variants:
                     for one, own in zip(place.couplings, weights, strict=True)
                 ]
         derived = {
-            name: Derived(one.arguments, self._functions[name], np.array(self._codes[name]))
-            for name, one in first._derived.items()
+            name: Derived(first._derived[name].arguments, kept, np.array(codes))
+            for name, (_, kept, codes) in self._derived.items()
         }
         return with_variants(first, self._places, derived, len(self._rows))
 
