@@ -30,7 +30,8 @@ def verify_request(header: PlanHeader, shard: str, attempt: int) -> dict[str, in
     n_bytes = _BASE_BYTES["cpu"] + 2 * batch_bytes + 4 * size.point_stored_bytes
     # A user's kernel has a few points solved again, whatever the budget.
     repeats_s = _LEAST_REPEATED * size.solve_s / size.n_points if header.cohort else 0
-    return _request(size, n_bytes, header.verify_budget_s + repeats_s, attempt)
+    # A kernel with a second route has a budget for each.
+    return _request(size, n_bytes, 2 * header.verify_budget_s + repeats_s, attempt)
 
 
 def _batch_bytes(size: ShardSize, launch_bytes: int) -> float:

@@ -135,8 +135,8 @@ class ShardWriter:
     def add(self, start: int, outcome: Outcome) -> None:
         rows = start + np.arange(len(outcome.status))
         self.states["status"][rows], self.states["verdict"][rows] = outcome.status, outcome.verdict
-        for row, message in outcome.messages.items():
-            self.states["message"][start + row] = message
+        messages = dict(outcome.messages.items())
+        self.states["message"][start + np.array([*messages], int)] = np.array([*messages.values()], object)
         answered = outcome.status != Status.ERROR
         kept = slice(None) if answered.all() else answered
         for name, column in self.scalars.items():

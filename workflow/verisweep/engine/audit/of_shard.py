@@ -24,10 +24,12 @@ from verisweep.store.plans import ShardTask
 from verisweep.store.shards import read_states, require_sound
 from verisweep.store.stamps import content_hash
 from verisweep.store.usage import read_usage
+from verisweep.study.identity import leading_bits
 from verisweep.user_kernels.repeating import batch_dependence, needs_batch_check
 
 _REPLAYS_A_SECOND = 2
 _LEAST_SHARE_S = 0.5
+_LONG_POINT_S = 0.2
 # Small batches share out evenly among processes.
 _BATCH_POINTS = 16
 
@@ -108,7 +110,7 @@ class _ShardAudit:
         costs = self._kernel.recompute_s(self._located, scalars, audit.estimate)
         batch_costs = self._kernel.recompute_batch_s(self._located, scalars)
         order = np.flatnonzero(self._is_answered())
-        order = order[np.argsort(states["point_id"][order], kind="stable")]
+        order = order[np.argsort(leading_bits(states["point_id"][order]), kind="stable")]
         whole, large = _affordable(order, costs, budget_s), order[costs[order] > budget_s]
         parts = large[: int(np.ceil(min(budget_s * _REPLAYS_A_SECOND, len(large))))]
         if type(self._kernel).replay is Kernel.replay:
@@ -123,7 +125,7 @@ class _ShardAudit:
         due: list[Due] = [(row, IN_FULL) for row in whole.tolist()]
         due += [(row, IN_PART) for row in parts.tolist() if not states["recomputed"][row]]
         batches: list[Due] = [*audit.batches(is_further, _BATCH_POINTS)] if is_further.any() else []
-        are_long = len(whole) > 0 and bool(costs[whole].min() >= 2 * _LEAST_SHARE_S)
+        are_long = len(whole) > 0 and bool(costs[whole].min() >= _LONG_POINT_S)
         return _Sample(audit, due, budget_s, are_long), _Sample(audit, batches, budget_s, must_compile=True)
 
     def _apply_findings(self) -> None:
