@@ -81,7 +81,10 @@ def test_labels_of_costs_reach_the_results_and_the_report(project, verisweep):
         ("lap", ",A,B\nW1,$90,$75\nW2,35,85\n", False),
         ("lap", "driver,route,minutes\n1,1,40\n1,2,15\n2,1,22\n", False),
         ("lap", ",A,Supply\nW1,9,1\nDemand,1,1\n", False),
+        ("lap", ",A,B,,Rate\nW1,9,7,,1\nW2,3,8,,2\n", False),
         ("knapsack", "item,weight,value\na,3,5\n", True),
+        ("knapsack", "item,weight,value\na,3,5\nb,4,9\nBoth,7,14\n", False),
+        ("knapsack", "item,weight,value\na,3,5\n# 4 b,4,9\n", False),
         ("knapsack", "item,weight,volume,value\na,3,10,5\n", False),
     ],
 )

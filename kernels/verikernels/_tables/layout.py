@@ -1,13 +1,14 @@
 """Finding a table in a file: its separator, its header, and the titles and footers around it."""
 
 import re
+from bisect import bisect
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from itertools import islice, pairwise, zip_longest
 from typing import NamedTuple
 
-from verikernels._tables.numbers import UNIT, is_number, is_word, parse_number, resembles_number
+from verikernels._tables.numbers import SCALE, UNIT, is_number, is_word, parse_number, resembles_number
 from verikernels._tables.rows import COMMENT, WHOLE_LINES, WIDE_SPACES, Row, split_rows
 from verikernels.errors import InputError, shown
 
@@ -146,6 +147,9 @@ def known_header(rows: list[Row], commented: list[Row], separator: str, known: K
         # Between spaces, each word of a title is a cell.
         is_sentence = abs(row.width() - width) > 1 if separator == " " else row.width() == 1 < width
         is_words = not any(map(is_number, row.cells[:_EARLY_CELLS]))
+        below = rows[bisect(rows, row.line, key=lambda other: other.line) :][:2]
+        if separator == " " and len(below) == 2 and not is_subheading(*below):
+            is_sentence = is_sentence or not holds_data(below[0], separator)
         return not is_sentence, _count_known(row, known), row not in commented, is_words, row.width() == width
 
     return max(candidates, key=merit, default=None)
@@ -222,6 +226,8 @@ def is_subheading(row: Row, below: Row) -> bool:
     if all(map(_RULE_CELL.fullmatch, cells)):
         return True
     has_units = all(map(_UNITS_CELL.fullmatch, cells)) and any(map(is_word, cells))
+    if any(map(SCALE.search, cells[:_EARLY_CELLS])):
+        has_units = not any(re.search(r"\d", SCALE.sub("", cell)) for cell in cells)
     return has_units and any(cell and is_number(below.cell(at)) for at, cell in enumerate(row.cells))
 
 
@@ -280,17 +286,29 @@ def transposed(rows: list[Row]) -> list[Row]:
 
 
 def groups_above(header: Row, above: Row) -> list[str]:
-    """Find each column's group in a header of two rows, such as Male and Female over qx and lx twice."""
-    has_repeats = len({*header.filled()}) < len(header.filled())
+    """Find each column's group in a header of two rows, such as Male and Female over qx and lx twice.
+
+    A group's name may stand over any of its columns, so the headings that repeat show where it starts.
+    """
+    counts, own = Counter(header.filled()), [above.cell(at) for at in range(len(header.cells))]
+    blocks: list[dict[str, int]] = []
+    for at, cell in enumerate(header.cells):
+        if counts[cell] > 1:
+            if not blocks or cell in blocks[-1]:
+                blocks.append({})
+            blocks[-1][cell] = at
     fills_gaps = any(cell and not header.cell(at) for at, cell in enumerate(above.cells))
-    if len(above.filled()) < 2 or not (has_repeats or (fills_gaps and above.line + 1 == header.line)):
+    if len(above.filled()) < 2 or not (blocks or (fills_gaps and above.line + 1 == header.line)):
         return []
-    groups = [""]
-    for at in range(len(header.cells)):
-        groups.append(above.cell(at) or (groups[-1] if has_repeats and header.cells[at] else ""))
-    return [
-        group if has_repeats or not cell else "" for group, cell in zip(groups[1:], header.cells, strict=True)
-    ]
+    if not blocks:
+        return ["" if cell else group for group, cell in zip(own, header.cells, strict=True)]
+    starts = [min(block.values()) for block in blocks]
+    names = [[*filter(None, own[start:stop])] for start, stop in pairwise([*starts, len(own)])]
+    if all(len(found) == 1 for found in names):
+        for block, (name,) in zip(blocks, names, strict=True):
+            for at in block.values():
+                own[at] = name
+    return own
 
 
 def first_lines(lines: Iterable[tuple[int, str]]) -> list[tuple[int, str]]:

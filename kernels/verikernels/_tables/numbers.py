@@ -42,6 +42,20 @@ _DOLLARS = re.compile(r"-?[$£] ?-?[1-9]\d{0,2},\d{3}")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}")
 # A spreadsheet saves an integer of 12 digits or more as it shows it: 1.23457E+18.
 SHORTENED = re.compile(r"[-+]?\d[.,]\d{3,}[eE]\+?0*(1[1-9]|[2-9]\d)")
+# The 3% of "at 3%" and the 10% of "top 10%" are no units.
+SCALE = re.compile(
+    r"\b(?:per|pro|je|pour|por)[ _](1[0, .]*00)\b"
+    r"|(?<!\d)(?<!\d )(?:(%|\bper ?cent(?:age)?\b|\bpct\b)|(‰|\bper mille))",
+    re.I,
+)
+MONEY = re.compile(rf"(?<![a-z])(?:{_CURRENCY})(?![a-z])", re.I)
+UNSAVED = "#FORMULA"
+"""Stands for a workbook's formula that has no saved value."""
+_SPAN = re.compile(r"(?!\d{4}[-/]|\d+[-/]\d+[-/]\d)\W{0,2}\d[\d.,]* ?([:/\u2013-]|[a-z]{1,5}) ?\d")
+_YEARS = r"(?: ?(?:years?|yrs?|jahre?|ans?|años?|anos?|ann[io]|jaar|år))?"
+_POSITION = re.compile(rf"(?:Y(?:_GE)?)?(\d+){_YEARS} ?(\+|(and|or|und|et|y|e|en|og|och) \D+)?", re.I)
+_ONE_YEAR = re.compile(rf"(\d+) ?(?:[\u2013-]|to) ?(\d+){_YEARS}", re.I)
+_INFANTS = re.compile(rf"(<|less than|under|unter|Y_LT) ?(1|one){_YEARS}", re.I)
 _FEWEST_FOR_PANDAS, _MOST_COMPARED_ROWS = 2000, 200
 
 
@@ -98,6 +112,29 @@ def resembles_number(cell: str) -> bool:
     return is_number(cell) or bool(_DECORATED.fullmatch(cell))
 
 
+def is_span(cell: str) -> bool:
+    """Whether a cell is a duration, a range or a fraction, such as `1:05` or `10-12`. A date is none."""
+    return bool(_SPAN.match(cell))
+
+
+def position(cell: str) -> str:
+    """The start of a class of ages such as 110+, 4-5 or under 1. Any other cell is returned as it is."""
+    if (span := _ONE_YEAR.fullmatch(cell)) and int(span[2]) == int(span[1]) + 1:
+        return span[1]
+    if found := _POSITION.fullmatch(cell):
+        return found[1]
+    return "0" if _INFANTS.fullmatch(cell) else cell
+
+
+def remedy_for(cell: str, otherwise: str) -> str:
+    """Say how to mend a cell that should be a number."""
+    if cell == UNSAVED:
+        return "it is a formula with no saved value, so open the workbook in a spreadsheet and save it"
+    if is_number(cell.strip("()-").strip()) and cell.endswith((")", "-")):
+        return f"if it is negative, write -{cell.strip('()-').strip()}"
+    return otherwise
+
+
 def unit_of(cell: str) -> str:
     """The currency or the unit of mass beside a number, in one spelling."""
     parts = _WITH_UNIT.fullmatch(cell.replace("\u2212", "-")) if len(cell) <= 400 else None
@@ -105,10 +142,11 @@ def unit_of(cell: str) -> str:
     return _SAME_UNITS.get(unit, unit)
 
 
-def decimal_mark(rows: Iterable[tuple[int, str]], separator: str) -> str:
+def decimal_mark(rows: Iterable[tuple[int, str]], is_point_doubtful: bool) -> str:
     """Find the decimal mark from the first number that shows it. Each row is a line and its joined cells.
 
-    Without such a number, `1,500` is refused. So is `1.500` between semicolons, or among whole numbers.
+    Without such a number, `1,500` is refused. So is `1.500` if `is_point_doubtful`, beside a currency,
+    or among whole numbers.
     """
     doubtful, early = None, list[str]()
     padded: dict[int, tuple[int, str]] = {}
@@ -121,7 +159,7 @@ def decimal_mark(rows: Iterable[tuple[int, str]], separator: str) -> str:
             marks = ".," if _THOUSANDS.fullmatch(cell) else [m for m in ".," if _respell(cell, m) is not None]
             if len(marks) == 1 or _DOLLARS.fullmatch(cell):
                 return marks[0]
-            if marks and ("," in cell or separator == ";"):
+            if marks and ("," in cell or is_point_doubtful or MONEY.search(cell)):
                 doubtful = doubtful or (line, cell)
             elif marks and re.search(r"\.\d\d0", cell):
                 padded.setdefault(at, (line, cell))

@@ -8,17 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from verikernels._tables import layout
-from verikernels._tables.numbers import is_number, resembles_number
-from verikernels._tables.reader import NameOf, read_table, select
+from verikernels._tables.numbers import is_number, position, resembles_number
+from verikernels._tables.reader import NameOf, read_table
 from verikernels._tables.rows import Row
+from verikernels._tables.selection import select
 from verikernels._tables.source import Source
 from verikernels._tables.table import Column, Table, listed, plain
 from verikernels.errors import InputError
 
 _AGE = re.compile(r"(exact_)?(age|âge|alter|edad|età|idade|leeftijd|[åa]lder)(_?\(?(x|years|in_years)\)?)?|x")
-_POSITION = re.compile(r"(?:Y(?:_GE)?)?(\d+)( ?years?)? ?(\+|(and|or) (over|older|above|more))?", re.I)
-_ONE_YEAR = re.compile(r"(\d+) ?(?:[\u2013-]|to) ?(\d+)( years?)?")
-_INFANTS = re.compile(r"(<|less than|under|Y_LT) ?(1|one)( year)?", re.I)
 
 
 @dataclass(frozen=True)
@@ -118,18 +116,21 @@ def refuse_lookalikes(table: Table, optional: Iterable[str], chosen: Column) -> 
 
 def read_positions(table: Table, column: Column, mark: str, needed: object = True) -> NDArray[np.float64]:
     """Parse a column of ages or other positions. A class such as 110+, 4-5 or under 1 counts as its start."""
+    rows = [Row(row.line, [*[""] * column.at, position(row.cell(column.at))]) for row in table.rows]
+    return replace(table, rows=rows, titles=[]).floats(column, mark, needed)
 
-    def position(row: Row) -> Row:
-        cell = row.cell(column.at)
-        if (span := _ONE_YEAR.fullmatch(cell)) and int(span[2]) == int(span[1]) + 1:
-            cell = span[1]
-        elif found := _POSITION.fullmatch(cell):
-            cell = found[1]
-        elif _INFANTS.fullmatch(cell):
-            cell = "0"
-        return Row(row.line, [*[""] * column.at, cell])
 
-    return replace(table, rows=[*map(position, table.rows)]).floats(column, mark, needed)
+def refuse_unnamed_positions(table: Table, along: str) -> None:
+    """Only a first column that counts from 0 or 1 is surely row numbers, if no other gives positions."""
+    if not table.index:
+        return
+    cells = [*map(position, table.cells(table.index))]
+    if all(map(is_number, cells)) and not (cells[0] in ("0", "1") and layout.counts_up(cells)):
+        at = table.index.at + 1
+        raise InputError(
+            f"{table.index} ({listed(cells)}) could be the {along}, or row numbers; "
+            f"set columns to {{{along}: {at}}} or {{ignore: {at}}}"
+        )
 
 
 def ordered(table: Table, column: Column, along: str, content: str) -> Profile:
@@ -141,13 +142,15 @@ def ordered(table: Table, column: Column, along: str, content: str) -> Profile:
     used = [column, *candidates[:1]]
     mark = table.decimal_mark(used)
     if not candidates:
+        refuse_unnamed_positions(table, along)
+        values = table.floats(column, mark)
         table.leave_out({*table.columns} - {column})
-        return Profile(table.floats(column, mark), table.describe(f"{content}, {len(table.rows):,} value(s)"))
+        return Profile(values, table.describe(f"{content}, {len(table.rows):,} value(s)"))
     places = read_positions(table, candidates[0], mark)
     order = np.argsort(places, kind="stable")
     places, steps = places[order], np.diff(places[order])
     if (steps == 0).any():
-        raise _repeated(table, along, places, places[int(steps.argmin())], used)
+        raise repeated_position(table, along, places, places[int(steps.argmin())], used)
     if (is_uneven := ~np.isclose(steps, steps.min(initial=np.inf))).any():
         at = int(is_uneven.argmax())
         raise InputError(
@@ -160,7 +163,7 @@ def ordered(table: Table, column: Column, along: str, content: str) -> Profile:
     return Profile(values, reading, float(places[0]), float(steps[0]) if len(steps) else 1.0)
 
 
-def _repeated(
+def repeated_position(
     table: Table, along: str, places: NDArray[np.float64], place: float, used: list[Column]
 ) -> InputError:
     """Name the columns, such as a year or a sex, that tell apart the rows of one position."""

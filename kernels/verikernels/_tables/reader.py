@@ -1,27 +1,28 @@
-"""Reading a file as a table, and applying the settings `sheet`, `rows` and `columns`."""
+"""Reading a file as a table: its header, its rows and its columns."""
 
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 from verikernels._runtime.backends import require_memory
 from verikernels._tables import layout
-from verikernels._tables.numbers import is_number, parse_number
+from verikernels._tables.numbers import SCALE, is_number, is_word
 from verikernels._tables.rows import (
+    COMMENT,
     PARQUET,
     WORKBOOKS,
     Row,
     numbered_lines,
     parquet_rows,
     split_rows,
-    workbook_rows,
 )
-from verikernels._tables.source import Source, as_list
+from verikernels._tables.source import Source, as_list, is_within
 from verikernels._tables.table import Column, Table, listed, plain
 from verikernels._tables.text import decode, read_bytes
+from verikernels._tables.workbooks import Hidden, read_sheet
 from verikernels.errors import InputError, shown
 
 Content = str | bytes
@@ -29,7 +30,7 @@ Content = str | bytes
 NameOf = Callable[[str], str | None]
 """Gives the name by which a caller knows the column with this heading, if it knows one."""
 
-_RANGE = re.compile(r"(-?[\d.]+) *- *(-?[\d.]+)?")
+_NUMBER_SIGN = re.compile(r'\s*"?# +\d')
 _BYTES_A_LINE = 400.0
 
 
@@ -53,8 +54,8 @@ def read_table(
     """
     known = _with_set_headings(source, name_of)
     content = read_content(Path(source.path)) if content is None else content
-    separator, rows, commented, facts = _read_rows(source, content, known)
-    if lines := _line_ranges(source):
+    separator, rows, commented, facts, hidden = _read_rows(source, content, known)
+    if lines := source.line_ranges():
         rows = _within_lines(rows, lines, separator)
     if not rows:
         raise InputError("the file is empty; give it a header of names, and rows of values")
@@ -68,14 +69,16 @@ def read_table(
     if header:
         facts.append(f"header on line {header.line}")
         rows = _without_repeats(rows, header, may_repeat_header)
-    skipped = [*titles]
+    skipped, units = [*titles], Row(0, [])
     if header and len(rows) > 1 and layout.is_subheading(rows[0], rows[1]):
-        skipped.append(rows.pop(0))
+        skipped.append(units := rows.pop(0))
     if rows and (n_footers := layout.count_footers(rows, separator)):
         rows, skipped = rows[:-n_footers], skipped + rows[-n_footers:]
     _refuse_ragged(first, rows)
 
-    groups = layout.groups_above(header, titles[-1]) if header and titles else []
+    # Between spaces, a shorter row does not show which columns its cells stand over.
+    is_aligned = titles and (not separator.startswith(" ") or titles[-1].width() == first.width())
+    groups = layout.groups_above(header, titles[-1]) if header and is_aligned else []
     if groups:
         skipped.remove(titles.pop())
     lacks_corner = False
@@ -87,7 +90,15 @@ def read_table(
     if skipped:
         facts.append(f"skipped the text on line(s) {listed([str(row.line) for row in skipped])}")
     table = Table(source, separator, header, rows, _columns(header, groups, rows, name_of), titles, facts)
-    table.lacks_corner = lacks_corner
+    table.lacks_corner, table.hidden, table.unfiltered = lacks_corner, hidden, rows
+    if (
+        any(map(SCALE.search, units.cells))
+        and len(units.cells) < len(rows[0].cells)
+        and separator.startswith(" ")
+    ):
+        raise InputError(f"line {units.line} does not show which column has which unit; give each column one")
+    for column in table.columns:
+        column.unit = units.cell(column.at).strip("-=_:")
     if source.settings:
         facts.append(f"as set by {source.settings}")
     return table
@@ -109,52 +120,66 @@ def _with_set_headings(source: Source, name_of: NameOf) -> layout.Known:
 
 def _read_rows(
     source: Source, content: Content, known: layout.Known
-) -> tuple[str, list[Row], list[Row], list[str]]:
-    """Return the separator, the rows, the comments that may be a header, and facts about the file's form."""
+) -> tuple[str, list[Row], list[Row], list[str], Hidden]:
+    """Return the separator, the rows, the comments that may be a header, facts, and what is hidden."""
     if isinstance(content, bytes) and content.startswith(WORKBOOKS):
-        sheet, rows = workbook_rows(content, source.get("sheet"))
-        return "", rows, [], [f"sheet {shown(sheet)}"]
+        sheet, rows, hidden = read_sheet(content, source.get("sheet"))
+        marked = [row for row in rows if COMMENT.match(row.cells[0])]
+        rows = _with_marked([row for row in rows if not COMMENT.match(row.cells[0])], marked, source)
+        return "", rows, [], [f"sheet {shown(sheet)}"], hidden
     if source.get("sheet") is not None:
         raise InputError("sheet is set, but this is no workbook; remove sheet")
     if isinstance(content, bytes):
-        return "", parquet_rows(content), [], ["Parquet"]
-    ranges = _line_ranges(source)
-    chosen = (line for line in numbered_lines(content) if not ranges or _is_within(line[0], ranges))
+        return "", parquet_rows(content), [], ["Parquet"], Hidden()
+    ranges = source.line_ranges()
+    chosen = (line for line in numbered_lines(content) if not ranges or is_within(line[0], ranges))
     early = layout.first_lines(chosen)
     separator = layout.find_separator(early, known)
     needs = _BYTES_A_LINE * content.count("\n") + 8.0 * len(content)
     require_memory(needs, "cpu", "the table", "use a machine with more")
     rows = [*split_rows(numbered_lines(content), separator)]
+    marked = []
+    for number, line in numbered_lines(content) if "# " in content else ():
+        with suppress(InputError):
+            if _NUMBER_SIGN.match(line):
+                marked += split_rows([(number, re.sub("# +", "#", line, count=1))], separator)
+    rows = _with_marked(rows, marked, source)
     facts = [f"separated by {layout.SEPARATORS[separator]}"] if layout.SEPARATORS[separator] else []
-    return separator, rows, layout.early_rows(early, separator)[1], facts
+    return separator, rows, layout.early_rows(early, separator)[1], facts, Hidden()
 
 
-def _line_ranges(source: Source) -> list[tuple[float, float]]:
-    parts = (source.get("rows") or {}).get("line", "").split(",")
-    return [_range_of(part) or (int(part), int(part)) for part in map(str.strip, parts) if part]
-
-
-def _range_of(given: object) -> tuple[float, float] | None:
-    found = _RANGE.fullmatch(given) if isinstance(given, str) else None
-    if not found or not all(map(is_number, filter(None, found.groups()))):
-        return None
-    return float(found[1]), float(found[2] or math.inf)
-
-
-def _is_within(number: float, ranges: Iterable[tuple[float, float]]) -> bool:
-    return any(low <= number <= high for low, high in ranges)
+def _with_marked(rows: list[Row], marked: list[Row], source: Source) -> list[Row]:
+    """A full row of numbers that starts with '# ' could be a comment, or have a label such as '# 4'."""
+    data = [row for row in rows[: layout.EARLY_ROWS] if any(map(is_number, row.cells))] if marked else []
+    if not any(is_word(row.cells[0]) for row in data):
+        return rows
+    places = [at for at, cell in enumerate(data[len(data) // 2].cells) if at and is_number(cell)]
+    ranges = source.line_ranges() or [(1, math.inf)]
+    full = {
+        row.line: row
+        for row in marked
+        if places and all(is_number(row.cell(at)) for at in places) and is_within(row.line, ranges)
+    }
+    if lines := source.doubtful(full):
+        raise InputError(
+            f"line {lines[0]}: {shown(full[lines[0]].cells[0])} could be a label, or start a comment; "
+            f"{source.either_rows(lines)}"
+        )
+    return sorted([*rows, *full.values()], key=lambda row: row.line) if full else rows
 
 
 def _within_lines(rows: list[Row], ranges: list[tuple[float, float]], separator: str) -> list[Row]:
     """Keep the rows on these lines. If they start with data, keep the header above them too."""
-    kept = [row for row in rows if _is_within(row.line, ranges)]
+    kept = [row for row in rows if is_within(row.line, ranges)]
     if not kept:
         raise InputError("rows names no line that has cells; count the file's lines from 1")
     if any(map(is_number, kept[0].cells)):
-        for row in reversed([row for row in rows if row.line < kept[0].line]):
-            if not any(map(is_number, row.cells)):
-                is_header = row.width() == kept[0].width() and not layout.holds_data(row, separator)
-                return [row, *kept] if is_header else kept
+        above = [row for row in rows if row.line < kept[0].line]
+        while above and any(map(is_number, above[-1].cells)):
+            above.pop()
+        units = [above.pop()] if len(above) > 1 and layout.is_subheading(above[-1], kept[0]) else []
+        if above and above[-1].width() == kept[0].width() and not layout.holds_data(above[-1], separator):
+            return [above[-1], *units, *kept]
     return kept
 
 
@@ -200,61 +225,7 @@ def take_header(table: Table) -> None:
     if layout.lacks_corner(table.header, table.rows):
         table.header = Row(table.header.line, ["", *table.header.cells])
         table.lacks_corner = had_header
+    units = {column.at: column.unit for column in table.columns}
     table.columns = _columns(table.header, [], table.rows, lambda _: None)
-
-
-def select(table: Table, names: Iterable[str]) -> Table:
-    """Apply `columns` and the values under `rows`. `names` are those that `columns` may give to a column."""
-    given, valid = table.source.get("columns"), {plain(name): name for name in names}
-    unwanted: list[Column] = []
-    if isinstance(given, list):
-        kept = [*map(table.column, given)]
-        unwanted = [column for column in table.columns if column not in kept]
-    elif given:
-        unwanted = [*map(table.column, as_list(given.pop("ignore", [])))]
-        _rename(table, given, valid)
-    for heading, wanted in (table.source.get("rows") or {}).items():
-        if heading != "line":
-            table.rows = [*_matching_rows(table, heading, as_list(wanted))]
-    table.leave_out(unwanted)
-    if not table.columns:
-        raise InputError("columns leaves no column; ignore fewer")
-    return table
-
-
-def _rename(table: Table, given: dict[str, Any], valid: dict[str, str]) -> None:
-    chosen: dict[Column, str] = {}
-    for name, heading in given.items():
-        if plain(name) not in valid or isinstance(heading, list):
-            choices = ", ".join([*valid.values(), "ignore"])
-            raise InputError(
-                f"columns: {name} = {shown(heading)}: give one heading each to any of: {choices}"
-            )
-        if (column := table.column(heading)) in chosen:
-            raise InputError(f"columns: {chosen[column]} and {name} are both {column}; choose one")
-        chosen[column] = valid[plain(name)]
     for column in table.columns:
-        if column in chosen:
-            column.name, column.is_set = chosen[column], True
-        elif column.name in chosen.values():
-            column.name = ""
-
-
-def _matching_rows(table: Table, heading: str, wanted: list[Any]) -> Iterator[Row]:
-    column = table.column(heading)
-    cells = table.cells(column)
-    texts, present = {plain(one) for one in wanted}, {*map(plain, cells)}
-    ranges = [span for one in wanted if plain(one) not in present and (span := _range_of(one))]
-    ranges += [(one, one) for one in wanted if type(one) in (int, float)]
-
-    @cache
-    def matches(cell: str) -> bool:
-        number = parse_number(cell.removesuffix("+"), table.source.get("decimal") or ".,")
-        return plain(cell) in texts or (number is not None and _is_within(number, ranges))
-
-    if not any(map(matches, cells)):
-        raise InputError(
-            f"rows: no row has {', '.join(map(str, wanted))} under {column}; "
-            f"it has {listed([*dict.fromkeys(cells)])}"
-        )
-    return (row for row, cell in zip(table.rows, cells, strict=True) if matches(cell))
+        column.unit = units.get(column.at, "")

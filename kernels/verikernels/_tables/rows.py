@@ -1,4 +1,4 @@
-"""The rows of cells in delimited text, a workbook or a Parquet file."""
+"""The rows of cells in delimited text or a Parquet file."""
 
 import csv
 import datetime
@@ -9,8 +9,7 @@ from functools import cached_property
 from itertools import chain
 from typing import Any, NamedTuple
 
-from verikernels._tables.numbers import is_number
-from verikernels.errors import InputError, nearest, shown
+from verikernels.errors import InputError
 
 # No text has this character, so as a separator it leaves each line whole.
 WHOLE_LINES = "\x1f"
@@ -124,48 +123,6 @@ def _quoted_cells(number: int, line: str, rest: Iterator[tuple[int, str]], separ
     raise InputError(f"line {number}: the row never ends; look there for a quote that is not closed")
 
 
-def workbook_rows(content: bytes, sheet: str | int | None) -> tuple[str, list[Row]]:
-    """Return a sheet's name and rows. Without `sheet`, only one sheet may hold rows of numbers."""
-    import pandas
-    from python_calamine import CalamineError
-
-    def rows_of(name: str) -> list[Row]:
-        frame = pandas.read_excel(book, name, header=None, dtype=object, na_filter=False)
-        rows = _typed_rows(frame.itertuples(index=False), largest_exact=2**53)
-        return [row for row in rows if not COMMENT.match(row.cells[0])]
-
-    try:
-        with pandas.ExcelFile(io.BytesIO(content), engine="calamine") as book:
-            names = [str(name) for name in book.sheet_names]
-            if sheet is not None:
-                name = _named_sheet(sheet, names)
-                return name, rows_of(name)
-            sheets = {name: rows for name in names if (rows := rows_of(name))}
-    except InputError:
-        raise
-    except (CalamineError, ValueError, OSError) as error:
-        raise InputError(
-            f"it is not a readable workbook ({error}); save it as .xlsx without a password, or as CSV"
-        ) from None
-    with_numbers = [name for name, rows in sheets.items() if _count_numbers(rows) > 1]
-    if len(choices := with_numbers or [*sheets]) > 1:
-        raise InputError(f"it has several sheets with data; set sheet to one of: {', '.join(choices)}")
-    return (choices[0], sheets[choices[0]]) if choices else ("", [])
-
-
-def _count_numbers(rows: list[Row]) -> int:
-    return sum(is_number(cell) for row in rows[:200] for cell in row.cells[:50])
-
-
-def _named_sheet(sheet: str | int, names: list[str]) -> str:
-    by_name = {name.casefold().strip(): name for name in names}
-    if name := by_name.get(str(sheet).casefold().strip()):
-        return name
-    if isinstance(sheet, int) and 1 <= sheet <= len(names):
-        return names[sheet - 1]
-    raise InputError(f"it has no sheet {shown(sheet)}; {nearest(sheet, names)}")
-
-
 def parquet_rows(content: bytes) -> list[Row]:
     """The header counts as line 1. A stored index becomes the first columns."""
     import pandas
@@ -183,10 +140,10 @@ def parquet_rows(content: bytes) -> list[Row]:
     if not is_numbered:
         frame = frame.reset_index(allow_duplicates=True)
     body = frame.astype(object).where(frame.notna(), "null").itertuples(index=False)
-    return _typed_rows(chain([header], body), largest_exact=2**64)
+    return typed_rows(chain([header], body), largest_exact=2**64)
 
 
-def _typed_rows(rows: Iterable[Iterable[Any]], largest_exact: int) -> list[Row]:
+def typed_rows(rows: Iterable[Iterable[Any]], largest_exact: int) -> list[Row]:
     """Write each value as the text that reads back as it. A workbook holds its integers as floats."""
 
     def text(value: Any) -> str:

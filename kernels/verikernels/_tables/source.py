@@ -1,9 +1,11 @@
 """A file's name together with the settings that say how to read it."""
 
 import json
+import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -57,6 +59,27 @@ class Source:
     def get(self, setting: str) -> Any:
         return json.loads(self.settings or "{}").get(setting)
 
+    def line_ranges(self) -> list[tuple[float, float]]:
+        """The first and last line of each range under `rows`."""
+        parts = re.findall(r"(\d+) *(-?) *(\d*)", (self.get("rows") or {}).get("line", ""))
+        return [(int(low), float(high or math.inf) if dash else int(low)) for low, dash, high in parts]
+
+    def doubtful(self, lines: Iterable[int]) -> list[int]:
+        """Keep the lines that `rows` does not declare to be data, by naming them alone or twice."""
+        ranges = self.line_ranges()
+        return [n for n in lines if (n, n) not in ranges and sum(a <= n <= b for a, b in ranges) < 2]
+
+    def either_rows(self, lines: Sequence[int]) -> str:
+        """Say how `rows` leaves these rising lines out, and how it declares them to be data."""
+        ranges, without = self.line_ranges() or [(1, math.inf)], []
+        for low, high in ranges:
+            edges = [low - 1, *(line for line in lines if low <= line <= high), high + 1]
+            without += [(a + 1, b - 1) for a, b in pairwise(edges) if b - a > 1]
+        return (
+            f"set rows to {spelt_lines(without)} to leave out every such line, "
+            f"or to {spelt_lines(ranges + runs(lines))} to read it as data"
+        )
+
     def at(self, path: object) -> "Source":
         """The same settings for another path."""
         return replace(self, path=str(path))
@@ -76,6 +99,24 @@ class Source:
         for key in SETTINGS:
             if key not in allowed and self.get(key) is not None:
                 raise InputError(f"{key} is for tables, and this is {form}; remove it")
+
+
+def is_within(number: float, ranges: Iterable[tuple[float, float]]) -> bool:
+    return any(low <= number <= high for low, high in ranges)
+
+
+def runs(lines: Iterable[int]) -> list[tuple[float, float]]:
+    """Join rising lines into ranges."""
+    groups = ([*group] for _, group in groupby(enumerate(lines), lambda pair: pair[1] - pair[0]))
+    return [(group[0][1], group[-1][1]) for group in groups]
+
+
+def spelt_lines(ranges: Iterable[tuple[float, float]]) -> str:
+    """Write ranges of lines as the setting `rows` takes them."""
+    parts = (
+        f"{low:.0f}" if low == high else f"{low:.0f}-{high:.0f}".removesuffix("inf") for low, high in ranges
+    )
+    return '"' + ", ".join(parts) + '"'
 
 
 def has_settings(value: object) -> bool:

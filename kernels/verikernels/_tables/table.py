@@ -3,22 +3,22 @@
 import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from verikernels._tables import numbers
-from verikernels._tables.layout import whole_keys
+from verikernels._tables.layout import EARLY_ROWS, whole_keys
 from verikernels._tables.rows import Row
 from verikernels._tables.source import Source
+from verikernels._tables.workbooks import Hidden
 from verikernels.errors import InputError, nearest, shown
 
 _NOTES = re.compile(r"(note|remark|comment|label|description|name|source)s?:?")
 TOTAL = re.compile(r"(grand |row |column |sub)?(total[se]?|totaal|sum|summe|suma|gesamt):?", re.I)
 _INDEX = re.compile(r"(unnamed:_0|index|#)?")
-# By whether the column is whole: a number with a decimal comma or thousands, or with thousands only.
-_SPLIT = {False: re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+| ?%)?"), True: re.compile(r"[-+]?\d{1,3},\d{3}")}
 _NUMBER_OR_TAIL = re.compile(r"[-+.]*\d[-+\d.eE %]*")
 _MOST_LISTED = 6
 
@@ -42,9 +42,20 @@ class Column:
     """What the caller knows the column as, or empty."""
     is_set: bool = False
     """Whether the setting `columns` gave it that name."""
+    unit: str = ""
+    """Its cell in a row of units under the header."""
 
     def __str__(self) -> str:
         return shown(self.heading) if self.heading else f"column {self.at + 1}"
+
+    @property
+    def scale(self) -> int:
+        """The 100 of a unit or a heading such as 'r (%)', or the 1,000 of 'qx per 1,000'."""
+        is_the_name = self.name.isidentifier() and plain(self.heading) == plain(self.name)
+        heading = "" if is_the_name else self.heading
+        if not (found := numbers.SCALE.search(self.unit) or numbers.SCALE.search(heading)):
+            return 1
+        return int(re.sub(r"\D", "", found[1])) if found[1] else 100 if found[2] else 1000
 
     @property
     def is_notes(self) -> bool:
@@ -67,6 +78,11 @@ class Table:
     left_out: list[Column] = field(default_factory=list)
     lacks_corner: bool = False
     """Whether the header is one cell short, and has been moved to the right of the first column."""
+    hidden: Hidden = field(default_factory=Hidden)
+    unfiltered: list[Row] = field(default_factory=list)
+    """The rows before any were chosen by their values."""
+    index: Column | None = None
+    """The column that was left out as row numbers."""
 
     def describe(self, content: str) -> str:
         """Say in one line what was read, and what was not."""
@@ -107,6 +123,8 @@ class Table:
                 raise InputError(f"several columns are called {shown(text)}; give a number: {choices}")
         headings = [column.heading for column in self.columns if column.heading]
         remedy = nearest(text, headings) if headings else "give it a header, or number its columns from 1"
+        if headings and not (first := self.columns[0]).heading and not first.name:
+            remedy += f"; if it is the unnamed {first}, set columns: {{{text}: {first.at + 1}}}"
         raise InputError(f"there is no column {shown(text)}; {remedy}")
 
     def leave_out(self, columns: Collection[Column]) -> None:
@@ -116,6 +134,9 @@ class Table:
 
     def holds_numbers(self, column: Column) -> bool:
         return any(numbers.resembles_number(row.cell(column.at)) for row in self.rows)
+
+    def holds_words(self, column: Column) -> bool:
+        return any(numbers.is_word(row.cell(column.at)) for row in self.rows[:EARLY_ROWS])
 
     def is_index(self, column: Column) -> bool:
         """Whether this is the first column in which pandas and R put row numbers or names."""
@@ -136,8 +157,10 @@ class Table:
                     f"no name in the header; name it or set columns: {{ignore: {column.at + 1}}}, "
                     "and put numbers with commas in quotes"
                 )
-        notes = [column for column in self.columns if column.is_notes or self.is_index(column)]
-        self.refuse_split_numbers(notes, whole)
+        self.index = next(filter(self.is_index, self.columns), None)
+        notes = [column for column in self.columns if column.is_notes or column is self.index]
+        texts = [c for c in self.columns if c in notes or (not c.name and self.holds_words(c))]
+        self.refuse_split_numbers(texts, whole)
         self.leave_out(notes)
 
     def refuse_split_numbers(self, notes: Collection[Column], whole: Collection[Column] = ()) -> None:
@@ -148,14 +171,17 @@ class Table:
         is_whole = {column.at: column in whole for column in self.columns if column not in notes}
 
         def split_number(row: Row, notes_at: int) -> str | None:
-            pairs = ((at, ",".join(row.cells[at : at + 2])) for at in is_whole if at < notes_at)
-            return next((pair for at, pair in pairs if _SPLIT[is_whole[at]].fullmatch(pair)), None)
+            for at in (at for at in is_whole if at < notes_at and row.cell(at) and row.cell(at + 1)):
+                pair = ",".join(row.cells[at : at + 2])
+                if numbers.parse_number(pair, "." if is_whole[at] else ".,") is not None:
+                    return pair
+            return None
 
         for at in (column.at for column in notes if column.at - 1 in is_whole and self.separator == ","):
             pairs = {
                 row.line: split_number(row, at)
                 for row in self.rows
-                if _NUMBER_OR_TAIL.fullmatch(row.cell(at))
+                if _NUMBER_OR_TAIL.fullmatch(row.cell(at)) or numbers.is_number(row.cell(at))
             }
             if pairs and all(pairs.values()):
                 line, pair = next(iter(pairs.items()))
@@ -189,10 +215,12 @@ class Table:
     def decimal_mark(self, columns: Sequence[Column]) -> str:
         """Find these columns' decimal mark. If they leave it in doubt, the other columns may show it."""
 
+        is_money = any(numbers.MONEY.search(f"{column.heading} {column.unit}") for column in columns)
+
         def shown_by(chosen: Sequence[Column]) -> str:
             places = sorted(column.at for column in chosen)
             rows = ((row.line, row.joined(places)) for row in self.rows) if places else ()
-            return numbers.decimal_mark(rows, self.separator)
+            return numbers.decimal_mark(rows, self.separator == ";" or (is_money and self.separator != ","))
 
         try:
             mark = self.source.get("decimal") or shown_by(columns)
@@ -205,7 +233,7 @@ class Table:
     def refuse_mixed_units(self, columns: Sequence[Column], in_headings: bool = False) -> None:
         lines: dict[str, int] = {}
         for column in columns:
-            stated = re.search(rf"(?<![A-Za-z])({numbers.UNIT})[)\]]?:?$", column.heading)
+            stated = re.search(rf"(?<![A-Za-z])({numbers.UNIT})[)\]]?:?$", column.unit or column.heading)
             if in_headings and stated and self.header:
                 lines.setdefault(numbers.unit_of(f"1{stated[1]}"), self.header.line)
             for cell, row in dict(zip(self.cells(column)[::-1], self.rows[::-1], strict=True)).items():
@@ -221,15 +249,51 @@ class Table:
         cells = self.cells(column)
         if is_count and mark == "." and not self.source.get("decimal"):
             self._refuse_thousands(column, cells)
-        may_be_plain = not is_count or all(map(str.isdigit, cells))
+        scale = 1 if is_count else self._scale(column, cells)
+        may_be_plain = scale == 1 and (not is_count or all(map(str.isdigit, cells)))
         if may_be_plain and (found := numbers.plain_numbers("\n".join(cells), len(cells), mark)) is not None:
             return found
         parsed = {cell: numbers.parse_number(cell, mark) for cell in dict.fromkeys(cells)}
         for cell, value in parsed.items():
             if value is None and numbers.is_number(cell):
                 raise mixed_marks(self.place(cells.index(cell), column), cell, mark)
+            if scale > 1 and "%" not in cell and (exact := numbers.parse_exact(cell, mark)):
+                parsed[cell] = float(Decimal(exact) / scale)
         self.refuse_mixed_units([column])
         return np.array([parsed[cell] for cell in cells], object)
+
+    def _scale(self, column: Column, cells: list[str]) -> int:
+        """Find what to divide a column by. A cell with a percent sign is divided already."""
+        if any("%" in cell for cell in cells) and all(
+            "%" in cell or numbers.is_missing(cell) for cell in cells
+        ):
+            return 1
+        if column.scale > 1:
+            # A workbook holds a cell that shows 3% as 0.03.
+            could_be_shares = not self.separator and "%" in column.heading + column.unit
+            if could_be_shares and all(abs(numbers.parse_number(cell) or 0) <= 1 for cell in cells):
+                raise InputError(
+                    f"{self.place(0, column)}: {cells[0]} under {column} could be a percentage, or a share "
+                    "that is shown as one; replace the % over it by 'per 100' for the first, or remove it"
+                )
+            self.facts.append(f"{column} divided by {column.scale:,}")
+            return column.scale
+        notes = []
+        for row in self.titles:
+            is_upper_header = (
+                len(row.filled()) > 2 and row.cell(column.at) and not self.separator.startswith(" ")
+            )
+            notes.append((row.line, row.cell(column.at) if is_upper_header else " ".join(row.cells)))
+        for other in (other for other in self.columns if not other.name):
+            units = ((row.line, row.cell(other.at).strip("()")) for row in self.rows[:EARLY_ROWS])
+            notes += [(line, unit) for line, unit in units if numbers.SCALE.fullmatch(unit)]
+        for line, text in () if any(other.scale > 1 for other in self.columns) else notes:
+            if found := numbers.SCALE.search(text):
+                raise InputError(
+                    f"line {line}: {shown(found[0])} could be the unit of {column}, or of something else; "
+                    "put it in that heading if it is, or else leave it out with rows or columns"
+                )
+        return 1
 
     def _refuse_thousands(self, column: Column, cells: list[str]) -> None:
         """A count of 1.000 is 1 only if another count, such as 1500.000, shows that they have decimals."""
@@ -252,9 +316,8 @@ class Table:
             if is_needed[row] or is_error or not numbers.is_missing(cell):
                 what = f"{shown(cell)} is not a finite number" if cell else "the cell is empty"
                 under = f" under {column.heading}" if column.heading else ""
-                raise InputError(
-                    f"line {self.rows[row].line}: {what}{under}; write one, or leave the row out with rows"
-                )
+                remedy = numbers.remedy_for(cell, "write one, or leave the row out with rows")
+                raise InputError(f"line {self.rows[row].line}: {what}{under}; {remedy}")
         return values.astype(float)
 
 

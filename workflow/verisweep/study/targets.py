@@ -150,7 +150,7 @@ def _as_indices(
 ) -> tuple[Column, str]:
     """Convert a file's ages to indices plus `origin`, if they are calendar ages as in the profiles' files.
 
-    Ages that make sense both as calendar ages and as indices are refused, unless `origin` decides.
+    Unless `origin` decides, they are indices only if all are below the profiles' first age.
     """
     places, counted = listed.copy(), ""
     for dim, own in zip(dims, places.T, strict=True):
@@ -160,17 +160,17 @@ def _as_indices(
             # An origin of 0 says that they are indices.
             calendars = [(start, step) for start, step in calendars if start == entry.origin != 0]
         else:
-            calendars = [
-                (s, step) for s, step in calendars if ((known >= s) & ((known - s) % step == 0)).all()
-            ]
+            calendars = [(start, step) for start, step in calendars if (known >= start).any()]
         if not calendars or not len(known):
             continue
         start, step = calendars[0]
         could_be_indices = dim not in lengths or known.max() < lengths[dim].min()
-        if "origin" not in entry.model_fields_set and (could_be_indices or len(scales[dim]) > 1):
+        fits = ((known >= start) & ((known - start) % step == 0)).all()
+        if "origin" not in entry.model_fields_set and (could_be_indices or len(scales[dim]) > 1 or not fits):
             raise InputError(
                 f"{dim} {known[-1]:g} could be counted from 0, or from {start:g} as in the profiles' files; "
                 f"write under targets {name}: {{value: FILE, origin: {start:g}}}, or origin: 0"
+                + ("" if fits else f", and leave out with rows any {dim} that the model lacks")
             )
         own[:] = (own - start) / step + entry.origin
         counted += f"; {dim} {start:g} is index 0"

@@ -3,11 +3,14 @@
 import re
 from dataclasses import replace
 
+import numpy as np
+
 from verikernels._tables.numbers import UNIT, is_number, parse_exact, parse_number
-from verikernels._tables.reader import select
 from verikernels._tables.rows import Row
+from verikernels._tables.selection import select
 from verikernels._tables.source import as_list
-from verikernels._tables.table import Column, Table, listed, plain
+from verikernels._tables.table import TOTAL, Column, Table, listed, plain
+from verikernels._tables.totals import find_totals
 from verikernels.errors import InputError, shown
 from verikernels.knapsack.formats.items import make_instance
 from verikernels.knapsack.records import Instance
@@ -24,6 +27,7 @@ _QUANTITY = re.compile(
 )
 _RATIO = re.compile(r"(profit|value)(/|_per_).*|(.*_)?(ratio|density|efficiency)")
 _TOTAL = re.compile(r"\b(sub)?(totals?|sum|average|mean)\b", re.I)
+_CALLED = re.compile(r"(\b(sub)?totals?|^average|^mean):?$", re.I)
 
 
 def role(heading: str) -> str | None:
@@ -64,6 +68,7 @@ def read_items(table: Table, most_items: int) -> tuple[Instance, str]:
         raise InputError(f"line {first.line}: there are no items under the header; add a row for each")
     capacities = sorted(Row(line, [cell]) for cell, line in first_lines.items())
     instance = make_instance([items[at] for at in kept], capacities, mark)
+    _refuse_totals(table, instance, [items[at].line for at in kept], [captions[at] for at in kept])
     sources = {"profit": profit, "weight": weight, "capacity": capacity, "labels": label}
     content = ", ".join(f"{name} from {column}" for name, column in sources.items() if column)
     labels = tuple(table.rows[at].cell(label.at) for at in kept) if label else ()
@@ -76,7 +81,7 @@ def _label_column(table: Table, used: list[Column]) -> Column | None:
     ignored = {*map(plain, as_list(given.get("ignore", [])))} if isinstance(given, dict) else set()
     is_chosen = isinstance(given, list) or (used[0].is_set and used[1].is_set)
     others = [column for column in table.columns if column not in used]
-    table.refuse_split_numbers([column for column in others if column.is_notes])
+    table.refuse_split_numbers([c for c in others if c.is_notes or (not c.name and table.holds_words(c))])
     for column in others + table.left_out:
         if (
             column.name
@@ -123,25 +128,23 @@ def _captions(table: Table, used: list[Column]) -> list[str]:
 
 
 def _ends_with_total(items: list[Row], captions: list[str], mark: str) -> bool:
-    """Whether the last row is called a total, and is one. A row that is only one of the two is refused."""
-    called = bool(captions) and bool(_TOTAL.search(captions[-1]))
-    unnamed = len(captions) > 2 and not captions[-1] and all(captions[:-1])
-    is_total = (called or unnamed) and any(items[-1].cells) and _adds_up(items, mark)
-    if is_total and unnamed:
-        raise InputError(
-            f"line {items[-1].line} could be an item or the total; "
-            f"give it a name, or leave it out with rows: 1-{items[-1].line - 1}"
-        )
-    for item, caption in zip(items, captions[: len(captions) - is_total], strict=False):
-        if caption and _TOTAL.fullmatch(caption.casefold().removeprefix("grand ").rstrip(":")):
-            raise InputError(
-                f"line {item.line}: {shown(caption)} is not a last row that adds up the others; "
-                "leave it out with rows, or rename it if it is an item"
-            )
-    return is_total
-
-
-def _adds_up(items: list[Row], mark: str) -> bool:
+    """Whether the last row is called a total, and is one."""
+    if not (captions and _TOTAL.search(captions[-1]) and any(items[-1].cells)):
+        return False
     columns = ([parse_exact(cells[at], mark) or 0 for _, cells in items] for at in (0, 1))
     pairs = zip(columns, items[-1].cells, strict=True)
     return all(sum(column[:-1]) == column[-1] for column, total in pairs if total)
+
+
+def _refuse_totals(table: Table, instance: Instance, lines: list[int], captions: list[str]) -> None:
+    """Refuse the rows that add up others, or that are called a total."""
+    found = find_totals(np.column_stack([instance.profits, instance.weights]), captions)
+    found += [
+        at for at, text in enumerate(captions) if text and (TOTAL.fullmatch(text) or _CALLED.search(text))
+    ]
+    if doubtful := table.source.doubtful(lines[at] for at in sorted({*found})):
+        caption = captions[lines.index(doubtful[0])]
+        raise InputError(
+            f"line {doubtful[0]}: {shown(caption) if caption else 'the row'} could be an item, or a total of "
+            f"other rows; {table.source.either_rows(doubtful)}"
+        )

@@ -3,7 +3,7 @@
 import re
 from decimal import Decimal
 
-from verikernels._tables.numbers import is_number, parse_exact
+from verikernels._tables.numbers import is_number, parse_exact, remedy_for
 from verikernels._tables.rows import Row
 from verikernels._tables.table import mixed_marks
 from verikernels.errors import InputError, shown
@@ -20,7 +20,8 @@ def _number(cell: str, mark: str, what: str, line: int) -> int | Decimal:
         raise mixed_marks(f"line {line}", cell, mark)
     if value is None:
         fault = f"{shown(cell)} is not a number" if cell else "is missing"
-        raise InputError(f"line {line}: the {what} {fault}; write a number, or put '# ' before a note")
+        other = "" if re.search(r"\d", cell) else ", or put '# ' before a note"
+        raise InputError(f"line {line}: the {what} {fault}; {remedy_for(cell, f'write a number{other}')}")
     if "E" in cell and _SHORTENED.fullmatch(cell):
         raise InputError(f"line {line}: {shown(cell)} looks shortened by a spreadsheet; write all its digits")
     return value

@@ -96,7 +96,8 @@ class _Lines:
         )
         if self.has_weights_first:
             items = [Row(line, cells[::-1]) for line, cells in items]
-        return make_instance(items, [capacity], self._mark or decimal_mark(rows, self.separator), name)
+        mark = self._mark or decimal_mark(rows, self.separator == ";")
+        return make_instance(items, [capacity], mark, name)
 
     def next(self, wanted: str) -> Row:
         if row := next(self.rows, None):

@@ -82,7 +82,11 @@ def to_integers(
     for at, total in enumerate(accumulate(map(abs, scaled))):
         if total > LARGEST_SUM:
             cause = f"{numbers[finest]} at {place(finest)} has {digits} decimals"
-            remedy = f"{cause}, so round the {what}s to fewer" if digits else "use a larger unit"
+            fit = digits - len(str(sum(map(abs, scaled)) // LARGEST_SUM))
+            rounding = (
+                f"round the {what}s to {fit} or fewer, as with ROUND(..., {min(fit, 2)}) in a spreadsheet"
+            )
+            remedy = f"{cause}, so {rounding}" if fit >= 0 else "use a larger unit"
             raise InputError(f"{place(at)}: the sum of the {what}s would overflow 62 bits here; {remedy}")
     return np.array(scaled, np.int64), digits
 

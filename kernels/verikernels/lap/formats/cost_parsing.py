@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from verikernels._runtime.backends import Array
-from verikernels._tables.numbers import is_number, parse_number, plain_numbers
+from verikernels._tables.numbers import is_number, is_word, parse_number, plain_numbers, remedy_for
 from verikernels._tables.table import mixed_marks
 from verikernels.errors import InputError, shown
 
@@ -41,7 +41,10 @@ def _cost(cell: str, mark: str, at: int, place: Callable[[int], str]) -> int | f
         raise mixed_marks(place(at), cell, mark)
     if value is None:
         fault = f"{shown(cell)} is not a cost" if cell else "the cost is missing"
-        raise InputError(f"{place(at)}: {fault}; write a number, or inf for a forbidden pair")
+        remedy = "write a number, or inf for a forbidden pair"
+        if is_word(cell):
+            remedy += "; or if the column holds no costs, leave it out with columns: {ignore: ...}"
+        raise InputError(f"{place(at)}: {fault}; {remedy_for(cell, remedy)}")
     if abs(value) > sys.float_info.max and any(map(str.isdigit, cell)):
         raise InputError(f"{place(at)}: {shown(cell)} is too large; write inf for a forbidden pair")
     return value

@@ -12,11 +12,13 @@ import numpy as np
 from verikernels._runtime.backends import Array, require_memory
 from verikernels._tables.layout import whole_keys
 from verikernels._tables.numbers import plain_numbers
-from verikernels._tables.reader import Content, read_table, select, take_header
+from verikernels._tables.reader import Content, read_table, take_header
+from verikernels._tables.selection import select
 from verikernels._tables.source import Source
 from verikernels._tables.table import Column, Table
 from verikernels.errors import InputError, shown
 from verikernels.interface import Reading
+from verikernels.lap.formats import margins
 from verikernels.lap.formats import table_forms as forms
 from verikernels.lap.formats.cost_parsing import as_floats, parse_costs
 
@@ -74,9 +76,12 @@ def _from_matrix(table: Table, labels: list[Column], *, is_stated: bool) -> Cost
         names["row"] = [" ".join(row.cell(column.at) for column in labels).strip() for row in table.rows]
     if table.header:
         names["col"] = [column.heading for column in columns]
+    if len(units := {column.unit.strip("()[]").casefold() for column in columns} - {""}) > 1:
+        raise InputError(f"the columns have the units {' and '.join(sorted(units))}; use one")
     costs = _parse(table, columns)
     if not is_stated:
-        forms.refuse_margins(table, names, costs)
+        margins.refuse_margins(table, names, costs)
+        margins.refuse_side_columns(table, columns)
         if len({*names.get("row", ())}) < len(table.rows):
             _refuse_stacked(table, len(columns))
     kinds = " and ".join({"row": "row", "col": "column"}[dim] for dim in names) or "no"

@@ -1,15 +1,15 @@
 """Telling labels from costs, and a list of pairs from a matrix. A table that fits both is refused."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import pairwise, takewhile
 
 import numpy as np
 
-from verikernels._runtime.backends import Array
 from verikernels._tables.layout import counts_up, lacks_corner, whole_keys
-from verikernels._tables.numbers import is_number, is_word, parse_number, resembles_number, unit_of
-from verikernels._tables.table import TOTAL, Column, Table, listed
+from verikernels._tables.numbers import is_number, is_span, is_word, parse_number, resembles_number, unit_of
+from verikernels._tables.table import Column, Table, listed
+from verikernels._tables.totals import stem
 from verikernels.errors import InputError, shown
 
 SETTLE = "set format to csv_plain (no labels), csv_header, csv_index (row labels) or csv_header_index"
@@ -32,12 +32,6 @@ _AMOUNT = re.compile(
     r"s?(?![a-z])",
     re.I,
 )
-_LIMITS = ("supply", "demand", "capacity")
-_MARGIN = re.compile(
-    r".*\b(supply|demand|capacity|availab\w+|require\w+|needed)\b.*|(average|avg|mean|min(imum)?|max(imum)?|all)"
-    r"(\W.*)?|(grand )?total\b.*",
-    re.I,
-)
 
 
 def are_names(cells: Sequence[str]) -> bool:
@@ -56,7 +50,7 @@ def has_header(table: Table, is_pairs: bool) -> bool:
     top = [(table.header or table.rows[0]).cell(column.at) for column in table.columns]
     side = [*([top[0]] if table.header else []), *table.cells(table.columns[0])]
     corner, rest = top[0], top[1:]
-    is_a_row_label = any(map(str.isdigit, corner)) and _is_series(side)
+    is_a_row_label = any(map(str.isdigit, corner)) and is_series(side)
     if table.header:
         are_headings = not rest or (any(map(is_word, rest)) and len({*rest}) >= min(len(rest), 2))
         _refuse_if(is_a_row_label or not are_headings, "row", top)
@@ -92,6 +86,7 @@ def pair_columns(table: Table, is_stated: bool) -> tuple[Column, Column, Column]
     named = {name: table.named(name) for name in ("row", "col", "cost")}
     columns = table.columns
     is_numbering = table.is_index(columns[0]) or (columns[0].heading.lower() == "id" and not columns[0].name)
+    is_numbering = is_numbering or _numbers_names(table)
     if len(columns) > 3 and is_numbering and table.holds_numbers(columns[0]):
         columns = columns[1:]
     if is_stated or named["col"] or named["cost"]:
@@ -119,7 +114,8 @@ def pair_columns(table: Table, is_stated: bool) -> tuple[Column, Column, Column]
     are_labels = all(are_names(side) or whole_keys([*{*side}]) for side in sides)
     if n_rows < 2 or not (are_labels and table.holds_numbers(cost)):
         return None
-    if len(columns) == 3 and (n_named == 2 or (is_called_cost and repeats)):
+    could_be_costs = not (repeats or is_called_cost) and any(map(is_span, sides[1]))
+    if len(columns) == 3 and ((n_named == 2 and not could_be_costs) or (is_called_cost and repeats)):
         return row, col, cost
     is_distinct = len({*zip(*sides, strict=True)}) >= 0.9 * n_rows
     if n_named:
@@ -132,13 +128,22 @@ def pair_columns(table: Table, is_stated: bool) -> tuple[Column, Column, Column]
         )
     is_likely |= (has_key_headings and col.heading.lower() != "id") or (is_called_cost and len(columns) == 3)
     headings = [column.heading for column in columns]
-    are_jobs = _is_series(headings[1:]) and any(map(str.isdigit, headings[1])) and not is_called_cost
+    are_jobs = is_series(headings[1:]) and any(map(str.isdigit, headings[1])) and not is_called_cost
     if is_likely and not are_jobs and (row.heading or not table.header):
         raise _pairs_or_matrix(table, (row, col, cost), has_index=n_named > 0)
     return None
 
 
+def _numbers_names(table: Table) -> bool:
+    """Whether a first column such as 'No.' numbers the names in the second."""
+    first, *others = table.columns
+    is_key = others and not first.name and _KEY.search(first.heading) and whole_keys(table.cells(first))
+    return bool(is_key) and are_names(table.cells(others[0]))
+
+
 def _pairs_or_matrix(table: Table, columns: Sequence[Column], has_index: bool) -> InputError:
+    at = next((at for at, column in enumerate(table.columns) if _AMOUNT.search(column.heading)), 0)
+    columns = table.columns[at - 2 : at + 1] if at > 1 else columns
     names = zip(("row", "col", "cost"), columns, strict=True)
     example = ", ".join(f"{name}: {column.heading or column.at + 1}" for name, column in names)
     form = next(form for form, has in LABELS.items() if has == (bool(table.header), has_index))
@@ -172,16 +177,27 @@ def label_columns(table: Table, has_numbers_for_header: bool) -> list[Column]:
 
     def is_text(column: Column) -> bool:
         cells = (row.cell(column.at) for row in table.rows)
-        return not any(map(resembles_number, cells)) and any(
+        return not any(resembles_number(cell) or is_span(cell) for cell in cells) and any(
             is_word(cell) and cell not in "xX" for cell in table.cells(column)
         )
 
+    def is_notes(column: Column) -> bool:
+        return is_text(column) and not re.search(r"\d", "".join(table.cells(column)))
+
     first = table.columns[0]
     side = table.cells(first)
+    are_spans = any(map(is_span, side)) and not any(cell[:1].isalpha() for cell in side)
     if named := table.named("row"):
         labels = [named]
-    elif are_names(side) or (
-        table.header and (has_numbers_for_header or table.is_index(first) or not first.heading)
+    elif are_spans and (first.heading or not table.header) and not _is_key_heading(first):
+        raise InputError(
+            f"{first} ({listed(side)}) could be labels, or costs that are not plain numbers; "
+            f"set columns: {{row: {first.at + 1}}} for labels, or write each cost as one number"
+        )
+    elif (
+        are_names(side)
+        or _numbers_names(table)
+        or (table.header and (has_numbers_for_header or table.is_index(first) or not first.heading))
     ):
         labels = [first]
     elif _is_key_heading(last := table.columns[-1]) and is_text(last):
@@ -190,7 +206,7 @@ def label_columns(table: Table, has_numbers_for_header: bool) -> list[Column]:
         labels = []
     others = [column for column in table.columns if column not in labels]
     leading = [*takewhile(is_text, others[:-1])]
-    table.leave_out([*takewhile(is_text, others[: len(leading) : -1])])
+    table.leave_out([*takewhile(is_notes, others[: len(leading) : -1])])
     labels += leading
     others = [column for column in table.columns if column not in labels]
     if named or not others:
@@ -200,7 +216,7 @@ def label_columns(table: Table, has_numbers_for_header: bool) -> list[Column]:
     if (
         table.header
         and table.lacks_corner
-        and not (are_names(side) or is_numbered or _is_series(headings[1:]))
+        and not (are_names(side) or is_numbered or is_series(headings[1:]))
     ):
         raise InputError(
             f"line {table.header.line} could be a title, or a header with no cell for the labels "
@@ -212,7 +228,10 @@ def label_columns(table: Table, has_numbers_for_header: bool) -> list[Column]:
         cells = table.cells(others[0])
         is_key = _KEY.search(others[0].heading) and not _KEY.search(headings[-1]) and whole_keys(cells)
         numbers_rows = len(cells) > 3 and counts_up(cells) and len(others) == len(cells) + 1
-        if (is_key or numbers_rows) and not has_numbers_for_header:
+        # Between spaces, the labels W 1 and W 2 are two cells each.
+        is_split = table.separator == " " and others[0].at == 1 and all(map(str.isdigit, cells))
+        is_split = is_split and (len({*side}) < len(side) or (len(cells) > 2 and counts_up(cells)))
+        if (is_key or numbers_rows or is_split) and not has_numbers_for_header:
             raise InputError(
                 f"{others[0]} ({listed(cells)}) could be labels or costs; set columns: "
                 f"{{ignore: {others[0].at + 1}}} for labels, or set format to csv_index or csv_header_index"
@@ -222,39 +241,7 @@ def label_columns(table: Table, has_numbers_for_header: bool) -> list[Column]:
     else:
         top = [table.rows[0].cell(column.at) for column in others]
         _refuse_if(_looks_numbered(side, top) and not _is_plainly_square(table, top, side), "column", side)
-    if not table.header and others[-1].at - others[0].at >= len(others) + len(table.left_out):
-        raise InputError(
-            "an empty column could be spacing, or part two matrices; choose the costs with columns"
-        )
     return labels
-
-
-def refuse_margins(table: Table, names: Mapping[str, Sequence[str]], costs: Array) -> None:
-    """Refuse a row or column of totals, supplies or the like."""
-    for dim, labels in names.items():
-        lines = costs if dim == "row" else costs.T
-        for at, label in enumerate(labels):
-            is_last = at == len(labels) - 1 and len(labels) > 1
-            # Two rows often add up to a third by chance.
-            adds_up = is_last and at > 1 + bool(label) and _adds_up(lines) and not _is_series(labels)
-            is_limit = _MARGIN.fullmatch(label) and (is_last or label.lower() in _LIMITS)
-            if TOTAL.fullmatch(label) or adds_up or is_limit:
-                what = f"line {table.rows[at].line}" if dim == "row" else "the column"
-                without = _lines_without(table, at) if dim == "row" else f"columns: {{ignore: {label}}}"
-                raise InputError(
-                    f"{what}, {shown(label)}, could be costs, or totals or limits; leave it out, as with "
-                    f"{without}, or if it holds costs, {SETTLE}"
-                )
-
-
-def _adds_up(lines: Array) -> bool:
-    last = lines[-1]
-    return bool(last.any() and np.isfinite(lines).all() and np.allclose(lines[:-1].sum(axis=0), last))
-
-
-def _lines_without(table: Table, at: int) -> str:
-    line = table.rows[at].line
-    return f"rows: 1-{line - 1}" if at == len(table.rows) - 1 else f'rows: "1-{line - 1}, {line + 1}-"'
 
 
 def _refuse_if(is_doubtful: bool, what: str, edge: Sequence[str]) -> None:
@@ -268,17 +255,16 @@ def _rises(keys: list[int]) -> bool:
     return len(keys) > 2 and all(a < b for a, b in pairwise(keys))
 
 
-def _is_series(names: Sequence[str]) -> bool:
+def is_series(names: Sequence[str]) -> bool:
     """Whether the names are such as V1, V2, V3 or crew A, crew B."""
-    stems = {re.sub(r"\d+|(?<![^\W_])[A-Za-z]$", "#", name) for name in names}
-    return len(names) > 1 and len(stems) == 1 and names[0] < names[1]
+    return len(names) > 1 and len({*map(stem, names)}) == 1 and names[0] < names[1]
 
 
 def _could_be_keys(cells: list[str], names: list[str]) -> bool:
     """Whether numbers beside a word could be labels, which that word heads. `names` start with that word."""
-    if not cells or _is_series(names) or any(map(unit_of, cells)):
+    if not cells or is_series(names) or any(map(unit_of, cells)):
         return False
-    if _KEY.search(names[0]) or _is_series(names[1:]):
+    if _KEY.search(names[0]) or is_series(names[1:]):
         return len(set(cells)) == len(cells)
     keys = whole_keys(cells)
     return bool(keys) and (len(keys) != len(names) or _rises(keys) or counts_up(cells))

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from verikernels._tables.numbers import parse_number
 from verikernels._tables.profiles import (
     Profile,
     choose_column,
@@ -32,10 +33,12 @@ _HEADINGS = {
     "rate": re.compile(r"\b[1n]?m ?x\b|death|mortality|dying|\bdie|dead|hazard|\bd ?x\b"),
 }
 _PERSON_YEARS = re.compile(r"(?<![A-Za-z])n?L[ _(]?x")
-_CUMULATIVE = re.compile(r"^s ?\(x\)$|survival (function|curve)|cumulative|survivorship", re.I)
-_SCALE = re.compile(r"per (1[0, .]*0)\b|(%|per ?cent)|(‰|per mille)")
+_CUMULATIVE = re.compile(
+    r"^s ?\(x\)$|survival (function|curve)|cumulative|survivorship|alive|from birth", re.I
+)
 # Were these commas decimal marks, the ratios would be the same, or the survivors would rise and be refused.
 _COUNT = re.compile(r"0|[1-9]\d{0,2}(,\d{3})*")
+_FEWEST_AGES_OF_A_CURVE = 20
 _LIFE_NAMES = ("survival", "px", "qx", "lx")
 
 
@@ -97,29 +100,32 @@ def read_life_table(source: Source, heading: str) -> Profile:
             f"{column} could be the chance of dying within the year, or a rate or a count of deaths; "
             f"if it is that chance, set columns: {{qx: {column.heading}}}"
         )
-    if kind in (None, "px") and not column.is_set and _CUMULATIVE.search(column.heading):
-        raise InputError(
-            f"{column} could be the chance of living to the next age, or from birth to this one; "
-            f"set columns to {{survival: {column.heading}}} or {{lx: {column.heading}}}"
-        )
     if kind == "lx" and not source.get("decimal") and all(map(_COUNT.fullmatch, table.cells(column))):
         table.source = Source.of(source.path, decimal=".")
+    if kind == "lx":
+        # No unit changes the ratios.
+        table.titles = []
     content = {"qx": f"survival as 1 - {column}", "lx": f"survival as the ratios of {column}"}
     profile = ordered(table, column, "age", content.get(kind or "", f"survival from {column}"))
     if kind == "lx":
         return replace(profile, values=_from_survivors(profile, column))
-    values = profile.values / _scale(table, column)
+    values = profile.values
     if kind == "qx":
         return replace(profile, values=_from_deaths(values, profile, column))
+    name = column.heading or column.at + 1
+    if not column.is_set and _could_be_curve(table, column, values):
+        raise InputError(
+            f"{column} could be the chance of living to the next age, or from birth to this one; "
+            f"set columns to {{survival: {name}}} or {{lx: {name}}}"
+        )
     is_titled_deaths = any(kind_of(" ".join(row.cells)) in ("qx", "rate") for row in table.titles)
     could_be_deaths = is_titled_deaths or max(values[0], np.median(values)) < 0.5
     if kind is None and column.name != "survival" and could_be_deaths:
-        name = column.heading or column.at + 1
         raise InputError(
             f"{column} starts with {values[0]:g}, which could be the chance of dying or of surviving; "
             f"set columns to {{qx: {name}}} or {{survival: {name}}}"
         )
-    return replace(profile, values=values)
+    return profile
 
 
 def _choose(table: Table, heading: str) -> Column:
@@ -140,12 +146,22 @@ def _choose(table: Table, heading: str) -> Column:
     return choose_column(table, "survival", "", ["age", "age_profile"])
 
 
-def _scale(table: Table, column: Column) -> float:
-    """The 1,000 of a heading such as 'qx per 1,000'. Cells with a percent sign are scaled already."""
-    found = _SCALE.search(column.heading.casefold())
-    if not found or any("%" in cell for cell in table.cells(column)):
-        return 1.0
-    return float(re.sub(r"\D", "", found[1])) if found[1] else 100.0 if found[2] else 1000.0
+def _could_be_curve(table: Table, column: Column, values: NDArray[np.float64]) -> bool:
+    """Whether a column could be the share still alive, which starts at 1, never rises, and runs down to 0.
+
+    Chances of one year also fall, so the clearer the heading, the more of these signs it takes.
+    """
+    if _CUMULATIVE.search(column.heading):
+        return True
+    if len(values) < 3 or values[0] == values[1] or (np.diff(values) > 0).any():
+        return False
+    cells = (row.cell(column.at) for row in table.unfiltered)
+    shares = [*values, *((parse_number(cell) or 0) / column.scale for cell in cells)]
+    starts_at_one = max(shares) == 1
+    runs_down = len(table.unfiltered) >= _FEWEST_AGES_OF_A_CURVE and any(0 < share < 0.2 for share in shares)
+    if column.name == "survival" or not column.heading:
+        return starts_at_one and runs_down
+    return starts_at_one or (runs_down and not kind_of(column.heading))
 
 
 def _from_deaths(deaths: NDArray[np.float64], profile: Profile, column: Column) -> NDArray[np.float64]:

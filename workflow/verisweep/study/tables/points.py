@@ -6,8 +6,9 @@ from difflib import get_close_matches
 from typing import Any
 
 from verikernels._tables.numbers import SHORTENED
-from verikernels._tables.reader import NameOf, read_table, select
+from verikernels._tables.reader import NameOf, read_table
 from verikernels._tables.rows import Row
+from verikernels._tables.selection import select
 from verikernels._tables.source import Source
 from verikernels._tables.table import TOTAL, Table, plain
 from verikernels._tables.table import Column as TableColumn

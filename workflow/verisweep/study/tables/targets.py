@@ -15,6 +15,8 @@ from verikernels._tables.profiles import (
     read_positions,
     read_series,
     refuse_lookalikes,
+    refuse_unnamed_positions,
+    repeated_position,
 )
 from verikernels._tables.reader import read_content
 from verikernels._tables.rows import Row, numbered_lines
@@ -79,7 +81,8 @@ class TargetTable:
             for column in table.columns:
                 if column.heading and column.name not in self._names:
                     raise InputError(
-                        f"the column {column} is no output; {nearest(column.heading, self._names)}"
+                        f"the column {column} is no output; {nearest(column.heading, self._names)} "
+                        f"(or set columns: {{ignore: {column.heading}}}, and choose its values with rows)"
                     )
             if names := [name for name in self._outputs if table.named(name)]:
                 return names
@@ -155,12 +158,13 @@ class TargetTable:
                 raise InputError(f"{name} is one number, and the file gives {given.sum()}; choose with rows")
             return values[given][0], None, weights[given][0], line
         if len(places) == len(dims):
-            return (
-                values,
-                np.array([read_positions(table, at, mark, given) for at in places]).T,
-                weights,
-                line,
-            )
+            at = np.array([read_positions(table, place, mark, given) for place in places]).T
+            own = at[given & (weights > 0), 0]
+            distinct, counts = np.unique(own, return_counts=True)
+            if len(dims) == 1 and counts.max(initial=1) > 1:
+                raise repeated_position(table, dims[0], own, distinct[counts.argmax()], used)
+            return values, at, weights, line
+        refuse_unnamed_positions(table, dims[0])
         if not (may_skip_lines or self.key or table.source.get("rows")):
             _refuse_gaps(table)
         return values, None, weights, line
@@ -171,6 +175,6 @@ def _refuse_gaps(table: Table) -> None:
     start = table.header.line if table.header else table.rows[0].line
     skipped = {*range(start + 1, table.rows[-1].line)} - {row.line for row in table.rows}
     if skipped and isinstance(content := read_content(Path(table.source.path)), str):
-        skipped -= {number for number, line in numbered_lines(content) if re.search(r"\w", line)}
+        skipped -= {number for number, line in numbered_lines(content) if re.search(r"[\w%]", line)}
     if skipped:
         raise InputError(f"line {min(skipped)} is empty; write NA if it stands for a value, or remove it")
