@@ -158,7 +158,12 @@ def test_a_last_column_that_may_hold_no_costs(put, headings, cells, message):
     [
         ("Slot,A,B\n1:05,9,7\n1:10,3,8\n", "could be labels, or costs", {"columns": {"row": 1}}),
         ("crew,Z,A,B\nAnn,1:05,9,7\nBob,1:10,3,8\n", "'1:05' is not a cost", {"columns": {"ignore": "Z"}}),
-        ("W 9 9 7\nW 12 3 8\n", "could be", {"columns": {"ignore": 2}}),
+        ("W 1 9 7\nW 2 3 8\n", "could be", {"columns": {"ignore": 2}, "format": "csv_index"}),
+        (
+            "day,crew,A,B\nMon,Ann,9,7\n,Bob,3,8\nTue,Ann,1,2\nTue,Bob,5,4\n",
+            "could be",
+            {"rows": "2-3"},
+        ),
         ("crew A B\nW 4 9 7\nW 17 3 8\n", "could be", {"columns": {"ignore": 2}}),
         ("crew,A,B\nAnn,9,7\nBob,3,8\nBoth,12,15\nCy,1,1\n", "line 4, 'Both'", {"rows": "1-3"}),
     ],
@@ -219,6 +224,13 @@ def test_a_survival_curve_is_not_yearly_survival(put, heading):
     if "alive" not in heading:
         path = put(text_of([["age", heading], *enumerate(yearly)]))
         assert lifecycle.read_survival(path).tolist() == yearly.tolist()
+
+
+def test_yearly_survival_may_fall_from_one(put):
+    yearly = 1 - (np.arange(120) / 122) ** 2
+    assert lifecycle.read_survival(put(text_of([["age", "survival"], *enumerate(yearly)]))).tolist() == [
+        *yearly
+    ]
 
 
 @pytest.mark.parametrize("ages", [(62, 61, 60), ("Y62", "Y61", "Y60")])

@@ -120,6 +120,8 @@ def pair_columns(table: Table, is_stated: bool) -> tuple[Column, Column, Column]
     is_distinct = len({*zip(*sides, strict=True)}) >= 0.9 * n_rows
     if n_named:
         is_likely = is_distinct and any(are_names(side) and len({*side}) < 0.8 * n_rows for side in sides)
+        # One name for all the rows, such as the day that was chosen, is no side of a pair.
+        is_likely = is_likely and not (n_named == 2 and len({*sides[0]} - {""}) == 1)
     else:
         is_likely = (
             is_distinct

@@ -160,7 +160,9 @@ def _could_be_curve(table: Table, column: Column, values: NDArray[np.float64]) -
     starts_at_one = max(shares) == 1
     runs_down = len(table.unfiltered) >= _FEWEST_AGES_OF_A_CURVE and any(0 < share < 0.2 for share in shares)
     if column.name == "survival" or not column.heading:
-        return starts_at_one and runs_down
+        # A curve levels off at its end, where the chances of one year fall fastest.
+        steps = np.diff(np.unique([share for share in shares if share > 0]))
+        return starts_at_one and runs_down and steps[0] < steps.max() / 2
     return starts_at_one or (runs_down and not kind_of(column.heading))
 
 
