@@ -164,6 +164,7 @@ def test_a_last_column_that_may_hold_no_costs(put, headings, cells, message):
             "could be",
             {"rows": "2-3"},
         ),
+        ("crew A B\nVan 12 9 7\nBus 7 3 8\n", "could be", {"columns": {"ignore": 2}}),
         ("crew A B\nW 4 9 7\nW 17 3 8\n", "could be", {"columns": {"ignore": 2}}),
         ("crew,A,B\nAnn,9,7\nBob,3,8\nBoth,12,15\nCy,1,1\n", "line 4, 'Both'", {"rows": "1-3"}),
     ],

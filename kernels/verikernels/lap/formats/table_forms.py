@@ -232,7 +232,10 @@ def label_columns(table: Table, has_numbers_for_header: bool) -> list[Column]:
         numbers_rows = len(cells) > 3 and counts_up(cells) and len(others) == len(cells) + 1
         # Between spaces, the labels W 1 and W 2 are two cells each.
         is_split = table.separator == " " and others[0].at == 1 and all(map(str.isdigit, cells))
-        is_split = is_split and (len({*side}) < len(side) or (len(cells) > 2 and counts_up(cells)))
+        is_headed = table.lacks_corner and _is_key_heading(others[0]) and not _is_key_heading(others[-1])
+        is_split = is_split and (
+            is_headed or len({*side}) < len(side) or (len(cells) > 2 and counts_up(cells))
+        )
         if (is_key or numbers_rows or is_split) and not has_numbers_for_header:
             raise InputError(
                 f"{others[0]} ({listed(cells)}) could be labels or costs; set columns: "
