@@ -6,6 +6,7 @@ import pytest
 from verikernels import InputError, knapsack
 from verikernels._runtime.backends import to_host
 from verikernels.knapsack.kernel import KERNEL
+from verikernels.parameters import describe
 
 
 @pytest.mark.parametrize("total", [3, 7, 11, 101, 1001])
@@ -22,7 +23,8 @@ def test_a_shorter_decimal_is_no_fraction():
 
 def test_only_such_ratios_have_the_second_revision():
     ratios = np.array([1 / 3, 0.5, 0.1, np.nan, 0, 1, 1e300, 0.1 + 0.2, 1 / 1024])
-    assert KERNEL.revisions({"capacity_ratio": ratios}).tolist() == [2] + [1] * 8
+    points = {name: one.column([None] * len(ratios)) for name, one in describe(KERNEL.parameters).items()}
+    assert KERNEL.revisions(points | {"capacity_ratio": ratios}).tolist() == [2] + [1] * 8
 
 
 @pytest.mark.parametrize(
