@@ -43,7 +43,9 @@ class OnGpu:
         lambda one, other: lap.solve(one, warm_start=lap.Solution(*[other] * 5)),
         lambda one, other: knapsack.solve(one, other, 1),
         lambda one, other: knapsack.solve([knapsack.Instance(one, one), knapsack.Instance(one, other)]),
-        lambda one, other: lifecycle.verify(lifecycle.Model(), lifecycle.Solution(one, one, other)),
+        lambda one, other: lifecycle.verify(
+            lifecycle.Model(choice="grid"), lifecycle.Solution(one, one, other)
+        ),
     ],
 )
 def test_arrays_on_two_gpus_are_refused(call):

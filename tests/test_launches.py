@@ -1,6 +1,7 @@
 """Small work that launches every `__global__` function, and is quick enough for compute-sanitizer."""
 
 import re
+import warnings
 from pathlib import Path
 from unittest.mock import patch
 
@@ -20,8 +21,14 @@ def life_cycles(backend):
         (300, {"n_assets": 9, "n_income": 4}),
         (1, {"n_assets": 30_000, "n_income": 2}),
     ):
-        model = lifecycle.Model(n_ages=2 if count == 1 else 3, beta=np.linspace(0.9, 0.99, count), **own)
-        yield lifecycle.solve(model, moments=True, backend=backend)
+        shared = {"n_ages": 2 if count == 1 else 3, "beta": np.linspace(0.9, 0.99, count), **own}
+        # Debt puts the first knot between two nodes, and the floor gives several candidates.
+        debt = {"a_min": -6, "initial_assets": 0}
+        floor = {"retirement_age": 1, "cash_floor": 1} if count > 1 else {}
+        for kind in ({"choice": "grid", "a_max": 4, "grid_curvature": 1}, debt, floor):
+            with warnings.catch_warnings(action="ignore", category=UserWarning):
+                solution = lifecycle.solve(lifecycle.Model(**shared, **kind), moments=True, backend=backend)
+            yield solution
 
 
 def assignments(backend):

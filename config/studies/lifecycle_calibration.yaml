@@ -9,15 +9,11 @@ fixed:
   r: 0.03
   w: 1
   replacement_rate: 0.4
-  discretization: rouwenhorst
   n_income: 3
   rho: 0.9
   sigma_persistent: 0.25
   normalize_income: true
-  n_assets: 200
   a_min: 0
-  a_max: 40
-  grid_curvature: 2
 sweep:
   - sobol: {n: 512, ranges: {beta: [0.94, 0.98], sigma: [2, 4]}}
 targets:

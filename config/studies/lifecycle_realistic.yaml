@@ -14,18 +14,14 @@ fixed:
   bequest_weight: 20
   bequest_shift: 3
   cash_floor: 0.1
-  discretization: rouwenhorst
   n_income: 7
   rho: 0.97
   sigma_persistent: 0.13
   n_transitory: 3
   sigma_transitory: 0.2
   normalize_income: true
-  n_assets: 500
   a_min: 0
-  a_max: 80
-  grid_curvature: 2.5
 sweep:
   - grid: {replacement_rate: [0.2, 0.4, 0.6]}
-keep: [moments, policy]
+keep: [moments, savings]
 verify_budget_s: 1

@@ -129,7 +129,7 @@ class Kernel(ABC):
     revision: ClassVar[int]
     """Increase this whenever any point's results change. `revisions` can keep unaffected points valid."""
     parameters: ClassVar[type[BaseModel]]
-    """The parameters' model. Defaults are left out of a point's identity, so they must never change."""
+    """The parameters' model. Identities leave out defaults, so a changed one needs a revision and `as_of`."""
     outputs: ClassVar[Mapping[str, Output]]
     batch_by: ClassVar[tuple[str, ...]] = ()
     """The parameters that must have one value throughout a batch."""
@@ -156,6 +156,10 @@ class Kernel(ABC):
 
     def for_study(self, fixed: Mapping[str, Any], folder: Path, depends: list[Path]) -> "Kernel":
         """Return this kernel with the parameters that follow from a study's fixed values."""
+        return self
+
+    def as_of(self, revision: int) -> "Kernel":
+        """Return the kernel with the defaults that it had at this revision, to read results of that time."""
         return self
 
     def for_points(self, points: Points) -> "Kernel":

@@ -6,11 +6,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from life_cycles import grid_model
 
 from verikernels import InputError, Status, Verdict, lifecycle
 from verikernels._runtime.backends import backend_of, namespace, to_host
 from verikernels._runtime.cuda_functions import read_source
-from verikernels.lifecycle import Model, solve
+from verikernels.lifecycle import solve
 from verikernels.lifecycle.cuda import solve as cuda
 from verikernels.lifecycle.problem.discretise import AGE, HOUSEHOLD
 from verikernels.lifecycle.verify import cuda as verify_cuda
@@ -52,7 +53,7 @@ def random_parameters(seed):
 
 
 def test_published_values(backend):
-    value = to_host(solve(Model(), backend=backend).value)
+    value = to_host(solve(grid_model(), backend=backend).value)
     np.testing.assert_allclose(
         value[0, 0, :3], [-2.117617734424, -2.077287539905, -2.023658654264], atol=1e-12, rtol=0
     )
@@ -61,7 +62,7 @@ def test_published_values(backend):
 @pytest.mark.parametrize("case", range(5))
 def test_quantecon(backend, case, reference_file):
     case = json.loads(reference_file("lifecycle/quantecon.json").read_text())["cases"][case]
-    model = Model(**case["parameters"])
+    model = grid_model(**case["parameters"])
     found = on_host(solve(model, backend=backend))
     np.testing.assert_allclose(model.income_levels, case["income_levels"], rtol=1e-13)
     # QuantEcon takes upper tails from 1 - CDF, so they are right only to rounding of 1.
@@ -77,7 +78,7 @@ def test_quantecon(backend, case, reference_file):
 
 @pytest.mark.parametrize("seed", range(96))
 def test_brute_force(backend, seed):
-    model = Model(**random_parameters(seed))
+    model = grid_model(**random_parameters(seed))
     found, brute = on_host(solve(model, backend=backend)), BruteForce(model)
     value, policy = brute.solve()
     assert_values_agree(found["value"], value)
@@ -98,7 +99,7 @@ def test_brute_force(backend, seed):
 
 def test_two_ages_by_hand(backend):
     """Assets 0, 1 or 2, a wage of 1, log utility, and a newborn halfway between the upper two."""
-    model = Model(
+    model = grid_model(
         sigma=1, beta=1, r=0, w=1, n_ages=2, n_assets=3, a_min=0, a_max=2, n_income=1, initial_assets=1.5
     )
     found = on_host(solve(model, backend=backend))
@@ -109,14 +110,14 @@ def test_two_ages_by_hand(backend):
 
 
 def test_ties_go_to_the_lowest_choice(backend):
-    model = Model(sigma=0, beta=1, r=0, w=256, n_ages=3, n_assets=129, a_min=0, a_max=128, n_income=1)
+    model = grid_model(sigma=0, beta=1, r=0, w=256, n_ages=3, n_assets=129, a_min=0, a_max=128, n_income=1)
     found = on_host(solve(model, backend=backend))
     np.testing.assert_allclose(found["value"][0, :, 0], 768 + np.arange(129), rtol=1e-14)
     assert not found["policy"].any()
 
 
 def test_debt_is_repaid_and_spreads_no_nan(backend):
-    model = Model(
+    model = grid_model(
         a_min=-40, a_max=10, n_assets=51, w=1, sigma_persistent=0.3, n_income=5, rho=0.999, initial_assets=0
     )
     found = on_host(solve(model, backend=backend))
@@ -127,14 +128,19 @@ def test_debt_is_repaid_and_spreads_no_nan(backend):
 
 
 def test_overflow_is_an_error_for_that_model_alone(backend):
-    found = on_host(solve(Model(sigma=[2, 2000, 2000, 3], w=[5, 5, 0.01, 5], n_assets=40), backend=backend))
+    found = on_host(
+        solve(grid_model(sigma=[2, 2000, 2000, 3], w=[5, 5, 0.01, 5], n_assets=40), backend=backend)
+    )
     assert found["status"].tolist() == [Status.OK, Status.ERROR, Status.ERROR, Status.OK]
     assert found["verdict"].tolist() == [Verdict.PROVED, Verdict.UNCHECKED, Verdict.UNCHECKED, Verdict.PROVED]
 
 
 @pytest.mark.parametrize("sigma", [0.5, 2])
 def test_overflow_in_discounting_is_not_taken_for_infeasibility(backend, sigma):
-    assert to_host(solve(Model(sigma=sigma, beta=1e35, n_assets=10), backend=backend).status) == Status.ERROR
+    assert (
+        to_host(solve(grid_model(sigma=sigma, beta=1e35, n_assets=10), backend=backend).status)
+        == Status.ERROR
+    )
 
 
 def test_a_model_is_bit_identical_alone_and_in_a_batch(backend):
@@ -147,10 +153,12 @@ def test_a_model_is_bit_identical_alone_and_in_a_batch(backend):
         "discretization": rng.choice(["tauchen", "rouwenhorst"], n),
     }
     sizes = {"n_assets": 201, "n_income": 10, "n_ages": 3}
-    batch = on_host(solve(Model(**varied, **sizes), backend=backend))
+    batch = on_host(solve(grid_model(**varied, **sizes), backend=backend))
     for row in range(0, n, 13):
         alone = on_host(
-            solve(Model(**{name: values[row] for name, values in varied.items()}, **sizes), backend=backend)
+            solve(
+                grid_model(**{name: values[row] for name, values in varied.items()}, **sizes), backend=backend
+            )
         )
         for name in FIELDS:
             assert alone[name].tobytes() == batch[name][row].tobytes(), name
@@ -158,7 +166,7 @@ def test_a_model_is_bit_identical_alone_and_in_a_batch(backend):
 
 @pytest.mark.gpu
 def test_launch_shapes_change_nothing(monkeypatch):
-    model = Model(n_assets=1031, n_income=4, n_ages=3, sigma=[2, 2.5], a_min=-6)
+    model = grid_model(n_assets=1031, n_income=4, n_ages=3, sigma=[2, 2.5], a_min=-6)
     expected = on_host(solve(model, backend="cuda"))
     shapes = [(cuda.SEARCH_STAGED, block, 12 * 1031) for block in (32, 64, 256, 1024)] + [
         (cuda.SEARCH_IN_PLACE, 128, 0)
@@ -173,7 +181,7 @@ def test_launch_shapes_change_nothing(monkeypatch):
 @pytest.mark.gpu
 @pytest.mark.parametrize("n_assets", [1500, 19_000, 19_500, 40_001])
 def test_back_ends_agree_on_both_sides_of_shared_memory(n_assets):
-    model = Model(n_assets=n_assets, n_income=2, n_ages=3, sigma=2.5)
+    model = grid_model(n_assets=n_assets, n_income=2, n_ages=3, sigma=2.5)
     found = on_host(solve(model, backend="cuda"))
     assert_values_agree(found["value"], solve(model, backend="cpu").value)
     assert found["verdict"] == Verdict.PROVED
@@ -183,24 +191,24 @@ def test_back_ends_agree_on_both_sides_of_shared_memory(n_assets):
 def test_device_arrays_go_in_and_come_out():
     cupy = namespace("cuda")
     with cupy.cuda.Stream(non_blocking=True):
-        solution = solve(Model(beta=cupy.asarray([0.9, 0.97]), n_assets=40))
+        solution = solve(grid_model(beta=cupy.asarray([0.9, 0.97]), n_assets=40))
         assert all(backend_of(getattr(solution, name)) == "cuda" for name in FIELDS)
-        assert to_host(solution.welfare)[1] == solve(Model(n_assets=40), backend="cpu").welfare
+        assert to_host(solution.welfare)[1] == solve(grid_model(n_assets=40), backend="cpu").welfare
 
 
 def test_without_the_certificate_nothing_is_claimed(backend):
-    found = on_host(solve(Model(n_assets=9), backend=backend, certify=False))
+    found = on_host(solve(grid_model(n_assets=9), backend=backend, certify=False))
     assert (found["status"], found["verdict"]) == (Status.OK, Verdict.UNCHECKED)
     assert np.isnan(found["error_bound"])
 
 
 def test_an_empty_batch(backend):
-    assert solve(Model(beta=[], n_assets=5), backend=backend).value.shape == (0, 10, 5, 15)
+    assert solve(grid_model(beta=[], n_assets=5), backend=backend).value.shape == (0, 10, 5, 15)
 
 
 def test_too_large_for_the_device_is_refused_with_the_estimate(backend):
     with pytest.raises(InputError, match=r"100,000 times over, needs 187 TiB, but .* free; solve fewer"):
-        solve(Model(n_assets=10**6, beta=np.full(10**5, 0.9)), backend=backend)
+        solve(grid_model(n_assets=10**6, beta=np.full(10**5, 0.9)), backend=backend)
 
 
 @pytest.mark.parametrize(
@@ -222,25 +230,25 @@ def test_too_large_for_the_device_is_refused_with_the_estimate(backend):
 )
 def test_bad_parameters(parameters, message):
     with pytest.raises(InputError, match=message):
-        Model(**parameters)
+        grid_model(**parameters)
 
 
 def test_a_chain_that_hardly_moves():
-    model = Model(n_income=2)
+    model = grid_model(n_income=2)
     assert model.transition[0, 1] == model.transition[1, 0] == pytest.approx(3.247e-26, rel=1e-3)
     assert model.stationary.tolist() == [0.5, 0.5]
     # Here the chances underflow. Detailed balance gives the ratio of the tails, at 1.5/sqrt(1 - rho²) a step.
     rho = 0.99999
     step = 1.5 / math.sqrt(1 - rho**2)
     inward, outward = step * (rho - 0.5), step / 2
-    edge, middle, _ = Model(n_income=3, rho=rho).stationary
+    edge, middle, _ = grid_model(n_income=3, rho=rho).stationary
     assert middle / edge == pytest.approx(outward / inward * math.exp((outward**2 - inward**2) / 2), rel=1e-7)
 
 
 @pytest.mark.parametrize("discretization", ["tauchen", "rouwenhorst"])
 @pytest.mark.parametrize(("n_income", "rho"), [(21, 0.99), (4, -0.5), (101, 0.9)])
 def test_chains_keep_their_mass(discretization, n_income, rho):
-    model = Model(n_income=n_income, rho=rho, discretization=discretization)
+    model = grid_model(n_income=n_income, rho=rho, discretization=discretization)
     np.testing.assert_allclose(model.transition.sum(axis=1), 1, rtol=1e-13)
     np.testing.assert_allclose(model.stationary @ model.transition, model.stationary, rtol=1e-12)
     if discretization == "rouwenhorst":

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+from life_cycles import grid_model
 from scipy.special import roots_hermitenorm
 
 from verikernels import InputError, Status, Verdict
@@ -18,7 +19,9 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*(a_max|nobody retires)")
 
 def by_the_definition(p):
     """Every choice's value, (age, asset, income, choice), written from the manual and not from the tables."""
-    chain = Model(**{name: p[name] for name in ("n_income", "rho", "sigma_persistent", "discretization")})
+    chain = grid_model(
+        **{name: p[name] for name in ("n_income", "rho", "sigma_persistent", "discretization")}
+    )
     n, sigma, retire = p["n_assets"], p["sigma"], p["retirement_age"]
     grid = p["a_min"] + (p["a_max"] - p["a_min"]) * (np.arange(n) / (n - 1)) ** p["grid_curvature"]
     nodes, weights = roots_hermitenorm(p["n_transitory"] if p["sigma_transitory"] else 1)
@@ -63,7 +66,7 @@ def by_the_definition(p):
 @pytest.mark.parametrize("seed", range(120))
 def test_brute_force_with_all_features(backend, seed, mixed_parameters):
     parameters = mixed_parameters(seed)
-    model = Model(**parameters)
+    model = grid_model(**parameters)
     solution = solve(model, backend=backend)
     value, policy = to_host(solution.value), to_host(solution.policy)
     choices, newborns = by_the_definition(parameters)
@@ -86,7 +89,7 @@ def test_brute_force_with_all_features(backend, seed, mixed_parameters):
 def test_a_floor_makes_choices_that_are_not_concave(backend):
     """Stopping at the first decline would be wrong here, and the verifier says so."""
     sizes = {"n_ages": 4, "n_assets": 120, "n_income": 1, "retirement_age": 1}
-    model = Model(**sizes, w=2, a_min=0, a_max=10, cash_floor=1)
+    model = grid_model(**sizes, w=2, a_min=0, a_max=10, cash_floor=1)
     solution, brute = solve(model, backend=backend), BruteForce(model)
     value, policy = brute.solve()
     assert (to_host(solution.policy) == policy).all()
@@ -122,9 +125,9 @@ def test_the_answer_to_a_nearby_model_is_rejected(backend, other):
     own = {"n_ages": 5, "n_assets": 40, "n_income": 3, "retirement_age": 3, "survival": 0.9, "a_min": -1}
     own |= {"tax": 0.1, "pension": 1, "replacement_rate": 0.3, "bequest_weight": 2, "bequest_shift": 1}
     own |= {"cash_floor": 2.5, "grid_curvature": 2, "sigma_transitory": 0.2}
-    answer = solve(Model(**own | other), backend=backend)
+    answer = solve(grid_model(**own | other), backend=backend)
     assert to_host(answer.verdict) == Verdict.PROVED
-    assert to_host(verify(Model(**own), answer).verdict) == Verdict.FAILED
+    assert to_host(verify(grid_model(**own), answer).verdict) == Verdict.FAILED
 
 
 def test_the_riskless_model_converges_to_its_closed_form(backend):
@@ -139,7 +142,10 @@ def test_the_riskless_model_converges_to_its_closed_form(backend):
     model |= {"age_profile": profile, "survival": survival, "a_min": -1, "a_max": 3, "initial_assets": 0}
     model |= {"retirement_age": 8, "pension": 0.1, "replacement_rate": 0.3}
     for n_assets in (41, 401, 4001):
-        solution, step = solve(Model(**model, n_assets=n_assets), backend=backend, moments=True), 4 / n_assets
+        solution, step = (
+            solve(grid_model(**model, n_assets=n_assets), backend=backend, moments=True),
+            4 / n_assets,
+        )
         # Choices are off by the grid's step. That costs welfare only to second order.
         assert abs(to_host(solution.moments.mean_consumption) - path).max() < 1.5 * step
         assert 0 < welfare - to_host(solution.welfare) < 8 * step**2
@@ -147,12 +153,12 @@ def test_the_riskless_model_converges_to_its_closed_form(backend):
 
 
 def test_values_are_not_floored_at_a_penalty(backend):
-    solution = solve(Model(sigma=5, w=0.001, n_income=1, n_ages=1, a_min=0), backend=backend)
+    solution = solve(grid_model(sigma=5, w=0.001, n_income=1, n_ages=1, a_min=0), backend=backend)
     assert to_host(solution.welfare) == pytest.approx(-(0.001**-4) / 4, rel=1e-13)
 
 
 def test_log_utility_is_the_limit_of_the_powers(backend):
-    model = Model(sigma=[1, 1 + 1e-6], n_assets=31, n_income=35, beta=1, n_ages=4)
+    model = grid_model(sigma=[1, 1 + 1e-6], n_assets=31, n_income=35, beta=1, n_ages=4)
     log, power = to_host(solve(model, backend=backend).welfare)
     assert power + 4 / (1 + 1e-6 - 1) == pytest.approx(log, abs=1e-4)
 
@@ -160,7 +166,9 @@ def test_log_utility_is_the_limit_of_the_powers(backend):
 @pytest.mark.parametrize("zero", [{"beta": 0}, {"survival": 0}, {"survival": 1, "bequest_weight": 3}])
 def test_a_term_of_zero_weight_is_absent(backend, zero):
     """Tomorrow is -inf for one in deep debt, and so is a bequest of debt."""
-    model = Model(a_min=-9, a_max=9, n_assets=19, n_ages=3, n_income=1, w=5, r=0, initial_assets=-5, **zero)
+    model = grid_model(
+        a_min=-9, a_max=9, n_assets=19, n_ages=3, n_income=1, w=5, r=0, initial_assets=-5, **zero
+    )
     solution = solve(model, backend=backend)
     value = to_host(solution.value)
     assert np.isneginf(value[-1, 0]) and np.isfinite(value[0, 4:]).all() and not np.isnan(value).any()
@@ -169,38 +177,42 @@ def test_a_term_of_zero_weight_is_absent(backend, zero):
 
 @pytest.mark.parametrize(("sigma", "left"), [(0.5, 0), (1, 1), (2, 1)])
 def test_a_bequest_of_nothing_is_ruinous_from_sigma_1_on(backend, sigma, left):
-    model = Model(sigma=sigma, n_ages=1, n_income=1, a_min=0, n_assets=5, bequest_weight=1e-9)
+    model = grid_model(sigma=sigma, n_ages=1, n_income=1, a_min=0, n_assets=5, bequest_weight=1e-9)
     assert to_host(solve(model, backend=backend).policy)[0, 0, 0] == left
 
 
 def test_a_limit_on_a_node_allows_that_node(backend):
     limits = np.round(np.arange(-9, 10) / 10, 1)
-    model = Model(a_min=-1, a_max=2, n_assets=31, n_income=1, n_ages=2, beta=0, borrowing_limit=limits)
+    model = grid_model(a_min=-1, a_max=2, n_assets=31, n_income=1, n_ages=2, beta=0, borrowing_limit=limits)
     policy = to_host(solve(model, backend=backend).policy)[:, :, -1, 0]
     assert policy.T.tolist() == [[*range(1, 20)], [10] * 10 + [*range(11, 20)]]
 
 
 def test_an_overflowing_bequest_is_an_error(backend):
-    model = Model(sigma=60, a_min=0, grid_curvature=4, bequest_weight=[0, 1], n_ages=2, n_income=1)
+    model = grid_model(sigma=60, a_min=0, grid_curvature=4, bequest_weight=[0, 1], n_ages=2, n_income=1)
     assert to_host(solve(model, backend=backend).status).tolist() == [Status.OK, Status.ERROR]
 
 
 def test_the_income_axis():
-    model = Model(n_income=2, sigma_transitory=0.1, n_transitory=3, discretization="rouwenhorst", rho=0.6)
+    model = grid_model(
+        n_income=2, sigma_transitory=0.1, n_transitory=3, discretization="rouwenhorst", rho=0.6
+    )
     z, shock = 0.02058 / 0.8, 0.1 * math.sqrt(3)
     expected = [level + passing for level in (-z, z) for passing in (-shock, 0, shock)]
     np.testing.assert_allclose(np.log(model.income_levels), expected, rtol=1e-13)
     np.testing.assert_allclose(model.stationary, np.array([1, 4, 1, 1, 4, 1]) / 12, rtol=1e-14)
     np.testing.assert_allclose(model.transition[2], np.outer([0.8, 0.2], [1, 4, 1]).ravel() / 6, rtol=1e-14)
-    model = Model(sigma_persistent=0.2, sigma_transitory=0.3, normalize_income=True)
+    model = grid_model(sigma_persistent=0.2, sigma_transitory=0.3, normalize_income=True)
     assert model.stationary @ model.income_levels == pytest.approx(1, rel=1e-14)
 
 
 def test_profiles_make_a_batch_when_they_have_two_axes():
-    assert Model(n_ages=2, survival=[0.9, 0]).shape == (2, 300, 15)
-    assert Model(n_ages=2, survival=np.full((3, 2), 0.9)).shape == (3, 2, 300, 15)
-    assert Model(n_ages=2, survival=[[0.9, 0], 0.5], beta=[1, 2]).shape == (2, 2, 300, 15)
-    assert solve(Model(survival=np.ones((0, 10))), backend="cpu", moments=True).moments.mean_assets.shape == (
+    assert grid_model(n_ages=2, survival=[0.9, 0]).shape == (2, 300, 15)
+    assert grid_model(n_ages=2, survival=np.full((3, 2), 0.9)).shape == (3, 2, 300, 15)
+    assert grid_model(n_ages=2, survival=[[0.9, 0], 0.5], beta=[1, 2]).shape == (2, 2, 300, 15)
+    assert solve(
+        grid_model(survival=np.ones((0, 10))), backend="cpu", moments=True
+    ).moments.mean_assets.shape == (
         0,
         10,
     )
@@ -229,7 +241,7 @@ def test_profiles_make_a_batch_when_they_have_two_axes():
 )
 def test_bad_parameters(parameters, message):
     with pytest.raises(InputError, match=message):
-        Model(**parameters)
+        grid_model(**parameters)
 
 
 @pytest.mark.parametrize(
@@ -244,7 +256,7 @@ def test_a_parameter_without_effect_is_pointed_out(slip, remedy):
 @pytest.mark.gpu
 def test_launch_shapes_change_nothing(monkeypatch, mixed_parameters):
     sizes = {"n_assets": 333, "n_income": 10, "n_transitory": 3, "sigma_transitory": 0.2}
-    model = Model(**mixed_parameters(1) | sizes | {"bequest_weight": [0, 2], "beta": 0.9})
+    model = grid_model(**mixed_parameters(1) | sizes | {"bequest_weight": [0, 2], "beta": 0.9})
     expected = solve(model, backend="cuda")
     shapes = [
         (cuda.SEARCH_STAGED, 32, 12 * 333),
@@ -263,7 +275,7 @@ def test_launch_shapes_change_nothing(monkeypatch, mixed_parameters):
 def test_a_bequest_that_is_0_but_for_rounding_is_0(backend, a_min, a_max):
     """The newborn can afford the node that leaves nothing, and not the next."""
     given = {"n_ages": 1, "n_income": 1, "n_assets": 11, "a_min": a_min, "a_max": a_max, "r": 0, "w": 0.04}
-    model = Model(**given, bequest_weight=1, initial_assets=0, sigma=[0.5, 2, 30])
+    model = grid_model(**given, bequest_weight=1, initial_assets=0, sigma=[0.5, 2, 30])
     solution = solve(model, backend=backend)
     assert to_host(solution.verdict).tolist() == [Verdict.PROVED] * 3
     expected = [0.4, -np.inf, -np.inf]

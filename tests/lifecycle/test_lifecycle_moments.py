@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
+from life_cycles import grid_model
 
 from verikernels import Status, Verdict
 from verikernels._runtime.backends import back_end, backend_of, to_host
-from verikernels.lifecycle import Model, solve
+from verikernels.lifecycle import solve
 from verikernels.lifecycle.verify import reference_moments
 from verikernels.lifecycle.verify.reference import BruteForce
 
@@ -20,12 +21,12 @@ RICH = {
 
 
 def moments_of(solution):
-    return {name: to_host(array) for name, array in vars(solution.moments).items()}
+    return {name: to_host(array) for name, array in vars(solution.moments).items() if array is not None}
 
 
 @pytest.mark.parametrize("seed", range(120))
 def test_moments_meet_their_definitions(backend, seed, mixed_parameters):
-    model = Model(**mixed_parameters(seed))
+    model = grid_model(**mixed_parameters(seed))
     solution, brute = solve(model, backend=backend, moments=True), BruteForce(model)
     found, policy = moments_of(solution), to_host(solution.policy)
     mass = reference_moments.distribution(brute, policy)
@@ -40,7 +41,7 @@ def test_moments_meet_their_definitions(backend, seed, mixed_parameters):
 
 
 def test_moments_agree_with_a_simulated_panel(backend):
-    model, n, rng = Model(**RICH), 200_000, np.random.default_rng(0)
+    model, n, rng = grid_model(**RICH), 200_000, np.random.default_rng(0)
     solution = solve(model, backend=backend, moments=True)
     found, policy, grid = moments_of(solution), to_host(solution.policy), model.asset_grid
     levels = model.income_levels
@@ -82,7 +83,7 @@ def test_moments_agree_with_a_simulated_panel(backend):
 def test_the_distribution_is_not_an_age_off(backend):
     """A wage of 4 at the first age alone is spent in equal parts."""
     sizes = {"n_ages": 4, "n_assets": 5, "n_income": 1}
-    model = Model(**sizes, a_min=0, a_max=4, w=4, r=0, beta=1, retirement_age=1)
+    model = grid_model(**sizes, a_min=0, a_max=4, w=4, r=0, beta=1, retirement_age=1)
     found = moments_of(solve(model, backend=backend, moments=True))
     assert found["mean_assets"].tolist() == [0, 3, 2, 1]
     assert found["mean_income"].tolist() == [4, 0, 0, 0]
@@ -93,7 +94,7 @@ def test_the_distribution_is_not_an_age_off(backend):
 
 
 def test_the_distribution_gives_the_welfare_that_the_solver_claims(backend):
-    model = Model(**RICH)
+    model = grid_model(**RICH)
     solution, brute = solve(model, backend=backend, moments=True), BruteForce(model)
     mass, left = to_host(solution.moments.distribution), model.asset_grid[to_host(solution.policy)]
     survival = np.append(RICH["survival"][:-1], 0)
@@ -104,7 +105,7 @@ def test_the_distribution_gives_the_welfare_that_the_solver_claims(backend):
 
 
 def test_mass_is_conserved_over_a_long_life(backend):
-    model = Model(n_ages=1000, n_assets=40, n_income=21, discretization="rouwenhorst", beta=0.93)
+    model = grid_model(n_ages=1000, n_assets=40, n_income=21, discretization="rouwenhorst", beta=0.93)
     mass = to_host(solve(model, backend=backend, moments=True).moments.distribution)
     np.testing.assert_allclose(mass.sum(axis=(1, 2)), 1, rtol=1e-12)
     assert mass.min() >= 0
@@ -119,9 +120,11 @@ def test_moments_are_bit_identical_from_run_to_run_and_in_any_batch(backend):
     }
     varied |= {"grid_curvature": rng.choice([1, 2, 2.5], 40), "survival": rng.uniform(0.8, 1, (40, 20))}
     varied |= {"normalize_income": rng.random(40) < 0.5, "retirement_age": rng.integers(1, 21, 40)}
-    batch, again = (moments_of(solve(Model(**RICH | varied), backend=backend, moments=True)) for _ in "12")
+    batch, again = (
+        moments_of(solve(grid_model(**RICH | varied), backend=backend, moments=True)) for _ in "12"
+    )
     for row in range(0, 40, 7):
-        model = Model(**RICH | {name: values[row] for name, values in varied.items()})
+        model = grid_model(**RICH | {name: values[row] for name, values in varied.items()})
         for name, alone in moments_of(solve(model, backend=backend, moments=True)).items():
             assert alone.tobytes() == batch[name][row].tobytes() == again[name][row].tobytes(), name
 
@@ -129,16 +132,16 @@ def test_moments_are_bit_identical_from_run_to_run_and_in_any_batch(backend):
 @pytest.mark.gpu
 @pytest.mark.parametrize("n_assets", [150, 25_000])
 def test_back_ends_agree(n_assets):
-    model = Model(**RICH | {"n_assets": n_assets, "sigma": 2})
+    model = grid_model(**RICH | {"n_assets": n_assets, "sigma": 2})
     device, host = (solve(model, backend=backend, moments=True) for backend in ("cuda", "cpu"))
-    assert all(backend_of(array) == "cuda" for array in vars(device.moments).values())
+    assert all(backend_of(array) == "cuda" for array in vars(device.moments).values() if array is not None)
     assert (to_host(device.moments.distribution) == host.moments.distribution).all()
     for name, found in moments_of(device).items():
         np.testing.assert_allclose(found, getattr(host.moments, name), rtol=1e-11, atol=1e-14, err_msg=name)
 
 
 def test_a_limit_that_cannot_be_repaid_gives_no_nan(backend):
-    model = Model(
+    model = grid_model(
         **RICH
         | {"a_min": -200, "borrowing_limit": -150, "grid_curvature": 1, "n_assets": 900}
         | {"cash_floor": None, "bequest_weight": 0}
@@ -167,13 +170,13 @@ def test_damaged_moments_are_rejected(backend, monkeypatch, damage, column):
             tallies[1, 7, column] += 1e-6
 
     monkeypatch.setattr(module, "carry", damaged)
-    solution = solve(Model(**RICH | {"beta": [0.9, 0.93, 0.96]}), backend=backend, moments=True)
+    solution = solve(grid_model(**RICH | {"beta": [0.9, 0.93, 0.96]}), backend=backend, moments=True)
     assert to_host(solution.verdict).tolist() == [Verdict.PROVED, Verdict.FAILED, Verdict.PROVED]
 
 
 def test_a_short_grid_is_pointed_out_once(backend, recwarn):
-    solve(Model(**RICH), backend=backend, moments=True)
+    solve(grid_model(**RICH), backend=backend, moments=True)
     assert not recwarn
-    solve(Model(**RICH | {"a_max": [25, 1, 2]}), backend=backend, moments=True)
+    solve(grid_model(**RICH | {"a_max": [25, 1, 2]}), backend=backend, moments=True)
     (warning,) = recwarn
     assert "in 2 of 3 models" in str(warning.message) and "raise a_max" in str(warning.message)

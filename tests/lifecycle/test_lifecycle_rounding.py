@@ -4,10 +4,11 @@ from decimal import Decimal, localcontext
 
 import numpy as np
 import pytest
+from life_cycles import ON_GRID, grid_model
 
 from verikernels import Status, Verdict
 from verikernels._runtime.backends import to_backend, to_host
-from verikernels.lifecycle import Model, Solution, solve, verify
+from verikernels.lifecycle import Solution, solve, verify
 from verikernels.lifecycle.parameters import resolve
 from verikernels.lifecycle.problem.model import _columns
 from verikernels.lifecycle.revisions import may_lose_choices
@@ -36,7 +37,7 @@ def exact_policy(model):
 
 
 def has_second_revision(values):
-    return may_lose_choices(resolve(_columns(values)[0]))
+    return may_lose_choices(resolve(_columns(ON_GRID | values)[0]))
 
 
 @pytest.mark.parametrize(
@@ -49,7 +50,7 @@ def has_second_revision(values):
     ],
 )
 def test_a_policy_lost_in_rounding_is_an_error(backend, values):
-    solution = solve(model := Model(**RISKLESS | values), backend=backend)
+    solution = solve(model := grid_model(**RISKLESS | values), backend=backend)
     assert abs(to_host(solution.policy)[..., 0] - exact_policy(model)).max() > 1
     assert (to_host(solution.status), to_host(solution.verdict)) == (Status.ERROR, Verdict.UNCHECKED)
     assert has_second_revision(RISKLESS | values).all()
@@ -67,13 +68,13 @@ def test_a_policy_lost_in_rounding_is_an_error(backend, values):
     ],
 )
 def test_extreme_scales_give_the_exact_policy(backend, values):
-    solution = solve(model := Model(**RISKLESS | values), backend=backend)
+    solution = solve(model := grid_model(**RISKLESS | values), backend=backend)
     assert to_host(solution.policy)[..., 0].tolist() == exact_policy(model)
     assert to_host(solution.verdict) == Verdict.PROVED
 
 
 def test_a_poor_state_s_huge_value_does_not_excuse_a_rich_state_s_choice(backend):
-    model = Model(**RISKLESS | {"sigma": 10, "w": 0.01, "a_min": 0, "a_max": 20, "n_ages": 2})
+    model = grid_model(**RISKLESS | {"sigma": 10, "w": 0.01, "a_min": 0, "a_max": 20, "n_ages": 2})
     solution, brute = solve(model, backend="cpu"), BruteForce(model)
     value, policy = solution.value.copy(), solution.policy.copy()
     j = policy[0, -1, 0] = policy[0, -1, 0] + 5
@@ -94,7 +95,7 @@ def test_models_that_keep_the_first_revision_lose_no_choice():
         "bequest_weight": rng.choice([0, 2], n),
         "sigma_persistent": rng.choice([0.01, 0.3], n),
     } | (RISKLESS | {"n_income": 3})
-    is_error = solve(Model(**values), backend="cpu").status == Status.ERROR
+    is_error = solve(grid_model(**values), backend="cpu").status == Status.ERROR
     is_new = has_second_revision(values)
     assert is_error.sum() > 100 and (~is_new).sum() > 100 and is_new[is_error].all()
     assert not has_second_revision({"sigma": np.linspace(0, 10, 21)}).any()

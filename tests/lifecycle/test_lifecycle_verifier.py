@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
+from life_cycles import grid_model
 
 from verikernels import InputError, Verdict
 from verikernels._runtime.backends import to_backend, to_host
-from verikernels.lifecycle import Model, Solution, solve, verify
+from verikernels.lifecycle import Solution, solve, verify
 from verikernels.lifecycle.verify.reference import BruteForce
 
 SMALL = {"n_assets": 70, "n_income": 4, "n_ages": 4, "a_min": -20, "a_max": 10, "initial_assets": 0.3}
@@ -21,7 +22,7 @@ def verdict(model, arrays, backend):
 
 @pytest.mark.parametrize("sigma", [1, 2, 10])
 def test_any_damaged_entry_is_rejected(backend, sigma):
-    model, rng = Model(sigma=sigma, **SMALL), np.random.default_rng(sigma)
+    model, rng = grid_model(sigma=sigma, **SMALL), np.random.default_rng(sigma)
     assert verdict(model, answer(model), backend) == Verdict.PROVED
     feasible = np.argwhere(answer(model)[1] >= 0)
     value_damage = [
@@ -42,7 +43,7 @@ def test_any_damaged_entry_is_rejected(backend, sigma):
 
 def test_a_consistent_but_worse_choice_is_rejected(backend):
     """Value, policy and welfare fit together, and the policy still rises. Only optimality is broken."""
-    model = Model(sigma=1, **SMALL)
+    model = grid_model(sigma=1, **SMALL)
     value, policy, _ = answer(model)
     brute = BruteForce(model)
     i = np.flatnonzero((np.diff(policy[0, :, 1]) > 0) & (policy[0, :-1, 1] >= 0))[-1]
@@ -60,7 +61,7 @@ def test_a_consistent_but_worse_choice_is_rejected(backend):
 
 
 def test_a_false_claim_of_infeasibility_is_rejected(backend):
-    model = Model(**SMALL)
+    model = grid_model(**SMALL)
     for stop in (np.argmax(answer(model)[1][0, :, 0] >= 0) + 1, 70):
         value, policy, _ = answer(model)
         value[0, :stop, 0], policy[0, :stop, 0] = -np.inf, -1
@@ -70,7 +71,7 @@ def test_a_false_claim_of_infeasibility_is_rejected(backend):
 
 @pytest.mark.parametrize("factor", [1 + 1e-8, np.nan, np.inf])
 def test_damaged_welfare_fails_that_model_alone(backend, factor):
-    model = Model(beta=[0.9, 0.95, 0.99], **SMALL)
+    model = grid_model(beta=[0.9, 0.95, 0.99], **SMALL)
     value, policy, welfare = answer(model)
     welfare[1] *= factor
     assert verdict(model, (value, policy, welfare), backend) == [
@@ -82,13 +83,13 @@ def test_damaged_welfare_fails_that_model_alone(backend, factor):
 
 @pytest.mark.parametrize("table", ["transition", "stationary"])
 def test_a_chain_that_leaks_mass_is_rejected(backend, table):
-    model = Model(**SMALL)
+    model = grid_model(**SMALL)
     getattr(model._tables, table)[:] *= 0.999
     assert to_host(solve(model, backend=backend).verdict) == Verdict.FAILED
 
 
 def test_a_wide_policy_does_not_wrap_round(backend):
-    model = Model(**SMALL)
+    model = grid_model(**SMALL)
     value, policy, welfare = answer(model)
     assert verdict(model, (value, policy.astype(np.int64), welfare), backend) == Verdict.PROVED
     assert verdict(model, (value, policy.astype(np.int64) + 2**32, welfare), backend) == Verdict.FAILED

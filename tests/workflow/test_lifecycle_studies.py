@@ -6,6 +6,7 @@ import h5py
 import numpy as np
 import pytest
 import xarray
+from study_texts import ON_GRID
 
 from verikernels import InputError, lifecycle
 from verikernels._runtime.backends import namespace, to_host
@@ -24,10 +25,12 @@ def study(fixed="", rest=""):
 
 def test_base_studies_keep_their_identities(project):
     text = "kernel: lifecycle\nsweep: [zip: {n_assets: [300, 1500], beta: [0.97, 0.9]}]\n"
-    assert project.load(text).ids.tolist() == IDS
+    assert project.load(text + f"fixed: {{{ON_GRID}, a_max: 4}}").ids.tolist() == IDS
+    # The same numbers with continuous choices are another point.
+    assert not {*project.load(text + "fixed: {grid_curvature: 1, tauchen_width: 1.5, a_max: 4}").ids} & {*IDS}
     idle = "survival: [1, 1, 1, 1, 1, 1, 1, 1, 1, 0], age_profile: [1, 1, 1, 1, 1, 1, 1, 1, 1, 1], "
     idle += "retirement_age: 10, bequest_shift: 3, borrowing_limit: 0.1, n_transitory: 9, cash_floor: null"
-    assert project.load(text + f"fixed: {{{idle}}}").ids.tolist() == IDS
+    assert project.load(text + f"fixed: {{{ON_GRID}, a_max: 4, {idle}}}").ids.tolist() == IDS
 
 
 def test_every_extended_parameter_that_matters_has_its_own_identity(project):
@@ -160,14 +163,16 @@ def test_the_verify_job_distrusts_the_moments(project, name, rest, message):
 
 
 def test_choices_that_rounding_decides_fail_no_point(project, backend):
-    project.run(study("sigma: 0, r: 0.07, beta: 0.9345794392523364", "keep: moments"), backend=backend)
+    fixed = f"{ON_GRID}, sigma: 0, r: 0.07, beta: 0.9345794392523364"
+    project.run(study(fixed, "keep: moments"), backend=backend)
     assert (project["verdict"], project["recomputed"]) == (["proved"], 2)
 
 
-def test_wealth_that_is_zero_but_for_rounding_fails_no_point(project, backend):
+@pytest.mark.parametrize("choice", ["continuous", "grid"])
+def test_wealth_that_is_zero_but_for_rounding_fails_no_point(project, backend, choice):
     """Newborns with nothing are split between a debt and a saving, whose sum has no right digit."""
     fixed = "n_ages: 1, n_assets: 41, n_income: 3, a_max: 2.5, initial_assets: 0, "
-    fixed += "grid_curvature: 3, cash_floor: 1"
+    fixed += f"grid_curvature: 3, cash_floor: 1, choice: {choice}"
     grid = "a_min: {start: -0.9, stop: -0.1, num: 9}, w: [0, 1.0e-12, 1]"
     project.run(
         f"kernel: lifecycle\nfixed: {{{fixed}}}\nsweep: [grid: {{{grid}}}]\nkeep: moments", backend=backend
@@ -183,16 +188,64 @@ def test_a_very_few_who_hold_all_the_wealth_give_a_gini_of_1(project, backend):
     assert project["wealth_gini"] == pytest.approx(1, abs=1e-12)
 
 
-def test_moments_that_do_not_exist_are_missing_and_explained(project, backend):
+@pytest.mark.parametrize("choice", ["continuous", "grid"])
+def test_moments_that_do_not_exist_are_missing_and_explained(project, backend, choice):
     sweep = "sweep: [zip: {beta: [0.9, 0, 0.9], initial_assets: [0, 0, -60]}]\ntargets: {wealth_gini: 1}"
-    project.run(study("a_min: -60", sweep), backend=backend)
+    fixed = f"n_ages: 4, n_income: 2, a_min: -60, choice: {choice}"
+    project.run(f"kernel: lifecycle\nfixed: {{{fixed}}}\n{sweep}", backend=backend)
     assert (project["status"], project["verdict"]) == (["ok", "ok", "infeasible"], ["proved"] * 3)
-    assert np.isnan(project["mean_assets"]).sum(axis=1).tolist() == [0, 3, 4]
+    assert np.isnan(project["mean_assets"]).sum(axis=1).tolist() == [0, 1, 4]
     assert np.isnan(project["distance"]).tolist() == [False, True, True]
     assert (
-        project["message"][1].startswith("moments are missing from age 1")
+        project["message"][1].startswith("moments are missing from age 3")
         and "newborn" in project["message"][2]
     )
+
+
+def test_the_settings_that_were_left_unset_are_stored_with_each_point(project, backend):
+    fixed = "kernel: lifecycle\nfixed: {n_ages: 6, n_income: 3, retirement_age: 4}\n"
+    project.run(
+        fixed + "sweep: [zip: {w: [1, 5e4], a_min: [0, 0], tauchen_width: [null, 1]}]", backend=backend
+    )
+    assert project["status"] == ["ok"] * 2 and project["discretization"] == ["rouwenhorst", "tauchen"]
+    assert project["a_max"][1] / project["a_max"][0] == pytest.approx(5e4, rel=0.1)
+    ratios = project["chain_variance"] / project["process_variance"]
+    assert ratios[0] == pytest.approx(1, rel=1e-12) and ratios[1] < 0.8
+    # Spelt out, they give the same point.
+    spelt_out = (
+        f"w: 1, a_min: 0, a_max: {project['a_max'][0]}, grid_curvature: {project['grid_curvature'][0]}"
+    )
+    assert (
+        project.run(fixed.replace("}", f", {spelt_out}, discretization: rouwenhorst}}"), backend=backend) == 0
+    )
+
+
+def test_a_grid_that_distorts_is_a_limit_with_its_remedy(project, backend, verisweep):
+    sweep = "sweep: [zip: {a_max: [null, 2, 500], n_assets: [300, 300, 20], grid_curvature: [null, 1, 1]}]"
+    project.run(f"kernel: lifecycle\nfixed: {{retirement_age: 6, pension: 1}}\n{sweep}", backend=backend)
+    assert project["status"] == ["ok", "limit", "limit"]
+    assert project["verdict"][0] == "proved" and "proved" not in project["verdict"][1:]
+    assert "raise a_max" in project["message"][1] and "raise n_assets" in project["message"][2]
+    assert verisweep("verify", project.folder.root)[0] == 0
+
+
+@pytest.mark.parametrize("name", ["savings", "consumption", "mpc", "mean_mpc", "assets_p50"])
+@pytest.mark.parametrize("choice", ["continuous", "grid"])
+def test_the_outputs_of_choices_are_stored_and_distrusted(project, choice, name):
+    text = study(f"choice: {choice}, retirement_age: 3, pension: 1", f"keep: [{name}]")
+    project.run(text)
+    assert project["verdict"] == ["proved"] and np.isfinite(project[name]).all()
+    assert project.run_damaged(text.replace("pension: 1", "pension: 2"), {name: 0.123}) == ["failed"]
+
+
+def test_rounding_in_the_euler_errors_is_no_difference(project, verisweep):
+    """Without risk they are rounding alone, which another back end does not repeat."""
+    project.run("kernel: lifecycle\nfixed: {n_income: 1, retirement_age: 6, a_min: 0}\nkeep: moments")
+    sent = project.folder.results.rename(project.root / "sent.h5")
+    for error, code in ((3e-16, 0), (1e-5, 1)):
+        with h5py.File(sent, "r+") as file:
+            file["euler_error_max"][0] += error
+        assert verisweep("verify", sent)[0] == code
 
 
 def test_a_short_grid_is_pointed_out_once(project):

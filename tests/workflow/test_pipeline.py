@@ -73,7 +73,7 @@ def test_results_open_in_xarray(project, engine):
         assert results["value"].dims == ("point", "age", "asset", "income")
         assert results["policy"][0].count() == 4 * 9 * 3
         assert results["status"].values.tolist() == project["status"]
-        assert results["discretization"].values.tolist() == ["tauchen"] * 9
+        assert results["discretization"].values.tolist() == ["rouwenhorst"] * 9
         assert (results.attrs["format_version"], results.attrs["kernel"], results.attrs["study"]) == (
             1,
             "lifecycle",
@@ -171,7 +171,8 @@ def rewrite_shard(project, name, change):
 @pytest.mark.parametrize(
     ("rest", "name", "message"),
     [
-        ("", "scalars/welfare", "brute force gives welfare"),
+        ("", "scalars/welfare", "an independent solver gives another welfare"),
+        ("derived: {choice: \"'grid'\"}", "scalars/welfare", "brute force gives welfare"),
         ("keep: [value, policy]\nverify_budget_s: 0", "arrays/policy/data", "certificate rejects"),
         ("keep: [policy]\nverify_budget_s: 0", "arrays/policy/data", "certificate rejects"),
         ("keep: [value]\nverify_budget_s: 0", "arrays/value/data", "certificate rejects"),
@@ -187,11 +188,13 @@ def test_the_verify_job_distrusts_the_solve_job(project, rest, name, message):
     assert project.run(recompute=("failed",)) == 1 and project["verdict"] == ["proved"]
 
 
-@pytest.mark.parametrize(("factor", "verdict"), [(1, "proved"), (1 + 1e-8, "failed")])
-def test_a_point_too_large_for_brute_force_is_replayed_in_part(project, factor, verdict):
-    project.generate("kernel: lifecycle\nfixed: {n_assets: 50000, n_income: 2, n_ages: 3, a_min: -1}")
+@pytest.mark.parametrize(("choice", "n_ages", "step"), [("grid", 3, 1e-8), ("continuous", 12, 1e-6)])
+@pytest.mark.parametrize(("steps", "verdict"), [(0, "proved"), (1, "failed")])
+def test_a_point_too_large_to_recompute_is_replayed_in_part(project, choice, n_ages, step, steps, verdict):
+    fixed = f"choice: {choice}, n_assets: 50000, n_income: 2, n_ages: {n_ages}, a_min: -1"
+    project.generate(f"kernel: lifecycle\nfixed: {{{fixed}}}\nverify_budget_s: 0.3")
     project.solve()
-    rewrite_shard(project, "arrays/late_values/data", lambda entry: entry * factor)
+    rewrite_shard(project, "arrays/late_values/data", lambda entry: entry * (1 + steps * step))
     project.finish()
     assert (project["verdict"], project["recomputed"]) == ([verdict], 1)
 
@@ -228,7 +231,7 @@ def test_a_model_too_large_for_the_device_loses_no_other(project, backend, monke
     monkeypatch.setattr("verikernels._runtime.backends.free_bytes", lambda _: 2**28)
     project.run("kernel: lifecycle\nsweep: [grid: {n_assets: [20, 1e6, 30]}]", backend=backend)
     assert project["status"] == ["ok", "error", "ok"]
-    assert "needs 1.915 GiB" in project["message"][1] and "256 MiB free" in project["message"][1]
+    assert "needs 7.503 GiB" in project["message"][1] and "256 MiB free" in project["message"][1]
 
 
 def test_a_newer_format_is_refused(project):

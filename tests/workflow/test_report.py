@@ -136,7 +136,9 @@ def test_life_cycle_pictures(project, drawn):
     best = project["distance"].argmin()
     n_assets = project["n_assets"][best]
     chosen = project["asset_grid"][best][project["policy"][best, 0, :n_assets, 1]]
-    assert drawn["Policy function"].curves[0].y.tolist() == chosen.tolist()
+    curve = drawn["Policy function"].curves[0]
+    assert curve.y.tolist() == chosen[: len(curve.x)].tolist()
+    assert curve.x[-3] <= project["assets_p99"][0].max() < curve.x[-2]
     for title in ("Assets by age", "mean_assets and its targets"):
         assert drawn[title].curves[0].y.tolist() == project["mean_assets"][best].tolist()
     labels = [curve.label for curve in drawn["welfare"].curves]

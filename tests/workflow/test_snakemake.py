@@ -54,7 +54,7 @@ def test_a_failing_point_fails_the_run_and_loses_no_other(project):
     for _ in range(2):
         run = project.snakemake(TINY + "sweep: [grid: {sigma: [2, 2000, 3]}]")
         assert run.returncode != 0 and re.search(
-            r"point 1 \(.*sigma=2000.0\): error: values leave", run.stdout
+            r"point 1 \(.*sigma=2000.0.*\): error: values leave", run.stdout
         )
         assert project["status"] == ["ok", "error", "ok"]
     assert "1 of 3 points to compute" in run.stdout

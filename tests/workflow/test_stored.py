@@ -6,6 +6,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
+from study_texts import ON_GRID
 
 from verisweep import open_results
 from verisweep.report import write_report
@@ -41,8 +42,9 @@ def test_the_shards_give_the_same_results_again(stored):
         names = [name for name in file if name not in ("shard", "shards", "inputs", "targets")]
     before = {name: stored[name] for name in names}
     stored.folder.results.unlink()
+    upgraded = (stored.root / "study.yaml").read_text().replace("fixed: {", f"fixed: {{{ON_GRID}, ")
     # Only the two errors are tried again.
-    assert stored.run() == 2 and not stored.damage
+    assert stored.run(upgraded) == 2 and not stored.damage
     for name, column in before.items():
         if name != "message":
             np.testing.assert_array_equal(stored[name], column, err_msg=name)

@@ -5,6 +5,7 @@ import time
 
 import numpy as np
 import pytest
+from study_texts import ON_GRID
 
 from verikernels import InputError
 from verikernels.interface import Output, load_kernel
@@ -145,7 +146,7 @@ def test_identity(project):
     # Stored shards are found by these bytes.
     record = b'["lifecycle", 1, ["discretization", "n_ages", "w"]]' + hashlib.sha256(b"rouwenhorst").digest()
     expected = hashlib.blake2b(record + struct.pack("<qd", 3, 2), digest_size=16).hexdigest()
-    assert identity("w: 2, n_ages: 3, discretization: rouwenhorst") == expected
+    assert identity(f"{ON_GRID}, a_max: 4, w: 2, n_ages: 3, discretization: rouwenhorst") == expected
     swept = project.load(LIFE + "sweep: [grid: {w: [5, 3], sigma: [2, 3]}]").ids
     assert [id.decode() for id in swept] == [identity(f) for f in ("", "sigma: 3", "w: 3", "w: 3, sigma: 3")]
 
@@ -167,8 +168,8 @@ def test_identity(project):
         (LIFE + "fixed: {n_ages: 2.5}", ["fixed.n_ages = 2.5", "whole number"]),
         (LIFE + "fixed: {beta: [1, 2]}", ["fixed.beta", "grid"]),
         (LIFE + "fixed: {discretization: tauchn}", ["did you mean 'tauchen'"]),
-        (LIFE + "fixed: {a_min: 5}", ["a_max = 4.0", "greater than a_min"]),
-        (LIFE + "fixed: {n_assets: 1e9}", ["fixed.n_assets = 1000000000", "1.87 TiB"]),
+        (LIFE + "fixed: {a_min: 5, a_max: 4}", ["a_max = 4.0", "greater than a_min"]),
+        (LIFE + "fixed: {n_assets: 1e9}", ["fixed.n_assets = 1000000000", "7.327 TiB"]),
         (LIFE + "sweep: []", ["sweep = []", "empty"]),
         (LIFE + "sweep: {grid: {w: [1]}}", ["sweep", "list"]),
         (LIFE + "sweep: [grid: {}]", ["sweep[0].grid", "empty"]),
@@ -203,7 +204,7 @@ def test_identity(project):
         (LIFE + "derived: {w: initial_assets}", ["has no value"]),
         (LIFE + "where: beta > 1", ["where = 'beta > 1'", "none of the 1 points"]),
         (LIFE + "where: beta", ["true or false"]),
-        (LIFE + "where: discretization != 'tauchn'", ["did you mean 'tauchen'"]),
+        (LIFE + "where: choice != 'gird'", ["did you mean 'grid'"]),
         (LIFE + "keep: [values]", ["did you mean 'value'"]),
         (LIFE + "replicates: 4", ["no random numbers"]),
         (TOY + "fixed: {replicate: 1}\nreplicates: 4", ["set twice"]),
@@ -250,7 +251,7 @@ TABLE = {"beta": [0.95, 0.9], "n_assets": [1500, 20], "discretization": ["tauche
         '95%,"1,500",tauchen,\n 9E-1 ,20.0,rouwenhorst,\n,,,\n',
         "# beta,n_assets,discretization\n0.95,1500,tauchen\n# 0.5,10,tauchen\n.9,20,rouwenhorst",
         "sep=|\n# a note\nbeta|n_assets|discretization\r0.95|1 500|tauchen\r0.9|20|rouwenhorst\r",
-        '\tbeta\tn_assets\tdiscretization\n0\t"0,95"\t1500\tnull\n1\t"0,9"\t20\trouwenhorst\n',
+        '\tbeta\tn_assets\tdiscretization\n0\t"0,95"\t1500\ttauchen\n1\t"0,9"\t20\tnull\n',
     ],
 )
 def test_tables_as_spreadsheets_save_them(project, text):

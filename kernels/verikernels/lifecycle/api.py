@@ -14,12 +14,15 @@ from verikernels._runtime.backends import (
     choose,
     namespace,
     to_backend,
+    to_host,
 )
 from verikernels.errors import InputError
+from verikernels.lifecycle.problem.continuous import Choices
 from verikernels.lifecycle.problem.model import Model
 from verikernels.lifecycle.problem.moments import piling_up
 from verikernels.lifecycle.records import Certificate, Moments, Solution
 from verikernels.lifecycle.solving import batch_shape, solve_batch
+from verikernels.lifecycle.verify import continuous as continuous_certificate
 
 
 def solve(model: Model, *, backend: str = "auto", certify: bool = True, moments: bool = False) -> Solution:
@@ -27,22 +30,31 @@ def solve(model: Model, *, backend: str = "auto", certify: bool = True, moments:
 
     `backend` is "cuda", "cpu" or "auto", which takes the GPU if there is one. On CUDA the work is queued
     on CuPy's current stream, and the results stay on the device. Ties go to the lowest next assets.
-    With `moments` the call also carries the distribution forward, and waits for the device.
+    With `moments` the result has the distribution and its moments. The call waits for the device, unless
+    `choice` is "grid" and there are no moments.
+
+    If the grid distorts continuous choices, the status is `LIMIT` and a warning gives the remedy. That is
+    checked unless `certify` and `moments` are both false.
 
     >>> from verikernels import Verdict
-    >>> solution = solve(Model(), backend="cpu")
+    >>> solution = solve(Model(choice="grid", a_max=4, grid_curvature=1, tauchen_width=1.5), backend="cpu")
     >>> solution.value[0, 0, :3].round(6), Verdict(solution.verdict).name
     (array([-2.117618, -2.077288, -2.023659]), 'PROVED')
-    >>> model = Model(retirement_age=7, a_max=20)
+    >>> model = Model(retirement_age=7)
     >>> solve(model, backend="cpu", moments=True).moments.mean_assets.argmax()
     np.int64(7)
     """
     chosen = choose(backend)
     solved = solve_batch(model, chosen, certify=certify, moments=moments)
     fields = {name: model._public(array) for name, array in solved.arrays.items()}
+    if solved.limits:
+        row, warning = min(solved.limits.items())
+        if model._batched:
+            warning = f"{len(solved.limits):,} model(s) have the status LIMIT; in model {row}, {warning}"
+        warnings.warn(warning, stacklevel=2)
     if not moments:
         return Solution(**fields, backend=chosen)
-    if warning := piling_up(solved.moments["share_at_top"]):
+    if not model._is_continuous and (warning := piling_up(solved.moments["share_at_top"])):
         warnings.warn(warning, stacklevel=2)
     found = {name: model._public(to_backend(array, chosen)) for name, array in solved.moments.items()}
     found["distribution"] = fields.pop("distribution")
@@ -50,7 +62,10 @@ def solve(model: Model, *, backend: str = "auto", certify: bool = True, moments:
 
 
 def verify(model: Model, solution: Solution) -> Certificate:
-    """Prove or reject a solution's value, policy and welfare, from any solver. It runs where the value lies.
+    """Prove or reject a solution's arrays by state and its welfare. It runs where the value lies.
+
+    With `choice="grid"` the solution may come from any solver. With continuous choices it needs `savings`,
+    `consumption` and `mpc` too, and must interpolate as docs/lifecycle.md says. The grid is not judged here.
 
     >>> from verikernels import Verdict
     >>> model = Model(n_assets=50)
@@ -62,7 +77,10 @@ def verify(model: Model, solution: Solution) -> Certificate:
     if not isinstance(solution, Solution):
         raise InputError(f"solution is a {type(solution).__name__}; give a lifecycle.Solution")
     sizes, value, policy, welfare = batch_shape(model), solution.value, solution.policy, solution.welfare
-    with borrowing(value, policy, welfare):
+    others = {name: getattr(solution, name) for name in Choices._fields[2:] if model._is_continuous}
+    if missing := [name for name, array in others.items() if array is None]:
+        raise InputError(f"the solution has no {missing[0]}; give it, or set choice='grid' in the model")
+    with borrowing(value, policy, welfare, *others.values()):
         backend = backend_of(value)
         xp = namespace(backend)
         value = _checked("value", value, model.shape, "f", backend)
@@ -71,12 +89,21 @@ def verify(model: Model, solution: Solution) -> Certificate:
         if policy.dtype != np.int32:
             # Narrowing must not wrap a wrong index round to a right one.
             policy = xp.where((policy >= -1) & (policy < sizes[3]), policy.astype(np.int32), np.int32(-2))
-        verdict, error_bound = back_end(__package__, f"verify.{backend}").certify(
-            model._on(backend),
-            xp.ascontiguousarray(value.swapaxes(-1, -2), np.float64).reshape(sizes),
-            xp.ascontiguousarray(policy.swapaxes(-1, -2)).reshape(sizes),
-            xp.ascontiguousarray(welfare.reshape(-1), np.float64),
-        )
+
+        def laid_out(array: Array, dtype: type = np.float64) -> Array:
+            return xp.ascontiguousarray(array.swapaxes(-1, -2), dtype).reshape(sizes)
+
+        arrays = [laid_out(value), laid_out(policy, np.int32)]
+        arrays += [
+            laid_out(_checked(name, array, model.shape, "f", backend)) for name, array in others.items()
+        ]
+        welfare = xp.ascontiguousarray(welfare.reshape(-1), np.float64)
+        if model._is_continuous:
+            found = continuous_certificate.certify(model, Choices(*arrays), to_host(welfare), backend)
+            verdict, error_bound = (to_backend(column, backend) for column in found)
+        else:
+            certify = back_end(__package__, f"verify.{backend}").certify
+            verdict, error_bound = certify(model._on(backend), *arrays, welfare)
     return Certificate(model._public(verdict), model._public(error_bound))
 
 

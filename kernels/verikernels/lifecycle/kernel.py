@@ -1,7 +1,7 @@
 """The life-cycle model behind the kernel interface."""
 
 from collections.abc import Iterable, Mapping, Sequence, Set
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,12 +10,20 @@ from verikernels._runtime.backends import Array, Backend, to_host
 from verikernels._tables.profiles import Profile
 from verikernels._tables.source import Source
 from verikernels.interface import Estimate, Kernel, Outcome
-from verikernels.lifecycle.api import verify
 from verikernels.lifecycle.formats.life_tables import read_age_profile, read_life_table
-from verikernels.lifecycle.outputs import BY_STATE, MOMENTS, OUTPUTS
+from verikernels.lifecycle.outputs import (
+    BY_STATE,
+    FLOWS,
+    FURTHER_MOMENTS,
+    GRID_OUTPUTS,
+    MOMENTS,
+    OUTPUTS,
+    VARIANCES,
+)
 from verikernels.lifecycle.parameters import (
     SIZES,
     Parameters,
+    is_continuous,
     is_riskless,
     memory_bytes,
     n_shocks,
@@ -24,13 +32,13 @@ from verikernels.lifecycle.parameters import (
     warn_of_slips,
 )
 from verikernels.lifecycle.pictures import pictures
+from verikernels.lifecycle.problem import grid_choices
 from verikernels.lifecycle.problem.model import Model
 from verikernels.lifecycle.problem.moments import piling_up
-from verikernels.lifecycle.records import Solution
-from verikernels.lifecycle.revisions import may_lose_choices
+from verikernels.lifecycle.revisions import FormerParameters, at_former_default, revisions
 from verikernels.lifecycle.solving import solve_batch
 from verikernels.lifecycle.verify import recompute
-from verikernels.lifecycle.verify.accounting import check_moments
+from verikernels.lifecycle.verify.recheck import recheck, rejections
 from verikernels.lifecycle.verify.reference import keeps_utility
 from verikernels.parameters import Column, Points, distinct, profile_of
 from verikernels.pictures import Example, Floats, Picture
@@ -46,11 +54,17 @@ _OUT_OF_RANGE = (
 class LifeCycle(Kernel):
     name = "lifecycle"
     summary = "A household's savings over a finite life, under income risk"
-    revision = 2
-    parameters = Parameters
+    revision = 3
+    parameters: ClassVar[type[Parameters]] = Parameters
     outputs = OUTPUTS
-    unplotted = ("error_bound",)
+    unplotted = ("error_bound", *VARIANCES)
     shares_device = True
+
+    def as_of(self, revision: int) -> Kernel:
+        return self if revision >= 3 else _BeforeContinuousChoices()
+
+    def for_points(self, points: Points) -> Kernel:
+        return self if is_continuous(points).any() else _OnGrid()
 
     def resolve(self, points: Points) -> Points:
         points = resolve(points)
@@ -61,7 +75,7 @@ class LifeCycle(Kernel):
         return read_life_table(source, heading) if name == "survival" else read_age_profile(source, heading)
 
     def revisions(self, points: Points) -> NDArray[np.int64]:
-        return np.where(may_lose_choices(points), 2, 1)
+        return revisions(points)
 
     def ignored(self, points: Points) -> Mapping[str, NDArray[np.bool_]]:
         riskless, no_shocks = is_riskless(points), n_shocks(points) == 1
@@ -70,8 +84,12 @@ class LifeCycle(Kernel):
             "beta": (points["n_ages"] == 1) & no_bequests,
             "rho": riskless,
             "sigma_persistent": points["n_income"] == 1,
-            "discretization": riskless,
-            "tauchen_width": riskless | (points["discretization"] != "tauchen"),
+            "discretization": riskless | at_former_default(points, "discretization"),
+            "tauchen_width": riskless
+            | (points["discretization"] != "tauchen")
+            | at_former_default(points, "tauchen_width"),
+            # Points of the two kinds of choice differ in their revisions.
+            **{name: at_former_default(points, name) for name in ("choice", "a_max", "grid_curvature")},
             "initial_assets": points["initial_assets"] == points["a_min"],
             "age_profile": _all_ones(points["age_profile"], None),
             "survival": _all_ones(points["survival"], -1),
@@ -83,7 +101,7 @@ class LifeCycle(Kernel):
         }
 
     def batch_keys(self, points: Points) -> list[Column]:
-        return [*(points[name] for name in SIZES[:3]), n_shocks(points)]
+        return [*(points[name] for name in SIZES[:3]), n_shocks(points), points["choice"]]
 
     def dimensions(self, points: Points) -> Mapping[str, Column]:
         return dict(
@@ -96,60 +114,57 @@ class LifeCycle(Kernel):
     def estimate(self, points: Points, wanted: frozenset[str]) -> Estimate:
         n_ages, n_assets, n_income = state_counts(points)
         states, moments = n_ages * n_assets * n_income, "mean_assets" in wanted
-        is_cheap = points["sigma"] == 2
-        work = states * (
-            np.where(is_cheap, 1, 3) * np.log2(n_assets) / 10 + points["n_income"] / 100 + moments
-        )
+        is_cheap, continuous = points["sigma"] == 2, is_continuous(points)
+        on_grid = np.where(is_cheap, 1, 3) * np.log2(n_assets) / 10 + moments
+        work = states * (np.where(continuous, 3, on_grid) + points["n_income"] / 100)
         reused = keeps_utility(n_assets, n_income) & _all_ones(points["age_profile"], None)
         utility_ns = np.where(is_cheap, 8, 30) / np.where(reused, n_ages / 2, 1).clip(1)
-        by_state = 8 * len(wanted & {"value", "distribution"}) + 4 * ("policy" in wanted)
+        brute_force_s = 4e-5 * n_ages * n_income + 1e-9 * states * n_assets * (4 + utility_ns)
+        reference_s = 6e-4 * n_ages * (points["n_income"] + moments) + states * (
+            5e-7 + 2e-8 * points["n_income"]
+        )
+        by_state = 8 * len(wanted & {*BY_STATE}) - 4 * ("policy" in wanted)
+        # The arrays that are kept are copied to the host, where those of `choice: grid` may be derived.
+        on_host = np.where(~continuous & bool(wanted & {*FLOWS, *FURTHER_MOMENTS}), 80, by_state)
         return Estimate(
             cpu_s=2e-5 + 4e-8 * work,
             cuda_s=2e-6 + 8e-11 * work,
-            recompute_s=3e-3
-            + 4e-5 * n_ages * n_income
-            + 1e-9 * states * (n_assets * (4 + utility_ns) + 300 * moments),
-            memory_bytes=memory_bytes(n_ages, n_assets, n_income, moments) + 8 * states * bool(by_state),
-            stored_bytes=states * by_state + 8 * n_assets * bool(by_state) + 32 * n_ages * moments,
+            recompute_s=3e-3 + np.where(continuous, reference_s, brute_force_s) + 3e-7 * states * moments,
+            memory_bytes=memory_bytes(n_ages, n_assets, n_income, continuous, moments) + states * on_host,
+            stored_bytes=states * by_state + 8 * n_assets * bool(by_state) + 96 * n_ages * moments,
         )
 
     def solve(self, points: Points, wanted: frozenset[str], backend: Backend) -> Outcome:
         model = Model._of(points)
         solved = solve_batch(model, backend, certify=True, moments=bool(wanted & {*MOMENTS}))
         value = solved.arrays["value"]
-        outputs = {
-            name: to_host(solved.arrays[name]) for name in wanted & {"welfare", "error_bound", *BY_STATE}
+        outputs = {name: to_host(solved.arrays[name]) for name in wanted & solved.arrays.keys()}
+        outputs |= {
+            name: getattr(model, name) for name in wanted & {"asset_grid", "income_levels", *VARIANCES}
         }
-        outputs |= {name: getattr(model, name) for name in wanted & {"asset_grid", "income_levels"}}
         age, assets, incomes = recompute.witness_states(*model.shape[1:])
         witnesses = [to_host(value[:, age, i, k]) for i, k in zip(assets, incomes, strict=True)]
         outputs |= {"late_values": np.stack(witnesses, axis=1), **solved.moments}
+        if not model._is_continuous and wanted & {*FLOWS, *FURTHER_MOMENTS}:
+            derived = grid_choices.by_state(model._tables, to_host(solved.arrays["policy"]))
+            if solved.moments:
+                mass = to_host(solved.arrays["distribution"])
+                derived |= grid_choices.by_age(model._tables, derived["mpc"], mass, outputs["mean_assets"])
+            outputs |= {name: derived[name] for name in wanted & derived.keys()}
 
         status, verdict = to_host(solved.arrays["status"]), to_host(solved.arrays["verdict"])
         messages = _reckless(outputs["mean_assets"]) if solved.moments else {}
-        messages |= _stranded(model, value, np.flatnonzero(status == Status.INFEASIBLE))
+        messages |= _stranded(model, value, np.flatnonzero(status == Status.INFEASIBLE)) | solved.limits
         for row in np.flatnonzero(status == Status.ERROR).tolist():
             messages[row] = _OUT_OF_RANGE
-        messages |= _rejections(verdict, outputs["error_bound"]) | solved.faults
+        messages |= rejections(model, verdict == Verdict.FAILED, outputs["error_bound"]) | solved.faults
         return Outcome(outputs, status, verdict, messages)
 
     def can_recheck(self, stored: Set[str]) -> bool:
         return bool(stored & {*BY_STATE, *MOMENTS})
 
     def recheck(self, points: Points, stored: Mapping[str, Column]) -> Mapping[int, str]:
-        model, faults = Model._of(points), {}
-        if "mean_assets" in stored:
-            mass = stored["distribution"].swapaxes(2, 3) if "distribution" in stored else None
-            found = check_moments(model._tables, stored["welfare"], stored, mass)
-            faults = {row: fault for row, fault in enumerate(found) if fault}
-        if not stored.keys() & {"value", "policy"}:
-            return faults
-        if not stored.keys() >= {"value", "policy"}:
-            # The certificate judges the pair, so it does not matter where the other half comes from.
-            stored = {**solve_batch(model, "cpu", certify=False, moments=False).arrays, **stored}
-        certificate = verify(model, Solution(stored["value"], stored["policy"], stored["welfare"]))
-        verdict = np.where(certificate.verdict == Verdict.PROVED, Verdict.PROVED, Verdict.FAILED)
-        return faults | _rejections(verdict, certificate.error_bound)
+        return recheck(Model._of(points), stored)
 
     def recompute(self, point: Mapping[str, Any], stored: Mapping[str, Any]) -> str:
         return recompute.recompute(point, stored)
@@ -160,6 +175,17 @@ class LifeCycle(Kernel):
     def advice(self, scalars: Mapping[str, Column]) -> list[str]:
         warning = piling_up(scalars.get("share_at_top", np.empty(0)))
         return [warning] if warning else []
+
+
+class _OnGrid(LifeCycle):
+    outputs = GRID_OUTPUTS
+
+
+class _BeforeContinuousChoices(_OnGrid):
+    parameters = FormerParameters
+
+    def for_points(self, points: Points) -> Kernel:
+        return self
 
 
 def _all_ones(profiles: Column, stop: int | None) -> NDArray[np.bool_]:
@@ -187,13 +213,6 @@ def _stranded(model: Model, value: Array, rows: Column) -> dict[int, str]:
         int(row): f"a newborn at asset {asset}, income {income} cannot keep consumption positive for life, "
         "keep to borrowing_limit and leave what it must; raise w, initial_assets, pension or cash_floor"
         for row, asset, income in zip(rows, assets, incomes, strict=True)
-    }
-
-
-def _rejections(verdict: Column, error_bound: Column) -> dict[int, str]:
-    return {
-        row: f"the certificate rejects the answer: error bound {error_bound[row]:.3g}, limit 1e-10"
-        for row in np.flatnonzero(verdict == Verdict.FAILED).tolist()
     }
 
 

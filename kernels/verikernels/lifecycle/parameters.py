@@ -1,4 +1,4 @@
-"""The model's parameters. The defaults are the benchmark of Fernández-Villaverde and Zarruk (2018)."""
+"""The model's parameters. The economic defaults are those of Fernández-Villaverde and Zarruk (2018)."""
 
 import warnings
 from typing import Annotated, Any, Literal
@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from verikernels.errors import ParameterError, size_text
+from verikernels.lifecycle.problem.defaults import CURVATURE, with_numerical_defaults
 from verikernels.parameters import ABSENT, Column, Points, distinct, profile_of, refuse
 
 SIZES = ("n_ages", "n_assets", "n_income", "n_transitory")
@@ -25,15 +26,20 @@ class Parameters(BaseModel):
     n_ages: int = Field(10, ge=1, description="Number of ages")
     n_assets: int = Field(300, ge=2, description="Points of the asset grid")
     a_min: float = Field(0.1, description="Lowest assets; negative allows debt", json_schema_extra=_GOODS)
-    a_max: float = Field(4.0, description="Highest assets", json_schema_extra=_GOODS)
+    a_max: float | None = Field(
+        None, description="Highest assets; above what anyone saves if absent", json_schema_extra=_GOODS
+    )
     n_income: int = Field(15, ge=1, description="States of persistent income")
     rho: float = Field(0.99, gt=-1, lt=1, description="Autocorrelation of log income")
     sigma_persistent: float = Field(0.02058, ge=0, description="Standard deviation of log income's shock")
-    discretization: Literal["tauchen", "rouwenhorst"] = Field(
-        "tauchen", description="How log income becomes a Markov chain"
+    discretization: Literal["tauchen", "rouwenhorst"] | None = Field(
+        None, description="The Markov chain of log income; if absent, rouwenhorst unless tauchen_width is set"
     )
-    tauchen_width: float = Field(
-        1.5, gt=0, le=20, description="Half-width of Tauchen's grid, in unconditional standard deviations"
+    tauchen_width: float | None = Field(
+        None,
+        gt=0,
+        le=20,
+        description="Half-width of Tauchen's grid, in unconditional standard deviations; up to 3 if absent",
     )
     initial_assets: float | None = Field(
         None, description="Assets at birth; a_min if absent", json_schema_extra=_GOODS
@@ -62,12 +68,15 @@ class Parameters(BaseModel):
     cash_floor: float | None = Field(
         None, description="Transfers raise cash on hand to this; none if absent", json_schema_extra=_GOODS
     )
-    grid_curvature: float = Field(
-        1.0, gt=0, le=16, description="Above 1, the asset grid is denser near a_min"
+    grid_curvature: float | None = Field(
+        None, gt=0, le=16, description=f"Above 1, the asset grid is denser near a_min; {CURVATURE} if absent"
     )
     sigma_transitory: float = Field(0.0, ge=0, description="Standard deviation of log income's passing shock")
     n_transitory: int = Field(5, ge=1, le=100, description="Gauss-Hermite nodes of that shock")
     normalize_income: bool = Field(False, description="Whether the income shocks are scaled to mean 1")
+    choice: Literal["continuous", "grid"] = Field(
+        "continuous", description="Whether savings may lie between the points of the asset grid"
+    )
 
 
 def resolve(points: Points) -> Points:
@@ -78,6 +87,8 @@ def resolve(points: Points) -> Points:
     refuse((sigma != 1) & (abs(sigma - 1) < 1e-9), "sigma", sigma, remedy)
     remedy = "must be at most n_ages; ages count from 0, so subtract the calendar age of the first"
     refuse(retirement > n_ages, "retirement_age", retirement, remedy)
+    remedy = "makes utility linear, which has no Euler equation; raise sigma, or set choice to grid"
+    refuse((sigma == 0) & is_continuous(points), "sigma", sigma, remedy)
     for name in PROFILES:
         _refuse_wrong_length(name, points[name], n_ages)
 
@@ -85,12 +96,16 @@ def resolve(points: Points) -> Points:
     refuse(a_max <= a_min, "a_max", a_max, "must be greater than a_min")
     refuse((birth < a_min) | (birth > a_max), "initial_assets", birth, "must lie between a_min and a_max")
     refuse(limit > a_max, "borrowing_limit", limit, "must be at most a_max")
-    return {
+    points = {
         **points,
         "initial_assets": np.where(np.isnan(birth), a_min, birth),
         "borrowing_limit": np.where(np.isnan(limit), a_min, limit),
         "retirement_age": np.where(retirement == ABSENT, n_ages, retirement),
     }
+    points = with_numerical_defaults(points)
+    remedy = "gives savings beyond the range of float64; use larger units"
+    refuse(~np.isfinite(points["a_max"]), "w", points["w"], remedy)
+    return points
 
 
 def warn_of_slips(points: Points, stacklevel: int = 1) -> None:
@@ -120,7 +135,7 @@ def _refuse_wrong_length(name: str, column: Column, n_ages: Column) -> None:
 
 
 def _refuse_huge(points: Points) -> None:
-    needs = memory_bytes(*state_counts(points))
+    needs = memory_bytes(*state_counts(points), is_continuous(points))
     wrong = (needs > _MOST_BYTES) | np.any([points[name] > most for name, most in _MOST.items()], axis=0)
     if wrong.any():
         row = int(wrong.argmax())
@@ -132,6 +147,16 @@ def _refuse_huge(points: Points) -> None:
         raise ParameterError(name, points[name][row], remedy, row)
     remedy = f"times n_income must be at most {_MOST['n_income']:,}; lower one of them"
     refuse(state_counts(points)[2] > _MOST["n_income"], "n_transitory", points["n_transitory"], remedy)
+
+
+def is_continuous(points: Points) -> Any:
+    return points["choice"] == "continuous"
+
+
+def process_variance(points: Points) -> Column:
+    """Return the stationary variance of z. With one state of income, the model has no z."""
+    variance = points["sigma_persistent"] ** 2 / ((1 - points["rho"]) * (1 + points["rho"]))
+    return np.where(is_riskless(points), 0, variance)
 
 
 def is_riskless(points: Points) -> Any:
@@ -148,7 +173,8 @@ def state_counts(points: Points) -> tuple[Column, Column, Column]:
     return 1.0 * points["n_ages"], 1.0 * points["n_assets"], 1.0 * points["n_income"] * n_shocks(points)
 
 
-def memory_bytes(n_ages: Any, n_assets: Any, n_income: Any, moments: bool = False) -> Any:
+def memory_bytes(n_ages: Any, n_assets: Any, n_income: Any, continuous: Any, moments: bool = False) -> Any:
     """Estimate one model's memory: arrays by state, one age of expectations, the certificate and tables."""
-    by_income = n_assets * ((28.0 if moments else 12.0) * n_ages + 16) + 32.0 * n_ages + 64.0 * n_income
-    return n_income * by_income + 16.0 * n_assets + 256.0 * n_ages
+    of_state, of_one_age = np.where(continuous, 44.0, 28.0 if moments else 12.0), np.where(continuous, 80, 16)
+    by_income = n_assets * (of_state * n_ages + of_one_age) + 32.0 * n_ages + 64.0 * n_income
+    return n_income * by_income + (16.0 + 24.0 * n_ages * continuous) * n_assets + 256.0 * n_ages

@@ -28,23 +28,30 @@ def pictures(examples: Sequence[Example]) -> Iterator[Picture]:
             yield Curves(f"{noun} by age", *axes, curves_of(examples, name), caption="Means of the living.")
     else:
         yield Missing("Profiles by age", output="moments")
-    if "policy" in arrays:
+    if "savings" in arrays:
+        yield _by_assets(examples[0], "savings", "Policy function", "next assets (goods)")
+    elif "policy" in arrays:
         yield _by_assets(examples[0], "policy", "Policy function", "next assets (goods)")
     else:
-        yield Missing("Policy functions", output="policy")
+        yield Missing("Policy functions", output="savings")
     if "value" in arrays:
         yield _by_assets(examples[0], "value", "Value function", "value (utils)")
 
 
 def _by_assets(example: Example, name: str, title: str, label: str) -> Curves:
     grid, income = example.arrays["asset_grid"][:], own_length(example.arrays["income_levels"]) // 2
-    part, curves = thinned(int(example.scalars["n_assets"])), []
+    n_shown, reach = int(example.scalars["n_assets"]), ""
+    # Most of a grid that is long enough for everyone is nearly empty.
+    if "assets_p99" in example.arrays and not np.isnan(tops := example.arrays["assets_p99"][:]).all():
+        n_shown = min(n_shown, int(np.count_nonzero(grid <= np.nanmax(tops))) + 2)
+        reach = " Assets end at the highest 99th percentile of any age."
+    part, curves = thinned(n_shown), []
     for age in np.unique(np.linspace(0, example.scalars["n_ages"] - 1, _N_AGES).astype(int)).tolist():
         values = example.arrays[name][age, part, income]
         if name == "policy":
             values = np.where(values >= 0, grid[np.nan_to_num(values).astype(int)], np.nan)
         curves.append(Curve(f"age {age}", grid[part], values))
-    if name == "policy":
+    if name != "value":
         curves.append(Curve("assets unchanged", grid[part], grid[part], "guide"))
-    caption = f"In the middle income state ({income}), for {example.label}."
+    caption = f"In the middle income state ({income}), for {example.label}.{reach}"
     return Curves(title, Axis("assets (goods)"), Axis(label), curves, caption=caption)

@@ -11,7 +11,9 @@ class Certificate:
     """int8: `Verdict.PROVED` or `FAILED`; `UNCHECKED` if float64 lacks the range or digits for the model."""
     error_bound: Array
     """The most that any state's value can be off its age's Bellman equation, as a share of that age's
-    largest finite |value|. Under 1e-10 is a proof. Infinite for a malformed answer; NaN if unchecked."""
+    largest finite |value|. Under 1e-10 is a proof. With continuous choices, it is the largest error in any
+    state's conditions, as a share of its own consumption or value, and under 1e-8 is a proof. It is infinite
+    for a malformed answer, and NaN if unchecked."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,24 +38,40 @@ class Moments:
     share_at_top: Array
     euler_error_mean: Array
     euler_error_max: Array
+    mean_mpc: Array = None
+    """This and the fields below run along age. They are None with `choice="grid"`."""
+    mean_grid_lift: Array = None
+    assets_p10: Array = None
+    assets_p25: Array = None
+    assets_p50: Array = None
+    assets_p75: Array = None
+    assets_p90: Array = None
+    assets_p99: Array = None
 
 
 @dataclass(frozen=True)
 class Solution:
-    """A solved model. `verify` reads only the first three fields."""
+    """A solved model. `verify` reads the first three fields and, for continuous choices, the next three."""
 
     value: Array
     """float64 (age, asset, income); -inf where no choice is feasible. Assets are contiguous in memory."""
     policy: Array
-    """int32, shaped as `value`: the index of next assets, the lowest on ties; -1 where value is -inf."""
+    """int32, shaped as `value`: the index of the grid point at or below savings; -1 where value is -inf."""
     welfare: Array
     """The expected value at birth."""
     _: KW_ONLY
+    savings: Array = None
+    """float64, shaped as `value`: next assets; NaN where value is -inf. None with `choice="grid"`."""
+    consumption: Array = None
+    """As `savings`."""
+    mpc: Array = None
+    """As `savings`: the share of a small windfall that is consumed at once."""
     status: Array = None
     """int8: `Status.OK`; `INFEASIBLE` if a newborn can have no feasible choice; `ERROR` if the
-    certificate finds that values leave float64's range, or that their rounding hides the best choice."""
+    certificate finds that values leave float64's range, or that their rounding hides the best choice;
+    `LIMIT` if the grid is too short or too coarse for continuous choices."""
     verdict: Array = None
-    """As in `Certificate`."""
+    """As in `Certificate`, but `CHECKED` instead of `PROVED` where the status is `LIMIT`."""
     error_bound: Array = None
     """As in `Certificate`."""
     backend: Backend = "cpu"

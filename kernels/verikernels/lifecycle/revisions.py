@@ -1,13 +1,42 @@
-"""The models that revision 2 can change: those whose choices may be lost in the rounding of their values."""
+"""What each revision changed, so that points and results of earlier ones stay usable.
+
+Revision 3 brought continuous choices, and numerical defaults that suit the model. Revision 2 changed only the
+models on a grid whose choices may be lost in the rounding of their values.
+"""
+
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
 
-from verikernels.lifecycle.parameters import n_shocks
+from verikernels.lifecycle.parameters import Parameters, is_continuous, n_shocks
 from verikernels.lifecycle.verify.tolerances import RESOLUTION, ROUNDING
 from verikernels.parameters import Column, Points, distinct, profile_of
 
 _LOG_OF_UNDERFLOW = 750
+
+
+class FormerParameters(Parameters):
+    """The defaults up to revision 2."""
+
+    choice: Literal["continuous", "grid"] = "grid"
+    a_max: float = 4.0
+    grid_curvature: float = Field(1.0, gt=0, le=16)
+    discretization: Literal["tauchen", "rouwenhorst"] = "tauchen"
+    tauchen_width: float = Field(1.5, gt=0, le=20)
+
+
+def at_former_default(points: Points, name: str) -> NDArray[np.bool_]:
+    """Identities of `choice: grid` leave such values out, as they did while those were the defaults."""
+    return ~is_continuous(points) & (points[name] == FormerParameters.model_fields[name].default)
+
+
+def revisions(points: Points) -> NDArray[np.int64]:
+    continuous = is_continuous(points)
+    if continuous.all():
+        return np.full(len(continuous), 3)
+    return np.where(continuous, 3, np.where(may_lose_choices(points), 2, 1))
 
 
 def may_lose_choices(points: Points) -> NDArray[np.bool_]:

@@ -16,8 +16,18 @@ from verikernels._runtime.backends import (
 )
 from verikernels.errors import InputError
 from verikernels.lifecycle.parameters import memory_bytes
+from verikernels.lifecycle.problem import income
+from verikernels.lifecycle.problem.continuous import Choices
+from verikernels.lifecycle.problem.distortion import distortions
 from verikernels.lifecycle.problem.model import Model
-from verikernels.lifecycle.problem.moments import TALLIES, summarise
+from verikernels.lifecycle.problem.moments import (
+    CONTINUOUS_TALLIES,
+    QUANTILES_BY_AGE,
+    TALLIES,
+    count_newborns,
+    summarise,
+)
+from verikernels.lifecycle.verify import continuous as continuous_certificate
 from verikernels.lifecycle.verify.accounting import check_moments
 from verikernels.verdicts import Status, Verdict
 
@@ -32,6 +42,8 @@ class Solved:
     """The moments, on the host."""
     faults: dict[int, str] = field(default_factory=dict)
     """What is wrong with a model's moments."""
+    limits: dict[int, str] = field(default_factory=dict)
+    """How its grid distorts a model whose status is `LIMIT`, and the remedy."""
 
 
 def solve_batch(model: Model, backend: Backend, *, certify: bool, moments: bool) -> Solved:
@@ -40,8 +52,78 @@ def solve_batch(model: Model, backend: Backend, *, certify: bool, moments: bool)
     remedy = "lower n_assets, n_income or n_ages"
     if sizes[0] > 1:
         what, remedy = f"{what}, {sizes[0]:,} times over,", "solve fewer models at once"
-    require_memory(sizes[0] * memory_bytes(sizes[1], sizes[3], sizes[2], moments), backend, what, remedy)
+    each = memory_bytes(sizes[1], sizes[3], sizes[2], model._is_continuous, moments)
+    require_memory(sizes[0] * float(each), backend, what, remedy)
+    solve = _solve_continuous if model._is_continuous else _solve_on_grid
+    return solve(model, backend, certify, moments)
 
+
+def _solve_continuous(model: Model, backend: Backend, certify: bool, moments: bool) -> Solved:
+    xp, sizes, tables = namespace(backend), batch_shape(model), model._tables
+    choices = Choices(*(xp.empty(sizes, np.int32 if n == "policy" else np.float64) for n in Choices._fields))
+    at_birth = xp.empty((sizes[0], sizes[2], 2))
+    back_end(__package__, f"{backend}.endogenous_grid").solve(model._on(backend), choices, at_birth)
+    weights = tables.stationary[tables.households["chain"]]
+    with np.errstate(all="ignore"):
+        welfare = income.mean(weights, np.where(weights != 0, to_host(at_birth)[..., 0], 0))[:, 0]
+    status = np.where(welfare == -np.inf, Status.INFEASIBLE, Status.OK).astype(np.int8)
+    verdict, error_bound = np.full(sizes[0], np.int8(Verdict.UNCHECKED)), np.full(sizes[0], np.nan)
+    arrays = {name: array.swapaxes(2, 3) for name, array in choices._asdict().items()}
+    found, faults, limits = {}, {}, {}
+
+    # Only the distribution shows whether the grid suits the model, so a certified solve needs it too.
+    if certify or moments:
+        mass, sums, pooled = _carry_by_lottery(model, choices, at_birth[..., 1].copy(), backend)
+        by_income = to_host(mass.sum(axis=3))
+        # The GPU works on the certificate while the host works on the moments.
+        measured = continuous_certificate.measure(model, choices, backend) if certify else None
+        sums["stranded"][status == Status.INFEASIBLE] = 1
+        with np.errstate(all="ignore"):
+            found = summarise(tables, sums, pooled, smooth=True)
+            limits = distortions(tables, sums, pooled[:, -1])
+        if measured:
+            accounting = check_moments(tables, welfare, found, by_income)
+            verdict, error_bound = continuous_certificate.judge(model, measured, welfare)
+            status[np.isnan(error_bound)] = Status.ERROR
+            faults = _reject_moments(accounting, verdict)
+        limits = {row: message for row, message in limits.items() if status[row] == Status.OK}
+        limited = np.array([*limits], int)
+        status[limited], verdict[limited] = Status.LIMIT, np.maximum(verdict[limited], Verdict.CHECKED)
+        if moments:
+            arrays["distribution"] = mass.swapaxes(2, 3)
+    scalars = {"welfare": welfare, "status": status, "verdict": verdict, "error_bound": error_bound}
+    arrays |= {name: to_backend(column, backend) for name, column in scalars.items()}
+    return Solved(arrays, found if moments else {}, faults, limits)
+
+
+def _carry_by_lottery(
+    model: Model, choices: Choices, first_savings: Array, backend: Backend
+) -> tuple[Array, dict[str, Array], Array]:
+    """Return the distribution in the back ends' layout, and on the host its sums by age and by asset."""
+    xp, (n_models, n_ages, _, n_assets) = namespace(backend), choices.value.shape
+    mass, pooled = xp.empty(choices.value.shape), xp.empty((n_models, n_assets))
+    groups = (CONTINUOUS_TALLIES, QUANTILES_BY_AGE)
+    columns = [xp.empty((n_models, n_ages, len(names))) for names in groups]
+    back_end(__package__, f"{backend}.lottery").carry(
+        model._on(backend), choices, first_savings, mass, pooled, *columns
+    )
+    sums: dict[str, Array] = {}
+    for names, table in zip(groups, columns, strict=True):
+        sums |= dict(zip(names, to_host(xp.ascontiguousarray(table.transpose(2, 0, 1))), strict=True))
+    with np.errstate(all="ignore"):
+        count_newborns(model._tables, sums, to_host(first_savings))
+    return mass, sums, to_host(pooled)
+
+
+def _reject_moments(faults: Array, verdict: Array) -> dict[int, str]:
+    """Fail, in `verdict`, the proved models whose accounting does not hold. Return their faults."""
+    wrong = np.flatnonzero((faults != "") & (verdict == Verdict.PROVED))
+    verdict[wrong] = Verdict.FAILED
+    return {row: faults[row] for row in wrong.tolist()}
+
+
+def _solve_on_grid(model: Model, backend: Backend, certify: bool, moments: bool) -> Solved:
+    sizes = batch_shape(model)
     xp, tables = namespace(backend), model._on(backend)
     value, policy = xp.empty(sizes, np.float64), xp.empty(sizes, np.int32)
     welfare, status = xp.empty(sizes[0], np.float64), xp.empty(sizes[0], np.int8)
@@ -63,11 +145,10 @@ def solve_batch(model: Model, backend: Backend, *, certify: bool, moments: bool)
     if not certify:
         return Solved(arrays, found)
     verdict = to_host(verdict)
-    faults = check_moments(model._tables, to_host(welfare), found, mass)
-    wrong = np.flatnonzero((faults != "") & (verdict == Verdict.PROVED))
-    verdict[wrong] = Verdict.FAILED
+    accounting = check_moments(model._tables, to_host(welfare), found, to_host(mass.sum(axis=3)))
+    faults = _reject_moments(accounting, verdict)
     arrays["verdict"] = to_backend(verdict, backend)
-    return Solved(arrays, found, {row: faults[row] for row in wrong.tolist()})
+    return Solved(arrays, found, faults)
 
 
 def _carry_forward(model: Model, policy: Array, backend: Backend) -> tuple[Array, dict[str, Array]]:
@@ -78,7 +159,7 @@ def _carry_forward(model: Model, policy: Array, backend: Backend) -> tuple[Array
     back_end(__package__, f"{backend}.forward").carry(model._on(backend), policy, mass, pooled, tallies)
     sums = dict(zip(TALLIES, np.moveaxis(to_host(tallies), 2, 0), strict=True))
     with np.errstate(all="ignore"):
-        return mass, summarise(model._tables, sums, to_host(pooled))
+        return mass, summarise(model._tables, sums, to_host(pooled), smooth=False)
 
 
 def batch_shape(model: Model) -> tuple[int, int, int, int]:

@@ -3,6 +3,7 @@
 So solvers and verifiers see one plain problem. `income` is the axis (z, shock) with the shock fastest.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +11,13 @@ import numpy as np
 from verikernels._runtime.backends import Array
 from verikernels.lifecycle.parameters import is_riskless
 from verikernels.lifecycle.problem import income
+from verikernels.lifecycle.problem.asset_grids import nodes_below, unit_grids_of
 from verikernels.parameters import Column, Points, count, distinct, group_codes, profile_of, refuse, take
 
-_SCALARS = ("sigma", "beta", "gross_return", "a_min", "a_span", "cash_floor", "bequest_shift", "birth_share")
+_SCALARS = (
+    *("sigma", "beta", "gross_return", "a_min", "a_span", "cash_floor", "bequest_shift"),
+    *("initial_assets", "birth_share"),
+)
 HOUSEHOLD = np.dtype(
     [*((name, "f8") for name in _SCALARS), ("birth_asset", "i4"), ("grid", "i4"), ("chain", "i8")]
 )
@@ -20,7 +25,10 @@ HOUSEHOLD = np.dtype(
 
 AGE = np.dtype(
     [
-        *((name, "f8") for name in ("pension", "wage", "survival", "bequest_weight", "alive")),
+        *(
+            (name, "f8")
+            for name in ("pension", "wage", "survival", "bequest_weight", "alive", "limit", "floor_ahead")
+        ),
         *((name, "i4") for name in ("first_choice", "levels", "transition", "unused")),
     ]
 )
@@ -54,7 +62,7 @@ class Tables(NamedTuple):
 
 def discretise(points: Points, n_ages: int, n_assets: int, n_persistent: int, n_shocks: int) -> Tables:
     households = np.zeros(count(points), HOUSEHOLD)
-    for name in ("sigma", "beta", "a_min", "bequest_shift"):
+    for name in ("sigma", "beta", "a_min", "bequest_shift", "initial_assets"):
         households[name] = points[name]
     households["gross_return"] = 1 + points["r"]
     households["cash_floor"] = np.where(np.isnan(points["cash_floor"]), -np.inf, points["cash_floor"])
@@ -64,10 +72,9 @@ def discretise(points: Points, n_ages: int, n_assets: int, n_persistent: int, n_
 
     households["chain"], levels, transition, stationary = _income_tables(points, n_persistent, n_shocks)
     ages = _ages(points, n_ages, households["chain"], len(stationary))
-    curvatures, households["grid"] = np.unique(points["grid_curvature"], return_inverse=True)
-    even = np.arange(n_assets) / (n_assets - 1)
-    unit_grids = np.array([even**curvature for curvature in curvatures.tolist()]).reshape(-1, n_assets)
+    unit_grids, households["grid"] = unit_grids_of(points, n_assets)
     _place_on_grids(points, unit_grids, households, ages)
+    _find_floors(households, levels, ages)
     return Tables(households, ages, unit_grids, levels, transition, stationary)
 
 
@@ -79,14 +86,14 @@ def _place_on_grids(points: Points, unit_grids: Array, households: Array, ages: 
             (assets - points["a_min"]) / households["a_span"]
             for assets in (points["borrowing_limit"], 0, -points["bequest_shift"], points["initial_assets"])
         )
-    # Complex numbers sort by their real parts first, so one search serves all the grids.
-    nodes = (np.arange(len(unit_grids))[:, None] + 1j * unit_grids).reshape(-1)
-
-    def nodes_before(shares: Array) -> Array:
-        return np.searchsorted(nodes, grid + 1j * np.clip(shares, -1, 2)) - grid * (last + 1)
+    nodes_before = partial(nodes_below, unit_grids, grid)
 
     ages["first_choice"] = nodes_before(limit - _ON_NODE)[:, None]
     ages["first_choice"][:, -1] = nodes_before(np.maximum(limit, zero) - _ON_NODE)
+
+    top = points["a_min"] + households["a_span"]
+    ages["limit"] = points["borrowing_limit"].clip(points["a_min"], top)[:, None]
+    ages["limit"][:, -1] = ages["limit"][:, -1].clip(0)
 
     # Utility jumps at a bequest of 0, so a node's rounding must not decide on which side of 0 it is.
     at, shift = nodes_before(nothing_left - _ON_NODE).clip(0, last), points["bequest_shift"]
@@ -103,6 +110,18 @@ def _place_on_grids(points: Points, unit_grids: Array, households: Array, ages: 
     with np.errstate(divide="ignore", invalid="ignore"):
         share = np.where(points["grid_curvature"] == 1, excess * last, excess / width)
     households["birth_asset"], households["birth_share"] = below, np.where(excess > _ON_NODE, share, 0)
+
+
+def _find_floors(households: Array, levels: Array, ages: Array) -> None:
+    """Set `floor_ahead`. It grows from 0 to 1 as the floor starts to bind, so that no output jumps."""
+    if (households["cash_floor"] == -np.inf).all():
+        return
+    floor = households["cash_floor"][:, None]
+    with np.errstate(all="ignore"):
+        least = ages["pension"] + ages["wage"] * levels.min(axis=1)[ages["levels"]]
+        least += (households["gross_return"] * households["a_min"])[:, None]
+        binds = np.where(floor > least, np.minimum(10 * (floor - least) / (abs(floor) + abs(least)), 1), 0)
+    ages["floor_ahead"][:, :-1] = np.maximum.accumulate(binds[:, :0:-1], axis=1)[:, ::-1]
 
 
 def _by_age(column: Column, n_ages: int) -> Array:

@@ -6,6 +6,7 @@ struct Household {
   double sigma, beta, gross_return, a_min, a_span;
   double cash_floor;  // -inf if there is none
   double bequest_shift;
+  double initial_assets;
   double birth_share;  // of newborns at birth_asset + 1; the rest are at birth_asset
   int birth_asset;
   int grid;     // its row in unit_grids
@@ -17,6 +18,8 @@ struct Age {
   double survival;        // to the next age
   double bequest_weight;  // times the chance of dying now
   double alive;           // the share of a cohort that reaches this age
+  double limit;           // the lowest assets allowed
+  double floor_ahead;     // 0 if the cash floor binds at no later age, and 1 if it clearly does
   int first_choice;       // the lowest grid point allowed; n_assets if none is
   int levels, transition;  // its rows in those tables
   int unused;

@@ -6,7 +6,16 @@ import numpy as np
 
 from verikernels._runtime.backends import Array, Backend, to_host
 from verikernels.errors import InputError, ParameterError, nearest
-from verikernels.lifecycle.parameters import PROFILES, SIZES, Parameters, n_shocks, resolve, warn_of_slips
+from verikernels.lifecycle.parameters import (
+    PROFILES,
+    SIZES,
+    Parameters,
+    n_shocks,
+    process_variance,
+    resolve,
+    warn_of_slips,
+)
+from verikernels.lifecycle.problem import income
 from verikernels.lifecycle.problem.device_tables import Uploaded, upload
 from verikernels.lifecycle.problem.discretise import Tables, discretise
 from verikernels.parameters import Points, count, describe, distinct, is_reference, refuse, take
@@ -15,8 +24,9 @@ from verikernels.parameters import Points, count, describe, distinct, is_referen
 class Model:
     """One life-cycle model, or a batch of them.
 
-    The keywords are the parameters in docs/parameters.md. Any but `n_ages`, `n_assets`, `n_income` and
-    `n_transitory` may be a one-dimensional array, which makes a batch, and gives every result a leading axis.
+    The keywords are the parameters in docs/parameters.md. Any but `choice`, `n_ages`, `n_assets`, `n_income`
+    and `n_transitory` may be a one-dimensional array, which makes a batch, and gives every result a leading
+    axis. The grid and the income chain suit the model unless they are set.
     `age_profile` and `survival` run along age, so they make a batch when they are (model, age).
 
     >>> Model(n_assets=1500, beta=[0.95, 0.97]).shape
@@ -45,6 +55,10 @@ class Model:
         )
         remedy = "a model without this shock has fewer incomes; solve it as its own batch"
         refuse(shocks != shocks[0], "sigma_transitory", points["sigma_transitory"], remedy)
+        remedy = "must be the same for all the models of a batch; solve each kind as its own batch"
+        refuse(points["choice"] != points["choice"][0], "choice", points["choice"], remedy)
+        self._is_continuous = points["choice"][0] == "continuous"
+        self._process_variance = process_variance(points)[:size]
         self._batched, self._sizes = size is not None, (n_ages, n_assets, n_persistent * int(shocks[0]))
         self._tables = discretise(take(points, slice(size)), n_ages, n_assets, n_persistent, int(shocks[0]))
         self._uploaded: dict[int, Uploaded] = {}
@@ -74,6 +88,19 @@ class Model:
     def stationary(self) -> Array:
         """([model,] income): the distribution of income at birth, on the host."""
         return self._public(self._tables.stationary[self._tables.households["chain"]])
+
+    @property
+    def chain_variance(self) -> Array:
+        """([model,]): the variance of z in the Markov chain, on the host."""
+        weights = self._tables.stationary
+        z = np.log(self._tables.levels[len(weights) :])
+        variances = income.mean(weights, (z - income.mean(weights, z)) ** 2)[:, 0]
+        return self._public(variances[self._tables.households["chain"]])
+
+    @property
+    def process_variance(self) -> Array:
+        """([model,]): the variance of z that `rho` and `sigma_persistent` ask for, on the host."""
+        return self._public(self._process_variance)
 
     def _public(self, batch: Array) -> Array:
         return batch if self._batched else batch[0]

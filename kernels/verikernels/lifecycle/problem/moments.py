@@ -7,12 +7,14 @@ from verikernels.lifecycle.problem.discretise import Tables
 
 BY_AGE = ("mean_assets", "mean_consumption", "mean_income", "mean_transfers")
 QUANTILES = {f"wealth_p{percent}": percent / 100 for percent in (10, 25, 50, 75, 90, 99)}
+QUANTILES_BY_AGE = tuple(name.replace("wealth", "assets") for name in QUANTILES)
 QUANTILE_SLACK = 1e-9
 """A share that is a quantile's level but for rounding, as one age in ten is, counts as reaching it."""
 RARE = 1e-12
 """A state with a smaller share of its age is left out of the Euler errors."""
 
 TALLIES = (*BY_AGE, "stranded", "constrained", "interior", "error_sum", "error_max")
+CONTINUOUS_TALLIES = (*TALLIES, "mean_mpc", "capped", "mean_grid_lift")
 _MOST_AT_TOP = 1e-3
 
 
@@ -37,13 +39,29 @@ def _ratio(above: Array, below: Array) -> Array:
     return np.where(above == 0, 0, above / below)
 
 
-def summarise(tables: Tables, sums: dict[str, Array], pooled: Array) -> dict[str, Array]:
+def count_newborns(tables: Tables, sums: dict[str, Array], first_savings: Array) -> None:
+    """Put the newborns' exact assets and budget in `sums`, in place of those of their two nodes."""
+    households, first = tables.households[:, None], tables.ages[:, :1]
+    weights, assets = tables.stationary[tables.households["chain"]], households["initial_assets"]
+    own = households["gross_return"] * assets + (
+        first["pension"] + first["wage"] * tables.levels[first["levels"][:, 0]]
+    )
+    cash = np.maximum(own, households["cash_floor"])
+    for name, amounts in (("mean_consumption", cash - first_savings), ("mean_transfers", cash - own)):
+        sums[name][:, 0] = _total(np.where(weights != 0, weights * amounts, 0))
+    for name in ("mean_assets", *QUANTILES_BY_AGE):
+        sums[name][:, :1] = assets
+    sums["mean_grid_lift"][:, 0] = 0
+
+
+def summarise(tables: Tables, sums: dict[str, Array], pooled: Array, *, smooth: bool) -> dict[str, Array]:
+    """Return the moments. `sums` are (model, age); those that are moments themselves are passed on."""
     alive = tables.ages["alive"]
     # At the last age, leaving the least that is allowed is no sign of a constraint.
     saving = np.where(np.arange(alive.shape[1]) < alive.shape[1] - 1, alive, 0)
-    of_all = {name: _total(alive * column) for name, column in sums.items()}
+    of_all = {name: _total(alive * sums[name]) for name in TALLIES}
     scalars = {
-        **_inequality(tables.asset_grids(), pooled),
+        **_inequality(tables.asset_grids(), pooled, smooth),
         "wealth_to_income": _ratio(of_all["mean_assets"], of_all["mean_income"]),
         "share_constrained": _ratio(_total(saving * sums["constrained"]), _total(saving)),
         "euler_error_mean": _ratio(of_all["error_sum"], of_all["interior"]),
@@ -52,22 +70,37 @@ def summarise(tables: Tables, sums: dict[str, Array], pooled: Array) -> dict[str
     # Once anyone has no feasible choice, there is no telling what the cohort does.
     lost = np.logical_or.accumulate(sums["stranded"] > 0, axis=1)
     undefined = (lost & (alive > 0)).any(axis=1)
-    return {name: np.where(lost, np.nan, sums[name]) for name in BY_AGE} | {
+    by_age = (name for name in sums if name.startswith(("mean_", "assets_")))
+    return {name: np.where(lost, np.nan, sums[name]) for name in by_age} | {
         name: np.where(undefined, np.nan, column) for name, column in scalars.items()
     }
 
 
-def _inequality(grids: Array, pooled: Array) -> dict[str, Array]:
+def quantiles_of(grids: Array, shares: Array, *, smooth: bool) -> Array:
+    """Return the `QUANTILES` along a new last axis. The last axes are assets, and `shares` sum to 1 there.
+
+    If `smooth`, a node's households are spread evenly between the midpoints of its two cells, so that
+    quantiles move continuously. Those on the first node stay there, since the borrowing limit holds them.
+    """
+    below, levels = shares.cumsum(axis=-1), np.array([*QUANTILES.values()])
+    nodes = np.stack([(below >= level - QUANTILE_SLACK).argmax(axis=-1) for level in levels], axis=-1)
+    if not smooth:
+        return np.take_along_axis(grids, nodes, axis=-1)
+    middles = (grids[..., 1:-1] + grids[..., 2:]) / 2
+    edges = np.concatenate([grids[..., :1], grids[..., :1], middles, grids[..., -1:]], axis=-1)
+    low, high = (np.take_along_axis(edges, nodes + side, axis=-1) for side in (0, 1))
+    reached, own = (np.take_along_axis(array, nodes, axis=-1) for array in (below, shares))
+    with np.errstate(all="ignore"):
+        return high - (high - low) * ((reached - levels) / own).clip(0, 1)
+
+
+def _inequality(grids: Array, pooled: Array, smooth: bool) -> dict[str, Array]:
     shares = pooled / _total(pooled)[:, None]
     below, above = shares.cumsum(axis=1), shares[:, ::-1].cumsum(axis=1)[:, ::-1]
     # Half the mean difference between two households: each gap in the grid, times the pairs that it parts.
     spread = _total(below[:, :-1] * above[:, 1:] * np.diff(grids, axis=1))
-    models = np.arange(len(grids))
     return {
         "wealth_gini": _ratio(spread, abs(_total(shares * grids))),
-        **{
-            n: grids[models, (below >= level - QUANTILE_SLACK).argmax(axis=1)]
-            for n, level in QUANTILES.items()
-        },
+        **dict(zip(QUANTILES, quantiles_of(grids, shares, smooth=smooth).T, strict=True)),
         "share_at_top": shares[:, -1],
     }

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
 
@@ -10,14 +10,19 @@ import numpy as np
 
 from verikernels._runtime.backends import Array
 from verikernels.lifecycle.api import solve
+from verikernels.lifecycle.outputs import OUTPUTS
+from verikernels.lifecycle.problem import grid_choices
 from verikernels.lifecycle.problem.model import Model
 from verikernels.lifecycle.problem.moments import BY_AGE
 from verikernels.lifecycle.verify import reference_moments
 from verikernels.lifecycle.verify.reference import BruteForce
+from verikernels.lifecycle.verify.reference_continuous import Continuous
 
 _WITNESSES = 4
 _TOLERANCE = 1e-10
 _MOMENT_TOLERANCE = 1e-8
+# Two solvers' rounding adds up over the ages, and the certificate allows 1e-8 at each.
+_CONTINUOUS_TOLERANCE = 1e-7
 # About a second's work.
 _MOST_REPLAYED_STATES = 2**22
 
@@ -28,6 +33,8 @@ def witness_states(n_ages: int, n_assets: int, n_income: int) -> tuple[int, Arra
 
 
 def recompute(point: Mapping[str, Any], stored: Mapping[str, Any]) -> str:
+    if point["choice"] == "continuous":
+        return _recompute_continuous(point, stored)
     brute = BruteForce(_model(point))
     value, policy = brute.solve()
     welfare = brute.welfare(value[0])
@@ -43,6 +50,8 @@ def recompute(point: Mapping[str, Any], stored: Mapping[str, Any]) -> str:
 
 
 def replay(point: Mapping[str, Any], stored: Mapping[str, Any]) -> str:
+    if point["choice"] == "continuous":
+        return _replay_continuous(point, stored)
     model = _model(point)
     brute = BruteForce(model)
     _, assets, incomes = witness_states(*model.shape)
@@ -67,34 +76,88 @@ def _agree(sigma: float, found: Array, expected: Array, scale_from: Array) -> bo
     return bool(np.allclose(found, expected, rtol=0, atol=_TOLERANCE * scale))
 
 
+def _recompute_continuous(point: Mapping[str, Any], stored: Mapping[str, Any]) -> str:
+    reference = Continuous(_model(point))
+    solved, weights = reference.solve_ages(), reference.stationary
+    welfare = float(weights[weights != 0] @ solved.at_birth[0, 0, weights != 0])
+    age, assets, incomes = witness_states(*solved.value.shape)
+    expected = solved._asdict() | {"welfare": welfare, "late_values": solved.value[age, assets, incomes]}
+    for name in ("welfare", "late_values", "value", "consumption"):
+        if name in stored and not _agree_by_state(point, stored[name], expected[name], name != "consumption"):
+            return f"an independent solver gives another {name}"
+    if "mean_assets" not in stored:
+        return ""
+    moments = reference.moments(solved)
+    wrong = _differing(reference, moments, stored, moments, _CONTINUOUS_TOLERANCE)
+    return f"an independent computation gives another {wrong[0]}" if wrong else ""
+
+
+def _replay_continuous(point: Mapping[str, Any], stored: Mapping[str, Any]) -> str:
+    model = _model(point)
+    if "mean_assets" in stored and math.prod(model.shape) <= _MOST_REPLAYED_STATES // 2:
+        return _recompute_continuous(point, stored)
+    reference, (age, assets, incomes) = Continuous(model), witness_states(*model.shape)
+    expected = reference.solve_ages(age).value[0, assets, incomes]
+    if not _agree_by_state(point, stored["late_values"], expected, True):
+        return "an independent solver gives other values late in life"
+    return ""
+
+
+def _agree_by_state(point: Mapping[str, Any], found: Array, expected: Array, is_value: bool) -> bool:
+    """Compare each state to its own size. Where that can be near 0, the largest sets a least size."""
+    least = 0.0
+    if not is_value or point["sigma"] < 1:
+        least = 1e-6 * abs(np.array(expected))[np.isfinite(expected)].max(initial=0)
+    elif point["sigma"] == 1:
+        least = 1.0
+    return bool(
+        np.allclose(found, expected, _CONTINUOUS_TOLERANCE, _CONTINUOUS_TOLERANCE * least, equal_nan=True)
+    )
+
+
 def _compare_moments(brute: BruteForce, value: Array, policy: Array, stored: Mapping[str, Any]) -> str:
     if "mean_assets" not in stored:
         return ""
-    mass = reference_moments.distribution(brute, stored.get("policy", policy))
-    expected = reference_moments.moments(brute, stored.get("policy", policy), mass) | {"distribution": mass}
-    goods = max(abs(brute.grid).max(), *(brute.cash(age).max() for age in range(brute.n_ages)))
-    alive = brute.ages["alive"]
-    gross = alive @ (mass.sum(axis=2) @ abs(brute.grid))
-
-    def differing(names: Any, tolerance: float) -> list[str]:
-        def agrees(name: str) -> bool:
-            scale = goods if name in BY_AGE or name.startswith("wealth_p") else 1
-            pair = np.array([stored[name], expected[name]])
-            # Where debts cancel savings, mean wealth is rounding alone, and a ratio with it has no digits.
-            if name == "wealth_gini":
-                pair = 1 - 1 / (1 + pair)
-            elif name == "wealth_to_income":
-                net, earned = (np.nansum(alive * expected[mean]) for mean in ("mean_assets", "mean_income"))
-                if earned:
-                    pair, scale = pair * earned, gross
-                elif abs(net) < tolerance * gross:
-                    return bool(np.isnan(pair[0]) == np.isnan(pair[1]))
-            return np.allclose(pair[0], pair[1], tolerance, tolerance * scale, equal_nan=True)
-
-        return [name for name in names if name in stored and not agrees(name)]
-
-    wrong = differing(expected, _MOMENT_TOLERANCE)
+    chosen = stored.get("policy", policy)
+    mass = reference_moments.distribution(brute, chosen)
+    expected = reference_moments.moments(brute, chosen, mass) | {"distribution": mass}
+    if "mean_mpc" in stored:
+        mpc = grid_choices.by_state(brute._tables, chosen[None])["mpc"]
+        further = grid_choices.by_age(brute._tables, mpc, mass[None], expected["mean_assets"][None])
+        expected |= {name: column[0] for name, column in further.items()}
+    wrong = _differing(brute, expected, stored, expected, _MOMENT_TOLERANCE)
     if wrong and "policy" not in stored and (tied := reference_moments.tied_mass(brute, value, policy, mass)):
         # Those may rightly have gone the other way, which moves a mean by at most their share of its range.
-        wrong = differing(BY_AGE, _MOMENT_TOLERANCE + 2 * tied)
+        wrong = _differing(brute, expected, stored, BY_AGE, _MOMENT_TOLERANCE + 2 * tied)
     return f"an independent computation gives another {wrong[0]}" if wrong else ""
+
+
+def _differing(
+    brute: BruteForce,
+    expected: Mapping[str, Any],
+    stored: Mapping[str, Any],
+    names: Iterable[str],
+    tolerance: float,
+) -> list[str]:
+    """Return those of `names` that are stored, and are not as expected."""
+    goods = max(abs(brute.grid).max(), *(brute.cash(age).max() for age in range(brute.n_ages)))
+    alive = brute.ages["alive"]
+    gross = alive @ (expected["distribution"].sum(axis=2) @ abs(brute.grid))
+
+    def agrees(name: str) -> bool:
+        scale = goods if OUTPUTS[name].units == "goods" else 1
+        pair = np.array([stored[name], expected[name]])
+        # Where debts cancel savings, mean wealth is rounding alone, and a ratio with it has no digits.
+        if name == "wealth_gini":
+            if gross <= tolerance * tolerance * goods:
+                return bool(np.isnan(pair[0]) == np.isnan(pair[1]))
+            pair = 1 - 1 / (1 + pair)
+        elif name == "wealth_to_income":
+            net, earned = (np.nansum(alive * expected[mean]) for mean in ("mean_assets", "mean_income"))
+            if earned:
+                pair, scale = pair * earned, max(gross, tolerance * goods)
+            elif abs(net) < tolerance * gross:
+                return bool(np.isnan(pair[0]) == np.isnan(pair[1]))
+        return np.allclose(pair[0], pair[1], tolerance, tolerance * scale, equal_nan=True)
+
+    return [name for name in names if name in stored and not agrees(name)]

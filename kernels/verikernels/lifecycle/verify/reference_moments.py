@@ -23,42 +23,56 @@ def distribution(brute: BruteForce, policy: Array) -> Array:
 def moments(brute: BruteForce, policy: Array, mass: Array) -> dict[str, Array]:
     ages, alive, grid = range(brute.n_ages), brute.ages["alive"], brute.grid
     cash, own = np.array([*map(brute.cash, ages)]), np.array([*map(brute.own_means, ages)])
-    consumption = cash - grid[policy]
-    quantities = (grid[:, None], consumption, np.array([*map(brute.income, ages)])[:, None], cash - own)
+    consumption, at_limit = cash - grid[policy], policy == brute.ages["first_choice"][:, None, None]
+    by_age, scalars = means_and_shares(brute, consumption, at_limit, mass)
+
+    population = mass * (alive / alive.sum())[:, None, None]
+    below = population.sum(axis=(0, 2)).cumsum()
+    errors = _euler_errors(brute, policy, consumption, cash == own)
+    is_interior = ~at_limit & (policy < len(grid) - 1)
+    counted = (mass >= RARE) & (alive > 0)[:, None, None] & is_interior & np.isfinite(errors)
+    for name, level in QUANTILES.items():
+        scalars[name] = grid[np.searchsorted(below[:-1], level - QUANTILE_SLACK)]
+    scalars["wealth_to_income"] = wealth_to_income(brute, by_age)
+    scalars["euler_error_mean"] = _ratio(population[counted] @ errors[counted], population[counted].sum())
+    scalars["euler_error_max"] = errors[counted].max(initial=0)
+    return without_stranded(brute, by_age, scalars, ((mass > 0) & (policy < 0)).any(axis=(1, 2)))
+
+
+def means_and_shares(
+    brute: BruteForce, consumption: Array, at_limit: Array, mass: Array
+) -> tuple[dict[str, Array], dict[str, Array]]:
+    """Return the moments by age and the scalars that both kinds of choice define alike."""
+    ages, alive, grid = range(brute.n_ages), brute.ages["alive"], brute.grid
+    transfers = np.array([brute.cash(age) - brute.own_means(age) for age in ages])
+    quantities = (grid[:, None], consumption, np.array([*map(brute.income, ages)])[:, None], transfers)
     by_age = {name: (mass * x).sum(axis=(1, 2)) for name, x in zip(BY_AGE, quantities, strict=True)}
 
     population = mass * (alive / alive.sum())[:, None, None]
     shares = population.sum(axis=(0, 2))
     below, held = shares.cumsum(), shares * grid
     poorer, richer = np.append(0, below[:-1]), np.append(shares[:0:-1].cumsum()[::-1], 0)
-    at_limit = policy == brute.ages["first_choice"][:, None, None]
-    errors = _euler_errors(brute, policy, consumption, cash == own)
-    counted = (
-        (mass >= RARE)
-        & (alive > 0)[:, None, None]
-        & ~at_limit
-        & (policy < len(grid) - 1)
-        & np.isfinite(errors)
-    )
-    scalars = {
+    return by_age, {
         # Each household's wealth, times the share that is poorer less the share that is richer.
         "wealth_gini": _ratio((held * (poorer - richer)).sum(), abs(held.sum())),
-        **{
-            name: grid[np.searchsorted(below[:-1], level - QUANTILE_SLACK)]
-            for name, level in QUANTILES.items()
-        },
         "share_at_top": shares[-1],
-        "wealth_to_income": _ratio(alive @ by_age["mean_assets"], alive @ by_age["mean_income"]),
         "share_constrained": _ratio(population[:-1][at_limit[:-1]].sum(), population[:-1].sum()),
-        "euler_error_mean": _ratio(population[counted] @ errors[counted], population[counted].sum()),
-        "euler_error_max": errors[counted].max(initial=0),
     }
-    stranded = ((mass > 0) & (policy < 0)).any(axis=(1, 2))
+
+
+def wealth_to_income(brute: BruteForce, by_age: dict[str, Array]) -> float:
+    return _ratio(brute.ages["alive"] @ by_age["mean_assets"], brute.ages["alive"] @ by_age["mean_income"])
+
+
+def without_stranded(
+    brute: BruteForce, by_age: dict[str, Array], scalars: dict[str, Array], stranded: Array
+) -> dict[str, Array]:
+    """Join the moments, with NaN from the first age at which anyone is `stranded` without a choice."""
     if stranded.any():
         age = stranded.argmax()
         for means in by_age.values():
             means[age:] = np.nan
-        if alive[age] > 0:
+        if brute.ages["alive"][age] > 0:
             scalars = dict.fromkeys(scalars, np.nan)
     return by_age | scalars
 

@@ -74,6 +74,7 @@ class Received:
         depends = [*map(files.find, depends)]
         origin = origin_of(name, files.folder)
         kernel, sources = origin.load()
+        kernel = kernel.as_of(self.revision)
         self.is_built_in = not sources
         if kernel.revision < self.revision:
             raise UncheckableError(

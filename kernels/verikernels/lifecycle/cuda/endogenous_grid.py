@@ -1,0 +1,44 @@
+"""Launches endogenous_grid.cu."""
+
+from pathlib import Path
+
+import numpy as np
+
+from verikernels._runtime.backends import Array, namespace
+from verikernels._runtime.cuda_functions import CudaFunction, device_limits
+from verikernels.lifecycle.problem.continuous import Choices
+from verikernels.lifecycle.problem.device_tables import Uploaded, pointers
+
+SOLVE_AGE = CudaFunction(Path(__file__).with_name("endogenous_grid.cu"), "solve_age")
+FUNCTIONS = (SOLVE_AGE,)
+
+_KNOT_WORDS = 7
+_STATIC_SHARED_BYTES = 1024
+
+
+def solve(tables: Uploaded, choices: Choices, at_birth: Array) -> None:
+    """Fill `choices`, and `at_birth`, (model, income, 2), with the value and savings at `initial_assets`."""
+    cupy, (n_models, n_ages, n_income, n_assets) = namespace("cuda"), choices.value.shape
+    n_rows = n_models * tables.n_persistent
+    block, shared_bytes = launch_shape(n_rows, n_assets)
+    scratch = np.uint64(0) if shared_bytes else cupy.empty((n_rows, _KNOT_WORDS, n_assets))
+    marginal, lowest = cupy.empty((2, n_models, n_income, n_assets)), cupy.empty((2, n_rows))
+    arrays, passed = pointers(*choices), [*map(pointers, marginal, lowest)]
+    for age in reversed(range(n_ages)):
+        arguments = (
+            tables.batch,
+            arrays,
+            passed[1 - age % 2],
+            passed[age % 2],
+            at_birth,
+            scratch,
+            np.int32(age),
+        )
+        SOLVE_AGE(n_rows, block, *arguments, shared_bytes=shared_bytes)
+
+
+def launch_shape(n_rows: int, n_assets: int) -> tuple[int, int]:
+    """Return the block size, and the knots' shared bytes, or 0 if they must lie in global memory."""
+    limits, needed = device_limits(), 8 * _KNOT_WORDS * n_assets
+    block = 256 if n_assets > 600 or n_rows < 4 * limits.multiprocessors else 128
+    return block, needed if needed + _STATIC_SHARED_BYTES <= limits.shared_bytes else 0

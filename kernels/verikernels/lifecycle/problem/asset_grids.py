@@ -1,0 +1,49 @@
+"""Asset grids as shares of their length, from 0 to 1. Models with the same shape of grid share a row."""
+
+import numpy as np
+
+from verikernels._runtime.backends import Array
+from verikernels.lifecycle.parameters import is_continuous
+from verikernels.parameters import Points, count, first_rows, rows_by_code
+
+
+def unit_grids_of(points: Points, n_assets: int) -> tuple[Array, Array]:
+    """Return the distinct grids, (grid, asset), and each model's row in them."""
+    debts = (-points["a_min"] / (points["a_max"] - points["a_min"])).clip(0, 1)
+    debts = np.where(is_continuous(points) & (debts > 0), debts, 0)
+    first, rows = first_rows((points["grid_curvature"], debts), count(points))
+    curvatures, codes = np.unique(points["grid_curvature"][first], return_inverse=True)
+    even, debts = np.arange(n_assets) / (n_assets - 1), debts[first]
+    grids = np.empty((len(first), n_assets))
+    for curvature, own in zip(curvatures.tolist(), rows_by_code(codes), strict=False):
+        grids[own] = even**curvature
+        if len(indebted := own[debts[own] > 0]):
+            grids[indebted, 1:-1] = _with_debt(even[1:-1], curvature, debts[indebted, None])
+    return grids, rows
+
+
+def _with_debt(even: Array, curvature: float, debts: Array) -> Array:
+    """Return grids that are dense around assets of 0 as well as at a_min. `debts` are the shares below 0.
+
+    Late in life, the most that can be repaid and the edge of a cash floor both lie near 0. As many points lie
+    below 0 as on the plain grid, which this one becomes as the debt nears 0 or `curvature` nears 1.
+    """
+    zero, power = debts ** (1 / curvature), curvature ** (1 / 3)
+    with np.errstate(all="ignore"):
+        owing = even / zero
+        rise = owing**power
+        below = debts * (rise / (rise + (1 - owing) ** power))
+        # The curve starts again at 0, but not from its beginning, where its cells would be needlessly small.
+        start, saving = zero / 2, (even - zero) / (1 - zero)
+        low, high = start**curvature, (start + 1) ** curvature
+        above = debts + (1 - debts) * (((start + saving) ** curvature - low) / (high - low))
+    return np.where(even < zero, below, above)
+
+
+def nodes_below(unit_grids: Array, grid: Array, shares: Array) -> Array:
+    """Count the nodes below each share of a grid's length. `grid` gives the row of `unit_grids` for each."""
+    if len(unit_grids) == 1:
+        return np.searchsorted(unit_grids[0], shares)
+    # Complex numbers sort by their real parts first, so one search serves all the grids.
+    nodes = (np.arange(len(unit_grids))[:, None] + 1j * unit_grids).reshape(-1)
+    return np.searchsorted(nodes, grid + 1j * np.clip(shares, -1, 2)) - grid * unit_grids.shape[1]
