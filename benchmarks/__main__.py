@@ -18,6 +18,7 @@ from benchmarks import (
     knapsack,
     lap,
     lifecycle,
+    lifecycle_accuracy,
     lifecycle_realistic,
     page,
     pipeline,
@@ -35,6 +36,7 @@ PARTS = {
     for module in (
         lifecycle,
         lifecycle_realistic,
+        lifecycle_accuracy,
         lap,
         ranlux,
         knapsack,

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.lifecycle import ORIGINAL
 from benchmarks.parts import Row, Rows, UnavailableError, part, require
 from verikernels import Verdict, devs, knapsack, lap, lifecycle, ranlux
 from verikernels._runtime.backends import namespace, to_host
@@ -31,7 +32,9 @@ def _verified(solve: Callable[..., object], **timed: object) -> Callable[[], obj
 
 
 def cases(seed: int) -> Iterator[tuple[str, Callable[[], object]]]:
-    model = lifecycle.Model(n_assets=1500, beta=np.random.default_rng(seed).uniform(0.9, 0.99, 2048))
+    model = lifecycle.Model(
+        **ORIGINAL, n_assets=1500, beta=np.random.default_rng(seed).uniform(0.9, 0.99, 2048)
+    )
     yield "life-cycle, 2,048 models, `sigma` 2", _verified(partial(lifecycle.solve, model), certify=False)
     for count, n in ((16384, 32), (4096, 128), (1, 4096)):
         costs = lap.generate("uniform", n, seed=seed, replicate=np.arange(count))

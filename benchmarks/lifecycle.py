@@ -13,6 +13,8 @@ from verikernels._runtime.backends import Backend, to_host
 from verikernels.lifecycle import Model, solve
 from verikernels.lifecycle.verify.reference import BruteForce
 
+ORIGINAL = {"choice": "grid", "a_max": 4, "grid_curvature": 1, "tauchen_width": 1.5}
+"""The numerical settings of Fernández-Villaverde and Zarruk's benchmark."""
 N_ASSETS = 1500
 PYLCM = Rival("pylcm 0.0.1", 1.9e-3, is_elsewhere=True)
 QUANTECON = Rival("QuantEcon", 9.9, is_elsewhere=True)
@@ -20,10 +22,10 @@ QUANTECON = Rival("QuantEcon", 9.9, is_elsewhere=True)
 
 def checked_batch(n_models: int, sigma: float, backend: Backend, seed: int) -> Model:
     beta = np.random.default_rng(seed).uniform(0.90, 0.99, n_models)
-    model = Model(n_assets=N_ASSETS, sigma=sigma, beta=beta)
+    model = Model(**ORIGINAL, n_assets=N_ASSETS, sigma=sigma, beta=beta)
     solution = solve(model, backend=backend)
     require((to_host(solution.verdict) == Verdict.PROVED).all(), "every model is proved")
-    value, _ = BruteForce(Model(n_assets=N_ASSETS, sigma=sigma, beta=beta[-1])).solve()
+    value, _ = BruteForce(Model(**ORIGINAL, n_assets=N_ASSETS, sigma=sigma, beta=beta[-1])).solve()
     require(np.allclose(to_host(solution.value[-1]), value, rtol=1e-12, atol=0), "brute force agrees")
     return model
 
@@ -38,8 +40,9 @@ def bare_and_added(model: Model, backend: Backend) -> tuple[float, float]:
 
 @part("cuda")
 def gpu(seed: int) -> Rows:
-    """Models of 1,500 assets, 15 incomes and 10 ages that differ in `beta`, held against brute force.
-    Times are a model's share of `solve` on a built `Model`, without the certificate."""
+    """The original benchmark, with `choice: grid`: models of 1,500 assets, 15 incomes and 10 ages that differ
+    in `beta`, held against brute force. Times are a model's share of `solve` on a built `Model`, without
+    the certificate."""
     for sigma, limit_s in ((2, 25e-6), (2.5, 70e-6), (1, 0), (5, 0)):
         bare, added = bare_and_added(checked_batch(2048, sigma, "cuda", seed), "cuda")
         targets = (within(limit_s, bare), Target("certificate 50%", added <= 0.5)) if limit_s else ()
@@ -52,7 +55,7 @@ def gpu(seed: int) -> Rows:
     on_device = duration(device_s(partial(solve, model, backend="cuda", certify=False)))
     note = f"{on_device} on the device; the certificate adds {added:.0%}"
     yield Row("one alone, `sigma` 2", bare, None, (within(0.5e-3, bare),), note)
-    whole = median_s(lambda: solve(Model(n_assets=N_ASSETS), backend="cuda"), "cuda", 15)
+    whole = median_s(lambda: solve(Model(**ORIGINAL, n_assets=N_ASSETS), backend="cuda"), "cuda", 15)
     yield Row("one, built from its parameters, solved and proved", whole)
 
 
@@ -81,7 +84,7 @@ def quantecon(sigma: float) -> Rival | None:
         return QUANTECON if sigma == 2 else None
     from quantecon.markov import backward_induction
 
-    model = Model(n_assets=N_ASSETS, sigma=sigma, beta=0.97)
+    model = Model(**ORIGINAL, n_assets=N_ASSETS, sigma=sigma, beta=0.97)
     problem = quantecon_problem(model, 0.97)
     theirs = backward_induction(problem, 10)[0][:-1].reshape(model.shape)
     require(np.allclose(solve(model, backend="cpu").value, theirs, rtol=1e-12, atol=0), "QuantEcon agrees")

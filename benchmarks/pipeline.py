@@ -1,5 +1,6 @@
 """Whole studies through Snakemake, and what the pipeline itself costs."""
 
+import json
 import statistics
 import subprocess
 import sys
@@ -7,6 +8,7 @@ from collections.abc import Callable
 
 import h5py
 
+from benchmarks.lifecycle import ORIGINAL
 from benchmarks.parts import Row, Rows, Target, duration, part, require, within
 from benchmarks.studies import Study, scratch_study
 from benchmarks.timing import median_s
@@ -16,9 +18,15 @@ from verikernels.parameters import take
 from verisweep.store.summary import write_summary
 from verisweep.study.load import load_study
 
+
+def original(**own: float) -> str:
+    """These life-cycle parameters and the original benchmark's settings, as YAML."""
+    return json.dumps(ORIGINAL | own)
+
+
 _LIFECYCLE = "kernel: lifecycle"
 REPORT_JOB = (sys.executable, "-m", "verisweep.snakemake.jobs", "report")
-SMALL = "kernel: lifecycle\nfixed: {n_ages: 3, n_assets: 8, n_income: 2}\nverify_budget_s: 0\n"
+SMALL = f"kernel: lifecycle\nfixed: {original(n_ages=3, n_assets=8, n_income=2)}\nverify_budget_s: 0\n"
 
 
 def line(n: int) -> str:
@@ -92,7 +100,7 @@ def streaming(seed: int) -> Rows:
     for n_points, n_assets in ((1024, 2000), (2, 10**6)):
         with scratch_study("cpu") as study:
             sweep = f"sweep: [grid: {{beta: {{start: 0.9, stop: 0.99, num: {n_points}}}}}]"
-            text = f"kernel: lifecycle\nfixed: {{n_assets: {n_assets}}}\n{sweep}\nkeep: [value, policy]"
+            text = f"kernel: lifecycle\nfixed: {original(n_assets=n_assets)}\n{sweep}\nkeep: [value, policy]"
             study.run(text + "\nverify_budget_s: 0", "--until", "verify")
             run = study.run(text + "\nverify_budget_s: 0")
             study.require_proved(n_points)
@@ -110,7 +118,7 @@ def sobol(n: int, seed: int) -> str:
 def study_of_each_kernel(n: int, seed: int) -> dict[str, str]:
     seeds = f"{{start: {seed * n}, stop: {seed * n + n - 1}, num: {n}}}"
     fixed_and_swept = {
-        "life-cycle models of 1,500 assets": ("lifecycle", "n_assets: 1500", sobol(n, seed)),
+        "life-cycle models of 1,500 assets": ("lifecycle", original(n_assets=1500)[1:-1], sobol(n, seed)),
         "assignment problems of 128²": ("lap", f"family: uniform, n_rows: 128, seed: {seed}", ""),
         "RANLUX tests of a million numbers": ("ranlux", f"streams: 100, count: 10000, seed: {seed}", ""),
         "knapsacks of 1,000 items": (
@@ -173,7 +181,7 @@ def studies_gpu(seed: int) -> Rows:
 @part("cuda")
 def busy(seed: int) -> Rows:
     """The same for a study with a minute or more of solving."""
-    n, fixed = 100_000, "{n_ages: 60, n_assets: 3000, n_income: 21, sigma: 2.5, a_max: 40}"
+    n, fixed = 100_000, original(n_ages=60, n_assets=3000, n_income=21, sigma=2.5, a_max=40)
     with scratch_study("cuda") as study:
         compile_for(study, f"kernel: lifecycle\nfixed: {fixed}\n{sobol(256, seed)}")
         run, share = study.run_watching_gpu(f"kernel: lifecycle\nfixed: {fixed}\n{sobol(n, seed)}")

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.knapsack import tally
+from benchmarks.lifecycle import ORIGINAL
 from benchmarks.parts import Row, Rows, duration, part, require
 from benchmarks.ranlux import checked_generator
 from benchmarks.timing import median_s
@@ -70,7 +71,7 @@ def life_cycles(seed: int) -> Rows:
     changes += [(200, {"n_income": 150}), (200, {"n_ages": 100}), (2048, {"cash_floor": 6, "a_max": 40})]
     for count, change in changes:
         own = {"n_assets": 1500} | change
-        model = lifecycle.Model(beta=np.random.default_rng(seed).uniform(0.9, 0.99, count), **own)
+        model = lifecycle.Model(beta=np.random.default_rng(seed).uniform(0.9, 0.99, count), **ORIGINAL | own)
         solve, work = partial(lifecycle.solve, model), f"life-cycle, {count:,} with {listed(own)}"
         yield timed(work, solve, "cuda", lambda solution: solution.value.size, "a state")
 

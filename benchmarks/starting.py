@@ -25,7 +25,8 @@ Call = Callable[..., Any]
 def _lifecycle(size: int, seed: int) -> Call:
     from verikernels import lifecycle
 
-    return partial(lifecycle.solve, lifecycle.Model(n_assets=size))
+    model = lifecycle.Model(n_assets=size, choice="grid", a_max=4, grid_curvature=1, tauchen_width=1.5)
+    return partial(lifecycle.solve, model)
 
 
 def _lap(size: int, seed: int) -> Call:
