@@ -12,6 +12,7 @@ from verikernels import InputError, lifecycle
 from verikernels._runtime.backends import namespace, to_host
 from verisweep.engine import batching
 from verisweep.engine.workers.worker import Worker
+from verisweep.store.results_text import describe_results
 
 EXAMPLES = Path(__file__).parents[2] / "config" / "studies"
 # Stored shards are found by these.
@@ -227,6 +228,9 @@ def test_a_grid_that_distorts_is_a_limit_with_its_remedy(project, backend, veris
     assert project["verdict"][0] == "proved" and "proved" not in project["verdict"][1:]
     assert "raise a_max" in project["message"][1] and "raise n_assets" in project["message"][2]
     assert verisweep("verify", project.folder.root)[0] == 0
+    with h5py.File(project.folder.results) as file:
+        printed = describe_results(file)[0][1]
+    assert "the first at a limit is point 1 " in printed and project["message"][1] in printed
 
 
 @pytest.mark.parametrize("name", ["savings", "consumption", "mpc", "mean_mpc", "assets_p50"])
@@ -250,7 +254,7 @@ def test_rounding_in_the_euler_errors_is_no_difference(project, verisweep):
 
 def test_a_short_grid_is_pointed_out_once(project):
     run = project.snakemake(
-        "kernel: lifecycle\nfixed: {n_assets: 30, n_income: 2, retirement_age: 6, pension: 1}\n"
+        f"kernel: lifecycle\nfixed: {{{ON_GRID}, n_assets: 30, n_income: 2, retirement_age: 6, pension: 1}}\n"
         "verify_budget_s: 1\n"
         "sweep: [grid: {a_max: [2, 3, 40], n_ages: [9, 10]}]\ntargets: {wealth_to_income: 100}"
     )

@@ -21,7 +21,7 @@ _NAMED_A_MESSAGE = 3
 
 
 def describe_results(file: h5py.File, most_faults: int = _NAMED) -> tuple[list[str], list[str]]:
-    """The counts, the best point and any warnings; and the points that failed."""
+    """The counts, the best point, the first at a limit and any warnings; and the points that failed."""
     status, verdict = read_words(file["status"]), read_words(file["verdict"])
     counts = _tally(status) | _tally(verdict)
     lines = [
@@ -29,6 +29,9 @@ def describe_results(file: h5py.File, most_faults: int = _NAMED) -> tuple[list[s
     ]
     if (best := file.attrs.get("best_point")) is not None:
         lines.append(f"the best is {name_point(file, best)}, at distance {file['distance'][best]:.6g}")
+    if b"limit" in counts:
+        first = int((status == b"limit").argmax())
+        lines.append(f"the first at a limit is {name_point(file, first)}: {file['message'].asstr()[first]}")
     lines += [f"warning: {warning}" for warning in file.attrs.get("warnings", "").splitlines()]
 
     bad = np.flatnonzero((status == b"error") | (verdict == b"failed")).tolist()
