@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 
 import verisweep
+from benchmarks.lifecycle import ORIGINAL
 from benchmarks.parts import Row, Rows, Target, duration, part, require, within
 
 KEPLER = str(Path(__file__).parents[1] / "examples" / "own_kernel" / "kepler.py")
-_SMALL_MODEL = {"n_ages": 3, "n_assets": 8, "n_income": 2}
+_SMALL_MODEL = ORIGINAL | {"n_ages": 3, "n_assets": 8, "n_income": 2}
 # Each study without its sweep, and the parameter that is swept between 0.5 and 1.
 _CHEAP: dict[str, tuple[dict[str, Any], str]] = {
     "the example of a user's kernel": ({"kernel": KEPLER}, "mean_anomaly"),

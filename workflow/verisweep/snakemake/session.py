@@ -202,6 +202,8 @@ class Session:
         """Load the study. A run that executes also locks the study's folder."""
         run, folder, path = self._run, self.folder(name), self.studies[name]
         study = load_study(path)
+        # A back end that cannot be used is refused before the folder is made.
+        _ = self.options
         if name not in (path.stem, self.settings.name):
             self._say(
                 f"{self.results / path.stem} is another study's, so {path} has its results in {folder.root}."
