@@ -11,7 +11,7 @@ from verikernels._runtime.backends import namespace, to_host
 from verikernels.ranlux.problem import dispatch, jumps
 from verikernels.ranlux.problem.engines import ENGINES
 from verikernels.ranlux.problem.request import Request
-from verikernels.ranlux.verify import checks, statistics
+from verikernels.ranlux.verify import checks, reference, statistics
 
 DISTRIBUTIONS = ["uniform", "raw", "normal"]
 P_VALUES = ("p_uniformity", "p_serial", "p_streams")
@@ -145,3 +145,54 @@ def test_recomputing_finds_a_wrong_checksum(distribution):
 def test_too_much_to_keep():
     with pytest.raises(InputError, match=r"7\.276 TiB.*numbers=False"):
         ranlux.solve(count=10**12)
+
+
+@pytest.mark.parametrize("name", ENGINES)
+def test_columns_of_outputs_equal_those_of_pythons_integers(name):
+    engine, rng = ENGINES[name], np.random.default_rng(1)
+    seeds = np.append(rng.integers(1, engine.seeds[-1], 3, np.uint64), np.uint64(engine.seeds[0])).repeat(4)
+    replicates = rng.integers(0, np.tile([2, 256, 600, 2**63], 4), dtype=np.uint64)
+    far = [(int(stream), int(position) << 33 | 5) for stream, position in rng.integers(0, 2**50, (3, 2))]
+    places = (*((0, position) for position in range(0, 100, 7)), *far)
+    wanted = [
+        [reference.output(engine, seed, replicate, *place) for place in places]
+        for seed, replicate in zip(seeds.tolist(), replicates.tolist(), strict=True)
+    ]
+    assert reference.outputs_at(engine, seeds, replicates, places).tolist() == wanted
+
+
+def test_outputs_that_are_followed_by_a_run_of_zeros_are_right():
+    """About one 48-bit output in 2^17 needs the carry from bits that the matrix product drops."""
+    engine, one = ENGINES["std_ranlux48"], np.ones(1, np.uint64)
+    outputs = reference.outputs(engine, 1, 1, 0, range(11 * 2**16)).reshape(-1, 11)
+    # The bits after an output are those of the output before it in its block.
+    blocks, before = np.nonzero(outputs[:, :-1] < 2**32)
+    places = tuple((0, position) for position in (11 * blocks + before + 1).tolist())
+    assert len(places) > 4
+    assert (reference.outputs_at(engine, one, one, places)[0] == outputs[blocks, before + 1]).all()
+
+
+@pytest.mark.parametrize("consecutive", [False, True])
+@pytest.mark.parametrize("engine", ["james_lux3", "luscher_ranlxd1"])
+def test_a_batch_in_many_chunks_is_right_and_its_damaged_samples_are_found(
+    backend, monkeypatch, engine, consecutive
+):
+    request = replace(batch(700, 3, 40), engine=ENGINES[engine], consecutive=consecutive)
+    request.seeds[::3] = 77
+    whole = dispatch.draw(request, backend, None)
+    monkeypatch.setitem(statistics.CHUNK, backend, 4096)
+    monkeypatch.setattr(dispatch, "_STREAMS_AT_ONCE", 500)
+    cut = dispatch.draw(request, backend, None)
+    assert all(np.array_equal(cut[name], whole[name], equal_nan=True) for name in whole)
+    sampled = cut["sampled"]
+    assert checks.check_samples(request, sampled) == {}
+    for at in range(sampled.shape[1]):
+        sampled[70 * at, at] = np.nextafter(sampled[70 * at, at], 1)
+    assert [*checks.check_samples(request, sampled)] == [70 * at for at in range(sampled.shape[1])]
+
+
+@pytest.mark.parametrize("n_parts", [1, 7, 8, 23, 128, 129, 245, 272, 1001, 2048])
+def test_parts_are_added_in_numpys_order(backend, n_parts):
+    parts = np.random.default_rng(n_parts).normal(size=(3, n_parts, 30))
+    found = to_host(statistics._pairwise_sum(namespace(backend).asarray(parts)))
+    assert (found == np.ascontiguousarray(parts.transpose(0, 2, 1)).sum(axis=2)).all()

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from verikernels.errors import ParameterError
-from verikernels.parameters import Points, checked_column, describe, refuse
+from verikernels.parameters import Points, checked_column, describe, first_rows, refuse
 from verikernels.ranlux.problem.engines import BASE, ENGINES, Engine
 
 Distribution = Literal["uniform", "raw", "normal"]
@@ -65,13 +65,14 @@ def resolve(points: Points) -> Points:
     )
     limit = f"streams times count is limited to {MOST_NUMBERS:,}; split it by skip or replicate"
     refuse(count > MOST_NUMBERS // streams, "count", count, limit)
-    reaches = np.where(consecutive, streams - 1, 0).tolist()
+    engines, given, reaches = points["engine"], points["seed"], np.where(consecutive, streams - 1, 0)
+    rows, codes = first_rows((engines, given, reaches), len(reaches))
     seeds = [
         str(checked_seed(ENGINES[engine], int(seed) if seed else None, reach, row))
-        for row, (engine, seed, reach) in enumerate(
-            zip(points["engine"], points["seed"], reaches, strict=True)
+        for row, engine, seed, reach in zip(
+            rows.tolist(), engines[rows], given[rows], reaches[rows].tolist(), strict=True
         )
     ]
-    if any(reaches):
+    if reaches.any():
         warnings.warn(CONSECUTIVE, stacklevel=3)
-    return {**points, "seed": np.array(seeds, object)}
+    return {**points, "seed": np.array(seeds, object)[codes]}

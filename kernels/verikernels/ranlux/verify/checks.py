@@ -33,19 +33,31 @@ def _stream(request: Request, point: int, stream: int) -> tuple[int, int, int]:
     return (seed + stream, replicate, 0) if request.consecutive else (seed, replicate, stream)
 
 
+def _expected_samples(request: Request, places: tuple[tuple[int, int], ...]) -> Array:
+    engine, seeds, replicates = request.engine, request.seeds, request.replicates
+    if request.consecutive:
+        columns = [
+            reference.outputs_at(engine, seeds + stream, replicates, ((0, request.skip + draw),))
+            for stream, draw in places
+        ]
+        raw = np.hstack(columns).astype(float)
+    else:
+        positions = tuple((stream, request.skip + draw) for stream, draw in places)
+        raw = reference.outputs_at(engine, seeds, replicates, positions).astype(float)
+    if request.distribution != "uniform":
+        return raw if request.distribution == "raw" else reference.normal(engine, raw)
+    numbers = raw * 2.0**-engine.bits
+    for point, at in np.argwhere(raw < 4096).tolist():
+        stream, draw = places[at]
+        where = (*_stream(request, point, stream), request.skip + draw)
+        numbers[point, at] = reference.uniform(engine, *where, int(raw[point, at]))
+    return numbers
+
+
 def check_samples(request: Request, sampled: Array) -> dict[int, str]:
     """Compare the (point, place) samples with the reference, and return the faults by point."""
-    engine, places = request.engine, sampled_places(request.streams, request.count)
-    expected = np.empty((len(request.seeds), len(places)))
-    for point in range(len(expected)):
-        for at, (stream, draw) in enumerate(places):
-            where = (*_stream(request, point, stream), request.skip + draw)
-            raw = reference.output(engine, *where)
-            expected[point, at] = (
-                reference.uniform(engine, *where, raw) if request.distribution == "uniform" else raw
-            )
-    if request.distribution == "normal":
-        expected = reference.normal(engine, expected)
+    places = sampled_places(request.streams, request.count)
+    expected = _expected_samples(request, places)
     tolerance = _NORMAL_TOLERANCE if request.distribution == "normal" else 0.0
     faults: dict[int, str] = {}
     for point, at in np.argwhere(~(abs(sampled - expected) <= tolerance * abs(expected))).tolist():

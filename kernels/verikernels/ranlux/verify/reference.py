@@ -8,14 +8,16 @@ With b = 2^24, n steps multiply X by b^-n modulo m, and the window is then X b^2
 from functools import lru_cache
 
 import numpy as np
-from scipy.special import ndtri
 
 from verikernels._runtime.backends import Array
+from verikernels.parameters import first_rows
 from verikernels.ranlux.problem.engines import Engine
 
 B = 2**24
 M = B**24 - B**10 + 1
 _Q = 2147483563
+_LIMBS = 36
+"""The 16-bit limbs that hold a number below m."""
 
 
 @lru_cache(maxsize=4096)
@@ -119,6 +121,52 @@ def output(engine: Engine, seed: int, replicate: int, stream: int, position: int
     return ((number << 576) // M >> first_bit) % (1 << engine.bits)
 
 
+def outputs_at(
+    engine: Engine, seeds: Array, replicates: Array, places: tuple[tuple[int, int], ...]
+) -> Array:
+    """Return `output` as uint64 (point, place), for each seed and replicate and each (stream, position).
+
+    An output is the leading bits of the fractional part of X c / m, where X depends only on the point and c
+    only on the place. That is linear in the limbs of X, so it is a matrix product that wraps round at 2^64.
+    """
+    found, spare = np.empty((len(seeds), len(places)), np.uint64), 64 - engine.bits
+    copies = np.array([position % engine.copies for _, position in places])
+    for copy in set(copies.tolist()):
+        limbs, (own,) = _origin_limbs(engine, seeds, copy, replicates), np.nonzero(copies == copy)
+        high, low = np.stack([_limb_fractions(engine, *places[at]) for at in own], axis=1)
+        found[:, own] = np.einsum("pk,jk->pj", limbs, high) + (np.einsum("pk,jk->pj", limbs, low) >> 32)
+    # The dropped bits add up to less than 2, so they can carry into an output only through a run of ones.
+    in_doubt = np.argwhere(~found % (1 << spare) == 0).tolist()
+    found >>= spare
+    for point, at in in_doubt:
+        found[point, at] = output(engine, int(seeds[point]), int(replicates[point]), *places[at])
+    return found
+
+
+def _origin_limbs(engine: Engine, seeds: Array, copy: int, replicates: Array) -> Array:
+    """Return `_origin` as uint64 (point, limb). Points that differ only in a replicate's last byte share it
+    up to one multiplication.
+    """
+    last = replicates % 256
+    rows, codes = first_rows((seeds, replicates - last), len(seeds))
+    pairs = zip(seeds[rows].tolist(), (replicates - last)[rows].tolist(), strict=True)
+    shared = np.array([_origin(engine, seed, copy, replicate) for seed, replicate in pairs], object)
+    distances, which = np.unique(last, return_inverse=True)
+    jumps = np.array([_multiplier(k * 2**256 * engine.p) for k in distances.tolist()], object)
+    octets = b"".join([number.to_bytes(2 * _LIMBS, "little") for number in shared[codes] * jumps[which] % M])
+    return np.frombuffer(octets, "<u2").reshape(-1, _LIMBS).astype(np.uint64)
+
+
+@lru_cache(maxsize=256)
+def _limb_fractions(engine: Engine, stream: int, position: int) -> Array:
+    """Return, as uint64 (2, limb), the first 64 and the next 32 bits after the point of 2^(16 limb) c / m."""
+    _, replicates, multiplier, first_bit = _place(engine, stream, position)
+    c = multiplier * _multiplier(replicates * 2**256 * engine.p) << 576 - first_bit - engine.bits
+    octets = ((c % M << 672) // M).to_bytes(84, "big")
+    high, low = (np.ndarray(_LIMBS, kind, octets, start, (2,)) for kind, start in ((">u8", 0), (">u4", 8)))
+    return np.array([high, low], np.uint64)
+
+
 def outputs(engine: Engine, seed: int, replicate: int, stream: int, positions: range) -> Array:
     """Return the outputs at a range of positions."""
     blocks, stride, copies = (
@@ -153,4 +201,6 @@ def uniform(engine: Engine, seed: int, replicate: int, stream: int, position: in
 
 
 def normal(engine: Engine, raw: Array) -> Array:
+    from scipy.special import ndtri
+
     return ndtri((raw + 0.5) / 2**engine.bits)

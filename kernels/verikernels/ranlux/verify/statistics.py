@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from verikernels._runtime.backends import Array, Backend, back_end, namespace, to_host
 from verikernels.ranlux.problem.request import Request
@@ -22,6 +21,8 @@ BINS, EARLY, POOLED = 256, 24, 6
 _FEWEST_PAIRS, _FEWEST_STREAMS, _FEWEST_PER_BIN = 100, 8, 10
 # More than the one neighbour needed, so that rows stay aligned.
 _HALO_DRAWS = 32
+# Fewer partial sums than this are added sooner by the host than by a GPU's many small launches.
+_FEW_SUMS = 2**19
 
 Source = Callable[[range, range, range], Array]
 """A function that returns the contiguous float64 numbers of given points, streams and draws."""
@@ -57,7 +58,8 @@ def summarise(request: Request, source: Source, backend: Backend) -> dict[str, A
                     len(streams), len(draws), streams.start, draws.start, above, left, request.count, bits
                 )
                 tally(source(points, streams, draws), chunk, sums[own], counts[own])
-    totals, counts = np.ascontiguousarray(to_host(sums).transpose(2, 0, 1)).sum(axis=2), to_host(counts)
+    totals = to_host(_pairwise_sum(to_host(sums) if sums.size < _FEW_SUMS else sums))
+    totals, counts = np.ascontiguousarray(totals.T), to_host(counts)
     # 53 bits survive readers that turn integers into floats.
     columns = (
         (counts[:, BINS] >> 11).astype(np.int64),
@@ -75,6 +77,27 @@ def _stretches(length: int, step: int, halo: int) -> Iterator[tuple[range, int]]
         yield range(max(start - halo, 0), min(start + step, length)), min(halo, start)
 
 
+def _pairwise_sum(parts: Array) -> Array:
+    """Add up (point, part, sum) over the parts, in the order of NumPy's pairwise sum on either back end."""
+    n_points, n, n_sums = parts.shape
+    if n > 128 and n % 16 == 0:
+        halves = _pairwise_sum(parts.reshape(2 * n_points, n // 2, n_sums))
+        return halves[::2] + halves[1::2]
+    if n > 128:
+        return _pairwise_sum(parts[:, : n // 16 * 8]) + _pairwise_sum(parts[:, n // 16 * 8 :])
+    whole, total = n // 8 * 8, 0.0
+    if whole:
+        lanes = parts[:, :8]
+        for at in range(8, whole, 8):
+            lanes = lanes + parts[:, at : at + 8]
+        for _ in range(3):
+            lanes = lanes[:, ::2] + lanes[:, 1::2]
+        total = lanes[:, 0]
+    for at in range(whole, n):
+        total = total + parts[:, at]
+    return total
+
+
 def _moments(means: Array, size: int, centre: float, scale: float) -> tuple[Array, ...]:
     """Mean, variance, skewness and excess kurtosis, without a correction for bias."""
     m1, m2, m3, m4 = means
@@ -89,11 +112,15 @@ def _moments(means: Array, size: int, centre: float, scale: float) -> tuple[Arra
 
 def _p_uniformity(histogram: Array, size: int) -> Array:
     """Pearson's chi-square over as many equal bins, from 8 to 256, as the numbers fill."""
+    from scipy import special
+
     bins = min(2 ** max(size // _FEWEST_PER_BIN, 1).bit_length() // 2, BINS)
     if bins < 8:
         return np.full(len(histogram), np.nan)
-    excess = histogram.reshape(len(histogram), bins, -1).sum(axis=2) - size / bins
-    return special.chdtrc(bins - 1, (excess * excess).sum(axis=1) * bins / size)
+    if bins < BINS:
+        histogram = histogram.reshape(len(histogram), bins, -1).sum(axis=2)
+    excess = histogram.view(np.int64) - size / bins
+    return special.chdtrc(bins - 1, np.square(excess, out=excess).sum(axis=1) * bins / size)
 
 
 def _p_pooled(products: Array, pairs: int) -> Array:
@@ -101,6 +128,8 @@ def _p_pooled(products: Array, pairs: int) -> Array:
 
     One independent product has a standard deviation of 1/12.
     """
+    from scipy import special
+
     if pairs < _FEWEST_PAIRS:
         return np.full(len(products), np.nan)
     return special.erfc(12 * abs(products) / np.sqrt(2.0 * pairs))
@@ -112,6 +141,8 @@ def _p_streams(later: Array, early: Array, streams: int, count: int) -> Array:
     The result is the smaller p-value of a chi-square test on the first draws and a pooled test on the rest,
     corrected for taking the smaller.
     """
+    from scipy import special
+
     pairs, draws = streams - 1, min(count, EARLY)
     if streams < _FEWEST_STREAMS or pairs * draws < _FEWEST_PAIRS:
         return _p_pooled(later + sum(early), pairs * count)
