@@ -5,10 +5,13 @@ from typing import Any
 
 import numba
 
+from verikernels._runtime.linking import LinkingCompiler
 from verikernels._runtime.numba_internals import add_cache, uncompiled_callback
 
 INNER = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
 """Options for a function that only compiled code calls. Entry points for Python double the compile time."""
+LINKED = {**INNER, "pipeline_class": LinkingCompiler}
+"""The same for a function with few callers. It is optimised only as a part of each, which saves more."""
 
 
 def jit(**options: Any) -> Callable[..., Any]:

@@ -15,12 +15,12 @@ from numba import int64
 
 from verikernels._runtime.backends import Array
 from verikernels._runtime.int128 import Wide, positive_part, quotient, times
-from verikernels._runtime.jitting import INNER, jit
+from verikernels._runtime.jitting import LINKED, jit
 from verikernels.knapsack.problem.limits import MOST_CUTS
 
 NEVER = 2**63 - 1
 
-_jit = jit(**INNER)
+_jit = jit(**LINKED)
 
 
 class Bound(NamedTuple):
@@ -53,7 +53,7 @@ class Ranking(NamedTuple):
 @_jit
 def by_efficiency(profits: Array, weights: Array, index: Array) -> Array:
     """Sort items by efficiency with an exact, stable merge sort, since float64 can hide the differences."""
-    spare, n, width = np.empty_like(index), len(index), 1
+    spare, n, width = np.empty(len(index), np.uint32), len(index), 1
     while width < n:
         for low in range(0, n, 2 * width):
             middle, high = min(low + width, n), min(low + 2 * width, n)
@@ -154,7 +154,7 @@ def _best_lambda(r: Ranking, floats: Array, mu: float) -> tuple[float, float, fl
 @_jit
 def _best_multipliers(r: Ranking, k: int, sign: int) -> tuple[float, float]:
     """Find λ, and μ with this sign, from the tangents of mixtures with too few and too many items."""
-    floats, far = np.empty((2, len(r.index))), 0.0
+    floats, far = np.empty((2, len(r.index)), np.float64), 0.0
     for j in range(len(r.index)):
         floats[0, j], floats[1, j] = r.profits[j], r.weights[j]
         far = max(far, floats[0, j])
@@ -202,8 +202,8 @@ def find_bounds(r: Ranking) -> tuple[Bound, Bound]:
         scale /= 2
     if scale < 1 or sign * item_price * scale < 1:
         return plain, useless
-    lam, mu = int(weight_price * scale), int(item_price * scale)
-    return plain, _evaluate(r, Bound(lam, mu, int(scale), k, times(0, 0), valid_from))
+    lam, mu = int64(weight_price * scale), int64(item_price * scale)
+    return plain, _evaluate(r, Bound(lam, mu, int64(scale), k, times(0, 0), valid_from))
 
 
 @_jit

@@ -18,7 +18,7 @@ from numba import int64
 from verikernels._runtime.backends import Array
 from verikernels._runtime.clock import now_s
 from verikernels._runtime.int128 import is_negative, times
-from verikernels._runtime.jitting import INNER, jit
+from verikernels._runtime.jitting import LINKED, jit
 from verikernels.knapsack.cpu.bounds import Bound, Ranking, by_efficiency, reduced
 from verikernels.knapsack.cpu.flip_order import (
     HOT,
@@ -116,14 +116,14 @@ def _trace(r: Ranking, best: Best, pieces: Array, history: Array, saved_at: Arra
             trail = history[saved_at[step // PERIOD] + (trail >> PERIOD)]
 
 
-@jit(**INNER)
+@jit(**LINKED)
 def _turn(
     plan: Plan, profit: int, most_work: int, allowance: Allowance, selected: Array
 ) -> tuple[int, int, int]:
     """Look for a set that beats this profit. Returns the best profit, the `Ending`, and the states merged."""
     r, n, zero = plan.r, len(plan.decided), int64(0)
     states, spare, history = np.empty((1, 4), np.int64), np.empty((0, 4), np.int64), np.empty(0, np.int64)
-    pieces, saved_at = np.empty((n, 2), np.int32), np.empty(n // PERIOD + 1, np.int64)
+    pieces, saved_at = np.empty((n, 2), np.int64), np.empty(n // PERIOD + 1, np.int64)
     states[0, EXCESS], states[0, PROFIT] = r.greedy_weight - r.capacity, r.greedy_profit
     states[0, TRAIL], states[0, SURPLUS] = 0, r.n_greedy - plan.counted.k
     best, rest = Best(profit, zero - 1, zero, zero - 1), all_undecided(plan)
@@ -164,7 +164,7 @@ def _turn(
     return best.profit, ending, work
 
 
-@jit(**INNER)
+@jit(**LINKED)
 def search(
     r: Ranking, plain: Bound, counted: Bound, allowance: Allowance, selected: Array
 ) -> tuple[int, int, int]:
@@ -177,9 +177,10 @@ def search(
         selected[r.index[j]] = 1
     turn, ending = 0, _OUT_OF_WORK
     while ending > _OUT_OF_TIME and cramped < 3:
-        by_weight = np.arange(n * (turn % 2)).astype(np.uint32)
-        if turn % 2:
-            by_weight = by_efficiency(r.weights, np.ones(n, np.int64), by_weight)
+        by_weight, ones = np.empty(n * (turn % 2), np.uint32), np.empty(n * (turn % 2), np.int64)
+        for j in range(len(by_weight)):
+            by_weight[j], ones[j] = j, 1
+        by_weight = by_efficiency(r.weights, ones, by_weight)
         # An order that has run out of memory leaves all the time to the other.
         most_work = FIRST_WORK << 2 * (16 if cramped else min(turn, 16))
         plan = Plan(r, plain, counted, by_weight, np.empty(n, np.int8))

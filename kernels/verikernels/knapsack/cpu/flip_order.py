@@ -12,10 +12,10 @@ from numba import int64
 
 from verikernels._runtime.backends import Array
 from verikernels._runtime.int128 import Wide, positive_part, rounded, times
-from verikernels._runtime.jitting import INNER, jit
+from verikernels._runtime.jitting import LINKED, jit
 from verikernels.knapsack.cpu.bounds import Bound, Ranking, reduced
 
-HOT = {**INNER, "_nrt": False}
+HOT = {**LINKED, "_nrt": False}
 _hot = jit(**HOT)
 
 

@@ -6,7 +6,7 @@ from numba import int64
 from verikernels._runtime.backends import Array
 from verikernels._runtime.clock import now_s
 from verikernels._runtime.int128 import bits_from, times
-from verikernels._runtime.jitting import INNER, jit
+from verikernels._runtime.jitting import LINKED, jit
 from verikernels._runtime.splitmix import draw
 from verikernels._runtime.threads import in_slices, spread, worthwhile
 from verikernels.knapsack.problem.batch import Batch
@@ -35,7 +35,7 @@ def replay(batch: Batch, walks: Walks, answers: Answers) -> None:
     spread(_replay_each, len(batch.sizes), batch, walks, answers, work_s=work_s)
 
 
-@jit(**INNER, _nrt=False)
+@jit(**LINKED, _nrt=False)
 def _walk(
     batch: Batch, at: int, key: int, steps: int, deadline_s: float, order: Array
 ) -> tuple[int, int, int]:

@@ -15,8 +15,9 @@ from numba import int64
 
 from verikernels._runtime.backends import Array
 from verikernels._runtime.int128 import Wide, is_negative, positive_part, quotient, rounded, times
-from verikernels._runtime.jitting import INNER, jit
+from verikernels._runtime.jitting import LINKED, jit
 from verikernels._runtime.threads import spread
+from verikernels._runtime.word_intrinsics import as_word
 from verikernels.knapsack.problem.batch import Batch
 from verikernels.knapsack.problem.limits import MARGIN, SURE_CELLS
 from verikernels.knapsack.records import Answers, Finding, Row
@@ -27,7 +28,7 @@ _OVERWEIGHT, _WRONG_SUMS, _WRONG_BOUND, *_ = _FAULTS
 _SPARE_SUMS = 2**22
 """The number of sums that the search tries on a problem that it is not required to finish."""
 
-_inner = jit(**INNER)
+_inner = jit(**LINKED)
 
 
 class Items(NamedTuple):
@@ -63,7 +64,20 @@ def certify(batch: Batch, claims: Answers, solves_rest: bool = True) -> Array:
 
 @_inner
 def _order(keys: Array) -> Array:
-    return np.argsort(keys, kind="mergesort")
+    """Return the stable order of int64 keys, by a merge sort. Numba's own takes seconds to compile."""
+    n, width = len(keys), 1
+    order, merged = np.empty(n, np.int64), np.empty(n, np.int64)
+    for k in range(n):
+        order[k] = k
+    while width < n:
+        for low in range(0, n, 2 * width):
+            middle, high = min(low + width, n), min(low + 2 * width, n)
+            i, j = low, middle
+            for k in range(low, high):
+                is_right = i == middle or (j < high and keys[order[j]] < keys[order[i]])
+                merged[k], i, j = order[j if is_right else i], i + 1 - is_right, j + is_right
+        order, merged, width = merged, order, 2 * width
+    return order
 
 
 @_inner
@@ -77,7 +91,9 @@ def _priced(items: Items, lam: int, mu: int, denominator: int) -> Prices:
     k = total = 0
     if mu:
         # For μ > 0 the most items that fit, and for μ < 0 the fewest that reach the goal.
-        keys = items.weights if mu > 0 else -items.profits
+        keys = np.empty(len(items.profits), np.int64)
+        for j in range(len(keys)):
+            keys[j] = items.weights[j] if mu > 0 else -items.profits[j]
         for j in _order(keys):
             k += total + keys[j] <= items.capacity if mu > 0 else -total < items.goal
             total += keys[j]
@@ -91,7 +107,9 @@ def _priced(items: Items, lam: int, mu: int, denominator: int) -> Prices:
 @_inner
 def _plain_prices(items: Items) -> Prices:
     """Find prices with μ = 0, and roughly the smallest λ at which the items with r > 0 fit."""
-    efficiencies = items.profits / np.maximum(items.weights, 0.5)
+    efficiencies = np.empty(len(items.profits), np.float64)
+    for j in range(len(efficiencies)):
+        efficiencies[j] = items.profits[j] / (items.weights[j] if items.weights[j] else 0.5)
     low, high = 2.0**-62, 2.0**62
     for _ in range(58):
         middle, weight = math.sqrt(low * high), 0
@@ -111,7 +129,7 @@ def _fix(items: Items, prices: Prices) -> tuple[Array, int, int, float]:
     Returns the free items, the excess weight and the lead over the goal of the set with r > 0, and the number
     of cells left to search.
     """
-    free, n_free = np.empty_like(items.profits), 0
+    free, n_free = np.empty(len(items.profits), np.int64), 0
     excess, lead, room = -items.capacity, -items.goal, items.capacity
     for j in range(len(free)):
         r = _reduced(items, prices, j)
@@ -130,19 +148,25 @@ def _flips(items: Items, prices: Prices, free: Array) -> tuple[Array, Array]:
 
     Returns each group's changes of weight and profit, and its |r| and |r| / w.
     """
-    free = free[_order(items.weights[free])]
-    r, rates = np.empty(len(free)), np.empty(len(free))
-    for k, j in enumerate(free):
+    n = len(free)
+    keys, r, rates = np.empty(n, np.int64), np.empty(n, np.float64), np.empty(n, np.float64)
+    for k in range(n):
+        keys[k] = items.weights[free[k]]
+    by_weight = _order(keys)
+    for k in range(n):
+        j = free[by_weight[k]]
         r[k] = rounded(_reduced(items, prices, j)) / prices.denominator
         rates[k] = abs(r[k]) / items.weights[j] if r[k] else 0.0
-    changes, losses = np.zeros((len(free), 2), np.int64), np.zeros((len(free), 2))
+        keys[k] = as_word(rates[k])
+    changes, losses = np.empty((n, 2), np.int64), np.empty((n, 2), np.float64)
     count, run, last = 0, 0, -1
-    for k in _order(rates.view(np.int64)):
-        j, sign = free[k], -1 if r[k] > 0 else 1
+    for k in _order(keys):
+        j, sign = free[by_weight[k]], -1 if r[k] > 0 else 1
         same = last >= 0 and items.profits[j] == items.profits[last]
         same = same and items.weights[j] == items.weights[last]
         run, last = run * same + 1, j
-        count += run & (run - 1) == 0
+        if run & (run - 1) == 0:
+            changes[count, 0], changes[count, 1], losses[count, 0], count = 0, 0, 0.0, count + 1
         changes[count - 1, 0] += sign * items.weights[j]
         changes[count - 1, 1] += sign * items.profits[j]
         losses[count - 1, 0], losses[count - 1, 1] = losses[count - 1, 0] + abs(r[k]), rates[k]
@@ -152,8 +176,8 @@ def _flips(items: Items, prices: Prices, free: Array) -> tuple[Array, Array]:
 @_inner
 def _try_flips(changes: Array, losses: Array, prices: Prices, excess: int, lead: int, budget: float) -> int:
     gap, lam = rounded(prices.gap) / prices.denominator * MARGIN, prices.lam / prices.denominator
-    sums, lost, removable = np.empty((1, 2), np.int64), np.zeros(1), 0
-    sums[0, 0], sums[0, 1], size = excess, lead, 1
+    sums, lost, removable = np.empty((1, 2), np.int64), np.empty(1, np.float64), 0
+    sums[0, 0], sums[0, 1], lost[0], size = excess, lead, 0.0, 1
     for step in range(len(changes)):
         removable -= min(changes[step, 0], 0)
     for step in range(len(changes)):
@@ -163,7 +187,7 @@ def _try_flips(changes: Array, losses: Array, prices: Prices, excess: int, lead:
         budget, removable = budget - size, removable + min(weight, 0)
         if budget < 0:
             return _TOO_LARGE
-        merged, merged_lost = np.empty((2 * size, 2), np.int64), np.empty(2 * size)
+        merged, merged_lost = np.empty((2 * size, 2), np.int64), np.empty(2 * size, np.float64)
         i = j = kept = 0
         while i < size or j < size:
             if i == size or (j < size and sums[j, 0] + weight < sums[i, 0]):
@@ -204,7 +228,8 @@ def _solve_rest(items: Items, given: Prices, is_promised: bool) -> int:
 @_inner
 def _usable(profits: Array, weights: Array, capacity: int, profit: int) -> tuple[Items, int]:
     """Return the items that fit and have a profit, and the greatest common divisor of their profits."""
-    p, w, n, of_profits, of_weights = np.empty_like(profits), np.empty_like(weights), 0, 0, 0
+    p, w = np.empty(len(profits), np.int64), np.empty(len(profits), np.int64)
+    n = of_profits = of_weights = int64(0)
     for j in range(len(profits)):
         if profits[j] > 0 and weights[j] <= capacity:
             p[n], w[n], n = profits[j], weights[j], n + 1
@@ -217,10 +242,11 @@ def _usable(profits: Array, weights: Array, capacity: int, profit: int) -> tuple
 
 @_inner
 def _judge(batch: Batch, claims: Answers, at: int, solves_rest: bool) -> int:
-    profit, weight, numbers, strays = 0, 0, claims.numbers[:, at], False
-    for j, flag in enumerate(claims.selected[at]):
-        strays |= flag != 0 and (flag != 1 or j >= batch.sizes[at])
-        profit, weight = profit + flag * batch.profits[at, j], weight + flag * batch.weights[at, j]
+    profit, weight, numbers, strays = int64(0), int64(0), claims.numbers[:, at], False
+    flags, profits, weights, size = claims.selected[at], batch.profits[at], batch.weights[at], batch.sizes[at]
+    for j in range(len(flags)):
+        strays |= (flags[j] != 0) & ((flags[j] != 1) | (j >= size))
+        profit, weight = profit + flags[j] * profits[j], weight + flags[j] * weights[j]
     if not strays and weight > batch.capacities[at]:
         return _OVERWEIGHT
     if strays or profit != numbers[_PROFIT] or weight != numbers[_WEIGHT]:
@@ -230,7 +256,7 @@ def _judge(batch: Batch, claims: Answers, at: int, solves_rest: bool) -> int:
     in_range = 0 <= lam <= 2**62 and -(2**62) <= mu <= 2**62 and 1 <= denominator <= 2**62
     if not in_range or claimed < profit:
         return _WRONG_BOUND
-    items, divisor = _usable(batch.profits[at], batch.weights[at], batch.capacities[at], profit)
+    items, divisor = _usable(profits, weights, batch.capacities[at], profit)
     prices = _priced(items, lam, mu, denominator)
     if is_negative(prices.gap):
         return _BOUND_MET

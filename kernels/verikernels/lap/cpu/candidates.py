@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from verikernels._runtime.backends import Array
-from verikernels._runtime.jitting import INNER, jit
+from verikernels._runtime.jitting import LINKED, jit
 from verikernels._runtime.simd import WIDTH, bits, load, prefetch, splat, trailing_zeros
 from verikernels.lap.cpu.dense import FREE, HOT, State, flip_path
 
@@ -184,7 +184,7 @@ def _match(s: State, lists: Candidates, heap: Heap) -> None:
                 return
 
 
-@jit(**INNER)
+@jit(**LINKED)
 def improve(s: State, whole: bool) -> None:
     """Screen the matching and extend it among the candidates. Undo that if too many rows stay free."""
     n, dtype = len(s.u), s.v.dtype
@@ -198,7 +198,9 @@ def improve(s: State, whole: bool) -> None:
     for _ in range(_PASSES):
         if n_free:
             _match(s, lists, heap)
-            n_free = np.count_nonzero(s.u == s.endless)
+            n_free = 0
+            for i in range(n):
+                n_free += s.u[i] == s.endless
             n_free = screen(s, lists, whole) if 4 * n_free <= at_first else n_free
         if 4 * n_free > at_first:
             for j in range(len(v)):

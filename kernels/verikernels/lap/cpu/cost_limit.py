@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from verikernels._runtime.backends import Array
-from verikernels._runtime.jitting import INNER, jit
+from verikernels._runtime.jitting import LINKED, jit
 from verikernels.lap.records import Answers
 
 _FREE = -1
@@ -47,18 +47,18 @@ class Search(NamedTuple):
     scanned: Array
 
 
-@jit(**INNER, _nrt=False)
+@jit(**LINKED, _nrt=False)
 def _cost(p: Matrix, i: int, j: int) -> Any:
     return p.sign * p.flat[np.uint64(i * p.row_stride + j * p.col_stride)]
 
 
-@jit(**INNER)
+@jit(**LINKED)
 def _headroom(n: int) -> float:
     """Return the working limit as a multiple of a typical row's lowest cost. Longer paths are rare."""
     return float(min(max(4 * n, 256), 4096))
 
 
-@jit(**INNER)
+@jit(**LINKED)
 def working_limit(p: Matrix, whole: bool) -> tuple[Any, bool, float]:
     """Choose the limit to solve under.
 
@@ -96,7 +96,7 @@ def working_limit(p: Matrix, whole: bool) -> tuple[Any, bool, float]:
     return typed[0], offset, smallest
 
 
-@jit(**INNER, _nrt=False)
+@jit(**LINKED, _nrt=False)
 def _cheapest_path(p: Matrix, s: Search) -> int:
     """Dijkstra's search from all free rows. Returns the free column that it reaches, or -1."""
     for j in range(p.m):
@@ -132,7 +132,7 @@ def _cheapest_path(p: Matrix, s: Search) -> int:
                     s.distance[j], s.via[j] = offer, i
 
 
-@jit(**INNER)
+@jit(**LINKED)
 def extend(
     p: Matrix,
     flipped: bool,

@@ -18,7 +18,7 @@ import numpy as np
 from numba import int64
 
 from verikernels._runtime.backends import Array
-from verikernels._runtime.jitting import INNER, jit
+from verikernels._runtime.jitting import LINKED, jit
 from verikernels._runtime.simd import WIDTH, bits, least, load, splat, store, trailing_zeros, where
 from verikernels.lap.problem.limits import LONG_PATH, MOST_DOUBLINGS, MOST_PHASES, ROUNDING_BITS
 
@@ -47,7 +47,7 @@ class State(NamedTuple):
 
 
 # Reference counting would cost more than a short row's scan.
-HOT = {**INNER, "_nrt": False}
+HOT = {**LINKED, "_nrt": False}
 _hot = jit(**HOT)
 
 
@@ -194,7 +194,7 @@ def _match_rows(
     return epsilon, -1
 
 
-@jit(**INNER)
+@jit(**LINKED)
 def match_all(s: State, may_scale: bool, whole: bool) -> tuple[int, Any]:
     """Match every row, with epsilon scaling if paths grow long.
 
@@ -218,7 +218,9 @@ def match_all(s: State, may_scale: bool, whole: bool) -> tuple[int, Any]:
             stride, doublings, retries, moved = int(0.618 * n), MOST_DOUBLINGS, retries - 1, n
             while math.gcd(stride, n) > 1:
                 stride += 1
-            earlier = np.full_like(s.row_of, FREE)
+            earlier = np.empty(m, np.int32)
+            for j in range(m):
+                earlier[j] = FREE
         elif epsilon <= finest:
             return outcome, level
         else:

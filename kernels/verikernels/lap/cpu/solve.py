@@ -12,7 +12,7 @@ import numba
 import numpy as np
 
 from verikernels._runtime.backends import Array
-from verikernels._runtime.jitting import INNER, jit
+from verikernels._runtime.jitting import LINKED, jit
 from verikernels._runtime.simd import WIDTH, bits, load, splat, store, where
 from verikernels._runtime.threads import spread
 from verikernels.lap.cpu.candidates import FEWEST_ROWS, improve
@@ -67,7 +67,7 @@ def solve(problems: Problems, warm: Answers | None, answers: Answers, certificat
     )
 
 
-@jit(**INNER)
+@jit(**LINKED)
 def _oriented(flat: Array, place: Array, rules: Rules) -> Array:
     """Copy a matrix so that its shorter side is the rows, its sign is the one to minimise, and its costs are
     capped.
@@ -86,7 +86,7 @@ def _oriented(flat: Array, place: Array, rules: Rules) -> Array:
     return copy
 
 
-@jit(**INNER, _nrt=False)
+@jit(**LINKED, _nrt=False)
 def _survey(flat: Array, place: Array, rules: Rules, lowest: Array, cheapest: Array) -> tuple[bool, bool]:
     """Return whether every cost is legal, and whether any is so large that it leaves no headroom.
 
@@ -125,7 +125,7 @@ def _survey(flat: Array, place: Array, rules: Rules, lowest: Array, cheapest: Ar
     return True, cramped or (limit != endless and abs(limit) > roomy)
 
 
-@jit(**INNER)
+@jit(**LINKED)
 def _start_warm(s: State, rules: Rules, flipped: bool, assignment: Array, duals: Array) -> None:
     """Start from an earlier answer: its longer side's duals, shifted to at most 0, and its valid pairs."""
     n, m, bound = len(s.u), len(s.v), LARGEST_INTEGER_START if rules[4] else ROOMY_FLOAT
@@ -141,7 +141,7 @@ def _start_warm(s: State, rules: Rules, flipped: bool, assignment: Array, duals:
             s.row_of[j], s.u[i] = i, 0
 
 
-@jit(**INNER)
+@jit(**LINKED)
 def _lost_precision(s: State, level: Any) -> bool:
     """Whether the duals so outgrew the matched costs that their rounding could have misled a search."""
     excess = 0.0
@@ -151,7 +151,7 @@ def _lost_precision(s: State, level: Any) -> bool:
     return excess > 0
 
 
-@jit(**INNER)
+@jit(**LINKED)
 def _match(s: State, rules: Rules, plain: bool) -> int:
     """Match all rows of one problem. Returns a row that has no path, or -1."""
     whole, warm = rules[4], rules[5]
@@ -170,7 +170,7 @@ def _match(s: State, rules: Rules, plain: bool) -> int:
     return stuck
 
 
-@jit(**INNER)
+@jit(**LINKED)
 def _total(terms: Array, parts: Array) -> Any:
     """Sum the terms in 32 interleaved parts and then in a tree, in the same order as dense.cu."""
     for k in range(len(terms)):
@@ -181,14 +181,14 @@ def _total(terms: Array, parts: Array) -> Any:
     return parts[0]
 
 
-@jit(**INNER)
+@jit(**LINKED)
 def _objective(terms: Array, whole: bool) -> tuple[Any, bool]:
     """Return the sum of the matched costs, and whether it overflowed."""
     objective = _total(terms, np.zeros(32, terms.dtype))
     return objective, whole and abs(_total(terms, np.zeros(32)) - objective) > 2.0**62
 
 
-@jit(**INNER)
+@jit(**LINKED)
 def _solve_one(flat: Array, layout: Array, at: int, rules: Rules, answers: Answers, plain: bool) -> Array:
     """Solve one problem into `answers`. Returns the matched costs, indexed by the shorter side."""
     offset, rows, cols, stride = place = layout[at]
@@ -201,7 +201,7 @@ def _solve_one(flat: Array, layout: Array, at: int, rules: Rules, answers: Answe
     u, v = np.empty(n, dtype), np.zeros(m, dtype)
     distance, reached_at = np.full(m + WIDTH, -endless, dtype), np.empty(m + 1, dtype)
     row_of, came_from, reached = np.empty(m, np.int32), np.empty(m, np.int64), np.empty(m + 1, np.int64)
-    counts.fill(0)
+    counts[0] = counts[1] = 0
     rest = (u, v, row_of, distance, came_from, reached, reached_at, counts, endless, limit)
     s = State(flat[offset:], stride, *rest)
     unmatch(s)

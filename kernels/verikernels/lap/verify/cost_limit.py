@@ -14,11 +14,11 @@ from typing import Any
 import numpy as np
 
 from verikernels._runtime.backends import Array
-from verikernels._runtime.jitting import INNER, jit
+from verikernels._runtime.jitting import LINKED, jit
 from verikernels.lap.problem.limits import LARGEST_INTEGER
 
 
-@jit(**INNER)
+@jit(**LINKED)
 def level_of(flat: Array, place: Array, sign: Any, limit: Any, whole: bool, claims: tuple[Array, ...]) -> Any:
     """Find K from the most expensive matched pair, whose duals are the smallest.
 
@@ -37,7 +37,7 @@ def level_of(flat: Array, place: Array, sign: Any, limit: Any, whole: bool, clai
     return level
 
 
-@jit(**INNER)
+@jit(**LINKED)
 def shortfall(
     flat: Array, place: Array, sign: Any, limit: Any, level: Any, whole: bool, claims: tuple[Array, ...]
 ) -> tuple[float, float]:
@@ -77,7 +77,7 @@ def shortfall(
     return 0.0, 0.0
 
 
-@jit(**INNER)
+@jit(**LINKED)
 def can_improve(
     flat: Array, place: Array, sign: Any, limit: Any, assignment: Array, tolerance: float
 ) -> bool:
