@@ -13,12 +13,12 @@ from verikernels._runtime.backends import Backend, to_host
 from verikernels.interface import Estimate, Kernel, Outcome, Output, Reading
 from verikernels.knapsack.parameters import Parameters, resolve
 from verikernels.knapsack.pictures import pictures
-from verikernels.knapsack.problem.batch import Problems, gather
+from verikernels.knapsack.problem.batch import gather
 from verikernels.knapsack.problem.decimals import in_units
 from verikernels.knapsack.problem.dispatch import SHARED_OPTIONS, Options, solve_problems
 from verikernels.knapsack.problem.limits import MOST_CURVE_CELLS, MOST_CURVE_ENTRIES
 from verikernels.knapsack.problem.repeating_ratios import is_repeating
-from verikernels.knapsack.problem.study_items import items_of, reading_of, sizes_of
+from verikernels.knapsack.problem.study_items import problems_of, reading_of, sizes_of
 from verikernels.knapsack.records import Solution
 from verikernels.knapsack.verify import reference
 from verikernels.knapsack.verify.claims import judge
@@ -133,16 +133,15 @@ class Knapsack(Kernel):
         each = "walker_profits" in wanted and shared["method"] == "walk"
         given: dict[str, Any] = shared | {name: points[name] for name in ("seed", "replicate")}
         options = Options(**given, profit_curve="profit_curve" in wanted, walker_profits=each)
-        problems, tiny = _problems(points, backend), gather([2, 3], [2, 3], 4, None, backend)
+        problems, tiny = problems_of(points, backend), gather([2, 3], [2, 3], 4, None, backend)
         # This loads the compiled code before the clock starts.
         solve_problems(tiny, options._replace(seed=0, replicate=0, walkers=1, steps=1))
         started = time.perf_counter()
         solution = solve_problems(problems, options)
         size, elapsed_s = count(points), time.perf_counter() - started
-        outputs = {
-            "elapsed_s": np.full(size, elapsed_s / size),
-            "n_selected": to_host(solution.selected).sum(axis=1),
-        }
+        selected = to_host(solution.selected).view(np.int8)
+        outputs = {"elapsed_s": np.full(size, elapsed_s / size), "selected": selected}
+        outputs["n_selected"] = selected.sum(axis=1, dtype=np.int32).astype(np.int64)
         for name in wanted - {*outputs}:
             array, output = getattr(solution, name), self.outputs[name]
             blank = np.empty((size, 0)) if output.dims else np.full(size, ABSENT)
@@ -151,7 +150,7 @@ class Knapsack(Kernel):
             "selected": to_host(problems.batch.sizes),
             "profit_curve": to_host(problems.batch.capacities) + 1,
         }
-        messages = {row: text for row, text in enumerate(solution.message) if text}
+        messages = {row: solution.message[row] for row in np.flatnonzero(solution.message).tolist()}
         return Outcome(outputs, to_host(solution.status), to_host(solution.verdict), messages, lengths)
 
     def recheck(self, points: Points, stored: Mapping[str, Column]) -> Mapping[int, str]:
@@ -160,13 +159,13 @@ class Knapsack(Kernel):
         `recompute` covers that for a sample.
         """
         claims: dict[str, Any] = {field.name: stored.get(field.name) for field in fields(Solution)}
-        verdict, message = judged(judge(_problems(points, "cpu"), Solution(**claims), solves_rest=False))
+        verdict, message = judged(judge(problems_of(points, "cpu"), Solution(**claims), solves_rest=False))
         faults = {row: message[row] for row in np.flatnonzero(verdict == Verdict.FAILED).tolist()}
         miscounted = np.flatnonzero(stored["n_selected"] != stored["selected"].sum(axis=1)).tolist()
         return dict.fromkeys(miscounted, "n_selected is not the number of flagged items") | faults
 
     def recompute(self, point: Mapping[str, Any], stored: Mapping[str, Any]) -> str:
-        problems = _problems(batch_of(Parameters, point), "cpu")
+        problems = problems_of(batch_of(Parameters, point), "cpu")
         batch = problems.batch
         best = reference.table(batch.profits[0], batch.weights[0], int(batch.capacities[0]))
         if not stored["exact_profit"] <= best[-1] <= stored["exact_upper_bound"]:
@@ -183,16 +182,11 @@ class Knapsack(Kernel):
     def replay(self, point: Mapping[str, Any], stored: Mapping[str, Any]) -> str | None:
         if point["method"] != "walk" or stored["best_step"] > _MOST_REPLAYED_STEPS:
             return None
-        batch = _problems(batch_of(Parameters, point), "cpu").batch
+        batch = problems_of(batch_of(Parameters, point), "cpu").batch
         winner = (point["seed"], point["replicate"], int(stored["best_walker"]), int(stored["best_step"]))
         held = reference.walk(batch.weights[0].tolist(), int(batch.ceilings[0]), *winner)
         agrees = held == np.flatnonzero(stored["selected"]).tolist()
         return "" if agrees else "a replay of the best walker ends in a different set"
-
-
-def _problems(points: Points, backend: Backend) -> Problems:
-    items, capacities = items_of(points, backend)
-    return gather(items, None, capacities, None, backend)
 
 
 KERNEL = Knapsack()

@@ -25,6 +25,7 @@ from verikernels.knapsack.problem.decimals import LARGEST_SUM, MOST_DIGITS, exac
 from verikernels.knapsack.problem.limits import MOST_ITEMS
 from verikernels.knapsack.problem.repeating_ratios import LARGEST_DENOMINATOR, is_repeating
 from verikernels.knapsack.records import Instance
+from verikernels.parameters import first_rows
 
 
 class Batch(NamedTuple):
@@ -191,12 +192,15 @@ def _integers(rows: Array, what: str, own_digits: Any, count: int, backend: Back
     return integers if len(integers) == count else xp.repeat(integers, count, axis=0), digits
 
 
-def products(limits: NDArray[Any], name: str, factors: list[int]) -> tuple[list[int], list[int]]:
+def products(limits: NDArray[Any], name: str, factors: list[int]) -> tuple[Array, Array]:
     """Multiply each limit by its factor, and round down and up.
 
     The results are capped at a value that no sum of weights exceeds.
     """
-    floats = np.array([x for x in limits.flat if isinstance(x, float)] if name == "capacity_ratio" else [])
+    floats = np.empty(0)
+    if name == "capacity_ratio":
+        is_float = limits.dtype == np.float64
+        floats = np.unique(limits if is_float else [x for x in limits.flat if isinstance(x, float)])
     repeating = {*floats[is_repeating(floats)].tolist()}
 
     def ratio(limit: Any, place: str) -> tuple[int, int]:
@@ -211,14 +215,20 @@ def products(limits: NDArray[Any], name: str, factors: list[int]) -> tuple[list[
         # Past these ends the rounded products no longer change.
         return (max(min(number, LARGEST_SUM), Decimal("1e-60")) if number else 0).as_integer_ratio()
 
+    codes: Any = slice(None)
     if limits.ndim:
         is_plain = limits.dtype.kind == "O" and set(map(type, limits)) == {int} and limits.min() >= 0
         if is_plain or (limits.dtype.kind in "iu" and (limits >= 0).all()):
             ratios = [(limit, 1) for limit in limits.tolist()]
+        elif limits.dtype == np.float64:
+            rows, codes = first_rows([limits], len(limits))
+            ratios = [ratio(limits[at], f"instance {at}: {name}") for at in rows.tolist()]
         else:
             ratios = [ratio(limit, f"instance {at}: {name}") for at, limit in enumerate(limits)]
     else:
-        ratios = [ratio(limits[()], name)] * len(factors)
-    pairs = [divmod(top * factor, bottom) for (top, bottom), factor in zip(ratios, factors, strict=True)]
-    floors = [min(floor, LARGEST_SUM) for floor, _ in pairs]
-    return floors, [floor + bool(rest) for floor, (_, rest) in zip(floors, pairs, strict=True)]
+        ratios = [ratio(limits[()], name)]
+    # Arrays of Python's integers cannot overflow.
+    tops, bottoms = np.array(ratios, object).reshape(-1, 2)[codes].T
+    scaled = tops * np.array(factors, object)
+    floors = np.minimum(scaled // bottoms, LARGEST_SUM).astype(np.int64)
+    return floors, floors + (scaled % bottoms != 0)

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from verikernels._runtime.backends import Array
+from verikernels._runtime.backends import Array, back_end
 from verikernels._runtime.splitmix import draw
 
 Family = Literal[
@@ -20,6 +20,8 @@ Family = Literal[
 ]
 LARGEST_WEIGHT = 10**9
 _ROOT = 1
+_FEW_ITEMS = 2**18
+"""NumPy draws this many sooner than compiled code is loaded."""
 
 
 def draw_items(xp: Any, family: str, n_items: int, max_weights: Array, seeds: Array) -> tuple[Array, Array]:
@@ -28,6 +30,8 @@ def draw_items(xp: Any, family: str, n_items: int, max_weights: Array, seeds: Ar
     r = xp.asarray(max_weights)[:, None]
 
     def uniform(stream: int, low: Any, high: Any, count: int = n_items) -> Array:
+        if xp is np and len(keys) * count > _FEW_ITEMS:
+            return back_end(__package__, "families_cpu").uniform(keys, stream, low, high, count)
         numbers = draw(keys, xp.arange(stream, 3 * count, 3, dtype=np.uint64)) >> np.uint64(1)
         return low + numbers.view(np.int64) % (high - low + 1)
 

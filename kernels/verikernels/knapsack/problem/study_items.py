@@ -8,36 +8,49 @@ import numpy as np
 from numpy.typing import NDArray
 
 from verikernels._parameters.file_or_family import cached_reading, cached_until_changed, require_instance
-from verikernels._runtime.backends import Backend, to_host
+from verikernels._runtime.backends import Backend, to_backend, to_host
 from verikernels._tables.source import Source
 from verikernels.errors import InputError, within
 from verikernels.interface import Reading
 from verikernels.knapsack.api import generate
 from verikernels.knapsack.formats.files import read_source
-from verikernels.knapsack.problem.batch import products
+from verikernels.knapsack.problem.batch import Batch, Problems, gather, products
 from verikernels.knapsack.records import Instance
 from verikernels.parameters import Points, count, group_codes, is_absent, rows_by_code
 
 
-def items_of(points: Points, backend: Backend) -> tuple[Instance | list[Instance], list[Any]]:
+def problems_of(points: Points, backend: Backend) -> Problems:
+    if not points["file"][0]:
+        return _generated(points, backend)
+    items, capacities = _items_in_file(points)
+    return gather(items, None, capacities, None, backend)
+
+
+def _generated(points: Points, backend: Backend) -> Problems:
+    """A family's items need none of the checks of `gather`: they are integers, and no sum overflows."""
+    shape = (points["family"][0], points["n_items"][0], points["max_weight"])
+    items = generate(*shape, instance_seed=points["instance_seed"], backend=backend)
+    ratios, totals = points["capacity_ratio"], to_host(items.weights.sum(axis=1)).tolist()
+    shares = products(np.nan_to_num(ratios), "capacity_ratio", totals)[0]
+    given = np.nan_to_num(points["capacity"])
+    limits = [np.where(is_absent(ratios), whole(given).astype(np.int64), shares) for whole in (np.floor, np.ceil)]
+    columns = to_backend(np.array([points["n_items"], *limits], np.int64), backend)
+    profit_digits, weight_digits = np.zeros((2, count(points)), np.int64)
+    return Problems(Batch(items.profits, items.weights, *columns), profit_digits, weight_digits, True, backend)
+
+
+def _items_in_file(points: Points) -> tuple[list[Instance], list[Any]]:
     """Return the items and the capacities of a batch of points, in the form that `solve` takes."""
-    items: Instance | list[Instance]
-    capacities: list[Any]
-    if file := points["file"][0]:
-        held = _read(Source.parse(file), points["format"][0] or None)[0]
-        with within(file):
-            require_instance(points["instance"].max(), len(held))
-        items = [held[at] for at in points["instance"].tolist()]
-        totals = [one.weights.sum().item() for one in items]
-        digits, capacities = [one.weight_digits for one in items], [one.capacity for one in items]
-    else:
-        shape = (points["family"][0], points["n_items"][0], points["max_weight"])
-        items = generate(*shape, instance_seed=points["instance_seed"], backend=backend)
-        totals = to_host(items.weights.sum(axis=1)).tolist()
-        digits, capacities = [0] * count(points), [None] * count(points)
+    file = points["file"][0]
+    held = _read(Source.parse(file), points["format"][0] or None)[0]
+    with within(file):
+        require_instance(points["instance"].max(), len(held))
+    items = [held[at] for at in points["instance"].tolist()]
+    totals, digits = [one.weights.sum().item() for one in items], [one.weight_digits for one in items]
+    capacities: list[Any] = [one.capacity for one in items]
     # A batch may mix all three ways of giving a capacity.
     ratios = points["capacity_ratio"]
-    shares = products(np.nan_to_num(ratios), "capacity_ratio", totals)[0]
+    shares = products(np.nan_to_num(ratios), "capacity_ratio", totals)[0].tolist()
     for at, (given, by_ratio) in enumerate(zip(points["capacity"].tolist(), ~is_absent(ratios), strict=True)):
         if by_ratio:
             capacities[at] = Decimal(f"{shares[at]}e-{digits[at]}") if digits[at] else shares[at]

@@ -79,8 +79,12 @@ def _claims(problems: Problems, solution: Any) -> Answers:
     if isinstance(solution, list | tuple):
         solution = _padded_flags(problems, solution)
     flags = _field(problems, solution, "selected", batch.profits.shape[1])
-    # Anything but 0 or 1 becomes a flag that the verifier rejects.
-    selected = xp.ascontiguousarray(xp.where(flags == 1, 1, 2 * (flags != 0)), np.int8)
+    if problems.backend == "cpu" and flags.dtype == np.int8 and isinstance(solution, Solution):
+        # These are a study's stored flags. Numba would compile again for an array that is read-only.
+        selected = np.require(flags, requirements=["C", "W"])
+    else:
+        # Anything but 0 or 1 becomes a flag that the verifier rejects.
+        selected = xp.ascontiguousarray(xp.where(flags == 1, 1, 2 * (flags != 0)), np.int8)
     numbers = xp.zeros((len(Row), len(flags)), np.int64)
     if isinstance(solution, Solution):
         for row, name in enumerate(EXACT):
