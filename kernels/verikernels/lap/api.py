@@ -98,6 +98,16 @@ def verify(
     return found if problems.batched else Certificate(found.verdict[0], found.duality_gap[0])
 
 
+def verify_generated(
+    family: int, keys: Array, shape: tuple[int, int, int], dtype: type, solution: Solution, maximize: bool
+) -> Certificate:
+    """Do as `verify` does for the batch that `checked_family` describes, without holding all its costs."""
+    problems = Problems(None, None, shape, np.dtype(dtype), True, maximize, None, "cpu")
+    claims, found = _claims(problems, solution, "solution"), _blank_certificate(problems)
+    back_end(__package__, "verify.generated").certify(problems, family, keys, claims, found)
+    return found
+
+
 def linear_sum_assignment(cost_matrix: Any, maximize: bool = False) -> Matching:
     """A replacement for `scipy.optimize.linear_sum_assignment`. Costs on a GPU give CuPy arrays.
 

@@ -16,15 +16,15 @@ from verikernels._parameters.file_or_family import (
 from verikernels._runtime.backends import Array, Backend, free_bytes, require_memory, to_backend, to_host
 from verikernels._tables.source import Source
 from verikernels.interface import Estimate, Kernel, Outcome, Output, Reading
-from verikernels.lap.api import explain_error, solve, verify
+from verikernels.lap.api import explain_error, solve, verify, verify_generated
 from verikernels.lap.formats.cost_tables import READER_REVISION
 from verikernels.lap.formats.files import describe_costs, load, open_costs
 from verikernels.lap.parameters import Parameters, resolve
 from verikernels.lap.pictures import pictures
 from verikernels.lap.problem.batch import gather
-from verikernels.lap.problem.families import generate
+from verikernels.lap.problem.families import checked_family, generate
 from verikernels.lap.problem.limits import LARGEST_INTEGER
-from verikernels.lap.records import Solution
+from verikernels.lap.records import Certificate, Solution
 from verikernels.parameters import ABSENT, Column, Points, batch_of, count, group_codes, is_absent
 from verikernels.pictures import Example, Floats, Picture
 from verikernels.verdicts import Status, Verdict
@@ -33,6 +33,8 @@ _SOURCE = ("file", "format", "dataset")
 _FROM_SOLUTION = ("objective", "assignment", "row_duals", "col_duals", "duality_gap", "n_steps", "n_paths")
 _reading = cached_reading(describe_costs, READER_REVISION)
 _EASY = ("uniform", "integer")
+_MOST_CACHED_ENTRIES = 2**20
+"""A larger generated matrix is rechecked by all threads together, and a smaller one by a single thread."""
 
 
 class Assignment(Kernel):
@@ -135,16 +137,13 @@ class Assignment(Kernel):
     def recheck(self, points: Points, stored: Mapping[str, Column]) -> Mapping[int, str] | None:
         if self.estimate(points, frozenset()).memory_bytes.sum() > free_bytes("cpu"):
             return None
-        costs, is_whole = _costs(points, "cpu"), (stored["exact_objective"] != ABSENT).all()
-        if is_whole and _duals_are_rounded(costs, _options(points)["cost_limit"], stored):
-            return None
-        if not is_whole and costs.dtype.kind != "f":
-            # The answer was found in floats, and its duals need not be integers.
-            costs = costs.astype(float)
+        is_whole = (stored["exact_objective"] != ABSENT).all()
         claims = {name: stored[name] for name in _FROM_SOLUTION}
         claims["status"] = np.where(np.isinf(stored["objective"]), Status.INFEASIBLE, Status.OK)
         claims["objective"] = stored["exact_objective" if is_whole else "objective"]
-        certificate = verify(costs, Solution(**claims, backend="cpu"), **_options(points))
+        certificate = _certificate(points, Solution(**claims, backend="cpu"), is_whole, stored)
+        if certificate is None:
+            return None
         differs = claims["objective"].astype(float) != stored["objective"]
         differs |= stored["n_matched"] != (stored["assignment"] >= 0).sum(axis=1)
         failed = (certificate.verdict == Verdict.FAILED) | differs
@@ -163,6 +162,24 @@ class Assignment(Kernel):
             return "objective and exact_objective differ"
         costs = _costs(batch_of(Parameters, point), "cpu")[0]
         return compare(costs, stored["assignment"], objective, point["maximize"], point["cost_limit"])
+
+
+def _certificate(
+    points: Points, claims: Solution, is_whole: bool, stored: Mapping[str, Column]
+) -> Certificate | None:
+    """Verify stored answers, or return None if storing them may have rounded their duals.
+
+    An answer that is not whole was found in floats, and its duals need not be integers.
+    """
+    options, (family, rows, cols) = _options(points), (points[n][0] for n in ("family", "n_rows", "n_cols"))
+    if not points["file"][0] and options["cost_limit"] is None and rows * cols <= _MOST_CACHED_ENTRIES:
+        batch = checked_family(family, rows, cols, points["seed"], points["replicate"])
+        dtype = np.int32 if is_whole and family == "integer" else np.float64
+        return verify_generated(*batch, dtype, claims, options["maximize"])
+    costs = _costs(points, "cpu")
+    if is_whole and _duals_are_rounded(costs, options["cost_limit"], stored):
+        return None
+    return verify(costs if is_whole or costs.dtype.kind == "f" else costs.astype(float), claims, **options)
 
 
 def _duals_are_rounded(costs: Array, limit: float | None, stored: Mapping[str, Column]) -> bool:

@@ -29,6 +29,19 @@ def generate(
     >>> generate("machol_wien", 2, 3, backend="cpu").tolist()
     [[0.0, 0.0, 0.0], [0.0, 1.0, 2.0]]
     """
+    number, keys, shape = checked_family(family, n_rows, n_cols, seed, replicate)
+    chosen, dtype = choose(backend), np.dtype(np.int32 if family == "integer" else np.float64)
+    what = "a batch of {:,} x {:,} x {:,} costs".format(*shape)
+    require_memory(dtype.itemsize * np.prod(shape, dtype=float), chosen, what, "lower n_rows or n_cols")
+    costs = namespace(chosen).empty(shape, dtype)
+    back_end(__package__, f"families_{chosen}").fill(costs, keys, number)
+    return costs if np.ndim(to_host(seed)) or np.ndim(to_host(replicate)) else costs[0]
+
+
+def checked_family(
+    family: str, n_rows: int, n_cols: int | None, seed: Any, replicate: Any
+) -> tuple[int, Array, tuple[int, int, int]]:
+    """Return the family's number, each problem's key, and the shape of the batch."""
     if family is None or n_rows is None:
         raise InputError("family and n_rows must be given")
     given: dict[str, Any] = {
@@ -43,11 +56,5 @@ def generate(
     if len({len(array) for array in streams.values() if array.ndim}) > 1:
         raise InputError("seed and replicate differ in length; give each a value for every problem")
     keys = keys_of(_ROOT, columns["seed"], columns["replicate"])
-
-    chosen, dtype = choose(backend), np.dtype(np.int32 if family == "integer" else np.float64)
     shape = (len(keys), int(columns["n_rows"][0]), int(columns["n_cols"][0]))
-    what = "a batch of {:,} x {:,} x {:,} costs".format(*shape)
-    require_memory(dtype.itemsize * np.prod(shape, dtype=float), chosen, what, "lower n_rows or n_cols")
-    costs = namespace(chosen).empty(shape, dtype)
-    back_end(__package__, f"families_{chosen}").fill(costs, keys, get_args(Family).index(family))
-    return costs if any(array.ndim for array in streams.values()) else costs[0]
+    return get_args(Family).index(family), keys, shape

@@ -16,8 +16,10 @@ from typing import Any
 import numpy as np
 
 from verikernels._runtime.backends import Array
-from verikernels._runtime.jitting import INNER, jit
+from verikernels._runtime.jitting import LINKED, jit
+from verikernels._runtime.simd import WIDTH, bits, load, splat
 from verikernels._runtime.threads import spread
+from verikernels._runtime.word_intrinsics import as_float, as_word
 from verikernels.lap.problem.batch import Problems, flatten
 from verikernels.lap.problem.limits import LARGEST_FLOAT, LARGEST_INTEGER, TOLERANCE
 from verikernels.lap.records import Answers, Certificate
@@ -26,20 +28,22 @@ from verikernels.verdicts import Status, Verdict
 
 _OK, _INFEASIBLE, _ERROR = int(Status.OK), int(Status.INFEASIBLE), int(Status.ERROR)
 _PROVED, _, _CHECKED, _UNCHECKED, _FAILED = map(int, Verdict)
+_LARGEST_WORD = 2**63 - 1
 
 Terms = tuple[Any, Any, Any, bool, bool]
 """In the work type: sign, limit (0 without one) and the largest legal cost; then whether there is a
 limit, and whether costs are integers."""
 
 
+def terms_of(problems: Problems) -> Terms:
+    whole = problems.dtype.kind == "i"
+    numbers = -1 if problems.maximize else 1, problems.limit or 0, LARGEST_INTEGER if whole else LARGEST_FLOAT
+    sign, limit, largest = map(problems.work_dtype, numbers)
+    return sign, limit, largest, problems.limit is not None, whole
+
+
 def certify(problems: Problems, answers: Answers, certificate: Certificate) -> None:
-    whole, (count, rows, _) = problems.dtype.kind == "i", problems.shape
-    numbers = (
-        -1 if problems.maximize else 1,
-        problems.limit or 0,
-        LARGEST_INTEGER if whole else LARGEST_FLOAT,
-    )
-    terms = (*map(problems.work_dtype, numbers), problems.limit is not None, whole)
+    terms, (count, rows, _) = terms_of(problems), problems.shape
     flat, layout = flatten(problems)
     findings, verdict, gap = np.empty((count, rows, 2)), certificate.verdict, certificate.duality_gap
     levels: Array = np.zeros(count, problems.work_dtype)
@@ -53,36 +57,42 @@ def certify(problems: Problems, answers: Answers, certificate: Certificate) -> N
         spread(_check_limits, count, *given, *answers[:3], tolerances, verdict, gap, work_s=1e-9 * flat.size)
 
 
-@jit(**INNER)
+@jit(**LINKED)
 def _at_level(terms: Terms, level: Any) -> Terms:
     return terms[0], level, terms[2], terms[3], terms[4]
 
 
-@jit(**INNER)
+@jit(**LINKED)
 def _excess(a: Any, b: Any) -> float:
     """Return how far a exceeds b. Integers are compared before rounding, and NaN counts as infinite."""
     difference = abs(float(a - b))
     return 0.0 if a <= b else difference if difference < np.inf else np.inf
 
 
-@jit(_nrt=False, **INNER)
-def _check_row(row: Array, terms: Terms, dual: Any, v: Array, infeasible: bool) -> tuple[float, float]:
+@jit(_nrt=False, **LINKED)
+def check_row(row: Array, terms: Terms, dual: Any, v: Array, infeasible: bool) -> tuple[float, float]:
     """Return a row's worst violation of the dual constraints, and its smallest nonzero |cost|."""
     sign, limit, largest, _, whole = terms
-    u, illegal, suspect, smallest = sign * dual, False, False, np.iinfo(np.int64).max
+    u, illegal, suspect, smallest = sign * dual, False, False, _LARGEST_WORD
     for j in range(len(row)):
         c = sign * row[j]
         allowed = (c >= -largest) & (c <= largest)
         illegal |= not (allowed | ((c > largest) & (c - largest == c) & (c + c == c) & (not whole)))
         suspect |= allowed & (not (dual + v[j] <= 0 if infeasible else u <= c - limit - sign * v[j]))
         # Positive floats are ordered as their bits are, and an integer minimum is vectorised.
-        bits: Any = np.float64(abs(c)).view(np.int64)
-        smallest = bits if (bits > 0) & (bits < smallest) else smallest
+        word = as_word(abs(c))
+        smallest = min(smallest, word if word > 0 else _LARGEST_WORD)
     violation = np.inf if illegal or (suspect and infeasible) else 0.0
     if suspect and not violation:
-        for j in range(len(row)):
-            violation = max(violation, _excess(u, sign * row[j] - limit - sign * v[j]))
-    least = np.int64(smallest).view(np.float64)
+        # Rounding makes most rows of floats suspect in one or two entries, so whole vectors are skipped.
+        for start in range(0, len(row), WIDTH):
+            if start + WIDTH <= len(row):
+                room = splat(sign) * load(row, start) - splat(limit) - splat(sign) * load(v, start)
+                if bits(splat(u) <= room) == 2**WIDTH - 1:
+                    continue
+            for j in range(start, min(start + WIDTH, len(row))):
+                violation = max(violation, _excess(u, sign * row[j] - limit - sign * v[j]))
+    least = as_float(smallest)
     return violation, least if least < np.inf else np.inf
 
 
@@ -104,23 +114,24 @@ def _check_rows(
         if i < layout[at, 1] and status[at] != _ERROR:
             start = layout[at, 0] + i * layout[at, 3]
             row = flat[start : start + layout[at, 2]]
-            findings[at, i, 0], findings[at, i, 1] = _check_row(
+            findings[at, i, 0], findings[at, i, 1] = check_row(
                 row, _at_level(terms, levels[at]), u[at, i], v[at], status[at] == _INFEASIBLE
             )
 
 
-@jit(**INNER)
+@jit(**LINKED)
 def _check_side(
     terms: Terms, infeasible: bool, duals: Array, matches: Array, optional: bool, mark: int
 ) -> tuple[float, float]:
     """Return one side's share of the gap, and the size of its duals (their sum, if infeasible)."""
     gap = size = 0.0
-    for k, dual in enumerate(duals):
+    for k in range(len(duals)):
+        dual = duals[k]
         sane = -(2**62) <= dual <= 2**62 if terms[4] else abs(dual) < np.inf
         if not sane or matches[k] > (0 if infeasible else 1):
             gap = np.inf
         if infeasible:
-            gap, size = gap if dual in (0, mark) else np.inf, size + dual
+            gap, size = gap if dual == 0 or dual == mark else np.inf, size + dual
         else:
             unmatched = abs(float(dual)) if optional else np.inf
             gap += (_excess(terms[0] * dual, 0) if optional else 0.0) if matches[k] else unmatched
@@ -128,8 +139,8 @@ def _check_side(
     return gap, size
 
 
-@jit(**INNER)
-def _judge(
+@jit(**LINKED)
+def judge(
     flat: Array,
     place: Array,
     terms: Terms,
@@ -180,7 +191,7 @@ def _judge(
     return _weigh_gap(gap, allowed, scale, max(sign * rough - count * low, 0.0) if count else 0.0, duals)
 
 
-@jit(**INNER)
+@jit(**LINKED)
 def _weigh_gap(
     gap: float, allowed: float, scale: float, spread: float, duals: float
 ) -> tuple[int, float, float]:
@@ -218,7 +229,7 @@ def _judge_each(
     for at in range(len(layout)):
         claims = (assignment[at], u[at], v[at], objective[at], status[at])
         own = _at_level(terms, levels[at])
-        verdict[at], gap[at], tolerances[at] = _judge(flat, layout[at], own, *claims, findings[at])
+        verdict[at], gap[at], tolerances[at] = judge(flat, layout[at], own, *claims, findings[at])
 
 
 @jit()

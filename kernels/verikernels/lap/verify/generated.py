@@ -1,0 +1,60 @@
+"""Checks the certificates of generated problems on the CPU, with each matrix made just before it is read.
+
+A thread keeps one matrix at a time, which so stays in its cache. The checks are those of cpu.py.
+"""
+
+import numpy as np
+
+from verikernels._runtime.backends import Array
+from verikernels._runtime.jitting import jit
+from verikernels._runtime.threads import spread
+from verikernels.lap.problem.batch import Problems
+from verikernels.lap.problem.families_cpu import fill_row
+from verikernels.lap.records import Answers, Certificate
+from verikernels.lap.verify.cpu import Terms, check_row, judge, terms_of
+from verikernels.verdicts import Status
+
+_INFEASIBLE = int(Status.INFEASIBLE)
+
+
+def certify(problems: Problems, family: int, keys: Array, answers: Answers, certificate: Certificate) -> None:
+    """Of `problems`, which has no cost limit, this reads all but the costs."""
+    count, rows, cols = problems.shape
+    terms, place = terms_of(problems), np.array([0, rows, cols, cols])
+    claims, found = (*answers[:4], answers.status), (certificate.verdict, certificate.duality_gap)
+
+    def check(low: int, high: int) -> None:
+        flat, findings = np.empty(rows * cols, problems.dtype), np.empty((rows, 2))
+        _check_each(low, high, family, keys, flat, place, terms, findings, *claims, *found)
+
+    spread(check, count, work_s=2e-9 * count * rows * cols)
+
+
+@jit(nogil=True)
+def _check_each(
+    low: int,
+    high: int,
+    family: int,
+    keys: Array,
+    flat: Array,
+    place: Array,
+    terms: Terms,
+    findings: Array,
+    assignment: Array,
+    u: Array,
+    v: Array,
+    objective: Array,
+    status: Array,
+    verdict: Array,
+    gap: Array,
+) -> None:
+    rows, cols = place[1], place[2]
+    for at in range(low, high):
+        col_duals, infeasible = v[at], status[at] == _INFEASIBLE
+        for i in range(rows):
+            row = flat[i * cols : (i + 1) * cols]
+            fill_row(row, family, keys[at], i)
+            findings[i, 0], findings[i, 1] = check_row(row, terms, u[at, i], col_duals, infeasible)
+        verdict[at], gap[at], _ = judge(
+            flat, place, terms, assignment[at], u[at], col_duals, objective[at], status[at], findings
+        )
