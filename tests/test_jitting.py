@@ -1,5 +1,6 @@
 """The cache of compiled code, in the states that jobs compiling at once can leave it in."""
 
+import gc
 import runpy
 import shutil
 import sys
@@ -70,6 +71,38 @@ def test_an_edit_to_an_imported_module_is_noticed(new_job, tmp_path, monkeypatch
         )
         assert new_job()(FLOATS) == 3.5 + extra
         del sys.modules["verikernels.constants"]
+
+
+LINKED_SOURCE = """
+import numpy as np
+from verikernels._runtime.jitting import LINKED, jit
+
+@jit(**LINKED)
+def doubled(values):
+    if values[0] < 0:
+        raise ValueError("negative")
+    return np.ones(2) * 2 * values
+
+@jit(**LINKED)
+def first(values):
+    return doubled(values)[0]
+
+@jit()
+def total(values, extra):
+    return first(values) + extra
+"""
+
+
+def test_a_linked_function_has_no_machine_code_and_is_linked_from_the_cache(new_job, tmp_path):
+    (tmp_path / "summing.py").write_text(LINKED_SOURCE)
+    for extra, is_cached in ((1, False), (0.5, True)):
+        total = new_job()
+        first = total.py_func.__globals__["first"]
+        assert total(FLOATS, extra) == 3 + extra and bool(first.stats.cache_hits) == is_cached
+        with pytest.raises(ValueError, match="negative"):
+            total(-FLOATS, extra)
+        assert is_cached or "define" not in first.inspect_llvm(first.signatures[0])
+    assert new_job()(FLOATS, 1) == 4 and gc.isenabled()
 
 
 def test_a_callback_is_compiled_once(new_job, tmp_path):

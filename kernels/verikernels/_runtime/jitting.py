@@ -11,7 +11,10 @@ from verikernels._runtime.numba_internals import add_cache, uncompiled_callback
 INNER = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
 """Options for a function that only compiled code calls. Entry points for Python double the compile time."""
 LINKED = {**INNER, "pipeline_class": LinkingCompiler}
-"""The same for a function with few callers. It is optimised only as a part of each, which saves more."""
+"""Like `INNER`, but the function is optimised only as a part of its callers, which compiles sooner.
+
+The machine code can differ, so time a hot loop with both.
+"""
 
 
 def jit(**options: Any) -> Callable[..., Any]:

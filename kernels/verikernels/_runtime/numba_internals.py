@@ -1,4 +1,4 @@
-"""All that we use of Numba beyond its documented interface. tests/test_jitting.py fails if Numba changes it.
+"""Caching beyond Numba's documented interface. tests/test_jitting.py fails if Numba changes what it uses.
 
 Numba compiles callees and the values of globals into a function, but its cache looks only at the function's
 own file. It also numbers its files without a lock, so jobs that compile at once can swap each other's code.

@@ -33,10 +33,14 @@ def _generated(points: Points, backend: Backend) -> Problems:
     ratios, totals = points["capacity_ratio"], to_host(items.weights.sum(axis=1)).tolist()
     shares = products(np.nan_to_num(ratios), "capacity_ratio", totals)[0]
     given = np.nan_to_num(points["capacity"])
-    limits = [np.where(is_absent(ratios), whole(given).astype(np.int64), shares) for whole in (np.floor, np.ceil)]
+    limits = [
+        np.where(is_absent(ratios), whole(given).astype(np.int64), shares) for whole in (np.floor, np.ceil)
+    ]
     columns = to_backend(np.array([points["n_items"], *limits], np.int64), backend)
     profit_digits, weight_digits = np.zeros((2, count(points)), np.int64)
-    return Problems(Batch(items.profits, items.weights, *columns), profit_digits, weight_digits, True, backend)
+    return Problems(
+        Batch(items.profits, items.weights, *columns), profit_digits, weight_digits, True, backend
+    )
 
 
 def _items_in_file(points: Points) -> tuple[list[Instance], list[Any]]:

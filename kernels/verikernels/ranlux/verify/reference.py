@@ -121,9 +121,7 @@ def output(engine: Engine, seed: int, replicate: int, stream: int, position: int
     return ((number << 576) // M >> first_bit) % (1 << engine.bits)
 
 
-def outputs_at(
-    engine: Engine, seeds: Array, replicates: Array, places: tuple[tuple[int, int], ...]
-) -> Array:
+def outputs_at(engine: Engine, seeds: Array, replicates: Array, places: tuple[tuple[int, int], ...]) -> Array:
     """Return `output` as uint64 (point, place), for each seed and replicate and each (stream, position).
 
     An output is the leading bits of the fractional part of X c / m, where X depends only on the point and c
