@@ -8,7 +8,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from verikernels._runtime.jitting import LINKED, jit
+from verikernels._runtime.jitting import INNER, jit
 
 Wide = Any
 _BITS = ir.IntType(128)
@@ -59,17 +59,17 @@ _define(operator.lt, types.boolean, lambda builder, a, b: builder.icmp_signed("<
 _define(operator.le, types.boolean, lambda builder, a, b: builder.icmp_signed("<=", a, b))
 
 
-@jit(**LINKED)
+@jit(**INNER)
 def is_negative(wide: Wide) -> bool:
     return bits_from(wide, 64) < 0
 
 
-@jit(**LINKED)
+@jit(**INNER)
 def positive_part(wide: Wide) -> Wide:
     return times(0, 0) if is_negative(wide) else wide
 
 
-@jit(**LINKED)
+@jit(**INNER)
 def rounded(wide: Wide) -> float:
     """Convert to a float, with a relative error of at most 2^-51."""
     size = times(0, 0) - wide if is_negative(wide) else wide
@@ -77,7 +77,7 @@ def rounded(wide: Wide) -> float:
     return -value if is_negative(wide) else value
 
 
-@jit(**LINKED)
+@jit(**INNER)
 def quotient(wide: Wide, divisor: int) -> int:
     """Divide, rounding down, and clamp the result to the range from 0 to 2^62 - 1."""
     found = 0

@@ -18,10 +18,9 @@ from numba import int64
 from verikernels._runtime.backends import Array
 from verikernels._runtime.clock import now_s
 from verikernels._runtime.int128 import is_negative, times
-from verikernels._runtime.jitting import LINKED, jit
+from verikernels._runtime.jitting import INNER, LINKED, jit
 from verikernels.knapsack.cpu.bounds import Bound, Ranking, by_efficiency, reduced
 from verikernels.knapsack.cpu.flip_order import (
-    HOT,
     Piece,
     Plan,
     Rest,
@@ -37,7 +36,8 @@ EXCESS, PROFIT, TRAIL, SURPLUS = range(4)
 _FINISHED, _OUT_OF_TIME, _OUT_OF_MEMORY, _OUT_OF_WORK = map(int, Ending)
 _PAST_THE_END = 2**63 - 1
 
-_hot = jit(**HOT)
+# The search is a few percent slower if these are LINKED.
+_hot = jit(_nrt=False, **INNER)
 
 
 class Best(NamedTuple):
@@ -116,14 +116,14 @@ def _trace(r: Ranking, best: Best, pieces: Array, history: Array, saved_at: Arra
             trail = history[saved_at[step // PERIOD] + (trail >> PERIOD)]
 
 
-@jit(**LINKED)
+@jit(**INNER)
 def _turn(
     plan: Plan, profit: int, most_work: int, allowance: Allowance, selected: Array
 ) -> tuple[int, int, int]:
     """Look for a set that beats this profit. Returns the best profit, the `Ending`, and the states merged."""
     r, n, zero = plan.r, len(plan.decided), int64(0)
     states, spare, history = np.empty((1, 4), np.int64), np.empty((0, 4), np.int64), np.empty(0, np.int64)
-    pieces, saved_at = np.empty((n, 2), np.int64), np.empty(n // PERIOD + 1, np.int64)
+    pieces, saved_at = np.empty((n, 2), np.int32), np.empty(n // PERIOD + 1, np.int64)
     states[0, EXCESS], states[0, PROFIT] = r.greedy_weight - r.capacity, r.greedy_profit
     states[0, TRAIL], states[0, SURPLUS] = 0, r.n_greedy - plan.counted.k
     best, rest = Best(profit, zero - 1, zero, zero - 1), all_undecided(plan)

@@ -15,8 +15,7 @@ from verikernels._runtime.int128 import Wide, positive_part, rounded, times
 from verikernels._runtime.jitting import LINKED, jit
 from verikernels.knapsack.cpu.bounds import Bound, Ranking, reduced
 
-HOT = {**LINKED, "_nrt": False}
-_hot = jit(**HOT)
+_hot = jit(_nrt=False, **LINKED)
 
 
 class Plan(NamedTuple):

@@ -73,9 +73,13 @@ def _order(keys: Array) -> Array:
         for low in range(0, n, 2 * width):
             middle, high = min(low + width, n), min(low + 2 * width, n)
             i, j = low, middle
-            for k in range(low, high):
-                is_right = i == middle or (j < high and keys[order[j]] < keys[order[i]])
-                merged[k], i, j = order[j if is_right else i], i + 1 - is_right, j + is_right
+            while i < middle and j < high:
+                left, right = order[np.uint64(i)], order[np.uint64(j)]
+                is_right = keys[np.uint64(right)] < keys[np.uint64(left)]
+                merged[np.uint64(i + j - middle)] = right if is_right else left
+                i, j = i + 1 - is_right, j + is_right
+            for k in range(i + j - middle, high):
+                merged[k] = order[k if i == middle else k - high + middle]
         order, merged, width = merged, order, 2 * width
     return order
 

@@ -137,10 +137,7 @@ def _jump(tile: Array, carry: Array, table: Array, distances: Array) -> None:
 
     A lane that does not move keeps its digits, which may be a seed's.
     """
-    multiplier, earlier = _new_tile(numba.int64(24)), _new_tile(numba.int64(25))
-    for at in range(0, _WINDOW, WIDTH):
-        store(earlier, at, load(tile, at))
-    store(earlier, _WINDOW, load(carry, 0))
+    multiplier, earlier, earlier_carry = _new_tile(24), tile[:_WINDOW].copy(), carry.copy()
     for level in range(len(table)):
         moves = False
         for lane in range(WIDTH):
@@ -154,7 +151,7 @@ def _jump(tile: Array, carry: Array, table: Array, distances: Array) -> None:
             _slide(tile, 96)
     for lane in range(WIDTH):
         if distances[lane] == 0:
-            carry[lane] = earlier[_WINDOW + lane]
+            carry[lane] = earlier_carry[lane]
             for at in range(lane, _WINDOW, WIDTH):
                 tile[at] = earlier[at]
 
@@ -163,7 +160,7 @@ def _jump(tile: Array, carry: Array, table: Array, distances: Array) -> None:
 def _jump_tiles(low: int, high: int, states: Array, table: Array, distances: Array) -> None:
     n_lanes = states.shape[1]
     share = n_lanes // len(distances)
-    tile, carry, own = _new_tile(numba.int64(120)), _new_tile(numba.int64(1)), np.zeros(WIDTH, np.uint64)
+    tile, carry, own = _new_tile(120), _new_tile(1), np.zeros(WIDTH, np.uint64)
     for first in range(low * WIDTH, high * WIDTH, WIDTH):
         used = min(WIDTH, n_lanes - first)
         for lane in range(used):
@@ -215,10 +212,9 @@ def _fill_tiles(
 ) -> None:
     p, _, kept, copies, _ = shape
     _, count, stream_stride, draw_stride, first_block, spent, n_whole, span, n_segments, kind = request
-    tile = _new_tile(144 if len(discard) else max(p // 2 + 12, 120))
-    carry, multiplier = _new_tile(numba.int64(1)), _new_tile(numba.int64(24))
-    numbers, distances = _new_tile(numba.int64(24)).view(np.float64), np.zeros(WIDTH, np.uint64)
-    owners, starts, keep_at = np.zeros(WIDTH, np.int64), np.zeros(WIDTH, np.int64), np.zeros(WIDTH, np.int64)
+    tile, carry = _new_tile(144 if len(discard) else max(p // 2 + 12, 120)), _new_tile(1)
+    multiplier, numbers, distances = _new_tile(24), _new_tile(24).view(np.float64), np.zeros(WIDTH, np.uint64)
+    owners, starts, keep_at = np.zeros((3, WIDTH), np.int64)
     if len(discard):
         for lane in range(WIDTH):
             _unpack(discard, multiplier, lane)

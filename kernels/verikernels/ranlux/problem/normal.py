@@ -9,7 +9,6 @@ from numba.extending import intrinsic
 
 from verikernels._runtime.backends import Array
 from verikernels._runtime.jitting import INNER, jit
-from verikernels._runtime.word_intrinsics import as_float, as_word
 
 _ATANH = tuple(2 / odd for odd in range(19, 0, -2))
 # Numerators and denominators of Wichura's AS 241.
@@ -50,9 +49,9 @@ def _horner(x: float, coefficients: tuple[float, ...]) -> float:
 
 @jit(**INNER)
 def _minus_log(p: float) -> float:
-    bits = as_word(p)
+    bits = np.float64(p).view(np.int64)
     e = (bits - 0x3FE6A09E667F3BCD) >> 52
-    f = as_float(bits - e * 2**52)
+    f = float(np.int64(bits - e * 2**52).view(np.float64))
     s = (f - 1) / (f + 1)
     return _fma(float(-e), 0.6931471805599453, -s * _horner(s * s, _ATANH))
 

@@ -7,7 +7,6 @@ import numpy as np
 from verikernels._runtime.backends import Array
 from verikernels._runtime.jitting import INNER, jit
 from verikernels._runtime.threads import spread
-from verikernels._runtime.word_intrinsics import as_word
 from verikernels.ranlux.verify.statistics import BINS, EARLY, POOLED
 
 
@@ -26,7 +25,7 @@ def _centred(x: float, unit: float) -> float:
 
 @jit(**INNER)
 def _scrambled(number: float, place: int) -> np.uint64:
-    x = np.uint64(as_word(number)) + np.uint64(place) * np.uint64(0x9E3779B97F4A7C15)
+    x = np.float64(number).view(np.uint64) + np.uint64(place) * np.uint64(0x9E3779B97F4A7C15)
     x = (x ^ x >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
     x = (x ^ x >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
     return x ^ x >> np.uint64(31)
