@@ -161,15 +161,13 @@ def test_columns_of_outputs_equal_those_of_pythons_integers(name):
     assert reference.outputs_at(engine, seeds, replicates, places).tolist() == wanted
 
 
-def test_outputs_that_are_followed_by_a_run_of_zeros_are_right():
-    """About one 48-bit output in 2^17 needs the carry from bits that the matrix product drops."""
-    engine, one = ENGINES["std_ranlux48"], np.ones(1, np.uint64)
-    outputs = reference.outputs(engine, 1, 1, 0, range(11 * 2**16)).reshape(-1, 11)
-    # The bits after an output are those of the output before it in its block.
-    blocks, before = np.nonzero(outputs[:, :-1] < 2**32)
-    places = tuple((0, position) for position in (11 * blocks + before + 1).tolist())
-    assert len(places) > 4
-    assert (reference.outputs_at(engine, one, one, places)[0] == outputs[blocks, before + 1]).all()
+def test_outputs_that_are_followed_by_a_run_of_zeros_are_right(monkeypatch):
+    """Such an output needs the carry from the bits that the matrix product drops."""
+    digits = np.random.default_rng(2).integers(1, 2**24, 24) * (np.arange(24) % 4 == 3)
+    window = sum(digit << 24 * place for place, digit in enumerate(digits.tolist()))
+    monkeypatch.setattr(reference, "_origin", lambda *_: -(-window * reference.M >> 576))
+    zero, places = np.zeros(1, np.uint64), tuple((0, position) for position in range(24))
+    assert (reference.outputs_at(ENGINES["james_lux3"], zero, zero, places)[0] == digits).all()
 
 
 @pytest.mark.parametrize("consecutive", [False, True])
