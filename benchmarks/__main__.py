@@ -23,6 +23,7 @@ from benchmarks import (
     page,
     pipeline,
     pipeline_from_python,
+    pipeline_studies,
     ranlux,
     sizes,
     starting,
@@ -47,6 +48,7 @@ PARTS = {
         starting,
         pipeline,
         pipeline_from_python,
+        pipeline_studies,
     )
     for part in vars(module).values()
     if isinstance(part, Part)

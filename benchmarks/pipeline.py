@@ -1,4 +1,4 @@
-"""Whole studies through Snakemake, and what the pipeline itself costs."""
+"""What the pipeline itself costs, with a kernel that takes next to no time."""
 
 import json
 import statistics
@@ -12,7 +12,6 @@ from benchmarks.lifecycle import ORIGINAL
 from benchmarks.parts import Row, Rows, Target, duration, part, require, within
 from benchmarks.studies import Study, scratch_study
 from benchmarks.timing import median_s
-from verikernels._runtime.backends import choose
 from verikernels.interface import load_kernel
 from verikernels.parameters import take
 from verisweep.store.summary import write_summary
@@ -24,7 +23,6 @@ def original(**own: float) -> str:
     return json.dumps(ORIGINAL | own)
 
 
-_LIFECYCLE = "kernel: lifecycle"
 REPORT_JOB = (sys.executable, "-m", "verisweep.snakemake.jobs", "report")
 SMALL = f"kernel: lifecycle\nfixed: {original(n_ages=3, n_assets=8, n_income=2)}\nverify_budget_s: 0\n"
 
@@ -82,7 +80,7 @@ def scale(seed: int) -> Rows:
             study.require_proved(n)
             others = others_s(study)
             own_s = (run.elapsed_s - sum(others.values())) / n
-            targets = within(20e-6, own_s, "a point"), Target("2 GB", run.peak_bytes < 2e9)
+            targets = within(4e-6, own_s, "a point"), Target("2 GB", run.peak_bytes < 2e9)
             shares = ", ".join(f"{name} {duration(seconds)}" for name, seconds in others.items())
             note = f"{duration(own_s)} a point, beside {shares}; {run.memory}"
             yield Row(f"{n:,} points", run.elapsed_s, None, targets if n == 10**6 else (), note)
@@ -109,83 +107,3 @@ def streaming(seed: int) -> Rows:
             target = Target("less memory than the arrays", run.peak_bytes < n_bytes)
             work = f"{n_bytes / 1e9:.1f} GB in {n_points:,} points"
             yield Row(work, run.elapsed_s, None, (target,), run.memory)
-
-
-def sobol(n: int, seed: int) -> str:
-    return f"sweep: [sobol: {{n: {n}, seed: {seed}, ranges: {{beta: [0.9, 0.99]}}}}]"
-
-
-def study_of_each_kernel(n: int, seed: int) -> dict[str, str]:
-    seeds = f"{{start: {seed * n}, stop: {seed * n + n - 1}, num: {n}}}"
-    fixed_and_swept = {
-        "life-cycle models of 1,500 assets": ("lifecycle", original(n_assets=1500)[1:-1], sobol(n, seed)),
-        "assignment problems of 128²": ("lap", f"family: uniform, n_rows: 128, seed: {seed}", ""),
-        "RANLUX tests of a million numbers": ("ranlux", f"streams: 100, count: 10000, seed: {seed}", ""),
-        "knapsacks of 1,000 items": (
-            "knapsack",
-            "family: uncorrelated, n_items: 1000",
-            f"sweep: [grid: {{instance_seed: {seeds}}}]",
-        ),
-        "DEVS queues of 10,000 arrivals": ("devs", f"model: queue, seed: {seed}", ""),
-        "DEVS queues, each with its own `arrival_rate`": (
-            "devs",
-            "model: queue",
-            f"sweep: [sobol: {{n: {n}, seed: {seed}, ranges: {{arrival_rate: [0.1, 0.9]}}}}]",
-        ),
-    }
-    return {
-        f"{n:,} {work}": f"kernel: {kernel}\nfixed: {{{fixed}}}\n{swept or f'replicates: {n}'}"
-        for work, (kernel, fixed, swept) in fixed_and_swept.items()
-    }
-
-
-def compile_for(study: Study, text: str) -> None:
-    """Solves the first points here, which leaves the jobs their compiled code."""
-    study.file.write_text(text)
-    loaded = load_study(study.file)
-    loaded.kernel.solve(take(loaded.points, slice(256)), loaded.wanted, choose(study.backend))
-
-
-def tally(study: Study, text: str, n: int) -> str:
-    if text.startswith(_LIFECYCLE):
-        study.require_proved(n)
-    verdicts = study.verdicts()
-    is_verified = verdicts.keys() <= {"proved", "reproduced", "checked"}
-    require(verdicts.total() == n and is_verified, "every point is verified")
-    return ", ".join(f"{count:,} {verdict}" for verdict, count in verdicts.most_common())
-
-
-@part("cpu", all_cores=True)
-def studies_cpu(seed: int) -> Rows:
-    """The whole `snakemake` command, from the study file to the report, once the kernel has been compiled.
-    Each is timed once, and its `verify` jobs have their usual budget."""
-    for work, text in study_of_each_kernel(n := 2000, seed).items():
-        with scratch_study("cpu") as study:
-            compile_for(study, text)
-            run = study.run(text)
-            yield Row(work, run.elapsed_s, note=f"{tally(study, text, n)}; {run.memory}")
-
-
-@part("cuda")
-def studies_gpu(seed: int) -> Rows:
-    """The same on the GPU. `nvidia-smi` samples how busy it is, ten times a second."""
-    for work, text in study_of_each_kernel(n := 100_000, seed).items():
-        with scratch_study("cuda") as study:
-            compile_for(study, text)
-            run, share = study.run_watching_gpu(text)
-            note = f"{tally(study, text, n)}; busy for {share:.0%}; {run.memory}"
-            targets = within(30, run.elapsed_s), Target("4 GB", run.peak_bytes < 4e9)
-            yield Row(work, run.elapsed_s, None, targets if text.startswith(_LIFECYCLE) else (), note)
-
-
-@part("cuda")
-def busy(seed: int) -> Rows:
-    """The same for a study with a minute or more of solving."""
-    n, fixed = 100_000, original(n_ages=60, n_assets=3000, n_income=21, sigma=2.5, a_max=40)
-    with scratch_study("cuda") as study:
-        compile_for(study, f"kernel: lifecycle\nfixed: {fixed}\n{sobol(256, seed)}")
-        run, share = study.run_watching_gpu(f"kernel: lifecycle\nfixed: {fixed}\n{sobol(n, seed)}")
-        study.require_proved(n)
-    note = f"busy for {share:.1%}, which is {share * run.elapsed_s:.0f} s; {run.memory}"
-    work = f"{n:,} life-cycle models of 60 ages, 3,000 assets and 21 incomes"
-    yield Row(work, run.elapsed_s, None, (Target("busy for 80%", share >= 0.8),), note)

@@ -58,6 +58,14 @@ class Study:
         require(process.returncode == 0, f"the study runs:\n{log.read_text()}")
         return Run(elapsed_s, peak, log.read_text())
 
+    def run_from_python(self, text: str) -> float:
+        """The seconds of a new process that calls `verisweep.run`."""
+        self.file.write_text(text)
+        script = f"import verisweep; verisweep.run({self.file.name!r}, backend={self.backend!r})"
+        started = time.perf_counter()
+        subprocess.run([sys.executable, "-c", script], cwd=self.file.parent, check=True)
+        return time.perf_counter() - started
+
     def run_watching_gpu(self, text: str) -> tuple[Run, float]:
         """With the share of the run for which the first GPU was busy."""
         query = ["nvidia-smi", f"--id=GPU-{gpus()[0].uuid.split('@')[0]}", "--query-gpu=utilization.gpu"]

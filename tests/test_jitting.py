@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import verikernels
-from verikernels._runtime import numba_internals
+from verikernels._runtime.numba_internals import caching
 from verikernels._runtime.user_code import run_source
 
 SOURCE = """
@@ -62,7 +62,7 @@ def test_an_earlier_version_is_never_run(new_job, tmp_path):
 
 def test_an_edit_to_an_imported_module_is_noticed(new_job, tmp_path, monkeypatch):
     monkeypatch.setattr(verikernels, "__path__", [*verikernels.__path__, str(tmp_path)])
-    monkeypatch.setattr(numba_internals, "_PACKAGE", tmp_path)
+    monkeypatch.setattr(caching, "_PACKAGE", tmp_path)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     for extra in (10, 200):
         (tmp_path / "constants.py").write_text(f"EXTRA = {extra}")

@@ -32,7 +32,8 @@ def start(project, study, *flags, **streams):
 def run(project, text, *flags):
     with start(project, text, *flags) as process:
         lines = process.communicate()[0].splitlines()
-    return process.returncode, lines
+    # A slow machine adds these.
+    return process.returncode, [line for line in lines if not line.endswith(" left.")]
 
 
 def test_a_study_shows_its_plan_verdicts_finding_and_report(project, toy):

@@ -5,8 +5,8 @@ from typing import Any
 
 import numba
 
-from verikernels._runtime.linking import LinkingCompiler
-from verikernels._runtime.numba_internals import add_cache, uncompiled_callback
+from verikernels._runtime.numba_internals.caching import add_cache, uncompiled_callback
+from verikernels._runtime.numba_internals.linking import LinkingCompiler
 
 INNER = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
 """Options for a function that only compiled code calls. Entry points for Python double the compile time."""

@@ -12,7 +12,7 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from typing import ClassVar
 
-from verikernels._runtime.numba_internals import bypass_cache_for
+from verikernels._runtime.numba_internals.caching import bypass_cache_for
 from verikernels._runtime.user_files import is_users_file
 from verikernels.errors import InputError
 
@@ -101,7 +101,7 @@ class Scope:
 
 def _found_in(folders: Sequence[Path], names: set[str]) -> set[str]:
     """Return the modules among `names` whose top-level module or package is in one of the folders."""
-    tops, wanted = set(), {*map(str, folders)}
+    tops, wanted = set(), {*map(os.path.normpath, folders)}
     for top in {name.partition(".")[0] for name in names} - {*_OUR_PACKAGES}:
         attributes = getattr(sys.modules.get(top), "__dict__", {})
         places = [*attributes.get("__path__", ())] or [attributes.get("__file__")]

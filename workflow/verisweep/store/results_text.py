@@ -17,6 +17,7 @@ ADVICE_ON_FAULTS = (
     "failed verdicts."
 )
 _NAMED = 20
+_MOST_SETTINGS = 4
 _NAMED_A_MESSAGE = 3
 
 
@@ -58,7 +59,7 @@ def describe_finding(file: h5py.File) -> list[str]:
     if "best_point" in file.attrs or not is_sound.any():
         return []
     is_sound &= read_words(file["verdict"]) != b"failed"
-    constants = []
+    swept, constants = file.attrs["axes"].replace(",", " ").split()[:_MOST_SETTINGS], []
     for name in file.attrs.get("outputs", "").split():
         dataset = file[name]
         if dataset.ndim > 1 or dataset.dtype.kind not in "iuf" or "varies" in dataset.attrs:
@@ -68,7 +69,8 @@ def describe_finding(file: h5py.File) -> list[str]:
             low, high = rows[values[rows].argmin()], rows[values[rows].argmax()]
             if values[low] < values[high]:
                 ends = (
-                    f"{_number(values[row])} ({', '.join(_varying(file, row)[:4])})" for row in (low, high)
+                    f"{_number(values[row])} ({', '.join(_settings(file, row, swept))})"
+                    for row in (low, high)
                 )
                 return [f"{name} runs from {' to '.join(ends)}"]
             constants.append(f"{name} is {_number(values[low])}")
@@ -103,13 +105,13 @@ def describe_faults(
 
 def name_point(file: h5py.File, row: int) -> str:
     """A point's position, identity and varying parameters."""
-    parts = [f"id {file['point_id'].asstr()[row]}", *_varying(file, row)]
+    parts = [f"id {file['point_id'].asstr()[row]}", *_settings(file, row, file.attrs["varying"].split())]
     return f"point {row} ({', '.join(parts)})"
 
 
-def _varying(file: h5py.File, row: int) -> list[str]:
+def _settings(file: h5py.File, row: int, names: list[str]) -> list[str]:
     parts = []
-    for name in file.attrs["varying"].split():
+    for name in names:
         value = file[name][row]
         value = value.decode() if isinstance(value, bytes) else value.tolist()
         if value == value and value not in ("", *file[name].attrs.get("_FillValue", ())):

@@ -1,4 +1,4 @@
-"""Compiling a function only as far as its compiled callers need it. tests/test_jitting.py watches this.
+"""Compiling a function only as far as its compiled callers need it.
 
 Numba optimises each function together with copies of all its callees, and makes machine code for them all.
 So a function at depth five is optimised and translated six times, and only the last result ever runs.

@@ -1,4 +1,4 @@
-"""Caching beyond Numba's documented interface. tests/test_jitting.py fails if Numba changes what it uses.
+"""A cache of compiled code that notices every edit, and that jobs can share.
 
 Numba compiles callees and the values of globals into a function, but its cache looks only at the function's
 own file. It also numbers its files without a lock, so jobs that compile at once can swap each other's code.
@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
-_PACKAGE = Path(__file__).parents[1]
+_PACKAGE = Path(__file__).parents[2]
 _IMPORT = re.compile(r"(?m)^from verikernels([\w.]*) import (\([^)]*\)|.*)")
 
 
