@@ -116,7 +116,7 @@ def test_verify_checks_a_study_without_running_its_kernel(walks, project, verisw
 
 
 def test_verify_reads_profiles_and_targets_from_their_files(project, verisweep):
-    project.put("life.csv", "age,women,men\n0,1,0.9\n1,0.9,0.8\n2,0,0\n")
+    project.put("life.csv", "age,women,men\n0,0.99,0.9\n1,0.9,0.8\n2,0,0\n")
     project.put("aims.csv", "welfare\n-1\n")
     project.run(LIFE + "sweep: [grid: {survival: ['life.csv:women', 0.5]}]\ntargets: aims.csv")
     code, printed = verisweep("verify", altered(project))

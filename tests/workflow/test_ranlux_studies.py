@@ -69,6 +69,8 @@ def test_the_verify_job_distrusts_the_solve_job(project, monkeypatch, keep, budg
 @pytest.mark.parametrize(("streams", "count"), [(1, 2**24), (2**10, 2**14), (2**20, 2)])
 def test_memory_is_bounded(monkeypatch, streams, count):
     monkeypatch.setitem(statistics.CHUNK, "cpu", 2**16)
+    # Each thread has a little memory of its own.
+    monkeypatch.setattr("numba.get_num_threads", lambda: 1)
     options = {"streams": streams, "count": count, "numbers": False, "backend": "cpu"}
     # A first call also imports and compiles.
     ranlux.solve(**options)

@@ -97,7 +97,7 @@ class _SameFile(io.FileIO):
         if (now.st_ino, now.st_mtime_ns) != (status.st_ino, status.st_mtime_ns):
             raise StoreError(f"{path} has been replaced by a later run; open it again")
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
         return type(self), self._identity
 
     def __deepcopy__(self, memo: object) -> "_SameFile":
