@@ -47,6 +47,12 @@ def test_a_studys_text_keeps_all_but_its_paths():
     )
 
 
+@pytest.mark.parametrize("note", ["", "# 3 \u00a4"])
+def test_long_lists_of_numbers_stay_as_they_are(note):
+    text = f"kernel: %s\nsweep: [grid: {{x: {[*range(99)]}, y: {[-1e-9] * 30}}}]\n{note}"
+    assert published_study(text % "/home/ada/paper/k.py", "/home/ada/paper") == text % "k.py"
+
+
 def test_a_text_with_several_paths():
     command = "/home/ada/paper/bin/sim --out /home/ada/paper/o --path=/usr/lib:/usr/lib64"
     assert Publisher("/home/ada/paper", "").value(command) == "bin/sim --out o --path=lib:lib64"

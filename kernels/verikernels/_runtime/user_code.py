@@ -102,7 +102,7 @@ class Scope:
 def _found_in(folders: Sequence[Path], names: set[str]) -> set[str]:
     """Return the modules among `names` whose top-level module or package is in one of the folders."""
     tops, wanted = set(), {*map(os.path.normpath, folders)}
-    for top in {name.partition(".")[0] for name in names} - {*_OUR_PACKAGES}:
+    for top in {name.partition(".")[0] for name in names} - {*_OUR_PACKAGES} - sys.stdlib_module_names:
         attributes = getattr(sys.modules.get(top), "__dict__", {})
         places = [*attributes.get("__path__", ())] or [attributes.get("__file__")]
         paths = [os.path.split(os.path.normpath(place)) for place in places if isinstance(place, str)]

@@ -112,8 +112,16 @@ class Publisher:
         """Publish a study's text. Values are replaced in place, so that comments and layout stay."""
         if "/" not in text:
             return text
+        # A long list of numbers takes long to scan, so one character stands for it meanwhile.
+        lists = _LONG_NUMBERS.findall(text)
+        parts = self._with_values_published(_LONG_NUMBERS.sub(_FILLER, text)).split(_FILLER)
+        if len(parts) != len(lists) + 1:
+            return self._with_values_published(text)
+        return "".join(part + numbers for part, numbers in zip(parts, [*lists, ""], strict=True))
+
+    def _with_values_published(self, text: str) -> str:
         try:
-            scalars = _scalars_of(text)
+            scalars = [t for t in yaml.scan(text, yaml.SafeLoader) if isinstance(t, yaml.ScalarToken)]
         except yaml.YAMLError:
             return self.description(text)
         for token in scalars:
@@ -174,15 +182,3 @@ class Publisher:
     def _last_part(self, path: Path) -> str:
         is_home = path in self._homes or str(path.parent) in ("/home", "/Users")
         return "~" if is_home else path.name
-
-
-def _scalars_of(text: str) -> list[yaml.ScalarToken]:
-    """The scalars of a YAML text. A long list of numbers counts as one, since each takes long to scan."""
-
-    def scanned(source: str) -> list[yaml.ScalarToken]:
-        return [token for token in yaml.scan(source, yaml.SafeLoader) if isinstance(token, yaml.ScalarToken)]
-
-    tokens = scanned(_LONG_NUMBERS.sub(lambda found: _FILLER * len(found[0]), text))
-    others = [token for token in tokens if token.value.strip(_FILLER)]
-    # Such a list may also stand inside a quoted text, whose value must be right.
-    return scanned(text) if any(_FILLER in token.value for token in others) else others
