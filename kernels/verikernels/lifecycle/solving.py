@@ -16,7 +16,7 @@ from verikernels._runtime.backends import (
 )
 from verikernels.errors import InputError
 from verikernels.lifecycle.parameters import memory_bytes
-from verikernels.lifecycle.problem import income
+from verikernels.lifecycle.problem import income, refinement
 from verikernels.lifecycle.problem.continuous import Choices
 from verikernels.lifecycle.problem.distortion import distortions
 from verikernels.lifecycle.problem.model import Model
@@ -59,13 +59,14 @@ def solve_batch(model: Model, backend: Backend, *, certify: bool, moments: bool)
 
 
 def _solve_continuous(model: Model, backend: Backend, certify: bool, moments: bool) -> Solved:
-    xp, sizes, tables = namespace(backend), batch_shape(model), model._tables
-    choices = Choices(*(xp.empty(sizes, np.int32 if n == "policy" else np.float64) for n in Choices._fields))
-    at_birth = xp.empty((sizes[0], sizes[2], 2))
-    back_end(__package__, f"{backend}.endogenous_grid").solve(model._on(backend), choices, at_birth)
+    sizes, tables = batch_shape(model), model._tables
+    # This comes first, so that its memory is free again.
+    coarse_values = _coarse_values(model, backend) if certify or moments else None
+    choices, at_birth = _choose(model, backend)
+    birth_values = to_host(at_birth)[..., 0]
     weights = tables.stationary[tables.households["chain"]]
     with np.errstate(all="ignore"):
-        welfare = income.mean(weights, np.where(weights != 0, to_host(at_birth)[..., 0], 0))[:, 0]
+        welfare = income.mean(weights, np.where(weights != 0, birth_values, 0))[:, 0]
     status = np.where(welfare == -np.inf, Status.INFEASIBLE, Status.OK).astype(np.int8)
     verdict, error_bound = np.full(sizes[0], np.int8(Verdict.UNCHECKED)), np.full(sizes[0], np.nan)
     arrays = {name: array.swapaxes(2, 3) for name, array in choices._asdict().items()}
@@ -87,6 +88,9 @@ def _solve_continuous(model: Model, backend: Backend, certify: bool, moments: bo
             status[np.isnan(error_bound)] = Status.ERROR
             faults = _reject_moments(accounting, verdict)
         limits = {row: message for row, message in limits.items() if status[row] == Status.OK}
+        status[[*limits]] = Status.LIMIT
+        is_doubtful = (status == Status.OK) & _coarse_grid_disagrees(model, birth_values, coarse_values)
+        limits |= _check_on_finer_grid(model, is_doubtful, birth_values, sums["mean_assets"], backend)
         limited = np.array([*limits], int)
         status[limited], verdict[limited] = Status.LIMIT, np.maximum(verdict[limited], Verdict.CHECKED)
         if moments:
@@ -94,6 +98,58 @@ def _solve_continuous(model: Model, backend: Backend, certify: bool, moments: bo
     scalars = {"welfare": welfare, "status": status, "verdict": verdict, "error_bound": error_bound}
     arrays |= {name: to_backend(column, backend) for name, column in scalars.items()}
     return Solved(arrays, found if moments else {}, faults, limits)
+
+
+def _choose(model: Model, backend: Backend) -> tuple[Choices, Array]:
+    """Return the choices, and the newborns' values and savings, (model, income, 2), on the back end."""
+    xp, sizes = namespace(backend), batch_shape(model)
+    choices = Choices(*(xp.empty(sizes, np.int32 if n == "policy" else np.float64) for n in Choices._fields))
+    at_birth = xp.empty((sizes[0], sizes[2], 2))
+    back_end(__package__, f"{backend}.endogenous_grid").solve(model._on(backend), choices, at_birth)
+    return choices, at_birth
+
+
+def _coarse_values(model: Model, backend: Backend) -> Array:
+    """Return the newborns' values, (model, income), on half the grid. They are NaN where no floor binds."""
+    n_models, _, n_income, _ = batch_shape(model)
+    values, rows = np.full((n_models, n_income), np.nan), refinement.meets_floor(model._tables)
+    if rows.any():
+        coarse = model._with(refinement.coarser(model._tables, rows))
+        values[rows] = to_host(_choose(coarse, backend)[1])[..., 0]
+    return values
+
+
+def _coarse_grid_disagrees(model: Model, birth_values: Array, coarse_values: Array) -> Array:
+    meets_floor = refinement.meets_floor(model._tables)
+    if not meets_floor.any():
+        return meets_floor
+    change = refinement.welfare_change(model._tables, birth_values, coarse_values)
+    return meets_floor & ~(change <= refinement.MOST_WELFARE_CHANGE)
+
+
+def _check_on_finer_grid(
+    model: Model, is_doubtful: Array, birth_values: Array, mean_assets: Array, backend: Backend
+) -> dict[int, str]:
+    """Solve the doubtful models with twice the points. Return the limits of those whose answers change."""
+
+    def check(rows: Array) -> dict[int, str]:
+        fine = model._with(refinement.finer(model._tables, rows))
+        _, n_ages, n_income, n_assets = batch_shape(fine)
+        needed = len(rows) * float(memory_bytes(n_ages, n_assets, n_income, True))
+        what = f"checking the cash floor on {n_assets:,} assets"
+        require_memory(needed, backend, what, "lower n_income or n_ages")
+        choices, at_birth = _choose(fine, backend)
+        _, sums, _ = _carry_by_lottery(fine, choices, at_birth[..., 1].copy(), backend)
+        of_welfare = refinement.welfare_change(fine._tables, birth_values[rows], to_host(at_birth)[..., 0])
+        of_wealth = refinement.wealth_change(fine._tables, mean_assets[rows], sums)
+        return refinement.unsettled(rows, of_welfare, of_wealth)
+
+    # The answer is still in memory, so only a small part of the batch is checked at a time.
+    doubtful, step = np.flatnonzero(is_doubtful), max(len(is_doubtful) // 16, 1)
+    limits: dict[int, str] = {}
+    for start in range(0, len(doubtful), step):
+        limits |= check(doubtful[start : start + step])
+    return limits
 
 
 def _carry_by_lottery(

@@ -7,22 +7,28 @@ from verikernels.lifecycle.parameters import is_continuous
 from verikernels.parameters import Points, count, first_rows, rows_by_code
 
 
-def unit_grids_of(points: Points, n_assets: int) -> tuple[Array, Array]:
-    """Return the distinct grids, (grid, asset), and each model's row in them."""
+def unit_grids_of(points: Points, n_assets: int, floors: Array) -> tuple[Array, Array]:
+    """Return the distinct grids, (grid, asset), and each model's row in them.
+
+    `floors` is from 0 to 1, and says how firmly each model's cash floor can bind.
+    """
     debts = (-points["a_min"] / (points["a_max"] - points["a_min"])).clip(0, 1)
     debts = np.where(is_continuous(points) & (debts > 0), debts, 0)
-    first, rows = first_rows((points["grid_curvature"], debts), count(points))
+    floors = np.where(debts > 0, floors, 0)
+    first, rows = first_rows((points["grid_curvature"], debts, floors), count(points))
     curvatures, codes = np.unique(points["grid_curvature"][first], return_inverse=True)
-    even, debts = np.arange(n_assets) / (n_assets - 1), debts[first]
+    even, debts, floors = np.arange(n_assets) / (n_assets - 1), debts[first], floors[first]
     grids = np.empty((len(first), n_assets))
     for curvature, own in zip(curvatures.tolist(), rows_by_code(codes), strict=False):
         grids[own] = even**curvature
         if len(indebted := own[debts[own] > 0]):
-            grids[indebted, 1:-1] = _with_debt(even[1:-1], curvature, debts[indebted, None])
+            grids[indebted, 1:-1] = _with_debt(
+                even[1:-1], curvature, debts[indebted, None], floors[indebted, None]
+            )
     return grids, rows
 
 
-def _with_debt(even: Array, curvature: float, debts: Array) -> Array:
+def _with_debt(even: Array, curvature: float, debts: Array, floors: Array) -> Array:
     """Return grids that are dense around assets of 0 as well as at a_min. `debts` are the shares below 0.
 
     Late in life, the most that can be repaid and the edge of a cash floor both lie near 0. As many points lie
@@ -33,8 +39,9 @@ def _with_debt(even: Array, curvature: float, debts: Array) -> Array:
         owing = even / zero
         rise = owing**power
         below = debts * (rise / (rise + (1 - owing) ** power))
-        # The curve starts again at 0, but not from its beginning, where its cells would be needlessly small.
-        start, saving = zero / 2, (even - zero) / (1 - zero)
+        # The curve starts again at 0. Only a floor needs the very small cells of its beginning, since the
+        # edge at which households give up saving moves by at least a cell at each age.
+        start, saving = (1 - floors) * zero / 2, (even - zero) / (1 - zero)
         low, high = start**curvature, (start + 1) ** curvature
         above = debts + (1 - debts) * (((start + saving) ** curvature - low) / (high - low))
     return np.where(even < zero, below, above)

@@ -72,9 +72,9 @@ def discretise(points: Points, n_ages: int, n_assets: int, n_persistent: int, n_
 
     households["chain"], levels, transition, stationary = _income_tables(points, n_persistent, n_shocks)
     ages = _ages(points, n_ages, households["chain"], len(stationary))
-    unit_grids, households["grid"] = unit_grids_of(points, n_assets)
-    _place_on_grids(points, unit_grids, households, ages)
     _find_floors(households, levels, ages)
+    unit_grids, households["grid"] = unit_grids_of(points, n_assets, ages["floor_ahead"][:, 0])
+    _place_on_grids(points, unit_grids, households, ages)
     return Tables(households, ages, unit_grids, levels, transition, stationary)
 
 

@@ -15,7 +15,7 @@ _LEAST_INTERIOR = 0.01
 _WIDEST_CELLS = 0.2
 # Under a cash floor, a saving that pays can hide inside a wide cell while no Euler error shows it.
 _LEAST_CHOICES, _MOST_WITH_FEW_CHOICES = 12, 0.1
-_FINER = "raise n_assets, and leave a_max and grid_curvature unset"
+FINER = "raise n_assets, and leave a_max and grid_curvature unset"
 
 
 def distortions(tables: Tables, sums: dict[str, Array], at_top: Array) -> dict[int, str]:
@@ -42,25 +42,25 @@ def distortions(tables: Tables, sums: dict[str, Array], at_top: Array) -> dict[i
     # Where several apply, the last is reported.
     found = {
         row: "the grid is too coarse near the most that households can repay: keeping them on feasible "
-        f"points adds {lift[row]:.2%} of consumption to their assets; {_FINER}"
+        f"points adds {lift[row]:.2%} of consumption to their assets; {FINER}"
         for row in rows(lift > _MOST_ERROR)
     }
     for row in rows(widths > _WIDEST_CELLS):
         found[row] = (
             f"the grid is too coarse for the distribution: its cells are wider than {_WIDEST_CELLS:.0%} of "
-            f"what households hold and consume; {_FINER}"
+            f"what households hold and consume; {FINER}"
         )
     for row in rows(errors > _MOST_ERROR):
         found[row] = (
             f"the grid is too coarse: the mean Euler error is {errors[row]:.2%}, "
-            f"and the limit {_MOST_ERROR:.1%}; {_FINER}"
+            f"and the limit {_MOST_ERROR:.1%}; {FINER}"
         )
     if tables.ages["floor_ahead"].any():
         has_few = (tables.ages["floor_ahead"] > 0) & (_nodes_in_reach(tables, sums) < _LEAST_CHOICES)
         for row in rows(total(has_few) > _MOST_WITH_FEW_CHOICES * everyone):
             found[row] = (
                 f"the grid is too coarse for a cash_floor: at many ages, fewer than {_LEAST_CHOICES} of its "
-                f"points are within a household's means; {_FINER}"
+                f"points are within a household's means; {FINER}"
             )
     for row in rows(piled > _MOST_AT_TOP):
         found[row] = (

@@ -63,6 +63,18 @@ class Model:
         self._tables = discretise(take(points, slice(size)), n_ages, n_assets, n_persistent, int(shocks[0]))
         self._uploaded: dict[int, Uploaded] = {}
 
+    def _with(self, tables: Tables) -> "Model":
+        """Return a batch of some of these models on another grid, which is only good for solving."""
+        model = Model.__new__(Model)
+        model._is_continuous, model._batched, model._tables, model._uploaded = (
+            self._is_continuous,
+            True,
+            tables,
+            {},
+        )
+        model._sizes = (self._sizes[0], tables.unit_grids.shape[1], self._sizes[2])
+        return model
+
     @property
     def shape(self) -> tuple[int, ...]:
         """The shape of `value` and `policy`: ([model,] age, asset, income)."""
