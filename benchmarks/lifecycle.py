@@ -13,7 +13,7 @@ from verikernels._runtime.backends import Backend, to_host
 from verikernels.lifecycle import Model, solve
 from verikernels.lifecycle.verify.reference import BruteForce
 
-ORIGINAL = {"choice": "grid", "a_max": 4, "grid_curvature": 1, "tauchen_width": 1.5}
+ORIGINAL = {"choice": "grid", "a_min": 0.1, "a_max": 4, "grid_curvature": 1, "tauchen_width": 1.5}
 """The numerical settings of Fernández-Villaverde and Zarruk's benchmark."""
 N_ASSETS = 1500
 PYLCM = Rival("pylcm 0.0.1", 1.9e-3, is_elsewhere=True)

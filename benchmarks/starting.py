@@ -25,7 +25,9 @@ Call = Callable[..., Any]
 def _lifecycle(size: int, seed: int) -> Call:
     from verikernels import lifecycle
 
-    model = lifecycle.Model(n_assets=size, choice="grid", a_max=4, grid_curvature=1, tauchen_width=1.5)
+    model = lifecycle.Model(
+        n_assets=size, choice="grid", a_min=0.1, a_max=4, grid_curvature=1, tauchen_width=1.5
+    )
     return partial(lifecycle.solve, model)
 
 

@@ -2,7 +2,7 @@
 
 from verikernels.lifecycle import Model
 
-ON_GRID = {"choice": "grid", "a_max": 4, "grid_curvature": 1, "tauchen_width": 1.5}
+ON_GRID = {"choice": "grid", "a_min": 0.1, "a_max": 4, "grid_curvature": 1, "tauchen_width": 1.5}
 """The settings of the original benchmark, which CHANGELOG.md gives."""
 MONEY = ("w", "a_min", "a_max", "initial_assets", "pension", "bequest_shift", "borrowing_limit", "cash_floor")
 

@@ -208,7 +208,8 @@ def test_feasibility_does_not_depend_on_the_grid(backend, n_assets):
 
 
 def test_values_beyond_float64_are_an_error(backend):
-    found = solved(backend, **in_units(SHORT, 1e6) | {"sigma": 100})
+    with pytest.warns(UserWarning, match="range of float64"):
+        found = solved(backend, **in_units(SHORT, 1e6) | {"sigma": 100})
     assert (found["status"], found["verdict"]) == (Status.ERROR, Verdict.UNCHECKED)
 
 
@@ -228,7 +229,7 @@ def test_results_do_not_depend_on_the_batch(backend):
 def test_launch_shapes_change_nothing(monkeypatch):
     parameters = SHORT | {"n_assets": 333, "cash_floor": [0.4, -9], "a_min": [0, -2], "initial_assets": 0}
     expected = solved("cuda", **parameters)
-    for shape in ((32, 56 * 333), (96, 0), (128, 56 * 333), (256, 0)):
+    for shape in ((32, 64 * 333), (96, 0), (128, 64 * 333), (256, 0)):
         for module in (endogenous_grid, continuous_cuda):
             monkeypatch.setattr(module, "launch_shape", lambda *_, shape=shape: shape)
         np.testing.assert_equal(solved("cuda", **parameters), expected)

@@ -21,7 +21,7 @@ from verikernels.lifecycle.problem.continuous import Choices
 from verikernels.lifecycle.problem.model import Model
 from verikernels.lifecycle.problem.moments import piling_up
 from verikernels.lifecycle.records import Certificate, Moments, Solution
-from verikernels.lifecycle.solving import batch_shape, solve_batch
+from verikernels.lifecycle.solving import batch_shape, explain_errors, solve_batch
 from verikernels.lifecycle.verify import continuous as continuous_certificate
 
 
@@ -34,10 +34,12 @@ def solve(model: Model, *, backend: str = "auto", certify: bool = True, moments:
     `choice` is "grid" and there are no moments.
 
     If the grid distorts continuous choices, the status is `LIMIT` and a warning gives the remedy. That is
-    checked unless `certify` and `moments` are both false.
+    checked unless `certify` and `moments` are both false. An `ERROR` with continuous choices comes with a
+    warning too, and its welfare and moments are NaN.
 
     >>> from verikernels import Verdict
-    >>> solution = solve(Model(choice="grid", a_max=4, grid_curvature=1, tauchen_width=1.5), backend="cpu")
+    >>> original = Model(choice="grid", a_min=0.1, a_max=4, grid_curvature=1, tauchen_width=1.5)
+    >>> solution = solve(original, backend="cpu")
     >>> solution.value[0, 0, :3].round(6), Verdict(solution.verdict).name
     (array([-2.117618, -2.077288, -2.023659]), 'PROVED')
     >>> model = Model(retirement_age=7)
@@ -47,11 +49,13 @@ def solve(model: Model, *, backend: str = "auto", certify: bool = True, moments:
     chosen = choose(backend)
     solved = solve_batch(model, chosen, certify=certify, moments=moments)
     fields = {name: model._public(array) for name, array in solved.arrays.items()}
-    if solved.limits:
-        row, warning = min(solved.limits.items())
-        if model._batched:
-            warning = f"{len(solved.limits):,} model(s) have the status LIMIT; in model {row}, {warning}"
-        warnings.warn(warning, stacklevel=2)
+    errors = explain_errors(model, to_host(solved.arrays["status"])) if model._is_continuous else {}
+    for status, messages in (("ERROR", errors), ("LIMIT", solved.limits)):
+        if messages:
+            row, warning = min(messages.items())
+            if model._batched:
+                warning = f"{len(messages):,} model(s) have the status {status}; in model {row}, {warning}"
+            warnings.warn(warning, stacklevel=2)
     if not moments:
         return Solution(**fields, backend=chosen)
     if not model._is_continuous and (warning := piling_up(solved.moments["share_at_top"])):

@@ -36,19 +36,13 @@ from verikernels.lifecycle.problem import grid_choices
 from verikernels.lifecycle.problem.model import Model
 from verikernels.lifecycle.problem.moments import piling_up
 from verikernels.lifecycle.revisions import FormerParameters, at_former_default, revisions
-from verikernels.lifecycle.solving import solve_batch
+from verikernels.lifecycle.solving import explain_errors, solve_batch
 from verikernels.lifecycle.verify import recompute
 from verikernels.lifecycle.verify.recheck import recheck, rejections
 from verikernels.lifecycle.verify.reference import keeps_utility
 from verikernels.parameters import Column, Points, distinct, profile_of
 from verikernels.pictures import Example, Floats, Picture
 from verikernels.verdicts import Status, Verdict
-
-_OUT_OF_RANGE = (
-    "values leave the range of float64, or are so large that its rounding hides the best choice; "
-    "use units in which w and a_max are near 1, lower sigma or beta, raise the lowest income, "
-    "or write 1 for a sigma near 1"
-)
 
 
 class LifeCycle(Kernel):
@@ -89,7 +83,10 @@ class LifeCycle(Kernel):
             | (points["discretization"] != "tauchen")
             | at_former_default(points, "tauchen_width"),
             # Points of the two kinds of choice differ in their revisions.
-            **{name: at_former_default(points, name) for name in ("choice", "a_max", "grid_curvature")},
+            **{
+                name: at_former_default(points, name)
+                for name in ("choice", "a_min", "a_max", "grid_curvature")
+            },
             "initial_assets": points["initial_assets"] == points["a_min"],
             "age_profile": _all_ones(points["age_profile"], None),
             "survival": _all_ones(points["survival"], -1),
@@ -155,8 +152,7 @@ class LifeCycle(Kernel):
         status, verdict = to_host(solved.arrays["status"]), to_host(solved.arrays["verdict"])
         messages = _reckless(outputs["mean_assets"]) if solved.moments else {}
         messages |= _stranded(model, value, np.flatnonzero(status == Status.INFEASIBLE)) | solved.limits
-        for row in np.flatnonzero(status == Status.ERROR).tolist():
-            messages[row] = _OUT_OF_RANGE
+        messages |= explain_errors(model, status)
         messages |= rejections(model, verdict == Verdict.FAILED, outputs["error_bound"]) | solved.faults
         return Outcome(outputs, status, verdict, messages)
 

@@ -25,7 +25,9 @@ class Parameters(BaseModel):
     w: float = Field(5.0, ge=0, description="Wage", json_schema_extra=_GOODS)
     n_ages: int = Field(10, ge=1, description="Number of ages")
     n_assets: int = Field(300, ge=2, description="Points of the asset grid")
-    a_min: float = Field(0.1, description="Lowest assets; negative allows debt", json_schema_extra=_GOODS)
+    a_min: float | None = Field(
+        None, description="Lowest assets; negative allows debt; 0 if absent", json_schema_extra=_GOODS
+    )
     a_max: float | None = Field(
         None, description="Highest assets; above what anyone saves if absent", json_schema_extra=_GOODS
     )
@@ -92,12 +94,14 @@ def resolve(points: Points) -> Points:
     for name in PROFILES:
         _refuse_wrong_length(name, points[name], n_ages)
 
-    a_min, a_max, birth, limit = (points[n] for n in ("a_min", "a_max", "initial_assets", "borrowing_limit"))
+    a_min = np.where(np.isnan(points["a_min"]), 0.0, points["a_min"])
+    a_max, birth, limit = (points[name] for name in ("a_max", "initial_assets", "borrowing_limit"))
     refuse(a_max <= a_min, "a_max", a_max, "must be greater than a_min")
     refuse((birth < a_min) | (birth > a_max), "initial_assets", birth, "must lie between a_min and a_max")
     refuse(limit > a_max, "borrowing_limit", limit, "must be at most a_max")
     points = {
         **points,
+        "a_min": a_min,
         "initial_assets": np.where(np.isnan(birth), a_min, birth),
         "borrowing_limit": np.where(np.isnan(limit), a_min, limit),
         "retirement_age": np.where(retirement == ABSENT, n_ages, retirement),
@@ -175,6 +179,9 @@ def state_counts(points: Points) -> tuple[Column, Column, Column]:
 
 def memory_bytes(n_ages: Any, n_assets: Any, n_income: Any, continuous: Any, moments: bool = False) -> Any:
     """Estimate one model's memory: arrays by state, one age of expectations, the certificate and tables."""
-    of_state, of_one_age = np.where(continuous, 44.0, 28.0 if moments else 12.0), np.where(continuous, 80, 16)
+    of_state, of_one_age = (
+        np.where(continuous, 44.0, 28.0 if moments else 12.0),
+        np.where(continuous, 104, 16),
+    )
     by_income = n_assets * (of_state * n_ages + of_one_age) + 32.0 * n_ages + 64.0 * n_income
     return n_income * by_income + (16.0 + 24.0 * n_ages * continuous) * n_assets + 256.0 * n_ages

@@ -21,6 +21,7 @@ class FormerParameters(Parameters):
     """The defaults up to revision 2."""
 
     choice: Literal["continuous", "grid"] = "grid"
+    a_min: float = 0.1
     a_max: float = 4.0
     grid_curvature: float = Field(1.0, gt=0, le=16)
     discretization: Literal["tauchen", "rouwenhorst"] = "tauchen"

@@ -31,6 +31,17 @@ from verikernels.lifecycle.verify import continuous as continuous_certificate
 from verikernels.lifecycle.verify.accounting import check_moments
 from verikernels.verdicts import Status, Verdict
 
+_OUT_OF_RANGE = (
+    "values leave the range of float64, or are so large that its rounding hides the best choice; "
+    "use units in which w and a_max are near 1, lower sigma or beta, raise the lowest income, "
+    "or write 1 for a sigma near 1"
+)
+_LOST_NEAR_FLOOR = (
+    "values near the cash_floor are too large for float64 to tell choices apart, which a coarse grid makes "
+    "worse; raise n_assets, tenfold if need be, or else raise cash_floor, lower sigma, or use units in which "
+    "w is near 1"
+)
+
 
 @dataclass(frozen=True)
 class Solved:
@@ -56,6 +67,13 @@ def solve_batch(model: Model, backend: Backend, *, certify: bool, moments: bool)
     require_memory(sizes[0] * float(each), backend, what, remedy)
     solve = _solve_continuous if model._is_continuous else _solve_on_grid
     return solve(model, backend, certify, moments)
+
+
+def explain_errors(model: Model, status: Array) -> dict[int, str]:
+    """Return the cause and the remedy for each model whose status, which is on the host, is `ERROR`."""
+    has_floor = refinement.meets_floor(model._tables) & model._is_continuous
+    rows = np.flatnonzero(status == Status.ERROR).tolist()
+    return {row: _LOST_NEAR_FLOOR if has_floor[row] else _OUT_OF_RANGE for row in rows}
 
 
 def _solve_continuous(model: Model, backend: Backend, certify: bool, moments: bool) -> Solved:
@@ -87,6 +105,8 @@ def _solve_continuous(model: Model, backend: Backend, certify: bool, moments: bo
             verdict, error_bound = continuous_certificate.judge(model, measured, welfare)
             status[np.isnan(error_bound)] = Status.ERROR
             faults = _reject_moments(accounting, verdict)
+            for column in (welfare, *found.values()):
+                column[status == Status.ERROR] = np.nan
         limits = {row: message for row, message in limits.items() if status[row] == Status.OK}
         status[[*limits]] = Status.LIMIT
         is_doubtful = (status == Status.OK) & _coarse_grid_disagrees(model, birth_values, coarse_values)

@@ -16,6 +16,7 @@ from verikernels._runtime.threads import spread
 from verikernels.lifecycle.cpu.knots import (
     ASSETS,
     CASH,
+    CONSUMED,
     MPC,
     N_ROWS,
     SAVED,
@@ -26,6 +27,8 @@ from verikernels.lifecycle.cpu.knots import (
     choice_range,
     describe_cells,
     expect,
+    expect_propensities,
+    find_bends,
     match_values,
     move_first_knot,
     worth_in_cell,
@@ -56,7 +59,7 @@ def _split(knots: Array, first: int, lowest: float, piece: int, cash: float) -> 
         return knots[ASSETS, at], cash - knots[ASSETS, at], 1.0
     extra = cash - knots[CASH, at]
     savings = min(knots[ASSETS, at] + extra * knots[SAVED, at], knots[ASSETS, np.uint64(piece + 1)])
-    return savings, knots[SPENT, at] + extra * knots[MPC, at], knots[MPC, at]
+    return savings, knots[SPENT, at] + extra * knots[CONSUMED, at], knots[MPC, at]
 
 
 @jit(error_model="numpy", inline="always")
@@ -182,6 +185,7 @@ def _solve_models(
     knots, bequests = np.empty((N_ROWS, n_assets)), np.empty((2, n_assets))
     grid, cash, one = np.empty(n_assets), np.empty(n_assets), np.empty((6, 1))
     newborn = one[0], np.empty(1, np.int32), one[1], one[2], one[3]
+    bends = np.empty((n_income, n_assets))
     # These hold this age and the next, by the age's parity.
     marginal, incomes, lowest = (
         np.empty((2, n_income, n_assets)),
@@ -197,6 +201,8 @@ def _solve_models(
         utilities(cash, bequests[1], household.sigma, bequests[0])
         for age in range(n_ages - 1, -1, -1):
             now, older, here, there = ages[m, age], min(age + 1, n_ages - 1), age % 2, 1 - age % 2
+            if now.floor_ahead > 0:
+                find_bends(marginal[there], consumption[m, older], mpc[m, older], bends)
             for z in range(transition.shape[1]):
                 chances, first = transition[now.transition, z], 0
                 ahead = chances, incomes[there], lowest[there]
@@ -208,8 +214,9 @@ def _solve_models(
                     if start > grid[first]:
                         move_first_knot(household, now, *ahead, consumption[m, older], knots, first, start)
                     if now.floor_ahead > 0:
+                        expect_propensities(household, now, chances, bends, bequests, knots)
                         match_values(household.sigma, now.floor_ahead, knots, first)
-                    describe_cells(household.sigma, knots, first)
+                    describe_cells(household.sigma, now.floor_ahead, knots, first)
                 problem = household, grid, knots, first, least
                 for k in range(z * n_shocks, (z + 1) * n_shocks):
                     income = incomes[here, k] = now.pension + now.wage * levels[now.levels, k]

@@ -22,10 +22,11 @@ from verikernels.lifecycle.problem.continuous import (
     TIE,
 )
 
-# The table's rows: a', W, W', C, u(C) and a' + C. The last three describe the cell above the knot: the shares
-# of further cash that are consumed and saved, and dW / du(C), which is NaN where a series takes its place.
-ASSETS, WORTH, MARGINAL, SPENT, UTILITY, CASH, MPC, SAVED, GAIN = range(9)
-N_ROWS = 9
+# The table's rows: a', W, W', C, u(C) and a' + C. The next four describe the cell above the knot: the slopes
+# of consumption and savings in cash; dW / du(C), which is NaN where a series takes its place; and the
+# propensity to consume. The last is the propensity at the node, which is set only before a floor.
+ASSETS, WORTH, MARGINAL, SPENT, UTILITY, CASH, CONSUMED, SAVED, GAIN, MPC, NODE_MPC = range(11)
+N_ROWS = 11
 
 
 @jit(inline="always")
@@ -88,6 +89,34 @@ def expect(
     for j in range(len(grid)):
         spent[j] = spent[j] if (marginal[j] > 0) & (spent[j] < NO_RETURN) else NO_RETURN
     utilities(spent, marginal, household.sigma, knots[UTILITY])
+
+
+@jit(**INNER, _nrt=False)
+def find_bends(marginal: Array, consumption: Array, mpc: Array, bends: Array) -> None:
+    """Fill `bends`, (income, asset), with how fast marginal utility falls with cash, over sigma."""
+    for k in range(len(bends)):
+        for j in range(bends.shape[1]):
+            bend = marginal[k, j] * (mpc[k, j] / consumption[k, j])
+            bends[k, j] = bend if marginal[k, j] > 0 else 0.0
+
+
+@jit(**INNER, _nrt=False)
+def expect_propensities(
+    household: Array, now: Array, chances: Array, next_bends: Array, bequests: Array, knots: Array
+) -> None:
+    """Fill in the nodes' propensities. W' and C must still be those of `expect`."""
+    bend, discount = knots[NODE_MPC], household.beta * now.survival * household.gross_return**2
+    bend[:] = 0
+    for k in range(len(chances)):
+        if discount != 0 and chances[k] != 0:
+            _add_scaled(discount * chances[k], next_bends[k], bend)
+    if household.beta != 0 and now.bequest_weight != 0:
+        for j in range(len(bend)):
+            left = knots[ASSETS, j] + household.bequest_shift
+            bend[j] += household.beta * now.bequest_weight * (bequests[1, j] / left)
+    for j in range(len(bend)):
+        slope = max(knots[SPENT, j] * (bend[j] / knots[MARGINAL, j]), 0.0)
+        bend[j] = 1 - 1 / (1 + slope) if knots[MARGINAL, j] > 0 else 1.0
 
 
 @jit(error_model="numpy", inline="always")
@@ -160,17 +189,22 @@ def match_values(sigma: float, strength: float, knots: Array, first: int) -> Non
 
 
 @jit(**INNER, _nrt=False)
-def describe_cells(sigma: float, knots: Array, first: int) -> None:
-    """Fill in the table's last four rows."""
+def describe_cells(sigma: float, floor_ahead: float, knots: Array, first: int) -> None:
+    """Fill in a' + C, and the four rows that describe the cells."""
     assets, worth, spent, u = knots[ASSETS], knots[WORTH], knots[SPENT], knots[UTILITY]
-    cash, mpc, saved, gain = knots[CASH], knots[MPC], knots[SAVED], knots[GAIN]
+    cash, consumed, saved, gain, mpc = knots[CASH], knots[CONSUMED], knots[SAVED], knots[GAIN], knots[MPC]
     for j in range(len(assets)):
         cash[j] = assets[j] + spent[j] * (1 - TIE)
     for j in range(len(assets) - 1):
         width, rise = assets[j + 1] - assets[j], spent[j + 1] - spent[j]
         # A fall of C by rounding alone must not make the propensity negative.
         rise = 0.0 if (rise < 0) & (rise > -TIE * spent[j]) else rise
-        mpc[j], saved[j] = rise / (width + rise), width / (width + rise)
+        consumed[j], saved[j] = rise / (width + rise), width / (width + rise)
+        mpc[j] = consumed[j]
+    if floor_ahead > 0:
+        for j in range(first, len(assets) - 1):
+            mean = (knots[NODE_MPC, max(j, first + 1)] + knots[NODE_MPC, j + 1]) / 2
+            mpc[j] = (1 - floor_ahead) * consumed[j] + floor_ahead * mean
     for j in range(len(assets) - 1):
         slope = (worth[j + 1] - worth[j]) / (u[j + 1] - u[j])
         gain[j] = np.nan if _needs_series(spent[j], spent[j + 1], sigma) else slope

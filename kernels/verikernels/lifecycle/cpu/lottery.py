@@ -93,7 +93,7 @@ def _euler_error(
     ahead: tuple[Array, ...],
     scratch: Array,
 ) -> float:
-    """Return |1 - c* / c| at this share of the way from node i to the next, or NaN if it has none."""
+    """Return the Euler error at this share of the way from node i to the next, or NaN if it has none."""
     (policy, savings, consumption), (chances, incomes, next_consumption) = row, ahead
     saved, c = _between(savings, i, share), _between(consumption, i, share)
     # Where consumption falls, the two nodes are on different branches, and nobody chooses what lies between.
@@ -120,7 +120,9 @@ def _euler_error(
     for k in range(n):
         worth += weights[k] * scratch[2, k] if ratios[k] > 0 else np.nan
     worth *= household.beta
-    return abs(1 - worth ** (-1 / household.sigma)) if worth > 0 else np.nan
+    error = abs(1 - worth ** (-1 / household.sigma)) if worth > 0 else np.nan
+    # Near a natural limit c* is very steep in savings, but the right savings still lie in the same cell.
+    return min(error, (grid[j + 1] - grid[j]) / c) if error < np.inf else np.nan
 
 
 @jit(**INNER, _nrt=False)

@@ -5,17 +5,17 @@
 // spans its cash, and keeps the best candidate, the lowest on ties. Every sum is one thread's or the first
 // warp's, in a fixed order, so results depend on neither the batch nor the block size, a multiple of 32.
 //
-// The knots take 7 words a node. They lie in shared memory, or in `scratch` if that is given.
+// The knots take 8 words a node. They lie in shared memory, or in `scratch` if that is given.
 #include "knots.cuh"
 
-constexpr int KNOT_WORDS = 7;
+constexpr int KNOT_WORDS = 8;
 
 // The next age of one model, as seen from one z.
 struct Ahead {
   const Batch &batch;
   const Household &h;
   const Age &now, &later;
-  const double *chances, *lowest, *value, *consumption, *marginal;
+  const double *chances, *lowest, *value, *consumption, *marginal, *bend;
   int terms;  // 0 where the next age has no weight
   int n_shocks;
 
@@ -32,21 +32,26 @@ struct Ahead {
 
   // Fills in knot j, at the node a. A term of zero weight is absent, even where its value is -inf.
   __device__ __forceinline__ void expect(const Knots &knots, int j, double a) const {
-    double worth = 0, slope = 0;
+    double worth = 0, slope = 0, fall = 0;
+    const bool has_floor = knots.floor_ahead > 0;
 #pragma unroll 3
     for (int k = 0; k < terms; k++) {
       const double chance = __ldg(chances + k);
       if (chance == 0) continue;
       worth = fma(chance, __ldg(value + int64(k) * batch.n_assets + j), worth);
       slope = fma(chance, __ldg(marginal + int64(k) * batch.n_assets + j), slope);
+      if (has_floor) fall = fma(chance, __ldg(bend + int64(k) * batch.n_assets + j), fall);
     }
     worth *= h.beta * now.survival, slope *= h.beta * now.survival * h.gross_return;
+    fall *= h.beta * now.survival * h.gross_return * h.gross_return;
     if (bequest_weight() != 0) {
       const double left = a + h.bequest_shift, of_left = marginal_utility(left, h.sigma);
       worth += bequest_weight() * utility_of(left, of_left, h.sigma), slope += bequest_weight() * of_left;
+      if (has_floor) fall += bequest_weight() * (of_left / left);
     }
     knots.assets[j] = a, knots.worth[j] = worth;
     knots.set_marginal(j, slope);
+    if (has_floor) knots.node_mpc[j] = slope > 0 ? 1 - 1 / (1 + fmax(knots.spent[j] * (fall / slope), 0.0)) : 1;
   }
 
   // Moves the first knot up to `start`, which lies below the next node. The whole first warp calls this.
@@ -124,12 +129,13 @@ __global__ void __launch_bounds__(256, 3)
   const Ahead ahead{batch, h, now, batch.ages[older], batch.chances(now) + z * n_income,
                     next.lowest + model * batch.n_persistent, choices.value + older * slab_size,
                     choices.consumption + older * slab_size, next.marginal + model * slab_size,
-                    h.beta != 0 && now.survival != 0 ? n_income : 0, n_shocks};
+                    next.bend + model * slab_size, h.beta != 0 && now.survival != 0 ? n_income : 0, n_shocks};
   const double *unit_grid = batch.unit_grid(h);
   const double natural = ahead.natural_limit(), top = assets(h, unit_grid[n - 1]);
   double *words = scratch ? scratch + int64(blockIdx.x) * KNOT_WORDS * n : staged;
-  Knots knots{words, words + n, words + 2 * n, words + 3 * n, words + 4 * n, words + 5 * n, h.sigma, INF, 0, n - 1};
-  int *turns = reinterpret_cast<int *>(words + 6 * n);
+  Knots knots{words, words + n, words + 2 * n, words + 3 * n, words + 4 * n, words + 5 * n, words + 6 * n,
+              h.sigma, now.floor_ahead, INF, 0, n - 1};
+  int *turns = reinterpret_cast<int *>(words + 7 * n);
   if (natural < top && now.limit <= top) {
     const double offset = (fmax(natural - h.a_min, 0.0) + LEAST_OFFSET * h.a_span) / (2.0 * n);
     const double start = fmax(natural + fmin(offset, (top - natural) / 2), now.limit);
@@ -145,6 +151,7 @@ __global__ void __launch_bounds__(256, 3)
   }
   if (threadIdx.x == 0) own.lowest[blockIdx.x] = knots.lowest;
 
+  const bool passes_bends = age > 0 && batch.ages[slab - 1].floor_ahead > 0;
   // In retirement the shock changes nothing, so one answer serves all its rows. State n is the newborn.
   const int k0 = z * n_shocks, states = n + (age == 0);
   const int copies = batch.income(now, k0) == batch.income(now, k0 + n_shocks - 1) ? n_shocks : 1;
@@ -163,6 +170,7 @@ __global__ void __launch_bounds__(256, 3)
       // On the floor, a further unit only displaces a transfer.
       if (means < cash) best.marginal = best.mpc = 0;
     }
+    const double bend = passes_bends && best.marginal > 0 ? best.marginal * (best.mpc / best.consumption) : 0;
     for (int row = k; row < k + copies; row++) {
       if (i == n) {
         double *pair = at_birth + 2 * (model * n_income + row);
@@ -173,6 +181,7 @@ __global__ void __launch_bounds__(256, 3)
       choices.value[at] = best.value, choices.policy[at] = node, choices.savings[at] = best.savings;
       choices.consumption[at] = best.consumption, choices.mpc[at] = best.mpc;
       own.marginal[model * slab_size + in_slab] = best.marginal;
+      if (passes_bends) own.bend[model * slab_size + in_slab] = bend;
     }
   }
 }

@@ -12,7 +12,7 @@ from verikernels.lifecycle.problem.device_tables import Uploaded, pointers
 SOLVE_AGE = CudaFunction(Path(__file__).with_name("endogenous_grid.cu"), "solve_age")
 FUNCTIONS = (SOLVE_AGE,)
 
-_KNOT_WORDS = 7
+_KNOT_WORDS = 8
 _STATIC_SHARED_BYTES = 1024
 
 
@@ -22,8 +22,8 @@ def solve(tables: Uploaded, choices: Choices, at_birth: Array) -> None:
     n_rows = n_models * tables.n_persistent
     block, shared_bytes = launch_shape(n_rows, n_assets)
     scratch = np.uint64(0) if shared_bytes else cupy.empty((n_rows, _KNOT_WORDS, n_assets))
-    marginal, lowest = cupy.empty((2, n_models, n_income, n_assets)), cupy.empty((2, n_rows))
-    arrays, passed = pointers(*choices), [*map(pointers, marginal, lowest)]
+    (marginal, bend), lowest = cupy.empty((2, 2, n_models, n_income, n_assets)), cupy.empty((2, n_rows))
+    arrays, passed = pointers(*choices), [*map(pointers, marginal, bend, lowest)]
     for age in reversed(range(n_ages)):
         arguments = (
             tables.batch,

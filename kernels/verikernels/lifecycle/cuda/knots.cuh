@@ -13,7 +13,8 @@ struct Candidate {
 
 struct Knots {
   double *assets, *worth, *marginal, *spent, *utility, *cash;  // a', W, W', C, u(C) and a' + C
-  double sigma, lowest;
+  double *node_mpc;                                            // set only before a floor
+  double sigma, floor_ahead, lowest;
   int first, last;
 
   PORTABLE void set_marginal(int j, double slope) const {
@@ -59,6 +60,8 @@ struct Knots {
       const double extra = m - cash[j], reciprocal = 1 / (width + rise);
       found.mpc = fmin(rise * reciprocal, 1.0), found.consumption = left + extra * found.mpc;
       found.savings = fmin(assets[j] + extra * (width * reciprocal), assets[j + 1]);
+      if (floor_ahead > 0)
+        found.mpc = (1 - floor_ahead) * found.mpc + floor_ahead * ((node_mpc[j + (j == first)] + node_mpc[j + 1]) / 2);
     }
     found.marginal = marginal_utility(found.consumption, sigma);
     const double u = utility_of(found.consumption, found.marginal, sigma);

@@ -115,7 +115,7 @@ __device__ __forceinline__ double between(const double *values, double share) {
   return share == 0 ? values[0] : values[0] + share * (values[1] - values[0]);
 }
 
-// |1 - c* / c| at this share of the way from state `at` to the next, or NaN where it does not apply. The whole
+// The Euler error at this share of the way from state `at` to the next, or NaN where it does not apply. The whole
 // warp calls this, and a lane owns some of tomorrow's incomes.
 __device__ __forceinline__ double euler_error(const Batch &batch, const Choices &choices, const Household &h,
                                               int64 slab, int z, int64 at, double share) {
@@ -142,7 +142,9 @@ __device__ __forceinline__ double euler_error(const Batch &batch, const Choices 
     if (weight != 0) worth += later > 0 ? weight * marginal_utility(later / c, h.sigma) : nan;
   }
   worth = h.beta * warp_sum(worth);
-  return worth > 0 ? fabs(1 - consumption_at(worth, h.sigma)) : nan;
+  const double error = worth > 0 ? fabs(1 - consumption_at(worth, h.sigma)) : nan;
+  // Near a natural limit c* is very steep in savings, but the right savings still lie in the same cell.
+  return error < INF ? fmin(error, (assets(h, unit_grid[j + 1]) - node) / c) : nan;
 }
 
 struct Four {

@@ -12,20 +12,35 @@ def unit_grids_of(points: Points, n_assets: int, floors: Array) -> tuple[Array, 
 
     `floors` is from 0 to 1, and says how firmly each model's cash floor can bind.
     """
-    debts = (-points["a_min"] / (points["a_max"] - points["a_min"])).clip(0, 1)
+    a_min, a_max, limit = (points[name] for name in ("a_min", "a_max", "borrowing_limit"))
+    lowest = np.where(is_continuous(points) & (a_min < limit) & (limit < a_max), limit, a_min)
+    barred, debts = (lowest - a_min) / (a_max - a_min), (-lowest / (a_max - lowest)).clip(0, 1)
     debts = np.where(is_continuous(points) & (debts > 0), debts, 0)
-    floors = np.where(debts > 0, floors, 0)
-    first, rows = first_rows((points["grid_curvature"], debts, floors), count(points))
+    shapes = barred, debts, np.where(debts > 0, floors, 0)
+    first, rows = first_rows((points["grid_curvature"], *shapes), count(points))
     curvatures, codes = np.unique(points["grid_curvature"][first], return_inverse=True)
-    even, debts, floors = np.arange(n_assets) / (n_assets - 1), debts[first], floors[first]
+    even, (barred, debts, floors) = np.arange(n_assets) / (n_assets - 1), (s[first, None] for s in shapes)
     grids = np.empty((len(first), n_assets))
     for curvature, own in zip(curvatures.tolist(), rows_by_code(codes), strict=False):
         grids[own] = even**curvature
-        if len(indebted := own[debts[own] > 0]):
-            grids[indebted, 1:-1] = _with_debt(
-                even[1:-1], curvature, debts[indebted, None], floors[indebted, None]
-            )
+        if len(at := own[debts[own, 0] > 0]):
+            grids[at, 1:-1] = _with_debt(even[1:-1], curvature, debts[at], floors[at])
+        if len(at := own[barred[own, 0] > 0]):
+            grids[at, 1:-1] = _with_limit(even[1:-1], curvature, barred[at], debts[at], floors[at])
     return grids, rows
+
+
+def _with_limit(even: Array, curvature: float, barred: Array, debts: Array, floors: Array) -> Array:
+    """Return grids that start again at a borrowing limit, below which lie the shares `barred`.
+
+    Only newborns can be below it, so it has fewer points there than the plain grid. They gather at the limit.
+    """
+    limit = barred ** (1 / curvature) / max(curvature, 1)
+    with np.errstate(all="ignore"):
+        below = barred * (1 - (1 - even / limit) ** curvature)
+        allowed = (even - limit) / (1 - limit)
+        above = np.where(debts > 0, _with_debt(allowed, curvature, debts, floors), allowed**curvature)
+    return np.where(even < limit, below, barred + (1 - barred) * above)
 
 
 def _with_debt(even: Array, curvature: float, debts: Array, floors: Array) -> Array:

@@ -24,6 +24,7 @@ struct Choices {
 // What an age passes to the one before it.
 struct Passed {
   double *marginal;  // (model, income, asset): u'(c), or 0 on the cash floor
+  double *bend;      // (model, income, asset): that times mpc / c
   double *lowest;    // (model, z): the lowest choice; infinite if there is none
 };
 

@@ -16,6 +16,11 @@ A cash floor makes W' jump at places between the nodes. Sampling it at the nodes
 first order, which add up over the ages. So before a floor that can bind, W' at each inner knot is scaled
 until its integral over the knot's two cells is the rise of W, which the values give far more accurately.
 
+The jumps of C are smeared over the cells around them, so its slope there is no propensity to consume. Before
+a floor that can bind, the propensity at a node is instead C' / (1 + C'), where C' is the derivative of the
+Euler equation, given the next age's propensities. It is 1 where W' is 0. A cell has the mean of its two
+nodes' propensities, and the first cell that of its upper node. Both rules fade in with `floor_ahead`.
+
 A household's candidates are the choices that meet the first-order conditions: each a' at which a' + C(a')
 rises through its cash on hand, and each end of the range that it would like to pass. It takes the candidate
 of the highest value u(c) + W(a'), and the lowest on ties. A concave problem has only one candidate.

@@ -5,11 +5,15 @@ import numpy as np
 from verikernels._runtime.backends import Array
 from verikernels.lifecycle.problem.asset_grids import nodes_below
 from verikernels.lifecycle.problem.discretise import Tables
+from verikernels.lifecycle.problem.moments import RARE
 
 _MOST_AT_TOP = 1e-4
 _MOST_ERROR = 1e-3
 # The mean Euler error is taken over at least this share of the population, so that a handful cannot decide.
 _LEAST_INTERIOR = 0.01
+# No grid follows consumption that dwindles to nothing, so an age's counts as at least this share of the mean.
+_LEAST_CONSUMPTION = 0.02
+_MOST_LIFTED_CONSUMPTION = 0.01
 # A nearly linear consumption function has no Euler error on any grid, but wide cells still scatter the
 # households. At this width, mean assets are typically off by 0.5% and quantiles by 2%.
 _WIDEST_CELLS = 0.2
@@ -45,6 +49,17 @@ def distortions(tables: Tables, sums: dict[str, Array], at_top: Array) -> dict[i
         f"points adds {lift[row]:.2%} of consumption to their assets; {FINER}"
         for row in rows(lift > _MOST_ERROR)
     }
+    # Late in life, consumption can be so low that a lift which the population does not feel doubles it.
+    least = _LEAST_CONSUMPTION * total(sums["mean_consumption"]) / everyone
+    consumed = np.maximum(sums["mean_consumption"], least[:, None])
+    raised = np.where(alive > RARE, sums["mean_grid_lift"] * sums["mean_mpc"] / consumed, 0)
+    raised = np.nancumsum(raised, axis=1)[:, -1]
+    for row in rows(raised > _MOST_LIFTED_CONSUMPTION):
+        found[row] = (
+            "the grid is too coarse near the most that households can repay: keeping them on feasible "
+            f"points raises consumption late in life by about {raised[row]:.1%}; {FINER}. It can take "
+            "ten to a hundred times the points"
+        )
     for row in rows(widths > _WIDEST_CELLS):
         found[row] = (
             f"the grid is too coarse for the distribution: its cells are wider than {_WIDEST_CELLS:.0%} of "

@@ -4,12 +4,12 @@
 // state while the claims are checked, and then a cell while rival candidates are sought. The only sums are one
 // thread's or the first warp's, so the gaps do not depend on the batch or on the block size, a multiple of 32.
 //
-// gaps is (model, age, z), and at_birth (model, income). The curve takes 6 words a node. It lies in shared
+// gaps is (model, age, z), and at_birth (model, income). The curve takes 7 words a node. It lies in shared
 // memory, or in `scratch` if that is given.
 #include "../../_runtime/headers/block.cuh"
 #include "../problem/continuous.cuh"
 
-constexpr int CURVE_WORDS = 6;
+constexpr int CURVE_WORDS = 7;
 constexpr double SMALLEST = 1e-290, LARGEST = 1e290, ROUNDING = 0x1p-48, RESOLUTION = 1e-3;
 
 struct Finding {
@@ -26,7 +26,8 @@ struct Claim {
 // Piece j lies above knot j. Piece first - 1 is below the first knot, and piece `last` is the top of the grid.
 struct Curve {
   double *a, *c, *u, *w, *slope, *area;  // a', C, u(C), W, W', and the integral of W' over the cell above
-  double sigma, lowest;
+  double *mpc;                           // the propensity to consume, set only before a floor
+  double sigma, floor_ahead, lowest;
   int first, last;
 
   PORTABLE void set_slope(int j, double marginal) const {
@@ -68,9 +69,12 @@ struct Curve {
       const double steepness = width > 0 ? rise / width : 0;
       miss = fabs(c[j] + steepness * (claim.savings - a[j]) - claim.c) - claim.noise * fmax(steepness, 0.0);
     }
+    double consumed = rise;
+    if (floor_ahead > 0 && first <= j && j < last)
+      consumed = (1 - floor_ahead) * rise + floor_ahead * ((mpc[j + (j == first)] + mpc[j + 1]) / 2) * (width + rise);
     Finding found{};
     found.note((miss - claim.noise) / claim.c);
-    found.note(claim.is_on_floor ? fabs(claim.mpc) : fabs(claim.mpc * (width + rise) - rise) / (scale * (1 + fabs(claim.mpc))));
+    found.note(claim.is_on_floor ? fabs(claim.mpc) : fabs(claim.mpc * (width + rise) - consumed) / (scale * (1 + fabs(claim.mpc))));
     const double later = continuation(j, claim.savings, claim.u);
     found.note(fabs(claim.u + later - claim.value) / size(j, claim.u, later));
     return found.gap;
@@ -133,27 +137,31 @@ struct Row {
   // Fills the curve, and returns whether a' + C falls anywhere. The whole block calls this.
   __device__ __forceinline__ bool build(const Curve &curve, double start, const double *__restrict__ next_value,
                                         const double *next_consumption, const double *__restrict__ next_marginal,
-                                        Finding &found) const {
+                                        const double *__restrict__ next_bend, Finding &found) const {
     const int first = curve.first, last = curve.last, n = batch.n_assets;
     const bool is_off_node = start > node(first);
     const double at_start = is_off_node && threadIdx.x < 32 ? marginal_between(next_consumption, first, start) : 0;
     for (int j = first + threadIdx.x; j <= last; j += blockDim.x) {
-      double worth = 0, slope = 0;
+      double worth = 0, slope = 0, bend = 0;
 #pragma unroll 3
       for (int k = 0; k < n_terms; k++)
         if (chances[k] != 0) {
           worth = fma(chances[k], next_value[int64(k) * n + j], worth);
           slope = fma(chances[k], next_marginal[int64(k) * n + j], slope);
+          if (curve.floor_ahead > 0) bend = fma(chances[k], next_bend[int64(k) * n + j], bend);
         }
       if (j == first && is_off_node) worth = 0, slope = at_start;
       worth *= now.survival, slope *= now.survival * h.gross_return;
+      bend *= now.survival * h.gross_return * h.gross_return;
       curve.a[j] = fmax(node(j), start);
       if (bequeaths()) {
         const double left = curve.a[j] + h.bequest_shift, marginal = marginal_utility(left, h.sigma);
         worth += now.bequest_weight * utility_of(left, marginal, h.sigma), slope += now.bequest_weight * marginal;
+        if (curve.floor_ahead > 0) bend += now.bequest_weight * marginal / left;
       }
       curve.w[j] = h.beta * worth;
       curve.set_slope(j, h.beta * slope);
+      if (curve.floor_ahead > 0) curve.mpc[j] = curve.slope[j] > 0 ? 1 - 1 / (1 + fmax(curve.c[j] * (bend / slope), 0.0)) : 1;
       if (!(fabs(curve.w[j]) < LARGEST && curve.slope[j] < LARGEST && curve.c[j] > SMALLEST)) found.out_of_range = 1;
     }
     __syncthreads();  // every knot is set
@@ -252,7 +260,8 @@ __global__ void __launch_bounds__(256, 3)
   const Row row{batch, h, now, batch.ages[older], batch.unit_grid(h), batch.chances(now) + z * n_income,
                 next.lowest + model * batch.n_persistent, h.beta == 0 || now.survival == 0 ? 0 : n_income, n_shocks};
   double *words = scratch ? scratch + int64(blockIdx.x) * CURVE_WORDS * n : staged;
-  Curve curve{words, words + n, words + 2 * n, words + 3 * n, words + 4 * n, words + 5 * n, h.sigma, INF, 0, n - 1};
+  Curve curve{words, words + n, words + 2 * n, words + 3 * n, words + 4 * n, words + 5 * n, words + 6 * n,
+              h.sigma, now.floor_ahead, INF, 0, n - 1};
   const double natural = row.natural_limit(), top = row.node(n - 1);
   Finding found{};
   bool folds = false;
@@ -266,13 +275,16 @@ __global__ void __launch_bounds__(256, 3)
     }
     curve.lowest = fmax(natural, now.limit);
     folds = row.build(curve, start, choices.value + older * slab_size, choices.consumption + older * slab_size,
-                      next.marginal + model * slab_size, found);
+                      next.marginal + model * slab_size, next.bend + model * slab_size, found);
   }
+  const bool passes_bends = age > 0 && batch.ages[slab - 1].floor_ahead > 0;
   for (int task = threadIdx.x; task < n_shocks * n; task += blockDim.x) {
     const int k = k0 + task / n, i = task % n;
     const int64 in_slab = int64(k) * n;
     const double income = batch.income(now, k);
-    own.marginal[model * slab_size + in_slab + i] = row.check_claim(curve, choices, slab * slab_size + in_slab + i, i, income, folds, found);
+    const int64 at = slab * slab_size + in_slab + i, passed = model * slab_size + in_slab + i;
+    const double marginal = own.marginal[passed] = row.check_claim(curve, choices, at, i, income, folds, found);
+    if (passes_bends) own.bend[passed] = marginal > 0 ? marginal * (choices.mpc[at] / choices.consumption[at]) : 0;
     if (folds && i >= curve.first && i < n - 1) row.check_cell(curve, choices, slab * slab_size + in_slab, i, income, found);
   }
   if (age == 0)

@@ -18,6 +18,8 @@ from verikernels.lifecycle.problem.continuous import TIE, Choices
 from verikernels.lifecycle.problem.discretise import Tables
 from verikernels.lifecycle.verify.curve import (
     LARGEST,
+    MPC,
+    N_ROWS,
     SMALLEST,
     A,
     C,
@@ -59,7 +61,9 @@ def _size(problem: Problem, j: int, u: float, later: float) -> float:
 
 
 @jit(**INNER, _nrt=False)
-def _misfit(problem: Problem, j: int, claim: tuple[float, ...], noise: float, is_on_floor: bool) -> float:
+def _misfit(
+    problem: Problem, floor_ahead: float, j: int, claim: tuple[float, ...], noise: float, is_on_floor: bool
+) -> float:
     """Return how far a claim is from being the candidate on piece j."""
     (_, curve, first, lowest), (value, savings, c, mpc, u) = problem, claim
     if j < first:
@@ -75,22 +79,36 @@ def _misfit(problem: Problem, j: int, claim: tuple[float, ...], noise: float, is
     if is_on_floor:
         gap = _worse(gap, abs(mpc))
     else:
-        gap = _worse(gap, abs(mpc * (width + rise) - rise) / (size * (1 + abs(mpc))))
+        consumed = rise
+        if floor_ahead > 0 and first <= j < curve.shape[1] - 1:
+            mean = (curve[MPC, max(j, first + 1)] + curve[MPC, j + 1]) / 2
+            consumed = (1 - floor_ahead) * rise + floor_ahead * mean * (width + rise)
+        gap = _worse(gap, abs(mpc * (width + rise) - consumed) / (size * (1 + abs(mpc))))
     later = continuation(problem, j, savings, u)
     return _worse(gap, abs(u + later - value) / _size(problem, j, u, later))
 
 
 @jit(**INNER, _nrt=False)
 def _check_claims(
-    household: Array, grid: Array, problem: Problem, income: float, row: tuple[Array, ...], marginal: Array
+    household: Array,
+    now: Array,
+    grid: Array,
+    problem: Problem,
+    income: float,
+    row: tuple[Array, ...],
+    marginal: Array,
+    bends: Array,
 ) -> float:
-    """Return the largest gap in one income's states, and fill `marginal` for the age before."""
+    """Return the largest gap in one income's states, and fill the last two arrays for the age before.
+
+    They are u'(c) and u'(c) mpc / c, or 0 where a further unit of cash is worth nothing.
+    """
     (sigma, curve, first, lowest), (value, policy, savings, consumption, mpc) = problem, row
     last, gap, in_range = len(grid) - 1, 0.0, True
     for i in range(last + 1):
         own = household.gross_return * grid[i] + income
         cash, j, saved, c = max(own, household.cash_floor), policy[i], savings[i], consumption[i]
-        marginal[i] = 0
+        marginal[i] = bends[i] = 0
         if not is_feasible(cash, lowest):
             is_blank = np.isnan(saved) and np.isnan(c) and np.isnan(mpc[i])
             gap = gap if is_blank and j == -1 and value[i] == -np.inf else np.inf
@@ -104,11 +122,12 @@ def _check_claims(
         if overspent < _RESOLUTION and not (SMALLEST < slope < LARGEST and SMALLEST < c * slope < LARGEST):
             in_range = False
         marginal[i] = 0 if own < cash else slope
+        bends[i] = marginal[i] * (mpc[i] / c)
         claim, piece = (value[i], saved, c, mpc[i], u), j if saved >= curve[A, first] else first - 1
-        misfit = _misfit(problem, piece, claim, noise, own < cash)
+        misfit = _misfit(problem, now.floor_ahead, piece, claim, noise, own < cash)
         # A choice on a knot may belong to the piece below.
         if piece >= first and saved == curve[A, piece]:
-            misfit = min(misfit, _misfit(problem, piece - 1, claim, noise, own < cash))
+            misfit = min(misfit, _misfit(problem, now.floor_ahead, piece - 1, claim, noise, own < cash))
         gap = _worse(_worse(gap, overspent), misfit)
     return gap if in_range else np.nan
 
@@ -191,10 +210,11 @@ def _check_models(
     at_birth: Array,
 ) -> None:
     _, n_ages, n_income, n_assets = value.shape
-    n_shocks, curve = n_income // transition.shape[1], np.empty((5, n_assets))
+    n_shocks, curve = n_income // transition.shape[1], np.empty((N_ROWS, n_assets))
     grid, cash = np.empty(n_assets), np.empty(n_assets)
     # Index 0 is for even ages, and 1 for odd ones.
-    marginals, incomes, limits = (
+    marginals, bends, incomes, limits = (
+        np.empty((2, n_income, n_assets)),
         np.empty((2, n_income, n_assets)),
         np.zeros((2, n_income)),
         np.zeros((2, n_income)),
@@ -218,6 +238,7 @@ def _check_models(
                         value[older],
                         consumption[older],
                         marginals[other],
+                        bends[other],
                     )
                     in_range = build_curve(household, now, grid, ahead, first, start, curve)
                     for j in range(first, n_assets - 1):
@@ -227,9 +248,8 @@ def _check_models(
                     income = incomes[this, k] = now.pension + now.wage * levels[now.levels, k]
                     limits[this, k], at = lowest, (m, age, k)
                     row = value[at], policy[at], savings[at], consumption[at], mpc[at]
-                    gap = np.maximum(
-                        gap, _check_claims(household, grid, problem, income, row, marginals[this, k])
-                    )
+                    passed = marginals[this, k], bends[this, k]
+                    gap = np.maximum(gap, _check_claims(household, now, grid, problem, income, row, *passed))
                     if folds:
                         for i, a in enumerate(grid):
                             cash[i] = max(household.gross_return * a + income, household.cash_floor)

@@ -12,7 +12,7 @@ from verikernels.lifecycle.problem.device_tables import Uploaded, pointers
 CHECK_AGE = CudaFunction(Path(__file__).with_name("continuous.cu"), "check_age")
 FUNCTIONS = (CHECK_AGE,)
 
-_CURVE_WORDS = 6
+_CURVE_WORDS = 7
 _STATIC_SHARED_BYTES = 2048
 
 
@@ -23,8 +23,8 @@ def measure(tables: Uploaded, choices: Choices) -> tuple[Array, Array]:
     block, shared_bytes = launch_shape(n_rows, n_assets)
     gaps, at_birth = cupy.empty((n_models, n_ages, tables.n_persistent)), cupy.empty((n_models, n_income))
     scratch = np.uint64(0) if shared_bytes else cupy.empty((n_rows, _CURVE_WORDS, n_assets))
-    marginal, lowest = cupy.empty((2, n_models, n_income, n_assets)), cupy.empty((2, n_rows))
-    arrays, passed = pointers(*choices), [*map(pointers, marginal, lowest)]
+    (marginal, bend), lowest = cupy.empty((2, 2, n_models, n_income, n_assets)), cupy.empty((2, n_rows))
+    arrays, passed = pointers(*choices), [*map(pointers, marginal, bend, lowest)]
     for age in reversed(range(n_ages)):
         ages = passed[1 - age % 2], passed[age % 2]
         arguments = (tables.batch, arrays, *ages, gaps, at_birth, scratch, np.int32(age))

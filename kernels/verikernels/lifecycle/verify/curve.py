@@ -22,8 +22,9 @@ from verikernels.lifecycle.problem.continuous import (
 
 # Beyond these, a power has lost digits or is about to overflow.
 SMALLEST, LARGEST = 1e-290, 1e290
-# The rows of a curve: a', C, u(C), W and W' at each knot.
-A, C, U, W, SLOPE = range(5)
+# The rows of a curve: a', C, u(C), W and W' at each knot; and before a floor, the propensity to consume.
+A, C, U, W, SLOPE, MPC = range(6)
+N_ROWS = 6
 
 Problem = tuple[float, Array, int, float]
 """sigma, the curve, the column of its first knot, and the lowest choice."""
@@ -101,6 +102,28 @@ def _scale_slopes(curve: Array, first: int, strength: float, sigma: float) -> No
 
 
 @jit(**INNER, _nrt=False)
+def _set_propensities(
+    household: Array, now: Array, chances: Array, next_bends: Array, first: int, curve: Array
+) -> None:
+    """Differentiate the Euler equation at the nodes above the first knot, before W' is scaled."""
+    expected = curve[MPC]
+    expected[:] = 0
+    for k, chance in enumerate(chances):
+        if household.beta != 0 and now.survival != 0 and chance != 0:
+            for j in range(len(expected)):
+                expected[j] += chance * next_bends[k, j]
+    for j in range(first + 1, len(expected)):
+        bend, left = (
+            now.survival * household.gross_return**2 * expected[j],
+            curve[A, j] + household.bequest_shift,
+        )
+        if household.beta != 0 and now.bequest_weight != 0:
+            bend += now.bequest_weight * marginal_utility(left, household.sigma) / left
+        steepness = max(curve[C, j] * (household.beta * bend / curve[SLOPE, j]), 0.0)
+        curve[MPC, j] = 1 - 1 / (1 + steepness) if curve[SLOPE, j] > 0 else 1.0
+
+
+@jit(**INNER, _nrt=False)
 def build_curve(
     household: Array,
     now: Array,
@@ -111,7 +134,7 @@ def build_curve(
     curve: Array,
 ) -> bool:
     """Fill `curve` from column `first` on. Return whether it stays in range."""
-    chances, incomes, next_lowest, next_value, next_consumption, next_marginal = ahead
+    chances, incomes, next_lowest, next_value, next_consumption, next_marginal, next_bends = ahead
     sigma, gross_return, is_off_node = household.sigma, household.gross_return, start > grid[first]
     worth, slope, at_start = curve[W], curve[SLOPE], 0.0
     worth[:], slope[:] = 0, 0
@@ -146,6 +169,7 @@ def build_curve(
     if is_off_node:
         worth[first] = worth[first + 1] - _integral(curve, first, sigma)
     if now.floor_ahead > 0:
+        _set_propensities(household, now, chances, next_bends, first, curve)
         _scale_slopes(curve, first, now.floor_ahead, sigma)
     return in_range
 

@@ -15,12 +15,13 @@ from verikernels.lifecycle.verify.reference import BruteForce
 
 
 class Curve(NamedTuple):
-    """a', C and W at the knots, and the lowest choice."""
+    """a', C and W at the knots, the lowest choice, and the propensity to consume in each cell."""
 
     a: Array
     c: Array
     w: Array
     lowest: float
+    mpc: Array
 
 
 class Age(NamedTuple):
@@ -77,7 +78,7 @@ class Continuous(BruteForce):
         first = np.searchsorted(grid, start, "right") - 1
         a, is_off_node = np.append(start, grid[first + 1 :]), start > grid[first]
 
-        w, slope = np.zeros((2, len(a)))
+        w, slope, bend = np.zeros((3, len(a)))
         if later and len(reached):
             own, c = h["gross_return"] * a[:, None] + incomes, later.consumption[first:, reached]
             if is_off_node:
@@ -85,11 +86,15 @@ class Continuous(BruteForce):
                 c[0] = np.where(np.isnan(between), c[1] * (own[0] - needed) / (own[1] - needed), between)
             weights = h["beta"] * now["survival"] * chances[reached]
             w += (later.value[first:, reached] * weights).sum(axis=1)
-            slope += h["gross_return"] * (np.where(own < h["cash_floor"], 0, c**-sigma) * weights).sum(axis=1)
+            terms = h["gross_return"] * np.where(own < h["cash_floor"], 0, c**-sigma) * weights
+            slope += terms.sum(axis=1)
+            bend += h["gross_return"] * (terms * (later.mpc[first:, reached] / c)).sum(axis=1)
         if weight:
             w += weight * self.utility(a + h["bequest_shift"])
             slope += weight * (a + h["bequest_shift"]) ** -sigma
+            bend += weight * (a + h["bequest_shift"]) ** (-sigma - 1)
         c = np.minimum(slope ** (-1 / sigma), rules.NO_RETURN)
+        at_nodes = np.where(slope > 0, 1 - 1 / (1 + (c * (bend / slope)).clip(0)), 1)[1:]
         logs = np.log(c[1:] / c[:-1])
         rise = logs if sigma == 1 else np.expm1((1 - sigma) * logs) / (1 - sigma)
         means = np.where(self._is_flat(c), (slope[1:] + slope[:-1]) / 2, slope[:-1] * rise / np.expm1(logs))
@@ -102,7 +107,12 @@ class Continuous(BruteForce):
         if now["floor_ahead"]:
             change = np.where(both > 0, change.clip(-rules.MOST_SCALING, rules.MOST_SCALING), 0)
             slope[1:-1] *= 1 + now["floor_ahead"] * change
-        return Curve(a, np.minimum(slope ** (-1 / sigma), rules.NO_RETURN), w, max(natural, now["limit"]))
+        c = np.minimum(slope ** (-1 / sigma), rules.NO_RETURN)
+        mpc = np.diff(c) / (np.diff(a) + np.diff(c))
+        if now["floor_ahead"]:
+            means = (np.append(at_nodes[:1], at_nodes[:-1]) + at_nodes) / 2
+            mpc = (1 - now["floor_ahead"]) * mpc + now["floor_ahead"] * means
+        return Curve(a, c, w, max(natural, now["limit"]), mpc)
 
     def _is_flat(self, c: Array) -> Array:
         is_close = (1 + self.household["sigma"]) * abs(np.diff(c)) < rules.NEARLY_FLAT * c[:-1]
@@ -121,8 +131,9 @@ class Continuous(BruteForce):
         p, state = p[is_feasible], state[is_feasible]
 
         width, rise = np.append(np.diff(a), 0)[p], np.append(np.diff(c), 1)[p]
-        mpc, extra = rise / (width + rise), cash[state] - starts[p]
-        spent, share = c[p] + mpc * extra, extra / (width + rise)
+        slope, extra = rise / (width + rise), cash[state] - starts[p]
+        spent, share = c[p] + slope * extra, extra / (width + rise)
+        mpc = np.where(p == 0, slope, np.pad(curve.mpc, 1, constant_values=1)[p])
         end = np.minimum(p + 1, len(a) - 1)
         u, u_at, w = self.utility(spent), self.utility(c), np.append(np.nan, curve.w)
         bend = np.where(
@@ -246,4 +257,5 @@ class Continuous(BruteForce):
         counts = (
             ~is_jump & (saved - now["limit"] > rules.AT_LIMIT * c) & (saved < grid[-1]) & (errors < np.inf)
         )
+        errors = np.minimum(errors, np.diff(grid)[self._locate(saved)[0]] / c)
         return np.array([now["alive"] * weights[group, k], errors])[:, counts]
