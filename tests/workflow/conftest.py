@@ -81,8 +81,8 @@ class Project:
                 evaluator.audit(read_task(self.plan_file, shard))
         self.collect()
 
-    def collect(self):
-        collect(self.folder, read_plan(self.plan_file), self.plan.header.load_kernel())
+    def collect(self, n_processes=1):
+        collect(self.folder, read_plan(self.plan_file), self.plan.header.load_kernel(), n_processes)
 
     def run(self, text=None, **options):
         """Returns how many points were computed."""

@@ -16,7 +16,7 @@ from verisweep.engine.audit import checks, of_shard
 from verisweep.engine.workers.devices import turn_on_devices
 from verisweep.engine.workers.processes import Process
 from verisweep.engine.workers.worker_pool import WorkerPool
-from verisweep.store import results_writer
+from verisweep.store import results_writer, summary
 
 
 def toys(n):
@@ -138,3 +138,23 @@ def test_two_workers_give_one_workers_answers(project, backend, monkeypatch):
     project.run(backend=backend, recompute=("all",))
     assert project.answers() == expected
     assert len({helper for helper, method in served if method == "solve"}) == 2
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_results_that_several_processes_wrote_are_the_same(project, monkeypatch, seed):
+    """With tiny chunks and blocks, over two shards, with padding and with points that have no answer."""
+    lengths = np.random.default_rng(seed).integers(1, 40, 150).tolist()
+    faults = ["raise" if length % 13 == 0 else "none" for length in lengths]
+    for n in (60, 150):
+        sweep = f"sweep: [zip: {{x: {[*range(n)][::-1]}, length: {lengths[:n]}, fault: {faults[:n]}}}]"
+        project.run(f"kernel: toy\nverify_budget_s: 0\nkeep: ramp\n{sweep}")
+    alone = project.answers(), project.folder.summary.read_bytes()
+    for module, name, value in (
+        (results_writer, "_CHUNK_BYTES", (64, 700, 3000)[seed]),
+        (results_writer, "_STEP_BYTES", 2000),
+        (results_writer, "_CONSTANT_CHUNK", 16),
+        (summary, "_BLOCK_ROWS", 7),
+    ):
+        monkeypatch.setattr(module, name, value)
+    project.collect(3)
+    assert (project.answers(), project.folder.summary.read_bytes()) == alone

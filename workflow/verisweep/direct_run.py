@@ -115,7 +115,7 @@ class DirectRun:
             with ThreadPoolExecutor(1) as beside:
                 beside.submit(preload, REPORT_MODULES if report else ())
                 evaluator.complete(plan)
-            collect(folder, plan, study.kernel)
+            collect(folder, plan, study.kernel, self._pool.threads)
             evaluator.index.note(header.name)
         if report and not folder.report.exists():
             from verisweep.report import write_report

@@ -71,13 +71,13 @@ def verify(plan: Path, shard: str, threads: int) -> None:
         _say(plan, evaluator.audit(read_task(plan, shard)))
 
 
-def gather(plan: Path) -> None:
+def gather(plan: Path, threads: int) -> None:
     from verisweep.engine.collect.gather import collect
     from verisweep.store.files import Folder
     from verisweep.store.plans import read_plan
 
     whole = read_plan(plan)
-    collect(Folder(plan.parents[1]), whole, whole.header.load_kernel())
+    collect(Folder(plan.parents[1]), whole, whole.header.load_kernel(), threads)
 
 
 def report(results: Path) -> None:
@@ -120,7 +120,7 @@ def _parser() -> argparse.ArgumentParser:
         parsers[name].add_argument("--plan", type=_absolute, required=True)
     for name in ("solve", "verify"):
         parsers[name].add_argument("--shard", required=True)
-    for name in ("probe", "solve", "verify"):
+    for name in ("probe", "solve", "verify", "gather"):
         parsers[name].add_argument("--threads", type=int, default=1)
     parsers["report"].add_argument("results", type=Path)
     parsers["conclude"].add_argument("--passed", type=Path, required=True)

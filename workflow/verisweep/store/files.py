@@ -5,7 +5,7 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +19,8 @@ from verikernels.parameters import Column, Points, count, distinct
 from verisweep.errors import StoreError
 
 FORMAT_VERSION = 1
+Spread = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
+"""`map`, or something like it that uses several processes."""
 
 _REMEDIES = {
     **dict.fromkeys((errno.ENOSPC, errno.EDQUOT, errno.EFBIG), "free some space"),

@@ -1,7 +1,9 @@
 """Writing results.h5 so that h5py, h5dump and netCDF's readers all open it, and summary.csv beside it."""
 
+import io
 import math
 from collections.abc import Callable
+from itertools import chain
 from typing import Any
 
 import h5py
@@ -9,11 +11,12 @@ import numpy as np
 
 from verikernels.interface import Output
 from verikernels.parameters import Column, Parameter, absent_value, distinct, is_absent, profile_of
-from verisweep.store.files import is_constant
+from verisweep.store.files import Spread, is_constant
 from verisweep.store.shards import StoredArray, compression
 
 _CHUNK_BYTES = 2**20
 _BLOCK_BYTES = 2**26
+_STEP_BYTES = 2**23
 _CONSTANT_CHUNK = 2**14
 _LONGEST_FIXED_TEXT = 128
 
@@ -21,8 +24,10 @@ _LONGEST_FIXED_TEXT = 128
 class ResultsGroup:
     """A group whose datasets all run along one dimension."""
 
-    def __init__(self, group: h5py.Group, dimension: str, size: int, description: str) -> None:
-        self._group, self._dimension = group, dimension
+    def __init__(
+        self, group: h5py.Group, dimension: str, size: int, description: str, spread: Spread = map
+    ) -> None:
+        self._group, self._dimension, self._spread = group, dimension, spread
         self.add_dimension(dimension, size, description)
 
     def add_dimension(self, name: str, size: int, description: str) -> None:
@@ -115,23 +120,40 @@ class ResultsGroup:
         dataset = self._group.create_dataset(name, (len(row), *shape), dtype, **layout)
         self._describe(dataset, output.dims, output.description, output.units, fill)
 
-        step = _BLOCK_BYTES // (itemsize * math.prod(shape) * chunks[0]) * chunks[0]
-        if not step:
+        chunk_row_bytes = itemsize * math.prod(shape) * chunks[0]
+        if chunk_row_bytes > _BLOCK_BYTES:
             for point in range(len(row)):
                 for place, values in stored[source[point]].slabs(row[point], _BLOCK_BYTES // itemsize):
                     dataset[(point, *place)] = values
             return
-        for points in (slice(start, start + step) for start in range(0, len(row), step)):
-            sources, rows = source[points], row[points]
+        step = max(_STEP_BYTES // chunk_row_bytes, 1) * chunks[0]
+
+        def copy(start: int, target: h5py.Dataset, offset: int) -> None:
+            sources, rows = source[start : start + step], row[start : start + step]
             # Padding beyond the block's own largest point is never written, and takes no space.
-            extent = shapes[points].max(axis=0)
+            extent = shapes[start : start + step].max(axis=0)
             block: Any = np.full((len(rows), *extent), 0 if fill is None else fill, dtype)
             order = np.lexsort((rows, sources))
             for places in np.split(order, np.flatnonzero(np.diff(sources[order])) + 1):
                 for stretch, values in stored[sources[places[0]]].runs(rows[places]):
                     block[(places[stretch], *map(slice, values.shape[1:]))] = values
             if block.size:
-                dataset[(points, *map(slice, extent))] = block
+                target[(slice(offset, offset + len(rows)), *map(slice, extent))] = block
+
+        def compressed(start: int) -> list[tuple[tuple[int, ...], bytes]]:
+            """The block's chunks, as HDF5 makes them in a file of its own, with their places in `dataset`."""
+            with h5py.File(io.BytesIO(), "w") as file:
+                copy(start, part := file.create_dataset(name, (step, *shape), dtype, **layout), 0)
+                places = [part.id.get_chunk_info(k).chunk_offset for k in range(part.id.get_num_chunks())]
+                return [((start + at[0], *at[1:]), part.id.read_direct_chunk(at)[1]) for at in places]
+
+        starts = range(0, len(row), step)
+        if dataset.compression:
+            for place, chunk in chain.from_iterable(self._spread(compressed, starts)):
+                dataset.id.write_direct_chunk(place, chunk)
+        else:
+            for start in starts:
+                copy(start, dataset, start)
 
     def _describe(
         self, dataset: h5py.Dataset, dims: tuple[str, ...], description: str, units: str, fill: Any

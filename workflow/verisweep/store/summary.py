@@ -9,22 +9,28 @@ from pathlib import Path
 import numpy as np
 
 from verikernels.parameters import Column, count, distinct
-from verisweep.store.files import replacing
+from verisweep.store.files import Spread, replacing
 
-_BLOCK_ROWS = 2**16
+_BLOCK_ROWS = 2**13
 
 
-def write_summary(path: Path, columns: Mapping[str, Column], missing: Mapping[str, Column]) -> None:
+def write_summary(
+    path: Path, columns: Mapping[str, Column], missing: Mapping[str, Column], spread: Spread = map
+) -> None:
     """Write the CSV file. Floats keep every digit. NaN, and the cells marked in `missing`, are empty."""
+
+    def lines_from(start: int) -> str:
+        rows = slice(start, start + _BLOCK_ROWS)
+        cells = (
+            _cells(column[rows], missing[name][rows] if name in missing else False)
+            for name, column in columns.items()
+        )
+        # A csv.writer would take twice as long, since it looks at every character of every number.
+        return "\n".join(map(",".join, zip(*cells, strict=True))) + "\n"
+
     with replacing(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
         file.write(",".join(map(_quoted, columns)) + "\n")
-        for rows in (slice(start, start + _BLOCK_ROWS) for start in range(0, count(columns), _BLOCK_ROWS)):
-            cells = (
-                _cells(column[rows], missing[name][rows] if name in missing else False)
-                for name, column in columns.items()
-            )
-            # A csv.writer would take twice as long, since it looks at every character of every number.
-            file.write("\n".join(map(",".join, zip(*cells, strict=True))) + "\n")
+        file.writelines(spread(lines_from, range(0, count(columns), _BLOCK_ROWS)))
 
 
 def _cells(column: Column, missing: Column | bool) -> list[str]:

@@ -19,12 +19,14 @@ from verisweep.engine.collect.distances import add_distances
 from verisweep.engine.collect.provenance import add_provenance, publisher_of, recorded_files
 from verisweep.engine.collect.publishing import Publisher, changed_texts
 from verisweep.engine.collect.readings import add_readings
+from verisweep.engine.workers.fork_map import fork_map
 from verisweep.store.files import Folder, create_hdf5, is_constant, writing
 from verisweep.store.plans import Plan
 from verisweep.store.results_writer import ResultsGroup
 from verisweep.store.shards import StoredArray, read_answered, require_sound
 from verisweep.store.summary import write_summary
 
+_MOST_PROCESSES = 8
 _LARGE_BYTES = 2**24
 _STATES = {
     "point_id": "Hash of the kernel, its revision, the parameters and the input files' content",
@@ -39,7 +41,7 @@ _NO_BEST = (
 )
 
 
-def collect(folder: Folder, plan: Plan, kernel: Kernel) -> None:
+def collect(folder: Folder, plan: Plan, kernel: Kernel, n_processes: int = 1) -> None:
     """Write the results of a plan whose shards are all solved and audited."""
     header, points, places = plan.header, plan.points, plan.places
     # This run's audits have just hashed their shards, so a large one is trusted by its size and time.
@@ -47,6 +49,7 @@ def collect(folder: Folder, plan: Plan, kernel: Kernel) -> None:
         require_sound(folder, shard, trust_above=_LARGE_BYTES if shard in header.to_verify else math.inf)
         for shard in header.sources
     ]
+    spread = partial(fork_map, min(n_processes, _MOST_PROCESSES))
     files = recorded_files(folder, header)
     publisher = publisher_of(header, manifests, files)
     is_built_in = header.origin.source is None and header.origin.name in kernel_names()
@@ -74,7 +77,7 @@ def collect(folder: Folder, plan: Plan, kernel: Kernel) -> None:
         file.attrs["axes"] = " ".join(",".join(names) for names in header.axes)
         file.attrs["parameters"] = " ".join(describe(kernel.parameters))
         file.attrs["outputs"] = " ".join(outputs)
-        root = ResultsGroup(file, "point", len(places["row"]), "Position in the study")
+        root = ResultsGroup(file, "point", len(places["row"]), "Position in the study", spread)
         numbers = header.inputs.with_profiles(points)
         profile_lengths = _profile_lengths(kernel, numbers)
         _add_dimensions(root, kernel, shapes, profile_lengths)
@@ -114,6 +117,7 @@ def collect(folder: Folder, plan: Plan, kernel: Kernel) -> None:
         folder.staged(header.name, folder.summary),
         varying | scalars | {name: states[name] for name in ("status", "verdict")},
         missing,
+        spread,
     )
     _put_in_place(folder, header.name)
 

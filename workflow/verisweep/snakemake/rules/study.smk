@@ -109,8 +109,9 @@ rule gather:
         str(ENVIRONMENTS / "cpu.yaml")
     params:
         job=local_command,
+        threads=usable_gather_threads,
     shell:
-        "{params.job} gather --plan={input.plan:q} 2>&1 | tee -- {log:q}"
+        "{params.job} gather --plan={input.plan:q} --threads={params.threads} 2>&1 | tee -- {log:q}"
 
 
 rule collect:
