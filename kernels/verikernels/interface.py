@@ -21,6 +21,9 @@ from verikernels.errors import InputError, nearest
 from verikernels.parameters import Column, Points, count, describe
 from verikernels.pictures import Example, Floats, Picture
 
+Reference = Mapping[str, Any]
+"""What an independent method finds for one point: arrays, numbers and text, for `Kernel.compare`."""
+
 
 @dataclass(frozen=True)
 class Output:
@@ -63,7 +66,10 @@ class Estimate:
     cuda_s: Column
     """The solving time on a data-centre GPU in a full batch, in seconds."""
     recompute_s: Column
-    """The time of `Kernel.recompute` on one core, in seconds. Overestimate it when in doubt."""
+    """The time of `Kernel.recompute` on one core, in seconds. Overestimate it when in doubt.
+
+    If only the outputs show it, this is the least that it can be, and `Kernel.recompute_s` refines it.
+    """
     memory_bytes: Column
     stored_bytes: Column
 
@@ -234,25 +240,33 @@ class Kernel(ABC):
         """
         return None
 
-    def recompute(self, point: Mapping[str, Any], stored: Mapping[str, Any]) -> str | None:
-        """Compute one point again by an independent method.
+    def reference(self, point: Mapping[str, Any], wanted: frozenset[str]) -> Reference | None:
+        """Compute one point by an independent method, or return None if the kernel has no such method.
 
-        Returns a description of the difference, "" if the results agree, or None if the kernel has no such
-        method.
+        This needs no stored answer, so it can be done while the point is being solved.
         """
         return None
 
+    def compare(self, point: Mapping[str, Any], reference: Reference, stored: Mapping[str, Any]) -> str:
+        """Describe how the stored answer differs from a reference, or return "" if they agree."""
+        raise NotImplementedError
+
+    def recompute(self, point: Mapping[str, Any], stored: Mapping[str, Any]) -> str | None:
+        """Compute one point again and compare it. Returns None if the kernel has no independent method."""
+        reference = self.reference(point, frozenset(stored))
+        return None if reference is None else self.compare(point, reference, stored)
+
     def recompute_batch_s(self, points: Points, scalars: Mapping[str, Column]) -> Column:
-        """Estimate each point's time in `recompute_batch` on one core: infinite if it cannot be done."""
+        """Estimate each point's time in `batch_references` on one core: infinite if it cannot be done."""
         return np.broadcast_to(np.inf, count(points))
 
-    def recompute_batch(self, points: Points, stored: Mapping[str, Column]) -> Mapping[int, str]:
-        """Compute a stored batch again by a second independent method, and return the differences by row.
+    def batch_references(self, points: Points, wanted: frozenset[str]) -> list[Reference]:
+        """Compute a batch by a second independent method, or return [] if the kernel has none.
 
-        This is for a method that is far quicker than `recompute`, but has more in common with the solver.
+        This is for a method that is far quicker than `reference`, but has more in common with the solver.
         Its sample is in addition to that of `recompute`.
         """
-        raise NotImplementedError
+        return []
 
     def replay(self, point: Mapping[str, Any], stored: Mapping[str, Any]) -> str | None:
         """Recompute a small part of a point that is too large for `recompute`, and report in the same way."""

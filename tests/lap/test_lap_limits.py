@@ -16,6 +16,10 @@ INF = np.inf
 FAR = [1e13, 1e18, 1e300, INF]
 
 
+def against_scipy(costs, assignment, objective, limit):
+    return compare(costs, reference_assignment(costs, False, limit), assignment, objective, False, limit)
+
+
 def frames(count, shape=(60, 58), gate=INF, seed=0):
     """Distances from tracks to detections, of which only the near ones are allowed."""
     rng = np.random.default_rng(seed)
@@ -59,7 +63,7 @@ def test_gated_frames_get_the_most_pairs_at_the_least_cost(backend, limit, count
     for found in (cold, warm):
         assert (found.verdict == Verdict.PROVED).all()
         assert [*zip((found.assignment >= 0).sum(axis=1), found.objective, strict=True)] == expected
-    assert compare(batch[0], cold.assignment[0], cold.objective[0], False, limit) == ""
+    assert against_scipy(batch[0], cold.assignment[0], cold.objective[0], limit) == ""
 
 
 @pytest.mark.parametrize(("gate", "limit"), [(1e12, 1e13), (1e13, 1e13), (1e13, 1e12), (1e6, INF)])
@@ -186,7 +190,7 @@ def test_duals_that_the_limit_has_rounded_hide_no_wrong_answer(backend, limit):
             duals = (np.zeros(2), np.array([1 - limit, 0])) if on_cols else duals
             claim = with_assignment(matrix, lap.Solution(assignment, 0.0, *duals, np.int8(0)), assignment)
             assert verdict(matrix, claim, backend, cost_limit=limit) == expected
-            assert bool(compare(matrix, assignment, claim.objective, False, limit)) == (
+            assert bool(against_scipy(matrix, assignment, claim.objective, limit)) == (
                 expected == Verdict.FAILED
             )
 
@@ -196,7 +200,7 @@ def test_the_optimum_of_a_lower_limit_is_rejected(backend, limit):
     costs = frames(1)[0]
     fewer = lap.solve(costs, cost_limit=0.05)
     assert verdict(costs, fewer, backend, cost_limit=limit) == Verdict.FAILED
-    assert "SciPy finds" in compare(costs, fewer.assignment, fewer.objective, False, limit)
+    assert "SciPy finds" in against_scipy(costs, fewer.assignment, fewer.objective, limit)
 
 
 @pytest.mark.parametrize("limit", [None, 1e12 + 50, INF])
@@ -204,4 +208,4 @@ def test_a_common_offset_does_not_loosen_the_tolerance(backend, limit):
     costs = 1e12 + np.array([[1.0, 9], [8, 3]])
     worse = with_assignment(costs, lap.solve(costs, cost_limit=limit), np.array([1, 0]))
     assert verdict(costs, worse, backend, cost_limit=limit) == Verdict.FAILED
-    assert "better by 13" in compare(costs, worse.assignment, worse.objective, False, limit)
+    assert "better by 13" in against_scipy(costs, worse.assignment, worse.objective, limit)

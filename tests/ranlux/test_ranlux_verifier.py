@@ -139,7 +139,7 @@ def test_recomputing_finds_a_wrong_checksum(distribution):
     request = batch(2, 3, 9000, distribution)
     claims = dispatch.draw(request, "cpu", None)
     claims["checksum"][1] ^= 1
-    assert [*checks.recompute(request, claims)] == [1]
+    assert [*checks.compare(checks.recompute(request), claims)] == [1]
 
 
 def test_too_much_to_keep():

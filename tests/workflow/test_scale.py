@@ -12,7 +12,7 @@ import pytest
 
 from verikernels._runtime.backends import gpus
 from verisweep.engine import progress
-from verisweep.engine.audit import checks, of_shard
+from verisweep.engine.audit import checks, samples
 from verisweep.engine.workers.devices import turn_on_devices
 from verisweep.engine.workers.processes import Process
 from verisweep.engine.workers.worker_pool import WorkerPool
@@ -111,12 +111,12 @@ def test_progress_is_in_points_with_the_time_left(project, monkeypatch, until):
 def test_a_sample_shared_among_processes_finds_the_same(project, monkeypatch):
     text = "kernel: toy\nverify_budget_s: 100\nsweep: [grid: {x: [1, 2, 3], fault: [none, lie, raise]}]"
     expected = project.undisturbed(text)
-    monkeypatch.setattr(of_shard, "_LEAST_SHARE_S", 1e-12)
-    monkeypatch.setattr(of_shard, "ForkedProcess", Mock(wraps=of_shard.ForkedProcess))
+    monkeypatch.setattr(samples, "_LEAST_SHARE_S", 1e-12)
+    monkeypatch.setattr(samples, "ForkedProcess", Mock(wraps=samples.ForkedProcess))
     project.generate(text)
     project.solve()
     project.finish(threads=3)
-    assert project.answers() == expected and of_shard.ForkedProcess.call_count == 3
+    assert project.answers() == expected and samples.ForkedProcess.call_count == 3
     assert project["verdict"] == ["reproduced", "failed", "unchecked"] * 3
 
 

@@ -29,7 +29,7 @@ from verikernels.devs.simulation.batches import (
     simulate,
 )
 from verikernels.errors import InputError, ParameterError, shown
-from verikernels.interface import Estimate, Kernel, Outcome, Output, RowMessages
+from verikernels.interface import Estimate, Kernel, Outcome, Output, Reference, RowMessages
 from verikernels.parameters import (
     Column,
     Points,
@@ -52,6 +52,7 @@ _SLOW_REFERENCE_S = 2.0
 _ENGINE_START_S, _BATCH_START_S = 3e-2, 2e-3
 """What a run costs in the CPU engine besides its size: alone, and in a batch once the code is loaded."""
 _ROUTES = {"reference": "the reference simulator", "cpu": "the CPU's engine"}
+_NOT_COMPARED = frozenset({"elapsed_s", "on_gpu", "is_cut"})
 _UNCONFIRMED = "the engine's invariants hold; not re-run in full, because verify_budget_s was used up"
 
 
@@ -148,7 +149,7 @@ class Devs(Kernel):
         return Estimate(
             cpu_s=(2e-3 + 5e-6 * n) * ones,
             cuda_s=(2e-5 + 1e-6 * n) * ones,
-            recompute_s=np.inf * ones,
+            recompute_s=(5e-3 + 1e-4 * n) * ones,
             memory_bytes=32 * words * ones,
             stored_bytes=8 * words * ones,
         )
@@ -174,43 +175,50 @@ class Devs(Kernel):
         arrays, lengths = outputs.by_name(results, {name: self.outputs[name] for name in wanted})
         return Outcome(arrays, status, verdict, RowMessages(message), lengths)
 
+    def reference(self, point: Mapping[str, Any], wanted: frozenset[str]) -> Reference:
+        return self._references(point, point, wanted, "reference")[0]
+
+    def compare(self, point: Mapping[str, Any], reference: Reference, stored: Mapping[str, Any]) -> str:
+        for name, found in stored.items():
+            if name not in _NOT_COMPARED and not outputs.agree(reference[name], found):
+                route, reason = reference[".route"], reference[".message"] or "the runs differ"
+                return f"{route} gives a different {name}: {reason}"
+        return ""
+
     def recompute(self, point: Mapping[str, Any], stored: Mapping[str, Any]) -> str:
         backend = _backend_for(stored, _costs_s(stored)[0])
-        results = self._rerun(point, point, self._settings(point, frozenset(stored)), backend)
-        return self._differences(results, [stored], backend).get(0, "")
+        return self.compare(point, self._references(point, point, frozenset(stored), backend)[0], stored)
 
     def recompute_batch_s(self, points: Points, scalars: Mapping[str, Column]) -> Column:
         """The CPU engine is another route only for a GPU's runs."""
         engine_s = _costs_s(scalars)[1] - _ENGINE_START_S + _BATCH_START_S
         return np.where((scalars["on_gpu"] == 1) & (scalars["is_cut"] != 1), engine_s, np.inf)
 
-    def recompute_batch(self, points: Points, stored: Mapping[str, Column]) -> Mapping[int, str]:
-        faults: dict[int, str] = {}
+    def batch_references(self, points: Points, wanted: frozenset[str]) -> list[Reference]:
+        found: dict[int, Reference] = {}
         for rows in rows_by_code(self._variants(points)):
             point = point_at(self.parameters, points, rows[0])
-            results = self._rerun(point, take(points, rows), self._settings(point, frozenset(stored)), "cpu")
-            answers = [{name: column[row] for name, column in stored.items()} for row in rows]
-            faults |= {int(rows[at]): text for at, text in self._differences(results, answers, "cpu").items()}
-        return faults
+            found |= zip(
+                rows.tolist(), self._references(point, take(points, rows), wanted, "cpu"), strict=True
+            )
+        return [found[row] for row in range(len(found))]
 
-    def _differences(
-        self, results: Results, stored: Sequence[Mapping[str, Any]], backend: str
-    ) -> dict[int, str]:
-        """Name the first output that differs, for each run that has one."""
-        compared = {
-            name: self.outputs[name] for name in stored[0] if name not in ("elapsed_s", "on_gpu", "is_cut")
-        }
-        arrays, lengths = outputs.by_name(results, compared)
-        faults: dict[int, str] = {}
-        for at, answer in enumerate(stored):
-            for name, array in arrays.items():
-                if not outputs.agree(
-                    array[at, : lengths[name][at]] if name in lengths else array[at], answer[name]
-                ):
-                    reason = results.arrays["", "message"][at] or "the runs differ"
-                    faults[at] = f"{_ROUTES[backend]} gives a different {name}: {reason}"
-                    break
-        return faults
+    def _references(
+        self, point: Mapping[str, Any], runs: Mapping[str, Any], wanted: frozenset[str], backend: str
+    ) -> list[Reference]:
+        """Return each run's outputs. No output's name begins with a dot, as the further entries' do."""
+        results = self._rerun(point, runs, self._settings(point, wanted), backend)
+        arrays, lengths = outputs.by_name(
+            results, {name: self.outputs[name] for name in wanted - _NOT_COMPARED}
+        )
+        return [
+            {
+                name: array[at, : lengths[name][at]] if name in lengths else array[at]
+                for name, array in arrays.items()
+            }
+            | {".route": _ROUTES[backend], ".message": message}
+            for at, message in enumerate(results.arrays["", "message"])
+        ]
 
     def replay(self, point: Mapping[str, Any], stored: Mapping[str, Any]) -> str | None:
         transitions = sum(stored[name] for name in COUNTS[:3])

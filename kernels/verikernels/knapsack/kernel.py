@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from verikernels._parameters.file_or_family import file_revisions
 from verikernels._runtime.backends import Backend, to_host
-from verikernels.interface import Estimate, Kernel, Outcome, Output, Reading
+from verikernels.interface import Estimate, Kernel, Outcome, Output, Reading, Reference
 from verikernels.knapsack.parameters import Parameters, resolve
 from verikernels.knapsack.pictures import pictures
 from verikernels.knapsack.problem.batch import gather
@@ -164,20 +164,22 @@ class Knapsack(Kernel):
         miscounted = np.flatnonzero(stored["n_selected"] != stored["selected"].sum(axis=1)).tolist()
         return dict.fromkeys(miscounted, "n_selected is not the number of flagged items") | faults
 
-    def recompute(self, point: Mapping[str, Any], stored: Mapping[str, Any]) -> str:
+    def reference(self, point: Mapping[str, Any], wanted: frozenset[str]) -> Reference:
         problems = problems_of(batch_of(Parameters, point), "cpu")
         batch = problems.batch
         best = reference.table(batch.profits[0], batch.weights[0], int(batch.capacities[0]))
-        if not stored["exact_profit"] <= best[-1] <= stored["exact_upper_bound"]:
-            return f"a plain table gives the exact profit {best[-1]}, and not {stored['exact_profit']}"
-        if "profit_curve" not in stored:
-            return ""
+        if "profit_curve" not in wanted:
+            return {"exact_profit": best[-1]}
         curve = in_units(best[None], problems.profit_digits)[0].astype(float)
-        return (
-            ""
-            if np.array_equal(stored["profit_curve"], curve)
-            else "a plain table gives another profit_curve"
-        )
+        return {"exact_profit": best[-1], "profit_curve": curve}
+
+    def compare(self, point: Mapping[str, Any], reference: Reference, stored: Mapping[str, Any]) -> str:
+        best = reference["exact_profit"]
+        if not stored["exact_profit"] <= best <= stored["exact_upper_bound"]:
+            return f"a plain table gives the exact profit {best}, and not {stored['exact_profit']}"
+        if "profit_curve" in stored and not np.array_equal(stored["profit_curve"], reference["profit_curve"]):
+            return "a plain table gives another profit_curve"
+        return ""
 
     def replay(self, point: Mapping[str, Any], stored: Mapping[str, Any]) -> str | None:
         if point["method"] != "walk" or stored["best_step"] > _MOST_REPLAYED_STEPS:

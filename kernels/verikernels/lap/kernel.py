@@ -15,7 +15,7 @@ from verikernels._parameters.file_or_family import (
 )
 from verikernels._runtime.backends import Array, Backend, free_bytes, require_memory, to_backend, to_host
 from verikernels._tables.source import Source
-from verikernels.interface import Estimate, Kernel, Outcome, Output, Reading
+from verikernels.interface import Estimate, Kernel, Outcome, Output, Reading, Reference
 from verikernels.lap.api import explain_error, solve, verify, verify_generated
 from verikernels.lap.formats.cost_tables import READER_REVISION
 from verikernels.lap.formats.files import describe_costs, load, open_costs
@@ -153,7 +153,14 @@ class Assignment(Kernel):
         tied = {"objective", "exact_objective", "n_matched"} if point["cost_limit"] is not None else set()
         return super().varying(point) | tied
 
-    def recompute(self, point: Mapping[str, Any], stored: Mapping[str, Any]) -> str:
+    def reference(self, point: Mapping[str, Any], wanted: frozenset[str]) -> Reference:
+        from verikernels.lap.verify.reference import reference_assignment
+
+        costs = _costs(batch_of(Parameters, point), "cpu")[0]
+        found = reference_assignment(costs, point["maximize"], point["cost_limit"])
+        return {"is_feasible": False} if found is None else {"is_feasible": True, "assignment": found}
+
+    def compare(self, point: Mapping[str, Any], reference: Reference, stored: Mapping[str, Any]) -> str:
         from verikernels.lap.verify.reference import compare
 
         is_whole = stored["exact_objective"] != ABSENT
@@ -161,7 +168,8 @@ class Assignment(Kernel):
         if is_whole and float(objective) != stored["objective"]:
             return "objective and exact_objective differ"
         costs = _costs(batch_of(Parameters, point), "cpu")[0]
-        return compare(costs, stored["assignment"], objective, point["maximize"], point["cost_limit"])
+        theirs = reference["assignment"] if reference["is_feasible"] else None
+        return compare(costs, theirs, stored["assignment"], objective, point["maximize"], point["cost_limit"])
 
 
 def _certificate(

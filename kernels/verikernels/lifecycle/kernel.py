@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from verikernels._runtime.backends import Array, Backend, to_host
 from verikernels._tables.profiles import Profile
 from verikernels._tables.source import Source
-from verikernels.interface import Estimate, Kernel, Outcome
+from verikernels.interface import Estimate, Kernel, Outcome, Reference
 from verikernels.lifecycle.formats.life_tables import read_age_profile, read_life_table
 from verikernels.lifecycle.outputs import (
     BY_STATE,
@@ -162,8 +162,11 @@ class LifeCycle(Kernel):
     def recheck(self, points: Points, stored: Mapping[str, Column]) -> Mapping[int, str]:
         return recheck(Model._of(points), stored)
 
-    def recompute(self, point: Mapping[str, Any], stored: Mapping[str, Any]) -> str:
-        return recompute.recompute(point, stored)
+    def reference(self, point: Mapping[str, Any], wanted: frozenset[str]) -> Reference:
+        return recompute.reference(point, wanted)
+
+    def compare(self, point: Mapping[str, Any], reference: Reference, stored: Mapping[str, Any]) -> str:
+        return recompute.compare(point, reference, stored)
 
     def replay(self, point: Mapping[str, Any], stored: Mapping[str, Any]) -> str:
         return recompute.replay(point, stored)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from verikernels._runtime.backends import Backend, require_memory
 from verikernels.errors import InputError, size_text
-from verikernels.interface import Estimate, Kernel, Outcome, Output
+from verikernels.interface import Estimate, Kernel, Outcome, Output, Reference
 from verikernels.parameters import Column, Points, count
 from verikernels.pictures import Example, Floats, Picture
 from verikernels.ranlux.parameters import CONSECUTIVE, Parameters, resolve
@@ -92,8 +92,11 @@ class Ranlux(Kernel):
     def recheck(self, points: Points, stored: Mapping[str, Column]) -> Mapping[int, str]:
         return checks.check_numbers(request_of(points), stored["numbers"], stored)
 
-    def recompute(self, point: Mapping[str, Any], stored: Mapping[str, Any]) -> str:
-        return checks.recompute(_request(point), stored).get(0, "")
+    def reference(self, point: Mapping[str, Any], wanted: frozenset[str]) -> Reference:
+        return checks.recompute(_request(point))
+
+    def compare(self, point: Mapping[str, Any], reference: Reference, stored: Mapping[str, Any]) -> str:
+        return checks.compare(reference, stored).get(0, "")
 
     def replay(self, point: Mapping[str, Any], stored: Mapping[str, Any]) -> str:
         return checks.check_samples(_request(point), stored["sampled"][None]).get(0, "")

@@ -74,7 +74,8 @@ class Evaluator:
 
     def solve(self, task: ShardTask) -> str:
         """Returns a line that says what was done."""
-        return solve_shard(self.pool, self.index.folder, task, self.on_solved)
+        with self.pool.computing_sample(self.index.folder, task):
+            return solve_shard(self.pool, self.index.folder, task, self.on_solved)
 
     def audit(self, task: ShardTask) -> str:
         """Returns a line that says what was found."""

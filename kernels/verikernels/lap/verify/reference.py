@@ -95,10 +95,14 @@ def exact_loss(
 
 
 def compare(
-    costs: Array, assignment: Array, objective: float, maximize: bool, cost_limit: float | None
+    costs: Array,
+    theirs: Array | None,
+    assignment: Array,
+    objective: float,
+    maximize: bool,
+    cost_limit: float | None,
 ) -> str:
-    """Describe how an answer is worse than SciPy's, or return "" if it is not. All sums are exact."""
-    theirs = reference_assignment(costs, maximize, cost_limit)
+    """Describe how an answer is worse than SciPy's, `theirs`, or return "" if it is not. Sums are exact."""
     if (theirs is None) != math.isinf(objective):
         return "SciPy differs on whether the problem is feasible"
     if theirs is None:

@@ -1,14 +1,15 @@
-"""Compare one stored point with the reference solutions. Each function returns the difference, or ""."""
+"""Compare one stored point with the reference solutions. A comparison returns the difference, or ""."""
 
 import math
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from verikernels._runtime.backends import Array
+from verikernels.interface import Reference
 from verikernels.lifecycle.api import solve
 from verikernels.lifecycle.outputs import OUTPUTS
 from verikernels.lifecycle.problem import grid_choices
@@ -19,6 +20,7 @@ from verikernels.lifecycle.verify.reference import BruteForce
 from verikernels.lifecycle.verify.reference_continuous import Continuous
 
 _WITNESSES = 4
+_SOLVED = ("welfare", "late_values", "value", "consumption")
 _TOLERANCE = 1e-10
 _MOMENT_TOLERANCE = 1e-8
 # Two solvers' rounding adds up over the ages, and the certificate allows 1e-8 at each.
@@ -32,11 +34,17 @@ def witness_states(n_ages: int, n_assets: int, n_income: int) -> tuple[int, Arra
     return max(n_ages - 2, 0), (spread * n_assets).astype(int), (spread[::-1] * n_income).astype(int)
 
 
-def recompute(point: Mapping[str, Any], stored: Mapping[str, Any]) -> str:
+def reference(point: Mapping[str, Any], wanted: Set[str]) -> Reference:
     if point["choice"] == "continuous":
-        return _recompute_continuous(point, stored)
-    brute = BruteForce(_model(point))
-    value, policy = brute.solve()
+        return _continuous_reference(point, wanted)
+    value, policy = BruteForce(_model(point)).solve()
+    return {"value": value, "policy": policy}
+
+
+def compare(point: Mapping[str, Any], expected: Reference, stored: Mapping[str, Any]) -> str:
+    if point["choice"] == "continuous":
+        return _compare_continuous(point, expected, stored)
+    brute, value, policy = BruteForce(_model(point)), expected["value"], expected["policy"]
     welfare = brute.welfare(value[0])
     agree = partial(_agree, point["sigma"])
     if not agree(stored["welfare"], welfare, value[0]):
@@ -76,28 +84,35 @@ def _agree(sigma: float, found: Array, expected: Array, scale_from: Array) -> bo
     return bool(np.allclose(found, expected, rtol=0, atol=_TOLERANCE * scale))
 
 
-def _recompute_continuous(point: Mapping[str, Any], stored: Mapping[str, Any]) -> str:
-    reference = Continuous(_model(point))
-    solved, weights = reference.solve_ages(), reference.stationary
-    welfare = float(weights[weights != 0] @ solved.at_birth[0, 0, weights != 0])
+def _continuous_reference(point: Mapping[str, Any], wanted: Set[str]) -> Reference:
+    solver = Continuous(_model(point))
+    solved, weights = solver.solve_ages(), solver.stationary
     age, assets, incomes = witness_states(*solved.value.shape)
-    expected = solved._asdict() | {"welfare": welfare, "late_values": solved.value[age, assets, incomes]}
-    for name in ("welfare", "late_values", "value", "consumption"):
+    expected = {
+        "welfare": float(weights[weights != 0] @ solved.at_birth[0, 0, weights != 0]),
+        "late_values": solved.value[age, assets, incomes],
+    }
+    expected |= {name: getattr(solved, name) for name in ("value", "consumption") if name in wanted}
+    return expected | solver.moments(solved) if "mean_assets" in wanted else expected
+
+
+def _compare_continuous(point: Mapping[str, Any], expected: Reference, stored: Mapping[str, Any]) -> str:
+    for name in _SOLVED:
         if name in stored and not _agree_by_state(point, stored[name], expected[name], name != "consumption"):
             return f"an independent solver gives another {name}"
     if "mean_assets" not in stored:
         return ""
-    moments = reference.moments(solved)
-    wrong = _differing(reference, moments, stored, moments, _CONTINUOUS_TOLERANCE)
+    moments = [name for name in expected if name not in _SOLVED]
+    wrong = _differing(Continuous(_model(point)), expected, stored, moments, _CONTINUOUS_TOLERANCE)
     return f"an independent computation gives another {wrong[0]}" if wrong else ""
 
 
 def _replay_continuous(point: Mapping[str, Any], stored: Mapping[str, Any]) -> str:
     model = _model(point)
     if "mean_assets" in stored and math.prod(model.shape) <= _MOST_REPLAYED_STATES // 2:
-        return _recompute_continuous(point, stored)
-    reference, (age, assets, incomes) = Continuous(model), witness_states(*model.shape)
-    expected = reference.solve_ages(age).value[0, assets, incomes]
+        return compare(point, reference(point, stored.keys()), stored)
+    solver, (age, assets, incomes) = Continuous(model), witness_states(*model.shape)
+    expected = solver.solve_ages(age).value[0, assets, incomes]
     if not _agree_by_state(point, stored["late_values"], expected, True):
         return "an independent solver gives other values late in life"
     return ""

@@ -80,11 +80,11 @@ def check_numbers(request: Request, numbers: Array, claims: Mapping[str, Array])
     return differences | check_samples(request, to_host(numbers[:, streams, draws]))
 
 
-def recompute(request: Request, claims: Mapping[str, Array]) -> dict[int, str]:
-    """Recompute every number with the reference, and return the faults by point."""
+def recompute(request: Request) -> dict[str, Array]:
+    """Recompute every number with the reference. Returns each point's statistics, and `has_stray_normal`."""
     from verikernels.ranlux.problem.normal import normals_of
 
-    engine, strays = request.engine, {}
+    engine, strays = request.engine, np.zeros(len(request.seeds), bool)
 
     def made(points: range, streams: range, draws: range) -> Array:
         positions = range(request.skip + draws.start, request.skip + draws.stop)
@@ -98,10 +98,17 @@ def recompute(request: Request, claims: Mapping[str, Array]) -> dict[int, str]:
             # The checksum needs identical bits, so use the back ends' formula and compare it with SciPy's.
             numbers = normals_of(numbers, 2.0**-engine.bits)
             if not np.allclose(numbers, reference.normal(engine, raw), rtol=_NORMAL_TOLERANCE, atol=0):
-                strays.update(dict.fromkeys(points, "a normal differs from SciPy's inverse CDF"))
+                strays[points.start : points.stop] = True
         return numbers
 
-    return _differences(summarise(request, made, "cpu"), claims, "the big-integer computation gives") | strays
+    return summarise(request, made, "cpu") | {"has_stray_normal": strays}
+
+
+def compare(recomputed: Mapping[str, Array], claims: Mapping[str, Array]) -> dict[int, str]:
+    """Compare claimed statistics with what `recompute` has returned, and return the faults by point."""
+    strays = np.flatnonzero(recomputed["has_stray_normal"]).tolist()
+    faults = _differences(recomputed, claims, "the big-integer computation gives")
+    return faults | dict.fromkeys(strays, "a normal differs from SciPy's inverse CDF")
 
 
 def _differences(found: Mapping[str, Array], claims: Mapping[str, Array], source: str) -> dict[int, str]:

@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from verikernels.errors import InputError
-from verikernels.interface import Estimate, Kernel
+from verikernels.interface import Estimate, Kernel, Reference
 from verikernels.parameters import Column, Points, group_codes, point_at, take
 from verikernels.verdicts import Status, Verdict
 from verisweep.engine.agreement import differing_outputs
@@ -57,6 +58,10 @@ class Audit:
         )
         self._wanted = answers.names | {name for name, output in kernel.outputs.items() if output.witness}
         self.findings = Findings()
+        self.references: Mapping[int, Reference] = {}
+        """Those of the kernel's first route that were computed ahead, by row."""
+        self.batch_references: Mapping[int, Reference] = {}
+        """The same for its second route."""
 
     @cached_property
     def estimate(self) -> Estimate:
@@ -120,13 +125,38 @@ class Audit:
         """Take the kernel's second independent route. If it cannot run, try each point alone."""
         with self._guarding(rows) if len(rows) == 1 else suppress(Exception):
             self._require_unchanged(rows)
-            faults = self._kernel.recompute_batch(take(self._points, rows), self._answers.batch(rows))
+            self.findings.faults |= self._batch_faults(rows)
             self.findings.recomputed |= dict.fromkeys(rows.tolist(), IN_FULL)
-            self.findings.faults |= {int(rows[place]): fault for place, fault in faults.items()}
             return
         if len(rows) > 1:
             for row in rows:
                 self.recompute_batch(np.array([row]))
+
+    def _batch_faults(self, rows: Column) -> dict[int, str]:
+        batch, stored = self._answers.batch(rows), {}
+        for place, row in enumerate(rows.tolist()):
+            answer = {name: column[place] for name, column in batch.items()}
+            if not self._agrees(row, self.batch_references.get(row), answer):
+                stored[row] = answer
+        if not stored:
+            return {}
+        references = self._kernel.batch_references(
+            take(self._points, np.array([*stored])), self._answers.names
+        )
+        faults = {
+            row: self._kernel.compare(self._point(row), reference, stored[row])
+            for row, reference in zip(stored, references, strict=True)
+        }
+        return {row: fault for row, fault in faults.items() if fault}
+
+    def _agrees(self, row: int, ahead: Reference | None, stored: Answer) -> bool:
+        """A reference from a file may be damaged, so it can confirm an answer, but not fail it."""
+        with suppress(Exception):
+            return ahead is not None and not self._kernel.compare(self._point(row), ahead, stored)
+        return False
+
+    def _point(self, row: int) -> Mapping[str, Any]:
+        return point_at(self._kernel.parameters, self._points, row)
 
     def recompute(self, row: int, depth: int, stored: Answer | None = None) -> None:
         """Take the kernel's independent route for one point, if it has one."""
@@ -136,7 +166,8 @@ class Audit:
             outputs = {
                 n: value for n, value in (stored or self._answers.answer(row)).items() if n != "status"
             }
-            fault = route(point_at(self._kernel.parameters, self._points, row), outputs)
+            agrees = depth == IN_FULL and self._agrees(row, self.references.get(row), outputs)
+            fault = "" if agrees else route(self._point(row), outputs)
             if fault is not None:
                 self.findings.recomputed[row] = depth
             if fault:
@@ -167,7 +198,7 @@ class Audit:
         return None
 
     def _differences(self, row: int, stored: Answer, fresh: Answer, atol: float) -> list[str]:
-        varying = self._kernel.varying(point_at(self._kernel.parameters, self._points, row))
+        varying = self._kernel.varying(self._point(row))
         return differing_outputs(
             stored, {name: fresh[name] for name in self._answers.names - varying}, atol=atol
         )

@@ -3,11 +3,6 @@
 The outcome is a new table of states. It starts from the last one, so a failure once found is never lost.
 """
 
-import sys
-import time
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -16,22 +11,18 @@ from verikernels.interface import Kernel
 from verikernels.parameters import Column, Points, take
 from verikernels.verdicts import Status, Verdict
 from verisweep.engine.audit.checks import IN_FULL, IN_PART, Audit, Due, Findings
+from verisweep.engine.audit.samples import BATCH_POINTS, Sample, affordable, forks, in_sample_order
 from verisweep.engine.audit.stored_answers import ShardAnswers
-from verisweep.engine.workers.processes import DeathError, ForkedProcess
-from verisweep.errors import StoreError
 from verisweep.store.files import Folder, create_hdf5, write_columns
 from verisweep.store.plans import ShardTask
+from verisweep.store.references import discard_references, read_references
 from verisweep.store.shards import read_states, require_sound
 from verisweep.store.stamps import content_hash
 from verisweep.store.usage import read_usage
-from verisweep.study.identity import leading_bits
 from verisweep.user_kernels.repeating import batch_dependence, needs_batch_check
 
 _REPLAYS_A_SECOND = 2
-_LEAST_SHARE_S = 0.5
 _LONG_POINT_S = 0.2
-# Small batches share out evenly among processes.
-_BATCH_POINTS = 16
 
 
 def audit_shard(kernel: Kernel, folder: Folder, task: ShardTask, n_processes: int) -> str:
@@ -44,6 +35,7 @@ def audit_shard(kernel: Kernel, folder: Folder, task: ShardTask, n_processes: in
     states = shard.states
     with create_hdf5(folder.check(task.shard, task.header.name)) as file:
         write_columns(file, "states", states)
+    discard_references(folder, task.shard)
     masks = (states["rechecked"], states["recomputed"], states["verdict"] == Verdict.FAILED)
     counts = "rechecked {:,} and recomputed {:,}; {:,} failed".format(*map(np.count_nonzero, masks))
     return f"of {len(states['status']):,} stored point(s), {counts}"
@@ -61,6 +53,8 @@ class _ShardAudit:
         self._located = self._inputs.locate(kernel, self._points)
         self._answers = ShardAnswers(folder, task.shard, {*manifest.outputs}, self.states["status"])
         self._audit = Audit(kernel, self._located, self._answers, self._changed_input)
+        ahead = read_references(folder, task.shard, self.states["point_id"])
+        self._audit.references, self._audit.batch_references = ahead
         self._hashed: dict[str, object] = {}
         usage = read_usage(folder.usage(task.shard))
         self._edited = usage.edited(Path(self._inputs.folder), content_hash) if usage else ""
@@ -92,7 +86,7 @@ class _ShardAudit:
         alone, batched = self._samples(budget_s)
         self.states["budget_s"][self._is_used] = np.maximum(self.states["budget_s"][self._is_used], budget_s)
         if n_processes > 1 and alone.due and batched.due:
-            with _forks(batched, 1) as (fork,):
+            with forks(batched, 1) as (fork,):
                 fork.send("recompute", n_processes)
                 alone.recompute(n_processes).update(fork.receive())
         else:
@@ -100,33 +94,33 @@ class _ShardAudit:
             batched.recompute(n_processes)
         self._apply_findings()
 
-    def _samples(self, budget_s: float) -> tuple["_Sample", "_Sample"]:
+    def _samples(self, budget_s: float) -> tuple[Sample, Sample]:
         """The points for the kernel's first route, and the next ones for its second. Each has the budget.
 
-        They are taken in the order of the identities, which is random and yet fixed. Estimates choose them,
-        so they do not vary with the machine. The clock only stops an overrun.
+        Estimates choose them, so they do not vary with the machine. The clock only stops an overrun.
         """
         audit, states, scalars = self._audit, self.states, self._answers.scalars
         costs = self._kernel.recompute_s(self._located, scalars, audit.estimate)
         batch_costs = self._kernel.recompute_batch_s(self._located, scalars)
-        order = np.flatnonzero(self._is_answered())
-        order = order[np.argsort(leading_bits(states["point_id"][order]), kind="stable")]
-        whole, large = _affordable(order, costs, budget_s), order[costs[order] > budget_s]
+        order = in_sample_order(states["point_id"], np.flatnonzero(self._is_answered()))
+        whole, large = affordable(order, costs, budget_s), order[costs[order] > budget_s]
         parts = large[: int(np.ceil(min(budget_s * _REPLAYS_A_SECOND, len(large))))]
         if type(self._kernel).replay is Kernel.replay:
             parts = parts[:0]
-        further = _affordable(order[~np.isin(order, whole)], batch_costs, budget_s)
+        further = affordable(order[~np.isin(order, whole)], batch_costs, budget_s)
 
         is_done = states["recomputed"] == IN_FULL
         # Under a smaller budget a point may have taken only the second route, and is now due for the first.
         is_promoted = np.isfinite(batch_costs) & (states["budget_s"] < budget_s)
         whole, is_further = whole[~is_done[whole] | is_promoted[whole]], np.zeros(len(is_done), bool)
         is_further[further] = ~is_done[further]
-        due: list[Due] = [(row, IN_FULL) for row in whole.tolist()]
+        # Those that are still to compute come first, since the first two show whether forks are worthwhile.
+        due: list[Due] = [(row, IN_FULL) for row in sorted(whole.tolist(), key=audit.references.__contains__)]
         due += [(row, IN_PART) for row in parts.tolist() if not states["recomputed"][row]]
-        batches: list[Due] = [*audit.batches(is_further, _BATCH_POINTS)] if is_further.any() else []
+        batches: list[Due] = [*audit.batches(is_further, BATCH_POINTS)] if is_further.any() else []
+        batches.sort(key=lambda rows: all(row in audit.batch_references for row in rows))
         are_long = len(whole) > 0 and bool(costs[whole].min() >= _LONG_POINT_S)
-        return _Sample(audit, due, budget_s, are_long), _Sample(audit, batches, budget_s, must_compile=True)
+        return Sample(audit, due, budget_s, are_long), Sample(audit, batches, budget_s, must_compile=True)
 
     def _apply_findings(self) -> None:
         states, findings = self.states, self._audit.findings
@@ -153,55 +147,6 @@ class _ShardAudit:
     def _is_answered(self) -> Column:
         is_sound = (self.states["status"] != Status.ERROR) & (self.states["verdict"] != Verdict.FAILED)
         return self._is_used & is_sound
-
-
-def _affordable(order: Column, costs: Column, budget_s: float) -> Column:
-    small = order[costs[order] <= budget_s]
-    return small[np.cumsum(costs[small]) <= budget_s]
-
-
-@dataclass
-class _Sample:
-    audit: Audit
-    due: list[Due]
-    budget_s: float
-    are_long: bool = False
-    """Whether each point is estimated to be worth a process of its own."""
-    must_compile: bool = False
-    """If so, the first one's time is not taken from the budget, or the sample would depend on a cache."""
-
-    def recompute(self, n_processes: int) -> Findings:
-        """Add to the audit's findings, and return them."""
-        audit, due, left_s = self.audit, self.due, self.budget_s
-        if not self.are_long:
-            # The first loads the code, which forks inherit. The second shows whether forks are worthwhile.
-            started = time.process_time()
-            audit.recompute_all(due[:1], left_s)
-            loaded = time.process_time()
-            left_s -= 0 if self.must_compile else loaded - started
-            audit.recompute_all(due[1:2], left_s)
-            each_s, due = time.process_time() - loaded, due[2:]
-            left_s, n_processes = left_s - each_s, min(n_processes, int(each_s * len(due) / _LEAST_SHARE_S))
-        if (n_processes := min(n_processes, len(due))) < 2:
-            return audit.recompute_all(due, left_s)
-        with _forks(audit, n_processes) as forks:
-            for k, fork in enumerate(forks):
-                fork.send("recompute_all", due[k::n_processes], left_s)
-            for fork in forks:
-                audit.findings.update(fork.receive())
-        return audit.findings
-
-
-@contextmanager
-def _forks(served: object, n_processes: int) -> Iterator[list[ForkedProcess]]:
-    # A user's kernel may never load Numba, and then it has none of our threads.
-    if threads := sys.modules.get("verikernels._runtime.threads"):
-        threads.stop_threads()
-    with ExitStack() as stack:
-        try:
-            yield [stack.enter_context(closing(ForkedProcess(lambda: served))) for _ in range(n_processes)]
-        except DeathError as death:
-            raise StoreError(f"the second check was stopped ({death}); run again") from None
 
 
 def _planned_points(task: ShardTask, size: int) -> tuple[Column, Points]:

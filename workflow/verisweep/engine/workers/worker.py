@@ -14,6 +14,7 @@ from verikernels._runtime import backends
 from verikernels.errors import BackendError, ContractError, InputError
 from verikernels.interface import Kernel, Outcome, Output
 from verikernels.parameters import Column, Points, count, group_codes, take
+from verisweep.engine.audit.ahead import compute_ahead
 from verisweep.engine.audit.of_shard import audit_shard
 from verisweep.engine.failures import describe_exception
 from verisweep.engine.workers.warming import load_back_end
@@ -84,6 +85,9 @@ class Worker:
     def audit(self, folder: Folder, task: ShardTask, n_processes: int) -> str:
         """Returns a line that says what was found."""
         return audit_shard(self._load(task.header), folder, task, n_processes)
+
+    def compute_ahead(self, folder: Folder, task: ShardTask, n_processes: int) -> None:
+        compute_ahead(self._load(task.header), folder, task, n_processes)
 
     def _load(self, header: PlanHeader) -> Kernel:
         key = header.origin, header.setup

@@ -1,7 +1,7 @@
 """The worker processes of a job or of a Python session. They stay warm from one shard to the next."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext
 from functools import partial
 from typing import Any
 
@@ -9,11 +9,13 @@ from verisweep.engine.batching import LAUNCH_BYTES
 from verisweep.engine.workers.devices import turn_on_devices
 from verisweep.engine.workers.processes import DeathError, Process
 from verisweep.engine.workers.worker import Survey, Worker
+from verisweep.store.files import Folder
 from verisweep.store.plans import PlanHeader, ShardTask
 from verisweep.store.usage import Usage
 
 # With less work than this, a further worker costs more to start than it saves.
 _LEAST_SHARED_S = 2
+_CORES_BESIDE_A_GPU = 2
 
 
 class WorkerPool:
@@ -70,6 +72,21 @@ class WorkerPool:
             self._close_solvers()
             raise
         self._spares, self.solvers = [*self._spares, *reversed(self.solvers)], []
+
+    @contextmanager
+    def computing_sample(self, folder: Folder, task: ShardTask) -> Iterator[None]:
+        """Meanwhile, compute the task's sample on the cores that a GPU leaves idle.
+
+        A user's code is left to the audit, so that it runs in no more processes than it must.
+        """
+        header = task.header
+        has_idle_cores = header.backend == "cuda" and self.threads > _CORES_BESIDE_A_GPU
+        if not has_idle_cores or header.cohort or not header.verify_budget_s:
+            yield
+            return
+        with closing(self._process(Worker)) as worker:
+            worker.send("compute_ahead", folder, task, self.threads)
+            yield
 
     def _shape(self, task: ShardTask) -> tuple[int, int]:
         """The solvers on each device, and the most devices. With two, host work overlaps device work."""

@@ -1,0 +1,74 @@
+"""Computing a shard's sample on idle cores, while a GPU solves the shard.
+
+This only saves the audit time. The audit chooses its sample as ever, compares the references that it finds
+with the stored shard, and computes those that are missing. So this work may be stopped at any moment.
+"""
+
+import os
+import time
+from contextlib import suppress
+
+import numpy as np
+
+from verikernels.interface import Kernel, Reference
+from verikernels.parameters import Column, group_codes, point_at, rows_by_code, take
+from verisweep.engine.audit.samples import BATCH_POINTS, affordable, forks, in_sample_order
+from verisweep.store.files import Folder
+from verisweep.store.plans import ShardTask
+from verisweep.store.references import ReferenceFile
+
+_MOST_POINTS = 2**13
+_NICENESS = 10
+
+
+def compute_ahead(kernel: Kernel, folder: Folder, task: ShardTask, n_processes: int) -> None:
+    """Store references for the points that the audit may choose. This needs a process of its own."""
+    os.nice(_NICENESS)
+    ahead = _Ahead(kernel, folder, task)
+    shares = [("alone", k, n_processes) for k in range(min(n_processes, len(ahead.alone)))]
+    if type(kernel).batch_references is not Kernel.batch_references:
+        shares += [("batched", k, n_processes // 2) for k in range(min(n_processes // 2, len(ahead.batched)))]
+    with forks(ahead, len(shares)) as children:
+        for child, share in zip(children, shares, strict=True):
+            child.send("compute", *share)
+        for child in children:
+            child.receive()
+
+
+class _Ahead:
+    def __init__(self, kernel: Kernel, folder: Folder, task: ShardTask) -> None:
+        self._kernel, self._folder, self._shard = kernel, folder, task.shard
+        self._budget_s, self._wanted = task.header.verify_budget_s, frozenset(task.header.wanted)
+        ids = task.places["point_id"]
+        lowest = in_sample_order(ids, np.arange(len(ids)))[:_MOST_POINTS]
+        self._ids, self._points = ids[lowest], task.header.inputs.locate(kernel, take(task.points, lowest))
+        costs, order = kernel.estimate(self._points, self._wanted).recompute_s, np.arange(len(lowest))
+        self.alone: list[Column] = [*affordable(order, costs, self._budget_s)[:, None]]
+        codes, small = (
+            group_codes(kernel.batch_keys(self._points), len(order)),
+            order[costs <= self._budget_s],
+        )
+        self.batched: list[Column] = [
+            rows[alike]
+            for rows in np.split(small, range(BATCH_POINTS, len(small), BATCH_POINTS))
+            for alike in rows_by_code(np.unique(codes[rows], return_inverse=True)[1])
+        ]
+
+    def compute(self, route: str, k: int, n_shares: int) -> None:
+        """Take share k of a route's work, until that share of the budget is spent."""
+        deadline = None
+        with ReferenceFile(self._folder, self._shard, route, k) as file:
+            for rows in (self.alone if route == "alone" else self.batched)[k::n_shares]:
+                # The audit meets the same exception again, and reports it.
+                with suppress(Exception):
+                    file.add(self._ids[rows], self._references(route, rows))
+                # The first one's time is mostly that of loading code.
+                deadline = deadline or time.process_time() + self._budget_s / n_shares
+                if file.is_full or time.process_time() >= deadline:
+                    return
+
+    def _references(self, route: str, rows: Column) -> list[Reference]:
+        if route == "batched":
+            return self._kernel.batch_references(take(self._points, rows), self._wanted)
+        found = self._kernel.reference(point_at(self._kernel.parameters, self._points, rows[0]), self._wanted)
+        return [] if found is None else [found]

@@ -1,0 +1,77 @@
+"""The references that a solve job has computed ahead, for its shard's audit.
+
+`staging/SHARD.references/ROUTE-K.npy` holds one NumPy record after another, each with a point's identity and
+reference. These files are a cache and no stored format. One may end in the middle of a record.
+"""
+
+import shutil
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from verikernels.interface import Reference
+from verikernels.parameters import Column
+from verisweep.store.files import Folder
+from verisweep.study.identity import find
+
+_ID = ".point_id"
+_MOST_FILE_BYTES = 2**25
+_MOST_HEADER_BYTES = 2**20
+
+
+class ReferenceFile:
+    def __init__(self, folder: Folder, shard: str, route: str, number: int) -> None:
+        """`route` is "alone" for `Kernel.reference`, and "batched" for `Kernel.batch_references`."""
+        _directory(folder, shard).mkdir(parents=True, exist_ok=True)
+        self._file = (_directory(folder, shard) / f"{route}-{number}.npy").open("wb")
+        self.is_full = False
+
+    def add(self, ids: Column, references: list[Reference]) -> None:
+        for point_id, reference in zip(ids, references, strict=False):
+            fields = {name: np.asarray(value) for name, value in {_ID: point_id, **reference}.items()}
+            layout = np.dtype([(name, field.dtype, field.shape) for name, field in fields.items()])
+            self.is_full |= self._file.tell() + layout.itemsize > _MOST_FILE_BYTES
+            if not self.is_full:
+                np.save(self._file, np.array(tuple(fields.values()), layout), allow_pickle=False)
+        self._file.flush()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._file.close()
+
+
+def read_references(
+    folder: Folder, shard: str, ids: Column
+) -> tuple[dict[int, Reference], dict[int, Reference]]:
+    """Return the references of the two routes, each by the row that its point has in `ids`."""
+
+    def of_route(route: str) -> dict[int, Reference]:
+        found = [one for path in _directory(folder, shard).glob(f"{route}-*.npy") for one in _records(path)]
+        rows = find(ids, np.array([one[_ID] for one in found], ids.dtype)).tolist() if found else []
+        return {
+            row: {name: record[name][()] for name in record.dtype.names or () if name != _ID}
+            for row, record in zip(rows, found, strict=True)
+        }
+
+    return of_route("alone"), of_route("batched")
+
+
+def discard_references(folder: Folder, shard: str) -> None:
+    shutil.rmtree(_directory(folder, shard), ignore_errors=True)
+
+
+def _directory(folder: Folder, shard: str) -> Path:
+    return folder.staging / f"{shard}.references"
+
+
+def _records(path: Path) -> list[Column]:
+    """Read up to the file's end, or to the first record that is cut short or damaged."""
+    records = []
+    with suppress(Exception), path.open("rb") as file:
+        while _ID in (record := np.load(file, max_header_size=_MOST_HEADER_BYTES)).dtype.names:
+            records.append(record)
+    return records
