@@ -24,7 +24,7 @@ def solve(p):
     return {"y": p.x * helper.RATE}
 """
 START = """
-import os, sys, threading, time, numba, numpy as np, verisweep
+import os, sys, threading, time, numba, numpy as np, xarray, verisweep
 sys.dont_write_bytecode = False
 import helper
 numba.njit(parallel=True)(lambda x: (x * x).sum())(np.ones(9))

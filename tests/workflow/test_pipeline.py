@@ -231,7 +231,7 @@ def test_a_model_too_large_for_the_device_loses_no_other(project, backend, monke
     monkeypatch.setattr("verikernels._runtime.backends.free_bytes", lambda _: 2**28)
     project.run("kernel: lifecycle\nsweep: [grid: {n_assets: [20, 1e6, 30]}]", backend=backend)
     assert project["status"] == ["ok", "error", "ok"]
-    assert "needs 7.503 GiB" in project["message"][1] and "256 MiB free" in project["message"][1]
+    assert "needs 7.838 GiB" in project["message"][1] and "256 MiB free" in project["message"][1]
 
 
 def test_a_newer_format_is_refused(project):

@@ -74,7 +74,8 @@ def test_collecting_streams_arrays_far_larger_than_its_memory(project, monkeypat
         "keep: value\nverify_budget_s: 0"
     )
     expected = project.answers()
-    monkeypatch.setattr(results_writer, "_BLOCK_BYTES", 2**20)
+    for limit in ("_BLOCK_BYTES", "_STEP_BYTES"):
+        monkeypatch.setattr(results_writer, limit, 2**20)
     tracemalloc.start()
     try:
         project.collect()

@@ -79,7 +79,7 @@ def minutes(job):
 def test_results_equal_a_local_run_though_the_study_is_edited_while_jobs_wait(project, until):
     text = "kernel: lifecycle\nfixed: {n_assets: 50, n_ages: 4}\nsweep: [grid: {w: [1, 2, 3, 4]}]\n"
     text += "keep: [policy]"
-    with submitted(project, text, shard_s=3e-4, slurm_partition="closed", slurm_account="physics") as run:
+    with submitted(project, text, shard_s=1e-3, slurm_partition="closed", slurm_account="physics") as run:
         until(lambda: len(jobs(project, "solve", "PENDING")) == 2)
         project.write("kernel: [not even a study")
 

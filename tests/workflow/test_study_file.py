@@ -136,7 +136,7 @@ def test_identity(project):
     def identity(fixed):
         return project.load(LIFE + f"fixed: {{{fixed}}}").ids[0].decode()
 
-    assert identity("") == identity("sigma: 2, n_assets: 300.0, initial_assets: 0.1, rho: null")
+    assert identity("") == identity("sigma: 2, n_assets: 300.0, initial_assets: 0, a_min: 0, rho: null")
     assert identity("sigma: 3, r: 0") == identity("r: -0.0, sigma: 3.0") != identity("sigma: 3")
     assert identity("discretization: rouwenhorst") == identity(
         "discretization: rouwenhorst, tauchen_width: 3"
@@ -169,7 +169,7 @@ def test_identity(project):
         (LIFE + "fixed: {beta: [1, 2]}", ["fixed.beta", "grid"]),
         (LIFE + "fixed: {discretization: tauchn}", ["did you mean 'tauchen'"]),
         (LIFE + "fixed: {a_min: 5, a_max: 4}", ["a_max = 4.0", "greater than a_min"]),
-        (LIFE + "fixed: {n_assets: 1e9}", ["fixed.n_assets = 1000000000", "7.327 TiB"]),
+        (LIFE + "fixed: {n_assets: 1e9}", ["fixed.n_assets = 1000000000", "7.654 TiB"]),
         (LIFE + "sweep: []", ["sweep = []", "empty"]),
         (LIFE + "sweep: {grid: {w: [1]}}", ["sweep", "list"]),
         (LIFE + "sweep: [grid: {}]", ["sweep[0].grid", "empty"]),
