@@ -4,6 +4,7 @@ import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from unittest.mock import Mock
 from uuid import uuid4
 
@@ -11,11 +12,13 @@ import numpy as np
 import pytest
 
 from verikernels._runtime.backends import gpus
-from verisweep.engine import progress
+from verisweep.engine import batching, progress
 from verisweep.engine.audit import checks, samples
+from verisweep.engine.workers import fork_map
 from verisweep.engine.workers.devices import turn_on_devices
 from verisweep.engine.workers.processes import Process
 from verisweep.engine.workers.worker_pool import WorkerPool
+from verisweep.report import write_report
 from verisweep.store import results_writer, summary
 
 
@@ -113,12 +116,29 @@ def test_a_sample_shared_among_processes_finds_the_same(project, monkeypatch):
     text = "kernel: toy\nverify_budget_s: 100\nsweep: [grid: {x: [1, 2, 3], fault: [none, lie, raise]}]"
     expected = project.undisturbed(text)
     monkeypatch.setattr(samples, "_LEAST_SHARE_S", 1e-12)
-    monkeypatch.setattr(samples, "ForkedProcess", Mock(wraps=samples.ForkedProcess))
+    monkeypatch.setattr(fork_map, "ForkedProcess", Mock(wraps=fork_map.ForkedProcess))
     project.generate(text)
     project.solve()
     project.finish(threads=3)
-    assert project.answers() == expected and samples.ForkedProcess.call_count == 3
+    assert project.answers() == expected and fork_map.ForkedProcess.call_count == 3
     assert project["verdict"] == ["reproduced", "failed", "unchecked"] * 3
+
+
+def test_a_recheck_shared_among_processes_finds_the_same(project, monkeypatch):
+    monkeypatch.setitem(batching.LAUNCH_BYTES, "cpu", 20_000)
+    monkeypatch.setattr(fork_map, "ForkedProcess", Mock(wraps=fork_map.ForkedProcess))
+    monkeypatch.setattr(project, "finish", partial(project.finish, threads=6))
+    text = "kernel: lap\nfixed: {family: uniform, n_rows: 4}\nreplicates: 90\nverify_budget_s: 0"
+    assert project.run_damaged(text, {"objective": np.full(7, 9.0)}) == ["failed"] * 7 + ["proved"] * 83
+    assert project["rechecked"].all() and fork_map.ForkedProcess.call_count == 3
+
+
+def test_a_report_that_several_processes_drew_is_the_same(project, monkeypatch):
+    project.run("kernel: lap\nfixed: {family: uniform}\nsweep: [grid: {n_rows: [3, 4, 5]}]\nreplicates: 3")
+    monkeypatch.setattr(fork_map, "ForkedProcess", Mock(wraps=fork_map.ForkedProcess))
+    write_report(project.folder.results, alone := project.root / "alone.html")
+    write_report(project.folder.results, project.folder.report, partial(fork_map.fork_map, 2))
+    assert project.folder.report.read_bytes() == alone.read_bytes() and fork_map.ForkedProcess.call_count == 2
 
 
 def test_a_second_check_reads_no_batch_that_it_cannot_check(project, monkeypatch):

@@ -23,9 +23,10 @@ from verisweep.engine.evaluator import Evaluator
 from verisweep.engine.index import Index, Update
 from verisweep.engine.ownership import claim, reserve, results_folder
 from verisweep.engine.planning import Options, finished_plan
+from verisweep.engine.workers.fork_map import fork_map
 from verisweep.engine.workers.fork_server import ServedProcess
 from verisweep.engine.workers.processes import notify_caller
-from verisweep.engine.workers.warming import REPORT_MODULES, preload
+from verisweep.engine.workers.warming import load_report
 from verisweep.engine.workers.worker_pool import WorkerPool
 from verisweep.snakemake.settings import Settings
 from verisweep.store.files import Folder
@@ -113,14 +114,15 @@ class DirectRun:
             notify_caller("begin", f"{folder.root.name} ({header.backend})", n_new)
             # This process mostly waits for its workers, so it can load what the report needs meanwhile.
             with ThreadPoolExecutor(1) as beside:
-                beside.submit(preload, REPORT_MODULES if report else ())
+                if report:
+                    beside.submit(load_report)
                 evaluator.complete(plan)
             collect(folder, plan, study.kernel, self._pool.threads)
             evaluator.index.note(header.name)
         if report and not folder.report.exists():
             from verisweep.report import write_report
 
-            write_report(folder.results, folder.report)
+            write_report(folder.results, folder.report, partial(fork_map, self._pool.threads))
 
     def finish(self) -> Legacy | None:
         """Returns None if this process and its workers may serve the next call too."""

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cache
+from itertools import accumulate, islice
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +11,7 @@ import jinja2
 import numpy as np
 
 from verikernels.interface import Kernel
-from verikernels.pictures import MOST_ALONG_CURVE, Floats, Listing, Missing, Picture
+from verikernels.pictures import MOST_ALONG_CURVE, Axis, Floats, Histogram, Listing, Missing, Picture
 from verikernels.verdicts import Status, Verdict
 from verisweep.report import tables
 from verisweep.report.drawing import Drawing, draw
@@ -27,17 +29,34 @@ from verisweep.report.results_file import Results
 from verisweep.report.shares import card_of
 from verisweep.report.sweeps import Sweep
 from verisweep.report.wording import clipped, counted, excerpt, listed, without_folders
-from verisweep.store.files import open_hdf5, replacing
+from verisweep.store.files import Spread, open_hdf5, replacing
 
 _MOST_PICTURES = 12
 _OUTPUTS_BYTES, _FIT_BYTES, _OWN_BYTES = 1_400_000, 400_000, 900_000
 """The size limits of the three galleries. They leave over 2 MB of the page's 5 MB for text."""
 
 
-def write_report(results: Path, report: Path) -> None:
+def write_report(results: Path, report: Path, spread: Spread = map) -> None:
     """Write the page for a results.h5. It takes its title from that file's folder."""
     with open_hdf5(results) as file:
         content = _content(Results(file))
+    galleries = [part for part in content.values() if isinstance(part, Gallery)]
+    drawings = iter([*spread(draw, [picture for gallery in galleries for picture in gallery.pictures])])
+    for gallery in galleries:
+        gallery.hang([*islice(drawings, len(gallery.pictures))])
+    title = clipped(results.absolute().parent.name, 100)
+    with replacing(report) as temporary:
+        temporary.write_text(_template().render(content, title=title), "utf-8")
+
+
+def prepare() -> None:
+    """Load the fonts and compile the template, which a first report would otherwise wait for."""
+    _template()
+    draw(Histogram("", Axis("x"), np.arange(3.0), np.ones(2)))
+
+
+@cache
+def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, ""),
         autoescape=True,
@@ -46,14 +65,13 @@ def write_report(results: Path, report: Path) -> None:
         lstrip_blocks=True,
     )
     environment.filters.update(counted=counted, listed=listed)
-    title = clipped(results.absolute().parent.name, 100)
-    with replacing(report) as temporary:
-        temporary.write_text(environment.get_template("page.html").render(content, title=title), "utf-8")
+    return environment.get_template("page.html")
 
 
 @dataclass
 class Gallery:
     most_bytes: int
+    pictures: list[Picture] = field(default_factory=list)
     drawings: list[Drawing] = field(default_factory=list)
     missing: list[Missing] = field(default_factory=list)
     listings: list[tuple[Listing, tables.Table]] = field(default_factory=list)
@@ -62,15 +80,17 @@ class Gallery:
     def add(self, picture: Picture) -> None:
         if isinstance(picture, Missing):
             self.missing.append(picture)
-            return
-        if isinstance(picture, Listing):
+        elif isinstance(picture, Listing):
             self.listings.append(tables.listing(picture))
-            return
-        self.is_cut |= len(self.drawings) == _MOST_PICTURES
-        if not self.is_cut:
-            drawings = [*self.drawings, draw(picture)]
-            self.is_cut = sum(len(one.source) for one in drawings) > self.most_bytes
-            self.drawings = self.drawings if self.is_cut else drawings
+        elif len(self.pictures) < _MOST_PICTURES:
+            self.pictures.append(picture)
+        else:
+            self.is_cut = True
+
+    def hang(self, drawings: list[Drawing]) -> None:
+        """Keep as many of the pictures' drawings as fit the size limit."""
+        n_fitting = sum(total <= self.most_bytes for total in accumulate(len(one.source) for one in drawings))
+        self.drawings, self.is_cut = drawings[:n_fitting], self.is_cut or n_fitting < len(drawings)
 
 
 def _gallery(pictures: Iterable[Picture], most_bytes: int) -> Gallery:

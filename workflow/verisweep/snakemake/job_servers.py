@@ -10,7 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from verisweep.engine.workers.fork_server import ForkServer, new_address
-from verisweep.engine.workers.warming import REPORT_MODULES, load_back_end, preload
+from verisweep.engine.workers.warming import load_back_end, load_report, preload
 
 _JOB_MODULES = ["verisweep.snakemake.jobs", "verisweep.engine.evaluator", "verisweep.engine.collect.gather"]
 # The built-in kernels bring their own threads.
@@ -29,7 +29,11 @@ class JobServers:
 
     def prepare_results(self) -> None:
         """For the jobs that gather, report and conclude."""
-        self._start("report", 1, preload, [*REPORT_MODULES, "verisweep.store.results_text"])
+        self._start("report", 1, load_report).prepare(preload, ["verisweep.store.results_text"])
+
+    def expect_solving(self, backend: str, threads: int) -> None:
+        """Start the server that the first `solve` job will probably need, before there is a plan."""
+        self._start("solve", threads, _load_for_forks, backend)
 
     def prepare_kernel(self, job: str, kernel: str, backend: str, threads: int) -> None:
         """For the `solve` or `verify` jobs of a built-in kernel."""

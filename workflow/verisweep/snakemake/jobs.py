@@ -10,6 +10,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -80,11 +81,12 @@ def gather(plan: Path, threads: int) -> None:
     collect(Folder(plan.parents[1]), whole, whole.header.load_kernel(), threads)
 
 
-def report(results: Path) -> None:
+def report(results: Path, threads: int) -> None:
+    from verisweep.engine.workers.fork_map import fork_map
     from verisweep.report import write_report
     from verisweep.store.files import Folder
 
-    write_report(results, Folder(results.parent).report)
+    write_report(results, Folder(results.parent).report, partial(fork_map, threads))
 
 
 def conclude(passed: Path, results: list[Path]) -> None:
@@ -120,7 +122,7 @@ def _parser() -> argparse.ArgumentParser:
         parsers[name].add_argument("--plan", type=_absolute, required=True)
     for name in ("solve", "verify"):
         parsers[name].add_argument("--shard", required=True)
-    for name in ("probe", "solve", "verify", "gather"):
+    for name in ("probe", "solve", "verify", "gather", "report"):
         parsers[name].add_argument("--threads", type=int, default=1)
     parsers["report"].add_argument("results", type=Path)
     parsers["conclude"].add_argument("--passed", type=Path, required=True)

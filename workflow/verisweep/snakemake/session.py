@@ -14,6 +14,7 @@ from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import cached_property, partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +38,7 @@ from verisweep.study.load import Study, load_study
 
 _PACKAGE = Path(__file__).parents[1]
 _MOST_VERIFY_CORES = 16
+_SPARE_CORES = 4
 
 
 class Session:
@@ -187,10 +189,20 @@ class Session:
         if not header.cohort and header.to_verify:
             self._servers.prepare_kernel("verify", header.origin.name, "cpu", self.verify_cores(header))
 
+    def _expect_solving(self) -> None:
+        """With cores to spare, guess the back end before it is known. A wrong guess only wastes a process."""
+        run, backend = self._run, self.settings.backend
+        if run.executes and run.is_local and not run.deploys_software and run.cores >= _SPARE_CORES:
+            if backend == "auto":
+                backend = "cuda" if find_spec("cupy") else "cpu"
+            self._servers.expect_solving(backend, self._solve_cores(backend, 1))
+
     def solve_cores(self, header: PlanHeader) -> int:
         """The cores that a local `solve` job may use. Beside a GPU they prepare and check its batches."""
-        n_sharing = 2 * self.options.n_devices if header.backend == "cuda" else 1
-        return max(self._run.cores // n_sharing, 1)
+        return self._solve_cores(header.backend, self.options.n_devices)
+
+    def _solve_cores(self, backend: str, n_devices: int) -> int:
+        return max(self._run.cores // (2 * n_devices if backend == "cuda" else 1), 1)
 
     def verify_cores(self, header: PlanHeader) -> int:
         """The cores that a local `verify` job may use: all that the study's `solve` jobs leave idle."""
@@ -201,6 +213,7 @@ class Session:
     def _load(self, name: str) -> Study:
         """Load the study. A run that executes also locks the study's folder."""
         run, folder, path = self._run, self.folder(name), self.studies[name]
+        self._expect_solving()
         study = load_study(path)
         # A back end that cannot be used is refused before the folder is made.
         _ = self.options

@@ -12,7 +12,8 @@ import numpy as np
 
 from verikernels.interface import Kernel, Reference
 from verikernels.parameters import Column, group_codes, point_at, rows_by_code, take
-from verisweep.engine.audit.samples import BATCH_POINTS, affordable, forks, in_sample_order
+from verisweep.engine.audit.samples import BATCH_POINTS, affordable, in_sample_order
+from verisweep.engine.workers.fork_map import forks
 from verisweep.store.files import Folder
 from verisweep.store.plans import ShardTask
 from verisweep.store.references import ReferenceFile

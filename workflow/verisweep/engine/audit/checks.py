@@ -17,6 +17,7 @@ from verisweep.engine.agreement import differing_outputs
 from verisweep.engine.audit.stored_answers import StoredAnswers
 from verisweep.engine.batching import MOST_POINTS, Batcher
 from verisweep.engine.failures import describe_exception
+from verisweep.engine.workers.fork_map import fork_map
 from verisweep.user_kernels.repeating import Answer, answer_at
 
 IN_PART, IN_FULL = 1, 2
@@ -67,18 +68,35 @@ class Audit:
     def estimate(self) -> Estimate:
         return self._kernel.estimate(self._points, self._wanted)
 
-    def recheck(self, is_due: Column) -> Column:
-        """Run the kernel's verifier on the stored arrays. Returns which of the due points it could check."""
+    def recheck(self, is_due: Column, n_processes: int = 1) -> Column:
+        """Run the kernel's verifier on the stored arrays. Returns which of the due points it could check.
+
+        Several processes need answers that come in one block. Together they take the memory of one.
+        """
         is_checked = np.zeros(len(is_due), bool)
         if not self._kernel.can_recheck(self._answers.names):
             return is_checked
-        for rows in self.batches(is_due):
-            with self._guarding(rows):
-                is_checked[rows] = self._recheck(rows)
+        batches = self.batches(is_due, n_sharing=n_processes)
+        checked: Iterator[tuple[Column, Findings]]
+        if n_processes == 1:
+            checked = map(self._recheck_apart, batches)
+        else:
+            checked = fork_map(n_processes, self._recheck_apart, [*batches])
+        for rows, findings in checked:
+            is_checked[rows] = True
+            self.findings.update(findings)
         return is_checked
 
-    def batches(self, is_due: Column, most_points: int = MOST_POINTS) -> Iterator[Column]:
-        """Cut the due rows into batches whose arrays have one shape."""
+    def _recheck_apart(self, rows: Column) -> tuple[Column, Findings]:
+        """Return the rows that could be checked and what was found, which a fork cannot add by itself."""
+        findings = Findings()
+        with _guarding(rows, findings):
+            if (faults := self._faults(rows)) is not None:
+                return rows, Findings({int(rows[place]): fault for place, fault in faults.items()})
+        return rows[:0], findings
+
+    def batches(self, is_due: Column, most_points: int = MOST_POINTS, n_sharing: int = 1) -> Iterator[Column]:
+        """Cut the due rows into batches whose arrays have one shape. `n_sharing` fit in memory at once."""
         for block, shapes in self._answers.blocks():
             (due,) = np.nonzero(is_due[block])
             keys = [*self._kernel.batch_keys(take(self._points, block)), *shapes]
@@ -86,11 +104,11 @@ class Audit:
             order = np.argsort(codes, kind="stable")
             rows = block.start + due[order]
             batcher = Batcher(codes[order], self.estimate.memory_bytes[rows])
-            batcher.most_points = most_points
+            batcher.most_points, batcher.most_bytes = most_points, batcher.most_bytes / n_sharing
             for batch in batcher.cut(slice(0, len(rows))):
                 yield rows[batch]
 
-    def _recheck(self, rows: Column) -> bool:
+    def _faults(self, rows: Column) -> Mapping[int, str] | None:
         def check(stored: Points) -> Mapping[int, str] | None:
             return self._kernel.recheck(
                 take(self._points, rows), stored | {"status": self._answers.status[rows]}
@@ -106,8 +124,7 @@ class Audit:
         else:
             if faults and (other := self._answers.other_reading(rows)) is not None:
                 faults = check(other)
-        self.findings.faults |= {int(rows[place]): fault for place, fault in (faults or {}).items()}
-        return faults is not None
+        return faults
 
     def recompute_all(self, due: list[Due], budget_s: float) -> Findings:
         """Recompute what is due until that much CPU time is spent. Returns all findings so far."""
@@ -123,7 +140,7 @@ class Audit:
 
     def recompute_batch(self, rows: Column) -> None:
         """Take the kernel's second independent route. If it cannot run, try each point alone."""
-        with self._guarding(rows) if len(rows) == 1 else suppress(Exception):
+        with _guarding(rows, self.findings) if len(rows) == 1 else suppress(Exception):
             self._require_unchanged(rows)
             self.findings.faults |= self._batch_faults(rows)
             self.findings.recomputed |= dict.fromkeys(rows.tolist(), IN_FULL)
@@ -161,7 +178,7 @@ class Audit:
     def recompute(self, row: int, depth: int, stored: Answer | None = None) -> None:
         """Take the kernel's independent route for one point, if it has one."""
         route = self._kernel.recompute if depth == IN_FULL else self._kernel.replay
-        with self._guarding(np.array([row])):
+        with _guarding(np.array([row]), self.findings):
             self._require_unchanged(np.array([row]))
             outputs = {
                 n: value for n, value in (stored or self._answers.answer(row)).items() if n != "status"
@@ -180,7 +197,7 @@ class Audit:
 
     def solve_again(self, row: int, claimed: Verdict, atol: float) -> Answer | None:
         """Solve one point with the kernel's own solver. Returns the stored answer if the two agree."""
-        with self._guarding(np.array([row])):
+        with _guarding(np.array([row]), self.findings):
             outcome = self._kernel.solve(take(self._points, slice(row, row + 1)), self._wanted, "cpu")
             status, earned = Status(outcome.status[0]), Verdict(outcome.verdict[0])
             fresh = {n: value for n, value in answer_at(outcome, 0).items() if n in {*self._wanted, "status"}}
@@ -207,11 +224,12 @@ class Audit:
         if fault := self._changed_input(rows):
             raise InputError(fault)
 
-    @contextmanager
-    def _guarding(self, rows: Column) -> Iterator[None]:
-        """Record an exception in a check as an error of its rows, and go on with the others."""
-        try:
-            yield
-        except Exception as error:
-            message = f"the second check could not run: {describe_exception(error)}"
-            self.findings.errors |= dict.fromkeys(rows.tolist(), message)
+
+@contextmanager
+def _guarding(rows: Column, findings: Findings) -> Iterator[None]:
+    """Record an exception in a check as an error of its rows, and go on with the others."""
+    try:
+        yield
+    except Exception as error:
+        message = f"the second check could not run: {describe_exception(error)}"
+        findings.errors |= dict.fromkeys(rows.tolist(), message)

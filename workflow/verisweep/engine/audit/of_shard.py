@@ -11,8 +11,10 @@ from verikernels.interface import Kernel
 from verikernels.parameters import Column, Points, take
 from verikernels.verdicts import Status, Verdict
 from verisweep.engine.audit.checks import IN_FULL, IN_PART, Audit, Due, Findings
-from verisweep.engine.audit.samples import BATCH_POINTS, Sample, affordable, forks, in_sample_order
+from verisweep.engine.audit.samples import BATCH_POINTS, Sample, affordable, in_sample_order
 from verisweep.engine.audit.stored_answers import ShardAnswers
+from verisweep.engine.batching import LAUNCH_BYTES
+from verisweep.engine.workers.fork_map import forks
 from verisweep.store.files import Folder, create_hdf5, write_columns
 from verisweep.store.plans import ShardTask
 from verisweep.store.references import discard_references, read_references
@@ -23,12 +25,13 @@ from verisweep.user_kernels.repeating import batch_dependence, needs_batch_check
 
 _REPLAYS_A_SECOND = 2
 _LONG_POINT_S = 0.2
+_THREADS_A_READER, _MOST_READERS = 2, 6
 
 
 def audit_shard(kernel: Kernel, folder: Folder, task: ShardTask, n_processes: int) -> str:
     """Store the shard's new states, and return a line that says what was found."""
     shard, budget_s = _ShardAudit(kernel, folder, task), task.header.verify_budget_s
-    shard.recheck()
+    shard.recheck(n_processes)
     if budget_s and needs_batch_check(kernel):
         shard.check_batches(budget_s)
     shard.recompute_sample(budget_s, n_processes)
@@ -59,10 +62,24 @@ class _ShardAudit:
         usage = read_usage(folder.usage(task.shard))
         self._edited = usage.edited(Path(self._inputs.folder), content_hash) if usage else ""
 
-    def recheck(self) -> None:
-        is_checked = self._audit.recheck(self._is_answered() & (self.states["rechecked"] == 0))
+    def recheck(self, n_processes: int) -> None:
+        is_due = self._is_answered() & (self.states["rechecked"] == 0)
+        is_checked = self._audit.recheck(is_due, self._recheck_processes(n_processes))
         self.states["rechecked"][is_checked] = 1
         self._apply_findings()
+
+    def _recheck_processes(self, n_processes: int) -> int:
+        """A verifier has threads, but one process reads and unpacks the arrays too slowly to feed many."""
+        n_processes = min(n_processes // _THREADS_A_READER, _MOST_READERS)
+        if (
+            n_processes < 2
+            or self._kernel.runs_user_code
+            or not self._kernel.can_recheck(self._answers.names)
+        ):
+            return 1
+        sizes = self._audit.estimate.memory_bytes
+        is_worthwhile = sizes.sum(dtype=float) > _MOST_READERS * LAUNCH_BYTES["cpu"]
+        return n_processes if is_worthwhile and n_processes * sizes.max() <= LAUNCH_BYTES["cpu"] else 1
 
     def check_batches(self, budget_s: float) -> None:
         """Fail all the answers if a few of them differ when they are solved alone."""

@@ -1,17 +1,13 @@
 """Choosing a sample of points, and recomputing it on several cores."""
 
-import sys
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 
 import numpy as np
 
 from verikernels.parameters import Column
 from verisweep.engine.audit.checks import Audit, Due, Findings
-from verisweep.engine.workers.processes import DeathError, ForkedProcess
-from verisweep.errors import StoreError
+from verisweep.engine.workers.fork_map import forks
 from verisweep.study.identity import leading_bits
 
 # Small batches share out evenly among processes.
@@ -60,15 +56,3 @@ class Sample:
             for fork in children:
                 audit.findings.update(fork.receive())
         return audit.findings
-
-
-@contextmanager
-def forks(served: object, n_processes: int) -> Iterator[list[ForkedProcess]]:
-    # A user's kernel may never load Numba, and then it has none of our threads.
-    if threads := sys.modules.get("verikernels._runtime.threads"):
-        threads.stop_threads()
-    with ExitStack() as stack:
-        try:
-            yield [stack.enter_context(closing(ForkedProcess(lambda: served))) for _ in range(n_processes)]
-        except DeathError as death:
-            raise StoreError(f"the second check was stopped ({death}); run again") from None

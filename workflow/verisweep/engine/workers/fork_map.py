@@ -1,7 +1,8 @@
-"""`map`, shared among forks of this process."""
+"""Sharing work among forks of this process."""
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from types import SimpleNamespace
 from typing import Any
 
@@ -12,24 +13,32 @@ from verisweep.errors import StoreError
 _LEAST_ITEMS = 2
 
 
+@contextmanager
+def forks(served: object, n_processes: int) -> Iterator[list[ForkedProcess]]:
+    """Each fork has its own copy of `served`, whose methods it calls."""
+    # A user's kernel may never load Numba, and then it has none of our threads.
+    if threads := sys.modules.get("verikernels._runtime.threads"):
+        threads.stop_threads()
+    with ExitStack() as stack:
+        try:
+            yield [stack.enter_context(closing(ForkedProcess(lambda: served))) for _ in range(n_processes)]
+        except DeathError as death:
+            raise StoreError(
+                f"a process that helped to check or write the results ended ({death}); run again"
+            ) from None
+
+
 def fork_map(n_processes: int, function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
     """Yields the results in order. A fork holds at most one result that has not been yielded."""
     n_processes = min(n_processes, len(items) // _LEAST_ITEMS)
     if n_processes < 2:
         yield from map(function, items)
         return
-    served = SimpleNamespace(apply=function)
-    with ExitStack() as stack:
-        forks = [stack.enter_context(closing(ForkedProcess(lambda: served))) for _ in range(n_processes)]
-        for fork, item in zip(forks, items, strict=False):
-            fork.send("apply", item)
+    with forks(SimpleNamespace(apply=lambda at: function(items[at])), n_processes) as children:
+        for at, child in enumerate(children):
+            child.send("apply", at)
         for at in range(len(items)):
-            try:
-                result = forks[at % n_processes].receive()
-            except DeathError as death:
-                raise StoreError(
-                    f"a process that helped to write the results ended ({death}); run again"
-                ) from None
+            result = children[at % n_processes].receive()
             if at + n_processes < len(items):
-                forks[at % n_processes].send("apply", items[at + n_processes])
+                children[at % n_processes].send("apply", at + n_processes)
             yield result

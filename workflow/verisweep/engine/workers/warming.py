@@ -4,14 +4,18 @@ import importlib
 from collections.abc import Iterable
 from contextlib import suppress
 
-REPORT_MODULES = ("verisweep.report", "matplotlib.backends.backend_svg")
-
 
 def preload(modules: Iterable[str]) -> None:
     """Import these modules. One that cannot be imported fails where it is really used."""
     for name in modules:
         with suppress(ImportError):
             importlib.import_module(name)
+
+
+def load_report() -> None:
+    from verisweep.report.page import prepare
+
+    prepare()
 
 
 def load_back_end(backend: str) -> None:

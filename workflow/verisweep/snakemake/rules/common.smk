@@ -70,7 +70,7 @@ def usable_verify_threads(wildcards, output, threads):
     return max(threads, SESSION.verify_cores(header_of(wildcards))) if is_light else threads
 
 
-def usable_gather_threads(wildcards, output):
+def usable_local_threads(wildcards, output):
     """A cluster's login node is shared, so there it keeps to one core."""
     return RUN.cores if RUN.is_local else 1
 

@@ -109,7 +109,7 @@ rule gather:
         str(ENVIRONMENTS / "cpu.yaml")
     params:
         job=local_command,
-        threads=usable_gather_threads,
+        threads=usable_local_threads,
     shell:
         "{params.job} gather --plan={input.plan:q} --threads={params.threads} 2>&1 | tee -- {log:q}"
 
@@ -138,8 +138,9 @@ rule report:
         str(ENVIRONMENTS / "cpu.yaml")
     params:
         job=local_command,
+        threads=usable_local_threads,
     shell:
-        "{params.job} report -- {input.results:q} 2>&1 | tee -- {log:q}"
+        "{params.job} report --threads={params.threads} -- {input.results:q} 2>&1 | tee -- {log:q}"
 
 
 rule conclude:
