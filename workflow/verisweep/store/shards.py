@@ -7,6 +7,7 @@ output is the group `arrays/NAME`: `shape` has a row a point, and `data` holds a
 import json
 import math
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from itertools import pairwise
 from typing import Any
@@ -174,6 +175,19 @@ class StoredArray:
             self.shapes: Column = file[f"arrays/{name}/shape"][()]
             self.dtype = file[f"arrays/{name}/data"].dtype
         self._offsets = np.concatenate([[0], np.cumsum(self.shapes.prod(axis=1))])
+        self._open: h5py.Dataset | None = None
+
+    def read_from(self, file: h5py.File) -> None:
+        """Use the shard's open file from now on. Opening it takes longer than reading a small point."""
+        self._open = file[f"arrays/{self._name}/data"]
+
+    @contextmanager
+    def _data(self) -> Iterator[h5py.Dataset]:
+        if self._open is not None:
+            yield self._open
+            return
+        with open_hdf5(self._path) as file:
+            yield file[f"arrays/{self._name}/data"]
 
     def read(self, start: int, stop: int) -> Column:
         """The arrays of these rows, which must all have one shape."""
@@ -183,8 +197,7 @@ class StoredArray:
         """Each stretch of `rows` that is consecutive and of one shape, with its values."""
         shapes = self.shapes[rows]
         breaks = np.flatnonzero((np.diff(rows) != 1) | np.diff(shapes, axis=0).any(axis=1)) + 1
-        with open_hdf5(self._path) as file:
-            data = file[f"arrays/{self._name}/data"]
+        with self._data() as data:
             for low, high in pairwise([0, *breaks.tolist(), len(rows)]):
                 flat = data[self._offsets[rows[low]] : self._offsets[rows[high - 1] + 1]]
                 yield slice(low, high), flat.reshape(high - low, *shapes[low])
@@ -193,8 +206,7 @@ class StoredArray:
         """All entries of these rows, flat and a block at a time, with the row of each."""
         is_wanted = np.zeros(len(self.shapes), bool)
         is_wanted[rows] = True
-        with open_hdf5(self._path) as file:
-            data = file[f"arrays/{self._name}/data"]
+        with self._data() as data:
             for start in range(0, len(data), _BLOCK_ENTRIES):
                 sizes = np.diff(np.clip(self._offsets, start, start + _BLOCK_ENTRIES))
                 if sizes[is_wanted].any():
@@ -208,8 +220,7 @@ class StoredArray:
         axis = next(axis for axis in range(len(shape)) if math.prod(shape[axis + 1 :]) <= most)
         inner, start = math.prod(shape[axis + 1 :]), self._offsets[row]
         step = most // max(inner, 1)
-        with open_hdf5(self._path) as file:
-            data = file[f"arrays/{self._name}/data"]
+        with self._data() as data:
             for outer in np.ndindex(*shape[:axis]):
                 for low in range(0, shape[axis] if inner else 0, step):
                     size = min(step, shape[axis] - low)

@@ -89,9 +89,12 @@ def exact_loss(
 ) -> tuple[Fraction, Fraction]:
     """Return the exact value that the problem minimises, and the sum of the matched |costs|."""
     rows = np.flatnonzero(assignment >= 0)
-    matched = [Fraction(cost) for cost in costs[rows, assignment[rows]].tolist()]
-    loss = sum(matched, Fraction()) - len(matched) * _exact_limit(cost_limit)
-    return -loss if maximize else loss, sum(map(abs, matched), Fraction())
+    ratios = [cost.as_integer_ratio() for cost in costs[rows, assignment[rows]].tolist()]
+    # The denominators are powers of 2. Sums of integers are twenty times as fast as sums of fractions.
+    unit = max((denominator for _, denominator in ratios), default=1)
+    matched = [numerator * (unit // denominator) for numerator, denominator in ratios]
+    loss = Fraction(sum(matched), unit) - len(matched) * _exact_limit(cost_limit)
+    return -loss if maximize else loss, Fraction(sum(map(abs, matched)), unit)
 
 
 def compare(

@@ -31,10 +31,11 @@ _THREADS_A_READER, _MOST_READERS = 2, 6
 def audit_shard(kernel: Kernel, folder: Folder, task: ShardTask, n_processes: int) -> str:
     """Store the shard's new states, and return a line that says what was found."""
     shard, budget_s = _ShardAudit(kernel, folder, task), task.header.verify_budget_s
-    shard.recheck(n_processes)
-    if budget_s and needs_batch_check(kernel):
-        shard.check_batches(budget_s)
-    shard.recompute_sample(budget_s, n_processes)
+    with shard.answers.kept_open():
+        shard.recheck(n_processes)
+        if budget_s and needs_batch_check(kernel):
+            shard.check_batches(budget_s)
+        shard.recompute_sample(budget_s, n_processes)
     states = shard.states
     with create_hdf5(folder.check(task.shard, task.header.name)) as file:
         write_columns(file, "states", states)
@@ -54,8 +55,8 @@ class _ShardAudit:
         self.states = {name: column.copy() for name, column in earlier.items()}
         self._is_used, self._points = _planned_points(task, len(self.states["status"]))
         self._located = self._inputs.locate(kernel, self._points)
-        self._answers = ShardAnswers(folder, task.shard, {*manifest.outputs}, self.states["status"])
-        self._audit = Audit(kernel, self._located, self._answers, self._changed_input)
+        self.answers = ShardAnswers(folder, task.shard, {*manifest.outputs}, self.states["status"])
+        self._audit = Audit(kernel, self._located, self.answers, self._changed_input)
         ahead = read_references(folder, task.shard, self.states["point_id"])
         self._audit.references, self._audit.batch_references = ahead
         self._hashed: dict[str, object] = {}
@@ -71,11 +72,7 @@ class _ShardAudit:
     def _recheck_processes(self, n_processes: int) -> int:
         """A verifier has threads, but one process reads and unpacks the arrays too slowly to feed many."""
         n_processes = min(n_processes // _THREADS_A_READER, _MOST_READERS)
-        if (
-            n_processes < 2
-            or self._kernel.runs_user_code
-            or not self._kernel.can_recheck(self._answers.names)
-        ):
+        if n_processes < 2 or self._kernel.runs_user_code or not self._kernel.can_recheck(self.answers.names):
             return 1
         sizes = self._audit.estimate.memory_bytes
         is_worthwhile = sizes.sum(dtype=float) > _MOST_READERS * LAUNCH_BYTES["cpu"]
@@ -89,10 +86,10 @@ class _ShardAudit:
         fault = batch_dependence(
             self._kernel,
             take(self._located, rows),
-            take(self._answers.scalars, rows),
-            lambda points: self._kernel.solve(points, self._answers.names, "cpu"),
+            take(self.answers.scalars, rows),
+            lambda points: self._kernel.solve(points, self.answers.names, "cpu"),
             budget_s,
-            lambda place: self._answers.answer(rows[place]),
+            lambda place: self.answers.answer(rows[place]),
         )
         if fault:
             # Rows that the study does not use just now came from the same batches.
@@ -116,7 +113,7 @@ class _ShardAudit:
 
         Estimates choose them, so they do not vary with the machine. The clock only stops an overrun.
         """
-        audit, states, scalars = self._audit, self.states, self._answers.scalars
+        audit, states, scalars = self._audit, self.states, self.answers.scalars
         costs = self._kernel.recompute_s(self._located, scalars, audit.estimate)
         batch_costs = self._kernel.recompute_batch_s(self._located, scalars)
         order = in_sample_order(states["point_id"], np.flatnonzero(self._is_answered()))

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Set
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 import h5py
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from verikernels.interface import Kernel
 from verikernels.parameters import Column, Points, take
 from verisweep.engine.collect.answers import is_marked_absent
-from verisweep.store.files import Folder
+from verisweep.store.files import Folder, open_hdf5
 from verisweep.store.missing import is_filled
 from verisweep.store.shards import StoredArray, read_scalars
 from verisweep.user_kernels.repeating import Answer
@@ -45,6 +45,14 @@ class ShardAnswers(StoredAnswers):
     def __init__(self, folder: Folder, shard: str, outputs: Set[str], status: Column) -> None:
         self.names, self.status, self.scalars = frozenset(outputs), status, read_scalars(folder, shard)
         self._arrays = {name: StoredArray(folder, shard, name) for name in self.names - self.scalars.keys()}
+        self._path = folder.shard(shard)
+
+    @contextmanager
+    def kept_open(self) -> Iterator[None]:
+        with open_hdf5(self._path) as file:
+            for array in self._arrays.values():
+                array.read_from(file)
+            yield
 
     def blocks(self) -> Iterator[tuple[slice, list[Column]]]:
         yield slice(0, len(self.status)), [axis for one in self._arrays.values() for axis in one.shapes.T]

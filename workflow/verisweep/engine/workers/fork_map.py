@@ -20,12 +20,15 @@ def forks(served: object, n_processes: int) -> Iterator[list[ForkedProcess]]:
     if threads := sys.modules.get("verikernels._runtime.threads"):
         threads.stop_threads()
     with ExitStack() as stack:
+        children = [stack.enter_context(closing(ForkedProcess(lambda: served))) for _ in range(n_processes)]
         try:
-            yield [stack.enter_context(closing(ForkedProcess(lambda: served))) for _ in range(n_processes)]
+            yield children
         except DeathError as death:
             raise StoreError(
                 f"a process that helped to check or write the results ended ({death}); run again"
             ) from None
+        for child in children:
+            child.begin_killing()
 
 
 def fork_map(n_processes: int, function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:

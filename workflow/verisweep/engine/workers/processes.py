@@ -111,6 +111,8 @@ class ChildProcess(Process):
 class ForkedProcess(ChildProcess):
     """CUDA works in the child only if this process has never used it."""
 
+    _is_killed = False
+
     def __init__(self, make: Callable[[], object]) -> None:
         context = multiprocessing.get_context("fork")
         self._pipe, theirs = context.Pipe()
@@ -122,13 +124,19 @@ class ForkedProcess(ChildProcess):
         self._process.join(None if wait else 0)
         return self._process.exitcode
 
-    def _kill(self) -> None:
+    def begin_killing(self) -> None:
+        """`close` then only waits, so that several processes can end side by side."""
         pid = self._process.pid
         assert pid
         if self._exit_code(wait=False) is None:
             kill_family(pid)
         with suppress(ProcessLookupError):
             os.killpg(pid, signal.SIGKILL)
+        self._is_killed = True
+
+    def _kill(self) -> None:
+        if not self._is_killed:
+            self.begin_killing()
         self._exit_code(wait=True)
 
 
