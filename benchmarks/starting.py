@@ -31,6 +31,12 @@ def _lifecycle(size: int, seed: int) -> Call:
     return partial(lifecycle.solve, model)
 
 
+def _default_lifecycle(size: int, seed: int) -> Call:
+    from verikernels import lifecycle
+
+    return partial(lifecycle.solve, lifecycle.Model())
+
+
 def _lap(size: int, seed: int) -> Call:
     from verikernels import lap
 
@@ -73,6 +79,12 @@ CASES = {
     "ranlux": Case(_ranlux, "the statistics of {:,} numbers", "checksum", range(6, 31, 2), 10**6),
     "knapsack": Case(_knapsack, "{:,} uncorrelated of 1,000 items", "profit", range(13), 16),
     "devs": Case(_devs, "`sir` of {:,}², until 30", "digest", range(1, 11), 32),
+}
+FIRST_CALLS = {
+    "lifecycle.Model()": replace(
+        CASES["lifecycle"], prepare=_default_lifecycle, work="the default model, with continuous choices"
+    ),
+    **CASES,
 }
 
 
@@ -120,7 +132,7 @@ def first_call_s(name: str, backend: Backend, seed: int, caches: str) -> float:
 
 
 def first_calls(backend: Backend, seed: int) -> Rows:
-    for name, case in CASES.items():
+    for name, case in FIRST_CALLS.items():
         with tempfile.TemporaryDirectory() as caches:
             cold_s, warm_s = (first_call_s(name, backend, seed, caches) for _ in range(2))
         work = f"`{name}`: {case.work.format(case.usual_size)}"
@@ -141,5 +153,5 @@ def first_cpu(seed: int) -> Rows:
 
 
 if __name__ == "__main__":
-    _case = CASES[sys.argv[1]]
+    _case = FIRST_CALLS[sys.argv[1]]
     checked_answer(_case, _case.prepare(_case.usual_size, int(sys.argv[3])), choose(sys.argv[2]))

@@ -1,4 +1,4 @@
-"""The cache of compiled code, in the states that jobs compiling at once can leave it in."""
+"""Our changes to Numba's compiler, and its cache in the states that jobs compiling at once can leave."""
 
 import gc
 import runpy
@@ -10,6 +10,8 @@ from types import ModuleType
 import numba
 import numpy as np
 import pytest
+from numba.core.types import BaseFunction
+from numba.core.typing.templates import _OverloadFunctionTemplate
 
 import verikernels
 from verikernels._runtime.numba_internals import caching
@@ -103,6 +105,52 @@ def test_a_linked_function_has_no_machine_code_and_is_linked_from_the_cache(new_
             total(-FLOATS, extra)
         assert is_cached or "define" not in first.inspect_llvm(first.signatures[0])
     assert new_job()(FLOATS, 1) == 4 and gc.isenabled()
+
+
+INDEXING_SOURCE = """
+from verikernels._runtime.jitting import jit
+
+@jit({options})
+def total(values, index, value):
+    old = values[index]
+    values[index] = value
+    return old
+"""
+
+
+@pytest.mark.parametrize("options", ["", "_nrt=False", "boundscheck=True"])
+@pytest.mark.parametrize(
+    ("order", "dtype", "index"),
+    [
+        ("C", np.float64, (1, 2, 3)),
+        ("C", np.int8, (-1, np.int32(-3), np.uint8(200))),
+        ("C", np.bool_, (0, 1, -2)),
+        ("F", np.float32, (1, -2, 3)),
+    ],
+)
+def test_an_element_is_indexed_as_in_numpy(new_job, tmp_path, options, order, dtype, index):
+    (tmp_path / "summing.py").write_text(INDEXING_SOURCE.format(options=options))
+    values = np.random.default_rng(0).integers(2, 100, (2, 3, 201)).astype(dtype, order)
+    expected = values.copy()
+    assert new_job()(values, index, 0) == expected[index]
+    expected[index] = 0
+    assert np.array_equal(values, expected)
+
+
+def test_bounds_are_checked_on_request(new_job, tmp_path):
+    (tmp_path / "summing.py").write_text(INDEXING_SOURCE.format(options="boundscheck=True"))
+    with pytest.raises(IndexError):
+        new_job()(np.zeros(2), 2, 0)
+
+
+def test_other_peoples_functions_compile_as_usual_even_after_an_error(new_job, tmp_path):
+    methods = BaseFunction.get_call_type, _OverloadFunctionTemplate._get_jit_decorator
+    (tmp_path / "summing.py").write_text(SOURCE.format(extra="max(values[0], 2) + len(values.cumsum())"))
+    assert new_job()(FLOATS) == 7.5
+    with pytest.raises(numba.TypingError):
+        new_job()(1.0)
+    assert methods == (BaseFunction.get_call_type, _OverloadFunctionTemplate._get_jit_decorator)
+    assert numba.njit(lambda x: max(x[0], 2) + len(x.cumsum()))(FLOATS) == 4 and gc.isenabled()
 
 
 def test_a_callback_is_compiled_once(new_job, tmp_path):

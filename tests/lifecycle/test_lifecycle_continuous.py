@@ -2,6 +2,7 @@
 
 import warnings
 
+import numba
 import numpy as np
 import pytest
 from life_cycles import in_units
@@ -289,6 +290,8 @@ def test_what_continuous_choices_cannot_be_is_refused():
 
 def test_the_vectorised_powers():
     x = np.exp(np.random.default_rng(0).uniform(-700, 700, 1000))
-    np.testing.assert_allclose([*map(powers.log, x)], np.log(x), rtol=4e-16)
-    np.testing.assert_allclose([*map(powers.exp, np.log(x))], np.exp(np.log(x)), rtol=4e-16)
-    assert [powers.log(1.0), powers.exp(0.0), powers.exp(-1e4), powers.exp(1e4)] == [0, 1, 0, np.inf]
+    # Only compiled code can call them.
+    log, exp = numba.njit(lambda x: powers.log(x)), numba.njit(lambda x: powers.exp(x))
+    np.testing.assert_allclose([*map(log, x)], np.log(x), rtol=4e-16)
+    np.testing.assert_allclose([*map(exp, np.log(x))], np.exp(np.log(x)), rtol=4e-16)
+    assert [log(1.0), exp(0.0), exp(-1e4), exp(1e4)] == [0, 1, 0, np.inf]

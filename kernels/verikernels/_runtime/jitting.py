@@ -6,7 +6,7 @@ from typing import Any
 import numba
 
 from verikernels._runtime.numba_internals.caching import add_cache, uncompiled_callback
-from verikernels._runtime.numba_internals.linking import LinkingCompiler
+from verikernels._runtime.numba_internals.compiling import LinkingCompiler, QuickCompiler, RolledCompiler
 
 INNER = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
 """Options for a function that only compiled code calls. Entry points for Python double the compile time."""
@@ -15,13 +15,18 @@ LINKED = {**INNER, "pipeline_class": LinkingCompiler}
 
 The machine code can differ, so time a hot loop with both.
 """
+INLINED = {**LINKED, "forceinline": True}
+"""Like `LINKED`, and LLVM always inlines it. Numba's `inline="always"` compiles it anew for each call."""
+ROLLED = {"nogil": True, "_nrt": False, "error_model": "numpy", "pipeline_class": RolledCompiler}
+"""Options for an entry point that allocates no arrays. No loop is unrolled, so time it without them too."""
+_DEFAULTS = {"no_cfunc_wrapper": True, "pipeline_class": QuickCompiler}
 
 
 def jit(**options: Any) -> Callable[..., Any]:
     """Use this wherever `numba.njit(cache=True)` would be used."""
 
     def compiled(function: Callable[..., Any]) -> Any:
-        dispatcher = numba.njit(**options)(function)
+        dispatcher = numba.njit(**_DEFAULTS | options)(function)
         add_cache(dispatcher, function)
         return dispatcher
 
@@ -32,7 +37,7 @@ def callback(signature: Any, **options: Any) -> Callable[..., Any]:
     """Compile a function to a C callback, which has an address."""
 
     def compiled(function: Callable[..., Any]) -> Any:
-        made = uncompiled_callback(function, signature, options)
+        made = uncompiled_callback(function, signature, options, QuickCompiler)
         add_cache(made, function)
         made.compile()
         return made

@@ -3,7 +3,7 @@
 LLVM leaves a running minimum of floats scalar, and turns a conditional update into a masked store, which
 is slow on some processors. `+ - * < <= ==` work lane by lane, `& |` on integers and on the masks that
 comparisons give, and `>>` on integers. Arrays must be one-dimensional and contiguous, and no index is
-checked.
+checked. `copy` and `clear` work on whole arrays of any shape.
 """
 
 import operator
@@ -17,6 +17,8 @@ from numba.cpython.unsafe import numbers
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 WIDTH = 8
+ALL_LANES = 2**WIDTH - 1
+"""What `bits` gives for a mask that holds in every lane."""
 _INDEX = ir.IntType(32)
 
 trailing_zeros = numbers.trailing_zeros
@@ -86,6 +88,29 @@ def store(_: Any, array: Any, at: Any, lanes: Any) -> Any:
         builder.store(values[2], _pointer(context, builder, array, *values[:2]), align=1)
 
     return types.void(array, types.int64, Lanes(array.dtype)), emit
+
+
+@intrinsic
+def copy(_: Any, source: Any, target: Any) -> Any:
+    """Copy an array into another of its length and type. This compiles far sooner than a slice or a loop."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        old, new = (context.make_array(kind)(context, builder, value) for value in values)
+        cgutils.raw_memmove(builder, new.data, old.data, old.nitems, old.itemsize)
+
+    kind = target.copy(layout="C")
+    return types.void(kind, kind), emit
+
+
+@intrinsic
+def clear(_: Any, array: Any) -> Any:
+    """Set a contiguous array to zero. This compiles far sooner than `array[:] = 0`."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        fields = context.make_array(array)(context, builder, values[0])
+        cgutils.memset(builder, fields.data, builder.mul(fields.nitems, fields.itemsize), 0)
+
+    return types.void(array.copy(layout="C")), emit
 
 
 @intrinsic

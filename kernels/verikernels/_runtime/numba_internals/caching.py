@@ -35,11 +35,13 @@ def add_cache(owner: Any, function: Callable[..., Any]) -> None:
     owner._cache._cache_file = _CacheFiles(stem, version)
 
 
-def uncompiled_callback(function: Callable[..., Any], signature: Any, options: dict[str, Any]) -> Any:
+def uncompiled_callback(
+    function: Callable[..., Any], signature: Any, options: dict[str, Any], compiler: type
+) -> Any:
     """What `numba.cfunc` makes, before it compiles."""
     from numba.core.ccallback import CFunc
 
-    return CFunc(function, (signature.args, signature.return_type), {}, options)
+    return CFunc(function, (signature.args, signature.return_type), {}, options, compiler)
 
 
 def bypass_cache_for(is_bypassed: Callable[[str], bool]) -> None:

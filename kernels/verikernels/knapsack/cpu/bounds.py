@@ -7,12 +7,12 @@ fit, and μ < 0 where b never earn enough (Martello and Toth, 1997). Floats only
 bound itself is exact. bounds.cu does the same on the GPU, to the bit.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 from numba import int64
 
+from verikernels._runtime.arithmetic import gcd
 from verikernels._runtime.backends import Array
 from verikernels._runtime.int128 import Wide, positive_part, quotient, times
 from verikernels._runtime.jitting import LINKED, jit
@@ -76,8 +76,8 @@ def rank(profits: Array, weights: Array, capacity: int) -> Ranking:
     for j in range(len(profits)):
         if profits[j] > 0 and weights[j] <= capacity:
             index[n], n = j, n + 1
-            profit_divisor = 1 if profit_divisor == 1 else math.gcd(profit_divisor, profits[j])
-            weight_divisor = 1 if weight_divisor == 1 else math.gcd(weight_divisor, weights[j])
+            profit_divisor = 1 if profit_divisor == 1 else gcd(profit_divisor, profits[j])
+            weight_divisor = 1 if weight_divisor == 1 else gcd(weight_divisor, weights[j])
     index, capacity = by_efficiency(profits, weights, index[:n]), capacity - capacity % max(weight_divisor, 1)
     p, w = np.empty(n, np.int64), np.empty(n, np.int64)
     for j in range(n):

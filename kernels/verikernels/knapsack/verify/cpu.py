@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import int64
 
+from verikernels._runtime.arithmetic import gcd
 from verikernels._runtime.backends import Array
 from verikernels._runtime.int128 import Wide, is_negative, positive_part, quotient, rounded, times
 from verikernels._runtime.jitting import LINKED, jit
@@ -237,8 +238,8 @@ def _usable(profits: Array, weights: Array, capacity: int, profit: int) -> tuple
     for j in range(len(profits)):
         if profits[j] > 0 and weights[j] <= capacity:
             p[n], w[n], n = profits[j], weights[j], n + 1
-            of_profits = math.gcd(of_profits, profits[j]) if of_profits != 1 else 1
-            of_weights = math.gcd(of_weights, weights[j]) if of_weights != 1 else 1
+            of_profits = gcd(of_profits, profits[j]) if of_profits != 1 else 1
+            of_weights = gcd(of_weights, weights[j]) if of_weights != 1 else 1
     of_profits, of_weights = max(of_profits, 1), max(of_weights, 1)
     goal = max(profit // of_profits + 1, 0) * of_profits
     return Items(p[:n], w[:n], capacity // of_weights * of_weights, goal, of_weights), of_profits

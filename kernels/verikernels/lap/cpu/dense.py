@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import int64
 
+from verikernels._runtime.arithmetic import gcd
 from verikernels._runtime.backends import Array
 from verikernels._runtime.jitting import LINKED, jit
 from verikernels._runtime.simd import WIDTH, bits, least, load, splat, store, trailing_zeros, where
@@ -216,7 +217,7 @@ def match_all(s: State, may_scale: bool, whole: bool) -> tuple[int, Any]:
             first = s.reached_at[0]
             # A scattered order keeps early paths short where costs follow the index.
             stride, doublings, retries, moved = int(0.618 * n), MOST_DOUBLINGS, retries - 1, n
-            while math.gcd(stride, n) > 1:
+            while gcd(stride, n) > 1:
                 stride += 1
             earlier = np.empty(m, np.int32)
             for j in range(m):

@@ -13,7 +13,7 @@ import numpy as np
 
 from verikernels._runtime.backends import Array
 from verikernels._runtime.jitting import LINKED, jit
-from verikernels._runtime.simd import WIDTH, bits, load, splat, store, where
+from verikernels._runtime.simd import ALL_LANES, WIDTH, bits, clear, load, splat, store, where
 from verikernels._runtime.threads import spread
 from verikernels.lap.cpu.candidates import FEWEST_ROWS, improve
 from verikernels.lap.cpu.cost_limit import Matrix, extend, working_limit
@@ -109,7 +109,7 @@ def _survey(flat: Array, place: Array, rules: Rules, lowest: Array, cheapest: Ar
                 known = load(lowest, j)
                 store(cheapest, j, where(costs < known, splat(i), load(cheapest, j)))
                 store(lowest, j, where(costs < known, costs, known))
-        cramped |= bits(plain) != 2**WIDTH - 1
+        cramped |= bits(plain) != ALL_LANES
         for j in range(edge, cols):
             c = sign * row[j]
             cramped |= not (-roomy <= c <= roomy or (c == endless and not whole))
@@ -125,7 +125,7 @@ def _survey(flat: Array, place: Array, rules: Rules, lowest: Array, cheapest: Ar
     return True, cramped or (limit != endless and abs(limit) > roomy)
 
 
-@jit(**LINKED)
+@jit(**LINKED, _nrt=False)
 def _start_warm(s: State, rules: Rules, flipped: bool, assignment: Array, duals: Array) -> None:
     """Start from an earlier answer: its longer side's duals, shifted to at most 0, and its valid pairs."""
     n, m, bound = len(s.u), len(s.v), LARGEST_INTEGER_START if rules[4] else ROOMY_FLOAT
@@ -141,7 +141,7 @@ def _start_warm(s: State, rules: Rules, flipped: bool, assignment: Array, duals:
             s.row_of[j], s.u[i] = i, 0
 
 
-@jit(**LINKED)
+@jit(**LINKED, _nrt=False)
 def _lost_precision(s: State, level: Any) -> bool:
     """Whether the duals so outgrew the matched costs that their rounding could have misled a search."""
     excess = 0.0
@@ -162,7 +162,7 @@ def _match(s: State, rules: Rules, plain: bool) -> int:
         stuck, level = match_all(s, not plain and len(s.u) > FEW_ROWS, whole)
         if plain or whole or stuck >= 0 or not _lost_precision(s, level):
             break
-        s.v.fill(0)
+        clear(s.v)
         unmatch(s)
         plain = numba.boolean(True)
     if stuck < 0 and rules[1] != s.endless:
@@ -170,9 +170,10 @@ def _match(s: State, rules: Rules, plain: bool) -> int:
     return stuck
 
 
-@jit(**LINKED)
+@jit(**LINKED, _nrt=False)
 def _total(terms: Array, parts: Array) -> Any:
     """Sum the terms in 32 interleaved parts and then in a tree, in the same order as dense.cu."""
+    clear(parts)
     for k in range(len(terms)):
         parts[k % 32] += terms[k]
     for apart in (16, 8, 4, 2, 1):
@@ -184,8 +185,8 @@ def _total(terms: Array, parts: Array) -> Any:
 @jit(**LINKED)
 def _objective(terms: Array, whole: bool) -> tuple[Any, bool]:
     """Return the sum of the matched costs, and whether it overflowed."""
-    objective = _total(terms, np.zeros(32, terms.dtype))
-    return objective, whole and abs(_total(terms, np.zeros(32)) - objective) > 2.0**62
+    objective = _total(terms, np.empty(32, terms.dtype))
+    return objective, whole and abs(_total(terms, np.empty(32, np.float64)) - objective) > 2.0**62
 
 
 @jit(**LINKED)
@@ -198,9 +199,12 @@ def _solve_one(flat: Array, layout: Array, at: int, rules: Rules, answers: Answe
     short_duals, long_duals = answers.row_duals[at], answers.col_duals[at]
     if flipped:
         short_duals, long_duals = long_duals, short_duals
-    u, v = np.empty(n, dtype), np.zeros(m, dtype)
-    distance, reached_at = np.full(m + WIDTH, -endless, dtype), np.empty(m + 1, dtype)
+    u, v = np.empty(n, dtype), np.empty(m, dtype)
+    distance, reached_at = np.empty(m + WIDTH, dtype), np.empty(m + 1, dtype)
     row_of, came_from, reached = np.empty(m, np.int32), np.empty(m, np.int64), np.empty(m + 1, np.int64)
+    clear(v)
+    for j in range(m + WIDTH):
+        distance[j] = -endless
     counts[0] = counts[1] = 0
     rest = (u, v, row_of, distance, came_from, reached, reached_at, counts, endless, limit)
     s = State(flat[offset:], stride, *rest)
@@ -220,16 +224,17 @@ def _solve_one(flat: Array, layout: Array, at: int, rules: Rules, answers: Answe
     if legal:
         stuck = _match(s, rules, cramped)
 
-    assignment.fill(-1)
+    for r in range(len(assignment)):
+        assignment[r] = -1
     for array in (short_duals, long_duals, u):
-        array.fill(0)
+        clear(array)
     if legal:
         for j in range(m):
             i = row_of[j]
             if stuck >= 0 and distance[j] == -endless:
                 long_duals[j], short_duals[i] = -1, 1
             elif stuck < 0 and i >= 0:
-                r, c = (j, np.int64(i)) if flipped else (np.int64(i), j)
+                r, c = (j, int(i)) if flipped else (int(i), j)
                 cost = sign * flat[offset + r * stride + c]
                 if cost < limit:
                     assignment[r], u[i], long_duals[j] = c, sign * cost, sign * v[j]

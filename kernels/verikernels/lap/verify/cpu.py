@@ -17,7 +17,7 @@ import numpy as np
 
 from verikernels._runtime.backends import Array
 from verikernels._runtime.jitting import LINKED, jit
-from verikernels._runtime.simd import WIDTH, bits, load, splat
+from verikernels._runtime.simd import ALL_LANES, WIDTH, bits, clear, load, splat
 from verikernels._runtime.threads import spread
 from verikernels._runtime.word_intrinsics import as_float, as_word
 from verikernels.lap.problem.batch import Problems, flatten
@@ -88,7 +88,7 @@ def check_row(row: Array, terms: Terms, dual: Any, v: Array, infeasible: bool) -
         for start in range(0, len(row), WIDTH):
             if start + WIDTH <= len(row):
                 room = splat(sign) * load(row, start) - splat(limit) - splat(sign) * load(v, start)
-                if bits(splat(u) <= room) == 2**WIDTH - 1:
+                if bits(splat(u) <= room) == ALL_LANES:
                     continue
             for j in range(start, min(start + WIDTH, len(row))):
                 violation = max(violation, _excess(u, sign * row[j] - limit - sign * v[j]))
@@ -119,7 +119,7 @@ def _check_rows(
             )
 
 
-@jit(**LINKED)
+@jit(**LINKED, _nrt=False)
 def _check_side(
     terms: Terms, infeasible: bool, duals: Array, matches: Array, optional: bool, mark: int
 ) -> tuple[float, float]:
@@ -156,7 +156,9 @@ def judge(
         return _UNCHECKED, np.nan, 0.0
     (offset, rows, cols, stride), (sign, limit, _, limited, whole) = place, terms
     infeasible, tall = status == _INFEASIBLE, rows > cols
-    row_uses, col_uses = np.zeros(rows, np.int64), np.zeros(cols, np.int64)
+    row_uses, col_uses = np.empty(rows, np.int64), np.empty(cols, np.int64)
+    clear(row_uses)
+    clear(col_uses)
     gap, total, rough, scale, smallest = 0.0, sign - sign, 0.0, 0.0, np.inf
     low, count = np.inf, 0
     for i in range(rows):

@@ -11,7 +11,8 @@ at it, and the last node for savings at the top of the grid.
 import numpy as np
 
 from verikernels._runtime.backends import Array
-from verikernels._runtime.jitting import INNER, jit
+from verikernels._runtime.jitting import INLINED, LINKED, ROLLED, jit
+from verikernels._runtime.simd import copy
 from verikernels._runtime.threads import spread
 from verikernels.lifecycle.cpu.knots import (
     ASSETS,
@@ -43,10 +44,22 @@ _NO_PIECE = -2
 def solve(tables: Tables, choices: Choices, at_birth: Array) -> None:
     """Fill `choices`, and `at_birth`, (model, income, 2), with the value and savings at `initial_assets`."""
     work_s = 1e-8 * choices.value.size
-    spread(_solve_models, len(at_birth), *tables[:5], *choices, at_birth, work_s=work_s)
+    spread(_solve_stretch, len(at_birth), tables, choices, at_birth, work_s=work_s)
 
 
-@jit(error_model="numpy", inline="always")
+def _solve_stretch(low: int, high: int, tables: Tables, choices: Choices, at_birth: Array) -> None:
+    """Solve these models with scratch arrays of their own."""
+    _, _, n_income, n_assets = choices.value.shape
+    knots, bequests = np.empty((N_ROWS, n_assets)), np.empty((2, n_assets))
+    grid, cash = np.empty((2, n_assets))
+    bends, one, one_policy = np.empty((n_income, n_assets)), np.empty((6, 1)), np.empty(1, np.int32)
+    # These hold this age and the next, by the age's parity.
+    marginal, (incomes, lowest) = np.empty((2, n_income, n_assets)), np.zeros((2, 2, n_income))
+    scratch = knots, bequests, grid, cash, bends, one, one_policy, marginal, incomes, lowest
+    _solve_models(low, high, *tables[:5], *choices, at_birth, scratch)
+
+
+@jit(**INLINED, _nrt=False)
 def _split(knots: Array, first: int, lowest: float, piece: int, cash: float) -> tuple[float, float, float]:
     """Return a candidate's savings, consumption and propensity to consume."""
     at = np.uint64(max(piece, first))
@@ -62,7 +75,7 @@ def _split(knots: Array, first: int, lowest: float, piece: int, cash: float) -> 
     return savings, knots[SPENT, at] + extra * knots[CONSUMED, at], knots[MPC, at]
 
 
-@jit(error_model="numpy", inline="always")
+@jit(**INLINED, _nrt=False)
 def _worth(
     sigma: float, knots: Array, first: int, lowest: float, piece: int, savings: float, u: float
 ) -> float:
@@ -76,14 +89,14 @@ def _worth(
     return worth_in_cell(sigma, knots, piece, savings, u)
 
 
-@jit(**INNER, _nrt=False)
+@jit(**LINKED, _nrt=False)
 def _value_of(sigma: float, knots: Array, first: int, lowest: float, piece: int, cash: float) -> float:
     savings, c, _ = _split(knots, first, lowest, piece, cash)
     u = utility(c, sigma)
     return u + _worth(sigma, knots, first, lowest, piece, savings, u)
 
 
-@jit(**INNER, _nrt=False)
+@jit(**LINKED, _nrt=False)
 def _find_pieces(sigma: float, knots: Array, first: int, lowest: float, cash: Array, pieces: Array) -> None:
     """Fill `pieces` with each state's best candidate. `cash` is sorted, and all of it exceeds `lowest`."""
     ends, last, n, i = knots[CASH], knots.shape[1] - 1, len(cash), 0
@@ -104,7 +117,7 @@ def _find_pieces(sigma: float, knots: Array, first: int, lowest: float, cash: Ar
             if not end > ends[np.uint64(piece)]:
                 break
             while i < n and cash[np.uint64(i)] < end:
-                rival, own = pieces[np.uint64(i)], cash[np.uint64(i)]
+                rival, own = np.int64(pieces[np.uint64(i)]), cash[np.uint64(i)]
                 if rival == _NO_PIECE or _value_of(sigma, knots, first, lowest, piece, own) > _value_of(
                     sigma, knots, first, lowest, rival, own
                 ):
@@ -114,7 +127,7 @@ def _find_pieces(sigma: float, knots: Array, first: int, lowest: float, cash: Ar
         piece += 1
 
 
-@jit(**INNER, _nrt=False)
+@jit(**LINKED, _nrt=False)
 def _choose(
     household: Array,
     grid: Array,
@@ -141,12 +154,13 @@ def _choose(
         return
     _find_pieces(sigma, knots, first, lowest, cash[poor:n], policy[poor:])
     for i in range(np.uint64(poor), np.uint64(n)):
-        savings[i], consumption[i], mpc[i] = _split(knots, first, lowest, policy[i], cash[i])
+        savings[i], consumption[i], mpc[i] = _split(knots, first, lowest, np.int64(policy[i]), cash[i])
     raise_to(consumption[poor:], -sigma, marginal[poor:])
     utilities(consumption[poor:], marginal[poor:], sigma, value[poor:])
     for i in range(np.uint64(poor), np.uint64(n)):
-        value[i] += _worth(sigma, knots, first, lowest, policy[i], savings[i], value[i])
-        node = max(policy[i], first)
+        piece = int(policy[i])
+        value[i] += _worth(sigma, knots, first, lowest, piece, savings[i], value[i])
+        node = max(piece, first)
         while node < last and grid[np.uint64(node + 1)] <= savings[i]:
             node += 1
         while node > 0 and grid[np.uint64(node)] > savings[i]:
@@ -158,13 +172,7 @@ def _choose(
         poor += 1
 
 
-@jit(**INNER, _nrt=False)
-def _copy(source: Array, target: Array) -> None:
-    for i in range(len(source)):
-        target[i] = source[i]
-
-
-@jit(error_model="numpy", nogil=True)
+@jit(**ROLLED)
 def _solve_models(
     low: int,
     high: int,
@@ -179,19 +187,11 @@ def _solve_models(
     consumption: Array,
     mpc: Array,
     at_birth: Array,
+    scratch: tuple[Array, ...],
 ) -> None:
+    knots, bequests, grid, cash, bends, one, one_policy, marginal, incomes, lowest = scratch
     _, n_ages, n_income, n_assets = value.shape
-    n_shocks = n_income // transition.shape[1]
-    knots, bequests = np.empty((N_ROWS, n_assets)), np.empty((2, n_assets))
-    grid, cash, one = np.empty(n_assets), np.empty(n_assets), np.empty((6, 1))
-    newborn = one[0], np.empty(1, np.int32), one[1], one[2], one[3]
-    bends = np.empty((n_income, n_assets))
-    # These hold this age and the next, by the age's parity.
-    marginal, incomes, lowest = (
-        np.empty((2, n_income, n_assets)),
-        np.zeros((2, n_income)),
-        np.zeros((2, n_income)),
-    )
+    n_shocks, newborn = n_income // transition.shape[1], (one[0], one_policy, one[1], one[2], one[3])
     for m in range(low, high):
         household = households[m]
         for j in range(n_assets):
@@ -204,7 +204,7 @@ def _solve_models(
             if now.floor_ahead > 0:
                 find_bends(marginal[there], consumption[m, older], mpc[m, older], bends)
             for z in range(transition.shape[1]):
-                chances, first = transition[now.transition, z], 0
+                chances, first = transition[now.transition, z], np.int64(0)
                 ahead = chances, incomes[there], lowest[there]
                 least, start = choice_range(household, now, grid, *ahead)
                 if least < np.inf:
@@ -224,9 +224,9 @@ def _solve_models(
                     # In retirement the shock changes nothing.
                     if k > z * n_shocks and income == incomes[here, k - 1]:
                         for array in (value, savings, consumption, mpc):
-                            _copy(array[m, age, k - 1], array[at])
-                        _copy(policy[m, age, k - 1], policy[at])
-                        _copy(marginal[here, k - 1], marginal[here, k])
+                            copy(array[m, age, k - 1], array[at])
+                        copy(policy[m, age, k - 1], policy[at])
+                        copy(marginal[here, k - 1], marginal[here, k])
                     else:
                         row = value[at], policy[at], savings[at], consumption[at], mpc[at]
                         _choose(*problem, grid, income, row, marginal[here, k], cash)

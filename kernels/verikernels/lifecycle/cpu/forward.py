@@ -3,7 +3,7 @@
 import numpy as np
 
 from verikernels._runtime.backends import Array
-from verikernels._runtime.jitting import INNER, jit
+from verikernels._runtime.jitting import LINKED, jit
 from verikernels._runtime.threads import spread
 from verikernels.lifecycle.problem.discretise import Tables
 from verikernels.lifecycle.problem.moments import RARE
@@ -17,7 +17,7 @@ def carry(tables: Tables, policy: Array, mass: Array, pooled: Array, tallies: Ar
     spread(_carry, len(policy), *arrays, policy, mass, pooled, tallies, RARE, work_s=1e-8 * policy.size)
 
 
-@jit(**INNER)
+@jit(**LINKED)
 def _step(chances: Array, policy: Array, mass: Array, next_mass: Array) -> None:
     n_persistent, n_income = chances.shape
     n_shocks, n_assets = n_income // n_persistent, mass.shape[1]
@@ -34,7 +34,7 @@ def _step(chances: Array, policy: Array, mass: Array, next_mass: Array) -> None:
                     row[j] += chance * moved[j]
 
 
-@jit(**INNER)
+@jit(**LINKED)
 def _marginal_utility(
     household: Array, now: Array, grid: Array, levels: Array, policy: Array, mass: Array, marginal: Array
 ) -> None:
@@ -47,7 +47,7 @@ def _marginal_utility(
             marginal[k, i] = (own - grid[policy[k, i]]) ** -household.sigma if counts else 0
 
 
-@jit(**INNER)
+@jit(**LINKED)
 def _euler_consumption(household: Array, now: Array, a: float, chances: Array, marginal: Array) -> float:
     """Return the consumption that meets the Euler equation at next assets `a`, or inf if there is none."""
     expected = 0.0
@@ -59,7 +59,7 @@ def _euler_consumption(household: Array, now: Array, a: float, chances: Array, m
     return worth ** (-1 / household.sigma) if 0 < worth < np.inf and household.sigma > 0 else np.inf
 
 
-@jit(**INNER)
+@jit(**LINKED)
 def _tally(
     household: Array,
     now: Array,

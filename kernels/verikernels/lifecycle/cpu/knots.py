@@ -7,8 +7,10 @@ import math
 
 import numpy as np
 
+from verikernels._runtime.arithmetic import square
 from verikernels._runtime.backends import Array
-from verikernels._runtime.jitting import INNER, jit
+from verikernels._runtime.jitting import INLINED, LINKED, jit
+from verikernels._runtime.simd import clear
 from verikernels.lifecycle.cpu.powers import raise_to, utilities, utility
 from verikernels.lifecycle.problem.continuous import (
     LEAST_MARGIN,
@@ -29,12 +31,12 @@ ASSETS, WORTH, MARGINAL, SPENT, UTILITY, CASH, CONSUMED, SAVED, GAIN, MPC, NODE_
 N_ROWS = 11
 
 
-@jit(inline="always")
+@jit(**INLINED, _nrt=False)
 def affords(cash: float, lowest: float) -> bool:
     return cash - lowest > LEAST_MARGIN * abs(lowest)
 
 
-@jit(**INNER, _nrt=False)
+@jit(**LINKED, _nrt=False)
 def choice_range(
     household: Array, now: Array, grid: Array, chances: Array, incomes: Array, next_lowest: Array
 ) -> tuple[float, float]:
@@ -55,13 +57,13 @@ def choice_range(
     return max(natural, now.limit), max(natural + min(offset, (top - natural) / 2), now.limit)
 
 
-@jit(**INNER, _nrt=False)
+@jit(**LINKED, _nrt=False)
 def _add_scaled(factor: float, terms: Array, sums: Array) -> None:
     for j in range(len(sums)):
         sums[j] += factor * terms[j]
 
 
-@jit(**INNER, _nrt=False)
+@jit(**LINKED, _nrt=False)
 def expect(
     household: Array,
     now: Array,
@@ -91,7 +93,7 @@ def expect(
     utilities(spent, marginal, household.sigma, knots[UTILITY])
 
 
-@jit(**INNER, _nrt=False)
+@jit(**LINKED, _nrt=False)
 def find_bends(marginal: Array, consumption: Array, mpc: Array, bends: Array) -> None:
     """Fill `bends`, (income, asset), with how fast marginal utility falls with cash, over sigma."""
     for k in range(len(bends)):
@@ -100,13 +102,13 @@ def find_bends(marginal: Array, consumption: Array, mpc: Array, bends: Array) ->
             bends[k, j] = bend if marginal[k, j] > 0 else 0.0
 
 
-@jit(**INNER, _nrt=False)
+@jit(**LINKED, _nrt=False)
 def expect_propensities(
     household: Array, now: Array, chances: Array, next_bends: Array, bequests: Array, knots: Array
 ) -> None:
     """Fill in the nodes' propensities. W' and C must still be those of `expect`."""
-    bend, discount = knots[NODE_MPC], household.beta * now.survival * household.gross_return**2
-    bend[:] = 0
+    bend, discount = knots[NODE_MPC], household.beta * now.survival * square(household.gross_return)
+    clear(bend)
     for k in range(len(chances)):
         if discount != 0 and chances[k] != 0:
             _add_scaled(discount * chances[k], next_bends[k], bend)
@@ -119,12 +121,12 @@ def expect_propensities(
         bend[j] = 1 - 1 / (1 + slope) if knots[MARGINAL, j] > 0 else 1.0
 
 
-@jit(error_model="numpy", inline="always")
+@jit(**INLINED, _nrt=False)
 def _needs_series(left: float, right: float, sigma: float) -> bool:
     return (max(left, right) >= NO_RETURN) | ((1 + sigma) * abs(right - left) < NEARLY_FLAT * left)
 
 
-@jit(error_model="numpy", inline="always")
+@jit(**INLINED, _nrt=False)
 def _integral(sigma: float, knots: Array, j: int) -> float:
     """Integrate W' over the cell above knot j."""
     left, right, width = knots[SPENT, j], knots[SPENT, j + 1], knots[ASSETS, j + 1] - knots[ASSETS, j]
@@ -136,7 +138,7 @@ def _integral(sigma: float, knots: Array, j: int) -> float:
     return rise / (right - left) * width
 
 
-@jit(**INNER, _nrt=False)
+@jit(**LINKED, _nrt=False)
 def move_first_knot(
     household: Array,
     now: Array,
@@ -169,7 +171,7 @@ def move_first_knot(
     knots[WORTH, first] = knots[WORTH, first + 1] - _integral(sigma, knots, first)
 
 
-@jit(**INNER, _nrt=False)
+@jit(**LINKED, _nrt=False)
 def match_values(sigma: float, strength: float, knots: Array, first: int) -> None:
     """Scale each inner node's W' so that its integral over the node's two cells is the rise of W."""
     worth, marginal, spent, u = knots[WORTH], knots[MARGINAL], knots[SPENT], knots[UTILITY]
@@ -188,7 +190,7 @@ def match_values(sigma: float, strength: float, knots: Array, first: int) -> Non
     utilities(spent[inner], marginal[inner], sigma, u[inner])
 
 
-@jit(**INNER, _nrt=False)
+@jit(**LINKED, _nrt=False)
 def describe_cells(sigma: float, floor_ahead: float, knots: Array, first: int) -> None:
     """Fill in a' + C, and the four rows that describe the cells."""
     assets, worth, spent, u = knots[ASSETS], knots[WORTH], knots[SPENT], knots[UTILITY]
@@ -210,7 +212,7 @@ def describe_cells(sigma: float, floor_ahead: float, knots: Array, first: int) -
         gain[j] = np.nan if _needs_series(spent[j], spent[j + 1], sigma) else slope
 
 
-@jit(error_model="numpy", inline="always")
+@jit(**INLINED, _nrt=False)
 def worth_in_cell(sigma: float, knots: Array, j: int, savings: float, u: float) -> float:
     """Return W at savings in the cell above knot j, where the utility of C is `u`."""
     at, above = np.uint64(j), np.uint64(j + 1)

@@ -7,7 +7,8 @@ Newborns choose at `initial_assets` itself, since a jump in the policy may lie b
 import numpy as np
 
 from verikernels._runtime.backends import Array
-from verikernels._runtime.jitting import INNER, jit
+from verikernels._runtime.jitting import INLINED, LINKED, ROLLED, jit
+from verikernels._runtime.simd import clear
 from verikernels._runtime.threads import spread
 from verikernels.lifecycle.cpu.powers import raise_to
 from verikernels.lifecycle.problem.continuous import AT_LIMIT, GROUP, ON_NODE, Choices
@@ -31,20 +32,29 @@ def carry(
     households, ages, _, levels, transition, stationary = tables
     grids, by_age = tables.asset_grids(), np.zeros((*mass.shape[:2], mass.shape[3]))
     arrays = (households, ages, grids, levels, transition, stationary, *choices[1:], first_savings)
-    spread(_carry, len(mass), *arrays, mass, by_age, pooled, tallies, work_s=1e-8 * mass.size)
+    mass[:, 0], pooled[:], tallies[:] = 0, 0, 0
+    spread(_carry_stretch, len(mass), mass, *arrays, by_age, pooled, tallies, work_s=1e-8 * mass.size)
     quantiles[:] = quantiles_of(grids[:, None], by_age, smooth=True)
 
 
-@jit(**INNER, _nrt=False)
+def _carry_stretch(low: int, high: int, mass: Array, *arrays: Array) -> None:
+    """Carry these models with scratch arrays of their own."""
+    _, _, n_income, n_assets = mass.shape
+    moved, incomes, scratch = np.empty(n_assets), np.empty(n_income), np.empty((3, n_income + 1))
+    newborns = np.empty((n_income, 1), np.int32), np.empty((n_income, 1)), np.empty((n_income, 1))
+    _carry(low, high, mass, *arrays, moved, incomes, scratch, newborns)
+
+
+@jit(**LINKED, _nrt=False)
 def _step(
     grid: Array, chances: Array, policy: Array, savings: Array, mass: Array, moved: Array, next_mass: Array
 ) -> None:
     """Move `mass`, which like `policy` and `savings` has a row of states for each income, to the next age."""
     n_persistent, n_income = chances.shape
     n_shocks, last = n_income // n_persistent, len(grid) - 1
-    next_mass[:] = 0
+    clear(next_mass)
     for z in range(n_persistent):
-        moved[:] = 0
+        clear(moved)
         for k in range(z * n_shocks, (z + 1) * n_shocks):
             for i in range(mass.shape[1]):
                 if mass[k, i] == 0 or policy[k, i] < 0:
@@ -60,7 +70,7 @@ def _step(
                     row[node] += chance * moved[node]
 
 
-@jit(**INNER, _nrt=False)
+@jit(**LINKED, _nrt=False)
 def _lift(grid: Array, policy: Array, mass: Array) -> float:
     """Move those whom the split left on an infeasible node to the first feasible one. Return the cost."""
     cost = 0.0
@@ -77,12 +87,22 @@ def _lift(grid: Array, policy: Array, mass: Array) -> float:
     return cost
 
 
-@jit(error_model="numpy", inline="always")
+@jit(**LINKED, _nrt=False)
+def _node_below(grid: Array, assets: float) -> int:
+    """Return the last node at or below `assets`, or -1 if there is none or they are NaN."""
+    low, high = -1, len(grid)
+    while high - low > 1:
+        middle = (low + high) >> 1
+        low, high = (middle, high) if grid[middle] <= assets else (low, middle)
+    return low
+
+
+@jit(**INLINED, _nrt=False)
 def _between(values: Array, i: int, share: float) -> float:
     return values[i] if share == 0 else values[i] + share * (values[i + 1] - values[i])
 
 
-@jit(**INNER, _nrt=False)
+@jit(**LINKED, _nrt=False)
 def _euler_error(
     household: Array,
     now: Array,
@@ -125,7 +145,7 @@ def _euler_error(
     return min(error, (grid[j + 1] - grid[j]) / c) if error < np.inf else np.nan
 
 
-@jit(**INNER, _nrt=False)
+@jit(**LINKED, _nrt=False)
 def _euler_errors(
     household: Array,
     now: Array,
@@ -160,7 +180,7 @@ def _euler_errors(
     return interior, error_sum, error_max
 
 
-@jit(**INNER, _nrt=False)
+@jit(**LINKED, _nrt=False)
 def _tally(
     household: Array,
     now: Array,
@@ -193,10 +213,11 @@ def _tally(
     sums[10] += capped
 
 
-@jit(error_model="numpy", nogil=True)
+@jit(**ROLLED)
 def _carry(
     low: int,
     high: int,
+    mass: Array,
     households: Array,
     ages: Array,
     grids: Array,
@@ -208,18 +229,18 @@ def _carry(
     consumption: Array,
     mpc: Array,
     first_savings: Array,
-    mass: Array,
     by_age: Array,
     pooled: Array,
     tallies: Array,
+    moved: Array,
+    incomes: Array,
+    scratch: Array,
+    newborns: tuple[Array, ...],
 ) -> None:
     _, n_ages, n_income, n_assets = mass.shape
-    n_shocks = n_income // transition.shape[1]
-    moved, incomes, scratch = np.empty(n_assets), np.empty(n_income), np.empty((3, n_income + 1))
-    nodes = np.empty((n_income, 1), np.int32)
+    n_shocks, (nodes, saved, born) = n_income // transition.shape[1], newborns
     for m in range(low, high):
         household, grid = households[m], grids[m]
-        mass[m, 0], pooled[m], tallies[m] = 0, 0, 0
         for k, chance in enumerate(stationary[household.chain]):
             mass[m, 0, k, household.birth_asset] = (1 - household.birth_share) * chance
             if household.birth_share != 0:
@@ -246,10 +267,9 @@ def _carry(
             for i in range(n_assets):
                 pooled[m, i] += now.alive * by_age[m, age, i]
             if older > age == 0:
-                saved, born = first_savings[m].reshape(-1, 1), stationary[household.chain].reshape(-1, 1)
                 for k in range(n_income):
-                    below = np.searchsorted(grid, saved[k, 0], "right") - 1
-                    nodes[k, 0] = -1 if np.isnan(saved[k, 0]) else below
+                    saved[k, 0], born[k, 0] = first_savings[m, k], stationary[household.chain, k]
+                    nodes[k, 0] = _node_below(grid, saved[k, 0])
                 _step(grid, chances, nodes, saved, born, moved, mass[m, older])
             elif older > age:
                 _step(grid, chances, policy[m, age], savings[m, age], mass[m, age], moved, mass[m, older])

@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from verikernels._runtime.backends import Array
-from verikernels._runtime.jitting import INNER, jit
+from verikernels._runtime.jitting import INLINED, LINKED, jit
 
 # log 2 in two parts. The first has trailing zeros, so its product with an exponent is exact.
 _LOG_2_HIGH, _LOG_2_LOW = 6.93147180369123816490e-01, 1.90821492927058770002e-10
@@ -20,7 +20,7 @@ _EXP = tuple(1 / math.factorial(k) for k in range(2, 14))
 _LARGEST_LOG = 708.0
 
 
-@jit(error_model="numpy", inline="always")
+@jit(**INLINED, _nrt=False)
 def log(x: float) -> float:
     """For a positive, normal x = 2^e m, with m near 1: log m = 2 atanh((m - 1) / (m + 1))."""
     bits = np.float64(x).view(np.int64)
@@ -35,7 +35,7 @@ def log(x: float) -> float:
     return e * _LOG_2_HIGH + (2 * s + (s * z * (low + z4 * (high + z4 * a[8])) + e * _LOG_2_LOW))
 
 
-@jit(error_model="numpy", inline="always")
+@jit(**INLINED, _nrt=False)
 def exp(x: float) -> float:
     """exp(k log 2 + r) = 2^k exp(r), by Taylor's series. Results near the ends of the range are 0 or inf."""
     shifted = x * (1 / math.log(2)) + _ROUNDER
@@ -50,7 +50,7 @@ def exp(x: float) -> float:
     return 0.0 if x < -_LARGEST_LOG else result
 
 
-@jit(**INNER, _nrt=False)
+@jit(**LINKED, _nrt=False)
 def raise_to(x: Array, exponent: float, out: Array) -> None:
     """Fill `out`, which is another array, with x^exponent. Entries whose x is not positive are arbitrary."""
     if exponent == -1:
@@ -70,7 +70,7 @@ def raise_to(x: Array, exponent: float, out: Array) -> None:
             out[i] = exp(out[i])
 
 
-@jit(**INNER, _nrt=False)
+@jit(**LINKED, _nrt=False)
 def utilities(c: Array, marginal: Array, sigma: float, out: Array) -> None:
     """Fill `out` with u(c), given u'(c)."""
     if sigma == 1:
@@ -82,6 +82,6 @@ def utilities(c: Array, marginal: Array, sigma: float, out: Array) -> None:
             out[i] = c[i] * marginal[i] * factor
 
 
-@jit(**INNER)
+@jit(**LINKED, _nrt=False)
 def utility(c: float, sigma: float) -> float:
     return math.log(c) if sigma == 1 else c ** (1 - sigma) / (1 - sigma)

@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from verikernels._runtime.backends import Array
-from verikernels._runtime.jitting import jit
+from verikernels._runtime.jitting import INLINED, LINKED, jit
 from verikernels._runtime.threads import spread
 from verikernels.lifecycle.problem.discretise import Tables
 from verikernels.verdicts import Status
@@ -30,13 +30,13 @@ def solve(tables: Tables, value: Array, policy: Array, welfare: Array, status: A
     status[:] = np.where(welfare == -np.inf, Status.INFEASIBLE, Status.OK)
 
 
-@jit(inline="always")
+@jit(**INLINED, _nrt=False)
 def _factors(sigma: float) -> int:
     """Return sigma - 1 where that is a small whole number, and otherwise -1."""
     return int(sigma) - 1 if sigma == math.floor(sigma) and sigma <= _MOST_FACTORS + 1 else -1
 
 
-@jit(error_model="numpy", inline="always")
+@jit(**INLINED, _nrt=False)
 def _utility(c: float, sigma: float, factors: int) -> tuple[float, float]:
     """u(c) and u'(c), for c > 0."""
     if factors == 0:
@@ -51,7 +51,7 @@ def _utility(c: float, sigma: float, factors: int) -> tuple[float, float]:
     return power * (1.0 / (1.0 - sigma)), power * (1.0 / c)
 
 
-@jit(error_model="numpy", inline="always")
+@jit(**INLINED, _nrt=False)
 def _best(
     cash: float, low: int, high: int, grid: Array, future: Array, sigma: float, factors: int
 ) -> tuple[float, int]:
@@ -84,26 +84,26 @@ def _best(
 
 
 # Without reference counting, which would otherwise take a third of the time.
-@jit(error_model="numpy", _nrt=False)
+@jit(**LINKED, _nrt=False)
 def _search(
     cash: Array, grid: Array, future: Array, first: int, sigma: float, value: Array, policy: Array
 ) -> None:
     last, factors = len(grid) - 1, _factors(sigma)
     value[last], policy[last] = _best(cash[last], first, last, grid, future, sigma, factors)
-    value[0], policy[0] = _best(cash[0], first, policy[last], grid, future, sigma, factors)
+    value[0], policy[0] = _best(cash[0], first, np.int64(policy[last]), grid, future, sigma, factors)
     stride = 1
     while 2 * stride < last:
         stride *= 2
     while stride:
         for i in range(stride, last, 2 * stride):
             low = max(policy[np.uint64(i - stride)], first)
-            high = policy[np.uint64(min(i + stride, last))]
+            high = np.int64(policy[np.uint64(min(i + stride, last))])
             at = np.uint64(i)
             value[at], policy[at] = _best(cash[at], low, high, grid, future, sigma, factors)
         stride //= 2
 
 
-@jit(error_model="numpy")
+@jit(**LINKED)
 def _expect(chances: Array, next_value: Array, future: Array) -> None:
     terms = np.flatnonzero(chances)
     for k in terms[: len(terms) % 3]:

@@ -12,7 +12,7 @@ if float64 lacks the range or the digits for the model.
 import numpy as np
 
 from verikernels._runtime.backends import Array
-from verikernels._runtime.jitting import INNER, jit
+from verikernels._runtime.jitting import INLINED, LINKED, ROLLED, jit
 from verikernels._runtime.threads import spread
 from verikernels.lifecycle.problem.continuous import TIE, Choices
 from verikernels.lifecycle.problem.discretise import Tables
@@ -43,24 +43,36 @@ def measure(tables: Tables, choices: Choices) -> tuple[Array, Array]:
     """Return the largest gap of each (model, age, z), and a newborn's best value, (model, income)."""
     n_models, n_ages, n_income, _ = choices.value.shape
     gaps, at_birth = np.empty((n_models, n_ages, tables.transition.shape[1])), np.empty((n_models, n_income))
-    spread(_check_models, n_models, *tables[:5], *choices, gaps, at_birth, work_s=3e-8 * choices.value.size)
+    spread(_check_stretch, n_models, tables, choices, gaps, at_birth, work_s=3e-8 * choices.value.size)
     return gaps, at_birth
 
 
-@jit(inline="always")
+def _check_stretch(
+    low: int, high: int, tables: Tables, choices: Choices, gaps: Array, at_birth: Array
+) -> None:
+    """Check these models with scratch arrays of their own."""
+    _, _, n_income, n_assets = choices.value.shape
+    curve, (grid, cash) = np.empty((N_ROWS, n_assets)), np.empty((2, n_assets))
+    # In each of these four, index 0 is for even ages, and 1 for odd ones.
+    (marginals, bends), (incomes, limits) = np.empty((2, 2, n_income, n_assets)), np.zeros((2, 2, n_income))
+    scratch = curve, grid, cash, marginals, bends, incomes, limits
+    _check_models(low, high, *tables[:5], *choices, gaps, at_birth, scratch)
+
+
+@jit(**INLINED, _nrt=False)
 def _worse(gap: float, other: float) -> float:
     """The larger of two gaps. A NaN in `other` counts as infinite."""
     return gap if other <= gap else other if other > gap else np.inf
 
 
-@jit(inline="always")
+@jit(**INLINED, _nrt=False)
 def _size(problem: Problem, j: int, u: float, later: float) -> float:
     """Add the sizes of a value's terms. A logarithm near 0 has the rounding of its argument near 1."""
     sigma, curve, first, _ = problem
     return abs(u) + abs(later) + (abs(curve[W, first]) if j < first else 0.0) + (sigma == 1)
 
 
-@jit(**INNER, _nrt=False)
+@jit(**LINKED, _nrt=False)
 def _misfit(
     problem: Problem, floor_ahead: float, j: int, claim: tuple[float, ...], noise: float, is_on_floor: bool
 ) -> float:
@@ -88,7 +100,7 @@ def _misfit(
     return _worse(gap, abs(u + later - value) / _size(problem, j, u, later))
 
 
-@jit(**INNER, _nrt=False)
+@jit(**LINKED, _nrt=False)
 def _check_claims(
     household: Array,
     now: Array,
@@ -132,7 +144,7 @@ def _check_claims(
     return gap if in_range else np.nan
 
 
-@jit(error_model="numpy", inline="always")
+@jit(**INLINED, _nrt=False)
 def _cash_range(problem: Problem, j: int) -> tuple[float, float]:
     """Return the cash from which, and below which, piece j has a candidate."""
     _, curve, first, lowest = problem
@@ -140,7 +152,7 @@ def _cash_range(problem: Problem, j: int) -> tuple[float, float]:
     return low, curve[A, j + 1] + curve[C, j + 1] * (1 - TIE) if j + 1 < curve.shape[1] else np.inf
 
 
-@jit(**INNER, _nrt=False)
+@jit(**LINKED, _nrt=False)
 def _candidate(problem: Problem, j: int, cash: float) -> tuple[float, float, float]:
     """Return the consumption, its utility and W of the candidate on piece j."""
     sigma, curve, first, lowest = problem
@@ -155,7 +167,7 @@ def _candidate(problem: Problem, j: int, cash: float) -> tuple[float, float, flo
     return c, u, continuation(problem, j, cash - c, u)
 
 
-@jit(**INNER, _nrt=False)
+@jit(**LINKED, _nrt=False)
 def _check_rivals(problem: Problem, cash: Array, row: tuple[Array, ...]) -> float:
     """Return the most that another candidate gains in any of one income's states."""
     (sigma, _, first, lowest), (value, policy, _, consumption, _) = problem, row
@@ -179,7 +191,7 @@ def _check_rivals(problem: Problem, cash: Array, row: tuple[Array, ...]) -> floa
     return gap
 
 
-@jit(**INNER, _nrt=False)
+@jit(**LINKED, _nrt=False)
 def _best_value(problem: Problem, cash: float) -> float:
     _, curve, first, lowest = problem
     best = -np.inf
@@ -192,7 +204,7 @@ def _best_value(problem: Problem, cash: float) -> float:
     return best
 
 
-@jit(error_model="numpy", nogil=True)
+@jit(**ROLLED)
 def _check_models(
     low: int,
     high: int,
@@ -208,17 +220,11 @@ def _check_models(
     mpc: Array,
     gaps: Array,
     at_birth: Array,
+    scratch: tuple[Array, ...],
 ) -> None:
+    curve, grid, cash, marginals, bends, incomes, limits = scratch
     _, n_ages, n_income, n_assets = value.shape
-    n_shocks, curve = n_income // transition.shape[1], np.empty((N_ROWS, n_assets))
-    grid, cash = np.empty(n_assets), np.empty(n_assets)
-    # Index 0 is for even ages, and 1 for odd ones.
-    marginals, bends, incomes, limits = (
-        np.empty((2, n_income, n_assets)),
-        np.empty((2, n_income, n_assets)),
-        np.zeros((2, n_income)),
-        np.zeros((2, n_income)),
-    )
+    n_shocks = n_income // transition.shape[1]
     for m in range(low, high):
         household = households[m]
         for j, unit in enumerate(unit_grids[household.grid]):
@@ -227,10 +233,10 @@ def _check_models(
             now, older, this, other = ages[m, age], (m, min(age + 1, n_ages - 1)), age % 2, (age + 1) % 2
             for z, chances in enumerate(transition[now.transition]):
                 lowest, start = choice_bounds(household, now, grid, chances, incomes[other], limits[other])
-                first, in_range, folds = 0, True, False
+                first, in_range, folds = np.int64(0), True, False
                 if lowest < np.inf:
                     for j in range(n_assets):
-                        first = j if grid[j] <= start else first
+                        first = np.int64(j) if grid[j] <= start else first
                     ahead = (
                         chances,
                         incomes[other],

@@ -15,7 +15,8 @@ import math
 import numpy as np
 
 from verikernels._runtime.backends import Array
-from verikernels._runtime.jitting import jit
+from verikernels._runtime.jitting import INLINED, LINKED, jit
+from verikernels._runtime.simd import clear
 from verikernels._runtime.threads import spread
 from verikernels.lifecycle.problem.discretise import Tables
 from verikernels.lifecycle.verify.tolerances import RESOLUTION, ROUNDING, SMALLEST, TOLERANCE
@@ -59,21 +60,21 @@ def _relative(gap: Array, scale: Array) -> Array:
     return np.where(np.isnan(ratio), np.inf, ratio)
 
 
-@jit(error_model="numpy", inline="always")
+@jit(**INLINED, _nrt=False)
 def _utility(c: float, sigma: float) -> float:
     if sigma == 2:
         return -1 / c
     return math.log(c) if sigma == 1 else c ** (1 - sigma) / (1 - sigma)
 
 
-@jit(error_model="numpy", inline="always")
+@jit(**INLINED, _nrt=False)
 def _is_flat(sigma: float, c: float, u: float, distance: float, noise: float) -> bool:
     """Whether the curvature of u, over this distance from c, is within the noise. Linear u has true ties."""
     relative_curvature = 1.0 if sigma == 1 else sigma * abs((1 - sigma) * u)
     return sigma != 0 and relative_curvature * distance * distance <= noise * c * c
 
 
-@jit(error_model="numpy")
+@jit(**LINKED, _nrt=False)
 def _ties_far_away(
     household: Array, grid: Array, future: Array, first: int, cash: float, chosen: int, noise: float
 ) -> bool:
@@ -89,7 +90,7 @@ def _ties_far_away(
     return False
 
 
-@jit(error_model="numpy")
+@jit(**LINKED, _nrt=False)
 def _check_row(
     household: Array, grid: Array, income: float, future: Array, first: int, value: Array, policy: Array
 ) -> tuple[float, float]:
@@ -132,12 +133,12 @@ def _check_row(
     return regret + mismatch, scale
 
 
-@jit(error_model="numpy")
+@jit(**LINKED, _nrt=False)
 def _continuation(
     household: Array, now: Array, grid: Array, chances: Array, next_value: Array, future: Array
 ) -> bool:
     """Fill `future` with W. Returns whether it stays in range."""
-    future[:] = 0
+    clear(future)
     if household.beta == 0:
         return True
     for k in range(len(chances)):

@@ -7,8 +7,10 @@ import math
 
 import numpy as np
 
+from verikernels._runtime.arithmetic import square
 from verikernels._runtime.backends import Array
-from verikernels._runtime.jitting import INNER, jit
+from verikernels._runtime.jitting import INLINED, LINKED, jit
+from verikernels._runtime.simd import clear
 from verikernels.lifecycle.problem.continuous import (
     LEAST_MARGIN,
     LEAST_OFFSET,
@@ -30,28 +32,28 @@ Problem = tuple[float, Array, int, float]
 """sigma, the curve, the column of its first knot, and the lowest choice."""
 
 
-@jit(error_model="numpy", inline="always")
+@jit(**INLINED, _nrt=False)
 def marginal_utility(c: float, sigma: float) -> float:
     return 1 / (c * c) if sigma == 2 else c**-sigma
 
 
-@jit(error_model="numpy", inline="always")
+@jit(**INLINED, _nrt=False)
 def utility(c: float, marginal: float, sigma: float) -> float:
     return math.log(c) if sigma == 1 else c * marginal / (1 - sigma)
 
 
-@jit(inline="always")
+@jit(**INLINED, _nrt=False)
 def is_feasible(cash: float, lowest: float) -> bool:
     return cash - lowest > LEAST_MARGIN * abs(lowest)
 
 
-@jit(error_model="numpy", inline="always")
+@jit(**INLINED, _nrt=False)
 def _is_flat(curve: Array, j: int, sigma: float) -> bool:
     left, right = curve[C, j], curve[C, j + 1]
     return max(left, right) >= NO_RETURN or (1 + sigma) * abs(right - left) < NEARLY_FLAT * left
 
 
-@jit(**INNER, _nrt=False)
+@jit(**LINKED, _nrt=False)
 def choice_bounds(
     household: Array, now: Array, grid: Array, chances: Array, incomes: Array, next_lowest: Array
 ) -> tuple[float, float]:
@@ -69,7 +71,7 @@ def choice_bounds(
     return max(natural, now.limit), max(start, now.limit)
 
 
-@jit(error_model="numpy", inline="always")
+@jit(**INLINED, _nrt=False)
 def _integral(curve: Array, j: int, sigma: float) -> float:
     """Integrate W' = u'(C) over the cell above knot j."""
     width = curve[A, j + 1] - curve[A, j]
@@ -81,13 +83,13 @@ def _integral(curve: Array, j: int, sigma: float) -> float:
     return width * (rise / (curve[C, j + 1] - curve[C, j]))
 
 
-@jit(error_model="numpy", inline="always")
+@jit(**INLINED, _nrt=False)
 def _set_slope(curve: Array, j: int, slope: float, sigma: float) -> None:
     c = min(slope ** (-1 / sigma), NO_RETURN)
     curve[SLOPE, j], curve[C, j], curve[U, j] = slope, c, utility(c, slope, sigma)
 
 
-@jit(**INNER, _nrt=False)
+@jit(**LINKED, _nrt=False)
 def _scale_slopes(curve: Array, first: int, strength: float, sigma: float) -> None:
     """Make W' at the inner knots agree with the rise of W around them."""
     below = 0.0
@@ -96,25 +98,27 @@ def _scale_slopes(curve: Array, first: int, strength: float, sigma: float) -> No
         if j > first and below + above > 0:
             least = SMALL_RISE * curve[C, j] * curve[SLOPE, j] + ROUNDED_RISE * abs(curve[W, j])
             ratio = (curve[W, j + 1] - curve[W, j - 1]) / (below + above)
-            change = min(max((ratio - 1) / (1 + (least / (below + above)) ** 2), -MOST_SCALING), MOST_SCALING)
+            change = min(
+                max((ratio - 1) / (1 + square(least / (below + above))), -MOST_SCALING), MOST_SCALING
+            )
             _set_slope(curve, j, curve[SLOPE, j] * (1 + strength * change), sigma)
         below = above
 
 
-@jit(**INNER, _nrt=False)
+@jit(**LINKED, _nrt=False)
 def _set_propensities(
     household: Array, now: Array, chances: Array, next_bends: Array, first: int, curve: Array
 ) -> None:
     """Differentiate the Euler equation at the nodes above the first knot, before W' is scaled."""
     expected = curve[MPC]
-    expected[:] = 0
+    clear(expected)
     for k, chance in enumerate(chances):
         if household.beta != 0 and now.survival != 0 and chance != 0:
             for j in range(len(expected)):
                 expected[j] += chance * next_bends[k, j]
     for j in range(first + 1, len(expected)):
         bend, left = (
-            now.survival * household.gross_return**2 * expected[j],
+            now.survival * square(household.gross_return) * expected[j],
             curve[A, j] + household.bequest_shift,
         )
         if household.beta != 0 and now.bequest_weight != 0:
@@ -123,7 +127,7 @@ def _set_propensities(
         curve[MPC, j] = 1 - 1 / (1 + steepness) if curve[SLOPE, j] > 0 else 1.0
 
 
-@jit(**INNER, _nrt=False)
+@jit(**LINKED, _nrt=False)
 def build_curve(
     household: Array,
     now: Array,
@@ -137,7 +141,8 @@ def build_curve(
     chances, incomes, next_lowest, next_value, next_consumption, next_marginal, next_bends = ahead
     sigma, gross_return, is_off_node = household.sigma, household.gross_return, start > grid[first]
     worth, slope, at_start = curve[W], curve[SLOPE], 0.0
-    worth[:], slope[:] = 0, 0
+    clear(worth)
+    clear(slope)
     for k, chance in enumerate(chances):
         if household.beta == 0 or now.survival == 0 or chance == 0:
             continue
@@ -174,7 +179,7 @@ def build_curve(
     return in_range
 
 
-@jit(**INNER, _nrt=False)
+@jit(**LINKED, _nrt=False)
 def continuation(problem: Problem, j: int, savings: float, u: float) -> float:
     """Return W on the piece above knot j. Below the first knot, j is one less than that knot's column."""
     sigma, curve, first, lowest = problem

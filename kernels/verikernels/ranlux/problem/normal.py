@@ -69,4 +69,7 @@ def normal_of(output: float, unit: float) -> float:
 
 @jit()
 def normals_of(outputs: Array, unit: float) -> Array:
-    return np.array([normal_of(output, unit) for output in outputs.ravel()]).reshape(outputs.shape)
+    normals = np.empty(outputs.size)
+    for at, output in enumerate(outputs.ravel()):
+        normals[at] = normal_of(output, unit)
+    return normals.reshape(outputs.shape)
