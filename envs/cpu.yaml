@@ -3,6 +3,7 @@ channels:
   - conda-forge
 dependencies:
   - python >=3.11
+  - cloudpickle >=3.1
   - filelock >=3.13
   - ftfy >=6.2
   - h5py >=3.11
@@ -17,3 +18,4 @@ dependencies:
   - pyyaml >=6.0.3
   - scipy >=1.15
   - simpleeval >=1.0
+  - threadpoolctl >=3.5

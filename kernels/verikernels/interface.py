@@ -154,6 +154,12 @@ class Kernel(ABC):
     shares_device: ClassVar[bool] = False
     """Whether two batches may share a GPU. This must be false if the kernel measures or limits time."""
 
+    is_pointwise: ClassVar[bool] = False
+    """Whether it is a plain function or a program: its points run one by one, and tell its outputs.
+
+    Its `identity` then covers its code, in place of the hashes of its files.
+    """
+
     runs_user_code: bool = False
     """Whether solving runs a user's Python, which may read files that no parameter names."""
 
@@ -170,6 +176,10 @@ class Kernel(ABC):
 
     def for_points(self, points: Points) -> "Kernel":
         """Return this kernel with the outputs that these resolved points produce."""
+        return self
+
+    def with_outputs(self, n_axes: Mapping[str, int]) -> "Kernel":
+        """Return a pointwise kernel with these outputs, each with its number of axes."""
         return self
 
     def with_setup(self, setup: Mapping[str, Any]) -> "Kernel":

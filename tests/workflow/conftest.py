@@ -32,6 +32,7 @@ class Project:
     def __init__(self, root):
         self.root, self.study, self.folder = root, root / "study.yaml", Folder(root / "out" / "study")
         self.damage = []
+        self.threads = 1
 
     def write(self, text):
         if text is not None:
@@ -72,7 +73,7 @@ class Project:
 
     def solve(self, *shards):
         for shard in shards or self.plan.header.to_solve:
-            with self.evaluator() as evaluator:
+            with self.evaluator(self.threads) as evaluator:
                 print(evaluator.solve(read_task(self.plan_file, shard)))
 
     def finish(self, threads=1):
@@ -98,12 +99,14 @@ class Project:
         (shard,) = self.plan.header.to_solve
         manifest = read_manifest(self.folder, shard)
         with h5py.File(self.folder.shard(shard), "r+") as file:
-            scalars = {name: column.copy() for name, column in read_columns(file, "scalars").items()}
+            columns = read_columns(file, "scalars") if "scalars" in file else {}
+            scalars = {name: column.copy() for name, column in columns.items()}
             for name, values in changes.items():
                 stored = scalars[name] if name in scalars else file[f"arrays/{name}/data"]
                 stored[: np.size(values)] = values
-            del file["scalars"]
-            write_columns(file, "scalars", scalars)
+            if scalars:
+                del file["scalars"]
+                write_columns(file, "scalars", scalars)
         write_manifest(self.folder, shard, frozenset(manifest.outputs), manifest.provenance)
         self.finish()
         return self["verdict"]

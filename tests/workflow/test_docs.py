@@ -13,7 +13,11 @@ from verisweep.cli import generated_docs as reference
 ROOT = Path(__file__).parents[2]
 PAGES = [
     ROOT / "README.md",
-    *(page for page in sorted(ROOT.glob("docs/*.md")) if not re.search("tutorial|own-kernel", page.name)),
+    *(
+        page
+        for page in sorted(ROOT.glob("docs/*.md"))
+        if not re.search("tutorial|own-kernel|functions", page.name)
+    ),
 ]
 """A tutorial's blocks belong together, and its kernel's tests run them."""
 

@@ -143,6 +143,22 @@ def test_from_python_with_stored_points_that_a_job_probes(project, toy, monkeypa
         assert [job["State"] for job in jobs(project, rule)] == ["COMPLETED"]
 
 
+def test_a_functions_points_are_timed_and_then_spread_over_jobs(project, toy):
+    source = """import os, time
+def f(x: int):
+    with open(os.environ["TOY_LOG"], "a") as log:
+        log.write(f"{x}\\n")
+    time.sleep(1.2)
+    return 2 * x
+"""
+    project.put("model.py", source)
+    text = f"kernel: model.py:f\nsweep: [grid: {{x: {[*range(12)]}}}]"
+    with submitted(project, text, shard_s=8) as run:
+        assert run.wait(600) == 0
+    assert project["value"].tolist() == [*range(0, 24, 2)] and sorted(toy.solved()) == [*range(12)]
+    assert (len(jobs(project, "probe")), len(jobs(project, "solve"))) == (1, 2)
+
+
 @pytest.mark.parametrize(
     ("config", "field"),
     [({}, "tres-per-job"), ({"slurm_gres": "gpu:1"}, "tres-per-node")],

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from verisweep.api import FailedPointsWarning, run
     from verisweep.errors import StoreError
     from verisweep.store.dataset import open_results
+    from verisweep.user_kernels.pointwise.checks import checked_by
 
 __version__ = "0.2.0.dev0"
 __all__ = [
@@ -23,6 +24,7 @@ __all__ = [
     "Status",
     "StoreError",
     "__version__",
+    "checked_by",
     "open_results",
     "run",
 ]
@@ -37,6 +39,7 @@ _HOMES = {
     "Output": "verikernels.interface",
     "Status": "verikernels",
     "StoreError": "verisweep.errors",
+    "checked_by": "verisweep.user_kernels.pointwise.checks",
     "open_results": "verisweep.store.dataset",
     "run": "verisweep.api",
 }

@@ -2,8 +2,11 @@
 
 import inspect
 import os
+import tempfile
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from verikernels.errors import InputError, nearest
@@ -33,8 +36,9 @@ def run(
     Parameters
     ----------
     study
-        The path of a study file, or a dict with the same keys. In a dict, values may be NumPy arrays, a
-        `table` may be a pandas DataFrame, and paths start from the current folder.
+        The path of a study file, or a dict with the same keys. In a dict, the `kernel` may be a function,
+        values may be NumPy arrays, a `table` may be a pandas DataFrame, and paths start from the current
+        folder.
     name
         The study's folder under `results`. By default it is named after the file, or after a dict's kernel.
     results
@@ -61,7 +65,8 @@ def run(
         If the run cannot finish, as on a full disk. The points that were finished are kept.
     """
     if not isinstance(study, str | os.PathLike | Mapping):
-        raise InputError(f"study is a {type(study).__name__}; give the path of a study file, or a dict")
+        remedy = 'a dict such as {"kernel": function, "sweep": ...}' if callable(study) else "a dict"
+        raise InputError(f"study is a {type(study).__name__}; give the path of a study file, or {remedy}")
     _refuse_call_from_kernel()
     # The processes start first, so that they import their libraries while this one imports its own.
     (processes := warm_processes()).start()
@@ -74,25 +79,39 @@ def run(
     keywords = ["report", "profile", *(key for key in Settings.model_fields if key != "studies")]
     if unknown := [key for key in settings if key not in keywords]:
         raise InputError(f"{unknown[0]}: unknown keyword; {nearest(unknown[0], keywords)}")
-    given = plain_value(study) if isinstance(study, Mapping) else os.fspath(study)
     settings = plain_value({"name": name, "results": results, "backend": backend, **settings})
-    with processes.direct_run() as process:
-        loaded = process.call("load", given, settings)
-        for message in loaded.warnings:
-            warnings.warn(message, stacklevel=2)
-        if profile is None:
-            process.send("run", bool(report))
-            preload(["xarray"])
-            process.receive()
-            found = open_results(loaded.folder.results)
-            failures = failure_warning(loaded.folder.results)
-    if profile is not None:
-        text = loaded.text if isinstance(study, Mapping) else None
-        run_snakemake(loaded.path, text, loaded.folder, loaded.settings, os.fspath(profile), report)
-        found, failures = open_results(loaded.folder.results), failure_warning(loaded.folder.results)
+    with _with_function_in_file(study) as in_file:
+        given = plain_value(in_file) if isinstance(in_file, Mapping) else os.fspath(in_file)
+        with processes.direct_run() as process:
+            loaded = process.call("load", given, settings)
+            for message in loaded.warnings:
+                warnings.warn(message, stacklevel=2)
+            if profile is None:
+                process.send("run", bool(report))
+                preload(["xarray"])
+                process.receive()
+                found = open_results(loaded.folder.results)
+                failures = failure_warning(loaded.folder.results)
+        if profile is not None:
+            run_snakemake(
+                loaded.path, loaded.text, loaded.folder, loaded.settings, os.fspath(profile), report
+            )
+            found, failures = open_results(loaded.folder.results), failure_warning(loaded.folder.results)
     if failures:
         warnings.warn(failures, FailedPointsWarning, stacklevel=2)
     return found
+
+
+@contextmanager
+def _with_function_in_file(study: Any) -> Iterator[Any]:
+    """If the study's kernel is a function, put a temporary file in its place, which any process can load."""
+    if not (isinstance(study, Mapping) and callable(study.get("kernel"))):
+        yield study
+        return
+    from verisweep.user_kernels.pointwise.pickled import write_function
+
+    with tempfile.TemporaryDirectory() as folder:
+        yield {**study, "kernel": write_function(study["kernel"], Path(folder))}
 
 
 def _refuse_call_from_kernel() -> None:

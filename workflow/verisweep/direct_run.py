@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -33,12 +33,14 @@ from verisweep.store.files import Folder
 from verisweep.store.locking import lock_folder
 from verisweep.store.plans import clear_leftovers, put_in_force, write_plan
 from verisweep.study.from_python import study_from_dict
+from verisweep.study.kernel_origin import PICKLED
 from verisweep.study.load import Study, load_study
 
 _MOST_INDEXES = 4
 # Importing these starts no thread and no CUDA, so a fork server may do it for later calls.
 _SAFE_TO_PRELOAD = {
     *("h5py", "jinja2", "matplotlib", "numpy", "pandas", "pydantic", "scipy", "verisweep", "yaml"),
+    *("cloudpickle", "threadpoolctl"),
     *sys.stdlib_module_names,
 }
 
@@ -49,7 +51,8 @@ _indexes: dict[Folder, Index] = {}
 @dataclass(frozen=True)
 class Loaded:
     path: Path
-    text: str
+    text: str | None
+    """For a dict, the text of a study file that is the same."""
     folder: Folder
     settings: dict[str, Any]
     """Those that differ from their defaults, other than the folder's."""
@@ -90,7 +93,11 @@ class DirectRun:
                     f"{root / loaded.path.stem} is another study's, so the results are in {self._folder.root}"
                 )
         given = chosen.model_dump(exclude_defaults=True, exclude={"name", "results"})
-        return Loaded(loaded.path, loaded.text, self._folder, given, [str(one.message) for one in caught])
+        text = loaded.text if isinstance(study, dict) else None
+        if isinstance(study, dict) and loaded.origin.name.endswith(PICKLED):
+            # The function's temporary folder is left out of the study's own text, or no two runs would match.
+            self._study = replace(loaded, text=loaded.text.replace(f"{Path(study['kernel']).parent}/", "", 1))
+        return Loaded(loaded.path, text, self._folder, given, [str(one.message) for one in caught])
 
     def run(self, report: bool) -> None:
         """The folder stays locked until `finish`, so that the caller opens this run's results."""

@@ -7,5 +7,8 @@ _ROOT = _PACKAGE / "files" if (_PACKAGE / "files").is_dir() else _PACKAGE.parent
 
 SNAKEFILE = _ROOT / "Snakefile"
 ENVIRONMENTS = _ROOT / "envs"
-EXAMPLES = (_ROOT / "config" / "studies", _ROOT / "examples" / "own_kernel")
+EXAMPLES = (
+    _ROOT / "config" / "studies",
+    *(_ROOT / "examples" / own for own in ("function", "program", "own_kernel")),
+)
 PROFILES = _ROOT / "workflow" / "profiles"

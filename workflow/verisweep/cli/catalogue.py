@@ -24,16 +24,24 @@ def new(example: str | None, study: Path | None) -> None:
     source, study = examples[example], study or Path()
     study = study / source.name if study.is_dir() else study
     study = study if study.suffix.lower() in (".yaml", ".yml") else study.with_name(f"{study.name}.yaml")
-    copies = {study: source} | {
-        study.parent / name: source.parent / name for name in load_study(source).inputs.hashes
-    }
+    # A study that must be built first cannot be loaded, and so takes all the files of its folder.
+    steps = re.findall(r"(?m)^# First: (.*)", source.read_text("utf-8"))
+    names = (
+        sorted({one.name for one in source.parent.iterdir()} - {source.name})
+        if steps
+        else load_study(source).inputs.hashes
+    )
+    copies = {study: source} | {study.parent / name: source.parent / name for name in names}
     for target, original in copies.items():
         if target.exists() and target.read_bytes() != original.read_bytes():
             raise InputError(f"{target} exists, and is left as it is; name another file, or another folder")
     for target, original in copies.items():
         target.parent.mkdir(parents=True, exist_ok=True)
         target.write_bytes(original.read_bytes())
-    print(f"Wrote {', '.join(map(str, copies))}. Next: verisweep run {shlex.quote(str(study))}")
+    if steps and study.parent != Path():
+        steps = [f"(cd {shlex.quote(str(study.parent))} && {step})" for step in steps]
+    commands = " && ".join([*steps, f"verisweep run {shlex.quote(str(study))}"])
+    print(f"Wrote {', '.join(map(str, copies))}. Next: {commands}")
 
 
 def _headline(example: Path) -> str:
@@ -54,6 +62,9 @@ def kernels(kernel: str | None) -> None:
     for (key, value), form in reference.forms_of(found).items() if not found.setup else ():
         print(f"\nWith {key}: {value}")
         _print_table(reference.parameter_rows(reference.own_parameters(form, found)))
+    if found.is_pointwise:
+        print("\nIts outputs are whatever its points return.")
+        return
     print()
     _print_table([("OUTPUT", "DIMENSIONS", "STORED", "MEANING"), *reference.output_rows(found.outputs)])
     if found.forms and not found.setup:

@@ -128,7 +128,11 @@ def schema(kernels: Mapping[str, Kernel]) -> Schema:
         "A verisweep study",
         found["$defs"] | {section.__name__: section.model_json_schema() for section in (Range, Interval)},
     )
-    found["properties"]["kernel"] = {"anyOf": [{"enum": [*kernels]}, {"type": "string"}]}
+    found["properties"]["kernel"] = {
+        "anyOf": [{"enum": [*kernels]}, {"type": "string"}, {"$ref": "#/$defs/Program"}]
+    }
+    found["$defs"]["Program"]["properties"]["outputs"]["type"] = ["array", "string"]
+    found["$defs"]["Program"]["properties"]["command"]["items"]["type"] = ["string", "integer"]
     for key in ("keep", "depends"):
         found["properties"][key]["type"] = ["array", "string"]
     found["allOf"] = []
@@ -167,7 +171,7 @@ def _for_kernel(kernel: Kernel, label: str, definitions: Schema) -> Schema:
     )
     found = {"fixed": defined("fixed", _value), "sweep": {"items": {"properties": blocks}}}
     found["derived"] = {} if is_open else {"propertyNames": {"enum": [*parameters]}}
-    if not kernel.forms:
+    if not (kernel.forms or kernel.is_pointwise):
         found |= {
             "keep": {"items": {"enum": keepable(kernel.outputs)}},
             "targets": {"propertyNames": {"enum": [*in_results(kernel.outputs)]}},

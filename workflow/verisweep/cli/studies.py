@@ -56,7 +56,9 @@ def plan(study: Path, results: Path | None, backend: str | None) -> None:
         if made.probe:
             facts["stored"] += ", if a probe of them gives the same answers again"
         facts["to compute"] = f"{n_new:,}, in {len(sizes):,} shard(s)"
-        if n_new:
+        if n_new and loaded.kernel.is_pointwise:
+            facts["solving"] = "one point on each core; their time and size are not known before the run"
+        elif n_new:
             seconds = duration_text(sum(size.solve_s for size in sizes))
             facts["solving"] = (
                 f"about {seconds} of one {'GPU' if own == 'cuda' else 'core'}, and some seconds to start"

@@ -10,6 +10,7 @@ from verikernels.interface import Outcome
 from verikernels.parameters import Column
 from verisweep.engine.collect.columns import read_outcome
 from verisweep.engine.index import Index
+from verisweep.engine.piloting import time_points
 from verisweep.engine.planning import Options, make_plan
 from verisweep.engine.probing import probe_stored_points
 from verisweep.engine.solving import solve_shard
@@ -71,6 +72,10 @@ class Evaluator:
         for reason in probe_stored_points(self.pool, self.index.folder, probe):
             self.explain(reason)
         self._probed |= probe.header.probed_shards
+
+    def time_points(self, pilot: Plan) -> float:
+        """Returns the seconds that a point takes on one core."""
+        return time_points(self.pool, self.index.folder, pilot)
 
     def solve(self, task: ShardTask) -> str:
         """Returns a line that says what was done."""

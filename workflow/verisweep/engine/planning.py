@@ -35,6 +35,10 @@ _LEAST_SHARD_S = 2.0
 _SHARD_BYTES = 2**31
 _SHARD_POINTS = 500_000
 _MOST_STORED_BYTES = 2**44
+ESTIMATES_ARE_WITHIN = 3
+"""A cluster job asks for this many times its estimated time."""
+_UNTIMED_S = 600.0
+_MOST_TIMED = 2**14
 
 
 @dataclass(frozen=True)
@@ -50,12 +54,20 @@ class Options:
     """Shards that have been through a probe in this run."""
     cohort: str = ""
     """That of this run's earlier rounds, if it has had any."""
+    cores_a_job: int = 0
+    """On a cluster, where a job must ask for its time: a `solve` job's cores."""
+    point_s: float | None = None
+    """The time of one of a pointwise kernel's points, once a pilot has measured it."""
 
 
 def make_plan(study: Study, index: Index, options: Options, explain: Explain) -> Plan:
     folder, stored = index.folder, find_stored_points(study, index, options.recompute, explain)
     missing = np.flatnonzero(stored.source < 0)
     unique = missing[_is_last(study.ids[missing])]
+    needs_pilot = bool(options.cores_a_job) and study.kernel.is_pointwise and options.point_s is None
+    if needs_pilot:
+        timeout_s = study.document.timeout_s
+        options = replace(options, point_s=timeout_s / ESTIMATES_ARE_WITHIN if timeout_s else _UNTIMED_S)
     new_shards = _split(study, unique, folder, options)
     request = _digest(
         study.text, study.ids, sorted(study.wanted), study.inputs.hashes, __version__, options.workflow_hash
@@ -93,26 +105,42 @@ def make_plan(study: Study, index: Index, options: Options, explain: Explain) ->
         n_points=len(source),
         axes=study.axes,
         sources=sources,
-        to_verify={shard: _size(study, rows, options.backend) for shard, rows in members.items()},
+        to_verify={shard: _size(study, rows, options) for shard, rows in members.items()},
         damaged=stored.damaged,
         recompute=[*options.recompute],
         shares_device=study.kernel.shares_device,
         cohort=(options.cohort or [name, *cohorts_of(stored)][-1]) if study.kernel.runs_user_code else "",
         checked_by=stored.checked_by,
         retries=options.retries,
+        is_pointwise=study.kernel.is_pointwise,
+        identity=study.kernel.identity,
+        timeout_s=study.document.timeout_s,
     )
     plan = Plan(header, study.points, {"point_id": study.ids, "source": source, "row": row}, members)
-    return replace(plan, probe=_probe(study, plan, stored, options.probed)) if stored.usages else plan
+    probe = _probe(study, plan, stored, options) if stored.usages else None
+    if not probe and needs_pilot and len(unique) > options.cores_a_job:
+        probe = _pilot(study, plan, unique, options)
+    return replace(plan, probe=probe)
 
 
-def _probe(study: Study, plan: Plan, stored: StoredPoints, probed: Set[str]) -> Plan | None:
-    chosen = points_to_probe(stored, Path(study.inputs.folder), probed)
+def _pilot(study: Study, plan: Plan, missing: Column, options: Options) -> Plan:
+    """A probe of new points from all over the study. Only its first round must fit into its job."""
+    rows = np.random.default_rng(0).choice(missing, min(len(missing), _MOST_TIMED), replace=False)
+    name, size = f"{plan.header.name}{uuid4().hex[:6]}", _size(study, rows[: options.cores_a_job], options)
+    header = replace(
+        plan.header, name=name, n_points=len(rows), to_verify={f"{name}-000": size}, is_pilot=True
+    )
+    return Plan(header, take(plan.points, rows), take(plan.places, rows), {})
+
+
+def _probe(study: Study, plan: Plan, stored: StoredPoints, options: Options) -> Plan | None:
+    chosen = points_to_probe(stored, Path(study.inputs.folder), options.probed)
     if not chosen:
         return None
     rows, name = np.concatenate([own for _, own in chosen.values()]), f"{plan.header.name}{uuid4().hex[:6]}"
     # The further points are solved only while the budget lasts.
     first = np.concatenate([own[: cohort.n_first] for cohort, own in chosen.values()])
-    size = _size(study, first, plan.header.backend)
+    size = _size(study, first, options)
     header = replace(
         plan.header,
         name=name,
@@ -156,13 +184,15 @@ def _is_last(ids: Column) -> Column:
     return find(ids, ids) == np.arange(len(ids)) if (keys[1:] == keys[:-1]).any() else np.ones(len(ids), bool)
 
 
-def _estimate(study: Study, rows: Column) -> Estimate:
-    return study.kernel.estimate(study.inputs.locate(study.kernel, take(study.points, rows)), study.wanted)
+def _estimate(study: Study, rows: Column, options: Options) -> Estimate:
+    found = study.kernel.estimate(study.inputs.locate(study.kernel, take(study.points, rows)), study.wanted)
+    return replace(found, cpu_s=np.full(len(rows), options.point_s)) if options.point_s else found
 
 
-def _size(study: Study, rows: Column, backend: str) -> ShardSize:
-    estimate = _estimate(study, rows)
-    seconds, stored = estimate.cuda_s if backend == "cuda" else estimate.cpu_s, 1.0 * estimate.stored_bytes
+def _size(study: Study, rows: Column, options: Options) -> ShardSize:
+    estimate = _estimate(study, rows, options)
+    seconds = estimate.cuda_s if options.backend == "cuda" else estimate.cpu_s
+    stored = 1.0 * estimate.stored_bytes
     sums = (seconds.sum(), estimate.memory_bytes.max(), stored.sum(), stored.max())
     return ShardSize(len(rows), *map(float, sums))
 
@@ -174,12 +204,15 @@ def _split(study: Study, rows: Column, folder: Folder, options: Options) -> list
     batch = group_codes(study.kernel.batch_keys(take(study.points, rows)), len(rows))
     rows = rows[np.argsort(batch, kind="stable")]
     with within(study.path):
-        estimate = _estimate(study, rows)
+        estimate = _estimate(study, rows, options)
         # Once in the shards, and again in results.h5.
         _check_disk(2 * float(np.sum(estimate.stored_bytes, dtype=float)), folder)
     seconds = estimate.cuda_s if options.backend == "cuda" else estimate.cpu_s
     shard_s = options.shard_s or _SHARD_S[options.backend]
     load = np.clip(np.maximum(seconds / shard_s, estimate.stored_bytes / _SHARD_BYTES), 1 / _SHARD_POINTS, 1)
+    if study.kernel.is_pointwise and options.cores_a_job:
+        # However long the points are, each of a job's cores gets one.
+        load = np.minimum(load, 1 / options.cores_a_job)
     total = load.sum()
     n_shards = math.ceil(total - 1e-9)
     # As many for each device, if each then has enough to be worth its start.

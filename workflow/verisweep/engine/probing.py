@@ -10,9 +10,10 @@ from pathlib import Path
 
 import numpy as np
 
+from verikernels.verdicts import Status
 from verisweep.engine.agreement import LOOSE, TIGHT
 from verisweep.engine.audit.stored_answers import ShardAnswers
-from verisweep.engine.workers.batch_runner import BatchRunner, running
+from verisweep.engine.workers.running import Runner, running
 from verisweep.engine.workers.worker_pool import WorkerPool
 from verisweep.errors import StoreError
 from verisweep.store.files import Folder
@@ -20,7 +21,7 @@ from verisweep.store.plans import Plan, Probed
 from verisweep.store.shards import Manifest, read_states, require_sound
 from verisweep.store.stamps import Stamps, is_installed
 from verisweep.store.usage import Doubt, Usage, read_usage, write_usage
-from verisweep.user_kernels.repeating import Answer, answer_at, differences, noise_floors
+from verisweep.user_kernels.repeating import Answer, answer_at, differences, noise_floors, repeatable
 
 # Below this, two answers differ only by the order of their sums.
 _ROUNDING = {8: 1e-12, 4: 1e-6}
@@ -29,7 +30,7 @@ _ROUNDING = {8: 1e-12, 4: 1e-6}
 def probe_stored_points(pool: WorkerPool, folder: Folder, probe: Plan) -> list[str]:
     """Mark each cohort as outdated or as confirmed. Returns a reason for each that is outdated."""
     header = probe.header
-    with running(pool, probe.task(next(iter(header.to_verify))), lambda: None) as runner:
+    with running(pool, folder, probe.task(next(iter(header.to_verify))), lambda: None) as runner:
         prober = _Prober(folder, probe, runner, pool.usage)
         reasons = {name: prober.reason_against(cohort) for name, cohort in header.to_probe.items()}
     # The outdated come first, since the others may take the name of an outdated cohort.
@@ -43,7 +44,7 @@ def probe_stored_points(pool: WorkerPool, folder: Folder, probe: Plan) -> list[s
 
 
 class _Prober:
-    def __init__(self, folder: Folder, probe: Plan, runner: BatchRunner, usage: Usage) -> None:
+    def __init__(self, folder: Folder, probe: Plan, runner: Runner, usage: Usage) -> None:
         """`usage` grows as the points are solved."""
         self._folder, self._probe, self._runner, self._usage = folder, probe, runner, usage
         self._shard_of = np.array(probe.header.sources)[probe.places["source"]]
@@ -52,7 +53,9 @@ class _Prober:
     def reason_against(self, cohort: Probed) -> str:
         """Why the cohort's answers cannot be used any longer, or ""."""
         started, doubt, n_agreed = time.monotonic(), cohort.doubt, 0
-        for at in np.flatnonzero(np.isin(self._shard_of, cohort.shards)).tolist():
+        places = np.flatnonzero(np.isin(self._shard_of, cohort.shards))
+        self._runner.expect(places[: cohort.n_first])
+        for at in places.tolist():
             if n_agreed == cohort.n_first and (doubt := self._doubt_now(cohort)) == Doubt.FEW:
                 break
             # The first point's time may be a compiler's, so a second is always tried.
@@ -81,7 +84,9 @@ class _Prober:
     def _differences(self, at: int) -> list[str]:
         manifest, answers, floors = self._stored(str(self._shard_of[at]))
         stored, (alone,) = answers.answer(int(self._probe.places["row"][at])), self._solve(at, at + 1)
-        outputs = self._runner.outputs
+        if (outputs := self._runner.outputs) is None:
+            names = differences(None, alone, stored, TIGHT, floors)
+            return repeatable(names, alone, lambda: self._solve(at, at + 1)[0])
         loosely = differences(outputs, alone, stored, LOOSE, floors)
         if loosely or manifest.provenance["backend"] != self._probe.header.backend:
             return loosely
@@ -98,9 +103,12 @@ class _Prober:
     def _solve(self, start: int, stop: int) -> list[Answer]:
         answers = []
         for rows, fresh in self._runner.solve(slice(start, stop)):
-            if isinstance(fresh, str):
+            if isinstance(fresh, str) or (
+                self._runner.outputs is None and (fresh.status == Status.ERROR).any()
+            ):
+                cause = fresh if isinstance(fresh, str) else fresh.messages[int(fresh.status.argmax())]
                 raise StoreError(
-                    f"a stored point can no longer be solved, so the others cannot be trusted: {fresh}. "
+                    f"a stored point can no longer be solved, so the others cannot be trusted: {cause}. "
                     "Mend that and run again, or discard them with recompute=all"
                 )
             answers += [answer_at(fresh, row) for row in range(rows.stop - rows.start)]
@@ -108,7 +116,9 @@ class _Prober:
 
     def _read(self, shard: str) -> tuple[Manifest, ShardAnswers, dict[str, float]]:
         manifest, status = require_sound(self._folder, shard), read_states(self._folder, shard, "")["status"]
-        answers = ShardAnswers(self._folder, shard, {*self._probe.header.wanted}, status)
+        answers = ShardAnswers(
+            self._folder, shard, {*(self._probe.header.wanted or manifest.outputs)}, status
+        )
         return manifest, answers, noise_floors(answers.scalars)
 
 

@@ -13,7 +13,8 @@ from verikernels.interface import Outcome
 from verikernels.parameters import take
 from verikernels.verdicts import Status, Verdict
 from verisweep.engine.agreement import TIGHT
-from verisweep.engine.workers.batch_runner import BatchRunner, running
+from verisweep.engine.workers.batch_runner import BatchRunner
+from verisweep.engine.workers.running import Runner, running
 from verisweep.engine.workers.worker_pool import WorkerPool
 from verisweep.errors import StoreError
 from verisweep.store.files import Folder, create_hdf5, write_columns
@@ -21,7 +22,7 @@ from verisweep.store.journal import Journal
 from verisweep.store.plans import ShardTask
 from verisweep.store.shards import ShardWriter, write_manifest
 from verisweep.store.usage import write_usage
-from verisweep.user_kernels.repeating import answer_at, differences
+from verisweep.user_kernels.repeating import Answer, answer_at, differences, repeatable
 
 
 def solve_shard(pool: WorkerPool, folder: Folder, task: ShardTask, on_solved: Callable[[int], object]) -> str:
@@ -37,7 +38,7 @@ def solve_shard(pool: WorkerPool, folder: Folder, task: ShardTask, on_solved: Ca
 
     with ExitStack() as until_stored:
         until_stored.push(partial(_save_after_interrupt, journal))
-        with running(pool, task, journal.flush) as runner:
+        with running(pool, folder, task, journal.flush) as runner:
             started, clock = datetime.now(UTC), time.perf_counter()
             file = until_stored.enter_context(create_hdf5(folder.shard(shard)))
             writer = ShardWriter(file, runner.outputs, len(ids))
@@ -49,7 +50,7 @@ def solve_shard(pool: WorkerPool, folder: Folder, task: ShardTask, on_solved: Ca
                 raise BackendError(
                     f"{runner.n_killed:,} point(s) ran out of memory; the next attempt has more"
                 )
-            if header.cohort and header.backend == "cuda":
+            if header.cohort and header.backend == "cuda" and isinstance(runner, BatchRunner):
                 _check_batches(writer, runner, header.verify_budget_s)
             machine = pool.machine()
         writer.finish(task.points, ids)
@@ -60,7 +61,7 @@ def solve_shard(pool: WorkerPool, folder: Folder, task: ShardTask, on_solved: Ca
         with create_hdf5(folder.replaced(shard)) as file:
             write_columns(file, "states", {"point_id": ids})
     times = {"started": started.isoformat(timespec="seconds"), "elapsed_s": elapsed_s}
-    write_manifest(folder, shard, frozenset(header.wanted), machine | times)
+    write_manifest(folder, shard, writer.names, machine | times)
     journal.discard()
     resumed = f", of which an earlier job had finished {n_resumed:,}" if n_resumed else ""
     return f"solved {len(ids):,} point(s) on {header.backend} in {elapsed_s:.1f} s{resumed}"
@@ -72,19 +73,25 @@ def _save_after_interrupt(journal: Journal, kind: type[BaseException] | None, *_
             journal.flush()
 
 
-def _still_holds(runner: BatchRunner, row: int, earlier: Outcome) -> bool:
-    ((_, fresh),) = runner.solve(slice(row, row + 1))
-    if isinstance(fresh, str):
-        return False
-    return not differences(runner.outputs, answer_at(fresh, 0), answer_at(earlier, 0), TIGHT, {})
+def _still_holds(runner: Runner, row: int, earlier: Outcome) -> bool:
+    def solve() -> Answer:
+        ((_, fresh),) = runner.solve(slice(row, row + 1))
+        return {"status": Status.ERROR} if isinstance(fresh, str) else answer_at(fresh, 0)
+
+    names = differences(runner.outputs, fresh := solve(), answer_at(earlier, 0), TIGHT, {})
+    return not (repeatable(names, fresh, solve) if runner.outputs is None else names)
 
 
-def _fill(
-    writer: ShardWriter, runner: BatchRunner, journal: Journal, on_solved: Callable[[int], object]
-) -> int:
+def _fill(writer: ShardWriter, runner: Runner, journal: Journal, on_solved: Callable[[int], object]) -> int:
     """Write every row, from the journal where it has one. Returns how many points the journal had."""
-    n_resumed = 0
-    for rows, kept in journal.stretches():
+
+    def note(rows: slice, answer: Outcome | str) -> None:
+        if isinstance(answer, Outcome):
+            journal.add(rows, answer)
+        on_solved(rows.stop - rows.start)
+
+    n_resumed, runner.on_finished = 0, note
+    for rows, kept in journal.stretches(runner.expect):
         if kept:
             writer.add(rows.start, kept)
             n_resumed += rows.stop - rows.start
@@ -92,11 +99,9 @@ def _fill(
             continue
         for solved, answer in runner.solve(rows):
             if isinstance(answer, Outcome):
-                journal.add(solved, answer)
                 writer.add(solved.start, answer)
             else:
                 writer.add_error(solved, answer)
-            on_solved(solved.stop - solved.start)
     return n_resumed
 
 

@@ -40,14 +40,18 @@ def _say(plan: Path, line: str) -> None:
 
 
 def probe(plan: Path, threads: int) -> None:
-    from verisweep.store.files import writing
+    from verisweep.store.files import replacing
     from verisweep.store.plans import read_plan
 
     with _evaluator(plan, threads) as evaluator:
         evaluator.explain = lambda reason: _say(plan, f"{reason}; computing its run's points again.")
-        evaluator.probe(read_plan(plan))
-    with writing(done := evaluator.index.folder.probed(plan.stem)):
-        done.touch()
+        if (whole := read_plan(plan)).header.is_pilot:
+            found = str(evaluator.time_points(whole))
+        else:
+            evaluator.probe(whole)
+            found = ""
+    with replacing(evaluator.index.folder.probed(plan.stem)) as temporary:
+        temporary.write_text(found)
 
 
 def generate(plan: Path) -> None:

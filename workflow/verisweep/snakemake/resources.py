@@ -3,6 +3,7 @@
 import math
 
 from verisweep.engine.batching import LAUNCH_BYTES
+from verisweep.engine.planning import ESTIMATES_ARE_WITHIN
 from verisweep.store.plans import PlanHeader, ShardSize
 
 # Python with its compilers; and the time to start it and to compile, on a cold node with a slow disk.
@@ -10,7 +11,7 @@ _BASE_BYTES = {"cpu": 1.2e9, "cuda": 4e9}
 _START_S = 240
 _BYTES_A_POINT = 1000
 _STORED_BYTES_A_SECOND = 30e6
-_ESTIMATES_ARE_WITHIN = 3
+_POINT_PROCESS_BYTES = 5e8
 _MOST_REFERENCE_BYTES = 2**32
 _LEAST_REPEATED = 4
 
@@ -21,6 +22,9 @@ def solve_request(header: PlanHeader, shard: str, threads: int, attempt: int) ->
     # A batch's outputs are in the worker, in the pipe, and twice with the writer.
     in_flight = 4 * min(size.stored_bytes, batch_bytes)
     n_bytes = _BASE_BYTES[header.backend] + 2 * batch_bytes * on_cpu + in_flight
+    if header.is_pointwise:
+        threads = min(threads, size.n_points)
+        n_bytes += threads * _POINT_PROCESS_BYTES
     return _request(size, n_bytes, size.solve_s / (threads if on_cpu else 1), attempt)
 
 
@@ -30,6 +34,9 @@ def verify_request(header: PlanHeader, shard: str, attempt: int) -> dict[str, in
     n_bytes = _BASE_BYTES["cpu"] + 2 * batch_bytes + 4 * size.point_stored_bytes
     # A user's kernel has a few points solved again, whatever the budget.
     repeats_s = _LEAST_REPEATED * size.solve_s / size.n_points if header.cohort else 0
+    if header.is_pointwise:
+        # Its check runs on every point again, and is taken to be a small part of solving.
+        repeats_s = size.solve_s / 10
     # A kernel with a second route has a budget for each.
     return _request(size, n_bytes, 2 * header.verify_budget_s + repeats_s, attempt)
 
@@ -41,7 +48,7 @@ def _batch_bytes(size: ShardSize, launch_bytes: int) -> float:
 def _request(size: ShardSize, n_bytes: float, work_s: float, attempt: int) -> dict[str, int]:
     """The resources of one attempt at a job. `runtime` is in minutes."""
     n_bytes += _BYTES_A_POINT * size.n_points
-    seconds = _START_S + _ESTIMATES_ARE_WITHIN * work_s + size.stored_bytes / _STORED_BYTES_A_SECOND
+    seconds = _START_S + ESTIMATES_ARE_WITHIN * work_s + size.stored_bytes / _STORED_BYTES_A_SECOND
     return {
         "mem_mb": math.ceil(n_bytes / 1e8) * 100 * 2 ** (attempt - 1),
         "runtime": math.ceil(seconds / 60) * 3 ** (attempt - 1),

@@ -37,6 +37,7 @@ from verisweep.store.plans import PlanHeader, write_plan
 from verisweep.study.load import Study, load_study
 
 _PACKAGE = Path(__file__).parents[1]
+CLUSTER_THREADS = {"cpu": 4, "cuda": 2}
 _MOST_VERIFY_CORES = 16
 _SPARE_CORES = 4
 
@@ -60,6 +61,7 @@ class Session:
         self._plans: dict[str, PlanHeader] = {}
         self._probes: dict[str, PlanHeader] = {}
         self._probed: dict[str, frozenset[str]] = defaultdict(frozenset)
+        self._point_s: dict[str, float] = {}
         self._loaded: dict[str, Study] = {}
         """Kept while a probe runs, so that an edit in that time does not reach this run."""
         self._said: set[str] = set()
@@ -88,9 +90,14 @@ class Session:
         workflow_hash = hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()[:16]
         n_devices = len(backends.gpus()) if backend == "cuda" and run.is_local else 1
         recompute = ("all",) if run.forces_solving else self._recompute
-        shard_s = self.settings.shard_s
         return planning.Options(
-            backend, recompute, workflow_hash, shard_s, max(n_devices, 1), run.cluster_retries
+            backend,
+            recompute,
+            workflow_hash,
+            self.settings.shard_s,
+            max(n_devices, 1),
+            run.cluster_retries,
+            cores_a_job=0 if run.is_local else CLUSTER_THREADS["cpu"],
         )
 
     def folder(self, study: str) -> Folder:
@@ -109,6 +116,8 @@ class Session:
             if probe := self._probes.get(study):
                 self._await_probe(study, probe.name)
                 self._probed[study] |= probe.probed_shards
+                if probe.is_pilot:
+                    self._point_s[study] = float(self.folder(study).probed(probe.name).read_text())
             self._make_plan(study)
         return self._plans[study]
 
@@ -128,9 +137,10 @@ class Session:
 
         with warnings.catch_warnings(record=True) as caught:
             study = self._loaded.get(name) or self._load(name)
-            options = replace(self.options, probed=self._probed[name])
+            options = replace(self.options, probed=self._probed[name], point_s=self._point_s.get(name))
             if options.backend == "cuda" and not study.kernel.has_cuda:
-                say_once(f"{name}: its kernel's solve takes no xp, so the back end is cpu.")
+                if not study.kernel.is_pointwise:
+                    say_once(f"{name}: its kernel's solve takes no xp, so the back end is cpu.")
                 options = replace(options, backend="cpu", n_devices=1)
             plan = planning.make_plan(
                 study, Index(folder), options, lambda f: say_once(f"{name}: {f}; computing its points again.")
@@ -138,7 +148,10 @@ class Session:
         for warning in caught:
             say_once(f"{name}: warning: {warning.message}")
         if plan.probe:
-            self._say(f"{name}: some stored points are solved again, to see that they still hold.")
+            if plan.probe.header.is_pilot:
+                self._say(f"{name}: a few points are solved first, to see how long they take.")
+            else:
+                self._say(f"{name}: some stored points are solved again, to see that they still hold.")
             if run.executes:
                 self._loaded[name], self._probes[name] = study, plan.probe.header
                 write_plan(folder.probe(plan.probe.header.name), plan.probe)

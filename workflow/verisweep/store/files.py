@@ -73,6 +73,11 @@ class Folder:
         return self.root / "journals"
 
     @property
+    def failed(self) -> Path:
+        """The logs and folders of a function's or a program's points that have failed."""
+        return self.root / "failed"
+
+    @property
     def staging(self) -> Path:
         return self.root / "staging"
 

@@ -40,7 +40,10 @@ def _pieces(directory: Path) -> list[Path]:
 
 class Journal:
     def __init__(self, folder: Folder, shard: str, ids: Column, wanted: list[str], usage: Usage) -> None:
-        """`usage` is the shard's. If it has a cohort, a piece counts only while what it read is unchanged."""
+        """`usage` is the shard's. If it has a cohort, a piece counts only while what it read is unchanged.
+
+        If nothing is `wanted`, outcomes keep all their outputs.
+        """
         self._usage = usage
         self._folder, self._shard, self._ids, self._wanted = folder, shard, ids, wanted
         self._held: list[tuple[slice, Outcome]] = []
@@ -66,6 +69,7 @@ class Journal:
             arrays[f"{k}/messages"] = json.dumps(
                 [(int(row), text) for row, text in outcome.messages.items()]
             ).encode()
+            arrays[f"{k}/names"] = np.array([*outcome.outputs], str)
             arrays |= {f"{k}/outputs/{name}": array for name, array in outcome.outputs.items()}
             arrays |= {f"{k}/lengths/{name}": array for name, array in outcome.lengths.items()}
         path = self._folder.journals / self._shard / f"{self._held[0][0].start}-{self._held[-1][0].stop}.npz"
@@ -91,16 +95,21 @@ class Journal:
         """Try one row from each job of an earlier run, and pass over that job if the row fails."""
         batches, source, row = self._search()
         directories = np.array([piece.parent.name for piece, _ in batches] + [""])[source]
-        for name in [other.name for other in self._directories if other.name != self._shard]:
+        # This plan's own attempts and its pilot have the same name at their start.
+        for name in [one.name for one in self._directories if not one.name.startswith(plan_of(self._shard))]:
             if (rows := np.flatnonzero(directories == name)).size:
                 last = int(rows[-1])
                 outcome = self._load(*batches[source[last]])
-                if not outcome or not still_holds(last, _part(outcome, row[last], 1)):
+                if not outcome or not still_holds(last, part_of(outcome, row[last], 1)):
                     self._directories.remove(self._folder.journals / name)
 
-    def stretches(self) -> Iterator[tuple[slice, Outcome | None]]:
-        """All the shard's rows in order, each stretch with its outcome if a piece has it."""
+    def stretches(self, on_missing: Callable[[Column], None]) -> Iterator[tuple[slice, Outcome | None]]:
+        """All the shard's rows in order, each stretch with its outcome if a piece has it.
+
+        `on_missing` is first told all the rows that no piece has.
+        """
         batches, source, row = self._search()
+        on_missing(np.flatnonzero(source < 0))
         for directory in {batches[at][0].parent for at in np.unique(source[source >= 0])}:
             if earlier := read_usage(directory / _USAGE):
                 self._usage.merge(earlier)
@@ -112,7 +121,7 @@ class Journal:
             is_kept = source[start] >= 0 and outcome
             yield (
                 slice(start, stop),
-                _part(outcome, row[start], stop - start) if is_kept and outcome else None,
+                part_of(outcome, row[start], stop - start) if is_kept and outcome else None,
             )
 
     def _search(self) -> tuple[list[tuple[Path, int]], Column, Column]:
@@ -150,18 +159,19 @@ class Journal:
         try:
             with np.load(piece) as arrays:
                 status, verdict = arrays[f"{k}/states"]
+                names = self._wanted or arrays[f"{k}/names"].tolist()
                 return Outcome(
-                    {name: arrays[f"{k}/outputs/{name}"] for name in self._wanted},
+                    {name: arrays[f"{k}/outputs/{name}"] for name in names},
                     status,
                     verdict,
                     dict(json.loads(arrays[f"{k}/messages"].item())),
-                    {name: arrays[key] for name in self._wanted if (key := f"{k}/lengths/{name}") in arrays},
+                    {name: arrays[key] for name in names if (key := f"{k}/lengths/{name}") in arrays},
                 )
         except _UNREADABLE:
             return None
 
 
-def _part(outcome: Outcome, start: int, size: int) -> Outcome:
+def part_of(outcome: Outcome, start: int, size: int) -> Outcome:
     rows = slice(start, start + size)
     return Outcome(
         {name: array[rows] for name, array in outcome.outputs.items()},

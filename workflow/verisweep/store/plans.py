@@ -84,6 +84,13 @@ class PlanHeader:
     """For each old source that has been audited, the latest plan to do so before this one."""
     retries: int = 0
     """How often a cluster submits a failed job again, each time with more memory."""
+    is_pointwise: bool = False
+    """`Kernel.is_pointwise`"""
+    identity: str = ""
+    """`Kernel.identity`"""
+    timeout_s: float | None = None
+    is_pilot: bool = False
+    """Whether this is a probe that times new points."""
 
     @property
     def to_solve(self) -> dict[str, ShardSize]:
@@ -99,7 +106,7 @@ class PlanHeader:
 
     def load_kernel(self) -> Kernel:
         kernel, _ = self.origin.load()
-        if kernel.revision != self.revision:
+        if kernel.revision != self.revision or (self.is_pointwise and kernel.identity != self.identity):
             raise StoreError(f"the {kernel.name} kernel changed after the study was planned; run again")
         return kernel.with_setup(self.setup)
 
@@ -142,7 +149,7 @@ class Plan:
 
     def task(self, shard: str) -> ShardTask:
         """The task of one shard. A probe's plan has a single task, with all of its points."""
-        rows = slice(None) if self.header.to_probe else self.members[shard]
+        rows = slice(None) if self.header.to_probe or self.header.is_pilot else self.members[shard]
         return ShardTask(self.header, shard, take(self.points, rows), take(self.places, rows))
 
 

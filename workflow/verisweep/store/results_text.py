@@ -9,6 +9,7 @@ import numpy as np
 
 from verikernels.errors import shown
 from verikernels.parameters import Column
+from verisweep.store.files import Folder
 from verisweep.store.missing import is_filled
 from verisweep.store.results_reader import open_file, read_words
 
@@ -38,7 +39,15 @@ def describe_results(file: h5py.File, most_faults: int = _NAMED) -> tuple[list[s
     bad = np.flatnonzero((status == b"error") | (verdict == b"failed")).tolist()
     messages = file["message"].asstr()[()] if bad else []
     faults = {row: f"{'error' if status[row] == b'error' else 'failed'}: {messages[row]}" for row in bad}
-    return lines, describe_faults(file, faults, "; see its datasets status, verdict and message", most_faults)
+    named = describe_faults(file, faults, "; see its datasets status, verdict and message", most_faults)
+    if bad and (log := _log_of(file, bad[0])).exists():
+        named.append(f"the output of point {bad[0]} is in {log}, and any others are beside it")
+    return lines, named
+
+
+def _log_of(file: h5py.File, row: int) -> Path:
+    """Where a function's or a program's point has its log, if it has failed."""
+    return Folder(Path(file.filename).parent).failed / f"{file['point_id'].asstr()[row]}.log"
 
 
 def _tally(words: Column) -> dict[bytes, int]:

@@ -117,21 +117,34 @@ def compression(dtype: Any, padded: bool = False) -> dict[str, Any]:
 class ShardWriter:
     """Takes outcomes in the order of the shard's rows. Arrays go straight to the file."""
 
-    def __init__(self, file: h5py.File, outputs: Mapping[str, Output], size: int) -> None:
-        self._file, self._outputs = file, outputs
+    def __init__(self, file: h5py.File, outputs: Mapping[str, Output] | None, size: int) -> None:
+        """Without `outputs`, it stores whatever the outcomes have."""
+        self._file, self._size, self._takes_any = file, size, outputs is None
         self.states: Points = {
             "status": np.full(size, Status.ERROR, np.int8),
             "verdict": np.full(size, Verdict.UNCHECKED, np.int8),
             "message": np.full(size, "", object),
         }
-        self.scalars = {
-            n: np.full(size, fill_value(o.dtype), o.dtype) for n, o in outputs.items() if not o.dims
-        }
-        self._shapes = {n: np.zeros((size, len(o.dims)), np.int64) for n, o in outputs.items() if o.dims}
-        for name in self._shapes:
-            dtype = outputs[name].dtype
+        self.scalars: Points = {}
+        self._shapes: Points = {}
+        for name, output in (outputs or {}).items():
+            self._make_room(name, output.dtype, len(output.dims))
+
+    @property
+    def names(self) -> frozenset[str]:
+        return frozenset({*self.scalars, *self._shapes})
+
+    def _make_room(self, name: str, dtype: Any, n_axes: int) -> None:
+        """A function's output may be a number at some points and an array at others. Both are kept."""
+        if not n_axes:
+            if name not in self.scalars:
+                self.scalars[name] = np.full(self._size, fill_value(dtype), dtype)
+        elif name not in self._shapes:
+            self._shapes[name] = np.zeros((self._size, n_axes), np.int64)
             layout = {"maxshape": (None,), "chunks": (2**14,), "fletcher32": True, **compression(dtype)}
-            file.create_dataset(f"arrays/{name}/data", (0,), dtype, **layout)
+            self._file.create_dataset(f"arrays/{name}/data", (0,), dtype, **layout)
+        else:
+            self._shapes[name] = _with_axes(self._shapes[name], n_axes)
 
     def add(self, start: int, outcome: Outcome) -> None:
         rows = start + np.arange(len(outcome.status))
@@ -140,17 +153,24 @@ class ShardWriter:
         self.states["message"][start + np.array([*messages], int)] = np.array([*messages.values()], object)
         answered = outcome.status != Status.ERROR
         kept = slice(None) if answered.all() else answered
-        for name, column in self.scalars.items():
-            column[rows[kept]] = outcome.outputs[name][kept]
-        for name, shapes in self._shapes.items():
-            array, data = outcome.outputs[name][kept], self._file[f"arrays/{name}/data"]
-            shapes[rows[kept]] = array.shape[1:]
-            if name in outcome.lengths:
-                shapes[rows[kept], 0] = lengths = outcome.lengths[name][kept]
-                array = array[np.arange(array.shape[1]) < lengths[:, None]]
-            if array.size:
-                data.resize((len(data) + array.size,))
-                data[-array.size :] = array.reshape(-1)
+        for name, array in outcome.outputs.items():
+            if self._takes_any:
+                self._make_room(name, array.dtype, array.ndim - 1)
+            if array.ndim == 1 and name in self.scalars:
+                self.scalars[name][rows[kept]] = array[kept]
+            elif name in self._shapes:
+                lengths = outcome.lengths[name][kept] if name in outcome.lengths else None
+                self._append(name, rows[kept], array[kept], lengths)
+
+    def _append(self, name: str, rows: Column, array: Column, lengths: Column | None) -> None:
+        shapes, data = self._shapes[name], self._file[f"arrays/{name}/data"]
+        shapes[rows] = _with_axes(np.array([array.shape[1:]]), shapes.shape[1])
+        if lengths is not None:
+            shapes[rows, 0] = lengths
+            array = array[np.arange(array.shape[1]) < lengths[:, None]]
+        if array.size:
+            data.resize((len(data) + array.size,))
+            data[-array.size :] = array.reshape(-1)
 
     def add_error(self, rows: slice, message: str) -> None:
         self.states["message"][rows] = message
@@ -166,25 +186,40 @@ class ShardWriter:
             )
 
 
-class StoredArray:
-    """One array output of one shard. A point with no answer has a shape of zeros."""
+def _with_axes(shapes: Column, n_axes: int) -> Column:
+    """Add axes of length 1 to each row's shape, until it has this many. The flat entries stay as they are."""
+    n_further = n_axes - shapes.shape[1]
+    return np.pad(shapes, [(0, 0), (0, n_further)], constant_values=1) if n_further > 0 else shapes
 
-    def __init__(self, folder: Folder, shard: str, name: str) -> None:
+
+class StoredArray:
+    """One array output of one shard. A point with no answer has an empty array."""
+
+    def __init__(self, folder: Folder, shard: str, name: str, n_axes: int = 1) -> None:
+        """A function's points may give fewer axes than `n_axes`, a number, or nothing. All become arrays."""
         self._path, self._name = folder.shard(shard), name
-        with open_hdf5(self._path) as file:
-            self.shapes: Column = file[f"arrays/{name}/shape"][()]
-            self.dtype = file[f"arrays/{name}/data"].dtype
-        self._offsets = np.concatenate([[0], np.cumsum(self.shapes.prod(axis=1))])
         self._open: h5py.Dataset | None = None
+        self._in_memory: Column | None = None
+        with open_hdf5(self._path) as file:
+            size, group = file["states"].attrs["rows"], file.get(f"arrays/{name}")
+            shapes = np.zeros((size, 1), np.int64) if group is None else group["shape"][()]
+            self.shapes: Column = _with_axes(shapes, n_axes)
+            self.dtype = np.dtype(float) if group is None else group["data"].dtype
+            numbers = np.broadcast_to(file.get(f"scalars/{name}", np.nan), size)
+            if (rows := np.flatnonzero(~np.isnan(numbers))).size or group is None:
+                entries = np.empty(0) if group is None else group["data"][()]
+                self._in_memory = np.insert(entries, np.cumsum(shapes.prod(axis=1))[rows], numbers[rows])
+                self.shapes[rows] = 1
+        self._offsets = np.concatenate([[0], np.cumsum(self.shapes.prod(axis=1))])
 
     def read_from(self, file: h5py.File) -> None:
         """Use the shard's open file from now on. Opening it takes longer than reading a small point."""
-        self._open = file[f"arrays/{self._name}/data"]
+        self._open = file.get(f"arrays/{self._name}/data")
 
     @contextmanager
     def _data(self) -> Iterator[h5py.Dataset]:
-        if self._open is not None:
-            yield self._open
+        if (held := self._open if self._in_memory is None else self._in_memory) is not None:
+            yield held
             return
         with open_hdf5(self._path) as file:
             yield file[f"arrays/{self._name}/data"]
@@ -232,6 +267,13 @@ class StoredArray:
 def read_scalars(folder: Folder, shard: str) -> Points:
     with open_hdf5(folder.shard(shard)) as file:
         return read_columns(file, "scalars") if "scalars" in file else {}
+
+
+def read_axes(folder: Folder, shard: str) -> dict[str, int]:
+    """The number of axes of each of the shard's outputs. The numbers come first."""
+    with open_hdf5(folder.shard(shard)) as file:
+        arrays = {name: group["shape"].shape[1] for name, group in file.get("arrays", {}).items()}
+        return dict.fromkeys(file.get("scalars", ()), 0) | arrays
 
 
 def read_answered(folder: Folder, shard: str) -> Column:

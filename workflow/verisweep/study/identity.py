@@ -6,7 +6,7 @@ the point uses and that name a file or differ from their defaults, sorted. A num
 bytes (float64 or int64, by the parameter's type), and text is its SHA-256; a file stands for the text of its
 content's SHA-256, followed by any settings for reading it. For a user's own kernel, or a study with
 `depends`, the list ends with a further one: the hashes of the kernel's files, and then of those files in the
-order of their names.
+order of their names. A function or a program has a hash of its code in the place of `kernel` and its files.
 """
 
 import json
@@ -41,7 +41,8 @@ def point_ids(
     """
     parameters, ignored = describe(kernel.parameters), kernel.ignored(points)
     revisions = np.minimum(kernel.revisions(inputs.locate(kernel, points)), revision or kernel.revision)
-    points = {n: _canonical(c) if parameters[n].kind == "profile" else c for n, c in points.items()}
+    if not kernel.is_pointwise:
+        points = {n: _canonical(c) if parameters[n].kind == "profile" else c for n, c in points.items()}
     used, depends = {}, [inputs.hashes[file] for file in (*inputs.sources, *sorted(inputs.depends))]
     for name in sorted(points):
         column, default = points[name], parameters[name].column([None])

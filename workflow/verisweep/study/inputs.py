@@ -34,6 +34,8 @@ class Inputs:
     """For each dimension, the first positions and steps that the profiles' files give it."""
     readings: Sequence[Sequence[str]] = ()
     """Pairs of a file and a line that says how it was read."""
+    code: Sequence[str] = ()
+    """The files of a function or a program. Identities have the kernel's own hash of them, and not theirs."""
 
     def locate(self, kernel: Kernel, points: Points) -> Points:
         return self.with_profiles(points) | {
@@ -56,7 +58,7 @@ class Inputs:
 
     def named_by(self, kernel: Kernel, points: Points) -> list[str]:
         """The files whose content is part of these points' identities."""
-        return sorted({*files_of(kernel, points), *self.depends, *self.sources})
+        return sorted({*files_of(kernel, points), *self.depends, *self.sources, *self.code})
 
     def changed(self, kernel: Kernel, points: Points, seen: dict[str, object]) -> str:
         """A message if a file of these points has changed since planning. `seen` caches the hashes."""

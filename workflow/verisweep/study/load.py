@@ -19,9 +19,9 @@ from verisweep.study.document.sections import Block, Document, read_document
 from verisweep.study.expressions.parsing import Expression
 from verisweep.study.identity import point_ids
 from verisweep.study.inputs import Inputs, hash_inputs
-from verisweep.study.kernel_origin import Origin, origin_of
+from verisweep.study.kernel_origin import Origin, origin_for
 from verisweep.study.sweep import Factor, FactorReader, check_size, located, multiply
-from verisweep.study.targets import Target, read_targets
+from verisweep.study.targets import Target, axes_of_targets, read_targets
 
 RESERVED = frozenset(
     {
@@ -67,7 +67,8 @@ class Study:
         block = Block(zip={name: np.asarray(column).tolist() for name, column in columns.items()})
         document = self.document.model_copy(update={"sweep": [block], "where": None, "replicates": None})
         points, inputs, axes = points_of(document, self.kernel, Path(self.inputs.folder))
-        inputs = replace(inputs, hashes={**self.inputs.hashes, **inputs.hashes}, sources=self.inputs.sources)
+        hashes = {**self.inputs.hashes, **inputs.hashes}
+        inputs = replace(inputs, hashes=hashes, sources=self.inputs.sources, code=self.inputs.code)
         ids = point_ids(self.kernel, inputs.with_profiles(points), inputs)
         return replace(self, document=document, points=points, axes=axes, ids=ids, inputs=inputs)
 
@@ -81,7 +82,7 @@ def load_study(path: Path) -> Study:
 def kernel_for(document: Document, folder: Path) -> tuple[Origin, Kernel, list[Path]]:
     """The kernel with the parameters that the study gives it; and those of its files that are the user's."""
     with within("kernel"):
-        origin = origin_of(document.kernel, folder)
+        origin = origin_for(document, folder)
         kernel, sources = origin.load()
     depends = [folder / file for file in document.depends]
     return origin, kernel.for_study(document.fixed, folder, depends), sources
@@ -92,9 +93,16 @@ def study_of(document: Document, text: str, folder: Path, path: Path | None = No
     origin, kernel, sources = kernel_for(document, folder)
     points, inputs, axes = points_of(document, kernel, folder)
     own = {os.path.relpath(file, inputs.folder): file_sha256(file) for file in sources}
-    inputs = replace(inputs, hashes={**inputs.hashes, **own}, sources=[*own])
+    inputs = replace(inputs, hashes={**inputs.hashes, **own})
+    inputs = replace(inputs, code=[*own]) if kernel.is_pointwise else replace(inputs, sources=[*own])
     resolved = inputs.locate(kernel, points)
     kernel = kernel.for_points(resolved)
+    if kernel.is_pointwise and document.targets is not None:
+        kernel = kernel.with_outputs(axes_of_targets(document.targets))
+    elif document.timeout_s and not kernel.is_pointwise:
+        raise InputError(
+            "timeout_s is for a plain function or a program, whose points run one by one; remove it"
+        )
     check_names(kernel)
     targets = []
     if document.targets is not None:
@@ -122,6 +130,9 @@ def check_names(kernel: Kernel) -> None:
 
 
 def wanted_outputs(kernel: Kernel, keep: list[str]) -> frozenset[str]:
+    """The outputs that a shard must have. A pointwise kernel's has whatever its points return."""
+    if kernel.is_pointwise:
+        return frozenset()
     public = keepable(kernel.outputs)
     for name in keep:
         if name not in public:

@@ -57,7 +57,7 @@ def _plain_scalar(value: Any, key: str) -> Any:
         raise InputError(f"{key} has no value; fill it in, or write None for an absent one")
     remedy = "give a number, text, a path, a list or an array"
     if key == "kernel":
-        remedy = "give a built-in kernel's name, or the path of a Python file"
+        remedy = "give a built-in kernel's name, a function, or the path of a Python file"
     raise InputError(f"{key} is a {type(value).__name__}; {remedy}")
 
 

@@ -67,6 +67,23 @@ def read_targets(
     return targets
 
 
+def axes_of_targets(given: Any) -> dict[str, int]:
+    """Tell the outputs and their numbers of axes from the targets, for a kernel that declares none."""
+    if not isinstance(given, dict) or isinstance(given.get("path"), str):
+        raise InputError(
+            f"targets = {shown(given)}: the outputs are not known before the run, so name them, "
+            "as in {peak: 0.3, curve: FILE}"
+        )
+    n_axes = {}
+    for name, entry in ((name, _as_entry(entry)) for name, entry in given.items() if entry is not None):
+        value, at = (np.array(entry.get(key), object) for key in ("value", "at"))
+        if isinstance(entry.get("value"), str | dict):
+            n_axes[name] = at.shape[1] if at.ndim == 2 else 1
+        else:
+            n_axes[name] = max(at.size // max(value.size, 1), 1) if "at" in entry else value.ndim
+    return n_axes
+
+
 def names_one_file(given: object, outputs: Collection[str]) -> bool:
     """Whether the key `targets` names one file of all targets. A kernel may have an output called path."""
     if isinstance(given, dict):

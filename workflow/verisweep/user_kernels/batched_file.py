@@ -14,8 +14,8 @@ from verikernels.errors import ContractError, InputError, nearest, shown
 from verikernels.interface import Estimate, Kernel, Outcome, Output
 from verikernels.parameters import Column, Points, count, describe
 from verikernels.verdicts import Status, Verdict
+from verisweep.user_kernels.pointwise.checks import VERDICTS
 
-_VERDICTS = ("checked", "reproduced", "proved")
 _GPU_SPEEDUP = 100
 _REJECTED = "check() rejects the answer"
 
@@ -48,8 +48,8 @@ class _OwnKernel(Kernel):
             if hasattr(module, "check"):
                 _signature(module, "check", "check(p, out)", 2)
             verdict, batch_by = getattr(module, "VERDICT", "checked"), getattr(module, "BATCH_BY", ())
-            if verdict not in _VERDICTS:
-                raise InputError(f"VERDICT = {shown(verdict)}: {nearest(verdict, _VERDICTS)}")
+            if verdict not in VERDICTS:
+                raise InputError(f"VERDICT = {shown(verdict)}: {nearest(verdict, VERDICTS)}")
             batch_by = (batch_by,) if isinstance(batch_by, str) else tuple(batch_by or ())
             known = describe(parameters)
             if unknown := [name for name in batch_by if name not in known]:
@@ -164,7 +164,10 @@ class _OwnKernel(Kernel):
 def _parameters(module: ModuleType) -> type[BaseModel]:
     model = getattr(module, "Parameters", None)
     if not (isinstance(model, type) and issubclass(model, BaseModel) and model.model_fields):
-        raise InputError("there is no class Parameters; add a pydantic BaseModel, with a field for each")
+        raise InputError(
+            "there is no class Parameters; add a pydantic BaseModel with a field for each, "
+            "or name a plain function as FILE.py:FUNCTION"
+        )
     for parameter in describe(model).values():
         try:
             parameter.check(parameter.column([None]))

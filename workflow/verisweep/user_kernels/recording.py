@@ -11,7 +11,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -38,18 +38,23 @@ _TICK_NS = 10_000_000
 class Recorder:
     """Records, from its making to `close`, what is used inside any scope of a user's code."""
 
-    def __init__(self, folder: Path, code: Iterable[Path] = ()) -> None:
-        """`folder` is the study's. `code` are the user's files that run without being read here."""
+    def __init__(self, folder: Path, code: Iterable[Path] = (), covered: Sequence[Path] = ()) -> None:
+        """`folder` is the study's. `code` are the user's files that run without being read here.
+
+        The kernel's identity covers the files in `covered`, so they are scanned like `code`, but not watched.
+        """
         self._folder, self._events, self._n_settled = folder, tempfile.TemporaryFile("ab+"), 0  # noqa: SIM115
         self._noted: set[tuple[str, str, int]] = set()
-        self._made: set[Path] = set()
+        self._made = {*covered}
         self._hashes: dict[Path, str] = {}
-        self._unscanned, self._scanned = [*code], set[Path]()
+        self._unscanned, self._scanned = [*code, *covered], set[Path]()
         self._modules: set[str] = set()
         self._has_run_programs = False
         self._since_ns = time.time_ns() - _TICK_NS
         self.changed: Path | None = None
         """A file that was edited while it was in use."""
+        self.ignored: Path | None = None
+        """A folder that holds no inputs."""
         file_events.install_hook()
         file_events.listeners.append(self._note)
 
@@ -58,6 +63,8 @@ class Recorder:
         self._events.close()
 
     def _note(self, kind: Kind, path: Path) -> None:
+        if self.ignored and path.is_relative_to(self.ignored):
+            return
         # A program that is installed with a library may read the user's files all the same.
         if (kind == "run" and path.parent.name == "bin") or is_users_file(path):
             event = kind, str(path), changed_ns(path)
@@ -65,8 +72,11 @@ class Recorder:
                 self._noted.add(event)
                 os.write(self._events.fileno(), f"{json.dumps(event)}\n".encode())
 
-    def settle(self) -> Usage:
-        """What has been used since the last call. Files that the code made itself are left out."""
+    def settle(self, *, is_running: bool = False) -> Usage:
+        """What has been used since the last call. Files that the code made itself are left out.
+
+        If the code `is_running` still, it may yet read a file that it has made before this call.
+        """
         events, usage, stamps = self._new_events(), Usage(str(self._folder)), Stamps(self._folder)
         self._has_run_programs |= any(kind == "run" for kind, _, _ in events)
         watched = [*self._defaults_written(events)]
@@ -80,7 +90,8 @@ class Recorder:
             usage.made = sorted(usage.name_of(path) for path in self._made.intersection(stamps.neighbours))
             names.append(NEIGHBOURS)
         usage.watched = {name: stamps.of(name, usage.made) for name in names}
-        self._since_ns = time.time_ns() - _TICK_NS
+        if not is_running:
+            self._since_ns = time.time_ns() - _TICK_NS
         return usage
 
     def _new_events(self) -> list[tuple[Kind, Path, int]]:

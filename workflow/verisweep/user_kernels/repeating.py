@@ -32,20 +32,31 @@ def answer_at(outcome: Outcome, row: int) -> Answer:
 
 
 def differences(
-    outputs: Mapping[str, Output],
+    outputs: Mapping[str, Output] | None,
     first: Answer,
     second: Answer,
     rtol: Mapping[int, float],
     floors: Mapping[str, float],
 ) -> list[str]:
-    """The outputs in which they differ. Under an output's `floors`, a difference is rounding noise."""
+    """The outputs in which they differ. Under an output's `floors`, a difference is rounding noise.
+
+    `outputs` is None for a kernel that does not declare them.
+    """
     statuses = {int(first["status"]), int(second["status"])}
     if statuses != {Status.OK}:
         # A point may reach a limit of time or memory in one run and not in the next.
         return ["status"] if len(statuses) > 1 and Status.LIMIT not in statuses else []
-    compared = [name for name, output in outputs.items() if not (output.varies or output.witness)]
+    compared = [name for name in first if name != "status"]
+    if outputs is not None:
+        compared = [name for name, output in outputs.items() if not (output.varies or output.witness)]
     expected = {name: second[name] for name in compared if name in first and name in second}
     return differing_outputs(first, expected, rtol=rtol, atol=floors)
+
+
+def repeatable(names: list[str], fresh: Answer, solve_again: Callable[[], Answer]) -> list[str]:
+    """Those of `names` that a further solve repeats. The others, such as a timing, show no change of code."""
+    varying = differences(None, fresh, solve_again(), TIGHT, {}) if names else []
+    return [name for name in names if name not in varying]
 
 
 def noise_floors(scalars: Points) -> dict[str, float]:
@@ -59,7 +70,7 @@ def noise_floors(scalars: Points) -> dict[str, float]:
 
 def needs_batch_check(kernel: Kernel) -> bool:
     """A kernel's independent route, where it has one, already takes points one at a time."""
-    return kernel.runs_user_code and type(kernel).recompute is Kernel.recompute
+    return kernel.runs_user_code and not kernel.is_pointwise and type(kernel).recompute is Kernel.recompute
 
 
 def batch_dependence(

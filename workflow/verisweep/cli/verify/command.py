@@ -135,9 +135,11 @@ def _audit(
     print(f"{n_rechecked:,} were checked again from their stored arrays.")
     n_independent = len(audit.findings.recomputed)
     print(f"{n_solved:,} were solved again on the CPU, and {n_independent:,} of those by another route.")
+    if varying := sorted(audit.findings.unrepeatable):
+        print(f"Not checked: {', '.join(varying)}, since each run gives other values.")
     if n_limited := np.count_nonzero(status == Status.LIMIT):
         print(f"{n_limited:,} stopped at a limit, and were not solved again.")
-    return n_rechecked + n_solved
+    return n_rechecked + (0 if answers.names and answers.names <= {*varying} else n_solved)
 
 
 def _codes(file: h5py.File, name: str, kind: type[Status] | type[Verdict]) -> Column:

@@ -137,7 +137,7 @@ def _arrays_differ(
     with open_hdf5(folder.shard(shard)) as held:
         names = [name for name in held.get("arrays", ()) if name in file]
     for name in names:
-        dataset, stored = file[name], StoredArray(folder, shard, name)
+        dataset, stored = file[name], StoredArray(folder, shard, name, file[name].ndim - 1)
         differs, shapes = np.ones(len(points), bool), stored.shapes[rows]
         if shapes.shape[1] == dataset.ndim - 1 and (shapes <= dataset.shape[1:]).all():
             step = max(1, _BLOCK_BYTES // (8 * math.prod(dataset.shape[1:])))

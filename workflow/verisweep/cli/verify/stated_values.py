@@ -45,11 +45,10 @@ def check_without_kernel(file: h5py.File) -> Findings:
         return Findings(unchecked=["anything in its study"])
     faults = [*stated_points(file, document), *stated_targets(file, document)]
     # A user's kernel is named after the file that its links lead to.
-    paths = [document.kernel, *(read_column(file["inputs/path"]) if "inputs" in file else ())]
-    if not any(
-        PurePath(path).stem.partition("~")[0] == file.attrs["kernel"].partition("~")[0] for path in paths
-    ):
-        faults.append(f"its study's kernel is {document.kernel}, and not {file.attrs['kernel']}")
+    paths = read_column(file["inputs/path"]) if "inputs" in file else ()
+    names = [document.kernel_name, *(PurePath(path).stem for path in paths)]
+    if file.attrs["kernel"].partition("~")[0] not in (name.partition("~")[0] for name in names):
+        faults.append(f"its study's kernel is {document.kernel_name}, and not {file.attrs['kernel']}")
     return Findings(faults, ["the study's defaults, tables, where, derived and keep, and the points' order"])
 
 

@@ -3,22 +3,24 @@
 import json
 import warnings
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 import h5py
 import numpy as np
 
+from verikernels._tables.text import read_text
 from verikernels.errors import InputError
 from verikernels.interface import Kernel
 from verikernels.parameters import Column, Parameter, Points, describe, first_rows
 from verisweep.cli.verify.input_files import InputFiles, UncheckableError
-from verisweep.engine.collect.publishing import changed_texts
+from verisweep.engine.collect.publishing import changed_texts, published_study
 from verisweep.store.files import file_sha256
 from verisweep.store.results_reader import read_column
-from verisweep.study.document.sections import read_document
+from verisweep.study.document.sections import Program, read_document
 from verisweep.study.identity import point_ids
 from verisweep.study.inputs import Inputs
-from verisweep.study.kernel_origin import origin_of
+from verisweep.study.kernel_origin import PICKLED, Origin, origin_for, origin_of
 from verisweep.study.targets import Scales
 
 
@@ -60,19 +62,11 @@ class Received:
         }
 
     def _load_kernel(self) -> Kernel:
-        files, name = self.files, self.document.kernel
-        if name.endswith(".py"):
-            name = files.find(name)
-            if (beside := (files.folder / name).resolve().parent) != files.folder:
-                files.folders.append(beside)
-            for module in files.recorded:
-                if module.endswith(".py") and module not in files.name_only:
-                    files.find(module)
+        files, origin = self.files, self._origin()
         depends = [*dict.fromkeys(self.document.depends)]
         rows = {path: row for row, path in enumerate(files.recorded)}
         depends.sort(key=str if self.release == "0.1.0" else lambda path: rows.get(path, -1))
         depends = [*map(files.find, depends)]
-        origin = origin_of(name, files.folder)
         kernel, sources = origin.load()
         kernel = kernel.as_of(self.revision)
         self.is_built_in = not sources
@@ -82,12 +76,47 @@ class Received:
             )
         own = {str(path): file_sha256(path) for path in sources}
         files.hashes.update(own)
-        self._read_by_all = [*own, *depends]
+        self._read_by_all = depends if kernel.is_pointwise else [*own, *depends]
         fixed = dict(self.document.fixed)
         for key, built_in in kernel.forms.items():
             if isinstance(fixed.get(key), str) and fixed[key] not in built_in:
                 fixed[key] = files.find(fixed[key])
-        return kernel.for_study(fixed, files.folder, [files.folder / path for path in depends])
+        kernel = kernel.for_study(fixed, files.folder, [files.folder / path for path in depends])
+        stated = [name for name in self.file.attrs.get("outputs", "").split() if name in self.file]
+        return kernel.with_outputs({name: self.file[name].ndim - 1 for name in stated})
+
+    def _origin(self) -> Origin:
+        files, name = self.files, self.document.kernel
+        if isinstance(name, Program):
+            self._require_own_command(name)
+            return origin_for(self.document, files.folder)
+        if name.endswith(PICKLED):
+            raise UncheckableError(
+                "its function was given in Python; for results that can be verified, give FILE.py:FUNCTION"
+            )
+        file, colon, function = name.rpartition(":") if not name.endswith(".py") else (name, "", "")
+        if file.endswith(".py"):
+            name = files.find(file) + colon + function
+            if (beside := (files.folder / files.find(file)).resolve().parent) != files.folder:
+                files.folders.append(beside)
+            for module in files.recorded:
+                if module.endswith(".py") and module not in files.name_only:
+                    files.find(module)
+        return origin_of(name, files.folder)
+
+    def _require_own_command(self, program: Program) -> None:
+        """A results file may come from anyone, so its word alone never starts a program."""
+        files, folder = self.files, self.files.folder
+        for path in (*folder.glob("*.yaml"), *folder.glob("*.yml")) if files.folders else ():
+            with suppress(InputError):
+                if read_document(published_study(read_text(path), folder)).kernel == program:
+                    self.document.kernel = read_document(read_text(path)).kernel
+                    for name in files.recorded.keys() - files.name_only:
+                        files.find(name)
+                    return
+        raise UncheckableError(
+            "it would run a program; name with --inputs DIR the folder of a study with the same kernel"
+        )
 
     def _read_points(self, kernel: Kernel) -> None:
         parameters = describe(kernel.parameters)

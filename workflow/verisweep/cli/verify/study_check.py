@@ -4,7 +4,6 @@ import warnings
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from itertools import zip_longest
-from pathlib import PurePath
 from typing import Any
 
 from verikernels._tables.source import Source
@@ -194,11 +193,13 @@ def _check_targets(received: Received, findings: Findings) -> None:
 
 def _output_faults(received: Received) -> Iterator[str]:
     file, kernel, document = received.file, received.kernel, received.document
-    if file.attrs["kernel"] not in (kernel.name, PurePath(document.kernel).stem):
+    if file.attrs["kernel"] not in (kernel.name, document.kernel_name):
         yield f"its study's kernel is {kernel.name}, and not {file.attrs['kernel']}"
     parameters = [name for name in describe(kernel.parameters) if name in file or not received.is_older]
     if sorted(file.attrs.get("parameters", "").split()) != sorted(parameters):
         yield "its attribute parameters is not its kernel's"
+    if kernel.is_pointwise:
+        return
     outputs = in_results(kernel.outputs)
     aimed_at = [*read_column(file["targets/output"])] if "targets" in file else []
     # A target whose weights are all 0 leaves no row, and yet keeps its output.

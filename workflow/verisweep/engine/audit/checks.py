@@ -18,8 +18,9 @@ from verisweep.engine.audit.stored_answers import StoredAnswers
 from verisweep.engine.batching import MOST_POINTS, Batcher
 from verisweep.engine.failures import describe_exception
 from verisweep.engine.workers.fork_map import fork_map
-from verisweep.user_kernels.repeating import Answer, answer_at
+from verisweep.user_kernels.repeating import Answer, answer_at, repeatable
 
+_BATCHES_A_PROCESS = 4
 IN_PART, IN_FULL = 1, 2
 """How much of a point was computed again by the kernel's independent route."""
 Due = tuple[int, int] | Column
@@ -35,6 +36,8 @@ class Findings:
     """Why a check could not run."""
     recomputed: dict[int, int] = field(default_factory=dict)
     """`IN_PART` or `IN_FULL`."""
+    unrepeatable: set[str] = field(default_factory=set)
+    """A function's or a program's outputs that differ from run to run, and so cannot be compared."""
 
     def update(self, other: "Findings") -> None:
         self.faults |= other.faults
@@ -76,7 +79,10 @@ class Audit:
         is_checked = np.zeros(len(is_due), bool)
         if not self._kernel.can_recheck(self._answers.names):
             return is_checked
-        batches = self.batches(is_due, n_sharing=n_processes)
+        most_points = (
+            MOST_POINTS if n_processes == 1 else len(is_due) // (_BATCHES_A_PROCESS * n_processes) + 1
+        )
+        batches = self.batches(is_due, min(most_points, MOST_POINTS), n_processes)
         checked: Iterator[tuple[Column, Findings]]
         if n_processes == 1:
             checked = map(self._recheck_apart, batches)
@@ -216,9 +222,15 @@ class Audit:
 
     def _differences(self, row: int, stored: Answer, fresh: Answer, atol: float) -> list[str]:
         varying = self._kernel.varying(self._point(row))
-        return differing_outputs(
-            stored, {name: fresh[name] for name in self._answers.names - varying}, atol=atol
+        names = differing_outputs(stored, {n: fresh[n] for n in self._answers.names - varying}, atol=atol)
+        if not self._kernel.is_pointwise:
+            return names
+        one = take(self._points, slice(row, row + 1))
+        repeated = repeatable(
+            names, fresh, lambda: answer_at(self._kernel.solve(one, self._wanted, "cpu"), 0)
         )
+        self.findings.unrepeatable |= {*names} - {*repeated}
+        return repeated
 
     def _require_unchanged(self, rows: Column) -> None:
         if fault := self._changed_input(rows):

@@ -24,7 +24,7 @@ from verisweep.store.usage import read_usage
 from verisweep.user_kernels.repeating import batch_dependence, needs_batch_check
 
 _REPLAYS_A_SECOND = 2
-_LONG_POINT_S = 0.2
+_LONG_POINT_S, _LONG_SHARD_S = 0.2, 2.0
 _THREADS_A_READER, _MOST_READERS = 2, 6
 
 
@@ -51,6 +51,7 @@ class _ShardAudit:
     def __init__(self, kernel: Kernel, folder: Folder, task: ShardTask) -> None:
         manifest, self._kernel, self._inputs = require_sound(folder, task.shard), kernel, task.header.inputs
         self._is_from_cpu = manifest.provenance["backend"] == "cpu"
+        self._solving_s = manifest.provenance["elapsed_s"]
         earlier = read_states(folder, task.shard, task.header.checked_by.get(task.shard, ""))
         self.states = {name: column.copy() for name, column in earlier.items()}
         self._is_used, self._points = _planned_points(task, len(self.states["status"]))
@@ -70,7 +71,10 @@ class _ShardAudit:
         self._apply_findings()
 
     def _recheck_processes(self, n_processes: int) -> int:
-        """A verifier has threads, but one process reads and unpacks the arrays too slowly to feed many."""
+        if self._kernel.is_pointwise:
+            # A check takes no longer than solving and checking did.
+            return n_processes if self._solving_s > _LONG_SHARD_S else 1
+        # A verifier has threads, but one process reads and unpacks the arrays too slowly to feed many.
         n_processes = min(n_processes // _THREADS_A_READER, _MOST_READERS)
         if n_processes < 2 or self._kernel.runs_user_code or not self._kernel.can_recheck(self.answers.names):
             return 1

@@ -13,7 +13,7 @@ from verikernels.parameters import Column, Points, take
 from verisweep.engine.collect.answers import is_marked_absent
 from verisweep.store.files import Folder, open_hdf5
 from verisweep.store.missing import is_filled
-from verisweep.store.shards import StoredArray, read_scalars
+from verisweep.store.shards import StoredArray, read_axes, read_scalars
 from verisweep.user_kernels.repeating import Answer
 
 _BLOCK_BYTES = 2**26
@@ -43,7 +43,10 @@ class StoredAnswers(ABC):
 
 class ShardAnswers(StoredAnswers):
     def __init__(self, folder: Folder, shard: str, outputs: Set[str], status: Column) -> None:
-        self.names, self.status, self.scalars = frozenset(outputs), status, read_scalars(folder, shard)
+        self.names, self.status, n_axes = frozenset(outputs), status, read_axes(folder, shard)
+        self.scalars = {
+            name: column for name, column in read_scalars(folder, shard).items() if not n_axes[name]
+        }
         self._arrays = {name: StoredArray(folder, shard, name) for name in self.names - self.scalars.keys()}
         self._path = folder.shard(shard)
 

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from verikernels.interface import Kernel, Outcome, in_results
+from verikernels.interface import Kernel, Outcome, Output, in_results
 from verikernels.parameters import Column, Points, rows_by_code
+from verisweep.engine.collect.found_outputs import with_found_outputs
 from verisweep.errors import StoreError
 from verisweep.store.files import Folder
 from verisweep.store.plans import Plan
@@ -37,7 +38,14 @@ def audited_states(folder: Folder, plan: Plan) -> Points:
 
 
 def scalar_outputs(folder: Folder, plan: Plan, names: list[str]) -> Points:
-    return in_plan_order((read_scalars(folder, shard) for shard in plan.header.sources), names, plan.places)
+    """A function's output is NaN in a shard where no point has returned it."""
+    absent = dict.fromkeys(names, np.broadcast_to(np.nan, plan.places["row"].max() + 1))
+    tables = (absent | read_scalars(folder, shard) for shard in plan.header.sources)
+    return in_plan_order(tables, names, plan.places)
+
+
+def stored_arrays(folder: Folder, plan: Plan, name: str, output: Output) -> list[StoredArray]:
+    return [StoredArray(folder, shard, name, len(output.dims)) for shard in plan.header.sources]
 
 
 def array_shapes(stored: list[StoredArray], places: Points) -> Column:
@@ -46,6 +54,7 @@ def array_shapes(stored: list[StoredArray], places: Points) -> Column:
 
 def read_outcome(folder: Folder, plan: Plan, kernel: Kernel) -> Outcome:
     """Read all the plan's outcomes into memory. Arrays are padded with NaN or the type's fill value."""
+    plan, kernel, _ = with_found_outputs(folder, plan, kernel)
     states, places = audited_states(folder, plan), plan.places
     wanted = {
         name: output for name, output in in_results(kernel.outputs).items() if name in plan.header.wanted
@@ -53,7 +62,7 @@ def read_outcome(folder: Folder, plan: Plan, kernel: Kernel) -> Outcome:
     outputs = scalar_outputs(folder, plan, [name for name, output in wanted.items() if not output.dims])
     lengths = {}
     for name in wanted.keys() - outputs.keys():
-        stored = [StoredArray(folder, shard, name) for shard in plan.header.sources]
+        stored = stored_arrays(folder, plan, name, wanted[name])
         shapes = array_shapes(stored, places)
         lengths[name] = shapes[:, 0]
         padded: Any = np.full((len(shapes), *shapes.max(axis=0)), fill_value(wanted[name].dtype))

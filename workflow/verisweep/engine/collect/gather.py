@@ -9,13 +9,20 @@ from functools import partial
 import numpy as np
 
 from verikernels._tables.source import Source
-from verikernels.interface import Kernel, in_results, kernel_names
+from verikernels.interface import Kernel, in_results
 from verikernels.parameters import Points, describe, distinct, is_absent, profile_of
 from verikernels.verdicts import Status, Verdict
 from verisweep import __version__
 from verisweep.engine.collect.answers import Answers
-from verisweep.engine.collect.columns import array_shapes, audited_states, in_plan_order, scalar_outputs
+from verisweep.engine.collect.columns import (
+    array_shapes,
+    audited_states,
+    in_plan_order,
+    scalar_outputs,
+    stored_arrays,
+)
 from verisweep.engine.collect.distances import add_distances
+from verisweep.engine.collect.found_outputs import with_found_outputs
 from verisweep.engine.collect.provenance import add_provenance, publisher_of, recorded_files
 from verisweep.engine.collect.publishing import Publisher, changed_texts
 from verisweep.engine.collect.readings import add_readings
@@ -23,7 +30,7 @@ from verisweep.engine.workers.fork_map import fork_map
 from verisweep.store.files import Folder, create_hdf5, is_constant, writing
 from verisweep.store.plans import Plan
 from verisweep.store.results_writer import ResultsGroup
-from verisweep.store.shards import StoredArray, read_answered, require_sound
+from verisweep.store.shards import read_answered, require_sound
 from verisweep.store.summary import write_summary
 
 _MOST_PROCESSES = 8
@@ -43,16 +50,18 @@ _NO_BEST = (
 
 def collect(folder: Folder, plan: Plan, kernel: Kernel, n_processes: int = 1) -> None:
     """Write the results of a plan whose shards are all solved and audited."""
-    header, points, places = plan.header, plan.points, plan.places
+    header = plan.header
     # This run's audits have just hashed their shards, so a large one is trusted by its size and time.
     manifests = [
         require_sound(folder, shard, trust_above=_LARGE_BYTES if shard in header.to_verify else math.inf)
         for shard in header.sources
     ]
+    plan, kernel, warnings = with_found_outputs(folder, plan, kernel)
+    header, points, places = plan.header, plan.points, plan.places
     spread = partial(fork_map, min(n_processes, _MOST_PROCESSES))
     files = recorded_files(folder, header)
     publisher = publisher_of(header, manifests, files)
-    is_built_in = header.origin.source is None and header.origin.name in kernel_names()
+    is_built_in = header.origin.is_built_in
     outputs = {
         name: replace(output, description=publisher.description(output.description))
         for name, output in in_results(kernel.outputs).items()
@@ -62,7 +71,9 @@ def collect(folder: Folder, plan: Plan, kernel: Kernel, n_processes: int = 1) ->
     states = _states(folder, plan, publisher)
     names = [name for name, output in outputs.items() if not output.dims]
     scalars = scalar_outputs(folder, plan, names)
-    arrays = {n: [StoredArray(folder, s, n) for s in header.sources] for n in outputs if outputs[n].dims}
+    arrays = {
+        name: stored_arrays(folder, plan, name, output) for name, output in outputs.items() if output.dims
+    }
     shapes = {name: array_shapes(stored, places) for name, stored in arrays.items()}
     tables = ({"answered": read_answered(folder, shard)} for shard in header.sources)
     answered = in_plan_order(tables, ["answered"], places)
@@ -100,7 +111,7 @@ def collect(folder: Folder, plan: Plan, kernel: Kernel, n_processes: int = 1) ->
         for name, output in outputs.items():
             if output.varies:
                 file[name].attrs["varies"] = "Right answers may differ in this"
-        warnings = [*map(publisher.message, kernel.advice(scalars))]
+        warnings += [*map(publisher.message, kernel.advice(scalars))]
         warnings += answers.nan_warnings((states["status"] == "ok") | (states["status"] == "limit"))
         if header.targets:
             eligible = (states["status"] == "ok") & (states["verdict"] != "failed")
@@ -167,9 +178,10 @@ def _profile_lengths(kernel: Kernel, points: Points) -> Points:
     found = {}
     for name, parameter in describe(kernel.parameters).items():
         texts, codes = distinct(points[name]) if parameter.kind == "profile" else ([], None)
-        own = np.array([len(profile) if profile.ndim else 0 for profile in map(profile_of, texts)], int)
-        if own.any():
-            found[name] = kernel.dimensions(points).get(parameter.along, np.where(own, own, own.max())[codes])
+        own = np.array([len(profile) if profile.ndim else -1 for profile in map(profile_of, texts)], int)
+        if (own >= 0).any():
+            lengths = np.where(own >= 0, own, own.max())[codes]
+            found[name] = kernel.dimensions(points).get(parameter.along, lengths)
     return found
 
 

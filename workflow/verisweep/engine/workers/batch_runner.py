@@ -3,18 +3,17 @@
 import math
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
 
 from verikernels.errors import BackendError
-from verikernels.interface import Outcome
+from verikernels.interface import Outcome, Output
 from verikernels.parameters import Column, Points
 from verisweep.engine import batching
 from verisweep.engine.workers.processes import DeathError
 from verisweep.engine.workers.worker import Failure, Survey
 from verisweep.engine.workers.worker_pool import WorkerPool
 from verisweep.errors import StoreError
-from verisweep.store.plans import PlanHeader, ShardTask
+from verisweep.store.plans import PlanHeader
 
 Result = tuple[slice, Outcome | str]
 """Rows, with their outcome or the message of their error."""
@@ -33,22 +32,14 @@ _KILLED = (
 )
 
 
-@contextmanager
-def running(pool: WorkerPool, task: ShardTask, on_wait: Callable[[], None]) -> Iterator["BatchRunner"]:
-    """`on_wait` is called whenever a batch proves to be a long one."""
-    try:
-        with pool.working_on(task) as survey:
-            yield BatchRunner(pool, task.header, survey, on_wait)
-    except DeathError as death:
-        raise BackendError(f"a solver ended outside any point's work ({death}); run again") from None
-
-
 class BatchRunner:
     def __init__(
         self, pool: WorkerPool, header: PlanHeader, survey: Survey, on_wait: Callable[[], None]
     ) -> None:
         self._pool, self._backend, self._on_wait = pool, header.backend, on_wait
-        self.outputs = survey.outputs
+        self.outputs: Mapping[str, Output] | None = survey.outputs
+        self.on_finished: Callable[[slice, Outcome | str], None] = lambda rows, answer: None
+        """Is called with each result as soon as there is one."""
         self.n_killed = 0
         """How many points were killed although they ran alone."""
         self._crashes = self._kills = 0
@@ -67,8 +58,17 @@ class BatchRunner:
     def check_batches(self, rows: Column, scalars: Points, status: Column, budget_s: float) -> str:
         return self._pool.solvers[0].call("check_batches", rows, scalars, status, budget_s)
 
+    def expect(self, rows: Column) -> None:
+        """Batches are begun only when they are asked for."""
+
     def solve(self, rows: slice) -> Iterator[Result]:
-        """Yields results in the rows' order. A solver gets its next batch before the last is yielded."""
+        """Yields results in the rows' order."""
+        for result in self._results(rows):
+            self.on_finished(*result)
+            yield result
+
+    def _results(self, rows: slice) -> Iterator[Result]:
+        """A solver gets its next batch before the last is yielded."""
         batches = self._batcher.cut(rows)
         running: deque[tuple[int, slice, float]] = deque()
 

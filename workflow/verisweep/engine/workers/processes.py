@@ -206,7 +206,8 @@ def kill_family(pid: int) -> bool:
     """Kill the process and its descendants, except the caller. Returns whether it was there."""
     try:
         process = psutil.Process(pid)
-        family = [*process.children(recursive=True), process]
+        # The parent goes first, so that it cannot report a child as killed.
+        family = [process, *process.children(recursive=True)]
     except psutil.Error:
         return False
     for member in family:

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import h5py
 import numpy as np
@@ -21,8 +22,12 @@ from verisweep.engine.workers.warming import load_back_end
 from verisweep.store.files import Folder
 from verisweep.store.plans import PlanHeader, ShardTask
 from verisweep.store.usage import Usage
+from verisweep.user_kernels.file_events import absolute
 from verisweep.user_kernels.recording import Recorder
 from verisweep.user_kernels.repeating import Answer, batch_dependence, needs_batch_check
+
+if TYPE_CHECKING:
+    from verisweep.engine.workers.point_pool import PointPool
 
 
 @dataclass(frozen=True)
@@ -59,14 +64,17 @@ class Worker:
             load_back_end(expected_backend)
         self._loaded: tuple[object, Kernel] | None = None
         self._recorder: Recorder | None = None
+        self._pool: PointPool | None = None
         self._inherited = {*sys.modules}
 
     def take(self, task: ShardTask) -> Survey:
         """Prepare to solve the task's points."""
-        header, self._points = task.header, task.points
+        header, self._task, self._points = task.header, task, task.points
         if header.cohort and not self._recorder:
             folder = Path(header.inputs.folder)
-            self._recorder = Recorder(folder, [folder / n for n in header.inputs.hashes if n.endswith(".py")])
+            code = [folder / name for name in header.inputs.hashes if name.endswith(".py")]
+            covered = [absolute(name, folder) for name in header.inputs.code]
+            self._recorder = Recorder(folder, code, covered)
         self._kernel, self._backend = self._load(header), backends.choose(header.backend)
         self._inputs, self._wanted = header.inputs, frozenset(header.wanted)
         self._hashed: dict[str, object] = {}
@@ -113,10 +121,45 @@ class Worker:
         if answer is None or self._recorder.changed:
             message = f"{self._recorder.changed} changed while it was in use; run again"
             answer = Failure(message, is_general=True)
-        # A point's identity covers these by their content, so they may be renamed.
-        for name in self._inputs.named_by(self._kernel, take(self._points, rows)):
-            usage.forget(Path(self._inputs.folder, name))
+        self._forget_named(usage, take(self._points, rows))
         return answer, usage
+
+    def _forget_named(self, usage: Usage, points: Points) -> None:
+        """A point's identity covers these files by their content, so they may be renamed."""
+        for name in self._inputs.named_by(self._kernel, points):
+            usage.forget(Path(self._inputs.folder, name))
+
+    def start_pool(self, folder: Folder, n_processes: int) -> None:
+        """Prepare to solve a pointwise kernel's points, through `add_points` and `collect_points`."""
+        from verisweep.engine.workers.point_pool import PointPool
+
+        assert self._recorder
+        self._recorder.ignored = folder.root
+        self._close_pool()
+        self._require_unchanged(self._points)
+        located = self._inputs.locate(self._kernel, self._points)
+        self._pool = PointPool(self._kernel, located, folder, self._task, n_processes)
+
+    def add_points(self, rows: Column) -> None:
+        assert self._pool
+        self._pool.add(rows)
+
+    def collect_points(self) -> tuple[list[tuple[slice, Outcome]], Usage | None]:
+        """Returns the answers that have come since the last call, and what the code has used."""
+        assert self._pool and self._recorder
+        if not (finished := self._pool.collect()):
+            return [], None
+        usage = self._recorder.settle(is_running=True)
+        if self._recorder.changed:
+            raise InputError(f"{self._recorder.changed} changed while it was in use; run again")
+        self._require_unchanged(self._points)
+        self._forget_named(usage, self._points)
+        return finished, usage
+
+    def _close_pool(self) -> None:
+        if self._pool:
+            self._pool.close()
+        self._pool = None
 
     def check_batches(self, rows: Column, scalars: Points, status: Column, budget_s: float) -> str:
         """Say how the answers of these rows depend on their batch on this back end, or return ""."""
@@ -183,10 +226,12 @@ class Worker:
 
     def rest(self) -> list[str]:
         """Forget the last task, to give back its memory. Returns the modules that the work has imported."""
-        vars(self).update(_loaded=None, _kernel=None, _points=None)
+        self._close_pool()
+        vars(self).update(_loaded=None, _kernel=None, _points=None, _task=None)
         return [name for name in sys.modules if name not in self._inherited]
 
     def close(self) -> None:
+        self._close_pool()
         if self._recorder:
             self._recorder.close()
             self._recorder = None

@@ -5,7 +5,7 @@ from verikernels.errors import BackendError, InputError
 from verisweep.snakemake import events
 from verisweep.snakemake.internals import Invocation, is_worth_showing
 from verisweep.snakemake.resources import solve_request, verify_request
-from verisweep.snakemake.session import Session
+from verisweep.snakemake.session import CLUSTER_THREADS, Session
 from verisweep.shipped import ENVIRONMENTS
 from verisweep.errors import StoreError
 from verisweep.store.files import backend_of
@@ -34,7 +34,6 @@ RUN = Invocation(workflow)
 SESSION = briefly(Session)(config, RUN, logger.info, await_probe)
 FOLDER = SESSION.folder("{study}")
 SMALL_STUDY_S = 2
-CLUSTER_THREADS = {"cpu": 4, "cuda": 2}
 
 
 wildcard_constraints:
@@ -82,9 +81,9 @@ def header_of(wildcards):
 @briefly
 def is_small(wildcards):
     """A small study's time goes into starting and compiling, on one core, so others may run beside it."""
-    return (
-        RUN.is_local and sum(size.solve_s for size in header_of(wildcards).to_solve.values()) < SMALL_STUDY_S
-    )
+    if not RUN.is_local or header_of(wildcards).is_pointwise:
+        return False
+    return sum(size.solve_s for size in header_of(wildcards).to_solve.values()) < SMALL_STUDY_S
 
 
 def solve_threads(wildcards):

@@ -5,7 +5,7 @@ include: "common.smk"
 
 
 checkpoint probe:
-    """Solve a few stored points of a user's kernel again. What is left to compute depends on the outcome."""
+    """Solve a few stored points of a user's kernel again, or time new ones. The plan depends on the outcome."""
     input:
         plan=FOLDER.probe("{plan}"),
     output:

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Callable, Collection, Mapping
-from typing import Annotated, Any, ClassVar
+from pathlib import PurePath
+from typing import Annotated, Any, ClassVar, Literal
 
 import yaml
-from pydantic import BeforeValidator, Field, PrivateAttr, WrapValidator, model_validator
+from pydantic import BeforeValidator, Field, PrivateAttr, TypeAdapter, WrapValidator, model_validator
 
 from verikernels._parameters.nested_input import Strict, parse
 from verikernels._parameters.values import COMMA_REMEDY
@@ -153,8 +154,35 @@ class TargetEntry(Section):
     origin: Annotated[Whole, Field(gt=-(2**53), lt=2**53)] = 0
 
 
+def _word(value: object) -> object:
+    if isinstance(value, dict) and len(value) == 1 and None in value.values():
+        raise ValueError(f'YAML reads braces as a mapping; write "{{{next(iter(value))}}}" in quotes')
+    if isinstance(value, float | bool) or value is None:
+        raise ValueError("must be in quotes, so that the program gets it as you wrote it")
+    return str(value) if isinstance(value, int) else value
+
+
+class Program(Section):
+    command: Annotated[list[Annotated[str, BeforeValidator(_word)]], Field(min_length=1)]
+    templates: dict[str, str] = Field({})
+    outputs: Names = Field([])
+    parameters: dict[str, Literal["number", "int", "bool", "text", "file"]] = Field({})
+    check: str | None = None
+    verdict: Literal["checked", "reproduced", "proved"] = "checked"
+
+
+def _kernel(value: object) -> object:
+    """Check a program by itself, so that an error names its key and not the members of a union."""
+    if not isinstance(value, str | dict | Program):
+        raise ValueError("must be a kernel's name, FILE.py, FILE.py:FUNCTION or {command: [...]}")
+    return value if isinstance(value, str) else _PROGRAM.validate_python(value)
+
+
+_PROGRAM = TypeAdapter(Program)
+
+
 class Document(Section):
-    kernel: str
+    kernel: Annotated[str | Program, BeforeValidator(_kernel)]
     fixed: dict[str, Any] = Field({})
     sweep: list[Block] = Field([], min_length=1)
     replicates: Count | None = None
@@ -164,7 +192,16 @@ class Document(Section):
     depends: Names = Field([])
     targets: Any = None
     verify_budget_s: Annotated[Number, Field(ge=0)] = 10.0
+    timeout_s: Annotated[Number, Field(gt=0)] | None = None
     _tight_lists: list[TightList] = PrivateAttr([])
+
+    @property
+    def kernel_name(self) -> str:
+        """The name that the results give the kernel, unless its file is a link."""
+        if isinstance(self.kernel, Program):
+            return PurePath(self.kernel.command[0]).name
+        file, _, function = self.kernel.rpartition(":")
+        return function if file.endswith(".py") else PurePath(self.kernel).stem
 
     def refuse_split_numbers(self, whole: Collection[str]) -> None:
         """Refuse a list such as [0,95, 0,97]. `whole` are the parameters that take no decimals.

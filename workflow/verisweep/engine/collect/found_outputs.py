@@ -1,0 +1,42 @@
+"""The outputs of a function or a program, which only its shards tell."""
+
+from dataclasses import replace
+
+from verikernels.errors import nearest
+from verikernels.interface import Kernel
+from verisweep.store.files import Folder
+from verisweep.store.plans import Plan
+from verisweep.store.shards import read_axes
+from verisweep.study.targets import Target
+
+
+def with_found_outputs(folder: Folder, plan: Plan, kernel: Kernel) -> tuple[Plan, Kernel, list[str]]:
+    """The plan and the kernel as if the outputs had been declared, and a warning if the targets do not fit.
+
+    An output has the most axes that it has at any point.
+    """
+    if not kernel.is_pointwise:
+        return plan, kernel, []
+    n_axes: dict[str, int] = {}
+    for shard in plan.header.sources:
+        for name, own in read_axes(folder, shard).items():
+            n_axes[name] = max(n_axes.get(name, 0), own)
+    targets = [_for_number(t) if n_axes.get(t.output) == 0 else t for t in plan.header.targets]
+    faults = [*filter(None, (_fault(target, n_axes) for target in targets))]
+    header = replace(plan.header, wanted=[*n_axes], targets=[] if faults else targets)
+    warnings = [f"there is no best point: {fault}" for fault in faults]
+    return replace(plan, header=header), kernel.with_outputs(n_axes), warnings
+
+
+def _for_number(target: Target) -> Target:
+    """A file with one value does not show whether that is for a number or for an array's first entry."""
+    return replace(target, at=[[]]) if target.file and target.at == [[0]] else target
+
+
+def _fault(target: Target, n_axes: dict[str, int]) -> str:
+    if target.output not in n_axes:
+        remedy = nearest(target.output, n_axes) if n_axes else "no point has an answer"
+        return f"targets.{target.output} is no output; {remedy}"
+    if any(len(at) != n_axes[target.output] for at in target.at):
+        return f"{target.output} has {n_axes[target.output]} axes, and its target {len(target.at[0])}"
+    return ""

@@ -1,0 +1,93 @@
+"""Getting a task's answers from the pool in a worker. They arrive in any order, and leave in the rows'."""
+
+import pickle
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from typing import IO
+
+import numpy as np
+
+from verikernels.interface import Outcome, Output
+from verikernels.parameters import Column, count
+from verisweep.engine.workers.worker_pool import WorkerPool
+from verisweep.errors import StoreError
+from verisweep.store.files import Folder
+from verisweep.store.journal import part_of
+from verisweep.store.plans import ShardTask
+from verisweep.user_kernels.pointwise.answers import KILLED
+
+_MOST_WAITING_BYTES = 2**27
+
+
+class PointRunner:
+    """It has the interface of `BatchRunner`."""
+
+    outputs: Mapping[str, Output] | None = None
+    """They are known only from the answers."""
+
+    def __init__(
+        self, pool: WorkerPool, folder: Folder, task: ShardTask, on_wait: Callable[[], None]
+    ) -> None:
+        self._pool, self._solver, self._folder, self._on_wait = pool, pool.solvers[0], folder, on_wait
+        self.on_finished: Callable[[slice, Outcome | str], None] = lambda rows, answer: None
+        self.n_killed = 0
+        self._is_expected = np.zeros(count(task.places), bool)
+        self._waiting: dict[int, Outcome | int] = {}
+        """By their first row: the answers that are not yet due, or their places in `_spilled`."""
+        self._waiting_bytes = 0
+        self._spilled: IO[bytes] | None = None
+        self._solver.call("start_pool", folder, pool.threads)
+
+    def expect(self, rows: Column) -> None:
+        """Begin on rows that will be asked for in rising order, so that no core waits for a slow point."""
+        rows = rows[~self._is_expected[rows]]
+        self._is_expected[rows] = True
+        self._solver.call("add_points", rows)
+
+    def solve(self, rows: slice) -> Iterator[tuple[slice, Outcome | str]]:
+        self.expect(np.arange(rows.start, rows.stop))
+        start = rows.start
+        while start < rows.stop:
+            while start not in self._waiting:
+                self._collect()
+            outcome = self._take(start)
+            if (n_further := len(outcome.status) - (size := rows.stop - start)) > 0:
+                self._hold(rows.stop, part_of(outcome, size, n_further))
+                outcome = part_of(outcome, 0, size)
+            solved = slice(start, start := start + len(outcome.status))
+            self._is_expected[solved] = False
+            yield solved, outcome
+
+    def _collect(self) -> None:
+        finished, usage = self._solver.call("collect_points")
+        if usage and (edited := self._pool.usage.merge(usage)):
+            raise StoreError(f"{edited[0]} changed while it was in use; run again")
+        for rows, outcome in finished:
+            self.n_killed += sum(message == KILLED for message in outcome.messages.values())
+            self.on_finished(rows, outcome)
+            self._hold(rows.start, outcome)
+        if not finished:
+            self._on_wait()
+
+    def _hold(self, start: int, outcome: Outcome) -> None:
+        """Behind one slow point, the answers of all the others pile up. So they go to a disk."""
+        if self._waiting_bytes < _MOST_WAITING_BYTES:
+            self._waiting[start] = outcome
+            self._waiting_bytes += _size(outcome)
+            return
+        self._spilled = self._spilled or tempfile.TemporaryFile(dir=self._folder.root)  # noqa: SIM115
+        self._waiting[start] = self._spilled.seek(0, 2)
+        pickle.dump(outcome, self._spilled)
+
+    def _take(self, start: int) -> Outcome:
+        if isinstance(held := self._waiting.pop(start), Outcome):
+            self._waiting_bytes -= _size(held)
+            return held
+        assert self._spilled
+        self._spilled.seek(held)
+        outcome: Outcome = pickle.load(self._spilled)
+        return outcome
+
+
+def _size(outcome: Outcome) -> int:
+    return sum(array.nbytes for array in outcome.outputs.values())

@@ -1,0 +1,29 @@
+"""Getting a pool's solvers ready for a task, with the runner that suits its kernel."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from verikernels.errors import BackendError
+from verisweep.engine.workers.batch_runner import BatchRunner
+from verisweep.engine.workers.point_runner import PointRunner
+from verisweep.engine.workers.processes import DeathError
+from verisweep.engine.workers.worker_pool import WorkerPool
+from verisweep.store.files import Folder
+from verisweep.store.plans import ShardTask
+
+Runner = BatchRunner | PointRunner
+
+
+@contextmanager
+def running(
+    pool: WorkerPool, folder: Folder, task: ShardTask, on_wait: Callable[[], None]
+) -> Iterator[Runner]:
+    """`on_wait` is called whenever the next answer proves to take long."""
+    try:
+        with pool.working_on(task) as survey:
+            if task.header.is_pointwise:
+                yield PointRunner(pool, folder, task, on_wait)
+            else:
+                yield BatchRunner(pool, task.header, survey, on_wait)
+    except DeathError as death:
+        raise BackendError(f"a solver ended outside any point's work ({death}); run again") from None

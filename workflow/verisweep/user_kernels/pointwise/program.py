@@ -1,0 +1,108 @@
+"""A program as a kernel: each point runs it in a folder of its own, without a shell."""
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import IO, Any
+
+from pydantic import Field
+
+from verikernels._tables.reader import read_content
+from verikernels._tables.text import decode
+from verikernels.errors import InputError, within
+from verisweep.user_kernels.pointwise.checks import Check
+from verisweep.user_kernels.pointwise.kernel import Arguments, Call, KilledError, PointKernel
+from verisweep.user_kernels.pointwise.placeholders import filled
+from verisweep.user_kernels.pointwise.program_outputs import read_outputs
+from verisweep.user_kernels.pointwise.program_setup import ProgramSetup
+from verisweep.user_kernels.pointwise.signature import Declared, key_of_draws, model_of
+
+_TYPES = {"number": float, "int": int, "bool": bool, "text": str, "file": Path}
+_QUOTED_BYTES = 300
+
+
+class ProgramKernel(PointKernel):
+    needs_folder = True
+
+    def __init__(
+        self, setup: ProgramSetup, name: str, identity: str, check: Check | None, folder: Path
+    ) -> None:
+        fields = {name: _declared(name, kind) for name, kind in setup.kinds.items()}
+        super().__init__(name, f"program {identity}", model_of(fields), check, folder)
+        self._setup = setup
+
+    def caller(self) -> Call:
+        return self._run
+
+    def _run(self, arguments: Arguments, folder: Path | None) -> object:
+        assert folder
+        setup = self._setup
+        for name in setup.linked:
+            _place_for(folder / name).symlink_to(self.folder / name)
+        for name, template in setup.templates.items():
+            _place_for(folder / name).write_bytes(
+                filled(template, arguments).encode(errors="surrogateescape")
+            )
+        command = [
+            start + str(self.folder / file) if file else filled(start, arguments)
+            for start, file in setup.command
+        ]
+        with tempfile.TemporaryFile() as printed, tempfile.TemporaryFile() as errors:
+            try:
+                ending = _run_to_end(command, folder, printed, errors)
+                _require_success(self.name, ending, errors, printed)
+                return self._read(folder, printed)
+            finally:
+                # The point's log takes what this process prints.
+                for file in (printed, errors):
+                    file.seek(0)
+                    shutil.copyfileobj(file, sys.stderr.buffer)
+
+    def _read(self, folder: Path, printed: IO[bytes]) -> Any:
+        if not self._setup.outputs:
+            printed.seek(0)
+            with within(f"the output of {self.name}"):
+                return read_outputs(decode(printed.read()))
+        found = {}
+        for name in self._setup.outputs:
+            if not (folder / name).is_file():
+                raise InputError(f"{self.name} did not write {name} in its current folder")
+            with within(name):
+                found[name] = read_outputs(read_content(folder / name))
+        return found[name] if len(found) == 1 else {Path(name).stem: each for name, each in found.items()}
+
+
+def _declared(name: str, kind: str) -> Declared:
+    if name in ("seed", "replicate") and kind == "int":
+        return key_of_draws(name)
+    return _TYPES[kind], Field(alias=name)
+
+
+def _place_for(path: Path) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path
+
+
+def _run_to_end(command: list[str], folder: Path, printed: IO[bytes], errors: IO[bytes]) -> int:
+    try:
+        return subprocess.call(command, cwd=folder, stdin=subprocess.DEVNULL, stdout=printed, stderr=errors)
+    except OSError as error:
+        raise InputError(f"{Path(command[0]).name} cannot be started: {error.strerror}") from None
+
+
+def _require_success(name: str, ending: int, *streams: IO[bytes]) -> None:
+    if ending == -signal.SIGKILL:
+        raise KilledError
+    if ending:
+        how = f"crashed ({signal.strsignal(-ending)})" if ending < 0 else f"ended with exit code {ending}"
+        raise InputError(": ".join([f"{name} {how}", *[*filter(None, map(_last_line, streams))][:1]]))
+
+
+def _last_line(file: IO[bytes]) -> str:
+    file.seek(max(file.seek(0, os.SEEK_END) - _QUOTED_BYTES, 0))
+    return re.split(r"[\r\n]", file.read().decode(errors="replace").strip())[-1]
