@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -47,7 +48,12 @@ def test_run_hands_on_its_flags():
 )
 def test_each_example_starts_a_study_that_the_schema_accepts(verisweep, example):
     assert example in verisweep("new")[1]
-    assert verisweep("new", example, "mine/first")[0] == 0
+    code, printed = verisweep("new", example, "mine/first")
+    assert code == 0
+    if first_steps := printed.partition("Next: ")[2].rpartition(" && ")[0]:
+        if not shutil.which("cc"):
+            pytest.skip("needs a C compiler")
+        subprocess.run(first_steps, shell=True, check=True)
     code, printed = verisweep("plan", "mine/first.yaml", "--backend", "cpu")
     assert code == 0 and re.search(r"stored +0\n", printed) and not Path("results").exists()
     jsonschema.validate(yaml.load(Path("mine/first.yaml").read_text(), _Loader), schema())

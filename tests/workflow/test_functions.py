@@ -102,7 +102,7 @@ def test_no_two_points_share_a_list_and_an_absent_one_is_none(project):
             "fixed: {x: [1, -1]}",
             "greater than or equal",
         ),
-        ("def f(x): pass", XS + "replicates: 2", "draws no random numbers"),
+        ("def f(x): pass", XS + "replicates: 2", "an argument rng"),
         ("def f(rng, seed=0.5): pass", "", "must be declared as an int"),
         ("def f(rng, seed=0): pass", "fixed: {seed: -1}", "at least 0"),
         ("def f(x): pass", XS + "targets: wanted.csv", "name them"),
@@ -133,6 +133,7 @@ def test_only_points_that_run_one_by_one_have_a_timeout(project):
         ("[{'t': 0, 'y': x}, {'t': 1}]", {"t": [0, 1], "y": [2, np.nan]}),
         ("__import__('pandas').DataFrame({'t': [x, 5]})", {"t": [2, 5]}),
         ("__import__('pandas').Series({'a': x})", {"a": 2}),
+        ("__import__('pandas').Series([7, 7, 5]).value_counts()", {"index": [7, 5], "value": [2, 1]}),
         ("np.ma.array([x, 5], mask=[0, 1])", {"value": [2, np.nan]}),
         (
             "{'x': 5, 'status': 1, 'Energy (J)': x, '2nd': 0}",
@@ -173,6 +174,7 @@ def test_text_is_named_and_a_status_is_taken(project):
     run(project, source)
     assert project["status"] == ["ok", "infeasible", "limit"]
     assert project["message"][0].endswith("not stored, as they are no numbers: note")
+    assert "3 point(s) give text that is not stored, such as note" in results(project).attrs["warnings"]
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -255,12 +257,39 @@ def test_global_generators_give_each_point_its_own_numbers_in_any_order(project)
     "source",
     [
         "shared = np.random.default_rng(0)\ndef f(x): return shared.random() if x == 2 else x",
+        "shared = np.random.default_rng(0).normal\ndef f(x): return shared() if x == 2 else x",
+        "from scipy.stats import qmc\nshared = [qmc.Sobol(1)]\n"
+        "def f(x): return shared[0].random() if x == 2 else x",
         "def f(x, shared=random.Random(0)): return shared.random() if x == 2 else x",
     ],
 )
 def test_a_generator_that_points_share_is_an_error(project, source):
     run(project, source)
     assert project["status"] == ["ok", "error", "ok"] and "it draws from shared" in project["message"][1]
+
+
+def test_changing_a_shared_array_is_that_points_error(project):
+    run(
+        project,
+        "Y = np.ones(2)\ndef f(x):\n if x == 1: Y[:] *= 2\n return Y[0]",
+        "sweep: [grid: {x: [1, 2, 3, 4, 5]}]",
+    )
+    assert "it changes the array Y" in project["message"][0] and project["value"][1:].tolist() == [1] * 4
+
+
+def test_points_that_write_one_file_take_turns(project):
+    source = (
+        "import time\ndef f(x):\n np.savetxt('tmp.txt', [x])\n time.sleep(0.4)\n return np.loadtxt('tmp.txt')"
+    )
+    run(project, source, XS + "timeout_s: 0.75")
+    assert project["value"].tolist() == [1, 2, 3]
+
+
+def test_a_file_that_appears_later_is_noticed(project):
+    source = "def f(x: int): return int(os.path.exists(f'd/o{x}.txt'))"
+    run(project, source)
+    project.put("d/o2.txt", "")
+    assert run(project, source) == 3 and project["value"].tolist() == [0, 1, 0]
 
 
 def test_editing_a_comment_recomputes_nothing_and_editing_code_does(project, tmp_path):

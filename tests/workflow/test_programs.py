@@ -183,6 +183,18 @@ def test_a_wrong_command_is_refused_before_the_run(project, kernel, message):
         ("Results\n\nt;y\n0;1,5\n1;NA\n", {"t": [0, 1], "y": [1.5, np.nan]}),
         ("# t  E (J)\n0  1\n1  inf\n".replace("E (J)", "E(J)"), {"t": [0, 1], "E_J": [1, np.inf]}),
         (",t,who\n0,5,me\n1,6,you\n", {"t": [5, 6]}),
+        ('{"n": 10}\nenergy = -3.5\nfinal: {"loss": 1}\n', {"n": 10, "energy": -3.5, "final_loss": 1}),
+        ('{"t": 1, "y": 5}\n{"t": 2}\n{"t": 3, "y": 6}\n', {"t": [1, 2, 3], "y": [5, np.nan, 6]}),
+        (
+            "x = [0. 1.\n 2.]\nv = [1.0, 2.0]\nw = 1 2\n3\nz = 4",
+            {"x": [0, 1, 2], "v": [1, 2], "w": [1, 2, 3], "z": 4},
+        ),
+        ("WARNING: too small, using x = 0.001\nx = 5\np <= 0.05\nerror: 2\n", {"x": 5, "error": 2}),
+        ("\x1b[32mTotal energy ...... -76.4\x1b[0m\n", {"Total_energy": -76.4}),
+        ("# t y\n# s m\n0 1\n1 2\n", {"value": [[0, 1], [1, 2]]}),
+        (" [1] 1 2\n [3] 3\nDone in 2.5 long seconds\n", {"value": [1, 2, 3]}),
+        ("Using 4 threads\n42.5\n", {"value": 42.5}),
+        ("t y\n0 1\nWarning: step is large\n1 2\n", {"t": [0, 1], "y": [1, 2]}),
         ("n = 2\nt y\n0 1\n1 2\ntotal: 3\n", {"n": 2, "total": 3, "t": [0, 1], "y": [1, 2]}),
     ],
 )
@@ -198,6 +210,11 @@ def test_outputs_are_read_as_programs_print_them(text, expected):
         ('{"a": 1, "b": ', "not valid JSON"),
         ("t,y\n0,1\n1\n", "line 3"),
         ("t,y\n0,1\n1,****\n2,3\n", "line 3, column 2: '\\*\\*\\*\\*' is no number"),
+        ("Failed to converge after 1000\n", "no numbers with a name"),
+        ("3,14\n", "one number or two"),
+        ("energy = 12,5\n", "energy is '12,5', which is no number"),
+        ("x = [0. 1.\n ... 9.]\n", "line 1: its list is cut off"),
+        ("t y\n0 1\n1 2\n***** *****\n", "overflowed"),
         ("t,y,y\n0,1,2\n", "twice"),
     ],
 )
@@ -208,6 +225,54 @@ def test_unreadable_output_is_an_error_with_its_cause(text, message):
 
 def test_a_value_that_is_no_number_is_named():
     assert OutputReader(()).read(read_outputs("a = 1\nb = 1,5\nc = ***\n"))[2] == ["b", "c"]
+    assert OutputReader(()).read(read_outputs("Result is 3.14\nE = (1,2)\nElapsed 2.5\n"))[2] == [
+        "E",
+        "line 1",
+    ]
+
+
+@pytest.mark.parametrize(
+    "text", ["status = infeasible\ny = 1", '{"status": "INFEASIBLE"}', "Status: infeasible"]
+)
+def test_a_program_may_give_its_status(text):
+    assert OutputReader(()).read(read_outputs(text))[1].name == "INFEASIBLE"
+
+
+def test_a_program_cannot_overwrite_a_file_that_it_depends_on(project):
+    script(project, 'cat restart.dat; echo "y = $1" > restart.dat')
+    project.put("restart.dat", "y = 0")
+    project.run(study("./sim", "{x}", rest=XS + "depends: restart.dat"))
+    assert project["y"].tolist() == [0, 0, 0] and (project.root / "restart.dat").read_text() == "y = 0"
+
+
+def test_points_that_overwrite_each_others_file_fail(project):
+    script(project, 'cd "$(dirname "$0")"; echo $1 > "t"mp; sleep 0.2; cat "t"mp')
+    project.threads = 2
+    project.run(study("./sim", "{x}", rest="sweep: [grid: {x: [1, 2, 3, 4, 5, 6]}]"))
+    assert project["verdict"] == ["failed"] * 6 and "overwritten each other's tmp" in project["message"][0]
+
+
+def test_an_edit_beside_a_script_elsewhere_is_noticed_even_if_it_only_adds_an_output(project):
+    project.put("../src/main.py", "import sys, helper\nprint('a =', sys.argv[1])")
+    project.put("../src/helper.py", "")
+    text = study(sys.executable, "-B", "../src/main.py", "{x}")
+    project.run(text)
+    project.put("../src/helper.py", "print('b = 2')")
+    assert project.run(text) == 3 and project["b"].tolist() == [2, 2, 2]
+
+
+@pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
+def test_a_rebuilt_library_is_noticed(project):
+    project.put("main.c", '#include <stdio.h>\nint g(void);\nint main() { printf("%d", g()); }')
+    for n in (1, 2):
+        project.put("../lib/g.c", f"int g(void) {{ return {n}; }}")
+        subprocess.run(
+            ["cc", "-shared", "-fPIC", "-o", "libg.so", "g.c"], check=True, cwd=project.root / "../lib"
+        )
+        if n == 1:
+            link = ["cc", "-o", "sim", "main.c", "-L../lib", "-lg", "-Wl,-rpath,$ORIGIN/../lib"]
+            subprocess.run(link, check=True, cwd=project.root)
+        assert project.run(study("./sim", "{x}")) == 3 and project["value"].tolist() == [n] * 3
 
 
 def test_verify_runs_no_command_on_the_word_of_a_results_file(project, verisweep):

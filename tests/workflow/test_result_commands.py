@@ -53,7 +53,7 @@ def test_verify_finds_other_parameters_and_flipped_bits(verisweep, project):
 
 
 def test_verify_runs_a_studys_code_only_from_the_folder_named(verisweep, project):
-    source = (EXAMPLES[1] / "kepler.py").read_text() + "\nopen('ran', 'w').close()\n"
+    source = (EXAMPLES[-1] / "kepler.py").read_text() + "\nopen('ran', 'w').close()\n"
     project.put("kepler.py", source)
     project.run("kernel: kepler.py")
     Path("ran").unlink()
@@ -84,7 +84,7 @@ def test_compare(verisweep, project):
 
 
 def test_compare_matches_an_edited_kernel_by_parameters(verisweep, project):
-    source = (EXAMPLES[1] / "kepler.py").read_text()
+    source = (EXAMPLES[-1] / "kepler.py").read_text()
     for name, steps in (("a.h5", "60"), ("b.h5", "2")):
         project.put("kepler.py", source.replace("60", steps))
         project.run("kernel: kepler.py\nsweep: [grid: {eccentricity: [0, 0.5]}]")

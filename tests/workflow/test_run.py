@@ -276,7 +276,7 @@ SELF.append(SELF)
         (line([pd.NA]), {}, "has no value"),
         (line(["\ud800"]), {}, "not valid Unicode"),
         (line([1], targets={"ramp": pd.Series([1, 0], index=[1, 0])}), {}, "index of its own"),
-        ({"kernel": print}, {}, "the path of a Python file"),
+        ({"kernel": object()}, {}, "the path of a Python file"),
         ({"kernel": "k.py", "sweep": pd.DataFrame({"x": [1]})}, {}, "a sweep takes one as"),
         pytest.param("kernel: k.py\n" * 99, {}, "yaml.safe_load", id="text"),
         (line([1]), {"name": "x" * 999}, "too long"),

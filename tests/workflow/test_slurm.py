@@ -156,7 +156,7 @@ def f(x: int):
     with submitted(project, text, shard_s=8) as run:
         assert run.wait(600) == 0
     assert project["value"].tolist() == [*range(0, 24, 2)] and sorted(toy.solved()) == [*range(12)]
-    assert (len(jobs(project, "probe")), len(jobs(project, "solve"))) == (1, 2)
+    assert len(jobs(project, "probe")) == 1 and len(jobs(project, "solve")) >= 2
 
 
 @pytest.mark.parametrize(

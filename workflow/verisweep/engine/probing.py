@@ -86,6 +86,7 @@ class _Prober:
         stored, (alone,) = answers.answer(int(self._probe.places["row"][at])), self._solve(at, at + 1)
         if (outputs := self._runner.outputs) is None:
             names = differences(None, alone, stored, TIGHT, floors)
+            names += [name for name in alone if name not in stored and not np.isnan(alone[name]).all()]
             return repeatable(names, alone, lambda: self._solve(at, at + 1)[0])
         loosely = differences(outputs, alone, stored, LOOSE, floors)
         if loosely or manifest.provenance["backend"] != self._probe.header.backend:

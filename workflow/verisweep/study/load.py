@@ -216,7 +216,10 @@ def _factors(document: Document, kernel: Kernel, reader: FactorReader) -> list[F
         factors += reader.block(block, f"sweep[{at}]")
     if n := document.replicates:
         if "replicate" not in reader.parameters:
-            raise InputError(f"replicates = {n}: {kernel.name} draws no random numbers; remove the key")
+            cause = "draws no random numbers; remove the key"
+            if kernel.is_pointwise:
+                cause = "has no replicate; give a function an argument rng, or a program {replicate}"
+            raise InputError(f"replicates = {n}: {kernel.name} {cause}")
         factors.append(Factor(n, {"replicate": "replicates"}, lambda: {"replicate": np.arange(n)}))
     return factors
 

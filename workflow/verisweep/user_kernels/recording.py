@@ -29,7 +29,9 @@ _UNSEEN_READERS = {
 }
 _FILE_NAME = re.compile(r"[\w./~-]*\w\.[A-Za-z]\w{0,7}")
 _VARIABLE = re.compile(r"[A-Z][A-Z0-9_]+")
-_IMPORTED = re.compile(r"(?m)^\s*(?:import|from)\s+([\w.]+)")
+_IMPORTED = re.compile(r"(?m)(?:^|;)\s*(?:import|from)\s+([\w., ]+)")
+# Python raises no audit event for these, so a file that appears later would go unseen.
+_LOOKS_FOR_FILES = re.compile(r"\b(?:exists|is_?file|is_?dir)\(")
 _MOST_SCANNED_BYTES = 2**20
 # A file's times come from a clock that lags by up to a tick.
 _TICK_NS = 10_000_000
@@ -49,7 +51,7 @@ class Recorder:
         self._hashes: dict[Path, str] = {}
         self._unscanned, self._scanned = [*code, *covered], set[Path]()
         self._modules: set[str] = set()
-        self._has_run_programs = False
+        self._has_run_programs = self._looks_for_files = False
         self._since_ns = time.time_ns() - _TICK_NS
         self.changed: Path | None = None
         """A file that was edited while it was in use."""
@@ -85,7 +87,7 @@ class Recorder:
             if path not in self._made and self._record(kind, path, at_open_ns, usage):
                 watched.append(path)
         names = [*map(usage.name_of, watched), *self._named_in_code(usage), *self._new_libraries()]
-        if self._has_run_programs or not _UNSEEN_READERS.isdisjoint(sys.modules):
+        if self._has_run_programs or self._looks_for_files or not _UNSEEN_READERS.isdisjoint(sys.modules):
             self._made |= {path for path in stamps.neighbours if changed_ns(path) >= self._since_ns}
             usage.made = sorted(usage.name_of(path) for path in self._made.intersection(stamps.neighbours))
             names.append(NEIGHBOURS)
@@ -148,7 +150,12 @@ class Recorder:
             if "environ" in text or "getenv" in text:
                 yield from (f"${word}" for word in words if _VARIABLE.fullmatch(word))
             if code.suffix == ".py":
-                modules = {f"{name.replace('.', '/')}.py" for name in _IMPORTED.findall(text)}
+                modules = {
+                    f"{name.replace('.', '/')}.py"
+                    for names in _IMPORTED.findall(text)
+                    for name in re.split("[, ]+", names)
+                }
+                self._looks_for_files |= bool(_LOOKS_FOR_FILES.search(text))
             else:
                 modules, words = set(), words | {*WORD.findall(re.sub(r"(?m)(^|\s)#.*", "", text))}
             for word in words | modules:

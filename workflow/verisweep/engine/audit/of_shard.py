@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from verikernels.interface import Kernel
-from verikernels.parameters import Column, Points, take
+from verikernels.parameters import Column, Points, distinct, take
 from verikernels.verdicts import Status, Verdict
 from verisweep.engine.audit.checks import IN_FULL, IN_PART, Audit, Due, Findings
 from verisweep.engine.audit.samples import BATCH_POINTS, Sample, affordable, in_sample_order
@@ -18,12 +18,13 @@ from verisweep.engine.workers.fork_map import forks
 from verisweep.store.files import Folder, create_hdf5, write_columns
 from verisweep.store.plans import ShardTask
 from verisweep.store.references import discard_references, read_references
-from verisweep.store.shards import read_states, require_sound
+from verisweep.store.shards import read_axes, read_states, require_sound
 from verisweep.store.stamps import content_hash
 from verisweep.store.usage import read_usage
+from verisweep.user_kernels.pointwise.answers import REWRITTEN
 from verisweep.user_kernels.repeating import batch_dependence, needs_batch_check
 
-_REPLAYS_A_SECOND = 2
+_REPLAYS_A_SECOND, _SOLVED_ALONE = 2, 6
 _LONG_POINT_S, _LONG_SHARD_S = 0.2, 2.0
 _THREADS_A_READER, _MOST_READERS = 2, 6
 
@@ -35,6 +36,8 @@ def audit_shard(kernel: Kernel, folder: Folder, task: ShardTask, n_processes: in
         shard.recheck(n_processes)
         if budget_s and needs_batch_check(kernel):
             shard.check_batches(budget_s)
+        if budget_s and kernel.is_pointwise:
+            shard.check_shared_files()
         shard.recompute_sample(budget_s, n_processes)
     states = shard.states
     with create_hdf5(folder.check(task.shard, task.header.name)) as file:
@@ -50,6 +53,7 @@ class _ShardAudit:
 
     def __init__(self, kernel: Kernel, folder: Folder, task: ShardTask) -> None:
         manifest, self._kernel, self._inputs = require_sound(folder, task.shard), kernel, task.header.inputs
+        self._folder, self._shard = folder, task.shard
         self._is_from_cpu = manifest.provenance["backend"] == "cpu"
         self._solving_s = manifest.provenance["elapsed_s"]
         earlier = read_states(folder, task.shard, task.header.checked_by.get(task.shard, ""))
@@ -96,9 +100,31 @@ class _ShardAudit:
             lambda place: self.answers.answer(rows[place]),
         )
         if fault:
-            # Rows that the study does not use just now came from the same batches.
-            is_answer = (self.states["status"] != Status.ERROR) & (self.states["verdict"] != Verdict.FAILED)
-            self.states["verdict"][is_answer], self.states["message"][is_answer] = Verdict.FAILED, fault
+            self._fail_all(fault)
+
+    def check_shared_files(self) -> None:
+        """If the points wrote over a file that they share, fail all the answers if a few differ alone."""
+        rows = np.flatnonzero(self._is_answered() & (self.states["budget_s"] <= 0))
+        files = [
+            text.partition(REWRITTEN)[2].partition(";")[0] for text in distinct(self.states["message"])[0]
+        ]
+        if not any(files) or not len(rows) or self._changed_input(rows):
+            return
+        kernel = self._kernel.with_outputs(read_axes(self._folder, self._shard))
+        audit = Audit(kernel, self._located, self.answers)
+        for row in np.unique(rows[np.linspace(0, len(rows) - 1, _SOLVED_ALONE).astype(int)]).tolist():
+            audit.solve_again(row, Verdict(self.states["verdict"][row]), 0)
+            if fault := audit.findings.faults.get(row):
+                self._fail_all(
+                    f"the points may have overwritten each other's {max(files)}: when one is {fault}. "
+                    "Write such files in the point's own folder, which is the program's current one"
+                )
+                return
+
+    def _fail_all(self, fault: str) -> None:
+        """Rows that the study does not use just now were solved together with the others."""
+        is_answer = (self.states["status"] != Status.ERROR) & (self.states["verdict"] != Verdict.FAILED)
+        self.states["verdict"][is_answer], self.states["message"][is_answer] = Verdict.FAILED, fault
 
     def recompute_sample(self, budget_s: float, n_processes: int) -> None:
         alone, batched = self._samples(budget_s)

@@ -2,12 +2,16 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from verikernels.errors import nearest
 from verikernels.interface import Kernel
+from verikernels.parameters import Column, distinct
 from verisweep.store.files import Folder
 from verisweep.store.plans import Plan
 from verisweep.store.shards import read_axes
 from verisweep.study.targets import Target
+from verisweep.user_kernels.pointwise.answers import NOT_STORED
 
 
 def with_found_outputs(folder: Folder, plan: Plan, kernel: Kernel) -> tuple[Plan, Kernel, list[str]]:
@@ -26,6 +30,16 @@ def with_found_outputs(folder: Folder, plan: Plan, kernel: Kernel) -> tuple[Plan
     header = replace(plan.header, wanted=[*n_axes], targets=[] if faults else targets)
     warnings = [f"there is no best point: {fault}" for fault in faults]
     return replace(plan, header=header), kernel.with_outputs(n_axes), warnings
+
+
+def unstored_warnings(messages: Column) -> list[str]:
+    """A line if any point has given something that is no number."""
+    texts, codes = distinct(messages)
+    has_unstored = np.array([NOT_STORED in text for text in texts])[codes]
+    if not has_unstored.any():
+        return []
+    names = messages[has_unstored.argmax()].partition(NOT_STORED)[2]
+    return [f"{has_unstored.sum():,} point(s) give text that is not stored, such as {names}"]
 
 
 def _for_number(target: Target) -> Target:

@@ -22,7 +22,7 @@ from verisweep.engine.collect.columns import (
     stored_arrays,
 )
 from verisweep.engine.collect.distances import add_distances
-from verisweep.engine.collect.found_outputs import with_found_outputs
+from verisweep.engine.collect.found_outputs import unstored_warnings, with_found_outputs
 from verisweep.engine.collect.provenance import add_provenance, publisher_of, recorded_files
 from verisweep.engine.collect.publishing import Publisher, changed_texts
 from verisweep.engine.collect.readings import add_readings
@@ -113,6 +113,8 @@ def collect(folder: Folder, plan: Plan, kernel: Kernel, n_processes: int = 1) ->
                 file[name].attrs["varies"] = "Right answers may differ in this"
         warnings += [*map(publisher.message, kernel.advice(scalars))]
         warnings += answers.nan_warnings((states["status"] == "ok") | (states["status"] == "limit"))
+        if kernel.is_pointwise:
+            warnings += unstored_warnings(states["message"])
         if header.targets:
             eligible = (states["status"] == "ok") & (states["verdict"] != "failed")
             scalars["distance"] = add_distances(file, root, header.targets, eligible)

@@ -24,6 +24,7 @@ class PointFiles:
     def __init__(
         self, folder: Folder, shard: str, ids: Column, arguments_of: Callable[[int], dict[str, Any]]
     ) -> None:
+        self.results = folder
         self._failed, self._work = folder.failed, folder.staging / f"{shard}.work"
         self._log, self._ids, self._arguments_of = (
             folder.root / "logs" / f"{shard}.output.log",

@@ -16,7 +16,7 @@ import tempfile
 import time
 import traceback
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from threadpoolctl import threadpool_limits
@@ -25,7 +25,9 @@ from verikernels.parameters import Points
 from verikernels.verdicts import Status, Verdict
 from verisweep.engine.workers.point_files import PointFiles, take_printed
 from verisweep.engine.workers.processes import kill_family
-from verisweep.user_kernels.pointwise.answers import PointAnswer
+from verisweep.engine.workers.write_turns import WriteTurns
+from verisweep.user_kernels import file_events
+from verisweep.user_kernels.pointwise.answers import PointAnswer, failed_answer
 from verisweep.user_kernels.pointwise.kernel import PointKernel
 
 ROW_BYTES = 8
@@ -74,16 +76,19 @@ class PointProcess:
         self._redirect()
         _keep_to_one_thread()
         state, files, has_folder = self._state, work.files, work.kernel.needs_folder
+        turns = WriteTurns(files.results, self._clock_stopped)
+        file_events.listeners.append(turns.note)
         with work.kernel.scope.entered(), os.fdopen(pipe, "wb") as parent:
             answer_to, own = work.kernel.answerer(work.points), os.getpid()
-            while number := os.read(work.queue, ROW_BYTES):
+            while not work.kernel.is_spent and (number := os.read(work.queue, ROW_BYTES)):
                 state[0] = row = int.from_bytes(number, "little")
                 folder = files.new_folder(row) if has_folder else None
                 state[1] = time.monotonic()
-                status, verdict, message, _ = answer = answer_to(row, folder)
+                answer = answer_to(row, folder)
                 if os.getpid() != own:
                     return
-                state[1] = 0
+                state[1], fault = 0, turns.end_point()
+                status, verdict, message, _ = answer = failed_answer(fault) if fault else answer
                 _flush()
                 printed, has_failed = take_printed(1), status == Status.ERROR or verdict == Verdict.FAILED
                 if printed or has_failed or has_folder:
@@ -92,6 +97,15 @@ class PointProcess:
                 parent.write(len(record).to_bytes(ROW_BYTES, "little"))
                 parent.write(record)
                 parent.flush()
+
+    @contextmanager
+    def _clock_stopped(self) -> Iterator[None]:
+        """Waiting for another point does not count towards `timeout_s`."""
+        started, self._state[1], stopped = self._state[1], 0, time.monotonic()
+        try:
+            yield
+        finally:
+            self._state[1] = started and started + time.monotonic() - stopped
 
     def _redirect(self) -> None:
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)

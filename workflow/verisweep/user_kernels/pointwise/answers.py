@@ -13,6 +13,8 @@ PointAnswer = tuple[int, int, str, Outputs]
 """The status, the verdict, the message and the outputs. A plain tuple is the quickest to pickle."""
 
 KILLED = "it was killed, probably for lack of memory; make the point smaller, or use a larger machine"
+NOT_STORED = "not stored, as they are no numbers: "
+REWRITTEN = "a file outside its folder was written over: "
 _MOST_PADDING = 2**16
 
 

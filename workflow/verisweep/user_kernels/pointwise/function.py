@@ -16,10 +16,10 @@ from verikernels.parameters import Points, describe, distinct, profile_of, refus
 from verisweep.user_kernels.pointwise.checks import ATTRIBUTE, Check
 from verisweep.user_kernels.pointwise.draws import (
     generator_of,
-    guard_of_shared_generators,
     seed_global_generators,
 )
 from verisweep.user_kernels.pointwise.kernel import Arguments, Call, PointKernel
+from verisweep.user_kernels.pointwise.shared_state import guard_of
 from verisweep.user_kernels.pointwise.signature import read_signature
 
 
@@ -58,7 +58,7 @@ class FunctionKernel(PointKernel):
         # A file's path differs between machines, and must not change the numbers.
         keys = sorted(name for name, parameter in parameters.items() if parameter.kind != "file")
         others, takes_rng = [name for name in parameters if name not in taken], "rng" in taken
-        guard = guard_of_shared_generators(self._namespaces())
+        guard = guard_of(self._namespaces())
 
         def call(arguments: Arguments, folder: Path | None) -> object:
             seed_global_generators(repr([arguments[name] for name in keys]))

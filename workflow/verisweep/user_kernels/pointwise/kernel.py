@@ -23,10 +23,18 @@ from verikernels.parameters import Column, Points, count, describe, distinct, is
 from verikernels.verdicts import Status, Verdict
 from verisweep.errors import StoreError
 from verisweep.study.load import RESERVED
-from verisweep.user_kernels.pointwise.answers import KILLED, PointAnswer, failed_answer, outcomes_of
+from verisweep.user_kernels.pointwise.answers import (
+    KILLED,
+    NOT_STORED,
+    REWRITTEN,
+    PointAnswer,
+    failed_answer,
+    outcomes_of,
+)
 from verisweep.user_kernels.pointwise.blame import blame_exception
 from verisweep.user_kernels.pointwise.checks import Check
 from verisweep.user_kernels.pointwise.returned import OutputReader, Outputs, axis_name
+from verisweep.user_kernels.pointwise.shared_state import SharedStateError
 
 Arguments = dict[str, Any]
 Call = Callable[[Arguments, Path | None], object]
@@ -48,6 +56,8 @@ class PointKernel(Kernel):
 
     needs_folder = False
     """Whether each point gets a folder of its own."""
+    is_spent = False
+    """Whether a point has changed this process's copy of the user's code, so that no other may use it."""
 
     def __init__(
         self, name: str, identity: str, parameters: type[BaseModel], check: Check | None, folder: Path
@@ -60,6 +70,10 @@ class PointKernel(Kernel):
     @abstractmethod
     def caller(self) -> Call:
         """This is called once in each process, before its first point."""
+
+    def rewritten(self) -> str:
+        """A file that all points can reach and that was written over during the last one, or ""."""
+        return ""
 
     def converters(self) -> Mapping[str, Callable[[Any], Any]]:
         """For the parameters that the code does not take as plain values: what makes each of a plain one."""
@@ -114,6 +128,7 @@ class PointKernel(Kernel):
             except KilledError:
                 return failed_answer(KILLED)
             except (Exception, SystemExit) as error:
+                self.is_spent |= isinstance(error, SharedStateError)
                 return failed_answer(self._reported(error))
             if status == Status.ERROR:
                 return failed_answer("it gives the status error")
@@ -124,15 +139,17 @@ class PointKernel(Kernel):
                 message = self._fault(arguments(row), outputs)
                 earned = Verdict.CHECKED if status == Status.LIMIT else self._check.verdict
                 verdict = int(Verdict.FAILED if message else earned)
+            if rewritten := self.rewritten():
+                message = f"{message}; {REWRITTEN}{rewritten}".lstrip("; ")
             if others:
-                message = f"{message}; not stored, as they are no numbers: {', '.join(others)}".lstrip("; ")
+                message = f"{message}; {NOT_STORED}{', '.join(others)}".lstrip("; ")
             return int(status), verdict, message, outputs
 
         return answer
 
     def _reported(self, error: BaseException) -> str:
         """Print the traceback for the point's log, and return the message."""
-        if type(error) is not InputError:
+        if type(error) not in (InputError, SharedStateError):
             traceback.print_exception(error, file=sys.stderr)
         return blame_exception(error, self.folder)
 

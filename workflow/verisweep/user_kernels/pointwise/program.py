@@ -15,15 +15,17 @@ from pydantic import Field
 from verikernels._tables.reader import read_content
 from verikernels._tables.text import decode
 from verikernels.errors import InputError, within
+from verisweep.store.stamps import size_and_time
 from verisweep.user_kernels.pointwise.checks import Check
 from verisweep.user_kernels.pointwise.kernel import Arguments, Call, KilledError, PointKernel
 from verisweep.user_kernels.pointwise.placeholders import filled
 from verisweep.user_kernels.pointwise.program_outputs import read_outputs
 from verisweep.user_kernels.pointwise.program_setup import ProgramSetup
+from verisweep.user_kernels.pointwise.shared_state import FolderWatch
 from verisweep.user_kernels.pointwise.signature import Declared, key_of_draws, model_of
 
 _TYPES = {"number": float, "int": int, "bool": bool, "text": str, "file": Path}
-_QUOTED_BYTES = 300
+_QUOTED_BYTES, _MOST_COPIED_BYTES = 300, 2**24
 
 
 class ProgramKernel(PointKernel):
@@ -37,13 +39,35 @@ class ProgramKernel(PointKernel):
         self._setup = setup
 
     def caller(self) -> Call:
-        return self._run
+        programs = (self.folder / file for _, file in self._setup.command if file)
+        self._watch = FolderWatch([self.folder, *(path.parent for path in programs)])
+        shared = [*self._setup.sources, *self._setup.linked]
+        before = {name: size_and_time(self.folder / name) for name in shared}
 
-    def _run(self, arguments: Arguments, folder: Path | None) -> object:
-        assert folder
+        def call(arguments: Arguments, folder: Path | None) -> object:
+            assert folder
+            try:
+                return self._run(arguments, folder)
+            finally:
+                for name in (name for name in shared if size_and_time(self.folder / name) != before[name]):
+                    raise InputError(
+                        f"{name}, which all points share, was written during the run; "
+                        "if the program writes it, name it under outputs or templates"
+                    )
+
+        return call
+
+    def rewritten(self) -> str:
+        return self._watch.rewritten()
+
+    def _run(self, arguments: Arguments, folder: Path) -> object:
         setup = self._setup
         for name in setup.linked:
-            _place_for(folder / name).symlink_to(self.folder / name)
+            # A program may write to a file that it has read, such as one for restarts.
+            if (self.folder / name).stat().st_size <= _MOST_COPIED_BYTES:
+                shutil.copy(self.folder / name, _place_for(folder / name))
+            else:
+                _place_for(folder / name).symlink_to(self.folder / name)
         for name, template in setup.templates.items():
             _place_for(folder / name).write_bytes(
                 filled(template, arguments).encode(errors="surrogateescape")

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shutil
+import subprocess
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePath
@@ -33,16 +34,19 @@ class ProgramSetup:
     outputs: list[str]
     kinds: dict[str, str]
     linked: list[str]
-    """The files that each point's folder has a link to."""
+    """The files that each point's folder has a copy of, or a link to if they are large."""
     sources: list[str]
     """The files that are part of the identity."""
     check: str
     verdict: str
+    libraries: list[str]
+    """The user's own shared libraries that the program loads."""
 
     def identity(self, folder: Path) -> str:
         """Files count by their content, so that the study can be moved."""
         command = [[start, file and file_sha256(folder / file)] for start, file in self.command]
         described = [command, self.templates, self.outputs, self.linked, self.verdict]
+        described.append([file_sha256(folder / file) for file in self.libraries])
         return hashlib.sha256(json.dumps(described, sort_keys=True).encode()).hexdigest()
 
 
@@ -68,9 +72,26 @@ def set_up_program(program: Program, document: Document, folder: Path) -> Progra
     linked = [
         name for name in map(os.path.normpath, document.depends) if _is_inside(name) and name not in own
     ]
-    sources = [*dict.fromkeys([*(file for _, file in command if file), *program.templates.values()])]
+    libraries = _libraries(folder / command[0][1], folder) if command[0][1] else []
+    sources = [
+        *dict.fromkeys([*(file for _, file in command if file), *program.templates.values(), *libraries])
+    ]
     outputs = own[len(texts) :]
-    return ProgramSetup(command, texts, outputs, kinds, linked, sources, program.check or "", program.verdict)
+    return ProgramSetup(
+        command, texts, outputs, kinds, linked, sources, program.check or "", program.verdict, libraries
+    )
+
+
+def _libraries(program: Path, folder: Path) -> list[str]:
+    if not shutil.which("ldd"):
+        return []
+    listed = subprocess.run(["ldd", program], capture_output=True, check=False).stdout
+    paths = [Path(os.fsdecode(path)).resolve() for path in re.findall(rb"=> (/.*) \(0x", listed)]
+    return [
+        os.path.relpath(path, folder)
+        for path in paths
+        if is_users_file(path) and not is_installed(path, folder)
+    ]
 
 
 def _is_inside(name: str) -> bool:

@@ -46,6 +46,8 @@ class OutputReader:
                 outputs[name] = value
             elif isinstance(value, Status):
                 status = value
+            elif key.lower() == "status" and isinstance(value, str) and value.upper() in Status.__members__:
+                status = Status[value.upper()]
             elif (numbers := _as_floats(key, value)) is not None:
                 outputs[name] = numbers
             else:
@@ -71,6 +73,8 @@ def _entries(value: Any, key: str, depth: int) -> Iterator[tuple[str, Any]]:
     """Take records apart. An entry of an inner record is named after both."""
     if depth > _DEEPEST:
         raise InputError(f"{shown(key)} is nested more than {_DEEPEST} deep; give a dict of numbers")
+    if hasattr(value, "iloc") and (labels := _numeric_labels(value.index)) is not None:
+        yield "_".join(filter(None, [key, str(value.index.name or "index")])), labels
     if (record := _as_record(value)) is None:
         yield key or "value", value
         return
@@ -80,6 +84,14 @@ def _entries(value: Any, key: str, depth: int) -> Iterator[tuple[str, Any]]:
             yield own, inner
         else:
             yield from _entries(inner, own, depth + 1)
+
+
+def _numeric_labels(index: Any) -> Any:
+    """A pandas index that says more than each row's place. One of text gives names instead."""
+    is_plain = (
+        index.name is None and type(index).__name__ == "RangeIndex" and (index.start, index.step) == (0, 1)
+    )
+    return None if is_plain or all(isinstance(label, str) for label in index) else [*index]
 
 
 def _as_record(value: Any) -> Mapping[Any, Any] | None:
