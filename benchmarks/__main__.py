@@ -26,6 +26,7 @@ from benchmarks import (
     pipeline_from_python,
     pipeline_studies,
     ranlux,
+    searches,
     sizes,
     starting,
 )
@@ -45,6 +46,7 @@ PARTS = {
         devs,
         files,
         functions,
+        searches,
         bounds,
         sizes,
         starting,

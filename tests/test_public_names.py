@@ -57,7 +57,8 @@ def in_python():
 
 def in_studies():
     yield f"entry points of {kernel_origin.ENTRY_POINTS}"
-    for section in (*document.Section.__subclasses__(), document.Range):
+    sections = document.Section.__subclasses__()
+    for section in (*sections, *(inner for outer in sections for inner in outer.__subclasses__())):
         if section.__module__ in (document.__name__, settings.__name__):
             yield f"keys of {section.__name__}: {', '.join(section.model_fields)}"
     for name, kernel in reference.built_in().items():

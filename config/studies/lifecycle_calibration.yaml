@@ -1,5 +1,5 @@
 # Which preferences give this path of wealth? data/wealth_by_age.csv comes from this very model at beta 0.96
-# and sigma 3, so the best point should lie near them. For more digits, narrow the ranges and run again.
+# and sigma 3, rounded to three decimals, so the fit should find them.
 kernel: lifecycle
 fixed:
   n_ages: 80
@@ -14,8 +14,8 @@ fixed:
   sigma_persistent: 0.25
   normalize_income: true
   a_min: 0
-sweep:
-  - sobol: {n: 512, ranges: {beta: [0.94, 0.98], sigma: [2, 4]}}
+fit:
+  over: {beta: [0.9, 1], sigma: [1, 8]}
 targets:
   mean_assets: {value: data/wealth_by_age.csv, origin: 21}
 verify_budget_s: 1

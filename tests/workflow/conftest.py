@@ -18,6 +18,7 @@ from verisweep.engine.index import Index
 from verisweep.engine.planning import Options
 from verisweep.engine.workers.processes import Process
 from verisweep.engine.workers.worker_pool import WorkerPool
+from verisweep.search.rounds import search
 from verisweep.store.files import Folder, read_columns, write_columns
 from verisweep.store.plans import clear_leftovers, put_in_force, read_plan, read_task, write_plan
 from verisweep.store.shards import read_manifest, write_manifest
@@ -92,6 +93,21 @@ class Project:
         self.finish()
         return sum(size.n_points for size in self.plan.header.to_solve.values())
 
+    def search(self, text, before_round=lambda plan: None, backend="cpu", **options):
+        """Run any study in one evaluator, as `verisweep.run` does."""
+        study, options = self.load(text), Options(backend, **options)
+        with self.evaluator(self.threads) as evaluator:
+            is_search = study.document.chooses_points
+            self.plan = (
+                search(evaluator, study, options, before_round)
+                if is_search
+                else evaluator.plan(study, options)
+            )
+            self.plan_file = self.folder.plan(self.plan.header.name)
+            write_plan(self.plan_file, self.plan)
+            evaluator.complete(self.plan)
+        self.collect()
+
     def run_damaged(self, text, changes):
         """As a faulty solve job would have stored these first values: under a valid checksum."""
         self.generate(text)
@@ -129,7 +145,7 @@ class Project:
     def answers(self):
         """All of the results but their provenance."""
         with h5py.File(self.folder.results) as file:
-            names = [name for name in file if name not in ("shard", "shards", "inputs", "targets")]
+            names = [name for name in file if name != "shard" and isinstance(file[name], h5py.Dataset)]
         return {name: np.array(self[name]).tobytes() for name in names}
 
     def undisturbed(self, text=None):

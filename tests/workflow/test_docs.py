@@ -34,8 +34,9 @@ def blocks(language):
 @pytest.mark.parametrize("text", blocks("yaml"))
 def test_studies(project, text):
     # Only the sample takes a simulation past `checked`.
-    project.run(text + "verify_budget_s: 0" * ("kernel: devs" not in text))
+    project.search(text + "verify_budget_s: 0" * ("kernel: devs" not in text))
     assert set(project["verdict"]) <= {"proved", "reproduced"}
+    assert "search_converged" not in project.answers() or project["search_converged"].all()
 
 
 @pytest.mark.parametrize("code", blocks("python"))

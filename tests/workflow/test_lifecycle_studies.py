@@ -264,13 +264,13 @@ def test_a_short_grid_is_pointed_out_once(project):
 
 def test_the_calibration_example_recovers_what_was_planted(project, backend):
     text = (EXAMPLES / "lifecycle_calibration.yaml").read_text().replace("data/", f"{EXAMPLES}/data/")
-    project.run(text, backend=backend)
+    project.threads = 2
+    project.search(text, backend=backend)
     with h5py.File(project.folder.results) as file:
-        best = file.attrs["best_point"]
         assert "warnings" not in file.attrs
-    # 512 points lie about a 23rd of each range apart.
-    assert project["beta"][best] == pytest.approx(0.96, abs=0.0018)
-    assert project["sigma"][best] == pytest.approx(3, abs=0.09)
+    # The data are rounded to three decimals.
+    for name, planted, most in (("beta", 0.96, 2e-5), ("sigma", 3, 1e-3)):
+        assert abs(project[name][0] - planted) < 3 * project[f"{name}_se"][0] < 3 * most
     assert set(project["verdict"]) == {"proved"}
 
 

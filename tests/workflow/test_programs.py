@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 from verikernels.errors import InputError
-from verisweep.user_kernels.pointwise.placeholders import filled
-from verisweep.user_kernels.pointwise.program_outputs import read_outputs
+from verisweep.user_kernels.pointwise.programs.outputs import read_outputs
+from verisweep.user_kernels.pointwise.programs.placeholders import filled
 from verisweep.user_kernels.pointwise.returned import OutputReader
 
 XS = "sweep: [grid: {x: [1, 2, 3]}]\n"

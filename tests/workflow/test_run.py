@@ -18,10 +18,11 @@ import xarray
 import yaml
 
 import verisweep
-from verikernels import Status
 from verisweep import api
 from verisweep.engine import index
+from verisweep.engine.collect.values import stored_values
 from verisweep.engine.planning import Options
+from verisweep.search.trials import study_at
 from verisweep.store import dataset
 from verisweep.warm_processes import warm_processes
 
@@ -305,16 +306,26 @@ def test_a_profile_goes_through_snakemake(project):
     assert Path("results/mine/report.html").exists()
 
 
+def evaluate(evaluator, study, **columns):
+    """One round of a search. Returns the values of the points that have an answer, by their place."""
+    size = len(columns["x"])
+    plan = evaluator.plan(study_at(study, np.zeros(size, int), columns), Options("cpu"))
+    evaluator.complete(plan)
+    blocks = stored_values(evaluator.index.folder, plan, study.kernel, study.wanted)
+    found = {
+        row: {name: own[..., at].tolist() for name, own in values.items()}
+        for rows, values in blocks
+        for at, row in enumerate(rows)
+    }
+    return [found.get(row) for row in range(size)]
+
+
 def test_the_evaluator_gives_columns_from_the_store_where_it_can(project):
     study = project.load("kernel: k.py")
     with project.evaluator() as evaluator:
-        evaluator.evaluate(study, {"x": np.array([1.0, 2]), "n": np.array([1, 3])}, Options("cpu"))
-        found = evaluator.evaluate(
-            study, {"x": np.array([13.0, 2, 5]), "n": np.array([1, 3, 1])}, Options("cpu")
-        )
-    assert found.status.tolist() == [Status.ERROR, Status.OK, Status.OK] and "unlucky" in found.messages[0]
-    assert found.outputs["y"][1:].tolist() == [4, 10] and found.outputs["ramp"][1].tolist() == [0, 1, 2]
-    assert found.lengths["ramp"].tolist() == [0, 3, 1]
+        evaluate(evaluator, study, x=np.array([1.0, 2]), n=np.array([1, 3]))
+        found = evaluate(evaluator, study, x=np.array([13.0, 2, 5]), n=np.array([1, 3, 1]))
+    assert found[0] is None and [(own["y"], own["ramp"]) for own in found[1:]] == [(4, [0, 1, 2]), (10, [0])]
     assert project.run("kernel: k.py\nfixed: {n: 1}\nsweep: [grid: {x: [1, 5]}]") == 0
 
 
@@ -342,7 +353,7 @@ def test_a_round_does_no_more_work_in_a_larger_store(project, monkeypatch):
         with project.evaluator() as evaluator:
             evaluator.index, solved = copy.deepcopy(kept), []
             evaluator.on_solved = solved.append
-            evaluator.evaluate(study, {"x": np.array([k + 20.0, k + 21])}, Options("cpu"))
+            evaluate(evaluator, study, x=np.array([k + 20.0, k + 21]))
         assert sum(solved) == (1 if k else 2)
         kept.follow(evaluator.index.update())
     assert counts[-1] == counts[3] > 0
@@ -358,7 +369,7 @@ def test_the_index_finds_what_a_plain_search_finds(project, monkeypatch, seed):
         for _ in range(10):
             x, solved = rng.integers(0, 40, rng.integers(1, 12)), []
             evaluator.on_solved = solved.append
-            assert evaluator.evaluate(study, {"x": x}, Options("cpu")).outputs["square"].tolist() == [*x * x]
+            assert [own["square"] for own in evaluate(evaluator, study, x=x)] == [*x * x]
             assert sum(solved) == len({*x} - seen)
             seen |= {*x}
 

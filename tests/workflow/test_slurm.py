@@ -159,6 +159,24 @@ def f(x: int):
     assert len(jobs(project, "probe")) == 1 and len(jobs(project, "solve")) >= 2
 
 
+def test_a_slow_round_of_a_search_is_spread_over_jobs(project, toy):
+    source = """import os, time
+def f(x=0.0):
+    with open(os.environ["TOY_LOG"], "a") as log:
+        log.write(f"{x}\\n")
+    time.sleep(1.2 if x == int(x) else 0)
+    return 1 / x - 0.3
+"""
+    project.put("model.py", source)
+    text = "kernel: model.py:f\nsolve_for: {over: {x: [0, 15]}, equations: value == 0, screen: 16}"
+    with submitted(project, text, shard_s=15) as run:
+        assert run.wait(600) == 0
+    assert project["x"][0] == pytest.approx(1 / 0.3) and project["tried/status"][0] == "error"
+    # The pilot's errors are not kept, so that one may run twice.
+    assert sorted({*toy.solved()} - {0}) == sorted(x for x in toy.solved() if x)
+    assert len(jobs(project, "search")) >= 2 and len(jobs(project, "solve")) >= 2
+
+
 @pytest.mark.parametrize(
     ("config", "field"),
     [({}, "tres-per-job"), ({"slurm_gres": "gpu:1"}, "tres-per-node")],

@@ -5,6 +5,7 @@ such code never runs in the caller's process, and every process that has run it 
 """
 
 import os
+import shutil
 import sys
 import warnings
 from collections.abc import Iterable
@@ -31,7 +32,7 @@ from verisweep.engine.workers.worker_pool import WorkerPool
 from verisweep.snakemake.settings import Settings
 from verisweep.store.files import Folder
 from verisweep.store.locking import lock_folder
-from verisweep.store.plans import clear_leftovers, put_in_force, write_plan
+from verisweep.store.plans import Plan, clear_leftovers, put_in_force, write_plan
 from verisweep.study.from_python import study_from_dict
 from verisweep.study.kernel_origin import PICKLED
 from verisweep.study.load import Study, load_study
@@ -110,7 +111,11 @@ class DirectRun:
         evaluator = self._evaluator(options)
         if evaluator.index.refresh():
             clear_leftovers(folder)
-        plan = evaluator.plan(study, options)
+        plan = (
+            self._search(evaluator, options)
+            if study.document.chooses_points
+            else evaluator.plan(study, options)
+        )
         header = plan.header
         if header.damaged or not finished_plan(folder, header.state):
             if header.to_solve:
@@ -130,6 +135,14 @@ class DirectRun:
             from verisweep.report import write_report
 
             write_report(folder.results, folder.report, partial(fork_map, self._pool.threads))
+
+    def _search(self, evaluator: Evaluator, options: Options) -> Plan:
+        from verisweep.search.rounds import search
+
+        if options.recompute:
+            shutil.rmtree(self._folder.journals, ignore_errors=True)
+        notify_caller("begin", f"{self._folder.root.name} ({options.backend})", None)
+        return search(evaluator, self._study, options, lambda plan: None)
 
     def finish(self) -> Legacy | None:
         """Returns None if this process and its workers may serve the next call too."""

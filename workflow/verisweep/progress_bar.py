@@ -11,7 +11,7 @@ def shows_bars() -> bool:
     return sys.stderr.isatty() or "ipykernel" in sys.modules
 
 
-def progress_bar(label: str, total: int, *, leave: bool = True) -> Any:
+def progress_bar(label: str, total: int | None, *, leave: bool = True) -> Any:
     """A tqdm bar that counts points."""
     from tqdm import tqdm
 

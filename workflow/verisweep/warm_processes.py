@@ -101,7 +101,8 @@ class WarmProcesses:
     def _show(self, kind: str, *content: Any) -> None:
         if kind == "say":
             print(*content, file=sys.stderr)
-        elif kind == "begin" and content[1] and shows_bars():
+        elif kind == "begin" and content[1] != 0 and shows_bars():
+            self._close_bar()
             self._bar = progress_bar(*content)
         elif kind == "advance" and self._bar is not None:
             self._bar.update(*content)

@@ -65,12 +65,12 @@ def compare(first: Path, second: Path, rtol: float, atol: float) -> bool:
 def _parameters(file: h5py.File) -> list[str]:
     if "parameters" not in file.attrs and file.attrs["kernel"] in kernel_names():
         return [name for name in load_kernel(file.attrs["kernel"]).parameters.model_fields if name in file]
-    return file.attrs.get("parameters", "").split()
+    return f"{file.attrs.get('parameters', '')} {file.attrs.get('free_names', '')}".split()
 
 
 def _outputs(file: h5py.File) -> list[str]:
     others = {*RESERVED, *_parameters(file)}
-    return [name for name in file if name not in others and not file[name].is_scale]
+    return [name for name in file if name not in others and not getattr(file[name], "is_scale", True)]
 
 
 def _matched(ours: h5py.File, theirs: h5py.File) -> tuple[Column, Column]:

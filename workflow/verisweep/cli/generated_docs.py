@@ -135,6 +135,8 @@ def schema(kernels: Mapping[str, Kernel]) -> Schema:
     found["$defs"]["Program"]["properties"]["command"]["items"]["type"] = ["string", "integer"]
     for key in ("keep", "depends"):
         found["properties"][key]["type"] = ["array", "string"]
+    for section, key in (("SolveFor", "equations"), ("Optimize", "constraints")):
+        found["$defs"][section]["properties"][key]["type"] = ["array", "string"]
     found["allOf"] = []
     for label, kernel in kernels.items():
         is_named = {"properties": {"kernel": {"const": label}}}
@@ -154,7 +156,7 @@ def _for_kernel(kernel: Kernel, label: str, definitions: Schema) -> Schema:
 
     def defined(key: str, of_each: Any) -> Schema:
         properties = {name: {"description": _meaning(p), **of_each(p)} for name, p in parameters.items()}
-        definitions[f"{label}.{key}"] = {"properties": properties, "additionalProperties": is_open}
+        definitions[f"{label}.{key}"] = {"properties": properties}
         return {"$ref": f"#/$defs/{label}.{key}"}
 
     def axis(p: Parameter) -> Schema:
@@ -164,19 +166,30 @@ def _for_kernel(kernel: Kernel, label: str, definitions: Schema) -> Schema:
             "anyOf": [{"type": "array", "items": one, "minItems": 1}, {"$ref": "#/$defs/Range"}, one, *glob]
         }
 
-    span = {"anyOf": [{"type": "array", "minItems": 2, "maxItems": 2}, {"$ref": "#/$defs/Interval"}]}
+    span = {
+        "anyOf": [
+            {"type": "array", "minItems": 2, "maxItems": 2},
+            {"$ref": "#/$defs/Interval"},
+            {"type": "object", "required": ["dist"]},
+        ]
+    }
     design = {"properties": {"ranges": defined("ranges", lambda _: span)}}
     blocks = dict.fromkeys(("grid", "zip"), defined("axes", axis)) | dict.fromkeys(
-        ("sobol", "random", "lhs"), design
+        ("sobol", "random", "lhs", "sensitivity"), design
     )
     found = {"fixed": defined("fixed", _value), "sweep": {"items": {"properties": blocks}}}
-    found["derived"] = {} if is_open else {"propertyNames": {"enum": [*parameters]}}
+    definitions[f"{label}.names"] = {} if is_open else {"propertyNames": {"enum": [*parameters]}}
+    names = {"$ref": f"#/$defs/{label}.names"}
+    blocks = {
+        kind: names if kind in ("grid", "zip") else {"properties": {"ranges": names}} for kind in blocks
+    }
+    closed: Schema = {"fixed": names, "sweep": {"items": {"properties": blocks}}}
     if not (kernel.forms or kernel.is_pointwise):
-        found |= {
-            "keep": {"items": {"enum": keepable(kernel.outputs)}},
-            "targets": {"propertyNames": {"enum": [*in_results(kernel.outputs)]}},
-        }
-    return {"properties": found}
+        found["keep"] = {"items": {"enum": keepable(kernel.outputs)}}
+        closed["targets"] = {"propertyNames": {"enum": [*in_results(kernel.outputs)]}}
+    # With these keys a study may have names of its own.
+    has_expressions = [{"required": [key]} for key in ("derived", "outputs", "optimize", "solve_for")]
+    return {"properties": found, "if": {"anyOf": has_expressions}, "else": {"properties": closed}}
 
 
 def _value(p: Parameter) -> Schema:

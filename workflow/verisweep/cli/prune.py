@@ -37,11 +37,20 @@ def _unused(study: Study, folder: Folder) -> tuple[list[str], list[Path]]:
     used = {*find_stored_points(study, Index(folder), (), print).shards}
     plans = sorted((path.stem for path in folder.root.glob("plans/[0-9]*.h5")), key=serial)
     # The last plan keeps the serial numbers rising.
-    kept_plans = {*plans[-1:]}
+    kept_plans, last_collected = {*plans[-1:]}, 0
     if folder.results.exists():
         with open_file(folder.results) as file:
             used |= {*file["shards/name"].asstr()}
+            if "searched" in file.attrs and "tried" in file:
+                used |= {*file["tried/shard"].asstr()[()]}
             kept_plans.add(file.attrs["plan"])
+            last_collected = serial(file.attrs["plan"])
+
+    if study.document.chooses_points:
+        # A search that has not ended may yet need any round that is newer than the results.
+        used |= {
+            path.stem for path in folder.root.glob("manifests/[0-9]*") if serial(path.name) > last_collected
+        }
 
     def unused(pattern: str) -> list[Path]:
         return [path for path in sorted(folder.root.glob(pattern)) if path.name.partition(".")[0] not in used]

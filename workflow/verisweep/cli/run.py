@@ -61,9 +61,10 @@ def _conclude(ending: Ending) -> str | int:
             if file.attrs["plan"] != plan:
                 continue
             (counts, *notes), faults = describe_results(file, _MOST_FAULTS)
-            notes = [*describe_finding(file), *notes]
+            found = describe_finding(file)
         if len(notes) > 1 + _MOST_WARNINGS:
             notes[_MOST_WARNINGS:] = [f"and {len(notes) - _MOST_WARNINGS} more warnings; see the report"]
+        notes[:0] = found
         if folder.report.exists():
             notes.append(f"report: {_nearby(folder.report)}")
             n_finished += 1

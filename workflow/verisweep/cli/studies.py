@@ -21,6 +21,7 @@ from verisweep.store.results_reader import open_file
 from verisweep.store.results_text import describe_results
 from verisweep.study.inputs import reading_lines
 from verisweep.study.load import load_study
+from verisweep.study.questions.reading import first_round
 
 # The identity, states and their text in results.h5, the summary, the plan and the checks.
 _BYTES_A_POINT = 450
@@ -48,7 +49,8 @@ def plan(study: Path, results: Path | None, backend: str | None) -> None:
         n_bytes = sum(2 * size.stored_bytes for size in sizes) + n_new * (
             _BYTES_A_POINT + 32 * len(header.axes)
         )
-        print(f"{path}: {loaded.kernel.name}, {header.n_points:,} point(s)")
+        noun = "setting(s)" if loaded.document.chooses_points else "point(s)"
+        print(f"{path}: {loaded.kernel.name}, {header.n_points:,} {noun}")
         facts = {
             "swept": " x ".join("+".join(axis) for axis in header.axes) or "nothing",
             "stored": f"{n_stored:,}",
@@ -68,6 +70,9 @@ def plan(study: Path, results: Path | None, backend: str | None) -> None:
             )
             facts["memory"] = f"{size_text(max(size.point_bytes for size in sizes))} for the largest point"
             facts["disk"] = f"about {size_text(n_bytes)} more, in {folder.root}"
+        if loaded.document.chooses_points:
+            first = f"{first_round(loaded.document) * header.n_points:,} point(s)"
+            facts = {"swept": facts["swept"], "1st round": first}
         read = [("read", line) for line in reading_lines(loaded.inputs)]
         for label, fact in (*facts.items(), *read, *(("warning", warning.message) for warning in caught)):
             print(f"  {label:<11}{fact}")
@@ -88,7 +93,13 @@ def _status(path: Path, folder: Folder) -> bool:
                 lines.append(f"{path} has been edited since")
     holder = holder_of(folder)
     is_unfinished = bool(plans) and plans[-1].stem != collected
-    if is_unfinished:
+    last = max(serial(collected or "0"), serial(plans[-1].name) if plans else 0)
+    rounds = [path for path in folder.root.glob("manifests/[0-9]*") if serial(path.name) > last]
+    if rounds and holder:
+        print(f"{path}: searching ({holder}), with {len(rounds):,} shard(s) stored so far")
+    elif rounds and not collected:
+        print(f"{path}: stopped in its search, with {len(rounds):,} shard(s) stored; run it again to go on")
+    elif is_unfinished:
         header = read_header(plans[-1])
         n_solved, _ = solved_so_far(folder, header)
         n_due = sum(size.n_points for size in header.to_solve.values())

@@ -1,14 +1,11 @@
-"""The centre of the engine: it gives the outcomes of points, from the store if it can, and else from workers.
+"""The centre of the engine: it takes points from the store if it can, and else has workers solve them.
 
-Snakemake's jobs each call one of its steps. `verisweep.run` calls `complete`, which takes them all in turn.
+Snakemake's jobs each call one of its steps. `verisweep.run` and the searches call `plan` and `complete`.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from verikernels.interface import Outcome
-from verikernels.parameters import Column
-from verisweep.engine.collect.columns import read_outcome
 from verisweep.engine.index import Index
 from verisweep.engine.piloting import time_points
 from verisweep.engine.planning import Options, make_plan
@@ -31,23 +28,27 @@ class Evaluator:
     explain: Callable[[str], None] = lambda reason: None
     """Is called with each reason why stored points are computed again."""
     on_solved: Callable[[int], object] = lambda n_points: None
+    n_outdated: int = 0
+    """How many cohorts its probes have found outdated."""
     _probed: set[str] = field(default_factory=set)
-    """The shards that this evaluator has solved or probed. They need no further probe."""
+    """The shards that this evaluator has solved or probed, and the cohorts that have passed."""
     _cohort: str = ""
+    _point_s: float | None = None
 
-    def evaluate(self, study: Study, columns: Mapping[str, Column], options: Options) -> Outcome:
-        """The audited outcomes of these values of some parameters, in the place of the study's own sweep."""
-        study = study.with_points(columns)
-        plan = self.plan(study, options)
-        self.complete(plan)
-        return read_outcome(self.index.folder, plan, study.kernel)
+    def learned(self, options: Options) -> Options:
+        """The options with what this evaluator has found out, which need not be found again."""
+        cohort, point_s = self._cohort or options.cohort, self._point_s or options.point_s
+        return replace(options, probed=self._probed.union(options.probed), cohort=cohort, point_s=point_s)
 
     def plan(self, study: Study, options: Options) -> Plan:
         """Find the points that are left to compute. Stored points that are in question are probed first."""
         self.index.refresh()
-        options = replace(options, probed=self._probed, cohort=self._cohort)
-        while (plan := make_plan(study, self.index, options, self.explain)).probe:
-            self.probe(plan.probe)
+        while (plan := make_plan(study, self.index, self.learned(options), self.explain)).probe:
+            if plan.probe.header.is_pilot:
+                self._point_s = self.time_points(plan.probe)
+            else:
+                self.probe(plan.probe)
+        self._cohort = plan.header.cohort
         return plan
 
     def complete(self, plan: Plan) -> None:
@@ -66,12 +67,12 @@ class Evaluator:
             self._finish_audit()
         self.index.note(header.name, header.to_verify, header.damaged)
         self._probed |= {*header.to_solve}
-        self._cohort = header.cohort
 
     def probe(self, probe: Plan) -> None:
         for reason in probe_stored_points(self.pool, self.index.folder, probe):
             self.explain(reason)
-        self._probed |= probe.header.probed_shards
+            self.n_outdated += 1
+        self._probed |= {*probe.header.probed_shards, probe.header.cohort}
 
     def time_points(self, pilot: Plan) -> float:
         """Returns the seconds that a point takes on one core."""

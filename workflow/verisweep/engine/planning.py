@@ -7,7 +7,7 @@ import hashlib
 import json
 import math
 import shutil
-from collections.abc import Set
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
@@ -22,7 +22,7 @@ from verisweep import __version__
 from verisweep.engine.index import Index
 from verisweep.engine.stored_points import Explain, StoredPoints, find_stored_points
 from verisweep.store.files import Folder, open_hdf5
-from verisweep.store.plans import Plan, PlanHeader, ShardSize, read_header
+from verisweep.store.plans import Added, Plan, PlanHeader, ShardSize, read_header
 from verisweep.study.identity import find, sort_keys
 from verisweep.study.load import Study
 from verisweep.user_kernels.cohorts import cohorts_of, points_to_probe
@@ -37,7 +37,7 @@ _SHARD_POINTS = 500_000
 _MOST_STORED_BYTES = 2**44
 ESTIMATES_ARE_WITHIN = 3
 """A cluster job asks for this many times its estimated time."""
-_UNTIMED_S = 600.0
+UNTIMED_S = 600.0
 _MOST_TIMED = 2**14
 
 
@@ -51,29 +51,41 @@ class Options:
     n_devices: int = 1
     retries: int = 0
     probed: Set[str] = frozenset()
-    """Shards that have been through a probe in this run."""
+    """Shards that have been through a probe in this run, and cohorts that have passed one."""
     cohort: str = ""
     """That of this run's earlier rounds, if it has had any."""
     cores_a_job: int = 0
     """On a cluster, where a job must ask for its time: a `solve` job's cores."""
     point_s: float | None = None
     """The time of one of a pointwise kernel's points, once a pilot has measured it."""
+    first_serial: int = 0
+    """In a search: that of the run's first plan. What the run has solved counts, even an error."""
+    is_mixed: bool = False
+    """Whether the points will meet new ones, even if the study itself has none."""
+
+
+def shard_seconds(options: Options) -> float:
+    return options.shard_s or _SHARD_S[options.backend]
 
 
 def make_plan(study: Study, index: Index, options: Options, explain: Explain) -> Plan:
-    folder, stored = index.folder, find_stored_points(study, index, options.recompute, explain)
+    folder, stored = (
+        index.folder,
+        find_stored_points(study, index, options.recompute, explain, options.first_serial),
+    )
     missing = np.flatnonzero(stored.source < 0)
     unique = missing[_is_last(study.ids[missing])]
     needs_pilot = bool(options.cores_a_job) and study.kernel.is_pointwise and options.point_s is None
     if needs_pilot:
         timeout_s = study.document.timeout_s
-        options = replace(options, point_s=timeout_s / ESTIMATES_ARE_WITHIN if timeout_s else _UNTIMED_S)
+        options = replace(options, point_s=timeout_s / ESTIMATES_ARE_WITHIN if timeout_s else UNTIMED_S)
     new_shards = _split(study, unique, folder, options)
     request = _digest(
         study.text, study.ids, sorted(study.wanted), study.inputs.hashes, __version__, options.workflow_hash
     )
     # Two tables can give the same identities and differ in parameters that their points ignore.
-    request = _digest(request, *study.points.values())
+    own = {name: column for name, column in study.given.columns.items() if name not in study.points}
+    request = _digest(request, *study.points.values(), *own.values())
     name = f"{index.next_serial:04d}-{options.backend}-{_digest(request, stored.shards, stored.source)[:10]}"
     to_solve = {f"{name}-{k:03d}": rows for k, rows in enumerate(new_shards)}
 
@@ -103,7 +115,7 @@ def make_plan(study: Study, index: Index, options: Options, explain: Explain) ->
         inputs=study.inputs,
         targets=study.targets,
         n_points=len(source),
-        axes=study.axes,
+        axes=study.given.axes,
         sources=sources,
         to_verify={shard: _size(study, rows, options) for shard, rows in members.items()},
         damaged=stored.damaged,
@@ -115,12 +127,41 @@ def make_plan(study: Study, index: Index, options: Options, explain: Explain) ->
         is_pointwise=study.kernel.is_pointwise,
         identity=study.kernel.identity,
         timeout_s=study.document.timeout_s,
+        added=_added(study),
     )
-    plan = Plan(header, study.points, {"point_id": study.ids, "source": source, "row": row}, members)
+    places = {"point_id": study.ids, "source": source, "row": row}
+    plan = Plan(header, study.points, places, members, tables={"own": own} if own else {})
     probe = _probe(study, plan, stored, options) if stored.usages else None
     if not probe and needs_pilot and len(unique) > options.cores_a_job:
         probe = _pilot(study, plan, unique, options)
     return replace(plan, probe=probe)
+
+
+def _added(study: Study) -> Added:
+    document = study.document
+    return Added(
+        outputs=document.outputs,
+        free_names=[name for name in study.given.parameters if name not in study.points],
+        has_means=bool(document.replicates),
+        sensitivity=[
+            name for block in document.sweep if block.sensitivity for name in block.sensitivity.ranges
+        ],
+        searched=[name for search in document.searches.values() for name in search.over],
+        precise=[precision.text for precision in study.questions.precisions],
+    )
+
+
+def with_tables(
+    plan: Plan, tables: Mapping[str, Mapping[str, tuple[Column, str]]], warnings: list[str]
+) -> Plan:
+    """Add a search's findings to the plan of its answers. Each column comes with its description."""
+    described = {f"{table}/{name}": text for table, own in tables.items() for name, (_, text) in own.items()}
+    columns = {table: {name: column for name, (column, _) in own.items()} for table, own in tables.items()}
+    # An error that is tried again lies in a new shard, and that changes no finding.
+    contents = (column for own in columns.values() for name, column in own.items() if name != "shard")
+    added = replace(plan.header.added, descriptions=described, warnings=warnings)
+    header = replace(plan.header, added=added, state=_digest(plan.header.state, warnings, *contents))
+    return replace(plan, header=header, tables=plan.tables | columns)
 
 
 def _pilot(study: Study, plan: Plan, missing: Column, options: Options) -> Plan:
@@ -134,7 +175,7 @@ def _pilot(study: Study, plan: Plan, missing: Column, options: Options) -> Plan:
 
 
 def _probe(study: Study, plan: Plan, stored: StoredPoints, options: Options) -> Plan | None:
-    chosen = points_to_probe(stored, Path(study.inputs.folder), options.probed)
+    chosen = points_to_probe(stored, Path(study.inputs.folder), options.probed, is_mixed=options.is_mixed)
     if not chosen:
         return None
     rows, name = np.concatenate([own for _, own in chosen.values()]), f"{plan.header.name}{uuid4().hex[:6]}"
@@ -159,7 +200,7 @@ def finished_plan(folder: Folder, state: str) -> PlanHeader | None:
     except (OSError, KeyError, TypeError, ValueError):
         # Another release's plan may have other fields. A new plan then takes its place.
         return None
-    files = [folder.summary, folder.gathered(header.name)]
+    files = [folder.summary, folder.gathered(header.name), *map(folder.table, header.added.tables)]
     files += [folder.check(shard, header.name) for shard in header.to_verify]
     return header if header.state == state and all(path.exists() for path in files) else None
 
@@ -208,7 +249,7 @@ def _split(study: Study, rows: Column, folder: Folder, options: Options) -> list
         # Once in the shards, and again in results.h5.
         _check_disk(2 * float(np.sum(estimate.stored_bytes, dtype=float)), folder)
     seconds = estimate.cuda_s if options.backend == "cuda" else estimate.cpu_s
-    shard_s = options.shard_s or _SHARD_S[options.backend]
+    shard_s = shard_seconds(options)
     load = np.clip(np.maximum(seconds / shard_s, estimate.stored_bytes / _SHARD_BYTES), 1 / _SHARD_POINTS, 1)
     if study.kernel.is_pointwise and options.cores_a_job:
         # However long the points are, each of a job's cores gets one.

@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 from verisweep.store.files import Folder
 from verisweep.store.journal import n_journaled
@@ -63,3 +64,18 @@ def watch_progress(
 
     if header.to_solve:
         threading.Thread(target=watch, daemon=True).start()
+
+
+def show_search(folder: Folder, has_ended: Callable[[], bool], say: Callable[[str], None]) -> None:
+    """Say from a thread how far a search has got. The lines grow rarer, so a log stays short."""
+    path, started = folder.progress.absolute(), time.monotonic()
+
+    def watch() -> None:
+        said = ""
+        while not has_ended():
+            with suppress(OSError):
+                if (line := path.read_text()) != said:
+                    say(f"{folder.root.name}: {(said := line)}.")
+            time.sleep(max(_EVERY_S, min(time.monotonic() - started, 600)))
+
+    threading.Thread(target=watch, daemon=True).start()

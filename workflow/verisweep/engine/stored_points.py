@@ -10,6 +10,7 @@ import numpy as np
 from verikernels.parameters import Column
 from verikernels.verdicts import Status, Verdict
 from verisweep.engine.index import Index, StoredShard
+from verisweep.store.files import serial
 from verisweep.store.shards import DamageError, Manifest, read_manifest
 from verisweep.store.stamps import content_hash
 from verisweep.store.usage import Usage, read_usage
@@ -40,20 +41,24 @@ class StoredPoints:
 
 
 def find_stored_points(
-    study: Study, index: Index, recompute: tuple[str, ...], explain: Explain
+    study: Study, index: Index, recompute: tuple[str, ...], explain: Explain, first_serial: int = 0
 ) -> StoredPoints:
-    """Each point comes from the newest usable shard that has it, unless a newer one has replaced it."""
+    """Each point comes from the newest usable shard that has it, unless a newer one has replaced it.
+
+    With a `first_serial`, no point of a shard from there on is computed again.
+    """
     size = len(study.ids)
     stored = StoredPoints(np.full(size, -1), np.full(size, -1), np.zeros(size, bool))
-    if "all" in recompute:
+    if "all" in recompute and not first_serial:
         return stored
     judge, is_open = _ShardJudge(study, index, stored, explain), np.ones(size, bool)
     for shard, points, rows in index.matches(study.ids):
         points, rows = points[is_open[points]], rows[is_open[points]]
-        if not len(points):
+        is_new = 0 < first_serial <= serial(shard.name)
+        if not len(points) or ("all" in recompute and not is_new):
             continue
         if judge.is_usable(shard, points):
-            _take(stored, shard, points, rows, recompute, study.verify_budget_s)
+            _take(stored, shard, points, rows, None if is_new else recompute, study.verify_budget_s)
             is_open[points] = False
         elif judge.voids_older(shard):
             is_open[points] = False
@@ -76,19 +81,20 @@ def _take(
     shard: StoredShard,
     points: Column,
     rows: Column,
-    recompute: tuple[str, ...],
+    recompute: tuple[str, ...] | None,
     budget_s: float,
 ) -> None:
-    """Use the shard's answers, except errors and those that `recompute` asks for."""
+    """Use the shard's answers, except errors and those that `recompute` asks for. With None, use them all."""
     status, is_failed = shard.states["status"][rows], shard.states["verdict"][rows] == Verdict.FAILED
     is_limited = status == Status.LIMIT
-    is_redone = (is_limited & ("limit" in recompute)) | (is_failed & ("failed" in recompute))
-    kept = (status != Status.ERROR) & ~is_redone
+    is_error, kept = status == Status.ERROR, np.ones(len(rows), bool)
+    if recompute is not None:
+        kept = ~(is_error | (is_limited & ("limit" in recompute)) | (is_failed & ("failed" in recompute)))
     if not kept.any():
         return
     points, rows = points[kept], rows[kept]
     stored.source[points], stored.row[points] = len(stored.shards), rows
-    stored.is_sound[points] = ~(is_limited | is_failed)[kept]
+    stored.is_sound[points] = ~(is_error | is_limited | is_failed)[kept]
     stored.shards.append(shard.name)
     if shard.checked_by:
         stored.checked_by[shard.name] = shard.checked_by

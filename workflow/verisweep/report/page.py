@@ -14,6 +14,7 @@ from verikernels.interface import Kernel
 from verikernels.pictures import MOST_ALONG_CURVE, Axis, Floats, Histogram, Listing, Missing, Picture
 from verikernels.verdicts import Status, Verdict
 from verisweep.report import tables
+from verisweep.report.answers import answer_pictures
 from verisweep.report.drawing import Drawing, draw
 from verisweep.report.examples import (
     MOST_EXAMPLES,
@@ -30,10 +31,11 @@ from verisweep.report.shares import card_of
 from verisweep.report.sweeps import Sweep
 from verisweep.report.wording import clipped, counted, excerpt, listed, without_folders
 from verisweep.store.files import Spread, open_hdf5, replacing
+from verisweep.store.findings import findings_of
 
 _MOST_PICTURES = 12
 _OUTPUTS_BYTES, _FIT_BYTES, _OWN_BYTES = 1_400_000, 400_000, 900_000
-"""The size limits of the three galleries. They leave over 2 MB of the page's 5 MB for text."""
+"""The size limits of the galleries. They leave nearly 2 MB of the page's 5 MB for text."""
 
 
 def write_report(results: Path, report: Path, spread: Spread = map) -> None:
@@ -125,8 +127,12 @@ def _content(results: Results) -> dict[str, Any]:
         "warnings": tables.warnings(results),
         "faulty": tables.messages(results, results.faulty),
         "unfinished": tables.messages(results, np.flatnonzero(is_unfinished)),
+        "findings": [clipped(line, 500) for line in findings_of(results.file)],
+        "answers": _gallery(answer_pictures(results), _FIT_BYTES),
         "best": results.best,
-        "at_best": None if results.best is None else tables.settings(results, at_best, results.best),
+        "at_best": None
+        if results.best is None or "searched" in results.file.attrs
+        else tables.settings(results, at_best, results.best),
         "swept": tables.swept(results, factors),
         "unplotted": [name for name in results.swept if name != "replicate"][MOST_FACTORS:],
         "targets": tables.targets(results, fits),

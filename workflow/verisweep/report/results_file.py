@@ -80,8 +80,13 @@ class Results:
         self.varying = [name for name in self.attribute("varying").split() if name in kinds]
         # Without the attribute, fixed parameters are shown as constant outputs.
         self.parameters = self.attribute("parameters").split() or self.varying
+        self.parameters = [*self.parameters, *self.attribute("free_names").split()]
         self.numeric = [name for name, (ndim, dtype) in kinds.items() if ndim == 1 and dtype.kind != "O"]
-        self.scalars = [name for name in self.numeric if name not in self.parameters]
+        self.scalars = [
+            name for name in self.numeric if name not in self.parameters and not self._is_bookkeeping(name)
+        ]
+        # What a search has found is an output of the study.
+        self.scalars[:0] = [name for name in self.attribute("searched").split() if name in self.numeric]
         self.arrays = [name for name, (ndim, _) in kinds.items() if ndim > 1 and name not in self.parameters]
         self.best = int(file.attrs["best_point"]) if "best_point" in file.attrs else None
 
@@ -92,6 +97,12 @@ class Results:
         if len(self.plotted) > MOST_SAMPLED:
             # Sample at random, because every nth point could always hit the same levels of a grid.
             self.sample = np.sort(np.random.default_rng(0).choice(self.plotted, MOST_SAMPLED, replace=False))
+
+    def _is_bookkeeping(self, name: str) -> bool:
+        return (
+            name in ("search_converged", "search_points", "search_miss")
+            and name in self.attribute("added").split()
+        )
 
     def _codes(self, name: str, kind: type[Status] | type[Verdict]) -> NDArray[np.int8]:
         words, codes = read_words(self.file[name]), np.full(self.size, -1, np.int8)

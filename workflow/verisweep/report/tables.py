@@ -105,7 +105,8 @@ def swept(results: Results, factors: Sequence[Factor]) -> Table:
             values = _texts(
                 results, name, np.array([*firsts.values()]), "at least " if len(some) < results.size else ""
             )
-        derived = "" if name in results.swept else " (derived)"
+        is_searched = name in results.attribute("searched").split()
+        derived = "" if name in results.swept else " (searched)" if is_searched else " (derived)"
         rows.append((results.label(name), values + derived, results.description(name)))
     return Table(rows, len(names))
 

@@ -21,7 +21,7 @@ from verisweep.snakemake.events import LISTENING, split_event
 
 _LAST_LINES = 8
 _MOST_CAUSES = 3
-_JOB_ERROR = re.compile(r"(?:probe|generate|solve|verify|gather|report): (.*)")
+_JOB_ERROR = re.compile(r"(?:probe|search|generate|solve|verify|gather|report): (.*)")
 _PR_SET_PDEATHSIG = 1
 
 

@@ -54,6 +54,12 @@ def probe(plan: Path, threads: int) -> None:
         temporary.write_text(found)
 
 
+def search(plan: Path, threads: int) -> None:
+    from verisweep.snakemake.search_jobs import run_search
+
+    _say(plan, run_search(plan, threads))
+
+
 def generate(plan: Path) -> None:
     from verisweep.store.files import Folder
     from verisweep.store.plans import clear_leftovers, put_in_force
@@ -96,12 +102,14 @@ def report(results: Path, threads: int) -> None:
 def conclude(passed: Path, results: list[Path]) -> None:
     """Say what every study found, and fail if a point did. The results are already safe."""
     from verisweep.store.files import open_hdf5
+    from verisweep.store.findings import findings_of
     from verisweep.store.results_text import ADVICE_ON_FAULTS, describe_results
 
     faults = []
     for path in results:
         with open_hdf5(path) as file:
             lines, own = describe_results(file)
+            lines[1:1] = findings_of(file)
         print(*(f"{path}: {line}" for line in lines), sep="\n", flush=True)
         faults += [f"{path}: {line}" for line in own]
     if faults:
@@ -119,14 +127,14 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--run-pid", type=int, help="the run's process, if it is on this machine")
     parser.add_argument("--servers", help="how the addresses of the run's job servers begin")
     rules, parsers = parser.add_subparsers(required=True), {}
-    for job in (probe, generate, solve, verify, gather, report, conclude):
+    for job in (probe, search, generate, solve, verify, gather, report, conclude):
         parsers[job.__name__] = rules.add_parser(job.__name__)
         parsers[job.__name__].set_defaults(job=job)
-    for name in ("probe", "generate", "solve", "verify", "gather"):
+    for name in ("probe", "search", "generate", "solve", "verify", "gather"):
         parsers[name].add_argument("--plan", type=_absolute, required=True)
     for name in ("solve", "verify"):
         parsers[name].add_argument("--shard", required=True)
-    for name in ("probe", "solve", "verify", "gather", "report"):
+    for name in ("probe", "search", "solve", "verify", "gather", "report"):
         parsers[name].add_argument("--threads", type=int, default=1)
     parsers["report"].add_argument("results", type=Path)
     parsers["conclude"].add_argument("--passed", type=Path, required=True)

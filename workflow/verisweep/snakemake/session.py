@@ -25,15 +25,15 @@ from verikernels.errors import InputError, nearest, shown
 from verisweep.engine import planning
 from verisweep.engine.index import Index
 from verisweep.engine.ownership import claim, find_studies, refuse_braces
-from verisweep.engine.progress import show_progress, watch_progress
+from verisweep.engine.progress import show_progress, show_search, watch_progress
 from verisweep.shipped import ENVIRONMENTS
-from verisweep.snakemake import events
+from verisweep.snakemake import events, search_jobs
 from verisweep.snakemake.internals import Invocation
 from verisweep.snakemake.job_servers import JobServers
 from verisweep.snakemake.settings import Settings
 from verisweep.store.files import Folder, writing
 from verisweep.store.locking import lock_folder
-from verisweep.store.plans import PlanHeader, write_plan
+from verisweep.store.plans import PlanHeader, read_header, write_plan
 from verisweep.study.load import Study, load_study
 
 _PACKAGE = Path(__file__).parents[1]
@@ -48,10 +48,10 @@ class Session:
         config: Mapping[str, Any],
         invocation: Invocation,
         say: Callable[[str], None],
-        await_probe: Callable[[str, str], object],
+        await_job: Callable[[str, PlanHeader], object],
     ) -> None:
-        """`await_probe` is given a study and its probe, and raises until that job has run."""
-        self._run, self._log, self._await_probe = invocation, say, await_probe
+        """`await_job` takes a study and a `probe` or `search` job's plan, and raises until that has run."""
+        self._run, self._log, self._await_job = invocation, say, await_job
         self._servers = JobServers()
         typed = invocation.with_typed_paths(config, {"studies", "results", "name"})
         self.settings = parse(Settings, typed, "config")
@@ -59,11 +59,14 @@ class Session:
         refuse_braces("config.results", self.results)
         self._recompute = self.settings.recompute_words("config.")
         self._plans: dict[str, PlanHeader] = {}
-        self._probes: dict[str, PlanHeader] = {}
+        self._awaited: dict[str, PlanHeader] = {}
+        """The plan of each study's latest `probe` or `search` job."""
+        self._interim: dict[tuple[str, str], PlanHeader] = {}
+        """The plans of all those jobs and of a search's rounds, by study and name."""
         self._probed: dict[str, frozenset[str]] = defaultdict(frozenset)
         self._point_s: dict[str, float] = {}
         self._loaded: dict[str, Study] = {}
-        """Kept while a probe runs, so that an edit in that time does not reach this run."""
+        """Kept while a probe or a search runs, so that an edit in that time does not reach this run."""
         self._said: set[str] = set()
         self._locks = ExitStack()
 
@@ -106,64 +109,108 @@ class Session:
     def plan(self, study: str) -> PlanHeader:
         """The study's plan. If nothing changed it is the last one, so Snakemake finds nothing to do.
 
-        While stored points have yet to be probed, `await_probe` raises.
+        While stored points have yet to be probed, or a search has yet to end, `await_job` raises.
         """
         if study not in self.studies:
             raise InputError(
                 f"there is no study '{study}' in {self.settings.studies}; {nearest(study, self.studies)}"
             )
         while study not in self._plans:
-            if probe := self._probes.get(study):
-                self._await_probe(study, probe.name)
-                self._probed[study] |= probe.probed_shards
-                if probe.is_pilot:
-                    self._point_s[study] = float(self.folder(study).probed(probe.name).read_text())
+            if not (job := self._awaited.get(study)):
+                self._make_plan(study)
+                continue
+            self._await_job(study, job)
+            if job.search:
+                self._follow_search(study, search_jobs.read_reply(self.folder(study), job.name))
+                continue
+            self._probed[study] |= job.probed_shards
+            if job.is_pilot:
+                self._point_s[study] = float(self.folder(study).probed(job.name).read_text())
             self._make_plan(study)
         return self._plans[study]
 
     def header(self, study: str, plan: str) -> PlanHeader:
-        """The header of the study's probe if `plan` names the probe, and otherwise of its plan."""
-        probe = self._probes.get(study)
-        return probe if probe and probe.name == plan else self.plan(study)
+        """The header that `plan` names: one on the way to the study's plan, or that plan's."""
+        return self._interim.get((study, plan)) or self.plan(study)
+
+    def _say_once(self, line: str) -> None:
+        if line not in self._said:
+            self._said.add(line)
+            self._say(line)
+
+    def _await(self, name: str, study: Study, job: PlanHeader) -> None:
+        self._loaded[name] = study
+        self._awaited[name] = self._interim[name, job.name] = job
 
     def _make_plan(self, name: str) -> None:
-        """Set the study's plan, or the probe that must come first."""
+        """Set the study's plan, or the job that must come first."""
         run, folder = self._run, self.folder(name)
-
-        def say_once(line: str) -> None:
-            if line not in self._said:
-                self._said.add(line)
-                self._say(line)
-
         with warnings.catch_warnings(record=True) as caught:
             study = self._loaded.get(name) or self._load(name)
             options = replace(self.options, probed=self._probed[name], point_s=self._point_s.get(name))
             if options.backend == "cuda" and not study.kernel.has_cuda:
                 if not study.kernel.is_pointwise:
-                    say_once(f"{name}: its kernel's solve takes no xp, so the back end is cpu.")
+                    self._say_once(f"{name}: its kernel's solve takes no xp, so the back end is cpu.")
                 options = replace(options, backend="cpu", n_devices=1)
-            plan = planning.make_plan(
-                study, Index(folder), options, lambda f: say_once(f"{name}: {f}; computing its points again.")
-            )
+            is_search = study.document.chooses_points
+            plan = None
+            if not (is_search and run.executes):
+                plan = planning.make_plan(study, Index(folder), options, partial(self._explain, name))
         for warning in caught:
-            say_once(f"{name}: warning: {warning.message}")
-        if plan.probe:
+            self._say_once(f"{name}: warning: {warning.message}")
+        if is_search:
+            self._say(f"{name}: points are chosen in rounds, for {len(study.ids):,} setting(s).")
+        if plan is None:
+            self._begin_search(name, study, options)
+            return
+        if plan.probe and not is_search:
             if plan.probe.header.is_pilot:
                 self._say(f"{name}: a few points are solved first, to see how long they take.")
             else:
                 self._say(f"{name}: some stored points are solved again, to see that they still hold.")
             if run.executes:
-                self._loaded[name], self._probes[name] = study, plan.probe.header
+                self._await(name, study, plan.probe.header)
                 write_plan(folder.probe(plan.probe.header.name), plan.probe)
                 return
-        self._loaded.pop(name, None)
         header = plan.header
         n_new, n_shards = sum(size.n_points for size in header.to_solve.values()), len(header.to_solve)
-        self._say(f"{name}: {n_new:,} of {header.n_points:,} points to compute, in {n_shards:,} shard(s).")
+        if not is_search:
+            self._say(
+                f"{name}: {n_new:,} of {header.n_points:,} points to compute, in {n_shards:,} shard(s)."
+            )
+        self._adopt(name, header, partial(write_plan, folder.draft, plan))
+
+    def _explain(self, name: str, reason: str) -> None:
+        self._say_once(f"{name}: {reason}; computing its points again.")
+
+    def _begin_search(self, name: str, study: Study, options: planning.Options) -> None:
+        folder = self.folder(name)
+        if options.recompute:
+            shutil.rmtree(folder.journals, ignore_errors=True)
+        options = replace(options, first_serial=folder.next_serial())
+        self._await(name, study, search_jobs.write_request(folder, study, options, None))
+        show_search(folder, lambda: name in self._plans, self._say)
+
+    def _follow_search(self, name: str, reply: search_jobs.Reply) -> None:
+        folder, study = self.folder(name), self._loaded[name]
+        for reason in reply.reasons:
+            self._explain(name, reason)
+        if not reply.round:
+            self._adopt(name, read_header(folder.draft), lambda: None)
+            return
+        due = self._interim[name, reply.round] = read_header(folder.plan(reply.round))
+        # The round's shards will be this run's own, and so need no probe.
+        options = replace(reply.options, probed={*reply.options.probed, *due.to_solve})
+        self._await(name, study, search_jobs.write_request(folder, study, options, due))
+
+    def _adopt(self, name: str, header: PlanHeader, write_draft: Callable[[], None]) -> None:
+        """Make this the study's plan, unless the present results are those that it would give."""
+        run, folder = self._run, self.folder(name)
+        self._loaded.pop(name, None)
         if not header.damaged and (finished := planning.finished_plan(folder, header.state)):
             header = finished
         elif run.executes:
-            write_plan(folder.draft, plan)
+            write_draft()
             with writing(folder.stamp):
                 folder.stamp.touch()
             self._start_servers(header)

@@ -19,6 +19,8 @@ from verikernels.parameters import Column, Points, count, distinct
 from verisweep.errors import StoreError
 
 FORMAT_VERSION = 1
+TABLES = ("means", "sensitivity")
+"""The CSV files that only some studies have."""
 Spread = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
 """`map`, or something like it that uses several processes."""
 
@@ -41,6 +43,10 @@ class Folder:
     @property
     def summary(self) -> Path:
         return self.root / "summary.csv"
+
+    def table(self, name: str) -> Path:
+        """`name` is one of `TABLES`."""
+        return self.root / f"{name}.csv"
 
     @property
     def report(self) -> Path:
@@ -112,6 +118,15 @@ class Folder:
 
     def probed(self, probe: str) -> Path:
         return self.probes / f"{probe}.done"
+
+    def searched(self, job: str) -> Path:
+        """What a `search` job has left for the next one. Its own plan lies with those of the probes."""
+        return self.probes / f"{job}.searched"
+
+    @property
+    def progress(self) -> Path:
+        """A line that says how far a `search` job has got."""
+        return self.probes / "progress"
 
     def check(self, shard: str, plan: str) -> Path:
         """What the `verify` job of `plan` found in `shard`."""

@@ -11,6 +11,7 @@ from verikernels.interface import Kernel
 from verikernels.parameters import Column, Points, count, take
 from verisweep.errors import StoreError
 from verisweep.store.files import (
+    TABLES,
     Folder,
     create_hdf5,
     open_hdf5,
@@ -49,6 +50,31 @@ class Probed:
     """How many points count as a few."""
     n_points: int
     """How many of the study's points are in question."""
+
+
+@dataclass(frozen=True)
+class Added:
+    """What a study adds to its kernel's answers."""
+
+    outputs: dict[str, Any] = field(default_factory=dict)
+    """The key `outputs`."""
+    free_names: list[str] = field(default_factory=list)
+    has_means: bool = False
+    sensitivity: list[str] = field(default_factory=list)
+    """The parameters of the `sensitivity` design."""
+    searched: list[str] = field(default_factory=list)
+    precise: list[str] = field(default_factory=list)
+    """The outputs under `until`."""
+    descriptions: dict[str, str] = field(default_factory=dict)
+    """Those of a search's columns in the plan's `tables`, by TABLE/COLUMN."""
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def tables(self) -> list[str]:
+        """The CSV files that the study has beside its summary."""
+        return [
+            name for name, has_it in zip(TABLES, (self.has_means, self.sensitivity), strict=True) if has_it
+        ]
 
 
 @dataclass(frozen=True)
@@ -91,6 +117,9 @@ class PlanHeader:
     timeout_s: float | None = None
     is_pilot: bool = False
     """Whether this is a probe that times new points."""
+    added: Added = field(default_factory=Added)
+    search: dict[str, Any] = field(default_factory=dict)
+    """In the plan of a `search` job: what that needs to load the study and to go on."""
 
     @property
     def to_solve(self) -> dict[str, ShardSize]:
@@ -146,6 +175,11 @@ class Plan:
     """For each shard to verify, a point for each of its rows that the study uses, in the shard's order."""
     probe: "Plan | None" = None
     """Stored points to solve again first. If any differs, the study must be planned again."""
+    tables: dict[str, Points] = field(default_factory=dict)
+    """`own` has each point's free names and place in a design, and `found` what its search found.
+
+    Any others are a search's further groups in the results.
+    """
 
     def task(self, shard: str) -> ShardTask:
         """The task of one shard. A probe's plan has a single task, with all of its points."""
@@ -159,6 +193,9 @@ def write_plan(path: Path, plan: Plan) -> None:
         write_json(file, "header", asdict(plan.header))
         write_columns(file, "parameters", plan.points)
         write_columns(file, "places", plan.places)
+        write_json(file, "table_names", [*plan.tables])
+        for name, table in plan.tables.items():
+            write_columns(file, f"tables/{name}", table)
         for shard, rows in plan.members.items():
             write_columns(file, f"shards/{shard}/parameters", take(plan.points, rows))
             write_columns(file, f"shards/{shard}/places", take(plan.places, rows))
@@ -172,13 +209,16 @@ def read_header(path: Path) -> PlanHeader:
     fields["targets"] = [Target(**target) for target in fields["targets"]]
     fields["to_verify"] = {shard: ShardSize(**size) for shard, size in dict(fields["to_verify"]).items()}
     fields["to_probe"] = {name: Probed(**one) for name, one in fields.get("to_probe", {}).items()}
+    fields["added"] = Added(**fields.get("added", {}))
     return PlanHeader(**fields)
 
 
 def read_plan(path: Path) -> Plan:
     """The whole study's points and places, without the tables of single shards."""
     with open_hdf5(path) as file:
-        return Plan(read_header(path), read_columns(file, "parameters"), read_columns(file, "places"), {})
+        points, places = read_columns(file, "parameters"), read_columns(file, "places")
+        tables = {name: read_columns(file, f"tables/{name}") for name in read_json(file, "table_names")}
+    return Plan(read_header(path), points, places, {}, None, tables)
 
 
 def read_task(path: Path, shard: str) -> ShardTask:

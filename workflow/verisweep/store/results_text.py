@@ -10,6 +10,7 @@ import numpy as np
 from verikernels.errors import shown
 from verikernels.parameters import Column
 from verisweep.store.files import Folder
+from verisweep.store.findings import findings_of
 from verisweep.store.missing import is_filled
 from verisweep.store.results_reader import open_file, read_words
 
@@ -29,7 +30,7 @@ def describe_results(file: h5py.File, most_faults: int = _NAMED) -> tuple[list[s
     lines = [
         f"{len(status):,} point(s): " + ", ".join(f"{n:,} {word.decode()}" for word, n in counts.items())
     ]
-    if (best := file.attrs.get("best_point")) is not None:
+    if (best := file.attrs.get("best_point")) is not None and "searched" not in file.attrs:
         lines.append(f"the best is {name_point(file, best)}, at distance {file['distance'][best]:.6g}")
     if b"limit" in counts:
         first = int((status == b"limit").argmax())
@@ -62,14 +63,16 @@ def _tally(words: Column) -> dict[bytes, int]:
 def describe_finding(file: h5py.File) -> list[str]:
     """The range of the first output that varies, with the points at its ends; or else the first one's value.
 
-    A study with targets has its best point for a finding, so it gets no line.
+    A search has a finding of its own. A study with targets has its best point for one, so it gets no line.
     """
+    if found := findings_of(file):
+        return found
     is_sound = np.isin(read_words(file["status"]), (b"ok", b"limit"))
     if "best_point" in file.attrs or not is_sound.any():
         return []
     is_sound &= read_words(file["verdict"]) != b"failed"
     swept, constants = file.attrs["axes"].replace(",", " ").split()[:_MOST_SETTINGS], []
-    for name in file.attrs.get("outputs", "").split():
+    for name in f"{file.attrs.get('added', '')} {file.attrs.get('outputs', '')}".split():
         dataset = file[name]
         if dataset.ndim > 1 or dataset.dtype.kind not in "iuf" or "varies" in dataset.attrs:
             continue

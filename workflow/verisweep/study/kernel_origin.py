@@ -88,7 +88,7 @@ def known_kernels() -> list[str]:
 def origin_for(document: Document, folder: Path) -> Origin:
     if isinstance(document.kernel, str):
         return origin_of(document.kernel, folder)
-    from verisweep.user_kernels.pointwise.program_setup import set_up_program
+    from verisweep.user_kernels.pointwise.programs.setup import set_up_program
 
     setup = set_up_program(document.kernel, document, folder.resolve())
     return Origin(document.kernel_name, folder=str(folder.resolve()), program=asdict(setup))

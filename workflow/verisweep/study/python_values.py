@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from verikernels.errors import InputError, shown
+from verisweep.study.designs import settings_of
 from verisweep.study.sweep import check_size
 
 _DEEPEST = 32
@@ -27,6 +28,8 @@ def plain_value(value: Any, key: str = "", depth: int = 0) -> Any:
         }
     if hasattr(value, "columns") and hasattr(value, "iloc"):
         return _plain_frame(value, key)
+    if type(value).__module__.startswith("scipy.stats") and hasattr(value, "dist"):
+        return plain_value(settings_of(value), key, depth + 1)
     if isinstance(value, range):
         check_size(len(value))
         return [*value]
@@ -90,6 +93,8 @@ def _as_typed(floats: Any) -> Any:
 
 def _plain_frame(frame: Any, key: str) -> Any:
     if not (key.startswith("sweep[") and key.endswith("].table")):
+        if key == "fit.covariance":
+            raise InputError(f"{key} is a DataFrame; put it in the targets' order, and give its .to_numpy()")
         raise InputError(f"{key} is a DataFrame; a sweep takes one as [{{'table': frame}}]")
     frame = frame.copy(deep=False)
     for at, dtype in enumerate(frame.dtypes):

@@ -3,12 +3,12 @@
 import glob
 import math
 import re
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,11 +18,14 @@ from verikernels._parameters.nested_input import parse
 from verikernels._tables.source import SETTINGS, Source
 from verikernels.errors import InputError, ParameterError, nearest, shown, within
 from verikernels.parameters import Column, Parameter, Points, count
+from verisweep.study.designs import quantiles_of, unit_design
 from verisweep.study.digits import geometric, rounded
 from verisweep.study.document.sections import Block, Design, Glob, Interval, Range
 from verisweep.study.tables.points import read_points
 
 MOST_POINTS = 20_000_000
+DESIGN_ROW = "design row"
+"""The column that holds each point's place in a `sensitivity` design. No parameter can have this name."""
 
 
 @dataclass(frozen=True)
@@ -150,21 +153,31 @@ class FactorReader:
 
     def _design(self, kind: str, design: Design, key: str) -> Factor:
         keys = {name: f"{key}.{name}" for name in design.ranges}
-        spans = [
-            (self.parameter(n, keys[n]), _interval(given, keys[n])) for n, given in design.ranges.items()
-        ]
+        spreads = {
+            name: _spreader(self.parameter(name, keys[name]), given, keys[name])
+            for name, given in design.ranges.items()
+        }
+        size = design.n * (len(spreads) + 2 if kind == "sensitivity" else 1)
 
         def build() -> Points:
-            shares = _unit_design(kind, design.n, len(spans), design.seed).T
-            return {
-                p.name: p.column(_spread(p, span, share))
-                for (p, span), share in zip(spans, shares, strict=True)
+            shares = unit_design(kind, design.n, len(spreads), design.seed).T
+            columns = {
+                name: self.parameters[name].column(spread(share))
+                for (name, spread), share in zip(spreads.items(), shares, strict=True)
             }
+            return columns | ({DESIGN_ROW: np.arange(size)} if kind == "sensitivity" else {})
 
-        return Factor(design.n, keys, build)
+        return Factor(size, keys, build)
 
 
-def _interval(given: object, key: str) -> Interval:
+def _spreader(parameter: Parameter, given: object, key: str) -> Callable[[Column], Iterable[object]]:
+    """Returns what maps shares in [0, 1) onto a range, which may be a distribution."""
+    if isinstance(given, dict) and "dist" in given:
+        return quantiles_of(given, key, is_whole=parameter.is_whole)
+    return partial(_spread, parameter, interval_of(given, key))
+
+
+def interval_of(given: object, key: str) -> Interval:
     if isinstance(given, list) and len(given) == 2:
         given = {"start": given[0], "stop": given[1]}
     if not isinstance(given, dict):
@@ -198,17 +211,6 @@ def _steps(steps: Range, whole: bool) -> Iterable[object]:
 
 def _nearest_whole(value: float) -> int:
     return int(Decimal(repr(float(np.round(value)))))
-
-
-def _unit_design(kind: str, n: int, dimensions: int, seed: int) -> Column:
-    rng = np.random.default_rng(seed)
-    if kind == "random":
-        return rng.random((n, dimensions))
-    from scipy.stats import qmc
-
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The balance properties")
-        return (qmc.Sobol if kind == "sobol" else qmc.LatinHypercube)(dimensions, rng=rng).random(n)
 
 
 def _spread(parameter: Parameter, span: Interval, shares: Column) -> Iterable[object]:

@@ -15,7 +15,7 @@ from verikernels._tables.source import Source
 from verikernels._tables.table import plain
 from verikernels._tables.text import naming
 from verikernels.errors import InputError, nearest, shown, within
-from verikernels.interface import Kernel, Output, in_results
+from verikernels.interface import Output
 from verikernels.parameters import Column
 from verisweep.study.document.sections import TargetEntry
 from verisweep.study.tables.targets import TargetTable
@@ -38,12 +38,19 @@ class Target:
     reading: str = ""
     """How the file was read, in one line."""
 
+    def name_at(self, at: Sequence[int]) -> str:
+        return f"{self.output}[{', '.join(map(str, at))}]" if at else self.output
+
 
 def read_targets(
-    given: Any, kernel: Kernel, lengths: Mapping[str, Column], scales: Scales, folder: Path
+    given: Any,
+    kernel: str,
+    outputs: Mapping[str, Output],
+    lengths: Mapping[str, Column],
+    scales: Scales,
+    folder: Path,
 ) -> list[Target]:
     """Read the key `targets`. `lengths` has those of the points' dimensions that are known before solving."""
-    outputs = in_results(kernel.outputs)
     if names_one_file(given, outputs):
         with within("targets"):
             source, heading = Source.parse(given).split_column(folder)
@@ -56,7 +63,7 @@ def read_targets(
     for name, entry in given.items():
         key = f"targets.{name}"
         if name not in outputs:
-            raise InputError(f"{key}: is no output of {kernel.name}; {nearest(name, outputs)}")
+            raise InputError(f"{key}: is no output of {kernel}; {nearest(name, outputs)}")
         if entry is not None:
             entries[name] = parse(TargetEntry, _as_entry(entry), key)
     for name in entries:

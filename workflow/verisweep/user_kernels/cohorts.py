@@ -27,20 +27,22 @@ def cohorts_of(stored: StoredPoints) -> dict[str, list[str]]:
     return cohorts
 
 
-def points_to_probe(stored: StoredPoints, folder: Path, probed: Set[str]) -> dict[str, tuple[Probed, Column]]:
+def points_to_probe(
+    stored: StoredPoints, folder: Path, probed: Set[str], *, is_mixed: bool
+) -> dict[str, tuple[Probed, Column]]:
     """For each cohort that is in question, what its probe must show, and the study's points to solve.
 
     All are in question if the run would mix several cohorts, add new points, or verify old ones further.
     Otherwise one is if something that it may have read has changed, or if it has no record of what it read.
-    The shards in `probed` have passed in this run already.
+    The shards in `probed` have passed in this run already, and the cohorts there may be mixed.
     """
     cohorts, stamps = cohorts_of(stored), Stamps(folder)
-    is_mixed = len(cohorts) > 1 or (stored.source < 0).any() or stored.to_verify
-    least = Doubt.FEW if is_mixed else Doubt.NONE
+    is_mixed = is_mixed or len(cohorts) > 1 or bool((stored.source < 0).any() or stored.to_verify)
     sound = np.flatnonzero(stored.is_sound)
     points_of = dict(zip(stored.shards, rows_by_code(stored.source[sound]), strict=False))
     chosen = {}
     for cohort, shards in cohorts.items():
+        least = Doubt.FEW if is_mixed and cohort not in probed else Doubt.NONE
         usages = {shard: stored.usages[shard] for shard in shards if shard not in probed}
         doubts = {s: max(least, usage.doubt(stamps)) if usage else Doubt.ALL for s, usage in usages.items()}
         if doubt := max(doubts.values(), default=Doubt.NONE):

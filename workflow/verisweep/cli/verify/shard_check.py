@@ -62,6 +62,13 @@ def compare_with_shards(file: h5py.File, folder: Folder) -> tuple[int, dict[int,
         faults |= dict.fromkeys(points[rows < 0].tolist(), "its shard does not hold it")
         points, rows = points[rows >= 0], rows[rows >= 0]
         differs = {n: columns[n][points] != column[rows] for n, column in states.items() if n in columns}
+        if "search_converged" in file.attrs.get("added", "").split() and "status" in states:
+            # A search adds its note to the message, and a limit to the status.
+            is_limited = (columns["search_converged"][points] == 0) & (states["status"][rows] == "ok")
+            differs["status"] = columns["status"][points] != np.where(
+                is_limited, "limit", states["status"][rows]
+            )
+            del differs["message"]
         if "message" in differs:
             differs["message"] &= ~_is_published(
                 columns["message"][points], states["message"][rows], publisher

@@ -55,7 +55,8 @@ def check_without_kernel(file: h5py.File) -> Findings:
 def attribute_faults(file: h5py.File, folder: Folder) -> Iterator[str]:
     """The attribute `varying` against the parameters, and `study` against the plan if that is in `folder`."""
     varying = file.attrs["varying"].split()
-    for name in file.attrs.get("parameters", "").split():
+    free = file.attrs.get("free_names", "").split()
+    for name in (*file.attrs.get("parameters", "").split(), *free):
         if name not in file:
             yield f"it lacks the parameter {name}"
         elif name not in varying and not _is_constant(file[name]):
@@ -63,7 +64,7 @@ def attribute_faults(file: h5py.File, folder: Folder) -> Iterator[str]:
         # Profiles from different files may hold the same numbers.
         elif name in varying and file[name].dtype.kind == "i" and _is_constant(file[name]):
             yield f"{name} does not vary, and its attribute varying says that it does"
-    for name in {*varying} - {*file.attrs.get("parameters", " ".join(varying)).split()}:
+    for name in {*varying} - {*file.attrs.get("parameters", " ".join(varying)).split(), *free}:
         yield f"its attribute varying has {name}, which is no parameter"
 
     if (plan := folder.plan(PurePath(file.attrs["plan"]).name)).is_file():
@@ -85,19 +86,24 @@ def _is_constant(dataset: h5py.Dataset) -> bool:
 
 def stated_points(file: h5py.File, document: Document) -> Iterator[str]:
     """Each fixed value and each block that the text spells out, against the stored parameters."""
-    names = [name for name in file.attrs.get("parameters", "").split() if name in file]
+    given = f"{file.attrs.get('parameters', '')} {file.attrs.get('free_names', '')}"
+    names = [name for name in given.split() if name in file]
     stored = {name: read_column(file[name]) for name in names}
     parameters = {name: _parameter(name, column) for name, column in stored.items()}
-    for name in sorted(_named(document) - parameters.keys()):
+    for name in sorted({*document.set_names} - parameters.keys()):
         yield f"its study sets {name}, which is none of its parameters"
     for factor in _factors(document, FactorReader(parameters, Path())):
         with suppress(InputError), warnings.catch_warnings(action="ignore", category=UserWarning):
             check_size(factor.size)
-            made = {n: c for n, c in factor.build().items() if _is_comparable(parameters[n], c)}
+            made = {
+                n: c
+                for n, c in factor.build().items()
+                if n in parameters and _is_comparable(parameters[n], c)
+            }
             if made and not _has_rows(stored, made, may_lack_some=document.where is not None):
                 yield f"its study gives other values of {', '.join(made)}"
-    if document.replicates and "replicate" in stored:
-        n_stored = stored["replicate"].max() + 1
+    if isinstance(document.replicates, int) and "replicate" in stored:
+        n_stored = stored["replicate"].max() + 1 - (document.replicates if document.optimize else 0)
         if n_stored > document.replicates or (n_stored < document.replicates and document.where is None):
             yield f"its study has {document.replicates:,} replicate(s), and it holds {n_stored:,}"
 
@@ -108,13 +114,6 @@ def _parameter(name: str, column: Column) -> Parameter:
     if kind == "text" and column[0].lstrip("-").isdigit():
         kind = "decimal"
     return replace(describe(_Unknown)["value"], name=name, kind=kind, allows_inf=kind == "float")
-
-
-def _named(document: Document) -> set[str]:
-    designs = [block.sobol or block.random or block.lhs for block in document.sweep]
-    axes = [block.grid or block.zip or {} for block in document.sweep]
-    axes += [design.ranges for design in designs if design]
-    return {*document.fixed, *document.derived, *(name for names in axes for name in names)}
 
 
 def _factors(document: Document, reader: FactorReader) -> Iterator[Factor]:

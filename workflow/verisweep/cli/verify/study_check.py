@@ -6,21 +6,28 @@ from fnmatch import fnmatchcase
 from itertools import zip_longest
 from typing import Any
 
+import h5py
+import numpy as np
+
 from verikernels._tables.source import Source
 from verikernels.errors import InputError
 from verikernels.interface import in_results
-from verikernels.parameters import Parameter, count, describe, distinct, first_rows, is_reference
+from verikernels.parameters import Column, Parameter, count, describe, distinct, first_rows, is_reference
 from verisweep.cli.verify.input_files import UncheckableError
 from verisweep.cli.verify.stated_values import Findings, stated_points, stated_targets
 from verisweep.cli.verify.stored_study import Received
 from verisweep.engine.collect.publishing import without_number
 from verisweep.engine.collect.readings import labels_of
+from verisweep.store.findings import first_points
 from verisweep.store.labels import GROUP as LABELS
 from verisweep.store.labels import labelled_dims, labels_at
 from verisweep.store.results_reader import read_column
 from verisweep.study.document.sections import Block, Document
 from verisweep.study.inputs import Inputs
-from verisweep.study.load import RESERVED, points_of, wanted_outputs
+from verisweep.study.load import RESERVED, aimable_outputs, wanted_outputs
+from verisweep.study.points import GivenPoints, points_of
+from verisweep.study.questions.reading import added_names
+from verisweep.study.questions.unknowns import names_read
 from verisweep.study.targets import names_one_file, read_targets
 
 
@@ -32,6 +39,8 @@ def check_study(received: Received) -> Findings:
         _check_targets(received, findings)
     findings.faults += [*_output_faults(received), *_label_faults(received)]
     _check_other_files(received, findings)
+    if added := received.file.attrs.get("added", "").split():
+        findings.unchecked.append(f"what the study has worked out from its points ({', '.join(added)})")
     return findings
 
 
@@ -74,8 +83,17 @@ def _point_faults(received: Received) -> list[str]:
 
 def _differences(received: Received, document: Document) -> list[str]:
     file, kernel = received.file, received.kernel
-    points, inputs, axes = points_of(document, kernel, received.files.folder)
-    received.scales = inputs.scales
+    given, points = points_of(document, kernel, received.files.folder)
+    inputs, axes, received.scales = given.inputs, given.axes, given.inputs.scales
+    if document.chooses_points:
+        firsts = first_points(file)
+        if len(firsts) != count(points):
+            return [f"its study has {count(points):,} search(es), and it holds {len(firsts):,}"]
+        given = _as_chosen(file, document, given, firsts)
+        points, axes = (
+            given.resolved(kernel),
+            [*axes, ["replicate"]] if len(firsts) < len(file["point"]) else axes,
+        )
     if count(points) != len(file["point"]):
         return [f"its study has {count(points):,} point(s), and it holds {len(file['point']):,}"]
     faults = []
@@ -86,6 +104,9 @@ def _differences(received: Received, document: Document) -> list[str]:
         if (differs := (made != stored) & ((made == made) | (stored == stored))).any():
             row = differs.argmax()
             faults.append(f"its study gives point {row} {name} = {made[row]}, and it has {stored[row]}")
+    for name in given.parameters.keys() - points.keys():
+        if name not in file or (read_column(file[name]) != given.columns[name]).any():
+            faults.append(f"its study gives other values of {name}")
     if not faults:
         is_same = received.has_identities(inputs.with_profiles(points), inputs.hashes)
         if not is_same.all():
@@ -93,6 +114,20 @@ def _differences(received: Received, document: Document) -> list[str]:
     if file.attrs.get("axes") != " ".join(",".join(names) for names in axes):
         faults.append("its attribute axes is not its study's")
     return faults
+
+
+def _as_chosen(file: h5py.File, document: Document, given: GivenPoints, firsts: Column) -> GivenPoints:
+    """The study's searches at the stored answers, which must lie in their ranges."""
+    chosen = {}
+    for unknown in (unknown for own in given.unknowns.values() for unknown in own):
+        chosen[unknown.name] = column = read_column(file[unknown.name])
+        if not ((unknown.low <= column.astype(float)) & (column.astype(float) <= unknown.high)).all():
+            raise InputError(f"{unknown.key}: an answer lies outside this range")
+    if document.replicates or (
+        document.optimize and "replicate" in given.parameters.keys() - given.keys.keys()
+    ):
+        chosen["replicate"] = read_column(file["replicate"])
+    return given.varied(np.searchsorted(firsts, np.arange(len(file["point"])), "right") - 1, chosen)
 
 
 def _located(received: Received, *, globs_as_stored: bool) -> Document:
@@ -171,7 +206,14 @@ def _check_targets(received: Received, findings: Findings) -> None:
         return
     try:
         lengths = kernel.dimensions(received.located)
-        targets = read_targets(located(given), kernel, lengths, received.scales, received.files.folder)
+        targets = read_targets(
+            located(given),
+            kernel.name,
+            aimable_outputs(kernel, received.document.outputs),
+            lengths,
+            received.scales,
+            received.files.folder,
+        )
     except UncheckableError as error:
         if received.files.folders:
             raise
@@ -206,8 +248,10 @@ def _output_faults(received: Received) -> Iterator[str]:
     is_one_file = names_one_file(document.targets, outputs)
     named = [*document.targets] if isinstance(document.targets, dict) and not is_one_file else []
     try:
-        needed = wanted_outputs(kernel, [*document.keep, *aimed_at]) & outputs.keys()
-        allowed = wanted_outputs(kernel, [*document.keep, *aimed_at, *named])
+        kept = [*document.keep, *names_read(document) & outputs.keys()]
+        needed = wanted_outputs(kernel, [*kept, *{*aimed_at} - document.outputs.keys()]) & outputs.keys()
+        allowed = wanted_outputs(kernel, [*kept, *{*aimed_at, *named} - document.outputs.keys()])
+        allowed |= {*added_names(document, file.attrs.get("free_names", "").split())}
     except InputError as error:
         yield f"its study cannot be loaded: {error}"
         return

@@ -25,8 +25,9 @@ def with_found_outputs(folder: Folder, plan: Plan, kernel: Kernel) -> tuple[Plan
     for shard in plan.header.sources:
         for name, own in read_axes(folder, shard).items():
             n_axes[name] = max(n_axes.get(name, 0), own)
-    targets = [_for_number(t) if n_axes.get(t.output) == 0 else t for t in plan.header.targets]
-    faults = [*filter(None, (_fault(target, n_axes) for target in targets))]
+    aimable = dict.fromkeys(plan.header.added.outputs, 0) | n_axes
+    targets = [_for_number(t) if aimable.get(t.output) == 0 else t for t in plan.header.targets]
+    faults = [*filter(None, (_fault(target, aimable) for target in targets))]
     header = replace(plan.header, wanted=[*n_axes], targets=[] if faults else targets)
     warnings = [f"there is no best point: {fault}" for fault in faults]
     return replace(plan, header=header), kernel.with_outputs(n_axes), warnings

@@ -13,6 +13,7 @@ from verikernels.interface import Kernel, in_results
 from verikernels.parameters import Points, describe, distinct, is_absent, profile_of
 from verikernels.verdicts import Status, Verdict
 from verisweep import __version__
+from verisweep.engine.collect.additions import Additions, missing_cells, with_search_states
 from verisweep.engine.collect.answers import Answers
 from verisweep.engine.collect.columns import (
     array_shapes,
@@ -27,7 +28,7 @@ from verisweep.engine.collect.provenance import add_provenance, publisher_of, re
 from verisweep.engine.collect.publishing import Publisher, changed_texts
 from verisweep.engine.collect.readings import add_readings
 from verisweep.engine.workers.fork_map import fork_map
-from verisweep.store.files import Folder, create_hdf5, is_constant, writing
+from verisweep.store.files import TABLES, Folder, create_hdf5, is_constant, writing
 from verisweep.store.plans import Plan
 from verisweep.store.results_writer import ResultsGroup
 from verisweep.store.shards import read_answered, require_sound
@@ -69,6 +70,8 @@ def collect(folder: Folder, plan: Plan, kernel: Kernel, n_processes: int = 1) ->
     }
 
     states = _states(folder, plan, publisher)
+    is_sound = (states["status"] == "ok") & (states["verdict"] != "failed")
+    states = with_search_states(plan, states, publisher)
     names = [name for name, output in outputs.items() if not output.dims]
     scalars = scalar_outputs(folder, plan, names)
     arrays = {
@@ -80,7 +83,8 @@ def collect(folder: Folder, plan: Plan, kernel: Kernel, n_processes: int = 1) ->
     answers = Answers(kernel, is_built_in, places, answered["answered"], scalars, arrays)
     missing = {name: answers.missing(name) for name in scalars}
     shown = _published(kernel, points, publisher)
-    varying = {name: column for name, column in shown.items() if not is_constant(column)}
+    free = {name: plan.tables["own"][name] for name in header.added.free_names}
+    varying = {name: column for name, column in (shown | free).items() if not is_constant(column)}
 
     with create_hdf5(folder.staged(header.name, folder.results)) as file:
         file.attrs.update(kernel=kernel.name, kernel_revision=kernel.revision, study=publisher.study)
@@ -115,11 +119,16 @@ def collect(folder: Folder, plan: Plan, kernel: Kernel, n_processes: int = 1) ->
         warnings += answers.nan_warnings((states["status"] == "ok") | (states["status"] == "limit"))
         if kernel.is_pointwise:
             warnings += unstored_warnings(states["message"])
+        additions = Additions(file, root, plan, warnings)
+        additions.add_columns(folder, kernel)
+        warnings += map(publisher.message, header.added.warnings)
+        scalars |= additions.columns
         if header.targets:
             eligible = (states["status"] == "ok") & (states["verdict"] != "failed")
             scalars["distance"] = add_distances(file, root, header.targets, eligible)
-            if "best_point" not in file.attrs:
+            if "best_point" not in file.attrs and not header.added.searched:
                 warnings.append(_NO_BEST)
+        additions.add_statistics(varying, scalars, is_sound)
         if warnings:
             file.attrs["warnings"] = "\n".join(warnings)
         add_provenance(file, header, manifests, files, publisher)
@@ -128,20 +137,27 @@ def collect(folder: Folder, plan: Plan, kernel: Kernel, n_processes: int = 1) ->
     missing |= {name: is_absent(column) for name, column in varying.items()}
     write_summary(
         folder.staged(header.name, folder.summary),
-        varying | scalars | {name: states[name] for name in ("status", "verdict")},
+        varying
+        | {name: (shown | free)[name] for name in header.added.searched}
+        | scalars
+        | {name: states[name] for name in ("status", "verdict")},
         missing,
         spread,
     )
-    _put_in_place(folder, header.name)
+    for name, table in additions.tables.items():
+        write_summary(folder.staged(header.name, folder.table(name)), table, missing_cells(table), spread)
+    _put_in_place(folder, header.name, [*additions.tables])
 
 
-def _put_in_place(folder: Folder, plan: str) -> None:
-    """Rename the new files over the earlier results, once both are whole."""
+def _put_in_place(folder: Folder, plan: str, tables: list[str]) -> None:
+    """Rename the new files over the earlier results, once all are whole."""
     with writing(folder.gathered(plan)):
         folder.gathered(plan).touch()
     # The report is of the earlier results, and nothing may be about to draw it again.
     folder.report.unlink(missing_ok=True)
-    for path in (folder.summary, folder.results):
+    for name in {*TABLES} - {*tables}:
+        folder.table(name).unlink(missing_ok=True)
+    for path in (*map(folder.table, tables), folder.summary, folder.results):
         folder.staged(plan, path).replace(path)
         path.touch()
     for leftovers in (folder.journals, folder.staging):

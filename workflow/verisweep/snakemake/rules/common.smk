@@ -9,6 +9,7 @@ from verisweep.snakemake.session import CLUSTER_THREADS, Session
 from verisweep.shipped import ENVIRONMENTS
 from verisweep.errors import StoreError
 from verisweep.store.files import backend_of
+from verisweep.store.plans import read_header
 
 
 def briefly(function):
@@ -25,13 +26,14 @@ def briefly(function):
     return guarded
 
 
-def await_probe(study, probe):
-    return checkpoints.probe.get(study=study, plan=probe)
+def await_job(study, header):
+    job = checkpoints.search if header.search else checkpoints.probe
+    return job.get(study=study, plan=header.name)
 
 
 logger.addFilter(is_worth_showing)
 RUN = Invocation(workflow)
-SESSION = briefly(Session)(config, RUN, logger.info, await_probe)
+SESSION = briefly(Session)(config, RUN, logger.info, await_job)
 FOLDER = SESSION.folder("{study}")
 SMALL_STUDY_S = 2
 
@@ -81,7 +83,7 @@ def header_of(wildcards):
 @briefly
 def is_small(wildcards):
     """A small study's time goes into starting and compiling, on one core, so others may run beside it."""
-    if not RUN.is_local or header_of(wildcards).is_pointwise:
+    if not RUN.is_local or header_of(wildcards).is_pointwise or header_of(wildcards).search:
         return False
     return sum(size.solve_s for size in header_of(wildcards).to_solve.values()) < SMALL_STUDY_S
 
@@ -142,6 +144,11 @@ def site_resources(solves):
 
 def solve_environment(wildcards):
     return str(ENVIRONMENTS / f"{backend_of(wildcards.plan)}.yaml")
+
+
+def due_round(wildcards):
+    """It is read from the job's own plan, since a job that has reached its node must not plan."""
+    return read_header(SESSION.folder(wildcards.study).probe(wildcards.plan)).search["checks"]
 
 
 def new_shard(wildcards):

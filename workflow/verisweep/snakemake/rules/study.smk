@@ -27,6 +27,30 @@ checkpoint probe:
         "{params.job} probe --plan={input.plan:q} --threads={params.threads} 2>&1 | tee -- {log:q}"
 
 
+checkpoint search:
+    """Choose and solve a search's points, to its end or to a round that needs jobs of its own."""
+    input:
+        plan=FOLDER.probe("{plan}"),
+        checks=due_round,
+    output:
+        searched=FOLDER.searched("{plan}"),
+    log:
+        log_file("{plan}.search"),
+    conda:
+        solve_environment
+    threads: solve_threads
+    resources:
+        **site_resources(solves=True),
+        mem_mb=solve_resource("mem_mb"),
+        runtime=solve_resource("runtime"),
+        gpu_turns=gpu_turns,
+    params:
+        job=command,
+        threads=usable_threads,
+    shell:
+        "{params.job} search --plan={input.plan:q} --threads={params.threads} 2>&1 | tee -- {log:q}"
+
+
 rule generate:
     """Freeze the study, and the points of each new shard."""
     output:

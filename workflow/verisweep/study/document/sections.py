@@ -130,6 +130,10 @@ class Design(Section):
     ranges: Axes
 
 
+class Sensitivity(Design):
+    n: Annotated[Whole, Field(ge=64)]
+
+
 class Block(Section):
     grid: Axes | None = None
     zip: Axes | None = None
@@ -137,6 +141,11 @@ class Block(Section):
     sobol: Design | None = None
     random: Design | None = None
     lhs: Design | None = None
+    sensitivity: Sensitivity | None = None
+
+    @property
+    def design(self) -> Design | None:
+        return self.sobol or self.random or self.lhs or self.sensitivity
 
     @model_validator(mode="after")
     def _one_kind(self) -> "Block":
@@ -152,6 +161,60 @@ class TargetEntry(Section):
     weight: Any = 1
     at: Any = None
     origin: Annotated[Whole, Field(gt=-(2**53), lt=2**53)] = 0
+
+
+class Search(Section):
+    over: Axes
+    seed: Annotated[Whole, Field(ge=0)] = 0
+    screen: Annotated[Whole, Field(ge=2, le=2**20)] | None = None
+    max_iterations: Count | None = None
+
+
+class Fit(Search):
+    starts: Annotated[Count, Field(le=1000)] = 8
+    covariance: Any = None
+
+
+class SolveFor(Search):
+    equations: Annotated[Names, Field(min_length=1)]
+    starts: Annotated[Count, Field(le=1000)] = 4
+
+
+class Optimize(Search):
+    maximize: str | None = None
+    minimize: str | None = None
+    constraints: Names = Field([])
+    population: Annotated[Whole, Field(ge=8, le=2**20)] | None = None
+
+    @model_validator(mode="after")
+    def _one_aim(self) -> "Optimize":
+        if (self.maximize is None) == (self.minimize is None):
+            raise ValueError("give either maximize or minimize, with an output or an expression")
+        return self
+
+
+class Until(Section):
+    until: Annotated[dict[str, Annotated[Number, Field(gt=0)]], Field(min_length=1)]
+    min: Annotated[Whole, Field(ge=4)] = 64
+    max: Annotated[Whole, Field(ge=4)] = 100_000
+
+    @model_validator(mode="after")
+    def _in_order(self) -> "Until":
+        if "min" in self.model_fields_set and self.min > self.max:
+            raise ValueError("min is above max; lower it")
+        return self
+
+
+def _replicates(value: object) -> object:
+    """Check each form by itself, so that an error names its key and not the members of a union."""
+    return (
+        value
+        if value is None
+        else (_UNTIL if isinstance(value, dict | Until) else _COUNT).validate_python(value)
+    )
+
+
+_UNTIL, _COUNT = TypeAdapter(Until), TypeAdapter[int](Count)
 
 
 def _word(value: object) -> object:
@@ -185,7 +248,7 @@ class Document(Section):
     kernel: Annotated[str | Program, BeforeValidator(_kernel)]
     fixed: dict[str, Any] = Field({})
     sweep: list[Block] = Field([], min_length=1)
-    replicates: Count | None = None
+    replicates: Annotated[Count | Until | None, BeforeValidator(_replicates)] = None
     derived: dict[str, Any] = Field({})
     where: str | None = None
     keep: Names = Field([])
@@ -193,6 +256,10 @@ class Document(Section):
     targets: Any = None
     verify_budget_s: Annotated[Number, Field(ge=0)] = 10.0
     timeout_s: Annotated[Number, Field(gt=0)] | None = None
+    outputs: dict[str, Any] = Field({})
+    fit: Fit | None = None
+    optimize: Optimize | None = None
+    solve_for: SolveFor | None = None
     _tight_lists: list[TightList] = PrivateAttr([])
 
     @property
@@ -203,6 +270,25 @@ class Document(Section):
         file, _, function = self.kernel.rpartition(":")
         return function if file.endswith(".py") else PurePath(self.kernel).stem
 
+    @property
+    def searches(self) -> dict[str, Search]:
+        """Those that the study has, by their keys. `solve_for` comes last, since it runs inside another."""
+        given = {"fit": self.fit, "optimize": self.optimize, "solve_for": self.solve_for}
+        return {key: search for key, search in given.items() if search}
+
+    @property
+    def chooses_points(self) -> bool:
+        return bool(self.searches) or isinstance(self.replicates, Until)
+
+    @property
+    def set_names(self) -> list[str]:
+        """The names that the text sets, other than in a table."""
+        blocks = [
+            block.design.ranges if block.design else block.grid or block.zip or {} for block in self.sweep
+        ]
+        searched = [search.over for search in self.searches.values()]
+        return [name for names in (self.fixed, *blocks, *searched, self.derived) for name in names]
+
     def refuse_split_numbers(self, whole: Collection[str]) -> None:
         """Refuse a list such as [0,95, 0,97]. `whole` are the parameters that take no decimals.
 
@@ -212,7 +298,7 @@ class Document(Section):
             if {"rows", "columns"} & {*keys[2:]}:
                 continue
             is_whole = keys[-1] == "at" if keys[0] == "targets" else keys[-1] in whole
-            is_pair = keys[-2:-1] == ("ranges",) or (keys[0] == "targets" and keys[-1] == "at")
+            is_pair = keys[-2:-1] in (("ranges",), ("over",)) or (keys[0] == "targets" and keys[-1] == "at")
             if number := split_number(runs, is_whole=is_whole, is_pair=is_pair):
                 raise InputError(f"line {line}: {keys[-1]}: {comma_remedy(number)}")
 

@@ -33,7 +33,7 @@ _ARITHMETIC = {
     ast.Pow: "power",
     ast.USub: "negate",
 }
-_COMPARISONS = {
+COMPARISONS = {
     ast.Eq: operator.eq,
     ast.NotEq: operator.ne,
     ast.Lt: operator.lt,
@@ -41,7 +41,7 @@ _COMPARISONS = {
     ast.Gt: operator.gt,
     ast.GtE: operator.ge,
 }
-OPERATORS = {*_ARITHMETIC, *_COMPARISONS, ast.UAdd, ast.Not, ast.In, ast.NotIn}
+OPERATORS = {*_ARITHMETIC, *COMPARISONS, ast.UAdd, ast.Not, ast.In, ast.NotIn}
 _ROUNDINGS = {"int": math.trunc, "floor": math.floor, "ceil": math.ceil}
 FUNCTIONS = ["abs", "min", "max", "round", *_ROUNDINGS, *column_arithmetic.ELEMENTARY]
 CONSTANTS = {"pi": math.pi, "true": True, "false": False}
@@ -54,7 +54,7 @@ class _Evaluator(SimpleEval):
     def __init__(self, columns: Mapping[str, Column]) -> None:
         do = self._apply
         operators: dict[type, Any] = {node: partial(do, name) for node, name in _ARITHMETIC.items()}
-        operators |= {node: partial(do, "compare", test) for node, test in _COMPARISONS.items()}
+        operators |= {node: partial(do, "compare", test) for node, test in COMPARISONS.items()}
         operators |= {ast.UAdd: lambda x: x, ast.Not: self._not, ast.In: self._among}
         operators[ast.NotIn] = lambda x, options: self._not(self._among(x, options))
         functions = {

@@ -1,9 +1,9 @@
-"""The expressions of `derived` and `where`: parsing them, and refusing those that could be misread."""
+"""A study's expressions: parsing them, and refusing those that could be misread."""
 
 import ast
 import re
 from collections.abc import Collection, Mapping
-from graphlib import TopologicalSorter
+from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 from types import MappingProxyType
 
@@ -28,31 +28,7 @@ class Expression:
         self, text: object, key: str, parameters: Collection[str], whole: Collection[str] = ()
     ) -> None:
         self.label = f"{key} = {shown(text)}"
-        if isinstance(text, bool | int | float):
-            text = repr(text)
-        if not isinstance(text, str) or len(text) > _LONGEST:
-            raise InputError(
-                f'{self.label}: must be an expression of at most {_LONGEST} characters, such as "8 * w"'
-            )
-        text = " ".join(text.splitlines()).strip()
-        try:
-            self._tree = ast.parse(text, mode="eval").body
-        except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-            if found := re.search(r"[\d.]+,0\d+|[\d.]+,\d+(?= *;)", text):
-                raise InputError(f"{self.label}: {comma_remedy(found[0])}") from None
-            raise InputError(
-                f"{self.label}: is not an expression ({error.args[0]}); write it as in Python"
-            ) from None
-        nodes = list(ast.walk(self._tree))
-        if remedy := _comma_fault(text, nodes, whole):
-            raise InputError(f"{self.label}: {remedy}")
-        called = [node.func for node in nodes if isinstance(node, ast.Call)]
-        self.names: set[str] = set()
-        for node in nodes:
-            if remedy := _fault(node, node in called, parameters):
-                raise InputError(f"{self.label}: {remedy}")
-            if isinstance(node, ast.Name) and node.id in parameters and node not in called:
-                self.names.add(node.id)
+        self._tree, self.names = parsed(text, self.label, parameters, FUNCTIONS, whole)
 
     def compared_texts(self) -> list[tuple[str, str]]:
         """Each (name, text) that the expression compares, for a check of the text's spelling."""
@@ -95,6 +71,46 @@ class Expression:
             graph[name] = derived[name].names & derived.keys()
             waiting |= graph[name] - graph.keys()
         return [*TopologicalSorter(graph).static_order()]
+
+
+def parsed(
+    text: object,
+    label: str,
+    known: Collection[str] | None,
+    functions: Collection[str],
+    whole: Collection[str] = (),
+) -> tuple[ast.expr, set[str]]:
+    """The expression's tree, and those of the `known` names that it reads. With None, any name is known."""
+    if isinstance(text, bool | int | float):
+        text = repr(text)
+    if not isinstance(text, str) or len(text) > _LONGEST:
+        raise InputError(f'{label}: must be an expression of at most {_LONGEST} characters, such as "8 * w"')
+    text = " ".join(text.splitlines()).strip()
+    try:
+        tree = ast.parse(text, mode="eval").body
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        if found := re.search(r"[\d.]+,0\d+|[\d.]+,\d+(?= *;)", text):
+            raise InputError(f"{label}: {comma_remedy(found[0])}") from None
+        raise InputError(f"{label}: is not an expression ({error.args[0]}); write it as in Python") from None
+    indices = [node.slice for node in ast.walk(tree) if isinstance(node, ast.Subscript)]
+    nodes = [node for node in ast.walk(tree) if not (isinstance(node, ast.Tuple) and node in indices)]
+    if remedy := _comma_fault(text, nodes, whole):
+        raise InputError(f"{label}: {remedy}")
+    called = [node.func for node in nodes if isinstance(node, ast.Call)]
+    names = {node.id for node in nodes if isinstance(node, ast.Name) and node not in called}
+    known = names - CONSTANTS.keys() if known is None else known
+    for node in nodes:
+        if remedy := _fault(node, functions if node in called else [*known, *CONSTANTS], functions):
+            raise InputError(f"{label}: {remedy}")
+    return tree, names.intersection(known)
+
+
+def in_order_of_need(reads: Mapping[str, set[str]], key: str) -> list[str]:
+    """The names, each after those of them that it reads."""
+    try:
+        return [*TopologicalSorter({name: own & reads.keys() for name, own in reads.items()}).static_order()]
+    except CycleError as error:
+        raise InputError(f"{key}: {' needs '.join(error.args[1][::-1])}; break the circle") from None
 
 
 def _comma_fault(text: str, nodes: list[ast.AST], whole: Collection[str]) -> str:
@@ -145,14 +161,13 @@ def _runs(text: str, entries: list[ast.expr]) -> list[str]:
     return runs
 
 
-def _fault(node: ast.AST, is_called: bool, parameters: Collection[str]) -> str:
+def _fault(node: ast.AST, valid: Collection[str], functions: Collection[str]) -> str:
     if isinstance(node, ast.Name):
-        valid = FUNCTIONS if is_called else [*parameters, *CONSTANTS]
         return "" if node.id in valid else f"unknown name '{node.id}'; {nearest(node.id, valid)}"
     if isinstance(node, ast.BitXor):
         return "^ is not a power; write **"
     if isinstance(node, ast.Attribute):
-        return f"'.{node.attr}' is not allowed; the functions are {', '.join(FUNCTIONS)}"
+        return f"'.{node.attr}' is not allowed; the functions are {', '.join(functions)}"
     if isinstance(node, ast.operator | ast.unaryop | ast.cmpop) and type(node) not in OPERATORS:
         return "it has an unknown operator; use + - * / // % **, comparisons, in, and, or, not"
     return ""

@@ -23,6 +23,7 @@ from verikernels.parameters import Column, Points, count, describe, distinct, is
 from verikernels.verdicts import Status, Verdict
 from verisweep.errors import StoreError
 from verisweep.study.load import RESERVED
+from verisweep.study.questions.reading import GROUPS
 from verisweep.user_kernels.pointwise.answers import (
     KILLED,
     NOT_STORED,
@@ -119,7 +120,7 @@ class PointKernel(Kernel):
     def answerer(self, points: Points) -> Callable[[int, Path | None], PointAnswer]:
         """Returns a function that solves and checks one row. It never raises for a fault of the user's."""
         call, arguments = self.caller(), self.arguments_of(points)
-        reader = OutputReader({*RESERVED, *describe(self.parameters)})
+        reader = OutputReader({*RESERVED, *GROUPS, *describe(self.parameters)})
         unchecked = int(Verdict.UNCHECKED), "the kernel has no check"
 
         def answer(row: int, folder: Path | None) -> PointAnswer:

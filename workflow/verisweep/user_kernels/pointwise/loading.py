@@ -13,8 +13,8 @@ from verisweep.user_kernels.pointwise.code_hashes import hash_of_code
 from verisweep.user_kernels.pointwise.function import FunctionKernel
 from verisweep.user_kernels.pointwise.kernel import PointKernel
 from verisweep.user_kernels.pointwise.pickled import read_function
-from verisweep.user_kernels.pointwise.program import ProgramKernel
-from verisweep.user_kernels.pointwise.program_setup import ProgramSetup
+from verisweep.user_kernels.pointwise.programs.kernel import ProgramKernel
+from verisweep.user_kernels.pointwise.programs.setup import ProgramSetup
 
 Loaded = tuple[PointKernel, list[Path]]
 """The kernel, and the user's files that its identity covers."""

@@ -18,9 +18,9 @@ from verikernels.errors import InputError, within
 from verisweep.store.stamps import size_and_time
 from verisweep.user_kernels.pointwise.checks import Check
 from verisweep.user_kernels.pointwise.kernel import Arguments, Call, KilledError, PointKernel
-from verisweep.user_kernels.pointwise.placeholders import filled
-from verisweep.user_kernels.pointwise.program_outputs import read_outputs
-from verisweep.user_kernels.pointwise.program_setup import ProgramSetup
+from verisweep.user_kernels.pointwise.programs.outputs import read_outputs
+from verisweep.user_kernels.pointwise.programs.placeholders import filled
+from verisweep.user_kernels.pointwise.programs.setup import ProgramSetup
 from verisweep.user_kernels.pointwise.shared_state import FolderWatch
 from verisweep.user_kernels.pointwise.signature import Declared, key_of_draws, model_of
 

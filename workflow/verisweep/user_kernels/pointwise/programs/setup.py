@@ -17,7 +17,7 @@ from verikernels.errors import InputError, shown, within
 from verisweep.store.files import file_sha256
 from verisweep.store.stamps import is_installed
 from verisweep.study.document.sections import Document, Program
-from verisweep.user_kernels.pointwise.placeholders import filled, placeholders
+from verisweep.user_kernels.pointwise.programs.placeholders import filled, placeholders
 
 _SHELL_WORDS = {"|", ">", ">>", "<", "2>", "2>&1", "&&", "||"}
 _OPTION = re.compile(r"(-[-\w]+=)?(.*)", re.S)

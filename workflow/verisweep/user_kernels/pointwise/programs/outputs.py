@@ -13,7 +13,7 @@ import numpy as np
 from verikernels._tables import numbers
 from verikernels._tables.reader import Content
 from verikernels.errors import InputError, shown
-from verisweep.user_kernels.pointwise.program_tables import CELLS, REMEDY, is_mostly_numbers, read_numbers
+from verisweep.user_kernels.pointwise.programs.tables import CELLS, REMEDY, is_mostly_numbers, read_numbers
 
 _NUMBER = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|inf(?:inity)?|nan)"
 _NAME = r"[^\W\d][^=:,;\t\n]*?(?<![<>!~])"

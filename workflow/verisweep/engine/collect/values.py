@@ -1,0 +1,63 @@
+"""A plan's parameters and stored outputs, in the form that expressions over outputs read."""
+
+from collections.abc import Collection, Iterator
+
+import numpy as np
+
+from verikernels.interface import Kernel, in_results
+from verikernels.parameters import Column, Points, describe, group_codes, rows_by_code, take
+from verisweep.engine.collect.answers import is_marked_absent
+from verisweep.engine.collect.columns import array_shapes, in_plan_order, scalar_outputs, stored_arrays
+from verisweep.store.files import Folder
+from verisweep.store.plans import Plan
+from verisweep.store.shards import StoredArray, read_answered
+from verisweep.study.questions.measures import parameter_values
+
+_BLOCK_ENTRIES = 2**23
+
+
+def stored_values(
+    folder: Folder, plan: Plan, kernel: Kernel, names: Collection[str]
+) -> Iterator[tuple[Column, Points]]:
+    """Blocks of the points that have an answer, each with the values of those `names` that exist.
+
+    The arrays of a block have one shape, so none is padded. Numbers are floats, with the points last.
+    """
+    places, parameters, is_built_in = plan.places, describe(kernel.parameters), plan.header.origin.is_built_in
+    outputs = {name: output for name, output in in_results(kernel.outputs).items() if name in names}
+    numbers = plan.header.inputs.with_profiles(plan.points)
+    flat = {name: column for name, column in plan.tables.get("own", {}).items() if name in names}
+    flat |= {name: parameter_values(parameters[name], numbers[name]) for name in names if name in parameters}
+    scalars = scalar_outputs(folder, plan, [name for name, output in outputs.items() if not output.dims])
+    flat |= {name: _as_floats(column, is_built_in) for name, column in scalars.items()}
+    arrays = {
+        name: stored_arrays(folder, plan, name, output) for name, output in outputs.items() if output.dims
+    }
+    shapes = {name: array_shapes(stored, places) for name, stored in arrays.items()}
+    tables = ({"answered": read_answered(folder, shard)} for shard in plan.header.sources)
+    answered = np.flatnonzero(in_plan_order(tables, ["answered"], places)["answered"])
+    if not answered.size:
+        return
+    lengths = (length[answered] for own in shapes.values() for length in own.T)
+    for group in (answered[own] for own in rows_by_code(group_codes(lengths, len(answered)))):
+        step = max(_BLOCK_ENTRIES // (1 + sum(int(own[group[0]].prod()) for own in shapes.values())), 1)
+        for rows in (group[start : start + step] for start in range(0, len(group), step)):
+            own = take(places, rows)
+            read = {name: _read(stored, own, shapes[name][rows[0]]) for name, stored in arrays.items()}
+            yield (
+                rows,
+                take(flat, rows) | {name: _as_floats(array, is_built_in) for name, array in read.items()},
+            )
+
+
+def _read(stored: list[StoredArray], places: Points, shape: Column) -> Column:
+    block = np.empty((*shape, len(places["row"])), np.result_type(*(array.dtype for array in stored)))
+    order = np.lexsort((places["row"], places["source"]))
+    for points in np.split(order, np.flatnonzero(np.diff(places["source"][order])) + 1):
+        for stretch, values in stored[places["source"][points[0]]].runs(places["row"][points]):
+            block[..., points[stretch]] = np.moveaxis(values, 0, -1)
+    return block
+
+
+def _as_floats(values: Column, is_built_in: bool) -> Column:
+    return np.where(is_marked_absent(values) & is_built_in, np.nan, values.astype(float))

@@ -1,0 +1,169 @@
+"""Asking the engine for a search's points, a round at a time, and keeping a record of all that were tried."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from verikernels.errors import InputError, nearest
+from verikernels.interface import Kernel, in_results
+from verikernels.parameters import Column, Points, count, first_rows, take
+from verikernels.verdicts import Status, Verdict
+from verisweep.engine.collect.columns import audited_states
+from verisweep.engine.collect.found_outputs import with_found_outputs
+from verisweep.engine.collect.values import stored_values
+from verisweep.store.files import Folder
+from verisweep.store.plans import Plan
+from verisweep.study.expressions.of_outputs import Values
+from verisweep.study.load import Study
+from verisweep.study.sweep import check_size
+
+Evaluate = Callable[[Study], Plan]
+"""Returns a plan of the study's points whose shards are all solved and audited."""
+
+DESCRIPTIONS = {
+    "search_point": "The first point in the root group that belongs to this search",
+    "search_round": "The round that first asked for it, from 0",
+    "search_objective": "The objective of optimize, or the weighted distance of fit",
+    "search_miss": "The largest difference between the sides of an equation",
+    "replicate": "Number of the independent repetition",
+    "point_id": "The point's identity",
+    "shard": "The name of the shard that holds it",
+    "status": "ok, infeasible, limit or error",
+    "verdict": "proved, reproduced, checked, unchecked or failed",
+}
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The numbers that a method needs of each point."""
+
+    names: set[str]
+    """The parameters and outputs that `read` uses."""
+    size: int
+    read: Callable[[Values, int], Column]
+    """Gives (point, number) for a block of that many points. It may raise IndexError."""
+    recorded_as: str = ""
+    score: Callable[[Column], Column] = lambda numbers: numbers[:, 0]
+    """Sums up each point's numbers for the record."""
+
+
+class Trials:
+    def __init__(self, study: Study, folder: Folder, evaluate: Evaluate) -> None:
+        self._study, self._folder, self._evaluate = study, folder, evaluate
+        self._rounds: list[Points] = []
+        self.n_refused, self.first_refusal = 0, ""
+        """The points that the kernel or a derived value did not allow."""
+        self.n_rootless = 0
+        """The points of `fit` or `optimize` at which `solve_for` found no root."""
+        self.first_fault = ""
+        """Why the first point without a sound answer had none."""
+
+    def numbers(
+        self, searches: Column, chosen: Mapping[str, Column], reading: Reading, replicates: range | None
+    ) -> Column:
+        """(point, replicate, number), with NaN for a point without a sound answer."""
+        n_each = len(replicates or [0])
+        check_size(len(searches) * n_each)
+        columns = {name: np.repeat(column, n_each) for name, column in chosen.items()}
+        if replicates:
+            columns["replicate"] = np.tile(np.array(replicates), len(searches))
+        return self.each(np.repeat(searches, n_each), columns, reading).reshape(len(searches), n_each, -1)
+
+    def each(self, searches: Column, columns: Points, reading: Reading) -> Column:
+        """(point, number) for single points."""
+        numbers = np.full((len(searches), reading.size), np.nan)
+        try:
+            allowed, study = np.arange(len(searches)), study_at(self._study, searches, columns)
+        except InputError as error:
+            allowed = self._allowed(searches, columns, np.arange(len(searches)))
+            self.n_refused += len(searches) - len(allowed)
+            self.first_refusal = self.first_refusal or str(error)
+            if not allowed.size:
+                return numbers
+            study = study_at(self._study, searches[allowed], take(columns, allowed))
+        numbers[allowed], record = self._read(self._evaluate(study), reading)
+        labels = {"search_point": searches[allowed], "search_round": np.full(len(allowed), len(self._rounds))}
+        self._rounds.append(labels | take(columns, allowed) | record)
+        return numbers
+
+    def _allowed(self, searches: Column, columns: Points, rows: Column) -> Column:
+        """Halve the rows until those that are refused stand alone."""
+        try:
+            study_at(self._study, searches[rows], take(columns, rows))
+        except InputError:
+            halves = np.array_split(rows, 2) if len(rows) > 1 else []
+            return np.concatenate([rows[:0], *(self._allowed(searches, columns, half) for half in halves)])
+        return rows
+
+    def _read(self, plan: Plan, reading: Reading) -> tuple[Column, Points]:
+        """The points' numbers, and their rows for the record."""
+        plan, kernel, _ = with_found_outputs(self._folder, plan, self._study.kernel)
+        states, measures, size = audited_states(self._folder, plan), self._study.measures, count(plan.places)
+        is_sound = (states["status"] == Status.OK) & (states["verdict"] != Verdict.FAILED)
+        outputs = {
+            name: one for name, one in in_results(kernel.outputs).items() if name in plan.header.wanted
+        }
+        scalars = {
+            name: np.full(size, np.nan) for name, one in outputs.items() if not (one.dims or one.varies)
+        }
+        needed, numbers = measures.stored_names(reading.names), np.full((size, reading.size), np.nan)
+        if is_sound.any() and not self._rounds:
+            self._require_known(needed, kernel)
+        for rows, values in stored_values(self._folder, plan, kernel, {*needed, *scalars}):
+            for name, column in scalars.items():
+                column[rows] = values[name]
+            try:
+                numbers[rows] = reading.read(measures.completed(values, len(rows)), len(rows))
+            except (IndexError, KeyError) as error:
+                self.first_fault = self.first_fault or f"an output is missing or too short ({error})"
+        numbers[~(is_sound & np.isfinite(numbers).all(axis=1))] = np.nan
+        if np.isnan(numbers).any() and not self.first_fault:
+            row = int(np.isnan(numbers[:, 0]).argmax())
+            state = f"{Status(states['status'][row]).name.lower()}: {states['message'][row]}".removesuffix(
+                ": "
+            )
+            self.first_fault = "a value that the search needs is NaN or infinite" if is_sound[row] else state
+        record = {name: states[name] for name in ("point_id", "status", "verdict")}
+        record["shard"] = np.array(plan.header.sources, object)[plan.places["source"]]
+        return numbers, record | (
+            {reading.recorded_as: reading.score(numbers)} if reading.recorded_as else {}
+        ) | {name: column for name, column in scalars.items() if name not in (*DESCRIPTIONS, "index")}
+
+    def _require_known(self, needed: set[str], kernel: Kernel) -> None:
+        """A function's outputs are known only from its first answers."""
+        known = [*self._study.given.parameters, *kernel.outputs]
+        if unknown := needed - {*known}:
+            raise InputError(
+                f"{kernel.name} gives no output '{min(unknown)}'; {nearest(min(unknown), known)}"
+            )
+        if twice := self._study.measures.own.keys() & kernel.outputs.keys():
+            raise InputError(
+                f"outputs.{min(twice)}: {kernel.name} gives an output of that name too; rename one"
+            )
+
+    def record(self, keys: list[str]) -> Points:
+        """Every point that was tried, once for each search that asked for it. `keys` are the unknowns."""
+        if not self._rounds:
+            return {}
+        names = dict.fromkeys(name for own in self._rounds for name in own)
+        table = {
+            name: np.concatenate([own.get(name, np.full(count(own), np.nan)) for own in self._rounds])
+            for name in names
+        }
+        firsts, codes = first_rows(
+            [table[name] for name in ("search_point", "point_id", *keys)], count(table)
+        )
+        record = take(table, firsts)
+        for name in {"search_objective", "search_miss"} & table.keys():
+            np.fmax.at(record[name], codes, table[name])
+        for name, kind in (("status", Status), ("verdict", Verdict)):
+            record[name] = np.array([code.name.lower() for code in kind], object)[record[name]]
+        return record
+
+
+def study_at(study: Study, searches: Column, columns: Mapping[str, Column]) -> Study:
+    """The study with a point for each of these searches, at these values."""
+    parameters = study.given.parameters
+    typed = {name: c.astype(np.int64) if parameters[name].is_whole else c for name, c in columns.items()}
+    return study.with_points(study.given.varied(searches, typed))

@@ -1,0 +1,135 @@
+"""A search as Snakemake jobs.
+
+On one machine, one job runs all its rounds. On a cluster, a job ends at a round that is too long for it. That
+round becomes ordinary `solve` and `verify` jobs, and the next `search` job starts again and finds it stored.
+"""
+
+import json
+import time
+from contextlib import closing
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from uuid import uuid4
+
+from verikernels.parameters import take
+from verisweep.engine.index import Index
+from verisweep.engine.planning import UNTIMED_S, Options, make_plan, shard_seconds
+from verisweep.store.files import Folder, replacing
+from verisweep.store.plans import Plan, PlanHeader, read_header, write_plan
+from verisweep.store.shards import retire
+from verisweep.study.load import Study, study_of
+
+_TELLING_S = 1.0
+_HELD_POINTS = 2**20
+"""A job asks for the memory of this many points."""
+
+
+@dataclass(frozen=True)
+class Reply:
+    """What a `search` job leaves for the next one."""
+
+    options: Options
+    round: str = ""
+    """The plan of the round that is due. Without one, the plan of the answers is the folder's draft."""
+    reasons: list[str] = field(default_factory=list)
+    """Why stored points were computed again."""
+
+
+def write_request(folder: Folder, study: Study, options: Options, due: PlanHeader | None) -> PlanHeader:
+    """Write the plan of a `search` job, which waits for the round that is `due`."""
+    one = replace(study, points=take(study.points, slice(1)), ids=study.ids[:1])
+    plan = make_plan(
+        one, Index(folder), replace(options, recompute=("all",), first_serial=0, cores_a_job=0), print
+    )
+    name, (size,) = f"{plan.header.name}{uuid4().hex[:6]}", plan.header.to_verify.values()
+    # A function's first points are timed in this job, whatever they take.
+    is_untimed = study.kernel.is_pointwise and options.point_s is None
+    pilot_s = (study.document.timeout_s or UNTIMED_S) * options.cores_a_job if is_untimed else 0
+    size = replace(size, n_points=_HELD_POINTS, solve_s=shard_seconds(options) + pilot_s)
+    checks = [str(folder.check(shard, due.name)) for shard in due.to_verify] if due else []
+    request = {"path": str(study.path), "options": _plain(options), "checks": checks}
+    header = replace(plan.header, name=name, to_verify={f"{name}-000": size}, search=request)
+    write_plan(folder.probe(name), Plan(header, plan.points, plan.places, {}))
+    return header
+
+
+def read_reply(folder: Folder, name: str) -> Reply:
+    fields = json.loads(folder.searched(name).read_text())
+    return Reply(**fields | {"options": _options(fields["options"])})
+
+
+def _plain(options: Options) -> dict[str, object]:
+    return asdict(options) | {"probed": sorted(options.probed)}
+
+
+def _options(fields: dict[str, object]) -> Options:
+    options = Options(**fields)  # type: ignore[arg-type]
+    return replace(options, recompute=tuple(options.recompute), probed=frozenset(options.probed))
+
+
+class _TooLongError(Exception):
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+
+
+class _Watch:
+    """Sees each round before it is solved."""
+
+    def __init__(self, progress: Path, options: Options, threads: int) -> None:
+        self._progress, self._options, self._threads = progress, options, threads
+        self._told, self._solving_since = time.monotonic(), 0.0
+        self.n_rounds = self.n_points = 0
+
+    def __call__(self, plan: Plan) -> None:
+        sizes, now = plan.header.to_solve.values(), time.monotonic()
+        if sizes and self._options.cores_a_job:
+            self._solving_since = self._solving_since or now
+            spent_s = (now - self._solving_since) * (self._threads if self._options.backend == "cpu" else 1)
+            if len(sizes) > 1 or spent_s + sum(size.solve_s for size in sizes) > shard_seconds(self._options):
+                raise _TooLongError(plan)
+        if sizes and now > self._told + _TELLING_S:
+            self._told = now
+            with replacing(self._progress, sync=False) as temporary:
+                temporary.write_text(f"{self.n_points:,} point(s) tried in {self.n_rounds:,} round(s)")
+        self.n_rounds, self.n_points = self.n_rounds + 1, self.n_points + plan.header.n_points
+
+
+def run_search(request: Path, threads: int) -> str:
+    """Returns a line that says what was done."""
+    from verisweep.engine.evaluator import Evaluator
+    from verisweep.engine.workers.fork_server import ForkServer, ServedProcess, new_address
+    from verisweep.engine.workers.warming import preload
+    from verisweep.engine.workers.worker_pool import WorkerPool
+    from verisweep.search.rounds import search
+    from verisweep.study.document.sections import read_document
+
+    folder, header, reasons = Folder(request.parents[1]), read_header(request), list[str]()
+    options, text = _options(header.search["options"]), header.text
+    # This process loads the study, which may run a user's code. So its workers are no forks of it.
+    with closing(ForkServer(new_address())) as server:
+        server.prepare(preload, ["verisweep.engine.workers.worker"])
+        study = study_of(
+            read_document(text), text, Path(header.inputs.folder), Path(header.search["path"]), header.origin
+        )
+        with closing(WorkerPool(partial(ServedProcess, server.address), threads, options.n_devices)) as pool:
+            evaluator, watch, due = (
+                Evaluator(Index(folder), pool, reasons.append),
+                _Watch(folder.progress, options, threads),
+                "",
+            )
+            try:
+                write_plan(folder.draft, search(evaluator, study, options, watch))
+            except _TooLongError as error:
+                for shard in error.plan.header.damaged:
+                    retire(folder, shard)
+                write_plan(folder.plan(due := error.plan.header.name), error.plan)
+    reply = {
+        "options": _plain(evaluator.learned(options)),
+        "round": due,
+        "reasons": [*dict.fromkeys(reasons)],
+    }
+    with replacing(folder.searched(header.name)) as temporary:
+        temporary.write_text(json.dumps(reply))
+    line = f"tried {watch.n_points:,} point(s) in {watch.n_rounds:,} round(s)"
+    return f"{line}; the next has jobs of its own" if due else line

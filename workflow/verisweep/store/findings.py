@@ -1,0 +1,87 @@
+"""What a study's search or `sensitivity` design has found, in a few lines for a terminal or a report."""
+
+import h5py
+import numpy as np
+
+from verikernels.parameters import Column
+from verisweep.store.results_reader import read_column
+
+_MOST_NAMED = 8
+
+
+def findings_of(file: h5py.File) -> list[str]:
+    """No lines for a study that asks no such question."""
+    lines = _of_indices(file["sensitivity"]) if isinstance(file.get("sensitivity"), h5py.Group) else []
+    if "search_converged" not in file.attrs.get("added", "").split():
+        return lines
+    return [*lines, *(_of_searches(file) if "searched" in file.attrs else _of_precision(file))]
+
+
+def first_points(file: h5py.File) -> Column:
+    """The first point of each search. Any others are its further replicates."""
+    if "replicate" not in file.attrs["axes"].split() or "means" not in file:
+        return np.arange(len(file["point"]))
+    return np.flatnonzero((replicates := file["replicate"][()]) == replicates[0])
+
+
+def _of_searches(file: h5py.File) -> list[str]:
+    points, names = first_points(file), file.attrs["searched"].split()[:_MOST_NAMED]
+    converged = points[file["search_converged"][()][points] == 1]
+    if len(points) > 1:
+        values = {name: read_column(file[name])[converged].astype(float) for name in names}
+        spans = [
+            f"{name} runs from {own.min():.6g} to {own.max():.6g}" for name, own in values.items() if own.size
+        ]
+        return ["; ".join([f"{len(converged):,} of {len(points):,} searches converged", *spans])]
+    found = ", ".join(f"{name} = {_estimate(file, name)}" for name in names)
+    if not converged.size:
+        return [f"the search stopped without an answer, at {found}"]
+    if "correlations" in file:
+        has_test = "j_p_value" in file and np.isfinite(chance := file["j_p_value"][0])
+        test = [f"J is {file['j_statistic'][0]:.4g}, with a p-value of {chance:.3g}"] if has_test else []
+        return [f"the best fit found, with standard errors: {found}", *test]
+    if "search_objective" not in file:
+        return [f"the equations hold at {found}"]
+    aim, _, objective = file["search_objective"].attrs["description"].partition(" ")
+    value = (
+        _mean(file["means"], "search_objective")
+        if len(file["point"]) > 1
+        else f"{file['search_objective'][0]:.6g}"
+    )
+    return [f"the {'greatest' if aim == 'maximize' else 'least'} {objective} found is {value}, at {found}"]
+
+
+def _estimate(file: h5py.File, name: str) -> str:
+    value = float(np.ravel(read_column(file[name], slice(1)))[0])
+    error = file[f"{name}_se"][0] if "correlations" in file and f"{name}_se" in file else np.nan
+    shown = f"{value:.0f}" if file[name].dtype.kind != "f" else f"{value:.7g}"
+    return shown if np.isnan(error) else f"{shown} ± {error:.3g}"
+
+
+def _mean(means: h5py.Group, output: str) -> str:
+    row = int((read_column(means["output"]) == output).argmax())
+    return f"{means['mean'][row]:.6g} ± {means['half_width'][row]:.3g} (95%)"
+
+
+def _of_precision(file: h5py.File) -> list[str]:
+    points = first_points(file)
+    counts, n_met = file["search_points"][()][points], file["search_converged"][()][points].sum()
+    if len(points) == 1:
+        means = (
+            f"{name} is {_mean(file['means'], name)}" for name in file.attrs["precise"].split()[:_MOST_NAMED]
+        )
+        return [f"after {counts[0]:,} replicates, the mean of {', and of '.join(means)}"]
+    took = f"{counts.min():,} to {counts.max():,} replicates"
+    return [f"{n_met:,} of {len(points):,} settings reached the precision, with {took}; see means.csv"]
+
+
+def _of_indices(table: h5py.Group) -> list[str]:
+    outputs, names, totals = (read_column(table[name]) for name in ("output", "parameter", "total"))
+    rows = np.flatnonzero(outputs == outputs[0])
+    if len(rows) > len({*names}) or np.isnan(totals[rows]).any():
+        return ["the Sobol indices of each setting are in sensitivity.csv"]
+    ranked = rows[np.argsort(-totals[rows], kind="stable")][:_MOST_NAMED]
+    return [
+        f"the total Sobol indices of {outputs[0]}: "
+        + ", ".join(f"{names[row]} {totals[row]:.3f}" for row in ranked)
+    ]

@@ -1,0 +1,157 @@
+"""What a study asks beyond its points: `fit`, `optimize`, `solve_for`, a precision, or `sensitivity`."""
+
+import ast
+import math
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from verikernels.errors import InputError, within
+from verikernels.parameters import Column, count
+from verisweep.study.document.sections import Document, Until
+from verisweep.study.expressions.of_outputs import OutputExpression
+from verisweep.study.points import GivenPoints
+from verisweep.study.questions.covariance import read_covariance
+from verisweep.study.questions.measures import Measures
+from verisweep.study.sweep import MOST_POINTS
+from verisweep.study.targets import Target
+
+GROUPS = ("tried", "means", "sensitivity", "correlations", "target_effects")
+"""The groups of results.h5 that answer a study's questions."""
+_SCREENED_AN_UNKNOWN, _SCREENED_FOR_A_ROOT = 64, 9
+
+
+@dataclass
+class Questions:
+    objective: OutputExpression | None = None
+    constraints: list[OutputExpression] = field(default_factory=list)
+    """Each holds where it is 0 or less."""
+    is_strict: list[bool] = field(default_factory=list)
+    """For each constraint, whether it must be below 0."""
+    equations: list[OutputExpression] = field(default_factory=list)
+    """The difference between each equation's sides."""
+    precisions: list[OutputExpression] = field(default_factory=list)
+    """The outputs under `until`."""
+    covariance: Column | None = None
+    readings: list[list[str]] = field(default_factory=list)
+
+    @property
+    def expressions(self) -> list[OutputExpression]:
+        return [*filter(None, [self.objective]), *self.constraints, *self.equations, *self.precisions]
+
+
+def n_screened(document: Document, key: str) -> int:
+    """The number of places at which a search begins."""
+    search = document.searches[key]
+    is_single_root = key == "solve_for" and len(search.over) == 1
+    return search.screen or (
+        _SCREENED_FOR_A_ROOT if is_single_root else _SCREENED_AN_UNKNOWN * len(search.over)
+    )
+
+
+def added_names(document: Document, free: Collection[str]) -> list[str]:
+    """What the study adds to the root of results.h5, beside the kernel's parameters and outputs."""
+    names = [*free, *document.outputs]
+    if document.chooses_points:
+        names += ["tried", "means", "search_converged", "search_points", "search_objective", "search_miss"]
+    if document.fit:
+        names += ["correlations", "target_effects", "j_statistic", "j_p_value"]
+        names += [f"{name}_se" for name in document.fit.over]
+    return [*names, "sensitivity"] if any(block.sensitivity for block in document.sweep) else names
+
+
+def read_questions(
+    document: Document, given: GivenPoints, measures: Measures, targets: list[Target], folder: Path
+) -> Questions:
+    _refuse_combinations(document)
+    _refuse_size(document, count(given.columns))
+    questions = Questions()
+    if fit := document.fit:
+        if not targets:
+            raise InputError("fit: there is nothing to fit; give targets")
+        if fit.covariance is not None:
+            with within("fit.covariance"):
+                questions.covariance, questions.readings = read_covariance(fit.covariance, targets, folder)
+    if optimize := document.optimize:
+        key = "minimize" if optimize.maximize is None else "maximize"
+        questions.objective = measures.expression(getattr(optimize, key), f"optimize.{key}")
+        for at, text in enumerate(optimize.constraints):
+            for constraint, is_strict in _constraints(measures, text, f"optimize.constraints[{at}]"):
+                questions.constraints.append(constraint)
+                questions.is_strict.append(is_strict)
+    if solve_for := document.solve_for:
+        if len(solve_for.equations) != len(solve_for.over):
+            sizes = f"{len(solve_for.equations)} equation(s) for {len(solve_for.over)} unknown(s)"
+            raise InputError(f"solve_for: it has {sizes}; give as many of each")
+        for at, text in enumerate(solve_for.equations):
+            questions.equations.append(_equation(measures, text, f"solve_for.equations[{at}]"))
+    if isinstance(document.replicates, Until):
+        questions.precisions = [
+            measures.expression(name, "replicates.until") for name in document.replicates.until
+        ]
+        for precision in questions.precisions:
+            if not isinstance(precision.tree, ast.Name) or precision.text in given.parameters:
+                raise InputError(f"{precision.label}: must be an output's name; define one under outputs")
+    return questions
+
+
+def _refuse_combinations(document: Document) -> None:
+    if document.fit and document.optimize:
+        raise InputError("fit and optimize cannot be in one study; keep one")
+    if document.searches and isinstance(document.replicates, Until):
+        raise InputError(
+            "replicates: until cannot go with a search, whose points share theirs; give a number"
+        )
+    n_designs = sum(bool(block.sensitivity) for block in document.sweep)
+    if n_designs > 1:
+        raise InputError("sweep: it has two sensitivity blocks; put all their ranges in one")
+    if n_designs and document.where:
+        raise InputError(
+            "where: would leave holes in the sensitivity design; remove it, or narrow the ranges"
+        )
+
+
+def first_round(document: Document) -> int:
+    """The number of points with which each search begins."""
+    replicates = document.replicates or 1
+    n_replicates = min(replicates.min, replicates.max) if isinstance(replicates, Until) else replicates
+    return n_replicates * math.prod(n_screened(document, key) for key in document.searches)
+
+
+def _refuse_size(document: Document, n_searches: int) -> None:
+    n_each = first_round(document)
+    if document.chooses_points and n_searches * n_each > MOST_POINTS:
+        raise InputError(
+            f"the first round has {n_searches * n_each:,} points, and the limit is {MOST_POINTS:,}; "
+            "thin out the sweep, or lower screen or replicates"
+        )
+
+
+def _difference(measures: Measures, whole: OutputExpression, left: str, right: str) -> OutputExpression:
+    difference = measures.expression(f"({left}) - ({right})", whole.label)
+    difference.label = whole.label
+    return difference
+
+
+def _equation(measures: Measures, text: str, key: str) -> OutputExpression:
+    if "==" not in text and text.count("=") == 1 and not {*"<>!"} & {*text}:
+        text = text.replace("=", "==")
+    whole = measures.expression(text, key)
+    match [*whole.comparisons()]:
+        case [(left, ast.Eq(), right)]:
+            return _difference(measures, whole, left, right)
+    raise InputError(f'{whole.label}: must be one equation, such as "gap == 0"')
+
+
+def _constraints(measures: Measures, text: str, key: str) -> Iterator[tuple[OutputExpression, bool]]:
+    whole = measures.expression(text, key)
+    comparisons = [*whole.comparisons()]
+    if not comparisons or not all(
+        isinstance(op, ast.Lt | ast.LtE | ast.Gt | ast.GtE) for _, op, _ in comparisons
+    ):
+        raise InputError(
+            f'{whole.label}: must be an inequality, such as "cost <= 5"; an equation goes under solve_for'
+        )
+    for left, op, right in comparisons:
+        sides = (left, right) if isinstance(op, ast.Lt | ast.LtE) else (right, left)
+        yield _difference(measures, whole, *sides), isinstance(op, ast.Lt | ast.Gt)
