@@ -90,7 +90,7 @@ def minimize(
 def _survivors(members: _Members, offspring: _Members, tolerance: Column, n_rivals: int) -> list[Column]:
     """The better of each member and its offspring.
 
-    The best `n_rivals` of the losers may displace the worst of those, which decides between nearly equal dips.
+    The best `n_rivals` of the losers may displace the worst of those. That decides between similar dips.
     """
     held, found = (np.maximum(scores[..., 0], tolerance) for _, scores in (members, offspring))
     wins = ((found < held) | ((found == held) & (offspring[1][..., 1] <= members[1][..., 1])))[..., None]
