@@ -2,13 +2,14 @@
 
 import statistics
 import time
+import warnings
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from benchmarks.parts import Row, Rows, Target, part, require
-from verikernels import Verdict
+from verikernels import Status, Verdict
 from verikernels.lifecycle import Model, solve
 
 _TABLE = Path(__file__).parents[1] / "config" / "studies" / "data" / "life_table.csv"
@@ -37,19 +38,21 @@ def realistic(seed: int, n_income: int = 7) -> dict[str, Any]:
     return parameters
 
 
-def errors(parameters: dict[str, Any]) -> tuple[float, float, float, float]:
-    """Return the time; the error of mean assets in the population and at the worst age; the Euler error."""
+def errors(parameters: dict[str, Any]) -> tuple[float, float, float, float, bool]:
+    """The time; the error of mean assets overall and at the worst age; the Euler error; and any limit."""
     model, started = Model(**parameters), time.perf_counter()
-    solution = solve(model, backend="cpu", moments=True)
-    elapsed_s = time.perf_counter() - started
-    require(solution.verdict == Verdict.PROVED, "every model is proved")
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        solution = solve(model, backend="cpu", moments=True)
+    elapsed_s, is_limited = time.perf_counter() - started, bool(solution.status == Status.LIMIT)
+    earned = Verdict.CHECKED if is_limited else Verdict.PROVED
+    require(solution.verdict == earned, "every model is proved, unless it says that its grid is too coarse")
     finer = Model(**parameters, n_assets=20 * model.shape[1], a_max=2 * model.asset_grid[-1])
     found, expected = solution.moments, solve(finer, backend="cpu", certify=False, moments=True).moments
     assert found and expected
     misses, sizes = found.mean_assets - expected.mean_assets, abs(expected.mean_assets)
     alive = np.append(1, np.cumprod(_SURVIVAL[:-1]))
     pooled = abs(alive @ misses) / (alive @ sizes)
-    return elapsed_s, pooled, abs(misses).max() / sizes.max(), found.euler_error_mean
+    return elapsed_s, pooled, abs(misses).max() / sizes.max(), found.euler_error_mean, is_limited
 
 
 @part("cpu")
@@ -61,7 +64,7 @@ def accuracy(seed: int) -> Rows:
     seeds = range(seed * N_MODELS, (seed + 1) * N_MODELS)
     for kind, bits in KINDS.items():
         own = [errors(realistic(number)) for number in seeds if number & (FLOOR | DEBT) == bits]
-        seconds, pooled, by_age, euler = np.transpose(own)
+        seconds, pooled, by_age, euler, is_limited = np.transpose(own)
         targets = (
             Target("population 0.2%", pooled.max() <= 2e-3),
             Target("every age 0.2%", by_age.max() <= 2e-3),
@@ -70,4 +73,6 @@ def accuracy(seed: int) -> Rows:
         note = f"at worst {pooled.max():.3%}, {by_age.max():.3%} and {euler.max():.1e}"
         if n_missed := np.count_nonzero(by_age > 2e-3):
             note += f"; {n_missed} past 0.2% at some age"
+        if is_limited.any():
+            note += f"; {is_limited.sum():.0f} with the status `limit`"
         yield Row(f"{len(own)} with {kind}", statistics.median(seconds), None, targets, note)

@@ -24,7 +24,7 @@ SNAKEFILE = Path(__file__).resolve().parents[1] / "Snakefile"
 class Run:
     elapsed_s: float
     peak_bytes: int
-    """Resident memory, summed over the run's processes. Pages that they share count once for each."""
+    """Resident memory, summed over the run's processes. Pages that forks share count once."""
     log: str
 
     @property
@@ -52,8 +52,11 @@ class Study:
         ):
             while process.poll() is None:
                 with suppress(psutil.NoSuchProcess):
-                    peak = max(peak, sum(p.memory_info().rss for p in (process, *process.children(True))))
-                time.sleep(0.05)
+                    peak = max(
+                        peak, sum(p.memory_full_info().pss for p in (process, *process.children(True)))
+                    )
+                with suppress(psutil.TimeoutExpired):
+                    process.wait(0.25)
         elapsed_s = time.perf_counter() - started
         require(process.returncode == 0, f"the study runs:\n{log.read_text()}")
         return Run(elapsed_s, peak, log.read_text())
