@@ -1,13 +1,13 @@
 """Loading a study: everything that can be wrong with one is found here, before any job."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from verikernels._tables.text import read_text
 from verikernels.errors import InputError, nearest, shown, within
-from verikernels.interface import Kernel, Output, in_results, keepable
+from verikernels.interface import Kernel, keepable
 from verikernels.parameters import Column, Points, describe
 from verisweep.store.files import file_sha256
 from verisweep.study.document.sections import Document, read_document
@@ -106,10 +106,8 @@ def study_of(
     measures, targets = read_measures(document.outputs, kernel, given.parameters), []
     check_names(kernel, added_names(document, given.parameters.keys() - points.keys()))
     if document.targets is not None:
-        outputs = aimable_outputs(kernel, document.outputs)
-        targets = read_targets(
-            document.targets, kernel.name, outputs, kernel.dimensions(resolved), inputs.scales, folder
-        )
+        lengths = kernel.dimensions(resolved)
+        targets = read_targets(document.targets, kernel, lengths, inputs.scales, folder, document.outputs)
     questions = read_questions(document, given, measures, targets, folder)
     read = [*([t.file, t.reading] for t in targets if t.file), *questions.readings]
     hashes = {file: file_sha256(folder / file) for file, _ in read}
@@ -124,11 +122,6 @@ def study_of(
     return Study(
         path, text, document, origin, kernel, points, given, ids, inputs, wanted, targets, measures, questions
     )
-
-
-def aimable_outputs(kernel: Kernel, own: Mapping[str, object]) -> dict[str, Output]:
-    """What a target may name: the kernel's outputs, and the study's own."""
-    return {**in_results(kernel.outputs), **{name: Output(str(text)) for name, text in own.items()}}
 
 
 def check_names(kernel: Kernel, added: Iterable[str] = ()) -> None:

@@ -15,7 +15,7 @@ from verikernels._tables.source import Source
 from verikernels._tables.table import plain
 from verikernels._tables.text import naming
 from verikernels.errors import InputError, nearest, shown, within
-from verikernels.interface import Output
+from verikernels.interface import Kernel, Output, in_results
 from verikernels.parameters import Column
 from verisweep.study.document.sections import TargetEntry
 from verisweep.study.tables.targets import TargetTable
@@ -44,13 +44,17 @@ class Target:
 
 def read_targets(
     given: Any,
-    kernel: str,
-    outputs: Mapping[str, Output],
+    kernel: Kernel,
     lengths: Mapping[str, Column],
     scales: Scales,
     folder: Path,
+    own: Collection[str] = (),
 ) -> list[Target]:
-    """Read the key `targets`. `lengths` has those of the points' dimensions that are known before solving."""
+    """Read the key `targets`. `lengths` has those of the points' dimensions that are known before solving.
+
+    `own` are the study's own outputs.
+    """
+    outputs = {**in_results(kernel.outputs), **dict.fromkeys(own, Output(""))}
     if names_one_file(given, outputs):
         with within("targets"):
             source, heading = Source.parse(given).split_column(folder)
@@ -63,7 +67,7 @@ def read_targets(
     for name, entry in given.items():
         key = f"targets.{name}"
         if name not in outputs:
-            raise InputError(f"{key}: is no output of {kernel}; {nearest(name, outputs)}")
+            raise InputError(f"{key}: is no output of {kernel.name}; {nearest(name, outputs)}")
         if entry is not None:
             entries[name] = parse(TargetEntry, _as_entry(entry), key)
     for name in entries:

@@ -24,7 +24,7 @@ from verisweep.store.labels import labelled_dims, labels_at
 from verisweep.store.results_reader import read_column
 from verisweep.study.document.sections import Block, Document
 from verisweep.study.inputs import Inputs
-from verisweep.study.load import RESERVED, aimable_outputs, wanted_outputs
+from verisweep.study.load import RESERVED, wanted_outputs
 from verisweep.study.points import GivenPoints, points_of
 from verisweep.study.questions.reading import added_names
 from verisweep.study.questions.unknowns import names_read
@@ -206,14 +206,8 @@ def _check_targets(received: Received, findings: Findings) -> None:
         return
     try:
         lengths = kernel.dimensions(received.located)
-        targets = read_targets(
-            located(given),
-            kernel.name,
-            aimable_outputs(kernel, received.document.outputs),
-            lengths,
-            received.scales,
-            received.files.folder,
-        )
+        own = received.document.outputs
+        targets = read_targets(located(given), kernel, lengths, received.scales, received.files.folder, own)
     except UncheckableError as error:
         if received.files.folders:
             raise
