@@ -329,3 +329,9 @@ def first_rows(columns: Iterable[Column], size: int) -> tuple[Column, Column]:
 def rows_by_code(codes: Column) -> list[Column]:
     """Return the rows that have each code, for the codes from 0 to the largest."""
     return np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+
+
+def runs_of(counts: Column) -> tuple[Column, Column]:
+    """For runs of these lengths, one after the other: each entry's run, and its place in that."""
+    runs = np.repeat(np.arange(len(counts)), counts)
+    return runs, np.arange(len(runs)) - (np.cumsum(counts) - counts)[runs]

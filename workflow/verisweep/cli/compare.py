@@ -12,7 +12,7 @@ from verikernels.interface import kernel_names, load_kernel
 from verikernels.parameters import Column, group_codes
 from verisweep.engine.agreement import close
 from verisweep.store.missing import is_filled
-from verisweep.store.results_reader import open_file, read_column, results_path
+from verisweep.store.results_reader import open_file, parameter_names, read_column, results_path
 from verisweep.store.results_text import name_point
 from verisweep.study.identity import find
 from verisweep.study.load import RESERVED
@@ -65,7 +65,7 @@ def compare(first: Path, second: Path, rtol: float, atol: float) -> bool:
 def _parameters(file: h5py.File) -> list[str]:
     if "parameters" not in file.attrs and file.attrs["kernel"] in kernel_names():
         return [name for name in load_kernel(file.attrs["kernel"]).parameters.model_fields if name in file]
-    return f"{file.attrs.get('parameters', '')} {file.attrs.get('free_names', '')}".split()
+    return parameter_names(file)
 
 
 def _outputs(file: h5py.File) -> list[str]:

@@ -10,7 +10,7 @@ from uuid import uuid4
 
 import numpy as np
 
-from verikernels.parameters import Column, Points
+from verikernels.parameters import Column, Points, runs_of
 from verisweep.errors import StoreError
 from verisweep.store.files import Folder, open_hdf5, read_columns, serial
 from verisweep.store.shards import DamageError, Manifest, parse_manifest, read_manifest, read_states
@@ -199,6 +199,6 @@ def _merged(parts: list[_Run]) -> _Run:
 def _search(run: _Run, keys: Column, points: Column) -> tuple[Column, Column, Column]:
     """The point, shard and row of every entry of the run that has one of the keys."""
     first = np.searchsorted(run.keys, keys, "left")
-    counts = np.searchsorted(run.keys, keys, "right") - first
-    places = np.repeat(first - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())
-    return np.repeat(points, counts), run.shards[places], run.rows[places]
+    owners, offsets = runs_of(np.searchsorted(run.keys, keys, "right") - first)
+    places = first[owners] + offsets
+    return points[owners], run.shards[places], run.rows[places]

@@ -70,13 +70,8 @@ def _convergence(results: Results, tried: h5py.Group) -> Picture:
             line = np.minimum.accumulate(line)
             line[line == 0] = np.nan
         curves.append(Curve(results.setting(point, 3) if len(points) > 1 else "", steps.astype(float), line))
-    label = (
-        "mean objective of the round"
-        if is_optimum
-        else "least distance so far"
-        if name != "search_miss"
-        else "least miss so far"
-    )
+    least = "least miss so far" if name == "search_miss" else "least distance so far"
+    label = "mean objective of the round" if is_optimum else least
     caption = f"The objective is to {'rise' if is_rising else 'fall'}." if is_optimum else ""
     is_log = not is_optimum and any(np.isfinite(curve.y).any() for curve in curves)
     return Curves("Convergence", Axis("round"), Axis(label, log=is_log), curves, caption=caption)

@@ -8,7 +8,7 @@ from verisweep.search.methods.box import Box, on_each
 from verisweep.search.methods.differences import steadiest_jacobians
 from verisweep.search.methods.least_squares import Minima, held_by_bounds, least_squares
 from verisweep.search.methods.standard_errors import Linearised, linearise
-from verisweep.search.trials import Reading
+from verisweep.search.trials import DESCRIPTIONS, Reading
 from verisweep.study.expressions.of_outputs import Values
 from verisweep.study.questions.reading import n_screened
 from verisweep.study.targets import Target
@@ -36,10 +36,8 @@ def fit(asker: Asker) -> Answers:
     noise = _simulation_noise(asker, answers, weighing.reading) if weighing.has_covariance else None
     covariance = _covariance(linear, minima.residuals, noise, has_covariance=weighing.has_covariance)
     step = np.abs(linear.effects @ minima.residuals[..., None])[..., 0]
-    allowed = np.fmax(
-        _STEP_IN_ERRORS * np.sqrt(np.einsum("pii->pi", covariance)),
-        _STEP_IN_SCALES * box.scales(minima.places),
-    )
+    deviations = np.sqrt(np.einsum("pii->pi", covariance))
+    allowed = np.fmax(_STEP_IN_ERRORS * deviations, _STEP_IN_SCALES * box.scales(minima.places))
     is_short = ((step > allowed) & linear.is_identified).any(axis=1)
 
     _add_notes(answers, box, minima, linear, has_answer, is_short, errors)
@@ -59,7 +57,7 @@ def fit(asker: Asker) -> Answers:
     # A place in a log range is a logarithm.
     slopes = np.where(box.is_log, np.abs(box.values(minima.places)), 1)
     is_estimated = has_answer[:, None] & ~is_held & linear.is_identified
-    deviations = np.where(is_estimated, np.sqrt(np.einsum("pii->pi", covariance)), np.nan)
+    deviations = np.where(is_estimated, deviations, np.nan)
     for at, unknown in enumerate(box.unknowns):
         error = np.where(has_answer & ~linear.is_identified[:, at], np.inf, (deviations * slopes)[:, at])
         answers.found[f"{unknown.name}_se"] = error, f"The standard error of {unknown.name}"
@@ -113,8 +111,8 @@ class _Weighing:
 
 
 def _entries(output: Column, target: Target) -> Column:
-    """(value, point). A file with one value may be meant for a number, or for an array's first entry."""
-    if output.ndim == 1 and (target.at == [[]] or (target.file and target.at == [[0]])):
+    """The entries that the target aims at, as (value, point)."""
+    if output.ndim == 1 and target.for_number().at == [[]]:
         return output[None]
     if len(target.at[0]) != output.ndim - 1:
         raise IndexError(f"{target.output} has {output.ndim - 1} axes, and its target {len(target.at[0])}")
@@ -210,7 +208,7 @@ def _add_tables(
     ):
         search, parameter, other = (each.ravel() for each in np.indices(values.shape))
         answers.tables[table] = {
-            "search_point": (search, "The first point in the root group that belongs to this search"),
+            "search_point": (search, DESCRIPTIONS["search_point"]),
             "parameter": (names[parameter], "The estimated parameter"),
             key: (labels[other], meaning),
             value: (values.ravel(), description),

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from verikernels.parameters import Column, Points, count
+from verikernels.parameters import Column, Points, count, runs_of
 from verisweep.engine.collect.means import statistics
 from verisweep.search.answers import reading_of
 from verisweep.search.trials import Trials
@@ -58,9 +58,3 @@ def _least_count(owners: Column, values: Column, found: Points) -> Column:
     cubes = np.nan_to_num(((values - found["mean"][owners]) / found["deviation"][owners]) ** 3)
     skewness = np.bincount(owners, cubes) / found["count"]
     return np.where(found["deviation"] == 0, _REPLICATES_IF_EQUAL, _REPLICATES_A_SKEWNESS * skewness**2)
-
-
-def runs_of(counts: Column) -> tuple[Column, Column]:
-    """For runs of these lengths, one after the other: each entry's run, and its place in that."""
-    runs = np.repeat(np.arange(len(counts)), counts)
-    return runs, np.arange(len(runs)) - (np.cumsum(counts) - counts)[runs]

@@ -9,14 +9,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from verikernels.parameters import Column, Points, count
+from verikernels.parameters import Column, Points, count, runs_of
 from verisweep.engine.evaluator import Evaluator
 from verisweep.engine.planning import Options, with_tables
 from verisweep.search import trials as recording
 from verisweep.search.answers import Answers, Asker
 from verisweep.search.fitting import fit
 from verisweep.search.optimizing import optimize
-from verisweep.search.precision import replicate_until, runs_of
+from verisweep.search.precision import replicate_until
 from verisweep.search.trials import Trials, study_at
 from verisweep.store.plans import Plan
 from verisweep.study.document.sections import Until
@@ -93,14 +93,11 @@ class _Search:
         is_noisy = "replicate" in given.parameters and "replicate" not in given.keys
         n_replicates = document.replicates or int(is_noisy and bool(document.optimize))
         asker = Asker(self._study, self._trials, range(n_replicates) or None)
-        answers = (
-            fit(asker)
-            if document.fit
-            else optimize(asker)
-            if document.optimize
-            else asker.roots(asker.searches, {})
-        )
-        return self._with_answers(answers)
+        if document.fit:
+            return self._with_answers(fit(asker))
+        if document.optimize:
+            return self._with_answers(optimize(asker))
+        return self._with_answers(asker.roots(asker.searches, {}))
 
     def _with_answers(self, answers: Answers) -> Plan:
         given, n_searches, n_each = self._study.given, len(answers.notes), len(answers.replicates or [0])

@@ -9,7 +9,7 @@ from verikernels.errors import InputError, nearest
 from verikernels.interface import Kernel, in_results
 from verikernels.parameters import Column, Points, count, first_rows, take
 from verikernels.verdicts import Status, Verdict
-from verisweep.engine.collect.columns import audited_states
+from verisweep.engine.collect.columns import audited_states, in_words
 from verisweep.engine.collect.found_outputs import with_found_outputs
 from verisweep.engine.collect.values import stored_values
 from verisweep.store.files import Folder
@@ -157,9 +157,7 @@ class Trials:
         record = take(table, firsts)
         for name in {"search_objective", "search_miss"} & table.keys():
             np.fmax.at(record[name], codes, table[name])
-        for name, kind in (("status", Status), ("verdict", Verdict)):
-            record[name] = np.array([code.name.lower() for code in kind], object)[record[name]]
-        return record
+        return in_words(record)
 
 
 def study_at(study: Study, searches: Column, columns: Mapping[str, Column]) -> Study:

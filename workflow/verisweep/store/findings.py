@@ -4,7 +4,7 @@ import h5py
 import numpy as np
 
 from verikernels.parameters import Column
-from verisweep.store.results_reader import read_column
+from verisweep.store.results_reader import is_of_search, read_column
 
 _MOST_NAMED = 8
 
@@ -12,7 +12,7 @@ _MOST_NAMED = 8
 def findings_of(file: h5py.File) -> list[str]:
     """No lines for a study that asks no such question."""
     lines = _of_indices(file["sensitivity"]) if isinstance(file.get("sensitivity"), h5py.Group) else []
-    if "search_converged" not in file.attrs.get("added", "").split():
+    if not is_of_search(file):
         return lines
     return [*lines, *(_of_searches(file) if "searched" in file.attrs else _of_precision(file))]
 

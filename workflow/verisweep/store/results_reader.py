@@ -65,6 +65,15 @@ def _fault(file: h5py.File) -> str:
     return ""
 
 
+def parameter_names(file: h5py.File) -> list[str]:
+    """The kernel's parameters, if the file lists them, and then the study's free names."""
+    return [name for key in ("parameters", "free_names") for name in str(file.attrs.get(key, "")).split()]
+
+
+def is_of_search(file: h5py.File) -> bool:
+    return "search_converged" in file.attrs.get("added", "").split()
+
+
 def read_column(dataset: h5py.Dataset, rows: slice = slice(None)) -> Column:
     try:
         return dataset.asstr()[rows] if dataset.dtype == object else dataset[rows]

@@ -10,7 +10,17 @@ import numpy as np
 from verikernels._parameters.validators import has_validators, validated
 from verikernels.errors import InputError, ParameterError, within
 from verikernels.interface import Kernel
-from verikernels.parameters import Column, Parameter, Points, count, describe, is_absent, is_reference, take
+from verikernels.parameters import (
+    Column,
+    Parameter,
+    Points,
+    count,
+    describe,
+    is_absent,
+    is_reference,
+    runs_of,
+    take,
+)
 from verisweep.study.document.sections import Document
 from verisweep.study.expressions.parsing import Expression, in_order_of_need
 from verisweep.study.inputs import Inputs, hash_inputs
@@ -187,8 +197,8 @@ def _keys(sources: list[dict[str, str]]) -> dict[str, str]:
 def _with_instances(kernel: Kernel, points: Points, folder: Path) -> Points:
     counts = kernel.count_instances(Inputs(str(folder), {}).locate(kernel, points))
     check_size(int(counts.sum()))
-    rows = np.repeat(np.arange(len(counts)), counts)
-    return {**take(points, rows), "instance": np.arange(len(rows)) - (np.cumsum(counts) - counts)[rows]}
+    rows, instances = runs_of(counts)
+    return {**take(points, rows), "instance": instances}
 
 
 def _derive_and_filter(

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +40,13 @@ class Target:
 
     def name_at(self, at: Sequence[int]) -> str:
         return f"{self.output}[{', '.join(map(str, at))}]" if at else self.output
+
+    def for_number(self) -> "Target":
+        """This target, for an output without axes.
+
+        A file with one value does not show whether that is for a number or for an array's first entry.
+        """
+        return replace(self, at=[[]]) if self.file and self.at == [[0]] else self
 
 
 def read_targets(

@@ -10,15 +10,15 @@ import numpy as np
 
 from verikernels.interface import kernel_names
 from verikernels.parameters import Column, Points, group_codes
-from verikernels.verdicts import Status, Verdict
 from verisweep.engine.collect.answers import is_marked_absent
+from verisweep.engine.collect.columns import in_words
 from verisweep.engine.collect.provenance import publisher_of, recorded_files
 from verisweep.engine.collect.publishing import Publisher, changed_texts
 from verisweep.errors import StoreError
 from verisweep.store.files import Folder, file_sha256, open_hdf5, serial
 from verisweep.store.missing import is_filled, minus
 from verisweep.store.plans import read_header
-from verisweep.store.results_reader import read_column
+from verisweep.store.results_reader import is_of_search, read_column
 from verisweep.store.shards import (
     DamageError,
     StoredArray,
@@ -62,7 +62,7 @@ def compare_with_shards(file: h5py.File, folder: Folder) -> tuple[int, dict[int,
         faults |= dict.fromkeys(points[rows < 0].tolist(), "its shard does not hold it")
         points, rows = points[rows >= 0], rows[rows >= 0]
         differs = {n: columns[n][points] != column[rows] for n, column in states.items() if n in columns}
-        if "search_converged" in file.attrs.get("added", "").split() and "status" in states:
+        if is_of_search(file) and "status" in states:
             # A search adds its note to the message, and a limit to the status.
             is_limited = (columns["search_converged"][points] == 0) & (states["status"][rows] == "ok")
             differs["status"] = columns["status"][points] != np.where(
@@ -131,10 +131,8 @@ def _states(folder: Folder, shard: str, plan: str) -> Points:
     states = read_states(folder, shard, checked_by[-1] if checked_by else "")
     if not checked_by:
         return {"point_id": states["point_id"]}
-    for name, codes in (("status", Status), ("verdict", Verdict)):
-        states[name] = np.array([code.name.lower() for code in codes], object)[states[name]]
     del states["budget_s"]
-    return states
+    return in_words(states)
 
 
 def _arrays_differ(

@@ -16,7 +16,7 @@ from verikernels.errors import InputError
 from verikernels.parameters import Column, Parameter, Points, count, describe, group_codes, is_absent
 from verisweep.engine.collect.publishing import published_study
 from verisweep.store.files import Folder, is_constant, open_hdf5, read_json
-from verisweep.store.results_reader import read_column
+from verisweep.store.results_reader import parameter_names, read_column
 from verisweep.study.document.sections import Document, read_document
 from verisweep.study.sweep import Factor, FactorReader, check_size
 from verisweep.study.targets import names_one_file
@@ -55,8 +55,8 @@ def check_without_kernel(file: h5py.File) -> Findings:
 def attribute_faults(file: h5py.File, folder: Folder) -> Iterator[str]:
     """The attribute `varying` against the parameters, and `study` against the plan if that is in `folder`."""
     varying = file.attrs["varying"].split()
-    free = file.attrs.get("free_names", "").split()
-    for name in (*file.attrs.get("parameters", "").split(), *free):
+    parameters = parameter_names(file)
+    for name in parameters:
         if name not in file:
             yield f"it lacks the parameter {name}"
         elif name not in varying and not _is_constant(file[name]):
@@ -64,8 +64,9 @@ def attribute_faults(file: h5py.File, folder: Folder) -> Iterator[str]:
         # Profiles from different files may hold the same numbers.
         elif name in varying and file[name].dtype.kind == "i" and _is_constant(file[name]):
             yield f"{name} does not vary, and its attribute varying says that it does"
-    for name in {*varying} - {*file.attrs.get("parameters", " ".join(varying)).split(), *free}:
-        yield f"its attribute varying has {name}, which is no parameter"
+    if "parameters" in file.attrs:
+        for name in {*varying} - {*parameters}:
+            yield f"its attribute varying has {name}, which is no parameter"
 
     if (plan := folder.plan(PurePath(file.attrs["plan"]).name)).is_file():
         try:
@@ -86,8 +87,7 @@ def _is_constant(dataset: h5py.Dataset) -> bool:
 
 def stated_points(file: h5py.File, document: Document) -> Iterator[str]:
     """Each fixed value and each block that the text spells out, against the stored parameters."""
-    given = f"{file.attrs.get('parameters', '')} {file.attrs.get('free_names', '')}"
-    names = [name for name in given.split() if name in file]
+    names = [name for name in parameter_names(file) if name in file]
     stored = {name: read_column(file[name]) for name in names}
     parameters = {name: _parameter(name, column) for name, column in stored.items()}
     for name in sorted({*document.set_names} - parameters.keys()):

@@ -100,8 +100,8 @@ class Additions:
                 )
         return columns
 
-    def add_statistics(self, varying: Points, scalars: Points, is_sound: Column) -> None:
-        """`varying` are the parameters that do, as they are published."""
+    def add_statistics(self, varying: Points, scalars: Points, states: Points) -> None:
+        """`varying` are the parameters that do, as they are published. `states` are the kernel's own."""
         added, axes = self.plan.header.added, [name for axis in self.plan.header.axes for name in axis]
         if not (added.has_means or added.sensitivity):
             return
@@ -112,6 +112,7 @@ class Additions:
             for name in self.columns | scalars
             if name not in skipped and "varies" not in self.file[name].attrs
         ]
+        is_sound = (states["status"] == "ok") & (states["verdict"] != "failed")
         outputs = {name: np.where(is_sound, self._floats(name), np.nan) for name in names}
         if added.has_means:
             self._add_means(
@@ -153,7 +154,8 @@ class Additions:
             changing = outputs or {"none": np.full(len(settings), np.nan)}
         rows, names = self.plan.tables["own"][DESIGN_ROW], self.plan.header.added.sensitivity
         setting, table = sobol_indices.indices_table(settings, rows, names, changing)
-        if (worst := int(table["left_out"].argmax())) or table["left_out"][0]:
+        if table["left_out"].any():
+            worst = table["left_out"].argmax()
             n_lost, n_used = table["left_out"][worst], table["count"][worst]
             self.warnings.append(
                 f"the Sobol indices of {table['output'][worst]} leave out {n_lost:,} of {n_lost + n_used:,} "

@@ -6,10 +6,11 @@ import numpy as np
 
 from verikernels.interface import Output
 from verikernels.parameters import Column, Points, rows_by_code
+from verikernels.verdicts import Status, Verdict
 from verisweep.errors import StoreError
 from verisweep.store.files import Folder
 from verisweep.store.plans import Plan
-from verisweep.store.shards import StoredArray, read_scalars, read_states
+from verisweep.store.shards import StoredArray, read_answered, read_scalars, read_states
 
 _STATES = ("point_id", "status", "verdict", "message", "rechecked", "recomputed")
 
@@ -33,6 +34,20 @@ def audited_states(folder: Folder, plan: Plan) -> Points:
             f"the shards in {folder.root} do not hold the planned points; run with recompute=all"
         )
     return states
+
+
+def in_words(states: Points) -> Points:
+    """The same columns, with the codes of `status` and `verdict` as results spell them."""
+    return states | {
+        name: np.array([code.name.lower() for code in codes], object)[states[name]]
+        for name, codes in (("status", Status), ("verdict", Verdict))
+    }
+
+
+def answered_points(folder: Folder, plan: Plan) -> Column:
+    """Whether each point has an answer."""
+    tables = ({"answered": read_answered(folder, shard)} for shard in plan.header.sources)
+    return in_plan_order(tables, ["answered"], plan.places)["answered"]
 
 
 def scalar_outputs(folder: Folder, plan: Plan, names: list[str]) -> Points:

@@ -26,7 +26,7 @@ def with_found_outputs(folder: Folder, plan: Plan, kernel: Kernel) -> tuple[Plan
         for name, own in read_axes(folder, shard).items():
             n_axes[name] = max(n_axes.get(name, 0), own)
     aimable = dict.fromkeys(plan.header.added.outputs, 0) | n_axes
-    targets = [_for_number(t) if aimable.get(t.output) == 0 else t for t in plan.header.targets]
+    targets = [t.for_number() if aimable.get(t.output) == 0 else t for t in plan.header.targets]
     faults = [*filter(None, (_fault(target, aimable) for target in targets))]
     header = replace(plan.header, wanted=[*n_axes], targets=[] if faults else targets)
     warnings = [f"there is no best point: {fault}" for fault in faults]
@@ -41,11 +41,6 @@ def unstored_warnings(messages: Column) -> list[str]:
         return []
     names = messages[has_unstored.argmax()].partition(NOT_STORED)[2]
     return [f"{has_unstored.sum():,} point(s) give text that is not stored, such as {names}"]
-
-
-def _for_number(target: Target) -> Target:
-    """A file with one value does not show whether that is for a number or for an array's first entry."""
-    return replace(target, at=[[]]) if target.file and target.at == [[0]] else target
 
 
 def _fault(target: Target, n_axes: dict[str, int]) -> str:

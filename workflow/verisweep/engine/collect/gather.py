@@ -11,14 +11,14 @@ import numpy as np
 from verikernels._tables.source import Source
 from verikernels.interface import Kernel, in_results
 from verikernels.parameters import Points, describe, distinct, is_absent, profile_of
-from verikernels.verdicts import Status, Verdict
 from verisweep import __version__
 from verisweep.engine.collect.additions import Additions, missing_cells, with_search_states
 from verisweep.engine.collect.answers import Answers
 from verisweep.engine.collect.columns import (
+    answered_points,
     array_shapes,
     audited_states,
-    in_plan_order,
+    in_words,
     scalar_outputs,
     stored_arrays,
 )
@@ -31,7 +31,7 @@ from verisweep.engine.workers.fork_map import fork_map
 from verisweep.store.files import TABLES, Folder, create_hdf5, is_constant, writing
 from verisweep.store.plans import Plan
 from verisweep.store.results_writer import ResultsGroup
-from verisweep.store.shards import read_answered, require_sound
+from verisweep.store.shards import require_sound
 from verisweep.store.summary import write_summary
 
 _MOST_PROCESSES = 8
@@ -69,18 +69,15 @@ def collect(folder: Folder, plan: Plan, kernel: Kernel, n_processes: int = 1) ->
         if name in header.wanted
     }
 
-    states = _states(folder, plan, publisher)
-    is_sound = (states["status"] == "ok") & (states["verdict"] != "failed")
-    states = with_search_states(plan, states, publisher)
+    kernel_states = _states(folder, plan, publisher)
+    states = with_search_states(plan, kernel_states, publisher)
     names = [name for name, output in outputs.items() if not output.dims]
     scalars = scalar_outputs(folder, plan, names)
     arrays = {
         name: stored_arrays(folder, plan, name, output) for name, output in outputs.items() if output.dims
     }
     shapes = {name: array_shapes(stored, places) for name, stored in arrays.items()}
-    tables = ({"answered": read_answered(folder, shard)} for shard in header.sources)
-    answered = in_plan_order(tables, ["answered"], places)
-    answers = Answers(kernel, is_built_in, places, answered["answered"], scalars, arrays)
+    answers = Answers(kernel, is_built_in, places, answered_points(folder, plan), scalars, arrays)
     missing = {name: answers.missing(name) for name in scalars}
     shown = _published(kernel, points, publisher)
     free = {name: plan.tables["own"][name] for name in header.added.free_names}
@@ -128,7 +125,7 @@ def collect(folder: Folder, plan: Plan, kernel: Kernel, n_processes: int = 1) ->
             scalars["distance"] = add_distances(file, root, header.targets, eligible)
             if "best_point" not in file.attrs and not header.added.searched:
                 warnings.append(_NO_BEST)
-        additions.add_statistics(varying, scalars, is_sound)
+        additions.add_statistics(varying, scalars, kernel_states)
         if warnings:
             file.attrs["warnings"] = "\n".join(warnings)
         add_provenance(file, header, manifests, files, publisher)
@@ -166,9 +163,7 @@ def _put_in_place(folder: Folder, plan: str, tables: list[str]) -> None:
 
 def _states(folder: Folder, plan: Plan, publisher: Publisher) -> Points:
     """The states as text that is fit to publish."""
-    states = audited_states(folder, plan)
-    for name, codes in (("status", Status), ("verdict", Verdict)):
-        states[name] = np.array([code.name.lower() for code in codes], object)[states[name]]
+    states = in_words(audited_states(folder, plan))
     return states | {"message": changed_texts(states["message"], publisher.message)}
 
 

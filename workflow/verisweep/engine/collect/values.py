@@ -7,10 +7,15 @@ import numpy as np
 from verikernels.interface import Kernel, in_results
 from verikernels.parameters import Column, Points, describe, group_codes, rows_by_code, take
 from verisweep.engine.collect.answers import is_marked_absent
-from verisweep.engine.collect.columns import array_shapes, in_plan_order, scalar_outputs, stored_arrays
+from verisweep.engine.collect.columns import (
+    answered_points,
+    array_shapes,
+    scalar_outputs,
+    stored_arrays,
+)
 from verisweep.store.files import Folder
 from verisweep.store.plans import Plan
-from verisweep.store.shards import StoredArray, read_answered
+from verisweep.store.shards import StoredArray
 from verisweep.study.questions.measures import parameter_values
 
 _BLOCK_ENTRIES = 2**23
@@ -34,8 +39,7 @@ def stored_values(
         name: stored_arrays(folder, plan, name, output) for name, output in outputs.items() if output.dims
     }
     shapes = {name: array_shapes(stored, places) for name, stored in arrays.items()}
-    tables = ({"answered": read_answered(folder, shard)} for shard in plan.header.sources)
-    answered = np.flatnonzero(in_plan_order(tables, ["answered"], places)["answered"])
+    answered = np.flatnonzero(answered_points(folder, plan))
     if not answered.size:
         return
     lengths = (length[answered] for own in shapes.values() for length in own.T)

@@ -49,9 +49,9 @@ class ProgramKernel(PointKernel):
             try:
                 return self._run(arguments, folder)
             finally:
-                for name in (name for name in shared if size_and_time(self.folder / name) != before[name]):
+                if written := [name for name in shared if size_and_time(self.folder / name) != before[name]]:
                     raise InputError(
-                        f"{name}, which all points share, was written during the run; "
+                        f"{written[0]}, which all points share, was written during the run; "
                         "if the program writes it, name it under outputs or templates"
                     )
 
