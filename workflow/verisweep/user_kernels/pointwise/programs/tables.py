@@ -14,6 +14,7 @@ from verikernels.errors import InputError, shown
 
 REMEDY = "print JSON, a table, or lines such as 'peak = 12.5'"
 CELLS = re.compile(r"[^\s,;|]+")
+_DASHES = re.compile(r"[-\u2013\u2014]+")
 _OVERFLOWED = re.compile(r"(?m)^[ \t]*\*{3,}(?:[ \t]+\*{3,})+[ \t]*$")
 
 
@@ -76,6 +77,11 @@ def _arrays(table: Table, content: Content) -> Any:
         raise InputError(f"it has no numbers with a name or on a line of their own{start}; {REMEDY}")
     table.refuse_short_rows()
     table.refuse_long_rows()
+    if len(table.rows) > 1 and _DASHES.fullmatch("".join(table.rows[0].filled())):
+        raise InputError(
+            f"line {table.rows[0].line} could be units or missing values; "
+            "leave units out, and print nan for a missing value"
+        )
     mark = table.decimal_mark(columns)
     values = {column: _values(table, column, mark) for column in columns}
     is_sentence = len(table.columns) == 1 and len(table.columns[0].heading.split()) > 2
