@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 from verikernels import InputError
-from verikernels._compiler import maths
-from verikernels._compiler.draws import Stream
 from verikernels._compiler.functions import translate_function
+from verikernels._compiler.library import maths
+from verikernels._compiler.library.draws import Stream
 from verikernels._compiler.numba_loader import compiled
 from verikernels._compiler.value_types import leaves, taken_apart
 from verikernels._runtime.cuda_functions import OPTIONS
@@ -134,7 +134,10 @@ def loop_over_number(n=3):
     [
         (untyped, "the argument x of untyped: its type is unknown"),
         (without_result, "must return a number"),
-        (host_log, r"test_compiler.py, line \d+, in host_log: .* use verikernels._compiler.maths.log"),
+        (
+            host_log,
+            r"test_compiler.py, line \d+, in host_log: .* use verikernels._compiler.library.maths.log",
+        ),
         (host_random, r"use rng.random\(\)"),
         (misspelt, "did you mean 'normal'"),
         (printed_draw, "leaves print out"),

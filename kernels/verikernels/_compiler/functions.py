@@ -25,8 +25,8 @@ from verikernels._compiler.code import (
     scalars,
     shape_held,
 )
-from verikernels._compiler.draws import Draws, next_uniform
 from verikernels._compiler.extension import Extension, Method, Services
+from verikernels._compiler.library.draws import Draws, next_uniform
 from verikernels._compiler.statements import Kinds, Translator, translate_body
 from verikernels._compiler.value_types import Shape, leaves, shape_of
 from verikernels._runtime.cuda_functions import read_source

@@ -1,6 +1,6 @@
 """Parallel DEVS: models written once in Python, and run in CUDA, under Numba or by a reference simulator."""
 
-from verikernels._compiler.maths import cos, exp, log, power, sin
+from verikernels._compiler.library.maths import cos, exp, log, power, sin
 from verikernels.devs.api import build, flatten, solve
 from verikernels.devs.formats.scenarios import add_scenario
 from verikernels.devs.problem.atomic import Atomic, Input, Output, Parameter, Queue, State

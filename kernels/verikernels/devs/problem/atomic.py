@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, ClassVar, Generic, TypeVar, get_origin, overload
 
-from verikernels._compiler.draws import Draws
+from verikernels._compiler.library.draws import Draws
 from verikernels._compiler.value_types import (
     LARGEST_INT,
     checked_array,

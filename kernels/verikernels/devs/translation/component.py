@@ -20,7 +20,7 @@ from verikernels._compiler.code import (
     loaded,
     widened,
 )
-from verikernels._compiler.draws import next_uniform
+from verikernels._compiler.library.draws import next_uniform
 from verikernels._compiler.value_types import Shape, leaves
 from verikernels.devs.problem.atomic import (
     Input,

@@ -3,7 +3,7 @@
 import math
 
 from verikernels._compiler.code import Code, Scalar
-from verikernels._compiler.maths import log
+from verikernels._compiler.library.maths import log
 from verikernels._runtime.splitmix import plain_draw
 
 
