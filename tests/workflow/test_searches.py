@@ -1,5 +1,6 @@
 """Studies that find an answer: `fit`, `optimize`, `solve_for`, `sensitivity` and `until`."""
 
+import itertools
 from pathlib import Path
 
 import h5py
@@ -282,8 +283,10 @@ def test_a_range_that_holds_an_optimum_back_and_an_idle_unknown_are_named(projec
 
 
 def test_an_interrupted_search_resumes_and_ends_bit_identical(project, run, toy):
+    rounds = itertools.count()
+
     def interrupt(plan):
-        if plan.header.name.startswith("0005"):
+        if next(rounds) == 4:
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):

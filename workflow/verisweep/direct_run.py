@@ -5,7 +5,6 @@ such code never runs in the caller's process, and every process that has run it 
 """
 
 import os
-import shutil
 import sys
 import warnings
 from collections.abc import Iterable
@@ -139,8 +138,6 @@ class DirectRun:
     def _search(self, evaluator: Evaluator, options: Options) -> Plan:
         from verisweep.search.rounds import search
 
-        if options.recompute:
-            shutil.rmtree(self._folder.journals, ignore_errors=True)
         notify_caller("begin", f"{self._folder.root.name} ({options.backend})", None)
         return search(evaluator, self._study, options, lambda plan: None)
 

@@ -1,6 +1,7 @@
 """The centre of the engine: it takes points from the store if it can, and else has workers solve them.
 
-Snakemake's jobs each call one of its steps. `verisweep.run` and the searches call `plan` and `complete`.
+Snakemake's jobs each call one of its steps. `verisweep.run` calls `plan` and `complete`, and a search goes
+through `rounds/`.
 """
 
 from collections.abc import Callable
@@ -14,7 +15,7 @@ from verisweep.engine.solving import solve_shard
 from verisweep.engine.workers.processes import DeathError
 from verisweep.engine.workers.worker_pool import WorkerPool
 from verisweep.errors import StoreError
-from verisweep.store.plans import Plan, ShardTask
+from verisweep.store.plans import Plan, PlanHeader, ShardTask
 from verisweep.store.shards import retire
 from verisweep.study.load import Study
 
@@ -40,10 +41,13 @@ class Evaluator:
         cohort, point_s = self._cohort or options.cohort, self._point_s or options.point_s
         return replace(options, probed=self._probed.union(options.probed), cohort=cohort, point_s=point_s)
 
-    def plan(self, study: Study, options: Options) -> Plan:
+    def plan(self, study: Study, options: Options, before_probe: Callable[[], None] = lambda: None) -> Plan:
         """Find the points that are left to compute. Stored points that are in question are probed first."""
-        self.index.refresh()
+        # A search refreshes the index once, since only its own workers change the folder between its rounds.
+        if not options.first_serial:
+            self.index.refresh()
         while (plan := make_plan(study, self.index, self.learned(options), self.explain)).probe:
+            before_probe()
             if plan.probe.header.is_pilot:
                 self._point_s = self.time_points(plan.probe)
             else:
@@ -61,10 +65,14 @@ class Evaluator:
             if shard in header.to_solve:
                 self.solve(task)
             if audited:
-                self._finish_audit()
-            self._begin_audit(audited := task)
+                self.finish_audit()
+            self.begin_audit(audited := task)
         if audited:
-            self._finish_audit()
+            self.finish_audit()
+        self.note(header)
+
+    def note(self, header: PlanHeader) -> None:
+        """Remember that this evaluator has solved and audited the plan's shards."""
         self.index.note(header.name, header.to_verify, header.damaged)
         self._probed |= {*header.to_solve}
 
@@ -85,13 +93,13 @@ class Evaluator:
 
     def audit(self, task: ShardTask) -> str:
         """Returns a line that says what was found."""
-        self._begin_audit(task)
-        return self._finish_audit()
+        self.begin_audit(task)
+        return self.finish_audit()
 
-    def _begin_audit(self, task: ShardTask) -> None:
+    def begin_audit(self, task: ShardTask) -> None:
         self.pool.auditor.send("audit", self.index.folder, task, self.pool.threads)
 
-    def _finish_audit(self) -> str:
+    def finish_audit(self) -> str:
         try:
             return self.pool.auditor.receive()
         except DeathError as death:

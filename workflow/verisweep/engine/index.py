@@ -62,6 +62,8 @@ class Index:
         self._next_serial: int | None = None
         self.damaged: dict[str, str] = {}
         """What is wrong with each shard that cannot be read at all."""
+        self.hashed: set[str] = set()
+        """The shards that have matched their manifests since the last `refresh`."""
         self._stamps: list[int] | None = None
         self._loading = ""
         self._n_followed = 0
@@ -77,11 +79,15 @@ class Index:
 
     def refresh(self) -> bool:
         """Start again if another process has changed the folder. Returns whether one has."""
-        stamps = self._folder_stamps()
+        stamps, self.hashed = self._folder_stamps(), set()
         if stamps == self._stamps:
             return False
         self._stamps, self._next_serial, self._loading = stamps, None, ""
         return True
+
+    def expire(self) -> None:
+        """Have the next `refresh` start again, since this process has stored a shard and not noted it."""
+        self._stamps = None
 
     def note(self, plan: str, audited: Iterable[str] = (), retired: Collection[str] = ()) -> None:
         """Follow what this process has just done: it took the plan's name, and audited or retired shards."""

@@ -1,6 +1,6 @@
 """Deciding what a run computes: the study's points, less those that stored shards already hold.
 
-Planning writes nothing, so a dry run can do it too.
+Making a plan writes nothing, so a dry run can do it too.
 """
 
 import hashlib
@@ -22,6 +22,7 @@ from verisweep import __version__
 from verisweep.engine.index import Index
 from verisweep.engine.stored_points import Explain, StoredPoints, find_stored_points
 from verisweep.store.files import Folder, open_hdf5
+from verisweep.store.journal import discard_journals
 from verisweep.store.plans import Added, Plan, PlanHeader, ShardSize, read_header
 from verisweep.study.identity import find, sort_keys
 from verisweep.study.load import Study
@@ -68,6 +69,13 @@ def shard_seconds(options: Options) -> float:
     return options.shard_s or _SHARD_S[options.backend]
 
 
+def begin_search(folder: Folder, options: Options) -> Options:
+    """Return the options that all jobs of one run of a search share."""
+    if options.recompute:
+        discard_journals(folder)
+    return replace(options, first_serial=folder.next_serial())
+
+
 def make_plan(study: Study, index: Index, options: Options, explain: Explain) -> Plan:
     folder, stored = (
         index.folder,
@@ -84,13 +92,13 @@ def make_plan(study: Study, index: Index, options: Options, explain: Explain) ->
         study.text, study.ids, sorted(study.wanted), study.inputs.hashes, __version__, options.workflow_hash
     )
     # Two tables can give the same identities and differ in parameters that their points ignore.
-    own = {name: column for name, column in study.given.columns.items() if name not in study.points}
+    own = study.own_columns
     request = _digest(request, *study.points.values(), *own.values())
     name = f"{index.next_serial:04d}-{options.backend}-{_digest(request, stored.shards, stored.source)[:10]}"
-    to_solve = {f"{name}-{k:03d}": rows for k, rows in enumerate(new_shards)}
+    to_solve = {f"{name}-{k:03d}": rows for k, (rows, _) in enumerate(new_shards)}
 
     source, row = stored.source.copy(), stored.row.copy()
-    for place, rows in enumerate(new_shards, len(stored.shards)):
+    for place, (rows, _) in enumerate(new_shards, len(stored.shards)):
         source[rows], row[rows] = place, np.arange(len(rows))
     if (twins := np.flatnonzero(source < 0)).size:
         original = unique[find(study.ids[unique], study.ids[twins])]
@@ -98,9 +106,10 @@ def make_plan(study: Study, index: Index, options: Options, explain: Explain) ->
 
     sources = [*stored.shards, *to_solve]
     users = dict(zip(sources, rows_by_code(source), strict=True)) if stored.to_verify else {}
-    members = {
-        s: users[s][np.unique(row[users[s]], return_index=True)[1]] for s in stored.to_verify
-    } | to_solve
+    members = {s: users[s][np.unique(row[users[s]], return_index=True)[1]] for s in stored.to_verify}
+    sizes = {shard: _size(study, rows, options) for shard, rows in members.items()}
+    sizes |= {shard: size for shard, (_, size) in zip(to_solve, new_shards, strict=True)}
+    members |= to_solve
     state = _digest(request, sorted((s, name if s in members else stored.checked_by[s]) for s in sources))
     header = PlanHeader(
         name=name,
@@ -117,7 +126,7 @@ def make_plan(study: Study, index: Index, options: Options, explain: Explain) ->
         n_points=len(source),
         axes=study.given.axes,
         sources=sources,
-        to_verify={shard: _size(study, rows, options) for shard, rows in members.items()},
+        to_verify=sizes,
         damaged=stored.damaged,
         recompute=[*options.recompute],
         shares_device=study.kernel.shares_device,
@@ -231,14 +240,17 @@ def _estimate(study: Study, rows: Column, options: Options) -> Estimate:
 
 
 def _size(study: Study, rows: Column, options: Options) -> ShardSize:
-    estimate = _estimate(study, rows, options)
-    seconds = estimate.cuda_s if options.backend == "cuda" else estimate.cpu_s
-    stored = 1.0 * estimate.stored_bytes
-    sums = (seconds.sum(), estimate.memory_bytes.max(), stored.sum(), stored.max())
-    return ShardSize(len(rows), *map(float, sums))
+    return _summed(_estimate(study, rows, options), slice(None), options)
 
 
-def _split(study: Study, rows: Column, folder: Folder, options: Options) -> list[Column]:
+def _summed(estimate: Estimate, rows: slice, options: Options) -> ShardSize:
+    seconds = (estimate.cuda_s if options.backend == "cuda" else estimate.cpu_s)[rows]
+    stored = 1.0 * estimate.stored_bytes[rows]
+    sums = (seconds.sum(), estimate.memory_bytes[rows].max(), stored.sum(), stored.max())
+    return ShardSize(len(seconds), *map(float, sums))
+
+
+def _split(study: Study, rows: Column, folder: Folder, options: Options) -> list[tuple[Column, ShardSize]]:
     """Shards of about equal cost, in which points that can share a launch lie together."""
     if not len(rows):
         return []
@@ -261,7 +273,7 @@ def _split(study: Study, rows: Column, folder: Folder, options: Options) -> list
     n_shards = max(n_shards, min(even, int(seconds.sum() / _LEAST_SHARD_S)))
     shard = ((np.cumsum(load) - load / 2) * (n_shards / total)).astype(np.int64)
     ends = [0, *(np.flatnonzero(np.diff(shard)) + 1), len(rows)]
-    return [rows[low:high] for low, high in pairwise(ends)]
+    return [(rows[low:high], _summed(estimate, slice(low, high), options)) for low, high in pairwise(ends)]
 
 
 def _check_disk(n_bytes: float, folder: Folder) -> None:

@@ -1,10 +1,11 @@
 """Solving one shard. The kernel verifies each batch while its arrays are in memory."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
 from functools import partial
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -18,10 +19,10 @@ from verisweep.engine.workers.running import Runner, running
 from verisweep.engine.workers.worker_pool import WorkerPool
 from verisweep.errors import StoreError
 from verisweep.store.files import Folder, create_hdf5, write_columns
-from verisweep.store.journal import Journal
-from verisweep.store.plans import ShardTask
+from verisweep.store.journal import Journal, count_attempt
+from verisweep.store.plans import PlanHeader, ShardTask
 from verisweep.store.shards import ShardWriter, write_manifest
-from verisweep.store.usage import write_usage
+from verisweep.store.usage import Usage, write_usage
 from verisweep.user_kernels.repeating import Answer, answer_at, differences, repeatable
 
 
@@ -34,7 +35,7 @@ def solve_shard(pool: WorkerPool, folder: Folder, task: ShardTask, on_solved: Ca
     usage = pool.usage
     usage.folder, usage.cohort = header.inputs.folder, header.cohort
     journal = Journal(folder, shard, ids, header.wanted, usage)
-    has_retries_left = bool(header.retries) and journal.count_attempt() <= header.retries
+    has_retries_left = bool(header.retries) and count_attempt(folder, shard) <= header.retries
 
     with ExitStack() as until_stored:
         until_stored.push(partial(_save_after_interrupt, journal))
@@ -42,29 +43,40 @@ def solve_shard(pool: WorkerPool, folder: Folder, task: ShardTask, on_solved: Ca
             started, clock = datetime.now(UTC), time.perf_counter()
             file = until_stored.enter_context(create_hdf5(folder.shard(shard)))
             writer = ShardWriter(file, runner.outputs, len(ids))
-            if header.cohort:
-                journal.keep_only(partial(_still_holds, runner))
-            n_resumed = _fill(writer, runner, journal, on_solved)
+            n_resumed = 0
+            for rows, outcome, is_resumed in outcomes_of(header, runner, journal, on_solved):
+                writer.add(rows.start, outcome)
+                n_resumed += len(outcome.status) if is_resumed else 0
             if runner.n_killed and has_retries_left:
-                journal.flush()
-                raise BackendError(
-                    f"{runner.n_killed:,} point(s) ran out of memory; the next attempt has more"
-                )
+                ask_for_memory(runner, journal)
             if header.cohort and header.backend == "cuda" and isinstance(runner, BatchRunner):
                 _check_batches(writer, runner, header.verify_budget_s)
             machine = pool.machine()
         writer.finish(task.points, ids)
     elapsed_s = time.perf_counter() - clock
-    if header.cohort:
-        write_usage(folder.usage(shard), usage)
-    if header.recompute:
-        with create_hdf5(folder.replaced(shard)) as file:
-            write_columns(file, "states", {"point_id": ids})
     times = {"started": started.isoformat(timespec="seconds"), "elapsed_s": elapsed_s}
-    write_manifest(folder, shard, writer.names, machine | times)
+    declare_shard(folder, task, writer.names, usage, machine | times)
     journal.discard()
     resumed = f", of which an earlier job had finished {n_resumed:,}" if n_resumed else ""
     return f"solved {len(ids):,} point(s) on {header.backend} in {elapsed_s:.1f} s{resumed}"
+
+
+def declare_shard(
+    folder: Folder, task: ShardTask, outputs: frozenset[str], usage: Usage, provenance: dict[str, Any]
+) -> None:
+    """Write the records of a shard that is whole. Its manifest comes last."""
+    if task.header.cohort:
+        write_usage(folder.usage(task.shard), usage)
+    if task.header.recompute:
+        with create_hdf5(folder.replaced(task.shard)) as file:
+            write_columns(file, "states", {"point_id": task.places["point_id"]})
+    write_manifest(folder, task.shard, outputs, provenance)
+
+
+def ask_for_memory(runner: Runner, journal: Journal) -> NoReturn:
+    """Fail the job, so that the cluster submits it again."""
+    journal.flush()
+    raise BackendError(f"{runner.n_killed:,} point(s) ran out of memory; the next attempt has more")
 
 
 def _save_after_interrupt(journal: Journal, kind: type[BaseException] | None, *_: object) -> None:
@@ -82,27 +94,32 @@ def _still_holds(runner: Runner, row: int, earlier: Outcome) -> bool:
     return not (repeatable(names, fresh, solve) if runner.outputs is None else names)
 
 
-def _fill(writer: ShardWriter, runner: Runner, journal: Journal, on_solved: Callable[[int], object]) -> int:
-    """Write every row, from the journal where it has one. Returns how many points the journal had."""
+def outcomes_of(
+    header: PlanHeader, runner: Runner, journal: Journal, on_solved: Callable[[int], object]
+) -> Iterator[tuple[slice, Outcome, bool]]:
+    """All the runner's rows in order, each stretch with its outcome and whether that is from the journal."""
 
     def note(rows: slice, answer: Outcome | str) -> None:
         if isinstance(answer, Outcome):
             journal.add(rows, answer)
         on_solved(rows.stop - rows.start)
 
-    n_resumed, runner.on_finished = 0, note
+    if header.cohort:
+        journal.keep_only(partial(_still_holds, runner))
+    runner.on_finished = note
     for rows, kept in journal.stretches(runner.expect):
         if kept:
-            writer.add(rows.start, kept)
-            n_resumed += rows.stop - rows.start
             on_solved(rows.stop - rows.start)
+            yield rows, kept, True
             continue
         for solved, answer in runner.solve(rows):
-            if isinstance(answer, Outcome):
-                writer.add(solved.start, answer)
-            else:
-                writer.add_error(solved, answer)
-    return n_resumed
+            size = solved.stop - solved.start
+            yield solved, answer if isinstance(answer, Outcome) else _errors(size, answer), False
+
+
+def _errors(size: int, message: str) -> Outcome:
+    status, verdict = np.full(size, Status.ERROR, np.int8), np.full(size, Verdict.UNCHECKED, np.int8)
+    return Outcome({}, status, verdict, dict.fromkeys(range(size), message))
 
 
 def _check_batches(writer: ShardWriter, runner: BatchRunner, budget_s: float) -> None:

@@ -107,7 +107,7 @@ class _ShardJudge:
 
     def __init__(self, study: Study, index: Index, stored: StoredPoints, explain: Explain) -> None:
         self._study, self._folder, self._stored, self._explain = study, index.folder, stored, explain
-        self._n_hashed_bytes, self._hash_of = 0, cache(content_hash)
+        self._hashed, self._n_hashed_bytes, self._hash_of = index.hashed, 0, cache(content_hash)
         self.edited: list[tuple[str, Column]] = []
         """Each edited file that made a shard stale, with the points that the shard would have given."""
 
@@ -121,12 +121,15 @@ class _ShardJudge:
             if usage and (file := usage.edited(Path(self._study.inputs.folder), self._hash_of)):
                 self.edited.append((file, points))
                 return False
+        most_bytes = 0 if shard.name in self._hashed else _MOST_HASHED_BYTES - self._n_hashed_bytes
         try:
-            read_manifest(self._folder, shard.name, trust_above=_MOST_HASHED_BYTES - self._n_hashed_bytes)
+            read_manifest(self._folder, shard.name, trust_above=most_bytes)
         except DamageError as error:
             self._stored.damaged.append(shard.name)
             self._explain(str(error))
             return False
+        if shard.manifest.size <= most_bytes:
+            self._hashed.add(shard.name)
         self._n_hashed_bytes += shard.manifest.size
         return True
 

@@ -5,13 +5,15 @@ A search is deterministic. So after a crash it starts again, and finds its earli
 
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from verikernels.parameters import Column, Points, count, runs_of
 from verisweep.engine.evaluator import Evaluator
-from verisweep.engine.planning import Options, with_tables
+from verisweep.engine.planning import Options, begin_search, with_tables
+from verisweep.engine.rounds.evaluator import OutdatedError, RoundEvaluator
 from verisweep.search import trials as recording
 from verisweep.search.answers import Answers, Asker
 from verisweep.search.fitting import fit
@@ -27,10 +29,6 @@ _MOST_WARNINGS = 10
 Described = dict[str, tuple[Column, str]]
 
 
-class _OutdatedError(Exception):
-    """Stored points that the search has used proved to be outdated."""
-
-
 def search(
     evaluator: Evaluator, study: Study, options: Options, before_round: Callable[[Plan], object]
 ) -> Plan:
@@ -38,47 +36,22 @@ def search(
 
     `before_round` is called with each round's plan. It may raise, to have that round solved elsewhere.
     """
-    options = replace(options, first_serial=options.first_serial or evaluator.index.next_serial)
-    while True:
-        try:
-            with np.errstate(all="ignore"):
-                return _Search(evaluator, study, options, before_round).run()
-        except _OutdatedError:
-            continue
+    evaluator.index.refresh()
+    if not options.first_serial:
+        options = begin_search(evaluator.index.folder, options)
+    n_axes: dict[str, int] = {}
+    with RoundEvaluator(evaluator, options, before_round) as rounds, np.errstate(all="ignore"):
+        while True:
+            with suppress(OutdatedError):
+                return _Search(rounds, study, n_axes).run()
 
 
 class _Search:
-    def __init__(
-        self, evaluator: Evaluator, study: Study, options: Options, before_round: Callable[[Plan], object]
-    ) -> None:
-        self._evaluator, self._study, self._options, self._before_round = (
-            evaluator,
-            study,
-            options,
-            before_round,
-        )
+    def __init__(self, rounds: RoundEvaluator, study: Study, n_axes: dict[str, int]) -> None:
+        self._rounds, self._study = rounds, study
         # A round's points get their verdicts and the second check. The sample is kept for the answers.
         quick = replace(study, document=study.document.model_copy(update={"verify_budget_s": 0.0}))
-        self._trials = Trials(quick, evaluator.index.folder, self._evaluate)
-        self._first: Study | None = None
-
-    def _plan(self, study: Study) -> Plan:
-        evaluator, n_outdated = self._evaluator, self._evaluator.n_outdated
-        plan = evaluator.plan(study, self._options)
-        if self._first and plan.header.to_verify and plan.header.cohort and not self._options.is_mixed:
-            # New points will be compared with those of the rounds so far, which may be of an earlier run.
-            self._options = replace(self._options, is_mixed=True)
-            evaluator.plan(self._first, self._options)
-            plan = evaluator.plan(study, self._options)
-        if self._first and evaluator.n_outdated > n_outdated:
-            raise _OutdatedError
-        self._first = self._first or study
-        return plan
-
-    def _evaluate(self, study: Study) -> Plan:
-        self._before_round(plan := self._plan(study))
-        self._evaluator.complete(plan)
-        return plan
+        self._trials = Trials(quick, rounds, n_axes)
 
     def run(self) -> Plan:
         document, given = self._study.document, self._study.given
@@ -147,7 +120,7 @@ class _Search:
             warnings.append(
                 f"{trials.n_refused:,} refused point(s) were passed over. The first: {trials.first_refusal}"
             )
-        return with_tables(self._plan(study), tables, warnings)
+        return with_tables(self._rounds.finish(study), tables, warnings)
 
 
 def _states(is_converged: Column, notes: Column, n_points: Column) -> Described:

@@ -1,5 +1,6 @@
 """Asking the engine for a search's points, a round at a time, and keeping a record of all that were tried."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
@@ -9,18 +10,13 @@ from verikernels.errors import InputError, nearest
 from verikernels.interface import Kernel, in_results
 from verikernels.parameters import Column, Points, count, first_rows, take
 from verikernels.verdicts import Status, Verdict
-from verisweep.engine.collect.columns import audited_states, in_words
-from verisweep.engine.collect.found_outputs import with_found_outputs
-from verisweep.engine.collect.values import stored_values
-from verisweep.store.files import Folder
-from verisweep.store.plans import Plan
+from verisweep.engine.collect.columns import in_words
+from verisweep.engine.rounds.evaluator import OutdatedError, RoundEvaluator
 from verisweep.study.expressions.of_outputs import Values
 from verisweep.study.load import Study
 from verisweep.study.sweep import check_size
 
-Evaluate = Callable[[Study], Plan]
-"""Returns a plan of the study's points whose shards are all solved and audited."""
-
+_STATES = {"status": "i1", "verdict": "i1", "message": "O", "shard": "O"}
 DESCRIPTIONS = {
     "search_point": "The first point in the root group that belongs to this search",
     "search_round": "The round that first asked for it, from 0",
@@ -49,8 +45,10 @@ class Reading:
 
 
 class Trials:
-    def __init__(self, study: Study, folder: Folder, evaluate: Evaluate) -> None:
-        self._study, self._folder, self._evaluate = study, folder, evaluate
+    def __init__(self, study: Study, evaluator: RoundEvaluator, n_axes: dict[str, int]) -> None:
+        """`n_axes` has the outputs that a function has given so far. It grows, and outlasts a new start."""
+        self._study, self._evaluator, self._n_axes = study, evaluator, n_axes
+        self._has_read = False
         self._rounds: list[Points] = []
         self.n_refused, self.first_refusal = 0, ""
         """The points that the kernel or a derived value did not allow."""
@@ -82,7 +80,7 @@ class Trials:
             if not allowed.size:
                 return numbers
             study = study_at(self._study, searches[allowed], take(columns, allowed))
-        numbers[allowed], record = self._read(self._evaluate(study), reading)
+        numbers[allowed], record = self._read(study, reading)
         labels = {"search_point": searches[allowed], "search_round": np.full(len(allowed), len(self._rounds))}
         self._rounds.append(labels | take(columns, allowed) | record)
         return numbers
@@ -96,39 +94,54 @@ class Trials:
             return np.concatenate([rows[:0], *(self._allowed(searches, columns, half) for half in halves)])
         return rows
 
-    def _read(self, plan: Plan, reading: Reading) -> tuple[Column, Points]:
+    def _read(self, study: Study, reading: Reading) -> tuple[Column, Points]:
         """The points' numbers, and their rows for the record."""
-        plan, kernel, _ = with_found_outputs(self._folder, plan, self._study.kernel)
-        states, measures, size = audited_states(self._folder, plan), self._study.measures, count(plan.places)
+        size, needed = len(study.ids), study.measures.stored_names(reading.names)
+        states = {name: np.zeros(size, dtype) for name, dtype in _STATES.items()}
+        numbers = np.full((size, reading.size), np.nan)
+        scalars: Points = defaultdict(lambda: np.full(size, np.nan))
+        faults, is_outdated = {}, False
+        for part in self._evaluator.evaluate(study):
+            for name, column in part.states().items():
+                states[name][part.points] = column
+            is_outdated |= study.kernel.is_pointwise and self._learn_axes(part.n_axes())
+            recorded = _recorded_outputs(study, kernel := self._kernel())
+            for points, values in part.values(kernel, {*needed, *recorded}):
+                self._has_read = True
+                for name in recorded:
+                    scalars[name][points] = values[name]
+                try:
+                    numbers[points] = reading.read(study.measures.completed(values, len(points)), len(points))
+                except (IndexError, KeyError) as error:
+                    faults[points.min()] = f"an output is missing or too short ({error})"
+        if is_outdated:
+            raise OutdatedError
         is_sound = (states["status"] == Status.OK) & (states["verdict"] != Verdict.FAILED)
-        outputs = {
-            name: one for name, one in in_results(kernel.outputs).items() if name in plan.header.wanted
-        }
-        scalars = {
-            name: np.full(size, np.nan) for name, one in outputs.items() if not (one.dims or one.varies)
-        }
-        needed, numbers = measures.stored_names(reading.names), np.full((size, reading.size), np.nan)
         if is_sound.any() and not self._rounds:
-            self._require_known(needed, kernel)
-        for rows, values in stored_values(self._folder, plan, kernel, {*needed, *scalars}):
-            for name, column in scalars.items():
-                column[rows] = values[name]
-            try:
-                numbers[rows] = reading.read(measures.completed(values, len(rows)), len(rows))
-            except (IndexError, KeyError) as error:
-                self.first_fault = self.first_fault or f"an output is missing or too short ({error})"
+            self._require_known(needed, self._kernel())
         numbers[~(is_sound & np.isfinite(numbers).all(axis=1))] = np.nan
+        if faults and not self.first_fault:
+            self.first_fault = faults[min(faults)]
         if np.isnan(numbers).any() and not self.first_fault:
             row = int(np.isnan(numbers[:, 0]).argmax())
             state = f"{Status(states['status'][row]).name.lower()}: {states['message'][row]}".removesuffix(
                 ": "
             )
             self.first_fault = "a value that the search needs is NaN or infinite" if is_sound[row] else state
-        record = {name: states[name] for name in ("point_id", "status", "verdict")}
-        record["shard"] = np.array(plan.header.sources, object)[plan.places["source"]]
-        return numbers, record | (
-            {reading.recorded_as: reading.score(numbers)} if reading.recorded_as else {}
-        ) | {name: column for name, column in scalars.items() if name not in (*DESCRIPTIONS, "index")}
+        record = {"point_id": study.ids} | {name: states[name] for name in ("status", "verdict", "shard")}
+        if reading.recorded_as:
+            record[reading.recorded_as] = reading.score(numbers)
+        return numbers, record | {name: scalars[name] for name in _recorded_outputs(study, self._kernel())}
+
+    def _kernel(self) -> Kernel:
+        kernel = self._study.kernel
+        return kernel.with_outputs(dict(sorted(self._n_axes.items()))) if kernel.is_pointwise else kernel
+
+    def _learn_axes(self, found: Mapping[str, int]) -> bool:
+        """An output has the most axes that it has at any point. Returns whether earlier points had fewer."""
+        more = {name: n for name, n in found.items() if n > self._n_axes.get(name, -1)}
+        self._n_axes |= more
+        return bool(more) and self._has_read
 
     def _require_known(self, needed: set[str], kernel: Kernel) -> None:
         """A function's outputs are known only from its first answers."""
@@ -158,6 +171,15 @@ class Trials:
         for name in {"search_objective", "search_miss"} & table.keys():
             np.fmax.at(record[name], codes, table[name])
         return in_words(record)
+
+
+def _recorded_outputs(study: Study, kernel: Kernel) -> list[str]:
+    return [
+        name
+        for name, output in in_results(kernel.outputs).items()
+        if (kernel.is_pointwise or name in study.wanted)
+        and not (output.dims or output.varies or name in (*DESCRIPTIONS, "index"))
+    ]
 
 
 def study_at(study: Study, searches: Column, columns: Mapping[str, Column]) -> Study:

@@ -185,9 +185,7 @@ class Session:
 
     def _begin_search(self, name: str, study: Study, options: planning.Options) -> None:
         folder = self.folder(name)
-        if options.recompute:
-            shutil.rmtree(folder.journals, ignore_errors=True)
-        options = replace(options, first_serial=folder.next_serial())
+        options = planning.begin_search(folder, options)
         self._await(name, study, search_jobs.write_request(folder, study, options, None))
         show_search(folder, lambda: name in self._plans, self._say)
 

@@ -1,17 +1,19 @@
-"""The points that a solve job has finished so far, for whichever job next needs them.
+"""The points that a job has solved and not yet stored in a shard, for whichever job next needs them.
 
 `journals/SHARD/START-STOP.npz` is a piece: the outcomes of some batches among those rows, with their
 identities. Pieces are a cache and no stored format: one that is missing or fails its checksum is passed over.
 """
 
+import copy
 import json
 import shutil
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cache, cached_property
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from zipfile import BadZipFile
 
 import numpy as np
@@ -22,6 +24,7 @@ from verikernels.verdicts import Status
 from verisweep.store.files import Folder, backend_of, plan_of, replacing, writing
 from verisweep.store.stamps import content_hash
 from verisweep.store.usage import Usage, read_usage, write_usage
+from verisweep.study.identity import find
 
 _USAGE = "usage.json"
 _EVERY_S = 2.0
@@ -34,8 +37,31 @@ def n_journaled(folder: Folder, shard: str) -> int:
     return max((int(piece.stem.split("-")[1]) for piece in _pieces(folder.journals / shard)), default=0)
 
 
+def count_attempt(folder: Folder, work: str) -> int:
+    """Note an attempt at a shard or a search. Returns how many there have been, this one included."""
+    path = folder.journals / work / "attempts"
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("ab") as file:
+            file.write(b".")
+            return file.tell()
+
+
+def discard_journals(folder: Folder) -> None:
+    shutil.rmtree(folder.journals, ignore_errors=True)
+
+
 def _pieces(directory: Path) -> list[Path]:
     return sorted(directory.glob("[0-9]*-*.npz"))
+
+
+class _Batch(NamedTuple):
+    """The rows that have an answer in batch k of a piece, and their identities."""
+
+    piece: Path
+    k: int
+    rows: Column
+    ids: Column
 
 
 class Journal:
@@ -48,11 +74,26 @@ class Journal:
         self._folder, self._shard, self._ids, self._wanted = folder, shard, ids, wanted
         self._held: list[tuple[slice, Outcome]] = []
         self._held_bytes, self._written = 0, time.monotonic()
+        self._n_earlier = 0
+        """The rows of a search's earlier rounds."""
+        self._written_usage: Usage | None = None
+        self._has_held: dict[str, bool] = {}
+        """For each earlier job of which a row was solved again, whether that gave the same answer."""
+
+    def turn_to(self, ids: Column) -> None:
+        """Go on with a search's next round, whose rows count from 0 again."""
+        self.flush()
+        self._n_earlier, self._ids = self._n_earlier + len(self._ids), ids
+
+    def forget(self, n_rows: int) -> None:
+        """Do not write the first rows, which a shard now holds."""
+        self._held = [(rows, outcome) for rows, outcome in self._held if rows.stop > n_rows]
+        self._held_bytes = sum(size_of(outcome) for _, outcome in self._held)
 
     def add(self, rows: slice, outcome: Outcome) -> None:
         """Writes a piece every few seconds, but none for the last rows, which the shard is about to hold."""
         self._held.append((rows, outcome))
-        self._held_bytes += sum(array.nbytes for array in outcome.outputs.values())
+        self._held_bytes += size_of(outcome)
         is_due = time.monotonic() - self._written > _EVERY_S or self._held_bytes > _MOST_HELD_BYTES
         if is_due and rows.stop < len(self._ids):
             self.flush()
@@ -72,24 +113,18 @@ class Journal:
             arrays[f"{k}/names"] = np.array([*outcome.outputs], str)
             arrays |= {f"{k}/outputs/{name}": array for name, array in outcome.outputs.items()}
             arrays |= {f"{k}/lengths/{name}": array for name, array in outcome.lengths.items()}
-        path = self._folder.journals / self._shard / f"{self._held[0][0].start}-{self._held[-1][0].stop}.npz"
-        if self._usage.cohort:
+        start, stop = self._n_earlier + self._held[0][0].start, self._n_earlier + self._held[-1][0].stop
+        path = self._folder.journals / self._shard / f"{start}-{stop}.npz"
+        if self._usage.cohort and self._usage != self._written_usage:
             write_usage(path.with_name(_USAGE), self._usage)
+            self._written_usage = copy.deepcopy(self._usage)
         with replacing(path, sync=False) as temporary, temporary.open("wb") as file:
             np.savez(file, n_batches=len(self._held), wanted=np.array(self._wanted, str), **arrays)
         self._held, self._held_bytes, self._written = [], 0, time.monotonic()
 
     def discard(self) -> None:
         shutil.rmtree(self._folder.journals / self._shard, ignore_errors=True)
-
-    def count_attempt(self) -> int:
-        """Note that a job has begun the shard. Returns how many have, this one included."""
-        path = self._folder.journals / self._shard / "attempts"
-        with writing(path):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with path.open("ab") as file:
-                file.write(b".")
-                return file.tell()
+        self._held, self._held_bytes, self._written_usage = [], 0, None
 
     def keep_only(self, still_holds: Callable[[int, Outcome], bool]) -> None:
         """Try one row from each job of an earlier run, and pass over that job if the row fails."""
@@ -97,11 +132,10 @@ class Journal:
         directories = np.array([piece.parent.name for piece, _ in batches] + [""])[source]
         # This plan's own attempts and its pilot have the same name at their start.
         for name in [one.name for one in self._directories if not one.name.startswith(plan_of(self._shard))]:
-            if (rows := np.flatnonzero(directories == name)).size:
+            if name not in self._has_held and (rows := np.flatnonzero(directories == name)).size:
                 last = int(rows[-1])
                 outcome = self._load(*batches[source[last]])
-                if not outcome or not still_holds(last, part_of(outcome, row[last], 1)):
-                    self._directories.remove(self._folder.journals / name)
+                self._has_held[name] = bool(outcome and still_holds(last, part_of(outcome, row[last], 1)))
 
     def stretches(self, on_missing: Callable[[Column], None]) -> Iterator[tuple[slice, Outcome | None]]:
         """All the shard's rows in order, each stretch with its outcome if a piece has it.
@@ -126,21 +160,24 @@ class Journal:
 
     def _search(self) -> tuple[list[tuple[Path, int]], Column, Column]:
         """The batches of this job's earlier attempts and of earlier plans; and each point's batch and row."""
-        batches: list[tuple[Path, int]] = []
         source, row = np.full((2, len(self._ids)), -1)
-        pieces = [piece for directory in self._directories for piece in _pieces(directory)]
-        places = dict(zip(self._ids.tolist(), range(len(self._ids)), strict=True)) if pieces else {}
-        for piece in pieces:
-            try:
-                with np.load(piece) as arrays:
-                    for k in range(arrays["n_batches"] if {*arrays["wanted"]} >= {*self._wanted} else 0):
-                        mine = np.array([places.get(key, -1) for key in arrays[f"{k}/ids"].tolist()])
-                        (rows,) = np.nonzero((mine >= 0) & (arrays[f"{k}/states"][0] != Status.ERROR))
-                        source[mine[rows]], row[mine[rows]] = len(batches), rows
-                        batches.append((piece, k))
-            except _UNREADABLE:
-                continue
-        return batches, source, row
+        kept = [batch for batch in self._batches if self._has_held.get(batch.piece.parent.name, True)]
+        if kept:
+            found = find(np.concatenate([batch.ids for batch in kept]), self._ids)
+            owners = np.repeat(np.arange(len(kept)), [len(batch.ids) for batch in kept])
+            rows, is_found = np.concatenate([batch.rows for batch in kept]), found >= 0
+            source[is_found], row[is_found] = owners[found[is_found]], rows[found[is_found]]
+        return [(batch.piece, batch.k) for batch in kept], source, row
+
+    @cached_property
+    def _batches(self) -> list[_Batch]:
+        batches = []
+        for piece in (piece for directory in self._directories for piece in _pieces(directory)):
+            with suppress(*_UNREADABLE), np.load(piece) as arrays:
+                for k in range(arrays["n_batches"] if {*arrays["wanted"]} >= {*self._wanted} else 0):
+                    rows = np.flatnonzero(arrays[f"{k}/states"][0] != Status.ERROR)
+                    batches.append(_Batch(piece, k, rows, arrays[f"{k}/ids"][rows]))
+        return batches
 
     @cached_property
     def _directories(self) -> list[Path]:
@@ -169,6 +206,11 @@ class Journal:
                 )
         except _UNREADABLE:
             return None
+
+
+def size_of(outcome: Outcome) -> int:
+    """The bytes of its outputs."""
+    return sum(array.nbytes for array in outcome.outputs.values())
 
 
 def part_of(outcome: Outcome, start: int, size: int) -> Outcome:

@@ -20,6 +20,7 @@ from verisweep.store.files import (
     write_columns,
     write_json,
 )
+from verisweep.store.journal import discard_journals
 from verisweep.store.shards import retire
 from verisweep.store.usage import Doubt
 from verisweep.study.inputs import Inputs
@@ -235,7 +236,7 @@ def put_in_force(folder: Folder, name: str) -> None:
     for shard in header.damaged:
         retire(folder, shard)
     if header.recompute:
-        shutil.rmtree(folder.journals, ignore_errors=True)
+        discard_journals(folder)
     folder.draft.replace(folder.plan(name))
 
 

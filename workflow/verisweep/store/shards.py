@@ -30,6 +30,8 @@ from verisweep.store.files import (
 )
 
 _BLOCK_ENTRIES = 2**22
+# A write has a fixed cost for each array, so small outcomes are gathered first.
+_LEAST_WRITTEN_ENTRIES = 2**20
 
 
 @dataclass(frozen=True)
@@ -115,7 +117,7 @@ def compression(dtype: Any, padded: bool = False) -> dict[str, Any]:
 
 
 class ShardWriter:
-    """Takes outcomes in the order of the shard's rows. Arrays go straight to the file."""
+    """Takes outcomes in the order of the shard's rows. Arrays go to the file as they come."""
 
     def __init__(self, file: h5py.File, outputs: Mapping[str, Output] | None, size: int) -> None:
         """Without `outputs`, it stores whatever the outcomes have."""
@@ -127,6 +129,8 @@ class ShardWriter:
         }
         self.scalars: Points = {}
         self._shapes: Points = {}
+        self._unwritten: dict[str, list[Column]] = {}
+        self._n_unwritten = 0
         for name, output in (outputs or {}).items():
             self._make_room(name, output.dtype, len(output.dims))
 
@@ -161,21 +165,31 @@ class ShardWriter:
             elif name in self._shapes:
                 lengths = outcome.lengths[name][kept] if name in outcome.lengths else None
                 self._append(name, rows[kept], array[kept], lengths)
+        if self._n_unwritten >= _LEAST_WRITTEN_ENTRIES:
+            self._write_entries()
 
     def _append(self, name: str, rows: Column, array: Column, lengths: Column | None) -> None:
-        shapes, data = self._shapes[name], self._file[f"arrays/{name}/data"]
+        shapes = self._shapes[name]
         shapes[rows] = _with_axes(np.array([array.shape[1:]]), shapes.shape[1])
         if lengths is not None:
             shapes[rows, 0] = lengths
             array = array[np.arange(array.shape[1]) < lengths[:, None]]
         if array.size:
-            data.resize((len(data) + array.size,))
-            data[-array.size :] = array.reshape(-1)
+            self._unwritten.setdefault(name, []).append(array.reshape(-1))
+            self._n_unwritten += array.size
 
-    def add_error(self, rows: slice, message: str) -> None:
-        self.states["message"][rows] = message
+    def _write_entries(self) -> None:
+        for name, parts in self._unwritten.items():
+            data, flat = (
+                self._file[f"arrays/{name}/data"],
+                parts[0] if len(parts) == 1 else np.concatenate(parts),
+            )
+            data.resize((len(data) + flat.size,))
+            data[-flat.size :] = flat
+        self._unwritten, self._n_unwritten = {}, 0
 
     def finish(self, points: Points, ids: Column) -> None:
+        self._write_entries()
         write_columns(self._file, "parameters", points)
         write_columns(self._file, "states", {"point_id": ids, **self.states})
         if self.scalars:

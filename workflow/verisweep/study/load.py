@@ -8,7 +8,7 @@ from pathlib import Path
 from verikernels._tables.text import read_text
 from verikernels.errors import InputError, nearest, shown, within
 from verikernels.interface import Kernel, keepable
-from verikernels.parameters import Column, Points, describe
+from verikernels.parameters import Column, Points, describe, take
 from verisweep.store.files import file_sha256
 from verisweep.study.document.sections import Document, read_document
 from verisweep.study.identity import point_ids
@@ -64,6 +64,16 @@ class Study:
         points = given.resolved(self.kernel)
         ids = point_ids(self.kernel, self.inputs.with_profiles(points), self.inputs)
         return replace(self, points=points, given=given, ids=ids)
+
+    def at(self, rows: Column) -> "Study":
+        """The study with only these of its points."""
+        given = replace(self.given, columns=take(self.given.columns, rows))
+        return replace(self, points=take(self.points, rows), given=given, ids=self.ids[rows])
+
+    @property
+    def own_columns(self) -> Points:
+        """Each point's free names, and its place in a design."""
+        return {name: column for name, column in self.given.columns.items() if name not in self.points}
 
 
 def load_study(path: Path) -> Study:

@@ -11,6 +11,8 @@ from verikernels.interface import Kernel
 _METHODS = [name for name, member in vars(Kernel).items() if callable(member) and not name.startswith("_")]
 # A built-in kernel may load a user's model in these.
 _LOADING_METHODS = ["for_study", "with_setup"]
+# Unless a kernel has its own, these run no code of the user's. A search calls them in each round.
+_PLAIN_METHODS = ["resolve", "revisions", "ignored", "batch_keys"]
 
 
 def confined(kernel: Kernel, scope: Scope) -> Kernel:
@@ -27,5 +29,7 @@ def confined(kernel: Kernel, scope: Scope) -> Kernel:
 
     copied = copy.copy(kernel)
     for name in _METHODS if kernel.runs_user_code else _LOADING_METHODS:
-        setattr(copied, name, in_scope(getattr(kernel, name)))
+        method = getattr(kernel, name)
+        if name not in _PLAIN_METHODS or getattr(method, "__func__", None) is not getattr(Kernel, name):
+            setattr(copied, name, in_scope(method))
     return copied

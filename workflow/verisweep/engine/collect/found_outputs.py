@@ -21,16 +21,22 @@ def with_found_outputs(folder: Folder, plan: Plan, kernel: Kernel) -> tuple[Plan
     """
     if not kernel.is_pointwise:
         return plan, kernel, []
-    n_axes: dict[str, int] = {}
-    for shard in plan.header.sources:
-        for name, own in read_axes(folder, shard).items():
-            n_axes[name] = max(n_axes.get(name, 0), own)
+    n_axes = most_axes(folder, plan)
     aimable = dict.fromkeys(plan.header.added.outputs, 0) | n_axes
     targets = [t.for_number() if aimable.get(t.output) == 0 else t for t in plan.header.targets]
     faults = [*filter(None, (_fault(target, aimable) for target in targets))]
     header = replace(plan.header, wanted=[*n_axes], targets=[] if faults else targets)
     warnings = [f"there is no best point: {fault}" for fault in faults]
     return replace(plan, header=header), kernel.with_outputs(n_axes), warnings
+
+
+def most_axes(folder: Folder, plan: Plan) -> dict[str, int]:
+    """For each output, the most axes that it has in any of the plan's shards."""
+    n_axes: dict[str, int] = {}
+    for shard in plan.header.sources:
+        for name, own in read_axes(folder, shard).items():
+            n_axes[name] = max(n_axes.get(name, 0), own)
+    return n_axes
 
 
 def unstored_warnings(messages: Column) -> list[str]:

@@ -55,6 +55,16 @@ class BatchRunner:
             if header.cohort:
                 batcher.most_s = min(batcher.most_s, (_FIRST_USERS_BATCH_POINTS + 0.5) * survey.seconds[0])
 
+    def turn_to(self, survey: Survey) -> None:
+        """Go on with the next task of the same study, with the sizes of batch that have been learned."""
+        last, self._batcher = (
+            self._batcher,
+            batching.Batcher(survey.codes, survey.memory_bytes, survey.seconds),
+        )
+        self._batcher.most_bytes, self._batcher.most_s = last.most_bytes, last.most_s
+        self._batcher.least_points = last.least_points
+        self.on_finished, self.n_killed, self._crashes, self._kills = lambda rows, answer: None, 0, 0, 0
+
     def check_batches(self, rows: Column, scalars: Points, status: Column, budget_s: float) -> str:
         return self._pool.solvers[0].call("check_batches", rows, scalars, status, budget_s)
 

@@ -12,7 +12,7 @@ from verikernels.parameters import Column, count
 from verisweep.engine.workers.worker_pool import WorkerPool
 from verisweep.errors import StoreError
 from verisweep.store.files import Folder
-from verisweep.store.journal import part_of
+from verisweep.store.journal import part_of, size_of
 from verisweep.store.plans import ShardTask
 from verisweep.user_kernels.pointwise.answers import KILLED
 
@@ -73,7 +73,7 @@ class PointRunner:
         """Behind one slow point, the answers of all the others pile up. So they go to a disk."""
         if self._waiting_bytes < _MOST_WAITING_BYTES:
             self._waiting[start] = outcome
-            self._waiting_bytes += _size(outcome)
+            self._waiting_bytes += size_of(outcome)
             return
         self._spilled = self._spilled or tempfile.TemporaryFile(dir=self._folder.root)  # noqa: SIM115
         self._waiting[start] = self._spilled.seek(0, 2)
@@ -81,13 +81,9 @@ class PointRunner:
 
     def _take(self, start: int) -> Outcome:
         if isinstance(held := self._waiting.pop(start), Outcome):
-            self._waiting_bytes -= _size(held)
+            self._waiting_bytes -= size_of(held)
             return held
         assert self._spilled
         self._spilled.seek(held)
         outcome: Outcome = pickle.load(self._spilled)
         return outcome
-
-
-def _size(outcome: Outcome) -> int:
-    return sum(array.nbytes for array in outcome.outputs.values())

@@ -27,3 +27,14 @@ def running(
                 yield BatchRunner(pool, task.header, survey, on_wait)
     except DeathError as death:
         raise BackendError(f"a solver ended outside any point's work ({death}); run again") from None
+
+
+def turned_to(
+    runner: Runner, pool: WorkerPool, folder: Folder, task: ShardTask, on_wait: Callable[[], None]
+) -> Runner:
+    """Inside `running`, return a runner for the next task of the same study."""
+    survey = pool.turn_to(task)
+    if isinstance(runner, PointRunner):
+        return PointRunner(pool, folder, task, on_wait)
+    runner.turn_to(survey)
+    return runner

@@ -5,6 +5,7 @@ import platform
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -80,7 +81,7 @@ class Worker:
         self._hashed: dict[str, object] = {}
         kernel, on_gpu = self._kernel, self._backend == "cuda"
         estimate = kernel.estimate(self._inputs.locate(kernel, self._points), self._wanted)
-        gpus = backends.gpus() if on_gpu else []
+        gpus = self._gpus if on_gpu else []
         return Survey(
             outputs={name: kernel.outputs[name] for name in sorted(self._wanted)},
             codes=group_codes(kernel.batch_keys(self._points), count(self._points)),
@@ -89,6 +90,11 @@ class Worker:
             uuids=[gpu.uuid for gpu in gpus],
             is_exclusive=any(gpu.is_exclusive for gpu in gpus),
         )
+
+    @cached_property
+    def _gpus(self) -> list[backends.Gpu]:
+        """Asking the driver takes longer than a search's round."""
+        return backends.gpus()
 
     def audit(self, folder: Folder, task: ShardTask, n_processes: int) -> str:
         """Returns a line that says what was found."""
@@ -217,7 +223,7 @@ class Worker:
         n_threads = os.environ.get("NUMBA_NUM_THREADS", len(os.sched_getaffinity(0)))
         name = f"{platform.machine()} CPU, {n_threads} thread(s)"
         if self._backend == "cuda":
-            cuda, gpu = backends.namespace("cuda").cuda, backends.gpus()[device]
+            cuda, gpu = backends.namespace("cuda").cuda, self._gpus[device]
             name = f"{gpu.name}, {gpu.uuid}"
             versions["cuda_driver"] = cuda.runtime.driverGetVersion()
             versions["nvrtc"] = "{}.{}".format(*cuda.nvrtc.getVersion())

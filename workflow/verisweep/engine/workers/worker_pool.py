@@ -73,6 +73,15 @@ class WorkerPool:
             raise
         self._spares, self.solvers = [*self._spares, *reversed(self.solvers)], []
 
+    def can_turn_to(self, task: ShardTask) -> bool:
+        """Whether both this task and the present one need only a single solver."""
+        return self._shape(task) == self._shape(self._task) == (1, 1)
+
+    def turn_to(self, task: ShardTask) -> Survey:
+        """Inside `working_on`, go on with another task of the same study, and keep the device."""
+        self._task = task
+        return self._ask_solvers("take", task)[0]
+
     @contextmanager
     def computing_sample(self, folder: Folder, task: ShardTask) -> Iterator[None]:
         """Meanwhile, compute the task's sample on the cores that a GPU leaves idle.
@@ -110,6 +119,12 @@ class WorkerPool:
         self.solvers[place] = self._process(Worker)
         self.solvers[place].call("take", self._task)
         self.solvers[place].call("use", self._devices[place])
+
+    def stop_auditor(self) -> None:
+        """Drop an audit whose reply nobody will read."""
+        if self._auditor:
+            self._auditor.close()
+        self._auditor = None
 
     def machine(self) -> dict[str, str]:
         return self.solvers[0].call("machine", self._devices[0])

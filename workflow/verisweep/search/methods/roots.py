@@ -112,6 +112,14 @@ def _by_brackets(
     has_bracket = values == 0
     has_bracket[:, :-1] |= np.sign(values[:, :-1]) * np.sign(values[:, 1:]) < 0
     counts, sizes = has_bracket.sum(axis=1), typical_sizes(values[..., None])[:, 0]
+
+    def misses(places: Column, problems: Column) -> Column:
+        """SciPy first asks for the ends of each bracket, which the screen has given."""
+        problems, at = problems.astype(int), np.minimum(np.searchsorted(nodes, places), len(nodes) - 1)
+        if (nodes[at] == places).all():
+            return values[problems, at]
+        return function(problems, places[:, None])[:, 0]
+
     for _ in range(_MOST_BRACKETS):
         problems = np.flatnonzero(has_bracket.any(axis=1) & ~roots.is_found)
         lower = has_bracket[problems].argmax(axis=1)
@@ -123,7 +131,7 @@ def _by_brackets(
         if not problems.size:
             continue
         found = find_root(
-            lambda places, own: function(own.astype(int), places[:, None])[:, 0],
+            misses,
             (nodes[lower], nodes[lower + 1]),
             args=(problems,),
             tolerances={

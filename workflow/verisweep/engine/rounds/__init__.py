@@ -1,0 +1,1 @@
+"""The rounds of a search: many small sets of points, each of which is needed before the next is known."""
