@@ -19,6 +19,7 @@ _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM
 
 def address_of(prefix: str, job: str, threads: int) -> str:
     """Numba reads its number of threads when it is imported, so each number needs a server of its own."""
+    job = "solve" if job == "search" else job
     return f"{prefix}-{job}-{threads}" if job in ("solve", "verify") else f"{prefix}-results"
 
 

@@ -54,10 +54,10 @@ def probe(plan: Path, threads: int) -> None:
         temporary.write_text(found)
 
 
-def search(plan: Path, threads: int) -> None:
+def search(plan: Path, threads: int, server: str = "") -> None:
     from verisweep.snakemake.search_jobs import run_search
 
-    _say(plan, run_search(plan, threads))
+    _say(plan, run_search(plan, threads, server))
 
 
 def generate(plan: Path) -> None:
@@ -181,6 +181,8 @@ def _run_in_server(prefix: str, arguments: dict[str, Any]) -> bool:
         process.call("is_ready")
     except (ConnectionError, DeathError):
         return False
+    if arguments["job"] is search:
+        arguments = arguments | {"server": address}
     try:
         process.call("run", arguments, Path.cwd(), dict(os.environ))
     except DeathError as death:

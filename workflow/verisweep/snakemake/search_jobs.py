@@ -6,7 +6,7 @@ round becomes ordinary `solve` and `verify` jobs, and the next `search` job star
 
 import json
 import time
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -95,8 +95,8 @@ class _Watch:
         self.n_rounds, self.n_points = self.n_rounds + 1, self.n_points + plan.header.n_points
 
 
-def run_search(request: Path, threads: int) -> str:
-    """Returns a line that says what was done."""
+def run_search(request: Path, threads: int, server: str) -> str:
+    """Returns a line that says what was done. `server` is the job server that runs this, if one does."""
     from verisweep.engine.evaluator import Evaluator
     from verisweep.engine.workers.fork_server import ForkServer, ServedProcess, new_address
     from verisweep.engine.workers.warming import preload
@@ -106,24 +106,26 @@ def run_search(request: Path, threads: int) -> str:
 
     folder, header, reasons = Folder(request.parents[1]), read_header(request), list[str]()
     options, text = _options(header.search["options"]), header.text
-    # This process loads the study, which may run a user's code. So its workers are no forks of it.
-    with closing(ForkServer(new_address())) as server:
-        server.prepare(preload, ["verisweep.engine.workers.worker"])
+    with ExitStack() as stack:
+        # This process loads the study, which may run a user's code. So its workers are no forks of it.
+        if not server:
+            server = (own := stack.enter_context(closing(ForkServer(new_address())))).address
+            own.prepare(preload, ["verisweep.engine.workers.worker"])
+        pool = stack.enter_context(
+            closing(WorkerPool(partial(ServedProcess, server), threads, options.n_devices))
+        )
+        pool.start(header)
         study = study_of(
             read_document(text), text, Path(header.inputs.folder), Path(header.search["path"]), header.origin
         )
-        with closing(WorkerPool(partial(ServedProcess, server.address), threads, options.n_devices)) as pool:
-            evaluator, watch, due = (
-                Evaluator(Index(folder), pool, reasons.append),
-                _Watch(folder.progress, options, threads),
-                "",
-            )
-            try:
-                write_plan(folder.draft, search(evaluator, study, options, watch))
-            except _TooLongError as error:
-                for shard in error.plan.header.damaged:
-                    retire(folder, shard)
-                write_plan(folder.plan(due := error.plan.header.name), error.plan)
+        evaluator = Evaluator(Index(folder), pool, reasons.append)
+        watch, due = _Watch(folder.progress, options, threads), ""
+        try:
+            write_plan(folder.draft, search(evaluator, study, options, watch))
+        except _TooLongError as error:
+            for shard in error.plan.header.damaged:
+                retire(folder, shard)
+            write_plan(folder.plan(due := error.plan.header.name), error.plan)
     reply = {
         "options": _plain(evaluator.learned(options)),
         "round": due,

@@ -186,7 +186,12 @@ class Session:
     def _begin_search(self, name: str, study: Study, options: planning.Options) -> None:
         folder = self.folder(name)
         options = planning.begin_search(folder, options)
-        self._await(name, study, search_jobs.write_request(folder, study, options, None))
+        self._await(name, study, request := search_jobs.write_request(folder, study, options, None))
+        # The servers then load while the search runs. Its answers may come to lie in several shards.
+        self._start_servers(request)
+        if self._run.cores >= _SPARE_CORES and options.backend == "cuda":
+            sizes = dict.fromkeys(("one", "another"), *request.to_verify.values())
+            self._start_servers(replace(request, to_verify=sizes))
         show_search(folder, lambda: name in self._plans, self._say)
 
     def _follow_search(self, name: str, reply: search_jobs.Reply) -> None:

@@ -63,6 +63,9 @@ class Worker:
         """With a back end, it loads that at once, while its first task is still being prepared."""
         if expected_backend:
             load_back_end(expected_backend)
+        if expected_backend == "cuda":
+            # This starts the driver, and takes no device.
+            backends.gpu_obstacle()
         self._loaded: tuple[object, Kernel] | None = None
         self._recorder: Recorder | None = None
         self._pool: PointPool | None = None
