@@ -12,8 +12,8 @@ from verikernels.parameters import Column
 from verisweep.search.methods.box import Box, Function, on_each
 from verisweep.search.methods.differences import jacobians
 
-_DAMPINGS = np.array([0, 1e-3, 0.03, 1, 30, 1e3])
-"""Multiples of a run's damping."""
+_DAMPINGS = np.array([0, 0.01, 0.2, 1, 30])
+"""Multiples of a run's damping. With a wide gap below 1, a run would crawl along a curved valley."""
 _FIRST_SHARE, _LEAST_SHARE = 1e-2, 1e-6
 _SETTLED, _SAME_PLACE = 1e-10, 1e-3
 _PATIENCE, _LEAST_ITERATIONS = 100, 10
