@@ -1,8 +1,12 @@
 """Studies that search, beside what a researcher would write with SciPy."""
 
+import os
 import statistics
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from multiprocessing import get_context
 from typing import Any
 
 import numpy as np
@@ -10,7 +14,7 @@ import yaml
 
 import verisweep
 from benchmarks.lifecycle_realistic import EXAMPLE, example
-from benchmarks.parts import Rival, Row, Rows, part, require, within
+from benchmarks.parts import Rival, Row, Rows, faster, part, require, within
 from benchmarks.pipeline_from_python import KEPLER
 from benchmarks.studies import scratch_study
 from verikernels._runtime.backends import Backend
@@ -35,15 +39,31 @@ def wealth_at(values: Any) -> Any:
     return moments.mean_assets[_AGES]
 
 
-def fit_row(backend: Backend, seed: int) -> Row:
+def _scipy_s(start: Any, wealth: Any) -> float:
+    """The CPU seconds of a fit from one start. A single model uses a single core."""
     from scipy.optimize import least_squares
 
+    low, high = np.array([*_RANGES.values()]).T
+    wealth_at(start)
+    started = time.process_time()
+    least_squares(lambda values: wealth_at(values) - wealth, start, bounds=(low, high), x_scale=high - low)
+    return time.process_time() - started
+
+
+def fit_row(backend: Backend, seed: int) -> Row:
     rng, (low, high) = np.random.default_rng(seed), np.array([*_RANGES.values()]).T
     planted = low + (high - low) * rng.uniform(0.3, 0.7, len(low))
-    wealth = wealth_at(planted)
-    targets = {"mean_assets": {"at": _AGES, "value": wealth.tolist()}}
+    n_processes = min(_N_STARTS, max(len(os.sched_getaffinity(0)) // 2, 1))
     with scratch_study(backend) as study:
-        study.run(realistic([], keep="moments"))
+        # SciPy runs while our kernels compile, and ends before our clock starts.
+        with ThreadPoolExecutor(1) as beside, get_context("spawn").Pool(n_processes) as pool:
+            warming = beside.submit(study.run, realistic([], keep="moments", verify_budget_s=1))
+            wealth, starts = wealth_at(planted), rng.uniform(low, high, (_N_STARTS, len(low)))
+            rival = Rival(
+                "SciPy's `least_squares`", sum(pool.map(partial(_scipy_s, wealth=wealth), starts, 1))
+            )
+            warming.result()
+        targets = {"mean_assets": {"at": _AGES, "value": wealth.tolist()}}
         elapsed_s = study.run(realistic([*_RANGES], targets=targets, fit={"over": _RANGES})).elapsed_s
         found = verisweep.open_results(study.results)
         require(
@@ -51,13 +71,8 @@ def fit_row(backend: Backend, seed: int) -> Row:
             "the planted values are found",
         )
         note = f"{found.search_points.item():,} points"
-    started = time.perf_counter()
-    for start in rng.uniform(low, high, (_N_STARTS, len(low))):
-        least_squares(
-            lambda values: wealth_at(values) - wealth, start, bounds=(low, high), x_scale=high - low
-        )
-    rival = Rival("SciPy's `least_squares`", time.perf_counter() - started)
-    return Row("a fit of 4 parameters to wealth at 16 ages", elapsed_s, rival, note=note)
+    aims = (within(10, elapsed_s), *faster(20, elapsed_s, rival)) if backend == "cuda" else ()
+    return Row("a fit of 4 parameters to wealth at 16 ages", elapsed_s, rival, aims, note)
 
 
 def equilibria_row(backend: Backend, n_rates: int) -> Row:
@@ -68,7 +83,8 @@ def equilibria_row(backend: Backend, n_rates: int) -> Row:
         found = verisweep.open_results(study.results)
         require(np.allclose(found.wealth_to_income, 0.5 / (found.r + 0.06), rtol=1e-6), "each market clears")
         note = f"{found.search_points.sum().item():,} points"
-    return Row(f"equilibria for {n_rates:,} pension rates", elapsed_s, note=note)
+    aims = (within(15, elapsed_s),) if backend == "cuda" else ()
+    return Row(f"equilibria for {n_rates:,} pension rates", elapsed_s, None, aims, note)
 
 
 def round_row() -> Row:
@@ -91,7 +107,14 @@ def round_row() -> Row:
 @part("cpu", all_cores=True)
 def cpu(seed: int) -> Rows:
     """The whole `snakemake` command on the example `lifecycle_realistic`, timed once. SciPy runs from as many
-    starts over our solver, without certificates or standard errors."""
+    starts over our solver, without certificates or standard errors. Its time is the sum over the starts."""
     yield fit_row("cpu", seed)
     yield equilibria_row("cpu", 30)
     yield round_row()
+
+
+@part("cuda")
+def gpu(seed: int) -> Rows:
+    """The same studies with `backend=cuda`, each timed once. SciPy still runs over our CPU solver."""
+    yield fit_row("cuda", seed)
+    yield equilibria_row("cuda", 1000)
