@@ -73,6 +73,7 @@ def schema():
         "kernel: lifecycle\nsweep: [sobol: {n: 4, ranges: {beta: [1]}}]",
         "kernel: lifecycle\nkeep: [values]",
         "kernel: lap\ntargets: {welfare: 1}",
+        "kernel: lifecycle\nderived: {w: 2 * beta}\ntargets: {wellfare: 1}",
         "kernel: devs\nfixed: {model: queue, vir: 1}",
         "kernel: ranlux\nsweeps: []",
     ],

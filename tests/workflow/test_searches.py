@@ -127,6 +127,9 @@ def test_a_fit_agrees_with_scipys(project, run, weighing):
         (",0,1\n0,4,1\n1,1,9\n", [[4, 1], [1, 9]]),
         ("young old\n4 1\n1 9\n", [[4, 1], [1, 9]]),
         ("curve[2],curve[1]\n9,1\n1,4\n", r"the label 'curve\[2\]', and none for curve\[0\]"),
+        ("curve[1],curve[0]\n9,\n1,4\n", "line 2, column 2: the cell is empty"),
+        ("curve[0],curve[1]\n9,1\n1,four\n", "line 3, column 2: 'four' is no number"),
+        ("curve[0],curve[1]\n9,inf\n1,4\n", r"its entry for curve\[0\] and curve\[1\] is inf"),
         ("curve[1],kurve[0]\n9,1\n1,4\n", "the label 'kurve"),
     ],
 )
@@ -383,6 +386,7 @@ def test_sensitivity_says_what_failed_points_did(project, run):
         (FIT.replace("b: [0, 1]", "n: [1, 5]") + "}", "only optimize"),
         (FIT + "}\nfixed: {a: 1}", "a is set twice"),
         (FIT + "}\nwhere: a > 1", "a is chosen during the run"),
+        (FIT + ", covariance: [[1, 0], [x, 1]]}", r"its entry \[1\]\[0\] is 'x'"),
         (FIT + ", covariance: [[1]]}", "it is 1 by 1, and there are 6 targets"),
         (f"{FIT}, covariance: {np.ones((6, 6)).tolist()}}}", "not positive definite"),
         (f"{FIT}, covariance: {np.tri(6).tolist()}}}", "not symmetric"),

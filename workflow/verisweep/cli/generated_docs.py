@@ -184,12 +184,17 @@ def _for_kernel(kernel: Kernel, label: str, definitions: Schema) -> Schema:
         kind: names if kind in ("grid", "zip") else {"properties": {"ranges": names}} for kind in blocks
     }
     closed: Schema = {"fixed": names, "sweep": {"items": {"properties": blocks}}}
+    aimable: Schema = {}
     if not (kernel.forms or kernel.is_pointwise):
         found["keep"] = {"items": {"enum": keepable(kernel.outputs)}}
-        closed["targets"] = {"propertyNames": {"enum": [*in_results(kernel.outputs)]}}
-    # With these keys a study may have names of its own.
+        aimable["targets"] = {"propertyNames": {"enum": [*in_results(kernel.outputs)]}}
+    # With these keys a study may have names of its own. A schema cannot see which names an expression reads.
     has_expressions = [{"required": [key]} for key in ("derived", "outputs", "optimize", "solve_for")]
-    return {"properties": found, "if": {"anyOf": has_expressions}, "else": {"properties": closed}}
+    conditions = [
+        {"if": {"anyOf": has_expressions}, "else": {"properties": closed}},
+        {"if": {"required": ["outputs"]}, "else": {"properties": aimable}},
+    ]
+    return {"properties": found, "allOf": conditions}
 
 
 def _value(p: Parameter) -> Schema:

@@ -33,8 +33,11 @@ def read_covariance(given: Any, targets: list[Target], folder: Path) -> tuple[Co
 
 def _as_matrix(given: Any) -> Column:
     entries = np.array(given, object)
-    if entries.ndim != 2 or not all(type(entry) in (int, float) for entry in entries.flat):
+    if entries.ndim != 2:
         raise InputError(f"{shown(given)} must be a file, or a list with a list of numbers for each target")
+    for (row, column), entry in np.ndenumerate(entries):
+        if type(entry) not in (int, float):
+            raise InputError(f"its entry [{row}][{column}] is {shown(entry)}; give a number")
     return entries.astype(float)
 
 
@@ -44,7 +47,13 @@ def _read_file(source: Source, names: list[str]) -> tuple[Column, str]:
     columns = [column for column in table.columns if any(map(is_number, table.cells(column)))]
     mark, size = table.decimal_mark(columns), len(names)
     matrix = np.array([table.values(column, mark) for column in columns], float).T
-    if matrix.shape == (size + 1,) * 2 and (matrix[0, 1:] == matrix[1:, 0]).all() and np.isnan(matrix[0, 0]):
+    is_framed = matrix.shape == (size + 1,) * 2 and (matrix[0, 1:] == matrix[1:, 0]).all()
+    for row, at in np.argwhere(np.isnan(matrix)).tolist():
+        if row or at or not is_framed:
+            cell = table.cells(columns[at])[row]
+            fault = f"{shown(cell)} is no number" if cell else "the cell is empty"
+            raise InputError(f"{table.place(row, columns[at])}: {fault}; give the whole matrix")
+    if is_framed and np.isnan(matrix[0, 0]):
         return matrix[1:, 1:], "a covariance in the order of the targets, with numbers as labels"
     if matrix.shape == (size, size + 1) and table.header:
         columns, matrix = columns[1:], matrix[:, 1:]
@@ -84,7 +93,10 @@ def _checked(matrix: Column, names: list[str]) -> Column:
             f"it is {shape}, and there are {len(names)} targets; give a row and a column for each"
         )
     if not np.isfinite(matrix).all():
-        raise InputError("it has an empty or infinite entry; give the whole matrix")
+        row, column = np.argwhere(~np.isfinite(matrix))[0]
+        raise InputError(
+            f"its entry for {names[row]} and {names[column]} is {matrix[row, column]}; give a finite number"
+        )
     if (variances := np.diag(matrix)).min() <= 0:
         raise InputError(
             f"it is not positive definite: the variance of {names[variances.argmin()]} is not above 0"
