@@ -136,7 +136,7 @@ def make_plan(study: Study, index: Index, options: Options, explain: Explain) ->
         is_pointwise=study.kernel.is_pointwise,
         identity=study.kernel.identity,
         timeout_s=study.document.timeout_s,
-        added=_added(study),
+        added=added_by(study),
     )
     places = {"point_id": study.ids, "source": source, "row": row}
     plan = Plan(header, study.points, places, members, tables={"own": own} if own else {})
@@ -146,7 +146,7 @@ def make_plan(study: Study, index: Index, options: Options, explain: Explain) ->
     return replace(plan, probe=probe)
 
 
-def _added(study: Study) -> Added:
+def added_by(study: Study) -> Added:
     document = study.document
     return Added(
         outputs=document.outputs,

@@ -114,10 +114,11 @@ def outcomes_of(
             continue
         for solved, answer in runner.solve(rows):
             size = solved.stop - solved.start
-            yield solved, answer if isinstance(answer, Outcome) else _errors(size, answer), False
+            yield solved, answer if isinstance(answer, Outcome) else errors_of(size, answer), False
 
 
-def _errors(size: int, message: str) -> Outcome:
+def errors_of(size: int, message: str) -> Outcome:
+    """The outcome of points that all failed for one cause."""
     status, verdict = np.full(size, Status.ERROR, np.int8), np.full(size, Verdict.UNCHECKED, np.int8)
     return Outcome({}, status, verdict, dict.fromkeys(range(size), message))
 

@@ -13,6 +13,7 @@ from verisweep.study.expressions.of_outputs import Values
 from verisweep.study.questions.reading import n_screened
 from verisweep.study.targets import Target
 
+ROUGH_IN = "the outputs are rough in"
 _ROUGH, _REJECTED = 0.05, 0.01
 # At a minimum, a further Gauss-Newton step is under this share of a standard error, or of the estimate.
 _STEP_IN_ERRORS, _STEP_IN_SCALES = 0.5, 1e-5
@@ -28,6 +29,26 @@ def fit(asker: Asker) -> Answers:
     minima = least_squares(
         function, box, screen, residuals, settings.starts, settings.max_iterations or MOST_ITERATIONS
     )
+    return _assessed(asker, box, weighing, minima)
+
+
+def assess(asker: Asker, estimates: Column) -> Answers:
+    """All that a fit says about these (search, unknown) estimates, but for what only its path could tell."""
+    study, size = asker.study, len(estimates)
+    assert study.document.fit
+    box, weighing = Box(study.given.unknowns["fit"]), _Weighing(study.targets, study.questions.covariance)
+    places = box.places(estimates)
+    residuals = asker.function(box, weighing.reading)(asker.searches, places)
+    n_reached = np.full(size, study.document.fit.starts)
+    return _assessed(
+        asker, box, weighing, Minima(places, residuals, np.ones(size, bool), n_reached, np.zeros(size, bool))
+    )
+
+
+def _assessed(asker: Asker, box: Box, weighing: "_Weighing", minima: Minima) -> Answers:
+    study, settings, searches = asker.study, asker.study.document.fit, asker.searches
+    assert settings
+    function = asker.function(box, weighing.reading)
     has_answer = np.asarray(np.isfinite(minima.residuals).all(axis=1))
     answers = asker.answers(named(box, minima.places), has_answer)
     jacobian, errors = steadiest_jacobians(function, box, searches, minima.places, minima.residuals)
@@ -165,7 +186,7 @@ def _add_notes(
         )
         answers.note(
             errors[:, at] > _ROUGH,
-            f"the outputs are rough in {unknown.name}, so the standard errors are approximate",
+            f"{ROUGH_IN} {unknown.name}, so the standard errors are approximate",
         )
 
 

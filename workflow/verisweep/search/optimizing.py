@@ -10,6 +10,7 @@ from verisweep.search.methods.box import Box
 from verisweep.search.methods.evolution import minimize
 from verisweep.study.questions.reading import n_screened
 
+MISSED_AFRESH = "with fresh random numbers it misses a constraint"
 _LEAST_MEMBERS, _MEMBERS_AN_UNKNOWN, _GENERATIONS_AN_UNKNOWN = 16, 12, 200
 
 
@@ -65,7 +66,7 @@ def optimize(asker: Asker) -> Answers:
     )
     answers.note(
         optima.is_feasible & (afresh[:, 1:] > 0).any(axis=1),
-        "with fresh random numbers it misses a constraint",
+        MISSED_AFRESH,
     )
     luck = "the objective jumps about here, as at a pole or with noise of its own; draw any noise from rng"
     answers.note(optima.is_noisy, luck, is_limit=True)

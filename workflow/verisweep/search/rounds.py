@@ -51,7 +51,7 @@ class _Search:
         self._rounds, self._study = rounds, study
         # A round's points get their verdicts and the second check. The sample is kept for the answers.
         quick = replace(study, document=study.document.model_copy(update={"verify_budget_s": 0.0}))
-        self._trials = Trials(quick, rounds, n_axes)
+        self._trials = Trials(quick, rounds.evaluate, n_axes)
 
     def run(self) -> Plan:
         document, given = self._study.document, self._study.given

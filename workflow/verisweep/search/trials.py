@@ -1,7 +1,7 @@
 """Asking the engine for a search's points, a round at a time, and keeping a record of all that were tried."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,10 +11,14 @@ from verikernels.interface import Kernel, in_results
 from verikernels.parameters import Column, Points, count, first_rows, take
 from verikernels.verdicts import Status, Verdict
 from verisweep.engine.collect.columns import in_words
-from verisweep.engine.rounds.evaluator import OutdatedError, RoundEvaluator
+from verisweep.engine.rounds.evaluator import OutdatedError
+from verisweep.engine.rounds.parts import HeldPart, StoredPart
 from verisweep.study.expressions.of_outputs import Values
 from verisweep.study.load import Study
 from verisweep.study.sweep import check_size
+
+Evaluate = Callable[[Study], Iterable[HeldPart | StoredPart]]
+"""Gives the answers to all of the study's points."""
 
 _STATES = {"status": "i1", "verdict": "i1", "message": "O", "shard": "O"}
 DESCRIPTIONS = {
@@ -45,9 +49,9 @@ class Reading:
 
 
 class Trials:
-    def __init__(self, study: Study, evaluator: RoundEvaluator, n_axes: dict[str, int]) -> None:
+    def __init__(self, study: Study, evaluate: Evaluate, n_axes: dict[str, int]) -> None:
         """`n_axes` has the outputs that a function has given so far. It grows, and outlasts a new start."""
-        self._study, self._evaluator, self._n_axes = study, evaluator, n_axes
+        self._study, self._evaluate, self._n_axes = study, evaluate, n_axes
         self._has_read = False
         self._rounds: list[Points] = []
         self.n_refused, self.first_refusal = 0, ""
@@ -101,7 +105,7 @@ class Trials:
         numbers = np.full((size, reading.size), np.nan)
         scalars: Points = defaultdict(lambda: np.full(size, np.nan))
         faults, is_outdated = {}, False
-        for part in self._evaluator.evaluate(study):
+        for part in self._evaluate(study):
             for name, column in part.states().items():
                 states[name][part.points] = column
             is_outdated |= study.kernel.is_pointwise and self._learn_axes(part.n_axes())
@@ -110,8 +114,11 @@ class Trials:
                 self._has_read = True
                 for name in recorded:
                     scalars[name][points] = values[name]
+                completed, errors = study.measures.completed(values, len(points), reading.names)
+                if malformed := [error for error in errors.values() if isinstance(error, InputError)]:
+                    raise malformed[0]
                 try:
-                    numbers[points] = reading.read(study.measures.completed(values, len(points)), len(points))
+                    numbers[points] = reading.read(completed, len(points))
                 except (IndexError, KeyError) as error:
                     faults[points.min()] = f"an output is missing or too short ({error})"
         if is_outdated:

@@ -10,10 +10,11 @@ from verikernels.errors import InputError, shown
 from verikernels.parameters import Column, distinct
 from verikernels.verdicts import Status, Verdict
 from verisweep.cli.verify.input_files import InputFiles, UncheckableError
-from verisweep.cli.verify.shard_check import check_distances, compare_with_shards
+from verisweep.cli.verify.shard_check import check_distances, compare_with_shards, search_record_faults
 from verisweep.cli.verify.stated_values import Findings, attribute_faults, check_without_kernel
 from verisweep.cli.verify.stored_study import Received
 from verisweep.cli.verify.study_check import check_study
+from verisweep.cli.verify.worked_out import check_worked_out
 from verisweep.engine.audit.checks import IN_FULL, Audit
 from verisweep.engine.audit.stored_answers import ResultsAnswers
 from verisweep.store.files import Folder
@@ -39,6 +40,7 @@ def verify(results: Path, inputs: list[Path] | None, budget: float, atol: float)
         if "targets" in file:
             faults = check_distances(file) | faults
         of_attributes = [*attribute_faults(file, Folder(path.parent))]
+        of_attributes += search_record_faults(file, Folder(path.parent))
         try:
             received = Received(file, InputFiles(file, inputs or []))
             findings = check_study(received)
@@ -56,12 +58,17 @@ def verify(results: Path, inputs: list[Path] | None, budget: float, atol: float)
             return False
         refused = received.refused_files()
         n_checks = _audit(file, received, faults, [*refused], budget, atol)
+        worked_out = check_worked_out(received, Folder(path.parent), budget)
+        for line in worked_out.lines():
+            print(line)
         for line in describe_faults(file, faults):
             print(line)
     if faults:
         print(f"{len(faults):,} point(s) FAIL.")
     elif findings.faults or of_attributes:
         print("The file FAILS: it is not what its study and attributes describe.")
+    elif worked_out.faults:
+        print("The file FAILS: its findings are not those that its points give.")
     elif own_faults:
         print("It holds points that failed.")
     elif refused:

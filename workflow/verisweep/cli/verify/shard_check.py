@@ -10,6 +10,7 @@ import numpy as np
 
 from verikernels.interface import kernel_names
 from verikernels.parameters import Column, Points, group_codes
+from verisweep.engine.collect.additions import NOTE, after_notes
 from verisweep.engine.collect.answers import is_marked_absent
 from verisweep.engine.collect.columns import in_words
 from verisweep.engine.collect.provenance import publisher_of, recorded_files
@@ -17,7 +18,7 @@ from verisweep.engine.collect.publishing import Publisher, changed_texts
 from verisweep.errors import StoreError
 from verisweep.store.files import Folder, file_sha256, open_hdf5, serial
 from verisweep.store.missing import is_filled, minus
-from verisweep.store.plans import read_header
+from verisweep.store.plans import read_header, read_plan
 from verisweep.store.results_reader import is_of_search, read_column
 from verisweep.store.shards import (
     DamageError,
@@ -43,6 +44,7 @@ def compare_with_shards(file: h5py.File, folder: Folder) -> tuple[int, dict[int,
     faults = dict.fromkeys(np.flatnonzero((source < 0) | (source >= len(names))).tolist(), "it has no shard")
     columns = {name: read_column(each) for name, each in file.items() if _is_column(each)}
     n_compared, publisher = 0, _publisher(folder, file.attrs["plan"])
+    notes = _search_tables(file, folder).get("found", {}).get(NOTE, ())
     # A user's kernel may have a built-in's name, but then its file is recorded.
     paths = read_column(file["inputs/path"]) if "inputs" in file else ()
     kernel = file.attrs["kernel"]
@@ -69,7 +71,13 @@ def compare_with_shards(file: h5py.File, folder: Folder) -> tuple[int, dict[int,
                 is_limited, "limit", states["status"][rows]
             )
             del differs["message"]
-        if "message" in differs:
+            if publisher and len(notes) == len(ids):
+                own = (
+                    changed_texts(texts, publisher.message)
+                    for texts in (notes[points], states["message"][rows])
+                )
+                differs["message"] = columns["message"][points] != after_notes(*own)
+        elif "message" in differs:
             differs["message"] &= ~_is_published(
                 columns["message"][points], states["message"][rows], publisher
             )
@@ -83,6 +91,30 @@ def compare_with_shards(file: h5py.File, folder: Folder) -> tuple[int, dict[int,
             wrong = ", ".join(name for name in differs if differs[name][place])
             faults[int(points[place])] = f"its shard has another {wrong}"
     return n_compared, faults
+
+
+def _search_tables(file: h5py.File, folder: Folder) -> dict[str, Points]:
+    """What the search left in the plan of these results, if that is in `folder`."""
+    try:
+        return read_plan(folder.plan(Path(file.attrs["plan"]).name)).tables if is_of_search(file) else {}
+    except (OSError, KeyError, TypeError, ValueError, StoreError):
+        return {}
+
+
+def search_record_faults(file: h5py.File, folder: Folder) -> Iterator[str]:
+    """Each column of a search's findings and groups that is not exactly the one in its plan."""
+    for table, columns in _search_tables(file, folder).items():
+        for name, column in columns.items():
+            path = name if table == "found" else f"{table}/{name}"
+            if table == "own" or path == NOTE:
+                continue
+            expected = column.astype(str) if column.dtype.kind == "S" else column
+            found = read_column(file[path]) if path in file else expected[:0]
+            if (
+                len(found) != len(expected)
+                or ((found != expected) & ((found == found) | (expected == expected))).any()
+            ):
+                yield f"its {path} is not what the search left in its plan"
 
 
 def _is_column(member: h5py.Dataset | h5py.Group) -> bool:

@@ -21,7 +21,8 @@ from verisweep.study.document.sections import Program, read_document
 from verisweep.study.identity import point_ids
 from verisweep.study.inputs import Inputs
 from verisweep.study.kernel_origin import PICKLED, Origin, origin_for, origin_of
-from verisweep.study.targets import Scales
+from verisweep.study.points import GivenPoints
+from verisweep.study.targets import Scales, Target
 
 
 class Received:
@@ -31,6 +32,10 @@ class Received:
         self.revision, self.release = int(file.attrs["kernel_revision"]), file.attrs["verisweep_version"]
         self.scales: Scales = {}
         """The calendar ages of the profiles' files, once those have been read."""
+        self.given: GivenPoints | None = None
+        """The points as the study gives them, with a search's answers, once they match the stored ones."""
+        self.targets: list[Target] | None = None
+        """The study's targets, once they match the stored ones."""
         self.shortened: list[str] = []
         """The text parameters that held absolute paths."""
         try:
@@ -69,7 +74,7 @@ class Received:
         depends = [*map(files.find, depends)]
         kernel, sources = origin.load()
         kernel = kernel.as_of(self.revision)
-        self.is_built_in = not sources
+        self.origin, self.is_built_in = origin, not sources
         if kernel.revision < self.revision:
             raise UncheckableError(
                 f"it is of a newer revision of {kernel.name}; use verisweep {self.release}"

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from itertools import zip_longest
 from typing import Any
@@ -39,8 +40,6 @@ def check_study(received: Received) -> Findings:
         _check_targets(received, findings)
     findings.faults += [*_output_faults(received), *_label_faults(received)]
     _check_other_files(received, findings)
-    if added := received.file.attrs.get("added", "").split():
-        findings.unchecked.append(f"what the study has worked out from its points ({', '.join(added)})")
     return findings
 
 
@@ -113,6 +112,7 @@ def _differences(received: Received, document: Document) -> list[str]:
             faults.append(f"its study gives point {is_same.argmin()} another identity")
     if file.attrs.get("axes") != " ".join(",".join(names) for names in axes):
         faults.append("its attribute axes is not its study's")
+    received.given = None if faults else replace(given, axes=axes)
     return faults
 
 
@@ -138,7 +138,7 @@ def _located(received: Received, *, globs_as_stored: bool) -> Document:
         if parameter is None or parameter.kind not in ("file", "profile"):
             return given
         if isinstance(given, dict) and isinstance(given.get("path"), str):
-            return given | {"path": _reference(received, given["path"])}
+            return given | {"path": located_reference(received, given["path"])}
         if isinstance(given, dict) and isinstance(given.get("glob"), str):
             settings = {key: each for key, each in given.items() if key != "glob"}
             if parameter.kind == "file" and globs_as_stored:
@@ -152,7 +152,7 @@ def _located(received: Received, *, globs_as_stored: bool) -> Document:
         if isinstance(given, list):
             return [value(parameter, each) if isinstance(each, str | dict) else each for each in given]
         if isinstance(given, str) and (parameter.kind == "file" or is_reference(given)):
-            return _reference(received, given)
+            return located_reference(received, given)
         return given
 
     def values(given: dict[str, Any]) -> dict[str, Any]:
@@ -180,11 +180,11 @@ def _matches(path: str, pattern: str) -> bool:
     return any(fnmatchcase(name, each) for name in names for each in patterns)
 
 
-def _reference(received: Received, given: str) -> str:
+def located_reference(received: Received, given: str) -> str:
     """FILE or FILE:COLUMN. A file that `where` kept from being read is left as it is."""
     files = received.files
     if (source := Source.parse(given)).settings:
-        return str(source.at(_reference(received, source.path)))
+        return str(source.at(located_reference(received, source.path)))
     name, colon, column = given.rpartition(":")
     if given in files.recorded or not colon:
         name, colon, column = given, "", ""
@@ -199,10 +199,11 @@ def _check_targets(received: Received, findings: Findings) -> None:
     def located(entry: Any) -> Any:
         if isinstance(entry, dict):
             return {key: located(each) for key, each in entry.items()}
-        return _reference(received, entry) if isinstance(entry, str) else entry
+        return located_reference(received, entry) if isinstance(entry, str) else entry
 
     if given is None or "targets" not in file:
         findings.faults += stated_targets(file, received.document)
+        received.targets = []
         return
     try:
         lengths = kernel.dimensions(received.located)
@@ -225,6 +226,8 @@ def _check_targets(received: Received, findings: Findings) -> None:
     stored = (read_column(file[f"targets/{name}"]).tolist() for name in ("output", "at", "value", "weight"))
     if made != [*zip(*stored, strict=False)]:
         findings.faults.append("its targets are not its study's")
+    else:
+        received.targets = targets
 
 
 def _output_faults(received: Received) -> Iterator[str]:

@@ -125,7 +125,7 @@ def collect(folder: Folder, plan: Plan, kernel: Kernel, n_processes: int = 1) ->
             scalars["distance"] = add_distances(file, root, header.targets, eligible)
             if "best_point" not in file.attrs and not header.added.searched:
                 warnings.append(_NO_BEST)
-        additions.add_statistics(varying, scalars, kernel_states)
+        additions.add_statistics(varying, kernel_states)
         if warnings:
             file.attrs["warnings"] = "\n".join(warnings)
         add_provenance(file, header, manifests, files, publisher)

@@ -1,7 +1,6 @@
 """The key `outputs`: numbers that a study computes from each point's outputs and parameters."""
 
 from collections.abc import Collection, Iterable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,20 +27,25 @@ class Measures:
 
     def stored_names(self, names: Iterable[str]) -> set[str]:
         """The parameters and the kernel's outputs on which these names depend."""
+        return self._needed(names) - self.own.keys()
+
+    def _needed(self, names: Iterable[str]) -> set[str]:
         needed = {*names}
         for name in reversed(self.own):
             needed |= self.own[name].names if name in needed else set()
-        return needed - self.own.keys()
+        return needed
 
-    def completed(self, values: Values, size: int) -> dict[str, Column]:
-        """Add those of the study's outputs that can be computed from these values."""
-        values = {**values}
-        for name, expression in self.own.items():
-            if expression.names <= values.keys():
-                values[name] = np.full(size, np.nan)
-                with suppress(IndexError):
-                    values[name] = expression.evaluate(values, size)
-        return values
+    def completed(
+        self, values: Values, size: int, names: Iterable[str]
+    ) -> tuple[dict[str, Column], dict[str, Exception]]:
+        """Add the study's outputs that these names need. One that fails is NaN, and its error is returned."""
+        values, errors, needed = {**values}, dict[str, Exception](), self._needed(names)
+        for name in (name for name in self.own if name in needed):
+            try:
+                values[name] = self.own[name].evaluate(values, size)
+            except (IndexError, KeyError, InputError) as error:
+                values[name], errors[name] = np.full(size, np.nan), error
+        return values, errors
 
 
 def read_measures(given: Mapping[str, object], kernel: Kernel, parameters: Collection[str]) -> Measures:

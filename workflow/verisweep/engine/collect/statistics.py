@@ -1,0 +1,94 @@
+"""A study's means and Sobol indices, from the columns of its results file."""
+
+from dataclasses import dataclass
+
+import h5py
+import numpy as np
+
+from verikernels.parameters import Column, Points, first_rows, take
+from verisweep.engine.collect import means, sobol_indices
+from verisweep.store.missing import is_filled
+from verisweep.store.plans import Added
+from verisweep.study.sweep import DESIGN_ROW
+
+
+@dataclass(frozen=True)
+class Statistics:
+    file: h5py.File
+    added: Added
+    axes: list[list[str]]
+    varying: Points
+    """The parameters that differ between points."""
+    warnings: list[str]
+    """It adds to these."""
+
+    def tables(self, points: Points, is_sound: Column) -> dict[str, Points]:
+        """Those that the study has, by name. `points` has each one's replicate, and its row in a design."""
+        added, axes, tables = self.added, [name for axis in self.axes for name in axis], {}
+        if not added.tables:
+            return {}
+        outputs = {name: np.where(is_sound, self._floats(name), np.nan) for name in self._outputs()}
+        if added.has_means:
+            tables["means"] = self._means([n for n in axes if n != "replicate"], points["replicate"], outputs)
+        if added.sensitivity:
+            names = [name for name in added.searched if name in self.varying and self.file[name].ndim == 1]
+            outputs = {name: np.where(is_sound, self._floats(name), np.nan) for name in names} | outputs
+            if added.searched:
+                is_solved = self.file["search_converged"][()] == 1
+                outputs = {name: np.where(is_solved, column, np.nan) for name, column in outputs.items()}
+            others = [name for name in axes if name not in ("replicate", *added.sensitivity)]
+            tables["sensitivity"] = self._indices(others, points[DESIGN_ROW], outputs)
+        return tables
+
+    def _outputs(self) -> list[str]:
+        """The study's own scalar outputs, then the kernel's, and then the distance."""
+        file = self.file
+        names = [
+            n for n in file.attrs.get("added", "").split() if n in (*self.added.outputs, "search_objective")
+        ]
+        names += [name for name in file.attrs["outputs"].split() if file[name].ndim == 1]
+        names += ["distance"] if "targets" in file else []
+        return [name for name in names if "varies" not in file[name].attrs]
+
+    def _floats(self, name: str) -> Column:
+        column = self.file[name][()]
+        return np.where(is_filled(self.file[name], column), np.nan, column.astype(float))
+
+    def _means(self, swept: list[str], replicates: Column, outputs: Points) -> Points:
+        firsts, settings = self._settings(swept)
+        # A sweep may list a setting twice, and each of its replicates still counts once.
+        once = first_rows([settings, replicates], len(settings))[0]
+        outputs = take(outputs, once) or {"none": np.full(len(once), np.nan)}
+        setting, table = means.means_table(settings[once], outputs)
+        return self._labels([*swept, *self.added.searched], firsts[setting], table) | table
+
+    def _indices(self, swept: list[str], rows: Column, outputs: Points) -> Points:
+        firsts, settings = self._settings(swept)
+        changing = {name: c for name, c in outputs.items() if np.fmin.reduce(c) < np.fmax.reduce(c)}
+        if not changing:
+            self.warnings.append(
+                "there are no Sobol indices: no output varies among the points with a sound answer"
+            )
+            changing = outputs or {"none": np.full(len(settings), np.nan)}
+        setting, table = sobol_indices.indices_table(settings, rows, self.added.sensitivity, changing)
+        if table["left_out"].any():
+            worst = table["left_out"].argmax()
+            n_lost, n_used = table["left_out"][worst], table["count"][worst]
+            self.warnings.append(
+                f"the Sobol indices of {table['output'][worst]} leave out {n_lost:,} of {n_lost + n_used:,} "
+                "samples, in which a point has no sound answer. They describe only the rest, and may be off "
+                "by more than their intervals"
+            )
+        return table | self._labels(swept, firsts[setting], table)
+
+    def _settings(self, swept: list[str]) -> tuple[Column, Column]:
+        """Each setting's first point, and each point's setting."""
+        return first_rows([self.varying[n] for n in swept if n in self.varying], len(self.file["point"]))
+
+    def _labels(self, names: list[str], points: Column, table: Points) -> Points:
+        """The parameters that tell a table's settings apart, under names that its own columns do not have."""
+        return {
+            f"{name}_parameter" if name in (*table, "index") else name: self.varying[name][points]
+            for name in names
+            if name in self.varying
+        }
