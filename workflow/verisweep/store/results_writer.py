@@ -16,7 +16,7 @@ from verisweep.store.shards import StoredArray, compression
 
 _CHUNK_BYTES = 2**20
 _BLOCK_BYTES = 2**26
-_STEP_BYTES = 2**23
+_STEP_BYTES = 2**22
 _CONSTANT_CHUNK = 2**14
 _LONGEST_FIXED_TEXT = 128
 
@@ -132,11 +132,15 @@ class ResultsGroup:
             sources, rows = source[start : start + step], row[start : start + step]
             # Padding beyond the block's own largest point is never written, and takes no space.
             extent = shapes[start : start + step].max(axis=0)
-            block: Any = np.full((len(rows), *extent), 0 if fill is None else fill, dtype)
-            order = np.lexsort((rows, sources))
-            for places in np.split(order, np.flatnonzero(np.diff(sources[order])) + 1):
-                for stretch, values in stored[sources[places[0]]].runs(rows[places]):
-                    block[(places[stretch], *map(slice, values.shape[1:]))] = values
+            block: Any
+            if not padded and not np.diff(sources).any() and (np.diff(rows) == 1).all():
+                block = stored[sources[0]].read(rows[0], rows[-1] + 1).astype(dtype, copy=False)
+            else:
+                block = np.full((len(rows), *extent), 0 if fill is None else fill, dtype)
+                order = np.lexsort((rows, sources))
+                for places in np.split(order, np.flatnonzero(np.diff(sources[order])) + 1):
+                    for stretch, values in stored[sources[places[0]]].runs(rows[places]):
+                        block[(places[stretch], *map(slice, values.shape[1:]))] = values
             if block.size:
                 target[(slice(offset, offset + len(rows)), *map(slice, extent))] = block
 

@@ -19,6 +19,7 @@ from verikernels.interface import Outcome, Output
 from verikernels.parameters import Column, Points, count
 from verikernels.verdicts import Status, Verdict
 from verisweep.errors import StoreError
+from verisweep.store import chunks
 from verisweep.store.files import (
     FORMAT_VERSION,
     Folder,
@@ -173,19 +174,16 @@ class ShardWriter:
         shapes[rows] = _with_axes(np.array([array.shape[1:]]), shapes.shape[1])
         if lengths is not None:
             shapes[rows, 0] = lengths
-            array = array[np.arange(array.shape[1]) < lengths[:, None]]
+            if (lengths < array.shape[1]).any():
+                array = array[np.arange(array.shape[1]) < lengths[:, None]]
         if array.size:
             self._unwritten.setdefault(name, []).append(array.reshape(-1))
             self._n_unwritten += array.size
 
     def _write_entries(self) -> None:
         for name, parts in self._unwritten.items():
-            data, flat = (
-                self._file[f"arrays/{name}/data"],
-                parts[0] if len(parts) == 1 else np.concatenate(parts),
-            )
-            data.resize((len(data) + flat.size,))
-            data[-flat.size :] = flat
+            flat = parts[0] if len(parts) == 1 else np.concatenate(parts)
+            chunks.append(self._file[f"arrays/{name}/data"], flat)
         self._unwritten, self._n_unwritten = {}, 0
 
     def finish(self, points: Points, ids: Column) -> None:

@@ -6,6 +6,7 @@ may have used both, so it asks a fork server for them.
 
 import multiprocessing
 import os
+import pickle
 import signal
 import sys
 import time
@@ -20,6 +21,7 @@ import psutil
 WATCH_S = 0.2
 # An object that says it is idle gives back its memory after this long.
 _IDLE_S = 600
+_LARGE_BYTES = 2**16
 
 _caller: Connection | None = None
 """In a process that serves an object, the pipe to its caller."""
@@ -98,7 +100,7 @@ class ChildProcess(Process):
             while not self._pipe.poll(WATCH_S):
                 if self._exit_code(wait=False) is not None and not self._pipe.poll():
                     raise EOFError
-            return self._pipe.recv()
+            return _receive_reply(self._pipe)
         except (EOFError, OSError):
             raise DeathError(self._exit_code(wait=True) or 0) from None
 
@@ -165,7 +167,7 @@ def serve(get_maker: Callable[[], Callable[[], object]], pipe: Connection) -> No
                     error.add_note(traceback.format_exc())
                 reply = "error", error
             print(end="", flush=True)
-            pipe.send(reply)
+            _send_reply(pipe, reply)
             del reply, arguments
     except (EOFError, ConnectionError):
         pass
@@ -178,10 +180,41 @@ def serve(get_maker: Callable[[], Callable[[], object]], pipe: Connection) -> No
     os._exit(0)
 
 
+def _send_reply(pipe: Connection, reply: tuple[str, Any]) -> None:
+    """Large arrays follow the pickle as they are. `Connection.send` and `recv` would copy them five times."""
+    large: list[memoryview] = []
+
+    def stays_in_pickle(buffer: pickle.PickleBuffer) -> bool:
+        if (view := buffer.raw()).nbytes < _LARGE_BYTES:
+            return True
+        large.append(view)
+        return False
+
+    pickled = pickle.dumps(reply, 5, buffer_callback=stays_in_pickle)
+    pipe.send((pickled, [view.nbytes for view in large]))
+    for view in large:
+        n_sent = 0
+        while n_sent < view.nbytes:
+            n_sent += os.write(pipe.fileno(), view[n_sent:])
+
+
+def _receive_reply(pipe: Connection) -> tuple[str, Any]:
+    pickled, sizes = pipe.recv()
+    large = [bytearray(size) for size in sizes]
+    for buffer in large:
+        left = memoryview(buffer)
+        while left.nbytes:
+            if not (n_read := os.readv(pipe.fileno(), [left])):
+                raise EOFError
+            left = left[n_read:]
+    reply: tuple[str, Any] = pickle.loads(pickled, buffers=large)
+    return reply
+
+
 def notify_caller(*content: object) -> None:
     """Tell the caller something in the middle of a call. See `ChildProcess.on_notice`."""
     if _caller:
-        _caller.send(("notice", content))
+        _send_reply(_caller, ("notice", content))
 
 
 def exit_with(pid: int) -> None:
