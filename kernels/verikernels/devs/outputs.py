@@ -123,6 +123,8 @@ def by_name(
 
 def agree(fresh: NDArray[Any], stored: NDArray[Any]) -> bool:
     """Compare exactly. Stored messages may be padded with fields that another point of their batch needed."""
+    if not fresh.ndim and not np.ndim(stored):
+        return bool(fresh == stored or (fresh != fresh and stored != stored))
     if fresh.ndim == 2:
         stored = stored[:, : fresh.shape[1]]
     return np.array_equal(fresh, stored, equal_nan=True)

@@ -4,6 +4,7 @@
 reference. These files are a cache and no stored format. One may end in the middle of a record.
 """
 
+import io
 import shutil
 from contextlib import suppress
 from pathlib import Path
@@ -70,8 +71,20 @@ def _directory(folder: Folder, shard: str) -> Path:
 
 def _records(path: Path) -> list[Column]:
     """Read up to the file's end, or to the first record that is cut short or damaged."""
-    records = []
-    with suppress(Exception), path.open("rb") as file:
-        while _ID in (record := np.load(file, max_header_size=_MOST_HEADER_BYTES)).dtype.names:
+    records: list[Column] = []
+    with suppress(Exception):
+        data, start, header = path.read_bytes(), 0, b""
+        file = io.BytesIO(data)
+        while start < len(data):
+            # Parsing a header takes far longer than comparing it with the last one.
+            if records and data.startswith(header, start):
+                record = np.frombuffer(data, records[-1].dtype, 1, start + len(header)).reshape(())
+            else:
+                file.seek(start)
+                record = np.load(file, max_header_size=_MOST_HEADER_BYTES)
+                header = data[start : file.tell() - record.nbytes]
+            if _ID not in (record.dtype.names or ()):
+                break
             records.append(record)
+            start += len(header) + record.nbytes
     return records

@@ -30,6 +30,9 @@ from verikernels.devs.problem.wiring import Place, couplings_of, places_of, stre
 from verikernels.devs.translation.program import Program, translate
 from verikernels.errors import InputError, nearest
 
+_FEW_COUPLINGS = 2**12
+"""NumPy transposes this many as soon as SciPy does, and spares a small model its import."""
+
 
 @dataclass
 class Group:
@@ -270,8 +273,6 @@ def _given(place: Place, leaf: str) -> NDArray[Any]:
 
 def _graph(places: list[Place], groups: list[Group], layout: NDArray[np.int64]) -> tuple[Any, Any]:
     """Build the array `g` and the couplings' weights, and record the sections of `g` in the layout."""
-    from scipy.sparse import csr_array
-
     numbers, owners, limits = _number_ports(places, groups, layout)
     sources, targets, weights = couplings_of(places, numbers >= 0)
     rows = numbers[targets]
@@ -282,8 +283,7 @@ def _graph(places: list[Place], groups: list[Group], layout: NDArray[np.int64]) 
     outboxes, is_wide, n_couplings = numbers[sources], np.diff(first) > WIDE_ROW, len(rows)
     del sources, targets, rows
     couplings = np.arange(n_couplings, dtype=np.int32) if is_wide.any() else np.zeros(n_couplings, bool)
-    # The transpose keeps duplicates, and zeros.
-    onward = csr_array((couplings, outboxes, first), (len(owners), len(limits))).tocsc()
+    first_target, inboxes, onward = _transposed(first, outboxes, couplings, len(limits))
     if (n_slots := int(limits.sum())) >= 2**31:
         raise InputError(
             f"the output ports' limits add up to {n_slots:,}, but must stay below 2**31; lower them"
@@ -292,13 +292,25 @@ def _graph(places: list[Place], groups: list[Group], layout: NDArray[np.int64]) 
         At.FIRST_COUPLING: first,
         At.SOURCES: outboxes,
         At.MORE_SLOTS: len(limits) + np.cumsum(limits - 1) - limits,
-        At.FIRST_TARGET: onward.indptr,
-        At.TARGETS: owners[onward.indices],
-        At.WIDE_COUPLINGS: np.where(is_wide[onward.indices], onward.data, -1) if is_wide.any() else first[:0],
+        At.FIRST_TARGET: first_target,
+        At.TARGETS: owners[inboxes],
+        At.WIDE_COUPLINGS: np.where(is_wide[inboxes], onward, -1) if is_wide.any() else first[:0],
     }
     layout[[*sections]] = np.cumsum([0, *map(len, sections.values())])[:-1]
     layout[At.N_SLOTS], layout[At.N_MARKS] = n_slots, n_couplings // 32 + 1 if is_wide.any() else 0
     return np.concatenate([*sections.values()], dtype=np.int32), weights
+
+
+def _transposed(first: Any, columns: Any, values: Any, n_columns: int) -> tuple[Any, Any, Any]:
+    """Turn compressed sparse rows into columns, with duplicates and zeros: their starts, rows and values."""
+    if len(columns) <= _FEW_COUPLINGS:
+        order = np.argsort(columns, kind="stable")
+        rows = np.repeat(np.arange(len(first) - 1), np.diff(first))
+        return np.searchsorted(columns[order], np.arange(n_columns + 1)), rows[order], values[order]
+    from scipy.sparse import csr_array
+
+    found = csr_array((values, columns, first), (len(first) - 1, n_columns)).tocsc()
+    return found.indptr, found.indices, found.data
 
 
 def _number_ports(

@@ -118,9 +118,11 @@ def compare(
     if not np.isfinite([objective * 1.0, *costs[assignment >= 0, cols]]).all():
         return "the assignment has a forbidden pair, or its objective is not a finite number"
 
-    (ours, scale), (best, _) = (exact_loss(costs, a, maximize, cost_limit) for a in (assignment, theirs))
+    ours, scale = exact_loss(costs, assignment, maximize, cost_limit)
+    best = ours if np.array_equal(assignment, theirs) else exact_loss(costs, theirs, maximize, cost_limit)[0]
     tolerance = 0 if isinstance(objective, int) else scale / 10**10
-    if abs(exact_loss(costs, assignment, False, None)[0] - Fraction(objective)) > tolerance:
+    total = (-ours if maximize else ours) + len(cols) * _exact_limit(cost_limit)
+    if abs(total - Fraction(objective)) > tolerance:
         return "the objective is not the sum of the matched costs"
     matched = costs[assignment >= 0, cols].astype(float)
     if len(cols) and (spread := Fraction((matched - matched.min()).sum())) < scale / 2**10:
