@@ -154,6 +154,11 @@ class Kernel(ABC):
     shares_device: ClassVar[bool] = False
     """Whether two batches may share a GPU. This must be false if the kernel measures or limits time."""
 
+    solve_imports: ClassVar[tuple[str, ...]] = ()
+    """Slow modules that `solve` imports on first use, on any back end. An idle process may import them."""
+    audit_imports: ClassVar[tuple[str, ...]] = ()
+    """The same for `recheck`, `reference` and `compare`. Importing one may start neither threads nor CUDA."""
+
     is_pointwise: ClassVar[bool] = False
     """Whether it is a plain function or a program: its points run one by one, and tell its outputs.
 

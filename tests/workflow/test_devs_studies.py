@@ -192,7 +192,7 @@ def test_a_larger_budget_takes_the_reference_simulator_to_runs_that_are_reproduc
 @pytest.mark.parametrize("threads", [1, 3])
 def test_the_cpu_s_engine_finds_each_damaged_run_of_a_batch(project, monkeypatch, threads):
     monkeypatch.setattr(project, "finish", partial(project.finish, threads))
-    monkeypatch.setattr("verisweep.engine.audit.samples._LEAST_SHARE_S", 1e-12)
+    monkeypatch.setattr("verisweep.engine.audit.samples._FORK_S", 1e-12)
     monkeypatch.setattr(Devs, "recompute_s", lambda _, points, *__: np.full(len(points["seed"]), 40.0))
     text = DEVS + "fixed: {model: queue, arrivals: 5, sample_interval: 2}\nverify_budget_s: 100\n"
     verdicts = as_from_gpu(project, text + RATES + "replicates: 20", 60, digest=np.arange(25))

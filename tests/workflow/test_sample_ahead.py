@@ -1,5 +1,6 @@
 """The sample that idle cores compute while a GPU solves. It may save time, and must change no verdict."""
 
+import time
 from contextlib import closing
 from dataclasses import replace
 
@@ -49,8 +50,14 @@ def stored_references(project):
 
 def compute_ahead_before_solving(project, monkeypatch, afterwards=lambda: None):
     def solve(solve=project.solve):
+        n_points = project.plan.header.n_points
+        expected = n_points, n_points if project.plan.header.origin.name == "devs" else 0
         with closing(ForkedProcess(Worker)) as worker:
-            worker.call("compute_ahead", project.folder, planned_task(project), 2)
+            worker.call("begin_sample", project.folder, planned_task(project).shard, 2)
+            deadline = time.monotonic() + 120
+            while tuple(map(len, stored_references(project))) != expected:
+                assert time.monotonic() < deadline
+                time.sleep(0.05)
         afterwards()
         solve()
 
@@ -126,6 +133,25 @@ def test_the_work_runs_beside_a_gpu_and_ends_with_its_shard(project, until):
             started = {*psutil.Process().children(recursive=True)} - before
         assert len(started) > 3
         until(lambda: not any(is_running(process.pid) for process in started), timeout_s=5)
+
+
+@pytest.mark.parametrize(("estimate_s", "is_awaited"), [(3.0, True), (0.1, False), (99.0, False)])
+def test_a_long_point_of_the_sample_is_not_begun_again(project, monkeypatch, estimate_s, is_awaited):
+    def reference(kernel, point, wanted, original=Devs.reference):
+        while not project.folder.manifest(task.shard).exists() or not is_awaited:
+            time.sleep(0.01)
+        time.sleep(0.3)
+        return original(kernel, point, wanted)
+
+    monkeypatch.setattr(Devs, "reference", reference)
+    monkeypatch.setattr(Devs, "recompute_s", lambda _, points, *__: np.full(len(points["seed"]), estimate_s))
+    project.generate("kernel: devs\nfixed: {model: queue, arrivals: 9}\nreplicates: 2")
+    task = planned_task(project)
+    with closing(ForkedProcess(Worker)) as worker:
+        worker.call("begin_sample", project.folder, task.shard, 2)
+        project.solve()
+        worker.call("end_sample")
+    assert len(stored_references(project)[0]) == (2 if is_awaited else 0)
 
 
 @pytest.mark.gpu

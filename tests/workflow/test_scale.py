@@ -115,7 +115,7 @@ def test_progress_is_in_points_with_the_time_left(project, monkeypatch, until):
 def test_a_sample_shared_among_processes_finds_the_same(project, monkeypatch):
     text = "kernel: toy\nverify_budget_s: 100\nsweep: [grid: {x: [1, 2, 3], fault: [none, lie, raise]}]"
     expected = project.undisturbed(text)
-    monkeypatch.setattr(samples, "_LEAST_SHARE_S", 1e-12)
+    monkeypatch.setattr(samples, "_FORK_S", 1e-12)
     monkeypatch.setattr(fork_map, "ForkedProcess", Mock(wraps=fork_map.ForkedProcess))
     project.generate(text)
     project.solve()

@@ -134,11 +134,11 @@ def test_a_kill_leaves_no_server_and_a_run_needs_none(project, until, victim):
 
 
 def test_a_built_in_kernel_s_jobs_run_in_the_servers(project, monkeypatch):
-    """Only the three servers, Snakemake and the job `generate` import HDF5."""
+    """Only the three servers and Snakemake import HDF5."""
     monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
     output = project.snakemake(LAP).stdout
     assert "3 ok, 3 proved" in output
-    assert sum(line.split("|")[-1].strip() == "h5py" for line in output.splitlines()) == 5
+    assert sum(line.split("|")[-1].strip() == "h5py" for line in output.splitlines()) == 4
 
 
 def test_an_event_after_an_unfinished_line():

@@ -83,15 +83,19 @@ def run(
     with _with_function_in_file(study) as in_file:
         given = plain_value(in_file) if isinstance(in_file, Mapping) else os.fspath(in_file)
         with processes.direct_run() as process:
-            loaded = process.call("load", given, settings)
+            loaded = process.call("load", given, settings, profile is None)
             for message in loaded.warnings:
                 warnings.warn(message, stacklevel=2)
             if profile is None:
                 process.send("run", bool(report))
-                preload(["xarray"])
+                preload(["xarray", "h5netcdf"])
                 process.receive()
+                if report:
+                    process.send("report")
                 found = open_results(loaded.folder.results)
                 failures = failure_warning(loaded.folder.results)
+                if report:
+                    process.receive()
         if profile is not None:
             run_snakemake(
                 loaded.path, loaded.text, loaded.folder, loaded.settings, os.fspath(profile), report

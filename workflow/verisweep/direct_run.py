@@ -18,6 +18,7 @@ from typing import Any
 from verikernels._parameters.nested_input import parse
 from verikernels._runtime import backends
 from verikernels.errors import BackendError, InputError, shown
+from verikernels.interface import Kernel
 from verisweep.engine.collect.gather import collect
 from verisweep.engine.evaluator import Evaluator
 from verisweep.engine.index import Index, Update
@@ -26,7 +27,7 @@ from verisweep.engine.planning import Options, finished_plan
 from verisweep.engine.workers.fork_map import fork_map
 from verisweep.engine.workers.fork_server import ServedProcess
 from verisweep.engine.workers.processes import notify_caller
-from verisweep.engine.workers.warming import load_report
+from verisweep.engine.workers.warming import SPARE_CORES, likely_backend, load_report
 from verisweep.engine.workers.worker_pool import WorkerPool
 from verisweep.snakemake.settings import Settings
 from verisweep.store.files import Folder
@@ -34,7 +35,7 @@ from verisweep.store.locking import lock_folder
 from verisweep.store.plans import Plan, clear_leftovers, put_in_force, write_plan
 from verisweep.study.from_python import study_from_dict
 from verisweep.study.kernel_origin import PICKLED
-from verisweep.study.load import Study, load_study
+from verisweep.study.load import OnKernel, Study, load_study
 
 _MOST_INDEXES = 4
 # Importing these starts no thread and no CUDA, so a fork server may do it for later calls.
@@ -69,7 +70,7 @@ class Legacy:
 
 
 class DirectRun:
-    """Each call is `load`, then `run` unless Snakemake does the work, and then `finish`."""
+    """Each call is `load`, then `run` and `report` unless Snakemake does the work, and then `finish`."""
 
     def __init__(self, workers_address: str) -> None:
         threads = int(os.environ.get("NUMBA_NUM_THREADS") or len(os.sched_getaffinity(0)))
@@ -77,12 +78,13 @@ class DirectRun:
         self._lock, self._inherited = ExitStack(), {*sys.modules}
         self.is_idle = False
 
-    def load(self, study: str | dict[str, Any], settings: dict[str, Any]) -> Loaded:
+    def load(self, study: str | dict[str, Any], settings: dict[str, Any], will_run: bool) -> Loaded:
         self.is_idle = False
+        self._pool.rest()
         self._settings = chosen = parse(Settings, settings)
         root, self._recompute = chosen.results_root("").absolute(), chosen.recompute_words("")
         with warnings.catch_warnings(record=True) as caught:
-            self._study = loaded = _load(study)
+            self._study = loaded = _load(study, self._expect if will_run else None)
         self._is_named = bool(chosen.name) and (isinstance(study, dict) or chosen.name != loaded.path.stem)
         if self._is_named:
             self._folder = Folder(root / chosen.name)
@@ -99,7 +101,12 @@ class DirectRun:
             self._study = replace(loaded, text=loaded.text.replace(f"{Path(study['kernel']).parent}/", "", 1))
         return Loaded(loaded.path, text, self._folder, given, [str(one.message) for one in caught])
 
-    def run(self, report: bool) -> None:
+    def _expect(self, kernel: Kernel) -> None:
+        """With cores to spare, the workers load their libraries while the study is being planned."""
+        if self._pool.threads >= SPARE_CORES and not kernel.runs_user_code:
+            self._pool.expect(kernel.name, likely_backend(self._settings.backend), with_sampler=True)
+
+    def run(self, will_report: bool) -> None:
         """The folder stays locked until `finish`, so that the caller opens this run's results."""
         study, folder, options = self._study, self._folder, self._options()
         self._lock.enter_context(lock_folder(folder, _say))
@@ -125,12 +132,14 @@ class DirectRun:
             notify_caller("begin", f"{folder.root.name} ({header.backend})", n_new)
             # This process mostly waits for its workers, so it can load what the report needs meanwhile.
             with ThreadPoolExecutor(1) as beside:
-                if report:
+                if will_report:
                     beside.submit(load_report)
                 evaluator.complete(plan)
             collect(folder, plan, study.kernel, self._pool.threads)
             evaluator.index.note(header.name)
-        if report and not folder.report.exists():
+
+    def report(self) -> None:
+        if not (folder := self._folder).report.exists():
             from verisweep.report import write_report
 
             write_report(folder.results, folder.report, partial(fork_map, self._pool.threads))
@@ -168,7 +177,6 @@ class DirectRun:
                 said.add(reason)
                 _say(f"{self._folder.root.name}: {reason}; computing its points again.")
 
-        self._pool.rest()
         self._pool.most_devices = len(backends.gpus()) if options.backend == "cuda" else 1
         return Evaluator(_index_of(self._folder), self._pool, explain, partial(notify_caller, "advance"))
 
@@ -186,9 +194,9 @@ def _index_of(folder: Folder) -> Index:
     return _indexes[folder]
 
 
-def _load(study: str | dict[str, Any]) -> Study:
+def _load(study: str | dict[str, Any], on_kernel: OnKernel | None) -> Study:
     if isinstance(study, dict):
-        return study_from_dict(study, Path.cwd())
+        return study_from_dict(study, Path.cwd(), on_kernel)
     # Unlike Path.is_file, this does not raise for a text that is too long to be a path.
     if not os.path.isfile(path := Path(study).expanduser()):  # noqa: PTH113
         remedy = f"paths start from {Path.cwd()}"
@@ -197,7 +205,7 @@ def _load(study: str | dict[str, Any]) -> Study:
         elif os.path.isdir(path):  # noqa: PTH112
             remedy = "name one study file in it"
         raise InputError(f"study = {shown(study)}: there is no such file; {remedy}")
-    return load_study(path)
+    return load_study(path, on_kernel)
 
 
 def _safe(modules: Iterable[str]) -> list[str]:

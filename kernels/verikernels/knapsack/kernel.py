@@ -41,6 +41,7 @@ class Knapsack(Kernel):
     parameters = Parameters
     read_by = ("file", "format")
     batch_by = ("file", "format", "family", "n_items", *SHARED_OPTIONS)
+    audit_imports = ("verikernels.knapsack.verify.cpu", "verikernels.knapsack.problem.families_cpu")
     unplotted = (
         *("exact_profit", "exact_weight", "exact_upper_bound", "profit_digits", "weight_digits"),
         *("lambda_numerator", "mu_numerator", "denominator", "best_walker"),

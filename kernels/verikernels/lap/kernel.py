@@ -45,6 +45,7 @@ class Assignment(Kernel):
     read_by = _SOURCE
     batch_by = (*_SOURCE, "family", "n_rows", "n_cols", "maximize", "cost_limit")
     unplotted = ("exact_objective", "duality_gap")
+    audit_imports = ("verikernels.lap.verify.generated", "verikernels.lap.verify.reference")
     outputs: ClassVar = {
         "objective": Output("Sum of the matched costs; infinite if infeasible", units="cost"),
         "exact_objective": Output(

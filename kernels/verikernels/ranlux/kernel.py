@@ -28,6 +28,7 @@ class Ranlux(Kernel):
     parameters = Parameters
     batch_by = SHARED
     unplotted = ("checksum",)
+    solve_imports = audit_imports = ("scipy.special",)
     outputs: ClassVar = {
         "checksum": Output("53 bits that depend on every number and its place", "int64"),
         "mean": Output("Mean of all the numbers"),
@@ -61,7 +62,7 @@ class Ranlux(Kernel):
             )
         return Estimate(
             cpu_s=5e-4 + 1e-8 * size * slow + 1e-6 * streams,
-            cuda_s=5e-4 + 1e-11 * size * slow + 1e-9 * streams + 1e-9 * kept,
+            cuda_s=1e-5 + 1e-11 * size * slow + 1e-9 * streams + 1e-9 * kept,
             recompute_s=2e-3 + 6e-7 * size + 4e-4 * streams,
             # Beside these, one chunk is in memory at a time.
             memory_bytes=2**13 + np.minimum(size + 400 * streams, 2**22) + kept,

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from verisweep.engine.workers.fork_server import ForkServer, new_address
-from verisweep.engine.workers.warming import load_back_end, load_report, preload
+from verisweep.engine.workers.warming import load_back_end, load_kernel_for, load_report, preload
 
 _JOB_MODULES = ["verisweep.snakemake.jobs", "verisweep.engine.evaluator", "verisweep.engine.collect.gather"]
 # The built-in kernels bring their own threads.
@@ -19,7 +19,7 @@ _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM
 
 def address_of(prefix: str, job: str, threads: int) -> str:
     """Numba reads its number of threads when it is imported, so each number needs a server of its own."""
-    job = "solve" if job == "search" else job
+    job = "solve" if job in ("generate", "search") else job
     return f"{prefix}-{job}-{threads}" if job in ("solve", "verify") else f"{prefix}-results"
 
 
@@ -32,15 +32,16 @@ class JobServers:
         """For the jobs that gather, report and conclude."""
         self._start("report", 1, load_report).prepare(preload, ["verisweep.store.results_text"])
 
-    def expect_solving(self, backend: str, threads: int) -> None:
-        """Start the server that the first `solve` job will probably need, before there is a plan."""
-        self._start("solve", threads, _load_for_forks, backend)
+    def expect(self, backend: str, solve_threads: int, verify_threads: int) -> None:
+        """Start the servers that the first jobs will probably need, before there is a plan."""
+        self._start("solve", solve_threads, _load_for_forks, backend)
+        self._start("verify", verify_threads, _load_for_forks, "cpu")
+        self.prepare_results()
 
     def prepare_kernel(self, job: str, kernel: str, backend: str, threads: int) -> None:
         """For the `solve` or `verify` jobs of a built-in kernel."""
-        server = self._start(job, threads, _load_for_forks, backend)
-        for each in (server, self._servers[address_of(self.prefix, "report", 1)]):
-            each.prepare(preload, [f"verikernels.{kernel}.kernel"])
+        self._start(job, threads, _load_for_forks, backend).prepare(load_kernel_for, job, kernel)
+        self._servers[address_of(self.prefix, "report", 1)].prepare(preload, [f"verikernels.{kernel}.kernel"])
 
     def _start(self, job: str, threads: int, first: Callable[..., None], *arguments: object) -> ForkServer:
         address = address_of(self.prefix, job, threads)

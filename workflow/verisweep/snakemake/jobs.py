@@ -9,7 +9,7 @@ import importlib
 import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -60,7 +60,8 @@ def search(plan: Path, threads: int, server: str = "") -> None:
     _say(plan, run_search(plan, threads, server))
 
 
-def generate(plan: Path) -> None:
+def generate(plan: Path, threads: int) -> None:
+    """`threads` only finds the server of the `solve` jobs, which has this job's imports."""
     from verisweep.store.files import Folder
     from verisweep.store.plans import clear_leftovers, put_in_force
 
@@ -68,11 +69,17 @@ def generate(plan: Path) -> None:
     clear_leftovers(Folder(plan.parents[1]))
 
 
-def solve(plan: Path, shard: str, threads: int) -> None:
+def solve(plan: Path, shard: str, threads: int, sample_server: str = "") -> None:
+    """`sample_server` is the job server of the shard's `verify` job, whose forks can begin on its sample."""
+    from verisweep.engine.workers.worker import Worker
     from verisweep.store.plans import read_task
 
     with _evaluator(plan, threads) as evaluator:
-        _say(plan, evaluator.solve(read_task(plan, shard)))
+        task = read_task(plan, shard)
+        if sample_server and evaluator.pool.computes_sample_of(task.header):
+            with suppress(ConnectionError):
+                evaluator.pool.sampler = ServedProcess(sample_server, Worker)
+        _say(plan, evaluator.solve(task))
 
 
 def verify(plan: Path, shard: str, threads: int) -> None:
@@ -134,8 +141,9 @@ def _parser() -> argparse.ArgumentParser:
         parsers[name].add_argument("--plan", type=_absolute, required=True)
     for name in ("solve", "verify"):
         parsers[name].add_argument("--shard", required=True)
-    for name in ("probe", "search", "solve", "verify", "gather", "report"):
+    for name in ("probe", "search", "generate", "solve", "verify", "gather", "report"):
         parsers[name].add_argument("--threads", type=int, default=1)
+    parsers["solve"].add_argument("--verify-threads", type=int, default=1)
     parsers["report"].add_argument("results", type=Path)
     parsers["conclude"].add_argument("--passed", type=Path, required=True)
     parsers["conclude"].add_argument("results", type=Path, nargs="+")
@@ -164,9 +172,10 @@ def main() -> None:
     arguments = vars(_parser().parse_args())
     if run_pid := arguments.pop("run_pid"):
         exit_with(run_pid)
-    prefix = arguments.pop("servers")
-    # A server is not ready yet when a plan is put in force.
-    if not prefix or arguments["job"] is generate or not _run_in_server(prefix, arguments):
+    prefix, verify_threads = arguments.pop("servers"), arguments.pop("verify_threads", None)
+    if prefix and verify_threads:
+        arguments["sample_server"] = address_of(prefix, "verify", verify_threads)
+    if not prefix or not _run_in_server(prefix, arguments):
         _run(**arguments)
     end_children()
     # Python's last search for garbage would take up to a tenth of a short job's time.

@@ -14,7 +14,6 @@ from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import cached_property, partial
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +25,7 @@ from verisweep.engine import planning
 from verisweep.engine.index import Index
 from verisweep.engine.ownership import claim, find_studies, refuse_braces
 from verisweep.engine.progress import show_progress, show_search, watch_progress
+from verisweep.engine.workers.warming import SPARE_CORES, likely_backend
 from verisweep.shipped import ENVIRONMENTS
 from verisweep.snakemake import events, search_jobs
 from verisweep.snakemake.internals import Invocation
@@ -39,7 +39,6 @@ from verisweep.study.load import Study, load_study
 _PACKAGE = Path(__file__).parents[1]
 CLUSTER_THREADS = {"cpu": 4, "cuda": 2}
 _MOST_VERIFY_CORES = 16
-_SPARE_CORES = 4
 
 
 class Session:
@@ -189,7 +188,7 @@ class Session:
         self._await(name, study, request := search_jobs.write_request(folder, study, options, None))
         # The servers then load while the search runs. Its answers may come to lie in several shards.
         self._start_servers(request)
-        if self._run.cores >= _SPARE_CORES and options.backend == "cuda":
+        if self._run.cores >= SPARE_CORES and options.backend == "cuda":
             sizes = dict.fromkeys(("one", "another"), *request.to_verify.values())
             self._start_servers(replace(request, to_verify=sizes))
         show_search(folder, lambda: name in self._plans, self._say)
@@ -254,11 +253,9 @@ class Session:
 
     def _expect_solving(self) -> None:
         """With cores to spare, guess the back end before it is known. A wrong guess only wastes a process."""
-        run, backend = self._run, self.settings.backend
-        if run.executes and run.is_local and not run.deploys_software and run.cores >= _SPARE_CORES:
-            if backend == "auto":
-                backend = "cuda" if find_spec("cupy") else "cpu"
-            self._servers.expect_solving(backend, self._solve_cores(backend, 1))
+        run, backend = self._run, likely_backend(self.settings.backend)
+        if run.executes and run.is_local and not run.deploys_software and run.cores >= SPARE_CORES:
+            self._servers.expect(backend, self._solve_cores(backend, 1), min(run.cores, _MOST_VERIFY_CORES))
 
     def solve_cores(self, header: PlanHeader) -> int:
         """The cores that a local `solve` job may use. Beside a GPU they prepare and check its batches."""

@@ -9,12 +9,12 @@ from verikernels._parameters.nested_input import parse
 from verikernels.errors import within
 from verikernels.parameters import Parameter, describe
 from verisweep.study.document.sections import Document
-from verisweep.study.load import Study, kernel_for, study_of
+from verisweep.study.load import OnKernel, Study, kernel_for, study_of
 from verisweep.study.python_values import plain_value
 from verisweep.study.tables.points import frame_points
 
 
-def study_from_dict(given: Mapping[str, Any], folder: Path) -> Study:
+def study_from_dict(given: Mapping[str, Any], folder: Path, on_kernel: OnKernel | None = None) -> Study:
     """Paths start from `folder`. The values are those of `plain_value`, so a `table` may be a DataFrame."""
     plain, blocks = {**given}, given.get("sweep")
     if isinstance(blocks, list) and any(map(_has_frame, blocks)):
@@ -23,7 +23,7 @@ def study_from_dict(given: Mapping[str, Any], folder: Path) -> Study:
             _as_zip(block["table"], parameters, f"sweep[{at}]") if _has_frame(block) else block
             for at, block in enumerate(blocks)
         ]
-    return study_of(parse(Document, plain), _text(plain), folder)
+    return study_of(parse(Document, plain), _text(plain), folder, on_kernel=on_kernel)
 
 
 def _has_frame(block: object) -> bool:

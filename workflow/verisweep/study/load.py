@@ -1,7 +1,7 @@
 """Loading a study: everything that can be wrong with one is found here, before any job."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -35,6 +35,8 @@ RESERVED = frozenset(
         "targets",
     }
 )
+OnKernel = Callable[[Kernel], None]
+"""Is called as soon as a study's kernel is known, before its points are made."""
 
 
 @dataclass(frozen=True)
@@ -76,10 +78,10 @@ class Study:
         return {name: column for name, column in self.given.columns.items() if name not in self.points}
 
 
-def load_study(path: Path) -> Study:
+def load_study(path: Path, on_kernel: OnKernel | None = None) -> Study:
     text = read_text(path)
     with within(path):
-        return study_of(read_document(text), text, path.parent, path)
+        return study_of(read_document(text), text, path.parent, path, on_kernel=on_kernel)
 
 
 def kernel_for(
@@ -94,10 +96,17 @@ def kernel_for(
 
 
 def study_of(
-    document: Document, text: str, folder: Path, path: Path | None = None, origin: Origin | None = None
+    document: Document,
+    text: str,
+    folder: Path,
+    path: Path | None = None,
+    origin: Origin | None = None,
+    on_kernel: OnKernel | None = None,
 ) -> Study:
     """Build the study. One that has no file gets a made-up path, named after its kernel."""
     origin, kernel, sources = kernel_for(document, folder, origin)
+    if on_kernel:
+        on_kernel(kernel)
     given, points = points_of(document, kernel, folder)
     own = {os.path.relpath(file, given.inputs.folder): file_sha256(file) for file in sources}
     inputs = replace(given.inputs, hashes={**given.inputs.hashes, **own})

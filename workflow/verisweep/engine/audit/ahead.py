@@ -6,34 +6,41 @@ with the stored shard, and computes those that are missing. So this work may be 
 
 import os
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 import numpy as np
 
 from verikernels.interface import Kernel, Reference
 from verikernels.parameters import Column, group_codes, point_at, rows_by_code, take
-from verisweep.engine.audit.samples import BATCH_POINTS, affordable, in_sample_order
+from verisweep.engine.audit.samples import BATCH_POINTS, LONG_POINT_S, affordable, in_sample_order
 from verisweep.engine.workers.fork_map import forks
+from verisweep.engine.workers.processes import ForkedProcess
 from verisweep.store.files import Folder
 from verisweep.store.plans import ShardTask
-from verisweep.store.references import ReferenceFile
+from verisweep.store.references import ReferenceFile, read_references
+from verisweep.store.shards import read_scalars
 
 _MOST_POINTS = 2**13
 _NICENESS = 10
+_MOST_WAIT_S, _POLL_S = 3.0, 0.02
 
 
-def compute_ahead(kernel: Kernel, folder: Folder, task: ShardTask, n_processes: int) -> None:
-    """Store references for the points that the audit may choose. This needs a process of its own."""
-    os.nice(_NICENESS)
+@contextmanager
+def computing_ahead(kernel: Kernel, folder: Folder, task: ShardTask, n_processes: int) -> Iterator[None]:
+    """Meanwhile, forks store references for the points that the audit may choose.
+
+    Leave this once the shard is stored. It then waits a little for long points that the audit needs.
+    """
     ahead = _Ahead(kernel, folder, task)
     shares = [("alone", k, n_processes) for k in range(min(n_processes, len(ahead.alone)))]
     if type(kernel).batch_references is not Kernel.batch_references:
-        shares += [("batched", k, n_processes // 2) for k in range(min(n_processes // 2, len(ahead.batched)))]
+        shares += [("batched", k, n_processes) for k in range(min(n_processes, len(ahead.batched)))]
     with forks(ahead, len(shares)) as children:
         for child, share in zip(children, shares, strict=True):
             child.send("compute", *share)
-        for child in children:
-            child.receive()
+        yield
+        ahead.await_long_points(children[: min(n_processes, len(ahead.alone))])
 
 
 class _Ahead:
@@ -43,7 +50,8 @@ class _Ahead:
         ids = task.places["point_id"]
         lowest = in_sample_order(ids, np.arange(len(ids)))[:_MOST_POINTS]
         self._ids, self._points = ids[lowest], task.header.inputs.locate(kernel, take(task.points, lowest))
-        costs, order = kernel.estimate(self._points, self._wanted).recompute_s, np.arange(len(lowest))
+        self._rows, self._estimate = task.places["row"][lowest], kernel.estimate(self._points, self._wanted)
+        costs, order = self._estimate.recompute_s, np.arange(len(lowest))
         self.alone: list[Column] = [*affordable(order, costs, self._budget_s)[:, None]]
         codes, small = (
             group_codes(kernel.batch_keys(self._points), len(order)),
@@ -57,6 +65,7 @@ class _Ahead:
 
     def compute(self, route: str, k: int, n_shares: int) -> None:
         """Take share k of a route's work, until that share of the budget is spent."""
+        os.nice(_NICENESS)
         deadline = None
         with ReferenceFile(self._folder, self._shard, route, k) as file:
             for rows in (self.alone if route == "alone" else self.batched)[k::n_shares]:
@@ -67,6 +76,20 @@ class _Ahead:
                 deadline = deadline or time.process_time() + self._budget_s / n_shares
                 if file.is_full or time.process_time() >= deadline:
                     return
+
+    def await_long_points(self, children: list[ForkedProcess]) -> None:
+        """Wait for those of the sample that `children` have in hand, which the audit would begin again."""
+        scalars = take(read_scalars(self._folder, self._shard), self._rows)
+        costs = self._kernel.recompute_s(self._points, scalars, self._estimate)
+        due = affordable(np.arange(len(costs)), costs, self._budget_s)
+        if not len(due) or costs[due].min() < LONG_POINT_S:
+            return
+        deadline = time.monotonic() + min(costs[due].max(), _MOST_WAIT_S)
+        while time.monotonic() < deadline and not all(child.answers_within(0) for child in children):
+            found, _ = read_references(self._folder, self._shard, self._ids[due])
+            if not 0 < len(due) - len(found.keys() - {-1}) <= len(children):
+                return
+            time.sleep(_POLL_S)
 
     def _references(self, route: str, rows: Column) -> list[Reference]:
         if route == "batched":

@@ -11,7 +11,7 @@ from verikernels.interface import Kernel
 from verikernels.parameters import Column, Points, distinct, take
 from verikernels.verdicts import Status, Verdict
 from verisweep.engine.audit.checks import IN_FULL, IN_PART, Audit, Due, Findings
-from verisweep.engine.audit.samples import BATCH_POINTS, Sample, affordable, in_sample_order
+from verisweep.engine.audit.samples import BATCH_POINTS, LONG_POINT_S, Sample, affordable, in_sample_order
 from verisweep.engine.audit.stored_answers import ShardAnswers
 from verisweep.engine.batching import LAUNCH_BYTES
 from verisweep.engine.workers.fork_map import forks
@@ -25,7 +25,7 @@ from verisweep.user_kernels.pointwise.answers import REWRITTEN
 from verisweep.user_kernels.repeating import batch_dependence, needs_batch_check
 
 _REPLAYS_A_SECOND, _SOLVED_ALONE = 2, 6
-_LONG_POINT_S, _LONG_SHARD_S = 0.2, 2.0
+_LONG_SHARD_S = 2.0
 _THREADS_A_READER, _MOST_READERS = 2, 6
 
 
@@ -163,8 +163,9 @@ class _ShardAudit:
         due += [(row, IN_PART) for row in parts.tolist() if not states["recomputed"][row]]
         batches: list[Due] = [*audit.batches(is_further, BATCH_POINTS)] if is_further.any() else []
         batches.sort(key=lambda rows: all(row in audit.batch_references for row in rows))
-        are_long = len(whole) > 0 and bool(costs[whole].min() >= _LONG_POINT_S)
-        return Sample(audit, due, budget_s, are_long), Sample(audit, batches, budget_s, must_compile=True)
+        are_long = len(whole) > 0 and bool(costs[whole].min() >= LONG_POINT_S)
+        n_long = len(due) - len(audit.references.keys() & whole.tolist()) if are_long else 0
+        return Sample(audit, due, budget_s, n_long), Sample(audit, batches, budget_s, must_compile=True)
 
     def _apply_findings(self) -> None:
         states, findings = self.states, self._audit.findings

@@ -1,5 +1,6 @@
 """Choosing a sample of points, and recomputing it on several cores."""
 
+import math
 import time
 from dataclasses import dataclass
 
@@ -12,7 +13,9 @@ from verisweep.study.identity import leading_bits
 
 # Small batches share out evenly among processes.
 BATCH_POINTS = 16
-_LEAST_SHARE_S = 0.5
+LONG_POINT_S = 0.2
+"""A point that is estimated to take this long is worth a process of its own."""
+_FORK_S = 0.02
 
 
 def in_sample_order(ids: Column, rows: Column) -> Column:
@@ -31,15 +34,17 @@ class Sample:
     audit: Audit
     due: list[Due]
     budget_s: float
-    are_long: bool = False
-    """Whether each point is estimated to be worth a process of its own."""
+    n_long: int = 0
+    """If all its points are long, the number that are still to compute. Those come first."""
     must_compile: bool = False
     """If so, the first one's time is not taken from the budget, or the sample would depend on a cache."""
 
     def recompute(self, n_processes: int) -> Findings:
         """Add to the audit's findings, and return them."""
         audit, due, left_s = self.audit, self.due, self.budget_s
-        if not self.are_long:
+        if self.n_long:
+            n_processes = min(n_processes, self.n_long)
+        else:
             # The first loads the code, which forks inherit. The second shows whether forks are worthwhile.
             started = time.process_time()
             audit.recompute_all(due[:1], left_s)
@@ -47,7 +52,11 @@ class Sample:
             left_s -= 0 if self.must_compile else loaded - started
             audit.recompute_all(due[1:2], left_s)
             each_s, due = time.process_time() - loaded, due[2:]
-            left_s, n_processes = left_s - each_s, min(n_processes, int(each_s * len(due) / _LEAST_SHARE_S))
+            # Forks start one after the other, so this number has the least sum of starting and working.
+            left_s, n_processes = (
+                left_s - each_s,
+                min(n_processes, int(math.sqrt(each_s * len(due) / _FORK_S))),
+            )
         if (n_processes := min(n_processes, len(due))) < 2:
             return audit.recompute_all(due, left_s)
         with forks(audit, n_processes) as children:

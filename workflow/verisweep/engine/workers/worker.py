@@ -3,7 +3,8 @@
 import os
 import platform
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -16,12 +17,12 @@ from verikernels._runtime import backends
 from verikernels.errors import BackendError, ContractError, InputError
 from verikernels.interface import Kernel, Outcome, Output
 from verikernels.parameters import Column, Points, count, group_codes, take
-from verisweep.engine.audit.ahead import compute_ahead
+from verisweep.engine.audit.ahead import computing_ahead
 from verisweep.engine.audit.of_shard import audit_shard
 from verisweep.engine.failures import describe_exception
 from verisweep.engine.workers.warming import load_back_end
-from verisweep.store.files import Folder
-from verisweep.store.plans import PlanHeader, ShardTask
+from verisweep.store.files import Folder, plan_of
+from verisweep.store.plans import PlanHeader, ShardTask, read_task
 from verisweep.store.usage import Usage
 from verisweep.user_kernels.file_events import absolute
 from verisweep.user_kernels.recording import Recorder
@@ -59,16 +60,18 @@ class Failure:
 class Worker:
     """It keeps its kernel loaded from one task to the next, until `rest` is called."""
 
-    def __init__(self, expected_backend: str = "") -> None:
-        """With a back end, it loads that at once, while its first task is still being prepared."""
+    def __init__(self, expected_backend: str = "", load: Callable[[], None] = lambda: None) -> None:
+        """With a back end, it loads that and calls `load`, while its first task is still being prepared."""
         if expected_backend:
             load_back_end(expected_backend)
         if expected_backend == "cuda":
             # This starts the driver, and takes no device.
             backends.gpu_obstacle()
+        load()
         self._loaded: tuple[object, Kernel] | None = None
         self._recorder: Recorder | None = None
         self._pool: PointPool | None = None
+        self._sample = ExitStack()
         self._inherited = {*sys.modules}
 
     def take(self, task: ShardTask) -> Survey:
@@ -103,8 +106,13 @@ class Worker:
         """Returns a line that says what was found."""
         return audit_shard(self._load(task.header), folder, task, n_processes)
 
-    def compute_ahead(self, folder: Folder, task: ShardTask, n_processes: int) -> None:
-        compute_ahead(self._load(task.header), folder, task, n_processes)
+    def begin_sample(self, folder: Folder, shard: str, n_processes: int) -> None:
+        """Compute the sample of a planned shard in the background, until `end_sample`."""
+        task = read_task(folder.plan(plan_of(shard)), shard)
+        self._sample.enter_context(computing_ahead(self._load(task.header), folder, task, n_processes))
+
+    def end_sample(self) -> None:
+        self._sample.close()
 
     def _load(self, header: PlanHeader) -> Kernel:
         key = header.origin, header.setup

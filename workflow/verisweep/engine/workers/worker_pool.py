@@ -1,13 +1,14 @@
 """The worker processes of a job or of a Python session. They stay warm from one shard to the next."""
 
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext, suppress
 from functools import partial
 from typing import Any
 
 from verisweep.engine.batching import LAUNCH_BYTES
 from verisweep.engine.workers.devices import turn_on_devices
 from verisweep.engine.workers.processes import DeathError, Process
+from verisweep.engine.workers.warming import load_kernel_for
 from verisweep.engine.workers.worker import Survey, Worker
 from verisweep.store.files import Folder
 from verisweep.store.plans import PlanHeader, ShardTask
@@ -31,6 +32,8 @@ class WorkerPool:
         """All that a user's code has used in the solvers."""
         self._spares: list[Process] = []
         self._auditor: Process | None = None
+        self.sampler: Process | None = None
+        """A worker that has the CPU's libraries loaded, for the next sample that is computed ahead."""
 
     @property
     def auditor(self) -> Process:
@@ -39,10 +42,24 @@ class WorkerPool:
 
     def start(self, header: PlanHeader) -> None:
         """Start a solver and the auditor now, so that they load their libraries side by side."""
+        if not header.cohort:
+            self.expect(header.origin.name, header.backend)
+            return
         # A user's kernel may need neither Numba nor CuPy.
-        solving, auditing = ("", "") if header.cohort else (header.backend, "cpu")
-        self._spares = self._spares or [self._process(partial(Worker, solving))]
-        self._auditor = self._auditor or self._process(partial(Worker, auditing))
+        self._spares = self._spares or [self._process(Worker)]
+        self._auditor = self._auditor or self._process(Worker)
+
+    def expect(self, kernel: str, backend: str, *, with_sampler: bool = False) -> None:
+        """Start the workers for a built-in kernel. If it then runs on another back end, they still serve."""
+        solver = partial(Worker, backend, partial(load_kernel_for, "solve", kernel))
+        auditor = partial(Worker, "cpu", partial(load_kernel_for, "verify", kernel))
+        self._spares = self._spares or [self._process(solver)]
+        self._auditor = self._auditor or self._process(auditor)
+        if with_sampler and self._has_idle_cores(backend):
+            self.sampler = self.sampler or self._process(auditor)
+
+    def _has_idle_cores(self, backend: str) -> bool:
+        return backend == "cuda" and self.threads > _CORES_BESIDE_A_GPU
 
     @contextmanager
     def working_on(self, task: ShardTask) -> Iterator[Survey]:
@@ -82,20 +99,25 @@ class WorkerPool:
         self._task = task
         return self._ask_solvers("take", task)[0]
 
+    def computes_sample_of(self, header: PlanHeader) -> bool:
+        """A user's code is left to the audit, so that it runs in no more processes than it must."""
+        return self._has_idle_cores(header.backend) and not header.cohort and header.verify_budget_s > 0
+
     @contextmanager
     def computing_sample(self, folder: Folder, task: ShardTask) -> Iterator[None]:
-        """Meanwhile, compute the task's sample on the cores that a GPU leaves idle.
-
-        A user's code is left to the audit, so that it runs in no more processes than it must.
-        """
-        header = task.header
-        has_idle_cores = header.backend == "cuda" and self.threads > _CORES_BESIDE_A_GPU
-        if not has_idle_cores or header.cohort or not header.verify_budget_s:
+        """Meanwhile, compute the task's sample on the cores that a GPU leaves idle."""
+        if not self.computes_sample_of(task.header):
             yield
             return
-        with closing(self._process(Worker)) as worker:
-            worker.send("compute_ahead", folder, task, self.threads)
+        worker, self.sampler = self.sampler or self._process(Worker), None
+        with closing(worker):
+            worker.send("begin_sample", folder, task.shard, self.threads)
             yield
+            # The audit computes whatever is missing, and reports any exception that it meets.
+            with suppress(Exception):
+                if worker.answers_within(0):
+                    worker.receive()
+                    worker.call("end_sample")
 
     def _shape(self, task: ShardTask) -> tuple[int, int]:
         """The solvers on each device, and the most devices. With two, host work overlaps device work."""
@@ -148,9 +170,9 @@ class WorkerPool:
 
     def close(self) -> None:
         self._close_solvers()
-        for worker in (*self._spares, *filter(None, [self._auditor])):
+        for worker in (*self._spares, *filter(None, [self._auditor, self.sampler])):
             worker.close()
-        self._spares, self._auditor, self.usage = [], None, Usage("")
+        self._spares, self._auditor, self.sampler, self.usage = [], None, None, Usage("")
 
     def _ask_solvers(self, method: str, *arguments: object) -> list[Any]:
         for solver in self.solvers:

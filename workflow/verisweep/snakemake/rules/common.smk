@@ -71,6 +71,15 @@ def usable_verify_threads(wildcards, output, threads):
     return max(threads, SESSION.verify_cores(header_of(wildcards))) if is_light else threads
 
 
+def local_solve_threads(wildcards, output):
+    """This and the next tell a job where another rule's server is."""
+    return SESSION.solve_cores(header_of(wildcards)) if RUN.is_local else 1
+
+
+def local_verify_threads(wildcards, output):
+    return SESSION.verify_cores(header_of(wildcards)) if RUN.is_local else 1
+
+
 def usable_local_threads(wildcards, output):
     """A cluster's login node is shared, so there it keeps to one core."""
     return RUN.cores if RUN.is_local else 1

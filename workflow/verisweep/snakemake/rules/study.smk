@@ -64,8 +64,9 @@ rule generate:
         str(ENVIRONMENTS / "cpu.yaml")
     params:
         job=local_command,
+        threads=local_solve_threads,
     shell:
-        "{params.job} generate --plan={output.plan:q} 2>&1 | tee -- {log:q}"
+        "{params.job} generate --plan={output.plan:q} --threads={params.threads} 2>&1 | tee -- {log:q}"
 
 
 rule solve:
@@ -89,9 +90,10 @@ rule solve:
     params:
         job=command,
         threads=usable_threads,
+        verify_threads=local_verify_threads,
     shell:
         "{params.job} solve --plan={input.plan:q} --shard={wildcards.plan}-{wildcards.index} "
-        "--threads={params.threads} 2>&1 | tee -- {log:q}"
+        "--threads={params.threads} --verify-threads={params.verify_threads} 2>&1 | tee -- {log:q}"
 
 
 rule verify:
