@@ -26,6 +26,7 @@ from benchmarks import (
     pipeline_from_python,
     pipeline_studies,
     ranlux,
+    rivals,
     searches,
     sizes,
     starting,
@@ -99,6 +100,8 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", metavar="PART", help=names)
     parser.add_argument("--seed", type=int, default=0, help="of the generated inputs")
     parser.add_argument("--page", type=Path, default=PAGE, help="a copy of the page, to write instead")
+    release = "a folder with the files of release 0.1.0, to time as the rival of the whole studies"
+    parser.add_argument("--release", type=Path, metavar="DIR", help=release)
     arguments, parts = parser.parse_args(), []
     for given in arguments.parts or PARTS:
         if not (named := [part for name, part in PARTS.items() if given in (name, name.split(".")[0])]):
@@ -106,6 +109,9 @@ def main() -> None:
         parts += named
     if arguments.seed < 0:
         parser.error("--seed must be at least 0")
+    if arguments.release and not (arguments.release / "Snakefile").is_file():
+        parser.error(f"--release: {arguments.release} has no Snakefile; fill it with git archive 12f37a3")
+    rivals.release_tree = arguments.release and arguments.release.resolve()
     try:
         for part in parts:
             page.place(arguments.page.read_text("utf-8"), part.name)

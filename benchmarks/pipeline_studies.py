@@ -2,10 +2,12 @@
 
 import os
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
-from benchmarks.parts import Row, Rows, Target, part, require, within
+from benchmarks import rivals
+from benchmarks.parts import Rival, Row, Rows, Target, part, require, within
 from benchmarks.pipeline import original
-from benchmarks.studies import Study, scratch_study
+from benchmarks.studies import ROOT, Study, scratch_study
 
 _LIFECYCLE = "kernel: lifecycle"
 _MOST_VARIANTS = 2**15
@@ -38,15 +40,33 @@ def study_of_each_kernel(n: int, seed: int) -> list[tuple[str, int, str]]:
     ]
 
 
-def warm_up(backend: str, texts: list[str]) -> None:
+def for_release(text: str) -> str:
+    """Release 0.1.0 has its choices on the grid, and no parameter to say so."""
+    return text.replace('"choice": "grid", ', "")
+
+
+def warm_up(backend: str, texts: list[str], with_release: bool = False) -> None:
     """Run small studies side by side, which leaves the compiled code of their solvers and checks."""
 
-    def run(text: str) -> None:
-        with scratch_study(backend) as study:
-            study.run(text)
+    def run(tree: Path, text: str) -> None:
+        with scratch_study(backend, tree) as study:
+            study.run(text, watches_memory=False)
 
+    runs = [(ROOT, text) for text in texts]
+    if with_release and rivals.release_tree:
+        runs += [(rivals.release_tree, for_release(text)) for text in texts]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as threads:
-        [*threads.map(run, texts)]
+        [*threads.map(run, *zip(*runs, strict=True))]
+
+
+def release_runs(backend: str, text: str, n: int, times: int = 1) -> list[Rival | None]:
+    """Release 0.1.0 on the same study, in one results folder, if `--release` names its files."""
+    if not rivals.release_tree:
+        return [None] * times
+    with scratch_study(backend, rivals.release_tree) as study:
+        runs = [study.run(for_release(text), watches_memory=False) for _ in range(times)]
+        tally(study, text, n)
+    return [Rival("0.1.0", run.elapsed_s) for run in runs]
 
 
 def small_studies(seed: int) -> list[str]:
@@ -66,28 +86,34 @@ def tally(study: Study, text: str, n: int) -> str:
 def studies_cpu(seed: int) -> Rows:
     """The whole `snakemake` command, from the study file to the report, once the kernel has been compiled.
     Each is timed once, and its `verify` jobs have their usual budget."""
-    warm_up("cpu", small_studies(seed))
+    warm_up("cpu", small_studies(seed), with_release=True)
     for work, n, text in study_of_each_kernel(2000, seed):
         with scratch_study("cpu") as study:
             run = study.run(text)
-            yield Row(work, run.elapsed_s, note=f"{tally(study, text, n)}; {run.memory}")
+            note = f"{tally(study, text, n)}; {run.memory}"
+        yield Row(work, run.elapsed_s, release_runs("cpu", text, n)[0], note=note)
 
 
 @part("cuda")
 def studies_gpu(seed: int) -> Rows:
     """The same on the GPU. `nvidia-smi` samples how busy it is, ten times a second. "From Python" is a new
-    process that calls `verisweep.run` on the same study, with an empty results folder."""
-    warm_up("cuda", [_LIFECYCLE, *small_studies(seed)])
+    process that calls `verisweep.run` on the same study, with an empty results folder. The one point is
+    each version's default model."""
+    warm_up("cuda", [_LIFECYCLE, *small_studies(seed)], with_release=True)
+    first, again = release_runs("cuda", _LIFECYCLE, 1, times=2)
     with scratch_study("cuda") as study:
-        for work, limit_s in (("one life-cycle point", 4), ("the same again, with nothing to do", 2)):
-            elapsed_s = study.run(_LIFECYCLE).elapsed_s
+        for work, limit_s, rival in (
+            ("one life-cycle point", 4, first),
+            ("the same again, with nothing to do", 2, again),
+        ):
+            elapsed_s = study.run(_LIFECYCLE, watches_memory=False).elapsed_s
             study.require_proved(1)
-            yield Row(work, elapsed_s, None, (within(limit_s, elapsed_s),))
+            yield Row(work, elapsed_s, rival, (within(limit_s, elapsed_s),))
     for work, n, text in study_of_each_kernel(100_000, seed):
         with scratch_study("cuda") as study:
-            run, share = study.run_watching_gpu(text)
-            note = f"{tally(study, text, n)}; busy for {share:.0%}; {run.memory}"
-            yield Row(work, run.elapsed_s, None, (within(6, run.elapsed_s),), note)
+            run, share = study.run_watching_gpu(text, watches_memory=False)
+            note = f"{tally(study, text, n)}; busy for {share:.0%}"
+        yield Row(work, run.elapsed_s, release_runs("cuda", text, n)[0], (within(6, run.elapsed_s),), note)
         with scratch_study("cuda") as study:
             elapsed_s = study.run_from_python(text)
             yield Row("the same from Python", elapsed_s, None, (within(4, elapsed_s),), tally(study, text, n))

@@ -1,5 +1,6 @@
 """Running a study through Snakemake, with a clock and an eye on memory."""
 
+import os
 import statistics
 import subprocess
 import sys
@@ -17,7 +18,7 @@ import psutil
 from benchmarks.parts import require
 from verikernels._runtime.backends import gpus
 
-SNAKEFILE = Path(__file__).resolve().parents[1] / "Snakefile"
+ROOT = Path(__file__).resolve().parents[1]
 
 
 @dataclass(frozen=True)
@@ -36,21 +37,26 @@ class Run:
 class Study:
     file: Path
     backend: str
+    tree: Path = ROOT
+    """The files of the version that runs it."""
 
     @property
     def results(self) -> Path:
         return self.file.parent / "results" / self.file.stem / "results.h5"
 
-    def run(self, text: str, *flags: str) -> Run:
+    def run(self, text: str, *flags: str, watches_memory: bool = True) -> Run:
+        """Reading the memory of many processes slows them, so a short run is timed better without."""
         self.file.write_text(text)
-        command = [sys.executable, "-m", "snakemake", "-s", str(SNAKEFILE), "--cores", "all", *flags]
-        command += ["--config", f"studies={self.file}", f"backend={self.backend}"]
+        command = [sys.executable, "-m", "snakemake", "-s", str(self.tree / "Snakefile"), "--cores", "all"]
+        command += [*flags, "--config", f"studies={self.file}", f"backend={self.backend}"]
         log, started, peak = self.file.with_suffix(".log"), time.perf_counter(), 0
+        paths = [str(self.tree / "workflow"), str(self.tree / "kernels"), os.environ.get("PYTHONPATH", "")]
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, paths))}
         with (
             log.open("w") as file,
-            psutil.Popen(command, cwd=log.parent, stdout=file, stderr=file) as process,
+            psutil.Popen(command, cwd=log.parent, env=environment, stdout=file, stderr=file) as process,
         ):
-            while process.poll() is None:
+            while watches_memory and process.poll() is None:
                 with suppress(psutil.NoSuchProcess):
                     peak = max(
                         peak, sum(p.memory_full_info().pss for p in (process, *process.children(True)))
@@ -69,14 +75,14 @@ class Study:
         subprocess.run([sys.executable, "-c", script], cwd=self.file.parent, check=True)
         return time.perf_counter() - started
 
-    def run_watching_gpu(self, text: str) -> tuple[Run, float]:
+    def run_watching_gpu(self, text: str, watches_memory: bool = True) -> tuple[Run, float]:
         """With the share of the run for which the first GPU was busy."""
         query = ["nvidia-smi", f"--id=GPU-{gpus()[0].uuid.split('@')[0]}", "--query-gpu=utilization.gpu"]
         query += ["--format=csv,noheader,nounits", "--loop-ms=100"]
         samples = self.file.with_name("busy")
         with samples.open("w") as file, subprocess.Popen(query, stdout=file) as watcher:
             try:
-                run = self.run(text)
+                run = self.run(text, watches_memory=watches_memory)
             finally:
                 watcher.terminate()
         return run, statistics.fmean(map(int, samples.read_text().split())) / 100
@@ -90,6 +96,6 @@ class Study:
 
 
 @contextmanager
-def scratch_study(backend: str) -> Iterator[Study]:
+def scratch_study(backend: str, tree: Path = ROOT) -> Iterator[Study]:
     with tempfile.TemporaryDirectory() as folder:
-        yield Study(Path(folder, "study.yaml"), backend)
+        yield Study(Path(folder, "study.yaml"), backend, tree)
