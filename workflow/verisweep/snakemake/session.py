@@ -188,7 +188,7 @@ class Session:
         self._await(name, study, request := search_jobs.write_request(folder, study, options, None))
         # The servers then load while the search runs. Its answers may come to lie in several shards.
         self._start_servers(request)
-        if self._run.cores >= SPARE_CORES and options.backend == "cuda":
+        if self._run.is_local and self._run.cores >= SPARE_CORES and options.backend == "cuda":
             sizes = dict.fromkeys(("one", "another"), *request.to_verify.values())
             self._start_servers(replace(request, to_verify=sizes))
         show_search(folder, lambda: name in self._plans, self._say)
