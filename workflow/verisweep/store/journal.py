@@ -27,6 +27,7 @@ from verisweep.store.usage import Usage, read_usage, write_usage
 from verisweep.study.identity import find
 
 _USAGE = "usage.json"
+_STATES = np.dtype([("id", "S32"), ("status", "i1"), ("verdict", "i1")])
 _EVERY_S = 2.0
 _MOST_HELD_BYTES = 2**27
 _UNREADABLE = (OSError, BadZipFile, KeyError, ValueError, EOFError, NotImplementedError, RuntimeError)
@@ -101,25 +102,27 @@ class Journal:
     def flush(self) -> None:
         if not self._held:
             return
+        # Each array has a fixed cost, which is much of a search's round. So all text goes into one.
         arrays: dict[str, Any] = {}
+        batches = []
         for k, (rows, outcome) in enumerate(self._held):
-            arrays |= {
-                f"{k}/ids": self._ids[rows].view("S32"),
-                f"{k}/states": [outcome.status, outcome.verdict],
-            }
-            arrays[f"{k}/messages"] = json.dumps(
-                [(int(row), text) for row, text in outcome.messages.items()]
-            ).encode()
-            arrays[f"{k}/names"] = np.array([*outcome.outputs], str)
+            arrays[f"{k}/states"] = states = np.empty(len(outcome.status), _STATES)
+            states["id"], states["status"], states["verdict"] = (
+                self._ids[rows],
+                outcome.status,
+                outcome.verdict,
+            )
             arrays |= {f"{k}/outputs/{name}": array for name, array in outcome.outputs.items()}
             arrays |= {f"{k}/lengths/{name}": array for name, array in outcome.lengths.items()}
+            messages = [(int(row), text) for row, text in outcome.messages.items()]
+            batches.append({"names": [*outcome.outputs], "messages": messages})
         start, stop = self._n_earlier + self._held[0][0].start, self._n_earlier + self._held[-1][0].stop
         path = self._folder.journals / self._shard / f"{start}-{stop}.npz"
         if self._usage.cohort and self._usage != self._written_usage:
             write_usage(path.with_name(_USAGE), self._usage)
             self._written_usage = copy.deepcopy(self._usage)
         with replacing(path, sync=False) as temporary, temporary.open("wb") as file:
-            np.savez(file, n_batches=len(self._held), wanted=np.array(self._wanted, str), **arrays)
+            np.savez(file, header=json.dumps({"wanted": self._wanted, "batches": batches}).encode(), **arrays)
         self._held, self._held_bytes, self._written = [], 0, time.monotonic()
 
     def discard(self) -> None:
@@ -174,9 +177,11 @@ class Journal:
         batches = []
         for piece in (piece for directory in self._directories for piece in _pieces(directory)):
             with suppress(*_UNREADABLE), np.load(piece) as arrays:
-                for k in range(arrays["n_batches"] if {*arrays["wanted"]} >= {*self._wanted} else 0):
-                    rows = np.flatnonzero(arrays[f"{k}/states"][0] != Status.ERROR)
-                    batches.append(_Batch(piece, k, rows, arrays[f"{k}/ids"][rows]))
+                header = json.loads(arrays["header"].item())
+                for k in range(len(header["batches"]) if {*header["wanted"]} >= {*self._wanted} else 0):
+                    states = arrays[f"{k}/states"]
+                    rows = np.flatnonzero(states["status"] != Status.ERROR)
+                    batches.append(_Batch(piece, k, rows, states["id"][rows]))
         return batches
 
     @cached_property
@@ -195,13 +200,13 @@ class Journal:
     def _load(self, piece: Path, k: int) -> Outcome | None:
         try:
             with np.load(piece) as arrays:
-                status, verdict = arrays[f"{k}/states"]
-                names = self._wanted or arrays[f"{k}/names"].tolist()
+                states, batch = arrays[f"{k}/states"], json.loads(arrays["header"].item())["batches"][k]
+                names = self._wanted or batch["names"]
                 return Outcome(
                     {name: arrays[f"{k}/outputs/{name}"] for name in names},
-                    status,
-                    verdict,
-                    dict(json.loads(arrays[f"{k}/messages"].item())),
+                    states["status"].copy(),
+                    states["verdict"].copy(),
+                    dict(batch["messages"]),
                     {name: arrays[key] for name in names if (key := f"{k}/lengths/{name}") in arrays},
                 )
         except _UNREADABLE:

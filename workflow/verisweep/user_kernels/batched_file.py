@@ -55,6 +55,8 @@ class _OwnKernel(Kernel):
             if unknown := [name for name in batch_by if name not in known]:
                 raise InputError(f"BATCH_BY has {shown(unknown[0])}; {nearest(unknown[0], known)}")
         self._verdict = Verdict[verdict.upper()]
+        self.has_constant_costs = not any(callable(getattr(module, key, 0)) for key in ("SECONDS", "BYTES"))
+        """If so, `estimate` runs no code of the user's."""
         vars(self).update(name=name, parameters=parameters, outputs=outputs, batch_by=batch_by)
         vars(self).update(has_cuda=self._takes_xp, identity="own")
         vars(self).update(summary=(module.__doc__ or "").strip().partition("\n")[0])

@@ -30,6 +30,7 @@ def confined(kernel: Kernel, scope: Scope) -> Kernel:
     copied = copy.copy(kernel)
     for name in _METHODS if kernel.runs_user_code else _LOADING_METHODS:
         method = getattr(kernel, name)
-        if name not in _PLAIN_METHODS or getattr(method, "__func__", None) is not getattr(Kernel, name):
+        is_plain = name in _PLAIN_METHODS and getattr(method, "__func__", None) is getattr(Kernel, name)
+        if not (is_plain or (name == "estimate" and getattr(kernel, "has_constant_costs", False))):
             setattr(copied, name, in_scope(method))
     return copied
