@@ -1,6 +1,7 @@
 """Every CUDA variant compiles, with no GPU."""
 
 import importlib
+import math
 import pkgutil
 import shutil
 import subprocess
@@ -9,9 +10,12 @@ from collections import defaultdict
 from itertools import groupby
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import verikernels
+from verikernels._compiler.point_functions.launch import cuda_function
+from verikernels._compiler.point_functions.program import translate_function
 from verikernels._runtime.cuda_functions import OPTIONS, CudaFunction, as_cpp, read_source
 
 VARIANTS = defaultdict(list)
@@ -19,6 +23,17 @@ for module in pkgutil.walk_packages(verikernels.__path__, "verikernels."):
     for function in getattr(importlib.import_module(module.name), "FUNCTIONS", ()):
         if isinstance(function, CudaFunction):
             VARIANTS[function.source, function.generated].append(function.name)
+
+
+def of_every_kind(n, x, rng):
+    """Small and large arrays, routines and the clock."""
+    small, large = np.zeros(3), rng.gamma(x, size=n)
+    small[n] = math.erf(x) + math.gamma(x) + math.atan2(x, 2) + math.tanh(x) ** x + math.fmod(x, 3)
+    return small.sum() + rng.binomial(n, 0.3) + rng.poisson(x) + rng.integers(n), np.cos(large).max()
+
+
+POINTS = cuda_function(translate_function(of_every_kind, {"n": int, "x": float}, 1.0, 10).cpp)
+VARIANTS[POINTS.source, POINTS.generated].append(POINTS.name)
 
 
 def test_every_source_is_launched():

@@ -10,6 +10,8 @@ import pytest
 
 import verikernels
 from verikernels import Verdict, devs, knapsack, lap, lifecycle, ranlux
+from verikernels._compiler.point_functions import launch
+from verikernels._compiler.point_functions.program import translate_function
 from verikernels._runtime.backends import namespace, to_host
 from verikernels._runtime.cuda_functions import CudaFunction
 
@@ -77,7 +79,29 @@ def simulations(backend):
         yield devs.solve(devs.build("sir", size=size), 3, trace=True, sample_interval=1, backend=backend)
 
 
+def histogram(n, rng):
+    counts, pair = np.zeros((n, 3)), np.zeros(2)
+    for draw in rng.integers(n + 1, size=n):
+        counts[draw, draw % 3] += TABLE[draw]
+        pair[draw % 2] += 1
+    return {"counts": counts[: n // 2], "pair": pair}
+
+
+def compiled_functions(backend):
+    """Some points index past their arrays, and must be stopped."""
+    program, sizes = translate_function(histogram, {"n": int}, 10.0, 1), np.arange(300)
+    for n_threads in (2**19, 70):
+        with patch.object(launch, "_THREADS_IN_FLIGHT", n_threads):
+            found = launch.run(program, {"n": sizes, "rng": sizes}, np.zeros(1, int), len(sizes), backend)
+        is_ok = to_host(found.codes) == 0
+        assert 50 < is_ok.sum() < 200
+        assert np.array_equal(to_host(found.outputs["pair"]).sum(1)[is_ok], sizes[is_ok])
+    return ()
+
+
+TABLE = np.arange(290.0)
 WORK = {
+    "_compiler": compiled_functions,
     "lifecycle": life_cycles,
     "lap": assignments,
     "ranlux": random_numbers,

@@ -191,6 +191,18 @@ def _ldexp(code: Code, value: Value, exponent: Value) -> Scalar:
     return result
 
 
+def _copysign(code: Code, x: Value, y: Value) -> Scalar:
+    return Scalar(f"copysign({_to_float(code, x).text}, {_to_float(code, y).text})", float)
+
+
+def _fmod(code: Code, x: Value, y: Value) -> Scalar:
+    a, b, inf = _to_float(code, x).text, _to_float(code, y).text, scalar(value_of(math.inf)).text
+    code.fail_if(
+        f"{b} == 0 or magnitude({a}) == {inf}", "fmod needs a finite number, and a divisor other than 0"
+    )
+    return Scalar(f"fmod({a}, {b})", float)
+
+
 def _divmod(code: Code, a: Value, b: Value) -> Bundle:
     return Bundle(tuple, (binary(code, ast.FloorDiv(), a, b), binary(code, ast.Mod(), a, b)))
 
@@ -204,8 +216,10 @@ FUNCTIONS: dict[Any, Callable[..., Value]] = {
     min: partial(_extreme, "<"),
     round: partial(_rounded, "rint"),
     math.ceil: partial(_rounded, "ceil"),
+    math.copysign: _copysign,
     math.fabs: lambda code, value: _absolute(code, _to_float(code, value)),
     math.floor: partial(_rounded, "floor"),
+    math.fmod: _fmod,
     math.frexp: _frexp,
     math.isfinite: partial(_test, "(magnitude({x}) < {inf})"),
     math.isinf: partial(_test, "(magnitude({x}) == {inf})"),

@@ -6,6 +6,7 @@ primitives.cuh. Only statements and blocks are written separately for the two la
 
 import math
 import operator
+import re
 import struct
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -18,8 +19,9 @@ import numpy as np
 
 from verikernels._compiler.value_types import LARGEST_INT, SCALARS, Record, Shape, shape_text
 
-_INT64_MARK = "\0"
+INT64_MARK = "\0"
 """Marks the end of an integer literal. It becomes LL in C++, and is removed in Python."""
+VARIABLE = re.compile(r"\bv\d+\b")
 _TYPES = {bool: "bool", int: "int64", float: "float64"}
 _TUPLE_METHODS = [
     f"__{name}__" for name in ("eq", "ne", "lt", "le", "gt", "ge", "len", "iter", "getitem", "contains")
@@ -81,6 +83,15 @@ class Static:
 
 
 Value = Scalar | Bundle | Static
+
+
+class Described:
+    """An object of the translator's own that stands for one of the user's."""
+
+    @property
+    def description(self) -> str:
+        """What messages call it, as in "an array"."""
+        raise NotImplementedError
 
 
 class Where(NamedTuple):
@@ -149,7 +160,7 @@ def value_of(thing: Any) -> Value:
     if isinstance(thing, int | np.int64):
         if abs(int(thing)) > LARGEST_INT:
             raise Refusal(f"{thing} exceeds 2**53, the largest integer; use a float")
-        return Scalar(f"({int(thing)}{_INT64_MARK})", int, int(thing))
+        return Scalar(f"({int(thing)}{INT64_MARK})", int, int(thing))
     if isinstance(thing, float):
         bits = struct.unpack("q", struct.pack("d", thing))[0]
         return Scalar(
@@ -167,8 +178,11 @@ def static_object(value: Value) -> Any:
 
 def described(value: Value) -> str:
     if isinstance(value, Static):
-        return "None" if value.thing is None else f"a {type(value.thing).__name__}"
-    return shape_text(shape_held(value))
+        kind = "None" if value.thing is None else f"a {type(value.thing).__name__}"
+        return value.thing.description if isinstance(value.thing, Described) else kind
+    if isinstance(value, Bundle) and value.cls is tuple:
+        return f"({', '.join(map(described, value.items))})"
+    return value.cls.__name__ if isinstance(value, Bundle) else value.kind.__name__
 
 
 def scalar(value: Value) -> Scalar:
@@ -253,6 +267,10 @@ class Code:
         self._variables: dict[str, type] = {}
         self._open: list[str] = []
 
+    def constant(self, thing: Any) -> Value:
+        """The value of an object that the function reads from outside, such as a global or a default."""
+        return value_of(thing)
+
     def require_no_print(self) -> None:
         """Refuse a side effect inside `print`. An extension calls this before it writes any."""
         if self.is_in_print:
@@ -331,7 +349,22 @@ class Code:
     def cpp(self) -> str:
         declared = [f"  {_TYPES[kind]} {name}{{}};" for name, kind in self._variables.items()]
         lines = ["  " * (depth - 1 if text == "}" else depth) + text for depth, text, _ in self._lines]
-        return "\n".join(declared + lines).replace(_INT64_MARK, "LL")
+        return "\n".join(declared + lines).replace(INT64_MARK, "LL")
 
     def python(self) -> str:
-        return "\n".join("    " * depth + text for depth, _, text in self._lines).replace(_INT64_MARK, "")
+        first = [(1, "", f"{name} = {self._variables[name]()}") for name in self._used_outside()]
+        lines = ("    " * depth + text for depth, _, text in (*first, *self._lines))
+        return "\n".join(lines).replace(INT64_MARK, "")
+
+    def _used_outside(self) -> list[str]:
+        """The variables that outlive the block of their first use. Numba needs a first value for those."""
+        opened, homes, found = [0], dict[str, int](), dict[str, None]()
+        for at, (_, cpp, python) in enumerate(self._lines, 1):
+            for name in VARIABLE.findall(python):
+                if homes.setdefault(name, opened[-1]) not in opened:
+                    found[name] = None
+            if cpp == "}":
+                opened.pop()
+            elif cpp.endswith("{"):
+                opened.append(at)
+        return [*found]

@@ -134,7 +134,10 @@ class Expressions(ABC):
             return self.frame.store(name, self.value(node.orelse))
 
     def on_Subscript(self, node: ast.Subscript) -> Value:
-        holder, index = self.value(node.value), self.value(node.slice)
+        return self.subscript(self.value(node.value), self.value(node.slice), label(node))
+
+    def subscript(self, holder: Value, index: Value, name: str) -> Value:
+        """`name` is for a variable that may hold the item."""
         if self.extension.is_indexable(thing := static_object(holder)):
             return self.extension.item(thing, index)
         if not isinstance(holder, Bundle) or not (n := len(holder.items)):
@@ -143,9 +146,7 @@ class Expressions(ABC):
         if at.constant in range(-n, n):
             return holder.items[at.constant]
         self.code.fail_if(f"{at.text} < -{n} or {at.text} >= {n}", "an index is outside its tuple")
-        return self.chosen(
-            holder, self.code.variable(int, f"{at.text} + {n} * int64({at.text} < 0)"), label(node)
-        )
+        return self.chosen(holder, self.code.variable(int, f"{at.text} + {n} * int64({at.text} < 0)"), name)
 
     def chosen(self, holder: Bundle, at: Scalar, name: str) -> Value:
         """Select a tuple's item by an index that is known only at run time."""
@@ -162,7 +163,7 @@ class Expressions(ABC):
         if found := self.extension.attribute(self, thing, name):
             return found
         if isinstance(thing, ModuleType | type) and hasattr(thing, name):
-            return value_of(self.code.lookups.attribute(thing, name))
+            return self.code.constant(self.code.lookups.attribute(thing, name))
         raise Refusal(
             f"{ast.unparse(node.value)} is {described(holder)}, with no attribute {name} in the subset"
         )
@@ -176,7 +177,7 @@ class Expressions(ABC):
             return self.test(lone)
         if thing is float and isinstance(lone, ast.Constant) and lone.value in ("inf", "-inf", "nan"):
             return value_of(float(str(lone.value)))
-        call = self._callable(thing, title)
+        call = self.function_for(thing, title)
         arguments = [self.value(argument) for argument in node.args]
         keywords = {keyword.arg or "**": self.value(keyword.value) for keyword in node.keywords}
         try:
@@ -185,7 +186,7 @@ class Expressions(ABC):
             raise Refusal(f"{title} does not take these arguments in the subset: {error}") from None
         return call(*arguments, **keywords) or Static(None)
 
-    def _callable(self, thing: Any, title: str) -> Callable[..., Value | None]:
+    def function_for(self, thing: Any, title: str) -> Callable[..., Value | None]:
         if isinstance(thing, Method):
             return thing.call
         if is_record_class(thing):

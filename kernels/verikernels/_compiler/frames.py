@@ -3,6 +3,7 @@
 import ast
 import builtins
 import inspect
+from collections import Counter
 from dataclasses import dataclass, field
 from functools import lru_cache
 from types import CodeType, FunctionType
@@ -18,7 +19,6 @@ from verikernels._compiler.code import (
     described,
     scalars,
     shape_held,
-    value_of,
     widened,
     widest,
 )
@@ -65,6 +65,10 @@ class Frame:
     returned: str = ""
     """The flag that an early `return` sets, so that the loops around it end too."""
     n_returns: int = 0
+    path: tuple[Any, ...] = ()
+    """Tells this call from all others, and is the same in each pass."""
+    n_calls: Counter[CodeType] = field(default_factory=Counter)
+    """How often it has called each function so far."""
 
     def load(self, name: str) -> Value:
         own = self.function.__code__
@@ -76,11 +80,11 @@ class Frame:
             return self.variables[name]
         cells = dict(zip(own.co_freevars, self.function.__closure__ or (), strict=True))
         if name in cells:
-            return value_of(self.code.lookups.attribute(cells[name], "cell_contents"))
+            return self.code.constant(self.code.lookups.attribute(cells[name], "cell_contents"))
         scopes = self.function.__globals__, vars(builtins)
         if not any(name in scope for scope in scopes):
             raise Refusal(f"the name {name} is not defined")
-        return value_of(self.code.lookups.first_in(scopes, name))
+        return self.code.constant(self.code.lookups.first_in(scopes, name))
 
     def reads(self, name: str) -> bool:
         own = self.function.__code__
@@ -92,12 +96,7 @@ class Frame:
             self.variables[name] = value if isinstance(value, Static) else self._declare(name, value)
         held = self.variables[name]
         if _outline(held) != _outline(value):
-            title = name if name.isidentifier() and name != "return" else "the result"
-            if described(held) == described(value):
-                raise Refusal(f"{title} must always refer to the same {described(held).removeprefix('a ')}")
-            raise Refusal(
-                f"{title} is {described(held)} elsewhere, and {described(value)} here; keep to one type"
-            )
+            raise mismatch(name, held, value)
         if not isinstance(held, Static):
             for at, (target, part) in enumerate(zip(scalars(held), scalars(value), strict=True)):
                 self.kinds[name, at] = widest(self.kinds[name, at], part.kind)
@@ -110,6 +109,19 @@ class Frame:
         shape = shape_held(value)
         kinds = (self.kinds.setdefault((name, at), leaf[1]) for at, leaf in enumerate(leaves(shape)))
         return bundled(shape, map(self.code.variable, kinds))
+
+
+def title_of(name: str) -> str:
+    """What a message calls a variable."""
+    return name if name.isidentifier() and name != "return" else "the result"
+
+
+def mismatch(name: str, held: Value, value: Value) -> Refusal:
+    if described(held) == described(value):
+        return Refusal(f"{title_of(name)} must always refer to the same {described(held).removeprefix('a ')}")
+    return Refusal(
+        f"{title_of(name)} is {described(held)} elsewhere, and {described(value)} here; keep to one type"
+    )
 
 
 def _outline(value: Value) -> Any:

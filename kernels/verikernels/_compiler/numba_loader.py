@@ -12,16 +12,15 @@ from verikernels._runtime.user_files import cache_folder
 
 
 @cache
-def compiled(function: str, primitives: str = "") -> Any:
+def compiled(function: str, primitives: str, callees: str = "") -> Any:
     """Compile the source of a function called `act` to a C callback, which has an `address`.
 
-    `primitives` names a kernel's module with further names that the code uses, and its own `SIGNATURE`.
+    `primitives` names a module with further names that the code uses, and its `SIGNATURE`. `callees` is the
+    source of the functions that it calls.
     """
-    imports = ["from verikernels._compiler.primitives import *"]
-    if primitives:
-        imports.append(f"from {primitives} import *")
+    imports = ["from verikernels._compiler.primitives import *", f"from {primitives} import *"]
     imports.append("from verikernels._runtime.jitting import callback")
-    source = "\n".join([*imports, "", '@callback(SIGNATURE, error_model="numpy")', function])
+    source = "\n".join([*imports, callees, '@callback(SIGNATURE, error_model="numpy")', function])
     name = f"verikernels_generated_{hashlib.sha256(source.encode()).hexdigest()[:32]}"
     path = cache_folder() / f"{name}.py"
     if not path.exists():

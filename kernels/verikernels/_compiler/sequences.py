@@ -28,14 +28,18 @@ MOST_ITERATIONS = 2**22
 
 
 class Sequences(Expressions):
+    adds_floats = False
+    """Whether `sum` takes floats. The interpreter must then add them plainly, as Python 3.12 does not."""
+
     def __init__(self, code: Code, extension: Extension) -> None:
         super().__init__(code, extension)
-        self._iterations = self.code.integer("0")
+        self.iterations = self.code.integer("0")
 
-    def count_iteration(self) -> None:
-        self.code.set(self._iterations, f"{self._iterations} + 1")
+    def count_iteration(self, trips: str = "") -> None:
+        """Begin a loop's body. `trips` is about how often it runs, if that is known as the loop starts."""
+        self.code.set(self.iterations, f"{self.iterations} + 1")
         reason = f"loops run over {MOST_ITERATIONS:,} iterations in one {self.extension.unit_of_work}"
-        self.code.fail_if(f"{self._iterations} > {MOST_ITERATIONS}", reason)
+        self.code.fail_if(f"{self.iterations} > {MOST_ITERATIONS}", reason)
 
     def sequence(self, node: ast.expr) -> Value | Each:
         """Translate an iterable. Lists, generators and `enumerate` are allowed only here."""
@@ -86,13 +90,13 @@ class Sequences(Expressions):
                 return arithmetic.compare(operation, before, left)
             if other is not node.comparators[-1]:
                 raise Refusal("`in` must come last in a chain of comparisons; add parentheses")
-            found = self._contains(left, other)
+            found = self.contains(left, other)
             return found if isinstance(operation, ast.In) else Scalar(f"(not {found.text})", bool)
 
         pairs = zip(node.ops, node.comparators, strict=True)
         return self.chain(True, [partial(link, *pair) for pair in pairs])
 
-    def _contains(self, wanted: Value, node: ast.expr) -> Scalar:
+    def contains(self, wanted: Value, node: ast.expr) -> Scalar:
         sequence = self.sequence(ast.List(node.elts) if isinstance(node, ast.Set) else node)
         equals = partial(arithmetic.compare, ast.Eq(), wanted)
         if isinstance(sequence, Bundle):
@@ -111,7 +115,7 @@ class Sequences(Expressions):
         items, start = self._arguments(node, "start")
         total = self.frame.store(label(node), start or value_of(0))
         with items as item:
-            if float in (scalar(item).kind, scalar(total).kind):
+            if float in (scalar(item).kind, scalar(total).kind) and not self.adds_floats:
                 raise Refusal("a sum of floats differs between versions of Python; add them in a for loop")
             return self.frame.store(label(node), arithmetic.binary(self.code, ast.Add(), total, item))
 
@@ -142,7 +146,7 @@ class Sequences(Expressions):
     def _generated(self, node: ast.GeneratorExp, items: Each) -> Iterator[Value]:
         frame, (clause,) = self.frame, node.generators
         with items as item:
-            outer, frame.generated = frame.generated, frame.generated | _names(clause.target, item)
+            outer, frame.generated = frame.generated, frame.generated | generated_names(clause.target, item)
             for condition in clause.ifs:
                 self.code.emit_if(f"not {self.test(condition).text}", "continue")
             value, frame.generated = self.code.copy(self.value(node.elt)), outer
@@ -162,18 +166,12 @@ class Sequences(Expressions):
 
     @contextmanager
     def _each_number(self, arguments: tuple[Value, ...]) -> Iterator[Scalar]:
-        if not 1 <= len(arguments) <= 3:
-            raise Refusal("range takes one to three numbers")
-        if len(arguments) == 1:
-            arguments = (value_of(0), *arguments)
-        ends = (*arguments, value_of(1))[:3]
-        start, stop, step = (arithmetic.as_integer(end, "each argument of range").text for end in ends)
-        self.code.fail_if(f"{step} == 0", "a range's step is 0")
+        start, stop, step = range_ends(self.code, arguments)
         number = self.code.variable(int, f"{start} - {step}")
         with self.code.loop():
             self.code.set(number.text, f"{number.text} + {step}")
             self.code.emit_if(f"pick({step} > 0, {number.text} >= {stop}, {number.text} <= {stop})", "break")
-            self.count_iteration()
+            self.count_iteration(f"floor_divide({stop} - {start}, {step})")
             yield number
 
     @contextmanager
@@ -183,10 +181,22 @@ class Sequences(Expressions):
             yield item
 
 
-def _names(target: ast.expr, value: Value) -> dict[str, Value]:
+def range_ends(code: Code, arguments: tuple[Value, ...]) -> tuple[str, str, str]:
+    """The start, the stop and the step."""
+    if not 1 <= len(arguments) <= 3:
+        raise Refusal("range takes one to three numbers")
+    if len(arguments) == 1:
+        arguments = (value_of(0), *arguments)
+    ends = (*arguments, value_of(1))[:3]
+    start, stop, step = (arithmetic.as_integer(end, "each argument of range").text for end in ends)
+    code.fail_if(f"{step} == 0", "a range's step is 0")
+    return start, stop, step
+
+
+def generated_names(target: ast.expr, value: Value) -> dict[str, Value]:
     if isinstance(target, ast.Name):
         return {target.id: value}
     if not isinstance(target, ast.Tuple):
         raise Refusal(f"a generator's `for` can assign only to names, not to {ast.unparse(target)}")
     pairs = zip(target.elts, unpacked(value, len(target.elts)), strict=True)
-    return {name: part for pair in pairs for name, part in _names(*pair).items()}
+    return {name: part for pair in pairs for name, part in generated_names(*pair).items()}

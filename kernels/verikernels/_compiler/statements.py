@@ -7,12 +7,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from types import FunctionType
-from typing import Any
+from typing import Any, TypeVar
 
 from verikernels._compiler.code import (
     Bundle,
     Code,
-    Faults,
     Refusal,
     Scalar,
     SideEffect,
@@ -23,7 +22,6 @@ from verikernels._compiler.code import (
     is_library,
     static_object,
     unpacked,
-    value_of,
 )
 from verikernels._compiler.extension import Extension
 from verikernels._compiler.frames import Frame, Loop, definition
@@ -32,8 +30,10 @@ from verikernels.errors import InputError
 
 _MOST_CALLS = 2000
 
-Kinds = dict[int, dict[tuple[str, int], type]]
-"""The `Frame.kinds` of each inlined call, by its number. They are kept from one pass to the next."""
+AnyCode = TypeVar("AnyCode", bound=Code)
+
+Kinds = dict[tuple[Any, ...], dict[tuple[str, int], type]]
+"""The `Frame.kinds` of each inlined call, by its path. They are kept from one pass to the next."""
 
 
 class Translator(Sequences):
@@ -55,13 +55,16 @@ class Translator(Sequences):
                 f"one {self.extension.unit_of_work} inlines over {_MOST_CALLS:,} calls; put them in a loop"
             )
         body = definition(own, own.co_filename).body
-        frame = self.frame = Frame(function, self.code, self._kinds.setdefault(self._n_calls, {}))
+        path: tuple[Any, ...] = (self._n_calls,)
+        if self._stack:
+            self.frame.n_calls[own] += 1
+            path = (*self.frame.path, own, self.frame.n_calls[own])
+        frame = self.frame = self.new_frame(function, self._kinds.setdefault(path, {}))
+        frame.path = path
         self._n_calls, self._stack = self._n_calls + 1, [*self._stack, frame]
-        self._bind(body, arguments, keywords)
+        self.enter(body, arguments, keywords)
         # A body with an early return is wrapped in a loop that runs once, so that the return can be a break.
-        if any(
-            isinstance(node, ast.Return) and node is not body[-1] for one in body for node in ast.walk(one)
-        ):
+        if self.returns_early(body):
             frame.returned = self.code.variable(bool, "False").text
         with self.code.loop() if frame.returned else nullcontext():
             self.block(body)
@@ -69,6 +72,7 @@ class Translator(Sequences):
                 if not isinstance(frame.variables.get("return", Static(None)), Static):
                     raise Refusal(f"{own.co_name} can end without returning a value; add a last return")
                 self.on_Return(ast.Return(None))
+        self.leave()
         self._stack.pop()
         if self._stack:
             self.frame = self._stack[-1]
@@ -76,7 +80,16 @@ class Translator(Sequences):
                 self.code.where = where
         return frame.variables.get("return", Static(None))
 
-    def _bind(self, body: list[ast.stmt], arguments: tuple[Value, ...], keywords: dict[str, Value]) -> None:
+    def returns_early(self, body: list[ast.stmt]) -> bool:
+        return any(
+            isinstance(node, ast.Return) and node is not body[-1] for one in body for node in ast.walk(one)
+        )
+
+    def new_frame(self, function: FunctionType, kinds: dict[tuple[str, int], type]) -> Frame:
+        return Frame(function, self.code, kinds)
+
+    def enter(self, body: list[ast.stmt], arguments: tuple[Value, ...], keywords: dict[str, Value]) -> None:
+        """Give the new frame its arguments."""
         frame, signature = self.frame, inspect.signature(self.frame.function, follow_wrapped=False)
         try:
             given = signature.bind(*arguments, **keywords)
@@ -85,12 +98,15 @@ class Translator(Sequences):
         given.apply_defaults()
         names = [node for one in body for node in ast.walk(one) if isinstance(node, ast.Name)]
         for name, value in given.arguments.items():
-            value = value if isinstance(value, Value) else value_of(value)
+            value = value if isinstance(value, Value) else self.code.constant(value)
             if any(node.id == name and isinstance(node.ctx, ast.Store) for node in names):
                 frame.store(name, value)
             else:
                 frame.variables[name] = self.code.named(value) if isinstance(value, Scalar) else value
         frame.known = set(given.arguments)
+
+    def leave(self) -> None:
+        """End the call that `enter` began."""
 
     def call(self, thing: Any, node: ast.Call) -> Value:
         if thing is not print and thing is not breakpoint:
@@ -139,7 +155,7 @@ class Translator(Sequences):
         for target in node.targets:
             if isinstance(target, ast.Name):
                 self.extension.check_local(self.frame, target.id)
-            self._assign(target, value)
+            self.assign(target, value)
 
     def on_AnnAssign(self, node: ast.AnnAssign) -> None:
         if node.value:
@@ -151,7 +167,7 @@ class Translator(Sequences):
             value = self.binary(node.op, self.extension.item(holder, index), self.value(node.value))
             self.extension.set_item(holder, index, value)
         else:
-            self._assign(node.target, self.on_BinOp(ast.BinOp(node.target, node.op, node.value)))
+            self.assign(node.target, self.on_BinOp(ast.BinOp(node.target, node.op, node.value)))
 
     def on_Return(self, node: ast.Return) -> None:
         self.frame.store("return", self.value(node.value) if node.value else Static(None))
@@ -203,12 +219,12 @@ class Translator(Sequences):
         jumps = any(isinstance(inner, ast.Break | ast.Continue) for inner in ast.walk(node))
         if isinstance(sequence, Bundle) and not (jumps and sequence.items):
             for item in self.code.copy(sequence).items:
-                self._assign(node.target, item)
+                self.assign(node.target, item)
                 self.block(node.body)
             self.block(node.orelse)
             return
         with self._looping(node), self.each(sequence, node.iter) as item:
-            self._assign(node.target, item)
+            self.assign(node.target, item)
             self.block(node.body)
 
     @contextmanager
@@ -229,13 +245,13 @@ class Translator(Sequences):
             raise Refusal(f"this is {described(holder)}, whose items cannot be assigned")
         return thing
 
-    def _assign(self, target: ast.expr, value: Value) -> None:
+    def assign(self, target: ast.expr, value: Value) -> None:
         if isinstance(target, ast.Name):
             if target.id != "_":
                 self.frame.store(target.id, value)
         elif isinstance(target, ast.Tuple):
             for pair in zip(target.elts, unpacked(value, len(target.elts)), strict=True):
-                self._assign(*pair)
+                self.assign(*pair)
         elif isinstance(target, ast.Subscript):
             self.extension.set_item(self._indexable(target), self.value(target.slice), value)
         elif not isinstance(target, ast.Attribute) or not self.extension.set_attribute(
@@ -246,16 +262,17 @@ class Translator(Sequences):
             )
 
 
-def translate_body(write: Callable[[Code, Kinds], None], faults: Faults, where: Where, title: str) -> Code:
+def translate_body(
+    write: Callable[[AnyCode, Kinds], None], new_code: Callable[[], AnyCode], title: str
+) -> AnyCode:
     """Generate one function's body, or raise an `InputError` that names the file, the line and `title`.
 
     `write` fills a fresh `Code`, using a `Translator` that it makes with the given kinds. It is called again
-    until no variable's type widens, since `total = 0` may turn out to hold a float. `where` is the line to
-    blame until the translator has reached one of the user's.
+    until no variable's type widens, since `total = 0` may turn out to hold a float.
     """
     kinds: Kinds = {}
     while True:
-        before, code = copy.deepcopy(kinds), Code(faults, where)
+        before, code = copy.deepcopy(kinds), new_code()
         try:
             write(code, kinds)
         except Refusal as error:

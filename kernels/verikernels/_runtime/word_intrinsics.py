@@ -5,6 +5,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import float64, int64, types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 
@@ -39,6 +40,22 @@ def caller_of(signature: Any) -> Any:
         return signature.return_type(int64, types.Tuple(signature.args)), emit
 
     return intrinsic(call)
+
+
+@intrinsic
+def advanced(_: Any, pointer: Any, n_words: Any) -> Any:
+    """The pointer that lies this many entries further on."""
+    return pointer(pointer, int64), lambda _, builder, __, values: builder.gep(values[0], [values[1]])
+
+
+@intrinsic(prefer_literal=True)
+def on_stack(_: Any, n_words: Any) -> Any:
+    """A pointer to a constant number of words in the calling function's frame."""
+
+    def emit(_: Any, builder: Any, __: Any, ___: Any) -> Any:
+        return cgutils.alloca_once(builder, ir.IntType(64), size=n_words.literal_value)
+
+    return types.CPointer(int64)(n_words), emit
 
 
 @intrinsic

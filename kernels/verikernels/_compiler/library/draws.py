@@ -22,11 +22,17 @@ class Draws:
 
     def normal(self, mean: float, deviation: float) -> float:
         """Draw from the normal distribution, by Marsaglia's polar method."""
-        while True:
-            x, y = 2 * self.random() - 1, 2 * self.random() - 1
-            square = x * x + y * y
-            if square < 1:
-                return mean + deviation * x * math.sqrt(-2 * log(square) / square)
+        x, factor = polar_pair(self)
+        return mean + deviation * x * factor
+
+
+def polar_pair(rng: Draws) -> tuple[float, float]:
+    """Two numbers whose product is standard normal."""
+    while True:
+        x, y = 2 * rng.random() - 1, 2 * rng.random() - 1
+        square = x * x + y * y
+        if square < 1:
+            return x, math.sqrt(-2 * log(square) / square)
 
 
 class Stream(Draws):

@@ -6,15 +6,15 @@ CUDA's own functions can differ from the host's in the last bit, which is enough
 import math
 
 # Each constant is split so that its first part times a whole number below 2^20 is exact.
-_LN2, _LN2_REST = 0.6931471803691238, 1.9082149292705877e-10
+LN2, LN2_REST = 0.6931471803691238, 1.9082149292705877e-10
 _HALF_PI, _HALF_PI_REST, _HALF_PI_LAST = 1.5707963267341256, 6.077100506303966e-11, 2.0222662487959506e-21
 # Taylor's coefficients, from the highest power down.
-_ATANH = tuple(2 / k for k in range(23, 1, -2))
-_EXP = tuple(1 / math.factorial(k) for k in range(13, 1, -1))
-_SIN, _COS = (tuple((-1) ** (k // 2) / math.factorial(k) for k in range(top, 1, -2)) for top in (17, 16))
+ATANH = tuple(2 / k for k in range(23, 1, -2))
+EXP = tuple(1 / math.factorial(k) for k in range(13, 1, -1))
+SIN, COS = (tuple((-1) ** (k // 2) / math.factorial(k) for k in range(top, 1, -2)) for top in (17, 16))
 
 
-def _series(coefficients: tuple[float, ...], x: float) -> float:
+def series(coefficients: tuple[float, ...], x: float) -> float:
     total = 0.0
     for coefficient in coefficients:
         total = (total + coefficient) * x
@@ -35,7 +35,7 @@ def log(x: float) -> float:
     # log(1 + f) = 2 atanh(s), and 2 s = f - s f.
     f = mantissa - 1
     s = f / (2 + f)
-    return exponent * _LN2 + (f - (s * (f - _series(_ATANH, s * s)) - exponent * _LN2_REST))
+    return exponent * LN2 + (f - (s * (f - series(ATANH, s * s)) - exponent * LN2_REST))
 
 
 def exp(x: float) -> float:
@@ -45,8 +45,8 @@ def exp(x: float) -> float:
     if x < -746:
         return 0.0
     k = round(x * 1.4426950408889634)
-    r = x - k * _LN2 - k * _LN2_REST
-    return (1 + (r + r * _series(_EXP, r))) * math.ldexp(1.0, k >> 1) * math.ldexp(1.0, k - (k >> 1))
+    r = x - k * LN2 - k * LN2_REST
+    return (1 + (r + r * series(EXP, r))) * math.ldexp(1.0, k >> 1) * math.ldexp(1.0, k - (k >> 1))
 
 
 def power(x: float, y: float) -> float:
@@ -69,7 +69,7 @@ def _sine(x: float, quarter_turns: int) -> float:
         raise ValueError("sin and cos need a number between -1e6 and 1e6")
     k = round(x * 0.6366197723675814)
     r, quarter = x - k * _HALF_PI - k * _HALF_PI_REST - k * _HALF_PI_LAST, k + quarter_turns
-    value = 1 + _series(_COS, r * r) if quarter & 1 else r + r * _series(_SIN, r * r)
+    value = 1 + series(COS, r * r) if quarter & 1 else r + r * series(SIN, r * r)
     return -value if quarter & 2 else value
 
 

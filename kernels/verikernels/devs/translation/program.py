@@ -96,7 +96,7 @@ def _function(cls: type[Atomic], index: int, averaged: tuple[str, ...], phase: P
             code.where = first_line(cls)
             require_nothing_idle(cls)
 
-    return translate_body(write, faults, first_line(cls), cls.__name__)
+    return translate_body(write, lambda: Code(faults, first_line(cls)), cls.__name__)
 
 
 def _write(translator: Translator, component: Component, phase: Phase) -> None:

@@ -1,0 +1,115 @@
+import ctypes
+import inspect
+import shutil
+import subprocess
+import textwrap
+import warnings
+from itertools import count
+
+import numpy as np
+import pytest
+
+from verikernels._compiler.numerical.interpreter import Rng, interpreted
+from verikernels._compiler.point_functions import launch
+from verikernels._compiler.point_functions.program import translate_function
+from verikernels._runtime.backends import to_host
+from verikernels._runtime.cuda_functions import read_source
+from verikernels._runtime.user_code import run_source
+
+HEAD = "import math, random\nimport numpy as np\nfrom typing import NamedTuple\n"
+ENTRY = """extern "C" void solve(const int64 *layout, const int64 *c, const int64 *given, int64 count,
+                                 int64 *m, int64 *out) {
+  for (int64 thread = 0; thread < 3; thread++) solve_share(layout, c, given, count, m, out, thread, 3);
+}"""
+KINDS = {"b": bool, "i": int, "f": float}
+NUMBERS = count()
+
+
+def solve_on_host(folder, program, layout, given, shape, n_scratch, work_s):
+    """The generated C++ in a GPU's layout, built by the host's compiler."""
+    function, path = launch.cuda_function(program.cpp), folder / f"{next(NUMBERS)}.so"
+    flags = ["-std=c++17", "-O0", "-ffp-contract=off", "-shared", "-fPIC", "-x", "c++"]
+    source = read_source(function.source, function.generated) + ENTRY
+    subprocess.run(["g++", *flags, "-o", path, "-"], input=source, text=True, check=True)
+    scratch, outputs = np.full(3 * n_scratch + 1, -7), np.full(shape[::-1], np.nan)
+    arrays = layout.ctypes, program.tables.ctypes, given.ctypes
+    ctypes.CDLL(str(path)).solve(*arrays, ctypes.c_int64(shape[0]), scratch.ctypes, outputs.ctypes)
+    assert scratch[-1] == -7
+    return outputs.T
+
+
+class Compiler:
+    def __init__(self, backend, folder):
+        self.backend, self.folder = backend, folder
+
+    def define(self, source):
+        """The function `f` of this source."""
+        return run_source(str(self.folder / "model.py"), HEAD + textwrap.dedent(source).lstrip("\n"))[0].f
+
+    def run(self, function, size=None, most_iterations=10**5, timeout_s=None, **columns):
+        """Each point's fault, or its outputs. Point k draws from the stream of the key k."""
+        columns = {name: np.asarray(column) for name, column in columns.items()}
+        kinds = {name: KINDS[column.dtype.kind] for name, column in columns.items()}
+        program = translate_function(function, kinds, timeout_s, most_iterations)
+        size = size or max(map(len, columns.values()), default=1)
+        found = launch.run(program, columns | {"rng": np.arange(size)}, np.zeros(1, int), size, self.backend)
+        outputs, lengths = ({n: to_host(a) for n, a in own.items()} for own in (found.outputs, found.lengths))
+        return [
+            program.faults[code - 1]
+            if code > 0
+            else {
+                name: array[row, : int(lengths[name][row])] if name in lengths else array[row]
+                for name, array in outputs.items()
+                if name not in lengths or lengths[name][row] >= 0
+            }
+            for row, code in enumerate(to_host(found.codes).astype(int))
+        ]
+
+    def interpret(self, function, row, plainly=False, **columns):
+        arguments = {name: np.asarray(column)[row].item() for name, column in columns.items()}
+        if "rng" in inspect.signature(function).parameters:
+            arguments["rng"] = Rng(row)
+        with warnings.catch_warnings(action="ignore"):
+            found = (function if plainly else interpreted(function))(**arguments)
+        return found if isinstance(found, dict) else {"value": found}
+
+    def agree(self, source, size=None, **columns):
+        """Demand the interpreter's very values, and nearly those of the function as it stands."""
+        function = self.define(source)
+        answers = self.run(function, size, **columns)
+        for row, found in enumerate(answers):
+            assert isinstance(found, dict), found
+            expected, plain = (self.interpret(function, row, how, **columns) for how in (False, True))
+            for name, value in found.items():
+                own = np.asarray(expected.get(name, np.nan), float)
+                np.testing.assert_array_equal(value, own, f"{name} at {row}", strict=True)
+                np.testing.assert_allclose(value, np.asarray(plain.get(name, np.nan), float), 1e-11, 1e-13)
+            assert expected.keys() <= found.keys()
+        return answers
+
+
+def compiler_for(route, monkeypatch, folder):
+    if route == "host":
+        if not shutil.which("g++"):
+            pytest.skip("needs g++")
+        monkeypatch.setattr(
+            "verikernels._compiler.point_functions.cpu.solve", lambda *given: solve_on_host(folder, *given)
+        )
+    return Compiler("cuda" if route == "cuda" else "cpu", folder)
+
+
+@pytest.fixture(params=["numba", "host", pytest.param("cuda", marks=pytest.mark.gpu)])
+def compiler(request, monkeypatch, tmp_path):
+    return compiler_for(request.param, monkeypatch, tmp_path)
+
+
+@pytest.fixture(params=["host", pytest.param("cuda", marks=pytest.mark.gpu)])
+def cpp_compiler(request, monkeypatch, tmp_path):
+    """For tests of many programs, which Numba would take long to compile."""
+    return compiler_for(request.param, monkeypatch, tmp_path)
+
+
+@pytest.fixture
+def translator(tmp_path):
+    """For tests that end before anything runs."""
+    return Compiler("cpu", tmp_path)
