@@ -160,10 +160,11 @@ class Kernel(ABC):
     """The same for `recheck`, `reference` and `compare`. Importing one may start neither threads nor CUDA."""
 
     is_pointwise: ClassVar[bool] = False
-    """Whether it is a plain function or a program: its points run one by one, and tell its outputs.
-
-    Its `identity` then covers its code, in place of the hashes of its files.
-    """
+    """Whether it is a plain function or a program: its points run one by one, and tell its outputs."""
+    identity_covers_code: ClassVar[bool] = False
+    """Whether it is a user's function or program, whose `identity` stands for the hashes of its files."""
+    takes_timeout: ClassVar[bool] = False
+    """Whether a study's `timeout_s` applies to it. That is then in its `setup`."""
 
     runs_user_code: bool = False
     """Whether solving runs a user's Python, which may read files that no parameter names."""

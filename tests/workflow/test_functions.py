@@ -116,7 +116,7 @@ def test_a_wrong_function_or_study_is_refused_before_the_run(project, source, te
 
 
 def test_only_points_that_run_one_by_one_have_a_timeout(project):
-    with pytest.raises(InputError, match="timeout_s is for a plain function or a program"):
+    with pytest.raises(InputError, match="timeout_s is for a function of one point"):
         project.load("kernel: lifecycle\ntimeout_s: 5")
 
 

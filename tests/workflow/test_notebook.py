@@ -103,6 +103,19 @@ def test_an_interrupt_keeps_the_finished_points_and_the_notebook_is_left_alone(n
     until(lambda: not any(one.is_running() and one.status() != psutil.STATUS_ZOMBIE for one in workers), 30)
 
 
+def test_a_compiled_function_with_a_helper_from_another_cell(notebook):
+    assert notebook("import math\ndef grown(x):\n    return math.exp(x) ** 0.5")[0] == "ok"
+    code = """
+@verisweep.compiled
+def f(x: float = 1.0):
+    return grown(2 * x)
+found = verisweep.run({"kernel": f, "sweep": [{"grid": {"x": [0, 1]}}]}, report=False)
+assert found.value.values.tolist() == [1, math.e] and (found.verdict == "reproduced").all()
+"""
+    ending, printed = notebook(code)
+    assert ending == "ok", printed
+
+
 @pytest.mark.gpu
 def test_the_gpu_after_the_notebook_has_used_it(notebook):
     code = """

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from verisweep.api import FailedPointsWarning, run
     from verisweep.errors import StoreError
     from verisweep.store.dataset import open_results
+    from verisweep.user_kernels.compiled.interpreting import interpret
+    from verisweep.user_kernels.compiled.marking import compiled
     from verisweep.user_kernels.pointwise.checks import checked_by
 
 __version__ = "0.2.0.dev0"
@@ -25,6 +27,8 @@ __all__ = [
     "StoreError",
     "__version__",
     "checked_by",
+    "compiled",
+    "interpret",
     "open_results",
     "run",
 ]
@@ -40,6 +44,8 @@ _HOMES = {
     "Status": "verikernels",
     "StoreError": "verisweep.errors",
     "checked_by": "verisweep.user_kernels.pointwise.checks",
+    "compiled": "verisweep.user_kernels.compiled.marking",
+    "interpret": "verisweep.user_kernels.compiled.interpreting",
     "open_results": "verisweep.store.dataset",
     "run": "verisweep.api",
 }

@@ -9,6 +9,6 @@ SNAKEFILE = _ROOT / "Snakefile"
 ENVIRONMENTS = _ROOT / "envs"
 EXAMPLES = (
     _ROOT / "config" / "studies",
-    *(_ROOT / "examples" / own for own in ("searches", "function", "program", "own_kernel")),
+    *(_ROOT / "examples" / own for own in ("searches", "function", "compiled", "program", "own_kernel")),
 )
 PROFILES = _ROOT / "workflow" / "profiles"

@@ -62,7 +62,7 @@ def kernels(kernel: str | None) -> None:
     for (key, value), form in reference.forms_of(found).items() if not found.setup else ():
         print(f"\nWith {key}: {value}")
         _print_table(reference.parameter_rows(reference.own_parameters(form, found)))
-    if found.is_pointwise:
+    if not found.outputs:
         print("\nIts outputs are whatever its points return.")
         return
     print()

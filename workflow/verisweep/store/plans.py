@@ -136,7 +136,9 @@ class PlanHeader:
 
     def load_kernel(self) -> Kernel:
         kernel, _ = self.origin.load()
-        if kernel.revision != self.revision or (self.is_pointwise and kernel.identity != self.identity):
+        if kernel.revision != self.revision or (
+            kernel.identity_covers_code and kernel.identity != self.identity
+        ):
             raise StoreError(f"the {kernel.name} kernel changed after the study was planned; run again")
         return kernel.with_setup(self.setup)
 

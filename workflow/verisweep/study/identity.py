@@ -41,7 +41,7 @@ def point_ids(
     """
     parameters, ignored = describe(kernel.parameters), kernel.ignored(points)
     revisions = np.minimum(kernel.revisions(inputs.locate(kernel, points)), revision or kernel.revision)
-    if not kernel.is_pointwise:
+    if not kernel.identity_covers_code:
         points = {n: _canonical(c) if parameters[n].kind == "profile" else c for n, c in points.items()}
     used, depends = {}, [inputs.hashes[file] for file in (*inputs.sources, *sorted(inputs.depends))]
     for name in sorted(points):

@@ -110,17 +110,17 @@ def study_of(
     given, points = points_of(document, kernel, folder)
     own = {os.path.relpath(file, given.inputs.folder): file_sha256(file) for file in sources}
     inputs = replace(given.inputs, hashes={**given.inputs.hashes, **own})
-    inputs = replace(inputs, code=[*own]) if kernel.is_pointwise else replace(inputs, sources=[*own])
+    inputs = replace(inputs, code=[*own]) if kernel.identity_covers_code else replace(inputs, sources=[*own])
     resolved = inputs.locate(kernel, points)
+    if document.timeout_s:
+        if not kernel.takes_timeout:
+            raise InputError("timeout_s is for a function of one point or a program; remove it")
+        kernel = kernel.with_setup({**kernel.setup, "timeout_s": document.timeout_s})
     kernel = kernel.for_points(resolved)
     if kernel.is_pointwise and document.targets is not None:
         aimed_at = axes_of_targets(document.targets)
         kernel = kernel.with_outputs(
             {name: n for name, n in aimed_at.items() if name not in document.outputs}
-        )
-    elif document.timeout_s and not kernel.is_pointwise:
-        raise InputError(
-            "timeout_s is for a plain function or a program, whose points run one by one; remove it"
         )
     measures, targets = read_measures(document.outputs, kernel, given.parameters), []
     check_names(kernel, added_names(document, given.parameters.keys() - points.keys()))

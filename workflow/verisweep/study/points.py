@@ -175,7 +175,7 @@ def _factors(document: Document, kernel: Kernel, reader: FactorReader) -> list[F
     if n and "replicate" not in reader.parameters:
         label = f"replicates = {n}" if isinstance(n, int) else "replicates"
         cause = "draws no random numbers; remove the key"
-        if kernel.is_pointwise:
+        if kernel.identity_covers_code:
             cause = "has no replicate; give a function an argument rng, or a program {replicate}"
         raise InputError(f"{label}: {kernel.name} {cause}")
     if n:

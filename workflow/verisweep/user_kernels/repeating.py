@@ -70,7 +70,10 @@ def noise_floors(scalars: Points) -> dict[str, float]:
 
 def needs_batch_check(kernel: Kernel) -> bool:
     """A kernel's independent route, where it has one, already takes points one at a time."""
-    return kernel.runs_user_code and not kernel.is_pointwise and type(kernel).recompute is Kernel.recompute
+    has_route = (
+        type(kernel).recompute is not Kernel.recompute or type(kernel).reference is not Kernel.reference
+    )
+    return kernel.runs_user_code and not kernel.is_pointwise and not has_route
 
 
 def batch_dependence(

@@ -81,7 +81,7 @@ class Received:
             )
         own = {str(path): file_sha256(path) for path in sources}
         files.hashes.update(own)
-        self._read_by_all = depends if kernel.is_pointwise else [*own, *depends]
+        self._read_by_all = depends if kernel.identity_covers_code else [*own, *depends]
         fixed = dict(self.document.fixed)
         for key, built_in in kernel.forms.items():
             if isinstance(fixed.get(key), str) and fixed[key] not in built_in:

@@ -29,16 +29,16 @@ class FunctionKernel(PointKernel):
         with within(name):
             if inspect.iscoroutinefunction(inner) or inspect.isgeneratorfunction(inner):
                 raise InputError("it is async or yields; make it a plain function that returns its outputs")
-            self._signature = read_signature(function)
+            self.signature = read_signature(function)
         attached = getattr(function, ATTRIBUTE, None) or getattr(inner, ATTRIBUTE, None)
         check = Check(*attached) if attached else None
-        super().__init__(name, f"function {code_hash}", self._signature.parameters, check, folder)
+        super().__init__(name, f"function {code_hash}", self.signature.parameters, check, folder)
         self._function, self._inner = function, inspect.unwrap(inner)
-        self.needs_folder = "workdir" in self._signature.arguments
+        self.needs_folder = "workdir" in self.signature.arguments
         vars(self)["summary"] = (inspect.getdoc(inner) or "").partition("\n")[0]
 
     def converters(self) -> Mapping[str, Callable[[Any], Any]]:
-        return self._signature.converters
+        return self.signature.converters
 
     def resolve(self, points: Points) -> Points:
         parameters = describe(self.parameters)
@@ -48,13 +48,13 @@ class FunctionKernel(PointKernel):
                 if not numbers.ndim:
                     remedy = "must be a list; to sweep over lists, write a list of lists, as in [[1, 2], [3]]"
                     raise ParameterError(name, numbers.item(), remedy, int((codes == code).argmax()))
-        for name in ("seed", "replicate") if "rng" in self._signature.arguments else ():
+        for name in ("seed", "replicate") if "rng" in self.signature.arguments else ():
             numbers = parameters[name].numbers(points[name])
             refuse(numbers < 0, name, points[name], "must be at least 0, since it chooses the numbers of rng")
         return points
 
     def caller(self) -> Call:
-        function, taken, parameters = self._function, self._signature.arguments, describe(self.parameters)
+        function, taken, parameters = self._function, self.signature.arguments, describe(self.parameters)
         # A file's path differs between machines, and must not change the numbers.
         keys = sorted(name for name, parameter in parameters.items() if parameter.kind != "file")
         others, takes_rng = [name for name in parameters if name not in taken], "rng" in taken

@@ -52,7 +52,7 @@ class KilledError(Exception):
 class PointKernel(Kernel):
     revision = 1
     runs_user_code = True
-    is_pointwise = True
+    is_pointwise = identity_covers_code = takes_timeout = True
     has_cuda = False
 
     needs_folder = False
@@ -65,7 +65,9 @@ class PointKernel(Kernel):
     ) -> None:
         """`identity` covers the code. The user's scope must be entered, and `folder` is the study's."""
         assert Scope.active
-        self.scope, self.folder, self._check = Scope.active, folder, check
+        self.scope, self.folder, self.check = Scope.active, folder, check
+        self.taken_names = {*RESERVED, *GROUPS, *describe(parameters)}
+        """The names that no output can have."""
         vars(self).update(name=name, identity=identity, parameters=parameters, outputs={})
 
     @abstractmethod
@@ -120,7 +122,7 @@ class PointKernel(Kernel):
     def answerer(self, points: Points) -> Callable[[int, Path | None], PointAnswer]:
         """Returns a function that solves and checks one row. It never raises for a fault of the user's."""
         call, arguments = self.caller(), self.arguments_of(points)
-        reader = OutputReader({*RESERVED, *GROUPS, *describe(self.parameters)})
+        reader = OutputReader(self.taken_names)
         unchecked = int(Verdict.UNCHECKED), "the kernel has no check"
 
         def answer(row: int, folder: Path | None) -> PointAnswer:
@@ -136,10 +138,8 @@ class PointKernel(Kernel):
             verdict, message = unchecked
             if status == Status.INFEASIBLE:
                 message = "it gives the status infeasible"
-            elif self._check:
-                message = self._fault(arguments(row), outputs)
-                earned = Verdict.CHECKED if status == Status.LIMIT else self._check.verdict
-                verdict = int(Verdict.FAILED if message else earned)
+            elif self.check:
+                verdict, message = self.judge(arguments(row), outputs, status)
             if rewritten := self.rewritten():
                 message = f"{message}; {REWRITTEN}{rewritten}".lstrip("; ")
             if others:
@@ -154,11 +154,18 @@ class PointKernel(Kernel):
             traceback.print_exception(error, file=sys.stderr)
         return blame_exception(error, self.folder)
 
+    def judge(self, arguments: Arguments, outputs: Outputs, status: int) -> tuple[int, str]:
+        """The verdict that the check gives an answer, and the message."""
+        assert self.check
+        if fault := self._fault(arguments, outputs):
+            return int(Verdict.FAILED), fault
+        return int(Verdict.CHECKED if status == Status.LIMIT else self.check.verdict), ""
+
     def _fault(self, arguments: Arguments, outputs: Outputs) -> str:
         """Why the check does not accept the answer, or ""."""
-        assert self._check
+        assert self.check
         try:
-            return "" if self._check.holds(arguments | outputs) else "the check rejects the answer"
+            return "" if self.check.holds(arguments | outputs) else "the check rejects the answer"
         except (Exception, SystemExit) as error:
             return f"the check does not pass: {self._reported(error)}"
 
@@ -187,7 +194,7 @@ class PointKernel(Kernel):
         return known
 
     def can_recheck(self, stored: Set[str]) -> bool:
-        return self._check is not None
+        return self.check is not None
 
     def recheck(self, points: Points, stored: Mapping[str, Column]) -> Mapping[int, str]:
         faults, arguments = {}, self.arguments_of(points)
@@ -202,13 +209,13 @@ class PointKernel(Kernel):
     @contextmanager
     def _alone(self) -> Iterator[None]:
         """Run the user's code silently and on one thread, as in a solve, so that its sums are the same."""
-        with (
-            Path(os.devnull).open("w") as nowhere,
-            redirect_stdout(nowhere),
-            redirect_stderr(nowhere),
-            self.scope.entered(),
-            threadpool_limits(1),
-        ):
+        with self.silenced(), self.scope.entered(), threadpool_limits(1):
+            yield
+
+    @staticmethod
+    @contextmanager
+    def silenced() -> Iterator[None]:
+        with Path(os.devnull).open("w") as nowhere, redirect_stdout(nowhere), redirect_stderr(nowhere):
             yield
 
 

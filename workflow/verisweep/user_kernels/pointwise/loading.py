@@ -8,28 +8,38 @@ from typing import Any
 from verikernels._runtime.user_code import blamed_on, run_source
 from verikernels._tables.text import read_text
 from verikernels.errors import InputError, nearest, shown, within
+from verikernels.interface import Kernel
+from verisweep.user_kernels.compiled.marking import max_iterations_of
 from verisweep.user_kernels.pointwise.checks import Check
 from verisweep.user_kernels.pointwise.code_hashes import hash_of_code
 from verisweep.user_kernels.pointwise.function import FunctionKernel
-from verisweep.user_kernels.pointwise.kernel import PointKernel
 from verisweep.user_kernels.pointwise.pickled import read_function
 from verisweep.user_kernels.pointwise.programs.kernel import ProgramKernel
 from verisweep.user_kernels.pointwise.programs.setup import ProgramSetup
 
-Loaded = tuple[PointKernel, list[Path]]
+Loaded = tuple[Kernel, list[Path]]
 """The kernel, and the user's files that its identity covers."""
 
 
 def function_in_file(path: str, source: str, name: str, folder: Path) -> Loaded:
     function, code_hash, files = _defined_in(path, source, name)
     with within(path):
-        return FunctionKernel(function, name, code_hash, folder), files
+        return _kernel_of(function, name, code_hash, folder), files
 
 
 def pickled_function(encoded: str, name: str, folder: Path) -> Loaded:
     with blamed_on(name):
         function, code_hash = read_function(base64.b64decode(encoded))
-    return FunctionKernel(function, name, code_hash, folder), []
+    return _kernel_of(function, name, code_hash, folder), []
+
+
+def _kernel_of(function: Callable[..., Any], name: str, code_hash: str, folder: Path) -> Kernel:
+    plain = FunctionKernel(function, name, code_hash, folder)
+    if not max_iterations_of(function):
+        return plain
+    from verisweep.user_kernels.compiled.kernel import CompiledKernel
+
+    return CompiledKernel(function, plain)
 
 
 def program(fields: dict[str, Any], name: str, folder: Path) -> Loaded:

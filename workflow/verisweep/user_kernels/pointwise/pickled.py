@@ -1,13 +1,15 @@
 """A function that is given to `verisweep.run`, as it is at that moment, with all that it refers to.
 
-The file is the function's hash on one line, and then its pickle. The pickle itself holds line numbers and the
-names of a notebook's cells, so it changes when the function does not.
+The file is the function's hash on one line, then its pickle, and then that of a compiled function's sources.
+The pickle holds line numbers and the names of a notebook's cells, so it changes when the function does not.
 """
 
 import dis
 import functools
 import hashlib
 import inspect
+import io
+import marshal
 import pickle
 import sys
 import types
@@ -21,6 +23,8 @@ from verikernels._runtime.user_files import is_users_file
 from verikernels.errors import InputError
 from verisweep.engine.failures import describe_exception
 from verisweep.study.kernel_origin import PICKLED
+from verisweep.user_kernels.compiled.marking import max_iterations_of
+from verisweep.user_kernels.compiled.sources import provide, sources_of
 
 _CACHED = type(functools.cache(len))
 _KINDS_OF_CODE = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS | inspect.CO_GENERATOR
@@ -44,7 +48,7 @@ def write_function(function: Callable[..., Any], folder: Path) -> Path:
             cloudpickle.register_pickle_by_value(module)
         with path.open("wb") as file:
             file.write(_hash_of(function).encode() + b"\n")
-            _Pickler(file).dump(function)
+            (pickler := _Pickler(file, bool(max_iterations_of(function)))).dump(function)
     except (pickle.PicklingError, TypeError, ValueError, AttributeError, RuntimeError) as error:
         raise InputError(
             f"kernel: {name} refers to something that cannot be sent to another process "
@@ -54,13 +58,17 @@ def write_function(function: Callable[..., Any], folder: Path) -> Path:
     finally:
         for module in modules:
             cloudpickle.unregister_pickle_by_value(module)
+    with path.open("ab") as file:
+        pickle.dump(sources_of(pickler.codes), file)
     return path
 
 
 def read_function(content: bytes) -> tuple[Callable[..., Any], str]:
     """Return the function and its hash."""
-    digest, _, pickled = content.partition(b"\n")
-    return pickle.loads(pickled), digest.decode()
+    file = io.BytesIO(content)
+    digest, function = file.readline().decode().rstrip(), pickle.load(file)
+    provide(pickle.load(file))
+    return function, digest
 
 
 def _is_users(module: object) -> bool:
@@ -86,7 +94,17 @@ def _cached_anew(function: Callable[..., Any], settings: dict[str, Any]) -> Any:
 
 
 class _Pickler(cloudpickle.Pickler):
+    def __init__(self, file: Any, needs_sources: bool = False) -> None:
+        super().__init__(file)
+        self._needs_sources = needs_sources
+        self.codes: list[types.CodeType] = []
+        """If sources are needed, those of the functions that have gone by value."""
+
     def reducer_override(self, value: Any) -> Any:
+        # cloudpickle drops the name of the file.
+        if self._needs_sources and isinstance(value, types.CodeType):
+            self.codes.append(value)
+            return marshal.loads, (marshal.dumps(value),)
         # Python pickles a cached function by its name, which another process does not know.
         if isinstance(value, _CACHED) and _goes_by_value(value):
             own = {name: each for name, each in vars(value).items() if name != "cache_parameters"}

@@ -35,12 +35,12 @@ class OutputReader:
     def read(self, returned: object) -> tuple[Outputs, Status, list[str]]:
         """Return the outputs, the status, and the names of any values that are no numbers."""
         if type(returned) is float:
-            return {self._name("value"): returned}, Status.OK, []
+            return {self.name_for("value"): returned}, Status.OK, []
         if isinstance(returned, Status):
             return {}, returned, []
         outputs, status, others = {}, Status.OK, []
         for key, value in _entries(returned, "", 0):
-            if (name := self._name(key)) in outputs:
+            if (name := self.name_for(key)) in outputs:
                 raise InputError(f"two outputs would both be stored as {name}; rename one")
             if type(value) is float:
                 outputs[name] = value
@@ -58,7 +58,7 @@ class OutputReader:
             raise InputError(f"the answer is {shown(returned)}; give a number, an array, or a dict of those")
         return outputs, status, others
 
-    def _name(self, key: str) -> str:
+    def name_for(self, key: str) -> str:
         """A plain name that nothing else has. No answer is lost for the sake of its name."""
         if key not in self._names:
             name = key if key.isidentifier() else re.sub(r"\W+", "_", key).strip("_")

@@ -1,0 +1,37 @@
+"""`verisweep.interpret`: one point of a compiled function in plain Python, for print and the debugger."""
+
+import inspect
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from verikernels._compiler.numerical.interpreter import Rng, interpreted
+from verikernels._compiler.point_functions.program import KEY
+from verisweep.user_kernels.compiled.variants import keys_of_draws
+
+
+def interpret(function: Callable[..., Any], /, **arguments: Any) -> Any:
+    """Run a compiled function in the interpreter, with the very maths and random numbers of a study.
+
+    Parameters
+    ----------
+    function
+        A function that `verisweep.compiled` accepts.
+    arguments
+        The point's parameters. If the function takes `rng`, then `seed` and `replicate` choose its numbers.
+
+    Returns
+    -------
+    What the function returns. Its exceptions are raised as usual.
+    """
+    taken = inspect.signature(function).parameters
+    if KEY in taken:
+        defaults = {name: taken[name].default if name in taken else 0 for name in ("seed", "replicate")}
+        key = keys_of_draws(*(arguments.get(name, default) for name, default in defaults.items()))
+        arguments = {
+            name: value for name, value in arguments.items() if name in taken or name not in defaults
+        }
+        arguments[KEY] = Rng(int(key[0]))
+    if isinstance(function, partial):
+        return interpreted(function.func)(*function.args, **function.keywords | arguments)
+    return interpreted(function)(**arguments)
