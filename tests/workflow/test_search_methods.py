@@ -54,6 +54,7 @@ def test_nists_regressions():
 
         found, errors = fitted(residuals, box_of(*nist.box.values()))
         np.testing.assert_allclose(found.places[0], nist.estimates, rtol=1e-5, err_msg=path.stem)
+        assert not found.has_rival[0], path.stem
         # Lanczos1's residuals are 1e-13, which float64 holds to three digits.
         rtol = 1e-2 if path.stem == "Lanczos1" else 1e-5
         np.testing.assert_allclose(errors[0], nist.deviations, rtol=rtol, err_msg=path.stem)

@@ -119,8 +119,10 @@ class _Runs:
                 self._is_running &= (before == self._cost) | (_PATIENCE * (before - self._cost) >= behind)
         best = np.arange(len(self._cost)), self._cost.argmin(axis=1)
         is_same = _is_same(self._box, self._places, self._places[best][:, None])
+        # A run that was ended beside the best one is no rival, even if that one has since moved on.
+        is_other = ~is_same & (self._n_merged > 0)
         has_rival = np.asarray(
-            (~is_same & _is_level(self._cost, self._cost[best][:, None], first)).any(axis=1)
+            (is_other & _is_level(self._cost, self._cost[best][:, None], first)).any(axis=1)
         )
         n_reached = (self._n_merged * is_same).sum(axis=1)
         return Minima(
