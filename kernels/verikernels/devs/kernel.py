@@ -264,7 +264,9 @@ class Devs(Kernel):
         keys, codes = keys_of(ROOT, points["seed"], points["replicate"]), self._variants(points)
         order, sizes, batches = np.argsort(codes, kind="stable"), np.bincount(codes), []
         starts = np.cumsum(sizes) - sizes
-        for network, numbers in networks_of(self._model.build_each(take(points, order[starts]))):
+        built, models = self._model.build_each(take(points, order[starts]))
+        for network, places in networks_of(models):
+            numbers = built[places]
             own = sizes[numbers]
             variants = np.repeat(np.arange(len(own)), own)
             rows = order[(starts[numbers] - (np.cumsum(own) - own))[variants] + np.arange(len(variants))]

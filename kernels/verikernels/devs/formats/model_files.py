@@ -12,6 +12,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import numpy as np
 from pydantic import BaseModel, Field, create_model
 
 from verikernels._parameters.fields import UnsupportedType
@@ -20,11 +21,15 @@ from verikernels._tables.text import read_text
 from verikernels.devs import models
 from verikernels.devs.parameters import Parameters
 from verikernels.devs.problem.coupled import Coupled
+from verikernels.devs.problem.stand_ins import traced
+from verikernels.devs.problem.variants import Family, initial_values
 from verikernels.errors import InputError, ParameterError, nearest, shown
-from verikernels.parameters import Points, checked_column, count, describe
+from verikernels.parameters import Column, Points, checked_column, count, describe, group_codes, rows_by_code
 
 BUILT_IN = [found.name for found in pkgutil.iter_modules(models.__path__)]
 _PASSED_ON = ("seed", "replicate")
+_LEAST_FAMILY = 16
+"""Fewer models than this are built sooner than one is traced."""
 
 
 @dataclass
@@ -85,12 +90,35 @@ class Model:
         given = {name: values[name] for name in self.arguments if values.get(name) is not None}
         return self._built({n: Path(v) if kinds[n].kind == "file" else v for n, v in given.items()})
 
-    def build_each(self, points: Points) -> Iterator[Coupled]:
-        """Build the points' models, each only when it is asked for."""
+    def build_each(self, points: Points) -> tuple[Column, Iterator[Coupled | Family]]:
+        """Return an order of the points, and their models in that order, each built on demand."""
         kinds = describe(self.parameters)
         columns = {name: kinds[name].python_values(points[name]) for name in self.arguments}
-        for row in range(count(points)):
-            yield self._built({name: own[row] for name, own in columns.items() if own[row] is not None})
+
+        def given(row: int) -> dict[str, Any]:
+            return {name: own[row] for name, own in columns.items() if own[row] is not None}
+
+        def models(groups: list[Column]) -> Iterator[Coupled | Family]:
+            for rows in (rows.tolist() for rows in groups):
+                is_worth_a_try = passed and len(rows) >= _LEAST_FAMILY
+                if is_worth_a_try and (found := traced(self._built, given(rows[0]), passed, initial_values)):
+                    floats = {place: [columns[name][row] for row in rows] for place, name in found[1].items()}
+                    yield Family(found[0], len(rows), floats)
+                else:
+                    yield from (self._built(given(row)) for row in rows)
+
+        size = count(points)
+        passed = [
+            name
+            for name in self.arguments
+            if size >= _LEAST_FAMILY
+            and kinds[name].kind == "float"
+            and points[name].min() < points[name].max()
+            and traced(self._built, given(0), [name], initial_values)
+        ]
+        others = (points[name] for name in self.arguments if name not in passed)
+        groups = rows_by_code(group_codes(others, size)) if passed else [np.arange(size)]
+        return np.concatenate(groups), models(groups)
 
     def _built(self, given: Mapping[str, Any]) -> Coupled:
         try:

@@ -16,6 +16,7 @@ from verikernels._compiler.value_types import (
     taken_apart,
 )
 from verikernels.devs.problem.limits import COUNT_BITS, MOST_QUEUED
+from verikernels.devs.problem.stand_ins import StandIn
 from verikernels.errors import InputError, nearest, shown
 
 T = TypeVar("T")
@@ -209,6 +210,9 @@ class Atomic(Draws):
             value: Any = values.get(name, member.default)
             # A sweep builds its model for every point, so the usual case comes first and avoids NumPy.
             if type(value) is shape and (shape is not int or abs(value) <= LARGEST_INT):
+                initial[name] = value
+                continue
+            if type(value) is StandIn and shape is float:
                 initial[name] = value
                 continue
             if value is None:

@@ -1,12 +1,13 @@
 """Gathers models that differ only in their values, so that they are flattened once and share a launch.
 
-`build` may be any Python, so it is called for every variant, and nothing is concluded from its arguments.
+`build` may be any Python, so it is called for every variant, unless stand_ins.py shows that one call will do.
 What it returns is split into an outline and values: parameters, initial states, weights and the functions of
 derived observables. The outline must hold everything else that `flatten` reads.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
-from typing import Any
+import operator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,26 +26,59 @@ Values = dict[int, Any]
 Functions = dict[str, Callable[..., Any]]
 
 
-def networks_of(models: Iterable[Coupled]) -> Iterator[tuple[Network, list[int]]]:
+class Family(NamedTuple):
+    """Consecutive models that are `model` with other floats in some of its atomic parts."""
+
+    model: Coupled
+    size: int
+    floats: Mapping[tuple[int, str], Sequence[float]]
+    """For a key of `initial_values` and a leaf: each model's value."""
+
+
+def initial_values(model: Coupled) -> dict[int, dict[str, Any]]:
+    """The leaves of each atomic part, by the part's `id`."""
+    return {key: held for key, held in _taken_apart(model)[1].items() if isinstance(held, dict)}
+
+
+def networks_of(models: Iterable[Coupled | Family]) -> Iterator[tuple[Network, list[int]]]:
     """Yield networks that together hold all the models, each with its variants' numbers among the models."""
     held: dict[Hashable, tuple[Classes, dict[Program, _Variants]]] = {}
-    held_bytes = 0
-    for number, model in enumerate(models):
+    held_bytes = number = 0
+    for item in models:
+        model, size, floats = item if isinstance(item, Family) else (item, 1, {})
         outline, values, functions = _taken_apart(model)
-        # Translate at once, since the next `build` may set a global that the classes read.
-        known = held.get(outline)
-        same = known[1].get(translate(known[0])) if known else None
-        if same is None:
-            same = _Variants(model, values)
-            classes = [(group.cls, group.averaged) for group in same.first._groups]
-            held.setdefault(outline, (classes, {}))[1][same.first._program] = same
-            held_bytes += 2**14 + same.bytes_each
-        same.add(number, values, functions)
-        held_bytes += same.bytes_each
-        if held_bytes > _HELD_BYTES:
-            yield from _finished(held)
-            held_bytes = 0
+        start = 0
+        while start < size:
+            # Translate at once, since the next `build` may set a global that the classes read.
+            known = held.get(outline)
+            same = known[1].get(translate(known[0])) if known else None
+            if same is None:
+                same = _Variants(model, values)
+                classes = [(group.cls, group.averaged) for group in same.first._groups]
+                held.setdefault(outline, (classes, {}))[1][same.first._program] = same
+                held_bytes += 2**14 + same.bytes_each
+            stop = min(size, start + max((_HELD_BYTES - held_bytes) // same.bytes_each, 0) + 1)
+            same.add(number + start, _rows(values, floats, start, stop), functions)
+            held_bytes, start = held_bytes + (stop - start) * same.bytes_each, stop
+            if held_bytes > _HELD_BYTES:
+                yield from _finished(held)
+                held_bytes = 0
+        number += size
     yield from _finished(held)
+
+
+def _rows(
+    values: Values, floats: Mapping[tuple[int, str], Sequence[float]], start: int, stop: int
+) -> list[tuple[Any, ...]]:
+    """The values of some of a family's models."""
+    if not floats:
+        return [(*values.values(),)] * (stop - start)
+    columns = {key: [held] * (stop - start) for key, held in values.items()}
+    for (key, leaf), own in floats.items():
+        columns[key] = [
+            held | {leaf: value} for held, value in zip(columns[key], own[start:stop], strict=True)
+        ]
+    return [*zip(*columns.values(), strict=True)]
 
 
 def _finished(held: dict[Hashable, Any]) -> Iterator[tuple[Network, list[int]]]:
@@ -93,7 +127,7 @@ class _Variants:
     def __init__(self, model: Coupled, values: Values) -> None:
         self._places = places_of(model)
         self.first = first = flatten_places(self._places)
-        self._holders = [*values]
+        self._holders, self._own_values = [*values], [*values.values()]
         self._rows: list[tuple[Any, ...]] = []
         self._derived: dict[str, tuple[dict[Hashable, int], list[Any], list[int]]] = {
             name: ({}, [], []) for name in first._derived
@@ -105,18 +139,19 @@ class _Variants:
         )
         self.bytes_each = 2**11 + 2**8 * len(values) + 24 * n_values + 32 * first.n_couplings
 
-    def add(self, number: int, values: Values, functions: Functions) -> None:
-        self.numbers.append(number)
-        self._rows.append((*values.values(),))
+    def add(self, number: int, rows: list[tuple[Any, ...]], functions: Functions) -> None:
+        """Add consecutive models, from this number on, that have the same functions."""
+        self.numbers += range(number, number + len(rows))
+        self._rows += rows
         for name, function in functions.items():
             distinct, kept, codes = self._derived[name]
             if (code := distinct.setdefault(function_key(function), len(kept))) == len(kept):
                 kept.append(function)
-            codes.append(code)
+            codes += [code] * len(rows)
 
     def network(self) -> Network:
         first = self.first
-        if len(self._rows) == 1:
+        if len(self._rows) == 1 and all(map(operator.is_, self._rows[0], self._own_values)):
             return first
         columns = dict(zip(self._holders, zip(*self._rows, strict=True), strict=True))
         for place in self._places:
