@@ -27,6 +27,8 @@ from verikernels.devs.verify.clock import Losses, Now
 BAD_ADVANCE = "its time advance is negative or NaN"
 ZERO_TIME_LOOP = "it is in a zero-time loop, or max_zero_time_steps is too low"
 _MODULUS = 2**64
+_WORD, _FLOAT = struct.Struct("q"), struct.Struct("d")
+_METHODS = {kind: kind.name.lower() for kind in Kind}
 
 
 class ModelError(Exception):
@@ -34,7 +36,7 @@ class ModelError(Exception):
 
 
 def word(value: float) -> int:
-    return struct.unpack("q", struct.pack("d", value))[0] if isinstance(value, float) else int(value)
+    return _WORD.unpack(_FLOAT.pack(value))[0] if isinstance(value, float) else int(value)
 
 
 def _uniforms(key: int, losses: Losses) -> Iterator[float]:
@@ -61,6 +63,8 @@ class Component:
         )
         self.last, self.areas = 0.0, dict.fromkeys(group.averaged, 0.0)
         self._states = members(cls, State)
+        self._leaves = [leaf for one in self._states for leaf, _ in leaves(one.shape, one.name)]
+        self._leaves += [queue.name for queue in self.queues]
 
     def _own(self, declared: list[Any]) -> list[Any]:
         copies = {member.name: copy.copy(member) for member in declared}
@@ -72,11 +76,14 @@ class Component:
         return [*copies.values()]
 
     def state(self) -> dict[str, Any]:
-        found: dict[str, Any] = {}
+        return dict(zip(self._leaves, self.values(), strict=True))
+
+    def values(self) -> list[Any]:
+        """The leaves of its states, and then the lengths of its queues."""
+        own, found = vars(self.model), []
         for one in self._states:
-            values = taken_apart(one.shape, getattr(self.model, one.name))
-            found |= {leaf[0]: value for leaf, value in zip(leaves(one.shape, one.name), values, strict=True)}
-        return found | {queue.name: len(queue) for queue in self.queues}
+            found += taken_apart(one.shape, own[one.name])
+        return found + [len(queue) for queue in self.queues]
 
 
 class Simulator:
@@ -115,7 +122,7 @@ class Simulator:
 
     @property
     def soonest(self) -> float:
-        return float(self.next.min(initial=math.inf))
+        return self.next.item(self.next.argmin()) if len(self.next) else math.inf
 
     def start(self) -> None:
         for i in range(len(self.components)):
@@ -123,9 +130,10 @@ class Simulator:
             self._schedule(i)
 
     def step(self) -> None:
-        self.at_once = self.at_once + 1 if self.soonest == self.now else 1
-        self.now, self.n_steps = self.soonest, self.n_steps + 1
-        imminent = np.flatnonzero(self.next == self.now).tolist()
+        soonest = self.soonest
+        self.at_once = self.at_once + 1 if soonest == self.now else 1
+        self.now, self.n_steps = soonest, self.n_steps + 1
+        imminent = (self.next == self.now).nonzero()[0].tolist()
         in_prefix = self.counts["transitions"] < PREFIX_TRANSITIONS
         if self.at_once > self._most_at_once:
             raise ModelError(imminent[0], ZERO_TIME_LOOP)
@@ -154,20 +162,21 @@ class Simulator:
         kind = (
             Kind.INTERNAL if not received else Kind.CONFLUENT if self.next[i] == self.now else Kind.EXTERNAL
         )
+        before = component.state() if component.areas else {}
         for leaf in component.areas:
-            component.areas[leaf] += component.state()[leaf] * elapsed
+            component.areas[leaf] += before[leaf] * elapsed
         component.losses.begin_transition()
         if kind == Kind.EXTERNAL:
             self._call(i, "external", int(elapsed) if component.model.ticks else elapsed)
         else:
-            self._call(i, kind.name.lower())
+            self._call(i, _METHODS[kind])
         for port in component.inputs:
             port._bag.clear()
         due = self._schedule(i)
-        for name, amount in ((kind.name.lower(), 1), ("transitions", 1), ("messages", received)):
+        for name, amount in ((_METHODS[kind], 1), ("transitions", 1), ("messages", received)):
             self.counts[name] += amount
         digest = 0
-        for value in (*component.state().values(), self.now, due, 4 * i + kind):
+        for value in (*component.values(), self.now, due, 4 * i + kind):
             bits = -1 if value != value else word(value + 0)
             digest = ((digest ^ digest >> 32) * 0xBF58476D1CE4E5B9 + bits) % _MODULUS
         self.digest = (self.digest + plain_draw(digest, self.n_steps)) % _MODULUS
