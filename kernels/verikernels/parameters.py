@@ -282,6 +282,11 @@ def take(points: Mapping[str, Column], rows: Any) -> Points:
     }
 
 
+def constants_once(points: Mapping[str, Column]) -> Points:
+    """Cut each column that stores its value once to one row, so that arithmetic does not repeat it."""
+    return {name: column[:1] if column.strides == (0,) else column for name, column in points.items()}
+
+
 def point_at(model: type[BaseModel], points: Mapping[str, Column], row: int) -> dict[str, Any]:
     """Return one point as plain Python values, with None for an absent value."""
     parameters = describe(model)

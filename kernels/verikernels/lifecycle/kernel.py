@@ -40,7 +40,7 @@ from verikernels.lifecycle.solving import explain_errors, solve_batch
 from verikernels.lifecycle.verify import recompute
 from verikernels.lifecycle.verify.recheck import recheck, rejections
 from verikernels.lifecycle.verify.reference import keeps_utility
-from verikernels.parameters import Column, Points, distinct, profile_of
+from verikernels.parameters import Column, Points, constants_once, count, distinct, profile_of
 from verikernels.pictures import Example, Floats, Picture
 from verikernels.verdicts import Status, Verdict
 
@@ -109,6 +109,7 @@ class LifeCycle(Kernel):
         return pictures(examples)
 
     def estimate(self, points: Points, wanted: frozenset[str]) -> Estimate:
+        ones, points = np.ones(count(points)), constants_once(points)
         n_ages, n_assets, n_income = state_counts(points)
         states, moments = n_ages * n_assets * n_income, "mean_assets" in wanted
         is_cheap, continuous = points["sigma"] == 2, is_continuous(points)
@@ -123,13 +124,14 @@ class LifeCycle(Kernel):
         by_state = 8 * len(wanted & {*BY_STATE}) - 4 * ("policy" in wanted)
         # The arrays that are kept are copied to the host, where those of `choice: grid` may be derived.
         on_host = np.where(~continuous & bool(wanted & {*FLOWS, *FURTHER_MOMENTS}), 80, by_state)
-        return Estimate(
+        found = Estimate(
             cpu_s=2e-5 + 4e-8 * work,
             cuda_s=2e-6 + 8e-11 * work,
             recompute_s=3e-3 + np.where(continuous, reference_s, brute_force_s) + 3e-7 * states * moments,
             memory_bytes=memory_bytes(n_ages, n_assets, n_income, continuous, moments) + states * on_host,
             stored_bytes=states * by_state + 8 * n_assets * bool(by_state) + 96 * n_ages * moments,
         )
+        return Estimate(**{name: column * ones for name, column in vars(found).items()})
 
     def solve(self, points: Points, wanted: frozenset[str], backend: Backend) -> Outcome:
         model = Model._of(points)

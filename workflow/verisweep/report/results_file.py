@@ -144,7 +144,9 @@ class Results:
         dataset = self.file[name]
         if dataset.ndim > 1:
             return _fingerprints(dataset, rows)
-        if dataset.dtype != object or not len(rows):
+        if not len(rows):
+            return dataset[:0]
+        if dataset.dtype != object:
             return dataset[()] if len(rows) == self.size else dataset[()][rows]
         is_wanted = np.zeros(self.size, bool)
         is_wanted[rows] = True

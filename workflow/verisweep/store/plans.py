@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from verikernels.interface import Kernel
-from verikernels.parameters import Column, Points, count, take
+from verikernels.parameters import Column, Points, constants_once, count, take
 from verisweep.errors import StoreError
 from verisweep.store.files import (
     TABLES,
@@ -158,10 +158,7 @@ class ShardTask:
 
     def __getstate__(self) -> dict[str, Any]:
         """A constant column holds its value once, but pickle would write it for every row."""
-        points = {
-            name: column[:1] if column.strides == (0,) else column for name, column in self.points.items()
-        }
-        return vars(self) | {"points": points}
+        return vars(self) | {"points": constants_once(self.points)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)

@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 
 from verikernels.interface import Output
-from verikernels.parameters import Column, Parameter, absent_value, distinct, is_absent, profile_of
+from verikernels.parameters import Column, Parameter, Points, absent_value, distinct, is_absent, profile_of
 from verisweep.store.files import Spread, is_constant
 from verisweep.store.shards import StoredArray, compression
 
@@ -25,8 +25,17 @@ class ResultsGroup:
     """A group whose datasets all run along one dimension."""
 
     def __init__(
-        self, group: h5py.Group, dimension: str, size: int, description: str, spread: Spread = map
+        self,
+        group: h5py.Group,
+        dimension: str,
+        size: int,
+        description: str,
+        spread: Spread = map,
+        defers_texts: bool = False,
     ) -> None:
+        """With `defers_texts`, its columns of text stay empty until `write_texts`."""
+        self._defers_texts = defers_texts
+        self._unwritten: Points = {}
         self._group, self._dimension, self._spread = group, dimension, spread
         self.add_dimension(dimension, size, description)
 
@@ -41,7 +50,10 @@ class ResultsGroup:
         self, name: str, column: Column, description: str, units: str = "1", fill: Any = None
     ) -> None:
         if column.dtype.kind in "OS":
-            dataset = self._add_texts(name, column)
+            dataset = self._group.create_dataset(name, column.shape, h5py.string_dtype())
+            self._unwritten[name] = column
+            if not self._defers_texts:
+                self.write_texts()
         elif is_constant(column):
             dataset = self._add_constant(name, column, fill)
         else:
@@ -49,19 +61,10 @@ class ResultsGroup:
             dataset = self._group.create_dataset(name, data=column, fletcher32=True, fillvalue=fill, **layout)
         self._describe(dataset, (), description, units, fill)
 
-    def _add_texts(self, name: str, column: Column) -> h5py.Dataset:
-        dataset = self._group.create_dataset(name, column.shape, h5py.string_dtype())
-        if column.dtype == object:
-            texts, codes = distinct(column)
-            encoded = [text.encode() for text in texts]
-            if max(map(len, encoded)) > _LONGEST_FIXED_TEXT or any(b"\0" in text for text in encoded):
-                dataset[:] = column
-                return dataset
-            column = np.array(encoded)[codes]
-        # h5py converts texts of a fixed length without making a Python object of each.
-        fixed = h5py.string_dtype("utf-8", column.itemsize)
-        dataset.write_direct(np.ascontiguousarray(column).view(fixed))
-        return dataset
+    def write_texts(self) -> None:
+        for name, column in self._unwritten.items():
+            _write_texts(self._group[name], column)
+        self._unwritten = {}
 
     def _add_constant(self, name: str, column: Column, fill: Any) -> h5py.Dataset:
         """Compress the first chunk, and store a copy of it for each of the others."""
@@ -168,6 +171,19 @@ class ResultsGroup:
             dataset.attrs["_FillValue"] = np.array([fill], dataset.dtype)
         for axis, dim in zip(dataset.dims, (self._dimension, *dims), strict=True):
             axis.attach_scale(self._group[dim])
+
+
+def _write_texts(dataset: h5py.Dataset, column: Column) -> None:
+    if column.dtype == object:
+        texts, codes = distinct(column)
+        encoded = [text.encode() for text in texts]
+        if max(map(len, encoded)) > _LONGEST_FIXED_TEXT or any(b"\0" in text for text in encoded):
+            dataset[:] = column
+            return
+        column = np.array(encoded)[codes]
+    # h5py converts texts of a fixed length without making a Python object of each.
+    fixed = h5py.string_dtype("utf-8", column.itemsize)
+    dataset.write_direct(np.ascontiguousarray(column).view(fixed))
 
 
 def _chunks(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:

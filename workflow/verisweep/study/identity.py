@@ -20,6 +20,7 @@ from verikernels.interface import Kernel
 from verikernels.parameters import (
     Column,
     Points,
+    constants_once,
     count,
     describe,
     distinct,
@@ -44,13 +45,14 @@ def point_ids(
     if not kernel.identity_covers_code:
         points = {n: _canonical(c) if parameters[n].kind == "profile" else c for n, c in points.items()}
     used, depends = {}, [inputs.hashes[file] for file in (*inputs.sources, *sorted(inputs.depends))]
+    short = constants_once(points)
     for name in sorted(points):
-        column, default = points[name], parameters[name].column([None])
+        column, default = short[name], parameters[name].column([None])
         # A default file can be edited like any other. Release 0.1.0 left it out all the same.
         is_default = (column == default) & (parameters[name].kind != "file" or release == "0.1.0")
         matters = ~(is_default | is_absent(column) | ignored.get(name, False))
         if matters.any():
-            used[name] = matters
+            used[name] = np.broadcast_to(matters, count(points))
 
     ids = np.empty(count(points), "S32")
     patterns = group_codes([*used.values(), revisions], len(ids))

@@ -146,7 +146,8 @@ class _ShardAudit:
         audit, states, scalars = self._audit, self.states, self.answers.scalars
         costs = self._kernel.recompute_s(self._located, scalars, audit.estimate)
         batch_costs = self._kernel.recompute_batch_s(self._located, scalars)
-        order = in_sample_order(states["point_id"], np.flatnonzero(self._is_answered()))
+        may_be_due = (budget_s > 0) | (costs <= 0) | (batch_costs <= 0)
+        order = in_sample_order(states["point_id"], np.flatnonzero(self._is_answered() & may_be_due))
         whole, large = affordable(order, costs, budget_s), order[costs[order] > budget_s]
         parts = large[: int(np.ceil(min(budget_s * _REPLAYS_A_SECOND, len(large))))]
         if type(self._kernel).replay is Kernel.replay:

@@ -8,7 +8,7 @@ from verikernels.interface import Output
 from verikernels.parameters import Column, Points, rows_by_code
 from verikernels.verdicts import Status, Verdict
 from verisweep.errors import StoreError
-from verisweep.store.files import Folder
+from verisweep.store.files import Folder, is_constant
 from verisweep.store.plans import Plan
 from verisweep.store.shards import StoredArray, read_answered, read_scalars, read_states
 
@@ -42,6 +42,11 @@ def in_words(states: Points) -> Points:
         name: np.array([code.name.lower() for code in codes], object)[states[name]]
         for name, codes in (("status", Status), ("verdict", Verdict))
     }
+
+
+def held_once(column: Column) -> Column:
+    """If all its entries are equal, a read-only column that holds one. Later steps then look only at that."""
+    return np.broadcast_to(column[:1], len(column)) if is_constant(column) else column
 
 
 def answered_points(folder: Folder, plan: Plan) -> Column:

@@ -18,6 +18,7 @@ from verisweep.engine.collect.columns import (
     answered_points,
     array_shapes,
     audited_states,
+    held_once,
     in_words,
     scalar_outputs,
     stored_arrays,
@@ -27,7 +28,7 @@ from verisweep.engine.collect.found_outputs import unstored_warnings, with_found
 from verisweep.engine.collect.provenance import add_provenance, publisher_of, recorded_files
 from verisweep.engine.collect.publishing import Publisher, changed_texts
 from verisweep.engine.collect.readings import add_readings
-from verisweep.engine.workers.fork_map import fork_map
+from verisweep.engine.workers.fork_map import fork_map, meanwhile
 from verisweep.store.files import TABLES, Folder, create_hdf5, is_constant, writing
 from verisweep.store.plans import Plan
 from verisweep.store.results_writer import ResultsGroup
@@ -36,6 +37,7 @@ from verisweep.store.summary import write_summary
 
 _MOST_PROCESSES = 8
 _LARGE_BYTES = 2**24
+_MANY_POINTS = 2**14
 _STATES = {
     "point_id": "Hash of the kernel, its revision, the parameters and the input files' content",
     "status": "ok, infeasible, limit or error",
@@ -89,7 +91,9 @@ def collect(folder: Folder, plan: Plan, kernel: Kernel, n_processes: int = 1) ->
         file.attrs["axes"] = " ".join(",".join(names) for names in header.axes)
         file.attrs["parameters"] = " ".join(describe(kernel.parameters))
         file.attrs["outputs"] = " ".join(outputs)
-        root = ResultsGroup(file, "point", len(places["row"]), "Position in the study", spread)
+        root = ResultsGroup(
+            file, "point", len(places["row"]), "Position in the study", spread, defers_texts=True
+        )
         numbers = header.inputs.with_profiles(points)
         profile_lengths = _profile_lengths(kernel, numbers)
         _add_dimensions(root, kernel, shapes, profile_lengths)
@@ -131,16 +135,18 @@ def collect(folder: Folder, plan: Plan, kernel: Kernel, n_processes: int = 1) ->
         add_provenance(file, header, manifests, files, publisher)
         add_readings(file, kernel, points, header.inputs, publisher)
 
-    missing |= {name: is_absent(column) for name, column in varying.items()}
-    write_summary(
-        folder.staged(header.name, folder.summary),
-        varying
-        | {name: (shown | free)[name] for name in header.added.searched}
-        | scalars
-        | {name: states[name] for name in ("status", "verdict")},
-        missing,
-        spread,
-    )
+        missing |= {name: is_absent(column) for name, column in varying.items()}
+        columns = varying | {name: (shown | free)[name] for name in header.added.searched} | scalars
+        columns |= {name: states[name] for name in ("status", "verdict")}
+        summary = partial(write_summary, folder.staged(header.name, folder.summary), columns, missing)
+        # HDF5 writes texts on one core, so the others write the summary meanwhile.
+        if n_processes > 1 and len(places["row"]) >= _MANY_POINTS:
+            with meanwhile(partial(summary, partial(fork_map, min(n_processes - 1, _MOST_PROCESSES)))):
+                root.write_texts()
+        else:
+            root.write_texts()
+            summary(spread)
+
     for name, table in additions.tables.items():
         write_summary(folder.staged(header.name, folder.table(name)), table, missing_cells(table), spread)
     _put_in_place(folder, header.name, [*additions.tables])
@@ -164,6 +170,7 @@ def _put_in_place(folder: Folder, plan: str, tables: list[str]) -> None:
 def _states(folder: Folder, plan: Plan, publisher: Publisher) -> Points:
     """The states as text that is fit to publish."""
     states = in_words(audited_states(folder, plan))
+    states |= {name: held_once(states[name]) for name in ("status", "verdict", "message")}
     return states | {"message": changed_texts(states["message"], publisher.message)}
 
 

@@ -31,6 +31,15 @@ def forks(served: object, n_processes: int) -> Iterator[list[ForkedProcess]]:
             child.begin_killing()
 
 
+@contextmanager
+def meanwhile(function: Callable[[], object]) -> Iterator[None]:
+    """Call the function in a fork, and wait for it after the block."""
+    with forks(SimpleNamespace(call=function), 1) as (child,):
+        child.send("call")
+        yield
+        child.receive()
+
+
 def fork_map(n_processes: int, function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
     """Yields the results in order. A fork holds at most one result that has not been yielded."""
     n_processes = min(n_processes, len(items) // _LEAST_ITEMS)
