@@ -11,6 +11,8 @@ FIRST_WORK = 2**22
 """The number of states that the search may merge in its first turn."""
 SURE_CELLS = 10**9
 """The verifier always finishes its search if the unfixed items times the capacity is at most this."""
+SPARE_SUMS = 2**22
+"""The number of sums that the verifier tries on a problem that it is not required to finish."""
 MOST_CUTS = 64
 """The most cutting-plane steps in one search for a bound's multiplier."""
 MARGIN = 1 + 1e-8

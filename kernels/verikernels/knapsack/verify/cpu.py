@@ -20,14 +20,12 @@ from verikernels._runtime.jitting import LINKED, jit
 from verikernels._runtime.threads import spread
 from verikernels._runtime.word_intrinsics import as_word
 from verikernels.knapsack.problem.batch import Batch
-from verikernels.knapsack.problem.limits import MARGIN, SURE_CELLS
+from verikernels.knapsack.problem.limits import MARGIN, SPARE_SUMS, SURE_CELLS
 from verikernels.knapsack.records import Answers, Finding, Row
 
 _PROFIT, _WEIGHT, _UPPER_BOUND, _LAMBDA, _MU, _DENOMINATOR, *_ = map(int, Row)
 _BOUND_MET, _NONE_BETTER, _TOO_LARGE, _NOT_OPTIMAL, _BEATEN, *_FAULTS = map(int, Finding)
 _OVERWEIGHT, _WRONG_SUMS, _WRONG_BOUND, *_ = _FAULTS
-_SPARE_SUMS = 2**22
-"""The number of sums that the search tries on a problem that it is not required to finish."""
 
 _inner = jit(**LINKED)
 
@@ -226,7 +224,7 @@ def _solve_rest(items: Items, given: Prices, is_promised: bool) -> int:
     prices = given if one[3] <= other[3] else plain
     free, excess, lead, cells = one if one[3] <= other[3] else other
     changes, losses = _flips(items, prices, free)
-    budget = np.inf if is_promised and cells <= SURE_CELLS else _SPARE_SUMS
+    budget = np.inf if is_promised and cells <= SURE_CELLS else SPARE_SUMS
     return _try_flips(changes, losses, prices, excess, lead, budget)
 
 

@@ -1,14 +1,20 @@
 """Launches certificate.cu. Instances whose weights are too large for its table are verified on the CPU."""
 
+import sys
+from contextlib import suppress
+
 import numpy as np
 
 from verikernels._runtime.backends import Array, back_end, namespace
 from verikernels.knapsack.problem.batch import Batch
 from verikernels.knapsack.problem.launch import batch_struct, blocks_for, function, queue
 from verikernels.knapsack.records import Answers, Finding
+from verikernels.knapsack.verify import sums
 
 _RINGS = {256: 2**18, 1024: 2**22}
 """The number of cells in a block's table, by block size."""
+_UNCOMPILED = sums.Allowance(10**7)
+"""The work that a process does in NumPy before it loads the CPU's verifier: about a second."""
 
 CERTIFY = {block: function("verify/certificate.cu", f"certify<{block}>") for block in _RINGS}
 FUNCTIONS = list(CERTIFY.values())
@@ -37,5 +43,16 @@ def certify(batch: Batch, claims: Answers) -> Array:
         rows = cupy.asarray(left)
         on_host = Batch(*(array[rows].get() for array in batch))
         claimed = Answers(claims.selected[rows].get(), claims.numbers[:, rows].get())
-        findings[left] = back_end(__package__, "cpu").certify(on_host, claimed)
+        findings[left] = finish_on_host(on_host, claimed)
     return findings
+
+
+def finish_on_host(batch: Batch, claims: Answers) -> Array:
+    """Return the `Finding` of each instance that has passed all but the search over its unfixed items."""
+    if f"{__package__}.cpu" not in sys.modules:
+        instances = zip(
+            batch.profits, batch.weights, batch.capacities.tolist(), claims.numbers.T, strict=True
+        )
+        with suppress(sums.TooSlowError):
+            return np.array([sums.solve_rest(*one, _UNCOMPILED) for one in instances], np.int8)
+    return back_end(__package__, "cpu").certify(batch, claims)

@@ -1,0 +1,159 @@
+"""The verifier's search over the unfixed items, for the few instances that a GPU's table cannot hold.
+
+It makes the decisions of `_solve_rest` in cpu.py, which explains them, and so has the same findings. Being
+NumPy and Python's integers, it needs no compiling, which would take far longer than a few searches do.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from verikernels._runtime.backends import Array
+from verikernels.knapsack.problem.limits import MARGIN, SPARE_SUMS, SURE_CELLS
+from verikernels.knapsack.records import Finding, Row
+
+# The fixed costs of an instance, an item and a flip, as the number of sums that take as long.
+_INSTANCE_SUMS, _ITEM_SUMS, _FLIP_SUMS = 10_000, 30, 500
+
+
+class TooSlowError(Exception):
+    """The allowance is spent, so compiled code is now the quicker way."""
+
+
+@dataclass
+class Allowance:
+    sums: int
+
+    def spend(self, sums: int) -> None:
+        self.sums -= sums
+        if self.sums < 0:
+            raise TooSlowError
+
+
+class _Items(NamedTuple):
+    profits: Array
+    weights: Array
+    capacity: int
+    goal: int
+    unit: int
+
+
+class _Start(NamedTuple):
+    """What a pair of prices leaves to search."""
+
+    lam: int
+    denominator: int
+    gap: int
+    reduced: Array
+    free: Array
+    excess: int
+    lead: int
+    cells: float
+
+
+def solve_rest(
+    profits: Array, weights: Array, capacity: int, numbers: Array, allowance: Allowance
+) -> Finding:
+    """Judge one instance whose sums and bound hold. `numbers` are its column of `Answers.numbers`."""
+    allowance.spend(_INSTANCE_SUMS + _ITEM_SUMS * len(profits))
+    rows = (Row.PROFIT, Row.UPPER_BOUND, Row.LAMBDA, Row.MU, Row.DENOMINATOR)
+    profit, claimed, *prices = (int(numbers[row]) for row in rows)
+    counts = (profits > 0) & (weights <= capacity)
+    divisor, unit = (max(int(np.gcd.reduce(array[counts])), 1) for array in (profits, weights))
+    goal = max(profit // divisor + 1, 0) * divisor
+    items = _Items(profits[counts], weights[counts], capacity // unit * unit, goal, unit)
+
+    given, plain = _fix(items, *prices), _fix(items, *_plain_prices(items))
+    if plain.gap < 0:
+        return Finding.NONE_BETTER
+    if any(start.excess <= 0 <= start.lead for start in (given, plain)):
+        finding = Finding.BEATEN
+    else:
+        start = given if given.cells <= plain.cells else plain
+        budget = math.inf if claimed == profit and start.cells <= SURE_CELLS else SPARE_SUMS
+        allowance.spend(_FLIP_SUMS * len(start.free))
+        finding = _try_flips(_flips(items, start), start, budget, allowance)
+    return Finding.NOT_OPTIMAL if finding == Finding.BEATEN and profit < claimed else finding
+
+
+def _plain_prices(items: _Items) -> tuple[int, int, int]:
+    efficiencies = items.profits / np.where(items.weights, items.weights, 0.5)
+    low, high = 2.0**-62, 2.0**62
+    for _ in range(58):
+        middle = math.sqrt(low * high)
+        is_over = items.weights[efficiencies > middle].sum() > items.capacity
+        low, high = (middle, high) if is_over else (low, middle)
+    scale = 2.0**62
+    while high * scale > 2.0**62:
+        scale /= 2
+    return int(high * scale), 0, int(scale)
+
+
+def _fix(items: _Items, lam: int, mu: int, denominator: int) -> _Start:
+    profits, weights, k = items.profits, items.weights, 0
+    if mu > 0:
+        k = int((np.sort(weights).cumsum() <= items.capacity).sum())
+    elif mu < 0:
+        falling = np.sort(profits)[::-1]
+        k = int((falling.cumsum() - falling < items.goal).sum())
+    reduced = profits.astype(object) * denominator - weights.astype(object) * lam - mu
+    is_in = reduced > 0
+    gap = lam * items.capacity + mu * k - items.goal * denominator + sum(reduced[is_in])
+    is_free = abs(reduced) <= gap
+    room = items.capacity - int(weights[is_in & ~is_free].sum())
+    excess, lead = int(weights[is_in].sum()) - items.capacity, int(profits[is_in].sum()) - items.goal
+    cells = int(is_free.sum()) * float(max(room, 0) // items.unit)
+    return _Start(lam, denominator, gap, reduced, np.flatnonzero(is_free), excess, lead, cells)
+
+
+def _rounded(number: int) -> float:
+    """As `rounded` in int128.py does it, which rounds twice."""
+    high, low = divmod(abs(number), 2**63)
+    return math.copysign(float(high) * 2.0**63 + float(low), number)
+
+
+def _flips(items: _Items, start: _Start) -> list[tuple[int, int, float, float]]:
+    """For each group of equal free items: the changes of weight and profit, |r| and |r| / w."""
+    free = start.free[np.argsort(items.weights[start.free], kind="stable")]
+    r = np.array([*map(_rounded, start.reduced[free])]) / float(start.denominator)
+    with np.errstate(all="ignore"):
+        rates = np.where(r, abs(r) / items.weights[free], 0.0)
+    order = np.argsort(rates, kind="stable")
+    columns = (items.weights[free], items.profits[free], r, rates)
+    flips, run, last = list[tuple[int, int, float, float]](), 0, None
+    for weight, profit, own, rate in zip(*(column[order].tolist() for column in columns), strict=True):
+        run, last, sign = run * (last == (weight, profit)) + 1, (weight, profit), -1 if own > 0 else 1
+        before = flips.pop() if run & (run - 1) else (0, 0, 0.0, 0.0)
+        flips.append((before[0] + sign * weight, before[1] + sign * profit, before[2] + abs(own), rate))
+    return flips
+
+
+def _try_flips(
+    flips: list[tuple[int, int, float, float]], start: _Start, budget: float, allowance: Allowance
+) -> Finding:
+    gap = _rounded(start.gap) / float(start.denominator) * MARGIN
+    lam = float(start.lam) / float(start.denominator)
+    excess, lead, loss = np.array([start.excess]), np.array([start.lead]), np.zeros(1)
+    removable = -sum(min(flip[0], 0) for flip in flips)
+    for step, (weight, profit, own_loss, _) in enumerate(flips):
+        rate = flips[step + 1][3] if step + 1 < len(flips) else math.inf
+        budget, removable = budget - len(excess), removable + min(weight, 0)
+        if budget < 0:
+            return Finding.TOO_LARGE
+        allowance.spend(len(excess))
+        pairs = ((excess, weight), (lead, profit), (loss, own_loss))
+        excess, lead, loss = (np.concatenate([array, array + change]) for array, change in pairs)
+        if ((excess <= 0) & (lead >= 0)).any():
+            return Finding.BEATEN
+        due = loss + np.where(excess > 0, rate, -min(rate, lam)) * excess
+        kept = np.flatnonzero((due <= gap) & (excess <= removable))
+        if not len(kept):
+            break
+        kept = kept[np.argsort(excess[kept], kind="stable")]
+        # A sum stays if it leads all that are lighter. Of those with one weight, the last leads the others.
+        kept = kept[np.append(True, lead[kept[1:]] > np.maximum.accumulate(lead[kept[:-1]]))]
+        kept = kept[np.append(np.diff(excess[kept]) != 0, True)]
+        excess, lead, loss = excess[kept], lead[kept], loss[kept]
+    return Finding.NONE_BETTER
