@@ -14,6 +14,7 @@ import pytest
 from verikernels._runtime.backends import gpus
 from verisweep.engine import batching, progress
 from verisweep.engine.audit import checks, samples
+from verisweep.engine.collect import gather
 from verisweep.engine.workers import fork_map
 from verisweep.engine.workers.devices import turn_on_devices
 from verisweep.engine.workers.processes import Process
@@ -179,3 +180,12 @@ def test_results_that_several_processes_wrote_are_the_same(project, monkeypatch,
         monkeypatch.setattr(module, name, value)
     project.collect(3)
     assert (project.answers(), project.folder.summary.read_bytes()) == alone
+
+
+def test_a_summary_written_beside_the_texts_is_the_same(project, monkeypatch):
+    project.run("kernel: toy\nsweep: [grid: {x: [1, 2, 3], fault: [none, lie, raise]}]")
+    expected = project.answers(), project.folder.summary.read_bytes()
+    monkeypatch.setattr(gather, "_MANY_POINTS", 1)
+    monkeypatch.setattr(gather, "meanwhile", Mock(wraps=gather.meanwhile))
+    project.collect(n_processes=3)
+    assert (project.answers(), project.folder.summary.read_bytes()) == expected and gather.meanwhile.called
