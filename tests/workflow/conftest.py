@@ -96,6 +96,7 @@ class Project:
     def search(self, text, before_round=lambda plan: None, backend="cpu", **options):
         """Run any study in one evaluator, as `verisweep.run` does."""
         study, options = self.load(text), Options(backend, **options)
+        self.folder.root.mkdir(parents=True, exist_ok=True)
         with self.evaluator(self.threads) as evaluator:
             is_search = study.document.chooses_points
             self.plan = (

@@ -7,6 +7,7 @@ import h5py
 import numpy as np
 import pytest
 
+from verikernels.errors import BackendError
 from verisweep.engine.rounds import open_shard
 from verisweep.store.results_reader import read_column
 
@@ -106,6 +107,15 @@ def test_a_functions_irregular_outputs_read_alike_from_memory_and_from_shards(pr
     fresh = outcome(project)
     project.search(text)
     assert outcome(project) == fresh and project["x"][0] == pytest.approx(2.2) and "late" in fresh[1]
+
+
+def test_a_point_that_runs_out_of_memory_first_gets_the_clusters_retries(project):
+    project.put("m.py", "import os\ndef f(x=0.0): return x - 2.5 if x < 8 else os.kill(os.getpid(), 9)")
+    text = "kernel: m.py:f\nsolve_for: {over: {x: [0, 8]}, equations: value == 0}"
+    with pytest.raises(BackendError, match="the next attempt has more"):
+        project.search(text, retries=1, first_serial=1)
+    project.search(text, retries=1, first_serial=1)
+    assert project["x"][0] == pytest.approx(2.5) and project["tried/status"].count("error") == 1
 
 
 @pytest.mark.gpu

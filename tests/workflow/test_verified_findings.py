@@ -60,7 +60,7 @@ def test_true_findings_pass_in_their_folder_and_alone(project, results, verify, 
     for path in (results(name), project.folder.results):
         code, printed = verify(path)
         assert "Fault" not in printed and "FAIL" not in printed, printed
-        assert code == 0 or name in ("stopped", "constrained")
+        assert code == 0 or (name in ("stopped", "constrained") and "all are at a limit" in printed)
     assert "Worked out again" in printed and ("Not checked" in printed) == (name == "stopped"), printed
 
 

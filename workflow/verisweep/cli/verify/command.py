@@ -61,6 +61,7 @@ def verify(results: Path, inputs: list[Path] | None, budget: float, atol: float)
         worked_out = check_worked_out(received, Folder(path.parent), budget)
         for line in worked_out.lines():
             print(line)
+        is_limited = (read_column(file["status"]) == "limit").all()
         for line in describe_faults(file, faults):
             print(line)
     if faults:
@@ -74,7 +75,10 @@ def verify(results: Path, inputs: list[Path] | None, budget: float, atol: float)
     elif refused:
         print(f"Not verified: {len(refused):,} point(s), since {next(iter(refused.values()))}.")
     elif not n_checks:
-        print("No answer could be checked; raise --budget.")
+        print(
+            "No answer could be checked"
+            + (", since all are at a limit." if is_limited else "; raise --budget.")
+        )
     else:
         print("No fault was found.")
         return True
