@@ -6,11 +6,20 @@ import pytest
 
 from benchmarks import __main__ as command
 from benchmarks import lap as lap_parts
-from benchmarks import page
-from benchmarks.parts import Part, Rival, Row, faster, within
+from benchmarks import page, pipeline_studies, rivals
+from benchmarks.parts import Part, Rival, Row, WrongAnswerError, faster, within
 from verikernels import lap
 
 PAGE = "Before\n<!-- lap.warm_cpu -->\nold\n<!-- end -->\n<!-- lap.cpu -->\nkept\n<!-- end -->\n"
+RELEASE = """
+import h5py, os, shutil
+shutil.copy(config["studies"], f"{workflow.basedir}/seen")
+os.makedirs("results/study")
+with h5py.File("results/study/results.h5", "w") as file:
+    file["verdict"] = ["proved"]
+rule all:
+    input: []
+"""
 
 
 @pytest.fixture
@@ -54,6 +63,16 @@ def test_a_table_shows_losses_misses_and_figures_from_elsewhere():
         "| a | 2 s | near | 500 ms | 0.25 | ratio 1: **missed** |",
         "| b | 25 µs | far † | 2,500 s | 100,000,000 | 30 µs: met |",
     ]
+
+
+def test_a_release_is_timed_by_its_own_files(tmp_path, monkeypatch):
+    assert pipeline_studies.release_runs("cpu", "kernel: lap", 1) == [None]
+    (tmp_path / "Snakefile").write_text(RELEASE)
+    monkeypatch.setattr(rivals, "release_tree", tmp_path)
+    (rival,) = pipeline_studies.release_runs("cpu", '{"choice": "grid", "w": 2}', 1)
+    assert rival.name == "0.1.0" and (tmp_path / "seen").read_text() == '{"w": 2}'
+    with pytest.raises(WrongAnswerError):
+        pipeline_studies.release_runs("cpu", "kernel: lap", 2)
 
 
 @pytest.mark.parametrize("name", command.PARTS)

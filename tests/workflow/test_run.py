@@ -99,6 +99,17 @@ def family():
     return {child.pid for child in psutil.Process().children(recursive=True)}
 
 
+def test_with_spare_cores_the_workers_start_before_the_plan(monkeypatch):
+    monkeypatch.setenv("NUMBA_NUM_THREADS", "4")
+    study = {"kernel": "lap", "fixed": {"family": "uniform", "n_rows": 3}, "replicates": 2}
+    first = verisweep.run(study, backend="cpu")
+    warm_processes().close()
+    again = verisweep.run(study, backend="cpu")
+    assert again.attrs["plan"] == first.attrs["plan"]
+    assert len(psutil.Process(warm_processes()._servers[1]._process.pid).children()) == 2
+    assert verisweep.run(study | {"replicates": 3}, backend="cpu").verdict.values.tolist() == ["proved"] * 3
+
+
 def test_a_built_in_kernel_keeps_its_workers():
     families = []
     for seed in range(3):

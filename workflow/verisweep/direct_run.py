@@ -79,7 +79,7 @@ class DirectRun:
         self.is_idle = False
 
     def load(self, study: str | dict[str, Any], settings: dict[str, Any], will_run: bool) -> Loaded:
-        self.is_idle = False
+        self.is_idle = self._has_worked = False
         self._pool.rest()
         self._settings = chosen = parse(Settings, settings)
         root, self._recompute = chosen.results_root("").absolute(), chosen.recompute_words("")
@@ -124,6 +124,7 @@ class DirectRun:
         )
         header = plan.header
         if header.damaged or not finished_plan(folder, header.state):
+            self._has_worked = True
             if header.to_solve:
                 self._pool.start(header)
             write_plan(folder.draft, plan)
@@ -147,13 +148,16 @@ class DirectRun:
     def _search(self, evaluator: Evaluator, options: Options) -> Plan:
         from verisweep.search.rounds import search
 
+        self._has_worked = True
         notify_caller("begin", f"{self._folder.root.name} ({options.backend})", None)
         return search(evaluator, self._study, options, lambda plan: None)
 
     def finish(self) -> Legacy | None:
         """Returns None if this process and its workers may serve the next call too."""
         self._lock.close()
-        workers_modules, has_run_user_code = self._pool.rest(), self._study.kernel.runs_user_code
+        has_run_user_code = self._study.kernel.runs_user_code
+        # Workers that were started for nothing may still be loading, and hold no task.
+        workers_modules = self._pool.rest() if self._has_worked or has_run_user_code else set()
         del self._study
         self.is_idle = True
         if not has_run_user_code:
