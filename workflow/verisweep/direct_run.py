@@ -16,7 +16,6 @@ from pathlib import Path
 from typing import Any
 
 from verikernels._parameters.nested_input import parse
-from verikernels._runtime import backends
 from verikernels.errors import BackendError, InputError, shown
 from verikernels.interface import Kernel
 from verisweep.engine.collect.gather import collect
@@ -26,6 +25,7 @@ from verisweep.engine.ownership import claim, reserve, results_folder
 from verisweep.engine.planning import Options, finished_plan
 from verisweep.engine.workers.fork_map import fork_map
 from verisweep.engine.workers.fork_server import ServedProcess
+from verisweep.engine.workers.gpu_query import GpuQuery
 from verisweep.engine.workers.processes import notify_caller
 from verisweep.engine.workers.warming import SPARE_CORES, likely_backend, load_report
 from verisweep.engine.workers.worker_pool import WorkerPool
@@ -75,6 +75,7 @@ class DirectRun:
     def __init__(self, workers_address: str) -> None:
         threads = int(os.environ.get("NUMBA_NUM_THREADS") or len(os.sched_getaffinity(0)))
         self._pool = WorkerPool(partial(ServedProcess, workers_address), threads)
+        self._workers_address, self._gpus = workers_address, GpuQuery()
         self._lock, self._inherited = ExitStack(), {*sys.modules}
         self.is_idle = False
 
@@ -104,7 +105,9 @@ class DirectRun:
     def _expect(self, kernel: Kernel) -> None:
         """With cores to spare, the workers load their libraries while the study is being planned."""
         if self._pool.threads >= SPARE_CORES and not kernel.runs_user_code:
-            self._pool.expect(kernel.name, likely_backend(self._settings.backend), with_sampler=True)
+            if (backend := likely_backend(self._settings.backend)) == "cuda":
+                self._gpus.begin(lambda: self._workers_address)
+            self._pool.expect(kernel.name, backend, with_sampler=True)
 
     def run(self, will_report: bool) -> None:
         """The folder stays locked until `finish`, so that the caller opens this run's results."""
@@ -168,7 +171,7 @@ class DirectRun:
     def _options(self) -> Options:
         has_cuda, wanted = self._study.kernel.has_cuda, self._settings.backend
         try:
-            backend = backends.choose(wanted) if has_cuda or wanted == "cuda" else "cpu"
+            backend = self._gpus.choose(wanted) if has_cuda or wanted == "cuda" else "cpu"
         except BackendError as error:
             raise InputError(str(error)) from None
         return Options(backend if has_cuda else "cpu", self._recompute, shard_s=self._settings.shard_s)
@@ -181,7 +184,7 @@ class DirectRun:
                 said.add(reason)
                 _say(f"{self._folder.root.name}: {reason}; computing its points again.")
 
-        self._pool.most_devices = len(backends.gpus()) if options.backend == "cuda" else 1
+        self._pool.most_devices = self._gpus.count() if options.backend == "cuda" else 1
         return Evaluator(_index_of(self._folder), self._pool, explain, partial(notify_caller, "advance"))
 
 

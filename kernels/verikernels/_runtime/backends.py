@@ -2,7 +2,7 @@
 
 import importlib
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
@@ -63,15 +63,19 @@ def gpus() -> list[Gpu]:
     return found
 
 
-def choose(backend: str) -> Backend:
-    """Resolve `auto` to a back end, and raise an error if `cuda` is requested but cannot run."""
+def choose(backend: str, obstacle: Callable[[], str] | None = None) -> Backend:
+    """Resolve `auto` to a back end, and raise an error if `cuda` is requested but cannot run.
+
+    `obstacle` takes the place of `gpu_obstacle`.
+    """
     if backend not in BACKENDS:
         raise InputError(f"backend = {backend!r}: use auto, cuda for the GPU, or cpu")
     if backend == "cpu":
         return "cpu"
-    if backend == "cuda" and gpu_obstacle():
-        raise BackendError(f"backend is cuda, but {gpu_obstacle()}; use a machine with a GPU, or backend=cpu")
-    return "cpu" if gpu_obstacle() else "cuda"
+    found = (obstacle or gpu_obstacle)()
+    if backend == "cuda" and found:
+        raise BackendError(f"backend is cuda, but {found}; use a machine with a GPU, or backend=cpu")
+    return "cpu" if found else "cuda"
 
 
 def backend_of(array: object) -> Backend:

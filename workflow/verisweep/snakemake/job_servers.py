@@ -28,6 +28,12 @@ class JobServers:
         self.prefix = new_address()
         self._servers: dict[str, ForkServer] = {}
 
+    def start_bare(self) -> str:
+        """Start a server that imports nothing, and so is ready at once. Returns its address."""
+        server = ForkServer(f"{self.prefix}-bare", os.environ | _ONE_THREAD)
+        atexit.register(server.close)
+        return server.address
+
     def prepare_results(self) -> None:
         """For the jobs that gather, report and conclude."""
         self._start("report", 1, load_report).prepare(preload, ["verisweep.store.results_text"])

@@ -19,12 +19,12 @@ from typing import Any
 
 import verikernels
 from verikernels._parameters.nested_input import parse
-from verikernels._runtime import backends
 from verikernels.errors import InputError, nearest, shown
 from verisweep.engine import planning
 from verisweep.engine.index import Index
 from verisweep.engine.ownership import claim, find_studies, refuse_braces
 from verisweep.engine.progress import show_progress, show_search, watch_progress
+from verisweep.engine.workers.gpu_query import GpuQuery
 from verisweep.engine.workers.warming import SPARE_CORES, likely_backend
 from verisweep.shipped import ENVIRONMENTS
 from verisweep.snakemake import events, search_jobs
@@ -51,7 +51,7 @@ class Session:
     ) -> None:
         """`await_job` takes a study and a `probe` or `search` job's plan, and raises until that has run."""
         self._run, self._log, self._await_job = invocation, say, await_job
-        self._servers = JobServers()
+        self._servers, self._gpus = JobServers(), GpuQuery()
         typed = invocation.with_typed_paths(config, {"studies", "results", "name"})
         self.settings = parse(Settings, typed, "config")
         self.results = self.settings.results_root("config.")
@@ -83,14 +83,14 @@ class Session:
     def options(self) -> planning.Options:
         run, backend = self._run, self.settings.backend
         if backend == "auto":
-            backend = backends.choose(backend)
-            self._say(f"Back end: {backend}, because {backends.gpu_obstacle() or 'a GPU is usable'}.")
+            backend = self._gpus.choose(backend)
+            self._say(f"Back end: {backend}, because {self._gpus.obstacle() or 'a GPU is usable'}.")
         elif run.executes and run.is_local:
-            backends.choose(backend)
+            self._gpus.choose(backend)
         environments = ENVIRONMENTS.glob("*.yaml") if run.uses_conda else ()
         files = sorted([*_PACKAGE.glob("snakemake/rules/*.smk"), *environments])
         workflow_hash = hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()[:16]
-        n_devices = len(backends.gpus()) if backend == "cuda" and run.is_local else 1
+        n_devices = self._gpus.count() if backend == "cuda" and run.is_local else 1
         recompute = ("all",) if run.forces_solving else self._recompute
         return planning.Options(
             backend,
@@ -255,6 +255,8 @@ class Session:
         """With cores to spare, guess the back end before it is known. A wrong guess only wastes a process."""
         run, backend = self._run, likely_backend(self.settings.backend)
         if run.executes and run.is_local and not run.deploys_software and run.cores >= SPARE_CORES:
+            if backend == "cuda":
+                self._gpus.begin(self._servers.start_bare)
             self._servers.expect(backend, self._solve_cores(backend, 1), min(run.cores, _MOST_VERIFY_CORES))
 
     def solve_cores(self, header: PlanHeader) -> int:
