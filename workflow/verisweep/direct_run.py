@@ -107,7 +107,8 @@ class DirectRun:
         if self._pool.threads >= SPARE_CORES and not kernel.runs_user_code:
             if (backend := likely_backend(self._settings.backend)) == "cuda":
                 self._gpus.begin(lambda: self._workers_address)
-            self._pool.expect(kernel.name, backend, with_sampler=True)
+            n_solvers = 2 if backend == "cuda" and kernel.shares_device else 1
+            self._pool.expect(kernel.name, backend, n_solvers, with_sampler=True)
 
     def run(self, will_report: bool) -> None:
         """The folder stays locked until `finish`, so that the caller opens this run's results."""

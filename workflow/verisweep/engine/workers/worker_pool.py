@@ -49,11 +49,11 @@ class WorkerPool:
         self._spares = self._spares or [self._process(Worker)]
         self._auditor = self._auditor or self._process(Worker)
 
-    def expect(self, kernel: str, backend: str, *, with_sampler: bool = False) -> None:
+    def expect(self, kernel: str, backend: str, n_solvers: int = 1, *, with_sampler: bool = False) -> None:
         """Start the workers for a built-in kernel. If it then runs on another back end, they still serve."""
         solver = partial(Worker, backend, partial(load_kernel_for, "solve", kernel))
         auditor = partial(Worker, "cpu", partial(load_kernel_for, "verify", kernel))
-        self._spares = self._spares or [self._process(solver)]
+        self._spares += [self._process(solver) for _ in range(n_solvers - len(self._spares))]
         self._auditor = self._auditor or self._process(auditor)
         if with_sampler and self._has_idle_cores(backend):
             self.sampler = self.sampler or self._process(auditor)
