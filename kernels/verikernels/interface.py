@@ -163,6 +163,8 @@ class Kernel(ABC):
     """Whether it is a plain function or a program: its points run one by one, and tell its outputs."""
     identity_covers_code: ClassVar[bool] = False
     """Whether it is a user's function or program, whose `identity` stands for the hashes of its files."""
+    sample_stands_for_all: ClassVar[bool] = False
+    """Whether nothing but the sample checks it, so that a fault there fails the shard's other points too."""
     takes_timeout: ClassVar[bool] = False
     """Whether a study's `timeout_s` applies to it. That is then in its `setup`."""
 

@@ -108,7 +108,7 @@ def test_functions_of_arrays(cpp_compiler):
             "between": np.interp(a, grid, grid**2), "places": np.searchsorted(grid, a, side="right"),
             "order": order, "pairs": pairs, "table": table * np.array([1, 2, 3]), "column": table[:, 1],
             "ticks": np.arange(0.1, x + 1, 0.3), "strided": a[1:-1:2], "eye": np.eye(2), "back": a[-2:0:-2],
-            "like": np.zeros_like(a) + np.ones(len(a)), "flat": table.T.ravel(), "shape": table.shape,
+            "like": np.zeros_like(a) + np.ones(len(a)), "flat": table.T.flatten(), "shape": table.shape,
         }
     """
     cpp_compiler.agree(source, n=[2, 5, 300], x=[0.0, 0.5, 1.0])
@@ -143,6 +143,40 @@ def test_each_point_has_arrays_of_its_own(cpp_compiler, size):
     for n, found in enumerate(cpp_compiler.run(function, n=np.arange(size))):
         assert found["total"] == sum(range(n, 2 * n + 300))
         assert found["head"].tolist() == [*range(n, n + n % 4)]
+
+
+def test_variables_after_their_loops_and_with_a_new_type(compiler):
+    function = compiler.define("""
+    def f(n):
+        for k in range(n):
+            x = 0.5 * k
+            if k == 3:
+                break
+            x = -1.0
+        s = 94906265 - n
+        s = s * s % 10
+        s = s / 2
+        at = 1.7
+        at = int(at)
+        return k, x, s, (4, 5)[at]
+    """)
+    unset, *found = compiler.run(function, n=[0, 2, 9])
+    assert unset == "the variable k has no value (model.py, line 15)"
+    assert [one["value"].tolist() for one in found] == [[*function(2)], [*function(9)]]
+
+
+def test_a_list_of_arrays_shares_them_and_arrays_divide_as_numpy_does(cpp_compiler):
+    source = """
+    def f(x):
+        place, speed = np.zeros(3), np.arange(3, dtype=float)
+        state = [place, speed]
+        place += x * speed
+        for each in [np.ones(3), speed]:
+            each *= 2
+        guarded = np.where(speed != 0, np.sin(speed) / speed, 1.0)
+        return {"state": state, "guarded": guarded, "root": np.power(-x, 0.5), "rolled": np.roll(place, -1)}
+    """
+    cpp_compiler.agree(source, x=[1.0, 2.0])
 
 
 FAULTS = [
@@ -219,7 +253,15 @@ def test_numpy_s_functions_give_infinity_and_nan_where_math_raises(compiler):
         ("return 1 if a else 0", "neither true nor false"),
         ("return [1.0] + [2.0]", "the only arithmetic on a list"),
         ("return [[0.0] * 2] * 2", "the only arithmetic on a list"),
-        ("return (a > 0) + (a > 1)", "sum of two bools"),
+        ("return (a > 0) + (a > 1)", "differ on two bools"),
+        ("return (a[0] > 0) + (a[1] > 0)", r"convert one, with int\(\)"),
+        ("return (a > 0) @ (a > 1)", r"astype\(int\)"),
+        ("return a[::2].ravel()", r"use .flatten\(\)"),
+        ("return MATRIX[0, 0]", "this is a matrix"),
+        ("return round(x, -1)", "for tens, write"),
+        ("return np.diff(np.eye(2))", "with one axis"),
+        ("return a[:, None]", "write a loop over each axis"),
+        ("return x, a", "return a dict"),
         ("d = {}; d['x'] = x; return d", "a dict cannot be changed"),
         ("return [k for k in range(3) if k]", "no `if`"),
         ("return (lambda: x)()", "not in the subset"),
@@ -229,7 +271,7 @@ def test_numpy_s_functions_give_infinity_and_nan_where_math_raises(compiler):
     ],
 )
 def test_a_refusal_names_the_line_and_says_what_to_write(translator, body, message):
-    tables = "TABLE, SINGLE = np.ones(3), np.ones(3, np.float32)\n"
+    tables = "TABLE, SINGLE, MATRIX = np.ones(3), np.ones(3, np.float32), np.eye(2).view(np.matrix)\n"
     function = translator.define(f"{tables}def f(x, rng):\n    a = np.ones(3)\n    {body}\n")
     with pytest.raises(InputError, match=rf"model.py, line [78], in f: .*{message}"):
         translator.run(function, x=[1.0])

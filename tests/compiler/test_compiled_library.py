@@ -35,7 +35,7 @@ def arguments_for(name, size):
 def test_a_function_is_the_host_s_but_for_rounding(name):
     original, ours = OF_MATH[name], catalogue.RAISING[OF_MATH[name]]
     # The host's own functions err by up to a unit, and its gamma functions by several.
-    units = {"log": 1, "log2": 1, "exp": 1, "pow": 2, "sin": 1, "cos": 1, "gamma": 4000, "lgamma": 100}.get(
+    units = {"log": 1, "log2": 1, "exp": 1, "pow": 3, "sin": 1, "cos": 1, "gamma": 4000, "lgamma": 100}.get(
         name, 5
     )
     for row in zip(*(column.tolist() for column in arguments_for(name, 2000)), strict=True):

@@ -78,6 +78,14 @@ def test_the_interpreter_rejects_a_damaged_answer(project, changes):
     assert f"the interpreter gives another {min(changes)}" in project["message"][0]
 
 
+def test_a_fault_in_the_sample_fails_the_points_outside_it(project):
+    project.put("model.py", HEAD + WALK)
+    text = KERNEL + "fixed: {x: 1, steps: 2000}\nreplicates: 50\nverify_budget_s: 0.2\n"
+    assert project.run_damaged(text, {"last": [0.5] * 50}) == ["failed"] * 50
+    assert 0 < np.count_nonzero(project["recomputed"]) < 50
+    assert "a point of the sample has failed" in min(project["message"])
+
+
 def test_texts_lists_and_none_are_parameters_too(project, backend):
     source = """
 class Mode(enum.Enum):
@@ -101,6 +109,13 @@ def f(way: Literal["sum", "all"] = "sum", weights: list[float] = [1.0], cap: flo
     assert project["total"].tolist() == [5, 8, 5, 6] * 2
     np.testing.assert_equal(project["each"], [[np.nan] * 2] * 4 + [[2, np.nan], [4, 1]] * 2)
     np.testing.assert_equal(project["fit_on"], [np.nan] * 4 + [1] * 4)
+
+
+def test_a_list_may_come_from_a_file(project):
+    project.put("data.csv", "t,weights\n0,1.5\n1,2\n")
+    source = "@verisweep.compiled\ndef f(x, weights: list[float]):\n    return x * sum(weights)"
+    run(project, source, XS + "fixed: {weights: data.csv}")
+    assert project["value"].tolist() == [3.5, 7, 10.5] and project["verdict"] == ["reproduced"] * 3
 
 
 def test_each_axis_of_an_output_may_differ_between_points(project, backend):

@@ -259,7 +259,7 @@ class Code:
     """The body of one generated function, which returns 0 or the number of one of `faults`."""
 
     def __init__(self, faults: Faults, where: Where) -> None:
-        self.where, self._faults = where, faults
+        self.where, self.faults = where, faults
         self.lookups = Lookups()
         self.draws = False
         self.is_in_print = False
@@ -310,7 +310,7 @@ class Code:
             self.emit(statement)
 
     def fail(self, reason: str) -> None:
-        number = self._faults.number(f"{reason} ({self.where})")
+        number = self.faults.number(f"{reason} ({self.where})")
         self.emit(f"return {number}")
 
     def fail_if(self, test: str, reason: str) -> None:

@@ -183,7 +183,8 @@ class Expressions(ABC):
         try:
             inspect.signature(call).bind(*arguments, **keywords)
         except TypeError as error:
-            raise Refusal(f"{title} does not take these arguments in the subset: {error}") from None
+            advice = "; write a loop over the rows" if "axis" in keywords else ""
+            raise Refusal(f"{title} does not take these arguments in the subset: {error}{advice}") from None
         return call(*arguments, **keywords) or Static(None)
 
     def function_for(self, thing: Any, title: str) -> Callable[..., Value | None]:

@@ -76,7 +76,9 @@ class Frame:
             return self.generated[name]
         if name in own.co_varnames + own.co_cellvars:
             if self.known is not None and name not in self.known:
-                raise Refusal(f"{name} may not be set here; give it a value first, on every branch")
+                raise Refusal(
+                    f"the variable {name} may not be set here; give it a value first, on every branch"
+                )
             return self.variables[name]
         cells = dict(zip(own.co_freevars, self.function.__closure__ or (), strict=True))
         if name in cells:

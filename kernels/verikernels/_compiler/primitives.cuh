@@ -19,6 +19,7 @@ PORTABLE float64 as_float(int64 word) { return same_bits<float64>(word); }
 PORTABLE int64 as_word(float64 x) { return same_bits<int64>(x); }
 PORTABLE int64 magnitude(int64 n) { return n < 0 ? -n : n; }
 PORTABLE float64 magnitude(float64 x) { return fabs(x); }
+PORTABLE bool is_outside(uint64 place, uint64 length) { return place >= length; }
 PORTABLE float64 square_root(float64 x) { return sqrt(x); }
 
 template <class T>

@@ -48,7 +48,8 @@ class Translator(Sequences):
         own, where = function.__code__, self.code.where
         if not self._stack and not is_library(own.co_filename):
             self.code.where = Where(own.co_filename, own.co_firstlineno)
-        if any(frame.function is function for frame in self._stack):
+        # Our own functions call themselves only on a tuple that gets shorter.
+        if any(frame.function is function for frame in self._stack) and not is_library(own.co_filename):
             raise Refusal(f"{own.co_name} calls itself, and recursion is not in the subset; use a loop")
         if self._n_calls == _MOST_CALLS:
             raise Refusal(
@@ -178,11 +179,11 @@ class Translator(Sequences):
 
     def on_Raise(self, node: ast.Raise) -> None:
         words = node.exc.args[0] if isinstance(node.exc, ast.Call) and node.exc.args else node
-        self.code.fail(_text(words))
+        self.code.fail(message_of(words))
         self.frame.known = None
 
     def on_Assert(self, node: ast.Assert) -> None:
-        self.code.fail_if(f"not {self.test(node.test).text}", _text(node.msg or node))
+        self.code.fail_if(f"not {self.test(node.test).text}", message_of(node.msg or node))
 
     def on_If(self, node: ast.If) -> None:
         frame, test, endings = self.frame, self.test(node.test), []
@@ -281,5 +282,5 @@ def translate_body(
             return code
 
 
-def _text(node: ast.AST) -> str:
+def message_of(node: ast.AST) -> str:
     return str(node.value) if isinstance(node, ast.Constant) else ast.unparse(node)

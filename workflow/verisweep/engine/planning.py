@@ -254,7 +254,8 @@ def _split(study: Study, rows: Column, folder: Folder, options: Options) -> list
     """Shards of about equal cost, in which points that can share a launch lie together."""
     if not len(rows):
         return []
-    batch = group_codes(study.kernel.batch_keys(take(study.points, rows)), len(rows))
+    points = study.inputs.with_profiles(take(study.points, rows))
+    batch = group_codes(study.kernel.batch_keys(points), len(rows))
     rows = rows[np.argsort(batch, kind="stable")]
     with within(study.path):
         estimate = _estimate(study, rows, options)

@@ -61,6 +61,7 @@ OF_ARRAYS: Table = {
     np.count_nonzero: functions.count_nonzero,
     np.cumsum: functions.cumsum,
     np.diff: functions.diff,
+    np.roll: functions.roll,
     np.eye: functions.identity,
     np.identity: functions.identity,
 }
@@ -73,9 +74,7 @@ SUMMING: Table = {
     np.var: functions.variance,
     np.std: functions.deviation,
     np.linalg.norm: functions.norm,
-    **dict.fromkeys((np.dot, np.matmul), functions.dot),
     np.linspace: functions.linspace,
-    np.arange: functions.arange,
 }
 """Functions of whole arrays, in which NumPy's order of operations depends on the processor."""
 

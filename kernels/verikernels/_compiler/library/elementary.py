@@ -113,6 +113,8 @@ def small_power(x: float, y: float) -> float:
 def power(x: float, y: float) -> float:
     if y == 2 or y == 3 or y == 4:
         return small_power(x, y)
+    if (y == -1 or y == -2 or y == -3 or y == -4) and 1e-70 < abs(x) < 1e70:
+        return 1 / (x if y == -1 else small_power(x, -y))
     if y == 0 or x == 1:
         return 1.0
     if x != x or y != y:

@@ -61,7 +61,9 @@ def numpy_round(x: float, decimals: int = 0) -> Any:
 
 def round_to_digits(number: float, ndigits: int) -> float:
     """Python's `round`, in which the exact product decides a tie."""
-    assert 0 <= ndigits <= 22, "round takes from 0 to 22 digits; for tens, write 10 * round(x / 10)"
+    assert ndigits >= 0 and ndigits <= 22, (
+        "round takes from 0 to 22 digits; for tens, write 10 * round(x / 10)"
+    )
     scale = elementary.power(10.0, ndigits)
     if not abs(number * scale) < 2**52:
         return number
@@ -85,7 +87,7 @@ def whole_power(base: int, exponent: int) -> int:
 
 
 def factorial(n: int) -> int:
-    assert n >= 0, "factorial needs a number of 0 or more"
+    assert 0 <= n <= 18, "factorial takes 0 to 18, since an int ends at 2**53; use math.gamma(n + 1)"
     product = 1
     for k in range(2, n + 1):
         product *= k
@@ -193,6 +195,12 @@ def diff(a: Any) -> Any:
     entries = np.asarray(a)
     assert entries.ndim == 1, "diff takes an array with one axis"
     return entries[1:] - entries[:-1]
+
+
+def roll(a: Any, shift: int) -> Any:
+    entries = np.asarray(a)
+    assert entries.ndim == 1, "roll takes an array with one axis"
+    return np.array([entries[(k - shift) % len(entries)] for k in range(len(entries))])
 
 
 def _inner(a: Any, b: Any) -> Any:

@@ -13,6 +13,7 @@ from verikernels._compiler.code import (
     Static,
     Value,
     described,
+    is_library,
     scalar,
     static_object,
     value_of,
@@ -28,6 +29,9 @@ _COPIED = "this is a copy in compiled code, and cannot be changed; change the ar
 class ArrayOperations:
     def __init__(self, code: ArrayCode, frame: Callable[[], Any]) -> None:
         self._code, self._frame = code, frame
+
+    def is_in_library(self) -> bool:
+        return is_library(self._frame().function.__code__.co_filename)
 
     def new(self, shape: Sequence[Scalar], bounds: Sequence[Bound], kind: type = bool) -> View:
         frame = cast(ArrayFrame, self._frame())
@@ -68,7 +72,9 @@ class ArrayOperations:
     def put(self, whole: View, at: str, part: Scalar | View) -> None:
         """Set an entry or a row of a new array."""
         if whole.ndim - 1 != (part.ndim if isinstance(part, View) else 0):
-            raise Refusal("the items of an array must be all numbers, or all rows of one shape")
+            raise Refusal(
+                "these items must be all numbers, or all rows of one shape; to mix them, return a dict"
+            )
         if isinstance(part, Scalar):
             self._code.write(whole, [at], part)
         else:
@@ -154,6 +160,8 @@ class ArrayOperations:
     def _part(self, view: View, index: Value) -> View:
         """What an index selects. One entry is a view without axes."""
         keys = index.items if isinstance(index, Bundle) else (index,)
+        if Static(None) in keys:
+            raise Refusal("an index cannot be None or np.newaxis; write a loop over each axis")
         if len(keys) > view.ndim or (view.is_list and len(keys) != 1):
             raise Refusal(f"this is {view.description}, which does not take {len(keys)} indices")
         starts, shape, strides, bounds = [], [], [], []
@@ -183,6 +191,8 @@ class ArrayOperations:
         at, n = self._code.named(as_integer(key, "an index")), length.text
         if at.constant is not None and length.constant and -length.constant <= at.constant < length.constant:
             return str(at.constant % length.constant)
+        if not self._code.is_checked:
+            return self._code.integer(at.text)
         place = self._code.integer(f"pick({at.text} < 0, {at.text} + {n}, {at.text})")
         self._code.fail_if(f"is_outside({place}, {n})", "an index is out of range")
         return place

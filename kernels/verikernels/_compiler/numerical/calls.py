@@ -61,9 +61,11 @@ class Calls:
             np.full: lambda shape, fill_value, dtype=_NONE: self._filled(fill_value, shape, dtype),
             np.full_like: lambda a, fill_value, dtype=_NONE: self._filled_like(fill_value, a, dtype),
             **{np.array: self._array, np.copy: self._array, np.asarray: self._as_array},
-            np.ravel: lambda a: Static(arrays.flat(arrays.as_array(a))),
+            np.ravel: self._ravel,
             np.size: lambda a: code.length_of(arrays.flat(arrays.as_array(a)), 0),
             np.ndim: lambda a: value_of(0 if isinstance(a, Scalar) else getattr(view_of(a), "ndim", 1)),
+            **dict.fromkeys((np.dot, np.matmul), self.dot),
+            np.arange: self._arange,
             np.interp: self._interp,
             np.searchsorted: self._searchsorted,
             list: self._list,
@@ -101,7 +103,9 @@ class Calls:
         if function := catalogue.OF_ENTRIES.get(thing):
             return _with_signature(self.find(function, title) or self.inlined(function), function)
         if thing in _OPERATORS:
-            return lambda x, y, /: self.operate(_OPERATORS[thing], x, y)
+            return lambda x, y, /: (self.operate if thing is pow else self.operate_as_numpy)(
+                _OPERATORS[thing], x, y
+            )
         if thing in _LIKE_PYTHONS:
             return partial(arithmetic.FUNCTIONS[_LIKE_PYTHONS[thing]], self._code)
         if thing in _ROUNDING:
@@ -142,8 +146,32 @@ class Calls:
         with self._code.when(f"not (magnitude({found.text}) < {_INF})"):
             self._code.fail_if(f"pick({found.text} != {found.text}, {are_numbers}, {are_finite})", reason)
 
-    def operate(self, operation: ast.operator, left: Value, right: Value) -> Value:
+    def operate_as_numpy(self, operation: ast.operator, left: Value, right: Value) -> Value:
+        """Where Python would raise, a quotient or a power of floats is infinite or NaN."""
+        a, b = scalar(left), scalar(right)
+        if isinstance(operation, ast.Div):
+            return Scalar(
+                f"({widened(a, float).text} / {self._code.variable(float, widened(b, float).text).text})",
+                float,
+            )
+        return self.operate(operation, a, b, raises=False)
+
+    def dot(self, a: Value, b: Value) -> Value:
+        left, right = (Static(self._arrays.as_array(one)) for one in (a, b))
+        if left.thing.memory.kind is right.thing.memory.kind is bool:
+            raise Refusal(
+                "NumPy's product of two arrays of bools is one of bools; convert one with .astype(int)"
+            )
+        if max(left.thing.ndim, right.thing.ndim) > 2:
+            raise Refusal("a product takes arrays of one or two axes; write a loop")
+        return self._inline(functions.dot, left, right)
+
+    def operate(self, operation: ast.operator, left: Value, right: Value, raises: bool = True) -> Value:
         """An operator between two numbers."""
+        if isinstance(operation, ast.Add | ast.Sub) and scalar(left).kind is scalar(right).kind is bool:
+            raise Refusal(
+                "Python and NumPy differ on two bools here; convert one, with int() or .astype(int)"
+            )
         if not isinstance(operation, ast.Pow):
             return arithmetic.binary(self._code, operation, left, right)
         base, exponent = (widened(x, int) if x.kind is bool else x for x in (scalar(left), scalar(right)))
@@ -158,7 +186,8 @@ class Calls:
             found = self._code.variable(float, square + factor)
         else:
             found = self.routine(elementary.power, base, exponent)
-        self._require_finite(found, [base, exponent], "a power overflows, divides by zero or is complex")
+        if raises:
+            self._require_finite(found, [base, exponent], "a power overflows, divides by zero or is complex")
         return found
 
     def _log(self, x: Value, base: Value | None = None, /) -> Value:
@@ -172,6 +201,19 @@ class Calls:
         if ndigits == _NONE:
             return arithmetic.FUNCTIONS[round](self._code, number)
         return self._inline(functions.round_to_digits, number, ndigits)
+
+    def _ravel(self, a: Value) -> Value:
+        """The library only reads it. For a user it matters whether NumPy would make a copy."""
+        view = view_of(a)
+        if view and (view.is_list or not view.is_dense) and not self._arrays.is_in_library():
+            raise Refusal("ravel may or may not copy this array; use .flatten(), which always does")
+        return Static(self._arrays.flat(self._arrays.as_array(a)))
+
+    def _arange(self, *ends: Value, dtype: Value = _NONE, **named: Value) -> Value:
+        numbers = self._inline(functions.arange, *ends, **named)
+        if _kind_of(dtype) not in (None, float, numbers.thing.memory.kind):
+            raise Refusal("give arange whole numbers for an array of ints")
+        return numbers if dtype == _NONE else self._as_array(numbers, dtype)
 
     def _interp(self, x: Value, xp: Value, fp: Value, left: Value = _NONE, right: Value = _NONE) -> Value:
         table = [Static(self._arrays.as_array(column)) for column in (xp, fp)]

@@ -32,8 +32,6 @@ from verikernels._compiler.numerical.formulas import MARK, Formula, called, mark
 from verikernels._compiler.value_types import LARGEST_INT, to_words
 from verikernels.verdicts import Status
 
-# A GPU sets local memory aside for every thread that it can hold.
-_MOST_LOCAL_WORDS = 256
 _LONGEST_TUPLE = 32
 _KINDS = {"b": bool, "i": int, "f": float}
 _OPERATION = re.compile(r" [-+*/<>&|] |[=!]= |\[|\w\(")
@@ -65,6 +63,9 @@ class Scratch:
 
 
 class ArrayCode(Code):
+    most_local_words = 256
+    """A GPU sets local memory aside for every thread that it can hold."""
+
     def __init__(self, faults: Faults | None, where: Where, timeout_s: float | None = None) -> None:
         """Without `faults` it is a routine's, and neither checks nor counts anything."""
         super().__init__(faults or Faults(), where)
@@ -131,6 +132,8 @@ class ArrayCode(Code):
                 )
 
     def constant(self, thing: Any) -> Value:
+        if isinstance(thing, Value):
+            return thing
         if isinstance(thing, Status):
             return Bundle(PointStatus, (value_of(int(thing)),))
         if isinstance(thing, np.ndarray) and not thing.ndim:
@@ -145,9 +148,10 @@ class ArrayCode(Code):
     def _table(self, thing: Any) -> View:
         if id(thing) not in self._tables:
             array = np.asarray(thing)
-            if array.dtype not in (bool, np.int64, np.float64) or np.ma.isMaskedArray(thing):
-                given = "a masked array" if np.ma.isMaskedArray(thing) else f"an array of {array.dtype}"
-                raise Refusal(f"this is {given}; convert it to plain float64, int64 or bool where it is made")
+            is_special = type(thing) not in (np.ndarray, np.memmap, list, tuple)
+            if is_special or array.dtype not in (bool, np.int64, np.float64):
+                given = f"a {type(thing).__name__}" if is_special else f"an array of {array.dtype}"
+                raise Refusal(f"this is {given}; convert it to a plain array of float64, int64 or bool")
             if array.dtype == np.int64 and not ((array >= -LARGEST_INT) & (array <= LARGEST_INT)).all():
                 raise Refusal("this array has an integer beyond 2**53, the largest; use floats")
             shape, start = [scalar(value_of(n)) for n in array.shape], sum(map(len, self.tables))
@@ -278,7 +282,7 @@ class ArrayCode(Code):
 
     def _declarations(self) -> Iterator[tuple[int, str, str]]:
         """Small arrays of constant size are local, so that a compiler can keep them in registers."""
-        left = _MOST_LOCAL_WORDS
+        left = self.most_local_words
         for memory in self._memories:
             name, needed = memory.name, called("greatest", map(self.room_of, memory.shapes))
             if not needed.inputs and (size := int(needed.at({}))) <= left:

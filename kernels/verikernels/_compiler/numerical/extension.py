@@ -36,7 +36,7 @@ KINDS: dict[Any, type] = {
     float: float,
     np.float64: float,
 }
-_ATTRIBUTES = ("shape", "size", "ndim", "T", "copy", "fill", "astype")
+_ATTRIBUTES = ("shape", "size", "ndim", "T", "copy", "flatten", "fill", "astype")
 
 
 class _Stream(Described):
@@ -47,6 +47,10 @@ RNG, UNIFORMS = Static(_Stream()), Static(_Stream())
 """What the user's code draws from, and what the library's distributions do."""
 
 
+Attribute = Callable[[Any, str], Value | None]
+"""Translates `thing.name` for a kernel's own objects, and gives None for all others."""
+
+
 class Calling(Services, Protocol):
     def function_for(self, thing: Any, title: str) -> Callable[..., Value | None]: ...
 
@@ -55,11 +59,13 @@ class NumericalExtension(Extension):
     sequence_types = "a range, tuple, list or array"
     draw_advice = "give the function an argument rng, and draw from that, as in rng.normal()"
 
-    def __init__(self, code: ArrayCode, arrays: ArrayOperations) -> None:
-        self._code, self._arrays = code, arrays
+    def __init__(self, code: ArrayCode, arrays: ArrayOperations, own_attribute: Attribute | None) -> None:
+        self._code, self._arrays, self._own_attribute = code, arrays, own_attribute
 
     def attribute(self, services: Services, thing: Any, name: str) -> Value | None:
         calling = cast(Calling, services)
+        if self._own_attribute and (found := self._own_attribute(thing, name)):
+            return found
         if thing is UNIFORMS.thing:
             return Static(Method(self._uniform))
         if thing is RNG.thing:
@@ -99,7 +105,9 @@ class NumericalExtension(Extension):
         return Static(drawn)
 
     def _of_array(self, calling: Calling, view: View, name: str) -> Value:
-        if name == "copy" and not (view.is_list and view.ndim > 1):
+        if name == "copy":
+            if view.is_list and view.ndim > 1:
+                raise Refusal("a copy of a list would share its rows; use a NumPy array")
             return Static(Method(lambda: Static(self._arrays.cloned(view))))
         if view.is_list:
             raise Refusal(
@@ -119,6 +127,8 @@ class NumericalExtension(Extension):
                 return value_of(view.ndim)
             case "T":
                 return Static(view.transposed())
+            case "flatten":
+                return Static(Method(lambda: Static(self._arrays.flat(self._arrays.cloned(view)))))
             case "fill":
                 return Static(Method(lambda value: self._arrays.assign(view, scalar(value))))
             case "astype":

@@ -1,11 +1,12 @@
-"""Variables that hold arrays, texts, None or functions.
+"""Variables that may change their type, be unset, or hold arrays, texts, None or functions.
 
-A variable simply takes another such value where no branch or loop has begun since it got its first. Elsewhere
-the paths must agree on one memory, so an array is copied into the variable's. That is refused wherever the
-copy could be told from Python's second name for the same array.
+Where no branch or loop has begun since a name got its first value, it simply becomes a new variable.
+Elsewhere the paths must agree on one variable and one memory, so an array is copied into the variable's. That
+is refused wherever the copy could be told from Python's second name for the same array.
 """
 
 import ast
+from collections import Counter
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -13,6 +14,8 @@ from verikernels._compiler.code import Bundle, Refusal, Scalar, Static, Value
 from verikernels._compiler.frames import Frame, definition, mismatch, title_of
 from verikernels._compiler.numerical.arrays import SHARED, Bound, View, dense_strides, view_of, views_in
 from verikernels._compiler.numerical.code import ArrayCode
+
+_MAY_BE_UNSET = -1
 
 
 @dataclass
@@ -23,28 +26,48 @@ class ArrayFrame(Frame):
     blocks: dict[str, tuple[object, ...]] = field(default_factory=dict)
     """Where each variable got its first value."""
     n_arrays: int = 0
+    _n_bindings: Counter[str] = field(default_factory=Counter)
+    _is_set: dict[str, str] = field(default_factory=dict)
+    """A flag for each variable that is read where it may have no value. An earlier pass has found those."""
+
+    def __post_init__(self) -> None:
+        for name, _ in [key for key in self.kinds if key[1] == _MAY_BE_UNSET]:
+            self._is_set[name] = self.code.variable(bool, "False").text
 
     def load(self, name: str) -> Value:
         if self.outer and name in self.function.__code__.co_freevars and name not in self.generated:
             return self.outer.load(name)
+        is_unsure = self.known is not None and name not in self.known and name not in self.generated
+        if is_unsure and name in self.variables and _is_plain(self.variables[name]):
+            self.kinds[name, _MAY_BE_UNSET] = bool
+            self.code.fail_if(f"not {self._is_set.get(name, 'True')}", f"the variable {name} has no value")
+            return self.variables[name]
         return super().load(name)
 
     def store(self, name: str, value: Value) -> Value:
         held = self.variables.get(name)
-        is_plain = _is_plain(value) and (held is None or _is_plain(held))
-        if held is None or (not is_plain and self.blocks.get(name) == self.code.blocks):
+        if held is None or self.is_bound_anew(name):
             self.forget(name)
-            held, self.blocks[name], is_plain = None, self.code.blocks, _is_plain(value)
-        if is_plain:
-            return super().store(name, value)
-        if held is None:
-            self.variables[name] = self._bound(name, name, value)
+            self._n_bindings[name] += 1
+            self.blocks[name] = self.code.blocks
+            self.variables[name] = self._bound(name, self._part_of(name), value)
             self.hold(name)
         else:
-            self._merge(name, name, held, value)
+            self._merge(name, self._part_of(name), held, value)
+        if name in self._is_set:
+            self.code.set(self._is_set[name], "True")
         if self.known is not None:
             self.known.add(name)
         return self.variables[name]
+
+    def is_bound_anew(self, name: str) -> bool:
+        """Whether no other path can still need the name's present variable."""
+        blocks = self.code.blocks
+        is_within = name in self.blocks and self.blocks[name][: len(blocks)] == blocks
+        return is_within and name != "return" and name not in self._is_set
+
+    def _part_of(self, name: str) -> str:
+        return f"{name}#{self._n_bindings[name]}"
 
     def hold(self, name: str) -> None:
         for view in views_in(self.variables[name]):
@@ -66,7 +89,7 @@ class ArrayFrame(Frame):
                 self.forget(name)
 
     def _bound(self, name: str, part: str, value: Value) -> Value:
-        """Give a value variables of its own. `part` names an item of the tuple in `name`."""
+        """Give a value variables of its own. `part` names this binding of `name`, or an item in it."""
         if isinstance(value, Bundle):
             items = (self._bound(name, f"{part}#{at}", item) for at, item in enumerate(value.items))
             return Bundle(value.cls, tuple(items))

@@ -158,6 +158,27 @@ def _held_against(original: Call, ours: Call, *arguments: Any) -> Any:
     return type(theirs)(found)
 
 
+def _of_arrays(original: Call, ours: Call, *arguments: Any, **keywords: Any) -> Any:
+    """Sums in another order differ by a share of their terms' size, however small the result is."""
+    theirs, found = original(*arguments, **keywords), ours(*arguments, **keywords)
+    size = math.prod(1 + float(np.abs(np.asarray(one, float)).sum()) for one in arguments)
+    slack = _RTOL * size * (size if original is np.var else 1)
+    is_close = np.shape(found) == np.shape(theirs) and not np.any(
+        abs(np.subtract(found, theirs, dtype=float)) > slack + _RTOL * np.abs(theirs, dtype=float)
+    )
+    if not is_close:
+        raise DisagreementError(f"{original.__name__} gives {theirs}, but compiled code gives {found}")
+    return found
+
+
+def _dot(a: Any, b: Any) -> Any:
+    return _of_arrays(np.dot, functions.dot, a, b)
+
+
+def _arange(*ends: Any, dtype: Any = None, **named: Any) -> Any:
+    return np.asarray(functions.arange(*ends, **named), dtype)
+
+
 def _power(base: Any, exponent: Any) -> Any:
     return _held_against(pow, elementary.power, base, exponent)
 
@@ -185,7 +206,9 @@ def _round(number: Any, ndigits: int | None = None) -> Any:
 
 _REPLACEMENTS: dict[Any, Call] = {
     **{original: partial(_held_against, original, ours) for original, ours in catalogue.ROUNDED.items()},
-    **catalogue.SUMMING,
+    **{original: partial(_of_arrays, original, ours) for original, ours in catalogue.SUMMING.items()},
+    **dict.fromkeys((np.dot, np.matmul), _dot),
+    np.arange: partial(_of_arrays, np.arange, _arange),
     np.power: partial(_held_against, np.power, elementary.power),
     np.interp: _interp,
     math.log: _log,
@@ -193,4 +216,4 @@ _REPLACEMENTS: dict[Any, Call] = {
     round: _round,
     sum: _sum,
 }
-_HOOKS = {_CALLEE: CellType(interpreted), _POWER: _operator(_power), _PRODUCT: _operator(functions.dot)}
+_HOOKS = {_CALLEE: CellType(interpreted), _POWER: _operator(_power), _PRODUCT: _operator(_dot)}

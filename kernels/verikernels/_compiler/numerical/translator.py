@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from enum import Enum
 from functools import partial
 from pathlib import Path
 from types import CellType, CodeType, FunctionType, MethodType
@@ -26,19 +27,22 @@ from verikernels._compiler.code import (
 )
 from verikernels._compiler.expressions import label
 from verikernels._compiler.extension import Each
-from verikernels._compiler.library import functions
 from verikernels._compiler.numerical.array_operations import ArrayOperations
 from verikernels._compiler.numerical.arrays import Entries, view_of, views_in
 from verikernels._compiler.numerical.calls import Calls
 from verikernels._compiler.numerical.code import ArrayCode
-from verikernels._compiler.numerical.extension import NumericalExtension
+from verikernels._compiler.numerical.extension import Attribute, NumericalExtension
 from verikernels._compiler.numerical.frames import ArrayFrame
 from verikernels._compiler.numerical.indexed import Indexed, Indexing
-from verikernels._compiler.statements import Kinds, Translator
+from verikernels._compiler.statements import Kinds, Translator, message_of
 from verikernels._runtime.user_files import is_users_file
 
 _FOREIGN = {"numpy", "scipy", "pandas", "numba", "torch", "jax", *sys.stdlib_module_names} - {"__main__"}
 _ONE_ARRAY = "this gives one array two names at once; give each its own, with .copy()"
+_OF_NUMBERS: dict[type, Any] = {
+    **{ast.Eq: operator.eq, ast.NotEq: operator.ne, ast.Lt: operator.lt},
+    **{ast.LtE: operator.le, ast.Gt: operator.gt, ast.GtE: operator.ge},
+}
 _OF_CONSTANTS = {
     ast.Is: operator.is_,
     ast.IsNot: operator.is_not,
@@ -52,10 +56,12 @@ class NumericalTranslator(Translator):
     frame: ArrayFrame
     adds_floats = True
 
-    def __init__(self, code: ArrayCode, kinds: Kinds, most_iterations: int = 0) -> None:
+    def __init__(
+        self, code: ArrayCode, kinds: Kinds, most_iterations: int = 0, attribute: Attribute | None = None
+    ) -> None:
         """`most_iterations` is the limit on all of the user's `while` loops together."""
         self.arrays = ArrayOperations(code, lambda: self.frame)
-        super().__init__(code, NumericalExtension(code, self.arrays), kinds)
+        super().__init__(code, NumericalExtension(code, self.arrays, attribute), kinds)
         self._calls, self._indexing = Calls(code, self.arrays, self.inline), Indexing(self, self.arrays)
         self._most_iterations = most_iterations
         self._defined_in: dict[FunctionType, ArrayFrame] = {}
@@ -106,6 +112,7 @@ class NumericalTranslator(Translator):
             return partial(call, self.code.constant(thing.__self__)) if thing is not function else call
         if isinstance(function, FunctionType) or (callable(thing) and not self._is_core(thing)):
             advice = "write it as a function of your own, with loops, `math` and arrays"
+            advice = "for a record, use a typing.NamedTuple" if isinstance(thing, type) else advice
             advice = self.extension.draw_advice if "random" in f"{title} {thing}" else advice
             raise Refusal(f"{title} cannot be compiled; {advice}")
         return super().function_for(thing, title)
@@ -113,7 +120,9 @@ class NumericalTranslator(Translator):
     @staticmethod
     def _is_core(thing: Any) -> bool:
         is_record = isinstance(thing, type) and hasattr(thing, "_fields")
-        return is_record or any(thing is known for known in (len, range, enumerate, *arithmetic.FUNCTIONS))
+        return is_record or any(
+            thing is known for known in (len, range, enumerate, super, *arithmetic.FUNCTIONS)
+        )
 
     def bind(self, member: Any, owner: Value) -> Value:
         if isinstance(member, property):
@@ -124,9 +133,9 @@ class NumericalTranslator(Translator):
         return value_of(node.value)
 
     def on_Dict(self, node: ast.Dict) -> Value:
-        values: dict[str, Value] = {}
+        values: dict[Any, Value] = {}
         for key, value in zip(node.keys, node.values, strict=True):
-            if not isinstance(text := key and static_object(self.value(key)), str):
+            if not isinstance(text := key and static_object(self.value(key)), str | Enum):
                 raise Refusal("each key of a dict must be a constant text")
             values[text] = self.value(value)
         return self._entries(values)
@@ -136,11 +145,11 @@ class NumericalTranslator(Translator):
 
     def on_List(self, node: ast.List) -> Value:
         items = [*map(self.value, node.elts)]
+        rows = [row for item in items for row in views_in(item)]
+        # Only numbers and new lists may be copied into a list. Anything else can change under another name.
+        if any(not row.is_list or row.memory.holders or not row.memory.shapes for row in rows):
+            return self.code.copy(Bundle(tuple, (*items,)))
         view = self.arrays.stacked(items)
-        if any(row.memory.holders or not row.memory.shapes for item in items for row in views_in(item)):
-            view.memory.why_constant = (
-                "a list of arrays cannot be changed in compiled code; use np.array([...])"
-            )
         return Static(replace(view, is_list=True))
 
     def on_ListComp(self, node: ast.ListComp) -> Value:
@@ -217,14 +226,8 @@ class NumericalTranslator(Translator):
         if all(view.is_list for view in views):
             return self._repeated(operation, left, right)
         if isinstance(operation, ast.MatMult):
-            return self.inline(functions.dot, left, right)  # type: ignore[arg-type]
-
-        def apply(a: Value, b: Value) -> Value:
-            if isinstance(operation, ast.Add) and scalar(a).kind is scalar(b).kind is bool:
-                raise Refusal("NumPy's sum of two bools is a bool; use | or .astype(int)")
-            return self._calls.operate(operation, a, b)
-
-        return self.arrays.entrywise(apply, left, right)
+            return self._calls.dot(left, right)
+        return self.arrays.entrywise(partial(self._calls.operate_as_numpy, operation), left, right)
 
     def _repeated(self, operation: ast.operator, left: Value, right: Value) -> Value:
         view, count = (view_of(left), right) if view_of(left) else (view_of(right), left)
@@ -257,7 +260,21 @@ class NumericalTranslator(Translator):
             return value_of(_OF_CONSTANTS[type(operation)](*things))
         if any((view := view_of(side)) and not view.is_list for side in (left, right)):
             return self.arrays.entrywise(partial(arithmetic.compare, operation), left, right)
-        return arithmetic.compare(operation, left, right)
+        found = arithmetic.compare(operation, left, right)
+        if (
+            isinstance(left, Scalar)
+            and isinstance(right, Scalar)
+            and None not in (left.constant, right.constant)
+        ):
+            return value_of(_OF_NUMBERS[type(operation)](left.constant, right.constant))
+        return found
+
+    def on_Assert(self, node: ast.Assert) -> None:
+        """A call of the library that can only fail is refused at once."""
+        test = self.test(node.test)
+        if test.constant is False and is_library(self.frame.function.__code__.co_filename):
+            raise Refusal(message_of(node.msg or node))
+        self.code.fail_if(f"not {test.text}", message_of(node.msg or node))
 
     def on_Assign(self, node: ast.Assign) -> None:
         super().on_Assign(node)
@@ -286,7 +303,7 @@ class NumericalTranslator(Translator):
             return Bundle(tuple, tuple(self.arrays.entry(view, str(at)) for at in range(len(targets))))
         frame = self.frame
         names = [one.id for one in targets if isinstance(one, ast.Name)]
-        replaced = {(frame.path, name) for name in names if frame.blocks.get(name) != self.code.blocks}
+        replaced = {(frame.path, name) for name in names if not frame.is_bound_anew(name)}
 
         def kept(item: Value) -> Value:
             view = view_of(item)

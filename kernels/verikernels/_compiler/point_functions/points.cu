@@ -15,7 +15,6 @@ struct Words {
 };
 
 PORTABLE Words advanced(Words words, int64 count) { return {words.data + count * words.step, words.step}; }
-PORTABLE bool is_outside(uint64 place, uint64 length) { return place >= length; }
 
 #ifdef __CUDACC__
 PORTABLE float64 now_s() { return now_ns() * 1e-9; }

@@ -7,7 +7,7 @@ from verikernels._runtime.clock import now_s
 from verikernels._runtime.jitting import INLINED, LINKED, jit
 from verikernels._runtime.word_intrinsics import advanced, on_stack
 
-__all__ = ["SIGNATURE", "advanced", "is_outside", "now_s", "on_stack", "routine"]
+__all__ = ["SIGNATURE", "WORDS", "advanced", "is_outside", "now_s", "on_stack", "routine"]
 
 WORDS = types.CPointer(int64)
 SIGNATURE = int64(WORDS, WORDS, WORDS, int64, WORDS, WORDS)

@@ -226,4 +226,4 @@ def _entries(key: str, value: Value) -> Iterator[tuple[str, Value]]:
         yield key or "value", value
         return
     for name, inner in named.items():
-        yield from _entries(f"{key}_{name}" if key else name, inner)
+        yield from _entries(f"{key}_{name}" if key else str(name), inner)

@@ -136,7 +136,12 @@ class _ShardAudit:
         else:
             alone.recompute(n_processes)
             batched.recompute(n_processes)
+        faults = [*self._audit.findings.faults.values()]
         self._apply_findings()
+        if faults and self._kernel.sample_stands_for_all:
+            rows = self._is_answered() & (self.states["recomputed"] == 0)
+            message = f"a point of the sample has failed, so this one cannot be trusted: {min(faults)}"
+            self.states["verdict"][rows], self.states["message"][rows] = Verdict.FAILED, message
 
     def _samples(self, budget_s: float) -> tuple[Sample, Sample]:
         """The points for the kernel's first route, and the next ones for its second. Each has the budget.

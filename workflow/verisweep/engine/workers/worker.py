@@ -87,10 +87,11 @@ class Worker:
         self._hashed: dict[str, object] = {}
         kernel, on_gpu = self._kernel, self._backend == "cuda"
         estimate = kernel.estimate(self._inputs.locate(kernel, self._points), self._wanted)
+        keys = kernel.batch_keys(self._inputs.with_profiles(self._points))
         gpus = self._gpus if on_gpu else []
         return Survey(
             outputs={name: kernel.outputs[name] for name in sorted(self._wanted)},
-            codes=group_codes(kernel.batch_keys(self._points), count(self._points)),
+            codes=group_codes(keys, count(self._points)),
             memory_bytes=estimate.memory_bytes,
             seconds=estimate.cuda_s if on_gpu else estimate.cpu_s,
             uuids=[gpu.uuid for gpu in gpus],

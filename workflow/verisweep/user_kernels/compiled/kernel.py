@@ -31,6 +31,7 @@ _WITNESSES = {
     _STATUS: Output("The status that the function has returned", "int8", witness=True),
 }
 _NOT_SAMPLED = "not run again in the interpreter, because verify_budget_s was used up"
+_ADVICE = "; follow this point with verisweep.interpret, or remove @verisweep.compiled"
 _LEAST_POINT_S = {"cpu": 2e-7, "cuda": 1e-7, "interpreter": 5e-4}
 _CHECK_S = 2e-5
 
@@ -39,6 +40,7 @@ class CompiledKernel(Kernel):
     revision = 1
     runs_user_code = True
     identity_covers_code = True
+    sample_stands_for_all = True
     takes_timeout = True
 
     def __init__(self, function: Callable[..., Any], plain: FunctionKernel) -> None:
@@ -155,7 +157,9 @@ class CompiledKernel(Kernel):
         for name in [*self.setup["outputs"], *({_STATUS} & stored.keys())]:
             if not _are_equal(found := stored[name], expected := reference.get(name, np.nan)):
                 values = "" if np.ndim(found) else f": {float(expected)!r}, and not {float(found)!r}"
-                return f"the interpreter gives another {'status' if name == _STATUS else name}{values}"
+                return (
+                    f"the interpreter gives another {'status' if name == _STATUS else name}{values}{_ADVICE}"
+                )
         return ""
 
 
