@@ -12,11 +12,16 @@ def pytest_addoption(parser):
         "--reference-data", type=Path, default=REFERENCE_DATA, help="folder of third-party results"
     )
     parser.addoption("--install", action="store_true", help="also run the tests that download packages")
+    parser.addoption("--slow", action="store_true", help="also run the tests that take minutes on a CPU")
 
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("install") and not item.config.getoption("--install"):
         pytest.skip("downloads packages; see --install")
+    if item.get_closest_marker("slow") and not (
+        item.get_closest_marker("gpu") or item.config.getoption("--slow")
+    ):
+        pytest.skip("takes minutes on a CPU; see --slow")
     if item.get_closest_marker("gpu") and gpu_obstacle():
         pytest.skip(f"needs a GPU: {gpu_obstacle()}")
 

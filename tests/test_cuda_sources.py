@@ -14,9 +14,14 @@ import numpy as np
 import pytest
 
 import verikernels
+from benchmarks.lifecycle_own_models import Portfolio
 from verikernels._compiler.point_functions.launch import cuda_function
 from verikernels._compiler.point_functions.program import translate_function
 from verikernels._runtime.cuda_functions import OPTIONS, CudaFunction, as_cpp, read_source
+from verikernels.lifecycle.own_model import launch as own_model
+from verikernels.lifecycle.own_model.api import tables_of
+from verikernels.lifecycle.own_model.results import prepared
+from verikernels.lifecycle.own_model.stages import backward, forward
 
 VARIANTS = defaultdict(list)
 for module in pkgutil.walk_packages(verikernels.__path__, "verikernels."):
@@ -34,6 +39,10 @@ def of_every_kind(n, x, rng):
 
 POINTS = cuda_function(translate_function(of_every_kind, {"n": int, "x": float}, 1.0, 10).cpp)
 VARIANTS[POINTS.source, POINTS.generated].append(POINTS.name)
+STAGES = prepared(tables_of(Portfolio()))[0]
+for stage in (backward.tabulate, forward.live):
+    function = own_model.cuda_function(STAGES.translated(stage).cpp)
+    VARIANTS[function.source, function.generated].append(function.name)
 
 
 def test_every_source_is_launched():

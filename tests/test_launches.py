@@ -31,6 +31,31 @@ def life_cycles(backend):
             with warnings.catch_warnings(action="ignore", category=UserWarning):
                 solution = lifecycle.solve(lifecycle.Model(**shared, **kind), moments=True, backend=backend)
             yield solution
+    for cls in (Saver, MonotoneSaver):
+        yield lifecycle.solve(cls(beta=[0.9, 0.95, 1.0], panel_size=130), keep="panel", backend=backend)
+
+
+class Saver(lifecycle.Problem):
+    n_ages, beta = 3, lifecycle.Parameter()
+    wealth = lifecycle.State(lifecycle.Grid(0, 1, 67), initial=0.5)
+    luck = lifecycle.State(lifecycle.AR1(0.5, 0.1, 3))
+    savings, share = lifecycle.Choice(lifecycle.Grid(0, 1, 33)), lifecycle.Choice(lifecycle.Grid(0, 1, 3))
+    stocks = lifecycle.Shock({-1: 0.3, 3: 0.7})
+    observe = ("wealth",)
+
+    def utility(self):
+        return -((3 - self.wealth - self.luck + self.savings) ** 2)
+
+    def next_wealth(self):
+        """It leaves the grid at both ends."""
+        return self.savings * (1 + self.share * self.stocks) - 0.01
+
+
+class MonotoneSaver(Saver):
+    monotone = {"savings": "wealth"}  # noqa: RUF012
+
+    def next_wealth(self):
+        return self.savings
 
 
 def assignments(backend):

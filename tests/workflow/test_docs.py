@@ -16,7 +16,7 @@ PAGES = [
     *(
         page
         for page in sorted(ROOT.glob("docs/*.md"))
-        if not re.search("tutorial|own-kernel|functions|compiled", page.name)
+        if not re.search("tutorial|own-|functions|compiled", page.name)
     ),
 ]
 """A tutorial's blocks belong together, and its kernel's tests run them."""

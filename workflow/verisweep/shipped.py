@@ -9,6 +9,9 @@ SNAKEFILE = _ROOT / "Snakefile"
 ENVIRONMENTS = _ROOT / "envs"
 EXAMPLES = (
     _ROOT / "config" / "studies",
-    *(_ROOT / "examples" / own for own in ("searches", "function", "compiled", "program", "own_kernel")),
+    *(
+        _ROOT / "examples" / own
+        for own in ("searches", "lifecycle", "function", "compiled", "program", "own_kernel")
+    ),
 )
 PROFILES = _ROOT / "workflow" / "profiles"

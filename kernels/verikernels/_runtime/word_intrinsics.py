@@ -48,6 +48,17 @@ def advanced(_: Any, pointer: Any, n_words: Any) -> Any:
     return pointer(pointer, int64), lambda _, builder, __, values: builder.gep(values[0], [values[1]])
 
 
+def _atomic(operation: str) -> Any:
+    def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        return builder.atomic_rmw(operation, builder.gep(values[0], [values[1]]), values[2], "monotonic")
+
+    return intrinsic(lambda _, words, place, value: (int64(words, int64, int64), emit))
+
+
+add_to, lower_to = _atomic("add"), _atomic("min")
+"""Each takes a pointer, a place and an integer, and changes the word there atomically."""
+
+
 @intrinsic(prefer_literal=True)
 def on_stack(_: Any, n_words: Any) -> Any:
     """A pointer to a constant number of words in the calling function's frame."""

@@ -1,6 +1,8 @@
 """The life-cycle kernel's public functions, `solve` and `verify`."""
 
 import warnings
+from collections.abc import Iterable
+from typing import Any, overload
 
 import numpy as np
 
@@ -17,6 +19,7 @@ from verikernels._runtime.backends import (
     to_host,
 )
 from verikernels.errors import InputError
+from verikernels.lifecycle.own_model.description.declarations import Problem
 from verikernels.lifecycle.problem.continuous import Choices
 from verikernels.lifecycle.problem.model import Model
 from verikernels.lifecycle.problem.moments import piling_up
@@ -25,7 +28,20 @@ from verikernels.lifecycle.solving import batch_shape, explain_errors, solve_bat
 from verikernels.lifecycle.verify import continuous as continuous_certificate
 
 
-def solve(model: Model, *, backend: str = "auto", certify: bool = True, moments: bool = False) -> Solution:
+@overload
+def solve(model: Model, *, backend: str = ..., certify: bool = ..., moments: bool = ...) -> Solution: ...
+@overload
+def solve(
+    model: Problem, *, backend: str = ..., certify: bool = ..., moments: bool = ..., keep: Iterable[str] = ...
+) -> Any: ...
+def solve(
+    model: Model | Problem,
+    *,
+    backend: str = "auto",
+    certify: bool = True,
+    moments: bool = False,
+    keep: Iterable[str] = ("value", "policy"),
+) -> Any:
     """Solve by backward induction and, unless `certify` is false, prove the answer.
 
     `backend` is "cuda", "cpu" or "auto", which takes the GPU if there is one. On CUDA the work is queued
@@ -37,6 +53,9 @@ def solve(model: Model, *, backend: str = "auto", certify: bool = True, moments:
     checked unless `certify` and `moments` are both false. An `ERROR` with continuous choices comes with a
     warning too, and its welfare and moments are NaN.
 
+    For an instance of your own `Problem`, the result has its outputs as NumPy arrays.
+    `keep` then names those that a study stores only on request.
+
     >>> from verikernels import Verdict
     >>> original = Model(choice="grid", a_min=0.1, a_max=4, grid_curvature=1, tauchen_width=1.5)
     >>> solution = solve(original, backend="cpu")
@@ -47,6 +66,10 @@ def solve(model: Model, *, backend: str = "auto", certify: bool = True, moments:
     np.int64(7)
     """
     chosen = choose(backend)
+    if isinstance(model, Problem):
+        from verikernels.lifecycle.own_model.api import solve_problem
+
+        return solve_problem(model, keep, chosen, certify, moments)
     solved = solve_batch(model, chosen, certify=certify, moments=moments)
     fields = {name: model._public(array) for name, array in solved.arrays.items()}
     errors = explain_errors(model, to_host(solved.arrays["status"])) if model._is_continuous else {}

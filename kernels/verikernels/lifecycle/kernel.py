@@ -1,6 +1,7 @@
 """The life-cycle model behind the kernel interface."""
 
 from collections.abc import Iterable, Mapping, Sequence, Set
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,6 +10,8 @@ from numpy.typing import NDArray
 from verikernels._runtime.backends import Array, Backend, to_host
 from verikernels._tables.profiles import Profile
 from verikernels._tables.source import Source
+from verikernels._tables.text import read_text
+from verikernels.errors import InputError, shown
 from verikernels.interface import Estimate, Kernel, Outcome, Reference
 from verikernels.lifecycle.formats.life_tables import read_age_profile, read_life_table
 from verikernels.lifecycle.outputs import (
@@ -20,6 +23,7 @@ from verikernels.lifecycle.outputs import (
     OUTPUTS,
     VARIANCES,
 )
+from verikernels.lifecycle.own_model import pictures as own_pictures
 from verikernels.lifecycle.parameters import (
     SIZES,
     Parameters,
@@ -53,6 +57,21 @@ class LifeCycle(Kernel):
     outputs = OUTPUTS
     unplotted = ("error_bound", *VARIANCES)
     shares_device = True
+    forms: ClassVar = {"model": ()}
+
+    def for_study(self, fixed: Mapping[str, Any], folder: Path, depends: list[Path]) -> Kernel:
+        if (name := fixed.get("model")) is None:
+            return self
+        if not isinstance(name, str) or not (path := (folder / name).resolve()).is_file():
+            raise InputError(f"fixed.model = {shown(name)}: must name a Python file, from the study's folder")
+        return self.with_setup({"path": str(path), "source": read_text(path)})
+
+    def with_setup(self, setup: Mapping[str, Any]) -> Kernel:
+        if not setup:
+            return self
+        from verikernels.lifecycle.own_model.kernel import OwnModel
+
+        return OwnModel(setup)
 
     def as_of(self, revision: int) -> Kernel:
         return self if revision >= 3 else _BeforeContinuousChoices()
@@ -106,7 +125,11 @@ class LifeCycle(Kernel):
         )
 
     def pictures(self, examples: Sequence[Example], scalars: Mapping[str, Floats]) -> Iterable[Picture]:
-        return pictures(examples)
+        return (
+            own_pictures.pictures(examples)
+            if own_pictures.is_of_own_model(examples[0])
+            else pictures(examples)
+        )
 
     def estimate(self, points: Points, wanted: frozenset[str]) -> Estimate:
         ones, points = np.ones(count(points)), constants_once(points)

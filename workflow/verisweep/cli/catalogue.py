@@ -68,7 +68,7 @@ def kernels(kernel: str | None) -> None:
     print()
     _print_table([("OUTPUT", "DIMENSIONS", "STORED", "MEANING"), *reference.output_rows(found.outputs)])
     if found.forms and not found.setup:
-        print("\nEach adds outputs of its own. `verisweep kernels STUDY.yaml` lists a study's.")
+        print("\nA model has outputs of its own. `verisweep kernels STUDY.yaml` lists a study's.")
 
 
 def schema(files: list[str]) -> None:

@@ -139,8 +139,14 @@ def schema(kernels: Mapping[str, Kernel]) -> Schema:
         found["$defs"][section]["properties"][key]["type"] = ["array", "string"]
     found["allOf"] = []
     for label, kernel in kernels.items():
-        is_named = {"properties": {"kernel": {"const": label}}}
-        found["allOf"].append({"if": is_named, "then": _for_kernel(kernel, label, found["$defs"])})
+        is_named: Schema = {"properties": {"kernel": {"const": label}}}
+        condition: Schema = is_named
+        if optional := [
+            {"required": [key]} for key in kernel.forms if key not in describe(kernel.parameters)
+        ]:
+            # With such a key the kernel has other parameters, which a schema cannot know.
+            condition = {"properties": is_named["properties"] | {"fixed": {"not": {"anyOf": optional}}}}
+        found["allOf"].append({"if": condition, "then": _for_kernel(kernel, label, found["$defs"])})
         for (key, value), form in forms_of(kernel).items():
             chosen = {"fixed": {"properties": {key: {"const": value}}, "required": [key]}}
             condition = {"properties": is_named["properties"] | chosen, "required": ["fixed"]}
@@ -152,7 +158,8 @@ def schema(kernels: Mapping[str, Kernel]) -> Schema:
 
 def _for_kernel(kernel: Kernel, label: str, definitions: Schema) -> Schema:
     parameters, label = describe(kernel.parameters), "".join(c if c.isalnum() else "_" for c in label)
-    is_open = bool(kernel.forms) and not kernel.setup
+    has_forms = any(kernel.forms.values())
+    is_open = has_forms and not kernel.setup
 
     def defined(key: str, of_each: Any) -> Schema:
         properties = {name: {"description": _meaning(p), **of_each(p)} for name, p in parameters.items()}
@@ -185,7 +192,7 @@ def _for_kernel(kernel: Kernel, label: str, definitions: Schema) -> Schema:
     }
     closed: Schema = {"fixed": names, "sweep": {"items": {"properties": blocks}}}
     aimable: Schema = {}
-    if not (kernel.forms or kernel.is_pointwise):
+    if not (has_forms or kernel.identity_covers_code):
         found["keep"] = {"items": {"enum": keepable(kernel.outputs)}}
         aimable["targets"] = {"propertyNames": {"enum": [*in_results(kernel.outputs)]}}
     # With these keys a study may have names of its own. A schema cannot see which names an expression reads.

@@ -1,0 +1,1 @@
+"""What a model declares, and its grids, chains and shocks as numbers."""

@@ -1,0 +1,247 @@
+"""Solves a batch of points, and turns the solver's arrays into outputs, statuses, verdicts and messages."""
+
+from collections.abc import Set
+from functools import lru_cache, reduce
+from typing import Any
+
+import numpy as np
+
+from verikernels._runtime.backends import Backend, to_host
+from verikernels.interface import Outcome
+from verikernels.lifecycle.own_model import outputs as names
+from verikernels.lifecycle.own_model.description.declarations import Grid
+from verikernels.lifecycle.own_model.description.definition import Definition
+from verikernels.lifecycle.own_model.description.tables import Shape, Tables
+from verikernels.lifecycle.own_model.inequality import Inequality
+from verikernels.lifecycle.own_model.launch import TURN_SHIFT, Stages
+from verikernels.lifecycle.own_model.solving import NO_FAULT, Solver
+from verikernels.lifecycle.own_model.stages import forward
+from verikernels.lifecycle.own_model.translation.data import packed
+from verikernels.lifecycle.own_model.translation.machine import FAULT_BITS, REJECTED
+from verikernels.lifecycle.own_model.translation.plan import Plan
+from verikernels.lifecycle.verify.own_model import FLOW_TOLERANCE, UNIT
+from verikernels.parameters import Column, count
+from verikernels.verdicts import Status, Verdict
+
+_MOST_OUTSIDE = 1e-4
+_N_WITNESSES = 8
+_SPOT_CHECKED = "each value is that of its choice, but with monotone only some states had every choice tried"
+
+
+def prepared(tables: Tables) -> tuple[Stages, Column]:
+    """The stages for a batch of one shape, and its points' data."""
+    given, places = packed(tables)
+    has_taste_shocks = bool(tables.arrays("taste_scale", 0)["value"] > 0)
+    return _stages(tables.definition, tables.shape(), (*places.items(),), has_taste_shocks), given
+
+
+@lru_cache(maxsize=32)
+def _stages(definition: Definition, shape: Shape, places: tuple[Any, ...], has_taste_shocks: bool) -> Stages:
+    return Stages(Plan(definition, shape, dict(places), has_taste_shocks))
+
+
+def witnesses_of(plan: Plan) -> tuple[int, Column]:
+    """The age and the states whose values are always stored."""
+    return max(plan.shape.n_ages - 2, 0), np.linspace(0, plan.n_states - 1, _N_WITNESSES).astype(int)
+
+
+def solve_batch(tables: Tables, wanted: Set[str], backend: Backend, certify: bool = True) -> Outcome:
+    """The households are carried forward unless `certify` is false and no output needs them."""
+    batch = _Batch(tables, wanted, backend, certify)
+    batch.solver.go_backwards(on_age=batch.note_policies)
+    batch.find_welfare()
+    if certify or not wanted <= batch.outputs.keys():
+        batch.solver.go_forwards(batch.note_households)
+        batch.find_moments()
+    return batch.judged(certify)
+
+
+class _Batch:
+    def __init__(self, tables: Tables, wanted: Set[str], backend: Backend, certify: bool) -> None:
+        self._stages, given = prepared(tables)
+        self._tables, self._wanted, self._plan = tables, wanted, self._stages.plan
+        self._size, self._observed = count(tables.points), tables.definition.observed
+        has_panel = any(f"panel_{name}" in wanted for name in self._observed)
+        panel_size = int(tables.points["panel_size"][0]) if has_panel else 0
+        self.solver = Solver(self._stages, given, backend, certify, panel_size)
+        self.outputs = {f"{name}_grid": self._nodes(name).astype(float) for name in self._plan.states}
+        growth = tables.parts["population_growth"].column(lambda own: own["value"])
+        self._cohorts = np.cumprod(np.repeat(1 / (1 + growth[:, None]), self._plan.shape.n_ages, 1), 1)
+        self._inequalities = {
+            name: [Inequality(self._grid_of(name, row)) for row in range(self._size)]
+            for name in self._observed
+            if wanted & {*names.by_age_of(name), *names.overall_of(name)}
+        }
+
+    def _nodes(self, name: str) -> Column:
+        return self._tables.parts[name].column(lambda own: own["nodes"])
+
+    def _grid_of(self, name: str, row: int) -> Column | None:
+        state = self._tables.definition.states.get(name)
+        return self._tables.arrays(name, row)["nodes"] if state and isinstance(state.values, Grid) else None
+
+    def _host(self, name: str, age: int = 0) -> Column:
+        return to_host(self.solver.array(name, age))
+
+    def _store(self, name: str, age: int, array: Column) -> None:
+        """Store one age of an output that has a row of states for each point, and perhaps further axes."""
+        shape = (*(self._plan.sizes[state] for state in self._plan.states), *array.shape[2:])
+        if name not in self.outputs:
+            self.outputs[name] = np.empty((self._size, self._plan.shape.n_ages, *shape))
+        self.outputs[name][:, age] = array.reshape(-1, *shape)
+
+    def note_policies(self, age: int) -> None:
+        plan, wanted = self._plan, self._wanted
+        if age == witnesses_of(plan)[0] and names.WITNESS in wanted:
+            self.outputs[names.WITNESS] = to_host(self.solver.array("value", age)[:, witnesses_of(plan)[1]])
+        if "value" in wanted:
+            self._store("value", age, self._host("value", age))
+        for name, own in (("option_values", "option_values"), ("option_chances", "chances")):
+            if name in wanted:
+                self._store(name, age, self._host(own, age).swapaxes(1, 2))
+        if not (policies := [name for name in plan.choices if f"policy_{name}" in wanted]):
+            return
+        chances, chosen = self._host("chances", age), self._host("chosen", age)
+        best = chances.argmax(axis=1)
+        for name in policies:
+            if name in plan.options:
+                at = np.unravel_index(best, [plan.sizes[one] for one in plan.options])[
+                    plan.options.index(name)
+                ]
+                policy = np.take_along_axis(self._nodes(name), at, 1)
+            else:
+                policy = np.take_along_axis(chosen[:, plan.others.index(name)], best[:, None], 1)[:, 0]
+            self._store(f"policy_{name}", age, np.where(chances.any(axis=1), policy, np.nan))
+
+    def find_welfare(self) -> None:
+        births = [self._tables.parts[name].column(lambda own: own["births"]) for name in self._plan.states]
+        nodes = [np.flatnonzero(own.any(axis=0)) for own in births]
+        states = np.ravel_multi_index(np.ix_(*nodes), [len(own[0]) for own in births]).ravel()
+        parts = (own[:, at] for own, at in zip(births, nodes, strict=True))
+        shares = reduce(lambda a, b: (a[:, :, None] * b[:, None, :]).reshape(self._size, -1), parts)
+        values = np.where(shares > 0, to_host(self.solver.array("value")[:, states]), 0)
+        self.outputs["welfare"] = np.cumsum(shares * values, axis=1)[:, -1]
+        self._welfare_slack = FLOW_TOLERANCE * (abs(values) * (shares + 1e-9)).sum(axis=1)
+        self._worst_birth = states[values.argmin(axis=1)]
+
+    def note_households(self, age: int) -> None:
+        if "distribution" in self._wanted:
+            mass = self._host("mass")[:, age & 1]
+            with np.errstate(invalid="ignore"):
+                self._store("distribution", age, mass / mass.sum(axis=1, keepdims=True))
+        for row, name in enumerate(self._observed):
+            if (output := f"panel_{name}") in self._wanted:
+                seen = to_host(self.solver.panel()[:, row])
+                if not age:
+                    self.outputs[output] = np.empty((*seen.shape, self._plan.shape.n_ages))
+                self.outputs[output][:, :, age] = seen
+            if name in self._inequalities:
+                ages = zip(to_host(self.solver.array("observed")[:, row]), self._host("weights"), strict=True)
+                for own, arrays, size in zip(
+                    self._inequalities[name], ages, self._cohorts[:, age], strict=True
+                ):
+                    own.add_age(*arrays, size)
+
+    def find_moments(self) -> None:
+        sums = np.cumsum(self._host("sums"), axis=-1)[..., -1]
+        living = self.outputs["living"] = sums[:, :, -1]
+        with np.errstate(invalid="ignore"):
+            totals = np.cumsum(sums * self._cohorts[:, :, None], axis=1)[:, -1]
+            self.outputs["mean_value"] = sums[:, :, -2] / living
+            for row, name in enumerate(self._observed):
+                self.outputs[f"mean_{name}"] = sums[:, :, row] / living
+                self.outputs[f"population_{name}"] = totals[:, row] / totals[:, -1]
+        for name, each in self._inequalities.items():
+            by_age = np.array([np.column_stack([own.deviations, own.quantiles]) for own in each])
+            self.outputs |= zip(names.by_age_of(name), np.moveaxis(by_age, 2, 0), strict=True)
+            self.outputs |= zip(
+                names.overall_of(name), np.transpose([own.of_population() for own in each]), strict=True
+            )
+
+    def judged(self, is_certified: bool) -> Outcome:
+        status, messages = np.zeros(self._size, np.int8), dict[int, str]()
+        earned = Verdict.CHECKED if self._plan.monotone else Verdict.PROVED
+        verdict = np.full(self._size, earned if is_certified else Verdict.UNCHECKED, np.int8)
+        if is_certified and self._plan.monotone:
+            messages = dict.fromkeys(range(self._size), _SPOT_CHECKED)
+        if "living" in self.outputs:
+            for row, message in self._leavers().items():
+                status[row], verdict[row], messages[row] = (
+                    Status.LIMIT,
+                    max(verdict[row], Verdict.CHECKED),
+                    message,
+                )
+        faults, is_stranded = self._host("fault")[:, 0], np.isneginf(self.outputs["welfare"])
+        if is_certified:
+            for row in np.flatnonzero(self._is_unbalanced() & (faults == NO_FAULT)).tolist():
+                verdict[row], messages[row] = (
+                    Verdict.FAILED,
+                    "the distribution does not follow from the policies",
+                )
+        for row in np.flatnonzero((faults != NO_FAULT) | is_stranded).tolist():
+            status[row], verdict[row], messages[row] = self._fault(
+                row, int(faults[row]), is_stranded[row], verdict[row]
+            )
+            self._blank(row, status[row] == Status.INFEASIBLE)
+        outputs = {name: np.ascontiguousarray(self.outputs[name]) for name in self._wanted}
+        return Outcome(outputs, status, verdict, messages)
+
+    def _is_unbalanced(self) -> Column:
+        living, welfare = self.outputs["living"], self.outputs["welfare"]
+        with np.errstate(invalid="ignore"):
+            is_right = abs(self.outputs["mean_value"][:, 0] - welfare) <= self._welfare_slack
+        is_right &= (abs(self._host("imbalance") / UNIT) <= FLOW_TOLERANCE * (living + 1e-3)).all(axis=1)
+        return ~(is_right & (abs(living[:, 0] - 1) <= 10 * FLOW_TOLERANCE))
+
+    def _leavers(self) -> dict[int, str]:
+        outside = self._host("outside") / forward.COHORT
+        with np.errstate(invalid="ignore"):
+            shares = outside.sum(axis=1) / self.outputs["living"].sum(axis=1)[:, None, None]
+        messages = {}
+        for row, state, side in np.argwhere(shares > _MOST_OUTSIDE).tolist():
+            name, age = self._plan.states[state], outside[row, :, state, side].argmax() + 1
+            end = self._tables.arrays(name, row)["nodes"][-side]
+            what = (
+                f"reaches or passes the top of the grid of {name}"
+                if side
+                else f"falls below the grid of {name}"
+            )
+            remedy = (
+                "raise it, or set capped=True if it is a real limit"
+                if side
+                else "lower it, or rule that out in feasible"
+            )
+            messages[row] = (
+                f"{shares[row, state, side]:.2%} of the population {what}, {end:g}, "
+                f"most at age {age}; {remedy}"
+            )
+        return messages
+
+    def _fault(self, row: int, word: int, is_stranded: bool, verdict: int) -> tuple[Status, int, str]:
+        stage, age = self.solver.turns[word >> TURN_SHIFT] if word != NO_FAULT else (forward.live, 0)
+        if is_stranded and stage is forward.live:
+            state = self._state_text(row, self._worst_birth[row])
+            return (
+                Status.INFEASIBLE,
+                verdict,
+                f"a newborn with {state} has no choice that stays feasible for life",
+            )
+        reason = self._stages.faults.messages[word % 2**FAULT_BITS - 1]
+        place = f"at age {age}, with {self._state_text(row, word % 2**TURN_SHIFT >> FAULT_BITS)}"
+        if not reason.startswith(REJECTED):
+            return Status.ERROR, Verdict.UNCHECKED, f"{reason}, {place}"
+        advice = "; monotone may not hold, so remove it" if self._plan.monotone else ""
+        return Status.OK, Verdict.FAILED, f"{reason.removeprefix(REJECTED)}, {place}{advice}"
+
+    def _state_text(self, row: int, state: int) -> str:
+        states = self._plan.states
+        nodes = np.unravel_index(state, [self._plan.sizes[name] for name in states])
+        values = (self._tables.arrays(name, row)["nodes"][at] for name, at in zip(states, nodes, strict=True))
+        return ", ".join(f"{name} = {float(value):g}" for name, value in zip(states, values, strict=True))
+
+    def _blank(self, row: int, keeps_policies: bool) -> None:
+        """After a fault, the later stages have not run."""
+        for name, array in self.outputs.items():
+            is_policy = name in ("welfare", "value", names.WITNESS) or name.startswith(("policy_", "option_"))
+            if not (name.endswith("_grid") or (is_policy and keeps_policies)):
+                array[row] = np.nan

@@ -1,0 +1,1 @@
+"""Joins the methods of a model with the stages, as compiled code."""

@@ -1,0 +1,160 @@
+"""How a model is solved: the part that each axis plays, and where each array lies in a point's workspace.
+
+| group | its axes |
+|---|---|
+| `options` | the listed choices, if each is solved apart: under taste shocks, or beside a refined choice |
+| `key` | what the future reads. Its value is tabulated over these, unless they are all states and choices |
+| `dropped` | the choices that only the future reads. Maximising them out of the table leaves `reduced` |
+| `searched` | the other choices. All their combinations are tried in each state |
+"""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from verikernels.errors import InputError
+from verikernels.lifecycle.own_model.description.declarations import Grid
+from verikernels.lifecycle.own_model.description.definition import Definition
+from verikernels.lifecycle.own_model.description.tables import Shape
+from verikernels.lifecycle.own_model.translation.data import Places
+from verikernels.lifecycle.own_model.translation.household import uses_of
+
+SUMMED_TOGETHER = 256
+"""A mean is added up in stretches of this many, so that its order of sums is the same in any batch."""
+MOST_STATES = 2**31
+_MOST_TABLE_WORDS = 2**27
+
+
+class Array(NamedTuple):
+    start: int
+    shape: tuple[int, ...]
+    kind: type
+
+    @property
+    def end(self) -> int:
+        return self.start + math.prod(self.shape)
+
+
+class Plan:
+    def __init__(self, definition: Definition, shape: Shape, places: Places, has_taste_shocks: bool) -> None:
+        self.definition, self.shape, self.places, self.has_taste_shocks = (
+            definition,
+            shape,
+            places,
+            has_taste_shocks,
+        )
+        self.sizes = {axis.name: axis.size for axis in shape.axes}
+        self.states, self.choices, self.shocks = (
+            (*definition.states,),
+            (*definition.choices,),
+            (*definition.shocks,),
+        )
+        laws = [f"{start}_{name}" for name in self.states for start in ("next", "chances")]
+        of_now, of_future = ["utility", "feasible"], [*laws, "beta", "survival", "bequest"]
+        self.uses = uses_of(definition, shape, places, [*of_now, *of_future, *definition.observed])
+        self._refuse_early_shocks([*of_now, *definition.observed])
+        chains = [name for name in self.states if f"{name}.matrix" in places]
+        self.now_reads, self.future_reads = self._reads(of_now), self._reads(of_future) | {*chains}
+        self.now_operations, self.future_operations = (
+            sum(self.uses[name].operations for name in names if name in self.uses)
+            for names in (of_now, of_future)
+        )
+        self._choose_groups()
+        self._lay_out()
+
+    def size_of(self, axes: Iterable[str]) -> int:
+        return math.prod(self.sizes[name] for name in axes)
+
+    def _reads(self, names: list[str]) -> set[str]:
+        direct = self.sizes.keys() & {*names}
+        return direct.union(*(self.uses[name].reads for name in names if name in self.uses))
+
+    def _refuse_early_shocks(self, names: list[str]) -> None:
+        for name in names:
+            for shock in self._reads([name]) & {*self.shocks}:
+                raise InputError(
+                    f"{self.definition.cls.__name__}.{name} reads the shock {shock}, which is drawn only "
+                    "after the choices; make a draw that is known before them a state, lc.AR1(0, sigma, n)"
+                )
+
+    def _choose_groups(self) -> None:
+        choices = self.definition.choices
+        on_grids = [name for name, choice in choices.items() if isinstance(choice.values, Grid)]
+        # The future is computed again only when a choice that it reads moves, so those go outermost.
+        refined = [name for name in on_grids if choices[name].refine]
+        self.refined = (*sorted(refined, key=lambda name: name not in self.future_reads),)
+        listed = tuple(name for name in choices if name not in on_grids)
+        if self.has_taste_shocks and not listed:
+            raise InputError(
+                f"{self.definition.cls.__name__}: taste_scale needs a choice that is a list of values"
+            )
+        self.options = listed if self.has_taste_shocks or refined else ()
+        self.others = tuple(name for name in choices if name not in self.options)
+        self.monotone, self.along = next(iter(self.definition.cls.monotone.items()), ("", ""))
+        key = [name for name in (*self.choices, *self.states) if name in self.future_reads]
+        self.is_tabulated = self.size_of(key) < min(self.size_of((*self.states, *choices)), _MOST_TABLE_WORDS)
+        unread = {*self.others} - self.now_reads - {self.monotone} if self.is_tabulated else set()
+        self.dropped = tuple(name for name in key if name in unread)
+        self.reduced = tuple(name for name in key if name not in unread) if self.is_tabulated else ()
+        self.key = (*self.dropped, *self.reduced)
+        searched = [name for name in self.others if name not in self.dropped]
+        self.searched = (*sorted(searched, key=lambda name: (name != self.monotone, -self.sizes[name])),)
+
+    def _lay_out(self) -> None:
+        """`fixed` has one of each array. Each age's `policy` follows it, and then what a launch adds."""
+        n_ages, n_states, n_options = self.shape.n_ages, self.size_of(self.states), self.size_of(self.options)
+        if n_states * n_options > MOST_STATES or self.size_of(self.choices) > 2**40:
+            raise InputError(
+                f"{self.definition.cls.__name__} has {n_states:,} states and {self.size_of(self.choices):,} "
+                "combinations of choices, and the limits are 2**31 and 2**40; use fewer points"
+            )
+        self.n_states, self.n_options, n_observed = n_states, n_options, len(self.definition.observed)
+        self.n_stretches = -(-n_states * n_options // SUMMED_TOGETHER)
+        n_reduced = self.size_of(self.reduced) if self.dropped else 1
+        self.fixed = _in_a_row(
+            fault=((1,), int),
+            table=((self.size_of(self.key),), float),
+            reduced_table=((n_reduced,), float),
+            reduced_at=((n_reduced,), int),
+            magnitudes=((n_options, n_states), float),
+            mass=((2, n_states), int),
+            weights=((n_options * n_states,), float),
+            observed=((n_observed + 1, n_options * n_states), float),
+            sums=((n_ages, n_observed + 2, self.n_stretches), float),
+            outside=((n_ages, len(self.states), 2), int),
+            imbalance=((n_ages,), int),
+        )
+        self.policy = _in_a_row(
+            value=((n_states,), float),
+            option_values=((n_options, n_states), float),
+            chances=((n_options, n_states), float),
+            chosen=((len(self.others), n_options, n_states), float),
+        )
+        self.fixed_words, self.policy_words = self.fixed["imbalance"].end, self.policy["chosen"].end
+
+    def operations(self) -> tuple[float, float]:
+        """Estimate the operations of the solver, and of its verifier."""
+        chains = self.size_of(name for name in self.states if f"next_{name}" not in self.uses)
+        future = self.size_of(self.shocks) * (
+            min(self.future_operations, 100) + 20 * len(self.states) + 10 * chains
+        )
+        choice = self.now_operations + 10 + (0 if self.is_tabulated else future)
+        problems, table = self.n_states * self.n_options, self.size_of(self.key) * future
+        search = float(self.size_of(self.searched) * choice)
+        if self.monotone:
+            search *= min(12 / self.sizes[self.monotone], 1)
+        refining = 20 ** len(self.refined) * choice + 20 ** len({*self.refined} & self.future_reads) * future
+        checking = self.size_of(self.others) * choice / (60 if self.monotone else 1)
+        solver, verifier = (
+            table + problems * (search + refining + 3 * future),
+            table + problems * (checking + 3 * future),
+        )
+        return float(self.shape.n_ages * solver), float(self.shape.n_ages * verifier)
+
+
+def _in_a_row(**arrays: tuple[tuple[int, ...], type]) -> dict[str, Array]:
+    placed, start = {}, 0
+    for name, (shape, kind) in arrays.items():
+        placed[name] = Array(start, shape, kind)
+        start = placed[name].end
+    return placed
