@@ -88,7 +88,7 @@ class _Watch:
             spent_s = (now - self._solving_since) * (self._threads if self._options.backend == "cpu" else 1)
             if len(sizes) > 1 or spent_s + sum(size.solve_s for size in sizes) > shard_seconds(self._options):
                 raise _TooLongError(plan)
-        if sizes and now > self._told + _TELLING_S:
+        if sizes and self.n_rounds and now > self._told + _TELLING_S:
             self._told = now
             with replacing(self._progress, sync=False) as temporary:
                 temporary.write_text(f"{self.n_points:,} point(s) tried in {self.n_rounds:,} round(s)")
