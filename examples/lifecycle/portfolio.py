@@ -9,8 +9,9 @@ class Portfolio(lc.Problem):
     sigma = lc.Parameter(5.0, "Relative risk aversion", gt=1)
     bonds = lc.Parameter(1.02, "The safe gross return")
     log_return, return_risk = lc.Parameter(0.05), lc.Parameter(0.18)
+    n_cash = lc.Parameter(400)
 
-    cash = lc.State(lc.Grid(0.3, 30, 400, curvature=2), initial=1.0)
+    cash = lc.State(lc.Grid(0.3, 30, n_cash, curvature=2), initial=1.0)
     savings = lc.Choice(lc.Grid(0, 30, 40, curvature=2))
     share = lc.Choice(lc.Grid(0, 1, 6))
     growth = lc.Shock(lc.LogNormal(-(0.1**2) / 2, 0.1, 3))

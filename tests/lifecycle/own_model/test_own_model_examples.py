@@ -151,3 +151,26 @@ def test_the_built_in_model_restated_with_continuous_choices(solve, example):
             < 1e-3 * getattr(found, name).max()
         )
     assert np.allclose(found.assets_p50, expected.moments.assets_p50, atol=0.03)
+
+
+def test_the_portfolio_against_hark(solve, example):
+    hark = pytest.importorskip("HARK.ConsumptionSaving.ConsPortfolioModel")
+    income = {"PermShkStd": [0.1], "TranShkStd": [0.2], "PermShkCount": 3, "TranShkCount": 3, "UnempPrb": 0.0}
+    returns = {"Rfree": [1.02], "RiskyAvg": 1.07, "RiskyStd": 0.2, "RiskyCount": 3, "ShareCount": 101}
+    life = {"cycles": 7, "CRRA": 8.0, "DiscFac": 0.9, "LivPrb": [1.0], "PermGroFac": [1.0]}
+    agent = hark.PortfolioConsumerType(**income, **returns, **life, aXtraMax=40, aXtraCount=400)
+    agent.solve()
+
+    def shock(distribution):
+        return lc.Shock(dict(zip(np.ravel(distribution.atoms).tolist(), distribution.pmv.tolist(), strict=True)))
+
+    risky = agent.RiskyDstn[0] if isinstance(agent.RiskyDstn, list) else agent.RiskyDstn
+    draws = {"growth": agent.PermShkDstn[0], "income": agent.TranShkDstn[0], "stocks": risky}
+    cls = type("WithHarksNodes", (example("portfolio"),), {name: shock(own) for name, own in draws.items()})
+    assert_proved(found := solve(cls(n_ages=8, sigma=8.0, n_cash=2000)))
+    inside = (found.cash_grid > 1.5) & (found.cash_grid < 15)
+    for age in range(7):
+        cash, solution = found.cash_grid[inside], agent.solution[age]
+        assert np.allclose(cash - found.policy_savings[age, inside], solution.cFuncAdj(cash), rtol=1e-3)
+        assert np.allclose(found.policy_share[age, inside], solution.ShareFuncAdj(cash), atol=0.02)
+    assert found.policy_share[0, inside].min() < 0.5

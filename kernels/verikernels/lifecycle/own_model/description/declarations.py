@@ -20,7 +20,7 @@ class _Declared:
 class Setting(_Declared):
     """Something whose value follows from a point's parameters. Arithmetic gives another one."""
 
-    def at(self, problem: Any) -> Any:
+    def _at(self, problem: Any) -> Any:
         raise NotImplementedError
 
     def __neg__(self) -> "Setting":
@@ -32,7 +32,7 @@ class _Computed(Setting):
     function: Callable[..., Any]
     operands: tuple[Any, ...]
 
-    def at(self, problem: Any) -> Any:
+    def _at(self, problem: Any) -> Any:
         return self.function(*(resolved(operand, problem) for operand in self.operands))
 
 
@@ -49,7 +49,7 @@ for _name in ("add", "sub", "mul", "truediv", "floordiv", "pow"):
 def resolved(setting: Any, problem: Any) -> Any:
     """The setting's value, for an object that has one point's parameters as attributes."""
     if isinstance(setting, Setting):
-        return setting.at(problem)
+        return setting._at(problem)
     if isinstance(setting, list | tuple):
         return [resolved(item, problem) for item in setting]
     return setting(problem) if callable(setting) else setting
@@ -70,7 +70,7 @@ class Parameter(Setting):
     def __set_name__(self, owner: type, name: str) -> None:
         self.name = name
 
-    def at(self, problem: Any) -> Any:
+    def _at(self, problem: Any) -> Any:
         return getattr(problem, self.name)
 
 
