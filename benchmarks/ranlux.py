@@ -5,12 +5,13 @@ import shutil
 import subprocess
 import tempfile
 import time
+import timeit
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from benchmarks.parts import Rival, Row, Rows, Target, duration, faster, figure, part, require
+from benchmarks.parts import Rival, Row, Rows, Target, duration, faster, figure, part, require, within
 from benchmarks.timing import device_s, median_s
 from verikernels import Verdict, ranlux
 from verikernels._runtime.backends import Array, Backend, namespace, to_host
@@ -158,3 +159,21 @@ def cpu(seed: int) -> Rows:
         seconds = median_s(partial(generator.uniform, out=out)) / out.size
         yield Row(f"`{name}`", seconds, rival, faster(15, seconds, rival))
     yield starting(seed, "cpu")
+
+
+@part("cpu")
+def in_numpy(seed: int) -> Rows:
+    """`ranluxpp` behind `np.random.Generator`: the time for a double in an array of 2²², and for a call of
+    `random()` in a loop of Python."""
+    ours, theirs = (
+        np.random.Generator(bits) for bits in (ranlux.BitGenerator("ranluxpp", seed), np.random.PCG64(seed))
+    )
+    out, n_calls = np.empty(2**22), 10**5
+    expected = ranlux.Generator("ranluxpp", seed, backend="cpu").uniform(out.size)
+    require((ours.random(out=out) == expected).all(), "NumPy gets the engine's own numbers")
+    seconds, rival_s = (median_s(partial(rng.random, out=out)) / out.size for rng in (ours, theirs))
+    yield Row(
+        "in an array", seconds, Rival("PCG64", rival_s), (Target("5 times its time", seconds <= 5 * rival_s),)
+    )
+    seconds, rival_s = (min(timeit.repeat(rng.random, number=n_calls)) / n_calls for rng in (ours, theirs))
+    yield Row("one by one", seconds, Rival("PCG64", rival_s), (within(1e-6, seconds),))

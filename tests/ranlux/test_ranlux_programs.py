@@ -9,6 +9,7 @@ import subprocess
 import numpy as np
 import pytest
 
+from verikernels import InputError
 from verikernels.ranlux import Generator
 from verikernels.ranlux.problem.engines import ENGINES
 from verikernels.ranlux.verify import reference
@@ -56,6 +57,17 @@ def test_what_the_standard_requires(backend):
     assert drawn_at("std_ranlux48", None, 9999, 1, backend, "raw") == [249142670248501]
 
 
+def test_a_seed_that_gsl_takes_as_negative():
+    assert drawn_at("gsl_ranlxd2", 3 * 10**9, 999, 1, "cpu") == [0.044015880226986326]
+    for name in ("gsl_ranlxd2", "gsl_ranlxs0", "gsl_ranlux"):
+        assert (
+            reference.output(ENGINES[name], 3 * 10**9, 0, 0, 999)
+            == drawn_at(name, 3 * 10**9, 999, 1, "cpu", "raw")[0]
+        )
+        with pytest.raises(InputError, match="the all-zero state"):
+            Generator(name, 2147483563 if name == "gsl_ranlux" else 2**32)
+
+
 def test_ranluxpp_at_the_edge_of_its_arithmetic(backend):
     assert drawn_at("ranluxpp", 0, 0, 12, backend, "raw") == [1] + [0] * 11
 
@@ -70,7 +82,7 @@ def test_gsl_itself(backend, engine):
         gsl.gsl_rng_alloc(ctypes.c_void_p.in_dll(gsl, engine.replace("gsl_", "gsl_rng_")))
     )
     last = ENGINES[engine].seeds[-1]
-    for seed in (0, 128480, last, *rng.integers(last, size=12).tolist()):
+    for seed in (0, 128480, 3 * 10**9, last, *rng.integers(last, size=12, dtype=np.uint64).tolist()):
         gsl.gsl_rng_set(state, ctypes.c_ulong(seed))
         theirs, position = [gsl.gsl_rng_uniform(state) for _ in range(5000)], int(rng.integers(5000))
         assert drawn_at(engine, seed, 0, 5000, backend) == theirs

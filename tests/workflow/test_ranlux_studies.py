@@ -99,3 +99,11 @@ def test_memory_is_bounded(monkeypatch, streams, count):
 def test_bad_studies(project, text, message):
     with pytest.raises(InputError, match=message):
         project.generate(f"kernel: ranlux\n{text}")
+
+
+def test_seeds_that_give_one_stream_are_named_before_the_run(project, recwarn):
+    text = "kernel: ranlux\nsweep: [grid: {engine: [ranluxpp, ENGINE], seed: [0, 1, 2]}]"
+    project.load(text.replace("ENGINE", "james_lux3"))
+    assert not recwarn
+    with pytest.warns(UserWarning, match="the seeds 0 and 1 give gsl_ranlxd2 the same numbers;"):
+        project.load(text.replace("ENGINE", "gsl_ranlxd2"))

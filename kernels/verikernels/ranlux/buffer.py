@@ -37,6 +37,8 @@ class Buffer:
         """Make an empty buffer. The default `dtype` is float32, or int64 for `raw`."""
         if not isinstance(generator, Generator):
             raise InputError(f"generator is a {type(generator).__name__}; give a ranlux.Generator")
+        if len(generator._axes) > 1:
+            raise InputError("a Buffer takes either several seeds or several streams, and not both")
         distribution = checked("distribution", distribution)
         self._generator, self._capacity = generator, whole("capacity", capacity, 2**62)
         self._draw = getattr(generator, distribution)

@@ -23,7 +23,7 @@ from verikernels._runtime.backends import (
 )
 from verikernels.errors import InputError, ParameterError
 from verikernels.ranlux.formats import james_vector, saved_state
-from verikernels.ranlux.parameters import CONSECUTIVE, STREAM_LENGTH, StreamSeeding, checked, checked_seed
+from verikernels.ranlux.parameters import CONSECUTIVE, STREAM_LENGTH, StreamSeeding, checked, checked_keys
 from verikernels.ranlux.problem import jumps
 from verikernels.ranlux.problem.engines import ENGINES, WORDS, Kind
 
@@ -53,6 +53,9 @@ class Generator:
     (replicate * 2^64 + k) * 2^192 blocks further on. With `streams`, arrays have a leading axis for streams
     `first_stream` onwards, and all move together. Any split into calls gives the same numbers.
 
+    `seed` and `replicate` may be arrays of one length. Arrays then have a first axis for those points, before
+    the one for `streams`.
+
     On CUDA, work is queued on CuPy's current stream, and arrays stay on the device.
 
     >>> generator = Generator("james_lux3", 314159265, backend="cpu")
@@ -66,38 +69,38 @@ class Generator:
     def __init__(
         self,
         engine: str = "james_lux3",
-        seed: int | None = None,
+        seed: Any = None,
         *,
         streams: int | None = None,
         first_stream: int = 0,
-        replicate: int = 0,
+        replicate: Any = 0,
         stream_seeding: StreamSeeding = "jumped",
         backend: str = "auto",
     ) -> None:
         self._engine, self._backend = ENGINES[checked("engine", engine)], choose(backend)
-        self._axes = () if streams is None else (checked("streams", streams),)
-        first, n_streams = whole("first_stream", first_stream, 2**63), math.prod(self._axes)
-        seeding, replicate = checked("stream_seeding", stream_seeding), checked("replicate", replicate)
+        first, n_streams = whole("first_stream", first_stream, 2**63), checked("streams", streams)
+        seeding = checked("stream_seeding", stream_seeding)
         reach = first + n_streams - 1 if seeding == "consecutive" else 0
-        seed = checked_seed(self._engine, checked("seed", seed), reach)
+        seeds, replicates = checked_keys(self._engine, seed, replicate, reach)
+        self._axes = (*seeds.shape, *([] if streams is None else [n_streams]))
         if reach:
             warnings.warn(CONSECUTIVE, stacklevel=2)
         require_memory(
-            160 * n_streams * self._engine.copies,
+            160 * math.prod(self._axes) * self._engine.copies,
             self._backend,
-            f"starting {n_streams:,} streams",
+            f"starting {math.prod(self._axes):,} streams",
             "use fewer",
         )
         self._origin: dict[str, Any] = {
             "engine": self._engine.name,
-            "seed": seed,
+            "seed": seeds.tolist(),
             "streams": None if streams is None else n_streams,
             "first_stream": first,
-            "replicate": replicate,
+            "replicate": replicates.tolist(),
             "stream_seeding": seeding,
         }
-        point, indices = np.array([[seed], [replicate]], np.uint64), range(first, first + n_streams)
-        self._states = jumps.start(self._engine, point[0], point[1], indices, reach > 0, 0, self._backend)
+        keys, indices = (seeds.ravel(), replicates.ravel()), range(first, first + n_streams)
+        self._states = jumps.start(self._engine, *keys, indices, reach > 0, 0, self._backend)
         self._position = self._phase = 0
 
     @property
@@ -106,7 +109,8 @@ class Generator:
 
     @property
     def streams(self) -> int | None:
-        return self._origin.get("streams")
+        """The number of streams of all points together, or None for a single one without an axis."""
+        return math.prod(self._axes) if self._axes else None
 
     @property
     def backend(self) -> Backend:
@@ -158,7 +162,7 @@ class Generator:
     def save(self) -> str:
         """Return the state as a line of text for `restore`, on any back end.
 
-        Its length does not depend on the number of streams.
+        Its length does not depend on `streams`.
         """
         return saved_state.dumps(self._origin | {"position": self._position})
 
@@ -186,7 +190,7 @@ class Generator:
         K1 + 10^9 K2 steps have run since seeding, including discarded ones.
         """
         self._require_james()
-        if "vector" in self._origin or self._origin["first_stream"] or self._origin["replicate"]:
+        if "vector" in self._origin or self._origin["first_stream"] or np.any(self._origin["replicate"]):
             raise InputError("James's counters describe only a seed's own sequence; use james_vector()")
         blocks, spent = divmod(self._position, 24)
         k2, k1 = divmod(blocks * self._engine.p + spent, 10**9)
@@ -285,10 +289,10 @@ class Generator:
             )
         self._dtype(kind, out.dtype)
         if out.shape[: len(self._axes)] != self._axes:
-            raise InputError(
-                f"out has shape {out.shape}; its first axis must be the {self.streams:,} streams"
-            )
-        if not (out.flags.c_contiguous or (self._axes and out.ndim == 2 and out.flags.f_contiguous)):
+            raise InputError(f"out has shape {out.shape}; it must start with {self._axes}, for the streams")
+        if not (
+            out.flags.c_contiguous or (len(self._axes) == 1 and out.ndim == 2 and out.flags.f_contiguous)
+        ):
             raise InputError(
                 "out must be C-contiguous, or the transpose of a contiguous (draw, stream) array"
             )

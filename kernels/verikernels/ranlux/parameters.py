@@ -6,9 +6,10 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import BaseModel, Field
 
-from verikernels.errors import ParameterError
-from verikernels.parameters import Points, checked_column, describe, first_rows, refuse
-from verikernels.ranlux.problem.engines import BASE, ENGINES, Engine
+from verikernels.errors import InputError, ParameterError
+from verikernels.parameters import Column, Points, checked_column, describe, distinct, first_rows, refuse
+from verikernels.ranlux.problem.engines import ENGINES, Engine
+from verikernels.ranlux.problem.seeding import effective
 
 Distribution = Literal["uniform", "raw", "normal"]
 StreamSeeding = Literal["jumped", "consecutive"]
@@ -19,6 +20,12 @@ CONSECUTIVE = (
     "stream_seeding = consecutive: neighbouring streams can be correlated in their first outputs, up to "
     "|r| = 0.97, and nearby seeds share streams; use it only to repeat old results"
 )
+
+_WHY = {
+    "james": "the program's seeding generator has no other states",
+    "gsl": "the program's arithmetic is made for 32 bits",
+    **dict.fromkeys(("clhep", "ranlx", "std", "ranluxpp"), "the program takes no others"),
+}
 
 
 class Parameters(BaseModel):
@@ -49,11 +56,43 @@ def checked_seed(engine: Engine, seed: int | None, reach: int, row: int = 0) -> 
     also = f", and consecutive seeding also uses the next {reach:,}" if reach else ""
     if seed not in engine.seeds or seed + reach not in engine.seeds:
         span = f"{engine.seeds[0]} to {engine.seeds[-1]}"
-        raise ParameterError("seed", seed, f"{engine.name} takes seeds from {span}{also}", row)
-    if engine.seeding == "clhep" and -seed % BASE <= reach:
-        cause = f"a multiple of {BASE} gives {engine.name} the all-zero state{also}"
+        raise ParameterError(
+            "seed", seed, f"{engine.name} takes seeds from {span}{also}; {_WHY[engine.seeding]}", row
+        )
+    if engine.barren and -max(seed, 1) % engine.barren <= reach - (seed == 0):
+        cause = f"a multiple of {engine.barren} gives {engine.name} the all-zero state{also}"
         raise ParameterError("seed", seed, f"{cause}; choose another", row)
     return seed
+
+
+def checked_keys(engine: Engine, seed: Any, replicate: Any, reach: int) -> tuple[Column, Column]:
+    """Check seeds and replicates, and return them as uint64 arrays of one shape, with one axis or none."""
+    plain = [one.tolist() if hasattr(one, "tolist") else one for one in (seed, replicate)]
+    given = [[*one] if isinstance(one, list | tuple | range) else [one] for one in plain]
+    size, is_batch = max(map(len, given)), any(isinstance(one, list | tuple | range) for one in plain)
+    if not all(given) or {*map(len, given)} - {1, size}:
+        raise InputError("the arrays of seeds and replicates must have one length, of at least 1")
+    texts, codes = distinct(checked_column(Parameters, "seed", given[0]))
+    seeds = np.array([checked_seed(engine, int(text) if text else None, reach) for text in texts], np.uint64)[
+        codes
+    ]
+    replicates = checked_column(Parameters, "replicate", given[1]).astype(np.uint64)
+    return np.resize(seeds, size if is_batch else ()), np.resize(replicates, size if is_batch else ())
+
+
+def _warn_of_twins(engines: Column, seeds: list[str]) -> None:
+    """Name seeds of one engine that give the same stream. Their points would pass for independent ones."""
+    for name in dict.fromkeys(engines.tolist()):
+        own = np.unique(np.array([*map(int, np.array(seeds, object)[engines == name])], np.uint64))
+        _, codes, counts = np.unique(effective(ENGINES[name], own), return_inverse=True, return_counts=True)
+        if n_shared := np.count_nonzero(counts > 1):
+            first, second = own[codes == (counts > 1).argmax()][:2]
+            more = f", as do {n_shared - 1:,} other set(s)" if n_shared > 1 else ""
+            warnings.warn(
+                f"the seeds {first} and {second} give {name} the same numbers{more}; "
+                "drop one, or use replicates for independent streams",
+                stacklevel=4,
+            )
 
 
 def resolve(points: Points) -> Points:
@@ -73,6 +112,7 @@ def resolve(points: Points) -> Points:
             rows.tolist(), engines[rows], given[rows], reaches[rows].tolist(), strict=True
         )
     ]
+    _warn_of_twins(engines[rows], seeds)
     if reaches.any():
         warnings.warn(CONSECUTIVE, stacklevel=3)
     return {**points, "seed": np.array(seeds, object)[codes]}

@@ -162,7 +162,9 @@ def test_the_portfolio_against_hark(solve, example):
     agent.solve()
 
     def shock(distribution):
-        return lc.Shock(dict(zip(np.ravel(distribution.atoms).tolist(), distribution.pmv.tolist(), strict=True)))
+        return lc.Shock(
+            dict(zip(np.ravel(distribution.atoms).tolist(), distribution.pmv.tolist(), strict=True))
+        )
 
     risky = agent.RiskyDstn[0] if isinstance(agent.RiskyDstn, list) else agent.RiskyDstn
     draws = {"growth": agent.PermShkDstn[0], "income": agent.TranShkDstn[0], "stocks": risky}

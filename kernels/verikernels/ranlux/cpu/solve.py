@@ -29,18 +29,22 @@ def jump(states: Array, table: Array, distances: Array) -> None:
     spread(_jump_tiles, -(-n_lanes // WIDTH), states, table, distances, work_s=2e-7 * n_lanes)
 
 
+def discard_of(engine: Engine) -> Array:
+    """The factor that passes over a block's discarded steps. It is empty if stepping is quicker."""
+    return words(factor(engine.p - 24)).copy() if engine.multiplies else np.empty(0, np.uint32)
+
+
 def fill(engine: Engine, states: Array, position: int, kind: Kind, out: Array, after: Array | None) -> None:
     """Fill `out` with the streams' next numbers. The arguments are those of `fill` in cuda/solve.py."""
     n_streams, count = out.shape
     work_s = 3e-9 * out.size
     plan = cut(engine, n_streams, position, count, WIDTH * worthwhile(work_s) * (1 if n_streams == 1 else 8))
-    discard = words(factor(engine.p - 24)).copy() if engine.multiplies else np.empty(0, np.uint32)
     shape = (engine.p, engine.bits, engine.kept, engine.copies, int(engine.padded))
     strides = (count, 1) if out.flags.c_contiguous else (1, n_streams)
     request = (n_streams, count, *strides, *plan, int(kind))
     after = np.empty((0, 0), np.uint32) if after is None else after
-    arguments = (states, after, factors(engine.p, "cpu"), discard, shape, request, out.ravel("K"))
-    spread(_fill_tiles, -(-states.shape[1] * plan.n_segments // WIDTH), *arguments, work_s=work_s)
+    arguments = (states, after, factors(engine.p, "cpu"), discard_of(engine), shape, request, out.ravel("K"))
+    spread(fill_tiles, -(-states.shape[1] * plan.n_segments // WIDTH), *arguments, work_s=work_s)
 
 
 @jit(**INNER)
@@ -199,7 +203,7 @@ def _convert(tile: Array, shape: Any, kind: int, single: bool, numbers: Array) -
 
 
 @jit(nogil=True, error_model="numpy")
-def _fill_tiles(
+def fill_tiles(
     low: int,
     high: int,
     states: Array,

@@ -13,8 +13,15 @@ _FORMAT = "ranlux-1"
 
 
 def dumps(fields: dict[str, Any]) -> str:
-    fields = {"format": _FORMAT} | {name: str(v) if isinstance(v, int) else v for name, v in fields.items()}
+    fields = {"format": _FORMAT} | {name: _as_text(name, value) for name, value in fields.items()}
     return json.dumps(fields | {"check": _check(fields)})
+
+
+def _as_text(name: str, value: Any) -> Any:
+    """James's vector has only small integers."""
+    if isinstance(value, list) and name != "vector":
+        return [*map(str, value)]
+    return str(value) if isinstance(value, int) else value
 
 
 def loads(text: str | bytes) -> dict[str, Any]:

@@ -41,6 +41,13 @@ class Engine:
     """The number of generators whose outputs are interleaved. Each has a lane, a column of the states."""
 
     @property
+    def barren(self) -> int:
+        """A seed that is a positive multiple of this gives the program only zeros. It is 0 if none does."""
+        if self.seeding == "ranlx":
+            return 2**31
+        return {"clhep": BASE, "gsl": SEED_MODULUS}.get(self.seeding, 0)
+
+    @property
     def padded(self) -> bool:
         return self.seeding in ("james", "clhep")
 
@@ -64,14 +71,14 @@ def _table() -> dict[str, Engine]:
     james, ranlxs, ranlxd = (24, 48, 97, 223, 389), {0: 218, 1: 404, 2: 794}, {1: 404, 2: 794}
     engines = [
         *(Engine(f"james_lux{level}", "james", lcg, 314159265, p) for level, p in enumerate(james)),
-        Engine("gsl_ranlux", "gsl", lcg, 314159265, 223),
-        Engine("gsl_ranlux389", "gsl", lcg, 314159265, 389),
+        Engine("gsl_ranlux", "gsl", range(2**32), 314159265, 223),
+        Engine("gsl_ranlux389", "gsl", range(2**32), 314159265, 389),
         Engine("std_ranlux24", "std", any_seed, 19780503, 223, 24, 23),
         Engine("std_ranlux48", "std", any_seed, 19780503, 778, 48, 11),
         Engine("ranluxpp", "ranluxpp", any_seed, 314159265, 2048, 48, 12),
         *(Engine(f"clhep_ctor_lux{n}", "clhep", range(1, 2**63), 19780503, james[n]) for n in (3, 4)),
     ]
-    for maker, seeds, copies in (("gsl", range(2**31), 1), ("luscher", positive, 4)):
+    for maker, seeds, copies in (("gsl", any_seed, 1), ("luscher", positive, 4)):
         for form, levels, bits in (("ranlxs", ranlxs, 24), ("ranlxd", ranlxd, 48)):
             engines += [
                 Engine(f"{maker}_{form}{level}", "ranlx", seeds, 1, p, bits, 576 // bits, copies)

@@ -10,6 +10,19 @@ from verikernels.ranlux.problem.engines import BASE, SEED_MODULUS, WORDS, Engine
 _MASK = BASE - 1
 
 
+def effective(engine: Engine, seeds: Array) -> Array:
+    """Return what the program makes of legal uint64 seeds. Two give one stream if these are equal."""
+    if engine.seeding == "ranluxpp":
+        return seeds
+    seeds = np.where(seeds == 0, np.uint64(engine.default_seed), seeds)
+    if engine.seeding == "ranlx" and engine.bits == 48:
+        # GSL takes the bits of a signed 32-bit integer by division, which gives those of its size.
+        return abs(seeds.astype(np.int32).astype(np.int64)).astype(np.uint64)
+    if engine.seeding == "std":
+        return np.maximum(seeds % SEED_MODULUS, 1)
+    return seeds % (engine.barren or SEED_MODULUS)
+
+
 def seeded(engine: Engine, seeds: Array) -> Array:
     """Return uint32 (19, seed * copy) states for legal uint64 seeds.
 
@@ -17,18 +30,16 @@ def seeded(engine: Engine, seeds: Array) -> Array:
     """
     if engine.seeding == "ranluxpp":
         return pack(np.eye(24, 1, dtype=np.uint32).repeat(len(seeds), axis=1), False)
-    seeds = np.where(seeds == 0, np.uint64(engine.default_seed), seeds)
+    seeds = effective(engine, seeds)
     if engine.seeding == "ranlx":
         return pack(_ranlx(engine, seeds), False)
     if engine.seeding == "std":
-        z = _sequence(np.maximum(seeds % SEED_MODULUS, 1))[1:]
+        z = _sequence(seeds)[1:]
         if engine.bits == 48:
             z[1::2] = z[::2] >> 24 | z[1::2] << 8
         z &= _MASK
         return pack(z, ~z[-engine.bits // 24 :].any(axis=0))
-    digits = (
-        _sequence(seeds % BASE)[23::-1] if engine.seeding == "clhep" else _sequence(seeds)[:0:-1]
-    ) & _MASK
+    digits = (_sequence(seeds)[23::-1] if engine.seeding == "clhep" else _sequence(seeds)[:0:-1]) & _MASK
     return pack(digits, (digits[0] == 0) & (engine.seeding != "gsl"))
 
 

@@ -61,6 +61,7 @@ def seed_window(engine: Engine, seed: int, copy: int = 0) -> tuple[int, int]:
     """Return a seed's first window and borrow. RANLUX++ does not use this."""
     seed = seed or engine.default_seed
     if engine.seeding == "ranlx" and engine.copies == 1:
+        seed = min(seed % 2**32, -seed % 2**32) if engine.bits == 48 else seed % 2**31
         return _joined(_bit_words(seed, 12, 48), 48) ^ (B**24 - 1) * (engine.bits == 48), 0
     if engine.seeding == "ranlx":
         words = _bit_words(seed, 24 * copy + 24, 24)[-24:]
