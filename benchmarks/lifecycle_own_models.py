@@ -68,7 +68,7 @@ class Original(lc.Problem):
 
     assets = lc.State(lc.Grid(0.1, 4, 1500), initial=0.1, capped=True)
     z = lc.State(lc.AR1(0.99, 0.02058, 15, tauchen_width=1.5))
-    savings = lc.Choice(lc.Grid(0.1, 4, 1500), refine=False)
+    savings = lc.Choice(lc.Grid(0.1, 4, 1500), refine=False, capped=True)
     observe = ("assets",)
     monotone: ClassVar = {"savings": "assets"}
 

@@ -125,6 +125,14 @@ class Lookups:
                 return found
         raise KeyError(name)
 
+    def contents(self, thing: Any) -> None:
+        """Note what an array or a list holds now."""
+
+        def digest() -> tuple[Any, ...]:
+            return (hash(thing.tobytes()), thing.shape) if isinstance(thing, np.ndarray) else (repr(thing),)
+
+        self._read((id(thing), "", True), digest)
+
     def update(self, other: "Lookups") -> None:
         self._finders |= other._finders
         self._found |= other._found

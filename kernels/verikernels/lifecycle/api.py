@@ -66,6 +66,8 @@ def solve(
     np.int64(7)
     """
     chosen = choose(backend)
+    if isinstance(model, type):
+        raise InputError(f"{model.__name__} is a class; give an instance, as in {model.__name__}()")
     if isinstance(model, Problem):
         from verikernels.lifecycle.own_model.api import solve_problem
 

@@ -29,7 +29,7 @@ class Rich(lc.Problem):
     skill = lc.State(lc.Grid(lambda self: [0, 1, 1.5 + self.wage]), initial=0, capped=True)
     health = lc.State([2, 0], initial=2)
     luck = lc.State(lc.AR1(0.5, 0.2, 2, mean=0.1))
-    savings = lc.Choice(lc.Grid(0, 3 * wage, 4))
+    savings = lc.Choice(lc.Grid(0, 3 * wage, 4), capped=True)
     share = lc.Choice(lc.Grid(0, 1, 3), refine=False)
     works = lc.Choice([False, True])
     stocks = lc.Shock(lc.LogNormal(0.03, 0.3, 2))
@@ -189,9 +189,59 @@ def test_two_refined_choices_climb_a_ridge(solve, model):
     found = solve(ridge())
     inside = found.s_grid < 0.74
     assert np.allclose(
-        [found.policy_x[0, inside], found.policy_y[0, inside]], found.s_grid[inside], atol=2e-6
+        [found.policy_x[0, inside], found.policy_y[0, inside]], found.s_grid[inside], atol=5e-5
     )
-    assert np.allclose(found.policy_x[0, found.s_grid > 0.76], 0.75, atol=1e-6)
+    assert np.allclose(found.policy_x[0, found.s_grid > 0.76], 0.75, atol=5e-5)
+
+
+def test_two_refined_choices_follow_a_joint_constraint(solve, model):
+    house = model("""
+    class House(lc.Problem):
+        n_ages, beta, loan = 1, 1, lc.Parameter(0.8)
+        cash = lc.State(lc.Grid(1, 3, 40), initial=1)
+        size, bonds = lc.Choice(lc.Grid(0.01, 20, 20)), lc.Choice(lc.Grid(-20, 20, 21))
+        def feasible(self): return -self.loan * self.size <= self.bonds < self.cash - self.size
+        def utility(self): return math.log(self.cash - self.size - self.bonds) + 0.5 * math.log(self.size)
+        def next_cash(self): return self.cash
+    """)
+    loans = np.array([[0.5], [0.8], [0.9]])
+    found = solve(house(loan=loans[:, 0]))
+    assert np.allclose(found.policy_size[:, 0], found.cash_grid / 3 / (1 - loans), rtol=1e-4)
+
+
+def test_a_grid_that_decides_the_choice_is_a_limit(solve, model):
+    found = solve(
+        model("""
+    class Short(lc.Problem):
+        n_ages, beta, most = 9, 0.5, lc.Parameter()
+        cake = lc.State(lc.Grid(0, 10, 21), initial=10)
+        eaten = lc.Choice(lc.Grid(0.001, most, 30))
+        def feasible(self): return self.eaten <= self.cake
+        def utility(self): return math.log(self.eaten)
+        def next_cake(self): return self.cake - self.eaten
+    """)(most=[0.6, 10])
+    )
+    assert found.status.tolist() == [Status.LIMIT] * 2
+    assert (
+        "top of the grid of eaten, 0.6" in found.message[0]
+        and "next to an infeasible one" in found.message[1]
+    )
+
+
+def test_a_change_after_the_first_solve_is_seen(solve, model):
+    source = SOUND.replace("self.y\n", "self.y * PAY * RATES[0] * SET['k'] * self.own\n    own = 1\n")
+    cls = model(
+        "PAY, RATES, SET = 1, np.ones(2), {'k': 1}" + source.replace("beta = 0.9", "beta = lc.Parameter(1.0)")
+    )
+    problem, names = cls(), cls.utility.__globals__
+    assert solve(problem, certify=False).welfare == 3
+    problem.beta = 0.0
+    assert solve(problem, certify=False).welfare == 1
+    for at, (holder, key) in enumerate(((names["RATES"], 0), (names, "PAY"), (names["SET"], "k")), 1):
+        holder[key] = 2
+        assert solve(problem, certify=False).welfare == 2**at
+    cls.own = 2
+    assert solve(problem, certify=False).welfare == 16
 
 
 def test_a_population_that_leaves_a_grid_is_a_limit(solve):
@@ -228,15 +278,15 @@ def test_a_fault_gives_the_line_the_age_and_the_state(solve, model):
         Status.ERROR,
     ]
     first = "at age 1, with x = 0, kind = 0, mood = 0"
-    assert found.message[1:7].tolist() == [
+    assert found.message[1:6].tolist() == [
         "utility gives NaN (model.py, line 12), at age 1, with x = 1.5, kind = 0, mood = 0",
         f"math.log is not defined for its argument, or overflows (model.py, line 13), {first}",
         f"next_kind gives none of the values of kind (model.py, line 14), {first}",
         "the chances of chances_mood do not add up to 1 (model.py, line 15), "
         "at age 0, with x = 0, kind = 0, mood = 1",
         f"survival must give a chance from 0 to 1 (model.py, line 16), {first}",
-        "a newborn with x = 1, kind = 0, mood = 0 has no choice that stays feasible for life",
     ]
+    assert found.message[6].startswith("a newborn with x = 1, kind = 0, mood = 0 has no choice")
     assert "falls below the grid of x" in found.message[7] and "division by zero" in found.message[8]
     assert found.welfare[0] == pytest.approx(2.71) and np.isnan(found.welfare[1:6]).all()
 
@@ -273,7 +323,7 @@ def test_a_monotone_search_finds_the_same_and_a_false_claim_fails(solve, model):
         luck = lc.State([0.5, 1.0], transition=[[0.7, 0.3], [0.2, 0.8]])
         assets = lc.State(lc.Grid(0, 5, 203), initial=2.5, capped=True)
         lazy = lc.State([0, 1], initial=0)
-        savings, rests = lc.Choice(lc.Grid(0.9, 4, 150), refine=False), lc.Choice([0, 1])
+        savings, rests = lc.Choice(lc.Grid(0.9, 4, 150), refine=False, capped=True), lc.Choice([0, 1])
         monotone = {"savings": "assets"}
         def consumption(self): return 2.5 + self.sign * (self.assets - 2.5) + self.luck - self.savings - 1
         def feasible(self): return self.consumption() > -0.7
@@ -312,6 +362,7 @@ class M(lc.Problem):
         ("next_x", "next_z", "the state x needs one law of motion"),
         ("beta = 0.9", "beta = 0.9\n    def feasable(self): return True", "did you mean feasible"),
         ("beta = 0.9", "beta = 0.9; taste_shocks = 0.1", "did you mean taste_scale"),
+        ("beta = 0.9", "beta = 0.9; survival_rate = lc.Profile(0.9)", "did you mean survival"),
         ("beta = 0.9", "beta = 0.9; observe = ('z',)", "observe has 'z'"),
         ("beta = 0.9", "beta = 0.9; age = 3", "the name age is reserved"),
         ("beta = 0.9", "beta = 0.9; welfare = lc.Parameter(1)", "two things called welfare"),

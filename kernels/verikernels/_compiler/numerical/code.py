@@ -136,6 +136,8 @@ class ArrayCode(Code):
             return thing
         if isinstance(thing, Status):
             return Bundle(PointStatus, (value_of(int(thing)),))
+        if isinstance(thing, np.ndarray | list) and id(thing) not in self._tables:
+            self.lookups.contents(thing)
         if isinstance(thing, np.ndarray) and not thing.ndim:
             thing = thing[()]
         if isinstance(thing, np.ndarray) or (type(thing) in (list, tuple) and _is_table(thing)):

@@ -81,7 +81,9 @@ class NumericalExtension(Extension):
         # The interpreter would run a property with the host's maths.
         if isinstance(inspect.getattr_static(thing, name, None), property):
             raise Refusal(f"{name} is a property; make it a function, or store its value")
-        return self._code.constant(getattr(thing, name)) if hasattr(thing, name) else None
+        return (
+            self._code.constant(self._code.lookups.attribute(thing, name)) if hasattr(thing, name) else None
+        )
 
     def _uniform(self) -> Scalar:
         self._code.require_no_print()
@@ -154,7 +156,9 @@ class NumericalExtension(Extension):
         entries = thing.values if isinstance(thing, Entries) else thing
         if key not in entries:
             raise Refusal(f"the dict has no key {shown(key)}; {nearest(str(key), [*map(str, entries)])}")
-        return entries[key] if isinstance(thing, Entries) else self._code.constant(entries[key])
+        if isinstance(thing, Entries):
+            return entries[key]
+        return self._code.constant(self._code.lookups.first_in([thing], key))
 
     def set_item(self, thing: Any, index: Value, value: Value) -> None:
         if not isinstance(thing, View):

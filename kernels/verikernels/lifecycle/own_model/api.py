@@ -2,9 +2,9 @@
 
 import warnings
 from collections.abc import Iterable
-from functools import cache
+from functools import lru_cache
 from types import SimpleNamespace
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -30,7 +30,7 @@ class Answer(SimpleNamespace):
 def solve_problem(
     problem: Problem, keep: Iterable[str], backend: Backend, certify: bool, moments: bool
 ) -> Answer:
-    definition, kept = definition_of(cast(Any, type(problem))), {*([keep] if isinstance(keep, str) else keep)}
+    definition, kept = definition_of(type(problem)), {*([keep] if isinstance(keep, str) else keep)}
     outputs = in_results(outputs_of(definition))
     for name in kept - {*keepable(outputs)}:
         raise InputError(
@@ -42,7 +42,7 @@ def solve_problem(
         wanted |= {name for name, output in outputs.items() if not output.on_request}
     tables = tables_of(problem)
     points, parameters = tables.points, describe(_parameters(definition))
-    is_batch = any(_has_many(parameters[name], value) for name, value in problem._values.items())
+    is_batch = any(_has_many(parameters[name], value) for name, value in vars(problem).items())
     if group_codes([*tables.batch_keys(), points["panel_size"]], count(points)).any():
         raise InputError("the points of a batch must agree in their sizes, and in whether taste_scale is 0")
     outcome = solve_batch(tables, wanted, backend, certify)
@@ -61,15 +61,15 @@ def solve_problem(
 
 
 def tables_of(problem: Problem) -> Tables:
-    definition = definition_of(cast(Any, type(problem)))
-    return Tables(definition, _parameters(definition), _points(definition, problem._values))
+    definition = definition_of(type(problem))
+    return Tables(definition, _parameters(definition), _points(definition, vars(problem)))
 
 
 def _has_many(parameter: Parameter, value: Any) -> bool:
     return np.ndim(value) > (parameter.kind == "profile")
 
 
-@cache
+@lru_cache(maxsize=32)
 def _parameters(definition: Definition) -> Any:
     return definition.parameters_with()
 

@@ -8,6 +8,8 @@ from verikernels.parameters import Column
 PERCENTILES = 10, 25, 50, 75, 90, 99
 TOP_PERCENTS = 1, 10
 _MOST_GROUPS = 4096
+_RESIDUE = 1e-5
+"""A choice that is refined up to a limit stops just short of it, which leaves up to this share elsewhere."""
 
 
 class Inequality:
@@ -33,7 +35,7 @@ class Inequality:
         self._groups.append(_grouped(values, masses * cohort_size))
 
     def _quantiles(self, values: Column, shares: Column) -> Column:
-        """Those on a grid's point are spread evenly to the middles of its cells, except on the first."""
+        """Those on a grid's point are spread evenly to the middles of its cells, but not on the lowest."""
         levels, reached = np.array(PERCENTILES) / 100, np.cumsum(shares)
         at = np.minimum(np.searchsorted(reached, levels - QUANTILE_SLACK), len(values) - 1)
         if self._grid is None:
@@ -41,24 +43,26 @@ class Inequality:
         node = np.searchsorted(self._grid, values[at])
         edges = np.concatenate([self._grid[:1], (self._grid[1:] + self._grid[:-1]) / 2, self._grid[-1:]])
         way = (1 - (reached[at] - levels) / shares[at]).clip(0, 1)
-        return np.where(node == 0, values[at], edges[node] + way * (edges[node + 1] - edges[node]))
+        return np.where(
+            reached[at] - shares[at] < _RESIDUE,
+            values[at],
+            edges[node] + way * (edges[node + 1] - edges[node]),
+        )
 
     def of_population(self) -> list[float]:
-        """The Gini coefficient, and then the top shares. A ratio of 0 to 0 is 0."""
+        """The Gini coefficient, and then the top shares. All are 0 if nobody has any."""
         if not self._groups:
             return [np.nan] * (1 + len(TOP_PERCENTS))
         values, masses = map(np.concatenate, zip(*self._groups, strict=True))
+        if masses[values != 0].sum() < _RESIDUE * masses.sum():
+            return [0.0] * (1 + len(TOP_PERCENTS))
         order = np.argsort(values, kind="stable")
         values, shares = values[order], masses[order] / masses.sum()
         below, held = np.append(0, np.cumsum(shares)), np.append(0, np.cumsum(shares * values))
         half_difference = (shares * values * (below[1:] + below[:-1] - 1)).sum()
         tops = held[-1] - np.interp(1 - np.array(TOP_PERCENTS) / 100, below, held)
-        parts, wholes = (
-            np.append(max(half_difference, 0), tops),
-            np.append(abs(held[-1]), [held[-1]] * len(tops)),
-        )
-        with np.errstate(all="ignore"):
-            return np.where(parts == 0, 0, parts / wholes).tolist()
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return [max(half_difference, 0) / abs(held[-1]), *np.where(held[-1] > 0, tops / held[-1], np.nan)]
 
 
 def _grouped(values: Column, masses: Column) -> tuple[Column, Column]:

@@ -24,6 +24,14 @@ from verikernels.parameters import Column, count
 from verikernels.verdicts import Status, Verdict
 
 _MOST_OUTSIDE = 1e-4
+_TROUBLES = {
+    forward.BELOW: "falls below the grid of {name}, {low:g}, most after age {age}; "
+    "lower it, or rule that out in feasible",
+    forward.AT_TOP: "reaches or passes the top of the grid of {name}, {high:g}, most in choosing "
+    "at age {age}; raise it, or set capped=True if it is a real limit",
+    forward.AT_BRINK: "is held at a point of the grid of {name} next to an infeasible one, "
+    "most at age {age}; put more points there, or start the grid where a choice is always feasible",
+}
 _N_WITNESSES = 8
 _SPOT_CHECKED = "each value is that of its choice, but with monotone only some states had every choice tried"
 
@@ -32,7 +40,11 @@ def prepared(tables: Tables) -> tuple[Stages, Column]:
     """The stages for a batch of one shape, and its points' data."""
     given, places = packed(tables)
     has_taste_shocks = bool(tables.arrays("taste_scale", 0)["value"] > 0)
-    return _stages(tables.definition, tables.shape(), (*places.items(),), has_taste_shocks), given
+    key = tables.definition, tables.shape(), (*places.items(),), has_taste_shocks
+    if not all(use.lookups.hold() for use in _stages(*key).plan.uses.values()):
+        # A global that the methods read has changed.
+        _stages.cache_clear()
+    return _stages(*key), given
 
 
 @lru_cache(maxsize=32)
@@ -198,34 +210,20 @@ class _Batch:
         with np.errstate(invalid="ignore"):
             shares = outside.sum(axis=1) / self.outputs["living"].sum(axis=1)[:, None, None]
         messages = {}
-        for row, state, side in np.argwhere(shares > _MOST_OUTSIDE).tolist():
-            name, age = self._plan.states[state], outside[row, :, state, side].argmax() + 1
-            end = self._tables.arrays(name, row)["nodes"][-side]
-            what = (
-                f"reaches or passes the top of the grid of {name}"
-                if side
-                else f"falls below the grid of {name}"
-            )
-            remedy = (
-                "raise it, or set capped=True if it is a real limit"
-                if side
-                else "lower it, or rule that out in feasible"
-            )
-            messages[row] = (
-                f"{shares[row, state, side]:.2%} of the population {what}, {end:g}, "
-                f"most at age {age}; {remedy}"
-            )
+        for row, axis, side in np.argwhere(shares > _MOST_OUTSIDE).tolist():
+            name, age = (*self._plan.states, *self._plan.others)[axis], outside[row, :, axis, side].argmax()
+            low, high = self._tables.arrays(name, row)["nodes"][[0, -1]]
+            what = _TROUBLES[side].format(name=name, low=low, high=high, age=age)
+            messages[row] = f"{shares[row, axis, side]:.2%} of the population {what}"
         return messages
 
     def _fault(self, row: int, word: int, is_stranded: bool, verdict: int) -> tuple[Status, int, str]:
         stage, age = self.solver.turns[word >> TURN_SHIFT] if word != NO_FAULT else (forward.live, 0)
         if is_stranded and stage is forward.live:
             state = self._state_text(row, self._worst_birth[row])
-            return (
-                Status.INFEASIBLE,
-                verdict,
-                f"a newborn with {state} has no choice that stays feasible for life",
-            )
+            reason = f"a newborn with {state} has no choice that stays feasible for life on these grids"
+            advice = "a cell with an infeasible end counts as infeasible, so more points there may cure that"
+            return Status.INFEASIBLE, max(verdict, Verdict.CHECKED), f"{reason}; {advice}"
         reason = self._stages.faults.messages[word % 2**FAULT_BITS - 1]
         place = f"at age {age}, with {self._state_text(row, word % 2**TURN_SHIFT >> FAULT_BITS)}"
         if not reason.startswith(REJECTED):

@@ -137,11 +137,15 @@ class State(_Declared):
 
 @dataclass(frozen=True, eq=False)
 class Choice(_Declared):
-    """A `Grid` or a list of values. With `refine`, a choice on a grid may lie between its points."""
+    """A `Grid` or a list of values. With `refine`, a choice on a grid may lie between its points.
+
+    If `capped`, the top of the grid is a real limit, as a top of 1 always is.
+    """
 
     values: Any
     _: KW_ONLY
     refine: bool = True
+    capped: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,4 +164,4 @@ class Problem:
     """A choice, and a state in which it never falls. The search relies on that, and the verdict does not."""
 
     def __init__(self, **values: Any) -> None:
-        self._values = values
+        vars(self).update(values)

@@ -4,10 +4,10 @@ import difflib
 import inspect
 import warnings
 from collections.abc import Mapping
-from functools import cache, cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from types import FunctionType
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, cast
 
 import numpy as np
 from pydantic import BaseModel, Field, create_model
@@ -33,6 +33,7 @@ CONSTANTS = {"n_ages": None, "taste_scale": 0.0, "population_growth": 0.0}
 ROLES = ("utility", "feasible", "beta", "survival", "bequest")
 _SYNONYMS = {
     "beta": ("discount", "discount_factor"),
+    "bequest": ("terminal_value", "terminal_utility", "warm_glow"),
     "feasible": ("constraint", "constraints", "allowed"),
     "survival": ("survive", "mortality"),
     "population_growth": ("growth",),
@@ -48,9 +49,7 @@ class Settings(BaseModel):
 
 class Definition:
     def __init__(self, cls: type[Problem]) -> None:
-        self.cls, self.members = cls, dict[str, Any]()
-        for base in reversed(cls.__mro__[:-1]):
-            self.members |= {name: member for name, member in vars(base).items() if not name.startswith("__")}
+        self.cls, self.members = cls, _members_of(cls)
         self.parameters, self.states = self._of(Parameter), self._of(State)
         self.choices, self.shocks = self._of(Choice), self._of(Shock)
         self.observed = (cls.observe,) if isinstance(cls.observe, str) else tuple(dict.fromkeys(cls.observe))
@@ -117,7 +116,7 @@ class Definition:
                     f"the state {name} is on a grid, so it moves by next_{name}, and not by chances"
                 )
             if isinstance(state.initial, str) and not (is_chain and state.initial == "stationary"):
-                raise InputError(f"the state {name} needs a newborn's value, as in initial=0")
+                raise InputError(f"the state {name} needs a newborn's value, as a number such as initial=0")
 
     def _refuse_slips(self) -> None:
         """A misspelt name of ours would else be ignored. One that the model itself reads is its own."""
@@ -129,7 +128,10 @@ class Definition:
             ) from None
         missing = [name for name in (*ROLES, *CONSTANTS, "observe", "monotone") if not self._sets(name)]
         for name in self.members.keys() - {*ROLES, *CONSTANTS, *self.observed, *vars(Problem)}:
-            meant = [role for role in missing if name in _SYNONYMS.get(role, ())]
+            is_profile = isinstance(self.members[name], Profile)
+            meant = [
+                role for role in missing if (is_profile and role in name) or name in _SYNONYMS.get(role, ())
+            ]
             meant += difflib.get_close_matches(name, missing, cutoff=0.7)
             if meant and f".{name}" not in source:
                 raise InputError(
@@ -170,8 +172,18 @@ class Definition:
         return model
 
 
-@cache
+def _members_of(cls: type) -> dict[str, Any]:
+    scopes = [vars(base) for base in reversed(cls.__mro__[:-1])]
+    return {name: member for scope in scopes for name, member in scope.items() if not name.startswith("__")}
+
+
 def definition_of(cls: type[Problem]) -> Definition:
+    """It is made anew if a member of the class has been replaced."""
+    return _definition(cast(Any, cls), tuple(map(id, _members_of(cls).values())))
+
+
+@lru_cache(maxsize=32)
+def _definition(cls: type[Problem], members: tuple[int, ...]) -> Definition:
     return Definition(cls)
 
 

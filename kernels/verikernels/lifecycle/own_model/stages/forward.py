@@ -12,6 +12,8 @@ from verikernels.lifecycle.own_model.translation.plan import SUMMED_TOGETHER
 
 COHORT = 2.0**60
 """The mass of all newborns."""
+BELOW, AT_TOP, AT_BRINK = range(3)
+"""The ways in which a grid, and not the model, can decide where households are."""
 _EDGE = 1e-9
 
 
@@ -44,7 +46,23 @@ def live(m: Any, at: int) -> None:
         m.observed[n_observed, at], row = m.value[state], 0
         for observe in m.observations:
             m.observed[row, at], row = observe(), row + 1
+        _count_held(m, state, round(weight))
         _over_shocks(m, m.shocks.axes, weight)
+
+
+def _count_held(m: Any, state: int, weight: int) -> None:
+    """A choice's grid that ends at 1 is taken to be one of shares, whose top is a real limit."""
+    for axis in m.states.axes:
+        if axis.is_on_grid and m.age > 0:
+            below = state - axis.stride * (axis.index() > 0)
+            above = state + axis.stride * (axis.index() < axis.size - 1)
+            if min(m.value[below], m.value[above]) == -math.inf:
+                m.add(m.outside, (m.age, axis.position, AT_BRINK), weight)
+    for axis in m.others.axes:
+        if axis.is_on_grid and not axis.is_capped:
+            top = axis.nodes[axis.size - 1]
+            if axis.value() >= top - 1e-4 * (top - axis.nodes[axis.size - 2]) and top != 1:
+                m.add(m.outside, (m.age, len(m.states.axes) + axis.position, AT_TOP), weight)
 
 
 def _over_shocks(m: Any, axes: Any, weight: float) -> None:
@@ -67,9 +85,9 @@ def _count_leavers(m: Any, axes: Any, moves: Any, weight: float) -> None:
         if axes[0].is_on_grid:
             cell, share = moves[0]
             if share < -_EDGE:
-                m.add(m.outside, (m.age, axes[0].position, 0), round(weight))
+                m.add(m.outside, (m.age, axes[0].position, BELOW), round(weight))
             elif cell == axes[0].size - 2 and share > (1 + _EDGE if axes[0].is_capped else 1 - _EDGE):
-                m.add(m.outside, (m.age, axes[0].position, 1), round(weight))
+                m.add(m.outside, (m.age, axes[0].position, AT_TOP), round(weight))
         _count_leavers(m, axes[1:], moves[1], weight)
 
 

@@ -10,6 +10,7 @@ from typing import Any
 from verikernels._compiler.code import (
     Described,
     Faults,
+    Lookups,
     Refusal,
     Scalar,
     Static,
@@ -45,6 +46,7 @@ class Use:
     operations: int
     is_costly: bool
     """Whether it has a loop or calls a routine such as `log`, so that its result is worth keeping."""
+    lookups: Lookups
 
 
 class StageCode(ArrayCode):
@@ -216,7 +218,9 @@ def _use_of(definition: Definition, shape: Shape, places: Places, name: str) -> 
         result, start = household.read(name), len(household.values) + len(definition.parameters)
         kind, body = result.kind if isinstance(result, Scalar) else None, code.finish()
         operations = max(body.work - 2 * start, 1) + sum(30 * loop.work for loop in body.inner)
-        found.append(Use(frozenset(household.reads), kind, operations, bool(code.routines or body.inner)))
+        found.append(
+            Use(frozenset(household.reads), kind, operations, bool(code.routines or body.inner), code.lookups)
+        )
 
     where = Where(own.co_filename, own.co_firstlineno)
     translate_body(write, lambda: StageCode(Faults(), where), f"{definition.cls.__name__}.{name}")

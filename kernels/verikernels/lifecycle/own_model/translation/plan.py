@@ -74,7 +74,8 @@ class Plan:
             for shock in self._reads([name]) & {*self.shocks}:
                 raise InputError(
                     f"{self.definition.cls.__name__}.{name} reads the shock {shock}, which is drawn only "
-                    "after the choices; make a draw that is known before them a state, lc.AR1(0, sigma, n)"
+                    "after the choices, so neither utility, feasible nor observe can use it; "
+                    "make the draw a state, lc.AR1(0, sigma, n)"
                 )
 
     def _choose_groups(self) -> None:
@@ -121,7 +122,7 @@ class Plan:
             weights=((n_options * n_states,), float),
             observed=((n_observed + 1, n_options * n_states), float),
             sums=((n_ages, n_observed + 2, self.n_stretches), float),
-            outside=((n_ages, len(self.states), 2), int),
+            outside=((n_ages, len(self.states) + len(self.others), 3), int),
             imbalance=((n_ages,), int),
         )
         self.policy = _in_a_row(
