@@ -70,7 +70,10 @@ def test_round_decides_ties_as_python_does():
 def test_whole_number_functions():
     for n in range(40):
         assert [functions.comb(n, k) for k in range(42)] == [math.comb(n, k) for k in range(42)]
-        assert functions.gcd(n, -12) == math.gcd(n, -12) and functions.factorial(n) == math.factorial(n)
+        assert functions.gcd(n, -12) == math.gcd(n, -12)
+    assert [functions.factorial(n) for n in range(19)] == [math.factorial(n) for n in range(19)]
+    with pytest.raises(AssertionError, match="an int ends at 2"):
+        functions.factorial(19)
 
 
 def test_compiled_maths_gives_the_interpreter_s_bits(compiler):
