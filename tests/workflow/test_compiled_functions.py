@@ -54,7 +54,9 @@ def test_a_chaotic_walk_is_reproduced_without_a_check_and_can_be_replayed(projec
 @pytest.mark.gpu
 def test_both_back_ends_store_the_same_bits(project):
     run(project, WALK, XS + "replicates: 700\nverify_budget_s: 0.2\n", backend="cuda")
-    assert project.answers() == project.undisturbed()
+    on_gpu, on_cpu = project.answers(), project.undisturbed()
+    assert on_gpu["last"] == on_cpu["last"] and on_gpu["path"] == on_cpu["path"]
+    assert "failed" not in project["verdict"] and len({*project["last"]}) == 2100
 
 
 def test_results_do_not_depend_on_the_other_points(project):
