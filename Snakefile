@@ -19,6 +19,10 @@ onsuccess:
     leave_promptly()
 
 
+onerror:
+    RUN.cancel_remaining_jobs()
+
+
 rule all:
     default_target: True
     input:

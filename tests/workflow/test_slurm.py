@@ -188,3 +188,19 @@ def test_a_solve_job_asks_for_a_gpu(project, until, config, field):
     assert {name for name in FIELDS if "gpu:1" in job[name]} == {field}
     assert job["Partition"] == "closed" and minutes(job) == 5 and job["MinMemory"] == "4100M"
     until(lambda: jobs(project, "solve", "CANCELLED"))
+
+
+def test_an_interrupt_during_a_status_check_cancels_the_jobs(project, until, tmp_path, monkeypatch):
+    slow, asked, armed = tmp_path / "bin" / "squeue", tmp_path / "asked", tmp_path / "armed"
+    slow.parent.mkdir()
+    slow.write_text(
+        f'#!/bin/sh\n[ -e "{armed}" ] && touch "{asked}" && sleep 3\nexec {shutil.which("squeue")} "$@"\n'
+    )
+    slow.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{slow.parent}:{os.environ['PATH']}")
+    with submitted(project, "kernel: lifecycle", backend=None, slurm_gpu_partition="closed"):
+        until(lambda: jobs(project, "solve", "PENDING"))
+        armed.touch()
+        until(asked.exists)
+        armed.unlink()
+    until(lambda: jobs(project, "solve", "CANCELLED"), timeout_s=20)

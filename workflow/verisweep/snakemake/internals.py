@@ -1,10 +1,11 @@
 """All that we use of Snakemake beyond its documented interface.
 
-tests/workflow/test_snakemake_internals.py fails if Snakemake changes any of it.
+tests/workflow/test_snakemake_internals.py or test_slurm.py fails if Snakemake changes any of it.
 """
 
 import gc
 import logging
+import subprocess
 import threading
 from collections.abc import Mapping
 from typing import Any
@@ -62,6 +63,13 @@ class Invocation:
         """Act as `--resources NAME=MOST` would, unless the user has set that."""
         if name not in self._workflow.global_resources:
             self._workflow.register_resource(name, most)
+
+    def cancel_remaining_jobs(self) -> None:
+        """After Ctrl-C, Snakemake leaves in SLURM's queue the jobs that it was submitting or asking about."""
+        executor = self._workflow.scheduler._executor
+        if type(executor).__module__ == "snakemake_executor_plugin_slurm":
+            # Each job of the run, and no other, has this name.
+            subprocess.run(["scancel", f"--name={executor.run_uuid}"], check=False)
 
     def with_typed_paths(self, config: Mapping[str, Any], keys: set[str]) -> dict[str, Any]:
         """The config with these values as the user typed them.
