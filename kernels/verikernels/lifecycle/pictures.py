@@ -38,6 +38,11 @@ def pictures(examples: Sequence[Example]) -> Iterator[Picture]:
         yield _by_assets(examples[0], "value", "Value function", "value (utils)")
 
 
+def shown_ages(n_ages: float) -> list[int]:
+    """The few ages that get a curve of their own, evenly spaced from the first to the last."""
+    return [*np.unique(np.linspace(0, n_ages - 1, _N_AGES).astype(int)).tolist()]
+
+
 def _by_assets(example: Example, name: str, title: str, label: str) -> Curves:
     grid, income = example.arrays["asset_grid"][:], own_length(example.arrays["income_levels"]) // 2
     n_shown, reach = int(example.scalars["n_assets"]), ""
@@ -46,7 +51,7 @@ def _by_assets(example: Example, name: str, title: str, label: str) -> Curves:
         n_shown = min(n_shown, int(np.count_nonzero(grid <= np.nanmax(tops))) + 2)
         reach = " Assets end at the highest 99th percentile of any age."
     part, curves = thinned(n_shown), []
-    for age in np.unique(np.linspace(0, example.scalars["n_ages"] - 1, _N_AGES).astype(int)).tolist():
+    for age in shown_ages(example.scalars["n_ages"]):
         values = example.arrays[name][age, part, income]
         if name == "policy":
             values = np.where(values >= 0, grid[np.nan_to_num(values).astype(int)], np.nan)

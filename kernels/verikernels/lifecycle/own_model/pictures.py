@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-import numpy as np
-
+from verikernels.lifecycle.pictures import shown_ages
 from verikernels.pictures import (
     Axis,
     Curve,
@@ -15,8 +14,6 @@ from verikernels.pictures import (
     own_length,
     thinned,
 )
-
-_N_AGES = 5
 
 
 def is_of_own_model(example: Example) -> bool:
@@ -48,7 +45,7 @@ def _by_state(example: Example, output: str, title: str, label: str) -> Curves:
     part, n_ages = thinned(len(grids[along])), own_length(example.arrays["living"]) or array.shape[0]
     curves = [
         Curve(f"age {age}", grids[along][part], array[(age, *(at.get(name, part) for name in grids))])
-        for age in np.unique(np.linspace(0, n_ages - 1, _N_AGES).astype(int)).tolist()
+        for age in shown_ages(n_ages)
     ]
     where = "".join(f", with {name} = {grids[name][k]:.3g}" for name, k in at.items())
     return Curves(title, Axis(along), Axis(label), curves, caption=f"For {example.label}{where}.")
