@@ -14,9 +14,11 @@ import pytest
 
 from verikernels._runtime.backends import namespace
 from verisweep.engine import batching, solving
+from verisweep.engine.audit import of_shard
 from verisweep.engine.workers.processes import Process
 from verisweep.store import journal
 from verisweep.store.files import file_sha256
+from verisweep.store.shards import DamageError
 
 ROOT = Path(__file__).parents[2]
 LIFE = (
@@ -140,6 +142,22 @@ def test_a_damaged_shard_is_named_and_recomputed(project, toy, damage):
     assert project.run() == 10 and path.name in project.damage[0]
     assert project.answers() == expected
     assert project.run() == 0 and len(project.damage) == 1
+
+
+@pytest.mark.parametrize("place", [0, 0.5, 1])
+def test_an_audit_that_hashes_a_large_shard_meanwhile_accepts_no_damage(project, monkeypatch, place):
+    monkeypatch.setattr(of_shard, "_HASHED_BESIDE_BYTES", 0)
+    project.generate(LIFE)
+    project.solve()
+    (path,) = project.folder.root.glob("shards/*")
+    content, stat = bytearray(path.read_bytes()), path.stat()
+    content[int(place * (len(content) - 1))] ^= 4
+    path.write_bytes(content)
+    os.utime(path, ns=(stat.st_atime_ns, stat.st_mtime_ns))
+    with pytest.raises(DamageError, match="SHA-256"):
+        project.finish(threads=2)
+    assert not project.folder.check(path.stem, project.plan.header.name).exists()
+    assert project.run() == 1 and project["verdict"] == ["proved"]
 
 
 def test_a_crash_costs_only_its_point(project, toy, backend):

@@ -45,7 +45,8 @@ def planned_task(project):
 
 def stored_references(project):
     task = planned_task(project)
-    return read_references(project.folder, task.shard, task.places["point_id"])
+    ids = task.places["point_id"]
+    return [read_references(project.folder, task.shard, route, ids) for route in ("alone", "batched")]
 
 
 def compute_ahead_before_solving(project, monkeypatch, afterwards=lambda: None):

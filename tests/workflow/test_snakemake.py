@@ -8,6 +8,7 @@ import h5py
 import pytest
 
 from verikernels._runtime.backends import gpu_obstacle
+from verisweep.store.shards import parse_manifest
 
 ROOT = Path(__file__).parents[2]
 TINY = "kernel: lifecycle\nfixed: {n_assets: 12, n_income: 2, n_ages: 3}\nverify_budget_s: 0.1\n"
@@ -37,6 +38,9 @@ def test_adding_10_points_to_1000_computes_10(project, backend):
     assert not project.folder.root.exists()
     assert jobs(project.snakemake(backend=backend)) == every
     before = project["welfare"]
+    # A large shard whose time had changed would be hashed again by every later run.
+    (shard,) = project.folder.root.glob("shards/*")
+    assert shard.stat().st_mtime_ns == parse_manifest(project.folder, shard.stem).mtime_ns
     assert "Nothing to be done" in project.snakemake().stdout
 
     # Without its own records Snakemake goes by file times alone, and must still notice.

@@ -23,6 +23,11 @@ def worthwhile(work_s: float) -> int:
     return min(numba.get_num_threads(), int(work_s / _LEAST_SHARE_S)) if work_s > _LEAST_SHARE_S else 1
 
 
+def use_one_thread() -> None:
+    """For a process that is one of many which share the cores."""
+    numba.set_num_threads(1)
+
+
 def spread(function: Callable[..., None], count: int, *arguments: object, work_s: float) -> None:
     """Call `function(low, high, *arguments)`, which releases the GIL, on stretches of range(count)."""
     threads = min(worthwhile(work_s), count)

@@ -12,7 +12,7 @@ from pydantic import Field
 
 from verikernels.lifecycle.parameters import Parameters, is_continuous, n_shocks
 from verikernels.lifecycle.verify.tolerances import RESOLUTION, ROUNDING
-from verikernels.parameters import Column, Points, distinct, profile_of
+from verikernels.parameters import Column, Points, constants_once, distinct, profile_of
 
 _LOG_OF_UNDERFLOW = 750
 
@@ -37,7 +37,7 @@ def revisions(points: Points) -> NDArray[np.int64]:
     continuous = is_continuous(points)
     if continuous.all():
         return np.full(len(continuous), 3)
-    return np.where(continuous, 3, np.where(may_lose_choices(points), 2, 1))
+    return np.where(continuous, 3, np.where(may_lose_choices(constants_once(points)), 2, 1))
 
 
 def may_lose_choices(points: Points) -> NDArray[np.bool_]:
@@ -58,7 +58,7 @@ def may_lose_choices(points: Points) -> NDArray[np.bool_]:
 
         def size(low: Column, high: Column) -> Column:
             """The largest |u| between these amounts."""
-            ends = np.array([low, high])
+            ends = np.array(np.broadcast_arrays(low, high, sigma)[:2])
             sizes = np.where(sigma == 1, abs(np.log(ends)), ends ** (1 - sigma) / abs(1 - sigma))
             return np.where((low > 0) | (sigma < 1) & (low == 0), sizes.max(axis=0), np.inf)
 
@@ -82,7 +82,7 @@ def _income_range(points: Points) -> tuple[Column, Column]:
     # No Gauss-Hermite node of n lies beyond 2 sqrt(n - 1).
     reach += 2 * np.sqrt(n_shocks(points) - 1) * points["sigma_transitory"]
     factor = np.exp(reach * (1 + (points["normalize_income"] == 1)))
-    earnings = points["w"] * np.array([low / factor, high * factor])
+    earnings = np.array(np.broadcast_arrays(points["w"] * (low / factor), points["w"] * (high * factor)))
     working, retired = (
         (1 - points["tax"]) * earnings,
         points["pension"] + points["replacement_rate"] * earnings,

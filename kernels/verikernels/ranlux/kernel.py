@@ -27,6 +27,7 @@ class Ranlux(Kernel):
     revision = 1
     parameters = Parameters
     batch_by = SHARED
+    shares_device = True
     unplotted = ("checksum",)
     solve_imports = audit_imports = ("scipy.special",)
     outputs: ClassVar = {

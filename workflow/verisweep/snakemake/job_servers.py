@@ -34,9 +34,10 @@ class JobServers:
         atexit.register(server.close)
         return server.address
 
-    def prepare_results(self) -> None:
-        """For the jobs that gather, report and conclude."""
-        self._start("report", 1, load_report).prepare(preload, ["verisweep.store.results_text"])
+    def prepare_results(self, kernel: str = "") -> None:
+        """For the jobs that gather, report and conclude. `kernel` may name a built-in one."""
+        modules = ["verisweep.store.results_text", *([f"verikernels.{kernel}.kernel"] if kernel else [])]
+        self._start("report", 1, load_report).prepare(preload, modules)
 
     def expect(self, backend: str, solve_threads: int, verify_threads: int) -> None:
         """Start the servers that the first jobs will probably need, before there is a plan."""
@@ -47,7 +48,6 @@ class JobServers:
     def prepare_kernel(self, job: str, kernel: str, backend: str, threads: int) -> None:
         """For the `solve` or `verify` jobs of a built-in kernel."""
         self._start(job, threads, _load_for_forks, backend).prepare(load_kernel_for, job, kernel)
-        self._servers[address_of(self.prefix, "report", 1)].prepare(preload, [f"verikernels.{kernel}.kernel"])
 
     def _start(self, job: str, threads: int, first: Callable[..., None], *arguments: object) -> ForkServer:
         address = address_of(self.prefix, job, threads)

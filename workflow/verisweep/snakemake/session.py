@@ -20,6 +20,7 @@ from typing import Any
 import verikernels
 from verikernels._parameters.nested_input import parse
 from verikernels.errors import InputError, nearest, shown
+from verikernels.interface import Kernel
 from verisweep.engine import planning
 from verisweep.engine.index import Index
 from verisweep.engine.ownership import claim, find_studies, refuse_braces
@@ -240,9 +241,9 @@ class Session:
             watch_progress(folder, header, lambda: pause_s, tell)
 
     def _start_servers(self, header: PlanHeader) -> None:
-        if not self._run.is_local or self._run.deploys_software:
+        if not self._has_servers:
             return
-        self._servers.prepare_results()
+        self._servers.prepare_results("" if header.cohort else header.origin.name)
         # A user's code gets a new interpreter, since it may depend on what its job's libraries have set up.
         if not header.cohort and header.to_solve:
             self._servers.prepare_kernel(
@@ -254,10 +255,21 @@ class Session:
     def _expect_solving(self) -> None:
         """With cores to spare, guess the back end before it is known. A wrong guess only wastes a process."""
         run, backend = self._run, likely_backend(self.settings.backend)
-        if run.executes and run.is_local and not run.deploys_software and run.cores >= SPARE_CORES:
+        if self._has_servers and run.cores >= SPARE_CORES:
             if backend == "cuda":
                 self._gpus.begin(self._servers.start_bare)
             self._servers.expect(backend, self._solve_cores(backend, 1), min(run.cores, _MOST_VERIFY_CORES))
+
+    def _expect_kernel(self, folder: Folder, kernel: Kernel) -> None:
+        """With fewer cores, one server loads while the study is planned, if there is sure to be work."""
+        is_sure = not (kernel.runs_user_code or folder.results.exists())
+        if self._has_servers and is_sure and 1 < self._run.cores < SPARE_CORES:
+            backend = self.options.backend
+            self._servers.prepare_kernel("solve", kernel.name, backend, self._solve_cores(backend, 1))
+
+    @property
+    def _has_servers(self) -> bool:
+        return self._run.executes and self._run.is_local and not self._run.deploys_software
 
     def solve_cores(self, header: PlanHeader) -> int:
         """The cores that a local `solve` job may use. Beside a GPU they prepare and check its batches."""
@@ -276,7 +288,7 @@ class Session:
         """Load the study. A run that executes also locks the study's folder."""
         run, folder, path = self._run, self.folder(name), self.studies[name]
         self._expect_solving()
-        study = load_study(path)
+        study = load_study(path, partial(self._expect_kernel, folder))
         # A back end that cannot be used is refused before the folder is made.
         _ = self.options
         if name not in (path.stem, self.settings.name):

@@ -45,20 +45,14 @@ class ReferenceFile:
         self._file.close()
 
 
-def read_references(
-    folder: Folder, shard: str, ids: Column
-) -> tuple[dict[int, Reference], dict[int, Reference]]:
-    """Return the references of the two routes, each by the row that its point has in `ids`."""
-
-    def of_route(route: str) -> dict[int, Reference]:
-        found = [one for path in _directory(folder, shard).glob(f"{route}-*.npy") for one in _records(path)]
-        rows = find(ids, np.array([one[_ID] for one in found], ids.dtype)).tolist() if found else []
-        return {
-            row: {name: record[name][()] for name in record.dtype.names or () if name != _ID}
-            for row, record in zip(rows, found, strict=True)
-        }
-
-    return of_route("alone"), of_route("batched")
+def read_references(folder: Folder, shard: str, route: str, ids: Column) -> dict[int, Reference]:
+    """Return a route's references, each by the row that its point has in `ids`."""
+    found = [one for path in _directory(folder, shard).glob(f"{route}-*.npy") for one in _records(path)]
+    rows = find(ids, np.array([one[_ID] for one in found], ids.dtype)).tolist() if found else []
+    return {
+        row: {name: record[name][()] for name in record.dtype.names or () if name != _ID}
+        for row, record in zip(rows, found, strict=True)
+    }
 
 
 def discard_references(folder: Folder, shard: str) -> None:

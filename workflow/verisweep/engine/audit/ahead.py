@@ -33,14 +33,17 @@ def computing_ahead(kernel: Kernel, folder: Folder, task: ShardTask, n_processes
     Leave this once the shard is stored. It then waits a little for long points that the audit needs.
     """
     ahead = _Ahead(kernel, folder, task)
-    shares = [("alone", k, n_processes) for k in range(min(n_processes, len(ahead.alone)))]
-    if type(kernel).batch_references is not Kernel.batch_references:
-        shares += [("batched", k, n_processes) for k in range(min(n_processes, len(ahead.batched)))]
+    # A fork has a core to itself, since the audit may have to wait for a long point.
+    n_batched = min(n_processes // 2, len(ahead.batched))
+    n_alone = min(n_processes - n_batched, len(ahead.alone))
+    n_batched = min(n_processes - n_alone, len(ahead.batched))
+    shares = [("alone", k, n_alone) for k in range(n_alone)]
+    shares += [("batched", k, n_batched) for k in range(n_batched)]
     with forks(ahead, len(shares)) as children:
         for child, share in zip(children, shares, strict=True):
             child.send("compute", *share)
         yield
-        ahead.await_long_points(children[: min(n_processes, len(ahead.alone))])
+        ahead.await_long_points(children[:n_alone])
 
 
 class _Ahead:
@@ -57,6 +60,8 @@ class _Ahead:
             group_codes(kernel.batch_keys(self._points), len(order)),
             order[costs <= self._budget_s],
         )
+        if type(kernel).batch_references is Kernel.batch_references:
+            small = small[:0]
         self.batched: list[Column] = [
             rows[alike]
             for rows in np.split(small, range(BATCH_POINTS, len(small), BATCH_POINTS))
@@ -65,7 +70,10 @@ class _Ahead:
 
     def compute(self, route: str, k: int, n_shares: int) -> None:
         """Take share k of a route's work, until that share of the budget is spent."""
+        from verikernels._runtime.threads import use_one_thread
+
         os.nice(_NICENESS)
+        use_one_thread()
         deadline = None
         with ReferenceFile(self._folder, self._shard, route, k) as file:
             for rows in (self.alone if route == "alone" else self.batched)[k::n_shares]:
@@ -86,7 +94,7 @@ class _Ahead:
             return
         deadline = time.monotonic() + min(costs[due].max(), _MOST_WAIT_S)
         while time.monotonic() < deadline and not all(child.answers_within(0) for child in children):
-            found, _ = read_references(self._folder, self._shard, self._ids[due])
+            found = read_references(self._folder, self._shard, "alone", self._ids[due])
             if not 0 < len(due) - len(found.keys() - {-1}) <= len(children):
                 return
             time.sleep(_POLL_S)

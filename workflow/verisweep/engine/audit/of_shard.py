@@ -3,6 +3,10 @@
 The outcome is a new table of states. It starts from the last one, so a failure once found is never lost.
 """
 
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,11 +18,11 @@ from verisweep.engine.audit.checks import IN_FULL, IN_PART, Audit, Due, Findings
 from verisweep.engine.audit.samples import BATCH_POINTS, LONG_POINT_S, Sample, affordable, in_sample_order
 from verisweep.engine.audit.stored_answers import ShardAnswers
 from verisweep.engine.batching import LAUNCH_BYTES
-from verisweep.engine.workers.fork_map import forks
+from verisweep.engine.workers.fork_map import forks, meanwhile
 from verisweep.store.files import Folder, create_hdf5, write_columns
 from verisweep.store.plans import ShardTask
 from verisweep.store.references import discard_references, read_references
-from verisweep.store.shards import read_axes, read_states, require_sound
+from verisweep.store.shards import Manifest, read_axes, read_states, require_sound
 from verisweep.store.stamps import content_hash
 from verisweep.store.usage import read_usage
 from verisweep.user_kernels.pointwise.answers import REWRITTEN
@@ -26,13 +30,17 @@ from verisweep.user_kernels.repeating import batch_dependence, needs_batch_check
 
 _REPLAYS_A_SECOND, _SOLVED_ALONE = 2, 6
 _LONG_SHARD_S = 2.0
+_HASHED_BESIDE_BYTES = 2**25
 _THREADS_A_READER, _MOST_READERS = 2, 6
 
 
 def audit_shard(kernel: Kernel, folder: Folder, task: ShardTask, n_processes: int) -> str:
     """Store the shard's new states, and return a line that says what was found."""
-    shard, budget_s = _ShardAudit(kernel, folder, task), task.header.verify_budget_s
-    with shard.answers.kept_open():
+    budget_s = task.header.verify_budget_s
+    with (
+        _checking_hash(folder, task.shard, n_processes) as manifest,
+        (shard := _ShardAudit(kernel, folder, task, manifest)).answers.kept_open(),
+    ):
         shard.recheck(n_processes)
         if budget_s and needs_batch_check(kernel):
             shard.check_batches(budget_s)
@@ -48,11 +56,23 @@ def audit_shard(kernel: Kernel, folder: Folder, task: ShardTask, n_processes: in
     return f"of {len(states['status']):,} stored point(s), {counts}"
 
 
+@contextmanager
+def _checking_hash(folder: Folder, shard: str, n_processes: int) -> Iterator[Manifest]:
+    """Raises if the shard is not what its manifest says. A large one is hashed while the block runs."""
+    most_bytes = _HASHED_BESIDE_BYTES if n_processes > 1 else math.inf
+    manifest = require_sound(folder, shard, trust_above=most_bytes)
+    if manifest.size <= most_bytes:
+        yield manifest
+        return
+    with meanwhile(partial(require_sound, folder, shard)):
+        yield manifest
+
+
 class _ShardAudit:
     """Chooses which points get which check, and turns the findings into states."""
 
-    def __init__(self, kernel: Kernel, folder: Folder, task: ShardTask) -> None:
-        manifest, self._kernel, self._inputs = require_sound(folder, task.shard), kernel, task.header.inputs
+    def __init__(self, kernel: Kernel, folder: Folder, task: ShardTask, manifest: Manifest) -> None:
+        self._kernel, self._inputs = kernel, task.header.inputs
         self._folder, self._shard = folder, task.shard
         self._is_from_cpu = manifest.provenance["backend"] == "cpu"
         self._solving_s = manifest.provenance["elapsed_s"]
@@ -62,8 +82,10 @@ class _ShardAudit:
         self._located = self._inputs.locate(kernel, self._points)
         self.answers = ShardAnswers(folder, task.shard, {*manifest.outputs}, self.states["status"])
         self._audit = Audit(kernel, self._located, self.answers, self._changed_input)
-        ahead = read_references(folder, task.shard, self.states["point_id"])
-        self._audit.references, self._audit.batch_references = ahead
+        self._audit.references, self._audit.batch_references = (
+            read_references(folder, task.shard, route, self.states["point_id"])
+            for route in ("alone", "batched")
+        )
         self._hashed: dict[str, object] = {}
         usage = read_usage(folder.usage(task.shard))
         self._edited = usage.edited(Path(self._inputs.folder), content_hash) if usage else ""

@@ -33,10 +33,14 @@ def forks(served: object, n_processes: int) -> Iterator[list[ForkedProcess]]:
 
 @contextmanager
 def meanwhile(function: Callable[[], object]) -> Iterator[None]:
-    """Call the function in a fork, and wait for it after the block."""
+    """Call the function in a fork, and wait for it after the block. Its error outranks the block's."""
     with forks(SimpleNamespace(call=function), 1) as (child,):
         child.send("call")
-        yield
+        try:
+            yield
+        except Exception:
+            child.receive()
+            raise
         child.receive()
 
 

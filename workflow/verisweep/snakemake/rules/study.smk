@@ -74,7 +74,7 @@ rule solve:
     input:
         plan=ancient(FOLDER.plan("{plan}")),
     output:
-        shard=FOLDER.shard("{plan}-{index}"),
+        # Snakemake touches each output, and a large shard is hashed again whenever its time has changed.
         manifest=FOLDER.manifest("{plan}-{index}"),
     log:
         log_file("{plan}-{index}.solve"),
