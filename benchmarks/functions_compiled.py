@@ -12,10 +12,14 @@ import numpy as np
 import verisweep
 from benchmarks.parts import Rival, Row, Rows, Target, faster, part, require
 from benchmarks.rivals import installed
+from benchmarks.studies import ROOT
 from benchmarks.timing import median_s
 from verikernels._compiler.point_functions.launch import run
-from verikernels._compiler.point_functions.program import translate_function
+from verikernels._compiler.point_functions.program import Program, translate_function
 from verikernels._runtime.backends import Backend, namespace, to_host
+from verikernels._runtime.user_code import run_source
+from verikernels.random_engines import DEFAULT, random_engines
+from verisweep.user_kernels.compiled.variants import inputs_of_draws
 
 _RECOVERY, _STEPS = 0.1, 2000
 _BY_HAND = """
@@ -109,6 +113,24 @@ def study_row(n: int, backend: Backend) -> Row:
     return Row("a whole study of as many, by `verisweep.run`", elapsed_s, note=f"{n_reproduced:,} reproduced")
 
 
+def slab_rows(seed: int, n: int, backend: Backend) -> Rows:
+    """The example `slab`, with the start of each point's stream."""
+    path = ROOT / "examples" / "compiled" / "photons.py"
+    function, replicates = run_source(str(path), path.read_text("utf-8"))[0].transmit, np.arange(n)
+    for name in (DEFAULT, "ranluxpp", "james_lux3"):
+        engine = random_engines().get(name)
+        program, points = translate_function(function, {}, None, 10**8, engine), {"rng": replicates}
+        points |= {"seed": np.broadcast_to(seed, n), "replicate": replicates}
+
+        def solve(program: Program = program, points: Any = points, engine: Any = engine) -> Any:
+            inputs = inputs_of_draws(points, engine, backend)
+            return run(program, inputs, np.zeros(1, np.int64), n, backend).outputs["transmitted"]
+
+        error = abs(float(solve().mean()) - 0.4) / (0.24 / 1000 / n) ** 0.5
+        require(error < 5, "the exact share gets through")
+        yield Row(f"{n:,} points of 1,000 photons in a slab, `rng: {name}`", median_s(solve, backend, 3))
+
+
 @part("cuda")
 def compiled_gpu(seed: int) -> Rows:
     """An epidemic by 2,000 Runge-Kutta steps a point, from arrays on the GPU to arrays there. The
@@ -130,6 +152,7 @@ def compiled_gpu(seed: int) -> Rows:
         rival = Rival(name, jax_s(to_host(rates), to_host(peaks)))
         yield Row("the same", seconds, rival, faster(1, seconds, rival))
     yield study_row(n, "cuda")
+    yield from slab_rows(seed, 2**18, "cuda")
 
 
 @part("cpu", all_cores=True)
@@ -158,3 +181,4 @@ def compiled_cpu(seed: int) -> Rows:
     rival = Rival(installed("numba", "`prange` of Numba"), theirs)
     yield Row(f"{n:,} points", seconds, rival, faster(1, seconds, rival))
     yield study_row(n, "cpu")
+    yield from slab_rows(seed, 2**10, "cpu")

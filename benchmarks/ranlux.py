@@ -113,8 +113,8 @@ def uses(seed: int) -> Rows:
     expected = generator.uniform(out=rows).sum(axis=1, dtype=float)
     require(cupy.allclose(sums, expected, rtol=1e-13), "a kernel's sums agree")
     normals = partial(generator.normal, out=rows)
-    on_the_cpu = ranlux.Generator.restore(generator.save(), backend="cpu").normal(4, np.float32)
-    require((to_host(normals()[:, :4]) == on_the_cpu).all(), "the CPU draws the same normals")
+    on_the_cpu = ranlux.Generator.restore(generator.save(), backend="cpu").normal(96, np.float32)
+    require((to_host(normals()[:, :96]) == on_the_cpu).all(), "the CPU draws the same normals")
     for work, call in (("summed inside a user's kernel", launch), ("as normals", normals)):
         yield Row(work, seconds := device_s(call), note=rate(seconds))
     yield starting(seed, "cuda")

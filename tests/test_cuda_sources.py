@@ -22,6 +22,7 @@ from verikernels.lifecycle.own_model import launch as own_model
 from verikernels.lifecycle.own_model.api import tables_of
 from verikernels.lifecycle.own_model.results import prepared
 from verikernels.lifecycle.own_model.stages import backward, forward
+from verikernels.random_engines import random_engines
 
 VARIANTS = defaultdict(list)
 for module in pkgutil.walk_packages(verikernels.__path__, "verikernels."):
@@ -37,8 +38,16 @@ def of_every_kind(n, x, rng):
     return small.sum() + rng.binomial(n, 0.3) + rng.poisson(x) + rng.integers(n), np.cos(large).max()
 
 
-POINTS = cuda_function(translate_function(of_every_kind, {"n": int, "x": float}, 1.0, 10).cpp)
-VARIANTS[POINTS.source, POINTS.generated].append(POINTS.name)
+def two_draws(rng):
+    return rng.random() + rng.normal()
+
+
+for program in (
+    translate_function(of_every_kind, {"n": int, "x": float}, 1.0, 10),
+    translate_function(two_draws, {}, None, 10, random_engines()["ranluxpp"]),
+):
+    function = cuda_function(program.cpp)
+    VARIANTS[function.source, function.generated].append(function.name)
 STAGES = prepared(tables_of(Portfolio()))[0]
 for stage in (backward.tabulate, forward.live):
     function = own_model.cuda_function(STAGES.translated(stage).cpp)

@@ -14,6 +14,7 @@ from verikernels._compiler.point_functions import launch
 from verikernels._compiler.point_functions.program import translate_function
 from verikernels._runtime.backends import namespace, to_host
 from verikernels._runtime.cuda_functions import CudaFunction
+from verikernels.random_engines import random_engines
 
 
 def life_cycles(backend):
@@ -121,6 +122,11 @@ def compiled_functions(backend):
         is_ok = to_host(found.codes) == 0
         assert 50 < is_ok.sum() < 200
         assert np.array_equal(to_host(found.outputs["pair"]).sum(1)[is_ok], sizes[is_ok])
+    for engine in map(random_engines().get, ("ranluxpp", "luscher_ranlxs0")):
+        draws = {"rng": engine.starts(sizes, sizes, backend), "rng.settings": engine.settings(backend)}
+        program = translate_function(histogram, {"n": int}, 10.0, 1, engine)
+        found = launch.run(program, {"n": sizes, **draws}, np.zeros(1, int), len(sizes), backend)
+        assert 50 < (to_host(found.codes) == 0).sum() < 200
     return ()
 
 

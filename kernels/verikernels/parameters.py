@@ -326,7 +326,9 @@ def group_codes(columns: Iterable[Column], size: int) -> NDArray[np.int64]:
 
 def first_rows(columns: Iterable[Column], size: int) -> tuple[Column, Column]:
     """Return the first row of each distinct combination of values, and each row's index among those."""
-    _, rows, codes = np.unique(group_codes(columns, size), return_index=True, return_inverse=True)
+    if not (codes := group_codes(columns, size)).any():
+        return np.arange(min(size, 1)), codes
+    _, rows, codes = np.unique(codes, return_index=True, return_inverse=True)
     order = rows.argsort()
     return rows[order], order.argsort()[codes]
 

@@ -9,6 +9,7 @@ from itertools import count
 import numpy as np
 import pytest
 
+from verikernels._compiler.library.draws import Stream
 from verikernels._compiler.numerical.interpreter import Rng, interpreted
 from verikernels._compiler.point_functions import launch
 from verikernels._compiler.point_functions.program import translate_function
@@ -68,7 +69,7 @@ class Compiler:
     def interpret(self, function, row, plainly=False, **columns):
         arguments = {name: np.asarray(column)[row].item() for name, column in columns.items()}
         if "rng" in inspect.signature(function).parameters:
-            arguments["rng"] = Rng(row)
+            arguments["rng"] = Rng(Stream(row))
         with warnings.catch_warnings(action="ignore"):
             found = (function if plainly else interpreted(function))(**arguments)
         return found if isinstance(found, dict) else {"value": found}

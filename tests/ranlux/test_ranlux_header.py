@@ -78,3 +78,27 @@ def test_the_example(capsys):
     runpy.run_path(str(Path(__file__).parents[2] / "examples" / "ranlux_slab.py"))
     share, error, exact = map(float, re.findall(r"\d\.\d+", capsys.readouterr().out))
     assert abs(share - exact) < 4 * error < 1e-3
+
+
+QUOTIENTS = r"""
+extern "C" __global__ void count_wrong(int *n_wrong) {
+  unsigned long long bits = blockIdx.x * blockDim.x + threadIdx.x;
+  const auto next = [&] {
+    bits = (bits ^ bits >> 31) * 0x9e3779b97f4a7c15ULL + 1;
+    return __longlong_as_double((1000LL << 52) + (bits >> 7));
+  };
+  for (int k = 0; k < 4096; k++) {
+    const double a = next(), b = __longlong_as_double(__double_as_longlong(next()) | (1LL << k % 53) - 1);
+    if (ranlux::quotient(a, b) != a / b) atomicAdd(n_wrong, 1);
+  }
+}
+"""
+
+
+@pytest.mark.gpu
+def test_the_normals_division_rounds_as_ieee_does():
+    """A divisor that ends in many ones is the hard case for Newton's method."""
+    cupy = namespace("cuda")
+    n_wrong = cupy.zeros(1, np.int32)
+    cupy.RawKernel(cuda_header() + QUOTIENTS, "count_wrong")((4096,), (256,), (n_wrong,))
+    assert not n_wrong.item()

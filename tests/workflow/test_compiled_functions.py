@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import verisweep
+from verikernels import ranlux
 from verikernels._runtime.user_code import run_source
 from verikernels.errors import InputError
 
@@ -238,3 +239,45 @@ def test_the_page_shows_the_example_and_its_code_runs(project):
     paths = f"import sys; sys.path += {[str(ROOT / name) for name in ('workflow', 'kernels')]}\n"
     printed = subprocess.check_output([sys.executable, "-c", paths + replay], cwd=project.root, text=True)
     assert float(printed) == found.peak.sel(r0=3.0, replicate=7)
+
+
+DRAWING = """
+def f(n: int = 70, *, rng):
+    return {"uniform": rng.random(n), "normal": rng.normal(), "odd": (rng.integers(2**40, size=40) % 2).sum()}
+"""
+
+
+@pytest.mark.parametrize("decorator", ["", "@verisweep.compiled"])
+def test_a_study_chooses_ranlux_for_its_draws(project, backend, decorator):
+    """Plain or compiled, the uniform numbers are those of the point's own stream."""
+    engines = ["ranluxpp", "std_ranlux24", "luscher_ranlxd2", "luscher_ranlxs0", "james_lux3"]
+    text = f"sweep:\n- grid: {{rng: {engines}, seed: [0, 1, {2**62}]}}\n"
+    text += "- zip: {replicate: [0, 257], n: [70, 900]}"
+    assert run(project, decorator + DRAWING, text, backend=backend if decorator else "cpu") == 30
+    assert {*project["verdict"]} <= {"reproduced" if decorator else "unchecked", "checked"}
+    for row, engine in enumerate(project["rng"]):
+        seed, replicate, n = (int(project[name][row]) for name in ("seed", "replicate", "n"))
+        outputs = ranlux.Generator(engine, first_stream=seed, replicate=replicate, backend="cpu").raw(2 * n)
+        bits = (
+            outputs[:n]
+            if engine in ("ranluxpp", "luscher_ranlxd2")
+            else outputs[::2] * 2.0**24 + outputs[1::2]
+        )
+        assert np.array_equal(project["uniform"][row, :n], bits / 2**48), engine
+    assert len({*project["normal"]}) == 30 and 17 < project["odd"].mean() < 23
+
+
+def test_the_slab_example_transmits_the_exact_share(project, backend):
+    project.put("photons.py", (ROOT / "examples/compiled/photons.py").read_text())
+    project.run((ROOT / "examples/compiled/slab.yaml").read_text() + "verify_budget_s: 0.5", backend=backend)
+    exact = 1 / (1 + project["depth"] / 2)
+    errors = (project["transmitted"] - exact) / np.sqrt(exact * (1 - exact) / 1000)
+    assert "reproduced" in project["verdict"] and "failed" not in project["verdict"]
+    assert (abs(errors.reshape(5, -1).mean(axis=1)) < 4 / np.sqrt(200)).all() and 0.85 < errors.std() < 1.15
+
+
+def test_an_unknown_engine_is_refused_with_the_nearest(project):
+    with pytest.raises(InputError, match=r"rng.*ranluxp\b.*ranluxpp"):
+        run(project, DRAWING, "fixed: {rng: ranluxp}")
+    with pytest.raises(InputError, match="must name an engine"):
+        verisweep.interpret(lambda rng: rng.random(), rng=np.random.default_rng())

@@ -149,7 +149,7 @@ def test_a_long_point_of_the_sample_is_not_begun_again(project, monkeypatch, est
     project.generate("kernel: devs\nfixed: {model: queue, arrivals: 9}\nreplicates: 2")
     task = planned_task(project)
     with closing(ForkedProcess(Worker)) as worker:
-        worker.call("begin_sample", project.folder, task.shard, 2)
+        worker.call("begin_sample", project.folder, task.shard, 4)
         project.solve()
         worker.call("end_sample")
     assert len(stored_references(project)[0]) == (2 if is_awaited else 0)

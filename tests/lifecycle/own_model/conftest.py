@@ -47,6 +47,7 @@ def use_host_compiler(monkeypatch, folder):
         )
 
     monkeypatch.setattr("verikernels.lifecycle.own_model.cpu.run", run)
+    monkeypatch.setattr(solving.Solver, "_is_short_of_threads", lambda self, size: True)
     monkeypatch.setattr(solving.Solver, "_chunks_for", lambda self, n_problems, choices: 3 if choices else 1)
 
 

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+from scipy import interpolate
 
 from verikernels import InputError, Status, Verdict
 from verikernels import lifecycle as lc
@@ -123,6 +124,47 @@ def test_results_depend_neither_on_the_batch_nor_on_the_ages_in_memory(solve, mo
     for stretch in (1, 2, 3):
         monkeypatch.setattr(solving, "ages_in_memory", lambda plan, own=stretch: own)
         assert_same(solve(Rich(), keep=EVERYTHING), batch, 1)
+
+
+def odd_points(kind):
+    """Grids from 0: even, curved both ways, tiny, and crowded anywhere."""
+    shares = np.linspace(0, 1, 40)
+    steps = 10 ** np.random.default_rng(kind).uniform(-9, 2, 40)
+    grids = [shares, shares**2, 1e-200 * shares**16, 1 - shares[::-1] ** 3, steps.cumsum() - steps[0]]
+    return grids[min(kind, 4)] / (grids[min(kind, 4)][-1] if kind != 2 else 1)
+
+
+STRETCHES = [-0.3, 0.01, 0.7, 1 - 1e-15, 1.0, 1 + 1e-15, 1.4]
+
+
+class Jumps(lc.Problem):
+    """It lands on each node, beside it, and outside the grid. The last age's values are jagged."""
+
+    n_ages, beta = 2, 1.0
+    kind = lc.Parameter(0)
+    low = lc.Parameter(0.0)
+    x = lc.State(lc.Grid(lambda self: self.low + odd_points(self.kind)), initial=low)
+    stretch = lc.State(STRETCHES, initial=1.0)
+    y = lc.Choice([0])
+
+    def utility(self):
+        return self.age * math.sin(1e6 * abs(self.x) ** 0.01)
+
+    def next_x(self):
+        return self.low + (self.x - self.low) * self.stretch
+
+    def next_stretch(self):
+        return self.stretch
+
+
+def test_the_cell_is_found_on_any_grid(solve):
+    found = solve(Jumps(kind=[*range(10), 0, 1, 3], low=[0.0] * 10 + [1e9, -0.5, -7]), keep="value")
+    assert (found.verdict != Verdict.FAILED).all()
+    for grid, (first, last) in zip(found.x_grid, found.value, strict=True):
+        for at, stretch in enumerate(STRETCHES):
+            goals = grid[0] + (grid - grid[0]) * stretch
+            expected = interpolate.interp1d(grid, last[:, at], fill_value="extrapolate")(goals)
+            np.testing.assert_allclose(first[:, at], expected, 1e-9, 1e-9)
 
 
 def test_a_large_model_keeps_few_ages_in_memory(model):

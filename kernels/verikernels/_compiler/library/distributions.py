@@ -21,10 +21,12 @@ _LONGEST_SEARCH = 200
 def below(rng: Draws, n: int) -> int:
     """A whole number from 0 to n - 1."""
     if n <= 2**20:
-        # The chances differ by at most one part in 2**32.
+        # The chances differ by at most one part in 2**28.
         return int(rng.random() * n)
     while True:
-        bits = int(rng.random() * MOST_CHOICES)
+        # Not every engine has 52 bits in one draw.
+        high = int(rng.random() * 2**26)
+        bits = high * 2**26 + int(rng.random() * 2**26)
         if bits < MOST_CHOICES - MOST_CHOICES % n:
             return bits % n
 

@@ -1,6 +1,7 @@
 """Random draws. The distributions are written in the subset, so the interpreter and both back ends agree."""
 
 import math
+from collections.abc import Iterator
 
 from verikernels._compiler.code import Code, Scalar
 from verikernels._compiler.library.maths import log
@@ -45,6 +46,16 @@ class Stream(Draws):
         bits = plain_draw(self._key, self._index) >> 12
         self._index += 1
         return (bits + 0.5) / 2**52
+
+
+class Listed(Draws):
+    """A stream whose uniform numbers come from elsewhere."""
+
+    def __init__(self, numbers: Iterator[float]) -> None:
+        self._numbers = numbers
+
+    def random(self) -> float:
+        return next(self._numbers)
 
 
 def next_uniform(code: Code, stream: str) -> Scalar:

@@ -113,16 +113,16 @@ class Calls:
         return None
 
     def routine(self, function: Call, /, *arguments: Value) -> Scalar:
-        types, texts, constants = dict(function.__annotations__), [], []
+        types = dict(function.__annotations__)
         result = types.pop("return")
-        for (name, kind), value in zip(types.items(), arguments, strict=True):
-            number = Scalar("stream", int) if name == "rng" else fitted(value, kind, "this function")[0]
-            texts.append(number.text)
-            constants.append(number.constant)
-        if None not in constants:
+        numbers = [
+            Scalar("stream", int) if name == "rng" else fitted(value, kind, "this function")[0]
+            for (name, kind), value in zip(types.items(), arguments, strict=True)
+        ]
+        if None not in (constants := [number.constant for number in numbers]):
             return scalar(value_of(function(*constants)))
         self._code.routines[function] = None
-        return self._code.variable(result, f"{name_of(function)}({', '.join(texts)})")
+        return self._code.call(name_of(function), numbers, result)
 
     def _raising(self, function: Call, title: str, /, *arguments: Value) -> Scalar:
         numbers = [self._code.named(widened(scalar(value), float)) for value in arguments]

@@ -66,9 +66,13 @@ class ArrayCode(Code):
     most_local_words = 256
     """A GPU sets local memory aside for every thread that it can hold."""
 
-    def __init__(self, faults: Faults | None, where: Where, timeout_s: float | None = None) -> None:
+    def __init__(
+        self, faults: Faults | None, where: Where, timeout_s: float | None = None, has_engine: bool = False
+    ) -> None:
         """Without `faults` it is a routine's, and neither checks nor counts anything."""
         super().__init__(faults or Faults(), where)
+        self.has_engine = has_engine
+        """Whether a `RandomEngine` gives the draws, in place of SplitMix64."""
         self.is_checked, self._timeout_s = faults is not None, timeout_s
         self.blocks: tuple[object, ...] = ()
         """Stands for each block that is open."""
@@ -109,6 +113,10 @@ class ArrayCode(Code):
                 yield
         finally:
             self.blocks, self.loops = outer
+
+    def call(self, function: str, arguments: Sequence[Scalar], kind: type) -> Scalar:
+        """Call one of `routines`."""
+        return self.variable(kind, f"{function}({', '.join(one.text for one in arguments)})")
 
     def slot(self, count: int = 1) -> int:
         self.n_slots += count

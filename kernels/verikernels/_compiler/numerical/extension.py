@@ -87,6 +87,8 @@ class NumericalExtension(Extension):
 
     def _uniform(self) -> Scalar:
         self._code.require_no_print()
+        if self._code.has_engine:
+            return self._code.variable(float, "next_draw(stream)")
         number = next_uniform(self._code, "stream[0]")
         self._code.set("stream[0]", "stepped(stream[0])")
         return number

@@ -17,7 +17,7 @@ import numpy as np
 from verikernels._compiler.code import is_library
 from verikernels._compiler.frames import definition
 from verikernels._compiler.library import catalogue, elementary, functions, generator, special
-from verikernels._compiler.library.draws import Stream
+from verikernels._compiler.library.draws import Draws
 
 Call = Callable[..., Any]
 
@@ -32,14 +32,13 @@ class DisagreementError(ArithmeticError):
 
 
 class Rng:
-    """What the function gets as `rng`: the draws of `generator.Generator`, from the stream of `key`."""
+    """What the function gets as `rng`: the draws of `generator.Generator`, from a stream of uniform ones."""
 
-    def __init__(self, key: int) -> None:
-        stream = Stream(key)
+    def __init__(self, stream: Draws) -> None:
         vars(self).update({name: partial(_draw, stream, name) for name in generator.METHODS})
 
 
-def _draw(stream: Stream, name: str, /, *given: Any, **keywords: Any) -> Any:
+def _draw(stream: Draws, name: str, /, *given: Any, **keywords: Any) -> Any:
     arguments, size = generator.without_size(name, given, keywords)
     draw = getattr(generator.Generator, name)
     if size is None:

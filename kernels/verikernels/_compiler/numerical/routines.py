@@ -23,16 +23,16 @@ class Routine:
     callees: tuple[Callable[..., Any], ...]
 
 
-def with_callees(functions: Iterable[Callable[..., Any]]) -> list[Routine]:
+def with_callees(functions: Iterable[Callable[..., Any]], has_engine: bool = False) -> list[Routine]:
     """The routines and all that they call, each after its callees."""
     found: dict[Routine, None] = {}
-    for routine in map(_translated, functions):
-        found |= dict.fromkeys([*with_callees(routine.callees), routine])
+    for routine in (_translated(function, has_engine) for function in functions):
+        found |= dict.fromkeys([*with_callees(routine.callees, has_engine), routine])
     return [*found]
 
 
 @cache
-def _translated(function: Callable[..., Any]) -> Routine:
+def _translated(function: Callable[..., Any], has_engine: bool) -> Routine:
     types = dict(function.__annotations__)
     result = types.pop("return")
 
@@ -43,7 +43,9 @@ def _translated(function: Callable[..., Any]) -> Routine:
 
     own = function.__code__
     code = translate_body(
-        write, lambda: ArrayCode(None, Where(own.co_filename, own.co_firstlineno)), own.co_name
+        write,
+        lambda: ArrayCode(None, Where(own.co_filename, own.co_firstlineno), None, has_engine),
+        own.co_name,
     )
     names = ["stream" if name == "rng" else f"x_{name}" for name in types]
     typed = [

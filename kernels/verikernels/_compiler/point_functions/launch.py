@@ -24,7 +24,7 @@ _GUESSED_TRIPS = 300
 _MOST_SCRATCH_WORDS, _THREADS_IN_FLIGHT = 2**28, 2**19
 
 Inputs = Mapping[str, Any]
-"""An array for each of the program's inputs, with one entry for each point or one for all."""
+"""An array for each of the program's inputs, with an entry or a row for each point, or one for all."""
 
 
 @dataclass(frozen=True)
@@ -64,8 +64,10 @@ def run(program: Program, inputs: Inputs, numbers: Any, count: int, backend: Bac
     xp, layout = namespace(backend), np.zeros(program.n_slots + 1, np.int64)
     parts, n_given = [xp.asarray(numbers)], len(numbers)
     for name, slot in program.inputs.items():
-        parts.append(to_words(xp.asarray(inputs[name])))
-        layout[slot : slot + 2], n_given = (n_given, len(parts[-1]) > 1), n_given + len(parts[-1])
+        words = to_words(xp.asarray(inputs[name]))
+        layout[slot : slot + 2] = n_given, words.size // len(words) if len(words) > 1 else 0
+        parts.append(words.ravel())
+        n_given += words.size
     n_scratch, n_words, places = 0, N_OWN_WORDS, {}
     for array in program.scratch:
         room = int(np.max(array.room.at(inputs)))

@@ -15,6 +15,7 @@ struct Words {
 };
 
 PORTABLE Words advanced(Words words, int64 count) { return {words.data + count * words.step, words.step}; }
+PORTABLE const int64 *advanced(const int64 *words, int64 count) { return words + count; }
 
 #ifdef __CUDACC__
 PORTABLE float64 now_s() { return now_ns() * 1e-9; }

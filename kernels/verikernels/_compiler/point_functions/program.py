@@ -45,10 +45,11 @@ from verikernels._compiler.numerical.routines import with_callees
 from verikernels._compiler.numerical.translator import NumericalTranslator
 from verikernels._compiler.statements import Kinds, translate_body
 from verikernels._compiler.value_types import LARGEST_INT
+from verikernels.random_engines import RandomEngine
 from verikernels.verdicts import Status
 
-KEY = "rng"
-"""The input that holds the key of each point's random draws."""
+KEY, SETTINGS = "rng", "rng.settings"
+"""The inputs of the draws: each point's key, or an engine's `starts`; and an engine's `settings`."""
 N_OWN_WORDS = 2
 _MOST_OUTPUTS = 1000
 _ARGUMENTS = "const int64 *layout, const int64 *c, const int64 *given, int64 point, Words m, Words out"
@@ -103,6 +104,7 @@ def translate_function(
     arguments: Mapping[str, Argument],
     timeout_s: float | None,
     most_iterations: int,
+    engine: RandomEngine | None = None,
 ) -> Program:
     """An argument called `rng` gets the random draws. Others that are not listed keep their defaults."""
     faults, own, written = Faults(), function.__code__, list[_PointTranslator]()
@@ -114,13 +116,15 @@ def translate_function(
         code.emit("return 0")
         translator.body = code.finish()
 
-    code = translate_body(write, lambda: ArrayCode(faults, where, timeout_s), function.__name__)
-    (translator,), routines = written, with_callees(code.routines)
-    act = f"PORTABLE int64 act({_ARGUMENTS}) {{\n  int64 stream[1];\n{code.cpp()}\n}}\n"
+    code = translate_body(write, lambda: ArrayCode(faults, where, timeout_s, bool(engine)), function.__name__)
+    (translator,), routines = written, with_callees(code.routines, bool(engine))
+    cpp, python, words = (engine.cpp, engine.python, "STREAM_WORDS") if engine else ("", "", "1")
+    act = f"PORTABLE int64 act({_ARGUMENTS}) {{\n  int64 stream[{words}];\n{code.cpp()}\n}}\n"
+    head = f"def act(layout, c, given, point, m, out):\n    stream = on_stack({words})\n"
     return Program(
-        cpp="".join(routine.cpp for routine in routines) + act,
-        python=f"def act(layout, c, given, point, m, out):\n    stream = on_stack(1)\n{code.python()}\n",
-        routines="\n".join(routine.python for routine in routines),
+        cpp=cpp + "".join(routine.cpp for routine in routines) + act,
+        python=f"{head}{code.python()}\n",
+        routines=python + "\n".join(routine.python for routine in routines),
         faults=faults.messages,
         tables=np.concatenate([*code.tables, np.zeros(1, np.int64)]),
         n_slots=code.n_slots,
@@ -147,7 +151,11 @@ class _PointTranslator(NumericalTranslator):
     def values_of(self, function: FunctionType, arguments: Mapping[str, Argument]) -> dict[str, Value]:
         values: dict[str, Value] = {}
         if KEY in inspect.signature(function, follow_wrapped=False).parameters:
-            self.code.set("stream[0]", self._input(KEY, int).text)
+            if self.code.has_engine:
+                own, settings = (f"advanced(given, {self._place(name)})" for name in (KEY, SETTINGS))
+                self.code.emit(f"begin_draws(stream, {own}, {settings})")
+            else:
+                self.code.set("stream[0]", self._input(KEY, int).text)
             values[KEY] = RNG
         for name, argument in arguments.items():
             if isinstance(argument, Fixed):
@@ -162,9 +170,12 @@ class _PointTranslator(NumericalTranslator):
                     self.code.fail_if(f"magnitude({number.text}) > {LARGEST_INT}", f"{name} exceeds 2**53")
         return values
 
-    def _input(self, name: str, kind: type) -> Scalar:
+    def _place(self, name: str) -> str:
         slot = self.inputs[name] = self.code.slot(2)
-        number = self.code.copy(loaded(f"given[layout[{slot}] + point * layout[{slot + 1}]]", kind))
+        return f"layout[{slot}] + point * layout[{slot + 1}]"
+
+    def _input(self, name: str, kind: type) -> Scalar:
+        number = self.code.copy(loaded(f"given[{self._place(name)}]", kind))
         self.code.inputs[number.text] = name
         return number
 

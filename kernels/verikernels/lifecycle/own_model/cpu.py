@@ -15,11 +15,11 @@ _act_at, _words_at = caller_of(primitives.SIGNATURE), pointer_cast(primitives.WO
 
 @jit(nogil=True)
 def _run(low: int, high: int, act: int, tables: Any, given: Any, workspaces: Any, launch: Any) -> None:
-    _, size, _, _, turn, age, now, later, spare, step, count = launch
+    _, size, given_words, _, turn, age, now, later, spare, step, count = launch
     for point in range(low // size, (high - 1) // size + 1):
         c, own, w = (
             _words_at(tables.ctypes.data),
-            _words_at(given[point].ctypes.data),
+            _words_at(given[point * given_words :].ctypes.data),
             _words_at(workspaces[point].ctypes.data),
         )
         if w[0] >= turn << TURN_SHIFT:

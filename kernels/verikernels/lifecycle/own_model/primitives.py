@@ -3,8 +3,15 @@
 from numba import int64
 
 from verikernels._compiler.point_functions.primitives import WORDS, is_outside, on_stack, routine
-from verikernels._runtime.word_intrinsics import add_to
+from verikernels._runtime.jitting import INNER, jit
+from verikernels._runtime.word_intrinsics import add_to, advanced, as_word
 
-__all__ = ["SIGNATURE", "WORDS", "add_to", "is_outside", "on_stack", "routine"]
+__all__ = ["SIGNATURE", "WORDS", "add_to", "advanced", "bucket_of", "is_outside", "on_stack", "routine"]
 
 SIGNATURE = int64(WORDS, WORDS, WORDS, *[int64] * 7)
+
+
+@jit(**INNER)
+def bucket_of(x: float, shift: int, first: int, last: int) -> int:
+    """A float's leading bits, counted from `first`, and held between 0 and `last`."""
+    return min(max(as_word(x) >> 32 >> shift, first) - first, last)

@@ -16,7 +16,7 @@ from verikernels.lifecycle.own_model.inequality import Inequality
 from verikernels.lifecycle.own_model.launch import TURN_SHIFT, Stages
 from verikernels.lifecycle.own_model.solving import NO_FAULT, Solver
 from verikernels.lifecycle.own_model.stages import forward
-from verikernels.lifecycle.own_model.translation.data import packed
+from verikernels.lifecycle.own_model.translation.data import Given, packed
 from verikernels.lifecycle.own_model.translation.machine import FAULT_BITS, REJECTED
 from verikernels.lifecycle.own_model.translation.plan import Plan
 from verikernels.lifecycle.verify.own_model import FLOW_TOLERANCE, UNIT
@@ -36,7 +36,7 @@ _N_WITNESSES = 8
 _SPOT_CHECKED = "each value is that of its choice, but with monotone only some states had every choice tried"
 
 
-def prepared(tables: Tables) -> tuple[Stages, Column]:
+def prepared(tables: Tables) -> tuple[Stages, Given]:
     """The stages for a batch of one shape, and its points' data."""
     given, places = packed(tables)
     has_taste_shocks = bool(tables.arrays("taste_scale", 0)["value"] > 0)
@@ -76,7 +76,12 @@ class _Batch:
         has_panel = any(f"panel_{name}" in wanted for name in self._observed)
         panel_size = int(tables.points["panel_size"][0]) if has_panel else 0
         self.solver = Solver(self._stages, given, backend, certify, panel_size)
-        self.outputs = {f"{name}_grid": self._nodes(name).astype(float) for name in self._plan.states}
+        self._witnesses = witnesses_of(self._plan)
+        self.outputs = {
+            f"{name}_grid": self._nodes(name).astype(float)
+            for name in self._plan.states
+            if f"{name}_grid" in wanted
+        }
         growth = tables.parts["population_growth"].column(lambda own: own["value"])
         self._cohorts = np.cumprod(np.repeat(1 / (1 + growth[:, None]), self._plan.shape.n_ages, 1), 1)
         self._inequalities = {
@@ -104,8 +109,8 @@ class _Batch:
 
     def note_policies(self, age: int) -> None:
         plan, wanted = self._plan, self._wanted
-        if age == witnesses_of(plan)[0] and names.WITNESS in wanted:
-            self.outputs[names.WITNESS] = to_host(self.solver.array("value", age)[:, witnesses_of(plan)[1]])
+        if names.WITNESS in wanted and age == self._witnesses[0]:
+            self.outputs[names.WITNESS] = to_host(self.solver.array("value", age)[:, self._witnesses[1]])
         if "value" in wanted:
             self._store("value", age, self._host("value", age))
         for name, own in (("option_values", "option_values"), ("option_chances", "chances")):
@@ -126,10 +131,11 @@ class _Batch:
             self._store(f"policy_{name}", age, np.where(chances.any(axis=1), policy, np.nan))
 
     def find_welfare(self) -> None:
-        births = [self._tables.parts[name].column(lambda own: own["births"]) for name in self._plan.states]
+        axes = [self._tables.parts[name] for name in self._plan.states]
+        births = [np.array([own["births"] for own in axis.values]) for axis in axes]
         nodes = [np.flatnonzero(own.any(axis=0)) for own in births]
         states = np.ravel_multi_index(np.ix_(*nodes), [len(own[0]) for own in births]).ravel()
-        parts = (own[:, at] for own, at in zip(births, nodes, strict=True))
+        parts = (own[:, at][axis.codes] for axis, own, at in zip(axes, births, nodes, strict=True))
         shares = reduce(lambda a, b: (a[:, :, None] * b[:, None, :]).reshape(self._size, -1), parts)
         values = np.where(shares > 0, to_host(self.solver.array("value")[:, states]), 0)
         self.outputs["welfare"] = np.cumsum(shares * values, axis=1)[:, -1]

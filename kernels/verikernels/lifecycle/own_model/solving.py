@@ -6,13 +6,13 @@ solves each stretch again as the households reach it.
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from verikernels._runtime.backends import Array, Backend, namespace, require_memory
 from verikernels.lifecycle.own_model.launch import Launch, StageFunction, Stages
 from verikernels.lifecycle.own_model.stages import backward, forward
+from verikernels.lifecycle.own_model.translation.data import Given
 from verikernels.lifecycle.own_model.translation.plan import Plan
 from verikernels.lifecycle.verify import own_model as checks
 
@@ -38,10 +38,9 @@ def words_needed(plan: Plan) -> int:
 
 class Solver:
     def __init__(
-        self, stages: Stages, given: Any, backend: Backend, certify: bool, panel_size: int = 0
+        self, stages: Stages, given: Given, backend: Backend, certify: bool, panel_size: int = 0
     ) -> None:
-        """`given` has a row of words for each point."""
-        plan, xp, n_points = stages.plan, namespace(backend), len(given)
+        plan, xp, n_points = stages.plan, namespace(backend), given.n_points
         self._stages, self._plan, self._backend, self._certify = stages, plan, backend, certify
         self._n_points, self._panel_size, self._n_problems = (
             n_points,
@@ -51,16 +50,22 @@ class Solver:
         self._stretch = ages_in_memory(plan)
         self._n_slots = min(self._stretch + 1, plan.shape.n_ages)
         self._n_chunks = 1 if plan.monotone else self._chunks_for(self._n_problems, plan.searched)
+        self._n_keys = plan.size_of(plan.key)
+        self._n_parts = plan.n_parts if self._is_short_of_threads(self._n_keys) else 1
         self._spare = plan.fixed_words + self._n_slots * plan.policy_words
         self._panel = self._spare + 2 * self._n_chunks * self._n_problems
         n_words = self._panel + panel_size * (len(plan.definition.observed) + 1)
         require_memory(8.0 * n_points * n_words, backend, "the model", "use fewer points on its grids")
-        self._given, self._words = xp.asarray(given), xp.zeros((n_points, n_words), np.int64)
+        self._given, self._words = xp.asarray(given.words), xp.zeros((n_points, n_words), np.int64)
+        self._widths = given.row_words, n_words
         self._words[:, 0] = NO_FAULT
         self._stored: dict[int, Array] = {}
         self.turns: list[tuple[StageFunction, int]] = []
         """The stage and the age of each launch."""
         self._age_s = sum(plan.operations()) / plan.shape.n_ages * SECONDS_AN_OPERATION["cpu"]
+
+    def _is_short_of_threads(self, size: int) -> bool:
+        return self._backend == "cuda" and 4 * self._n_points * size <= _FULL_GPU
 
     def _chunks_for(self, n_problems: int, choices: tuple[str, ...]) -> int:
         """On a GPU, several threads share a search if that is needed to fill it."""
@@ -88,8 +93,7 @@ class Solver:
     def _run(self, stage: StageFunction, size: int, age: int, step: int = 0, count: int = 1) -> None:
         spare = self._panel if stage is forward.follow else self._spare
         places = self._start_of(age), self._start_of(age + 1), spare
-        widths = self._given.shape[1], self._words.shape[1]
-        launch = Launch(self._n_points, size, *widths, len(self.turns), age, *places, step, count)
+        launch = Launch(self._n_points, size, *self._widths, len(self.turns), age, *places, step, count)
         self.turns.append((stage, age))
         is_light = stage in (forward.clear_mass, forward.be_born, forward.add_up)
         work_s = self._n_points * (size * 1e-8 if is_light else self._age_s / 4)
@@ -108,21 +112,16 @@ class Solver:
     def _solve(self, age: int) -> None:
         plan = self._plan
         if plan.is_tabulated:
-            self._run(backward.tabulate, plan.size_of(plan.key), age)
+            self._run(backward.tabulate, self._n_parts * self._n_keys, age, count=self._n_parts)
+        if self._n_parts > 1:
+            self._run(backward.add_parts, self._n_keys, age, count=self._n_parts)
         if plan.dropped:
             self._run(backward.reduce_table, plan.size_of(plan.reduced), age)
         if plan.monotone:
             size = plan.sizes[plan.along]
-            steps = [backward.RADIX**level for level in range(32) if backward.RADIX**level < size][::-1]
-            for step in steps:
-                n_nodes = (size + step - 2) // step + 1
-                self._run(
-                    backward.search_between,
-                    self._n_problems // size * n_nodes,
-                    age,
-                    step,
-                    int(step == steps[0]),
-                )
+            for step in (-1, *reversed(range(max(size - 2, 0).bit_length()))):
+                n_nodes = min(size, 2) if step < 0 else (((size - 2) >> step) + 1) // 2
+                self._run(backward.search_between, self._n_problems // size * n_nodes, age, step, n_nodes)
         else:
             self._run(backward.search, self._n_chunks * self._n_problems, age, count=self._n_chunks)
         self._run(backward.finish, plan.n_states, age, count=self._n_chunks)
@@ -130,7 +129,7 @@ class Solver:
     def _check(self, age: int) -> None:
         plan = self._plan
         if plan.is_tabulated:
-            self._run(checks.tabulate_again, plan.size_of(plan.key), age)
+            self._run(checks.tabulate_again, self._n_keys, age)
         self._run(checks.check_values, plan.n_states, age)
         n_problems = -(-self._n_problems // checks.SPOT_CHECKS) if plan.monotone else self._n_problems
         n_chunks = self._chunks_for(n_problems, plan.others)

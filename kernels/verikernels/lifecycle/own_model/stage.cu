@@ -17,6 +17,12 @@ inline void lower_to(int64 *word, int64 value) {
 }
 #endif
 
+// As in primitives.py. The leading 32 bits of a float are enough, and halve the instructions.
+PORTABLE int64 bucket_of(float64 x, int shift, int first, int last) {
+  const int own = int(as_word(x) >> 32) >> shift, bucket = (own < first ? first : own) - first;
+  return unsigned(bucket < last ? bucket : last);
+}
+
 #include <generated functions>
 
 // The fields are those of launch.py's `Launch`.
@@ -36,6 +42,9 @@ PORTABLE void run_index(const int64 *tables, const int64 *given, int64 *workspac
 __global__ void __launch_bounds__(FROM_PYTHON(lifecycle.own_model.launch.BLOCK))
     run_stage(const int64 *__restrict__ tables, const int64 *__restrict__ given, int64 *workspaces, Launch launch) {
   const int64 index = int64(blockIdx.x) * blockDim.x + threadIdx.x, point = index / launch.size;
-  if (point < launch.n_points) run_index(tables, given, workspaces, launch, point, index - point * launch.size);
+  const int64 at = index - point * launch.size;
+  // This spares each division of an index its correction for negative numbers.
+  __builtin_assume(at >= 0 && launch.count > 0);
+  if (point < launch.n_points) run_index(tables, given, workspaces, launch, point, at);
 }
 #endif

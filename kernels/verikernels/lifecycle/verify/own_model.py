@@ -1,7 +1,7 @@
 """Stages that check the answer to a user's model. They share its methods with the solver, and nothing else.
 
-They are written in the compiler's subset, as own_model/stages are. Cells are found by plain bisection, the
-expectation is a flat sum over corners, and no choice is maximised out or left out.
+They are written in the compiler's subset, as own_model/stages are. Cells are found by plain bisection, each
+corner of each draw has its whole weight, and no choice is maximised out or left out.
 """
 
 import math
@@ -18,22 +18,23 @@ SPOT_CHECKS = 61
 
 def expected(m: Any, of_marks: bool) -> tuple[float, float]:
     """The discounted future, and the sum of its terms' sizes. With `of_marks`, the mean mark of survivors."""
+    return _draws(m, m.shocks.axes, 1.0, of_marks)
+
+
+def _draws(m: Any, axes: Any, chance: float, of_marks: bool) -> tuple[float, float]:
     total, size = 0.0, 0.0
-    for draw in range(m.shocks.size):
-        m.shocks.set(draw)
-        chance = 1.0
-        for axis in m.shocks.axes:
-            chance *= axis.chances[axis.index()]
-        if chance > 0:
-            weight, alive = chance if of_marks else chance * m.beta(), m.survival()
-            if weight > 0 and alive > 0:
-                part, part_size = _corners(
-                    m, m.states.axes, _goals(m.states.axes), 0, weight * alive, of_marks
-                )
-                total, size = total + part, size + part_size
-            if m.has_bequest and not of_marks and weight > 0 and alive < 1:
-                part = weight * (1 - alive) * m.bequest()
-                total, size = total + part, size + abs(part)
+    if axes:
+        for node in range(axes[0].size):
+            axes[0].set(node)
+            part, part_size = _draws(m, axes[1:], chance * axes[0].chances[node], of_marks)
+            total, size = total + part, size + part_size
+    elif chance > 0:
+        weight, alive = chance if of_marks else chance * m.beta(), m.survival()
+        if weight > 0 and alive > 0:
+            total, size = _corners(m, m.states.axes, _goals(m.states.axes), 0, weight * alive, of_marks)
+        if m.has_bequest and not of_marks and weight > 0 and alive < 1:
+            part = weight * (1 - alive) * m.bequest()
+            total, size = total + part, size + abs(part)
     return total, size
 
 
@@ -62,9 +63,11 @@ def _reach(axis: Any, goal: Any, stays_inside: bool) -> tuple[int, int, float]:
     """The first and the last node that a state can move to, and on a grid the share of the last."""
     first, last, upper = 0, axis.size - 1, 1.0
     if axis.is_on_grid:
-        while last - first > 1:
-            middle = (first + last) >> 1
-            first, last = (first, middle) if goal < axis.nodes[middle] else (middle, last)
+        n_cells = axis.size - 1
+        while n_cells > 1:
+            half = n_cells >> 1
+            first, n_cells = first + half * (axis.nodes[first + half] <= goal), n_cells - half
+        last = first + 1
         upper = (goal - axis.nodes[first]) / (axis.nodes[last] - axis.nodes[first])
         upper = 1.0 if abs(upper - 1) < 1e-15 else min(max(upper, 0.0), 1.0) if stays_inside else upper
     elif not axis.is_chain:

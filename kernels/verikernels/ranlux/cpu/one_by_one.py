@@ -23,7 +23,7 @@ from verikernels.ranlux.problem.segments import cut
 
 _BLOCKS_A_LANE = 64
 _INTEGER, _MOST_COPIES = int(Kind.INTEGER), 4
-_POINTER = types.CPointer(types.int64)
+POINTER = types.CPointer(types.int64)
 
 
 class Word(IntEnum):
@@ -34,6 +34,7 @@ class Word(IntEnum):
     SHAPE = 3
     """Five words: p, bits, kept, copies, and 0 for no padding."""
     BITS = 4
+    COPIES = 6
     CUT = 8
     """The five words of a `segments.Cut`."""
     TABLE = 13
@@ -44,16 +45,28 @@ class Word(IntEnum):
     BUFFER = AFTER + (WORDS + 1) * _MOST_COPIES // 2
 
 
-_NEXT, _SIZE, _N_REFILLS, _SHAPE, _BITS, _CUT, _TABLE, _DISCARD, _N_DISCARD, _STATES, _AFTER, _BUFFER = map(
-    int, Word
-)
+(
+    _NEXT,
+    _SIZE,
+    _N_REFILLS,
+    _SHAPE,
+    _BITS,
+    _COPIES,
+    _CUT,
+    _TABLE,
+    _DISCARD,
+    _N_DISCARD,
+    _STATES,
+    _AFTER,
+    _BUFFER,
+) = map(int, Word)
 _uint32_at, _discard_of = pointer_cast(types.CPointer(types.uint32)), cache(discard_of)
-_words_at = pointer_cast(_POINTER)
+_words_at = pointer_cast(POINTER)
 
 
-def new_words(engine: Engine) -> Array:
+def new_words(engine: Engine, blocks_a_lane: int = _BLOCKS_A_LANE) -> Array:
     """The words of a stream that has yet to be started."""
-    size = WIDTH // engine.copies * _BLOCKS_A_LANE * engine.block
+    size = WIDTH // engine.copies * blocks_a_lane * engine.block
     words, discard = np.zeros(_BUFFER + size, np.int64), _discard_of(engine)
     words[_SIZE], words[_CUT:_TABLE] = size, cut(engine, 1, 0, size, WIDTH)
     words[_SHAPE:_CUT] = engine.p, engine.bits, engine.kept, engine.copies, 0
@@ -75,7 +88,7 @@ def n_drawn(words: Array) -> int:
 
 @jit(**INNER)
 def _refill(w: Any, address: int) -> None:
-    shape, size, copies = (w[_SHAPE], w[_SHAPE + 1], w[_SHAPE + 2], w[_SHAPE + 3], 0), w[_SIZE], w[_SHAPE + 3]
+    shape, size, copies = (w[_SHAPE], w[_SHAPE + 1], w[_SHAPE + 2], w[_COPIES], 0), w[_SIZE], w[_COPIES]
     request = (1, size, size, 1, w[_CUT], w[_CUT + 1], w[_CUT + 2], w[_CUT + 3], w[_CUT + 4], _INTEGER)
     states = numba.carray(_uint32_at(address + 8 * _STATES), (WORDS + 1, copies))
     after = numba.carray(_uint32_at(address + 8 * _AFTER), (WORDS + 1, copies))

@@ -44,7 +44,7 @@ __global__ void __launch_bounds__(128) jump_each(word *states, const word *facto
   window.store(states, n_lanes, lane);
 }
 
-// Calls put(j, number) for the lane's next block, and again for a number that needs padding.
+// Calls put(j, number) for the lane's next block, and again for a number that needs padding or lies in a tail.
 template <class E, class T, class Put>
 __device__ __forceinline__ void draw_block(Window &window, int kind, Put put) {
   const Window before = window;
@@ -67,7 +67,17 @@ __device__ __forceinline__ void draw_block(Window &window, int kind, Put put) {
       }
     }
   } else if (kind == NORMAL) {
-    each([](uint64 output) { return T(ranlux::normal_of(output, E::UNIT)); });
+    // A warp would run the tails' long formula for nearly every j, if each lane did not save its own for last.
+    word tails = 0, bit = 1;
+    each([&](uint64 output) {
+      const double q = ranlux::from_middle(output, E::UNIT);
+      tails |= ranlux::is_central(q) ? 0 : bit, bit <<= 1;
+      return T(ranlux::central_normal(q));
+    });
+    for (; tails; tails &= tails - 1) {
+      const int j = __ffs(tails) - 1;
+      put(j, T(ranlux::tail_normal(ranlux::from_middle(ranlux::output_at<E>(window, j), E::UNIT))));
+    }
   } else if constexpr (sizeof(T) == 4) {
     each([](uint64 output) { return __uint_as_float(output); });
   } else {

@@ -19,16 +19,39 @@ __device__ __forceinline__ double minus_log(double p) {
   return fma(double(-e), 0.6931471805599453, -s * series);
 }
 
-// The number below which a normal lies with chance (output + 1/2) * unit.
-static __device__ __noinline__ double normal_of(unsigned long long output, double unit) {
-  const double q = fma(double(output) + 0.5, unit, -0.5);
-  if (fabs(q) <= 0.425) {
-    const double r = fma(-q, q, 0.180625);
-    return q * horner(r, 2509.0809287301227, 33430.57558358813, 67265.7709270087, 45921.95393154987,
-                      13731.69376550946, 1971.5909503065513, 133.14166789178438, 3.3871328727963665) /
-           horner(r, 5226.495278852854, 28729.085735721943, 39307.89580009271, 21213.794301586597,
-                  5394.196021424751, 687.1870074920579, 42.31333070160091, 1.0);
-  }
+// a / b for operands far from the ends of float64's range. These are the steps of CUDA's own division, which
+// rounds correctly, without its branch for other operands. So many can be in flight at once.
+__device__ __forceinline__ double quotient(double a, double b) {
+#ifdef __CUDA_ARCH__
+  double inverse;
+  asm("rcp.approx.ftz.f64 %0, %1;" : "=d"(inverse) : "d"(b));
+  inverse = __hiloint2double(__double2hiint(inverse), 1);
+  const double error = fma(-b, inverse, 1.0);
+  inverse = fma(inverse, fma(error, error, error), inverse);
+  inverse = fma(inverse, fma(-b, inverse, 1.0), inverse);
+  const double guess = a * inverse;
+  return fma(inverse, fma(-b, guess, a), guess);
+#else
+  return a / b;
+#endif
+}
+
+// The chance (output + 1/2) * unit, less 1/2. Below 2^52, an integer's bits are the mantissa of 2^52 plus it.
+__device__ __forceinline__ double from_middle(unsigned long long output, double unit) {
+  return fma(__longlong_as_double(0x4330000000000000LL | output) - (0x1p52 - 0.5), unit, -0.5);
+}
+
+__device__ __forceinline__ bool is_central(double q) { return fabs(q) <= 0.425; }
+
+__device__ __forceinline__ double central_normal(double q) {
+  const double r = fma(-q, q, 0.180625);
+  return quotient(q * horner(r, 2509.0809287301227, 33430.57558358813, 67265.7709270087, 45921.95393154987,
+                             13731.69376550946, 1971.5909503065513, 133.14166789178438, 3.3871328727963665),
+                  horner(r, 5226.495278852854, 28729.085735721943, 39307.89580009271, 21213.794301586597,
+                         5394.196021424751, 687.1870074920579, 42.31333070160091, 1.0));
+}
+
+static __device__ __noinline__ double tail_normal(double q) {
   const double r = sqrt(minus_log(0.5 - fabs(q)));
   const double x = r <= 5 ? horner(r - 1.6, 0.0007745450142783414, 0.022723844989269184, 0.2417807251774506,
                                    1.2704582524523684, 3.6478483247632045, 5.769497221460691,
@@ -43,6 +66,12 @@ static __device__ __noinline__ double normal_of(unsigned long long output, doubl
                                    0.0007868691311456133, 0.014875361290850615, 0.1369298809227358,
                                    0.599832206555888, 1.0);
   return q < 0 ? -x : x;
+}
+
+// The number below which a normal lies with chance (output + 1/2) * unit.
+__device__ __forceinline__ double normal_of(unsigned long long output, double unit) {
+  const double q = from_middle(output, unit);
+  return is_central(q) ? central_normal(q) : tail_normal(q);
 }
 
 }  // namespace ranlux

@@ -30,9 +30,7 @@ class BasicStream {
   __device__ __forceinline__ wide raw() {
     if (spent == E::BLOCK) refill();
     const word j = spent / E::COPIES;
-    const Window &window = block[spent++ % E::COPIES];
-    if constexpr (E::BITS == 24) return digit_at(window, j);
-    else return wide(digit_at(window, 2 * j + 1)) << 24 | digit_at(window, 2 * j);
+    return output_at<E>(block[spent++ % E::COPIES], j);
   }
 
   template <class T = double>
@@ -62,20 +60,6 @@ class BasicStream {
       block[E::COPIES > 1 ? copy : 0] = window;
     }
     spent = 0;
-  }
-
-  // Picks a digit by comparisons, since indexing would move the window from registers to memory. Three words
-  // hold four digits.
-  static __device__ __forceinline__ word digit_at(const Window &window, word k) {
-    word a = window.w[0], b = window.w[1], c = window.w[2];
-#pragma unroll
-    for (int group = 1; group < 6; group++) {
-      const word next_a = window.w[3 * group], next_b = window.w[3 * group + 1], next_c = window.w[3 * group + 2];
-      const bool later = k >= 4 * group;
-      a = later ? next_a : a, b = later ? next_b : b, c = later ? next_c : c;
-    }
-    k %= 4;
-    return funnel(k < 2 ? a : k == 2 ? b : c, k < 2 ? b : c, 24 * k % 32) & 0xffffff;
   }
 };
 

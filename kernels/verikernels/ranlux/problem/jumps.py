@@ -60,6 +60,16 @@ def _advance_each(states: Array, steps: int, times: Array, backend: Backend) -> 
         )
 
 
+def start_each(engine: Engine, streams: Array, replicates: Array, backend: Backend) -> Array:
+    """Return the (19, point * copy) states of the default seed, for each stream and replicate."""
+    seed = np.array([engine.default_seed], np.uint64)
+    first = start(engine, seed, 0 * seed, range(1), False, 0, backend)
+    states = namespace(backend).tile(first, len(streams))
+    _advance_each(states, engine.p * _REPLICATE_BLOCKS, replicates, backend)
+    _advance_each(states, engine.p * _STREAM_BLOCKS, streams, backend)
+    return states
+
+
 def start(
     engine: Engine,
     seeds: Array,

@@ -5,8 +5,11 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from verikernels._compiler.library.draws import Draws, Listed, Stream
 from verikernels._compiler.numerical.interpreter import Rng, interpreted
 from verikernels._compiler.point_functions.program import KEY
+from verikernels.errors import InputError, nearest, shown
+from verikernels.random_engines import DEFAULT, random_engines
 from verisweep.user_kernels.compiled.variants import keys_of_draws
 
 
@@ -18,7 +21,8 @@ def interpret(function: Callable[..., Any], /, **arguments: Any) -> Any:
     function
         A function that `verisweep.compiled` accepts.
     arguments
-        The point's parameters. If the function takes `rng`, then `seed` and `replicate` choose its numbers.
+        The point's parameters. If the function takes `rng`, then `seed` and `replicate` choose its numbers,
+        and `rng` may name their engine.
 
     Returns
     -------
@@ -27,11 +31,20 @@ def interpret(function: Callable[..., Any], /, **arguments: Any) -> Any:
     taken = inspect.signature(function).parameters
     if KEY in taken:
         defaults = {name: taken[name].default if name in taken else 0 for name in ("seed", "replicate")}
-        key = keys_of_draws(*(arguments.get(name, default) for name, default in defaults.items()))
+        stream = _stream(arguments.get(KEY, DEFAULT), *(arguments.get(*pair) for pair in defaults.items()))
         arguments = {
             name: value for name, value in arguments.items() if name in taken or name not in defaults
         }
-        arguments[KEY] = Rng(int(key[0]))
+        arguments[KEY] = Rng(stream)
     if isinstance(function, partial):
         return interpreted(function.func)(*function.args, **function.keywords | arguments)
     return interpreted(function)(**arguments)
+
+
+def _stream(engine: Any, seed: Any, replicate: Any) -> Draws:
+    if not isinstance(engine, str) or engine not in (DEFAULT, *random_engines()):
+        remedy = nearest(engine, [DEFAULT, *random_engines()])
+        raise InputError(f"rng = {shown(engine)}: must name an engine; {remedy}")
+    if engine == DEFAULT:
+        return Stream(int(keys_of_draws(seed, replicate)[0]))
+    return Listed(random_engines()[engine].draws(int(seed), int(replicate)))

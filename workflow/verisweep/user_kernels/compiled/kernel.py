@@ -104,7 +104,9 @@ class CompiledKernel(Kernel):
         parts: dict[str, list[tuple[Any, Column]]] = {name: [] for name in self.setup["outputs"]}
         lengths = {name: np.zeros(size, np.int64) for name in parts if self.outputs[name].dims}
         for batch in self._batches(points):
-            found = run(batch.program, batch.inputs, batch.numbers, batch.count, backend)
+            found = run(
+                batch.program, batch.inputs | batch.draws(backend), batch.numbers, batch.count, backend
+            )
             codes = to_host(found.codes).astype(np.int64)
             status[batch.rows], work[batch.rows] = (
                 np.where(codes > 0, Status.ERROR, -codes),

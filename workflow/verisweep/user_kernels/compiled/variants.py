@@ -13,6 +13,7 @@ import numpy as np
 
 from verikernels._compiler.point_functions.program import (
     KEY,
+    SETTINGS,
     Argument,
     Fixed,
     Numbers,
@@ -20,6 +21,7 @@ from verikernels._compiler.point_functions.program import (
     translate_function,
 )
 from verikernels._compiler.value_types import LARGEST_INT, to_words
+from verikernels._runtime.backends import Array, Backend
 from verikernels._runtime.splitmix import keys_of
 from verikernels.errors import InputError, ParameterError
 from verikernels.parameters import (
@@ -34,6 +36,7 @@ from verikernels.parameters import (
     rows_by_code,
     take,
 )
+from verikernels.random_engines import RandomEngine, random_engines
 from verisweep.user_kernels.compiled.marking import max_iterations_of
 from verisweep.user_kernels.pointwise.signature import Signature
 
@@ -52,6 +55,8 @@ class Batch:
     inputs: dict[str, Column]
     numbers: Column
     """The entries of all list parameters, as words."""
+    draws: Callable[[Backend], dict[str, Array]]
+    """Makes the inputs of the random draws, which only a launch needs."""
 
 
 def keys_of_draws(seeds: Any, replicates: Any) -> Column:
@@ -86,12 +91,16 @@ class Variants:
         for rows in rows_by_code(codes) if codes.max() else [slice(0, len(codes))]:
             own = take(points, rows)
             arguments, inputs, numbers = self._arguments(own)
-            if (key := (repr(arguments), timeout_s)) not in self._programs:
+            chosen = arguments.pop(KEY, None)
+            engine = random_engines().get(chosen.value) if isinstance(chosen, Fixed) else None
+            if (key := (repr([arguments, chosen]), timeout_s)) not in self._programs:
                 every = {name: Fixed(value) for name, value in self._bound.items()} | arguments
                 self._programs[key] = translate_function(
-                    self._function, every, timeout_s, self._most_iterations
+                    self._function, every, timeout_s, self._most_iterations, engine
                 )
-            yield Batch(rows, count(own), self._programs[key], inputs, numbers)
+            yield Batch(
+                rows, count(own), self._programs[key], inputs, numbers, partial(inputs_of_draws, own, engine)
+            )
 
     def _choice(self, points: Points, name: str) -> Column:
         """A column that is constant within a variant."""
@@ -126,9 +135,16 @@ class Variants:
                 inputs[name] = column.astype(_KINDS[parameter.kind], copy=False)
             else:
                 arguments[name] = Fixed(first)
-        if KEY in self._signature.arguments:
-            inputs[KEY] = keys_of_draws(_once(points["seed"]), _once(points["replicate"]))
         return arguments, inputs, np.concatenate(lists)
+
+
+def inputs_of_draws(points: Points, engine: RandomEngine | None, backend: Backend) -> dict[str, Array]:
+    if KEY not in points:
+        return {}
+    seeds, replicates = _once(points["seed"]), _once(points["replicate"])
+    if engine:
+        return {KEY: engine.starts(seeds, replicates, backend), SETTINGS: engine.settings(backend)}
+    return {KEY: keys_of_draws(seeds, replicates)}
 
 
 def _once(column: Column) -> Column:

@@ -4,9 +4,13 @@ import random
 
 import numpy as np
 
+from verikernels.random_engines import DEFAULT, random_engines
 
-def generator_of(seed: int, replicate: int) -> np.random.Generator:
-    """The generator that `np.random.default_rng(seed).spawn(n)[replicate]` gives."""
+
+def generator_of(engine: str, seed: int, replicate: int) -> np.random.Generator:
+    """By default it is the one that `np.random.default_rng(seed).spawn(n)[replicate]` gives."""
+    if engine != DEFAULT:
+        return np.random.Generator(random_engines()[engine].bit_generator(seed, replicate))
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(replicate,)))
 
 

@@ -56,14 +56,16 @@ class FunctionKernel(PointKernel):
     def caller(self) -> Call:
         function, taken, parameters = self._function, self.signature.arguments, describe(self.parameters)
         # A file's path differs between machines, and must not change the numbers.
-        keys = sorted(name for name, parameter in parameters.items() if parameter.kind != "file")
+        keys = sorted(
+            name for name, parameter in parameters.items() if parameter.kind != "file" and name != "rng"
+        )
         others, takes_rng = [name for name in parameters if name not in taken], "rng" in taken
         guard = guard_of(self._namespaces())
 
         def call(arguments: Arguments, folder: Path | None) -> object:
             seed_global_generators(repr([arguments[name] for name in keys]))
             if takes_rng:
-                arguments["rng"] = generator_of(arguments["seed"], arguments["replicate"])
+                arguments["rng"] = generator_of(arguments["rng"], arguments["seed"], arguments["replicate"])
             if folder:
                 arguments["workdir"] = folder
             for name in others:

@@ -16,10 +16,11 @@ from pydantic.fields import FieldInfo
 from verikernels._parameters.fields import UnsupportedType, plain_value
 from verikernels.errors import InputError
 from verikernels.parameters import describe
+from verikernels.random_engines import DEFAULT, random_engines
 from verisweep.user_kernels.pointwise.returned import axis_name
 
 PROVIDED = ("rng", "workdir")
-"""The arguments that no study sets."""
+"""The arguments that are made for each point. A study's `rng` only names the engine."""
 _KEY_OF_DRAWS = {"seed": "Chooses the random numbers", "replicate": "Number of the independent repetition"}
 _LISTS = (list, tuple, Sequence, np.ndarray)
 _PLAIN = (bool, int, float, str)
@@ -53,6 +54,8 @@ def read_signature(function: Callable[..., Any]) -> Signature:
     if "rng" in arguments:
         for name in _KEY_OF_DRAWS:
             fields.setdefault(name, key_of_draws(name))
+        names: Any = Literal[DEFAULT, *random_engines()]
+        fields["rng"] = names, Field(DEFAULT, description="The engine of the random numbers", alias="rng")
     if not fields:
         raise InputError("it has no parameter; give it an argument such as rate: float = 0.3")
     model = model_of(fields)

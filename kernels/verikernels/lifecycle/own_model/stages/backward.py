@@ -6,24 +6,33 @@ The search leaves a value and an index for each chunk, option and state in the l
 import math
 from typing import Any
 
-from verikernels.lifecycle.own_model.stages.future import future
+from verikernels.lifecycle.own_model.stages.future import finite, future, part_of_future
 from verikernels.lifecycle.own_model.stages.refinement import refine
-
-RADIX = 4
-"""Each level of a monotone search solves this many times as many states as the last."""
 
 
 def tabulate(m: Any, at: int) -> None:
+    """`count` is 1, or the size of the first shock. Then a thread has one of its nodes; see `add_parts`."""
     m.defer_faults(m.table, at)
-    m.key.set(at)
-    m.table[at] = future(m)
+    m.key.set(at % m.key.size)
+    m.table[at] = finite(m, part_of_future(m, at // m.key.size, m.count))
+
+
+def add_parts(m: Any, at: int) -> None:
+    """Add up the parts in the order of a single thread. The first fault among them is passed on."""
+    m.defer_faults(m.table, at)
+    total = 0.0
+    for k in range(m.count):
+        part = m.table[k * m.key.size + at]
+        m.raise_deferred(part)
+        total += part
+    m.table[at] = finite(m, total)
 
 
 def reduce_table(m: Any, at: int) -> None:
     """Maximise over the choices that only the future reads. A fault among them is passed on."""
-    best, best_at = m.table[at], 0
+    best, best_at = m.table[at * m.dropped.size], 0
     for k in range(1, m.dropped.size):
-        found = m.table[k * m.reduced.size + at]
+        found = m.table[at * m.dropped.size + k]
         if best == best and not found <= best:
             best, best_at = found, k
     m.reduced_table[at], m.reduced_at[at] = best, best_at
@@ -69,25 +78,22 @@ def search(m: Any, at: int) -> None:
 
 
 def search_between(m: Any, at: int) -> None:
-    """Solve every `step`-th state along the monotone axis, between the choices of the two solved around it.
-
-    `count` is 1 at the first level, which has none around it, and also solves the last state.
-    """
+    """Solve the `count` states at odd multiples of 2**`step` along the monotone axis, each between the
+    choices of the two solved around it. With a `step` of -1, solve the axis's ends."""
     size, stride, choice = m.along.size, m.along.stride, m.searched.axes[0]
-    n_nodes = (size + m.step - 2) // m.step + 1
-    node = min(at // stride % n_nodes * m.step, size - 1)
-    problem = (at // stride // n_nodes * size + node) * stride + at % stride
-    below = node % (RADIX * m.step)
-    if m.count == 1 or (below > 0 and node < size - 1):
-        first, last, inner = 0, choice.size - 1, m.searched.size // choice.size
-        if m.count != 1:
-            lower = 2 * (problem - below * stride)
-            upper = 2 * (problem + min(RADIX * m.step - below, size - 1 - node) * stride)
-            first = m.spare_ints[lower + 1] // inner if m.spare_floats[lower] > -math.inf else first
-            last = m.spare_ints[upper + 1] // inner if m.spare_floats[upper] > -math.inf else last
-        m.states.set(problem % m.states.size)
-        m.options.set(problem // m.states.size)
-        m.spare_floats[2 * problem], m.spare_ints[2 * problem + 1] = _best(m, m.searched.axes, first, last, 1)
+    line = at // stride // m.count
+    k = at // stride - line * m.count
+    node = k * (size - 1) if m.step < 0 else (2 * k + 1) << m.step
+    problem = (line * size + node) * stride + at % stride
+    first, last, inner = 0, choice.size - 1, m.searched.size // choice.size
+    if m.step >= 0:
+        lower = 2 * (problem - (stride << m.step))
+        upper = 2 * (problem + min(1 << m.step, size - 1 - node) * stride)
+        first = m.spare_ints[lower + 1] // inner if m.spare_floats[lower] > -math.inf else first
+        last = m.spare_ints[upper + 1] // inner if m.spare_floats[upper] > -math.inf else last
+    m.states.set(problem % m.states.size)
+    m.options.set(problem // m.states.size)
+    m.spare_floats[2 * problem], m.spare_ints[2 * problem + 1] = _best(m, m.searched.axes, first, last, 1)
 
 
 def finish(m: Any, at: int) -> None:
@@ -98,7 +104,7 @@ def finish(m: Any, at: int) -> None:
         value = _finish_option(m, at, option)
         if value > best:
             best, best_option = value, option
-    m.require(best < math.inf, "the value overflows; choose units that make utility smaller")
+    finite(m, best)
     total = 0.0
     for option in range(m.options.size):
         chance = 1.0 if option == best_option else 0.0

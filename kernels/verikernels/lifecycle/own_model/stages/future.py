@@ -8,24 +8,47 @@ from typing import Any
 
 
 def future(m: Any) -> float:
-    found = _over_shocks(m, m.shocks.axes)
-    m.require(found < math.inf, "the value overflows; choose units that make utility smaller")
-    return found
+    return finite(m, part_of_future(m, 0, 1))
 
 
-def _over_shocks(m: Any, axes: Any) -> float:
+def finite(m: Any, value: float) -> float:
+    m.require(value < math.inf, "the value overflows; choose units that make utility smaller")
+    return value
+
+
+def part_of_future(m: Any, first: int, step: int) -> float:
+    """Its terms at every `step`-th node of the first shock."""
+    return _over_shocks(m, m.shocks.axes, first, step)
+
+
+def _over_shocks(m: Any, axes: Any, first: int, step: int) -> float:
+    """The shocks that `beta` and `survival` read come first, so that those are computed seldom."""
+    total = 0.0
+    if len(axes) > len(m.later_shocks.axes):
+        for k in range(first, axes[0].size, step):
+            if axes[0].chances[k] > 0:
+                axes[0].set(k)
+                total += axes[0].chances[k] * _over_shocks(m, axes[1:], 0, 1)
+    else:
+        beta, alive = m.beta(), m.survival()
+        if beta > 0 and alive > 0:
+            total = beta * alive * _mean(m, axes, False)
+        if m.has_bequest and beta > 0 and alive < 1:
+            total += beta * (1 - alive) * _mean(m, axes, True)
+    return total
+
+
+def _mean(m: Any, axes: Any, of_bequest: bool) -> float:
     total = 0.0
     if axes:
         for k in range(axes[0].size):
             if axes[0].chances[k] > 0:
                 axes[0].set(k)
-                total += axes[0].chances[k] * _over_shocks(m, axes[1:])
+                total += axes[0].chances[k] * _mean(m, axes[1:], of_bequest)
+    elif of_bequest:
+        total = m.bequest()
     else:
-        beta, alive = m.beta(), m.survival()
-        if beta > 0 and alive > 0:
-            total = beta * alive * _next_value(m, m.states.axes, moves_of(m.states.axes), 0)
-        if m.has_bequest and beta > 0 and alive < 1:
-            total += beta * (1 - alive) * m.bequest()
+        total = _next_value(m, m.states.axes, moves_of(m.states.axes), 0)
     return total
 
 
@@ -43,15 +66,22 @@ def _move(axis: Any) -> Any:
 
 def _cell(axis: Any, x: float) -> tuple[int, float]:
     """Outside the grid, the share is below 0 or above 1."""
-    bucket = int(min(max((x - axis.nodes[0]) * axis.scale, 0.0), len(axis.first_cells) - 2))
-    low, high = axis.first_cells[bucket], axis.first_cells[bucket + 1]
+    cell = 0
+    if axis.size > 2:
+        cell = axis.cells[axis.bucket(x)]
+        cell = cell + (axis.nodes[cell + 1] <= x) if cell >= 0 else _bisected(axis, x)
+    return cell, (x - axis.nodes[cell]) * axis.slopes[cell]
+
+
+def _bisected(axis: Any, x: float) -> int:
+    low, high = 0, axis.size - 2
     while low < high:
         middle = (low + high + 1) >> 1
         if axis.nodes[middle] <= x:
             low = middle
         else:
             high = middle - 1
-    return low, (x - axis.nodes[low]) * axis.slopes[low]
+    return low
 
 
 def _place(axis: Any, value: float) -> int:

@@ -1,6 +1,6 @@
 """What `self` means in a model's methods, and which states, choices and shocks each of them reads."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -23,7 +23,7 @@ from verikernels._compiler.code import (
 )
 from verikernels._compiler.extension import Method, Super
 from verikernels._compiler.numerical.arrays import View
-from verikernels._compiler.numerical.code import ArrayCode
+from verikernels._compiler.numerical.code import ArrayCode, CountedLoop
 from verikernels._compiler.numerical.translator import NumericalTranslator
 from verikernels._compiler.statements import Kinds, translate_body
 from verikernels.errors import InputError, nearest
@@ -57,6 +57,7 @@ class StageCode(ArrayCode):
     def __init__(self, faults: Faults, where: Where) -> None:
         super().__init__(faults, where)
         self.on_fault = ["return {}"]
+        self._first_lines: list[tuple[int, str, str]] = []
 
     def stop(self, number: str) -> None:
         for statement in self.on_fault:
@@ -65,6 +66,39 @@ class StageCode(ArrayCode):
     def fail(self, reason: str) -> None:
         if self.is_checked:
             self.stop(str(self.faults.number(f"{reason} ({self.where})")))
+
+    def call(self, function: str, arguments: Sequence[Scalar], kind: type) -> Scalar:
+        """In nested loops a call keeps its result, since an inner choice often leaves its arguments alone."""
+        if len(self.loops) < 2 or any(one.kind is not float for one in arguments):
+            return super().call(function, arguments, kind)
+        is_kept, result = self._lasting(bool), self._lasting(kind)
+        pairs = [(self._lasting(int), self.named(one).text) for one in arguments if one.constant is None]
+        are_same = " and ".join([is_kept, *(f"{last} == as_word({text})" for last, text in pairs)])
+        with self.when(f"not ({are_same})"):
+            self.set(result, super().call(function, arguments, kind).text)
+            for last, text in pairs:
+                self.set(last, f"as_word({text})")
+            self.set(is_kept, "True")
+        return self.variable(kind, result)
+
+    def pointer(self, words: str, offset: str) -> str:
+        """Name a place among an argument's words, so that a loop does not add the offset again and again."""
+        name = f"p{len(self._first_lines)}"
+        self._first_lines.append(
+            (1, f"auto *{name} = {words} + {offset};", f"{name} = advanced({words}, {offset})")
+        )
+        return name
+
+    def _lasting(self, kind: type) -> str:
+        """A variable that is set to 0 only at the start of the stage."""
+        name = self.variable(kind).text
+        self._first_lines.append((1, "", f"{name} = {kind()}"))
+        return name
+
+    def finish(self) -> CountedLoop:
+        whole = super().finish()
+        self._lines[:0] = self._first_lines
+        return whole
 
     @contextmanager
     def checking(self, is_checked: bool = True) -> Iterator[None]:
@@ -95,6 +129,7 @@ class Household(Described):
         }
         self._latest: dict[str, tuple[tuple[object, ...], tuple[object, ...], Scalar, set[str]]] = {}
         """Each method's last result, with the blocks and loops that it lies in, and what it has read."""
+        self._pointers: dict[int, str] = {}
         self._numbers = {name: self.data(name) for name in definition.parameters}
         self._kept = {
             name: (
@@ -108,12 +143,15 @@ class Household(Described):
 
     def data(self, name: str) -> Value:
         """One of the point's numbers or arrays."""
-        start, shape, kind = self._places[name]
+        entry, start, shape, kind = self._places[name]
+        if start is None:
+            return self.code.copy(loaded(f"given[{entry}]", kind))
+        if entry not in self._pointers:
+            self._pointers[entry] = self.code.pointer("given", f"given[{entry}]")
         if not shape:
-            return self.code.copy(loaded(f"given[{start}]", kind))
-        return Static(
-            self.code.constant_view("given", kind, str(start), [scalar(value_of(n)) for n in shape])
-        )
+            return self.code.copy(loaded(f"{self._pointers[entry]}[{start}]", kind))
+        lengths = [scalar(value_of(n)) for n in shape]
+        return Static(self.code.constant_view(self._pointers[entry], kind, str(start), lengths))
 
     def set(self, name: str, value: Scalar) -> None:
         self.code.set(self.values[name].text, widened(value, self.values[name].kind).text)

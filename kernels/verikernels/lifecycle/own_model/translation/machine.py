@@ -8,6 +8,7 @@ policies of this age and the next, and `spare` that of the launch's own arrays. 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from types import FunctionType, SimpleNamespace
 from typing import Any
 
@@ -88,20 +89,15 @@ class Machine:
     def members(self) -> SimpleNamespace:
         plan, definition = self._plan, self._plan.definition
         axes = {name: self._axis(name) for name in plan.sizes}
-        groups = ("states", "options", "others", "shocks", "key", "reduced", "dropped", "searched", "refined")
+        now, later, spare = (self._code.pointer("w", start) for start in ("now", "later", "spare"))
         return SimpleNamespace(
-            **{name: self._group(getattr(plan, name), axes) for name in groups},
+            **{name: self._group(getattr(plan, name), axes) for name in _GROUPS},
             **{name: Scalar(name, int) for name in ("age", "step", "count")},
-            **{
-                name: self._view(str(start), shape, kind) for name, (start, shape, kind) in plan.fixed.items()
-            },
-            **{
-                name: self._view(f"now + {start}", shape, kind)
-                for name, (start, shape, kind) in plan.policy.items()
-            },
-            next_value=self._view(f"later + {plan.policy['value'].start}", (plan.n_states,), float),
-            spare_floats=self._view("spare", (1,), float),
-            spare_ints=self._view("spare", (1,), int),
+            **{name: self._view("w", *array) for name, array in plan.fixed.items()},
+            **{name: self._view(now, *array) for name, array in plan.policy.items()},
+            next_value=self._view(later, *plan.policy["value"]),
+            spare_floats=self._view(spare, 0, (1,), float),
+            spare_ints=self._view(spare, 0, (1,), int),
             along=axes.get(plan.along),
             is_monotone=bool(plan.monotone),
             is_tabulated=plan.is_tabulated,
@@ -115,8 +111,8 @@ class Machine:
             **{name: Method(getattr(self, f"_{name}")) for name in _METHODS},
         )
 
-    def _view(self, start: str, shape: tuple[int, ...], kind: type) -> Static:
-        view = self._code.constant_view("w", kind, start, [scalar(value_of(n)) for n in shape])
+    def _view(self, words: str, start: int, shape: tuple[int, ...], kind: type) -> Static:
+        view = self._code.constant_view(words, kind, str(start), [scalar(value_of(n)) for n in shape])
         view.memory.why_constant = ""
         return Static(view)
 
@@ -149,6 +145,7 @@ class Machine:
             value=Method(lambda: self._code.copy(household.values[name])),
             set=Method(set_index),
             put=Method(put),
+            bucket=Method(partial(self._bucket, arrays)),
             next=Method(lambda: self._next(name, arrays.get("matrix"))),
             refuse_next=Method(lambda: self._fail(f"next_{name} gives none of the values of {name}")),
             is_on_grid=isinstance(member.values, Grid),
@@ -187,20 +184,26 @@ class Machine:
             self._code.fail_if(test, reason)
 
     def _number(
-        self, name: str, wrong: str = f"not (magnitude({{0}}) < {_INF})", rule: str = "a finite number"
+        self, name: str, holds: str = f"magnitude({{0}}) < {_INF}", rule: str = "a finite number"
     ) -> Scalar:
-        """A member's value as a float. `wrong` is a test that it must not pass."""
+        """A member's value as a float. It must pass the test `holds`, which NaN fails."""
         if not isinstance(found := self.household.read(name), Scalar):
             raise Refusal(f"{name} must give a number, and gives {described(found)}")
         number = self._code.named(widened(found, float))
         if name in self._plan.uses:
-            self._fail(f"{name} gives NaN", f"{number.text} != {number.text}")
-            self._fail(f"{name} must give {rule}", wrong.format(number.text))
+            with self._code.when(f"not ({holds.format(number.text)})"):
+                self._fail(f"{name} gives NaN", f"{number.text} != {number.text}")
+                self._fail(f"{name} must give {rule}")
         else:
-            self._require(
-                Scalar(f"(not ({wrong.format(number.text)}))", bool), Static(f"{name} must be {rule}")
-            )
+            self._require(Scalar(f"({holds.format(number.text)})", bool), Static(f"{name} must be {rule}"))
         return number
+
+    def _bucket(self, arrays: dict[str, Value], value: Value) -> Scalar:
+        """See `_finder` in data.py."""
+        offset, shift, first = (scalar(arrays[name]).text for name in ("offset", "shift", "first_bucket"))
+        last = static_object(arrays["cells"]).shape[0].text
+        bucket = f"bucket_of({scalar(value).text} + {offset}, {shift}, {first}, {last} - 1)"
+        return self._code.variable(int, bucket)
 
     def _feasible(self) -> Value:
         if "feasible" not in self._plan.uses:
@@ -210,13 +213,13 @@ class Machine:
         return found
 
     def _utility(self, name: str = "utility") -> Scalar:
-        return self._number(name, f"{{0}} == {_INF}", "less than infinity")
+        return self._number(name, f"{{0}} < {_INF}", "less than infinity")
 
     def _bequest(self) -> Scalar:
         return self._utility("bequest")
 
     def _beta(self) -> Scalar:
-        return self._number("beta", f"{{0}} < 0 or {{0}} == {_INF}", "a finite number of 0 or more")
+        return self._number("beta", f"{{0}} >= 0 and {{0}} < {_INF}", "a finite number of 0 or more")
 
     def _survival(self) -> Scalar:
         """Nobody outlives the last age."""
@@ -224,7 +227,7 @@ class Machine:
         with self._code.when(f"age < {self._plan.shape.n_ages - 1}"):
             has_own = "survival" in self._plan.definition.members
             own = (
-                self._number("survival", "{0} < 0 or {0} > 1", "a chance from 0 to 1").text
+                self._number("survival", "{0} >= 0 and {0} <= 1", "a chance from 0 to 1").text
                 if has_own
                 else "1.0"
             )
@@ -280,6 +283,10 @@ class Machine:
             self._code.set("stream[0]", f"draw(stream[0], {scalar(index).text})")
 
 
+_GROUPS = (
+    *("states", "options", "others", "shocks", "later_shocks"),
+    *("key", "reduced", "dropped", "searched", "refined"),
+)
 _METHODS = (
     *("feasible", "utility", "bequest", "beta", "survival"),
     *("defer_faults", "raise_deferred", "require", "add", "start_stream"),

@@ -5,6 +5,7 @@
 | `options` | the listed choices, if each is solved apart: under taste shocks, or beside a refined choice |
 | `key` | what the future reads. Its value is tabulated over these, unless they are all states and choices |
 | `dropped` | the choices that only the future reads. Maximising them out of the table leaves `reduced` |
+| `later_shocks` | the shocks, other than the first, that neither `beta` nor `survival` reads |
 | `searched` | the other choices. All their combinations are tried in each state |
 """
 
@@ -22,7 +23,7 @@ from verikernels.lifecycle.own_model.translation.household import uses_of
 SUMMED_TOGETHER = 256
 """A mean is added up in stretches of this many, so that its order of sums is the same in any batch."""
 MOST_STATES = 2**31
-_MOST_TABLE_WORDS = 2**27
+_MOST_TABLE_WORDS, _MOST_SPLIT_WORDS = 2**27, 2**16
 
 
 class Array(NamedTuple):
@@ -44,11 +45,7 @@ class Plan:
             has_taste_shocks,
         )
         self.sizes = {axis.name: axis.size for axis in shape.axes}
-        self.states, self.choices, self.shocks = (
-            (*definition.states,),
-            (*definition.choices,),
-            (*definition.shocks,),
-        )
+        self.states, self.choices = (*definition.states,), (*definition.choices,)
         laws = [f"{start}_{name}" for name in self.states for start in ("next", "chances")]
         of_now, of_future = ["utility", "feasible"], [*laws, "beta", "survival", "bequest"]
         self.uses = uses_of(definition, shape, places, [*of_now, *of_future, *definition.observed])
@@ -59,6 +56,7 @@ class Plan:
             sum(self.uses[name].operations for name in names if name in self.uses)
             for names in (of_now, of_future)
         )
+        self._order_shocks()
         self._choose_groups()
         self._lay_out()
 
@@ -71,12 +69,17 @@ class Plan:
 
     def _refuse_early_shocks(self, names: list[str]) -> None:
         for name in names:
-            for shock in self._reads([name]) & {*self.shocks}:
+            for shock in self._reads([name]) & self.definition.shocks.keys():
                 raise InputError(
                     f"{self.definition.cls.__name__}.{name} reads the shock {shock}, which is drawn only "
                     "after the choices, so neither utility, feasible nor observe can use it; "
                     "make the draw a state, lc.AR1(0, sigma, n)"
                 )
+
+    def _order_shocks(self) -> None:
+        of_discount = self._reads(["beta", "survival"])
+        self.shocks = (*sorted(self.definition.shocks, key=lambda name: name not in of_discount),)
+        self.later_shocks = tuple(name for name in self.shocks[1:] if name not in of_discount)
 
     def _choose_groups(self) -> None:
         choices = self.definition.choices
@@ -97,7 +100,7 @@ class Plan:
         unread = {*self.others} - self.now_reads - {self.monotone} if self.is_tabulated else set()
         self.dropped = tuple(name for name in key if name in unread)
         self.reduced = tuple(name for name in key if name not in unread) if self.is_tabulated else ()
-        self.key = (*self.dropped, *self.reduced)
+        self.key = (*self.reduced, *self.dropped)
         searched = [name for name in self.others if name not in self.dropped]
         self.searched = (*sorted(searched, key=lambda name: (name != self.monotone, -self.sizes[name])),)
 
@@ -112,9 +115,12 @@ class Plan:
         self.n_states, self.n_options, n_observed = n_states, n_options, len(self.definition.observed)
         self.n_stretches = -(-n_states * n_options // SUMMED_TOGETHER)
         n_reduced = self.size_of(self.reduced) if self.dropped else 1
+        is_split = self.shocks and self.is_tabulated and self.size_of(self.key) <= _MOST_SPLIT_WORDS
+        self.n_parts = self.sizes[self.shocks[0]] if is_split else 1
+        """The threads that can share one entry of the table."""
         self.fixed = _in_a_row(
             fault=((1,), int),
-            table=((self.size_of(self.key),), float),
+            table=((self.n_parts * self.size_of(self.key),), float),
             reduced_table=((n_reduced,), float),
             reduced_at=((n_reduced,), int),
             magnitudes=((n_options, n_states), float),
