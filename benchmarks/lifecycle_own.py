@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks import lifecycle_pylcm
 from benchmarks.lifecycle import ORIGINAL
 from benchmarks.lifecycle_own_models import Original, Portfolio, Retirement
 from benchmarks.parts import Rival, Row, Rows, Target, duration, part, require, within
+from benchmarks.rivals import installed
 from benchmarks.timing import median_s
 from verikernels import Status, Verdict, lifecycle
 from verikernels._runtime.backends import Backend, to_host
@@ -56,6 +58,17 @@ def restated(seed: int, n: int, backend: Backend) -> Row:
     return Row(f"the original benchmark with `monotone`, each of {n:,}", seconds, rival, targets, note)
 
 
+def retirement(seed: int) -> Row:
+    problem, rival = Retirement(beta=betas(seed, 1)), None
+    seconds, note = timed(problem, "cuda")
+    if name := installed("pylcm"):
+        solve = lifecycle_pylcm.retirement(betas(seed, 1).item())
+        ours = lifecycle.solve(problem, backend="cuda", keep="value").value[0, 0]
+        require(np.allclose(np.transpose(solve()), ours, 1e-9), "pylcm agrees")
+        rival = Rival(name, median_s(solve))
+    return Row("retirement, one alone", seconds, rival, (within(2e-3, seconds),), note)
+
+
 def first_answer_s() -> float:
     """No less is compiled than after an edit of the model."""
     script = "from benchmarks.lifecycle_own_models import *\nexit(int(lc.solve(Retirement()).verdict))"
@@ -69,16 +82,17 @@ def first_answer_s() -> float:
 @part("cuda")
 def own_gpu(seed: int) -> Rows:
     """Models written as classes, with choices on their grids (`benchmarks/lifecycle_own_models.py`). Times
-    are those of whole calls of `lifecycle.solve` without the verifier."""
+    are those of whole calls of `lifecycle.solve` without the verifier. pylcm is timed if it is installed,
+    with JAX for CUDA."""
     first_s = first_answer_s()
     yield Row("a new process with empty caches, to a proved answer", first_s, None, (within(5, first_s),))
     for work, problem, limit_s in (
         ("portfolio, each of 256", Portfolio(patience=betas(seed, 256)), 4e-4),
         ("one alone", Portfolio(patience=betas(seed, 1)), 2e-3),
-        ("retirement, one alone", Retirement(beta=betas(seed, 1)), 2e-3),
     ):
         seconds, note = timed(problem, "cuda")
         yield Row(work, seconds, None, (within(limit_s, seconds),), note)
+    yield retirement(seed)
     yield restated(seed, 2048, "cuda")
 
 
