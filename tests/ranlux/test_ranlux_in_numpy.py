@@ -3,6 +3,7 @@
 import copy
 import json
 import pickle
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numba
@@ -58,8 +59,26 @@ def test_advance_and_jumped():
     bits.random_raw(7)
     assert bits.advance(10**25) is bits and bits.position == 10**25 + 7
     engine = ENGINES["gsl_ranlxd2"]
-    assert bits.jumped(3).random_raw() == reference.output(engine, 4, 0, 3, 10**25 + 7)
+    assert bits.jumped(3).random_raw() == reference.output(engine, 4, 0, 0, 3 * 2**72 + 10**25 + 7)
+    assert bits.jumped().spawn(1)[0].random_raw() != bits.jumped(0).spawn(1)[0].random_raw()
     assert bits.random_raw() == reference.output(engine, 4, 0, 0, 10**25 + 7)
+
+
+def test_seeds_that_would_mislead_are_named():
+    with pytest.warns(UserWarning, match="eleven zeros"):
+        assert not BitGenerator("ranluxpp", 0).random_raw(12)[1:].any()
+    with pytest.warns(UserWarning, match="0 and 1 give gsl_ranlxd2 the same"):
+        Generator("gsl_ranlxd2", [0, 1], backend="cpu")
+    seeds = np.arange(1, 2001)
+
+    def correlation(engine, replicate):
+        first = Generator(engine, seeds, replicate=replicate, backend="cpu").uniform(24)
+        return max(abs(np.corrcoef(own[1:], own[:-1])[0, 1]) for own in first.T)
+
+    with pytest.warns(UserWarning, match="neighbouring seeds"):
+        assert correlation("james_lux3", 0) > 0.9
+    with warnings.catch_warnings(action="error"):
+        assert max(correlation("james_lux3", 1), correlation("ranluxpp", 0)) < 0.1
 
 
 def test_descendants_start_at_distinct_far_places():

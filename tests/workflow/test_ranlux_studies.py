@@ -103,7 +103,9 @@ def test_bad_studies(project, text, message):
 
 def test_seeds_that_give_one_stream_are_named_before_the_run(project, recwarn):
     text = "kernel: ranlux\nsweep: [grid: {engine: [ranluxpp, ENGINE], seed: [0, 1, 2]}]"
-    project.load(text.replace("ENGINE", "james_lux3"))
+    project.load(text.replace("ENGINE", "james_lux3").replace("1, 2", "10, 20"))
     assert not recwarn
+    with pytest.warns(UserWarning, match="neighbouring seeds give james_lux3 correlated"):
+        project.load(text.replace("ENGINE", "james_lux3"))
     with pytest.warns(UserWarning, match="the seeds 0 and 1 give gsl_ranlxd2 the same numbers;"):
         project.load(text.replace("ENGINE", "gsl_ranlxd2"))

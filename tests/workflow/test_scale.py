@@ -19,6 +19,7 @@ from verisweep.engine.workers import fork_map
 from verisweep.engine.workers.devices import turn_on_devices
 from verisweep.engine.workers.processes import Process
 from verisweep.engine.workers.worker_pool import WorkerPool
+from verisweep.progress_bar import duration_text
 from verisweep.report import write_report
 from verisweep.store import results_writer, summary
 
@@ -104,7 +105,7 @@ def test_progress_is_in_points_with_the_time_left(project, monkeypatch, until):
     assert progress.solved_so_far(project.folder, project.plan.header) == (19, pytest.approx(19 / 30))
     for shard in (second, third):
         project.folder.manifest(shard).touch()
-    assert [*map(progress.duration_text, (0.1, 100, 600, 9000, 3e5))] == [
+    assert [*map(duration_text, (0.1, 100, 600, 9000, 3e5))] == [
         "1 s",
         "100 s",
         "10 min",

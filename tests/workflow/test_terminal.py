@@ -5,11 +5,13 @@ import pty
 import signal
 import subprocess
 import sys
+import time
 from contextlib import suppress
 
 import psutil
 import pytest
 
+from verisweep.progress_bar import TimeLeft
 from verisweep.snakemake.events import split_event
 
 ENVIRONMENT = {"PYTHONPATH": os.pathsep.join(sys.path)}
@@ -95,7 +97,7 @@ def test_a_terminal_gets_a_bar_and_an_interrupt_ends_all_processes(project, toy,
     def has_bar():
         with suppress(BlockingIOError):
             shown.extend(os.read(screen, 9999))
-        return b"0/1 [" in shown and toy.solved()
+        return b"0/1 |" in shown and toy.solved()
 
     with start(project, toy.study + "fixed: {fault: wait}", stdout=terminal, stderr=terminal) as process:
         until(has_bar)
@@ -105,6 +107,16 @@ def test_a_terminal_gets_a_bar_and_an_interrupt_ends_all_processes(project, toy,
     until(lambda: not any(map(is_alive, family)), 30)
     os.close(screen)
     os.close(terminal)
+
+
+def test_the_time_left_goes_by_the_steady_rate(monkeypatch):
+    """Half is resumed after a slow start. The rest takes 50 s, and is reported only every other second."""
+    time_left, said = TimeLeft(), {}
+    for second in range(80):
+        monkeypatch.setattr(time, "monotonic", lambda now=second: now)
+        said[second] = time_left.at(0 if second < 30 else 0.5 + (second // 2 - 15) / 50)
+    assert not any(said[second] for second in range(32))
+    assert [said[second] for second in (32, 41, 70)] == [f"about {n} s left" for n in (48, 39, 10)]
 
 
 def is_alive(process):

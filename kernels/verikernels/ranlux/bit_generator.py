@@ -1,6 +1,7 @@
 """RANLUX as a bit generator for NumPy, and so for SciPy and Numba."""
 
 import ctypes
+import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -17,6 +18,7 @@ _FUNCTIONS = "next_uint64", "next_uint32", "next_double", "next_raw"
 """In the order of NumPy's `bitgen_t`, which has a pointer to the state before them."""
 _FAMILY_BLOCKS, _MOST_LINEAGE_BITS = 2**320, 230
 """Seeds, streams and replicates all start within the first of these. The period has room for 2**230."""
+_JUMP = 2**72
 _pointer_in = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
@@ -48,6 +50,10 @@ class BitGenerator(np.random.BitGenerator):
             engine, seed = "ranluxpp", int(engine.generate_state(1, np.uint64)[0])
         if np.ndim(seed if seed is not None else 0) or np.ndim(replicate):
             raise InputError("a BitGenerator is one stream; give it one seed and one replicate")
+        if (engine, seed, stream, replicate) == ("ranluxpp", 0, 0, 0):
+            warnings.warn(
+                "with the seed 0, RANLUX++ starts with a 1 and eleven zeros; choose another", stacklevel=2
+            )
         self._begin(Generator(engine, seed, first_stream=stream, replicate=replicate, backend="cpu"), 1, 0)
 
     def _begin(self, generator: Generator, lineage: int, n_children: int) -> None:
@@ -78,11 +84,8 @@ class BitGenerator(np.random.BitGenerator):
         start = self._generator.position
         return start - start % self._generator._engine.block + self._source.n_drawn(self._words)
 
-    def _at(self, position: int, further_streams: int = 0) -> Generator:
-        origin = self._generator._origin
-        generator = Generator(
-            **origin | {"first_stream": origin["first_stream"] + further_streams}, backend="cpu"
-        )
+    def _at(self, position: int) -> Generator:
+        generator = Generator(**self._generator._origin, backend="cpu")
         generator.skip(position)
         return generator
 
@@ -114,9 +117,13 @@ class BitGenerator(np.random.BitGenerator):
         return self
 
     def jumped(self, jumps: int = 1) -> Self:
-        """Return a generator at the same position of the stream that lies `jumps` streams further on."""
+        """Return a generator that lies `jumps` times 2**72 outputs further along this stream."""
         with self.lock:
-            return self._of(self._at(self.position, whole("jumps", jumps, 2**63)), self._lineage, 0)
+            return self._of(
+                self._at(self.position + whole("jumps", jumps, STREAM_LENGTH // _JUMP) * _JUMP),
+                self._lineage,
+                0,
+            )
 
     def spawn(self, n_children: int) -> list[Self]:
         """Return new generators. No stream, replicate or other descendant of this seed overlaps with them."""
@@ -124,7 +131,8 @@ class BitGenerator(np.random.BitGenerator):
         with self.lock:
             lineages = [_descendant(self._lineage, self._n_children + k) for k in range(count)]
             self._n_children += count
-        start = self._at(0)
+        # A jumped generator has other children than its origin has.
+        start = self._at(self.position // _JUMP * _JUMP)
         return [self._of(start, lineage, 0) for lineage in lineages]
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -23,7 +23,14 @@ from verikernels._runtime.backends import (
 )
 from verikernels.errors import InputError, ParameterError
 from verikernels.ranlux.formats import james_vector, saved_state
-from verikernels.ranlux.parameters import CONSECUTIVE, STREAM_LENGTH, StreamSeeding, checked, checked_keys
+from verikernels.ranlux.parameters import (
+    CONSECUTIVE,
+    STREAM_LENGTH,
+    StreamSeeding,
+    checked,
+    checked_keys,
+    warn_of_seeds,
+)
 from verikernels.ranlux.problem import jumps
 from verikernels.ranlux.problem.engines import ENGINES, WORDS, Kind
 
@@ -85,6 +92,7 @@ class Generator:
         self._axes = (*seeds.shape, *([] if streams is None else [n_streams]))
         if reach:
             warnings.warn(CONSECUTIVE, stacklevel=2)
+        warn_of_seeds(self._engine, seeds.ravel(), (replicates.ravel() == 0) & (first == 0))
         require_memory(
             160 * math.prod(self._axes) * self._engine.copies,
             self._backend,

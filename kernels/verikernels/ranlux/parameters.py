@@ -80,19 +80,29 @@ def checked_keys(engine: Engine, seed: Any, replicate: Any, reach: int) -> tuple
     return np.resize(seeds, size if is_batch else ()), np.resize(replicates, size if is_batch else ())
 
 
-def _warn_of_twins(engines: Column, seeds: list[str]) -> None:
-    """Name seeds of one engine that give the same stream. Their points would pass for independent ones."""
-    for name in dict.fromkeys(engines.tolist()):
-        own = np.unique(np.array([*map(int, np.array(seeds, object)[engines == name])], np.uint64))
-        _, codes, counts = np.unique(effective(ENGINES[name], own), return_inverse=True, return_counts=True)
-        if n_shared := np.count_nonzero(counts > 1):
-            first, second = own[codes == (counts > 1).argmax()][:2]
-            more = f", as do {n_shared - 1:,} other set(s)" if n_shared > 1 else ""
-            warnings.warn(
-                f"the seeds {first} and {second} give {name} the same numbers{more}; "
-                "drop one, or use replicates for independent streams",
-                stacklevel=4,
-            )
+def warn_of_seeds(engine: Engine, seeds: Column, are_unjumped: Column) -> None:
+    """Name seeds whose points would pass for independent ones, and are not.
+
+    Only a stream that starts where the program's does can show the seeding generator's correlation.
+    """
+    if len(seeds) < 2:
+        return
+    own = np.unique(seeds)
+    _, codes, counts = np.unique(effective(engine, own), return_inverse=True, return_counts=True)
+    if n_shared := np.count_nonzero(counts > 1):
+        first, second = own[codes == (counts > 1).argmax()][:2]
+        more = f", as do {n_shared - 1:,} other set(s)" if n_shared > 1 else ""
+        warnings.warn(
+            f"the seeds {first} and {second} give {engine.name} the same numbers{more}; "
+            "drop one, or use replicates for independent streams",
+            stacklevel=3,
+        )
+    if engine.seeding not in ("ranlx", "ranluxpp") and (np.diff(np.unique(seeds[are_unjumped])) == 1).any():
+        warnings.warn(
+            f"neighbouring seeds give {engine.name} correlated first outputs, up to |r| = 0.97, as in its "
+            "program; use replicates for independent streams",
+            stacklevel=3,
+        )
 
 
 def resolve(points: Points) -> Points:
@@ -112,7 +122,11 @@ def resolve(points: Points) -> Points:
             rows.tolist(), engines[rows], given[rows], reaches[rows].tolist(), strict=True
         )
     ]
-    _warn_of_twins(engines[rows], seeds)
+    numbers, are_unjumped = np.array([*map(int, seeds)], np.uint64), np.zeros(len(rows), bool)
+    are_unjumped[codes[points["replicate"] == 0]] = True
+    for name in dict.fromkeys(engines[rows].tolist()):
+        is_own = engines[rows] == name
+        warn_of_seeds(ENGINES[name], numbers[is_own], are_unjumped[is_own])
     if reaches.any():
         warnings.warn(CONSECUTIVE, stacklevel=3)
     return {**points, "seed": np.array(seeds, object)[codes]}

@@ -13,7 +13,8 @@ from verisweep.engine.collect.publishing import published_study
 from verisweep.engine.index import Index
 from verisweep.engine.ownership import find_studies
 from verisweep.engine.planning import Options, make_plan
-from verisweep.engine.progress import duration_text, solved_so_far
+from verisweep.engine.progress import solved_so_far
+from verisweep.progress_bar import duration_text
 from verisweep.store.files import Folder, serial
 from verisweep.store.locking import holder_of
 from verisweep.store.plans import read_header
@@ -58,6 +59,8 @@ def plan(study: Path, results: Path | None, backend: str | None) -> None:
         if made.probe:
             facts["stored"] += ", if a probe of them gives the same answers again"
         facts["to compute"] = f"{n_new:,}, in {len(sizes):,} shard(s)"
+        if n_new and any(folder.journals.glob("*/*.npz")):
+            facts["to compute"] += ", less what an interrupted run has finished"
         if n_new and loaded.kernel.is_pointwise:
             facts["solving"] = "one point on each core; their time and size are not known before the run"
         elif n_new:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
+from verisweep.progress_bar import TimeLeft
 from verisweep.store.files import Folder
 from verisweep.store.journal import n_journaled
 from verisweep.store.plans import PlanHeader
@@ -23,27 +24,15 @@ def solved_so_far(folder: Folder, header: PlanHeader) -> tuple[int, float]:
     return n_solved, done_s / all_s if all_s else 0.0
 
 
-def duration_text(seconds: float) -> str:
-    for unit, size in (("days", 86400), ("h", 3600), ("min", 60)):
-        if seconds >= 2 * size:
-            return f"{seconds / size:.0f} {unit}"
-    return f"{max(seconds, 1):.0f} s"
-
-
 def show_progress(folder: Folder, header: PlanHeader, say: Callable[[str], None]) -> None:
     """Say the time left from a thread, until all is solved. The lines grow rarer, so a log stays short."""
     total, started = sum(size.n_points for size in header.to_solve.values()), time.monotonic()
-    since, shown = (started, 0.0), 0
+    time_left, shown = TimeLeft(), 0
 
     def tell(n_solved: int, share: float) -> bool:
-        nonlocal since, shown
-        now = time.monotonic()
-        if total > n_solved > shown and share > since[1]:
-            left = duration_text((now - since[0]) * (1 - share) / (share - since[1]))
-            say(f"{folder.root.name}: {n_solved:,} of {total:,} points solved, about {left} left.")
-        if not shown:
-            # The rate leaves out the time in a queue or in the compiler.
-            since = now, share
+        nonlocal shown
+        if (left := time_left.at(share)) and total > n_solved > shown:
+            say(f"{folder.root.name}: {n_solved:,} of {total:,} points solved, {left}.")
         shown = n_solved
         return n_solved < total
 

@@ -15,12 +15,13 @@ from verisweep.store.missing import is_filled
 from verisweep.store.results_reader import open_file, read_words
 
 ADVICE_ON_FAULTS = (
-    "All other points are stored. Another run tries the errors again, and with recompute=failed also the "
+    "Every answer is stored. Another run tries the errors again, and with recompute=failed also the "
     "failed verdicts."
 )
 _NAMED = 20
 _MOST_SETTINGS = 4
 _NAMED_A_MESSAGE = 3
+_LONGEST_FAULT = 320
 
 
 def describe_results(file: h5py.File, most_faults: int = _NAMED) -> tuple[list[str], list[str]]:
@@ -109,10 +110,16 @@ def describe_faults(
     for row, fault in faults.items():
         seen[fault] += 1
         if seen[fault] <= _NAMED_A_MESSAGE and len(lines) < most:
-            lines.append(f"{name_point(file, row)}: {fault}")
+            lines.append(f"{name_point(file, row)}: {_shortened(fault)}")
     if len(faults) > len(lines):
         lines.append(f"and {len(faults) - len(lines):,} more{where}")
     return lines
+
+
+def _shortened(fault: str) -> str:
+    """The end of a message often has the line or the remedy."""
+    half = _LONGEST_FAULT // 2
+    return fault if len(fault) <= _LONGEST_FAULT else f"{fault[:half]} … {fault[-half:]}"
 
 
 def name_point(file: h5py.File, row: int) -> str:
