@@ -40,16 +40,25 @@ PORTABLE float64 floor_divide(float64 a, float64 b) {
   return quotient == 0 ? copysign(0.0, a / b) : floor(quotient) + (quotient - floor(quotient) > 0.5);
 }
 
+// As in primitives.py, the library is called only for the floats that are not normal.
+PORTABLE int exponent_field(float64 x) { return int(as_word(x) >> 52) & 2047; }
+PORTABLE bool is_normal(float64 x) { return unsigned(exponent_field(x) - 1) < 2046; }
+
 PORTABLE float64 mantissa_of(float64 x) {
   int exponent;
-  return frexp(x, &exponent);
+  return is_normal(x) ? as_float((as_word(x) & ~(2047LL << 52)) | 1022LL << 52) : frexp(x, &exponent);
 }
 
 PORTABLE int64 exponent_of(float64 x) {
+  if (is_normal(x)) return exponent_field(x) - 1022;
   int exponent;
   frexp(x, &exponent);
   return magnitude(x) < INF ? exponent : 0;
 }
 
-PORTABLE float64 scaled(float64 x, int64 exponent) { return ldexp(x, int(exponent > 4096 ? 4096 : exponent < -4096 ? -4096 : exponent)); }
+PORTABLE float64 scaled(float64 x, int64 exponent) {
+  if (exponent > -1023 && exponent <= 1023) return x * as_float((exponent + 1023) << 52);
+  return ldexp(x, int(exponent > 4096 ? 4096 : exponent < -4096 ? -4096 : exponent));
+}
+
 PORTABLE int64 stepped(uint64 stream) { return stream + 0x9e3779b97f4a7c15ULL; }

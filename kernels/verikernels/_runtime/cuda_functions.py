@@ -67,7 +67,12 @@ def as_cpp(value: Any) -> str:
 
 def struct(*words: int) -> Array:
     """Pack 8-byte fields into a struct that a kernel takes by value."""
-    return np.array(words, np.int64).view(f"V{8 * len(words)}")
+    return np.array(words, np.int64).view(_struct_type(len(words)))
+
+
+@cache
+def _struct_type(n_words: int) -> np.dtype[np.void]:
+    return np.dtype((np.void, 8 * n_words))
 
 
 def address(array: Array | None) -> int:

@@ -10,7 +10,6 @@ from verikernels import InputError, Status, Verdict
 from verikernels import lifecycle as lc
 from verikernels.lifecycle.own_model import sampling, solving
 from verikernels.lifecycle.own_model.api import tables_of
-from verikernels.lifecycle.own_model.launch import Stages
 from verikernels.lifecycle.own_model.results import prepared
 
 EVERYTHING = ("value", "policy", "options", "distribution", "moments", "panel")
@@ -431,6 +430,6 @@ class M(lc.Problem):
     ],
 )
 def test_a_wrong_model_is_refused_with_the_remedy(model, monkeypatch, old, new, message):
-    monkeypatch.setattr(Stages, "run", lambda self, function, *_: self.translated(function))
+    monkeypatch.setattr("verikernels.lifecycle.own_model.cpu.run", lambda *_: None)
     with pytest.raises(InputError, match=message):
         lc.solve(model(SOUND.replace(old, new))(), backend="cpu")

@@ -1,7 +1,7 @@
 """Runs a model's stages on either back end. Each is translated and compiled when it is first needed."""
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -34,6 +34,10 @@ class Launch(NamedTuple):
     count: int  # type: ignore[assignment]
 
 
+Runner = Callable[[Launch, float], None]
+"""Takes a launch, and about the seconds that it would take one core."""
+
+
 @lru_cache(maxsize=256)
 def cuda_function(cpp: str) -> CudaFunction:
     return CudaFunction(_SOURCE, "run_stage", generated=(("functions", cpp),))
@@ -45,28 +49,24 @@ class Stages:
     def __init__(self, plan: Plan) -> None:
         self.plan, self.faults = plan, Faults()
         self._stages: dict[StageFunction, Stage] = {}
-        self._on_devices: dict[tuple[Stage, int], tuple[CudaFunction, Array]] = {}
+        self._on_devices: dict[tuple[Stage, int], tuple[Any, Array]] = {}
 
     def translated(self, function: StageFunction) -> Stage:
         if function not in self._stages:
             self._stages[function] = translate_stage(self.plan, function, self.faults)
         return self._stages[function]
 
-    def run(
-        self,
-        function: StageFunction,
-        given: Array,
-        workspaces: Array,
-        launch: Launch,
-        backend: Backend,
-        work_s: float,
-    ) -> None:
-        """`work_s` is about what one core would take."""
+    def bound(self, function: StageFunction, given: Array, workspaces: Array, backend: Backend) -> Runner:
+        """The stage on these arrays. A model that is solved alone spends most of its time on launches."""
         stage = self.translated(function)
         if backend == "cpu":
-            back_end(__package__, "cpu").run(stage, given, workspaces, launch, work_s)
-            return
+            return partial(back_end(__package__, "cpu").run, stage, given, workspaces)
         if (key := (stage, workspaces.device.id)) not in self._on_devices:
-            self._on_devices[key] = cuda_function(stage.cpp), namespace("cuda").asarray(stage.tables)
+            self._on_devices[key] = cuda_function(stage.cpp).load(), namespace("cuda").asarray(stage.tables)
         kernel, tables = self._on_devices[key]
-        kernel(-(-launch.n_points * launch.size // BLOCK), BLOCK, tables, given, workspaces, struct(*launch))
+
+        def run(launch: Launch, work_s: float) -> None:
+            grid = -(-launch.n_points * launch.size // BLOCK)
+            kernel((grid,), (BLOCK,), (tables, given, workspaces, struct(*launch)))
+
+        return run

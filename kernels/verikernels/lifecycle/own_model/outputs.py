@@ -1,5 +1,7 @@
 """What a study can store of a user's model."""
 
+from functools import lru_cache
+
 from verikernels.errors import InputError
 from verikernels.interface import Output
 from verikernels.lifecycle.own_model.description.definition import Definition
@@ -16,6 +18,7 @@ def overall_of(name: str) -> list[str]:
     return [f"{name}_gini", *(f"{name}_top{percent}" for percent in TOP_PERCENTS)]
 
 
+@lru_cache(maxsize=32)
 def outputs_of(definition: Definition) -> dict[str, Output]:
     states, by_age = ("age", *definition.states), ("age",)
     of_options = (*states, "option")

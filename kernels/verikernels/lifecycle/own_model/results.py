@@ -32,7 +32,7 @@ _TROUBLES = {
     forward.AT_BRINK: "is held at a point of the grid of {name} next to an infeasible one, "
     "most at age {age}; put more points there, or start the grid where a choice is always feasible",
 }
-_N_WITNESSES = 8
+_N_WITNESSES, _FEW_VALUES = 8, 2**15
 _SPOT_CHECKED = "each value is that of its choice, but with monotone only some states had every choice tried"
 
 
@@ -137,7 +137,10 @@ class _Batch:
         states = np.ravel_multi_index(np.ix_(*nodes), [len(own[0]) for own in births]).ravel()
         parts = (own[:, at][axis.codes] for axis, own, at in zip(axes, births, nodes, strict=True))
         shares = reduce(lambda a, b: (a[:, :, None] * b[:, None, :]).reshape(self._size, -1), parts)
-        values = np.where(shares > 0, to_host(self.solver.array("value")[:, states]), 0)
+        # Indexing on a GPU takes longer than a small copy does.
+        first = self.solver.array("value")
+        values = to_host(first)[:, states] if first.size < _FEW_VALUES else to_host(first[:, states])
+        values = np.where(shares > 0, values, 0)
         self.outputs["welfare"] = np.cumsum(shares * values, axis=1)[:, -1]
         self._welfare_slack = FLOW_TOLERANCE * (abs(values) * (shares + 1e-9)).sum(axis=1)
         self._worst_birth = states[values.argmin(axis=1)]

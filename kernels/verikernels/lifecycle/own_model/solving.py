@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from verikernels._runtime.backends import Array, Backend, namespace, require_memory
-from verikernels.lifecycle.own_model.launch import Launch, StageFunction, Stages
+from verikernels.lifecycle.own_model.launch import Launch, Runner, StageFunction, Stages
 from verikernels.lifecycle.own_model.stages import backward, forward
 from verikernels.lifecycle.own_model.translation.data import Given
 from verikernels.lifecycle.own_model.translation.plan import Plan
@@ -20,6 +20,7 @@ SECONDS_AN_OPERATION = {"cpu": 4e-10, "cuda": 3e-13}
 NO_FAULT = 2**63 - 1
 _MOST_POLICY_WORDS = 2**25
 _FULL_GPU, _MOST_CHUNKS, _LEAST_CHUNK = 2**18, 256, 8
+_LIGHT = {forward.clear_mass, forward.be_born, forward.add_up}
 
 
 def ages_in_memory(plan: Plan) -> int:
@@ -48,17 +49,22 @@ class Solver:
             plan.n_options * plan.n_states,
         )
         self._stretch = ages_in_memory(plan)
-        self._n_slots = min(self._stretch + 1, plan.shape.n_ages)
+        n_slots = min(self._stretch + 1, plan.shape.n_ages)
+        self._starts = [
+            plan.fixed_words + age % n_slots * plan.policy_words for age in range(plan.shape.n_ages + 1)
+        ]
+        """Where each age's policies lie."""
         self._n_chunks = 1 if plan.monotone else self._chunks_for(self._n_problems, plan.searched)
         self._n_keys = plan.size_of(plan.key)
         self._n_parts = plan.n_parts if self._is_short_of_threads(self._n_keys) else 1
-        self._spare = plan.fixed_words + self._n_slots * plan.policy_words
+        self._spare = plan.fixed_words + n_slots * plan.policy_words
         self._panel = self._spare + 2 * self._n_chunks * self._n_problems
         n_words = self._panel + panel_size * (len(plan.definition.observed) + 1)
         require_memory(8.0 * n_points * n_words, backend, "the model", "use fewer points on its grids")
         self._given, self._words = xp.asarray(given.words), xp.zeros((n_points, n_words), np.int64)
         self._widths = given.row_words, n_words
         self._words[:, 0] = NO_FAULT
+        self._runners: dict[StageFunction, Runner] = {}
         self._stored: dict[int, Array] = {}
         self.turns: list[tuple[StageFunction, int]] = []
         """The stage and the age of each launch."""
@@ -74,14 +80,11 @@ class Solver:
         most = min(_MOST_CHUNKS, self._plan.sizes[choices[0]] // _LEAST_CHUNK)
         return max(min(_FULL_GPU // (self._n_points * n_problems), most), 1)
 
-    def _start_of(self, age: int) -> int:
-        return self._plan.fixed_words + age % self._n_slots * self._plan.policy_words
-
     def array(self, name: str, age: int = 0) -> Array:
         """A view of one of the plan's arrays on the back end, with the point as its first axis."""
         is_fixed = name in self._plan.fixed
         start, shape, kind = (self._plan.fixed if is_fixed else self._plan.policy)[name]
-        start += 0 if is_fixed else self._start_of(age)
+        start += 0 if is_fixed else self._starts[age]
         words = self._words.view(np.float64) if kind is float else self._words
         return words[:, start : start + math.prod(shape)].reshape(self._n_points, *shape)
 
@@ -91,13 +94,13 @@ class Solver:
         return floats.reshape(self._n_points, len(self._plan.definition.observed), self._panel_size)
 
     def _run(self, stage: StageFunction, size: int, age: int, step: int = 0, count: int = 1) -> None:
+        if stage not in self._runners:
+            self._runners[stage] = self._stages.bound(stage, self._given, self._words, self._backend)
         spare = self._panel if stage is forward.follow else self._spare
-        places = self._start_of(age), self._start_of(age + 1), spare
+        places = self._starts[age], self._starts[age + 1], spare
         launch = Launch(self._n_points, size, *self._widths, len(self.turns), age, *places, step, count)
         self.turns.append((stage, age))
-        is_light = stage in (forward.clear_mass, forward.be_born, forward.add_up)
-        work_s = self._n_points * (size * 1e-8 if is_light else self._age_s / 4)
-        self._stages.run(stage, self._given, self._words, launch, self._backend, work_s)
+        self._runners[stage](launch, self._n_points * (size * 1e-8 if stage in _LIGHT else self._age_s / 4))
 
     def go_backwards(self, first_age: int = 0, on_age: Callable[[int], None] = lambda age: None) -> None:
         """Solve from the last age to `first_age`. `on_age` is called while an age's arrays are in memory."""

@@ -17,6 +17,17 @@ inline void lower_to(int64 *word, int64 value) {
 }
 #endif
 
+// The assembly hides the sum from the compiler, which would add `count` again at each use of the pointer.
+template <class Word>
+PORTABLE Word *advanced(Word *words, int64 count) {
+  words += count;
+#ifdef __CUDACC__
+  asm("" : "+l"(words));
+  __builtin_assume(__isGlobal(words));
+#endif
+  return words;
+}
+
 // As in primitives.py. The leading 32 bits of a float are enough, and halve the instructions.
 PORTABLE int64 bucket_of(float64 x, int shift, int first, int last) {
   const int own = int(as_word(x) >> 32) >> shift, bucket = (own < first ? first : own) - first;

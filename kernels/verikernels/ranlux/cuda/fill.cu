@@ -2,7 +2,8 @@
 //
 // A stream's blocks are cut into segments, so that even a single stream fills the device. A thread owns
 // one segment of one lane, and reaches its start by at most 8 multiplications. The numbers do not depend
-// on the cut. States are (19, lane). Limits: 2^64 blocks a jump, 2^31 numbers a segment.
+// on the cut. Normals have kernels of their own, since they would take registers from the other kinds.
+// States are (19, lane). Limits: 2^64 blocks a jump, 2^31 numbers a segment.
 #include "../../_runtime/headers/warps.cuh"
 #include "engine.cuh"
 
@@ -45,7 +46,7 @@ __global__ void __launch_bounds__(128) jump_each(word *states, const word *facto
 }
 
 // Calls put(j, number) for the lane's next block, and again for a number that needs padding or lies in a tail.
-template <class E, class T, class Put>
+template <class E, class T, bool NORMALS, class Put>
 __device__ __forceinline__ void draw_block(Window &window, int kind, Put put) {
   const Window before = window;
   window.step<24>();
@@ -54,19 +55,7 @@ __device__ __forceinline__ void draw_block(Window &window, int kind, Put put) {
     for (int j = 0; j < E::KEPT; j++)
       put(j, convert(E::BITS == 24 ? window.digit(j) : uint64(window.digit(2 * j + 1)) << 24 | window.digit(2 * j)));
   };
-  if (kind == UNIFORM) {
-    each([](uint64 output) { return ranlux::uniform_of<E, T>(output); });
-    if constexpr (E::PADDED) {
-      word lowest = ~0u;
-#pragma unroll
-      for (int j = 0; j < 24; j++) lowest = min(lowest, window.digit(j));
-      if (lowest < ranlux::PAD_BELOW) {
-#pragma unroll
-        for (int j = 0; j < 24; j++)
-          if (window.digit(j) < ranlux::PAD_BELOW) put(j, ranlux::padded(window.digit(j), j < 9 ? before.digit(j + 15) : window.digit(j - 9)));
-      }
-    }
-  } else if (kind == NORMAL) {
+  if constexpr (NORMALS) {
     // A warp would run the tails' long formula for nearly every j, if each lane did not save its own for last.
     word tails = 0, bit = 1;
     each([&](uint64 output) {
@@ -77,6 +66,18 @@ __device__ __forceinline__ void draw_block(Window &window, int kind, Put put) {
     for (; tails; tails &= tails - 1) {
       const int j = __ffs(tails) - 1;
       put(j, T(ranlux::tail_normal(ranlux::from_middle(ranlux::output_at<E>(window, j), E::UNIT))));
+    }
+  } else if (kind == UNIFORM) {
+    each([](uint64 output) { return ranlux::uniform_of<E, T>(output); });
+    if constexpr (E::PADDED) {
+      word lowest = ~0u;
+#pragma unroll
+      for (int j = 0; j < 24; j++) lowest = min(lowest, window.digit(j));
+      if (lowest < ranlux::PAD_BELOW) {
+#pragma unroll
+        for (int j = 0; j < 24; j++)
+          if (window.digit(j) < ranlux::PAD_BELOW) put(j, ranlux::padded(window.digit(j), j < 9 ? before.digit(j + 15) : window.digit(j - 9)));
+      }
     }
   } else if constexpr (sizeof(T) == 4) {
     each([](uint64 output) { return __uint_as_float(output); });
@@ -106,7 +107,7 @@ struct Segment {
 };
 
 // out is (draw, stream), so a warp's stores lie side by side.
-template <class E, class T>
+template <class E, class T, bool NORMALS>
 __global__ void __launch_bounds__(64, 8) across_streams(Request r) {
   const int64 id = int64(blockIdx.x) * blockDim.x + threadIdx.x, n_lanes = r.n_streams * E::COPIES;
   if (id >= n_lanes * r.n_segments) return;
@@ -117,13 +118,14 @@ __global__ void __launch_bounds__(64, 8) across_streams(Request r) {
   for (int block = 0;; block++, out += E::BLOCK * r.n_streams) {
     own.keep(r, block);
     if (block == r.span) return;
-    draw_block<E, T>(own.window, r.kind, [&](int j, T number) {
+    draw_block<E, T, NORMALS>(own.window, r.kind, [&](int j, T number) {
       if (block * E::BLOCK + j * E::COPIES - from < length) out[j * n_lanes] = number;
     });
   }
 }
 
-constexpr int ROW_BYTES = 768, LINE_BYTES = 128;
+// Normals wait for arithmetic and not for memory, so shorter rows, which let more warps run, serve them better.
+constexpr int ROW_BYTES = 768, NORMALS_ROW_BYTES = 384, LINE_BYTES = 128;
 
 // How many blocks before `out` a cache line starts, or 0. Rows that straddle lines are written more slowly.
 template <int BLOCKS, int BLOCK_BYTES>
@@ -139,9 +141,9 @@ __device__ __forceinline__ int blocks_into_line(const void *out) {
 
 // out is (stream, draw). A block is one warp. Each segment gathers a row of a few of the engine's blocks in
 // shared memory, and the warp writes the rows one by one. A segment's first row has `lead` blocks too few.
-template <class E, class T>
+template <class E, class T, bool NORMALS>
 __global__ void __launch_bounds__(32, 16) along_streams(Request r) {
-  constexpr int BLOCKS = (ROW_BYTES / sizeof(T) + E::BLOCK - 1) / E::BLOCK, ROW = BLOCKS * E::BLOCK;
+  constexpr int BLOCKS = ((NORMALS ? NORMALS_ROW_BYTES : ROW_BYTES) / sizeof(T) + E::BLOCK - 1) / E::BLOCK, ROW = BLOCKS * E::BLOCK;
   // An odd number of 16-byte pieces a row keeps the lanes off each other's banks.
   constexpr int PIECE = 16 / sizeof(T), PIECES = (ROW + PIECE - 1) / PIECE, ROWS = 32 / E::COPIES;
   struct __align__(16) Piece { T numbers[PIECE]; };
@@ -167,7 +169,7 @@ __global__ void __launch_bounds__(32, 16) along_streams(Request r) {
     for (int at = 0; at < ROW; at += E::BLOCK, turn++) {
       if (unsigned(turn - lead) >= span) continue;
       own.keep(r, turn - lead);
-      draw_block<E, T>(own.window, r.kind, [&](int j, T number) { own_row[at + j * E::COPIES] = number; });
+      draw_block<E, T, NORMALS>(own.window, r.kind, [&](int j, T number) { own_row[at + j * E::COPIES] = number; });
     }
     __syncwarp();  // the rows and targets are complete
     if (in_pieces) {

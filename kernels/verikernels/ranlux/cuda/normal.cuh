@@ -11,14 +11,6 @@ __device__ __forceinline__ double horner(double x, double sum, Rest... coefficie
   return sum;
 }
 
-// From 2 atanh((f - 1) / (f + 1)), where p = f 2^e and f lies between sqrt(1/2) and sqrt(2).
-__device__ __forceinline__ double minus_log(double p) {
-  const long long bits = __double_as_longlong(p), e = (bits - 0x3fe6a09e667f3bcdLL) >> 52;
-  const double f = __longlong_as_double(bits - e * (1LL << 52)), s = (f - 1) / (f + 1);
-  const double series = horner(s * s, 2. / 19, 2. / 17, 2. / 15, 2. / 13, 2. / 11, 2. / 9, 2. / 7, 2. / 5, 2. / 3, 2.);
-  return fma(double(-e), 0.6931471805599453, -s * series);
-}
-
 // a / b for operands far from the ends of float64's range. These are the steps of CUDA's own division, which
 // rounds correctly, without its branch for other operands. So many can be in flight at once.
 __device__ __forceinline__ double quotient(double a, double b) {
@@ -51,14 +43,22 @@ __device__ __forceinline__ double central_normal(double q) {
                          5394.196021424751, 687.1870074920579, 42.31333070160091, 1.0));
 }
 
-static __device__ __noinline__ double tail_normal(double q) {
+// From 2 atanh((f - 1) / (f + 1)), where p = f 2^e and f lies between sqrt(1/2) and sqrt(2).
+__device__ __forceinline__ double minus_log(double p) {
+  const long long bits = __double_as_longlong(p), e = (bits - 0x3fe6a09e667f3bcdLL) >> 52;
+  const double f = __longlong_as_double(bits - e * (1LL << 52)), s = quotient(f - 1, f + 1);
+  const double series = horner(s * s, 2. / 19, 2. / 17, 2. / 15, 2. / 13, 2. / 11, 2. / 9, 2. / 7, 2. / 5, 2. / 3, 2.);
+  return fma(double(-int(e)), 0.6931471805599453, -s * series);
+}
+
+__device__ __forceinline__ double tail_normal(double q) {
   const double r = sqrt(minus_log(0.5 - fabs(q)));
-  const double x = r <= 5 ? horner(r - 1.6, 0.0007745450142783414, 0.022723844989269184, 0.2417807251774506,
-                                   1.2704582524523684, 3.6478483247632045, 5.769497221460691,
-                                   4.630337846156546, 1.4234371107496835) /
-                            horner(r - 1.6, 1.0507500716444169e-09, 0.0005475938084995345, 0.015198666563616457,
-                                   0.14810397642748008, 0.6897673349851, 1.6763848301838038,
-                                   2.053191626637759, 1.0)
+  const double x = r <= 5 ? quotient(horner(r - 1.6, 0.0007745450142783414, 0.022723844989269184, 0.2417807251774506,
+                                            1.2704582524523684, 3.6478483247632045, 5.769497221460691,
+                                            4.630337846156546, 1.4234371107496835),
+                                     horner(r - 1.6, 1.0507500716444169e-09, 0.0005475938084995345,
+                                            0.015198666563616457, 0.14810397642748008, 0.6897673349851,
+                                            1.6763848301838038, 2.053191626637759, 1.0))
                           : horner(r - 5, 2.0103343992922881e-07, 2.7115555687434876e-05, 0.0012426609473880784,
                                    0.026532189526576124, 0.29656057182850487, 1.7848265399172913,
                                    5.463784911164114, 6.657904643501103) /
@@ -69,7 +69,7 @@ static __device__ __noinline__ double tail_normal(double q) {
 }
 
 // The number below which a normal lies with chance (output + 1/2) * unit.
-__device__ __forceinline__ double normal_of(unsigned long long output, double unit) {
+static __device__ __noinline__ double normal_of(unsigned long long output, double unit) {
   const double q = from_middle(output, unit);
   return is_central(q) ? central_normal(q) : tail_normal(q);
 }

@@ -1,6 +1,7 @@
 """Launches fill.cu. Nothing here waits for the device."""
 
 from functools import cache
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -24,13 +25,19 @@ def engine_type(engine: Engine) -> str:
 
 
 @cache
-def _filler(engine: Engine, itemsize: int, across: bool) -> CudaFunction:
+def _filler(engine: Engine, itemsize: int, across: bool, normals: bool) -> CudaFunction:
     name = "across_streams" if across else "along_streams"
-    return CudaFunction(_FILL, f"{name}<{engine_type(engine)}, {'float' if itemsize == 4 else 'double'}>")
+    number = "float" if itemsize == 4 else "double"
+    return CudaFunction(_FILL, f"{name}<{engine_type(engine)}, {number}, {str(normals).lower()}>")
 
 
 JUMP_EACH = CudaFunction(_FILL, "jump_each")
-_FILLERS = (_filler(e, size, across) for e in ENGINES.values() for size in (4, 8) for across in (False, True))
+# Of all that sets engines apart, only the bits of an output matter to the normals.
+_FILLERS = [
+    _filler(engine, size, across, normals)
+    for engine, size, across, normals in product(ENGINES.values(), (4, 8), (False, True), (False, True))
+    if not normals or engine.name in ("james_lux3", "std_ranlux48")
+]
 FUNCTIONS = [JUMP_EACH, *dict.fromkeys(_FILLERS)]
 
 
@@ -52,4 +59,6 @@ def fill(engine: Engine, states: Array, position: int, kind: Kind, out: Array, a
     plan = cut(engine, n_streams, position, count, lanes)
     pointers = map(address, (states, after, factors(engine.p, "cuda"), out))
     grid = -(-states.shape[1] * plan.n_segments // block)
-    _filler(engine, out.itemsize, across)(grid, block, struct(*pointers, n_streams, count, *plan, kind))
+    _filler(engine, out.itemsize, across, kind == Kind.NORMAL)(
+        grid, block, struct(*pointers, n_streams, count, *plan, kind)
+    )

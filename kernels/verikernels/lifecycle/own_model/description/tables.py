@@ -211,7 +211,8 @@ def _grid(grid: Grid, point: Any) -> Column:
     else:
         shares = np.linspace(0, 1, _count(n, "its number of points", 2, _MOST_POINTS)) ** curvature
         nodes = np.append(low + (high - low) * shares[:-1], high)
-    if len(nodes) < 2 or not ((1 / np.diff(nodes) > 0) & (1 / np.diff(nodes) < np.inf)).all():
+    slopes = 1 / np.diff(nodes)
+    if len(nodes) < 2 or not 0 < slopes.min() <= slopes.max() < np.inf:
         raise InputError(
             f"its grid is {shown(nodes.tolist())}, and must have two or more finite points that rise"
         )

@@ -41,8 +41,10 @@ def _over_shocks(m: Any, axes: Any, first: int, step: int) -> float:
 def _mean(m: Any, axes: Any, of_bequest: bool) -> float:
     total = 0.0
     if axes:
+        if not axes[1:]:
+            m.unroll_if_short(axes[0].size)
         for k in range(axes[0].size):
-            if axes[0].chances[k] > 0:
+            if axes[0].is_quadrature or axes[0].chances[k] > 0:
                 axes[0].set(k)
                 total += axes[0].chances[k] * _mean(m, axes[1:], of_bequest)
     elif of_bequest:

@@ -57,6 +57,8 @@ class StageCode(ArrayCode):
     def __init__(self, faults: Faults, where: Where) -> None:
         super().__init__(faults, where)
         self.on_fault = ["return {}"]
+        self.unrolls_next_loop = False
+        """A request to the CUDA compiler, which changes no result."""
         self._first_lines: list[tuple[int, str, str]] = []
 
     def stop(self, number: str) -> None:
@@ -66,6 +68,10 @@ class StageCode(ArrayCode):
     def fail(self, reason: str) -> None:
         if self.is_checked:
             self.stop(str(self.faults.number(f"{reason} ({self.where})")))
+
+    def loop(self) -> Any:
+        hint, self.unrolls_next_loop = '_Pragma("unroll") ' if self.unrolls_next_loop else "", False
+        return self._block(f"{hint}while (true)", "while True")
 
     def call(self, function: str, arguments: Sequence[Scalar], kind: type) -> Scalar:
         """In nested loops a call keeps its result, since an inner choice often leaves its arguments alone."""
@@ -85,7 +91,7 @@ class StageCode(ArrayCode):
         """Name a place among an argument's words, so that a loop does not add the offset again and again."""
         name = f"p{len(self._first_lines)}"
         self._first_lines.append(
-            (1, f"auto *{name} = {words} + {offset};", f"{name} = advanced({words}, {offset})")
+            (1, f"auto *{name} = advanced({words}, {offset});", f"{name} = advanced({words}, {offset})")
         )
         return name
 

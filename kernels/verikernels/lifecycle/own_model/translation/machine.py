@@ -33,7 +33,7 @@ from verikernels._compiler.numerical.arrays import View, view_of
 from verikernels._compiler.numerical.extension import UNIFORMS
 from verikernels._compiler.numerical.routines import with_callees
 from verikernels._compiler.statements import Kinds, translate_body
-from verikernels.lifecycle.own_model.description.declarations import Grid
+from verikernels.lifecycle.own_model.description.declarations import Grid, Normal
 from verikernels.lifecycle.own_model.description.tables import CHANCE_SLACK
 from verikernels.lifecycle.own_model.translation.household import Household, StageCode
 from verikernels.lifecycle.own_model.translation.plan import Plan
@@ -43,6 +43,7 @@ FAULT_BITS = 12
 REJECTED = "rejected: "
 """Starts the messages that the verifier gives."""
 ARGUMENTS = "at", "age", "now", "later", "spare", "step", "count"
+_MOST_UNROLLED = 7
 _QUIET_NAN, _INF = 0x7FF8 << 48, scalar(value_of(math.inf)).text
 
 
@@ -149,6 +150,7 @@ class Machine:
             next=Method(lambda: self._next(name, arrays.get("matrix"))),
             refuse_next=Method(lambda: self._fail(f"next_{name} gives none of the values of {name}")),
             is_on_grid=isinstance(member.values, Grid),
+            is_quadrature=isinstance(member.values, Normal),
             is_chain=name in plan.states and f"next_{name}" not in plan.uses,
             is_capped=getattr(member, "capped", False),
             is_refined=name in plan.refined,
@@ -277,6 +279,9 @@ class Machine:
         place = static_object(array).place([scalar(part).text for part in parts])
         self._code.emit(f"add_to(w, {place}, {scalar(amount).text})")
 
+    def _unroll_if_short(self, size: Value) -> None:
+        self._code.unrolls_next_loop = scalar(size).constant <= _MOST_UNROLLED
+
     def _start_stream(self, key: Value, *indices: Value) -> None:
         self._code.set("stream[0]", scalar(key).text)
         for index in indices:
@@ -289,5 +294,5 @@ _GROUPS = (
 )
 _METHODS = (
     *("feasible", "utility", "bequest", "beta", "survival"),
-    *("defer_faults", "raise_deferred", "require", "add", "start_stream"),
+    *("defer_faults", "raise_deferred", "require", "add", "start_stream", "unroll_if_short"),
 )
