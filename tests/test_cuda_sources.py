@@ -92,16 +92,18 @@ def first_and_last(names):
 
 
 @pytest.mark.parametrize(
-    ("architecture", "choose"), [("sm_75", list), ("sm_90", first_and_last)], ids=["sm_75", "sm_90"]
+    ("architecture", "choose", "effort"),
+    [("sm_75", list, ["--Ofast-compile=max"]), ("sm_90", first_and_last, [])],
+    ids=["sm_75", "sm_90"],
 )
 @pytest.mark.parametrize("source", VARIANTS, ids=lambda key: "/".join(key[0].parts[-3:]))
-def test_variants_compile(source, architecture, choose):
+def test_variants_compile(source, architecture, choose, effort):
     nvrtc = pytest.importorskip("cuda.bindings.nvrtc")
     _, program = nvrtc.nvrtcCreateProgram(read_source(*source).encode(), source[0].name.encode(), 0, [], [])
     for name in (names := choose(VARIANTS[source])):
         nvrtc.nvrtcAddNameExpression(program, name.encode())
     added_by_cupy = "--device-as-default-execution-space", f"--gpu-architecture={architecture}"
-    options = [option.encode() for option in (*OPTIONS, *added_by_cupy)]
+    options = [option.encode() for option in (*OPTIONS, *added_by_cupy, *effort)]
     (result,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
     # Not bytes: Python shares those of length 1, and NVRTC would write into them.
     log = bytearray(nvrtc.nvrtcGetProgramLogSize(program)[1])

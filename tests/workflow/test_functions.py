@@ -177,7 +177,7 @@ def test_text_is_named_and_a_status_is_taken(project):
     assert "3 point(s) give text that is not stored, such as note" in results(project).attrs["warnings"]
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (1, 2))])
 def test_outputs_of_any_shapes_do_not_depend_on_the_shards(project, verisweep, seed):
     source = """
 @verisweep.checked_by(lambda x, n: n == x)
