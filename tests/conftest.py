@@ -1,3 +1,4 @@
+import gc
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,11 @@ def pytest_addoption(parser):
     )
     parser.addoption("--install", action="store_true", help="also run the tests that download packages")
     parser.addoption("--slow", action="store_true", help="also run the tests that take minutes on a CPU")
+
+
+def pytest_collection_finish():
+    """Each of the tests' many forks would otherwise search all of pytest's objects for garbage."""
+    gc.freeze()
 
 
 def pytest_runtest_setup(item):

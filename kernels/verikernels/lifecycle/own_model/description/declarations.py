@@ -5,7 +5,7 @@ A setting, such as the end of a grid, is a number, a `Parameter`, arithmetic on 
 
 import operator
 from collections.abc import Callable, Mapping
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, fields
 from typing import TYPE_CHECKING, Any, ClassVar
 
 
@@ -53,6 +53,15 @@ def resolved(setting: Any, problem: Any) -> Any:
     if isinstance(setting, list | tuple):
         return [resolved(item, problem) for item in setting]
     return setting(problem) if callable(setting) else setting
+
+
+def is_written_out(setting: Any) -> bool:
+    """Whether it is made only of plain numbers, so that its `repr` tells all about it."""
+    if isinstance(setting, Grid | AR1 | Normal | State | Choice | Shock):
+        return all(is_written_out(getattr(setting, own.name)) for own in fields(setting))
+    if isinstance(setting, list | tuple):
+        return all(map(is_written_out, setting))
+    return isinstance(setting, int | float | str | None)
 
 
 @dataclass(eq=False)

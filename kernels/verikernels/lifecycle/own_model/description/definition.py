@@ -60,6 +60,8 @@ class Definition:
             and function.__code__.co_argcount == 1
         }
         """Those that take only `self`."""
+        self.fixed_axes: dict[str, tuple[str, dict[str, Any]]] = {}
+        """The `repr` and the tables of each axis that reads no parameter. They serve every batch."""
         with within(cls.__name__):
             self._require_parts()
             self._require_laws()

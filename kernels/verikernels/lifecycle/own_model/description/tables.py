@@ -20,6 +20,7 @@ from verikernels.lifecycle.own_model.description.declarations import (
     Profile,
     Shock,
     State,
+    is_written_out,
     resolved,
 )
 from verikernels.lifecycle.own_model.description.definition import CONSTANTS, Definition
@@ -87,7 +88,7 @@ class Tables:
             if isinstance(member, Profile):
                 self.parts[name] = self._distinct(name, partial(_profile, name))
             elif name in (*definition.states, *definition.choices, *definition.shocks):
-                self.parts[name] = self._distinct(name, partial(_axis, member))
+                self.parts[name] = self._of_axis(name, member)
         self.axes = [*definition.states, *definition.choices, *definition.shocks]
 
     def value(self, name: str, row: int) -> Any:
@@ -102,6 +103,14 @@ class Tables:
 
     def arrays(self, name: str, row: int) -> Arrays:
         return self.parts[name].values[self.parts[name].codes[row]]
+
+    def _of_axis(self, name: str, member: Any) -> Distinct:
+        if not is_written_out(member):
+            return self._distinct(name, partial(_axis, member))
+        known = self.definition.fixed_axes
+        if name not in known or known[name][0] != repr(member):
+            known[name] = repr(member), self._computed(name, partial(_axis, member), 0, set())
+        return Distinct([known[name][1]], np.zeros(count(self.points), np.int64))
 
     def _distinct(self, name: str, compute: Callable[[Any], Arrays]) -> Distinct:
         read, size = set[str](), count(self.points)

@@ -53,7 +53,8 @@ def packed(tables: Tables) -> tuple[Given, Places]:
     for entry, (name, part) in enumerate(tables.parts.items(), len(columns)):
         values, n_words = part.values, 0
         if name in definition.states and isinstance(definition.states[name].values, Grid):
-            values = [own | _finder(own["nodes"]) for own in values]
+            for own in values:
+                own |= {} if "cells" in own else _finder(own["nodes"])
         for key, array in values[0].items():
             place = Place(entry, n_words, array.shape, type(array.flat[0].item()))
             places.setdefault(name if key == "value" else f"{name}.{key}", place)
