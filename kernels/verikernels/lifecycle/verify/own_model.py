@@ -31,7 +31,8 @@ def _draws(m: Any, axes: Any, chance: float, of_marks: bool) -> tuple[float, flo
     elif chance > 0:
         weight, alive = chance if of_marks else chance * m.beta(), m.survival()
         if weight > 0 and alive > 0:
-            total, size = _corners(m, m.states.axes, _goals(m.states.axes), 0, weight * alive, of_marks)
+            both = weight * alive, weight * alive
+            total, size = _corners(m, m.states.axes, _goals(m.states.axes), 0, both, of_marks)
         if m.has_bequest and not of_marks and weight > 0 and alive < 1:
             part = weight * (1 - alive) * m.bequest()
             total, size = total + part, size + abs(part)
@@ -42,20 +43,21 @@ def _goals(axes: Any) -> Any:
     return (axes[0].next(), _goals(axes[1:])) if axes else ()
 
 
-def _corners(m: Any, axes: Any, goals: Any, state: int, weight: float, of_marks: bool) -> tuple[float, float]:
+def _corners(m: Any, axes: Any, goals: Any, state: int, weights: Any, of_marks: bool) -> tuple[float, float]:
+    """`weights` has that of the value and that of its size."""
     total, size = 0.0, 0.0
     if axes:
         first, last, upper = _reach(axes[0], goals[0], of_marks)
         for node in range(first, last + 1):
             share = goals[0][node] if axes[0].is_chain else upper if node == last else 1 - upper
             if share != 0:
-                inner = state * axes[0].size + node
-                part, part_size = _corners(m, axes[1:], goals[1], inner, weight * share, of_marks)
                 # A tiny share is rounded as much as a large one.
-                total, size = total + part, size + part_size * (1 + 1e-4 * axes[0].is_on_grid / abs(share))
+                own = weights[0] * share, weights[1] * (abs(share) + 1e-4 * axes[0].is_on_grid)
+                part, part_size = _corners(m, axes[1:], goals[1], state * axes[0].size + node, own, of_marks)
+                total, size = total + part, size + part_size
     else:
         value = _mark(m, state) if of_marks else m.next_value[state]
-        total, size = weight * value if value > -math.inf else value, abs(weight * value)
+        total, size = weights[0] * value if value > -math.inf else value, weights[1] * abs(value)
     return total, size
 
 
