@@ -1,7 +1,8 @@
 PYTHON ?= python3
-# The driver's CUDA version chooses the pins. Override with, for example, `make install PINS=cpu`.
-DRIVER := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA.* Version: *\([0-9]*\).*/\1/p' | head -n 1)
-PINS ?= $(if $(filter 12,$(DRIVER)),cuda12,$(if $(filter 13 14 15,$(DRIVER)),cuda13,cpu))
+# The driver's CUDA version and the oldest GPU choose the pins. Override with, for example, `make install PINS=cpu`.
+ifndef PINS
+PINS := $(or $(shell $(PYTHON) -I kernels/verikernels/_runtime/capabilities.py),cpu)
+endif
 PIP := .venv/bin/python -m pip --disable-pip-version-check install --quiet
 COMPILE := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 

@@ -36,6 +36,10 @@ class ContractError(InputError):
     """A kernel's answer has the wrong form. No single point caused it, so a smaller batch would not help."""
 
 
+class HostMemoryError(InputError):
+    """Work that the machine's memory cannot hold. A cluster job can ask for more."""
+
+
 class BackendError(RuntimeError):
     """The back end that was asked for cannot run here."""
 

@@ -241,6 +241,10 @@ class Kernel(ABC):
         """Refine `Estimate.recompute_s`, now that the points' scalar outputs are known."""
         return estimate.recompute_s
 
+    def scratch_bytes(self, points: Points) -> Column:
+        """Return what a CPU thread may take for each point beyond `Estimate.memory_bytes`, and then frees."""
+        return np.zeros(count(points))
+
     @abstractmethod
     def solve(self, points: Points, wanted: frozenset[str], backend: Backend) -> Outcome:
         """Solve and verify a batch. If this raises, the caller bisects the batch to find the bad point."""

@@ -11,10 +11,12 @@ from typing import Any, Literal
 from uuid import UUID
 
 import numpy as np
-import psutil
 from numpy.typing import NDArray
 
-from verikernels.errors import BackendError, InputError, shown, size_text
+from verikernels._runtime.allowance import usable_bytes
+from verikernels._runtime.capabilities import capability_fault, rated_slowdown
+from verikernels._runtime.user_files import place_cupy_cache
+from verikernels.errors import BackendError, HostMemoryError, InputError, shown, size_text
 
 Backend = Literal["cpu", "cuda"]
 Array = Any
@@ -29,13 +31,21 @@ _DLPACK_ON_GPU = (2, 13)
 def gpu_obstacle() -> str:
     """Return why CUDA cannot be used, or "" if it can. This creates no context and takes no device memory."""
     try:
-        import cupy
+        cupy = namespace("cuda")
     except ImportError as error:
         return "CuPy is not installed" if error.name == "cupy" else f"CuPy does not load: {error}"
     try:
-        if not cupy.cuda.runtime.getDeviceCount():
+        runtime = cupy.cuda.runtime
+        if not (count := runtime.getDeviceCount()):
             return "no CUDA device is visible"
-        cupy.cuda.nvrtc.getVersion()
+        nvrtc = cupy.cuda.nvrtc.getVersion()[0]
+        for device in range(count):
+            major = runtime.deviceGetAttribute(runtime.cudaDevAttrComputeCapabilityMajor, device)
+            minor = runtime.deviceGetAttribute(runtime.cudaDevAttrComputeCapabilityMinor, device)
+            if fault := capability_fault((major, minor), nvrtc):
+                name = runtime.getDeviceProperties(device)["name"].decode()
+                others = "; CUDA_VISIBLE_DEVICES can leave it out" if count > 1 else ""
+                return f"GPU {device} ({name}) {fault}{others}"
     except RuntimeError as error:
         return f"CUDA is not usable: {error}"
     return ""
@@ -47,6 +57,8 @@ class Gpu:
     uuid: str
     is_exclusive: bool
     """Whether the GPU allows only one process at a time."""
+    slowdown: float = 1.0
+    """The most by which it is slower than the data-centre GPU that the kernels' estimates are for."""
 
 
 def gpus() -> list[Gpu]:
@@ -59,7 +71,10 @@ def gpus() -> list[Gpu]:
         # CuPy returns the 16 bytes as a C string, so a zero byte truncates it.
         uuid = UUID(bytes=properties["uuid"][:16].ljust(16, b"\0"))
         mode = runtime.deviceGetAttribute(runtime.cudaDevAttrComputeMode, device)
-        found.append(Gpu(properties["name"].decode(), f"{uuid}@{properties['pciBusID']:02x}", mode != 0))
+        ratio = runtime.deviceGetAttribute(runtime.cudaDevAttrSingleToDoublePrecisionPerfRatio, device)
+        slowdown = rated_slowdown(properties["multiProcessorCount"], ratio)
+        name = properties["name"].decode()
+        found.append(Gpu(name, f"{uuid}@{properties['pciBusID']:02x}", mode != 0, slowdown))
     return found
 
 
@@ -89,6 +104,7 @@ def namespace(backend: Backend) -> Any:
     """Return the back end's array module, NumPy or CuPy."""
     if backend == "cpu":
         return np
+    place_cupy_cache()
     import cupy
 
     return cupy
@@ -162,7 +178,7 @@ def to_backend(array: Any, backend: Backend) -> Array:
 def free_bytes(backend: Backend) -> int:
     """Return how many bytes are available for new arrays."""
     if backend == "cpu":
-        return psutil.virtual_memory().available
+        return usable_bytes()
     cupy = namespace(backend)
     return cupy.cuda.runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes()
 
@@ -171,7 +187,5 @@ def require_memory(n_bytes: float, backend: Backend, what: str, remedy: str) -> 
     """Refuse work that cannot fit, before any memory is taken."""
     # Asking the driver takes longer than a small solve does.
     if n_bytes > 2**27 and n_bytes > (free := free_bytes(backend)):
-        where = "the GPU" if backend == "cuda" else "this machine"
-        raise InputError(
-            f"{what} needs {size_text(n_bytes)}, but {where} has {size_text(free)} free; {remedy}"
-        )
+        where, kind = ("the GPU", InputError) if backend == "cuda" else ("this machine", HostMemoryError)
+        raise kind(f"{what} needs {size_text(n_bytes)}, but {where} has {size_text(free)} free; {remedy}")

@@ -12,15 +12,21 @@ from functools import cache
 
 import numba
 
+from verikernels._runtime.allowance import usable_cores
+
 # Waking a thread takes longer than doing this much work.
 _LEAST_SHARE_S = 1e-4
 _STRETCHES_A_THREAD = 8
 _SLICE_S = 0.2
+# Numba's default counts cores that a container or a job may not use.
+_MOST_THREADS = int(os.environ.get("NUMBA_NUM_THREADS") or usable_cores())
 
 
 def worthwhile(work_s: float) -> int:
     """Choose the number of threads for work that would take one thread about `work_s` seconds."""
-    return min(numba.get_num_threads(), int(work_s / _LEAST_SHARE_S)) if work_s > _LEAST_SHARE_S else 1
+    if work_s > _LEAST_SHARE_S:
+        return min(numba.get_num_threads(), _MOST_THREADS, int(work_s / _LEAST_SHARE_S))
+    return 1
 
 
 def use_one_thread() -> None:

@@ -18,6 +18,8 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
+from verikernels._runtime.user_files import cache_folder
+
 _PACKAGE = Path(__file__).parents[2]
 _IMPORT = re.compile(r"(?m)^from verikernels([\w.]*) import (\([^)]*\)|.*)")
 
@@ -25,14 +27,43 @@ _IMPORT = re.compile(r"(?m)^from verikernels([\w.]*) import (\([^)]*\)|.*)")
 def add_cache(owner: Any, function: Callable[..., Any]) -> None:
     """Give a dispatcher or a C callback a cache that jobs can share, and that notices an edit to a callee."""
     import numba
-    from numba.core.caching import FunctionCache
 
-    owner._cache = FunctionCache(function)
-    code = function.__code__
-    mtime_ns = Path(code.co_filename).stat().st_mtime_ns
-    stem = Path(owner._cache.cache_path, f"{Path(code.co_filename).stem}.{function.__name__}")
-    version = numba.__version__, code.co_firstlineno, _sources_hash(code.co_filename, mtime_ns)
-    owner._cache._cache_file = _CacheFiles(stem, version)
+    owner._cache = _cache_class()(function)
+    code, source = function.__code__, Path(function.__code__.co_filename)
+    name = f"{source.stem}.{function.__name__}"
+    version = numba.__version__, code.co_firstlineno, _sources_hash(str(source), source.stat().st_mtime_ns)
+    folders = [Path(owner._cache.cache_path)]
+    # A read-only install may have been compiled when it was made.
+    if not numba.config.CACHE_DIR and (beside := source.parent / "__pycache__") not in folders:
+        folders.append(beside)
+    owner._cache._cache_file = _CacheFiles([folder / name for folder in folders], version)
+
+
+@cache
+def _cache_class() -> type:
+    """Numba's cache raises if it can write neither beside the source nor in the user's home."""
+    from numba.core import caching
+
+    class LastResort(caching.UserWideCacheLocator):
+        def get_cache_path(self) -> str:
+            return str(cache_folder() / "numba" / self.get_suitable_cache_subpath(self._py_file))
+
+        def ensure_cache_path(self) -> None:
+            """Without any folder, code is still compiled."""
+            with suppress(OSError):
+                super().ensure_cache_path()
+
+    class Implementation(caching.CompileResultCacheImpl):
+        _locator_classes = (
+            caching.UserProvidedCacheLocator,
+            caching.InTreeCacheLocator,
+            LastResort,
+        )
+
+    class Cache(caching.FunctionCache):
+        _impl_class = Implementation
+
+    return Cache
 
 
 def uncompiled_callback(
@@ -57,29 +88,37 @@ def bypass_cache_for(is_bypassed: Callable[[str], bool]) -> None:
 class _CacheFiles:
     """Stands in for Numba's index and data files. An entry is one file, named after all it depends on."""
 
-    def __init__(self, stem: Path, version: object) -> None:
-        self._stem, self._version = stem, version
+    def __init__(self, stems: list[Path], version: object) -> None:
+        """Entries are looked for at each of the `stems`, and saved at the first."""
+        self._stems, self._version = stems, version
 
     def save(self, key: object, code: object) -> None:
         from numba.core.serialize import dumps
 
-        path = self._path(key)
+        path = self._path(self._stems[0], key)
         temporary = path.with_name(f"{uuid4().hex}.tmp.nbc")
-        temporary.write_bytes(dumps((self._version, key, code)))
-        temporary.replace(path)
+        try:
+            temporary.write_bytes(dumps((self._version, key, code)))
+            temporary.replace(path)
+        except OSError:
+            # A home that is over its quota costs only the time to compile again.
+            with suppress(OSError):
+                temporary.unlink()
 
     def load(self, key: object) -> object:
-        with suppress(OSError, EOFError, pickle.UnpicklingError):
-            version, saved_key, code = pickle.loads(self._path(key).read_bytes())
-            return code if (version, saved_key) == (self._version, key) else None
+        for stem in self._stems:
+            with suppress(OSError, EOFError, pickle.UnpicklingError):
+                version, saved_key, code = pickle.loads(self._path(stem, key).read_bytes())
+                if (version, saved_key) == (self._version, key):
+                    return code
         return None
 
     def flush(self) -> None:
         """Numba calls this to forget the entries. Ours can never be out of date."""
 
-    def _path(self, key: object) -> Path:
+    def _path(self, stem: Path, key: object) -> Path:
         digest = hashlib.sha256(repr((self._version, key, sys.version_info[:2])).encode()).hexdigest()
-        return self._stem.with_name(f"{self._stem.name}-{digest[:20]}.nbc")
+        return stem.with_name(f"{stem.name}-{digest[:20]}.nbc")
 
 
 @cache
