@@ -19,10 +19,6 @@ onsuccess:
     leave_promptly()
 
 
-onerror:
-    RUN.cancel_remaining_jobs()
-
-
 rule all:
     default_target: True
     input:

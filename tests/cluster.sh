@@ -1,10 +1,12 @@
 #!/usr/bin/env bash
-# A one-node SLURM cluster for the tests, from Debian's slurmctld, slurmd, slurm-client, munge and iproute2.
+# A one-machine SLURM cluster for the tests, from Debian's slurmctld, slurmd, slurm-client, munge and iproute2.
 #
 #   tests/cluster.sh COMMAND...
 #
 # starts it, runs the command with SLURM_CONF set, and stops it. It needs root. All of it lives in a network
 # namespace that has only a loopback device, so it meets no other cluster. Its two GPUs are dummies.
+#
+# The command runs as `nobody`, who has no home and can read the checkout but not write to it.
 set -euo pipefail
 
 if [[ -z ${IN_CLUSTER_NAMESPACE:-} ]]; then
@@ -20,9 +22,9 @@ daemons=()
 export SLURM_CONF=$home/slurm.conf
 
 stop() {
-  scancel --user=root 2>/dev/null || true
+  scancel --user=nobody 2>/dev/null || true
   for _ in {1..50}; do
-    [[ -n $(squeue --noheader 2>/dev/null) ]] || break
+    [[ -n $(squeue --all --noheader 2>/dev/null) ]] || break
     sleep 0.2
   done
   kill "${daemons[@]}" 2>/dev/null || true
@@ -32,11 +34,11 @@ stop() {
 trap stop EXIT
 
 chmod 755 "$home"
-mkdir "$home"/{bin,state,spool}
+mkdir "$home"/{bin,state,spool,spool/"$node",spool/shared}
 (umask 077 && head -c 128 /dev/urandom >"$home/key")
 mknod "$home/gpu0" c 1 3
 mknod "$home/gpu1" c 1 3
-echo "Name=gpu File=$home/gpu[0-1]" >"$home/gres.conf"
+echo "Name=gpu Type=a100-80gb File=$home/gpu[0-1]" >"$home/gres.conf"
 
 cat >"$SLURM_CONF" <<CONF
 ClusterName=verisweep
@@ -46,9 +48,9 @@ CommunicationParameters=NoInAddrAny,NoCtldInAddrAny
 AuthInfo=socket=$home/munge
 MailProg=/bin/true
 StateSaveLocation=$home/state
-SlurmdSpoolDir=$home/spool
+SlurmdSpoolDir=$home/spool/%n
 SlurmctldPidFile=$home/slurmctld.pid
-SlurmdPidFile=$home/slurmd.pid
+SlurmdPidFile=$home/slurmd-%n.pid
 
 # Without cgroups, SLURM enforces memory by looking once a second.
 ProctrackType=proctrack/linuxproc
@@ -65,17 +67,21 @@ SchedulerParameters=sched_interval=1,batch_sched_delay=0
 # The node claims more than the machine may have, so that several tests' jobs run at once.
 SlurmdParameters=config_overrides
 GresTypes=gpu
-NodeName=$node NodeAddr=127.0.0.1 CPUs=16 RealMemory=64000 Gres=gpu:2
+NodeName=$node NodeAddr=127.0.0.1 CPUs=16 RealMemory=64000 Gres=gpu:a100-80gb:2
 PartitionName=cores Nodes=$node Default=YES
 # Jobs wait here for ever: a test sees what they ask for, or moves them on.
 PartitionName=closed Nodes=$node State=DOWN
+PartitionName=small Nodes=$node MaxMemPerNode=2400
+PartitionName=brief Nodes=$node MaxTime=1
+
+# A second node. Its hidden partition's jobs are preempted by an owner's job that takes all its cores.
+NodeName=shared NodeHostname=$node NodeAddr=127.0.0.1 Port=6819 CPUs=8 RealMemory=8000
+PreemptType=preempt/partition_prio
+PreemptMode=CANCEL
+PartitionName=scavenger Nodes=shared Hidden=YES MaxTime=12
+PartitionName=owners Nodes=shared PriorityTier=2
 CONF
 
-# Snakemake's plugin drops SLURM_CONF before it calls srun.
-cat >"$home/bin/srun" <<WRAPPER
-#!/bin/sh
-exec env SLURM_CONF=$SLURM_CONF $(command -v srun) "\$@"
-WRAPPER
 # This cluster has no accounts. The plugin refuses any that sacctmgr does not list.
 printf '#!/bin/sh\necho physics\n' >"$home/bin/sacctmgr"
 chmod +x "$home"/bin/*
@@ -89,9 +95,10 @@ launch munged --foreground --force --socket="$home/munge" --key-file="$home/key"
   --pid-file="$home/munged.pid" --seed-file="$home/seed"
 until [[ -S $home/munge ]] || ((SECONDS > 10)); do sleep 0.05; done
 launch slurmctld -D -c
-launch slurmd -D
+launch slurmd -D -N "$node"
+launch slurmd -D -N shared
 
-until [[ $(sinfo --noheader --partition=cores --format=%T 2>/dev/null) == idle ]]; do
+until [[ $(sinfo --noheader --partition=cores,owners --format=%T 2>/dev/null) == idle ]]; do
   if ((SECONDS > 60)); then
     cat "$home/log" >&2
     echo "The cluster did not start." >&2
@@ -99,4 +106,16 @@ until [[ $(sinfo --noheader --partition=cores --format=%T 2>/dev/null) == idle ]
   fi
   sleep 0.2
 done
-"$@"
+
+as_user=(setpriv --reuid=nobody --regid=nogroup --clear-groups)
+install -d -o nobody "$home/tmp"
+if [[ $1 == *python* ]] && ! "${as_user[@]}" env "$(command -v "$1")" -c "" 2>/dev/null; then
+  # The interpreter lies in root's home. The system's one of the same version takes its place.
+  version=$("$1" -c 'import sys; print("%d.%d" % sys.version_info[:2])')
+  "/usr/bin/python$version" -m venv --without-pip "$home/venv"
+  "$1" -c 'import site; print(f"import site; site.addsitedir({site.getsitepackages()[0]!r})")' \
+    >"$home/venv/lib/python$version/site-packages/libraries.pth"
+  set -- "$home/venv/bin/python" "${@:2}"
+fi
+"${as_user[@]}" env HOME=/nonexistent USER=nobody LOGNAME=nobody \
+  TMPDIR="$home/tmp" XDG_CACHE_HOME="$home/tmp/cache" "$@"

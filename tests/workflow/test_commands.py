@@ -12,8 +12,9 @@ import pytest
 import yaml
 from study_texts import toys
 
+from verikernels._runtime.allowance import usable_cores
 from verikernels._runtime.backends import gpu_obstacle
-from verisweep.cli import doctor
+from verisweep import cli
 from verisweep.shipped import EXAMPLES, PROFILES
 from verisweep.snakemake.launching import snakemake_arguments
 from verisweep.store.locking import lock_folder
@@ -35,7 +36,7 @@ def test_run_hands_on_its_flags():
     def words(*flags, backend=None):
         return " ".join(snakemake_arguments(Path("/s.yaml"), None, backend, [*flags])[5:])
 
-    assert words("-n") == "-n --cores all --config studies=/s.yaml"
+    assert words("-n") == f"-n --cores {usable_cores()} --config studies=/s.yaml"
     assert words("-c2", "--config=recompute=all", "-k", backend="cpu") == (
         "-c2 -k --config studies=/s.yaml backend=cpu recompute=all"
     )
@@ -133,14 +134,17 @@ def test_prune_deletes_only_what_is_unused_and_only_when_told(verisweep, project
     assert project.run(toys([1, 3])) == 0 and not project.damage and not project.plan.header.to_verify
 
 
-def test_doctor(verisweep, monkeypatch):
+def test_doctor(verisweep):
     code, printed = verisweep("doctor")
     assert (code, (gpu_obstacle() or "uses the GPU") in printed) == (bool(gpu_obstacle()), True)
-    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    assert "extra [cuda12]" in doctor._remedy(12, [])
-    assert doctor._remedy(12, ["cupy-cuda13x"]).startswith("Uninstall cupy-cuda13x")
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    assert "unset it" in doctor._remedy(13, ["cupy-cuda12x"])
+    assert "add --profile slurm" in verisweep("doctor", "study.yaml")[1]
+
+
+@pytest.mark.parametrize("study", [[], ["a.yaml"]])
+def test_doctor_takes_no_flags_value_for_its_study(study):
+    flags = ["--profile", "slurm", "--config", "a=1"]
+    given, further = cli._parse(cli._parser(), ["doctor", *study, *flags, "--backend", "cpu"])
+    assert (given.study, given.backend, further) == (Path(*study) if study else None, "cpu", flags)
 
 
 def test_run_wants_its_study_first(verisweep):
@@ -163,7 +167,7 @@ def test_run_wants_its_study_first(verisweep):
     ],
 )
 def test_one_kind_of_argument_for_another(verisweep, project, monkeypatch, arguments, message):
-    monkeypatch.delattr("os.execv")
+    monkeypatch.delattr("os.execve")
     project.put("out/study/results.h5", "")
     project.write(toys([1]))
     code, printed = verisweep(*arguments.split())

@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -27,6 +28,13 @@ FIELDS = (
     "TimeLimit",
 )
 
+
+@pytest.fixture(autouse=True)
+def _this_checkout(monkeypatch):
+    root = PROFILE.parents[2]
+    monkeypatch.setenv("PYTHONPATH", f"{root / 'workflow'}:{root / 'kernels'}", prepend=os.pathsep)
+
+
 pytestmark = pytest.mark.skipif(not os.environ.get("IN_CLUSTER_NAMESPACE"), reason="needs tests/cluster.sh")
 
 
@@ -36,29 +44,37 @@ def heed_interrupts():
 
 
 @contextmanager
-def submitted(project, text, **config):
-    """The documented command. Its output is in `run.log`."""
-    command = project.command(text, "--profile", PROFILE, *QUICK, **config)
-    command = [word for word in command if word != "backend=None"]
-    del command[command.index("--cores") : command.index("--cores") + 2]
+def started(project, *arguments):
+    """Python with these arguments. Its output is in `run.log`."""
+    output = {"cwd": project.root, "stderr": subprocess.STDOUT, "preexec_fn": heed_interrupts}
     with (
         (project.root / "run.log").open("w") as log,
-        subprocess.Popen(
-            command, cwd=project.root, stdout=log, stderr=log, preexec_fn=heed_interrupts
-        ) as run,
+        subprocess.Popen([sys.executable, *arguments], stdout=log, **output) as run,
     ):
         try:
             yield run
         finally:
             run.send_signal(signal.SIGINT)
-            print((project.root / "run.log").read_text())
+            print(printed(project))
+
+
+def submitted(project, text, *flags, command="run", backend="cpu", **config):
+    """The documented command."""
+    project.write(text)
+    flags = ["--results=out", f"--backend={backend}", "--profile=slurm", *QUICK, *flags, "--config"]
+    settings = [f"{key}={value}" for key, value in config.items()]
+    return started(project, "-m", "verisweep", command, "study.yaml", *flags, *settings)
+
+
+def printed(project):
+    return (project.root / "run.log").read_text()
 
 
 def jobs(project, rule, state=None):
     """The project's jobs of a rule, oldest first."""
     columns = ",".join(f"{field}:300|" for field in (*FIELDS, "WorkDir"))
     listed = subprocess.check_output(
-        ["squeue", "--noheader", "--states=all", "--sort=i", f"--Format={columns}"], text=True
+        ["squeue", "--all", "--noheader", "--states=all", "--sort=i", f"--Format={columns}"], text=True
     )
     rows = [
         dict(zip((*FIELDS, "WorkDir"), map(str.strip, line.split("|")), strict=False))
@@ -79,8 +95,10 @@ def minutes(job):
 def test_results_equal_a_local_run_though_the_study_is_edited_while_jobs_wait(project, until):
     text = "kernel: lifecycle\nfixed: {n_assets: 50, n_ages: 4}\nsweep: [grid: {w: [1, 2, 3, 4]}]\n"
     text += "keep: [policy]"
-    with submitted(project, text, shard_s=1e-3, slurm_partition="closed", slurm_account="physics") as run:
+    site = {"slurm_partition": "closed", "slurm_account": "physics"}
+    with submitted(project, text, "--resources", "runtime=4", shard_s=1e-3, **site) as run:
         until(lambda: len(jobs(project, "solve", "PENDING")) == 2)
+        until(lambda: "SLURM's reason is PartitionDown" in printed(project))
         project.write("kernel: [not even a study")
 
         def open_the_queue():
@@ -92,39 +110,57 @@ def test_results_equal_a_local_run_though_the_study_is_edited_while_jobs_wait(pr
         until(open_the_queue, 600, poll_s=1)
     assert run.returncode == 0 and project.answers() == project.undisturbed(text)
     for rule in ("solve", "verify"):
-        requests = [(job["State"], job["Account"], job["tres-per-job"]) for job in jobs(project, rule)]
-        assert requests == [("COMPLETED", "physics", "N/A")] * 2
+        requests = [
+            (job["State"], job["Account"], job["tres-per-job"], minutes(job)) for job in jobs(project, rule)
+        ]
+        assert requests == [("COMPLETED", "physics", "N/A", 4)] * 2
 
 
-def test_a_job_that_is_cancelled_or_runs_out_is_resubmitted_with_more_and_keeps_its_points(
+def test_a_job_keeps_its_points_through_preemption_and_a_timeout_in_a_hidden_partition(
     project, toy, until, monkeypatch
 ):
-    """The first attempt is cancelled, and the second runs out of time."""
+    """One retry is enough, since a preemption uses none."""
+    assert "scavenger" not in subprocess.check_output(["sinfo"], text=True), (
+        "this user sees hidden partitions"
+    )
     toy.hold.touch()
     sweep = f"sweep: [zip: {{x: {[*range(8)]}, fault: {['none'] * 6 + ['wait', 'none']}}}]"
-    with submitted(project, f"{toy.study}fixed: {{sleep_s: 0.6}}\n{sweep}") as run:
+    text = f"{toy.study}fixed: {{sleep_s: 0.6}}\n{sweep}"
+    with submitted(project, text, "--retries=1", slurm_partition="scavenger") as run:
         (shard,) = until(lambda: [path.name for path in project.folder.journals.glob("*")])
         kept = until(lambda: n_journaled(project.folder, shard))
         until(lambda: 6 in toy.solved())
-        subprocess.run(["scancel", jobs(project, "solve")[0]["JobID"]], check=True)
-        until(lambda: toy.solved().count(6) == 2)
+        owners = ["--partition=owners", "--cpus-per-task=8", "--mem=100", "--output=/dev/null", "--wrap=true"]
+        subprocess.run(["sbatch", *owners], check=True)
+        until(
+            lambda: (
+                toy.solved().count(6) >= 2
+                and jobs(project, "solve", "RUNNING")[:1] == jobs(project, "solve")[1:]
+            )
+        )
         update(jobs(project, "solve")[1], "EndTime=now+1")
         until(lambda: jobs(project, "solve")[2:])
         toy.hold.unlink()
         assert run.wait(600) == 0
     attempts = jobs(project, "solve")
-    assert [job["State"] for job in attempts] == ["CANCELLED", "TIMEOUT", "COMPLETED"]
-    assert minutes(attempts[2]) == 9 * minutes(attempts[0])
+    assert [job["State"] for job in attempts] == ["PREEMPTED", "TIMEOUT", "COMPLETED"]
+    assert {job["MinMemory"] for job in attempts} == {"1300M"}
+    # Three times the first request would be more than the partition allows, as is the verify job's estimate.
+    assert [*map(minutes, [attempts[0], attempts[2], *jobs(project, "verify")])] == [7, 12, 12]
     assert [toy.solved().count(x) for x in range(kept)] == [1] * kept
     assert project.answers() == project.undisturbed()
 
 
-def test_a_job_that_runs_out_of_memory_is_resubmitted_with_more(project, toy, monkeypatch):
+def test_a_job_that_runs_out_of_memory_gets_what_the_partition_allows_and_no_more_time(
+    project, toy, monkeypatch
+):
     monkeypatch.setenv("TOY_HOG", str(1500 * 2**20))
-    with submitted(project, toy.study + "sweep: [grid: {fault: [none, hog]}]") as run:
+    text = toy.study + "sweep: [grid: {fault: [none, hog]}]"
+    with submitted(project, text, slurm_partition="small") as run:
         assert run.wait(600) == 0
     first, second = jobs(project, "solve")
-    assert (first["MinMemory"], second["MinMemory"], second["State"]) == ("1300M", "2600M", "COMPLETED")
+    assert (first["MinMemory"], second["MinMemory"], second["State"]) == ("1300M", "2400M", "COMPLETED")
+    assert minutes(first) == minutes(second) and "ran out of memory" in printed(project)
     monkeypatch.delenv("TOY_HOG")
     assert project.answers() == project.undisturbed()
 
@@ -177,20 +213,40 @@ def f(x=0.0):
     assert len(jobs(project, "search")) >= 2 and len(jobs(project, "solve")) >= 2
 
 
-@pytest.mark.parametrize(
-    ("config", "field"),
-    [({}, "tres-per-job"), ({"slurm_gres": "gpu:1"}, "tres-per-node")],
-    ids=["gpus", "gres"],
-)
-def test_a_solve_job_asks_for_a_gpu(project, until, config, field):
-    with submitted(project, "kernel: lifecycle", backend=None, slurm_gpu_partition="closed", **config):
+def gpu_requests(job):
+    return {name: job[name] for name in FIELDS if name.startswith("tres") and job[name] != "N/A"}
+
+
+def test_a_job_that_can_never_start_ends_the_run_with_the_reason(project, until):
+    site = {"slurm_gpu_partition": "closed", "slurm_gres": "gpu:a100-80gb:1"}
+    with submitted(project, "kernel: lifecycle", backend="cuda", **site) as run:
         (job,) = until(lambda: jobs(project, "solve", "PENDING"))
-    assert {name for name in FIELDS if "gpu:1" in job[name]} == {field}
+        update(job, "Partition=brief")
+        assert run.wait(600) == 1
+    assert gpu_requests(job) == {"tres-per-node": "gres:gpu:a100-80gb:1"}
     assert job["Partition"] == "closed" and minutes(job) == 5 and job["MinMemory"] == "4100M"
-    until(lambda: jobs(project, "solve", "CANCELLED"))
+    assert "SLURM's reason is PartitionTimeLimit" in printed(project).splitlines()[-1]
+    assert [job["State"] for job in jobs(project, "solve")] == ["CANCELLED"]
 
 
-def test_an_interrupt_during_a_status_check_cancels_the_jobs(project, until, tmp_path, monkeypatch):
+INCLUDING = """
+import verisweep
+
+module sweep:
+    snakefile: verisweep.RULES
+    config: {"studies": "study.yaml", "backend": "cuda", "slurm_gpu_partition": "closed"}
+
+use rule * from sweep as sweep_*
+
+rule all:
+    default_target: True
+    input: "results/study/results.h5"
+"""
+
+
+def test_an_interrupt_during_a_status_check_cancels_the_jobs_of_a_workflow_that_includes_ours(
+    project, until, tmp_path, monkeypatch
+):
     slow, asked, armed = tmp_path / "bin" / "squeue", tmp_path / "asked", tmp_path / "armed"
     slow.parent.mkdir()
     slow.write_text(
@@ -198,9 +254,23 @@ def test_an_interrupt_during_a_status_check_cancels_the_jobs(project, until, tmp
     )
     slow.chmod(0o755)
     monkeypatch.setenv("PATH", f"{slow.parent}:{os.environ['PATH']}")
-    with submitted(project, "kernel: lifecycle", backend=None, slurm_gpu_partition="closed"):
-        until(lambda: jobs(project, "solve", "PENDING"))
+    project.write("kernel: lifecycle")
+    project.put("Snakefile", INCLUDING)
+    with started(project, "-m", "snakemake", "--profile", PROFILE, *QUICK):
+        (job,) = until(lambda: jobs(project, "sweep_solve", "PENDING"))
         armed.touch()
         until(asked.exists)
         armed.unlink()
-    until(lambda: jobs(project, "solve", "CANCELLED"), timeout_s=20)
+    assert gpu_requests(job) == {"tres-per-job": "gres:gpu:1"}
+    assert [job["State"] for job in jobs(project, "sweep_solve")] == ["CANCELLED"]
+
+
+def test_doctor_tries_each_kind_of_job_for_a_user_without_a_home(project, toy, monkeypatch):
+    monkeypatch.delenv("XDG_CACHE_HOME")
+    site = {"slurm_account": "physics", "slurm_gpu_partition": "gpu"}
+    with submitted(project, toy.study, command="doctor", backend="cuda", **site) as run:
+        assert run.wait(600) == 1
+    said = printed(project)
+    assert "account physics, partition cores" in said and "sees the same results folder, study" in said
+    assert "the solve job cannot start" in said and "invalid partition specified: gpu" in said
+    assert not (project.root / "out").exists()

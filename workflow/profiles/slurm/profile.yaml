@@ -6,5 +6,5 @@ configfile: settings.yaml
 retries: 3
 keep-going: true
 latency-wait: 60
-# sacct, the default, never answers on a cluster without accounting.
+# For a workflow's other jobs. sacct, the default, never answers on a cluster without accounting.
 slurm-status-command: squeue

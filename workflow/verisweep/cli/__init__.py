@@ -47,13 +47,19 @@ def _parser() -> argparse.ArgumentParser:
     status = command("status", "studies", "show a study's progress and failed points")
     prune = command("prune", "prune", "delete the shards that a study no longer uses")
     prune.add_argument("--yes", action="store_true", help="delete them; otherwise they are only listed")
-    for each in (plan, run, status, prune):
-        each.add_argument("study", type=Path, help=_STUDY, nargs="?" if each is run else None)
+    doctor = command(
+        "doctor",
+        "doctor",
+        "say whether the GPU or a cluster can be used, and if not, why",
+        "With --profile slurm and any further flags of run, it submits two short jobs.",
+    )
+    for each in (plan, run, status, prune, doctor):
+        each.add_argument("study", type=Path, help=_STUDY, nargs="?" if each in (run, doctor) else None)
         each.add_argument(
             "--results", type=Path, metavar="DIR", help="where each study has its folder; results by default"
         )
     run.add_argument("--full-output", action="store_true", help="show Snakemake's own output")
-    for each in (plan, run):
+    for each in (plan, run, doctor):
         each.add_argument("--backend", choices=("auto", "cuda", "cpu"), help="auto by default")
 
     verify = command(
@@ -78,16 +84,27 @@ def _parser() -> argparse.ArgumentParser:
     )
     for each in (verify, compare):
         each.add_argument("--atol", type=float, default=0, help="absolute tolerance for floats; 0 by default")
-    command("doctor", "doctor", "say whether the GPU can be used, and if not, why")
     return parser
+
+
+def _parse(parser: argparse.ArgumentParser, words: list[str]) -> tuple[argparse.Namespace, list[str]]:
+    """Our own arguments, and the further words."""
+    given, further = parser.parse_known_args(words)
+    if given.command == "doctor" and further:
+        before, _ = parser.parse_known_args(words[: words.index(further[0])])
+        # argparse has then taken the value of one of Snakemake's flags for the study.
+        if not before.study:
+            given, further = parser.parse_known_args(["doctor", ".", *words[1:]])
+            given.study = None
+    return given, further
 
 
 def main() -> None:
     parser = _parser()
-    given, further = parser.parse_known_args()
+    given, further = _parse(parser, sys.argv[1:])
     arguments = vars(given)
     name, module = arguments.pop("command"), arguments.pop("module")
-    if name == "run":
+    if name in ("run", "doctor"):
         arguments["flags"] = further
     elif further:
         parser.error(f"{name} does not take {' '.join(further)}")

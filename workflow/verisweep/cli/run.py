@@ -9,7 +9,7 @@ from pathlib import Path
 
 from verikernels.errors import InputError
 from verisweep.cli.misplaced_results import refuse_results
-from verisweep.snakemake.following import Ending, follow
+from verisweep.snakemake.following import Ending, follow, snakemake_environment
 from verisweep.snakemake.launching import snakemake_arguments
 
 # Whoever gives one of these wants to read Snakemake's own output.
@@ -20,10 +20,10 @@ _MOST_FAULTS, _MOST_WARNINGS = 4, 3
 def run(
     study: Path | None, results: Path | None, backend: str | None, full_output: bool, flags: list[str]
 ) -> None:
-    _refuse_mistakes(study, flags)
+    refuse_mistakes(study, flags)
     arguments = snakemake_arguments(study, results, backend, flags)
     if full_output or _FOR_READING & {*flags}:
-        os.execv(sys.executable, [sys.executable, *arguments])
+        os.execve(sys.executable, [sys.executable, *arguments], snakemake_environment())
     # A scheduler's request to stop then lets Snakemake cancel its jobs, as an interrupt does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     ending = follow(arguments)
@@ -34,7 +34,7 @@ def run(
     sys.exit(ending.exit_code)
 
 
-def _refuse_mistakes(study: Path | None, flags: list[str]) -> None:
+def refuse_mistakes(study: Path | None, flags: list[str]) -> None:
     if study:
         refuse_results(study)
     if study and not study.exists():

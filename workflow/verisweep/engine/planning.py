@@ -63,10 +63,13 @@ class Options:
     """In a search: that of the run's first plan. What the run has solved counts, even an error."""
     is_mixed: bool = False
     """Whether the points will meet new ones, even if the study itself has none."""
+    pace: float = 1.0
+    """On a cluster: how many times their estimate the study's latest shards took."""
 
 
 def shard_seconds(options: Options) -> float:
-    return options.shard_s or _SHARD_S[options.backend]
+    """The estimated time of a full shard. A slow GPU gets less, so that its jobs last as long as intended."""
+    return (options.shard_s or _SHARD_S[options.backend]) / options.pace
 
 
 def begin_search(folder: Folder, options: Options) -> Options:
@@ -234,20 +237,24 @@ def _is_last(ids: Column) -> Column:
     return find(ids, ids) == np.arange(len(ids)) if (keys[1:] == keys[:-1]).any() else np.ones(len(ids), bool)
 
 
-def _estimate(study: Study, rows: Column, options: Options) -> Estimate:
-    found = study.kernel.estimate(study.inputs.locate(study.kernel, take(study.points, rows)), study.wanted)
-    return replace(found, cpu_s=np.full(len(rows), options.point_s)) if options.point_s else found
+def _estimate(study: Study, rows: Column, options: Options) -> tuple[Estimate, Column]:
+    """The kernel's estimate, and its `scratch_bytes`."""
+    points = study.inputs.locate(study.kernel, take(study.points, rows))
+    found = study.kernel.estimate(points, study.wanted)
+    if options.point_s:
+        found = replace(found, cpu_s=np.full(len(rows), options.point_s))
+    return found, study.kernel.scratch_bytes(points)
 
 
 def _size(study: Study, rows: Column, options: Options) -> ShardSize:
-    return _summed(_estimate(study, rows, options), slice(None), options)
+    return _summed(*_estimate(study, rows, options), slice(None), options)
 
 
-def _summed(estimate: Estimate, rows: slice, options: Options) -> ShardSize:
+def _summed(estimate: Estimate, scratch_bytes: Column, rows: slice, options: Options) -> ShardSize:
     seconds = (estimate.cuda_s if options.backend == "cuda" else estimate.cpu_s)[rows]
     stored = 1.0 * estimate.stored_bytes[rows]
     sums = (seconds.sum(), estimate.memory_bytes[rows].max(), stored.sum(), stored.max())
-    return ShardSize(len(seconds), *map(float, sums))
+    return ShardSize(len(seconds), *map(float, (*sums, scratch_bytes[rows].max())))
 
 
 def _split(study: Study, rows: Column, folder: Folder, options: Options) -> list[tuple[Column, ShardSize]]:
@@ -258,7 +265,7 @@ def _split(study: Study, rows: Column, folder: Folder, options: Options) -> list
     batch = group_codes(study.kernel.batch_keys(points), len(rows))
     rows = rows[np.argsort(batch, kind="stable")]
     with within(study.path):
-        estimate = _estimate(study, rows, options)
+        estimate, scratch_bytes = _estimate(study, rows, options)
         # Once in the shards, and again in results.h5.
         _check_disk(2 * float(np.sum(estimate.stored_bytes, dtype=float)), folder)
     seconds = estimate.cuda_s if options.backend == "cuda" else estimate.cpu_s
@@ -274,7 +281,10 @@ def _split(study: Study, rows: Column, folder: Folder, options: Options) -> list
     n_shards = max(n_shards, min(even, int(seconds.sum() / _LEAST_SHARD_S)))
     shard = ((np.cumsum(load) - load / 2) * (n_shards / total)).astype(np.int64)
     ends = [0, *(np.flatnonzero(np.diff(shard)) + 1), len(rows)]
-    return [(rows[low:high], _summed(estimate, slice(low, high), options)) for low, high in pairwise(ends)]
+    return [
+        (rows[low:high], _summed(estimate, scratch_bytes, slice(low, high), options))
+        for low, high in pairwise(ends)
+    ]
 
 
 def _check_disk(n_bytes: float, folder: Folder) -> None:

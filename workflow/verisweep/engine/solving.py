@@ -5,21 +5,21 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
-from verikernels.errors import BackendError
 from verikernels.interface import Outcome
 from verikernels.parameters import take
 from verikernels.verdicts import Status, Verdict
 from verisweep.engine.agreement import TIGHT
+from verisweep.engine.memory_retries import ask_for_memory, can_have_more_memory
 from verisweep.engine.workers.batch_runner import BatchRunner
 from verisweep.engine.workers.running import Runner, running
 from verisweep.engine.workers.worker_pool import WorkerPool
 from verisweep.errors import StoreError
 from verisweep.store.files import Folder, create_hdf5, write_columns
-from verisweep.store.journal import Journal, count_attempt
+from verisweep.store.journal import Journal
 from verisweep.store.plans import PlanHeader, ShardTask
 from verisweep.store.shards import ShardWriter, write_manifest
 from verisweep.store.usage import Usage, write_usage
@@ -35,7 +35,7 @@ def solve_shard(pool: WorkerPool, folder: Folder, task: ShardTask, on_solved: Ca
     usage = pool.usage
     usage.folder, usage.cohort = header.inputs.folder, header.cohort
     journal = Journal(folder, shard, ids, header.wanted, usage)
-    has_retries_left = bool(header.retries) and count_attempt(folder, shard) <= header.retries
+    has_retries_left = can_have_more_memory(folder, shard, header.retries)
 
     with ExitStack() as until_stored:
         until_stored.push(partial(_save_after_interrupt, journal))
@@ -48,13 +48,14 @@ def solve_shard(pool: WorkerPool, folder: Folder, task: ShardTask, on_solved: Ca
                 writer.add(rows.start, outcome)
                 n_resumed += len(outcome.status) if is_resumed else 0
             if runner.n_killed and has_retries_left:
-                ask_for_memory(runner, journal)
+                ask_for_memory(runner.n_killed, journal)
             if header.cohort and header.backend == "cuda" and isinstance(runner, BatchRunner):
                 _check_batches(writer, runner, header.verify_budget_s)
             machine = pool.machine()
         writer.finish(task.points, ids)
     elapsed_s = time.perf_counter() - clock
     times = {"started": started.isoformat(timespec="seconds"), "elapsed_s": elapsed_s}
+    times["estimated_s"] = task.size.solve_s * (1 - n_resumed / len(ids))
     declare_shard(folder, task, writer.names, usage, machine | times)
     journal.discard()
     resumed = f", of which an earlier job had finished {n_resumed:,}" if n_resumed else ""
@@ -71,12 +72,6 @@ def declare_shard(
         with create_hdf5(folder.replaced(task.shard)) as file:
             write_columns(file, "states", {"point_id": task.places["point_id"]})
     write_manifest(folder, task.shard, outputs, provenance)
-
-
-def ask_for_memory(runner: Runner, journal: Journal) -> NoReturn:
-    """Fail the job, so that the cluster submits it again."""
-    journal.flush()
-    raise BackendError(f"{runner.n_killed:,} point(s) ran out of memory; the next attempt has more")
 
 
 def _save_after_interrupt(journal: Journal, kind: type[BaseException] | None, *_: object) -> None:

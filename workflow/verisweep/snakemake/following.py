@@ -16,12 +16,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from verikernels._runtime.user_files import can_write, user_cache
 from verisweep.progress_bar import progress_bar, shows_bars
 from verisweep.snakemake.events import LISTENING, split_event
 
 _LAST_LINES = 8
 _MOST_CAUSES = 3
-_JOB_ERROR = re.compile(r"(?:probe|search|generate|solve|verify|gather|report): (.*)")
+_JOB_ERROR = re.compile(r"(?:probe|search|generate|solve|verify|gather|report|look): (.*)")
 _PR_SET_PDEATHSIG = 1
 
 
@@ -52,6 +53,13 @@ class Ending:
         )
 
 
+def snakemake_environment() -> dict[str, str]:
+    """Snakemake needs a cache that its jobs can see. Without a writable home, that goes beside its logs."""
+    if can_write(user_cache() / "snakemake"):
+        return dict(os.environ)
+    return os.environ | {"XDG_CACHE_HOME": str(Path(".snakemake", "cache").absolute())}
+
+
 def follow(arguments: list[str]) -> Ending:
     """Run Python with these arguments. An interrupt makes Snakemake cancel its jobs, and is then raised."""
     ending = Ending(Path(".snakemake", "log", f"{time.strftime('%Y-%m-%dT%H%M%S')}.{os.getpid()}.log"))
@@ -65,7 +73,7 @@ def follow(arguments: list[str]) -> Ending:
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
-            env=os.environ | {LISTENING: str(os.getpid())},
+            env=snakemake_environment() | {LISTENING: str(os.getpid())},
             start_new_session=True,
             preexec_fn=die_with_parent,
         ) as process,

@@ -124,6 +124,12 @@ def conclude(passed: Path, results: list[Path]) -> None:
     passed.touch()
 
 
+def look(view: Path, results: Path, studies: Path, backend: str) -> None:
+    from verisweep.snakemake.node_check import write_view
+
+    write_view(view, results, studies, backend)
+
+
 def _absolute(text: str) -> Path:
     """A user's code runs in another folder, where a relative path would lead elsewhere."""
     return Path(text).absolute()
@@ -134,7 +140,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--run-pid", type=int, help="the run's process, if it is on this machine")
     parser.add_argument("--servers", help="how the addresses of the run's job servers begin")
     rules, parsers = parser.add_subparsers(required=True), {}
-    for job in (probe, search, generate, solve, verify, gather, report, conclude):
+    for job in (probe, search, generate, solve, verify, gather, report, conclude, look):
         parsers[job.__name__] = rules.add_parser(job.__name__)
         parsers[job.__name__].set_defaults(job=job)
     for name in ("probe", "search", "generate", "solve", "verify", "gather"):
@@ -147,6 +153,9 @@ def _parser() -> argparse.ArgumentParser:
     parsers["report"].add_argument("results", type=Path)
     parsers["conclude"].add_argument("--passed", type=Path, required=True)
     parsers["conclude"].add_argument("results", type=Path, nargs="+")
+    for name in ("view", "results", "studies"):
+        parsers["look"].add_argument(f"--{name}", type=_absolute, required=True)
+    parsers["look"].add_argument("--backend", required=True)
     return parser
 
 

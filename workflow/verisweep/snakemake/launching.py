@@ -7,6 +7,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from verikernels._runtime.allowance import usable_cores
 from verikernels._runtime.user_files import HOME
 from verikernels.errors import InputError, nearest, shown
 from verisweep.errors import StoreError
@@ -24,7 +25,7 @@ _PROFILE_FOLDERS = (
 
 
 def snakemake_arguments(
-    study: Path | None, results: Path | None, backend: str | None, flags: list[str]
+    study: Path | None, results: Path | None, backend: str | None, flags: list[str], rules: Path = SNAKEFILE
 ) -> list[str]:
     """What to put after the Python interpreter. `flags` are the user's own, for Snakemake."""
     flags = [part for flag in flags for part in (flag.split("=", 1) if flag.startswith("--") else [flag])]
@@ -33,7 +34,7 @@ def snakemake_arguments(
             flags[at + 1] = str(PROFILES / value)
     has_long_flag = {"--profile", "--executor", "--cores", "--jobs"} & {*flags}
     if not has_long_flag and not any(flag[:2] in ("-c", "-e", "-j") for flag in flags):
-        flags += ["--cores", "all"]
+        flags += ["--cores", str(usable_cores())]
 
     settings = {
         "studies": study and study.absolute(),
@@ -50,7 +51,7 @@ def snakemake_arguments(
             own.append(flag)
         else:
             others.append(flag)
-    return ["-P", "-m", "snakemake", "--snakefile", str(SNAKEFILE), *others, "--config", *own]
+    return ["-P", "-m", "snakemake", "--snakefile", str(rules), *others, "--config", *own]
 
 
 def run_snakemake(

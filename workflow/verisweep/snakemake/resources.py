@@ -1,9 +1,10 @@
-"""What a job asks of a scheduler, from the plan's estimates. Each further attempt asks for more."""
+"""What a job asks of a scheduler, from the plan's estimates."""
 
 import math
 
 from verisweep.engine.batching import LAUNCH_BYTES
 from verisweep.engine.planning import ESTIMATES_ARE_WITHIN
+from verisweep.snakemake.slurm.attempts import MORE_MEMORY, MORE_TIME
 from verisweep.store.plans import PlanHeader, ShardSize
 
 # Python with its compilers; and the time to start it and to compile, on a cold node with a slow disk.
@@ -14,18 +15,25 @@ _STORED_BYTES_A_SECOND = 30e6
 _POINT_PROCESS_BYTES = 5e8
 _MOST_REFERENCE_BYTES = 2**32
 _LEAST_REPEATED = 4
+# A kernel leaves a part of the free memory alone.
+_SCRATCH_MARGIN = 1.5
 
 
-def solve_request(header: PlanHeader, shard: str, threads: int, attempt: int) -> dict[str, int]:
+def solve_request(
+    header: PlanHeader, shard: str, threads: int, attempt: int, pace: float = 1.0
+) -> dict[str, int]:
+    """`pace` is how many times their estimate such jobs have taken."""
     size, on_cpu = header.to_verify[shard], header.backend == "cpu"
     batch_bytes = _batch_bytes(size, LAUNCH_BYTES[header.backend])
     # A batch's outputs are in the worker, in the pipe, and twice with the writer.
     in_flight = 4 * min(size.stored_bytes, batch_bytes)
     n_bytes = _BASE_BYTES[header.backend] + 2 * batch_bytes * on_cpu + in_flight
+    if on_cpu:
+        n_bytes += _SCRATCH_MARGIN * min(threads, size.n_points) * size.scratch_bytes
     if header.is_pointwise:
         threads = min(threads, size.n_points)
         n_bytes += threads * _POINT_PROCESS_BYTES
-    return _request(size, n_bytes, size.solve_s / (threads if on_cpu else 1), attempt)
+    return _request(size, n_bytes, pace * size.solve_s / (threads if on_cpu else 1), attempt)
 
 
 def verify_request(header: PlanHeader, shard: str, attempt: int) -> dict[str, int]:
@@ -46,10 +54,13 @@ def _batch_bytes(size: ShardSize, launch_bytes: int) -> float:
 
 
 def _request(size: ShardSize, n_bytes: float, work_s: float, attempt: int) -> dict[str, int]:
-    """The resources of one attempt at a job. `runtime` is in minutes."""
+    """The resources of one attempt at a job. `runtime` is in minutes.
+
+    Snakemake does not say why an attempt failed, so each further one asks for more of both.
+    """
     n_bytes += _BYTES_A_POINT * size.n_points
     seconds = _START_S + ESTIMATES_ARE_WITHIN * work_s + size.stored_bytes / _STORED_BYTES_A_SECOND
     return {
-        "mem_mb": math.ceil(n_bytes / 1e8) * 100 * 2 ** (attempt - 1),
-        "runtime": math.ceil(seconds / 60) * 3 ** (attempt - 1),
+        "mem_mb": math.ceil(n_bytes / 1e8) * 100 * MORE_MEMORY ** (attempt - 1),
+        "runtime": math.ceil(seconds / 60) * MORE_TIME ** (attempt - 1),
     }

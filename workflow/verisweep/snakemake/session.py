@@ -8,6 +8,7 @@ import os
 import shlex
 import shutil
 import sys
+import time
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Mapping
@@ -24,6 +25,7 @@ from verikernels.interface import Kernel
 from verisweep.engine import planning
 from verisweep.engine.index import Index
 from verisweep.engine.ownership import claim, find_studies, refuse_braces
+from verisweep.engine.pacing import measured_pace
 from verisweep.engine.progress import show_progress, show_search, watch_progress
 from verisweep.engine.workers.gpu_query import GpuQuery
 from verisweep.engine.workers.warming import SPARE_CORES, likely_backend
@@ -40,6 +42,7 @@ from verisweep.study.load import Study, load_study
 _PACKAGE = Path(__file__).parents[1]
 CLUSTER_THREADS = {"cpu": 4, "cuda": 2}
 _MOST_VERIFY_CORES = 16
+_PACE_KEPT_S = 30
 
 
 class Session:
@@ -67,6 +70,7 @@ class Session:
         self._point_s: dict[str, float] = {}
         self._loaded: dict[str, Study] = {}
         """Kept while a probe or a search runs, so that an edit in that time does not reach this run."""
+        self._paces: dict[str, tuple[float, float]] = {}
         self._said: set[str] = set()
         self._locks = ExitStack()
 
@@ -133,6 +137,16 @@ class Session:
         """The header that `plan` names: one on the way to the study's plan, or that plan's."""
         return self._interim.get((study, plan)) or self.plan(study)
 
+    def pace(self, study: str, backend: str) -> float:
+        """How many times their estimate the study's latest jobs took on the cluster's GPUs."""
+        if backend != "cuda" or self._run.is_local:
+            return 1.0
+        # Each job asks, and a shared disk is slow to list.
+        period, pace = self._paces.get(study, (None, 1.0))
+        if period != (now := time.monotonic() // _PACE_KEPT_S):
+            _, pace = self._paces[study] = now, measured_pace(self.folder(study))
+        return pace
+
     def _say_once(self, line: str) -> None:
         if line not in self._said:
             self._said.add(line)
@@ -152,6 +166,7 @@ class Session:
                 if not study.kernel.is_pointwise:
                     self._say_once(f"{name}: its kernel's solve takes no xp, so the back end is cpu.")
                 options = replace(options, backend="cpu", n_devices=1)
+            options = replace(options, pace=self.pace(name, options.backend))
             is_search = study.document.chooses_points
             plan = None
             if not (is_search and run.executes):

@@ -3,7 +3,6 @@
 A chunk is encoded as HDF5's own filters do it, so any reader can decode it.
 """
 
-import os
 import struct
 import zlib
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import h5py
 import numpy as np
 
+from verikernels._runtime.allowance import usable_cores
 from verikernels.parameters import Column
 
 _FILTERS = [h5py.h5z.FILTER_SHUFFLE, h5py.h5z.FILTER_DEFLATE, h5py.h5z.FILTER_FLETCHER32]
@@ -23,7 +23,7 @@ def append(dataset: h5py.Dataset, values: Column) -> None:
     """Add values at the end of a dataset that has one axis."""
     start, (step,) = len(dataset), dataset.chunks
     dataset.resize((start + len(values),))
-    n_threads = min(len(os.sched_getaffinity(0)), _MOST_THREADS, values.nbytes // _LEAST_SHARE_BYTES)
+    n_threads = min(usable_cores(), _MOST_THREADS, values.nbytes // _LEAST_SHARE_BYTES)
     first = -start % step
     n_whole = (len(values) - first) // step
     if min(n_threads, n_whole) < 2 or values.dtype != dataset.dtype or _filters(dataset) != _FILTERS:

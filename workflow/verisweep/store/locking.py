@@ -1,6 +1,5 @@
 """One run at a time in a study's folder."""
 
-import errno
 import fcntl
 import os
 import platform
@@ -26,9 +25,8 @@ def lock_folder(folder: Folder, say: Callable[[str], None]) -> Iterator[None]:
             raise StoreError(
                 f"another run ({holder}) is using {folder.root}; wait for it, stop it, or choose results=DIR"
             ) from None
-        except OSError as error:
-            if error.errno not in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP):
-                raise
+        except OSError:
+            # Each kind of disk has a code of its own for this. Cray's 524 is not even in errno.
             say(f"{folder.root} is on a disk without locks; start no second run on it while this one lasts.")
         with writing(folder.root):
             file.truncate(0)

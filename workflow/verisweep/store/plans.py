@@ -38,6 +38,8 @@ class ShardSize:
     """The memory that its largest point needs."""
     stored_bytes: float
     point_stored_bytes: float
+    scratch_bytes: float = 0.0
+    """The most that a thread may take besides, while it solves a point."""
 
 
 @dataclass(frozen=True)

@@ -35,7 +35,7 @@ def open_file(path: Path, *, locking: bool | None = False) -> h5py.File:
     if not path.is_file():
         raise InputError(f"there is no file {path}; name a results.h5, or a study's results folder")
     try:
-        file = h5py.File(path, "r", locking=locking)
+        file = _opened(path, locking)
     except PermissionError:
         raise InputError(f"{path} cannot be read; ask for permission") from None
     except OSError as error:
@@ -49,6 +49,16 @@ def open_file(path: Path, *, locking: bool | None = False) -> h5py.File:
         file.close()
         raise InputError(f"{path} {fault}")
     return file
+
+
+def _opened(path: Path, locking: bool | None) -> h5py.File:
+    try:
+        return h5py.File(path, "r", locking=locking)
+    except OSError:
+        if locking is False:
+            raise
+    # Many shared disks refuse locks. A damaged file fails in the same way again.
+    return h5py.File(path, "r", locking=False)
 
 
 def _fault(file: h5py.File) -> str:

@@ -12,12 +12,13 @@ from uuid import uuid4
 from verikernels.interface import Outcome
 from verikernels.parameters import Column, Points, take
 from verisweep.engine.evaluator import Evaluator
+from verisweep.engine.memory_retries import ask_for_memory, can_have_more_memory
 from verisweep.engine.planning import Options, shard_seconds
 from verisweep.engine.rounds.open_shard import OpenShard
-from verisweep.engine.solving import ask_for_memory, outcomes_of
+from verisweep.engine.solving import outcomes_of
 from verisweep.engine.workers.running import Runner, running, turned_to
 from verisweep.errors import StoreError
-from verisweep.store.journal import Journal, count_attempt
+from verisweep.store.journal import Journal
 from verisweep.store.plans import PlanHeader, ShardTask
 from verisweep.store.shards import read_states
 
@@ -42,7 +43,7 @@ class RoundSolver:
         runner = self._runner_for(task, journal)
         for rows, outcome, _ in outcomes_of(header, runner, journal, self._evaluator.on_solved):
             if runner.n_killed and self._has_retries_left():
-                ask_for_memory(runner, journal)
+                ask_for_memory(runner.n_killed, journal)
             if self.open and self.open.is_full:
                 self._write()
                 journal.forget(rows.start)
@@ -127,4 +128,4 @@ class RoundSolver:
 
     def _has_retries_left(self) -> bool:
         retries, search = self._options.retries, f"search-{self._options.first_serial}"
-        return bool(retries) and count_attempt(self._folder, search) <= retries
+        return can_have_more_memory(self._folder, search, retries)

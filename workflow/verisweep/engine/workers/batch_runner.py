@@ -9,6 +9,7 @@ from verikernels.errors import BackendError
 from verikernels.interface import Outcome, Output
 from verikernels.parameters import Column, Points
 from verisweep.engine import batching
+from verisweep.engine.pacing import GpuBatchTime
 from verisweep.engine.workers.processes import DeathError
 from verisweep.engine.workers.worker import Failure, Survey
 from verisweep.engine.workers.worker_pool import WorkerPool
@@ -41,14 +42,15 @@ class BatchRunner:
         self.on_finished: Callable[[slice, Outcome | str], None] = lambda rows, answer: None
         """Is called with each result as soon as there is one."""
         self.n_killed = 0
-        """How many points were killed although they ran alone."""
+        """How many points ran out of memory although they ran alone."""
         self._crashes = self._kills = 0
         self._busy: set[int] = set()
+        self._gpu_time = GpuBatchTime(_BATCH_S["cuda"], survey.slowdown)
         self._batcher = batcher = batching.Batcher(survey.codes, survey.memory_bytes, survey.seconds)
         batcher.most_bytes = min(batching.LAUNCH_BYTES[self._backend], pool.free_bytes / 2)
         batcher.least_points = pool.threads
         if self._backend == "cuda":
-            batcher.most_s = _BATCH_S["cuda"]
+            batcher.most_s = self._gpu_time.most_s
             batcher.most_points = min(batcher.most_points, math.ceil(len(survey.codes) / pool.n_devices))
         else:
             batcher.most_s = _FIRST_CPU_BATCH_S * pool.threads
@@ -101,9 +103,12 @@ class BatchRunner:
                 yield batch, answer
 
     def _learn(self, batch: slice, elapsed_s: float) -> None:
-        """Correct a CPU's estimate by the clock. On a GPU a small batch is slow for another reason."""
-        if self._backend == "cpu":
-            estimated_s = self._batcher.estimated_s(batch)
+        """Correct the estimates by the clock."""
+        estimated_s = self._batcher.estimated_s(batch)
+        if self._backend == "cuda":
+            self._gpu_time.learn(estimated_s, elapsed_s)
+            self._batcher.most_s = self._gpu_time.most_s
+        else:
             in_time_s = estimated_s * _BATCH_S["cpu"] / elapsed_s
             self._batcher.most_s = min(in_time_s, 8 * max(self._batcher.most_s, estimated_s))
 
@@ -144,8 +149,9 @@ class BatchRunner:
         size = rows.stop - rows.start
         if size == 1 or failure.is_general or self._has_given_up:
             if failure.is_killed:
-                self._kills += 1
                 self.n_killed += 1
+            if failure.is_killed and failure.is_fatal:
+                self._kills += 1
             elif failure.is_fatal:
                 self._crashes += 1
             yield rows, failure.message

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from importlib.util import find_spec
 
+from verikernels._runtime.user_files import place_cupy_cache
+
 SPARE_CORES = 4
 """With this many cores, processes are started on a guess of what a study will need."""
 
@@ -40,6 +42,7 @@ def load_report() -> None:
 def load_back_end(backend: str) -> None:
     """Load CuPy or Numba, without starting CUDA or a thread."""
     if backend == "cuda":
+        place_cupy_cache()
         preload(["cupy"])
         return
     import numba

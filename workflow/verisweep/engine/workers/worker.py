@@ -14,12 +14,13 @@ import h5py
 import numpy as np
 
 from verikernels._runtime import backends
+from verikernels._runtime.allowance import usable_cores
 from verikernels.errors import BackendError, ContractError, InputError
 from verikernels.interface import Kernel, Outcome, Output
 from verikernels.parameters import Column, Points, count, group_codes, take
 from verisweep.engine.audit.ahead import computing_ahead
 from verisweep.engine.audit.of_shard import audit_shard
-from verisweep.engine.failures import describe_exception
+from verisweep.engine.failures import describe_exception, lacks_memory
 from verisweep.engine.workers.warming import load_back_end
 from verisweep.store.files import Folder, plan_of
 from verisweep.store.plans import PlanHeader, ShardTask, read_task
@@ -44,6 +45,8 @@ class Survey:
     uuids: list[str]
     is_exclusive: bool
     """Whether a GPU admits only one process."""
+    slowdown: float = 1.0
+    """`Gpu.slowdown` of the slowest GPU."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,7 @@ class Failure:
     is_general: bool = False
     """Whether no point is to blame."""
     is_killed: bool = False
-    """Whether the system killed the process, as it does when memory runs out."""
+    """Whether the machine's memory ran out. The system then often kills the process."""
 
 
 class Worker:
@@ -96,6 +99,7 @@ class Worker:
             seconds=estimate.cuda_s if on_gpu else estimate.cpu_s,
             uuids=[gpu.uuid for gpu in gpus],
             is_exclusive=any(gpu.is_exclusive for gpu in gpus),
+            slowdown=max((gpu.slowdown for gpu in gpus), default=1.0),
         )
 
     @cached_property
@@ -198,7 +202,8 @@ class Worker:
                 return Failure(f"the GPU faulted: {describe_exception(error)}", is_fatal=True)
             if isinstance(error, BackendError):
                 raise
-            return Failure(describe_exception(error), is_general=isinstance(error, ContractError))
+            is_general = isinstance(error, ContractError)
+            return Failure(describe_exception(error), is_general=is_general, is_killed=lacks_memory(error))
 
     def _attempt(self, points: Points) -> Outcome:
         self._require_unchanged(points)
@@ -232,7 +237,7 @@ class Worker:
         names = ("verisweep", "numpy", "scipy", "numba", "cupy", "h5py")
         versions = {"python": platform.python_version(), "hdf5": h5py.version.hdf5_version}
         versions |= {name: sys.modules[name].__version__ for name in names if name in sys.modules}
-        n_threads = os.environ.get("NUMBA_NUM_THREADS", len(os.sched_getaffinity(0)))
+        n_threads = os.environ.get("NUMBA_NUM_THREADS", usable_cores())
         name = f"{platform.machine()} CPU, {n_threads} thread(s)"
         if self._backend == "cuda":
             cuda, gpu = backends.namespace("cuda").cuda, self._gpus[device]

@@ -5,12 +5,13 @@ tests/workflow/test_snakemake_internals.py or test_slurm.py fails if Snakemake c
 
 import gc
 import logging
-import subprocess
 import threading
 from collections.abc import Mapping
 from typing import Any
 
 from snakemake.cli import parse_config
+
+from verisweep.snakemake.internals import slurm_executor
 
 
 class Invocation:
@@ -30,6 +31,10 @@ class Invocation:
         return self.is_main_process and (
             self._workflow.execution_settings is None or self._workflow.local_exec
         )
+
+    @property
+    def uses_slurm(self) -> bool:
+        return self._workflow.executor_plugin is not None and self._workflow.executor_plugin.name == "slurm"
 
     @property
     def executes(self) -> bool:
@@ -64,12 +69,14 @@ class Invocation:
         if name not in self._workflow.global_resources:
             self._workflow.register_resource(name, most)
 
-    def cancel_remaining_jobs(self) -> None:
-        """After Ctrl-C, Snakemake leaves in SLURM's queue the jobs that it was submitting or asking about."""
-        executor = self._workflow.scheduler._executor
-        if type(executor).__module__ == "snakemake_executor_plugin_slurm":
-            # Each job of the run, and no other, has this name.
-            subprocess.run(["scancel", f"--name={executor.run_uuid}"], check=False)
+    def prepare_for_clusters(self) -> None:
+        """Call this while the rules are parsed, when the executor has yet to be chosen."""
+        if not self.is_main_process:
+            return
+        # Snakemake would take `--resources runtime=N` for a limit on the sum over all submitted jobs.
+        if "runtime" in self._workflow.global_resources:
+            self._workflow.resourcescope(runtime="local")
+        slurm_executor.install()
 
     def with_typed_paths(self, config: Mapping[str, Any], keys: set[str]) -> dict[str, Any]:
         """The config with these values as the user typed them.

@@ -33,6 +33,7 @@ def await_job(study, header):
 
 logger.addFilter(is_worth_showing)
 RUN = Invocation(workflow)
+RUN.prepare_for_clusters()
 SESSION = briefly(Session)(config, RUN, logger.info, await_job)
 FOLDER = SESSION.folder("{study}")
 SMALL_STUDY_S = 2
@@ -116,13 +117,19 @@ def gpu_turns(wildcards):
     return 1
 
 
+def counted(attempt):
+    """Under SLURM it is the executor that asks for more, since it knows what ran out."""
+    return 1 if RUN.uses_slurm else attempt
+
+
 # A job that has reached its node asks for nothing, and must not plan.
 def solve_resource(name):
     def requested(wildcards, threads, attempt):
         if not RUN.is_main_process:
             return 0
         shard = f"{wildcards.plan}-{wildcards.get('index', '000')}"
-        return solve_request(header_of(wildcards), shard, threads, attempt)[name]
+        pace = SESSION.pace(wildcards.study, backend_of(wildcards.plan))
+        return solve_request(header_of(wildcards), shard, threads, counted(attempt), pace)[name]
 
     return requested
 
@@ -131,17 +138,17 @@ def verify_resource(name):
     def requested(wildcards, attempt):
         if not RUN.is_main_process:
             return 0
-        return verify_request(header_of(wildcards), wildcards.shard, attempt)[name]
+        return verify_request(header_of(wildcards), wildcards.shard, counted(attempt))[name]
 
     return requested
 
 
-def by_backend(cuda, cpu=None):
-    return lambda wildcards: cuda if backend_of(wildcards.plan) == "cuda" else cpu or None
-
-
-def site_resources(solves):
+def site_resources(solves, backend_for=lambda wildcards: backend_of(wildcards.plan)):
     """Only those that are set, so that Snakemake's --default-resources can give the others."""
+
+    def by_backend(cuda, cpu=None):
+        return lambda wildcards: cuda if backend_for(wildcards) == "cuda" else cpu or None
+
     settings = SESSION.settings
     found = {"slurm_account": settings.slurm_account, "slurm_partition": settings.slurm_partition}
     if solves and settings.slurm_gpu_partition:
