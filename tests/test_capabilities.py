@@ -60,9 +60,7 @@ def test_auto_leaves_a_gpu_that_cannot_be_compiled_for(monkeypatch, capability, 
     runtime = SimpleNamespace(
         getDeviceCount=lambda: 1,
         getDeviceProperties=lambda device: {"name": b"Card"},
-        deviceGetAttribute=lambda attribute, device: capability[attribute],
-        cudaDevAttrComputeCapabilityMajor=0,
-        cudaDevAttrComputeCapabilityMinor=1,
+        deviceGetAttribute=lambda attribute, device: capability[attribute - 75],
     )
     cuda = SimpleNamespace(runtime=runtime, nvrtc=SimpleNamespace(getVersion=lambda: (nvrtc, 0)))
     monkeypatch.setattr(backends, "namespace", lambda backend: SimpleNamespace(cuda=cuda))

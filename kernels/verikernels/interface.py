@@ -242,7 +242,10 @@ class Kernel(ABC):
         return estimate.recompute_s
 
     def scratch_bytes(self, points: Points) -> Column:
-        """Return what a CPU thread may take for each point beyond `Estimate.memory_bytes`, and then frees."""
+        """Return the host memory that a point may take beyond `Estimate.memory_bytes` while it is solved.
+
+        A cluster job asks for it once for each thread, or once beside a GPU. It does not limit a batch.
+        """
         return np.zeros(count(points))
 
     @abstractmethod

@@ -139,4 +139,4 @@ def test_a_request_covers_what_each_thread_takes_besides(project, monkeypatch):
     project.generate()
     (shard,) = (header := project.plan.header).to_solve
     assert 3 * 3000 / 0.7 < solve_request(header, shard, 4, 1)["mem_mb"] < 16000
-    assert solve_request(replace(header, backend="cuda"), shard, 2, 1)["mem_mb"] < 5000
+    assert 4000 + 3000 / 0.7 < solve_request(replace(header, backend="cuda"), shard, 2, 1)["mem_mb"] < 9000

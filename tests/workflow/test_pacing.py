@@ -43,7 +43,7 @@ def test_later_jobs_are_cut_and_timed_by_the_latest_shards(project, toy):
     assert manifest["provenance"]["estimated_s"] == 24 and measured_pace(project.folder) == 1
 
     # An old shard of a slower GPU, then short ones that say nothing, and one that took 20 times its estimate.
-    for at, times in enumerate([(9000, 90), *[(30, 0.01)] * 7, (1800, 90)]):
+    for at, times in enumerate([(9000, 90), *[(30, 0.01)] * 7, (1860, 90)]):
         manifest["provenance"] |= dict(zip(("elapsed_s", "estimated_s"), times, strict=True))
         (made := project.folder.manifest(f"0000-cuda-a-{at:03d}")).write_text(json.dumps(manifest))
         os.utime(made, (at, at))

@@ -38,6 +38,19 @@ def _this_checkout(monkeypatch):
 pytestmark = pytest.mark.skipif(not os.environ.get("IN_CLUSTER_NAMESPACE"), reason="needs tests/cluster.sh")
 
 
+@pytest.fixture
+def wrap(tmp_path, monkeypatch):
+    """Puts a shell script in the place of one of SLURM's commands, which it knows as $real."""
+    (folder := tmp_path / "bin").mkdir()
+    monkeypatch.setenv("PATH", str(folder), prepend=os.pathsep)
+
+    def put(command, script):
+        (folder / command).write_text(f"#!/bin/sh\nreal={shutil.which(command)}\n{script}\n")
+        (folder / command).chmod(0o755)
+
+    return put
+
+
 def heed_interrupts():
     """A shell starts a command in the background with them ignored."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)
@@ -116,9 +129,7 @@ def test_results_equal_a_local_run_though_the_study_is_edited_while_jobs_wait(pr
         assert requests == [("COMPLETED", "physics", "N/A", 4)] * 2
 
 
-def test_a_job_keeps_its_points_through_preemption_and_a_timeout_in_a_hidden_partition(
-    project, toy, until, monkeypatch
-):
+def test_a_job_keeps_its_points_through_preemption_and_a_timeout_in_a_hidden_partition(project, toy, until):
     """One retry is enough, since a preemption uses none."""
     assert "scavenger" not in subprocess.check_output(["sinfo"], text=True), (
         "this user sees hidden partitions"
@@ -213,6 +224,19 @@ def f(x=0.0):
     assert len(jobs(project, "search")) >= 2 and len(jobs(project, "solve")) >= 2
 
 
+@pytest.mark.slow
+def test_a_site_that_forgets_jobs_drops_queries_and_takes_one_job_at_a_time(project, toy, wrap, monkeypatch):
+    queued = f'"$({shutil.which("squeue")} --noheader --account=limited)"'
+    refusal = "echo sbatch: error: QOSMaxSubmitJobPerUserLimit >&2; exit 1"
+    one_at_a_time = f'exec 9>>"$0.lock"; flock 9; [ -z {queued} ] || {{ {refusal}; }}'
+    wrap("sbatch", f'unset SQUEUE_USERS; {one_at_a_time}; exec "$real" "$@" --account=limited')
+    wrap("squeue", '[ $(($(date +%s) / 3 % 3)) = 0 ] && exit 1; "$real" "$@" | grep -v COMPLETED; exit 0')
+    monkeypatch.setenv("SQUEUE_USERS", "root")
+    with submitted(project, toy.study + "sweep: [grid: {x: [1, 2, 3]}]", "--retries=0", shard_s=24) as run:
+        assert run.wait(600) == 0
+    assert project["square"].tolist() == [1, 4, 9] and "Some jobs wait to be submitted" in printed(project)
+
+
 def gpu_requests(job):
     return {name: job[name] for name in FIELDS if name.startswith("tres") and job[name] != "N/A"}
 
@@ -225,7 +249,7 @@ def test_a_job_that_can_never_start_ends_the_run_with_the_reason(project, until)
         assert run.wait(600) == 1
     assert gpu_requests(job) == {"tres-per-node": "gres:gpu:a100-80gb:1"}
     assert job["Partition"] == "closed" and minutes(job) == 5 and job["MinMemory"] == "4100M"
-    assert "SLURM's reason is PartitionTimeLimit" in printed(project).splitlines()[-1]
+    assert "SLURM's reason is PartitionTimeLimit." in printed(project).splitlines()[-1]
     assert [job["State"] for job in jobs(project, "solve")] == ["CANCELLED"]
 
 
@@ -245,15 +269,10 @@ rule all:
 
 
 def test_an_interrupt_during_a_status_check_cancels_the_jobs_of_a_workflow_that_includes_ours(
-    project, until, tmp_path, monkeypatch
+    project, until, tmp_path, wrap
 ):
-    slow, asked, armed = tmp_path / "bin" / "squeue", tmp_path / "asked", tmp_path / "armed"
-    slow.parent.mkdir()
-    slow.write_text(
-        f'#!/bin/sh\n[ -e "{armed}" ] && touch "{asked}" && sleep 3\nexec {shutil.which("squeue")} "$@"\n'
-    )
-    slow.chmod(0o755)
-    monkeypatch.setenv("PATH", f"{slow.parent}:{os.environ['PATH']}")
+    asked, armed = tmp_path / "asked", tmp_path / "armed"
+    wrap("squeue", f'[ -e "{armed}" ] && touch "{asked}" && sleep 3; exec "$real" "$@"')
     project.write("kernel: lifecycle")
     project.put("Snakefile", INCLUDING)
     with started(project, "-m", "snakemake", "--profile", PROFILE, *QUICK):

@@ -1,4 +1,4 @@
-"""What snakemake/internals.py assumes of Snakemake. If one of these fails, Snakemake has changed it."""
+"""What snakemake/internals assumes of Snakemake. If one of these fails, Snakemake has changed it."""
 
 import json
 import os
@@ -11,7 +11,7 @@ from verisweep.snakemake.internals import Invocation, is_worth_showing, leave_pr
 
 RUN = Invocation(workflow)
 NAMES = ("is_main_process", "is_local", "executes", "uses_conda", "forces_solving", "cluster_retries")
-NAMES += ("deploys_software", "cores")
+NAMES += ("deploys_software", "cores", "uses_slurm")
 records = []
 logger.addFilter(lambda record: records.append(record) or True)
 
@@ -62,7 +62,7 @@ def snakemake(folder, *flags):
 
 USUAL = {"is_main_process": True, "is_local": True, "executes": True, "uses_conda": False}
 USUAL |= {"forces_solving": False, "cluster_retries": 0, "path": "a #1", "turns": 3}
-USUAL |= {"deploys_software": False, "cores": 1}
+USUAL |= {"deploys_software": False, "cores": 1, "uses_slurm": False}
 
 
 def test_a_run(tmp_path):
@@ -80,4 +80,8 @@ def test_a_dry_run(tmp_path):
 
 def test_a_run_on_a_cluster(tmp_path):
     printed = snakemake(tmp_path, "--executor=slurm", "--jobs=1", "--retries=2")
-    assert json.loads(printed["FACTS"]) == USUAL | {"is_local": False, "cluster_retries": 2}
+    assert json.loads(printed["FACTS"]) == USUAL | {
+        "is_local": False,
+        "cluster_retries": 2,
+        "uses_slurm": True,
+    }

@@ -48,6 +48,8 @@ def _try_each_gpu(say: Callable[[str], None]) -> str:
 
 def remedy(driver: int | None, capabilities: list[tuple[int, int]], builds: list[str]) -> str:
     """`driver` is its major version of CUDA, and `builds` are the installed packages of CuPy."""
+    if not driver and "SLURM_JOB_ID" in os.environ:
+        return "This node shows no NVIDIA driver. Name the GPUs' partition in slurm_gpu_partition."
     if not driver:
         return (
             "This machine shows no NVIDIA driver. In a container, pass the GPU in; on a login node, "

@@ -25,6 +25,8 @@ Array = Any
 BACKENDS = ("auto", "cuda", "cpu")
 _DLPACK_ON_GPU = (2, 13)
 """kDLCUDA and kDLCUDAManaged."""
+_CAPABILITY_ATTRIBUTES = (75, 76)
+"""cudaDevAttrComputeCapabilityMajor and Minor, for which CuPy has no names."""
 
 
 @cache
@@ -40,8 +42,7 @@ def gpu_obstacle() -> str:
             return "no CUDA device is visible"
         nvrtc = cupy.cuda.nvrtc.getVersion()[0]
         for device in range(count):
-            major = runtime.deviceGetAttribute(runtime.cudaDevAttrComputeCapabilityMajor, device)
-            minor = runtime.deviceGetAttribute(runtime.cudaDevAttrComputeCapabilityMinor, device)
+            major, minor = (runtime.deviceGetAttribute(part, device) for part in _CAPABILITY_ATTRIBUTES)
             if fault := capability_fault((major, minor), nvrtc):
                 name = runtime.getDeviceProperties(device)["name"].decode()
                 others = "; CUDA_VISIBLE_DEVICES can leave it out" if count > 1 else ""

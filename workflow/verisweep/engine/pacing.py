@@ -7,9 +7,9 @@ from verisweep.store.files import Folder
 from verisweep.store.shards import parse_manifest
 
 _LATEST_SHARDS = 8
-# A shorter shard's time is mostly that of compiling.
-_LEAST_TIMED_S = 60.0
-_SLOWEST_PACE = 256.0
+# This much of a shard's time may be that of compiling.
+_START_S = 60.0
+_SLOWEST_PACE = 128.0
 _CLEAR_GAIN = 1.5
 
 
@@ -22,8 +22,8 @@ def measured_pace(folder: Folder) -> float:
     for _, shard in sorted(dated)[-_LATEST_SHARDS:]:
         with suppress(OSError, StoreError):
             times = parse_manifest(folder, shard).provenance
-            if times.get("estimated_s") and times["elapsed_s"] >= _LEAST_TIMED_S:
-                paces.append(times["elapsed_s"] / times["estimated_s"])
+            if times.get("estimated_s"):
+                paces.append((times["elapsed_s"] - _START_S) / times["estimated_s"])
     # A partition may mix GPUs, and the next job may get the slowest.
     return min(max([1.0, *paces]), _SLOWEST_PACE)
 

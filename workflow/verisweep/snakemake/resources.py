@@ -28,8 +28,7 @@ def solve_request(
     # A batch's outputs are in the worker, in the pipe, and twice with the writer.
     in_flight = 4 * min(size.stored_bytes, batch_bytes)
     n_bytes = _BASE_BYTES[header.backend] + 2 * batch_bytes * on_cpu + in_flight
-    if on_cpu:
-        n_bytes += _SCRATCH_MARGIN * min(threads, size.n_points) * size.scratch_bytes
+    n_bytes += _SCRATCH_MARGIN * (min(threads, size.n_points) if on_cpu else 1) * size.scratch_bytes
     if header.is_pointwise:
         threads = min(threads, size.n_points)
         n_bytes += threads * _POINT_PROCESS_BYTES

@@ -6,6 +6,7 @@ a retry why the last attempt failed, and it refuses a GPU type with a hyphen.
 
 import re
 import shlex
+import time
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -24,6 +25,7 @@ from verisweep.snakemake.slurm.attempts import Attempts, Request
 from verisweep.snakemake.slurm.commands import Limits, Listed
 from verisweep.snakemake.slurm.endings import (
     FORGOTTEN,
+    REMEDIES,
     Ending,
     ending_of,
     ending_of_refusal,
@@ -37,6 +39,8 @@ from verisweep.store.plans import read_header
 # SLURM forgets a job 300 s after its end, by default.
 _LONGEST_PAUSE_S = 180
 _PAUSE_GROWTH = 1.1
+# Some sites answer squeue from a cache, which lacks the newest jobs.
+_LISTED_WITHIN_S = 300
 _plugins_gpu_flags = plugin.set_gres_string
 
 
@@ -63,6 +67,7 @@ class _Followed:
     """One of our jobs, through all its attempts."""
 
     attempts: Attempts
+    submitted_s: float = 0.0
     last_seen: Listed | None = None
     refusal: str = ""
     """What `sbatch` said, if it did not take the present attempt."""
@@ -105,7 +110,8 @@ class Executor(plugin.Executor):
 
     def _submit_attempt(self, job: Any) -> None:
         followed = self._followed[job]
-        followed.last_seen, followed.refusal, request = None, "", followed.attempts.request
+        followed.submitted_s, followed.last_seen, followed.refusal = time.monotonic(), None, ""
+        request = followed.attempts.request
         resources = {name: value for name, value in job.resources.items() if name not in ("mem", "mem_mib")}
         resources |= {"runtime": request.minutes, "mem_mb": request.mem_mb}
         job._resources = ResourceList(fromdict=resources)
@@ -168,7 +174,6 @@ class Executor(plugin.Executor):
         if listed is None:
             return True
         now, log = listed.get(info.external_jobid, FORGOTTEN), info.aux["slurm_logfile"]
-        is_new, followed.last_seen = now != followed.last_seen, now
         found = ending_of(now, log)
         # An output of ours is whole if it exists, whatever has happened to the job since.
         if now.state == "COMPLETED" or (found and all(Path(output).exists() for output in job.output)):
@@ -176,6 +181,10 @@ class Executor(plugin.Executor):
             if not self.workflow.executor_settings.keep_successful_logs:
                 log.unlink(missing_ok=True)
             return False
+        is_young = time.monotonic() < followed.submitted_s + _LISTED_WITHIN_S
+        if now is FORGOTTEN and is_young and not followed.last_seen:
+            return True
+        is_new, followed.last_seen = now != followed.last_seen, now
         is_queued = now.state in ("PENDING", FORGOTTEN.state)
         # A reason can be stale for a moment, and a shared disk can be late to show an output.
         if not found or (is_queued and is_new):
@@ -201,9 +210,11 @@ class Executor(plugin.Executor):
             self._submit_attempt(job)
             self._say_once(f"The {name} {ending.value}. It is submitted again, for {_describe(job)}.")
             return
-        message = f"the {name} {ending.value}. It asked for {asked}. {evidence}"
+        message = f"the {name} {ending.value}. It asked for {asked}. {evidence.rstrip('.')}."
+        if ending in REMEDIES:
+            message += f" {REMEDIES[ending]}."
         if ending is Ending.REFUSED:
-            # Its like would fare no better. Jobs that are under way still finish.
+            # Others of its kind would fare no better. Jobs that are under way still finish.
             self.workflow.scheduler.keepgoing = False
             self._say_once(f"A {job.name} job cannot start, so no more are submitted.")
         if not self._is_ending:
@@ -234,10 +245,10 @@ class Executor(plugin.Executor):
         commands.cancel(f"--name={self.run_uuid}", self._submitted_job_clusters)
 
 
-def _share_done(job: Any) -> float:
+def _share_done(job: Any) -> float | None:
     """How much of a job's work lies in a journal. Only a `solve` job has one of its own."""
     if (index := job.wildcards.get("index")) is None:
-        return 0.0
+        return None
     plan = Path(job.input.plan)
     shard = f"{plan.stem}-{index}"
     return n_journaled(Folder(plan.parents[1]), shard) / read_header(plan).to_solve[shard].n_points
@@ -245,7 +256,7 @@ def _share_done(job: Any) -> float:
 
 def _describe(job: Any) -> str:
     resources = job.resources
-    asked = f"{resources.runtime:,} minutes, {resources.mem_mb:,} MB and {job.threads} core(s)"
+    asked = f"{resources.runtime:,} min, {resources.mem_mb:,} MB and {job.threads} core(s)"
     partition = resources.get("slurm_partition")
     gpus = f", with{flags}" if (flags := _gpu_flags(job)) else ""
     return asked + (f" in the partition {partition}" if partition else "") + gpus

@@ -33,28 +33,29 @@ class Attempts:
     def can_have_more_memory(self) -> bool:
         return self._failures[Ending.MEMORY] < self._retries and self.request.mem_mb < self._limits.mem_mb
 
-    def try_again(self, ending: Ending, share_done: float = 0.0) -> bool:
-        """Set the next request, or return False. `share_done` is how much of its work the job has kept."""
+    def try_again(self, ending: Ending, share_done: float | None = None) -> bool:
+        """Set the next request, or return False. `share_done` is the part of its work that is kept."""
         if ending is Ending.REFUSED:
             return self._step_back()
         request = self.request
         if ending is not Ending.NO_ROOM:
             self._granted = request
-        gained, self._share_done = share_done - self._share_done, max(share_done, self._share_done)
+        gained = max((share_done or 0) - self._share_done, 0)
+        self._share_done = max(share_done or 0, self._share_done)
         if ending is Ending.MEMORY:
             if not self.can_have_more_memory:
                 return False
             self.request = self._within_limits(replace(request, mem_mb=MORE_MEMORY * request.mem_mb))
         if ending is Ending.TIME:
             # The points that it has finished measure its speed.
-            needed = _MARGIN * (1 - share_done) / gained if gained > 0 else MORE_TIME
+            needed = _MARGIN * (1 - self._share_done) / gained if gained > 0 else MORE_TIME
             minutes = round(request.minutes * min(max(needed, 1), _MOST_MORE_TIME))
             self.request = self._within_limits(replace(request, minutes=minutes))
         # Neither is a failure of the job. Each gain is at least a point, so those come to an end.
         if ending is Ending.PREEMPTED or (ending is Ending.TIME and gained > 0):
             return True
         self._failures[ending] += 1
-        is_hopeless = ending is Ending.TIME and self.request == request
+        is_hopeless = ending is Ending.TIME and self.request == request and share_done is not None
         return self._failures[ending] <= self._retries and not is_hopeless
 
     def _step_back(self) -> bool:

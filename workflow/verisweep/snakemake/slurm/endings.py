@@ -22,6 +22,12 @@ class Ending(Enum):
     """The queue is full for this user, or SLURM is busy."""
 
 
+REMEDIES = {
+    Ending.TIME: "Allow more time, or lower shard_s; its finished points are kept",
+    Ending.MEMORY: "Allow more memory, or leave out the largest points; its finished points are kept",
+    Ending.REFUSED: "Correct the settings, or cap requests with --resources runtime=MINUTES mem_mb=MB",
+    Ending.NO_ROOM: "Run again later",
+}
 _BY_STATE = {"PREEMPTED": Ending.PREEMPTED, "TIMEOUT": Ending.TIME, "OUT_OF_MEMORY": Ending.MEMORY}
 _OTHER_ENDS = {"BOOT_FAIL", "CANCELLED", "DEADLINE", "FAILED", "NODE_FAIL", "SPECIAL_EXIT", FORGOTTEN.state}
 # SLURM's words with and without cgroups, then Python's and our own.
