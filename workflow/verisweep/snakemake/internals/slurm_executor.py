@@ -83,6 +83,8 @@ class Executor(plugin.Executor):
         self._partition_limits: dict[tuple[str, ...], Limits] = {}
         self._said: set[str] = set()
         self._is_ending = False
+        self._folder = Path.cwd()
+        """The current folder changes while a user's code is loaded for another study."""
         super().__init__(workflow, logger)
 
     def run_jobs(self, jobs: list[Any]) -> None:
@@ -105,7 +107,7 @@ class Executor(plugin.Executor):
             min(most, caps[name].value) if name in caps else most
             for name, most in (("runtime", limits.minutes), ("mem_mb", limits.mem_mb))
         )
-        # The plugin then passes that on in place of mem_mb, so asking for more would change nothing.
+        # With mem_mb_per_cpu the plugin ignores mem_mb, so asking for more would change nothing.
         return Limits(minutes, job.resources.mem_mb if job.resources.get("mem_mb_per_cpu") else mem_mb)
 
     def _submit_attempt(self, job: Any) -> None:
@@ -176,10 +178,11 @@ class Executor(plugin.Executor):
         now, log = listed.get(info.external_jobid, FORGOTTEN), info.aux["slurm_logfile"]
         found = ending_of(now, log)
         # An output of ours is whole if it exists, whatever has happened to the job since.
-        if now.state == "COMPLETED" or (found and all(Path(output).exists() for output in job.output)):
+        if now.state == "COMPLETED" or (found and all((self._folder / one).exists() for one in job.output)):
             self.report_job_success(info)
             if not self.workflow.executor_settings.keep_successful_logs:
-                log.unlink(missing_ok=True)
+                with suppress(OSError):
+                    log.unlink()
             return False
         is_young = time.monotonic() < followed.submitted_s + _LISTED_WITHIN_S
         if now is FORGOTTEN and is_young and not followed.last_seen:
@@ -206,7 +209,7 @@ class Executor(plugin.Executor):
         job, attempts = info.job, self._followed[info.job].attempts
         name = f"{job.name} job {info.external_jobid}" if info.external_jobid else f"{job.name} job"
         asked = _describe(job)
-        if self._may_submit and attempts.try_again(ending, _share_done(job)):
+        if self._may_submit and attempts.try_again(ending, _share_done(job, self._folder)):
             self._submit_attempt(job)
             self._say_once(f"The {name} {ending.value}. It is submitted again, for {_describe(job)}.")
             return
@@ -245,11 +248,11 @@ class Executor(plugin.Executor):
         commands.cancel(f"--name={self.run_uuid}", self._submitted_job_clusters)
 
 
-def _share_done(job: Any) -> float | None:
+def _share_done(job: Any, folder: Path) -> float | None:
     """How much of a job's work lies in a journal. Only a `solve` job has one of its own."""
     if (index := job.wildcards.get("index")) is None:
         return None
-    plan = Path(job.input.plan)
+    plan = folder / job.input.plan
     shard = f"{plan.stem}-{index}"
     return n_journaled(Folder(plan.parents[1]), shard) / read_header(plan).to_solve[shard].n_points
 
