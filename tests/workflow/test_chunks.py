@@ -17,7 +17,7 @@ from verisweep.store.shards import compression
 @pytest.mark.parametrize("spread", [1, 2, 100])
 def test_appended_chunks_are_those_that_hdf5_reads(tmp_path, monkeypatch, dtype, spread):
     monkeypatch.setattr(chunks, "_LEAST_SHARE_BYTES", 1)
-    monkeypatch.setattr(chunks.os, "sched_getaffinity", lambda _: range(3))
+    monkeypatch.setattr(chunks, "usable_cores", lambda: 3)
     monkeypatch.setattr(chunks, "_encoded", Mock(wraps=chunks._encoded))
     sizes = (1, 63, 640, 1, 7000, 0, 127, 128)
     parts = [np.random.default_rng(size).integers(spread, size=size).astype(dtype) for size in sizes]
