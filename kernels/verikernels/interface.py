@@ -241,6 +241,13 @@ class Kernel(ABC):
         """Refine `Estimate.recompute_s`, now that the points' scalar outputs are known."""
         return estimate.recompute_s
 
+    def scratch_bytes(self, points: Points) -> Column:
+        """Return the host memory that a point may take beyond `Estimate.memory_bytes` while it is solved.
+
+        A cluster job asks for it once for each thread, or once beside a GPU. It does not limit a batch.
+        """
+        return np.zeros(count(points))
+
     @abstractmethod
     def solve(self, points: Points, wanted: frozenset[str], backend: Backend) -> Outcome:
         """Solve and verify a batch. If this raises, the caller bisects the batch to find the bad point."""
