@@ -18,11 +18,12 @@ ip address add 127.0.0.2/8 dev lo
 
 home=$(mktemp -d)
 node=$(hostname -s)
+user=nobody
 daemons=()
 export SLURM_CONF=$home/slurm.conf
 
 stop() {
-  scancel --user=nobody 2>/dev/null || true
+  scancel --user="$user" 2>/dev/null || true
   for _ in {1..50}; do
     [[ -n $(squeue --all --noheader 2>/dev/null) ]] || break
     sleep 0.2
@@ -109,13 +110,20 @@ done
 
 as_user=(setpriv --reuid=nobody --regid=nogroup --clear-groups)
 install -d -o nobody "$home/tmp"
+program=$1
 if [[ $1 == *python* ]] && ! "${as_user[@]}" env "$(command -v "$1")" -c "" 2>/dev/null; then
   # The interpreter lies in root's home. The system's one of the same version takes its place.
   version=$("$1" -c 'import sys; print("%d.%d" % sys.version_info[:2])')
-  "/usr/bin/python$version" -m venv --without-pip "$home/venv"
-  "$1" -c 'import site; print(f"import site; site.addsitedir({site.getsitepackages()[0]!r})")' \
-    >"$home/venv/lib/python$version/site-packages/libraries.pth"
-  set -- "$home/venv/bin/python" "${@:2}"
+  if "/usr/bin/python$version" -m venv --without-pip "$home/venv"; then
+    "$1" -c 'import site; print(f"import site; site.addsitedir({site.getsitepackages()[0]!r})")' \
+      >"$home/venv/lib/python$version/site-packages/libraries.pth"
+    program=$home/venv/bin/python
+  fi
 fi
-"${as_user[@]}" env HOME=/nonexistent USER=nobody LOGNAME=nobody \
+if ! "${as_user[@]}" test -r "$(realpath "$0")" -a -x "$(command -v "$program")"; then
+  echo "The user nobody cannot read the checkout or run $1, so this runs as root." >&2
+  user=root as_user=() program=$1
+fi
+set -- "$program" "${@:2}"
+"${as_user[@]}" env HOME=/nonexistent USER=$user LOGNAME=$user \
   TMPDIR="$home/tmp" XDG_CACHE_HOME="$home/tmp/cache" "$@"

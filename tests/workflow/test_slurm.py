@@ -231,7 +231,7 @@ def test_a_site_that_forgets_jobs_drops_queries_and_takes_one_job_at_a_time(proj
     one_at_a_time = f'exec 9>>"$0.lock"; flock 9; [ -z {queued} ] || {{ {refusal}; }}'
     wrap("sbatch", f'unset SQUEUE_USERS; {one_at_a_time}; exec "$real" "$@" --account=limited')
     wrap("squeue", '[ $(($(date +%s) / 3 % 3)) = 0 ] && exit 1; "$real" "$@" | grep -v COMPLETED; exit 0')
-    monkeypatch.setenv("SQUEUE_USERS", "root")
+    monkeypatch.setenv("SQUEUE_USERS", "daemon")
     with submitted(project, toy.study + "sweep: [grid: {x: [1, 2, 3]}]", "--retries=1", shard_s=24) as run:
         assert run.wait(600) == 0
     assert project["square"].tolist() == [1, 4, 9] and "Some jobs wait to be submitted" in printed(project)

@@ -84,7 +84,7 @@ def test_what_does_not_run_jobs_passes_through(project):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     assert start(project, LAP, "--dag", **pipes).communicate()[0].startswith("digraph")
     code, lines = run(project, LAP, "--no-such-flag")
-    assert code == 2 and "unrecognized arguments" in lines[-1]
+    assert code == 2 and len(lines) == 1 and lines[0].startswith("Error: unrecognized arguments")
 
 
 def test_a_terminal_gets_a_bar_and_an_interrupt_ends_all_processes(project, toy, until):
@@ -104,6 +104,7 @@ def test_a_terminal_gets_a_bar_and_an_interrupt_ends_all_processes(project, toy,
         family = psutil.Process(process.pid).children(recursive=True)
         process.send_signal(signal.SIGINT)
         assert process.wait(60) == 130
+    until(lambda: has_bar() and b"run the same command to go on" in shown)
     until(lambda: not any(map(is_alive, family)), 30)
     os.close(screen)
     os.close(terminal)

@@ -26,9 +26,16 @@ def run(
         os.execve(sys.executable, [sys.executable, *arguments], snakemake_environment())
     # A scheduler's request to stop then lets Snakemake cancel its jobs, as an interrupt does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    ending = follow(arguments)
+    try:
+        ending = follow(arguments)
+    except KeyboardInterrupt:
+        print("Interrupted. The finished points are kept; run the same command to go on.", file=sys.stderr)
+        raise
     if ending.has_executed or ending.causes:
         sys.exit(_conclude(ending))
+    if refused := re.search(r"(?m)^\S+: error: (.*)", "".join(line for _, line in ending.early_output)):
+        print(f"Error: {refused[1]}; `snakemake --help` lists the further flags", file=sys.stderr)
+        sys.exit(ending.exit_code)
     for is_stderr, line in ending.early_output:
         print(line, end="", file=sys.stderr if is_stderr else sys.stdout)
     sys.exit(ending.exit_code)

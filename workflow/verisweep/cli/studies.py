@@ -13,9 +13,10 @@ from verisweep.engine.collect.publishing import published_study
 from verisweep.engine.index import Index
 from verisweep.engine.ownership import find_studies
 from verisweep.engine.planning import Options, make_plan
-from verisweep.engine.progress import solved_so_far
+from verisweep.engine.progress import RESUMED, solved_so_far
 from verisweep.progress_bar import duration_text
 from verisweep.store.files import Folder, serial
+from verisweep.store.journal import has_journals
 from verisweep.store.locking import holder_of
 from verisweep.store.plans import read_header
 from verisweep.store.results_reader import open_file
@@ -59,8 +60,8 @@ def plan(study: Path, results: Path | None, backend: str | None) -> None:
         if made.probe:
             facts["stored"] += ", if a probe of them gives the same answers again"
         facts["to compute"] = f"{n_new:,}, in {len(sizes):,} shard(s)"
-        if n_new and any(folder.journals.glob("*/*.npz")):
-            facts["to compute"] += ", less what an interrupted run has finished"
+        if n_new and has_journals(folder):
+            facts["to compute"] += RESUMED
         if n_new and loaded.kernel.is_pointwise:
             facts["solving"] = "one point on each core; their time and size are not known before the run"
         elif n_new:

@@ -10,6 +10,7 @@ from verisweep.store.files import Folder
 from verisweep.store.journal import n_journaled
 from verisweep.store.plans import PlanHeader
 
+RESUMED = ", less what an interrupted run has finished"
 _EVERY_S = 10.0
 
 

@@ -26,7 +26,7 @@ from verisweep.engine import planning
 from verisweep.engine.index import Index
 from verisweep.engine.ownership import claim, find_studies, refuse_braces
 from verisweep.engine.pacing import measured_pace
-from verisweep.engine.progress import show_progress, show_search, watch_progress
+from verisweep.engine.progress import RESUMED, show_progress, show_search, watch_progress
 from verisweep.engine.workers.gpu_query import GpuQuery
 from verisweep.engine.workers.warming import SPARE_CORES, likely_backend
 from verisweep.shipped import ENVIRONMENTS
@@ -35,6 +35,7 @@ from verisweep.snakemake.internals import Invocation
 from verisweep.snakemake.job_servers import JobServers
 from verisweep.snakemake.settings import Settings
 from verisweep.store.files import Folder, writing
+from verisweep.store.journal import has_journals
 from verisweep.store.locking import lock_folder
 from verisweep.store.plans import PlanHeader, read_header, write_plan
 from verisweep.study.load import Study, load_study
@@ -190,8 +191,9 @@ class Session:
         header = plan.header
         n_new, n_shards = sum(size.n_points for size in header.to_solve.values()), len(header.to_solve)
         if not is_search:
+            less = RESUMED if n_new and has_journals(folder) else ""
             self._say(
-                f"{name}: {n_new:,} of {header.n_points:,} points to compute, in {n_shards:,} shard(s)."
+                f"{name}: {n_new:,} of {header.n_points:,} points to compute, in {n_shards:,} shard(s){less}."
             )
         self._adopt(name, header, partial(write_plan, folder.draft, plan))
 

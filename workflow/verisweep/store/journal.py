@@ -38,6 +38,10 @@ def n_journaled(folder: Folder, shard: str) -> int:
     return max((int(piece.stem.split("-")[1]) for piece in _pieces(folder.journals / shard)), default=0)
 
 
+def has_journals(folder: Folder) -> bool:
+    return any(map(_pieces, folder.journals.glob("*")))
+
+
 def count_attempt(folder: Folder, work: str) -> int:
     """Note an attempt at a shard or a search. Returns how many there have been, this one included."""
     path = folder.journals / work / "attempts"
