@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import verikernels
+from verikernels._runtime.user_files import is_users_file
 from verisweep import cli
 from verisweep.engine.collect.gather import collect
 from verisweep.engine.evaluator import Evaluator
@@ -207,6 +208,12 @@ def until():
 def project(tmp_path, monkeypatch):
     monkeypatch.setattr(
         verikernels, "__path__", [*verikernels.__path__, str(Path(__file__).parent / "kernels")]
+    )
+    # Otherwise each point of a function would look for changes in the arrays of all the tests' modules.
+    tests = Path(__file__).parents[1]
+    monkeypatch.setattr(
+        "verisweep.user_kernels.pointwise.function.is_users_file",
+        lambda path: not path.is_relative_to(tests) and is_users_file(path),
     )
     root = tmp_path / "a user's földer"
     root.mkdir()
