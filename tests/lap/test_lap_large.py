@@ -5,6 +5,7 @@ import pytest
 from test_lap_answers import FIELDS, assert_optimal, random_case, solve
 
 from verikernels import Status, Verdict, lap
+from verikernels._runtime import cuda_functions
 from verikernels.lap.cuda import solve as cuda_solver
 
 N = 1030
@@ -100,7 +101,7 @@ def test_the_team_changes_nothing(monkeypatch):
     alone = [solve(costs, "cuda") for costs in matrices]
     for processors in (1, 7):
         limits = type(cuda_solver.device_limits())(processors + 2, cuda_solver.device_limits().shared_bytes)
-        monkeypatch.setattr(cuda_solver, "device_limits", lambda limits=limits: limits)
+        monkeypatch.setattr(cuda_functions, "_limits", lambda _, limits=limits: limits)
         batch = solve(matrices, "cuda")
         for at, expected in enumerate(alone):
             for name in FIELDS:

@@ -5,6 +5,7 @@ import pytest
 from test_lap_answers import FAMILIES, FIELDS, assert_optimal, random_case, solve
 
 from verikernels import Status, Verdict, lap
+from verikernels._runtime import cuda_functions
 from verikernels.lap.cuda import solve as cuda_solver
 
 FEW_ROWS = [(32, 32), (33, 33), (64, 2048), (2049, 64)]
@@ -84,7 +85,7 @@ def test_the_team_and_the_batch_change_nothing(monkeypatch, family, shape):
     alone = solve(after, "cuda", warm_start=solve(before, "cuda"))
     for processors in (3, 25):
         limits = type(cuda_solver.device_limits())(processors, cuda_solver.device_limits().shared_bytes)
-        monkeypatch.setattr(cuda_solver, "device_limits", lambda limits=limits: limits)
+        monkeypatch.setattr(cuda_functions, "_limits", lambda _, limits=limits: limits)
         batch = solve([before, *[after] * 5], "cuda", warm_start=solve([after, *[before] * 5], "cuda"))
         for name in FIELDS:
             assert getattr(batch, name)[-1].tobytes() == getattr(alone, name).tobytes(), name

@@ -93,6 +93,12 @@ class CudaFunction:
         if grid:
             self.load()((grid,), (block,), arguments, shared_mem=shared_bytes)
 
+    def resident_blocks(self, block: int, most_each: int, shared_bytes: int = 0) -> int:
+        """How many blocks the device runs at once, with at most `most_each` on a multiprocessor."""
+        driver = namespace("cuda").cuda.driver
+        each = driver.occupancyMaxActiveBlocksPerMultiprocessor(self.load().kernel.ptr, block, shared_bytes)
+        return min(each, most_each) * device_limits().multiprocessors
+
     def load(self) -> Any:
         device = namespace("cuda").cuda.runtime.getDevice()
         if device not in self._loaded:

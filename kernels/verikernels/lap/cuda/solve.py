@@ -20,6 +20,8 @@ from verikernels.lap.records import Answers, Certificate
 
 _BLOCK_ROWS, _BLOCK_COLS = 1024, 1280
 _AUCTION_BLOCK = 256
+_TEAM_THREADS = 512
+"""On each multiprocessor."""
 _LANES = (4, 2, 1)
 _PROGRESS_BYTES = 208
 _STATIC_SHARED_BYTES = 2048
@@ -95,18 +97,14 @@ def dense_shape(shorter: int, longer: int) -> tuple[int, int]:
     return held, 32 * -(-longer // (32 * held))
 
 
-def _team_shape(count: int, shorter: int, longer: int) -> tuple[int, int, int, int]:
-    """Choose forest.cu's threads per row, block size, blocks per problem, and problems per launch.
-
-    A launch's blocks must all be resident, and any device holds 512 of its threads on each multiprocessor.
-    """
-    room = 512 * device_limits().multiprocessors
+def _team_shape(count: int, shorter: int, longer: int) -> tuple[int, int, int]:
+    """Choose forest.cu's threads per row, block size, and blocks per problem."""
+    room = _TEAM_THREADS * device_limits().multiprocessors
     # A round takes as long as one thread does, so rows are spread over threads that would be idle.
     lanes = next((lanes for lanes in _LANES if count * shorter * lanes <= room), 1)
     block = 256 if lanes > 1 else 128
     threads = max(shorter * lanes, min(longer // 4, room // count))
-    blocks = -(-threads // block)
-    return lanes, block, blocks, room // block // blocks
+    return lanes, block, -(-threads // block)
 
 
 def _groups(problems: Problems) -> Iterator[Group]:
@@ -152,10 +150,12 @@ def _match_candidates(part: Group, scratch: Array, *, is_warm: bool, checks: boo
     n, m, in_block, state = part.shorter, part.longer, _in_block(part), (part.batch, scratch)
     candidates, passes = _PLANS[in_block, is_warm]
     if in_block:
-        lanes, block, blocks, teams = 1, 32 * -(-n // 32), 1, part.count
+        lanes, block, blocks = 1, 32 * -(-n // 32), 1
     else:
-        lanes, block, blocks, teams = _team_shape(part.count, n, m)
+        lanes, block, blocks = _team_shape(part.count, n, m)
     forest = FOREST[candidates, lanes, in_block][part.dtype]
+    # A launch's blocks must all be resident.
+    teams = part.count if in_block else forest.resident_blocks(block, _TEAM_THREADS // block) // blocks
     shared_bytes = 40 * m + 12 * n + 8 if in_block else 0
     screen_grid, share = share_rows(part.count, n)
     passes = passes if teams else 0
@@ -170,8 +170,7 @@ def _match_candidates(part: Group, scratch: Array, *, is_warm: bool, checks: boo
 
 
 def _auction(part: Group, scratch: Array) -> None:
-    # The launch bounds of auction.cu leave room for two blocks on each multiprocessor.
-    resident = 2 * device_limits().multiprocessors
+    resident = AUCTION[part.dtype].resident_blocks(_AUCTION_BLOCK, 2)
     for first in range(0, part.count, resident):
         count = min(resident, part.count - first)
         blocks = resident // count
