@@ -346,9 +346,7 @@ def test_batches_broadcast_and_may_be_empty(backend):
     ("arguments", "options", "message"),
     [
         (([2**62] * 3, [1] * 3, 2), {}, r"item 0 .* would overflow 62 bits"),
-        (([2**61] * 3, [1] * 3, 2), {}, r"item 1 .* sum of the profits would overflow"),
         (([1, 1], np.array([1, 2**64 - 1], np.uint64), 2), {}, r"item 1 .* would overflow"),
-        (([1, 1], [1 / 3, 500], 2), {}, r"item 1 .* overflow .* at item 0 .* has 16 decimals"),
         (([1], [1e-300], 2), {}, "over 40 decimals"),
         (([[1, 1], [1, 1]], [[1, 1], [1, -2]], 2), {}, r"instance 1, item 1 .* weight -2 is negative"),
         (([1, 1], [1, -0.5], 2), {}, r"item 1 .* weight -0.5 is negative"),

@@ -206,7 +206,7 @@ def test_a_fault_is_named(refusal, text, message):
         ((77, "heavy"), 9, "'heavy' is not a number"),
         (("nan", 77), 9, "'nan' is not a number"),
         ((77, "1e" + "9" * 30), 9, "is not a number"),
-        ((77, 2**62 - 1), 9, "would overflow"),
+        ((77, 2**62), 9, "would overflow"),
         ((1, 1), -77, "capacity -77 is negative"),
     ],
 )

@@ -34,11 +34,15 @@ def left_to_search(family, n_items, max_weight, size=12):
     claims.numbers[Row.UPPER_BOUND, ::3] += 2**50
     rows = np.flatnonzero(cpu.certify(problems.batch, claims, solves_rest=False) == Finding.TOO_LARGE)
     numbers = np.ascontiguousarray(claims.numbers[:, rows])
-    return Batch(*(array[rows] for array in problems.batch)), Answers(claims.selected[rows], numbers)
+    return Batch(*(array[rows] for array in problems.batch)), Answers(
+        claims.selected[rows], claims.taken[rows], numbers
+    )
 
 
 def in_numpy(batch, claims):
-    instances = zip(batch.profits, batch.weights, batch.capacities.tolist(), claims.numbers.T, strict=True)
+    instances = zip(
+        batch.profits, batch.weights, batch.counts, batch.capacities.tolist(), claims.numbers.T, strict=True
+    )
     return [sums.solve_rest(*one, sums.Allowance(2**62)) for one in instances]
 
 

@@ -4,12 +4,14 @@ from typing import Any, Literal
 
 from verikernels._runtime.backends import borrowing, choose, namespace, require_memory, to_backend, to_host
 from verikernels.errors import InputError
+from verikernels.knapsack.general.dispatch import solve_posed
+from verikernels.knapsack.general.posing import Rules, pose
 from verikernels.knapsack.parameters import MAX_WEIGHT, column, per_instance
-from verikernels.knapsack.problem.batch import arrays_of, gather
-from verikernels.knapsack.problem.dispatch import Options, solve_problems
+from verikernels.knapsack.problem.batch import arrays_of
+from verikernels.knapsack.problem.dispatch import Options
 from verikernels.knapsack.problem.families import draw_items
 from verikernels.knapsack.records import Certificate, Instance, Solution
-from verikernels.knapsack.verify.claims import judge
+from verikernels.knapsack.verify.general_claims import judge_posed
 from verikernels.knapsack.verify.messages import judged
 
 
@@ -19,6 +21,11 @@ def solve(
     capacity: Any = None,
     *,
     capacity_ratio: Any = None,
+    counts: Any = None,
+    groups: Any = None,
+    exactly_one: Any = None,
+    required: Any = None,
+    excluded: Any = None,
     method: Literal["exact", "walk"] = "exact",
     walkers: int = 1024,
     steps: int = 10000,
@@ -39,6 +46,12 @@ def solve(
     A float counts as the shortest decimal that gives it, and all sums are exact. A ratio such as `1 / 3`
     counts as that fraction.
 
+    Several budgets go by name: `weights={"money": [...], "staff": [...]}`, or a table with those columns, and
+    `capacity={"money": 100, "staff": 7}`. `counts` is the most copies of each item, with `math.inf` for no
+    limit. `groups` has each item's group, or None. A set takes copies of at most one item of a group, and
+    must have one if `exactly_one` is true or lists that group. `required` and `excluded` items are given by
+    name, by position, or as a bool for each item. Groups and several budgets are solved by HiGHS.
+
     `method="walk"` takes `steps` random steps with each of `walkers`, and keeps the best set that it meets.
     A tie goes to the lowest walker, and then to its earliest step. The exact method's choice among ties
     depends only on the instance. The time and memory limits apply to each instance. When one is reached,
@@ -50,11 +63,14 @@ def solve(
     >>> solution = solve([10, 5, 2, 2, 1.4, 1.1], [2, 2, 2, 2, 1.5, 1.4], 7)
     >>> float(solution.profit), solution.selected.nonzero()[0].tolist(), Verdict(solution.verdict).name
     (17.5, [0, 1, 4, 5], 'REPRODUCED')
+    >>> solve([9, 5, 1], [4, 3, 1], 14, counts=[2, 5, 1], required=[2]).taken.tolist()
+    [2, 1, 1]
     """
     shared = (method, walkers, steps, time_limit_s, memory_limit_gib)
     options = Options(*shared, seed, replicate, profit_curve, walker_profits, certify)
-    with borrowing(*arrays_of(profits, weights), capacity, capacity_ratio, seed, replicate):
-        return solve_problems(gather(profits, weights, capacity, capacity_ratio, backend), options)
+    rules = Rules(counts, groups, exactly_one, required, excluded)
+    with borrowing(*arrays_of(profits, weights), capacity, capacity_ratio, seed, replicate, *rules):
+        return solve_posed(pose(profits, weights, capacity, capacity_ratio, rules, backend), options)
 
 
 def verify(
@@ -64,10 +80,15 @@ def verify(
     solution: Any = None,
     *,
     capacity_ratio: Any = None,
+    counts: Any = None,
+    groups: Any = None,
+    exactly_one: Any = None,
+    required: Any = None,
+    excluded: Any = None,
 ) -> Certificate:
-    """Verify a `Solution`, or another solver's answer given as a flag for each item.
+    """Verify a `Solution`, or another solver's answer given as a flag or a number of copies for each item.
 
-    Such flags count as a claim that the set is optimal.
+    Those count as a claim that the set is optimal.
 
     The other arguments are those of `solve`. The check runs on the device that holds the items.
 
@@ -83,9 +104,10 @@ def verify(
             "as the fourth argument or as solution=..."
         )
     claimed = vars(solution).values() if isinstance(solution, Solution) else [solution]
-    with borrowing(*arrays_of(profits, weights), capacity, capacity_ratio, *claimed):
-        problems = gather(profits, weights, capacity, capacity_ratio, "auto")
-        verdict, message = judged(judge(problems, solution))
+    rules = Rules(counts, groups, exactly_one, required, excluded)
+    with borrowing(*arrays_of(profits, weights), capacity, capacity_ratio, *rules, *claimed):
+        problems = pose(profits, weights, capacity, capacity_ratio, rules, "auto")
+        verdict, message = judged(judge_posed(problems, solution))
         verdict = to_backend(verdict, problems.backend)
     return Certificate(verdict, message) if problems.batched else Certificate(verdict[0], message[0])
 

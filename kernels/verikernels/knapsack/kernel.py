@@ -3,29 +3,35 @@
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields
-from typing import Any, ClassVar
+from pathlib import Path
+from typing import Any, ClassVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from verikernels._parameters.file_or_family import file_revisions
 from verikernels._runtime.backends import Backend, to_host
+from verikernels.errors import InputError, ParameterError, shown
 from verikernels.interface import Estimate, Kernel, Outcome, Output, Reading, Reference
-from verikernels.knapsack.parameters import Parameters, resolve
+from verikernels.knapsack.formats.files import checked_budgets
+from verikernels.knapsack.general import study_outputs
+from verikernels.knapsack.general.dispatch import solve_posed
+from verikernels.knapsack.general.problem import Generals
+from verikernels.knapsack.parameters import FOR_FILES, FewParameters, Parameters, resolve, with_capacities
 from verikernels.knapsack.pictures import pictures
-from verikernels.knapsack.problem.batch import gather
-from verikernels.knapsack.problem.decimals import in_units
-from verikernels.knapsack.problem.dispatch import SHARED_OPTIONS, Options, solve_problems
+from verikernels.knapsack.problem.batch import Problems, gather
+from verikernels.knapsack.problem.decimals import LARGEST_SUM, in_unit, in_units
+from verikernels.knapsack.problem.dispatch import SHARED_OPTIONS, Options
 from verikernels.knapsack.problem.limits import MOST_CURVE_CELLS, MOST_CURVE_ENTRIES
 from verikernels.knapsack.problem.repeating_ratios import is_repeating
-from verikernels.knapsack.problem.study_items import problems_of, reading_of, sizes_of
+from verikernels.knapsack.problem.study_items import Kind, problems_of, reading_of, sizes_of
 from verikernels.knapsack.records import Solution
 from verikernels.knapsack.verify import reference
-from verikernels.knapsack.verify.claims import judge
+from verikernels.knapsack.verify.general_claims import judge_posed
 from verikernels.knapsack.verify.messages import judged
 from verikernels.parameters import ABSENT, Column, Points, batch_of, count, is_absent
 from verikernels.pictures import Example, Floats, Picture
-from verikernels.verdicts import Verdict
+from verikernels.verdicts import Status, Verdict
 
 _OF_WALKS = ("walkers", "steps", "seed", "replicate")
 _HARDER = ("almost_strongly_correlated", "circle", "spanner")
@@ -34,17 +40,23 @@ _MOST_RECOMPUTED_ENTRIES = 2**24
 """The longest table that `recompute` builds, unless the study keeps a longer profit curve."""
 
 
+_OF_RULES = {
+    "taken": Output("The copies of each item in the set", "int64", ("item",), varies=True),
+    "by_highs": Output("1 if HiGHS solved the point, and 0 for the kernel's own method", "int8"),
+}
+
+
 class Knapsack(Kernel):
     name = "knapsack"
-    summary = "The 0/1 knapsack, exactly or by a random walk"
-    revision = 3
+    summary = "The knapsack, with counts, groups and several budgets; exactly or by a random walk"
+    revision = 4
     parameters = Parameters
-    read_by = ("file", "format")
-    batch_by = ("file", "format", "family", "n_items", *SHARED_OPTIONS)
+    read_by: ClassVar[tuple[str, ...]] = ("file", "format", "budgets")
+    batch_by = ("file", "format", "family", "n_items", "counts", *FOR_FILES, *SHARED_OPTIONS)
     audit_imports = ("verikernels.knapsack.verify.cpu", "verikernels.knapsack.problem.families_cpu")
     unplotted = (
         *("exact_profit", "exact_weight", "exact_upper_bound", "profit_digits", "weight_digits"),
-        *("lambda_numerator", "mu_numerator", "denominator", "best_walker"),
+        *("lambda_numerator", "mu_numerator", "denominator", "best_walker", "by_highs"),
     )
     outputs: ClassVar = {
         "profit": Output("Profit of the set", units="profit"),
@@ -82,8 +94,57 @@ class Knapsack(Kernel):
         ),
     }
 
+    def with_setup(self, setup: Mapping[str, Any]) -> Kernel:
+        """`setup` may have the `budgets`' names, `is_generated`, and the points' greatest `kind`."""
+        kernel, budgets = Knapsack(), tuple(setup.get("budgets", ()))
+        parameters = (
+            with_capacities(budgets)
+            if budgets
+            else FewParameters
+            if setup.get("is_generated")
+            else Parameters
+        )
+        outputs = dict(Knapsack.outputs)
+        if setup.get("kind"):
+            outputs |= _OF_RULES
+        if budgets or setup.get("kind") == Kind.BUDGETS:
+            outputs |= _OF_RULES | {
+                "used": Output("The set's weight in each budget", dims=("resource",), varies=True)
+            }
+            outputs |= {
+                f"used_{name}": Output(f"The {name} that the set uses", varies=True) for name in budgets
+            }
+        own = {
+            key: tuple(name for name in getattr(Knapsack, key) if name in parameters.model_fields)
+            for key in ("read_by", "batch_by")
+        }
+        vars(kernel).update(setup=setup, parameters=parameters, outputs=outputs, **own)
+        return kernel
+
+    def for_study(self, fixed: Mapping[str, Any], folder: Path, depends: list[Path]) -> Kernel:
+        given = {name for name, value in fixed.items() if value is not None}
+        for name in given & {*FOR_FILES}:
+            if isinstance(listed := fixed[name], list):
+                text = shown(", ".join(map(str, listed)))
+                raise InputError(
+                    f"fixed.{name} = {shown(listed)}: give one text with commas, as in {name}: {text}"
+                )
+        if "budgets" in given:
+            try:
+                return self.with_setup({"budgets": [*checked_budgets(fixed["budgets"])]})
+            except ParameterError as error:
+                raise InputError(f"fixed.{error}") from None
+        if given & {"family", "n_items", "max_weight"} and not fixed.keys() & {*FOR_FILES}:
+            return self.with_setup({"is_generated": True})
+        return self
+
+    def for_points(self, points: Points) -> Kernel:
+        """A study of plain 0/1 problems has none of the outputs that only the others need."""
+        kind = int(sizes_of(points)[3].max(initial=0))
+        return self.with_setup({**self.setup, "kind": kind}) if kind else self
+
     def resolve(self, points: Points) -> Points:
-        return resolve(points)
+        return resolve(points, self.setup.get("budgets", ()))
 
     def revisions(self, points: Points) -> NDArray[np.int64]:
         return np.maximum(
@@ -107,7 +168,7 @@ class Knapsack(Kernel):
         return pictures(examples, scalars)
 
     def estimate(self, points: Points, wanted: frozenset[str]) -> Estimate:
-        (_, n, capacity), walks = sizes_of(points), points["method"] == "walk"
+        (_, n, capacity, kind), walks = sizes_of(points), points["method"] == "walk"
         # A curve past the limits is refused at once. The margin is for a family's capacity, which is a guess.
         longest = np.minimum(MOST_CURVE_ENTRIES, MOST_CURVE_CELLS / np.maximum(n, 1))
         is_guess = is_absent(points["file"]) & is_absent(points["capacity"])
@@ -120,13 +181,20 @@ class Knapsack(Kernel):
         states = hard * np.minimum(2.0 ** np.minimum(n, 60), 20 * n * np.sqrt(capacity) / 50)
         cpu_s, cuda_s = 1.5e-8 * steps + 4e-8 * states, 1e-11 * steps + 2e-10 * states
         # Agreement between walks would not prove a set optimal, so a walk is only replayed.
-        has_table = ~walks & (has_curve | (capacity < _MOST_RECOMPUTED_ENTRIES))
+        has_table = ~walks & (has_curve | (capacity < _MOST_RECOMPUTED_ENTRIES)) & (kind < Kind.BUDGETS)
+        # Rules are solved on the CPU, point by point, and their table holds Python's integers.
+        alone_s = (kind >= Kind.RULES) * np.minimum(0.02 + 1e-3 * n, points["time_limit_s"])
+        cell_s = np.array([2e-9, 2e-8, 3e-7, 3e-7])[kind.astype(int)]
         return Estimate(
-            cpu_s=2e-5 + 4e-7 * n + np.minimum(cpu_s, points["time_limit_s"]) + 4e-10 * n * entries,
-            cuda_s=2e-5 + 5e-9 * n + np.minimum(cuda_s, points["time_limit_s"]) + 1e-11 * n * entries,
-            recompute_s=np.where(has_table, 2e-3 + n * (5e-6 + 2e-9 * capacity), np.inf),
-            memory_bytes=512 + 96 * n + 40 * (entries + each),
-            stored_bytes=160 + n + 8 * (entries + each),
+            cpu_s=alone_s + 2e-5 + 4e-7 * n + np.minimum(cpu_s, points["time_limit_s"]) + 4e-10 * n * entries,
+            cuda_s=alone_s
+            + 2e-5
+            + 5e-9 * n
+            + np.minimum(cuda_s, points["time_limit_s"])
+            + 1e-11 * n * entries,
+            recompute_s=np.where(has_table, 2e-3 + n * (5e-6 + cell_s * capacity), np.inf),
+            memory_bytes=512 + (96 + 100 * kind) * n + 40 * (entries + each),
+            stored_bytes=160 + (9 if "taken" in wanted else 1) * n + 8 * (entries + each),
         )
 
     def solve(self, points: Points, wanted: frozenset[str], backend: Backend) -> Outcome:
@@ -136,37 +204,49 @@ class Knapsack(Kernel):
         options = Options(**given, profit_curve="profit_curve" in wanted, walker_profits=each)
         problems, tiny = problems_of(points, backend), gather([2, 3], [2, 3], 4, None, backend)
         # This loads the compiled code before the clock starts.
-        solve_problems(tiny, options._replace(seed=0, replicate=0, walkers=1, steps=1))
+        if isinstance(problems, Problems) or any(one.is_for_batch for one in problems.each):
+            solve_posed(tiny, options._replace(seed=0, replicate=0, walkers=1, steps=1))
         started = time.perf_counter()
-        solution = solve_problems(problems, options)
+        solution = solve_posed(problems, options)
         size, elapsed_s = count(points), time.perf_counter() - started
         selected = to_host(solution.selected).view(np.int8)
         outputs = {"elapsed_s": np.full(size, elapsed_s / size), "selected": selected}
         outputs["n_selected"] = selected.sum(axis=1, dtype=np.int32).astype(np.int64)
+        outputs |= study_outputs.outputs_of_rules(problems, solution, wanted)
+        is_empty = to_host(solution.status) == Status.INFEASIBLE
         for name in wanted - {*outputs}:
             array, output = getattr(solution, name), self.outputs[name]
             blank = np.empty((size, 0)) if output.dims else np.full(size, ABSENT)
-            outputs[name] = (blank if array is None else to_host(array)).astype(output.dtype)
-        lengths = {
-            "selected": to_host(problems.batch.sizes),
-            "profit_curve": to_host(problems.batch.capacities) + 1,
-        }
+            array = blank if array is None else to_host(array)
+            if name.startswith("exact_") and isinstance(problems, Generals):
+                array = np.where(is_empty | (abs(array) > LARGEST_SUM), ABSENT, array)
+            outputs[name] = array.astype(output.dtype)
+        lengths = study_outputs.lengths_of(problems)
         messages = {row: solution.message[row] for row in np.flatnonzero(solution.message).tolist()}
         return Outcome(outputs, to_host(solution.status), to_host(solution.verdict), messages, lengths)
 
     def recheck(self, points: Points, stored: Mapping[str, Column]) -> Mapping[int, str]:
-        """Repeat every check except the search over the unfixed items.
+        """Repeat every check except a batch's search over the unfixed items.
 
         `recompute` covers that for a sample.
         """
         claims: dict[str, Any] = {field.name: stored.get(field.name) for field in fields(Solution)}
-        verdict, message = judged(judge(problems_of(points, "cpu"), Solution(**claims), solves_rest=False))
+        problems = problems_of(points, "cpu")
+        claims["taken"] = stored.get("taken", stored["selected"])
+        claims["used"], misstated = study_outputs.stored_use(problems, stored)
+        verdict, message = judged(judge_posed(problems, Solution(**claims), solves_rest=False))
         faults = {row: message[row] for row in np.flatnonzero(verdict == Verdict.FAILED).tolist()}
         miscounted = np.flatnonzero(stored["n_selected"] != stored["selected"].sum(axis=1)).tolist()
-        return dict.fromkeys(miscounted, "n_selected is not the number of flagged items") | faults
+        return dict.fromkeys(miscounted, "n_selected is not the number of flagged items") | misstated | faults
 
     def reference(self, point: Mapping[str, Any], wanted: frozenset[str]) -> Reference:
-        problems = problems_of(batch_of(Parameters, point), "cpu")
+        points = batch_of(self.parameters, point)
+        problems = problems_of(points, "cpu", as_generals=bool(sizes_of(points)[3].any()))
+        if isinstance(problems, Generals):
+            (problem,) = problems.each
+            optimum = reference.best_profit(problem)
+            profit = np.nan if optimum is None else in_unit(optimum, problem.profit_digits)
+            return {"profit": profit, "exact_text": str(optimum)}
         batch = problems.batch
         best = reference.table(batch.profits[0], batch.weights[0], int(batch.capacities[0]))
         if "profit_curve" not in wanted:
@@ -175,6 +255,8 @@ class Knapsack(Kernel):
         return {"exact_profit": best[-1], "profit_curve": curve}
 
     def compare(self, point: Mapping[str, Any], reference: Reference, stored: Mapping[str, Any]) -> str:
+        if "exact_text" in reference:
+            return study_outputs.compare_general(reference, stored)
         best = reference["exact_profit"]
         if not stored["exact_profit"] <= best <= stored["exact_upper_bound"]:
             return f"a plain table gives the exact profit {best}, and not {stored['exact_profit']}"
@@ -185,7 +267,7 @@ class Knapsack(Kernel):
     def replay(self, point: Mapping[str, Any], stored: Mapping[str, Any]) -> str | None:
         if point["method"] != "walk" or stored["best_step"] > _MOST_REPLAYED_STEPS:
             return None
-        batch = problems_of(batch_of(Parameters, point), "cpu").batch
+        batch = cast(Problems, problems_of(batch_of(self.parameters, point), "cpu")).batch
         winner = (point["seed"], point["replicate"], int(stored["best_walker"]), int(stored["best_step"]))
         held = reference.walk(batch.weights[0].tolist(), int(batch.ceilings[0]), *winner)
         agrees = held == np.flatnonzero(stored["selected"]).tolist()

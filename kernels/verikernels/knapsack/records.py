@@ -1,9 +1,9 @@
 """The records that the public functions return. For a batch, each array has a leading `instance` axis."""
 
-from dataclasses import dataclass
-from decimal import Decimal
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from verikernels._runtime.backends import Array, Backend
 
@@ -13,17 +13,24 @@ class Instance:
     """A knapsack problem in exact integers: a profit in the user's units is `profits / 10**profit_digits`."""
 
     profits: Array
-    """int64 (item,)"""
+    """int64 (item,), or Python's integers if their sum could pass 62 bits."""
     weights: Array
-    """int64 (item,)"""
-    capacity: Decimal | None = None
-    """The capacity in the user's units. Generated items have none, and a CSV file may have none."""
+    """The same; or, for several budgets, a mapping from their names to such arrays."""
+    capacity: Any = None
+    """A `Decimal` in the user's units, or a mapping of them, as the weights are. Generated items have none."""
     profit_digits: int = 0
     weight_digits: int = 0
     name: str = ""
     """The instance's name in its file."""
     labels: tuple[str, ...] = ()
     """Each item's name, if the file has a column of them."""
+    _: KW_ONLY
+    counts: Array | None = None
+    """This and the next four are as the arguments of `solve`."""
+    groups: Any = None
+    exactly_one: Any = None
+    required: Any = None
+    excluded: Any = None
 
 
 @dataclass(frozen=True)
@@ -40,24 +47,33 @@ class Solution:
 
     selected: Array
     """bool (item,). Instances of mixed sizes are padded with False."""
+    taken: Array = None
+    """int64 (item,): the copies of each item in the set. For a plain 0/1 problem it is `selected`."""
     profit: Array
+    """NaN if there is no set."""
     weight: Array
+    """The set's weight in the first budget."""
+    used: Mapping[str, Array] | None = None
+    """The set's weight in each budget, if they have names."""
     upper_bound: Array
     """No set earns more. It is `profit` once the exact method has finished."""
     gap: Array
     """`upper_bound - profit`"""
     exact_profit: Array
-    """int64: `profit * 10**profit_digits`, and so on for the next two."""
+    """int64: `profit * 10**profit_digits`, and so on for the next two. Python's integers past 62 bits."""
     exact_weight: Array
     exact_upper_bound: Array
     profit_digits: Array
     weight_digits: Array
     lambda_numerator: Array
-    """int64: the multipliers of the bound, over `denominator`, for the exact integers."""
+    """int64: the multipliers of the bound, over `denominator`, for the exact integers. They bound
+    what the required items leave, and are 0, 0 and 1 after HiGHS or with numbers past 62 bits."""
     mu_numerator: Array
     denominator: Array
     status: Array
-    """int8: `Status.OK`, or `LIMIT` if time or memory ran out."""
+    """int8: `Status.OK`, `INFEASIBLE` if no set meets the rules, or `LIMIT` if time or memory ran out."""
+    method: Array = None
+    """On the host: the method that ran, which is "exact", "walk" or "highs"."""
     verdict: Array
     """As in `Certificate`; `UNCHECKED` without `certify`."""
     message: Array
@@ -93,10 +109,12 @@ class Row(IntEnum):
 
 
 class Answers(NamedTuple):
-    """The arrays that a back end fills in. Both start as zeros."""
+    """The arrays that a back end fills in. All start as zeros."""
 
     selected: Array
     """int8 (instance, item)"""
+    taken: Array
+    """int64, shaped as `Batch.counts`: the copies of each item in the set."""
     numbers: Array
     """int64 (Row, instance)"""
 
@@ -114,4 +132,5 @@ class Finding(IntEnum):
     WRONG_SUMS = 6
     WRONG_BOUND = 7
     WRONG_CURVE = 8
-    """The profit curve is wrong. Only the host checks this."""
+    """The profit curve is wrong. Only the host checks this and the next."""
+    BROKEN_RULE = 9

@@ -36,16 +36,24 @@ class Bound(NamedTuple):
 
 
 class Ranking(NamedTuple):
-    """The items that fit and have a profit, by falling efficiency, then rising weight, then index."""
+    """The items that fit and have a profit, by falling efficiency, then rising weight, then index.
+
+    An item of which the greedy set takes only some copies has two entries, one on each side of the break.
+    """
 
     profits: Array
     weights: Array
+    counts: Array
+    """Each entry's number of copies."""
     index: Array
     capacity: int
     """The capacity, rounded down to a multiple of the weights' greatest common divisor."""
     divisor: int
     """The greatest common divisor of the profits."""
     n_greedy: int
+    """The number of entries in the greedy set."""
+    greedy_count: int
+    """The number of copies in it."""
     greedy_profit: int
     greedy_weight: int
 
@@ -71,21 +79,33 @@ def by_efficiency(profits: Array, weights: Array, index: Array) -> Array:
 
 
 @_jit
-def rank(profits: Array, weights: Array, capacity: int) -> Ranking:
+def rank(profits: Array, weights: Array, counts: Array, capacity: int) -> Ranking:
+    """`counts` is empty if there is one copy of each item."""
     index, n, profit_divisor, weight_divisor = np.empty(len(profits), np.uint32), 0, 0, 0
     for j in range(len(profits)):
-        if profits[j] > 0 and weights[j] <= capacity:
+        if profits[j] > 0 and weights[j] <= capacity and (not len(counts) or counts[j]):
             index[n], n = j, n + 1
             profit_divisor = 1 if profit_divisor == 1 else gcd(profit_divisor, profits[j])
             weight_divisor = 1 if weight_divisor == 1 else gcd(weight_divisor, weights[j])
-    index, capacity = by_efficiency(profits, weights, index[:n]), capacity - capacity % max(weight_divisor, 1)
-    p, w = np.empty(n, np.int64), np.empty(n, np.int64)
-    for j in range(n):
-        p[j], w[j] = profits[index[j]], weights[index[j]]
-    b = profit = weight = 0
-    while b < n and weight + w[b] <= capacity:
-        b, profit, weight = b + 1, profit + p[b], weight + w[b]
-    return Ranking(p, w, index, capacity, max(profit_divisor, 1), b, profit, weight)
+    order, capacity = by_efficiency(profits, weights, index[:n]), capacity - capacity % max(weight_divisor, 1)
+    p, w, copies = np.empty(n + 1, np.int64), np.empty(n + 1, np.int64), np.empty(n + 1, np.int64)
+    index, is_greedy = np.empty(n + 1, np.uint32), True
+    size = b = count = profit = weight = 0
+    for j in order:
+        left = counts[j] if len(counts) else 1
+        if is_greedy:
+            is_greedy = weight + left * weights[j] <= capacity
+            fitting = left if is_greedy else (capacity - weight) // weights[j]
+            if fitting:
+                p[b], w[b], copies[b], index[b] = profits[j], weights[j], fitting, j
+                count, profit, weight = count + fitting, profit + fitting * p[b], weight + fitting * w[b]
+                size, b, left = size + 1, b + 1, left - fitting
+        if left:
+            p[size], w[size], copies[size], index[size], size = profits[j], weights[j], left, j, size + 1
+    divisor = max(profit_divisor, 1)
+    return Ranking(
+        p[:size], w[:size], copies[:size], index[:size], capacity, divisor, b, count, profit, weight
+    )
 
 
 @_jit
@@ -98,51 +118,53 @@ def reduced(bound: Bound, profit: int, weight: int, count: int) -> Wide:
 def _evaluate(r: Ranking, bound: Bound) -> Bound:
     total = times(bound.lam, r.capacity) + times(bound.mu, bound.k)
     for j in range(len(r.index)):
-        total = total + positive_part(reduced(bound, r.profits[j], r.weights[j], int64(1)))
+        count = r.counts[j]
+        total = total + positive_part(reduced(bound, count * r.profits[j], count * r.weights[j], count))
     return Bound(bound.lam, bound.mu, bound.denominator, bound.k, total, bound.valid_from)
 
 
 @_jit
-def _sum_of_least(values: Array, sign: int, count: int) -> int:
-    """Sum the `count` smallest of `sign * values`, by bisection on the largest value that is included."""
+def _sum_of_least(values: Array, copies: Array, sign: int, count: int) -> int:
+    """Sum the `count` smallest copies of `sign * values`, by bisection on the largest that is included."""
     low = high = 0
     for value in values:
         low, high = min(low, sign * value), max(high, sign * value)
     while low < high:
         middle, within = (low + high) >> 1, 0
         for j in range(len(values)):
-            within += (values[j] if sign > 0 else -values[j]) <= middle
+            within += copies[j] & -int64((values[j] if sign > 0 else -values[j]) <= middle)
         low, high = (low, middle) if within >= count else (middle + 1, high)
     total = 0
-    for value in values:
-        if sign * value < low:
-            total, count = total + sign * value, count - 1
+    for j in range(len(values)):
+        if sign * values[j] < low:
+            total, count = total + sign * values[j] * copies[j], count - copies[j]
     return total + count * low
 
 
 @_jit
-def _gainers(r: Ranking, floats: Array, lam: float, mu: float) -> tuple[int, int, int]:
+def _gainers(r: Ranking, floats: Array, totals: Array, lam: float, mu: float) -> tuple[int, int, int]:
     """Return the total profit, total weight and number of the items with p - λ w > μ."""
     profit = weight = count = 0
     for j in range(len(r.index)):
         mask = -int64(floats[0, j] - lam * floats[1, j] > mu)
-        profit, weight, count = profit + (r.profits[j] & mask), weight + (r.weights[j] & mask), count - mask
+        profit, weight = profit + (totals[0, j] & mask), weight + (totals[1, j] & mask)
+        count += r.counts[j] & mask
     return profit, weight, count
 
 
 @_jit
-def _best_lambda(r: Ranking, floats: Array, mu: float) -> tuple[float, float, float]:
+def _best_lambda(r: Ranking, floats: Array, totals: Array, mu: float) -> tuple[float, float, float]:
     """Find the best λ for this μ, by intersecting the tangents of a set that is too heavy and one that fits.
 
     Returns λ, and the profit and number of items of the mixture of the two that fills the capacity.
     """
-    heavy, light = _gainers(r, floats, 0.0, mu), (int64(0), int64(0), int64(0))
+    heavy, light = _gainers(r, floats, totals, 0.0, mu), (int64(0), int64(0), int64(0))
     if heavy[1] <= r.capacity:
         return 0.0, float(heavy[0]), float(heavy[2])
-    light, lam = _gainers(r, floats, 1e30, mu), 0.0
+    light, lam = _gainers(r, floats, totals, 1e30, mu), 0.0
     for _ in range(MOST_CUTS):
         lam = (float(heavy[0] - light[0]) - mu * float(heavy[2] - light[2])) / float(heavy[1] - light[1])
-        found = _gainers(r, floats, lam, mu)
+        found = _gainers(r, floats, totals, lam, mu)
         if not light[1] < found[1] < heavy[1]:
             break
         heavy, light = (found, light) if found[1] > r.capacity else (heavy, found)
@@ -154,22 +176,23 @@ def _best_lambda(r: Ranking, floats: Array, mu: float) -> tuple[float, float, fl
 @_jit
 def _best_multipliers(r: Ranking, k: int, sign: int) -> tuple[float, float]:
     """Find λ, and μ with this sign, from the tangents of mixtures with too few and too many items."""
-    floats, far = np.empty((2, len(r.index)), np.float64), 0.0
+    floats, totals, far = np.empty((2, len(r.index)), np.float64), np.empty((2, len(r.index)), np.int64), 0.0
     for j in range(len(r.index)):
         floats[0, j], floats[1, j] = r.profits[j], r.weights[j]
+        totals[0, j], totals[1, j] = r.counts[j] * r.profits[j], r.counts[j] * r.weights[j]
         far = max(far, floats[0, j])
-    lam, near_profit, near_count = _best_lambda(r, floats, 0.0)
+    lam, near_profit, near_count = _best_lambda(r, floats, totals, 0.0)
     mu, far_profit, far_count = 0.0, 0.0, near_count
     # Past the largest profit nothing is taken, but a negative μ has no such end.
     for _ in range(8):
         mu, far = sign * far, 8 * far
-        lam, far_profit, far_count = _best_lambda(r, floats, mu)
+        lam, far_profit, far_count = _best_lambda(r, floats, totals, mu)
         if sign * (far_count - k) <= 0:
             break
     if sign * (far_count - k) <= 0 < sign * (near_count - k):
         for _ in range(MOST_CUTS):
             mu = (near_profit - far_profit) / (near_count - far_count)
-            lam, profit, count = _best_lambda(r, floats, mu)
+            lam, profit, count = _best_lambda(r, floats, totals, mu)
             if not sign * far_count + 1e-9 < sign * count < sign * near_count - 1e-9:
                 break
             if sign * (count - k) > 0:
@@ -185,15 +208,15 @@ def find_bounds(r: Ranking) -> tuple[Bound, Bound]:
 
     The second is marked as never valid if counting does not help.
     """
-    b, zero, one = r.n_greedy, int64(0), int64(1)
-    lam, denominator = (r.profits[b], r.weights[b]) if b < len(r.index) else (zero, one)
+    edge, b, zero, one = r.n_greedy, r.greedy_count, int64(0), int64(1)
+    lam, denominator = (r.profits[edge], r.weights[edge]) if edge < len(r.index) else (zero, one)
     plain = _evaluate(r, Bound(lam, zero, denominator, b, times(0, 0), zero))
     useless = Bound(zero, zero, one, b, plain.total, int64(NEVER))
-    if b == len(r.index) or r.greedy_weight == r.capacity:
+    if edge == len(r.index) or r.greedy_weight == r.capacity:
         return plain, useless
     k, sign, valid_from = b, one, zero
-    if _sum_of_least(r.weights, one, b + 1) <= r.capacity:
-        k, sign, valid_from = b + 1, -one, -_sum_of_least(r.profits, -one, b)
+    if _sum_of_least(r.weights, r.counts, one, b + 1) <= r.capacity:
+        k, sign, valid_from = b + 1, -one, -_sum_of_least(r.profits, r.counts, -one, b)
         if plain.total <= times(valid_from, denominator):
             return plain, useless
     weight_price, item_price = _best_multipliers(r, k, sign)

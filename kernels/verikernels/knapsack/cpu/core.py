@@ -33,7 +33,7 @@ from verikernels.knapsack.problem.limits import FIRST_WORK, MOST_STATES, PERIOD,
 
 EXCESS, PROFIT, TRAIL, SURPLUS = range(4)
 """A state's fields. Excess is its weight less the capacity, and surplus its number of items less k."""
-_FINISHED, _OUT_OF_TIME, _OUT_OF_MEMORY, _OUT_OF_WORK = map(int, Ending)
+_FINISHED, _OUT_OF_TIME, _OUT_OF_MEMORY, _OUT_OF_WORK, *_ = map(int, Ending)
 _PAST_THE_END = 2**63 - 1
 
 # The search is a few percent slower if these are LINKED.
@@ -104,28 +104,41 @@ def _best_with(states: Array, piece: Piece, steps: int, bit: int, paired: int, b
 
 
 @_hot
-def _trace(r: Ranking, best: Best, pieces: Array, history: Array, saved_at: Array, selected: Array) -> None:
+def _flip_copies(r: Ranking, first: int, length: int, flipped: Array) -> None:
+    """Flip the first free copies from this entry on. They are equal, so it does not matter which."""
+    while length:
+        copies = min(length, r.counts[first] - flipped[first])
+        flipped[first] += copies
+        first, length = first + 1, length - copies
+
+
+@_hot
+def _trace(r: Ranking, best: Best, pieces: Array, history: Array, saved_at: Array, flipped: Array) -> None:
     for j in range(len(r.index)):
-        selected[r.index[j]] = (j < r.n_greedy) != (j == best.paired)
+        flipped[j] = j == best.paired
     trail = best.trail
     for step in range(best.steps - 1, -1, -1):
         if trail >> step % PERIOD & 1:
-            for k in range(pieces[step, 1]):
-                selected[r.index[pieces[step, 0] + k]] ^= 1
+            _flip_copies(r, pieces[step, 0], pieces[step, 1], flipped)
         if step and step % PERIOD == 0:
             trail = history[saved_at[step // PERIOD] + (trail >> PERIOD)]
 
 
 @jit(**INNER)
 def _turn(
-    plan: Plan, profit: int, most_work: int, allowance: Allowance, selected: Array
+    plan: Plan, profit: int, most_work: int, allowance: Allowance, flipped: Array
 ) -> tuple[int, int, int]:
     """Look for a set that beats this profit. Returns the best profit, the `Ending`, and the states merged."""
-    r, n, zero = plan.r, len(plan.decided), int64(0)
+    r, n, zero = plan.r, len(plan.left), int64(0)
     states, spare, history = np.empty((1, 4), np.int64), np.empty((0, 4), np.int64), np.empty(0, np.int64)
-    pieces, saved_at = np.empty((n, 2), np.int32), np.empty(n // PERIOD + 1, np.int64)
+    most_steps = 0
+    for j in range(n):
+        copies = r.counts[j]
+        while copies:
+            most_steps, copies = most_steps + 1, copies >> 1
+    pieces, saved_at = np.empty((most_steps, 2), np.int64), np.empty(most_steps // PERIOD + 1, np.int64)
     states[0, EXCESS], states[0, PROFIT] = r.greedy_weight - r.capacity, r.greedy_profit
-    states[0, TRAIL], states[0, SURPLUS] = 0, r.n_greedy - plan.counted.k
+    states[0, TRAIL], states[0, SURPLUS] = 0, r.greedy_count - plan.counted.k
     best, rest = Best(profit, zero - 1, zero, zero - 1), all_undecided(plan)
     size, steps, saved, work, pairs_at, ending = zero + 1, zero, zero, zero, zero, _FINISHED
     while size and not cannot_beat(plan, best.profit, Piece(zero, zero, zero, zero, zero)):
@@ -157,24 +170,24 @@ def _turn(
         if work >= pairs_at:
             pairs_at, after = work + work // 2 + n, states[:size]
             for j in range(n):
-                if not plan.decided[j]:
+                if plan.left[j]:
                     best = _best_with(after, flip(r, j, zero + 1), steps, zero, j, best)
     if best.steps >= 0:
-        _trace(r, best, pieces, history, saved_at, selected)
+        _trace(r, best, pieces, history, saved_at, flipped)
     return best.profit, ending, work
 
 
 @jit(**LINKED)
 def search(
-    r: Ranking, plain: Bound, counted: Bound, allowance: Allowance, selected: Array
+    r: Ranking, plain: Bound, counted: Bound, allowance: Allowance, flipped: Array
 ) -> tuple[int, int, int]:
-    """Search for the best set and flag it in `selected`, which starts as zeros.
+    """Search for the best set. `flipped` gets each entry's copies in which that differs from the greedy set.
 
     Returns the same as `_turn`.
     """
     n, profit, work, cramped = len(r.index), r.greedy_profit, 0, 0
-    for j in range(r.n_greedy):
-        selected[r.index[j]] = 1
+    for j in range(n):
+        flipped[j] = 0
     turn, ending = 0, _OUT_OF_WORK
     while ending > _OUT_OF_TIME and cramped < 3:
         by_weight, ones = np.empty(n * (turn % 2), np.uint32), np.empty(n * (turn % 2), np.int64)
@@ -183,8 +196,8 @@ def search(
         by_weight = by_efficiency(r.weights, ones, by_weight)
         # An order that has run out of memory leaves all the time to the other.
         most_work = FIRST_WORK << 2 * (16 if cramped else min(turn, 16))
-        plan = Plan(r, plain, counted, by_weight, np.empty(n, np.int8))
-        profit, ending, done = _turn(plan, profit, most_work, allowance, selected)
+        plan = Plan(r, plain, counted, by_weight, np.empty(n, np.int64))
+        profit, ending, done = _turn(plan, profit, most_work, allowance, flipped)
         cramped |= (ending == _OUT_OF_MEMORY) << turn % 2
         turn, work = turn + 1, work + done
     return profit, ending, work

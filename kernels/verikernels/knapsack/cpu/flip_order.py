@@ -24,12 +24,12 @@ class Plan(NamedTuple):
     counted: Bound
     by_weight: Array
     """The items from the heaviest down. It is empty if the search goes outwards from the break item."""
-    decided: Array
-    """For each item, whether it has been flipped or fixed."""
+    left: Array
+    """For each entry, the number of copies that have been neither flipped nor fixed."""
 
 
 class Piece(NamedTuple):
-    """Items `first` to `first + length - 1`, and the changes that flipping them makes."""
+    """`length` equal copies, from the entry `first` on, and the changes that flipping them makes."""
 
     first: int
     length: int
@@ -78,15 +78,18 @@ def cannot_beat(plan: Plan, profit: int, piece: Piece) -> bool:
 def all_undecided(plan: Plan) -> Rest:
     r, gain, addable = plan.r, times(0, 0), 0
     for j in range(len(r.index)):
-        piece, plan.decided[j] = flip(r, j, int64(1)), 0
+        piece, plan.left[j] = flip(r, j, r.counts[j]), r.counts[j]
         gain, addable = gain + positive_part(_gain(plan.counted, piece)), addable + max(piece.profit, 0)
     return Rest(r.n_greedy - 1, r.n_greedy, int64(0), r.greedy_weight, addable, gain)
 
 
 @_hot
 def _decide(plan: Plan, rest: Rest, piece: Piece) -> Rest:
-    for j in range(piece.first, piece.first + piece.length):
-        plan.decided[j] = 1
+    j, due = piece.first, piece.length
+    while due:
+        copies = min(due, plan.left[j])
+        plan.left[j] -= copies
+        j, due = j + 1, due - copies
     removable = rest.removable_weight + min(piece.weight, 0)
     addable = rest.addable_profit - max(piece.profit, 0)
     gain = rest.gain - positive_part(_gain(plan.counted, piece))
@@ -99,12 +102,11 @@ def _move_edges(plan: Plan, rest: Rest, profit: int) -> Rest:
     out, into = rest.out, rest.into
     for sign in (-1, 1):
         j = into if sign > 0 else out
-        while j >= 0 and j < len(plan.decided):
-            if not plan.decided[j]:
-                piece = flip(plan.r, j, int64(1))
-                if not cannot_beat(plan, profit, piece):
+        while j >= 0 and j < len(plan.left):
+            if plan.left[j]:
+                if not cannot_beat(plan, profit, flip(plan.r, j, int64(1))):
                     break
-                rest = _decide(plan, rest, piece)
+                rest = _decide(plan, rest, flip(plan.r, j, plan.left[j]))
             j += sign
         out, into = (out, j) if sign > 0 else (j, into)
     return Rest(out, into, rest.heavy, rest.removable_weight, rest.addable_profit, rest.gain)
@@ -113,7 +115,7 @@ def _move_edges(plan: Plan, rest: Rest, profit: int) -> Rest:
 @_hot
 def _nearer_edge(plan: Plan, rest: Rest) -> int:
     """Return the edge item whose efficiency is nearer the break item's. In a tie the sides alternate."""
-    if rest.out < 0 or rest.into == len(plan.decided):
+    if rest.out < 0 or rest.into == len(plan.left):
         return rest.into if rest.out < 0 else rest.out
     r, one = plan.r, int64(1)
     out = rounded(_gain(plan.plain, flip(r, rest.out, one))) * float(r.weights[rest.into])
@@ -128,13 +130,16 @@ def _piece_like(plan: Plan, j: int) -> Piece:
     low, high = (r.n_greedy, len(r.index)) if j >= r.n_greedy else (0, r.n_greedy)
     while start > low and r.profits[start - 1] == r.profits[j] and r.weights[start - 1] == r.weights[j]:
         start -= 1
-    first = start
-    while plan.decided[first]:
-        first += 1
-    end, high = first + 1, min(high, 2 * first - start + 1)
-    while end < high and r.profits[end] == r.profits[j] and r.weights[end] == r.weights[j]:
-        end += 1
-    return flip(r, first, end - first)
+    first, decided = start, int64(0)
+    while not plan.left[first]:
+        first, decided = first + 1, decided + r.counts[first]
+    decided += r.counts[first] - plan.left[first]
+    end, length = first + 1, plan.left[first]
+    while (
+        length <= decided and end < high and r.profits[end] == r.profits[j] and r.weights[end] == r.weights[j]
+    ):
+        end, length = end + 1, length + plan.left[end]
+    return flip(r, first, min(length, decided + 1))
 
 
 @_hot
@@ -146,9 +151,9 @@ def next_piece(plan: Plan, rest: Rest, profit: int) -> tuple[Piece, Rest]:
     zero = int64(0)
     while True:
         rest, heavy = _move_edges(plan, rest, profit), rest.heavy
-        if rest.out < 0 and rest.into == len(plan.decided):
+        if rest.out < 0 and rest.into == len(plan.left):
             return Piece(zero, zero, zero, zero, zero), rest
-        while len(plan.by_weight) and plan.decided[plan.by_weight[heavy]]:
+        while len(plan.by_weight) and not plan.left[plan.by_weight[heavy]]:
             heavy += 1
         j = int64(plan.by_weight[heavy]) if len(plan.by_weight) else _nearer_edge(plan, rest)
         piece = _piece_like(plan, j)

@@ -53,14 +53,26 @@ def _solve_some(
 ) -> int:
     pause_s, numbers = now_s() + slice_s, answers.numbers
     for at in range(low, high):
-        allowance, selected = Allowance(now_s() + limit_s, n_bytes), answers.selected[at]
-        r = rank(batch.profits[at], batch.weights[at], batch.capacities[at])
+        allowance, selected, taken = (
+            Allowance(now_s() + limit_s, n_bytes),
+            answers.selected[at],
+            answers.taken[at],
+        )
+        r = rank(batch.profits[at], batch.weights[at], batch.counts[at], batch.capacities[at])
         plain, counted = find_bounds(r)
         if searches:
-            found = search(r, plain, counted, allowance, selected)
+            flipped = np.empty(len(r.index), np.int64)
+            found = search(r, plain, counted, allowance, flipped)
             numbers[_PROFIT, at], numbers[_ENDING, at], numbers[_N_STATES, at] = found
+            for j in range(len(flipped)):
+                copies = r.counts[j] - flipped[j] if j < r.n_greedy else flipped[j]
+                selected[r.index[j]] |= copies > 0
+                if len(taken):
+                    taken[r.index[j]] += copies
+        weight = 0
         for j in range(len(selected)):
-            numbers[_WEIGHT, at] += selected[j] * batch.weights[at, j]
+            weight += (taken[j] if len(taken) else selected[j]) * batch.weights[at, j]
+        numbers[_WEIGHT, at] = weight
         profit, is_optimal = numbers[_PROFIT, at], searches and numbers[_ENDING, at] == _FINISHED
         best = stronger(r, plain, counted, profit)
         numbers[_UPPER_BOUND, at] = profit if is_optimal else upper_bound(r, best, profit)

@@ -1,7 +1,7 @@
 // Ranks each instance's items and finds its two bounds, to the bit as bounds.py does, which explains them.
 //
 // A block owns an instance. Its threads share each pass over the items, and all of them follow the same steps
-// in between. Items are (count, width). Limit: 2^22 items.
+// in between. Items and their counts are (count, width + 1). Limit: 2^22 items.
 #include "ranking.cuh"
 
 constexpr int MOST_CUTS = FROM_PYTHON(knapsack.problem.limits.MOST_CUTS);
@@ -19,12 +19,23 @@ struct Mixture {
 
 struct Pricer {
   const Item *items;
+  const int64 *counts;
   int n;
   int64 capacity;
 
+  PORTABLE int64 copies(int j) const { return counts ? counts[j] : 1; }
+
+  PORTABLE Sums all_of(int j) const {
+    if (!counts) return {items[j].profit, items[j].weight, 1};
+    return {counts[j] * items[j].profit, counts[j] * items[j].weight, counts[j]};
+  }
+
   __device__ Bound evaluate(Bound bound) const {
     bound.total = times(bound.lam, capacity) + times(bound.mu, bound.k) +
-                  block_sum(n, [&](int j) { return positive_part(bound.reduced(items[j].profit, items[j].weight, 1)); });
+                  block_sum(n, [&](int j) {
+                    const Sums all = all_of(j);
+                    return positive_part(bound.reduced(all.profit, all.weight, all.count));
+                  });
     return bound;
   }
 
@@ -36,17 +47,17 @@ struct Pricer {
     int64 high = across_block(size, [](int64 a, int64 b) { return max(a, b); }), low = -high;
     while (low < high) {
       const int64 middle = (low + high) >> 1;
-      if (block_sum(n, [&](int j) { return int64(value(j) <= middle); }) >= count) high = middle;
+      if (block_sum(n, [&](int j) { return value(j) <= middle ? copies(j) : 0; }) >= count) high = middle;
       else low = middle + 1;
     }
-    const Sums under = block_sum(n, [&](int j) { return value(j) < low ? Sums{value(j), 0, 1} : Sums{}; });
+    const Sums under = block_sum(n, [&](int j) { return value(j) < low ? Sums{value(j) * copies(j), 0, copies(j)} : Sums{}; });
     return under.profit + (count - under.count) * low;
   }
 
   __device__ __noinline__ Sums gainers(double lam, double mu) const {
     return block_sum(n, [&](int j) {
       const Item item = items[j];
-      return double(item.profit) - lam * double(item.weight) > mu ? Sums{item.profit, item.weight, 1} : Sums{};
+      return double(item.profit) - lam * double(item.weight) > mu ? all_of(j) : Sums{};
     });
   }
 
@@ -88,9 +99,9 @@ struct Pricer {
     return found.lam;
   }
 
-  __device__ Bound counting_bound(Sums greedy, Bound plain) const {
+  __device__ Bound counting_bound(int n_greedy, Sums greedy, Bound plain) const {
     const Bound useless{0, 0, 1, greedy.count, plain.total, NEVER};
-    if (greedy.count == n || greedy.weight == capacity) return useless;
+    if (n_greedy == n || greedy.weight == capacity) return useless;
     int64 k = greedy.count, valid_from = 0;
     int sign = 1;
     if (sum_of_least(k + 1, [&](int j) { return items[j].weight; }) <= capacity) {
@@ -105,13 +116,27 @@ struct Pricer {
   }
 };
 
-__global__ void __launch_bounds__(1024) rank(Batch batch, Item *all_items, Ranking *rankings) {
+// Moves the entries from `first` on one place up, in tiles from the top.
+template <class T>
+__device__ __forceinline__ void make_room(T *entries, int first, int n) {
+  for (int top = n; top > first; top -= blockDim.x) {
+    const int j = top - int(threadIdx.x);
+    const T entry = j > first ? entries[j - 1] : T{};
+    __syncthreads();  // the tile has been read
+    if (j > first) entries[j] = entry;
+  }
+  __syncthreads();  // all have moved
+}
+
+// `all_counts` is unused if the batch has no counts.
+__global__ void __launch_bounds__(1024) rank(Batch batch, Item *all_items, int64 *all_counts, Ranking *rankings) {
   const int64 at = blockIdx.x, *profits = batch.profits + at * batch.width, *weights = batch.weights + at * batch.width;
-  Item *items = all_items + at * batch.width;
-  int64 capacity = batch.capacities[at];
+  const int64 *given = batch.counts ? batch.counts + at * batch.width : nullptr;
+  Item *items = all_items + at * (batch.width + 1);
+  int64 *counts = given ? all_counts + at * (batch.width + 1) : nullptr, capacity = batch.capacities[at];
   // An item that does not fit or has no profit ranks last.
-  const int n = block_sum(batch.sizes[at], [&](int j) {
-    const bool useful = profits[j] > 0 && weights[j] <= capacity;
+  int n = block_sum(batch.sizes[at], [&](int j) {
+    const bool useful = profits[j] > 0 && weights[j] <= capacity && (!given || given[j]);
     items[j] = useful ? Item{profits[j], weights[j], j} : Item{0, 1, j};
     return int64(useful);
   });
@@ -119,25 +144,34 @@ __global__ void __launch_bounds__(1024) rank(Batch batch, Item *all_items, Ranki
   capacity -= capacity % block_divisor(n, [&](int j) { return items[j].weight; });
   const int64 divisor = block_divisor(n, [&](int j) { return items[j].profit; });
 
+  for (int j = threadIdx.x; counts && j < n; j += blockDim.x) counts[j] = given[items[j].index];
+  __syncthreads();  // the counts are in the items' order
+
+  Pricer pricer{items, counts, n, capacity};
   Sums greedy{};
+  int b = 0;
   for (int stride = 1 << (31 - __clz(n | 1)); stride; stride /= 2) {
-    if (greedy.count + stride > n) continue;
-    const Item *next = items + greedy.count;
-    const Sums longer = greedy + block_sum(stride, [&](int j) { return Sums{next[j].profit, next[j].weight, 1}; });
-    if (longer.weight <= capacity) greedy = longer;
+    if (b + stride > n) continue;
+    const Sums longer = greedy + block_sum(stride, [&](int j) { return pricer.all_of(b + j); });
+    if (longer.weight <= capacity) greedy = longer, b += stride;
   }
-  const Pricer pricer{items, n, capacity};
-  const Item edge = greedy.count < n ? items[greedy.count] : Item{0, 1};
+  const Item edge = b < n ? items[b] : Item{0, 1};
+  if (const int64 fitting = b < n ? (capacity - greedy.weight) / edge.weight : 0) {
+    make_room(items, b, n), make_room(counts, b, n);
+    if (threadIdx.x == 0) counts[b] = fitting, counts[b + 1] -= fitting;
+    __syncthreads();  // the break item is split
+    greedy = greedy + pricer.all_of(b++), pricer.n = ++n;
+  }
   const Bound plain = pricer.evaluate({edge.profit, 0, edge.weight, greedy.count});
-  const Bound counted = pricer.counting_bound(greedy, plain);
-  if (threadIdx.x == 0) rankings[at] = {items, n, capacity, divisor, greedy, plain, counted};
+  const Bound counted = pricer.counting_bound(b, greedy, plain);
+  if (threadIdx.x == 0) rankings[at] = {items, counts, n, b, capacity, divisor, greedy, plain, counted};
 }
 
 // Adds the weight and the upper bound to answers that have a set and its profit. With `searched`, an answer
 // whose search finished is optimal.
 __global__ void complete(Batch batch, const Ranking *rankings, bool searched) {
   const int64 at = blockIdx.x, first = at * batch.width, profit = batch.number(PROFIT, at);
-  const int64 weight = block_sum(batch.width, [&](int j) { return batch.selected[first + j] * batch.weights[first + j]; });
+  const int64 weight = block_sum(batch.width, [&](int j) { return batch.copies_taken(first + j) * batch.weights[first + j]; });
   if (threadIdx.x) return;
   const Ranking &r = rankings[at];
   const auto upper = [&](const Bound &bound) { return max(quotient(bound.total, bound.denominator) / r.divisor * r.divisor, profit); };

@@ -11,8 +11,8 @@
 struct Room {
   State *states, *spare;
   uint64 *history;
-  int64 *notes;  // 2 words an item and 2 more: for each step its piece, where each save begins, and the flags
-  int64 n_states, n_trails;
+  int64 *notes;  // for each step its piece, where each save begins, and two numbers for each entry
+  int64 n_states, n_trails, most_steps, n_notes;
 };
 
 struct Turn {
@@ -45,14 +45,16 @@ struct Leader {
   const Room &room;
   int width;
 
-  __device__ __forceinline__ int2 *pieces() const { return reinterpret_cast<int2 *>(room.notes); }
-  __device__ __forceinline__ int64 *saved_at() const { return room.notes + width; }
+  __device__ __forceinline__ int64 *piece_at(int64 step) const { return room.notes + 2 * step; }
+  __device__ __forceinline__ int64 *saved_at() const { return piece_at(room.most_steps); }
+  __device__ __forceinline__ int64 *left() const { return saved_at() + room.most_steps / PERIOD + 1; }
+  __device__ __forceinline__ int64 *flipped() const { return left() + width + 1; }
 
   __device__ void begin(const Ranking &r, const int64 *by_weight, int64 profit) const {
-    Undecided rest{r, by_weight, reinterpret_cast<bool *>(saved_at() + width / PERIOD + 1), int(r.greedy.count - 1), int(r.greedy.count)};
+    Undecided rest{r, by_weight, left(), int(r.n_greedy - 1), int(r.n_greedy)};
     rest.removable_weight = r.greedy.weight;
-    rest.gain = block_sum(r.n, [&](int j) { return positive_part(rest.gain_of(r.counted, rest.flip(j, 1))); });
-    rest.addable_profit = block_sum(r.n, [&](int j) { return rest.decided[j] = false, max(rest.flip(j, 1).profit, 0LL); });
+    rest.gain = block_sum(r.n, [&](int j) { return positive_part(rest.gain_of(r.counted, rest.flip(j, r.copies(j)))); });
+    rest.addable_profit = block_sum(r.n, [&](int j) { return max(rest.flip(j, rest.left[j] = r.copies(j)).profit, 0LL); });
     if (threadIdx.x) return;
     s.size = 1, s.saved = s.work = s.steps = s.pairs_at = s.piece.length = s.record.profit = 0;
     s.best = {profit, profit == r.greedy.profit ? 0 : -1, 0, -1}, s.rest = rest;
@@ -74,7 +76,7 @@ struct Leader {
               rest.out >= 0 ? r.items[rest.out] : Item{1, 0}, rest.into < r.n ? r.items[rest.into] : Item{0, 1},
               rest.removable_weight, rest.addable_profit, s.best.profit >= r.counted.valid_from, r.counted, rest.gain};
     if (saves) saved_at()[s.steps / PERIOD] = s.saved, s.saved += s.size;
-    pieces()[s.steps++] = {s.piece.first, s.piece.length};
+    piece_at(s.steps)[0] = s.piece.first, piece_at(s.steps)[1] = s.piece.length, s.steps++;
     s.work += s.size, s.piece.length = 0;
     return RUNNING;
   }
@@ -86,7 +88,7 @@ struct Leader {
     if (s.work < s.pairs_at) return;
     Best own{-1};
     for (int j = threadIdx.x; j < s.rest.r.n; j += blockDim.x) {
-      if (s.rest.decided[j]) continue;
+      if (!s.rest.left[j]) continue;
       const Piece piece = s.rest.flip(j, 1);
       unsigned low = 0, high = size;
       while (low < high) {
@@ -104,16 +106,34 @@ struct Leader {
     s.pairs_at = s.work + s.work / 2 + s.rest.r.n;
   }
 
-  __device__ void trace(signed char *selected) const {
+  // Writes the best set. A piece flips the first free copies from its entry on, since they are all equal.
+  __device__ void trace(const Batch &batch, int64 at) const {
     const Ranking &r = s.rest.r;
     if (s.best.steps < 0) return;
-    for (int j = threadIdx.x; j < r.n; j += blockDim.x) selected[r.items[j].index] = (j < r.greedy.count) != (j == s.best.paired);
-    __syncthreads();  // the flags are those of the greedy set
+    int64 *const flips = flipped();
+    for (int j = threadIdx.x; j < r.n; j += blockDim.x) flips[j] = j == s.best.paired;
+    __syncthreads();  // only the paired item is flipped
     uint64 trail = s.best.trail;
     for (int step = s.best.steps - 1; step >= 0 && threadIdx.x == 0; step--) {
-      for (int k = 0; trail >> step % PERIOD & 1 && k < pieces()[step].y; k++) selected[r.items[pieces()[step].x + k].index] ^= 1;
+      if (trail >> step % PERIOD & 1) {
+        for (int64 j = piece_at(step)[0], due = piece_at(step)[1]; due; j++) {
+          const int64 copies = min(due, r.copies(j) - flips[j]);
+          flips[j] += copies, due -= copies;
+        }
+      }
       if (step && step % PERIOD == 0) trail = room.history[saved_at()[step / PERIOD] + (trail >> PERIOD)];
     }
+    __syncthreads();  // the flips are complete
+    for (int j = threadIdx.x; j < r.n; j += blockDim.x) {
+      // The first of the break item's two entries writes for both.
+      const int64 index = r.items[j].index;
+      if (j == r.n_greedy && j && r.items[j - 1].index == index) continue;
+      int64 copies = j < r.n_greedy ? r.copies(j) - flips[j] : flips[j];
+      if (j + 1 == r.n_greedy && j + 1 < r.n && r.items[j + 1].index == index) copies += flips[j + 1];
+      batch.selected[at * width + index] = copies > 0;
+      if (batch.taken) batch.taken[at * width + index] = copies;
+    }
+    __syncthreads();  // the search's numbers are no longer read
   }
 };
 
@@ -123,7 +143,7 @@ __global__ void __launch_bounds__(THREADS, 512 / THREADS)
     search_in_blocks(Batch batch, const Ranking *rankings, Queue queue, Room room, Turn turn, int64 *spent_ns) {
   __shared__ Search s;
   room.states += blockIdx.x * room.n_states, room.spare += blockIdx.x * room.n_states;
-  room.history += blockIdx.x * room.n_trails, room.notes += blockIdx.x * (2 * batch.width + 2);
+  room.history += blockIdx.x * room.n_trails, room.notes += blockIdx.x * room.n_notes;
   const Leader leader{s, room, int(batch.width)};
   for (int64 at; (at = queue.next()) >= 0;) {
     if (threadIdx.x == 0) s.deadline_ns = now_ns() + turn.most_ns - spent_ns[at];
@@ -139,7 +159,7 @@ __global__ void __launch_bounds__(THREADS, 512 / THREADS)
       __syncthreads();  // the new list and the record are complete
       leader.follow_up(states, size);
     }
-    leader.trace(batch.selected + at * batch.width);
+    leader.trace(batch, at);
     if (threadIdx.x) continue;
     batch.number(PROFIT, at) = s.best.profit, batch.number(ENDING, at) = s.ending, batch.number(N_STATES, at) = s.work;
     spent_ns[at] = now_ns() - s.deadline_ns + turn.most_ns;
@@ -186,6 +206,6 @@ __global__ void __launch_bounds__(THREADS, 512 / THREADS)
     team.any(false);  // the parts are joined
     if (blockIdx.x == 0) leader.follow_up(room.states, sizes.count);
   }
-  if (blockIdx.x == 0) leader.trace(batch.selected + at * batch.width);
+  if (blockIdx.x == 0) leader.trace(batch, at);
   if (plans) batch.number(PROFIT, at) = s.best.profit, batch.number(ENDING, at) = s.ending;
 }

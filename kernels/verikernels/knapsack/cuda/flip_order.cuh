@@ -2,9 +2,9 @@
 #pragma once
 #include "ranking.cuh"
 
-// Items `first` to `first + length - 1`, and the changes that flipping them makes.
+// `length` equal copies, from the entry `first` on, and the changes that flipping them makes.
 struct Piece {
-  int first, length;
+  int64 first, length;
   int64 profit, weight, items;
 };
 
@@ -12,13 +12,13 @@ struct Piece {
 struct Undecided {
   Ranking r;
   const int64 *by_weight;  // the items from the heaviest down, or null for the order outwards
-  bool *decided;
+  int64 *left;             // each entry's copies that are neither flipped nor fixed
   int out, into, heavy;
   int64 removable_weight, addable_profit;
   Wide gain;
 
-  PORTABLE Piece flip(int first, int count) const {
-    const int64 items = first >= r.greedy.count ? count : -count;
+  PORTABLE Piece flip(int first, int64 count) const {
+    const int64 items = first >= r.n_greedy ? count : -count;
     return {first, count, items * r.items[first].profit, items * r.items[first].weight, items};
   }
 
@@ -31,19 +31,29 @@ struct Undecided {
     return rules_out(r.plain) || (profit >= r.counted.valid_from && rules_out(r.counted));
   }
 
-  PORTABLE void decide(Piece piece) {
-    for (int j = piece.first; j < piece.first + piece.length; j++) decided[j] = true;
+  PORTABLE void leave_out(Piece piece) {
     removable_weight += min(piece.weight, 0LL), addable_profit -= max(piece.profit, 0LL);
     gain = gain - positive_part(gain_of(r.counted, piece));
+  }
+
+  PORTABLE void decide(Piece piece) {
+    for (int64 j = piece.first, due = piece.length; due; j++) {
+      const int64 copies = min(due, left[j]);
+      left[j] -= copies, due -= copies;
+    }
+    leave_out(piece);
   }
 
   // Moves both edges of the core past the items that are decided or can now be fixed.
   PORTABLE int moved(int j, int sign, int64 profit) {
     for (; j >= 0 && j < r.n; j += sign) {
-      if (decided[j]) continue;
-      const Piece piece = flip(j, 1);
+      const int64 copies = left[j];
+      if (!copies) continue;
+      Piece piece = flip(j, 1);
       if (!cannot_beat(profit, piece)) break;
-      decide(piece);
+      if (copies > 1) piece = flip(j, copies);
+      left[j] = 0;
+      leave_out(piece);
     }
     return j;
   }
@@ -54,19 +64,21 @@ struct Undecided {
     if (out < 0 || into == r.n) return out < 0 ? into : out;
     const double removal = rounded(gain_of(r.plain, flip(out, 1))) * double(r.items[into].weight);
     const double addition = rounded(gain_of(r.plain, flip(into, 1))) * double(r.items[out].weight);
-    return removal > addition || (removal == addition && out + into >= 2 * r.greedy.count) ? out : into;
+    return removal > addition || (removal == addition && out + into >= 2 * r.n_greedy) ? out : into;
   }
 
   PORTABLE Piece piece_like(int j) const {
     const auto equal = [&](int i) { return r.items[i].profit == r.items[j].profit && r.items[i].weight == r.items[j].weight; };
-    const int low = j >= r.greedy.count ? r.greedy.count : 0, high = j >= r.greedy.count ? r.n : r.greedy.count;
+    const int low = j >= r.n_greedy ? r.n_greedy : 0, high = j >= r.n_greedy ? r.n : r.n_greedy;
     int start = j;
     while (start > low && equal(start - 1)) start--;
     int first = start;
-    while (decided[first]) first++;
-    int end = first + 1;
-    while (end < min(high, 2 * first - start + 1) && equal(end)) end++;
-    return flip(first, end - first);
+    int64 decided = 0;
+    while (!left[first]) decided += r.copies(first++);
+    int64 length = left[first];
+    decided += r.copies(first) - length;
+    for (int end = first + 1; length <= decided && end < high && equal(end); end++) length += left[end];
+    return flip(first, min(length, decided + 1));
   }
 
   // Returns the next piece that could lead to a higher profit. Its length is 0 if there is none.
@@ -74,7 +86,7 @@ struct Undecided {
     while (true) {
       move_edges(profit);
       if (out < 0 && into == r.n) return {};
-      while (by_weight && decided[by_weight[heavy]]) heavy++;
+      while (by_weight && !left[by_weight[heavy]]) heavy++;
       const Piece piece = piece_like(by_weight ? int(by_weight[heavy]) : nearer_edge());
       decide(piece);
       if (cannot_beat(profit, piece)) continue;

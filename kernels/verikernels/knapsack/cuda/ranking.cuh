@@ -21,10 +21,14 @@ struct Bound {
   }
 };
 
+// An item of which the greedy set takes only some copies has two entries, one on each side of the break.
 struct Ranking {
-  Item *items;  // the n that fit and have a profit, by falling efficiency, then rising weight, then index
-  int64 n, capacity, divisor;
+  Item *items;    // the n that fit and have a profit, by falling efficiency, then rising weight, then index
+  int64 *counts;  // each entry's copies, or null for one of each
+  int64 n, n_greedy, capacity, divisor;
   Sums greedy;
   Bound plain, counted;
+
+  PORTABLE int64 copies(int j) const { return counts ? counts[j] : 1; }
 };
-static_assert(sizeof(Item) == 24 && sizeof(Ranking) == 168, "as in solve.py");
+static_assert(sizeof(Item) == 24 && sizeof(Ranking) == 184, "as in solve.py");

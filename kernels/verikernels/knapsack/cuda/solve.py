@@ -5,7 +5,7 @@ left, one after another. All take the same steps, so the answer does not depend 
 """
 
 import time
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,7 +21,7 @@ _BLOCK_STATES = (2**14, 2**19)
 _FIRST_STATES = 2**20
 _FEW = 8
 """Up to this many instances are finished sooner by the whole GPU than by single blocks with more memory."""
-_RANKING_WORDS, _SEARCH_WORDS, _STATE_WORDS = 21, 128, 4
+_RANKING_WORDS, _SEARCH_WORDS, _STATE_WORDS = 23, 128, 4
 _SLICE_S = 0.5
 """The longest that one launch runs, so that Python sees interrupts and a desktop's GPU watchdog stays quiet.
 """
@@ -34,20 +34,30 @@ FILL_CURVES = function("cuda/curve.cu", "fill_curves", cooperative=True)
 FUNCTIONS = [RANK, COMPLETE, SEARCH_IN_BLOCKS, SEARCH_IN_TEAM, FILL_CURVES]
 
 
+class _Notes(NamedTuple):
+    """The sizes of `notes` in core.cu."""
+
+    most_steps: int
+    words: int
+
+
 def solve(batch: Batch, answers: Answers, time_limit_s: float, most_bytes: float) -> None:
     cupy, (count, n), whole = namespace("cuda"), batch.profits.shape, batch_struct(batch, answers)
-    items, rankings = _rank(batch, whole)
+    items, _counts, rankings = _rank(batch, whole)
+    # An entry has a piece for each binary digit of its count.
+    most_steps = (n + 1) * (int(batch.counts.max()).bit_length() if batch.counts.size else 1)
+    notes = _Notes(most_steps, 2 * most_steps + most_steps // PERIOD + 2 * n + 3)
     spent_ns, endings = cupy.zeros(count, np.int64), np.full(count, Ending.OUT_OF_MEMORY)
     for states in _BLOCK_STATES:
         left = np.flatnonzero(endings == Ending.OUT_OF_MEMORY)
         if states == _BLOCK_STATES[0] or len(left) > _FEW:
-            # No list has more than 2^n states.
-            room = int(min(states, 2 << min(n, 30), most_bytes / 96 + 1))
-            _search_in_blocks(whole, rankings, left, n, room, time_limit_s, spent_ns)
+            # No list has more than 2^steps states.
+            room = int(min(states, 2 << min(most_steps, 30), most_bytes / 96 + 1))
+            _search_in_blocks(whole, rankings, left, notes, room, time_limit_s, spent_ns)
             endings = answers.numbers[int(Row.ENDING)].get()
     for at in np.flatnonzero(endings > Ending.OUT_OF_TIME).tolist():
         deadline_s = time.perf_counter() + time_limit_s - 1e-9 * int(spent_ns[at])
-        search = _TeamSearch(whole, answers, items[at], rankings, at, deadline_s, most_bytes)
+        search = _TeamSearch(whole, answers, items[at], rankings, at, notes, deadline_s, most_bytes)
         search.take_turns(first=int(endings[at] == Ending.OUT_OF_WORK))
     COMPLETE(count, 128, whole, rankings, np.bool_(True))
 
@@ -55,7 +65,7 @@ def solve(batch: Batch, answers: Answers, time_limit_s: float, most_bytes: float
 def bound(batch: Batch, answers: Answers) -> None:
     """Add the weight and the upper bound to answers that already have a set and its profit."""
     whole = batch_struct(batch, answers)
-    COMPLETE(len(batch.sizes), 128, whole, _rank(batch, whole)[1], np.bool_(False))
+    COMPLETE(len(batch.sizes), 128, whole, _rank(batch, whole)[-1], np.bool_(False))
 
 
 def fill_curves(batch: Batch, curves: Array) -> None:
@@ -70,22 +80,32 @@ def fill_curves(batch: Batch, curves: Array) -> None:
         FILL_CURVES(grid, _CURVE_BLOCK, batch_struct(batch), curves, spare, *shape, signals)
 
 
-def _rank(batch: Batch, whole: Array) -> tuple[Array, Array]:
+def _rank(batch: Batch, whole: Array) -> tuple[Array, Array, Array]:
+    """Return the ranked items, their counts, and the rankings, which point into both."""
     cupy, (count, n) = namespace("cuda"), batch.profits.shape
-    items, rankings = cupy.empty((count, n, 3), np.int64), cupy.empty((count, _RANKING_WORDS), np.int64)
-    RANK(count, 32 if n <= 128 else 128 if n <= 2048 and count > 128 else 1024, whole, items, rankings)
-    return items, rankings
+    items, rankings = cupy.empty((count, n + 1, 3), np.int64), cupy.empty((count, _RANKING_WORDS), np.int64)
+    counts = cupy.empty((count, n + 1) if batch.counts.size else 1, np.int64)
+    RANK(
+        count, 32 if n <= 128 else 128 if n <= 2048 and count > 128 else 1024, whole, items, counts, rankings
+    )
+    return items, counts, rankings
 
 
 def _search_in_blocks(
-    whole: Array, rankings: Array, members: Array, n: int, states: int, time_limit_s: float, spent_ns: Array
+    whole: Array,
+    rankings: Array,
+    members: Array,
+    notes: _Notes,
+    states: int,
+    time_limit_s: float,
+    spent_ns: Array,
 ) -> None:
     trails = min(4 * states, 2 * FIRST_WORK // PERIOD)
-    words = (_STATE_WORDS * states, _STATE_WORDS * states, trails, 2 * n + 2)
+    words = (_STATE_WORDS * states, _STATE_WORDS * states, trails, notes.words)
     blocks = blocks_for(len(members), 512 // _BLOCK, 8 * sum(words))
     arrays, waiting = [namespace("cuda").empty((blocks, each), np.int64) for each in words], queue(members)
     room, turn = (
-        struct(*map(address, arrays), states, trails),
+        struct(*map(address, arrays), states, trails, *notes),
         struct(0, FIRST_WORK, int(1e9 * time_limit_s), 1, 0),
     )
     SEARCH_IN_BLOCKS(blocks, _BLOCK, whole, rankings, waiting.struct, room, turn, spent_ns)
@@ -104,14 +124,16 @@ class _TeamSearch:
         items: Array,
         rankings: Array,
         at: int,
+        notes: _Notes,
         deadline_s: float,
         most_bytes: float,
     ) -> None:
         self._cupy, self._arguments = namespace("cuda"), (whole, rankings, np.int64(at))
-        self._numbers, self._items = answers.numbers[:, at], items[: int(rankings[at, 1])]
+        self._numbers, self._items = answers.numbers[:, at], items[: int(rankings[at, 2])]
         self._deadline_s, self._most_bytes = deadline_s, min(most_bytes, 0.8 * free_bytes("cuda"))
+        self._sizes = notes
         self._notes, self._search = (
-            self._cupy.empty(words, np.int64) for words in (2 * len(items) + 2, _SEARCH_WORDS)
+            self._cupy.empty(words, np.int64) for words in (notes.words, _SEARCH_WORDS)
         )
         self._states = self._spare = self._history = self._notes[:0]
 
@@ -140,7 +162,7 @@ class _TeamSearch:
         while True:
             most_ns = int(1e9 * min(self._deadline_s - time.perf_counter(), _SLICE_S))
             arrays = map(address, (self._states, self._spare, self._history, self._notes))
-            room = struct(*arrays, len(self._states) // _STATE_WORDS, len(self._history))
+            room = struct(*arrays, len(self._states) // _STATE_WORDS, len(self._history), *self._sizes)
             turn, signals = (
                 struct(address(by_weight), most_work, most_ns, is_first, resumes),
                 self._cupy.zeros(2 + blocks, np.uint64),

@@ -3,11 +3,14 @@
 import re
 from decimal import Decimal
 
+import numpy as np
+
+from verikernels._runtime.backends import Array
 from verikernels._tables.numbers import is_number, parse_exact, remedy_for
 from verikernels._tables.rows import Row
 from verikernels._tables.table import mixed_marks
-from verikernels.errors import InputError, shown
-from verikernels.knapsack.problem.decimals import to_integers
+from verikernels.errors import InputError, shown, within
+from verikernels.knapsack.problem.decimals import LARGEST_SUM, to_integers
 from verikernels.knapsack.records import Instance
 
 # A spreadsheet saves an integer of 12 digits or more as it shows it.
@@ -36,22 +39,40 @@ def _column(items: list[Row], at: int, mark: str, what: str) -> list[int | Decim
     return [_number(cell, mark, what, item.line) for cell, item in zip(cells, items, strict=True)]
 
 
+def capacity_in(row: Row, mark: str) -> Decimal:
+    line, (cell,) = row
+    if (value := Decimal(_number(cell, mark, "capacity", line))) < 0:
+        raise InputError(f"line {line}: the capacity {cell} is negative; it must be 0 or more")
+    return value
+
+
+def _integers(rows: list[Row], at: int, mark: str, what: str) -> tuple[Array, int]:
+    return to_integers(_column(rows, at, mark, what), what, lambda k: f"line {rows[k].line}")
+
+
 def make_instance(items: list[Row], capacities: list[Row], mark: str, name: str = "") -> Instance:
     """An item's cells are its profit and its weight. The capacities, if there are any, must agree."""
     capacity = None
-    for line, (cell,) in capacities:
-        value = Decimal(_number(cell, mark, "capacity", line))
-        if value < 0:
-            raise InputError(f"line {line}: the capacity {cell} is negative; it must be 0 or more")
-        if capacity not in (None, value):
-            raise InputError(f"line {line}: the capacity is {cell} here and {capacity} above; give one")
+    for row in capacities:
+        if capacity not in (None, value := capacity_in(row, mark)):
+            raise InputError(
+                f"line {row.line}: the capacity is {row.cells[0]} here and {capacity} above; give one"
+            )
         capacity = value
-
-    def place(at: int) -> str:
-        return f"line {items[at].line}"
-
-    (profits, profit_digits), (weights, weight_digits) = (
-        to_integers(_column(items, at, mark, what), what, place)
-        for at, what in enumerate(("profit", "weight"))
-    )
+    profits, profit_digits = _integers(items, 0, mark, "profit")
+    weights, weight_digits = _integers(items, 1, mark, "weight")
     return Instance(profits, weights, capacity, profit_digits, weight_digits, name)
+
+
+def with_budgets(profits: list[Row], weights: dict[str, list[Row]], mark: str) -> Instance:
+    """Make an instance with weights by budget, from rows of one cell each."""
+    integers, profit_digits = _integers(profits, 0, mark, "profit")
+    scaled = {}
+    for name, rows in weights.items():
+        with within(f"budget {name}"):
+            scaled[name] = _integers(rows, 0, mark, "weight")
+    digits, by_name = max(own for _, own in scaled.values()), {}
+    for name, (row, own) in scaled.items():
+        longer = row.astype(object) * 10 ** (digits - own)
+        by_name[name] = longer if longer.sum() > LARGEST_SUM else longer.astype(np.int64)
+    return Instance(integers, by_name, None, profit_digits, digits)

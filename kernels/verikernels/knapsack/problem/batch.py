@@ -1,6 +1,6 @@
 """Checks a caller's items and capacities, and pads them into a batch of exact integers on one back end."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
@@ -21,7 +21,8 @@ from verikernels._runtime.backends import (
     to_host,
 )
 from verikernels.errors import InputError, shown
-from verikernels.knapsack.problem.decimals import LARGEST_SUM, MOST_DIGITS, exact, scale_rows
+from verikernels.knapsack.problem.counts import fitting_counts, stocked, whole_counts
+from verikernels.knapsack.problem.decimals import LARGEST_SUM, MOST_DIGITS, TooLongError, exact, scale_rows
 from verikernels.knapsack.problem.limits import MOST_ITEMS
 from verikernels.knapsack.problem.repeating_ratios import LARGEST_DENOMINATOR, is_repeating
 from verikernels.knapsack.records import Instance
@@ -39,6 +40,8 @@ class Batch(NamedTuple):
     """The capacities, rounded down to the weights' unit."""
     ceilings: Array
     """The capacities, rounded up. A weight is strictly below its capacity if it is below this."""
+    counts: Array
+    """(instance, item): the most copies of each item. The second axis is empty if there is one of each."""
 
 
 @dataclass(frozen=True)
@@ -50,10 +53,18 @@ class Problems:
     backend: Backend
 
 
-def gather(profits: Any, weights: Any, capacity: Any, capacity_ratio: Any, backend: str) -> Problems:
+def gather(
+    profits: Any, weights: Any, capacity: Any, capacity_ratio: Any, backend: str, counts: Any = None
+) -> Problems:
+    """Raises `TooLongError` if the numbers are valid, and do not fit in a batch."""
+    counts = _own_counts(profits) if counts is None else counts
+    is_bare = not instances_in(profits)
     profits, weights, own_capacity, own_digits = _unpack(profits, weights)
     (p, sizes), (w, weight_sizes) = padded_rows(profits, "profits"), padded_rows(weights, "weights")
-    _check_labels(profits, weights)
+    check_labels(profits, weights)
+    check_labels(profits, counts, "profits and counts")
+    if is_bare and p.ndim == 1:
+        refuse_rows_as_budgets(p, w, capacity)
     if capacity is not None and capacity_ratio is not None:
         raise InputError("capacity and capacity_ratio are both set; remove one")
     name = "capacity" if capacity_ratio is None else "capacity_ratio"
@@ -61,38 +72,107 @@ def gather(profits: Any, weights: Any, capacity: Any, capacity_ratio: Any, backe
     limits = np.fromiter(given, object, len(given)) if isinstance(given, list | tuple) else to_host(given)
     if limits.ndim > 1:
         raise InputError(f"{name} has shape {limits.shape}; give a number, or one for each instance")
-    count, batched = _count({"profits": sizes, "weights": weight_sizes, name: limits})
+    copies, count_sizes = (None, sizes) if counts is None else counts_array(counts)
+    lengths = {"profits": sizes, "weights": weight_sizes, name: limits}
+    count, batched = number_of_instances(lengths if copies is None else lengths | {"counts": count_sizes})
     sizes, weight_sizes = (np.broadcast_to(array, count) for array in (sizes, weight_sizes))
-    if (differ := sizes != weight_sizes).any():
-        at = int(differ.argmax())
-        fault = f"there are {sizes[at]} profits and {weight_sizes[at]} weights"
-        place = f"instance {at}: " if batched else ""
-        raise InputError(f"{place}{fault}; give one of each for every item")
+    others = {"weights": weight_sizes} | (
+        {"counts": count_sizes} if copies is not None and copies.ndim else {}
+    )
+    for what, own in others.items():
+        if (differ := sizes != own).any():
+            at = int(differ.argmax())
+            fault = f"there are {sizes[at]} profits and {np.broadcast_to(own, count)[at]} {what}"
+            place = f"instance {at}: " if batched else ""
+            raise InputError(f"{place}{fault}; give one of each for every item")
 
     chosen = backend_of(p) if backend == "auto" else choose(backend)
-    require_memory(17.0 * count * p.shape[-1], chosen, f"a batch of {count:,} instances", "split it")
+    require_memory(
+        (17.0 if copies is None else 48.0) * count * p.shape[-1],
+        chosen,
+        f"a batch of {count:,} instances",
+        "split it",
+    )
     p, profit_digits = _integers(p, "profit", own_digits[0], count, chosen)
     w, weight_digits = _integers(w, "weight", own_digits[1], count, chosen)
+    if copies is not None:
+        copies = namespace(chosen).broadcast_to(to_backend(copies, chosen), p.shape)
     if capacity_ratio is None:
         floors, ceilings = products(limits, name, [10**digits for digits in weight_digits.tolist()])
     else:
-        floors = ceilings = products(limits, name, to_host(w.sum(axis=1)).tolist())[0]
+        floors = ceilings = products(limits, name, total_weights(w, copies))[0]
     columns = to_backend(np.array([sizes, floors, ceilings], np.int64), chosen)
-    return Problems(Batch(p, w, *columns), profit_digits, weight_digits, batched, chosen)
+    return Problems(with_counts(p, w, columns, copies), profit_digits, weight_digits, batched, chosen)
+
+
+def with_counts(profits: Array, weights: Array, columns: Array, counts: Array | None) -> Batch:
+    """Make a batch. `columns` are its sizes, capacities and ceilings."""
+    sizes, capacities, ceilings = columns
+    if counts is None:
+        counts = namespace(backend_of(profits)).empty((len(profits), 0), np.int64)
+    return Batch(
+        profits, weights, sizes, capacities, ceilings, fitting_counts(counts, profits, weights, capacities)
+    )
+
+
+def total_weights(weights: Array, counts: Array | None) -> list[int]:
+    """Return the totals of which `capacity_ratio` is a share."""
+    if counts is None or not counts.size:
+        return to_host(weights.sum(axis=1)).tolist()
+    if int(counts.max()) * int(weights.max()) * counts.shape[1] > LARGEST_SUM:
+        counts = stocked(counts)
+        if ((weights.astype(np.float64) * counts).sum(axis=1) > 0.99 * LARGEST_SUM).any():
+            raise TooLongError
+    return to_host((weights * counts).sum(axis=1)).tolist()
+
+
+def counts_array(given: Any) -> tuple[Array, NDArray[np.int64]]:
+    """Return a caller's counts as int64, with no axis for a single number, and the length of each row."""
+    if isinstance(given, list | tuple) or np.ndim(given):
+        rows, sizes = padded_rows(given, "counts")
+        return whole_counts(rows), sizes
+    return whole_counts(np.array([to_host(given)[()]], object)).reshape(()), np.array(0)
+
+
+def instances_in(profits: Any) -> Sequence[Instance]:
+    """Return the `Instance`s that stand for a call's profits and weights, if any do."""
+    listed = profits if isinstance(profits, list | tuple) else [profits]
+    return listed if all(isinstance(one, Instance) for one in listed) else []
 
 
 def arrays_of(profits: Any, weights: Any) -> list[Any]:
     """Return the arrays that hold a call's items, whether or not they are inside an `Instance`."""
-    listed = profits if isinstance(profits, list | tuple) else [profits]
-    if not listed or not isinstance(listed[0], Instance):
-        return [profits, weights]
-    return [array for one in listed if isinstance(one, Instance) for array in (one.profits, one.weights)]
+    pairs = [(one.profits, one.weights) for one in instances_in(profits)] or [(profits, weights)]
+    return [row for p, w in pairs for row in (p, *(w.values() if isinstance(w, Mapping) else [w]))]
+
+
+def _own_counts(profits: Any) -> Any:
+    own = instances_in(profits)
+    if all(one.counts is None for one in own):
+        return None
+    if isinstance(profits, Instance):
+        return profits.counts
+    return [
+        np.broadcast_to(1 if one.counts is None else to_host(one.counts), len(one.profits)) for one in own
+    ]
+
+
+def refuse_rows_as_budgets(profits: Any, weights: Any, capacity: Any) -> None:
+    """Refuse one row of profits with several of weights and capacities, which OR-Tools reads as budgets."""
+    if not (isinstance(capacity, list | tuple) or np.ndim(capacity)) or len(capacity) < 2:
+        return
+    if padded_rows(profits, "profits")[0].ndim == 1 and padded_rows(weights, "weights")[0].ndim == 2:
+        raise InputError(
+            "one row of profits with several of weights and capacities could be one problem with several "
+            "budgets, or a batch; for budgets, name them, as in weights={'money': [...], 'staff': [...]} and "
+            "capacity={'money': 100, 'staff': 7}; for a batch, give a row of profits for each instance"
+        )
 
 
 def _unpack(profits: Any, weights: Any) -> tuple[Any, Any, Any, tuple[Any, Any]]:
     """Return the profits, the weights, the instances' own capacity, and the digits they are scaled by."""
-    is_list = isinstance(profits, list | tuple) and profits and all(isinstance(x, Instance) for x in profits)
-    if not is_list and not isinstance(profits, Instance):
+    is_list = isinstance(profits, list | tuple)
+    if not instances_in(profits):
         if weights is None:
             raise InputError(
                 "weights are missing; give profits and weights separately, such as two columns of a table, "
@@ -109,12 +189,12 @@ def _unpack(profits: Any, weights: Any) -> tuple[Any, Any, Any, tuple[Any, Any]]
     return field("profits"), field("weights"), field("capacity"), digits
 
 
-def _check_labels(profits: Any, weights: Any) -> None:
+def check_labels(profits: Any, weights: Any, both: str = "profits and weights") -> None:
     """Refuse pandas objects that would mean something different by position than by their labels."""
     if isinstance(profits, list | tuple) and isinstance(weights, list | tuple):
         if profits and hasattr(profits[0], "axes"):
             for pair in zip(profits, weights, strict=False):
-                _check_labels(*pair)
+                check_labels(*pair, both)
         return
     for name, given in (("profits", profits), ("weights", weights)):
         if len(getattr(given, "columns", ())) == 1 and len(given) > 1:
@@ -127,7 +207,7 @@ def _check_labels(profits: Any, weights: Any) -> None:
     ):
         if not ours.equals(theirs) and set(ours) == set(theirs) and len(ours) == len(theirs):
             raise InputError(
-                "profits and weights have the same labels in different orders, and items go by position; "
+                f"{both} have the same labels in different orders, and items go by position; "
                 "put both in one order, as sort_index does"
             )
 
@@ -170,7 +250,7 @@ def _from_list(numbers: Sequence[Any]) -> NDArray[Any]:
     return np.fromiter(numbers, object, len(numbers))
 
 
-def _count(arrays: dict[str, NDArray[Any]]) -> tuple[int, bool]:
+def number_of_instances(arrays: dict[str, NDArray[Any]]) -> tuple[int, bool]:
     """Return the number of instances, and whether they were given as a batch."""
     lengths = {name: len(array) for name, array in arrays.items() if array.ndim}
     if len(set(lengths.values())) > 1:
@@ -179,23 +259,29 @@ def _count(arrays: dict[str, NDArray[Any]]) -> tuple[int, bool]:
     return next(iter(lengths.values()), 1), bool(lengths)
 
 
+def with_own_digits(digits: NDArray[Any], own_digits: Any, what: str) -> NDArray[np.int64]:
+    own = np.array(own_digits)
+    if own.dtype.kind != "i" or ((own < 0) | (digits + own > MOST_DIGITS)).any():
+        raise InputError(f"an Instance's {what}_digits must be a whole number from 0 to {MOST_DIGITS}")
+    return digits + own
+
+
 def _integers(rows: Array, what: str, own_digits: Any, count: int, backend: Backend) -> tuple[Array, Array]:
     def place(row: int, at: int) -> str:
         return f"instance {row}, item {at} (from 0)" if rows.ndim == 2 else f"item {at} (from 0)"
 
     integers, digits = scale_rows(rows if rows.ndim == 2 else rows[None], what, place)
-    own, xp = np.array(own_digits), namespace(backend)
-    if own.dtype.kind != "i" or ((own < 0) | (digits + own > MOST_DIGITS)).any():
-        raise InputError(f"an Instance's {what}_digits must be a whole number from 0 to {MOST_DIGITS}")
-    digits = np.broadcast_to(digits + own, count).copy()
+    digits, xp = np.broadcast_to(with_own_digits(digits, own_digits, what), count).copy(), namespace(backend)
     integers = to_backend(integers, backend)
     return integers if len(integers) == count else xp.repeat(integers, count, axis=0), digits
 
 
-def products(limits: NDArray[Any], name: str, factors: list[int]) -> tuple[Array, Array]:
+def products(
+    limits: NDArray[Any], name: str, factors: list[int], largest: int = LARGEST_SUM
+) -> tuple[Array, Array]:
     """Multiply each limit by its factor, and round down and up.
 
-    The results are capped at a value that no sum of weights exceeds.
+    The results are capped at `largest`, which no sum of weights exceeds. They are int64 if that is.
     """
     floats = np.empty(0)
     if name == "capacity_ratio":
@@ -213,7 +299,7 @@ def products(limits: NDArray[Any], name: str, factors: list[int]) -> tuple[Array
         if isinstance(limit, float) and limit in repeating:
             return Fraction(limit).limit_denominator(LARGEST_DENOMINATOR).as_integer_ratio()
         # Past these ends the rounded products no longer change.
-        return (max(min(number, LARGEST_SUM), Decimal("1e-60")) if number else 0).as_integer_ratio()
+        return (max(min(number, largest), Decimal("1e-99")) if number else 0).as_integer_ratio()
 
     codes: Any = slice(None)
     if limits.ndim:
@@ -230,5 +316,7 @@ def products(limits: NDArray[Any], name: str, factors: list[int]) -> tuple[Array
     # Arrays of Python's integers cannot overflow.
     tops, bottoms = np.array(ratios, object).reshape(-1, 2)[codes].T
     scaled = tops * np.array(factors, object)
-    floors = np.minimum(scaled // bottoms, LARGEST_SUM).astype(np.int64)
+    floors = np.minimum(scaled // bottoms, np.array(largest, object)).astype(
+        np.int64 if largest < 2**63 else object
+    )
     return floors, floors + (scaled % bottoms != 0)

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from decimal import Decimal
 from functools import partial
-from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,10 @@ LARGEST_SUM = 2**62 - 1
 """The limit on an instance's total weight and total |profit|, so that any two sums can be added in int64."""
 MOST_DIGITS = 40
 _NUMBERS = (int, float, Decimal, np.integer, np.floating)
+
+
+class TooLongError(Exception):
+    """An instance's sums could pass 62 bits, so it needs Python's integers."""
 
 
 def brief(number: int | Decimal) -> str:
@@ -53,14 +56,14 @@ def exact(number: object, what: str) -> int | Decimal:
 
 def to_integers(
     numbers: Sequence[int | Decimal], what: str, place: Callable[[int], str]
-) -> tuple[NDArray[np.int64], int]:
+) -> tuple[NDArray[Any], int]:
     """Scale numbers by the smallest power of ten that makes them whole.
 
-    Returns the integers and the exponent.
+    Returns the integers and the exponent. They are int64 unless their sum could pass 62 bits.
 
     `what` is "profit" or "weight", and `place` describes an index in an error message, such as "line 7".
     """
-    ratios, digits, scale, finest = [], 0, 1, 0
+    ratios, digits, scale = [], 0, 1
     for at, number in enumerate(numbers):
         if number < 0 and what == "weight":
             raise InputError(
@@ -73,28 +76,33 @@ def to_integers(
         is_tiny = isinstance(number, Decimal) and number and number.adjusted() < -MOST_DIGITS
         ratios.append((1, 10 ** (MOST_DIGITS + 1)) if is_tiny else number.as_integer_ratio())
         while scale % ratios[-1][1]:
-            digits, scale, finest = digits + 1, 10 * scale, at
+            digits, scale = digits + 1, 10 * scale
             if digits > MOST_DIGITS:
                 raise InputError(
                     f"{place(at)}: the {what} {brief(number)} has over {MOST_DIGITS} decimals; round it"
                 )
     scaled = [numerator * (scale // denominator) for numerator, denominator in ratios]
-    for at, total in enumerate(accumulate(map(abs, scaled))):
-        if total > LARGEST_SUM:
-            cause = f"{numbers[finest]} at {place(finest)} has {digits} decimals"
-            fit = digits - len(str(sum(map(abs, scaled)) // LARGEST_SUM))
-            rounding = (
-                f"round the {what}s to {fit} or fewer, as with ROUND(..., {min(fit, 2)}) in a spreadsheet"
-            )
-            remedy = f"{cause}, so {rounding}" if fit >= 0 else "use a larger unit"
-            raise InputError(f"{place(at)}: the sum of the {what}s would overflow 62 bits here; {remedy}")
-    return np.array(scaled, np.int64), digits
+    return np.array(scaled, np.int64 if sum(map(abs, scaled)) <= LARGEST_SUM else object), digits
+
+
+def long_row(row: NDArray[Any], what: str) -> tuple[NDArray[Any], int]:
+    """Scale one row as `to_integers` does, to Python's integers."""
+
+    def place(at: int) -> str:
+        return f"item {at} (from 0)"
+
+    try:
+        scaled, digits = scale_rows(row[None], what, lambda _, at: place(at))
+        return scaled[0].astype(object), int(digits[0])
+    except TooLongError:
+        return to_integers([exact(x, f"{place(at)}: the {what}") for at, x in enumerate(row)], what, place)
 
 
 def scale_rows(rows: Array, what: str, place: Callable[[int, int], str]) -> tuple[Array, NDArray[np.int64]]:
     """Apply `to_integers` to each row of an array, on its own device.
 
-    Only rows that the fast path cannot convert safely are read number by number.
+    Only rows that the fast path cannot convert safely are read number by number. Raises `TooLongError`
+    if a row does not fit in int64.
     """
     backend, kind, digits = backend_of(rows), rows.dtype.kind, np.zeros(len(rows), np.int64)
     xp = namespace(backend)
@@ -113,6 +121,8 @@ def scale_rows(rows: Array, what: str, place: Callable[[int, int], str]) -> tupl
     for row in np.flatnonzero(to_host(doubtful)).tolist():
         numbers = [exact(x, f"{place(row, at)}: the {what}") for at, x in enumerate(to_host(rows[row]))]
         integers, digits[row] = to_integers(numbers, what, partial(place, row))
+        if integers.dtype == object:
+            raise TooLongError
         scaled[row] = to_backend(integers, backend)
     return scaled, digits
 
@@ -134,6 +144,11 @@ def _scale_floats(xp: Any, rows: Array, digits: NDArray[np.int64]) -> tuple[Arra
         if not len(left):
             break
     return scaled, left
+
+
+def in_unit(integer: int, digits: int) -> float:
+    """Convert one integer of any length, with the result of `in_units` where that takes it."""
+    return float(integer) / float(10**digits) if abs(integer) <= LARGEST_SUM else integer / 10**digits
 
 
 def in_units(integers: Array, digits: NDArray[np.int64]) -> Array:

@@ -4,12 +4,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from verikernels._runtime.backends import Array, back_end, namespace, require_memory, to_backend, to_host
+from verikernels._runtime.backends import (
+    Array,
+    Backend,
+    back_end,
+    namespace,
+    require_memory,
+    to_backend,
+    to_host,
+)
 from verikernels._runtime.splitmix import keys_of
 from verikernels.errors import InputError, ParameterError
 from verikernels.knapsack.parameters import column, per_instance
 from verikernels.knapsack.problem import walk
-from verikernels.knapsack.problem.batch import Problems
+from verikernels.knapsack.problem.batch import Batch, Problems
 from verikernels.knapsack.problem.decimals import in_units
 from verikernels.knapsack.problem.limits import MOST_CURVE_CELLS, MOST_CURVE_ENTRIES, Ending
 from verikernels.knapsack.records import Answers, Row, Solution
@@ -17,9 +25,10 @@ from verikernels.knapsack.verify.claims import EXACT, in_user_units, reject_curv
 from verikernels.knapsack.verify.messages import judged
 from verikernels.verdicts import Status, Verdict
 
-_LIMITS: dict[int, str] = {
+LIMITS: dict[int, str] = {
     Ending.OUT_OF_TIME: "stopped at the time limit; raise time_limit_s to go on",
     Ending.OUT_OF_MEMORY: "stopped at the memory limit; raise memory_limit_gib, or use a machine with more",
+    Ending.OUT_OF_PRECISION: "stopped, since the numbers are too far apart for HiGHS; round the finest",
 }
 
 
@@ -44,13 +53,15 @@ SHARED_OPTIONS = Options._fields[:5]
 
 def solve_problems(problems: Problems, options: Options) -> Solution:
     batch, backend, count = problems.batch, problems.backend, len(problems.profit_digits)
-    options, xp, more = _checked(options, count), namespace(backend), {}
+    options, more = checked(options, count), {}
+    if batch.counts.size:
+        refuse_walks_and_curves(options, "counts")
     solver = back_end("verikernels.knapsack", f"{backend}.solve")
     if options.profit_curve:
         solver.fill_curves(batch, curves := _blank_curves(problems))
         more["profit_curve"] = in_units(curves, problems.profit_digits)
 
-    answers = Answers(xp.zeros(batch.profits.shape, np.int8), xp.zeros((len(Row), count), np.int64))
+    answers = blank_answers(batch, backend)
     if options.method == "exact":
         solver.solve(batch, answers, options.time_limit_s, 2**30 * options.memory_limit_gib)
         more["n_states"] = answers.numbers[int(Row.N_STATES)]
@@ -63,17 +74,37 @@ def solve_problems(problems: Problems, options: Options) -> Solution:
         findings = back_end("verikernels.knapsack", f"verify.{backend}").certify(batch, answers)
         if options.profit_curve:
             reject_curves(more["profit_curve"], more, findings)
-    return _solution(problems, answers, findings, more)
+    return _solution(problems, answers, findings, more | {"method": np.full(count, options.method, object)})
 
 
-def _checked(options: Options, count: int) -> Options:
-    checked = {name: column(name, [getattr(options, name)]).item() for name in SHARED_OPTIONS}
-    checked |= {name: per_instance(name, getattr(options, name), count) for name in ("seed", "replicate")}
+def blank_answers(batch: Batch, backend: Backend) -> Answers:
+    xp, numbers = namespace(backend), (len(Row), len(batch.sizes))
+    shapes = {"selected": batch.profits.shape, "taken": batch.counts.shape, "numbers": numbers}
+    return Answers(
+        *(xp.zeros(own, np.int8 if name == "selected" else np.int64) for name, own in shapes.items())
+    )
+
+
+def refuse_walks_and_curves(options: Options, cause: str) -> None:
+    if options.method == "walk":
+        raise InputError(
+            f"the walk takes only a plain 0/1 problem, and this has {cause}; use the exact method"
+        )
+    if options.profit_curve:
+        raise InputError(
+            f"profit_curve is only for a plain 0/1 problem, and this has {cause}; "
+            "solve several capacities instead"
+        )
+
+
+def checked(options: Options, count: int) -> Options:
+    own = {name: column(name, [getattr(options, name)]).item() for name in SHARED_OPTIONS}
+    own |= {name: per_instance(name, getattr(options, name), count) for name in ("seed", "replicate")}
     if options.memory_limit_gib is None:
-        checked["memory_limit_gib"] = np.inf
+        own["memory_limit_gib"] = np.inf
     if options.walker_profits and options.method != "walk":
         raise ParameterError("walker_profits", True, "is for method='walk'")
-    return options._replace(**checked)
+    return options._replace(**own)
 
 
 def _walk(problems: Problems, options: Options, answers: Answers) -> dict[str, Array]:
@@ -111,12 +142,13 @@ def _solution(
     if findings is not None:
         verdict, message = judged(findings)
     for at in np.flatnonzero(endings * (verdict != Verdict.FAILED)).tolist():
-        message[at] = _LIMITS[endings[at]]
+        message[at] = LIMITS[endings[at]]
     status = np.where(endings, Status.LIMIT, Status.OK).astype(np.int8)
     on_host: dict[str, Array] = {"status": status, "verdict": verdict}
     on_host |= {"profit_digits": problems.profit_digits, "weight_digits": problems.weight_digits}
     arrays = {name: to_backend(array, problems.backend) for name, array in on_host.items()}
     arrays |= {"selected": answers.selected.view(np.bool_), "message": message}
+    arrays["taken"] = answers.taken if answers.taken.size else arrays["selected"]
     arrays |= dict(zip(EXACT, answers.numbers, strict=False)) | more
     if not problems.batched:
         arrays = {name: array[0] for name, array in arrays.items()}

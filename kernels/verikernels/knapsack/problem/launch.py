@@ -25,7 +25,11 @@ def function(source: str, name: str, cooperative: bool = False) -> CudaFunction:
 
 
 def batch_struct(batch: Batch, answers: Answers | None = None) -> Array:
-    return struct(*map(address, batch), *batch.profits.shape, *map(address, answers or (None, None)))
+    given, found = (
+        [address(array) if array is not None and array.size else 0 for array in arrays]
+        for arrays in (batch, answers or [None] * len(Answers._fields))
+    )
+    return struct(*given, *batch.profits.shape, *found)
 
 
 def queue(members: NDArray[np.int64]) -> Queue:

@@ -27,3 +27,5 @@ class Ending(IntEnum):
     OUT_OF_MEMORY = 2
     OUT_OF_WORK = 3
     """One turn of the search used up its work. A finished call never ends with this."""
+    OUT_OF_PRECISION = 4
+    """Only HiGHS ends with this."""

@@ -17,10 +17,10 @@ struct Prices {
   Wide gap;
 };
 
-// The changes that flipping an item makes, and |r| / w.
+// The changes that flipping one copy of an item makes, |r| / w, and the item's copies.
 struct Flip {
   double rate;
-  int64 weight, profit;
+  int64 weight, profit, copies;
 };
 
 // The set with r > 0, and what is left to decide.
@@ -31,14 +31,16 @@ struct Start {
 
 // An instance's items. Only those that fit and have a profit count.
 struct Items {
-  const int64 *profits, *weights;
+  const int64 *profits, *weights, *most;  // `most` is null for one copy of each
   int n;
   int64 capacity, goal;
 
-  PORTABLE bool counts(int j) const { return profits[j] > 0 && weights[j] <= capacity; }
+  PORTABLE int64 copies(int j) const { return most ? most[j] : 1; }
 
-  PORTABLE Wide reduced(const Prices &prices, int j) const {
-    return times(profits[j], prices.denominator) - times(weights[j], prices.lam) - times(1, prices.mu);
+  PORTABLE bool counts(int j) const { return profits[j] > 0 && weights[j] <= capacity && copies(j); }
+
+  PORTABLE Wide reduced(const Prices &prices, int j, int64 count = 1) const {
+    return times(count * profits[j], prices.denominator) - times(count * weights[j], prices.lam) - times(count, prices.mu);
   }
 
   PORTABLE bool is_free(const Prices &prices, int j) const {
@@ -47,7 +49,8 @@ struct Items {
 
   template <class Test>
   __device__ __forceinline__ Sums sums_where(Test test) const {
-    return block_sum(n, [&](int j) { return counts(j) && test(j) ? Sums{profits[j], weights[j], 1} : Sums{}; });
+    if (!most) return block_sum(n, [&](int j) { return counts(j) && test(j) ? Sums{profits[j], weights[j], 1} : Sums{}; });
+    return block_sum(n, [&](int j) { return counts(j) && test(j) ? Sums{most[j] * profits[j], most[j] * weights[j], most[j]} : Sums{}; });
   }
 
   // All the items under some weight fit, and then some of that weight.
@@ -72,7 +75,7 @@ struct Items {
   __device__ Prices priced(Prices prices) const {
     const int64 k = prices.mu > 0 ? most_that_fit() : prices.mu < 0 ? fewest_that_reach() : 0;
     prices.gap = times(prices.lam, capacity) + times(prices.mu, k) - times(goal, prices.denominator) +
-                 block_sum(n, [&](int j) { return counts(j) ? positive_part(reduced(prices, j)) : Wide{}; });
+                 block_sum(n, [&](int j) { return counts(j) ? positive_part(reduced(prices, j, copies(j))) : Wide{}; });
     return prices;
   }
 
@@ -91,7 +94,7 @@ struct Items {
   __device__ Start fix(const Prices &prices) const {
     const Sums in = sums_where([&](int j) { return Wide{} < reduced(prices, j); });
     const int64 room = capacity - sums_where([&](int j) { return prices.gap < reduced(prices, j); }).weight;
-    const int64 n_free = sums_where([&](int j) { return is_free(prices, j); }).count;
+    const int64 n_free = block_sum(n, [&](int j) { return int64(is_free(prices, j)); });
     return {in.weight - capacity, in.profit - goal, n_free, n_free * double(max(room, 0LL))};
   }
 
@@ -104,7 +107,7 @@ struct Items {
       if (!is_free(prices, j)) continue;
       const double r = rounded(reduced(prices, j)) / prices.denominator;
       const int sign = r > 0 ? -1 : 1;
-      flips[atomicAdd(&listed, 1)] = {r ? fabs(r) / weights[j] : 0, sign * weights[j], sign * profits[j]};
+      flips[atomicAdd(&listed, 1)] = {r ? fabs(r) / weights[j] : 0, sign * weights[j], sign * profits[j], copies(j)};
     }
     block_sort(flips, n_free, [](Flip a, Flip b) {
       return a.rate != b.rate ? a.rate < b.rate : a.weight != b.weight ? a.weight < b.weight : a.profit < b.profit;
@@ -118,16 +121,22 @@ struct Window {
   Start start;
   int64 unit, removable, addable;
   double gap, lam;
-  int done, run;
   int64 low, high;
+  int done;        // the flips that are used up
+  int64 used, run;  // the copies used of the next flip, and of all that equal it
 
   // Joins equal flips in ones, twos, fours and so on, and moves to the cells that are of use after them.
   __device__ __forceinline__ Flip advance() {
     const auto same = [&](int i, int j) { return j < start.n_free && flips[i].weight == flips[j].weight && flips[i].profit == flips[j].profit; };
-    int count = 1;
-    while (count <= run && same(done, done + count)) count++;
-    const Flip flip{0, count * flips[done].weight, count * flips[done].profit};
-    run = same(done, done + count) ? run + count : 0, done += count;
+    const int first = done;
+    int64 count = 0;
+    while (count <= run && same(first, done)) {
+      const int64 more = min(run + 1 - count, flips[done].copies - used);
+      count += more, used += more;
+      if (used == flips[done].copies) done++, used = 0;
+    }
+    const Flip flip{0, count * flips[first].weight, count * flips[first].profit};
+    run = same(first, done) ? run + count : 0;
     removable += min(flip.weight, 0LL), addable -= max(flip.weight, 0LL);
     // fmin passes over the NaN of 0 / 0.
     const double rate = done < start.n_free ? flips[done].rate : INF;
@@ -193,7 +202,10 @@ __device__ Finding solve_rest(const Items &items, Prices prices, Flip *flips, in
   if ((start.excess <= 0 && start.lead >= 0) || (other.excess <= 0 && other.lead >= 0)) return BEATEN;
   if (other.cells < start.cells) start = other, prices = plain;
   items.list_flips(prices, start.n_free, flips);
-  const Sums range = block_sum(start.n_free, [&](int j) { return Sums{max(-flips[j].weight, 0LL), max(flips[j].weight, 0LL)}; });
+  const Sums range = block_sum(start.n_free, [&](int j) {
+    const int64 weight = flips[j].copies * flips[j].weight;
+    return Sums{max(-weight, 0LL), max(weight, 0LL)};
+  });
   const int64 unit = block_divisor(start.n_free, [&](int j) { return max(flips[j].weight, -flips[j].weight); });
   // A gap of 0 must still let items with a rate of 0 go anywhere.
   const double gap = fmax(rounded(prices.gap) / prices.denominator * MARGIN, 1e-300);
@@ -203,10 +215,11 @@ __device__ Finding solve_rest(const Items &items, Prices prices, Flip *flips, in
 
 __device__ Finding judge(const Batch &batch, int64 at, Flip *flips, int64 *ring, int ring_cells) {
   const int64 first = at * batch.width, claimed = batch.number(UPPER_BOUND, at);
-  Items items{batch.profits + first, batch.weights + first, int(batch.sizes[at]), batch.capacities[at]};
+  Items items{batch.profits + first, batch.weights + first, batch.counts ? batch.counts + first : nullptr, int(batch.sizes[at]), batch.capacities[at]};
   const Sums set = block_sum(batch.width, [&](int j) {
-    const int flag = batch.selected[first + j];
-    return flag == 1 && j < items.n ? Sums{items.profits[j], items.weights[j], 0} : Sums{0, 0, flag != 0};
+    const int64 taken = batch.copies_taken(first + j);
+    const bool is_allowed = taken >= 0 && taken <= (j < items.n ? items.copies(j) : 0) && batch.selected[first + j] == (taken > 0);
+    return !is_allowed ? Sums{0, 0, 1} : taken ? Sums{taken * items.profits[j], taken * items.weights[j], 0} : Sums{};
   });
   if (!set.count && set.weight > items.capacity) return OVERWEIGHT;
   if (set.count || set.profit != batch.number(PROFIT, at) || set.weight != batch.number(WEIGHT, at)) return WRONG_SUMS;

@@ -5,7 +5,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from verikernels._runtime.backends import Array, as_array, back_end, namespace, to_backend, to_host
+from verikernels._runtime.backends import (
+    Array,
+    as_array,
+    back_end,
+    backend_of,
+    namespace,
+    to_backend,
+    to_host,
+)
 from verikernels.errors import InputError
 from verikernels.knapsack.problem.batch import Problems, padded_rows
 from verikernels.knapsack.problem.decimals import in_units
@@ -74,11 +82,24 @@ def _padded_flags(problems: Problems, rows: list[Any] | tuple[Any, ...]) -> Arra
     return np.array(flags.tolist()) if flags.dtype == object else flags
 
 
+def whole_or_wrong(copies: Array) -> Array:
+    """Convert numbers of copies to int64. Anything else becomes -1, which the verifier rejects."""
+    xp = namespace(backend_of(copies))
+    if copies.dtype.kind == "f":
+        copies = xp.where((xp.floor(copies) == copies) & (abs(copies) < 2.0**62), copies, -1)
+    return copies.astype(np.int64, order="C")
+
+
 def _claims(problems: Problems, solution: Any) -> Answers:
     batch, xp = problems.batch, namespace(problems.backend)
     if isinstance(solution, list | tuple):
         solution = _padded_flags(problems, solution)
     flags = _field(problems, solution, "selected", batch.profits.shape[1])
+    taken = xp.empty((len(flags), 0), np.int64)
+    if batch.counts.size:
+        is_own = isinstance(solution, Solution)
+        copies = _field(problems, solution, "taken", batch.profits.shape[1]) if is_own else flags
+        taken, flags = whole_or_wrong(copies), flags if is_own else flags > 0
     if problems.backend == "cpu" and flags.dtype == np.int8 and isinstance(solution, Solution):
         # These are a study's stored flags. Numba would compile again for an array that is read-only.
         selected = np.require(flags, requirements=["C", "W"])
@@ -90,6 +111,7 @@ def _claims(problems: Problems, solution: Any) -> Answers:
         for row, name in enumerate(EXACT):
             numbers[row] = _field(problems, solution, name)
     else:
-        numbers[int(Row.PROFIT)] = numbers[int(Row.UPPER_BOUND)] = (batch.profits * selected).sum(axis=1)
-        numbers[int(Row.WEIGHT)], numbers[int(Row.DENOMINATOR)] = (batch.weights * selected).sum(axis=1), 1
-    return Answers(selected, numbers)
+        copies = taken if taken.size else selected
+        numbers[int(Row.PROFIT)] = numbers[int(Row.UPPER_BOUND)] = (batch.profits * copies).sum(axis=1)
+        numbers[int(Row.WEIGHT)], numbers[int(Row.DENOMINATOR)] = (batch.weights * copies).sum(axis=1), 1
+    return Answers(selected, taken, numbers)

@@ -35,6 +35,7 @@ class Items(NamedTuple):
 
     profits: Array
     weights: Array
+    counts: Array
     capacity: int
     goal: int
     """The least profit that could beat the answer."""
@@ -84,40 +85,45 @@ def _order(keys: Array) -> Array:
 
 
 @_inner
-def _reduced(items: Items, prices: Prices, j: int) -> Wide:
-    price = times(items.weights[j], prices.lam) + times(1, prices.mu)
-    return times(items.profits[j], prices.denominator) - price
+def _reduced(items: Items, prices: Prices, j: int, copies: int) -> Wide:
+    price = times(copies * items.weights[j], prices.lam) + times(copies, prices.mu)
+    return times(copies * items.profits[j], prices.denominator) - price
 
 
 @_inner
 def _priced(items: Items, lam: int, mu: int, denominator: int) -> Prices:
-    k = total = 0
+    k = 0
     if mu:
         # For μ > 0 the most items that fit, and for μ < 0 the fewest that reach the goal.
         keys = np.empty(len(items.profits), np.int64)
         for j in range(len(keys)):
             keys[j] = items.weights[j] if mu > 0 else -items.profits[j]
+        due = items.capacity if mu > 0 else items.goal
         for j in _order(keys):
-            k += total + keys[j] <= items.capacity if mu > 0 else -total < items.goal
-            total += keys[j]
+            each, copies = abs(keys[j]), items.counts[j]
+            if copies * each > due:
+                k += due // each if mu > 0 else (due + each - 1) // each
+                break
+            k, due = k + copies, due - copies * each
     prices = Prices(lam, mu, denominator, times(0, 0))
     gap = times(lam, items.capacity) + times(mu, k) - times(items.goal, denominator)
     for j in range(len(items.profits)):
-        gap = gap + positive_part(_reduced(items, prices, j))
+        gap = gap + positive_part(_reduced(items, prices, j, items.counts[j]))
     return Prices(lam, mu, denominator, gap)
 
 
 @_inner
 def _plain_prices(items: Items) -> Prices:
     """Find prices with μ = 0, and roughly the smallest λ at which the items with r > 0 fit."""
-    efficiencies = np.empty(len(items.profits), np.float64)
+    efficiencies, totals = np.empty(len(items.profits), np.float64), np.empty(len(items.profits), np.int64)
     for j in range(len(efficiencies)):
         efficiencies[j] = items.profits[j] / (items.weights[j] if items.weights[j] else 0.5)
+        totals[j] = items.counts[j] * items.weights[j]
     low, high = 2.0**-62, 2.0**62
     for _ in range(58):
         middle, weight = math.sqrt(low * high), 0
         for j in range(len(efficiencies)):
-            weight += items.weights[j] * (efficiencies[j] > middle)
+            weight += totals[j] * (efficiencies[j] > middle)
         low, high = (middle, high) if weight > items.capacity else (low, middle)
     scale = 2.0**62
     while high * scale > 2.0**62:
@@ -135,44 +141,55 @@ def _fix(items: Items, prices: Prices) -> tuple[Array, int, int, float]:
     free, n_free = np.empty(len(items.profits), np.int64), 0
     excess, lead, room = -items.capacity, -items.goal, items.capacity
     for j in range(len(free)):
-        r = _reduced(items, prices, j)
-        is_in = times(0, 0) < r
-        excess, lead = excess + is_in * items.weights[j], lead + is_in * items.profits[j]
+        r = _reduced(items, prices, j, int64(1))
+        taken = (times(0, 0) < r) * items.counts[j]
+        excess, lead = excess + taken * items.weights[j], lead + taken * items.profits[j]
         if r <= prices.gap and not is_negative(r + prices.gap):
             free[n_free], n_free = j, n_free + 1
         else:
-            room -= is_in * items.weights[j]
+            room -= taken * items.weights[j]
     return free[:n_free], excess, lead, n_free * float(max(room, 0) // items.unit)
 
 
 @_inner
 def _flips(items: Items, prices: Prices, free: Array) -> tuple[Array, Array]:
-    """Order the free items by rising |r| / w, joining equal items in groups of 1, 2, 4 and so on.
+    """Order the free items by rising |r| / w, joining equal copies in groups of 1, 2, 4 and so on.
 
     Returns each group's changes of weight and profit, and its |r| and |r| / w.
     """
     n = len(free)
-    keys, r, rates = np.empty(n, np.int64), np.empty(n, np.float64), np.empty(n, np.float64)
+    most, keys, r, rates = 0, np.empty(n, np.int64), np.empty(n, np.float64), np.empty(n, np.float64)
     for k in range(n):
-        keys[k] = items.weights[free[k]]
+        keys[k], copies = items.weights[free[k]], items.counts[free[k]]
+        while copies:
+            most, copies = most + 1, copies >> 1
     by_weight = _order(keys)
     for k in range(n):
         j = free[by_weight[k]]
-        r[k] = rounded(_reduced(items, prices, j)) / prices.denominator
+        r[k] = rounded(_reduced(items, prices, j, int64(1))) / prices.denominator
         rates[k] = abs(r[k]) / items.weights[j] if r[k] else 0.0
         keys[k] = as_word(rates[k])
-    changes, losses = np.empty((n, 2), np.int64), np.empty((n, 2), np.float64)
-    count, run, last = 0, 0, -1
-    for k in _order(keys):
-        j, sign = free[by_weight[k]], -1 if r[k] > 0 else 1
-        same = last >= 0 and items.profits[j] == items.profits[last]
-        same = same and items.weights[j] == items.weights[last]
-        run, last = run * same + 1, j
-        if run & (run - 1) == 0:
-            changes[count, 0], changes[count, 1], losses[count, 0], count = 0, 0, 0.0, count + 1
-        changes[count - 1, 0] += sign * items.weights[j]
-        changes[count - 1, 1] += sign * items.profits[j]
-        losses[count - 1, 0], losses[count - 1, 1] = losses[count - 1, 0] + abs(r[k]), rates[k]
+    changes, losses = np.empty((most, 2), np.int64), np.empty((most, 2), np.float64)
+    gap, order = rounded(prices.gap) / prices.denominator * MARGIN, _order(keys)
+    count = copies = 0
+    for at in range(n):
+        k, j = order[at], free[by_weight[order[at]]]
+        copies, following = copies + items.counts[j], free[by_weight[order[min(at + 1, n - 1)]]]
+        same = items.profits[j] == items.profits[following] and items.weights[j] == items.weights[following]
+        if same and at + 1 < n:
+            continue
+        # A better set flips no more copies than the gap pays for.
+        if abs(r[k]) * copies > gap:
+            copies = min(copies, int64(gap / abs(r[k])) + 1)
+        sign, size = -1 if r[k] > 0 else 1, 1
+        while copies:
+            size = min(size, copies)
+            changes[count, 0], changes[count, 1] = (
+                sign * size * items.weights[j],
+                sign * size * items.profits[j],
+            )
+            losses[count, 0], losses[count, 1] = size * abs(r[k]), rates[k]
+            count, copies, size = count + 1, copies - size, 2 * size
     return changes[:count], losses[:count]
 
 
@@ -229,27 +246,31 @@ def _solve_rest(items: Items, given: Prices, is_promised: bool) -> int:
 
 
 @_inner
-def _usable(profits: Array, weights: Array, capacity: int, profit: int) -> tuple[Items, int]:
+def _usable(profits: Array, weights: Array, counts: Array, capacity: int, profit: int) -> tuple[Items, int]:
     """Return the items that fit and have a profit, and the greatest common divisor of their profits."""
     p, w = np.empty(len(profits), np.int64), np.empty(len(profits), np.int64)
+    copies = np.empty(len(profits), np.int64)
     n = of_profits = of_weights = int64(0)
     for j in range(len(profits)):
-        if profits[j] > 0 and weights[j] <= capacity:
+        copies[n] = counts[j] if len(counts) else 1
+        if profits[j] > 0 and weights[j] <= capacity and copies[n]:
             p[n], w[n], n = profits[j], weights[j], n + 1
             of_profits = gcd(of_profits, profits[j]) if of_profits != 1 else 1
             of_weights = gcd(of_weights, weights[j]) if of_weights != 1 else 1
     of_profits, of_weights = max(of_profits, 1), max(of_weights, 1)
     goal = max(profit // of_profits + 1, 0) * of_profits
-    return Items(p[:n], w[:n], capacity // of_weights * of_weights, goal, of_weights), of_profits
+    return Items(p[:n], w[:n], copies[:n], capacity // of_weights * of_weights, goal, of_weights), of_profits
 
 
 @_inner
 def _judge(batch: Batch, claims: Answers, at: int, solves_rest: bool) -> int:
     profit, weight, numbers, strays = int64(0), int64(0), claims.numbers[:, at], False
     flags, profits, weights, size = claims.selected[at], batch.profits[at], batch.weights[at], batch.sizes[at]
+    counts, taken = batch.counts[at], claims.taken[at]
     for j in range(len(flags)):
-        strays |= (flags[j] != 0) & ((flags[j] != 1) | (j >= size))
-        profit, weight = profit + flags[j] * profits[j], weight + flags[j] * weights[j]
+        copies, most = (taken[j], counts[j]) if len(counts) else (int64(flags[j]), int64(1))
+        strays |= (copies < 0) | (copies > most * (j < size)) | (flags[j] != (copies > 0))
+        profit, weight = profit + copies * profits[j], weight + copies * weights[j]
     if not strays and weight > batch.capacities[at]:
         return _OVERWEIGHT
     if strays or profit != numbers[_PROFIT] or weight != numbers[_WEIGHT]:
@@ -259,7 +280,7 @@ def _judge(batch: Batch, claims: Answers, at: int, solves_rest: bool) -> int:
     in_range = 0 <= lam <= 2**62 and -(2**62) <= mu <= 2**62 and 1 <= denominator <= 2**62
     if not in_range or claimed < profit:
         return _WRONG_BOUND
-    items, divisor = _usable(profits, weights, batch.capacities[at], profit)
+    items, divisor = _usable(profits, weights, counts, batch.capacities[at], profit)
     prices = _priced(items, lam, mu, denominator)
     if is_negative(prices.gap):
         return _BOUND_MET

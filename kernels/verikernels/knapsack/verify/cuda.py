@@ -26,8 +26,8 @@ def certify(batch: Batch, claims: Answers) -> Array:
     on_device, findings, left = cupy.empty(count, np.int8), np.empty(count, np.int8), np.arange(count)
     for block, cells in _RINGS.items():
         if len(left):
-            blocks, waiting = blocks_for(len(left), 1 + (block < 1024), 24 * n + 8 * cells), queue(left)
-            scratch = (cupy.empty((blocks, words), np.int64) for words in (3 * n, cells))
+            blocks, waiting = blocks_for(len(left), 1 + (block < 1024), 32 * n + 8 * cells), queue(left)
+            scratch = (cupy.empty((blocks, words), np.int64) for words in (4 * n, cells))
             CERTIFY[block](
                 blocks,
                 block,
@@ -42,7 +42,9 @@ def certify(batch: Batch, claims: Answers) -> Array:
     if len(left):
         rows = cupy.asarray(left)
         on_host = Batch(*(array[rows].get() for array in batch))
-        claimed = Answers(claims.selected[rows].get(), claims.numbers[:, rows].get())
+        claimed = Answers(
+            claims.selected[rows].get(), claims.taken[rows].get(), claims.numbers[:, rows].get()
+        )
         findings[left] = finish_on_host(on_host, claimed)
     return findings
 
@@ -50,9 +52,8 @@ def certify(batch: Batch, claims: Answers) -> Array:
 def finish_on_host(batch: Batch, claims: Answers) -> Array:
     """Return the `Finding` of each instance that has passed all but the search over its unfixed items."""
     if f"{__package__}.cpu" not in sys.modules:
-        instances = zip(
-            batch.profits, batch.weights, batch.capacities.tolist(), claims.numbers.T, strict=True
-        )
+        columns = (batch.profits, batch.weights, batch.counts, batch.capacities.tolist(), claims.numbers.T)
+        instances = zip(*columns, strict=True)
         with suppress(sums.TooSlowError):
             return np.array([sums.solve_rest(*one, _UNCOMPILED) for one in instances], np.int8)
     return back_end(__package__, "cpu").certify(batch, claims)

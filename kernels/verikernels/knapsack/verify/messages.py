@@ -22,10 +22,15 @@ _MEANINGS = {
     Finding.OVERWEIGHT: (Verdict.FAILED, "the set weighs more than the capacity"),
     Finding.WRONG_SUMS: (
         Verdict.FAILED,
-        "a flag is not exactly 0 or 1, or the profit, weight or gap is not that of the flagged items",
+        "a flag is not exactly 0 or 1, a count is passed, "
+        "or the profit, weight or gap is not that of the flagged items",
     ),
     Finding.WRONG_BOUND: (Verdict.FAILED, "the upper bound does not follow from the multipliers"),
     Finding.WRONG_CURVE: (Verdict.FAILED, "the profit curve falls, or does not end between profit and bound"),
+    Finding.BROKEN_RULE: (
+        Verdict.FAILED,
+        "the set lacks a required item, has an excluded one or too many copies, or breaks a group's rule",
+    ),
 }
 
 

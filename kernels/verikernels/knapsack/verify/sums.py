@@ -6,6 +6,7 @@ NumPy and Python's integers, it needs no compiling, which would take far longer 
 
 import math
 from dataclasses import dataclass
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -35,6 +36,7 @@ class Allowance:
 class _Items(NamedTuple):
     profits: Array
     weights: Array
+    counts: Array
     capacity: int
     goal: int
     unit: int
@@ -54,16 +56,17 @@ class _Start(NamedTuple):
 
 
 def solve_rest(
-    profits: Array, weights: Array, capacity: int, numbers: Array, allowance: Allowance
+    profits: Array, weights: Array, counts: Array, capacity: int, numbers: Array, allowance: Allowance
 ) -> Finding:
     """Judge one instance whose sums and bound hold. `numbers` are its column of `Answers.numbers`."""
     allowance.spend(_INSTANCE_SUMS + _ITEM_SUMS * len(profits))
     rows = (Row.PROFIT, Row.UPPER_BOUND, Row.LAMBDA, Row.MU, Row.DENOMINATOR)
     profit, claimed, *prices = (int(numbers[row]) for row in rows)
-    counts = (profits > 0) & (weights <= capacity)
-    divisor, unit = (max(int(np.gcd.reduce(array[counts])), 1) for array in (profits, weights))
+    counts = counts if len(counts) else np.ones_like(profits)
+    usable = (profits > 0) & (weights <= capacity) & (counts > 0)
+    divisor, unit = (max(int(np.gcd.reduce(array[usable])), 1) for array in (profits, weights))
     goal = max(profit // divisor + 1, 0) * divisor
-    items = _Items(profits[counts], weights[counts], capacity // unit * unit, goal, unit)
+    items = _Items(profits[usable], weights[usable], counts[usable], capacity // unit * unit, goal, unit)
 
     given, plain = _fix(items, *prices), _fix(items, *_plain_prices(items))
     if plain.gap < 0:
@@ -80,10 +83,10 @@ def solve_rest(
 
 def _plain_prices(items: _Items) -> tuple[int, int, int]:
     efficiencies = items.profits / np.where(items.weights, items.weights, 0.5)
-    low, high = 2.0**-62, 2.0**62
+    low, high, totals = 2.0**-62, 2.0**62, items.counts * items.weights
     for _ in range(58):
         middle = math.sqrt(low * high)
-        is_over = items.weights[efficiencies > middle].sum() > items.capacity
+        is_over = totals[efficiencies > middle].sum() > items.capacity
         low, high = (middle, high) if is_over else (low, middle)
     scale = 2.0**62
     while high * scale > 2.0**62:
@@ -92,18 +95,22 @@ def _plain_prices(items: _Items) -> tuple[int, int, int]:
 
 
 def _fix(items: _Items, lam: int, mu: int, denominator: int) -> _Start:
-    profits, weights, k = items.profits, items.weights, 0
-    if mu > 0:
-        k = int((np.sort(weights).cumsum() <= items.capacity).sum())
-    elif mu < 0:
-        falling = np.sort(profits)[::-1]
-        k = int((falling.cumsum() - falling < items.goal).sum())
+    profits, weights, counts, k = items.profits, items.weights, items.counts, 0
+    if mu:
+        # For μ > 0 the most copies that fit, and for μ < 0 the fewest that reach the goal.
+        order = np.argsort(weights if mu > 0 else -profits)
+        each, due = (weights[order], items.capacity) if mu > 0 else (profits[order], items.goal)
+        totals = np.append(0, (each * counts[order]).cumsum())
+        whole = int(np.searchsorted(totals, due, "right")) - 1
+        k, due = int(counts[order[:whole]].sum()), due - int(totals[whole])
+        if whole < len(each):
+            k += due // int(each[whole]) if mu > 0 else -(-due // int(each[whole]))
     reduced = profits.astype(object) * denominator - weights.astype(object) * lam - mu
-    is_in = reduced > 0
-    gap = lam * items.capacity + mu * k - items.goal * denominator + sum(reduced[is_in])
+    taken = counts * (reduced > 0)
+    gap = lam * items.capacity + mu * k - items.goal * denominator + sum(reduced * taken.astype(object))
     is_free = abs(reduced) <= gap
-    room = items.capacity - int(weights[is_in & ~is_free].sum())
-    excess, lead = int(weights[is_in].sum()) - items.capacity, int(profits[is_in].sum()) - items.goal
+    room = items.capacity - int((weights * taken)[~is_free].sum())
+    excess, lead = int(weights @ taken) - items.capacity, int(profits @ taken) - items.goal
     cells = int(is_free.sum()) * float(max(room, 0) // items.unit)
     return _Start(lam, denominator, gap, reduced, np.flatnonzero(is_free), excess, lead, cells)
 
@@ -121,12 +128,17 @@ def _flips(items: _Items, start: _Start) -> list[tuple[int, int, float, float]]:
     with np.errstate(all="ignore"):
         rates = np.where(r, abs(r) / items.weights[free], 0.0)
     order = np.argsort(rates, kind="stable")
-    columns = (items.weights[free], items.profits[free], r, rates)
-    flips, run, last = list[tuple[int, int, float, float]](), 0, None
-    for weight, profit, own, rate in zip(*(column[order].tolist() for column in columns), strict=True):
-        run, last, sign = run * (last == (weight, profit)) + 1, (weight, profit), -1 if own > 0 else 1
-        before = flips.pop() if run & (run - 1) else (0, 0, 0.0, 0.0)
-        flips.append((before[0] + sign * weight, before[1] + sign * profit, before[2] + abs(own), rate))
+    columns = (items.weights[free], items.profits[free], r, rates, items.counts[free])
+    rows = zip(*(column[order].tolist() for column in columns), strict=True)
+    flips, gap = [], _rounded(start.gap) / float(start.denominator) * MARGIN
+    for (weight, profit, own, rate), run in groupby(rows, lambda row: row[:4]):
+        copies, sign, size = sum(row[4] for row in run), -1 if own > 0 else 1, 1
+        if abs(own) * copies > gap:
+            copies = min(copies, int(gap / abs(own)) + 1)
+        while copies:
+            size = min(size, copies)
+            flips.append((sign * size * weight, sign * size * profit, size * abs(own), rate))
+            copies, size = copies - size, 2 * size
     return flips
 
 

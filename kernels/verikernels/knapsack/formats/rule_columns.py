@@ -1,0 +1,138 @@
+"""A table's columns of quantities, of groups, and of items that must be in or out."""
+
+import math
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from verikernels._tables.numbers import is_missing, may_have_thousands, parse_exact
+from verikernels._tables.rows import Row
+from verikernels._tables.table import Column, Table, plain
+from verikernels.errors import InputError, shown
+
+_HEADINGS = {
+    "quantity": r"(max(imum)?\.?_?)?(quantity|quantities|qty\.?|counts?|copies)(_(available|max))?",
+    "at_most_one": r"at_most_one(_of)?|mutually_exclusive|exclusive_group",
+    "exactly_one": r"exactly_one(_of)?",
+    "required": r"(is_)?(required?|mandatory|compulsory|must(_(have|do|include|fund|be_in))?|forced?(_in)?)",
+    "excluded": r"(is_)?(excluded?|forbidden|must_not|must_be_out|forced?_out)",
+}
+RULES = tuple(_HEADINGS)
+_GROUP = re.compile(r"(.*_)?(groups?|alternatives?|one_of)(_(id|name|no\.?))?\??")
+_ENDLESS = re.compile(r"\+?(\.?inf(inity|inite)?|∞|unlimited|unbounded|no limit)", re.I)
+_YES = re.compile(r"y(es)?|true|x|1([.,]0+)?|✓|✔|ja|wahr|oui|vrai", re.I)
+_NO = re.compile(r"no?|false|0([.,]0+)?|optional|free|nein|falsch|non|faux", re.I)
+_IN, _OUT = re.compile(r"in|required|mandatory|must", re.I), re.compile(r"out|excluded?", re.I)
+
+
+def rule_columns(table: Table, ignored: set[str]) -> dict[str, Column]:
+    """Find the columns that hold rules. One that could be a rule, and would not be used, is refused."""
+    set_names = {column.name for column in table.columns if column.is_set}
+    for column in table.columns + table.left_out:
+        heading = re.sub(r"_?[(\[].*[)\]]$|[:?]$", "", plain(column.heading))
+        if column.name or {plain(column.heading), str(column.at + 1)} & ignored:
+            continue
+        name = next((name for name, pattern in _HEADINGS.items() if re.fullmatch(pattern, heading)), "")
+        if name and column in table.left_out:
+            raise InputError(
+                f"{column} would be read as {name}, and columns leaves it out; "
+                f"list it too, or set columns: {{ignore: {column.heading}}}"
+            )
+        if name not in set_names:
+            column.name = name
+        is_unread = column in table.columns and not set_names & {"at_most_one", "exactly_one"}
+        if not name and is_unread and _GROUP.fullmatch(heading):
+            _refuse_groups(table, column)
+    return {name: found for name in RULES if (found := table.named(name))}
+
+
+def _refuse_groups(table: Table, column: Column) -> None:
+    """A group may be a set of alternatives, or only a department."""
+    cells = table.cells(column)
+    if len({*map(plain, cells)}) < len(cells) and any(cells):
+        raise InputError(
+            f"{column} could hold alternatives, or only sort the items; set columns to "
+            f"{{at_most_one: {column.heading}}}, {{exactly_one: {column.heading}}} "
+            f"or {{ignore: {column.heading}}}"
+        )
+
+
+def read_rules(columns: dict[str, Column], rows: Sequence[Row], mark: str) -> dict[str, Any]:
+    """Return the fields of `Instance` that these columns give. A column without an effect gives none."""
+    found: dict[str, Any] = {}
+    if column := columns.get("quantity"):
+        counts = [_count(row, column, mark) for row in rows]
+        if any(count != 1 for count in counts):
+            found["counts"] = np.array(counts, object if math.inf in counts else np.int64)
+    marks = [
+        [_mark(row, columns[name], name) for row in rows]
+        for name in ("required", "excluded")
+        if name in columns
+    ]
+    for name in ("required", "excluded"):
+        if (flags := (np.array(marks, object) == name).any(axis=0)).any():
+            found[name] = flags
+    if "required" in found and "excluded" in found and (both := found["required"] & found["excluded"]).any():
+        raise InputError(
+            f"line {rows[both.argmax()].line}: the item is both required and excluded; choose one"
+        )
+    return found | _groups(columns, rows)
+
+
+def _count(row: Row, column: Column, mark: str) -> int | float:
+    if _ENDLESS.fullmatch(cell := row.cell(column.at)):
+        return math.inf
+    if mark == "." and may_have_thousands(cell):
+        raise InputError(
+            f"line {row.line}: {shown(cell)} under {column} could have thousands; write plain digits"
+        )
+    count = parse_exact(cell, mark)
+    if count is None or "%" in cell or not 0 <= count < 2**62 or count != int(count):
+        fault = f"{shown(cell)} under {column} is no count" if cell else f"the cell under {column} is empty"
+        raise InputError(f"line {row.line}: {fault}; write a whole number from 0, or unlimited")
+    return int(count)
+
+
+def _mark(row: Row, column: Column, name: str) -> str:
+    """Return required, excluded or nothing."""
+    cell = row.cell(column.at)
+    if _YES.fullmatch(cell):
+        return name
+    if _OUT.fullmatch(cell):
+        return "excluded"
+    if _IN.fullmatch(cell) and name == "required":
+        return name
+    if _NO.fullmatch(cell) or (is_missing(cell) and not cell.startswith(("#", "?"))):
+        return ""
+    raise InputError(
+        f"line {row.line}: {shown(cell)} under {column} does not say whether the item is {name}; "
+        f"write yes or no, or set columns: {{ignore: {column.heading or column.at + 1}}}"
+    )
+
+
+def _groups(columns: dict[str, Column], rows: Sequence[Row]) -> dict[str, Any]:
+    """Names that differ only in letter case or spacing are one group."""
+    groups: list[str | None] = [None] * len(rows)
+    rules: dict[str, str] = {}
+    for rule in (name for name in ("at_most_one", "exactly_one") if name in columns):
+        for at, row in enumerate(rows):
+            if is_missing(cell := row.cell(columns[rule].at)):
+                continue
+            if groups[at] or rules.setdefault(plain(cell), rule) != rule:
+                raise InputError(
+                    f"line {row.line}: the item or its group {shown(cell)} is under both "
+                    f"{columns['at_most_one']} and {columns['exactly_one']}; keep one"
+                )
+            groups[at] = plain(cell)
+        own = [name for name in rules if rules[name] == rule]
+        if (no := next((name for name in own if name in ("no", "false", "0")), None)) and all(
+            _YES.fullmatch(name) or _NO.fullmatch(name) for name in own
+        ):
+            raise InputError(
+                f"{shown(no)} under {columns[rule]} could be a group, or mean none; "
+                "give each group a name, and leave the other cells empty"
+            )
+    exactly_one = tuple(name for name, rule in rules.items() if rule == "exactly_one")
+    return {"groups": tuple(groups), "exactly_one": exactly_one} if rules else {}
