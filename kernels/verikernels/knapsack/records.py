@@ -17,7 +17,7 @@ class Instance:
     weights: Array
     """The same; or, for several budgets, a mapping from their names to such arrays."""
     capacity: Any = None
-    """A `Decimal` in the user's units, or a mapping of them, as the weights are. Generated items have none."""
+    """A `Decimal` in the user's units, by budget if the weights are. Generated items have none."""
     profit_digits: int = 0
     weight_digits: int = 0
     name: str = ""

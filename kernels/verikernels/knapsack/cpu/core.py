@@ -179,16 +179,18 @@ def _turn(
 
 @jit(**LINKED)
 def search(
-    r: Ranking, plain: Bound, counted: Bound, allowance: Allowance, flipped: Array
+    r: Ranking, plain: Bound, counted: Bound, allowance: Allowance, first: tuple[int, int], flipped: Array
 ) -> tuple[int, int, int]:
-    """Search for the best set. `flipped` gets each entry's copies in which that differs from the greedy set.
+    """Take the first turn of the search or, given its profit and its ending as `first`, all the others.
 
-    Returns the same as `_turn`.
+    The ending is `_FINISHED` before the first turn. `flipped` gets each entry's copies in which a better set
+    differs from the greedy one. Returns the same as `_turn`.
     """
-    n, profit, work, cramped = len(r.index), r.greedy_profit, 0, 0
+    n, turn, work = len(r.index), int64(first[1] != _FINISHED), 0
+    profit, cramped = first[0] if turn else r.greedy_profit, int64(first[1] == _OUT_OF_MEMORY)
     for j in range(n):
         flipped[j] = 0
-    turn, ending = 0, _OUT_OF_WORK
+    ending = _OUT_OF_WORK
     while ending > _OUT_OF_TIME and cramped < 3:
         by_weight, ones = np.empty(n * (turn % 2), np.uint32), np.empty(n * (turn % 2), np.int64)
         for j in range(len(by_weight)):
@@ -200,4 +202,6 @@ def search(
         profit, ending, done = _turn(plan, profit, most_work, allowance, flipped)
         cramped |= (ending == _OUT_OF_MEMORY) << turn % 2
         turn, work = turn + 1, work + done
+        if turn == 1:
+            break
     return profit, ending, work

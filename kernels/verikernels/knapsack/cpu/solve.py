@@ -1,12 +1,15 @@
 """The exact method, the bounds and the profit curve on the CPU. One thread solves one instance at a time."""
 
+import time
+
 import numpy as np
 
 from verikernels._runtime.backends import Array, free_bytes
 from verikernels._runtime.clock import now_s
-from verikernels._runtime.jitting import jit
+from verikernels._runtime.jitting import LINKED, jit
 from verikernels._runtime.threads import in_slices, spread, worthwhile
-from verikernels.knapsack.cpu.bounds import find_bounds, rank, stronger, upper_bound
+from verikernels.knapsack.cpu import band_counts
+from verikernels.knapsack.cpu.bounds import Ranking, find_bounds, rank, stronger, upper_bound
 from verikernels.knapsack.cpu.core import Allowance, search
 from verikernels.knapsack.problem.batch import Batch
 from verikernels.knapsack.problem.limits import Ending
@@ -14,6 +17,8 @@ from verikernels.knapsack.records import Answers, Row
 
 _PROFIT, _WEIGHT, _UPPER_BOUND, _LAMBDA, _MU, _DENOMINATOR, _ENDING, _N_STATES, *_ = map(int, Row)
 _FINISHED = int(Ending.FINISHED)
+_FIRST_TURN, _LATER_TURNS, _COMPLETE, _BOUND = range(4)
+"""The jobs of `_solve_some`. The last two only add the weight and bound, to a search's set or a walk's."""
 _STRETCH = 2048
 """The number of a curve's cells that are updated at a time, chosen to fit in the L1 cache."""
 
@@ -23,13 +28,37 @@ _jit = jit(nogil=True)
 def solve(batch: Batch, answers: Answers, time_limit_s: float, most_bytes: float) -> None:
     count, work_s = len(batch.sizes), 1e-6 * batch.profits.size
     share = min(most_bytes, 0.7 * free_bytes("cpu") / max(min(worthwhile(work_s), count), 1))
-    spread(in_slices(_solve_some), count, batch, answers, True, time_limit_s, share, work_s=work_s)
+    left_s = np.full(count, float(time_limit_s))
+    spread(
+        in_slices(_solve_some),
+        count,
+        batch,
+        answers,
+        np.arange(count),
+        _FIRST_TURN,
+        left_s,
+        share,
+        work_s=work_s,
+    )
+    if not len(hard := np.flatnonzero(answers.numbers[_ENDING] > Ending.OUT_OF_TIME)):
+        return
+    share = min(most_bytes, 0.7 * free_bytes("cpu") / min(worthwhile(len(hard)), len(hard)))
+
+    def finish(low: int, high: int) -> None:
+        for at in hard[low:high].tolist():
+            deadline_s = time.perf_counter() + left_s[at]
+            job = _COMPLETE if band_counts.finish(batch, answers, at, left_s[at], share) else _LATER_TURNS
+            left_s[at] = deadline_s - time.perf_counter()
+            _solve_some(0, 1, 0.0, batch, answers, np.array([at]), job, left_s, share)
+
+    spread(finish, len(hard), work_s=len(hard))
 
 
 def bound(batch: Batch, answers: Answers) -> None:
     """Add the weight and the upper bound to answers that already have a set and its profit."""
-    arguments = (batch, answers, False, 0.0, 0.0)
-    spread(in_slices(_solve_some), len(batch.sizes), *arguments, work_s=2e-7 * batch.profits.size)
+    count = len(batch.sizes)
+    arguments = (batch, answers, np.arange(count), _BOUND, np.zeros(count), 0.0)
+    spread(in_slices(_solve_some), count, *arguments, work_s=2e-7 * batch.profits.size)
 
 
 def fill_curves(batch: Batch, curves: Array) -> None:
@@ -40,6 +69,17 @@ def fill_curves(batch: Batch, curves: Array) -> None:
     spread(_fill_curves, len(curves), batch, orders, zero, curves, work_s=work_s)
 
 
+@jit(**LINKED)
+def _write_set(r: Ranking, flipped: Array, selected: Array, taken: Array) -> None:
+    for j in range(len(flipped)):
+        copies, item = r.counts[j] - flipped[j] if j < r.n_greedy else flipped[j], r.index[j]
+        if len(taken):
+            # The break item may have two entries.
+            copies += taken[item] if j and r.index[j - 1] == item else 0
+            taken[item] = copies
+        selected[item] = copies > 0
+
+
 @_jit
 def _solve_some(
     low: int,
@@ -47,39 +87,41 @@ def _solve_some(
     slice_s: float,
     batch: Batch,
     answers: Answers,
-    searches: bool,
-    limit_s: float,
+    rows: Array,
+    job: int,
+    left_s: Array,
     n_bytes: float,
 ) -> int:
     pause_s, numbers = now_s() + slice_s, answers.numbers
-    for at in range(low, high):
+    for place in range(low, high):
+        at = rows[place]
         allowance, selected, taken = (
-            Allowance(now_s() + limit_s, n_bytes),
+            Allowance(now_s() + left_s[at], n_bytes),
             answers.selected[at],
             answers.taken[at],
         )
         r = rank(batch.profits[at], batch.weights[at], batch.counts[at], batch.capacities[at])
         plain, counted = find_bounds(r)
-        if searches:
-            flipped = np.empty(len(r.index), np.int64)
-            found = search(r, plain, counted, allowance, flipped)
-            numbers[_PROFIT, at], numbers[_ENDING, at], numbers[_N_STATES, at] = found
-            for j in range(len(flipped)):
-                copies = r.counts[j] - flipped[j] if j < r.n_greedy else flipped[j]
-                selected[r.index[j]] |= copies > 0
-                if len(taken):
-                    taken[r.index[j]] += copies
+        if job <= _LATER_TURNS:
+            flipped, before = np.empty(len(r.index), np.int64), (numbers[_PROFIT, at], numbers[_ENDING, at])
+            numbers[_PROFIT, at], numbers[_ENDING, at], work = search(
+                r, plain, counted, allowance, before, flipped
+            )
+            numbers[_N_STATES, at] += work
+            left_s[at] = allowance.deadline_s - now_s()
+            if numbers[_PROFIT, at] > before[0]:
+                _write_set(r, flipped, selected, taken)
         weight = 0
         for j in range(len(selected)):
             weight += (taken[j] if len(taken) else selected[j]) * batch.weights[at, j]
         numbers[_WEIGHT, at] = weight
-        profit, is_optimal = numbers[_PROFIT, at], searches and numbers[_ENDING, at] == _FINISHED
+        profit, is_optimal = numbers[_PROFIT, at], job != _BOUND and numbers[_ENDING, at] == _FINISHED
         best = stronger(r, plain, counted, profit)
         numbers[_UPPER_BOUND, at] = profit if is_optimal else upper_bound(r, best, profit)
         numbers[_LAMBDA, at], numbers[_MU, at] = best.lam, best.mu
         numbers[_DENOMINATOR, at] = best.denominator
         if now_s() > pause_s:
-            return at + 1
+            return place + 1
     return high
 
 

@@ -5,12 +5,15 @@ left, one after another. All take the same steps, so the answer does not depend 
 """
 
 import time
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from verikernels._runtime.backends import Array, free_bytes, namespace
 from verikernels._runtime.cuda_functions import address, device_limits, struct
+from verikernels.knapsack.cpu import band_counts
 from verikernels.knapsack.problem.batch import Batch
 from verikernels.knapsack.problem.launch import batch_struct, blocks_for, function, queue
 from verikernels.knapsack.problem.limits import FIRST_WORK, MOST_STATES, PERIOD, Ending
@@ -58,7 +61,9 @@ def solve(batch: Batch, answers: Answers, time_limit_s: float, most_bytes: float
     for at in np.flatnonzero(endings > Ending.OUT_OF_TIME).tolist():
         deadline_s = time.perf_counter() + time_limit_s - 1e-9 * int(spent_ns[at])
         search = _TeamSearch(whole, answers, items[at], rankings, at, notes, deadline_s, most_bytes)
-        search.take_turns(first=int(endings[at] == Ending.OUT_OF_WORK))
+        search.take_turns(
+            int(endings[at] == Ending.OUT_OF_WORK), partial(band_counts.finish, batch, answers, at)
+        )
     COMPLETE(count, 128, whole, rankings, np.bool_(True))
 
 
@@ -137,12 +142,21 @@ class _TeamSearch:
         )
         self._states = self._spare = self._history = self._notes[:0]
 
-    def take_turns(self, first: int) -> None:
-        """Alternate the two flip orders until one finishes, as `search` in cpu/core.py does."""
+    def take_turns(self, first: int, by_bands: Callable[[float, float], bool]) -> None:
+        """Alternate the two flip orders until one finishes, with the method of bands after the first turn.
+
+        These are the steps of cpu/solve.py.
+        """
         by_weight = self._cupy.argsort(-self._items[:, 1])
         work, turn, cramped = first * int(self._numbers[int(Row.N_STATES)]), first, 0
         ending = Ending.OUT_OF_WORK
         while ending > Ending.OUT_OF_TIME and cramped < 3:
+            if turn == 1:
+                self._numbers[int(Row.N_STATES)] = work
+                if by_bands(
+                    self._deadline_s - time.perf_counter(), min(self._most_bytes, 0.7 * free_bytes("cpu"))
+                ):
+                    return
             if not len(self._states) or ending == Ending.OUT_OF_MEMORY:
                 self._start_small()
             most_work = FIRST_WORK << 2 * (16 if cramped else min(turn, 16))

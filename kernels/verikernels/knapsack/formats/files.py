@@ -88,7 +88,7 @@ def read_source(
         if budgets and format not in (None, "csv"):
             raise InputError(f"budgets names the columns of a table, and format is '{format}'; remove one")
         if format is None and isinstance(content, str) and not budgets:
-            format = "pisinger_csv" if has_blocks(content) else marked_format(content)
+            format = marked_format(content) or ("pisinger_csv" if has_blocks(content) else None)
         is_table = format == "csv" or bool(budgets)
         if is_table or (format is None and (isinstance(content, bytes) or _is_table(content, source))):
             table = read_table(source, role_among(budgets), content=content)

@@ -56,7 +56,7 @@ def solve_posed(problems: Problems | Generals, options: Options) -> Solution:
         zip(rows, _solve_in_batch([each[at] for at in rows], options, problems.backend), strict=True)
     )
     answers = [found.get(at) or _solve_alone(one, options) for at, one in enumerate(each)]
-    claims = [Claim(answer.taken, answer.bound, answer.prices) for answer in answers]
+    claims = [Claim(answer.taken, answer.bound, answer.prices, answer.n_states) for answer in answers]
     # HiGHS's answers are always verified, since they are not exact.
     rows = [at for at, answer in enumerate(answers) if options.certify or answer.method == "highs"]
     judgements = judge_each([each[at] for at in rows], [claims[at] for at in rows], problems.backend)

@@ -13,6 +13,8 @@ SURE_CELLS = 10**9
 """The verifier always finishes its search if the unfixed items times the capacity is at most this."""
 SPARE_SUMS = 2**22
 """The number of sums that the verifier tries on a problem that it is not required to finish."""
+MOST_SUMS = 2**30
+"""It then tries twice as many sums as the solver merged states, up to this."""
 MOST_CUTS = 64
 """The most cutting-plane steps in one search for a bound's multiplier."""
 MARGIN = 1 + 1e-8

@@ -16,6 +16,7 @@ from verikernels._tables.source import Source
 from verikernels.errors import InputError, within
 from verikernels.interface import Reading
 from verikernels.knapsack.api import generate
+from verikernels.knapsack.cpu.band_counts import bands_of
 from verikernels.knapsack.formats.files import checked_budgets, read_source
 from verikernels.knapsack.general.posing import Rules, general_of, is_general
 from verikernels.knapsack.general.problem import Generals
@@ -182,8 +183,10 @@ def _describe(source: Source, form: str | None, budgets: str | None = None) -> R
     labels = {"item": instances[0].labels} if instances[0].labels else {}
     if budgets:
         labels["resource"] = checked_budgets(budgets)
-    # Revisions 1 to 3 read the same plain problem from any file that still gives one.
-    return Reading(line, labels, revision=4 if any(map(_kind, instances)) else 1)
+    # Revisions 1 to 3 read the same plain problem from any file that still gives one, and solved it in the
+    # same way unless its items form bands.
+    is_new = any(_kind(one) or bands_of(one.profits, one.weights, np.empty(0, int)) for one in instances)
+    return Reading(line, labels, revision=4 if is_new else 1)
 
 
 @cached_until_changed(1)

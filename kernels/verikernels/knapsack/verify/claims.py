@@ -110,6 +110,8 @@ def _claims(problems: Problems, solution: Any) -> Answers:
     if isinstance(solution, Solution):
         for row, name in enumerate(EXACT):
             numbers[row] = _field(problems, solution, name)
+        if solution.n_states is not None:
+            numbers[int(Row.N_STATES)] = _field(problems, solution, "n_states")
     else:
         copies = taken if taken.size else selected
         numbers[int(Row.PROFIT)] = numbers[int(Row.UPPER_BOUND)] = (batch.profits * copies).sum(axis=1)

@@ -5,6 +5,7 @@ it differs from the set with r > 0, less λ for each unit of capacity that it le
 possible profit is a proof. Otherwise the items with a large |r| are fixed, and the rest are tried in every
 way that the remaining gap allows, in a list of undominated sums (Nemhauser and Ullmann, 1969). They come by
 rising |r| / w, since a sum that is d from the capacity then has at least d times that still to lose.
+If that list grows too long, bands.py has another method.
 """
 
 import math
@@ -20,12 +21,14 @@ from verikernels._runtime.jitting import LINKED, jit
 from verikernels._runtime.threads import spread
 from verikernels._runtime.word_intrinsics import as_word
 from verikernels.knapsack.problem.batch import Batch
-from verikernels.knapsack.problem.limits import MARGIN, SPARE_SUMS, SURE_CELLS
+from verikernels.knapsack.problem.limits import MARGIN, MOST_SUMS, SPARE_SUMS, SURE_CELLS
 from verikernels.knapsack.records import Answers, Finding, Row
+from verikernels.knapsack.verify import bands
 
 _PROFIT, _WEIGHT, _UPPER_BOUND, _LAMBDA, _MU, _DENOMINATOR, *_ = map(int, Row)
 _BOUND_MET, _NONE_BETTER, _TOO_LARGE, _NOT_OPTIMAL, _BEATEN, *_FAULTS = map(int, Finding)
 _OVERWEIGHT, _WRONG_SUMS, _WRONG_BOUND, *_ = _FAULTS
+_LONGEST_LIST = 2**24
 
 _inner = jit(**LINKED)
 
@@ -58,7 +61,23 @@ def certify(batch: Batch, claims: Answers, solves_rest: bool = True) -> Array:
     `TOO_LARGE`.
     """
     findings = np.empty(len(batch.sizes), np.int8)
-    spread(_judge_each, len(findings), batch, claims, solves_rest, findings, work_s=2e-7 * batch.profits.size)
+    spare = np.full(len(findings), SPARE_SUMS * solves_rest)
+    spread(_judge_each, len(findings), batch, claims, spare, findings, work_s=2e-7 * batch.profits.size)
+    numbers = claims.numbers
+    hard = np.flatnonzero(
+        solves_rest & (findings == _TOO_LARGE) & (numbers[_PROFIT] == numbers[_UPPER_BOUND])
+    )
+
+    def persist(low: int, high: int) -> None:
+        for at in hard[low:high].tolist():
+            rows = (batch.profits[at], batch.weights[at], batch.counts[at])
+            findings[at] = bands.search(*rows, int(batch.capacities[at]), int(numbers[_PROFIT, at]))
+            # What the solver has finished, a list of about the same length often can.
+            spare[at] = 2 * min(int(numbers[Row.N_STATES, at]), MOST_SUMS // 2)
+            if findings[at] == _TOO_LARGE and spare[at] > SPARE_SUMS:
+                _judge_each(at, at + 1, batch, claims, spare, findings)
+
+    spread(persist, len(hard), work_s=len(hard))
     return findings
 
 
@@ -205,7 +224,7 @@ def _try_flips(changes: Array, losses: Array, prices: Prices, excess: int, lead:
         if step + 1 < len(changes):
             rate = losses[step + 1, 1]
         budget, removable = budget - size, removable + min(weight, 0)
-        if budget < 0:
+        if budget < 0 or (size > _LONGEST_LIST and budget < np.inf):
             return _TOO_LARGE
         merged, merged_lost = np.empty((2 * size, 2), np.int64), np.empty(2 * size, np.float64)
         i = j = kept = 0
@@ -226,7 +245,7 @@ def _try_flips(changes: Array, losses: Array, prices: Prices, excess: int, lead:
 
 
 @_inner
-def _solve_rest(items: Items, given: Prices, is_promised: bool) -> int:
+def _solve_rest(items: Items, given: Prices, is_promised: bool, spare: int) -> int:
     """Search the unfixed items for a better set.
 
     It uses the given prices or the plain ones, whichever leave fewer cells, since a μ that makes every r zero
@@ -241,7 +260,7 @@ def _solve_rest(items: Items, given: Prices, is_promised: bool) -> int:
     prices = given if one[3] <= other[3] else plain
     free, excess, lead, cells = one if one[3] <= other[3] else other
     changes, losses = _flips(items, prices, free)
-    budget = np.inf if is_promised and cells <= SURE_CELLS else SPARE_SUMS
+    budget = np.inf if is_promised and cells <= SURE_CELLS else spare
     return _try_flips(changes, losses, prices, excess, lead, budget)
 
 
@@ -263,7 +282,7 @@ def _usable(profits: Array, weights: Array, counts: Array, capacity: int, profit
 
 
 @_inner
-def _judge(batch: Batch, claims: Answers, at: int, solves_rest: bool) -> int:
+def _judge(batch: Batch, claims: Answers, at: int, spare: int) -> int:
     profit, weight, numbers, strays = int64(0), int64(0), claims.numbers[:, at], False
     flags, profits, weights, size = claims.selected[at], batch.profits[at], batch.weights[at], batch.sizes[at]
     counts, taken = batch.counts[at], claims.taken[at]
@@ -286,13 +305,11 @@ def _judge(batch: Batch, claims: Answers, at: int, solves_rest: bool) -> int:
         return _BOUND_MET
     if profit < claimed and (claimed - items.goal) // divisor < quotient(prices.gap, denominator) // divisor:
         return _WRONG_BOUND
-    finding = _solve_rest(items, prices, claimed == profit) if solves_rest else _TOO_LARGE
+    finding = _solve_rest(items, prices, claimed == profit, spare) if spare else _TOO_LARGE
     return _NOT_OPTIMAL if finding == _BEATEN and profit < claimed else finding
 
 
 @jit(nogil=True)
-def _judge_each(
-    low: int, high: int, batch: Batch, claims: Answers, solves_rest: bool, findings: Array
-) -> None:
+def _judge_each(low: int, high: int, batch: Batch, claims: Answers, spare: Array, findings: Array) -> None:
     for at in range(low, high):
-        findings[at] = _judge(batch, claims, at, solves_rest)
+        findings[at] = _judge(batch, claims, at, spare[at])

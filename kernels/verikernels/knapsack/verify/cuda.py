@@ -8,7 +8,7 @@ import numpy as np
 from verikernels._runtime.backends import Array, back_end, namespace
 from verikernels.knapsack.problem.batch import Batch
 from verikernels.knapsack.problem.launch import batch_struct, blocks_for, function, queue
-from verikernels.knapsack.records import Answers, Finding
+from verikernels.knapsack.records import Answers, Finding, Row
 from verikernels.knapsack.verify import sums
 
 _RINGS = {256: 2**18, 1024: 2**22}
@@ -55,5 +55,8 @@ def finish_on_host(batch: Batch, claims: Answers) -> Array:
         columns = (batch.profits, batch.weights, batch.counts, batch.capacities.tolist(), claims.numbers.T)
         instances = zip(*columns, strict=True)
         with suppress(sums.TooSlowError):
-            return np.array([sums.solve_rest(*one, _UNCOMPILED) for one in instances], np.int8)
+            findings = np.array([sums.solve_rest(*one, _UNCOMPILED) for one in instances], np.int8)
+            is_claimed = claims.numbers[Row.PROFIT] == claims.numbers[Row.UPPER_BOUND]
+            if not (is_claimed & (findings == Finding.TOO_LARGE)).any():
+                return findings
     return back_end(__package__, "cpu").certify(batch, claims)

@@ -33,6 +33,8 @@ class Claim(NamedTuple):
     """What no set is claimed to pass, if anything is claimed."""
     prices: tuple[int, int, int] = (0, 0, 1)
     """λ, μ and their denominator, for a problem that `is_for_batch`."""
+    n_states: int = 0
+    """The solver's work, which sets how long the verifier of batches tries."""
 
 
 class Judgement(NamedTuple):
@@ -85,7 +87,7 @@ def _judge_in_batch(
         taken[at, : len(problem.least)] = own = claim.taken - problem.least
         bound = LARGEST_SUM if claim.bound is None else claim.bound - problem.profit_of(problem.least)
         sums = (problem.profit_of(own), problem.weights_of(own)[0], min(bound, LARGEST_SUM))
-        numbers[: Row.ENDING, at] = (*sums, *claim.prices)
+        numbers[: Row.ENDING, at], numbers[Row.N_STATES, at] = (*sums, *claim.prices), claim.n_states
     answers = Answers(*(to_backend(array, backend) for array in ((taken > 0).view(np.int8), taken, numbers)))
     findings = back_end(__package__, backend).certify(batch, answers, **options)
     return [Judgement(Finding(finding)) for finding in findings.tolist()]

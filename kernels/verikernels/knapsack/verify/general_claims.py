@@ -49,6 +49,8 @@ def judge_posed(problems: Problems | Generals, solution: Any, **options: bool) -
             claim, sums_hold = _stated(
                 problem, own, stated, {name: column[at] for name, column in used.items()}
             )
+            if solution.n_states is not None:
+                claim = claim._replace(n_states=int(np.ravel(to_host(solution.n_states))[at]))
             is_wrong[at] |= not sums_hold
         is_wrong[at] |= padding.any()
         made.append(claim)

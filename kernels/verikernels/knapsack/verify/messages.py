@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from verikernels.knapsack.problem.limits import SURE_CELLS
 from verikernels.knapsack.records import Finding
 from verikernels.verdicts import Verdict
 
@@ -15,7 +14,7 @@ _MEANINGS = {
     Finding.TOO_LARGE: (
         Verdict.CHECKED,
         "the set fits and its sums are right, but the bound does not meet its profit, and what is left after "
-        f"fixing items was too large to solve again (an exact answer gets {SURE_CELLS:,} cells)",
+        "fixing items was too large to solve again",
     ),
     Finding.NOT_OPTIMAL: (Verdict.CHECKED, "the set fits and the bound holds, but a better set exists"),
     Finding.BEATEN: (Verdict.FAILED, "the set is claimed to be optimal, but a better one exists"),
