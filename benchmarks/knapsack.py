@@ -12,6 +12,8 @@ from pathlib import Path
 from typing import get_args
 
 import numpy as np
+import scipy
+from scipy.optimize import Bounds, LinearConstraint, milp
 
 from benchmarks.parts import Rival, Row, Rows, Target, duration, faster, figure, part, require, within
 from benchmarks.rivals import installed
@@ -23,7 +25,7 @@ from verikernels.knapsack.verify.reference import table
 
 N_ITEMS, GPU_BATCH, CPU_BATCH, RIVALS_BATCH = 1000, 4096, 256, 8
 HARDER_FAMILIES = ("spanner", "circle", "profit_ceiling")
-RIVALS_LIMIT_S = 2.0
+RIVALS_LIMIT_S, MOST_COPIES = 2.0, 10
 RIVALS = (
     "DYNAMIC_PROGRAMMING",
     "DIVIDE_AND_CONQUER",
@@ -84,6 +86,32 @@ def gpu(seed: int) -> Rows:
         yield Row(f"`{family}`", seconds, None, (target,), note)
     yield curve("cuda", seed)
     yield walk("cuda", seed, 2**18)
+
+
+def bounded(family: str, count: int, seed: int, backend: Backend) -> Row:
+    items = knapsack.generate(family, N_ITEMS, instance_seed=seed * count + np.arange(count), backend=backend)
+    counts = to_backend(np.random.default_rng(seed).integers(1, MOST_COPIES + 1, (count, N_ITEMS)), backend)
+    solve = partial(knapsack.solve, items, capacity_ratio=0.5)
+    solution = solve(counts=counts)
+    profits, weights = (
+        to_host(array[-1]).repeat(to_host(counts[-1])) for array in (items.profits, items.weights)
+    )
+    require(not solution.status.any(), "every search finishes")
+    require(
+        knapsack.solve(profits, weights, capacity_ratio=0.5).profit == int(solution.profit[-1]),
+        "single copies agree",
+    )
+    plain, seconds = (median_s(partial(solve, counts=own), backend, 3) / count for own in (None, counts))
+    note = f"{figure(seconds / plain)} times the {duration(plain)} of 0/1; {tally(solution.verdict)}"
+    return Row(f"`{family}`", seconds, None, (Target("3 times 0/1", seconds <= 3 * plain),), note)
+
+
+@part("cuda")
+def gpu_counts(seed: int) -> Rows:
+    """The same batches with 1 to 10 copies of each item, and half the weight of all copies as the capacity.
+    One of each batch is solved again with an item for each copy."""
+    for family in get_args(Family):
+        yield bounded(family, GPU_BATCH, seed, "cuda")
 
 
 def hard_instances(seed: int) -> Iterator[tuple[str, knapsack.Instance]]:
@@ -175,3 +203,40 @@ def cpu(seed: int) -> Rows:
         yield Row(f"`{family}`", seconds, rival, faster(1, seconds, rival), f"{duration(in_a_batch)}, {note}")
     yield curve("cpu", seed)
     yield walk("cpu", seed, 2**11)
+
+
+def against_highs(work: str, items: knapsack.Instance, counts: Array, capacity: int) -> Row:
+    solve = partial(knapsack.solve, items, capacity=capacity, counts=counts)
+    solution, started = solve(), time.perf_counter()
+    found = milp(
+        -items.profits,
+        integrality=1,
+        bounds=Bounds(0, counts),
+        constraints=LinearConstraint(items.weights[None], ub=capacity),
+        options={"mip_rel_gap": 0, "time_limit": RIVALS_LIMIT_S},
+    )
+    rival = Rival(f"HiGHS in SciPy {scipy.__version__}", time.perf_counter() - started)
+    require(solution.status == Status.OK, "the search finishes")
+    require(not found.success or round(-found.fun) == solution.profit, "HiGHS agrees")
+    seconds, note = (
+        median_s(solve),
+        tally(solution.verdict) + ("" if found.success else "; HiGHS did not finish"),
+    )
+    return Row(work, seconds, rival, faster(10, seconds, rival), note)
+
+
+@part("cpu")
+def cpu_counts(seed: int) -> Rows:
+    """Batches of 64 with 1 to 10 copies of each item, as on the GPU. Then one instance of each family, with the
+    verifier, beside HiGHS with no gap allowed and 2 s. Without a limit on copies, the profits and weights are
+    100 more, so that no tiny item fills every gap."""
+    for family in get_args(Family):
+        yield bounded(family, CPU_BATCH // 4, seed, "cpu")
+    counts = np.random.default_rng(seed).integers(1, MOST_COPIES + 1, N_ITEMS)
+    for family in get_args(Family):
+        items = knapsack.generate(family, N_ITEMS, instance_seed=seed, backend="cpu")
+        yield against_highs(f"one bounded `{family}`", items, counts, int(items.weights @ counts) // 2)
+        items = knapsack.Instance(items.profits + 100, items.weights + 100)
+        yield against_highs(
+            f"one unbounded `{family}`", items, np.array(np.inf), int(items.weights.sum()) // 2
+        )

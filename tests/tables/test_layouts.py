@@ -217,9 +217,9 @@ def test_parquet(put, monkeypatch):
         ),
         ("item,weight,value,size\na,3,30,1 m3\nb,4,50,2 m3\n", "'size' holds", {"columns": {"ignore": 4}}),
         (
-            "item,weight,value,Qty\na,3,30,1\nb,4,50,2\n",
+            "item,weight,value,Stock\na,3,30,1\nb,4,50,2\n",
             "looks like quantities",
-            {"columns": {"ignore": "qty"}},
+            {"columns": {"ignore": "stock"}},
         ),
         (
             "project,NPV,IRR,Cost\na,30,9%,3\nb,50,7%,4\n",
@@ -243,8 +243,8 @@ def test_a_setting_decides_doubtful_items(put, text, message, settings):
 
 @pytest.mark.parametrize("columns", [{"profit": "value", "weight": "weight"}, ["value", "weight"]])
 def test_naming_the_other_columns_does_not_hide_quantities(put, columns):
-    with pytest.raises(InputError, match="'quantity' looks like quantities"):
-        knapsack.read_instances(put("weight,value,quantity\n3,30,2\n"), columns=columns)
+    with pytest.raises(InputError, match="'stock' looks like quantities"):
+        knapsack.read_instances(put("weight,value,stock\n3,30,2\n"), columns=columns)
 
 
 SSA = """Life table functions at 2.3 percent interest

@@ -200,8 +200,8 @@ class _Search:
             top, lengths = nodes.richest[parents] + richest[counts], nodes.lengths[parents] + gains[counts]
             weight = np.maximum(low, np.minimum(high, ideal))
             bounds = np.minimum(
-                lengths + lam * weight + np.interp(capacity - weight, *rest),
-                top + np.interp(capacity - low, *rest),
+                lengths + lam * weight + np.interp(capacity - weight, rest[0], rest[1]),
+                top + np.interp(capacity - low, rest[0], rest[1]),
             )
             rough = nodes.rough[parents] + counts * band.weights[0]
             yield tuple(
