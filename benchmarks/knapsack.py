@@ -227,9 +227,9 @@ def against_highs(work: str, items: knapsack.Instance, counts: Array, capacity: 
 
 @part("cpu")
 def cpu_counts(seed: int) -> Rows:
-    """Batches of 64 with 1 to 10 copies of each item, as on the GPU. Then one instance of each family, with the
-    verifier, beside HiGHS with no gap allowed and 2 s. Without a limit on copies, the profits and weights are
-    100 more, so that no tiny item fills every gap."""
+    """Batches of 64 with 1 to 10 copies of each item, as on the GPU. Then one instance of each family, with
+    the verifier, beside HiGHS with no gap allowed and 2 s. Without a limit on copies, the profits and weights
+    are 100 more, so that no tiny item fills every gap."""
     for family in get_args(Family):
         yield bounded(family, CPU_BATCH // 4, seed, "cpu")
     counts = np.random.default_rng(seed).integers(1, MOST_COPIES + 1, N_ITEMS)

@@ -13,7 +13,8 @@ from verikernels._runtime.backends import to_host
 STOCK = "item,weight,value,{}\ntent,5,145,{}\nrope,2,70,{}\nlamp,3,60,{}\n"
 MKNAP1 = "2\n\n3 2 8.5\n5.5 4\n3\n2 2 1\n1 3 1\n4 3\n 1 1 0\n7 2 1\n"
 MKNAP2 = (
-    "Prose, and an example:\n1 1 // sizes\n+++++++\nproblem A.DAT\n+++++++\n2 3\n5.5 4 3\n4 3\n2 2 1\n1 3 1\n\n8.5\n"
+    "Prose, and an example:\n1 1 // sizes\n+++++++\nproblem A.DAT\n+++++++\n"
+    "2 3\n5.5 4 3\n4 3\n2 2 1\n1 3 1\n\n8.5\n"
     "+++++++\n\n problem B.DAT\n\n+++++++\n1 1\n7\n1\n2\n0\n"
 )
 UKP = "## made up; c: 1;\n\nn: 2\n\nc: 11   \n\nbegin data \n5\t50\n3\t29\nend data \nsol: 1 2\n"
@@ -48,6 +49,7 @@ def test_a_quantity_may_have_no_limit(read, word):
         (("required", "", "no", "Yes"), {}, [0, 1, 1]),
         (("Must have?", "FALSE", "FALSE", "TRUE"), {}, [0, 1, 1]),
         (("must", "out", "-", "in"), {}, [0, 1, 1]),
+        (("status", "optional", "", "Mandatory"), {"columns": {"required": "status"}}, [0, 1, 1]),
         (("excluded", 0, 1, 0), {}, [1, 0, 0]),
         (("at most one", "Gear ", "gear", ""), {}, [1, 0, 0]),
         (("exactly_one", "", "", "light"), {}, [0, 1, 1]),
@@ -77,6 +79,14 @@ def test_columns_of_rules(read, cells, settings, taken):
         (("required", "maybe", "", ""), {}, "line 2: 'maybe' .* write yes or no"),
         (("required", 2, "", ""), {}, "line 2: '2'"),
         (("at most one", "yes", "no", "no"), {}, "could be a group, or mean none"),
+        (("at most one", 0, 0, 1), {}, "could be a group, or mean none"),
+        (("at most one", "NA", "NA", "EU"), {}, "could be a group, or mean none"),
+        (("mutually exclusive", "rope", "tent", ""), {}, "or the item that this one excludes"),
+        (("mutually exclusive", 2, 1, ""), {}, "no two items share a group"),
+        (("Mutually exclusive with", "rope", "", ""), {}, "could tie items to each other"),
+        (("Depends on", "", "tent", ""), {}, "could tie items to each other"),
+        (("status", "optional", "Mandatory", ""), {}, "could say which items must be in or out"),
+        (("Max", 1, 2, 1), {"columns": {"profit": "value", "weight": "weight"}}, "looks like quantities"),
         (("staff", 1, 2, 1), {}, "list it under budgets"),
         (("staff", 1, 2, 1), {"budgets": ["staff"]}, "'weight' holds numbers that would not be used"),
         (("staff", 1, 2, 1), {"budgets": ["weight", "staf"]}, "no column staf"),

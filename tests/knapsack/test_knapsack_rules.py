@@ -208,6 +208,11 @@ def test_highs_is_not_trusted_with_the_last_digit():
         assert (solution.verdict == Verdict.CHECKED) == ("not exactly optimal" in solution.message)
 
 
+def test_a_set_that_highs_gets_wrong_is_not_ok():
+    solution = knapsack.solve([3, 4], [1, 2], 10**15, counts=INF, groups=[0, 0])
+    assert solution.upper_bound == 3 * 10**15 and (solution.status == Status.OK) == (solution.gap == 0)
+
+
 def test_an_unconfirmed_optimum_is_only_checked(monkeypatch):
     rng = np.random.default_rng(0)
     given = (rng.integers(50, 99, 12), {name: rng.integers(1, 99, 12) for name in "abc"})
@@ -262,7 +267,11 @@ def test_a_table_by_its_names():
     assert solution.status.tolist() == [Status.OK, Status.OK, Status.INFEASIBLE]
     assert solution.used["staff"][0] == 2 and (solution.verdict <= Verdict.REPRODUCED).all()
     by_series = knapsack.solve(SHEET.npv, SHEET[["money", "staff"]], pd.Series({"staff": 4, "money": 9}))
-    assert by_series.profit == 16
+    assert (
+        by_series.profit
+        == 16
+        == knapsack.solve(SHEET.npv, SHEET[["money", "staff"]], capacity_ratio=0.7).profit
+    )
     assert knapsack.solve(SHEET.npv, SHEET.money, 9, excluded="roof").profit == 14
 
 

@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from verikernels._runtime.backends import backend_of, to_backend, to_host
-from verikernels.knapsack.cpu.band_paths import Band, Floats, GaveUpError, Integers, Paths, Work
+from verikernels.knapsack.cpu.band_paths import Band, Floats, GaveUpError, Integers, Layer, Paths, Work
 from verikernels.knapsack.problem.batch import Batch
 from verikernels.knapsack.problem.limits import MOST_CUTS, Ending
 from verikernels.knapsack.records import Answers, Row
@@ -152,7 +152,7 @@ class _Search:
 
     def _build(self, beam: int) -> tuple[Paths, _Nodes, bool]:
         zero = np.zeros(1, np.int64)
-        nodes, layers, sizes, is_whole = _Nodes(zero, zero, zero, zero, np.zeros(1)), [], [1], True
+        nodes, layers, sizes, is_whole = _Nodes(zero, zero, zero, zero, np.zeros(1)), list[Layer](), [1], True
         for at in range(len(self._bands)):
             parts, n_edges = [], sum(len(layer[0]) for layer in layers)
             for part in self._extended(nodes, at):

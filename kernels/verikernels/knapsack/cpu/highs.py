@@ -17,7 +17,8 @@ from verikernels.knapsack.problem.limits import Ending
 
 _LARGEST_PROFIT, _LARGEST_WEIGHT = 2**30, 2**20
 """Larger numbers are scaled down to these, since HiGHS's tolerances are absolute."""
-_FIRST_CUT = 1e-6
+_FIRST_CUT, _LAST_CUT = 1e-6, 1e-3
+"""What is taken off a scaled budget at first, and the most that still counts as a tolerance."""
 _OPTIMAL, _OUT_OF_TIME, _INFEASIBLE = range(3)
 
 
@@ -52,7 +53,7 @@ def solve(problem: General, time_limit_s: float) -> tuple[NDArray[np.int64] | No
             return None, ending
         taken = _rounded(problem, found.x[:n], most)
         if not (is_over := problem.weights_of(taken) > problem.capacities).any():
-            return taken, ending
+            return taken, ending if cuts.max() <= _LAST_CUT else Ending.OUT_OF_PRECISION
         if (cuts[is_over] > limits[is_over]).all():
             return None, Ending.OUT_OF_PRECISION
         cuts[is_over] = np.maximum(10 * cuts[is_over], _FIRST_CUT)

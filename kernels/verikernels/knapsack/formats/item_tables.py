@@ -26,7 +26,7 @@ _HEADING = re.compile(
 )
 _LABEL = re.compile(r"(.*_)?(item|id|no\.?|nr\.?|index|#|name|label|project|product|sku|code|article)")
 _QUANTITY = re.compile(
-    r"(^|_)(quantit|qty|count(s|_|$)|copies|pieces|pcs|units|stock|availab|amount)|^(n|number)$"
+    r"(^|_)(quantit|qty|count(s|_|$)|copies|pieces|pcs|units|stock|availab|amount)|^(n|number|max|maximum)$"
 )
 _RATIO = re.compile(r"(profit|value)(/|_per_).*|(.*_)?(ratio|density|efficiency)")
 _TOTAL = re.compile(r"\b(sub)?(totals?|sum|average|mean)\b", re.I)
@@ -98,11 +98,13 @@ def read_items(table: Table, most_items: int, budgets: Sequence[str] = ()) -> tu
     else:
         instance = make_instance([items[at] for at in kept], capacities, mark)
     _refuse_totals(table, instance, [items[at].line for at in kept], [captions[at] for at in kept])
-    instance = replace(instance, **read_rules(rules, [table.rows[at] for at in kept], mark))
+    labels = tuple(table.rows[at].cell(label.at) for at in kept) if label else ()
+    instance = replace(
+        instance, labels=labels, **read_rules(rules, [table.rows[at] for at in kept], labels, mark)
+    )
     named = sources | rules | {"labels": label}
     content = ", ".join(f"{name} from {column}" for name, column in named.items() if column)
-    labels = tuple(table.rows[at].cell(label.at) for at in kept) if label else ()
-    return replace(instance, labels=labels), table.describe(f"{len(kept):,} item(s), {content}")
+    return instance, table.describe(f"{len(kept):,} item(s), {content}")
 
 
 def _sources(table: Table, first: Row, budgets: Sequence[str]) -> dict[str, Column]:

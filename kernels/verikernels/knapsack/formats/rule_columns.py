@@ -21,10 +21,14 @@ _HEADINGS = {
 }
 RULES = tuple(_HEADINGS)
 _GROUP = re.compile(r"(.*_)?(groups?|alternatives?|one_of)(_(id|name|no\.?))?\??")
+_LINKS = re.compile(
+    r"(^|_)(requires|depend(s|ency|encies|ent)|prerequisites?|conflicts?|excludes|exclusive|incompatible)(_|$)"
+)
+_DEMAND = re.compile(r"required|mandatory|compulsory|must([ -](have|do))?|excluded|forbidden", re.I)
 _ENDLESS = re.compile(r"\+?(\.?inf(inity|inite)?|∞|unlimited|unbounded|no limit)", re.I)
 _YES = re.compile(r"y(es)?|true|x|1([.,]0+)?|✓|✔|ja|wahr|oui|vrai", re.I)
 _NO = re.compile(r"no?|false|0([.,]0+)?|optional|free|nein|falsch|non|faux", re.I)
-_IN, _OUT = re.compile(r"in|required|mandatory|must", re.I), re.compile(r"out|excluded?", re.I)
+_OUT = re.compile(r"out|excluded?|forbidden", re.I)
 
 
 def rule_columns(table: Table, ignored: set[str]) -> dict[str, Column]:
@@ -45,6 +49,8 @@ def rule_columns(table: Table, ignored: set[str]) -> dict[str, Column]:
         is_unread = column in table.columns and not set_names & {"at_most_one", "exactly_one"}
         if not name and is_unread and _GROUP.fullmatch(heading):
             _refuse_groups(table, column)
+        elif not name and column in table.columns and not column.is_notes:
+            _refuse_other_rules(table, column, heading)
     return {name: found for name in RULES if (found := table.named(name))}
 
 
@@ -59,7 +65,23 @@ def _refuse_groups(table: Table, column: Column) -> None:
         )
 
 
-def read_rules(columns: dict[str, Column], rows: Sequence[Row], mark: str) -> dict[str, Any]:
+def _refuse_other_rules(table: Table, column: Column, heading: str) -> None:
+    cells, remedy = table.cells(column), f"{{ignore: {column.heading or column.at + 1}}}"
+    if _LINKS.search(heading) and not all(map(is_missing, cells)):
+        raise InputError(
+            f"{column} could tie items to each other, which would not be kept; give alternatives one name "
+            f"under at_most_one, and merge an item with those that it needs, or set columns: {remedy}"
+        )
+    if cell := next(filter(_DEMAND.fullmatch, dict.fromkeys(cells)), None):
+        raise InputError(
+            f"{column} has {shown(cell)}, so it could say which items must be in or out; "
+            f"set columns to {{required: {column.heading or column.at + 1}}} or {remedy}"
+        )
+
+
+def read_rules(
+    columns: dict[str, Column], rows: Sequence[Row], labels: Sequence[str], mark: str
+) -> dict[str, Any]:
     """Return the fields of `Instance` that these columns give. A column without an effect gives none."""
     found: dict[str, Any] = {}
     if column := columns.get("quantity"):
@@ -78,7 +100,7 @@ def read_rules(columns: dict[str, Column], rows: Sequence[Row], mark: str) -> di
         raise InputError(
             f"line {rows[both.argmax()].line}: the item is both required and excluded; choose one"
         )
-    return found | _groups(columns, rows)
+    return found | _groups(columns, rows, labels)
 
 
 def _count(row: Row, column: Column, mark: str) -> int | float:
@@ -102,7 +124,7 @@ def _mark(row: Row, column: Column, name: str) -> str:
         return name
     if _OUT.fullmatch(cell):
         return "excluded"
-    if _IN.fullmatch(cell) and name == "required":
+    if (cell.lower() == "in" or _DEMAND.fullmatch(cell)) and name == "required":
         return name
     if _NO.fullmatch(cell) or (is_missing(cell) and not cell.startswith(("#", "?"))):
         return ""
@@ -112,11 +134,28 @@ def _mark(row: Row, column: Column, name: str) -> str:
     )
 
 
-def _groups(columns: dict[str, Column], rows: Sequence[Row]) -> dict[str, Any]:
+def _refuse_doubtful_groups(column: Column, rows: Sequence[Row], labels: Sequence[str]) -> None:
+    names = [plain(row.cell(column.at)) for row in rows]
+    of_items = dict(zip(map(plain, labels), names, strict=False))
+    # Among codes such as EU and US, NA may be one more.
+    are_codes = {len(name) for name in names if name} == {2} and len({*names} - {""}) > 1
+    repeats = {name for name in ("0", "no", "false", *["na"] * are_codes) if names.count(name) > 1}
+    for row, name in zip(rows, names, strict=True):
+        place = f"line {row.line}: {shown(row.cell(column.at))} under {column} could be a group, or"
+        if name in repeats:
+            raise InputError(
+                f"{place} mean none; give each group another name, and leave the other cells empty"
+            )
+        if name and not name.isdigit() and of_items.get(name, name) != name:
+            raise InputError(f"{place} the item that this one excludes; give both the name of one group")
+
+
+def _groups(columns: dict[str, Column], rows: Sequence[Row], labels: Sequence[str]) -> dict[str, Any]:
     """Names that differ only in letter case or spacing are one group."""
     groups: list[str | None] = [None] * len(rows)
     rules: dict[str, str] = {}
     for rule in (name for name in ("at_most_one", "exactly_one") if name in columns):
+        _refuse_doubtful_groups(columns[rule], rows, labels)
         for at, row in enumerate(rows):
             if is_missing(cell := row.cell(columns[rule].at)):
                 continue
@@ -126,13 +165,10 @@ def _groups(columns: dict[str, Column], rows: Sequence[Row]) -> dict[str, Any]:
                     f"{columns['at_most_one']} and {columns['exactly_one']}; keep one"
                 )
             groups[at] = plain(cell)
-        own = [name for name in rules if rules[name] == rule]
-        if (no := next((name for name in own if name in ("no", "false", "0")), None)) and all(
-            _YES.fullmatch(name) or _NO.fullmatch(name) for name in own
-        ):
+        if rule == "at_most_one" and rules and len(rules) == sum(map(bool, groups)) > 1:
             raise InputError(
-                f"{shown(no)} under {columns[rule]} could be a group, or mean none; "
-                "give each group a name, and leave the other cells empty"
+                f"no two items share a group under {columns[rule]}; give alternatives the same name there, "
+                f"or set columns: {{ignore: {columns[rule].heading}}}"
             )
     exactly_one = tuple(name for name, rule in rules.items() if rule == "exactly_one")
     return {"groups": tuple(groups), "exactly_one": exactly_one} if rules else {}

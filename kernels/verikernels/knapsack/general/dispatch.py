@@ -31,7 +31,7 @@ _UNCONFIRMED = (
     "the set keeps every rule, and HiGHS reports it optimal within its tolerances; "
     "the problem was too large to confirm that exactly, so upper_bound is only what was shown"
 )
-_IMPROVED = "HiGHS's answer was not exactly optimal, and this set is from the verifier's exact search"
+_IMPROVED = "HiGHS's answer was not exactly optimal; this set is the best in the verifier's exact search"
 
 
 @dataclass
@@ -95,7 +95,7 @@ def _solve_alone(problem: General, options: Options) -> _Answer:
         taken, ending, n_states = long_numbers.solve(problem, options.time_limit_s, most_bytes)
         answer = _Answer("exact", taken, ending, n_states=n_states)
     else:
-        return _Answer("exact", None)
+        return _Answer("exact", None, message=_NO_SET)
     if answer.taken is not None and answer.ending == Ending.FINISHED:
         answer.bound = problem.profit_of(answer.taken)
     return answer
@@ -128,9 +128,17 @@ def _conclude(problem: General, answer: _Answer, judgement: Judgement) -> None:
         )
     elif is_improved:
         is_best = answer.bound == problem.profit_of(answer.taken)
-        answer.message = _IMPROVED + (", which found none better" if is_best else ", which was not finished")
+        answer.message = _IMPROVED
+        if not (is_best or answer.ending):
+            answer.ending = Ending.OUT_OF_PRECISION
     elif answer.method == "highs" and answer.verdict == Verdict.CHECKED:
         answer.message = _UNCONFIRMED
+    if (
+        answer.ending == Ending.OUT_OF_PRECISION
+        and answer.taken is not None
+        and answer.bound == problem.profit_of(answer.taken)
+    ):
+        answer.ending = Ending.FINISHED
 
 
 def _solution(problems: Generals, answers: Sequence[_Answer]) -> Solution:

@@ -46,7 +46,7 @@ def pose(
 ) -> Problems | Generals:
     own = instances_in(profits)
     has_rules = any(rule is not None and rule is not False for rule in rules[1:])
-    if not (has_rules or any(map(is_general, own)) or _are_named(weights, capacity, capacity_ratio)):
+    if not (has_rules or any(map(is_general, own)) or _are_named(profits, weights, capacity, capacity_ratio)):
         with suppress(TooLongError):
             return gather(profits, weights, capacity, capacity_ratio, backend, rules.counts)
     first = arrays_of(profits, weights)[0]
@@ -57,7 +57,7 @@ def pose(
         raise InputError("an Instance has its own weights; give its capacity by name, as capacity=...")
     for rule in (rules.counts, rules.groups, rules.required, rules.excluded):
         check_labels(profits, rule, "profits and a rule")
-    if hasattr(weights, "columns") and _are_named(weights, capacity, capacity_ratio):
+    if hasattr(weights, "columns") and _are_named(profits, weights, capacity, capacity_ratio):
         weights = dict(weights.items())
     elif not own and not isinstance(weights, Mapping):
         refuse_rows_as_budgets(profits, weights, capacity)
@@ -108,12 +108,16 @@ def _is_by_name(limit: Any) -> bool:
     )
 
 
-def _are_named(weights: Any, capacity: Any, capacity_ratio: Any) -> bool:
-    """A table's columns are budgets if the limits go by those names. Otherwise its rows are a batch."""
+def _are_named(profits: Any, weights: Any, capacity: Any, capacity_ratio: Any) -> bool:
+    """A table's columns are budgets if the limits go by those names, or if only its rows match the items."""
     limit = capacity_ratio if capacity is None else capacity
     if isinstance(weights, Mapping) or isinstance(limit, Mapping):
         return True
-    return _is_by_name(limit) and {*limit.index} == {*getattr(weights, "columns", ())}
+    if not hasattr(weights, "columns"):
+        return False
+    if capacity is None and np.ndim(profits) == 1 and len(profits) == len(weights) != len(weights.columns):
+        return True
+    return _is_by_name(limit) and {*limit.index} == {*weights.columns}
 
 
 def _limits(given: Any, has_names: bool = False) -> Any:

@@ -29,7 +29,7 @@ def whole_counts(given: Array) -> Array:
 
 
 def _number(count: Any) -> Any:
-    if isinstance(count, bool | str) or not hasattr(count, "__float__"):
+    if isinstance(count, bool | np.bool_ | str) or not hasattr(count, "__float__"):
         raise _no_count(count)
     return min(count, 2**62) if isinstance(count, int) else count
 
