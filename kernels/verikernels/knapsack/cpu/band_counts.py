@@ -11,13 +11,23 @@ The first passes keep only the most promising nodes. They find a good set, with 
 
 import time
 from collections.abc import Iterator
+from heapq import heappop, heappush
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from verikernels._runtime.backends import backend_of, to_backend, to_host
-from verikernels.knapsack.cpu.band_paths import Band, Floats, GaveUpError, Integers, Layer, Paths, Work
+from verikernels.knapsack.cpu.band_paths import (
+    Band,
+    Chosen,
+    Floats,
+    GaveUpError,
+    Integers,
+    Layer,
+    Paths,
+    Work,
+)
 from verikernels.knapsack.problem.batch import Batch
 from verikernels.knapsack.problem.limits import MOST_CUTS, Ending
 from verikernels.knapsack.records import Answers, Row
@@ -26,6 +36,9 @@ _MOST_COPIES, _LEAST_A_BAND, _LEAST_JUMP = 2**14, 4, 16
 _FEW_CELLS = 2**30
 """If the items times the capacity are no more than this, the list of states is sure to finish soon."""
 _BEAMS = (2**8, 2**11, 2**14, 2**20)
+_FAR_WIDTHS = 4
+_LARGEST_SUM = 2**52
+"""Up to this, floats add whole numbers exactly."""
 _MOST_EDGES, _EDGE_BYTES, _BLOCK_EDGES = 2**25, 128, 2**20
 
 
@@ -68,6 +81,8 @@ def solve(
     if len(profits) * capacity <= _FEW_CELLS or not (
         bands := bands_of(profits * (weights <= capacity), weights, counts)
     ):
+        return None
+    if max(sum(int(band[k].sum()) for band in bands) for k in (1, 2)) > _LARGEST_SUM:
         return None
     search, ending = (
         _Search(bands, capacity, Work(time.perf_counter() + time_limit_s), most_bytes),
@@ -113,6 +128,19 @@ class _Nodes(NamedTuple):
     """The greatest p - λ·w, at Dantzig's price."""
 
 
+class _Part(NamedTuple):
+    """Some paths to one last node, in a heap that has the highest bound first."""
+
+    minus_bound: float
+    age: int
+    node: int
+    lam: float
+    light: Chosen
+    heavy: Chosen
+    """A longest path at that price that is too heavy, as `light` is one that fits."""
+    paths: Paths
+
+
 class _Search:
     def __init__(self, bands: list[Band], capacity: int, work: Work, most_bytes: float) -> None:
         self._bands, self._capacity, self.work = bands, capacity, work
@@ -135,14 +163,23 @@ class _Search:
             last.richest, last.lengths + self._price * np.minimum(last.heaviest, self._capacity)
         )
         bounds, pruned_at = bounds + self._blur(self._price), None
-        while len(bounds) and bounds.max() >= self._profit + 1:
+        parts: list[_Part] = []
+        while (
+            max(highest := bounds.max(initial=-np.inf), -parts[0].minus_bound if parts else 0)
+            >= self._profit + 1
+        ):
+            if parts and -parts[0].minus_bound >= highest:
+                self._settle(heappop(parts), parts)
+                continue
             if pruned_at != self._profit:
                 paths, pruned_at = (
                     self._narrowed(paths, self._price, bounds >= self._profit + 1),
                     self._profit,
                 )
             node = int(bounds.argmax())
-            lam = self._settle(self._narrowed(paths, self._price, np.arange(len(bounds)) == node), node)
+            if part := self._priced(self._narrowed(paths, self._price, np.arange(len(bounds)) == node), node):
+                heappush(parts, part)
+            lam = part.lam if part else 0.0
             bounds = np.minimum(bounds, paths.longest(lam)[-1] + lam * self._capacity + self._blur(lam))
             bounds[node] = -np.inf
         return is_whole
@@ -208,34 +245,48 @@ class _Search:
                 own[bounds >= goal] for own in (parents, counts, bounds, rough, low, high, top, lengths)
             )
 
-    def _offer(self, items: Integers, profit: int, weight: int) -> None:
-        if weight <= self._capacity and profit > self._profit:
-            self.best, self._profit = items, profit
+    def _offer(self, one: Chosen) -> None:
+        if one.weight <= self._capacity and one.profit > self._profit:
+            self.best, self._profit = one.items, one.profit
 
-    def _settle(self, paths: Paths, node: int) -> float:
-        """Look for a better set that ends at this last node. Returns the node's price."""
+    def _settle(self, part: _Part, parts: list[_Part]) -> None:
+        """List the sets close to a part's bound, or else split it.
+
+        A price may bound a mixture of two sets far apart, which no set comes near. Those are separated by their
+        counts in a band, and each half gets its own price.
+        """
+        minus_bound, _, node, lam, light, heavy, paths = part
+        at = int(abs(np.subtract(light.counts, heavy.counts)).argmax())
+        if light.counts != heavy.counts and heavy.weight - light.weight > _FAR_WIDTHS * self._width:
+            paths = self._narrowed(paths, lam, np.arange(paths.sizes[-1]) == node)
+            for half in paths.split(at, (light.counts[at] + heavy.counts[at]) // 2):
+                if own := self._priced(half, node):
+                    heappush(parts, own)
+            return
+        goal, short = int(-minus_bound) + 1, 1
+        # The goal falls until it is met, or until nothing under it could beat the best so far.
+        while goal > self._profit + 1:
+            goal, short = max(int(-minus_bound) + 1 - short, self._profit + 1), 2 * short
+            for one in paths.sets(lam, goal - lam * self._capacity - self._blur(lam), node, self._capacity):
+                self._offer(one)
+
+    def _priced(self, paths: Paths, node: int) -> _Part | None:
+        """Find a last node's best price. Returns None if no set fits, or if the most profitable does."""
         heavy, light = paths.best_set(0.0, node), paths.best_set(np.inf, node)
         if heavy is None or light is None or light.weight > self._capacity:
-            return self._price
-        self._offer(*light)
-        self._offer(*heavy)
+            return None
+        self._offer(heavy)
         if heavy.weight <= self._capacity:
-            return 0.0
+            return None
         for _ in range(MOST_CUTS):
+            self._offer(light)
             lam = max((heavy.profit - light.profit) / (heavy.weight - light.weight), 0.0)
             found = paths.best_set(lam, node) or light
-            self._offer(*found)
             if not light.weight < found.weight < heavy.weight:
                 break
             heavy, light = (found, light) if found.weight > self._capacity else (heavy, found)
-        bound, short = found.profit + lam * (self._capacity - found.weight) + 2 * self._blur(lam), 1
-        goal = int(bound) + 1
-        # The goal falls until it is met, or until nothing under it could beat the best so far.
-        while goal > self._profit + 1:
-            goal, short = max(int(bound) + 1 - short, self._profit + 1), 2 * short
-            for one in paths.sets(lam, goal - lam * self._capacity - self._blur(lam), node, self._capacity):
-                self._offer(*one)
-        return lam
+        bound = found.profit + lam * (self._capacity - found.weight) + 2 * self._blur(lam)
+        return _Part(-bound, self.work.edges, node, lam, light, heavy, paths)
 
 
 def _by_efficiency(bands: list[Band]) -> tuple[Integers, Integers, Integers]:

@@ -91,6 +91,8 @@ class Chosen(NamedTuple):
     items: Integers
     profit: int
     weight: int
+    counts: tuple[int, ...] = ()
+    """The number of items from each band, for a set that is a longest path."""
 
 
 class Paths(NamedTuple):
@@ -131,6 +133,14 @@ class Paths(NamedTuple):
             layers.append((parents[kept], counts[kept], children[kept]))
         return self._replace(layers=layers)
 
+    def split(self, at: int, count: int) -> list["Paths"]:
+        """Return the paths that take at most `count` items from a band, and the others."""
+        is_few = self.layers[at][1] <= count
+        parts = (tuple(own[kept] for own in self.layers[at]) for kept in (is_few, ~is_few))
+        return [
+            self._replace(layers=[*self.layers[:at], (a, b, c), *self.layers[at + 1 :]]) for a, b, c in parts
+        ]
+
     def best_set(self, lam: float, node: int) -> Chosen | None:
         """Return the set with the greatest p - λ·w that ends at this last node, if any does."""
         lengths, items, profit, weight = self.longest(lam), [], 0, 0
@@ -143,7 +153,7 @@ class Paths(NamedTuple):
             own, node = np.argsort(-band.reduced(lam), kind="stable")[: counts[edge]], parents[edge]
             items.append(band.items[own])
             profit, weight = profit + int(band.profits[own].sum()), weight + int(band.weights[own].sum())
-        return Chosen(np.concatenate(items), profit, weight)
+        return Chosen(np.concatenate(items), profit, weight, tuple(map(len, items[::-1])))
 
     def sets(self, lam: float, least: float, node: int, capacity: int) -> list[Chosen]:
         """List the best set, if any, that fits, ends at this node, and has p - λ·w >= `least`."""

@@ -15,7 +15,7 @@ from numba import int64
 from verikernels._runtime.arithmetic import gcd
 from verikernels._runtime.backends import Array
 from verikernels._runtime.int128 import Wide, positive_part, quotient, times
-from verikernels._runtime.jitting import LINKED, jit
+from verikernels._runtime.jitting import INLINED, LINKED, jit
 from verikernels.knapsack.problem.limits import MOST_CUTS
 
 NEVER = 2**63 - 1
@@ -58,6 +58,13 @@ class Ranking(NamedTuple):
     greedy_weight: int
 
 
+@jit(_nrt=False, **INLINED)
+def _overtakes(profits: Array, weights: Array, i: int, j: int) -> bool:
+    """Whether item j ranks before the earlier item i."""
+    ours, theirs = times(profits[i], weights[j]), times(profits[j], weights[i])
+    return (ours < theirs) | ((ours <= theirs) & (weights[j] < weights[i]))
+
+
 @_jit
 def by_efficiency(profits: Array, weights: Array, index: Array) -> Array:
     """Sort items by efficiency with an exact, stable merge sort, since float64 can hide the differences."""
@@ -66,10 +73,22 @@ def by_efficiency(profits: Array, weights: Array, index: Array) -> Array:
         for low in range(0, n, 2 * width):
             middle, high = min(low + width, n), min(low + 2 * width, n)
             left, right = low, middle
+            if high - middle == width:
+                # Equal runs are merged from both ends at once, which the processor can overlap.
+                last_left, last_right = middle - 1, high - 1
+                for k in range(width):
+                    i, j = index[np.uint64(left)], index[np.uint64(right)]
+                    overtakes = _overtakes(profits, weights, i, j)
+                    spare[np.uint64(low + k)] = j if overtakes else i
+                    left, right = left + 1 - overtakes, right + overtakes
+                    i, j = index[np.uint64(last_left)], index[np.uint64(last_right)]
+                    overtakes = _overtakes(profits, weights, i, j)
+                    spare[np.uint64(high - 1 - k)] = i if overtakes else j
+                    last_left, last_right = last_left - overtakes, last_right - 1 + overtakes
+                continue
             while left < middle and right < high:
                 i, j = index[np.uint64(left)], index[np.uint64(right)]
-                ours, theirs = times(profits[i], weights[j]), times(profits[j], weights[i])
-                overtakes = (ours < theirs) | ((ours <= theirs) & (weights[j] < weights[i]))
+                overtakes = _overtakes(profits, weights, i, j)
                 spare[np.uint64(left + right - middle)] = j if overtakes else i
                 left, right = left + 1 - overtakes, right + overtakes
             for at in range(left + right - middle, high):

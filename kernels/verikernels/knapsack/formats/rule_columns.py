@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
@@ -134,9 +135,14 @@ def _mark(row: Row, column: Column, name: str) -> str:
     )
 
 
+def _name(cell: str) -> str:
+    """Return a group's name without differences of letter case, spacing, a last full stop or Unicode form."""
+    return plain(unicodedata.normalize("NFKC", cell).rstrip("."))
+
+
 def _refuse_doubtful_groups(column: Column, rows: Sequence[Row], labels: Sequence[str]) -> None:
-    names = [plain(row.cell(column.at)) for row in rows]
-    of_items = dict(zip(map(plain, labels), names, strict=False))
+    names = [_name(row.cell(column.at)) for row in rows]
+    of_items = dict(zip(map(_name, labels), names, strict=False))
     # Among codes such as EU and US, NA may be one more.
     are_codes = {len(name) for name in names if name} == {2} and len({*names} - {""}) > 1
     repeats = {name for name in ("0", "no", "false", *["na"] * are_codes) if names.count(name) > 1}
@@ -151,7 +157,6 @@ def _refuse_doubtful_groups(column: Column, rows: Sequence[Row], labels: Sequenc
 
 
 def _groups(columns: dict[str, Column], rows: Sequence[Row], labels: Sequence[str]) -> dict[str, Any]:
-    """Names that differ only in letter case or spacing are one group."""
     groups: list[str | None] = [None] * len(rows)
     rules: dict[str, str] = {}
     for rule in (name for name in ("at_most_one", "exactly_one") if name in columns):
@@ -159,12 +164,12 @@ def _groups(columns: dict[str, Column], rows: Sequence[Row], labels: Sequence[st
         for at, row in enumerate(rows):
             if is_missing(cell := row.cell(columns[rule].at)):
                 continue
-            if groups[at] or rules.setdefault(plain(cell), rule) != rule:
+            if groups[at] or rules.setdefault(_name(cell), rule) != rule:
                 raise InputError(
                     f"line {row.line}: the item or its group {shown(cell)} is under both "
                     f"{columns['at_most_one']} and {columns['exactly_one']}; keep one"
                 )
-            groups[at] = plain(cell)
+            groups[at] = _name(cell)
         if rule == "at_most_one" and rules and len(rules) == sum(map(bool, groups)) > 1:
             raise InputError(
                 f"no two items share a group under {columns[rule]}; give alternatives the same name there, "
