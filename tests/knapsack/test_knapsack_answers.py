@@ -239,14 +239,12 @@ def test_published_optima(backend, reference_file, folder):
     assert np.isin(solution.verdict, SHOWN).all()
 
 
-def test_jooken_optima_or_bounds(backend, reference_file):
-    instances, optima = published(reference_file, "jooken")
-    solution = solved(backend, instances, time_limit_s=0.5)
-    known = np.array(optima, float) > 0
-    assert ((solution.profit <= optima) & (optima <= solution.upper_bound))[known].all()
-    assert ((solution.status == Status.OK) == (solution.gap == 0)).all() and (
-        solution.verdict <= Verdict.CHECKED
-    ).all()
+@pytest.mark.parametrize("step", [3, pytest.param(1, marks=pytest.mark.slow)])
+def test_jooken_optima(backend, reference_file, step):
+    instances, optima = (own[step - 1 :: step] for own in published(reference_file, "jooken"))
+    solution = solved(backend, instances)
+    assert (solution.profit == optima)[np.array(optima, float) > 0].all()
+    assert (solution.status == Status.OK).all() and (solution.verdict <= Verdict.REPRODUCED).all()
 
 
 @pytest.mark.parametrize(("n", "capacity", "groups"), [(300, 10**6, 7), (240, 3 * 10**6, 8)])

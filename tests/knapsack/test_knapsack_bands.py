@@ -1,5 +1,9 @@
 """The solver's and the verifier's methods for items in bands of nearly equal weight."""
 
+import re
+import tarfile
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -85,3 +89,20 @@ def test_a_limit_leaves_a_set_that_fits(limits, ending):
     profits, weights = hard(1)
     found = band_counts.solve(profits, weights, np.empty(0, int), 10**10, *limits)
     assert found.ending == ending and 0 < found.taken @ weights <= 10**10
+
+
+@pytest.mark.parametrize("step", [132, pytest.param(13, marks=pytest.mark.slow)])
+def test_the_optima_in_the_docs(reference_file, tmp_path, step):
+    page, optima = (Path(__file__).parents[2] / "docs/knapsack-optima.md").read_text("utf-8"), {}
+    for row in re.findall(r"(?m)^\| (\d.*) \|$", page):
+        n, g, f, eps, *cells = row.split(" | ")
+        for s, cell in zip((100, 200, 300), cells, strict=True):
+            if cell.strip():
+                optima[f"n_{n}_c_{10**10}_g_{g}_f_{f}_eps_{eps}_s_{s}.in"] = int(cell.replace(",", ""))
+    with tarfile.open(reference_file("knapsack/jooken_open.tar.xz")) as archive:
+        files = {Path(one.name).name: archive.extractfile(one).read() for one in archive if one.isfile()}
+    assert files.keys() == optima.keys() and len(files) == 263
+    for name in [*optima][::step]:
+        (path := tmp_path / name).write_bytes(files[name])
+        solution = knapsack.solve(*knapsack.read_instances(path))
+        assert solution.profit == optima[name] and solution.verdict <= Verdict.REPRODUCED, name

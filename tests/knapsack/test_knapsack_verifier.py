@@ -100,7 +100,7 @@ def test_a_walk_may_not_understate_its_bound(backend):
     assert verdicts(backend, *problem, replace(walk, **lower))[0] == Verdict.FAILED
 
 
-@pytest.mark.parametrize("unit", [1, 1000])
+@pytest.mark.parametrize("unit", [pytest.param(1, marks=pytest.mark.slow), 1000])
 def test_only_a_rest_past_a_billion_cells_is_left_checked(backend, unit):
     """Multiples of 4 and a single 1 miss this capacity by 2, and no bound shows that."""
     rng = np.random.default_rng(0)

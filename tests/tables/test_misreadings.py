@@ -282,7 +282,7 @@ def test_the_ages_of_targets(put):
     ("cells", "remedy"),
     [
         (['"($12,000.00)"'], r"if it is negative, write -\$12,000.00"),
-        (["11.14540466392318", "182250.3075081512"], "round the profits to 13 or fewer"),
+        (["1e-41"], "over 40 decimals; round it"),
     ],
 )
 def test_a_profit_that_cannot_be_used_has_a_remedy(put, cells, remedy):

@@ -64,7 +64,7 @@ def solve(
     >>> float(solution.profit), solution.selected.nonzero()[0].tolist(), Verdict(solution.verdict).name
     (17.5, [0, 1, 4, 5], 'REPRODUCED')
     >>> solve([9, 5, 1], [4, 3, 1], 14, counts=[2, 5, 1], required=[2]).taken.tolist()
-    [2, 1, 1]
+    [1, 3, 1]
     """
     shared = (method, walkers, steps, time_limit_s, memory_limit_gib)
     options = Options(*shared, seed, replicate, profit_curve, walker_profits, certify)

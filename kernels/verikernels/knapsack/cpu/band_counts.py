@@ -252,8 +252,8 @@ class _Search:
     def _settle(self, part: _Part, parts: list[_Part]) -> None:
         """List the sets close to a part's bound, or else split it.
 
-        A price may bound a mixture of two sets far apart, which no set comes near. Those are separated by their
-        counts in a band, and each half gets its own price.
+        A price may bound a mixture of two sets far apart, which no set comes near. Those are separated by
+        their counts in a band, and each half gets its own price.
         """
         minus_bound, _, node, lam, light, heavy, paths = part
         at = int(abs(np.subtract(light.counts, heavy.counts)).argmax())

@@ -68,6 +68,8 @@ def _greedy(problem: General) -> tuple[NDArray[np.int64], list[Piece], list[Piec
     free, room, is_greedy = (problem.most - problem.least).tolist(), int(problem.room[0]), True
     usable = [j for j, copies in enumerate(free) if copies and profits[j] > 0]
     outs, intos = list[Piece](), list[Piece]()
+    # Fractions are slow to compare, so floats sort nearly all of them first.
+    usable.sort(key=lambda j: weights[j] / profits[j])
     for j in sorted(usable, key=lambda j: Fraction(weights[j], profits[j])):
         fitting = is_greedy * (min(free[j], room // weights[j]) if weights[j] else free[j])
         is_greedy, room = fitting == free[j], room - fitting * weights[j]
