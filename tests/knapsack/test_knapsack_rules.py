@@ -2,9 +2,12 @@
 
 import itertools
 import math
+import subprocess
+import sys
 from dataclasses import replace
 from decimal import Decimal
 from fractions import Fraction
+from pathlib import Path
 from typing import get_args
 
 import numpy as np
@@ -282,6 +285,14 @@ def test_a_batch_does_not_change_an_answer():
         alone = knapsack.solve(own, weights, 2)
         for name in ("profit", "exact_profit", "verdict", "lambda_numerator", "n_states", "selected"):
             np.testing.assert_array_equal(getattr(together, name)[at], getattr(alone, name))
+
+
+def test_a_plain_problem_loads_neither_highs_nor_the_readers():
+    code = (
+        "import sys; from verikernels.knapsack import kernel, solve; solve([1], [1], 1, counts=2); "
+        "assert not any(m.endswith(('scipy.optimize', 'item_tables')) for m in sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code], cwd=Path(knapsack.__file__).parents[2], check=True)
 
 
 TWO = {"a": [1, 2], "b": [2, 1]}

@@ -4,14 +4,13 @@ from typing import Any, Literal
 
 from verikernels._runtime.backends import borrowing, choose, namespace, require_memory, to_backend, to_host
 from verikernels.errors import InputError
-from verikernels.knapsack.general.dispatch import solve_posed
 from verikernels.knapsack.general.posing import Rules, pose
+from verikernels.knapsack.general.routing import judge_posed, solve_posed
 from verikernels.knapsack.parameters import MAX_WEIGHT, column, per_instance
 from verikernels.knapsack.problem.batch import arrays_of
 from verikernels.knapsack.problem.dispatch import Options
 from verikernels.knapsack.problem.families import draw_items
 from verikernels.knapsack.records import Certificate, Instance, Solution
-from verikernels.knapsack.verify.general_claims import judge_posed
 from verikernels.knapsack.verify.messages import judged
 
 

@@ -15,8 +15,8 @@ from verikernels.errors import InputError, ParameterError, shown
 from verikernels.interface import Estimate, Kernel, Outcome, Output, Reading, Reference
 from verikernels.knapsack.formats.files import checked_budgets
 from verikernels.knapsack.general import study_outputs
-from verikernels.knapsack.general.dispatch import solve_posed
 from verikernels.knapsack.general.problem import Generals
+from verikernels.knapsack.general.routing import judge_posed, solve_posed
 from verikernels.knapsack.parameters import FOR_FILES, FewParameters, Parameters, resolve, with_capacities
 from verikernels.knapsack.pictures import pictures
 from verikernels.knapsack.problem.batch import Problems, gather
@@ -27,7 +27,6 @@ from verikernels.knapsack.problem.repeating_ratios import is_repeating
 from verikernels.knapsack.problem.study_items import Kind, problems_of, reading_of, sizes_of
 from verikernels.knapsack.records import Solution
 from verikernels.knapsack.verify import reference
-from verikernels.knapsack.verify.general_claims import judge_posed
 from verikernels.knapsack.verify.messages import judged
 from verikernels.parameters import ABSENT, Column, Points, batch_of, count, is_absent
 from verikernels.pictures import Example, Floats, Picture

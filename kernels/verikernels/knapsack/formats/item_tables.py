@@ -14,8 +14,9 @@ from verikernels._tables.source import as_list
 from verikernels._tables.table import TOTAL, Column, Table, listed, plain
 from verikernels._tables.totals import find_totals
 from verikernels.errors import InputError, shown
+from verikernels.knapsack.formats.files import RULES
 from verikernels.knapsack.formats.items import make_instance, with_budgets
-from verikernels.knapsack.formats.rule_columns import RULES, read_rules, rule_columns
+from verikernels.knapsack.formats.rule_columns import read_rules, rule_columns
 from verikernels.knapsack.records import Instance
 
 NO_HEADER = "there is no header with the columns profit (or value) and weight"

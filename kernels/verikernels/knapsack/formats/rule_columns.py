@@ -12,6 +12,7 @@ from verikernels._tables.numbers import is_missing, may_have_thousands, parse_ex
 from verikernels._tables.rows import Row
 from verikernels._tables.table import Column, Table, plain
 from verikernels.errors import InputError, shown
+from verikernels.knapsack.formats.files import RULES
 
 _HEADINGS = {
     "quantity": r"(max(imum)?\.?_?)?(quantity|quantities|qty\.?|counts?|copies)(_(available|max))?",
@@ -20,7 +21,6 @@ _HEADINGS = {
     "required": r"(is_)?(required?|mandatory|compulsory|must(_(have|do|include|fund|be_in))?|forced?(_in)?)",
     "excluded": r"(is_)?(excluded?|forbidden|must_not|must_be_out|forced?_out)",
 }
-RULES = tuple(_HEADINGS)
 _GROUP = re.compile(r"(.*_)?(groups?|alternatives?|one_of)(_(id|name|no\.?))?\??")
 _LINKS = re.compile(
     r"(^|_)(requires|depend(s|ency|encies|ent)|prerequisites?|conflicts?|excludes|exclusive|incompatible)(_|$)"

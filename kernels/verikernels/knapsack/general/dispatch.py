@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from verikernels._runtime.backends import Backend, back_end, free_bytes, to_backend, to_host
 from verikernels.knapsack.cpu import long_numbers
 from verikernels.knapsack.general.problem import General, Generals, batch_of_the_rest
-from verikernels.knapsack.problem.batch import Problems
 from verikernels.knapsack.problem.decimals import LARGEST_SUM, in_unit
 from verikernels.knapsack.problem.dispatch import (
     LIMITS,
@@ -18,7 +17,6 @@ from verikernels.knapsack.problem.dispatch import (
     blank_answers,
     checked,
     refuse_walks_and_curves,
-    solve_problems,
 )
 from verikernels.knapsack.problem.limits import Ending
 from verikernels.knapsack.records import Finding, Row, Solution
@@ -46,9 +44,7 @@ class _Answer:
     message: str = ""
 
 
-def solve_posed(problems: Problems | Generals, options: Options) -> Solution:
-    if isinstance(problems, Problems):
-        return solve_problems(problems, options)
+def solve_generals(problems: Generals, options: Options) -> Solution:
     each, options = problems.each, checked(options, len(problems.each))
     refuse_walks_and_curves(options, "rules, named budgets, or numbers so long that they would need rounding")
     rows = [at for at, one in enumerate(each) if one.is_for_batch]

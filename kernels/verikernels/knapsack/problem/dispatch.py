@@ -74,7 +74,9 @@ def solve_problems(problems: Problems, options: Options) -> Solution:
         findings = back_end("verikernels.knapsack", f"verify.{backend}").certify(batch, answers)
         if options.profit_curve:
             reject_curves(more["profit_curve"], more, findings)
-    return _solution(problems, answers, findings, more | {"method": np.full(count, options.method, object)})
+    return _solution(
+        problems, answers, findings, more | {"method": np.array([options.method], object).repeat(count)}
+    )
 
 
 def blank_answers(batch: Batch, backend: Backend) -> Answers:

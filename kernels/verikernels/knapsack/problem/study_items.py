@@ -11,12 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from verikernels._parameters.file_or_family import cached_reading, cached_until_changed, require_instance
-from verikernels._runtime.backends import Backend, namespace, to_backend, to_host
+from verikernels._runtime.backends import Backend, back_end, namespace, to_backend, to_host
 from verikernels._tables.source import Source
 from verikernels.errors import InputError, within
 from verikernels.interface import Reading
 from verikernels.knapsack.api import generate
-from verikernels.knapsack.cpu.band_counts import bands_of
 from verikernels.knapsack.formats.files import checked_budgets, read_source
 from verikernels.knapsack.general.posing import Rules, general_of, is_general
 from verikernels.knapsack.general.problem import Generals
@@ -185,6 +184,7 @@ def _describe(source: Source, form: str | None, budgets: str | None = None) -> R
         labels["resource"] = checked_budgets(budgets)
     # Revisions 1 to 3 read the same plain problem from any file that still gives one, and solved it in the
     # same way unless its items form bands.
+    bands_of = back_end("verikernels.knapsack", "cpu.band_counts").bands_of
     is_new = any(_kind(one) or bands_of(one.profits, one.weights, np.empty(0, int)) for one in instances)
     return Reading(line, labels, revision=4 if is_new else 1)
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from verikernels._runtime.backends import to_host
 from verikernels.errors import InputError
 from verikernels.knapsack.general.problem import General, Generals
-from verikernels.knapsack.problem.batch import Problems, padded_rows
+from verikernels.knapsack.problem.batch import padded_rows
 from verikernels.knapsack.problem.decimals import in_unit
 from verikernels.knapsack.records import Finding, Solution
 from verikernels.knapsack.verify import claims
@@ -29,10 +29,8 @@ _SCALARS = (
 )
 
 
-def judge_posed(problems: Problems | Generals, solution: Any, **options: bool) -> NDArray[np.int8]:
+def judge_generals(problems: Generals, solution: Any, **options: bool) -> NDArray[np.int8]:
     """Verify a solution, and return each instance's `Finding`. `options` go to the verifier of batches."""
-    if isinstance(problems, Problems):
-        return claims.judge(problems, solution, **options)
     is_own = isinstance(solution, Solution)
     copies = _rows(problems, solution.taken if is_own else solution, "taken")
     taken = claims.whole_or_wrong(copies)
