@@ -21,6 +21,8 @@ from verikernels.knapsack.problem.limits import MOST_CUTS
 NEVER = 2**63 - 1
 
 _jit = jit(**LINKED)
+# These allocate nothing, so they need not count the references to their arrays.
+_uncounted = jit(_nrt=False, **LINKED)
 
 
 class Bound(NamedTuple):
@@ -107,7 +109,8 @@ def rank(profits: Array, weights: Array, counts: Array, capacity: int) -> Rankin
             profit_divisor = 1 if profit_divisor == 1 else gcd(profit_divisor, profits[j])
             weight_divisor = 1 if weight_divisor == 1 else gcd(weight_divisor, weights[j])
     order, capacity = by_efficiency(profits, weights, index[:n]), capacity - capacity % max(weight_divisor, 1)
-    p, w, copies = np.empty(n + 1, np.int64), np.empty(n + 1, np.int64), np.empty(n + 1, np.int64)
+    rows = np.empty((3, n + 1), np.int64)
+    p, w, copies = rows[0], rows[1], rows[2]
     index, is_greedy = np.empty(n + 1, np.uint32), True
     size = b = count = profit = weight = 0
     for j in order:
@@ -133,7 +136,7 @@ def reduced(bound: Bound, profit: int, weight: int, count: int) -> Wide:
     return times(profit, bound.denominator) - times(weight, bound.lam) - times(count, bound.mu)
 
 
-@_jit
+@_uncounted
 def _evaluate(r: Ranking, bound: Bound) -> Bound:
     total = times(bound.lam, r.capacity) + times(bound.mu, bound.k)
     for j in range(len(r.index)):
@@ -142,7 +145,7 @@ def _evaluate(r: Ranking, bound: Bound) -> Bound:
     return Bound(bound.lam, bound.mu, bound.denominator, bound.k, total, bound.valid_from)
 
 
-@_jit
+@_uncounted
 def _sum_of_least(values: Array, copies: Array, sign: int, count: int) -> int:
     """Sum the `count` smallest copies of `sign * values`, by bisection on the largest that is included."""
     low = high = 0
@@ -160,7 +163,7 @@ def _sum_of_least(values: Array, copies: Array, sign: int, count: int) -> int:
     return total + count * low
 
 
-@_jit
+@_uncounted
 def _gainers(r: Ranking, floats: Array, totals: Array, lam: float, mu: float) -> tuple[int, int, int]:
     """Return the total profit, total weight and number of the items with p - λ w > μ."""
     profit = weight = count = 0
@@ -171,7 +174,7 @@ def _gainers(r: Ranking, floats: Array, totals: Array, lam: float, mu: float) ->
     return profit, weight, count
 
 
-@_jit
+@_uncounted
 def _best_lambda(r: Ranking, floats: Array, totals: Array, mu: float) -> tuple[float, float, float]:
     """Find the best λ for this μ, by intersecting the tangents of a set that is too heavy and one that fits.
 
@@ -248,13 +251,13 @@ def find_bounds(r: Ranking) -> tuple[Bound, Bound]:
     return plain, _evaluate(r, Bound(lam, mu, int64(scale), k, times(0, 0), valid_from))
 
 
-@_jit
+@_uncounted
 def upper_bound(r: Ranking, bound: Bound, profit: int) -> int:
     """Return an upper bound on the optimum, given that a set with this profit exists."""
     return max(quotient(bound.total, bound.denominator) // r.divisor * r.divisor, profit)
 
 
-@_jit
+@_uncounted
 def stronger(r: Ranking, plain: Bound, counted: Bound, profit: int) -> Bound:
     counts = profit >= counted.valid_from and upper_bound(r, counted, profit) < upper_bound(r, plain, profit)
     return counted if counts else plain

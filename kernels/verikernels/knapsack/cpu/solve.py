@@ -69,7 +69,7 @@ def fill_curves(batch: Batch, curves: Array) -> None:
     spread(_fill_curves, len(curves), batch, orders, zero, curves, work_s=work_s)
 
 
-@jit(**LINKED)
+@jit(_nrt=False, **LINKED)
 def _write_set(r: Ranking, flipped: Array, selected: Array, taken: Array) -> None:
     for j in range(len(flipped)):
         copies, item = r.counts[j] - flipped[j] if j < r.n_greedy else flipped[j], r.index[j]

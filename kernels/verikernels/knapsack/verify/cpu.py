@@ -103,7 +103,7 @@ def _order(keys: Array) -> Array:
     return order
 
 
-@_inner
+@jit(_nrt=False, **LINKED)
 def _reduced(items: Items, prices: Prices, j: int, copies: int) -> Wide:
     price = times(copies * items.weights[j], prices.lam) + times(copies, prices.mu)
     return times(copies * items.profits[j], prices.denominator) - price
@@ -267,8 +267,8 @@ def _solve_rest(items: Items, given: Prices, is_promised: bool, spare: int) -> i
 @_inner
 def _usable(profits: Array, weights: Array, counts: Array, capacity: int, profit: int) -> tuple[Items, int]:
     """Return the items that fit and have a profit, and the greatest common divisor of their profits."""
-    p, w = np.empty(len(profits), np.int64), np.empty(len(profits), np.int64)
-    copies = np.empty(len(profits), np.int64)
+    rows = np.empty((3, len(profits)), np.int64)
+    p, w, copies = rows[0], rows[1], rows[2]
     n = of_profits = of_weights = int64(0)
     for j in range(len(profits)):
         copies[n] = counts[j] if len(counts) else 1
