@@ -15,7 +15,8 @@ from verikernels._tables.numbers import parse_exact, parse_number
 from verikernels.errors import InputError
 from verikernels.knapsack import solve
 from verikernels.knapsack.formats import files
-from verikernels.knapsack.formats.files import MOST_ITEMS, read_instances
+from verikernels.knapsack.formats.files import read_instances
+from verikernels.knapsack.problem.limits import MOST_ITEMS
 
 # Without a header, the first of these items would pass for n and a capacity.
 ITEMS = [(3, 2), (4, 3), (5, 4), (6, 5)]
