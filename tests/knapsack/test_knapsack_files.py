@@ -14,7 +14,7 @@ import pytest
 from verikernels._tables.numbers import parse_exact, parse_number
 from verikernels.errors import InputError
 from verikernels.knapsack import solve
-from verikernels.knapsack.formats import files
+from verikernels.knapsack.formats import recognising
 from verikernels.knapsack.formats.files import read_instances
 from verikernels.knapsack.problem.limits import MOST_ITEMS
 
@@ -288,7 +288,7 @@ def test_a_huge_n_takes_no_memory(refusal, form, n, message):
 
 @pytest.mark.parametrize("form", FORMS)
 def test_the_limit_counts_items(read, refusal, monkeypatch, form):
-    monkeypatch.setattr(files, "MOST_ITEMS", 4)
+    monkeypatch.setattr(recognising, "MOST_ITEMS", 4)
     assert read(write(form).replace("\n", "\n\n")) == [(ITEMS, 9)]
     assert "limit" in refusal(write(form, [*ITEMS, (1, 1)]).rstrip())
 
