@@ -14,8 +14,9 @@ import pytest
 from verikernels._tables.numbers import parse_exact, parse_number
 from verikernels.errors import InputError
 from verikernels.knapsack import solve
-from verikernels.knapsack.formats import files
-from verikernels.knapsack.formats.files import MOST_ITEMS, read_instances
+from verikernels.knapsack.formats import recognising
+from verikernels.knapsack.formats.files import read_instances
+from verikernels.knapsack.problem.limits import MOST_ITEMS
 
 # Without a header, the first of these items would pass for n and a capacity.
 ITEMS = [(3, 2), (4, 3), (5, 4), (6, 5)]
@@ -206,7 +207,7 @@ def test_a_fault_is_named(refusal, text, message):
         ((77, "heavy"), 9, "'heavy' is not a number"),
         (("nan", 77), 9, "'nan' is not a number"),
         ((77, "1e" + "9" * 30), 9, "is not a number"),
-        ((77, 2**62 - 1), 9, "would overflow"),
+        ((77, 2**62), 9, "would overflow"),
         ((1, 1), -77, "capacity -77 is negative"),
     ],
 )
@@ -287,7 +288,7 @@ def test_a_huge_n_takes_no_memory(refusal, form, n, message):
 
 @pytest.mark.parametrize("form", FORMS)
 def test_the_limit_counts_items(read, refusal, monkeypatch, form):
-    monkeypatch.setattr(files, "MOST_ITEMS", 4)
+    monkeypatch.setattr(recognising, "MOST_ITEMS", 4)
     assert read(write(form).replace("\n", "\n\n")) == [(ITEMS, 9)]
     assert "limit" in refusal(write(form, [*ITEMS, (1, 1)]).rstrip())
 

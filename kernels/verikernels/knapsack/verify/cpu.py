@@ -5,6 +5,7 @@ it differs from the set with r > 0, less λ for each unit of capacity that it le
 possible profit is a proof. Otherwise the items with a large |r| are fixed, and the rest are tried in every
 way that the remaining gap allows, in a list of undominated sums (Nemhauser and Ullmann, 1969). They come by
 rising |r| / w, since a sum that is d from the capacity then has at least d times that still to lose.
+If that list grows too long, bands.py has another method.
 """
 
 import math
@@ -20,12 +21,14 @@ from verikernels._runtime.jitting import LINKED, jit
 from verikernels._runtime.threads import spread
 from verikernels._runtime.word_intrinsics import as_word
 from verikernels.knapsack.problem.batch import Batch
-from verikernels.knapsack.problem.limits import MARGIN, SPARE_SUMS, SURE_CELLS
+from verikernels.knapsack.problem.limits import MARGIN, MOST_SUMS, SPARE_SUMS, SURE_CELLS
 from verikernels.knapsack.records import Answers, Finding, Row
+from verikernels.knapsack.verify import bands
 
 _PROFIT, _WEIGHT, _UPPER_BOUND, _LAMBDA, _MU, _DENOMINATOR, *_ = map(int, Row)
 _BOUND_MET, _NONE_BETTER, _TOO_LARGE, _NOT_OPTIMAL, _BEATEN, *_FAULTS = map(int, Finding)
 _OVERWEIGHT, _WRONG_SUMS, _WRONG_BOUND, *_ = _FAULTS
+_LONGEST_LIST = 2**24
 
 _inner = jit(**LINKED)
 
@@ -35,6 +38,7 @@ class Items(NamedTuple):
 
     profits: Array
     weights: Array
+    counts: Array
     capacity: int
     goal: int
     """The least profit that could beat the answer."""
@@ -57,7 +61,23 @@ def certify(batch: Batch, claims: Answers, solves_rest: bool = True) -> Array:
     `TOO_LARGE`.
     """
     findings = np.empty(len(batch.sizes), np.int8)
-    spread(_judge_each, len(findings), batch, claims, solves_rest, findings, work_s=2e-7 * batch.profits.size)
+    spare = np.full(len(findings), SPARE_SUMS * solves_rest)
+    spread(_judge_each, len(findings), batch, claims, spare, findings, work_s=2e-7 * batch.profits.size)
+    numbers = claims.numbers
+    hard = np.flatnonzero(
+        solves_rest & (findings == _TOO_LARGE) & (numbers[_PROFIT] == numbers[_UPPER_BOUND])
+    )
+
+    def persist(low: int, high: int) -> None:
+        for at in hard[low:high].tolist():
+            rows = (batch.profits[at], batch.weights[at], batch.counts[at])
+            findings[at] = bands.search(*rows, int(batch.capacities[at]), int(numbers[_PROFIT, at]))
+            # What the solver has finished, a list of about the same length often can.
+            spare[at] = 2 * min(int(numbers[Row.N_STATES, at]), MOST_SUMS // 2)
+            if findings[at] == _TOO_LARGE and spare[at] > SPARE_SUMS:
+                _judge_each(at, at + 1, batch, claims, spare, findings)
+
+    spread(persist, len(hard), work_s=len(hard))
     return findings
 
 
@@ -83,41 +103,46 @@ def _order(keys: Array) -> Array:
     return order
 
 
-@_inner
-def _reduced(items: Items, prices: Prices, j: int) -> Wide:
-    price = times(items.weights[j], prices.lam) + times(1, prices.mu)
-    return times(items.profits[j], prices.denominator) - price
+@jit(_nrt=False, **LINKED)
+def _reduced(items: Items, prices: Prices, j: int, copies: int) -> Wide:
+    price = times(copies * items.weights[j], prices.lam) + times(copies, prices.mu)
+    return times(copies * items.profits[j], prices.denominator) - price
 
 
 @_inner
 def _priced(items: Items, lam: int, mu: int, denominator: int) -> Prices:
-    k = total = 0
+    k = 0
     if mu:
         # For μ > 0 the most items that fit, and for μ < 0 the fewest that reach the goal.
         keys = np.empty(len(items.profits), np.int64)
         for j in range(len(keys)):
             keys[j] = items.weights[j] if mu > 0 else -items.profits[j]
+        due = items.capacity if mu > 0 else items.goal
         for j in _order(keys):
-            k += total + keys[j] <= items.capacity if mu > 0 else -total < items.goal
-            total += keys[j]
+            each, copies = abs(keys[j]), items.counts[j]
+            if copies * each > due:
+                k += due // each if mu > 0 else (due + each - 1) // each
+                break
+            k, due = k + copies, due - copies * each
     prices = Prices(lam, mu, denominator, times(0, 0))
     gap = times(lam, items.capacity) + times(mu, k) - times(items.goal, denominator)
     for j in range(len(items.profits)):
-        gap = gap + positive_part(_reduced(items, prices, j))
+        gap = gap + positive_part(_reduced(items, prices, j, items.counts[j]))
     return Prices(lam, mu, denominator, gap)
 
 
 @_inner
 def _plain_prices(items: Items) -> Prices:
     """Find prices with μ = 0, and roughly the smallest λ at which the items with r > 0 fit."""
-    efficiencies = np.empty(len(items.profits), np.float64)
+    efficiencies, totals = np.empty(len(items.profits), np.float64), np.empty(len(items.profits), np.int64)
     for j in range(len(efficiencies)):
         efficiencies[j] = items.profits[j] / (items.weights[j] if items.weights[j] else 0.5)
+        totals[j] = items.counts[j] * items.weights[j]
     low, high = 2.0**-62, 2.0**62
     for _ in range(58):
         middle, weight = math.sqrt(low * high), 0
         for j in range(len(efficiencies)):
-            weight += items.weights[j] * (efficiencies[j] > middle)
+            weight += totals[j] * (efficiencies[j] > middle)
         low, high = (middle, high) if weight > items.capacity else (low, middle)
     scale = 2.0**62
     while high * scale > 2.0**62:
@@ -135,44 +160,55 @@ def _fix(items: Items, prices: Prices) -> tuple[Array, int, int, float]:
     free, n_free = np.empty(len(items.profits), np.int64), 0
     excess, lead, room = -items.capacity, -items.goal, items.capacity
     for j in range(len(free)):
-        r = _reduced(items, prices, j)
-        is_in = times(0, 0) < r
-        excess, lead = excess + is_in * items.weights[j], lead + is_in * items.profits[j]
+        r = _reduced(items, prices, j, int64(1))
+        taken = (times(0, 0) < r) * items.counts[j]
+        excess, lead = excess + taken * items.weights[j], lead + taken * items.profits[j]
         if r <= prices.gap and not is_negative(r + prices.gap):
             free[n_free], n_free = j, n_free + 1
         else:
-            room -= is_in * items.weights[j]
+            room -= taken * items.weights[j]
     return free[:n_free], excess, lead, n_free * float(max(room, 0) // items.unit)
 
 
 @_inner
 def _flips(items: Items, prices: Prices, free: Array) -> tuple[Array, Array]:
-    """Order the free items by rising |r| / w, joining equal items in groups of 1, 2, 4 and so on.
+    """Order the free items by rising |r| / w, joining equal copies in groups of 1, 2, 4 and so on.
 
     Returns each group's changes of weight and profit, and its |r| and |r| / w.
     """
     n = len(free)
-    keys, r, rates = np.empty(n, np.int64), np.empty(n, np.float64), np.empty(n, np.float64)
+    most, keys, r, rates = 0, np.empty(n, np.int64), np.empty(n, np.float64), np.empty(n, np.float64)
     for k in range(n):
-        keys[k] = items.weights[free[k]]
+        keys[k], copies = items.weights[free[k]], items.counts[free[k]]
+        while copies:
+            most, copies = most + 1, copies >> 1
     by_weight = _order(keys)
     for k in range(n):
         j = free[by_weight[k]]
-        r[k] = rounded(_reduced(items, prices, j)) / prices.denominator
+        r[k] = rounded(_reduced(items, prices, j, int64(1))) / prices.denominator
         rates[k] = abs(r[k]) / items.weights[j] if r[k] else 0.0
         keys[k] = as_word(rates[k])
-    changes, losses = np.empty((n, 2), np.int64), np.empty((n, 2), np.float64)
-    count, run, last = 0, 0, -1
-    for k in _order(keys):
-        j, sign = free[by_weight[k]], -1 if r[k] > 0 else 1
-        same = last >= 0 and items.profits[j] == items.profits[last]
-        same = same and items.weights[j] == items.weights[last]
-        run, last = run * same + 1, j
-        if run & (run - 1) == 0:
-            changes[count, 0], changes[count, 1], losses[count, 0], count = 0, 0, 0.0, count + 1
-        changes[count - 1, 0] += sign * items.weights[j]
-        changes[count - 1, 1] += sign * items.profits[j]
-        losses[count - 1, 0], losses[count - 1, 1] = losses[count - 1, 0] + abs(r[k]), rates[k]
+    changes, losses = np.empty((most, 2), np.int64), np.empty((most, 2), np.float64)
+    gap, order = rounded(prices.gap) / prices.denominator * MARGIN, _order(keys)
+    count = copies = 0
+    for at in range(n):
+        k, j = order[at], free[by_weight[order[at]]]
+        copies, following = copies + items.counts[j], free[by_weight[order[min(at + 1, n - 1)]]]
+        same = items.profits[j] == items.profits[following] and items.weights[j] == items.weights[following]
+        if same and at + 1 < n:
+            continue
+        # A better set flips no more copies than the gap pays for.
+        if abs(r[k]) * copies > gap:
+            copies = min(copies, int64(gap / abs(r[k])) + 1)
+        sign, size = -1 if r[k] > 0 else 1, 1
+        while copies:
+            size = min(size, copies)
+            changes[count, 0], changes[count, 1] = (
+                sign * size * items.weights[j],
+                sign * size * items.profits[j],
+            )
+            losses[count, 0], losses[count, 1] = size * abs(r[k]), rates[k]
+            count, copies, size = count + 1, copies - size, 2 * size
     return changes[:count], losses[:count]
 
 
@@ -188,7 +224,7 @@ def _try_flips(changes: Array, losses: Array, prices: Prices, excess: int, lead:
         if step + 1 < len(changes):
             rate = losses[step + 1, 1]
         budget, removable = budget - size, removable + min(weight, 0)
-        if budget < 0:
+        if budget < 0 or (size > _LONGEST_LIST and budget < np.inf):
             return _TOO_LARGE
         merged, merged_lost = np.empty((2 * size, 2), np.int64), np.empty(2 * size, np.float64)
         i = j = kept = 0
@@ -209,7 +245,7 @@ def _try_flips(changes: Array, losses: Array, prices: Prices, excess: int, lead:
 
 
 @_inner
-def _solve_rest(items: Items, given: Prices, is_promised: bool) -> int:
+def _solve_rest(items: Items, given: Prices, is_promised: bool, spare: int) -> int:
     """Search the unfixed items for a better set.
 
     It uses the given prices or the plain ones, whichever leave fewer cells, since a μ that makes every r zero
@@ -224,32 +260,36 @@ def _solve_rest(items: Items, given: Prices, is_promised: bool) -> int:
     prices = given if one[3] <= other[3] else plain
     free, excess, lead, cells = one if one[3] <= other[3] else other
     changes, losses = _flips(items, prices, free)
-    budget = np.inf if is_promised and cells <= SURE_CELLS else SPARE_SUMS
+    budget = np.inf if is_promised and cells <= SURE_CELLS else spare
     return _try_flips(changes, losses, prices, excess, lead, budget)
 
 
 @_inner
-def _usable(profits: Array, weights: Array, capacity: int, profit: int) -> tuple[Items, int]:
+def _usable(profits: Array, weights: Array, counts: Array, capacity: int, profit: int) -> tuple[Items, int]:
     """Return the items that fit and have a profit, and the greatest common divisor of their profits."""
-    p, w = np.empty(len(profits), np.int64), np.empty(len(profits), np.int64)
+    rows = np.empty((3, len(profits)), np.int64)
+    p, w, copies = rows[0], rows[1], rows[2]
     n = of_profits = of_weights = int64(0)
     for j in range(len(profits)):
-        if profits[j] > 0 and weights[j] <= capacity:
+        copies[n] = counts[j] if len(counts) else 1
+        if profits[j] > 0 and weights[j] <= capacity and copies[n]:
             p[n], w[n], n = profits[j], weights[j], n + 1
             of_profits = gcd(of_profits, profits[j]) if of_profits != 1 else 1
             of_weights = gcd(of_weights, weights[j]) if of_weights != 1 else 1
     of_profits, of_weights = max(of_profits, 1), max(of_weights, 1)
     goal = max(profit // of_profits + 1, 0) * of_profits
-    return Items(p[:n], w[:n], capacity // of_weights * of_weights, goal, of_weights), of_profits
+    return Items(p[:n], w[:n], copies[:n], capacity // of_weights * of_weights, goal, of_weights), of_profits
 
 
 @_inner
-def _judge(batch: Batch, claims: Answers, at: int, solves_rest: bool) -> int:
+def _judge(batch: Batch, claims: Answers, at: int, spare: int) -> int:
     profit, weight, numbers, strays = int64(0), int64(0), claims.numbers[:, at], False
     flags, profits, weights, size = claims.selected[at], batch.profits[at], batch.weights[at], batch.sizes[at]
+    counts, taken = batch.counts[at], claims.taken[at]
     for j in range(len(flags)):
-        strays |= (flags[j] != 0) & ((flags[j] != 1) | (j >= size))
-        profit, weight = profit + flags[j] * profits[j], weight + flags[j] * weights[j]
+        copies, most = (taken[j], counts[j]) if len(counts) else (int64(flags[j]), int64(1))
+        strays |= (copies < 0) | (copies > most * (j < size)) | (flags[j] != (copies > 0))
+        profit, weight = profit + copies * profits[j], weight + copies * weights[j]
     if not strays and weight > batch.capacities[at]:
         return _OVERWEIGHT
     if strays or profit != numbers[_PROFIT] or weight != numbers[_WEIGHT]:
@@ -259,19 +299,17 @@ def _judge(batch: Batch, claims: Answers, at: int, solves_rest: bool) -> int:
     in_range = 0 <= lam <= 2**62 and -(2**62) <= mu <= 2**62 and 1 <= denominator <= 2**62
     if not in_range or claimed < profit:
         return _WRONG_BOUND
-    items, divisor = _usable(profits, weights, batch.capacities[at], profit)
+    items, divisor = _usable(profits, weights, counts, batch.capacities[at], profit)
     prices = _priced(items, lam, mu, denominator)
     if is_negative(prices.gap):
         return _BOUND_MET
     if profit < claimed and (claimed - items.goal) // divisor < quotient(prices.gap, denominator) // divisor:
         return _WRONG_BOUND
-    finding = _solve_rest(items, prices, claimed == profit) if solves_rest else _TOO_LARGE
+    finding = _solve_rest(items, prices, claimed == profit, spare) if spare else _TOO_LARGE
     return _NOT_OPTIMAL if finding == _BEATEN and profit < claimed else finding
 
 
 @jit(nogil=True)
-def _judge_each(
-    low: int, high: int, batch: Batch, claims: Answers, solves_rest: bool, findings: Array
-) -> None:
+def _judge_each(low: int, high: int, batch: Batch, claims: Answers, spare: Array, findings: Array) -> None:
     for at in range(low, high):
-        findings[at] = _judge(batch, claims, at, solves_rest)
+        findings[at] = _judge(batch, claims, at, spare[at])

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from verikernels.knapsack.problem.limits import SURE_CELLS
 from verikernels.knapsack.records import Finding
 from verikernels.verdicts import Verdict
 
@@ -15,17 +14,22 @@ _MEANINGS = {
     Finding.TOO_LARGE: (
         Verdict.CHECKED,
         "the set fits and its sums are right, but the bound does not meet its profit, and what is left after "
-        f"fixing items was too large to solve again (an exact answer gets {SURE_CELLS:,} cells)",
+        "fixing items was too large to solve again",
     ),
     Finding.NOT_OPTIMAL: (Verdict.CHECKED, "the set fits and the bound holds, but a better set exists"),
     Finding.BEATEN: (Verdict.FAILED, "the set is claimed to be optimal, but a better one exists"),
     Finding.OVERWEIGHT: (Verdict.FAILED, "the set weighs more than the capacity"),
     Finding.WRONG_SUMS: (
         Verdict.FAILED,
-        "a flag is not exactly 0 or 1, or the profit, weight or gap is not that of the flagged items",
+        "a flag is not exactly 0 or 1, a count is passed, "
+        "or the profit, weight or gap is not that of the flagged items",
     ),
     Finding.WRONG_BOUND: (Verdict.FAILED, "the upper bound does not follow from the multipliers"),
     Finding.WRONG_CURVE: (Verdict.FAILED, "the profit curve falls, or does not end between profit and bound"),
+    Finding.BROKEN_RULE: (
+        Verdict.FAILED,
+        "the set lacks a required item, has an excluded one or too many copies, or breaks a group's rule",
+    ),
 }
 
 
