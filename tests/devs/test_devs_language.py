@@ -341,6 +341,6 @@ def test_the_next_process_finds_a_model_compiled(tmp_path):
 
     small, large = (devs.flatten(devs.build("toggle", size=size))._program for size in (2, 9))
     assert small == large
-    arguments = (small.python[0], "verikernels.devs.cpu.primitives")
+    arguments = (small.python[0][0], "verikernels.devs.cpu.primitives", "")
     compiled(*arguments)
     assert compiled.__wrapped__(*arguments).cache_hits == 1

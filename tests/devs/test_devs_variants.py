@@ -12,7 +12,8 @@ from verikernels._runtime.splitmix import keys_of
 from verikernels.devs.models import queue, sir
 from verikernels.devs.problem import grids, variants
 from verikernels.devs.problem.variants import networks_of
-from verikernels.devs.simulation.batches import ROOT, Settings, simulate
+from verikernels.devs.simulation.batches import ROOT, simulate
+from verikernels.devs.simulation.results import Settings
 from verikernels.errors import InputError
 from verikernels.interface import RowMessages
 

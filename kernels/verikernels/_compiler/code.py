@@ -157,9 +157,12 @@ class Lookups:
 def is_library(file: str) -> bool:
     """Whether the file is ours, so that an error in it is reported at the user's line that called it.
 
-    A kernel's built-in `models` count as a user's code.
+    A kernel's built-in `models` and `blocks` count as a user's code.
     """
-    return Path(file).is_relative_to(Path(__file__).parents[1]) and Path(file).parent.name != "models"
+    return Path(file).is_relative_to(Path(__file__).parents[1]) and Path(file).parent.name not in (
+        "models",
+        "blocks",
+    )
 
 
 def value_of(thing: Any) -> Value:

@@ -14,8 +14,16 @@ from verikernels.devs.problem import network
 from verikernels.devs.problem.coupled import Coupled
 from verikernels.devs.problem.network import Network
 from verikernels.devs.records import Solution, Trace
-from verikernels.devs.simulation.batches import COUNTS, ROOT, Settings, require_few_samples, simulate
-from verikernels.errors import InputError, shown
+from verikernels.devs.simulation.batches import (
+    COUNTS,
+    LONG_WARMUP,
+    NEEDS_SAMPLES,
+    ROOT,
+    require_few_samples,
+    simulate,
+)
+from verikernels.devs.simulation.results import Settings
+from verikernels.errors import InputError, ParameterError, shown
 from verikernels.parameters import checked_column
 
 
@@ -39,10 +47,14 @@ def solve(
     model: Coupled | Network,
     until: float | None = None,
     *,
+    warmup: float = 0,
     seed: Any = 0,
     replicate: Any = 0,
     sample_interval: float | None = None,
     final_states: bool = False,
+    state_series: bool = False,
+    records: bool = False,
+    outputs: bool = False,
     trace: bool = False,
     max_events: int = 10_000,
     max_zero_time_steps: int = 100_000,
@@ -53,7 +65,8 @@ def solve(
 
     `backend` is "cuda", "cpu", "auto" for the GPU if there is one, or "reference" for plain Python, in which
     a model can be debugged. All give the same results, to the bit. A run in which the model goes wrong has
-    `Status.ERROR` and a `message`, and does not affect the others.
+    `Status.ERROR` and a `message`, and does not affect the others. The flags ask for those parts of the
+    `Solution`.
 
     >>> solution = solve(build("gpt", period=3, processing_time=5, observation_time=100), backend="cpu")
     >>> int(solution.observables["n_solved"]), float(solution.end_time)
@@ -61,6 +74,7 @@ def solve(
     """
     given = {
         "until": None if isinstance(until, float) and until == math.inf else until,
+        "warmup": warmup,
         "sample_interval": sample_interval,
         "max_zero_time_steps": max_zero_time_steps,
         "time_limit_s": time_limit_s,
@@ -72,7 +86,17 @@ def solve(
         checked[name] = None if math.isnan(number) else number
     if not trace:
         checked["max_events"] = 0
-    settings = Settings(**checked, final_states=bool(final_states))
+    kept = {
+        "final_states": final_states,
+        "state_series": state_series,
+        "records": records,
+        "outputs": outputs,
+    }
+    settings = Settings(**checked | {name: bool(flag) for name, flag in kept.items()})
+    if settings.warmup and settings.until is not None and settings.warmup >= settings.until:
+        raise ParameterError("warmup", warmup, LONG_WARMUP)
+    if state_series and not settings.sample_interval:
+        raise InputError(NEEDS_SAMPLES)
     require_few_samples(settings.until, settings.sample_interval)
     streams = {"seed": to_host(seed), "replicate": to_host(replicate)}
     shapes = {array.shape for array in streams.values() if array.ndim}
@@ -93,5 +117,5 @@ def solve(
 
     scalars = part("")
     own = {name: scalars[name] for name in (*COUNTS, "end_time", "digest", "status", "verdict", "message")}
-    parts: dict[str, Any] = {name: part(name) for name in ("observables", "series", "final_states")}
+    parts: dict[str, Any] = {name: part(name) for name in ("observables", "histograms", "series", *kept)}
     return Solution(**own, **parts, trace=Trace(**part("trace")) if trace else None, backend=chosen)

@@ -21,13 +21,13 @@ from verikernels.devs.problem.variants import networks_of
 from verikernels.devs.revisions import may_lose_time
 from verikernels.devs.simulation.batches import (
     COUNTS,
+    LONG_WARMUP,
+    NEEDS_SAMPLES,
     ROOT,
-    Results,
-    Settings,
-    merged,
     require_few_samples,
     simulate,
 )
+from verikernels.devs.simulation.results import Results, Settings, merged
 from verikernels.errors import InputError, ParameterError, shown
 from verikernels.interface import Estimate, Kernel, Outcome, Output, Reference, RowMessages
 from verikernels.parameters import (
@@ -45,8 +45,11 @@ from verikernels.parameters import (
 from verikernels.pictures import Example, Floats, Picture
 from verikernels.verdicts import Status, Verdict
 
-_SHARED = Settings._fields[:5]
+_SHARED = (*Settings._fields[:5], "warmup")
+_KEPT = ("final_states", "state_series", "records", "outputs")
 _BUILDS_TRIED = 8
+_ROWS_OF_A_LOG = 10**4
+"""A guess, since only a run can show it."""
 _SLOW_REFERENCE_S = 2.0
 """If the reference simulator would take longer than this, a GPU run is repeated on the CPU engine."""
 _ENGINE_START_S, _BATCH_START_S = 3e-2, 2e-3
@@ -101,6 +104,8 @@ class Devs(Kernel):
         if getattr(self._model.module, "ENDLESS", False):
             until = points["until"]
             refuse(is_absent(until), "until", until, "this model never ends by itself; set it")
+        warmup, until = points["warmup"], points["until"]
+        refuse((warmup > 0) & (warmup >= until), "warmup", warmup, LONG_WARMUP)
         densest = np.nan_to_num(points["until"] / points["sample_interval"]).argmax()
         require_few_samples(points["until"][densest], points["sample_interval"][densest])
         return points
@@ -145,7 +150,13 @@ class Devs(Kernel):
             ("sample",): samples,
             ("event",): np.minimum(points["max_events"], 10**4),
         }
-        words = sum(lengths.get(self.outputs[name].dims[:1], n) for name in wanted)
+        if "state_series" in self._groups_of(wanted) and is_absent(points["sample_interval"]).any():
+            raise InputError(NEEDS_SAMPLES)
+        words = 0
+        for output in map(self.outputs.__getitem__, wanted):
+            is_log = output.comes_with in (("records",), ("outputs",))
+            each = n if output.comes_with == ("state_series",) else 1
+            words = words + (_ROWS_OF_A_LOG if is_log else lengths.get(output.dims[:1], n) * each)
         return Estimate(
             cpu_s=(2e-3 + 5e-6 * n) * ones,
             cuda_s=(2e-5 + 1e-6 * n) * ones,
@@ -245,12 +256,14 @@ class Devs(Kernel):
         network, unlimited = flatten(self._model.build(point)), settings._replace(time_limit_s=1e9)
         return simulate(network, np.zeros(len(keys), np.int64), keys, unlimited, backend)
 
+    def _groups_of(self, wanted: frozenset[str]) -> set[str]:
+        """The groups of outputs that a run must keep. An output of several groups is always there."""
+        return {groups[0] for name in wanted if len(groups := self.outputs[name].comes_with) == 1}
+
     def _settings(self, point: Mapping[str, Any], wanted: frozenset[str]) -> Settings:
-        asked = {group for name in wanted for group in self.outputs[name].comes_with}
-        settings = Settings(*(point[name] for name in _SHARED))
-        return settings._replace(
-            max_events=settings.max_events if "trace" in asked else 0, final_states="final_states" in asked
-        )
+        asked = self._groups_of(wanted)
+        given = {name: point[name] for name in _SHARED} | {name: name in asked for name in _KEPT}
+        return Settings(**given | {"max_events": point["max_events"] if "trace" in asked else 0})
 
     def _variants(self, points: Points) -> NDArray[np.int64]:
         """Group points by their build() arguments, and return each point's group number."""

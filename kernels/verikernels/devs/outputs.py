@@ -1,17 +1,24 @@
 """A study's outputs: those of every model, and those that one model adds."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from verikernels._compiler.value_types import leaves
+from verikernels.devs.members.arrays import Array
+from verikernels.devs.members.base import members
+from verikernels.devs.members.ports import Output as OutputPort
+from verikernels.devs.members.ports import Port
 from verikernels.devs.problem.coupled import Coupled
+from verikernels.devs.problem.groups import Group, groups_of
 from verikernels.devs.problem.layout import shown_words
-from verikernels.devs.problem.network import derived_of, groups_of, observables_of
+from verikernels.devs.problem.network import classes_of
 from verikernels.devs.problem.wiring import places_of
-from verikernels.devs.simulation.batches import Key, Results
-from verikernels.devs.simulation.readout import titles
+from verikernels.devs.simulation.results import Key, Results
+from verikernels.devs.simulation.states import sampled_words
+from verikernels.devs.statistics.observables import Wanted, derived_of, wanted_of
 from verikernels.devs.translation.program import translate
 from verikernels.errors import InputError
 from verikernels.interface import Output
@@ -58,39 +65,111 @@ COMMON = {
         on_request=True,
         comes_with=("trace",),
     ),
+    "trace_names": Output(
+        "The bytes of a JSON text that names the components, ports and fields; devs.trace_table reads it",
+        "uint8",
+        ("byte",),
+        on_request=True,
+        comes_with=("trace",),
+    ),
     **dict.fromkeys(_WITNESSES, Output("For running the point again", "int64", witness=True)),
 }
 
 
+_FORMS = {
+    "series": "{}_series",
+    "final_states": "final_{}",
+    "state_series": "states_{}",
+    "shapes": "shape_{}",
+    "records": "record_{}",
+    "outputs": "output_{}",
+    "trace": "trace_{}",
+}
+_WHICH_COMPONENT = "numbered from 0, class by class, as they were added"
+
+
 def _name_of(key: Key) -> str:
     part, name = key
-    if key == ("series", "time"):
-        return "sample_time"
-    forms = {"series": "{}_series", "final_states": "final_{}", "shapes": "shape_{}", "trace": "trace_{}"}
-    return forms.get(part, "{}").format(name.replace(".", "_"))
+    return (
+        "sample_time" if key == ("series", "time") else _FORMS.get(part, "{}").format(name.replace(".", "_"))
+    )
+
+
+def _kept(text: str, kind: type, dims: tuple[str, ...], *groups: str) -> Output:
+    return Output(text, "float64" if kind is float else "int64", dims, on_request=True, comes_with=groups)
+
+
+def _of_statistics(wanted: Wanted, derived: Iterable[str]) -> Iterator[tuple[Key, Output]]:
+    yield ("series", "time"), Output("Time of the sample", dims=("sample",))
+    texts = {name: f"The model's {name}" for name in wanted.observables}
+    for name, tallied in wanted.tallies.items():
+        texts |= {f"{name}_{end}": f"{text} of {name}" for end, text in tallied.options.scalars().items()}
+        if tallied.options.bins:
+            yield (
+                ("histograms", f"{name}_histogram"),
+                Output(f"Values of {name} in each bin", "int64", (f"{name}_bin",)),
+            )
+            yield (
+                ("histograms", f"{name}_edges"),
+                Output(f"Edges of the bins of {name}", dims=(f"{name}_edge",)),
+            )
+        fields = {
+            "value": "The value",
+            "time": "Its time",
+            "component": f"Its component: they are {_WHICH_COMPONENT}",
+        }
+        for field, text in fields.items():
+            kind = int if field == "component" else float
+            yield ("records", f"{name}.{field}"), _kept(text, kind, (f"{name}_record",), "records")
+    for name, text in (texts | {name: f"The model's {name}" for name in derived}).items():
+        yield ("observables", name), Output(f"{text} at the end")
+        yield ("series", name), Output(f"{text} at each sample's time", dims=("sample",))
+
+
+def _of_states(group: Group) -> Iterator[tuple[Key, Output]]:
+    title, dim = group.title, f"{group.title}_component"
+    for leaf, kind in shown_words(group.cls).items():
+        yield (
+            ("final_states", f"{title}.{leaf}"),
+            _kept(f"{title}.{leaf} at the end", kind, (dim,), "final_states"),
+        )
+    for array in members(group.cls, Array):
+        for leaf, kind in leaves(array.shape, array.name):
+            text, dims = (
+                f"{title}.{leaf} at the end, one component after another",
+                (f"{title}_{array.name}_entry",),
+            )
+            yield ("final_states", f"{title}.{leaf}"), _kept(text, kind, dims, "final_states")
+    for leaf in sampled_words(group.cls):
+        text = f"{title}.{leaf} at each sample's time"
+        yield ("state_series", f"{title}.{leaf}"), _kept(text, float, ("sample", dim), "state_series")
+    text = f"The shape in which the components of {title} were added; the last axis varies fastest"
+    yield ("shapes", title), _kept(text, int, (f"{title}_axis",), "final_states", "state_series")
+
+
+def _of_port(name: str, port: Port) -> Iterator[tuple[Key, Output]]:
+    fields = {
+        "time": ("The message's time", float),
+        "sender": (f"Its sender: components are {_WHICH_COMPONENT}", int),
+    }
+    if port.size is not None:
+        fields["index"] = f"The index of its port in {name}", int
+    fields |= {leaf: (f"The {leaf} on {name}", kind) for leaf, kind in leaves(port.shape, "message")}
+    for field, (text, kind) in fields.items():
+        yield ("outputs", f"{name}.{field}"), _kept(text, kind, (f"{name}_message",), "outputs")
 
 
 def of_model(model: Coupled) -> tuple[dict[str, Output], int]:
     """Check a model without flattening its couplings, and return its outputs and number of components."""
     places = places_of(model)
     groups = groups_of(places)
-    observables = observables_of(places, groups)
-    found = {("series", "time"): Output("Time of the sample", dims=("sample",))}
-    translate([(group.cls, group.averaged) for group in groups])
-    for name in (*observables, *derived_of(places, observables)):
-        found["observables", name] = Output(f"The model's {name} at the end")
-        found["series", name] = Output(f"The model's {name} at each sample's time", dims=("sample",))
-    for title, group in zip(titles(groups), groups, strict=True):
-        for leaf, kind in shown_words(group.cls).items():
-            dtype, dims = "float64" if kind is float else "int64", (f"{title}_component",)
-            text = f"{title}.{leaf} at the end"
-            found["final_states", f"{title}.{leaf}"] = Output(
-                text, dtype, dims, on_request=True, comes_with=("final_states",)
-            )
-        text = f"The shape in which the components of {title} were added; the last axis varies fastest"
-        found["shapes", title] = Output(
-            text, "int64", (f"{title}_axis",), on_request=True, comes_with=("final_states",)
-        )
+    wanted = wanted_of(places, groups)
+    translate(classes_of(groups))
+    found = dict(_of_statistics(wanted, derived_of(places, wanted.names)))
+    for group in groups:
+        found |= _of_states(group)
+    for name, port in model._ports.items():
+        found |= _of_port(name, port) if isinstance(port, OutputPort) else ()
     names = [*map(_name_of, found)]
     if repeated := [name for at, name in enumerate(names) if name in names[:at]]:
         raise InputError(

@@ -8,6 +8,7 @@ from verikernels.devs.problem.limits import MOST_EVENTS
 class Parameters(BaseModel):
     model: str = Field(description="A built-in model's name, or the path of a Python file")
     until: float | None = Field(None, ge=0, description="Events before this time take place; all if absent")
+    warmup: float = Field(0, ge=0, description="Statistics leave out the time before this")
     seed: int = Field(0, ge=0, description="Seed of the components' random streams")
     replicate: int = Field(0, ge=0, description="Number of the independent run under one seed")
     sample_interval: float | None = Field(None, gt=0, description="Time between samples of the observables")

@@ -29,6 +29,8 @@ class Trace:
     next_time: Array
     n_events: Array
     """The number of events in the whole run. Beyond `max_events` the trace is cut, with `Status.LIMIT`."""
+    names: Array
+    """The bytes of a JSON text that names the components, ports and fields. `trace_table` reads it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,10 +50,19 @@ class Solution:
     digest: Array
     """A hash of every transition with its time and new state. All three engines give the same."""
     observables: dict[str, Array]
+    histograms: dict[str, Array]
+    """(bin,) for each `NAME_histogram` of a tally, and (edge,) for its `NAME_edges`."""
     series: dict[str, Array]
     """(sample,) for each observable and for `time`, given a `sample_interval`. Padded with NaN."""
     final_states: dict[str, Array]
-    """On request: (component,) for each "Class.state". A queue gives its length."""
+    """On request: (component,) for each "Class.state". A queue gives its length, and an array all entries."""
+    state_series: dict[str, Array]
+    """On request: (sample, component) for each "Class.state", as floats."""
+    records: dict[str, Array]
+    """On request: (record,) for each tally's "NAME.value", "NAME.time" and "NAME.component"."""
+    outputs: dict[str, Array]
+    """On request: (message,) for each of the model's own output ports. "PORT.time", "PORT.sender", and
+    "PORT.message" or for a tuple each "PORT.message.field". An array of ports also has "PORT.index"."""
     trace: Trace | None
     status: Array
     """int8: `Status.OK`, `LIMIT` at the time limit or with a cut trace, or `ERROR`."""

@@ -32,10 +32,10 @@ class DisagreementError(ArithmeticError):
 
 
 class Rng:
-    """What the function gets as `rng`: the draws of `generator.Generator`, from the stream of `key`."""
+    """What the function gets as `rng`: the draws of `generator.Generator`, from a stream or its key."""
 
-    def __init__(self, key: int) -> None:
-        stream = Stream(key)
+    def __init__(self, key: int | Stream) -> None:
+        stream = key if isinstance(key, Stream) else Stream(key)
         vars(self).update({name: partial(_draw, stream, name) for name in generator.METHODS})
 
 
@@ -64,7 +64,9 @@ def interpreted(function: Any) -> Any:
 
 
 def _is_users(function: FunctionType) -> bool:
-    return not is_library(function.__code__.co_filename) and not function.__module__.startswith("numpy")
+    """A record's `_replace` is from `collections`."""
+    is_foreign = function.__module__.startswith("numpy") or function.__module__ == "collections"
+    return not is_foreign and not is_library(function.__code__.co_filename)
 
 
 def _rewritten(function: FunctionType) -> FunctionType:
@@ -98,6 +100,9 @@ class _Hooks(ast.NodeTransformer):
         return node
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
+        """Compiled code leaves `print` out, so what it shows may come from any Python."""
+        if isinstance(node.func, ast.Name) and node.func.id in ("print", "breakpoint"):
+            return node
         self.generic_visit(node)
         node.func = _hooked(_CALLEE, node, node.func)
         return node

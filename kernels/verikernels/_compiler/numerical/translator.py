@@ -185,7 +185,9 @@ class NumericalTranslator(Translator):
     def test(self, node: ast.expr) -> Scalar:
         if isinstance(node, ast.BoolOp):
             return super().test(node)
-        value = self.value(node)
+        return self.truth_of(self.value(node))
+
+    def truth_of(self, value: Value) -> Scalar:
         if view := view_of(value):
             if not view.is_list:
                 raise Refusal("an array is neither true nor false; use .any(), .all() or len()")
@@ -254,10 +256,7 @@ class NumericalTranslator(Translator):
             return found if isinstance(operation, ast.In) else Scalar(f"(not {found.text})", bool)
         right = self.value(other)
         if any(isinstance(side, Static) and not view_of(side) for side in (left, right)):
-            if type(operation) not in _OF_CONSTANTS:
-                raise Refusal(f"{described(left)} cannot be compared with {described(right)}")
-            things = (side.thing if isinstance(side, Static) else side for side in (left, right))
-            return value_of(_OF_CONSTANTS[type(operation)](*things))
+            return self.compare_constants(operation, left, right)
         if any((view := view_of(side)) and not view.is_list for side in (left, right)):
             return self.arrays.entrywise(partial(arithmetic.compare, operation), left, right)
         found = arithmetic.compare(operation, left, right)
@@ -268,6 +267,13 @@ class NumericalTranslator(Translator):
         ):
             return value_of(_OF_NUMBERS[type(operation)](left.constant, right.constant))
         return found
+
+    def compare_constants(self, operation: ast.cmpop, left: Value, right: Value) -> Value:
+        """Compare where a side is None, a text or another object that is known now."""
+        if type(operation) not in _OF_CONSTANTS:
+            raise Refusal(f"{described(left)} cannot be compared with {described(right)}")
+        things = (side.thing if isinstance(side, Static) else side for side in (left, right))
+        return value_of(_OF_CONSTANTS[type(operation)](*things))
 
     def on_Assert(self, node: ast.Assert) -> None:
         """A call of the library that can only fail is refused at once."""

@@ -5,12 +5,15 @@ from typing import Any
 import numpy as np
 from numba import float64, int64, types
 
+from verikernels._compiler.point_functions.primitives import is_outside, on_stack, routine
 from verikernels._runtime.jitting import INNER, jit
 from verikernels._runtime.word_intrinsics import as_word, caller_of, pointer_cast
 from verikernels.devs.problem.layout import At
 
+__all__ = ["SIGNATURE", "canonical", "claim", "fold", "is_outside", "next_marked", "on_stack", "routine"]
+
 WORDS, GRAPH = types.CPointer(int64), types.CPointer(types.int32)
-SIGNATURE = int64(WORDS, WORDS, GRAPH, WORDS, int64, float64, int64, int64, float64, int64, WORDS)
+SIGNATURE = int64(WORDS, WORDS, WORDS, GRAPH, WORDS, int64, float64, int64, int64, float64, int64, WORDS)
 """The signature of a generated function."""
 _MARKS, _N_MARKS = int(At.MARKS), int(At.N_MARKS)
 
@@ -32,6 +35,13 @@ def fold(digest: int, word: int) -> int:
 def canonical(x: float) -> int:
     """The bits of a float for hashing: both zeros give the same word, and so do all NaNs."""
     return as_word(x + 0.0) if x == x else -1
+
+
+@_jit
+def claim(m: Any, place: int, n: int) -> int:
+    """Add to a word, and return its old value. On a GPU the run's other threads may add to it as well."""
+    m[place] += n
+    return m[place] - n
 
 
 @_jit

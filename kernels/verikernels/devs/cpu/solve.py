@@ -60,6 +60,7 @@ class Run(NamedTuple):
     c: Any
     g: Any
     L: Any
+    t: Any
     functions: Any
     out: Any
     levels: Any
@@ -72,9 +73,11 @@ class CpuEngine(Engine):
         return n_components + n_components // 7 + 16 * _MOST_LEVELS
 
     def advance(self, horizon: int) -> None:
-        callbacks = [compiled(text, primitives.__name__) for text in self.network._program.python]
+        callbacks = [
+            compiled(text, primitives.__name__, callees) for text, callees in self.network._program.python
+        ]
         functions = np.array([callback.address for callback in callbacks], np.int64)
-        arrays = (self.memory, self.constants, self.graph, self.layout, functions)
+        arrays = (self.memory, self.constants, self.graph, self.layout, self.tables, functions)
         count = len(self.memory)
         spread(in_slices(_advance_some), count, *arrays, horizon, self.bounds, work_s=5e-5 * count)
 
@@ -91,7 +94,20 @@ def _class_of(run: Run, i: int) -> tuple[int, int, int]:
 @_inner
 def _act(run: Run, function: int, k: int, kind: int, elapsed: float, received: int) -> int:
     now, step = as_float(run.m[HEAD.CLOCK]), run.m[HEAD.N_STEPS]
-    arguments = (run.m, run.c, run.g, run.L, k, now, step, int64(kind), elapsed, int64(received), run.out)
+    arguments = (
+        run.m,
+        run.c,
+        run.t,
+        run.g,
+        run.L,
+        k,
+        now,
+        step,
+        int64(kind),
+        elapsed,
+        int64(received),
+        run.out,
+    )
     return act_at(run.functions[function], arguments)
 
 
@@ -121,11 +137,12 @@ def _emit(run: Run, i: int, active: Any, n_active: int) -> int:
     """Run a component's output, append its receivers to `active`, and return that list's new length."""
     (m, _, g, L), step = run[:4], run.m[HEAD.N_STEPS]
     functions, of, k = _class_of(run, i)
+    run.out[0], run.out[1] = 0, L[of + OF.N_OUTPUTS]
     site = _act(run, functions + _EMIT, k, 0, 0.0, 0)
     if site:
         _fail(run, i, site)
     m[HEAD.UNCHANGED] += 1
-    for port in range(L[of + OF.N_OUTPUTS]):
+    for port in range(run.out[0], run.out[1]):
         outbox = L[of + OF.FIRST_OUTBOX] + k * L[of + OF.N_OUTPUTS] + port
         count = _count(run, outbox)
         if not count:
@@ -275,6 +292,7 @@ def _advance_some(
     constants: Array,
     graph: Array,
     layout: Array,
+    tables: Array,
     functions: Array,
     horizon: int,
     bounds: Bounds,
@@ -287,13 +305,12 @@ def _advance_some(
     while width > 1:
         levels[height + 1], height, width = levels[height] + width + 8, height + 1, (width + 7) // 8
     levels[_MOST_LEVELS] = height
-    shared = (graph_at(graph.ctypes.data), words_at(layout.ctypes.data), words_at(functions.ctypes.data))
+    g, L = graph_at(graph.ctypes.data), words_at(layout.ctypes.data)
+    t, addresses = words_at(tables.ctypes.data), words_at(functions.ctypes.data)
     at = low
     while at < high and now_s() < pause_s:
         m = words_at(memory[at].ctypes.data)
-        run = Run(
-            m, words_at(constants[m[HEAD.VARIANT]].ctypes.data), shared[0], shared[1], shared[2], out, levels
-        )
+        run = Run(m, words_at(constants[m[HEAD.VARIANT]].ctypes.data), g, L, t, addresses, out, levels)
         at += _advance(run, horizon, bounds, pause_s, nodes, spare)
     # Numba frees an array after its last use, so mention `own` to keep the pointers into it valid.
     return at + 0 * len(own)
@@ -307,6 +324,7 @@ def _advance(run: Run, horizon: int, bounds: Bounds, pause_s: float, nodes: Any,
         _start(run, nodes)
     while True:
         is_done = m[HEAD.FAULT] != 0 or m[HEAD.SOONEST] >= horizon or m[HEAD.N_STEPS] >= bounds.most_steps
+        is_done |= m[HEAD.IS_ENDED] != 0
         if is_done or work <= 0:
             before_s, checked_s, work = (
                 checked_s,

@@ -46,6 +46,9 @@ PORTABLE int64 fold(uint64 digest, uint64 word) { return (digest ^ digest >> 32)
 PORTABLE int64 canonical(float64 x) { return x == x ? as_word(x + 0.0) : -1; }
 
 template <class Memory>
+PORTABLE int64 claim(const Memory &m, int64 place, int64 n) { return m.add(place, n); }
+
+template <class Memory>
 PORTABLE int64 next_marked(const Memory &m, const Layout &L, int64 coupling, int64 end, int64 step) {
   for (int level = 2; coupling < end && level >= 0;) {
     const int shift = 5 * level + 5;

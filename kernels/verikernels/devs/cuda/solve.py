@@ -9,7 +9,7 @@ import numpy as np
 
 from verikernels._runtime.backends import Array
 from verikernels._runtime.cuda_functions import CudaFunction, address, device_limits, struct
-from verikernels.devs.problem.layout import Header
+from verikernels.devs.problem.layout import Header, Watched
 from verikernels.devs.simulation.engine import Engine, Read
 from verikernels.devs.translation.program import Program, translate
 
@@ -33,7 +33,7 @@ def __getattr__(name: str) -> Any:
     if name == "FUNCTIONS":
         from verikernels.devs.models import queue, sir
 
-        return _functions(translate([(queue.Station, ("n_waiting",)), (sir.Sir, ())]))
+        return _functions(translate([(queue.Station, Watched(("n_waiting",))), (sir.Sir, Watched())]))
     raise AttributeError(name)
 
 
@@ -78,7 +78,12 @@ class CudaEngine(Engine):
     def _launch(self, horizon: int, times: int = 1) -> None:
         alone, in_block, in_grid = _functions(self.network._program)
         count, constants = len(self.memory), (address(self.constants), self.constants.shape[1])
-        arrays = (address(self.memory), *self.memory.shape, *constants, address(self.graph))
+        arrays = (
+            address(self.memory),
+            *self.memory.shape,
+            *constants,
+            *map(address, (self.tables, self.graph)),
+        )
         arguments = (struct(*arrays, horizon, *self.bounds, _SLICE_NS), struct(*self.layout))
         blocks, block = team_shape(self.network.n_components, count)
         for _ in range(times):
@@ -94,7 +99,7 @@ class CudaEngine(Engine):
 
     def _has_steps_left(self, horizon: int) -> Array:
         """Whether any run has steps left, as a flag on the device."""
-        words = (Header.SOONEST, Header.N_STEPS, Header.SPENT_NS, Header.FAULT)
+        words = (Header.SOONEST, Header.N_STEPS, Header.SPENT_NS, Header.FAULT, Header.IS_ENDED)
         ends = map(np.int64, (horizon, self.bounds.most_steps, self.bounds.most_ns))
         return _any_goes_on(self.xp)(*map(self.header, words), *ends)
 
@@ -102,7 +107,8 @@ class CudaEngine(Engine):
 @cache
 def _any_goes_on(cupy: Any) -> Any:
     inputs = (
-        "int64 soonest, int64 steps, int64 ns, int64 fault, int64 horizon, int64 most_steps, int64 most_ns"
+        "int64 soonest, int64 steps, int64 ns, int64 fault, int64 is_ended, "
+        "int64 horizon, int64 most_steps, int64 most_ns"
     )
-    test = "soonest < horizon && steps < most_steps && ns < most_ns && !fault"
+    test = "soonest < horizon && steps < most_steps && ns < most_ns && !fault && !is_ended"
     return cupy.ReductionKernel(inputs, "bool any", test, "a || b", "any = a", "false", "any_goes_on")

@@ -9,17 +9,9 @@ struct Runs {
   int64 count, words;
   const int64 *constants;
   int64 constant_words;
+  const int64 *tables;
   const int *graph;
   int64 horizon, most_steps, most_at_once, most_ns, slice_ns;
-};
-
-// One run's memory. If each thread owns a run, the runs are interleaved, so that a warp's accesses coalesce.
-template <bool INTERLEAVED>
-struct Words {
-  int64 *first;
-  int64 stride;
-
-  PORTABLE int64 &operator[](int64 place) const { return first[INTERLEAVED ? place * stride : place]; }
 };
 
 #ifdef __CUDACC__
@@ -32,6 +24,18 @@ PORTABLE void raise_to(int64 &word, int64 n) { word = n > word ? n : word; }
 PORTABLE int lowest_bit(uint64 bits) { return __builtin_ctzll(bits); }
 PORTABLE int64 now_ns() { return 0; }
 #endif
+
+// One run's memory. If each thread owns a run, the runs are interleaved, so that a warp's accesses coalesce.
+template <bool INTERLEAVED>
+struct Words {
+  int64 *first;
+  int64 stride;
+
+  PORTABLE int64 &operator[](int64 place) const { return first[INTERLEAVED ? place * stride : place]; }
+
+  // Adds to a word that the run's other threads, if it has any, may add to as well. Returns the old value.
+  PORTABLE int64 add(int64 place, int64 n) const { return INTERLEAVED ? ((*this)[place] += n) - n : add_to((*this)[place], n); }
+};
 
 // One thread's counts during one launch.
 struct Tally {
@@ -62,6 +66,7 @@ struct Run {
   // Begins the next step, if there is one. A launch stops at the end of the prefix, so that `report` can record its digest.
   PORTABLE bool takes_step() {
     if (failed || soonest >= runs.horizon || step >= runs.most_steps || (in_prefix && transitions >= PREFIX_TRANSITIONS)) return false;
+    if (MAY_END && m[Header::IS_ENDED]) return false;
     at_once = soonest == now ? at_once + 1 : 1, now = soonest, step++;
     return true;
   }
@@ -95,10 +100,11 @@ struct Run {
   PORTABLE void emit(int i, bool tells, Tell tell) {
     if (at_once > runs.most_at_once) return fail(i, Site::ZERO_TIME_LOOP);
     const int group = group_of(i), k = i - L.of(group, Of::FIRST), n_ports = L.of(group, Of::N_OUTPUTS);
-    if (const int64 site = act<Phase::EMIT>(group, m, c, g, L, k, as_float(now), step, 0, 0, 0, nullptr)) return fail(i, site);
+    int64 used[2] = {0, n_ports};
+    if (const int64 site = act<Phase::EMIT>(group, m, c, {runs.tables}, g, L, k, as_float(now), step, 0, 0, 0, used)) return fail(i, site);
     tally.unchanged++;
 #pragma unroll 1
-    for (int port = 0; port < n_ports; port++) {
+    for (int port = used[0]; port < int(used[1]); port++) {
       const int outbox = L.of(group, Of::FIRST_OUTBOX) + k * n_ports + port;
       const int first = g[L[At::FIRST_TARGET] + outbox], end = g[L[At::FIRST_TARGET] + outbox + 1];
       const int64 count = m[L[At::STAMPS] + outbox] - (step << COUNT_BITS);
@@ -153,7 +159,7 @@ struct Run {
   PORTABLE int64 start(int i) {
     const int group = group_of(i);
     int64 out[2] = {};
-    const int64 site = act<Phase::START>(group, m, c, g, L, i - L.of(group, Of::FIRST), 0, 0, 0, 0, 0, out);
+    const int64 site = act<Phase::START>(group, m, c, {runs.tables}, g, L, i - L.of(group, Of::FIRST), 0, 0, 0, 0, 0, out);
     return schedule(i, site, out[0]);
   }
 
@@ -165,7 +171,7 @@ struct Run {
     if (!kind) return due;
     const float64 elapsed = as_float(now) - as_float(last);
     int64 out[2] = {};
-    const int64 site = act<Phase::CHANGE>(group, m, c, g, L, k, as_float(now), step, kind, elapsed, received, out);
+    const int64 site = act<Phase::CHANGE>(group, m, c, {runs.tables}, g, L, k, as_float(now), step, kind, elapsed, received, out);
     const int64 next = schedule(i, site, out[0]);
     tally.internal += kind == Kind::INTERNAL, tally.external += kind == Kind::EXTERNAL, tally.confluent += kind == Kind::CONFLUENT;
     tally.messages += received, tally.undelivered -= received, tally.unchanged -= kind != Kind::EXTERNAL;

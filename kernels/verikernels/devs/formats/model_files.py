@@ -61,6 +61,11 @@ class Model:
         for name, argument in self.arguments.items():
             if name in _PASSED_ON:
                 continue
+            if name == "warmup":
+                raise InputError(
+                    f"{self.name}: every model has the parameter warmup, which its statistics follow; "
+                    "remove that of build, or rename it"
+                )
             if name in Parameters.model_fields or name.startswith("_"):
                 raise InputError(f"{self.name}: a parameter of build cannot be called {name}; rename it")
             default = ... if argument.default is argument.empty else argument.default

@@ -11,7 +11,7 @@ from pydantic import Field
 from verikernels._compiler.value_types import Record, Shape, checked_array, leaves, taken_apart
 from verikernels._parameters.nested_input import Strict, parse
 from verikernels._tables.text import as_path, read_text
-from verikernels.devs.problem.atomic import Parameter, members
+from verikernels.devs.members.base import Parameter, members
 from verikernels.devs.problem.cells import Cell, delay_code
 from verikernels.devs.problem.coupled import Coupled, Part
 from verikernels.devs.problem.grids import Coordinates, Grid, Neighbors

@@ -25,9 +25,9 @@ class Seeder(devs.Atomic):
 
 class Stone(devs.Atomic):
     is_active = devs.State(False)
-    internal_calls = devs.State(0)
-    external_calls = devs.State(0)
-    events = devs.State(0)
+    internal_calls = devs.Count(0)
+    external_calls = devs.Count(0)
+    events = devs.Count(0)
     inp = devs.Input(int)
     out = devs.Output(int)
 

@@ -60,8 +60,8 @@ class Phase(IntEnum):
 class Transducer(devs.Atomic):
     observation_time = devs.Parameter(100.0)
     phase = devs.State[int](Phase.COUNTING)
-    n_arrived = devs.State(0)
-    n_solved = devs.State(0)
+    n_arrived = devs.Count(0)
+    n_solved = devs.Count(0)
     arrived = devs.Input(int)
     solved = devs.Input(int)
     stop = devs.Output(bool)

@@ -35,7 +35,7 @@ class Station(devs.Atomic):
     servers = devs.Parameter(int)
     n_busy = devs.State(0)
     n_waiting = devs.State(0)
-    n_served = devs.State(0)
+    n_served = devs.Count(0)
     wait = devs.State(math.inf)
     arrivals = devs.Input(int)
     departures = devs.Output(int)
@@ -82,7 +82,7 @@ def build(
     model.observe("n_served", line.n_served, "mean")
     model.observe("mean_waiting", line.n_waiting, "mean", time_average=True)
     model.observe("mean_busy", line.n_busy, "mean", time_average=True)
-    # Little's law, which is exact once every customer has left.
+    # Little's law, which is exact once every customer has left, if there is no warm-up.
     model.derive("mean_wait", lambda mean_waiting, n_served, time: mean_waiting * time / n_served)
     model.derive(
         "mean_sojourn",

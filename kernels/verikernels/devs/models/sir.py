@@ -86,5 +86,5 @@ def build(
         ("infected", cells.state.i),
         ("recovered", cells.state.r),
     ):
-        model.observe(name, share, "mean")
+        model.observe(name, share, "mean", final=True)
     return model

@@ -11,7 +11,7 @@ ENDLESS = True
 
 class Toggle(devs.Atomic):
     is_on = devs.State(False)
-    n_received = devs.State(0)
+    n_received = devs.Count(0)
     neighbors = devs.Input(bool)
     published = devs.Output(bool)
 

@@ -6,7 +6,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from verikernels.devs.problem.atomic import Atomic, Input, Output, Parameter, Queue, State
+from verikernels.devs.members.base import Parameter, State
+from verikernels.devs.members.ports import Input, Output
+from verikernels.devs.members.queues import Queue
+from verikernels.devs.problem.atomic import Atomic
 from verikernels.errors import InputError, nearest, shown
 
 
@@ -16,6 +19,8 @@ class Delay(IntEnum):
     HYBRID = 2
 
 
+BOOKKEEPING = ("due", "pending")
+"""The states of every `Cell` that are none of the user's."""
 _DELAY_CODES = frozenset(map(int, Delay))
 
 

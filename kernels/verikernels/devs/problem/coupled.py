@@ -5,17 +5,22 @@ from collections.abc import Callable, Hashable
 from functools import lru_cache
 from hashlib import blake2b
 from types import FunctionType
-from typing import Any, Literal, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
 from verikernels._compiler.value_types import Record, Shape, shape_text
-from verikernels.devs.problem.atomic import Atomic, Input, Member, Output, Queue, Variable, members
+from verikernels.devs.members.arrays import Array
+from verikernels.devs.members.base import Count, Member, Parameter, Variable, members
+from verikernels.devs.members.ports import Input, Output, Port
+from verikernels.devs.members.queues import BaseQueue
+from verikernels.devs.members.tallies import Tally
+from verikernels.devs.problem.atomic import Atomic
 from verikernels.devs.problem.limits import MOST_COMPONENTS, MOST_COUPLINGS
+from verikernels.devs.statistics.requests import How, OverTime, TallyOptions, checked_options
 from verikernels.errors import InputError, nearest, shown
 
-How = Literal["sum", "mean", "min", "max"]
 _FEW_INDICES = 1024
 _broadcast_shapes = lru_cache(maxsize=1024)(np.broadcast_shapes)
 
@@ -26,6 +31,8 @@ class Part:
     def __init__(self, owner: object, name: str, model: "Atomic | Coupled", shape: tuple[int, ...]) -> None:
         self._owner, self._name, self._model, self._shape = owner, name, model, shape
         self._origin = (0,) * len(shape)
+        self._labels: tuple[str, ...] = ()
+        """If its components have names of their own, these stand for their indices."""
 
     def __getattr__(self, name: str) -> "Selection":
         if name.startswith("__"):
@@ -36,8 +43,14 @@ class Part:
             remedy = nearest(name, known) if known else "its model declares none"
             raise InputError(f"{self._name} has no port or state '{name}'; {remedy}")
         member = known[name]
-        shape = int if isinstance(member, Queue) else member.shape
-        return Selection(self._owner, self, member, name, shape, None, (self._name, name))
+        shape, key = int if isinstance(member, BaseQueue) else member.shape, (self._name, name)
+        if member.size is None or isinstance(member, BaseQueue):
+            return Selection(self._owner, self, member, name, shape, None, key)
+        if np.ndim(size := member.size_among(getattr(model, "_initial", {}))):
+            raise InputError(
+                f"{self._name}.{name} differs in size between components; add them as separate parts"
+            )
+        return Selection(self._owner, self, member, name, shape, None, (key, size), (size,))
 
     def __getitem__(self, key: object) -> NoReturn:
         raise InputError(
@@ -68,7 +81,7 @@ def _numbered(shape: tuple[int, ...]) -> NDArray[np.int32]:
 class Selection:
     """One port or value of some of a part's components. Index it as a NumPy array to choose among them."""
 
-    __slots__ = ("_indices", "_key", "_member", "_owner", "_part", "_path", "_shape")
+    __slots__ = ("_array", "_indices", "_key", "_member", "_owner", "_part", "_path", "_shape")
 
     def __init__(
         self,
@@ -79,8 +92,13 @@ class Selection:
         shape: Shape,
         indices: NDArray[Any] | None,
         key: Hashable,
+        array: tuple[int, ...] = (),
     ) -> None:
-        """`part` is None for a port of the coupled model itself. `key` tells its selections apart."""
+        """`part` is None for a port of the coupled model itself. `key` tells its selections apart.
+
+        `array` is the length of an array of ports or values, which is a further axis after the part's.
+        """
+        self._array = array
         self._owner, self._part, self._member = owner, part, member
         self._path, self._shape = path, shape
         self._indices, self._key = indices, key
@@ -102,7 +120,9 @@ class Selection:
             )
             raise InputError(f"{self} has no field '{name}'; {remedy}")
         path, own = f"{self._path}.{name}", shape.items[shape.names.index(name)]
-        return Selection(self._owner, self._part, self._member, path, own, self._indices, (self._key, name))
+        return Selection(
+            self._owner, self._part, self._member, path, own, self._indices, (self._key, name), self._array
+        )
 
     def __str__(self) -> str:
         return f"{self._part._name}.{self._path}" if self._part else self._path
@@ -110,13 +130,20 @@ class Selection:
     def _at(self, indices: NDArray[Any], key: Hashable) -> "Selection":
         """Select these components. Only equal indices may have an equal `key`."""
         return Selection(
-            self._owner, self._part, self._member, self._path, self._shape, indices, (self._key, key)
+            self._owner,
+            self._part,
+            self._member,
+            self._path,
+            self._shape,
+            indices,
+            (self._key, key),
+            self._array,
         )
 
     def _extent(self) -> tuple[int, ...]:
         if (indices := self._indices) is not None:
             return indices.shape
-        return part._shape if (part := self._part) else ()
+        return (part._shape if (part := self._part) else ()) + self._array
 
     def _flat(self) -> NDArray[Any]:
         if self._indices is not None:
@@ -137,7 +164,13 @@ class Observation(NamedTuple):
     name: str
     values: Selection
     how: How
-    time_average: bool
+    over_time: OverTime
+
+
+class TallyRequest(NamedTuple):
+    name: str
+    values: Selection
+    options: TallyOptions
 
 
 class Coupled:
@@ -156,9 +189,10 @@ class Coupled:
         self._token = object()
         """Marks its parts and ports. A reference to the model would be a cycle, which is slow to free."""
         self._parts: dict[str, Part] = {}
-        self._ports: dict[str, Member] = {}
+        self._ports: dict[str, Port] = {}
         self._couplings: list[Coupling] = []
         self._observations: list[Observation] = []
+        self._tallies: list[TallyRequest] = []
         self._observed: set[str] = set()
         self._derived: dict[str, Callable[..., Any]] = {}
 
@@ -183,19 +217,24 @@ class Coupled:
         self._parts[name] = part = Part(self._token, _new_name(name, self._parts), model, sizes)
         return part
 
-    def input(self, name: str, kind: Any) -> Selection:
-        """Add an input port to this model, for messages of the type `kind`."""
-        return self._add_port(name, Input(kind))
+    def input(self, name: str, kind: Any, *, size: int | None = None) -> Selection:
+        """Add an input port to this model, or an array of them, for messages of the type `kind`."""
+        return self._add_port(name, Input(kind, size=size))
 
-    def output(self, name: str, kind: Any) -> Selection:
-        """Add an output port to this model, for messages of the type `kind`."""
-        return self._add_port(name, Output(kind))
+    def output(self, name: str, kind: Any, *, size: int | None = None) -> Selection:
+        """Add an output port to this model, or an array of them. A run can keep the top model's outputs."""
+        return self._add_port(name, Output(kind, size=size))
 
     def connect(self, source: Selection, target: Selection, weight: Any = 1.0) -> None:
         """Couple ports, pairing them by NumPy's broadcasting.
 
         `Input.latest` reports the product of the weights along a path of couplings.
         """
+        if isinstance(target, Selection) and getattr(target._member, "weights", ""):
+            raise InputError(f"{target} takes vicinities with fields; couple it by add_grid or add_scenario")
+        self._connect(source, target, weight)
+
+    def _connect(self, source: Selection, target: Selection, weight: Any) -> None:
         self._require_port(source, "source", Output, Input)
         self._require_port(target, "target", Input, Output)
         if not source._part and not target._part:
@@ -219,21 +258,64 @@ class Coupled:
             )
         self._couplings.append(Coupling(source, target, weights, shape))
 
-    def observe(self, name: str, values: Selection, how: How = "sum", *, time_average: bool = False) -> None:
-        """Add an output that reduces a state, a parameter or a queue's length over components.
+    def observe(
+        self,
+        name: str,
+        values: Selection,
+        how: How = "sum",
+        *,
+        time_average: bool = False,
+        peak: bool = False,
+        count: bool = False,
+        final: bool = False,
+    ) -> None:
+        """Add an output that reduces a state, a parameter, an array or a queue's length over components.
 
-        Calls with the same name are pooled. With `time_average`, each component's value is first
-        averaged over the time so far.
+        Calls with the same name are pooled. With `time_average`, each component's value is first averaged
+        over the time since the warm-up. With `peak`, the output is the most that the reduced value has been
+        since then. With `count`, it is what a running total has gained since then, as it is for a `Count`.
+        With `final`, it is the value as it stands; a run with a warm-up needs to be told so.
         """
         self._require_own(values, "value")
-        if not isinstance(values._member, (Variable, Queue)) or isinstance(values._shape, Record):
+        member = values._member
+        if isinstance(member, Tally):
+            raise InputError(f"{values} is a tally; use tally in place of observe")
+        if not isinstance(member, (Variable, BaseQueue, Array)) or isinstance(values._shape, Record):
             raise InputError(f"{values} cannot be observed; give a state, one field of it, or a queue")
         if how not in ("sum", "mean", "min", "max"):
             raise InputError(f"{name}: how = {shown(how)}; use sum, mean, min or max")
-        self._observations.append(
-            Observation(_new_name(name, self._derived), values, how, bool(time_average))
-        )
+        over_time: OverTime = "count" if isinstance(member, Count) else "now"
+        if time_average or peak or count or final:
+            if sum(map(bool, (time_average, peak, count, final))) > 1:
+                raise InputError(f"{name}: set only one of time_average, peak, count and final")
+            over_time = "average" if time_average else "peak" if peak else "count" if count else "final"
+            if isinstance(member, Array) and (time_average or peak):
+                raise InputError(f"{name}: an array has no time average or peak; keep the value in a state")
+            if isinstance(member, Parameter) and (peak or count):
+                raise InputError(f"{name}: {values} is a parameter, and so has no peak or count")
+        self._observations.append(Observation(_new_name(name, self._derived), values, how, over_time))
         self._observed.add(name)
+
+    def tally(
+        self,
+        name: str,
+        values: Selection,
+        *,
+        quantiles: Any = (),
+        above: float | None = None,
+        bins: Any = None,
+    ) -> None:
+        """Add outputs for the values that were recorded in a `Tally` since the warm-up.
+
+        They are `NAME_count`, `_mean`, `_deviation`, `_min` and `_max`. Each of `quantiles` adds one such as
+        `NAME_p90`. `NAME_share_above` is the share of values that exceed `above`. `bins` are the edges of
+        `NAME_histogram`. Calls with the same name are pooled.
+        """
+        self._require_own(values, "value")
+        if not isinstance(values._member, Tally):
+            raise InputError(f"{values} is no devs.Tally; for a state or a queue use observe")
+        options = checked_options(_new_name(name, ()), quantiles, above, bins)
+        self._tallies.append(TallyRequest(name, values, options))
 
     def derive(self, name: str, function: Callable[..., Any]) -> None:
         """Add an output computed from earlier ones. The function's arguments are their names, or `time`."""
@@ -242,10 +324,11 @@ class Coupled:
             raise InputError(f"{name}: give a function of other observables, such as lambda a, b: a / b")
         self._derived[name] = function
 
-    def _add_port(self, name: str, port: Member) -> Selection:
+    def _add_port(self, name: str, port: Port) -> Selection:
         port.name = _new_name(name, self._ports)
         self._ports[name] = port
-        return Selection(self._token, None, port, name, port.shape, None, name)
+        array = () if port.size is None else (port.size_among({}),)
+        return Selection(self._token, None, port, name, port.shape, None, name, array)
 
     def _require_port(self, port: Selection, role: str, inner: type, own: type) -> None:
         self._require_own(port, role)

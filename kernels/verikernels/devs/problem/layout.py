@@ -1,15 +1,21 @@
 """The memory layout of a run. Sizes are data, not code, so one compiled program serves a whole sweep.
 
-There are three arrays. `m` has a run's own words, `c` the words of its parameters, and `g` the couplings
-as int32. A layout `L` says where their sections begin. Components are numbered class by class. Each has a row
-of couplings for each input port, and an outbox for each output port. cuda/primitives.cuh reads these enums.
+There are four arrays. `m` has a run's own words, `c` the words of its parameters, `t` the tables, and `g` the
+couplings as int32. A layout `L` says where their sections begin. Components are numbered class by class. Each
+has a row of couplings for each input port, and an outbox for each output port. cuda/primitives.cuh reads
+these enums.
+
+`L` has the entries `At`, then `Of` for each class, and then the `Slot`s that the generated code asks for.
 """
 
 from enum import IntEnum
 from functools import lru_cache
+from typing import NamedTuple
 
 from verikernels._compiler.value_types import leaves
-from verikernels.devs.problem.atomic import Parameter, Queue, State, members
+from verikernels.devs.members.arrays import Array, Table
+from verikernels.devs.members.base import Member, Parameter, State, members
+from verikernels.devs.members.queues import BaseQueue, Queue
 
 NEVER = 0x7FF0000000000000
 """Infinity. Times are held as the bits of a float64, which are ordered as the times are."""
@@ -45,6 +51,7 @@ Header = IntEnum(
         "SPENT_NS",
         "N_EVENTS",  # events in the trace
         "N_SENT",  # messages, each once however many receive it. Counted only with a trace
+        "IS_ENDED",  # 1 once a component has called end_run
     ],
     start=0,
 )
@@ -73,6 +80,8 @@ At = IntEnum(
         "FIRST_TARGET",  # g, by outbox, and the end
         "TARGETS",  # g: components
         "WIDE_COUPLINGS",  # g, by target: the coupling if its row is wide, or -1. Only with N_MARKS
+        "WARMUP",  # the time at which the warm-up ends
+        "TOTALS",  # m, (total, Total)
         "CLASSES",  # in `L` itself: the `Of` fields of each class
     ],
     start=0,
@@ -101,6 +110,24 @@ Event = IntEnum(
     "Event", ["STEP", "TIME", "COMPONENT", "KIND", "PORT", "N_RECEIVED", "ELAPSED", "NEXT_TIME"], start=0
 )
 """The words of one row of the trace, before the message's leaves."""
+
+Total = IntEnum("Total", ["WHOLE", "FINE", "FINEST", "CHANGED_AT", "PEAK"], start=0)
+"""The words of a sum over components whose peak is wanted.
+
+Each term is cut into three integers, in units of 1, 2^-34 and 2^-68. Their sums are exact in any order.
+"""
+LIMB = 2.0**34
+LARGE_TERM = "the peak of a sum over components takes values below 1.7e10; use a larger unit"
+
+Sums = IntEnum("Sums", ["COUNT", "FIRST", "SUM", "SQUARES", "MIN", "MAX"], start=0)
+"""The words of a tally. The sums are of the differences from its first value, so that they keep their digits."""
+
+Extra = IntEnum("Extra", ["KEY", "TIME", "STEP"], start=0)
+"""The columns of a log after its leaves, of which a run may have only the first few.
+
+A log holds a class's records in one tally, or its messages on one port. In `m` it is its number of rows, and
+then (column, row). The key is the component's number in its class, or the outbox.
+"""
 
 N_OF, N_EVENT_WORDS = len(Of), len(Event)
 
@@ -132,6 +159,28 @@ class Site(IntEnum):
     CLOCK_OVERFLOW = 4
 
 
+class Slot(NamedTuple):
+    """An entry of `L` that only some classes need."""
+
+    group: int
+    member: str
+    fact: str
+
+
+class Watched(NamedTuple):
+    """What a class's code must do for the model's outputs."""
+
+    averaged: tuple[str, ...] = ()
+    """The leaves that are averaged over time."""
+    peaks: tuple[str, ...] = ()
+    """The leaves of which each component keeps its own peak."""
+    totals: tuple[tuple[int, str], ...] = ()
+    """The totals to which a leaf adds, each by its number."""
+    tallies: tuple[str, ...] = ()
+    ports: tuple[str, ...] = ()
+    """The ports whose messages can reach an output of the whole model."""
+
+
 STREAM = "#stream"
 KEPT = "#kept"
 """Counts the time advances that survived rounding, which can excuse a lost one: see clock_rounding.py."""
@@ -144,22 +193,33 @@ def of_class(index: int, field: int) -> int:
 
 @lru_cache(maxsize=1024)
 def parameter_words(cls: type) -> dict[str, type]:
-    return dict(leaf for one in members(cls, Parameter) for leaf in leaves(one.shape, one.name))
+    """The leaves of the parameters. A table is represented by its start in `t`, and the length of each axis."""
+    words = dict(leaf for one in members(cls, Parameter) for leaf in leaves(one.shape, one.name))
+    for table in members(cls, Table):
+        words |= {f"{table.name}#{part}": int for part in ("start", *range(table.axes))}
+    return words
 
 
 @lru_cache(maxsize=1024)
 def shown_words(cls: type) -> dict[str, type]:
     """The leaves of the state that users see. A queue is represented by its length."""
     states = dict(leaf for one in members(cls, State) for leaf in leaves(one.shape, one.name))
-    return states | {queue.name: int for queue in members(cls, Queue)}
+    return states | {queue.name: int for queue in members(cls, BaseQueue)}
 
 
 @lru_cache(maxsize=1024)
-def scalar_words(cls: type, averaged: tuple[str, ...]) -> dict[str, type]:
-    """The first words of a component's state. The queues' entries follow, each as (place, leaf)."""
-    heads = {f"{queue.name}#head": int for queue in members(cls, Queue)}
-    return shown_words(cls) | {STREAM: int, KEPT: int} | heads | {f"{name}#area": float for name in averaged}
+def scalar_words(cls: type, watched: Watched) -> dict[str, type]:
+    """The first words of a component's state. Those of `sequences_of` follow, and then the tallies' bins."""
+    words = shown_words(cls) | {STREAM: int, KEPT: int}
+    words |= {f"{queue.name}#head": int for queue in members(cls, Queue)}
+    words |= {f"{name}#area": float for name in watched.averaged}
+    words |= {f"{name}#peak": float for name in watched.peaks}
+    for name in watched.tallies:
+        words |= {f"{name}#{word.name}": int if word == Sums.COUNT else float for word in Sums}
+    return words
 
 
-def queue_words(cls: type) -> dict[str, int]:
-    return {queue.name: queue.capacity * len(leaves(queue.shape)) for queue in members(cls, Queue)}
+def sequences_of(cls: type) -> list[Member]:
+    """The queues and arrays, whose words are each (place, leaf). Those of a constant size come first."""
+    found = [one for one in members(cls, Member) if isinstance(one, BaseQueue | Array)]
+    return sorted(found, key=lambda one: isinstance(one.size, Parameter))

@@ -1,78 +1,36 @@
 """A model flattened into the arrays of layout.py."""
 
-import math
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from verikernels._compiler.value_types import leaves, to_words
 from verikernels._runtime.backends import require_memory
-from verikernels.devs.problem.atomic import Atomic, Input, Member, Output, members
-from verikernels.devs.problem.coupled import Coupled, How
-from verikernels.devs.problem.derived import Derived, arguments_of
+from verikernels.devs.members.arrays import Table, TableData
+from verikernels.devs.members.base import members
+from verikernels.devs.members.ports import Input, Output
+from verikernels.devs.problem.coupled import Coupled
+from verikernels.devs.problem.graph import Exits, graph_of
+from verikernels.devs.problem.groups import Group, groups_of, side_by_side, values_of
 from verikernels.devs.problem.layout import (
     STREAM,
-    WIDE_ROW,
     At,
     Header,
     Of,
+    Slot,
+    Total,
     of_class,
     parameter_words,
-    queue_words,
     scalar_words,
-    shown_words,
+    sequences_of,
 )
-from verikernels.devs.problem.limits import MOST_CLASSES
-from verikernels.devs.problem.wiring import Place, couplings_of, places_of, stream_keys
-from verikernels.devs.translation.program import Program, translate
-from verikernels.errors import InputError, nearest
-
-_FEW_COUPLINGS = 2**12
-"""NumPy transposes this many as soon as SciPy does, and spares a small model its import."""
-
-
-@dataclass
-class Group:
-    """All components of one class."""
-
-    cls: Any
-    places: list[Place]
-    first: int
-    averaged: tuple[str, ...] = ()
-    values: dict[str, NDArray[Any]] = field(default_factory=dict)
-    """Parameters and initial states by leaf, as (variant, component). An axis of 1 holds for all."""
-
-    @cached_property
-    def starts(self) -> list[int]:
-        """The index of each place's first component within the group, followed by the total."""
-        return np.cumsum([0, *(place.count for place in self.places)]).tolist()
-
-    @property
-    def count(self) -> int:
-        return self.starts[-1]
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        """The shape in which the components were added, outer parts first. Several parts give one row."""
-        place, shape = self.places[0], tuple[int, ...]()
-        while place.parent:
-            place, shape = place.parent, (*place.part._shape, *shape)
-        return shape if shape and len(self.places) == 1 else (self.count,)
-
-
-class Piece(NamedTuple):
-    group: int
-    leaf: str
-    components: slice | NDArray[Any]
-
-
-class Observable(NamedTuple):
-    how: How
-    time_average: bool
-    pieces: list[Piece]
+from verikernels.devs.problem.wiring import Place, places_of, stream_keys
+from verikernels.devs.statistics.derived import Derived
+from verikernels.devs.statistics.observables import Wanted, derived_of, wanted_of
+from verikernels.devs.translation.program import Classes, Program, translate
+from verikernels.errors import InputError
 
 
 @dataclass(eq=False)
@@ -84,13 +42,20 @@ class Network:
 
     _groups: list[Group]
     _layout: NDArray[np.int64]
+    """Without its slots, which an engine adds."""
     _graph: NDArray[np.int32]
     _constants: NDArray[np.int64]
     """(variant, word)"""
-    _observables: dict[str, Observable]
+    _tables: NDArray[np.int64]
+    _facts: dict[Slot, int]
+    """The value of each slot that the code could ask for, but for those of the logs."""
+    _exits: dict[str, Exits]
+    _wanted: Wanted
     _derived: dict[str, Derived]
     _program: Program
     _on_devices: dict[Any, Any] = field(default_factory=dict)
+    _longest_logs: dict[tuple[int, str], int] = field(default_factory=dict)
+    """The most rows that a run has had in each log, which tells later runs how much room to take."""
 
     @property
     def n_components(self) -> int:
@@ -116,222 +81,113 @@ def flatten(model: Coupled) -> Network:
 
 def flatten_places(places: list[Place]) -> Network:
     groups = groups_of(places)
-    observables = observables_of(places, groups)
-    layout, graph, constants = _arrays(places, groups, 1)
-    derived = derived_of(places, observables)
-    program = translate([(group.cls, group.averaged) for group in groups])
-    _mark_chance(groups, program, layout)
-    return Network(groups, layout, graph, constants, observables, derived, program)
+    wanted = wanted_of(places, groups)
+    return _network(places, groups, wanted, derived_of(places, wanted.names), None, 1)
 
 
 def with_variants(first: Network, places: list[Place], derived: dict[str, Derived], count: int) -> Network:
     """Make a network again from its places, which now hold the values of `count` variants."""
     groups = [replace(group) for group in first._groups]
-    layout, graph, constants = _arrays(places, groups, count)
-    _mark_chance(groups, first._program, layout)
-    return Network(groups, layout, graph, constants, first._observables, derived, first._program)
+    return _network(places, groups, first._wanted, derived, first._program, count)
 
 
-def _arrays(places: list[Place], groups: list[Group], n_variants: int) -> tuple[Any, Any, Any]:
-    """Give the groups their values, and return the layout, the graph and the constants."""
+def classes_of(groups: list[Group]) -> Classes:
+    return [(group.cls, group.watched) for group in groups]
+
+
+class _Tables:
+    """Builds the array `t`. It begins with the tables that are built into the code."""
+
+    def __init__(self, program: Program) -> None:
+        self._parts = [np.frombuffer(program.tables, np.int64)]
+        self._length, self._starts = len(self._parts[0]), dict[TableData, int]()
+
+    def add(self, *arrays: NDArray[Any]) -> int:
+        start = self._length
+        self._parts += [to_words(array.ravel()) for array in arrays]
+        self._length += sum(array.size for array in arrays)
+        return start
+
+    def start_of(self, table: TableData) -> int:
+        if table not in self._starts:
+            self._starts[table] = self.add(*table.columns)
+        return self._starts[table]
+
+    def words(self) -> NDArray[np.int64]:
+        return np.concatenate([*self._parts, np.zeros(1, np.int64)])
+
+
+def _network(
+    places: list[Place],
+    groups: list[Group],
+    wanted: Wanted,
+    derived: dict[str, Derived],
+    program: Program | None,
+    n_variants: int,
+) -> Network:
     layout = np.zeros(of_class(len(groups), 0), np.int64)
     n_components = layout[At.N_COMPONENTS] = sum(group.count for group in groups)
     require_memory(100.0 * n_components, "cpu", f"a model of {n_components:,} components", "make it smaller")
-    graph, weights = _graph(places, groups, layout)
-    keys = stream_keys(places)
-    for group in groups:
-        group.values = {leaf: _values(group, leaf) for leaf in group.places[0].values}
-        group.values[STREAM] = np.concatenate([keys[place] for place in group.places]).view(np.int64)[None]
-    constants = _constants(groups, weights, layout, n_variants)
-    _lay_out_memory(groups, layout)
-    return layout, graph, constants
-
-
-def _mark_chance(groups: list[Group], program: Program, layout: NDArray[np.int64]) -> None:
+    graph, weights, exits = graph_of(places, groups, layout)
+    is_exit = _watch_exits(groups, layout, exits)
+    program = program or translate(classes_of(groups))
+    keys, tables = stream_keys(places), _Tables(program)
+    facts = _facts_of_statistics(groups, wanted, tables)
     for at, group in enumerate(groups):
+        group.values = {leaf: values_of(group, leaf) for leaf in group.places[0].values}
+        group.values[STREAM] = np.concatenate([keys[place] for place in group.places]).view(np.int64)[None]
+        _place_tables(group, tables)
         hears_draws = bool(program.drawing and members(group.cls, Input))
         layout[of_class(at, Of.BY_CHANCE)] = at in program.drawing or hears_draws
+        for name, numbers in (group.ports(Input) | group.ports(Output)).items():
+            facts[Slot(at, name, "first")] = numbers.start
+    if exits:
+        facts[Slot(0, "", "is_exit")] = tables.add(is_exit)
+    constants = _constants(groups, weights, layout, n_variants)
+    _lay_out_memory(groups, len(wanted.totals), layout, facts)
+    return Network(groups, layout, graph, constants, tables.words(), facts, exits, wanted, derived, program)
 
 
-def groups_of(places: list[Place]) -> list[Group]:
-    by_class: dict[type[Atomic], list[Place]] = {}
-    for place in places:
-        if isinstance(place.model, Atomic):
-            _require_keywords(place)
-            by_class.setdefault(type(place.model), []).append(place)
-    if len(by_class) > MOST_CLASSES:
-        raise InputError(f"the model has {len(by_class)} atomic classes, and the limit is {MOST_CLASSES}")
-    if len(kinds := {cls.ticks: cls.__name__ for cls in by_class}) > 1:
-        raise InputError(
-            f"{kinds[True]} has ticks = True, but {kinds[False]} does not; set it in all or none"
-        )
-    groups: list[Group] = []
-    for cls, own in by_class.items():
-        groups.append(Group(cls, own, sum(group.count for group in groups)))
-    return groups
+def _watch_exits(
+    groups: list[Group], layout: NDArray[np.int64], exits: dict[str, Exits]
+) -> NDArray[np.bool_]:
+    """Note the ports that lead out of the whole model, and flag their outboxes."""
+    is_exit = np.zeros(layout[At.FIRST_TARGET] - layout[At.MORE_SLOTS] if exits else 0, bool)
+    for paths in exits.values():
+        is_exit[paths.outboxes] = True
+    for at, group in enumerate(groups if exits else ()):
+        first, each = (layout[of_class(at, fact)] for fact in (Of.FIRST_OUTBOX, Of.N_OUTPUTS))
+        own = is_exit[first : first + each * group.count].reshape(group.count, each)
+        for name, numbers in group.ports(Output).items():
+            if own[:, numbers.start : numbers.stop].any():
+                group.watch("ports", name)
+    return is_exit
 
 
-def _require_keywords(place: Place) -> None:
-    """Refuse attributes that were set on an instance. A run sees only the values of its keywords."""
-    cls = type(place.model)
-    for name, value in vars(place.model).items():
-        if isinstance(value, Member):
-            raise InputError(f"{place.name()}: declare {name} in the body of the class {cls.__name__}")
-        if hasattr(cls, name):
-            raise InputError(
-                f"{place.name()}: {name} is set on the instance, which a run does not see; "
-                f"give a parameter or state by keyword, as in {cls.__name__}({name}=...)"
-            )
+def _facts_of_statistics(groups: list[Group], wanted: Wanted, tables: _Tables) -> dict[Slot, int]:
+    """Add the edges of each class's tallies to the tables, and a flag for each component of each total."""
+    edges, flags = dict[tuple[int, str], set[float]](), dict[Slot, NDArray[np.bool_]]()
+    for tallied in wanted.tallies.values():
+        for piece in tallied.pieces:
+            edges.setdefault(piece[:2], set()).update(tallied.options.edges)
+    for observable in wanted.totals:
+        for piece in observable.pieces:
+            slot = Slot(piece.group, piece.leaf, f"is_in_{observable.total}")
+            flags.setdefault(slot, np.zeros(groups[piece.group].count, bool))[piece.components] = True
+    facts = {slot: tables.add(own) for slot, own in flags.items()}
+    for key, values in edges.items():
+        facts[Slot(*key, "edges")] = tables.add(np.array(sorted(values), float))
+        facts[Slot(*key, "n_edges")] = len(values)
+    return facts
 
 
-def observables_of(places: list[Place], groups: list[Group]) -> dict[str, Observable]:
-    """Collect the observables, and record in each group which leaves are averaged over time."""
-    starts = {
-        place: (at, s) for at, g in enumerate(groups) for place, s in zip(g.places, g.starts, strict=False)
-    }
-    found: dict[str, Observable] = {}
-    for place in places:
-        for name, values, how, averages in getattr(place.model, "_observations", ()):
-            if found.setdefault(name, Observable(how, averages, []))[:2] != (how, averages):
-                raise InputError(
-                    f"the observable {name} is declared twice, with different values of how or time_average; "
-                    "give each its own name"
-                )
-            holder, leaf, pieces = place.children[values._part._name], values._path, found[name].pieces
-            at, start = starts[holder]
-            components: Any = slice(start, start + holder.count)
-            if values._indices is not None:
-                components = start + place.copies(values, values._indices.shape).ravel()
-            pieces.append(Piece(at, leaf, components))
-            if averages and leaf in shown_words(groups[at].cls):
-                groups[at].averaged = tuple(sorted({*groups[at].averaged, leaf}))
-    return {name: one._replace(pieces=_joined(one.pieces)) for name, one in found.items()}
-
-
-def _joined(pieces: list[Piece]) -> list[Piece]:
-    """Merge pieces whose slices of components are adjacent."""
-    joined: list[Any] = []
-    for piece in sorted(pieces, key=lambda one: (*one[:2], getattr(one.components, "start", -1))):
-        last, own = joined[-1] if joined else piece, piece.components
-        if (
-            joined
-            and isinstance(own, slice)
-            and (*last[:2], getattr(last.components, "stop", -1)) == (*piece[:2], own.start)
-        ):
-            piece = piece._replace(components=slice(joined.pop().components.start, own.stop))
-        joined.append(piece)
-    return joined
-
-
-def derived_of(places: list[Place], observables: dict[str, Observable]) -> dict[str, Derived]:
-    found: dict[str, Derived] = {}
-    for model in dict.fromkeys(place.model for place in reversed(places)):
-        for name, function in getattr(model, "_derived", {}).items():
-            known = ["time", *observables, *found]
-            if name in known:
-                raise InputError(f"the observable {name} is defined twice; rename one")
-            for argument, is_required in (arguments := arguments_of(function)):
-                if argument not in known and is_required:
-                    raise InputError(
-                        f"{name}: there is no observable '{argument}'; {nearest(argument, known)}"
-                    )
-            found[name] = Derived(arguments, [function], np.zeros(1, np.int64))
-    if "time" in observables:
-        raise InputError("an observable cannot be called time; rename it")
-    return found
-
-
-def _values(group: Group, leaf: str) -> NDArray[Any]:
-    given = [_given(place, leaf) for place in group.places]
-    if all(array.shape[1] == 1 and array.tobytes() == given[0].tobytes() for array in given):
-        return given[0]
-    pairs = zip(given, group.places, strict=True)
-    tiled = [np.tile(array, place.count // max(array.shape[1], 1)) for array, place in pairs]
-    return _side_by_side(tiled, max(map(len, tiled)))
-
-
-def _side_by_side(arrays: list[NDArray[Any]], n_rows: int) -> NDArray[Any]:
-    """Join arrays that have `n_rows` rows, or one row for all."""
-    joined = np.empty((n_rows, sum(array.shape[1] for array in arrays)), arrays[0].dtype)
-    return np.concatenate([np.broadcast_to(one, (n_rows, one.shape[1])) for one in arrays], 1, joined)
-
-
-def _given(place: Place, leaf: str) -> NDArray[Any]:
-    """A leaf's values by variant: a single one, one for each of the part's components, or one per copy."""
-    variants, shape = place.values[leaf], place.part._shape
-    array = variants[0]
-    if array.size not in (1, math.prod(shape), place.count):
-        raise InputError(
-            f"{place.name()}: {leaf} has {array.size:,} values for {math.prod(shape):,} component(s)"
-        )
-    if array.ndim > 1 and len(shape) > 1 and array.size > 1 and array.shape[-len(shape) :] != shape:
-        raise InputError(
-            f"{place.name()}: {leaf} has the shape {array.shape}, but the part has the shape {shape}"
-        )
-    return variants.reshape(len(variants), -1)
-
-
-def _graph(places: list[Place], groups: list[Group], layout: NDArray[np.int64]) -> tuple[Any, Any]:
-    """Build the array `g` and the couplings' weights, and record the sections of `g` in the layout."""
-    numbers, owners, limits = _number_ports(places, groups, layout)
-    sources, targets, weights = couplings_of(places, numbers >= 0)
-    rows = numbers[targets]
-    if ((rows[1:] < rows[:-1]) | ((rows[1:] == rows[:-1]) & (sources[1:] < sources[:-1]))).any():
-        order = np.argsort(rows.astype(np.int64) << 32 | sources, kind="stable")
-        sources, rows, weights = sources[order], rows[order], weights[order]
-    first = np.searchsorted(rows, np.arange(len(owners) + 1, dtype=np.int32)).astype(np.int32)
-    outboxes, is_wide, n_couplings = numbers[sources], np.diff(first) > WIDE_ROW, len(rows)
-    del sources, targets, rows
-    couplings = np.arange(n_couplings, dtype=np.int32) if is_wide.any() else np.zeros(n_couplings, bool)
-    first_target, inboxes, onward = _transposed(first, outboxes, couplings, len(limits))
-    if (n_slots := int(limits.sum())) >= 2**31:
-        raise InputError(
-            f"the output ports' limits add up to {n_slots:,}, but must stay below 2**31; lower them"
-        )
-    sections = {
-        At.FIRST_COUPLING: first,
-        At.SOURCES: outboxes,
-        At.MORE_SLOTS: len(limits) + np.cumsum(limits - 1) - limits,
-        At.FIRST_TARGET: first_target,
-        At.TARGETS: owners[inboxes],
-        At.WIDE_COUPLINGS: np.where(is_wide[inboxes], onward, -1) if is_wide.any() else first[:0],
-    }
-    layout[[*sections]] = np.cumsum([0, *map(len, sections.values())])[:-1]
-    layout[At.N_SLOTS], layout[At.N_MARKS] = n_slots, n_couplings // 32 + 1 if is_wide.any() else 0
-    return np.concatenate([*sections.values()], dtype=np.int32), weights
-
-
-def _transposed(first: Any, columns: Any, values: Any, n_columns: int) -> tuple[Any, Any, Any]:
-    """Turn compressed sparse rows into columns, with duplicates and zeros: their starts, rows and values."""
-    if len(columns) <= _FEW_COUPLINGS:
-        order = np.argsort(columns, kind="stable")
-        rows = np.repeat(np.arange(len(first) - 1), np.diff(first))
-        return np.searchsorted(columns[order], np.arange(n_columns + 1)), rows[order], values[order]
-    from scipy.sparse import csr_array
-
-    found = csr_array((values, columns, first), (len(first) - 1, n_columns)).tocsc()
-    return found.indptr, found.indices, found.data
-
-
-def _number_ports(
-    places: list[Place], groups: list[Group], layout: NDArray[np.int64]
-) -> tuple[Any, Any, Any]:
-    """Return each node's row or outbox (or -1), each row's component, and each outbox's limit."""
-    numbers = np.full(sum(place.count * len(place.ports) for place in places), -1, np.int32)
-    owners, limits, n_rows, n_outboxes = [numbers[:0]], [np.empty(0, np.int64)], 0, 0
-    for at, group in enumerate(groups):
-        n_in, outputs = len(members(group.cls, Input)), members(group.cls, Output)
-        facts = {Of.FIRST: group.first, Of.COUNT: group.count, Of.FIRST_ROW: n_rows, Of.N_INPUTS: n_in}
-        for name, value in (facts | {Of.FIRST_OUTBOX: n_outboxes, Of.N_OUTPUTS: len(outputs)}).items():
-            layout[of_class(at, name)] = value
-        owners.append(np.repeat(np.arange(group.first, group.first + group.count, dtype=np.int32), n_in))
-        limits.append(np.tile(np.array([port.limit for port in outputs], np.int64), group.count))
-        for place in group.places:
-            n, n_out = place.count, len(outputs)
-            own = numbers[place.first_node :][: n * (n_in + n_out)].reshape(n, n_in + n_out)
-            own[:, :n_in] = np.arange(n_rows, n_rows := n_rows + n * n_in).reshape(n, n_in)
-            own[:, n_in:] = np.arange(n_outboxes, n_outboxes := n_outboxes + n * n_out).reshape(n, n_out)
-    return numbers, np.concatenate(owners), np.concatenate(limits)
+def _place_tables(group: Group, tables: _Tables) -> None:
+    """Give the group the values that say where each component's tables are."""
+    for table in members(group.cls, Table):
+        held = group.values[table.name]
+        found = np.array([(tables.start_of(one), *one.columns[0].shape) for one in held.flat], np.int64)
+        for at, part in enumerate(("start", *range(table.axes))):
+            group.values[f"{table.name}#{part}"] = found.reshape(*held.shape, 1 + table.axes)[..., at].copy()
 
 
 def _constants(
@@ -348,10 +204,12 @@ def _constants(
         layout[of_class(at, Of.PARAMETERS)] = sum(one.shape[1] for one in words)
         layout[of_class(at, Of.PARAMETER_COUNT)] = count
         words += [np.broadcast_to(to_words(array), (len(array), count)) for array in arrays]
-    return _side_by_side(words, n_variants)
+    return side_by_side(words, n_variants)
 
 
-def _lay_out_memory(groups: list[Group], layout: NDArray[np.int64]) -> None:
+def _lay_out_memory(
+    groups: list[Group], n_totals: int, layout: NDArray[np.int64], facts: dict[Slot, int]
+) -> None:
     """Place the sections of `m` before the engine's scratch, each aligned to a GPU's sector of 4 words."""
     ports = [port for group in groups for port in members(group.cls, Output)]
     n, n_leaves = layout[At.N_COMPONENTS], max((len(leaves(port.shape)) for port in ports), default=0)
@@ -361,9 +219,16 @@ def _lay_out_memory(groups: list[Group], layout: NDArray[np.int64]) -> None:
         At.STAMPS: layout[At.FIRST_TARGET] - layout[At.MORE_SLOTS],
         At.MESSAGES: n_leaves * layout[At.N_SLOTS],
         At.MARKS: 3 * layout[At.N_MARKS],
+        At.TOTALS: len(Total) * n_totals,
     }
     for at, group in enumerate(groups):
-        each = len(scalar_words(group.cls, group.averaged)) + sum(queue_words(group.cls).values())
+        each = len(scalar_words(group.cls, group.watched))
+        for one in sequences_of(group.cls):
+            facts[Slot(at, one.name, "start")] = each
+            each += len(leaves(one.shape)) * int(np.max(one.size_among(group.values), initial=0))
+        for name in group.watched.tallies:
+            facts[Slot(at, name, "start")] = each
+            each += facts[Slot(at, name, "n_edges")] + 1
         sizes[of_class(at, Of.STATES)] = each * group.count
     layout[[*sizes, At.SCRATCH]] = np.cumsum(-(-np.array([len(Header), *sizes.values()]) // 4) * 4)
     layout[At.N_LEAVES] = n_leaves

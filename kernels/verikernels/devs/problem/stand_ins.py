@@ -13,7 +13,7 @@ from pathlib import Path
 from types import FrameType
 from typing import Any, NoReturn
 
-_OWN_FOLDER = str(Path(__file__).parent)
+_OWN_FOLDERS = tuple(str(Path(__file__).parents[1] / name) for name in ("problem", "members", "blocks"))
 _UNTOUCHED = {"__class__", "__doc__", "__init__", "__init_subclass__", "__new__", "__subclasshook__"}
 
 
@@ -73,7 +73,7 @@ def _watched(build: Callable[[], Any], uses: list[str]) -> Any:
 
     def note(frame: FrameType, event: str, _: object) -> None:
         code = frame.f_code
-        if event == "call" and "type" in code.co_names and not code.co_filename.startswith(_OWN_FOLDER):
+        if event == "call" and "type" in code.co_names and not code.co_filename.startswith(_OWN_FOLDERS):
             uses.append("type")
 
     # Another profiler could not be put back afterwards.

@@ -1,8 +1,8 @@
 """Gathers models that differ only in their values, so that they are flattened once and share a launch.
 
 `build` may be any Python, so it is called for every variant, unless stand_ins.py shows that one call will do.
-What it returns is split into an outline and values: parameters, initial states, weights and the functions of
-derived observables. The outline must hold everything else that `flatten` reads.
+What it returns is split into an outline and values: parameters, initial states, tables, weights and the
+functions of derived observables. The outline must hold everything else that `flatten` reads.
 """
 
 import operator
@@ -12,11 +12,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from verikernels.devs.problem.atomic import Atomic, Member
+from verikernels.devs.members.arrays import TableData
+from verikernels.devs.members.base import Member
+from verikernels.devs.problem.atomic import Atomic
 from verikernels.devs.problem.coupled import Coupled
-from verikernels.devs.problem.derived import Derived, arguments_of, function_key
-from verikernels.devs.problem.network import Network, flatten_places, with_variants
+from verikernels.devs.problem.network import Network, classes_of, flatten_places, with_variants
 from verikernels.devs.problem.wiring import places_of
+from verikernels.devs.statistics.derived import Derived, arguments_of, function_key
 from verikernels.devs.translation.program import Classes, Program, translate
 
 _HELD_BYTES = 2**28
@@ -54,12 +56,13 @@ def networks_of(models: Iterable[Coupled | Family]) -> Iterator[tuple[Network, l
             same = known[1].get(translate(known[0])) if known else None
             if same is None:
                 same = _Variants(model, values)
-                classes = [(group.cls, group.averaged) for group in same.first._groups]
+                classes = classes_of(same.first._groups)
                 held.setdefault(outline, (classes, {}))[1][same.first._program] = same
                 held_bytes += 2**14 + same.bytes_each
             stop = min(size, start + max((_HELD_BYTES - held_bytes) // same.bytes_each, 0) + 1)
             same.add(number + start, _rows(values, floats, start, stop), functions)
-            held_bytes, start = held_bytes + (stop - start) * same.bytes_each, stop
+            held_bytes += (stop - start) * same.bytes_each + same.bytes_of_new_tables(values)
+            start = stop
             if held_bytes > _HELD_BYTES:
                 yield from _finished(held)
                 held_bytes = 0
@@ -102,14 +105,18 @@ def _taken_apart(root: Coupled) -> tuple[Hashable, Values, Functions]:
                 content: Any = type(inner), inner._array_shapes, strays
             elif (content := numbers.setdefault(id(inner), len(models))) == len(models):
                 models.append(inner)
-            outline.append((part._name, part._shape, part._origin, content))
+            outline.append((part._name, part._shape, part._origin, part._labels, content))
         for source, target, weight, _ in model._couplings:
             outline.append((source._key, target._key, weight.shape))
-        for name, selection, how, time_average in model._observations:
-            outline.append((name, selection._key, how, time_average))
+        for name, selection, how, over_time in model._observations:
+            outline.append((name, selection._key, how, over_time))
+        for name, selection, options in model._tallies:
+            outline.append((name, selection._key, options))
         for name, function in model._derived.items():
             outline.append((name, arguments_of(function)))
-        outline.append((len(model._parts), len(model._couplings), len(model._derived), *model._ports))
+        outline.append((len(model._parts), len(model._couplings), len(model._derived)))
+        for name, port in model._ports.items():
+            outline.append((name, type(port), port.shape, port.size))
         values[id(model)] = [coupling.weight for coupling in model._couplings]
         functions |= model._derived
     return tuple(outline), values, functions
@@ -134,6 +141,13 @@ class _Variants:
         }
         """For each derived observable: the number of each distinct function, those, and each variant's."""
         self.numbers: list[int] = []
+        self._tables: set[TableData] = set()
+        self._table_places = [
+            (at, leaf)
+            for at, held in enumerate(self._own_values)
+            for leaf in (held if isinstance(held, dict) else ())
+            if isinstance(held[leaf], TableData)
+        ]
         n_values = sum(
             len(place.values) * (8 + place.count) + 16 * len(place.couplings) for place in self._places
         )
@@ -148,6 +162,15 @@ class _Variants:
             if (code := distinct.setdefault(function_key(function), len(kept))) == len(kept):
                 kept.append(function)
             codes += [code] * len(rows)
+
+    def bytes_of_new_tables(self, values: Values) -> int:
+        """Count a model's tables that no earlier variant has."""
+        if not self._table_places:
+            return 0
+        held = [*values.values()]
+        new = {held[at][leaf] for at, leaf in self._table_places} - self._tables
+        self._tables |= new
+        return 16 * sum(table.n_words for table in new)
 
     def network(self) -> Network:
         first = self.first

@@ -1,6 +1,7 @@
 """Resolves nested models into atomic parts, and into direct couplings between their ports."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from hashlib import blake2b
 from typing import Any, NamedTuple
@@ -10,12 +11,17 @@ from numpy.typing import NDArray
 
 from verikernels._runtime.backends import require_memory
 from verikernels._runtime.splitmix import draw
-from verikernels.devs.problem.atomic import Atomic, Input, Output, members
+from verikernels.devs.members.base import members
+from verikernels.devs.members.ports import Input, Output, Port
+from verikernels.devs.problem.atomic import Atomic
 from verikernels.devs.problem.coupled import Coupled, Coupling, Part, Selection
 from verikernels.devs.problem.limits import MOST_COMPONENTS, MOST_COUPLINGS
 from verikernels.errors import InputError
 
 _BYTES_PER_COUPLING = 64
+
+Level = tuple[str, tuple[int, ...], tuple[int, ...], tuple[str, ...]]
+"""A part's name, shape, origin and labels."""
 
 
 @dataclass(eq=False)
@@ -27,7 +33,8 @@ class Place:
     count: int
     first_node: int
     """Each port of each copy is a node, in the order in which parts were added."""
-    ports: list[str]
+    ports: dict[str, range]
+    """Each port's nodes within one copy. An array of ports has several."""
     children: dict[str, "Place"]
     values: dict[str, NDArray[Any]] = field(default_factory=dict)
     """An atomic part's leaves. The first axis has one entry for each variant of the model, or one for all."""
@@ -38,22 +45,43 @@ class Place:
     def model(self) -> Any:
         return self.part._model
 
-    def name(self, copy: int | None = None) -> str:
-        place, levels = self, list[str]()
+    @property
+    def n_ports(self) -> int:
+        return sum(map(len, self.ports.values()))
+
+    @property
+    def levels(self) -> list[Level]:
+        """The parts from the top model down to this one."""
+        place, levels = self, list[Level]()
         while place.parent:
-            part, index = place.part, ""
-            if copy is not None and part._shape:
-                copy, own = divmod(copy, math.prod(part._shape))
-                index = str((np.array(np.unravel_index(own, part._shape)) + part._origin).tolist())
-            place, levels = place.parent, [part._name + index, *levels]
-        return ".".join(levels)
+            part = place.part
+            place, levels = place.parent, [(part._name, part._shape, part._origin, part._labels), *levels]
+        return levels
+
+    def name(self, copy: int | None = None) -> str:
+        return full_name(self.levels, copy)
 
     def copies(self, selection: Selection, shape: tuple[int, ...]) -> NDArray[Any]:
-        """Number the selected components in every copy of this place, as a (copy, selected) array."""
+        """Number the selected components in every copy of this place, as a (copy, selected) array.
+
+        For an array of ports or values, each component has one number for each entry.
+        """
         own = np.broadcast_to(selection._flat(), shape).reshape(1, -1)
-        if selection._part is None:
-            return own + np.arange(self.count, dtype=np.int32)[:, None]
-        return own + np.arange(self.count, dtype=np.int32)[:, None] * math.prod(selection._part._shape)
+        each = math.prod((*(selection._part._shape if selection._part else ()), *selection._array))
+        return own + np.arange(self.count, dtype=np.int32)[:, None] * each
+
+
+def full_name(levels: Sequence[Level], copy: int | None) -> str:
+    """The name of one copy of a part, such as `shops[1].machines[0]`, or without `copy` that of them all."""
+    names = list[str]()
+    for name, shape, origin, labels in reversed(levels):
+        index = ""
+        if copy is not None and shape:
+            copy, own = divmod(copy, math.prod(shape))
+            place = np.array(np.unravel_index(own, shape)) + origin
+            index = f"[{labels[own]}]" if labels else str(place.tolist())
+        names.insert(0, name + index)
+    return ".".join(names)
 
 
 class Couplings(NamedTuple):
@@ -74,12 +102,9 @@ def places_of(model: Coupled) -> list[Place]:
     while waiting:
         parent, part = waiting.pop()
         inner, count = part._model, (parent.count if parent else 1) * math.prod(part._shape)
-        if isinstance(inner, Coupled):
-            ports = [*inner._ports]
-        else:
-            ports = [port.name for kind in (Input, Output) for port in members(type(inner), kind)]
-        places.append(place := Place(parent, part, count, n_nodes, ports, {}))
-        n_nodes, n_components = n_nodes + count * len(ports), n_components + count * isinstance(inner, Atomic)
+        places.append(place := Place(parent, part, count, n_nodes, _ports_of(inner), {}))
+        n_nodes += count * place.n_ports
+        n_components += count * isinstance(inner, Atomic)
         if max(n_components, count, n_nodes // 4) > MOST_COMPONENTS:
             raise InputError(
                 f"with {place.name()}, the model has over {MOST_COMPONENTS:,} components or 2**30 ports"
@@ -98,6 +123,20 @@ def places_of(model: Coupled) -> list[Place]:
     return places
 
 
+def _ports_of(model: Any) -> dict[str, range]:
+    ports: list[Port]
+    if isinstance(model, Coupled):
+        ports, values = [*model._ports.values()], {}
+    else:
+        ports, values = [*members(type(model), Input), *members(type(model), Output)], model._initial
+    found, first = {}, 0
+    for port in ports:
+        found[port.name] = range(
+            first, first := first + (1 if port.size is None else port.size_among(values))
+        )
+    return found
+
+
 def stream_keys(places: list[Place]) -> dict[Place, NDArray[np.uint64]]:
     """Hash each component's full name, so that its random numbers do not depend on the other components."""
     keys = {places[0]: np.zeros(1, np.uint64)}
@@ -108,8 +147,8 @@ def stream_keys(places: list[Place]) -> dict[Place, NDArray[np.uint64]]:
     return keys
 
 
-def couplings_of(places: list[Place], is_atomic: NDArray[np.bool_]) -> Couplings:
-    """Find one coupling for each path between atomic ports. `is_atomic` has a flag for each node."""
+def couplings_of(places: list[Place], is_end: NDArray[np.bool_]) -> Couplings:
+    """Find one coupling for each path between two nodes that have the flag `is_end`, as atomic ports do."""
     declared = [(place, one) for place in places for one in place.couplings]
     n_variants = max((one.weight.shape[-1] for _, one in declared), default=1)
     _require_room(sum(place.count * math.prod(one.shape) for place, one in declared))
@@ -123,12 +162,12 @@ def couplings_of(places: list[Place], is_atomic: NDArray[np.bool_]) -> Couplings
             for place, one in declared
         ]
     )
-    if is_atomic.all():
+    if is_end.all():
         return all_given
-    front, relays = (all_given.where(is_atomic[all_given.sources] == flag) for flag in (True, False))
+    front, relays = (all_given.where(is_end[all_given.sources] == flag) for flag in (True, False))
     relays, done = relays.where(np.argsort(relays.sources, kind="stable")), []
     while len(front.sources):
-        done.append(front.where(arrived := is_atomic[front.targets]))
+        done.append(front.where(arrived := is_end[front.targets]))
         front = front.where(~arrived)
         low, high = (np.searchsorted(relays.sources, front.targets, side) for side in ("left", "right"))
         counts = high - low
@@ -142,8 +181,12 @@ def couplings_of(places: list[Place], is_atomic: NDArray[np.bool_]) -> Couplings
 def _nodes(place: Place, selection: Selection, shape: tuple[int, ...]) -> NDArray[Any]:
     holder = place.children[selection._part._name] if selection._part else place
     nodes = place.copies(selection, shape)
-    nodes *= len(holder.ports)
-    nodes += holder.first_node + holder.ports.index(selection._member.name)
+    own = holder.ports[selection._member.name]
+    if len(own) > 1:
+        nodes = nodes // len(own) * holder.n_ports + nodes % len(own)
+    else:
+        nodes *= holder.n_ports
+    nodes += holder.first_node + own.start
     return nodes.ravel()
 
 

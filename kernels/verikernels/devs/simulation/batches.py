@@ -1,66 +1,39 @@
 """Runs a batch on any engine, from its start to its checked results."""
 
 import math
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
 from functools import partial
 from itertools import count, product
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from verikernels._runtime.backends import Array, back_end, free_bytes, require_memory, to_host
-from verikernels.devs.problem.clock_rounding import CLOCK_OVERFLOW, LOST_ADVANCE
-from verikernels.devs.problem.derived import evaluated
-from verikernels.devs.problem.layout import NEVER, SITE_BITS, At, Header
-from verikernels.devs.problem.limits import MOST_COMPONENTS, MOST_SAMPLES
+from verikernels.devs.problem.layout import NEVER, At, Header
+from verikernels.devs.problem.limits import MOST_SAMPLES
 from verikernels.devs.problem.network import Network
-from verikernels.devs.simulation import readout
-from verikernels.devs.simulation.engine import Bounds, Engine
-from verikernels.devs.verify.simulator import BAD_ADVANCE, ZERO_TIME_LOOP, word
+from verikernels.devs.simulation import logs, states, traces
+from verikernels.devs.simulation.engine import Bounds, Engine, Recording
+from verikernels.devs.simulation.results import Results, Settings, merged
+from verikernels.devs.simulation.verdicts import blank_errors, count_events, judge, note_short_runs
+from verikernels.devs.statistics.derived import evaluated
+from verikernels.devs.statistics.readout import Readout, require_declared_for_warmup
+from verikernels.devs.statistics.reductions import Pending, extreme
+from verikernels.devs.statistics.tallies import histograms
+from verikernels.devs.verify.simulator import word
 from verikernels.errors import InputError, ParameterError
-from verikernels.verdicts import Status, Verdict
 
 COUNTS = ("n_internal", "n_external", "n_confluent", "n_messages", "n_unrouted", "n_steps")
 ROOT = 3
 """The root from which the keys of the runs' random streams are derived."""
+LONG_WARMUP = "leaves no time for statistics; until includes the warm-up, so it must be larger"
+NEEDS_SAMPLES = "state_series keeps the states at each sample; set sample_interval"
 _BATCH_BYTES = {"cpu": 2**28, "cuda": 2**32}
 _ENGINES = {
     "cpu": "cpu.solve.CpuEngine",
     "cuda": "cuda.solve.CudaEngine",
     "reference": "verify.engine.ReferenceEngine",
 }
-
-Key = tuple[str, str]
-"""Names a result: the part of a `Solution` that holds it ("" at the top level), and its name there."""
-
-
-class Settings(NamedTuple):
-    until: float | None
-    sample_interval: float | None
-    max_zero_time_steps: int
-    time_limit_s: float
-    max_events: int
-    """0 for no trace."""
-    final_states: bool = False
-    most_steps: int = 2**46
-
-
-@dataclass
-class Results:
-    arrays: dict[Key, NDArray[Any]] = field(default_factory=dict)
-    lengths: dict[Key, NDArray[np.int64]] = field(default_factory=dict)
-    """Each run's length before padding, for the arrays that have more than one axis."""
-
-    def add(self, part: str, arrays: dict[str, NDArray[Any]], lengths: Any = None) -> None:
-        for name, array in arrays.items():
-            self.arrays[part, name] = array
-            if array.ndim > 1:
-                self.lengths[part, name] = np.full(len(array), array.shape[1] if lengths is None else lengths)
-
-    def part(self, part: str) -> dict[str, NDArray[Any]]:
-        return {name: array for (own, name), array in self.arrays.items() if own == part}
 
 
 def require_few_samples(until: float | None, interval: float | None) -> None:
@@ -70,172 +43,150 @@ def require_few_samples(until: float | None, interval: float | None) -> None:
 
 
 def simulate(network: Network, variants: Any, keys: Any, settings: Settings, backend: str) -> Results:
-    """Simulate one run for each key, in batches that fit in memory."""
+    """Simulate one run for each key, in batches that fit in memory.
+
+    Only a run shows how long its logs get. A batch in which one overflows is run again with more room.
+    """
+    if settings.warmup:
+        require_declared_for_warmup(network)
     module, name = _ENGINES[backend].rsplit(".", 1)
     kind: type[Engine] = getattr(back_end("verikernels.devs", module), name)
-    run_bytes = 8 * kind.lay_out(network, settings.max_events)[1]
-    require_memory(
-        2.0 * run_bytes, kind.backend, "one run", "lower max_events, a queue's capacity, or the model's size"
-    )
-    room = _BATCH_BYTES[kind.backend]
-    if run_bytes * len(keys) > 2**29:
-        room = min(room, free_bytes(kind.backend) // 3)
     bounds = Bounds(settings.most_steps, settings.max_zero_time_steps, math.ceil(1e9 * settings.time_limit_s))
-    together, batches = max(room // run_bytes, 1), []
-    for first in range(0, len(keys), together):
-        rows = np.arange(first, min(first + together, len(keys)))
+    first, batches = 0, []
+    while first < len(keys):
+        rooms = logs.with_room(network, settings, _BATCH_BYTES[kind.backend] // (2 * len(keys)))
+        recording = Recording(settings.max_events, settings.warmup + 0.0, rooms)
+        rows = np.arange(first, first + _batch_size(kind, network, recording, len(keys) - first))
         with np.errstate(all="ignore"):
-            results = _run(kind(network, variants[rows], keys[rows], bounds, settings.max_events), settings)
-            _derive(network, variants[rows], results)
+            results = _run(kind(network, variants[rows], keys[rows], bounds, recording), settings)
+            if results is None:
+                continue
+            _derive(network, variants[rows], results, settings.warmup)
         del results.arrays["observables", "time"]
-        batches.append((rows, _blank_errors(results)))
+        batches.append((rows, blank_errors(results)))
+        first += len(rows)
     return merged(batches, len(keys))
 
 
-def merged(batches: Iterable[tuple[NDArray[Any], Results]], size: int) -> Results:
-    """Merge batches into their rows of one result, and pad the arrays that a batch lacks or has shorter."""
-    batches, whole = list(batches), Results()
-    if len(batches) == 1 and np.array_equal(batches[0][0], np.arange(size)):
-        return batches[0][1]
-    for key in dict.fromkeys(key for _, results in batches for key in results.arrays):
-        pieces = [(rows, results) for rows, results in batches if key in results.arrays]
-        shape = np.max([results.arrays[key].shape for _, results in pieces], axis=0)[1:]
-        dtype = pieces[0][1].arrays[key].dtype
-        whole.arrays[key] = np.full((size, *shape), np.nan if dtype.kind == "f" else -1, dtype)
-        for rows, results in pieces:
-            place: Any = (rows, *map(slice, results.arrays[key].shape[1:]))
-            whole.arrays[key][place] = results.arrays[key]
-            if key in results.lengths:
-                whole.lengths.setdefault(key, np.zeros(size, np.int64))[rows] = results.lengths[key]
-    return whole
+def _batch_size(kind: type[Engine], network: Network, recording: Recording, n_runs: int) -> int:
+    """Share the runs evenly among as few batches as hold them."""
+    run_bytes, room = 8 * kind.lay_out(network, recording)[1], _BATCH_BYTES[kind.backend]
+    remedy = "lower max_events, a queue's capacity, or the model's size"
+    if recording.logs:
+        remedy = f"shorten the run, since quantiles, records and outputs keep every value, or {remedy}"
+    require_memory(2.0 * run_bytes, kind.backend, "one run", remedy)
+    if run_bytes * n_runs > 2**29:
+        room = min(room, free_bytes(kind.backend) // 3)
+    return math.ceil(n_runs / math.ceil(n_runs / max(room // run_bytes, 1)))
 
 
-def _run(engine: Engine, settings: Settings) -> Results:
+def _run(engine: Engine, settings: Settings) -> Results | None:
+    """Returns None if a log has overflowed."""
     until, results = math.inf if settings.until is None else settings.until + 0.0, Results()
+    readout = Readout(engine)
     if settings.sample_interval:
-        results.add("series", *_sample(engine, until, settings.sample_interval))
-    ends, observables = engine.advance_and_read(word(until), partial(_read, engine, until))
+        _sample(readout, until, settings, results)
+    readout.pass_warmup(word(until))
+    ends, observables = engine.advance_and_read(word(until), partial(_read, readout, until))
+    if not logs.all_fitted(engine):
+        return None
     header = to_host(engine.memory[:, : len(Header)]).T
-    end_time, is_cut = header[Header.CLOCK].view(float).copy(), header[Header.SOONEST] < word(until)
+    end_time, reached = header[Header.CLOCK].view(float).copy(), _reached(np, header, until)
+    is_cut = (header[Header.SOONEST] < word(until)) & (header[Header.IS_ENDED] == 0)
     own = {name: header[Header[name.upper()]].copy() for name in (*COUNTS, "prefix_steps")}
     own |= {name: header[Header[name.upper()]] & (2**63 - 1) for name in ("digest", "prefix_digest")}
     own |= {
         name: np.full(len(is_cut), getattr(engine.network, name)) for name in ("n_components", "n_couplings")
     }
     results.add("", own | {"end_time": end_time, "is_cut": is_cut})
-    results.add("", _judge(engine, header, is_cut, *(end() for end in ends)))
-    results.add(
-        "observables", {"time": _reached(np, header, until)} | {n: f() for n, f in observables.items()}
-    )
-    if settings.final_states:
-        results.add("final_states", readout.final_states(engine))
-        results.add("shapes", readout.shapes(engine))
-    if settings.max_events:
-        results.add("trace", *readout.trace(engine))
-        _count_events(results, header, settings.max_events)
+    results.add("", judge(engine, header, is_cut, *(end() for end in ends)))
+    note_short_runs(results, reached, settings.warmup)
+    results.add("observables", {"time": reached} | readout.finished(observables, reached))
+    results.add("histograms", histograms(engine))
+    _add_what_is_kept(engine, settings, header, results)
     return results
 
 
-def _count_events(results: Results, header: NDArray[np.int64], max_events: int) -> None:
-    """Add each run's number of events, and give the status `LIMIT` to a run whose trace was cut."""
-    status, verdict, message = (results.arrays["", name] for name in ("status", "verdict", "message"))
-    n_events = np.where(status == Status.ERROR, 0, header[Header.N_SENT] + header[Header.N_TRANSITIONS])
-    results.add("trace", {"n_events": n_events})
-    for at in np.flatnonzero((n_events > max_events) & (verdict != Verdict.FAILED)).tolist():
-        kept = results.lengths["trace", "step"][at]
-        cut = f"the trace has only the first {kept:,} of {n_events[at]:,} events; raise max_events"
-        message[at] = (
-            f"{message[at]}. Also, {cut}" if message[at] else f"{cut}. All other outputs are complete"
-        )
-        status[at] = Status.LIMIT
+def _add_what_is_kept(
+    engine: Engine, settings: Settings, header: NDArray[np.int64], results: Results
+) -> None:
+    results.add("shapes", states.shapes(engine))
+    if settings.final_states:
+        results.add("final_states", states.scalar_states(engine))
+        for arrays, lengths in states.arrays(engine):
+            results.add("final_states", arrays, lengths)
+    for part, is_kept, read in (
+        ("records", settings.records, logs.records),
+        ("outputs", settings.outputs, logs.outputs),
+    ):
+        for arrays, lengths in read(engine) if is_kept else ():
+            results.add(part, arrays, lengths)
+    if settings.max_events:
+        results.add("trace", *traces.events(engine))
+        results.add("trace", {"names": np.tile(traces.names(engine.network), (len(engine.memory), 1))})
+        count_events(results, header, settings.max_events)
 
 
-def _read(engine: Engine, until: float) -> tuple[list[readout.Pending], dict[str, readout.Pending]]:
+def _read(readout: Readout, until: float) -> tuple[list[Pending], dict[str, Pending]]:
     """Start reading the observables, and the times of the latest and the next transition of any component."""
-    n = engine.network.n_components
+    engine, n = readout.engine, readout.engine.network.n_components
     lasts = engine.section(At.LAST_TIMES, n) if n else engine.header(Header.CLOCK)[:, None]
-    ends = [readout.extreme(lasts, "max"), readout.extreme(engine.section(At.NEXT_TIMES, max(n, 1)), "min")]
-    return ends, _observe(engine, partial(_reached, engine.xp, engine.memory.T, until))
+    ends = [extreme(lasts, "max"), extreme(engine.section(At.NEXT_TIMES, max(n, 1)), "min")]
+    return ends, readout.started(partial(_reached, engine.xp, engine.memory.T, until))
 
 
 def _reached(xp: Any, header: Array, until: float) -> Array:
     """The time that each run has reached. `header` is (word, run)."""
-    is_short = (header[int(Header.SOONEST)] < word(until)) | (until == math.inf)
+    is_short = (
+        (header[int(Header.SOONEST)] < word(until))
+        | (until == math.inf)
+        | (header[int(Header.IS_ENDED)] != 0)
+    )
     return xp.where(is_short, header[int(Header.CLOCK)].view(float), until)
 
 
-def _observe(engine: Engine, times: Callable[[], Array]) -> dict[str, readout.Pending]:
-    return {name: readout.observe(engine, one, times) for name, one in engine.network._observables.items()}
+def _sample(readout: Readout, until: float, settings: Settings, results: Results) -> None:
+    """Sample the observables, and on request the states, each time after all events at that time.
 
-
-def _sample(
-    engine: Engine, until: float, interval: float
-) -> tuple[dict[str, NDArray[Any]], NDArray[np.int64]]:
-    """Sample the observables, each time after all events at that time.
-
-    Without `until`, a run's last sample is the first one after the run has ended.
+    Without `until`, a run's last sample is the first one after its last event. A run that a component ends
+    has none from then on.
     """
-    is_open, samples = np.ones(len(engine.memory), bool), []
-    lengths, names = np.zeros(len(is_open), np.int64), ("time", *engine.network._observables)
+    engine, interval = readout.engine, settings.sample_interval or math.inf
+    is_open, samples, kept = np.ones(len(engine.memory), bool), [], states.StateSeries(engine)
+    lengths, names = np.zeros(len(is_open), np.int64), ("time", *engine.network._wanted.names)
     for k in count():
         if (time := k * interval) >= until or not is_open.any():
             break
         if k > MOST_SAMPLES:
             raise InputError(f"a run has over {MOST_SAMPLES:,} samples; set until, or raise sample_interval")
-        engine.advance(horizon := word(time) + 1)
+        readout.pass_warmup(horizon := word(time) + 1)
+        engine.advance(horizon)
         soonest = to_host(engine.header(Header.SOONEST))
-        is_open &= (soonest >= horizon) & (to_host(engine.header(Header.FAULT)) == 0)
+        is_open &= (soonest >= horizon) & (
+            to_host(engine.header(Header.FAULT) | engine.header(Header.IS_ENDED)) == 0
+        )
         times = np.full(len(is_open), time)
         samples.append(
-            np.where(is_open, [times, *(f() for f in _observe(engine, times.copy).values())], np.nan)
+            np.where(is_open, [times, *readout.finished(readout.started(times.copy), times).values()], np.nan)
         )
+        if settings.state_series:
+            kept.add(is_open, n_more=(until - time) / interval if until < math.inf else k)
         lengths += is_open
         is_open &= (soonest < NEVER) | (until < math.inf)
     series = np.stack(samples, axis=2) if samples else np.empty((len(names), len(is_open), 0))
-    return dict(zip(names, series[..., : lengths.max()], strict=True)), lengths
+    results.add("series", dict(zip(names, series[..., : lengths.max()], strict=True)), lengths)
+    if settings.state_series:
+        results.add("state_series", kept.stacked(int(lengths.max())), lengths)
 
 
-def _derive(network: Network, variants: NDArray[Any], results: Results) -> None:
+def _derive(network: Network, variants: NDArray[Any], results: Results, warmup: float) -> None:
+    """A function's argument `time` is the time since the warm-up, as its other arguments are."""
     for (name, derived), part in product(network._derived.items(), ("observables", "series")):
         if known := results.part(part):
-            values = evaluated(name, derived, variants, known)
-            results.add(part, {name: values}, results.lengths.get((part, "time")))
-
-
-def _judge(
-    engine: Engine, header: NDArray[np.int64], is_cut: NDArray[np.bool_], latest: Array, soonest: Array
-) -> dict[str, NDArray[Any]]:
-    """Decide each run's status, verdict and message. Each invariant compares two independent records."""
-    clock, faults = header[Header.CLOCK], header[Header.FAULT]
-    invariants = {
-        "the messages received are not those sent": header[Header.UNDELIVERED] % 2**32 == 0,
-        "an output had no internal or confluent transition": header[Header.UNCHANGED] % 2**32 == 0,
-        "the transitions do not add up": header[Header.N_INTERNAL : Header.N_CONFLUENT + 1].sum(axis=0)
-        == header[Header.N_TRANSITIONS],
-        "the clock is not the time of the last transition": latest == clock,
-        "an event was missed": (soonest == header[Header.SOONEST]) & (soonest >= clock),
-    }
-    status = np.where(faults, Status.ERROR, np.where(is_cut, Status.LIMIT, Status.OK)).astype(np.int8)
-    verdict, message = np.full(len(status), Verdict.CHECKED, np.int8), np.full(len(status), "", object)
-    message[is_cut] = "stopped at the time limit; set until, or raise time_limit_s"
-    for fault, holds in invariants.items():
-        verdict[~holds], message[~holds] = Verdict.FAILED, fault
-    reasons = ("", BAD_ADVANCE, ZERO_TIME_LOOP, LOST_ADVANCE, CLOCK_OVERFLOW, *engine.faults)
-    for at in np.flatnonzero(faults).tolist():
-        rank, site = divmod(int(faults[at]), 2**SITE_BITS)
-        name, time = engine.network.name(MOST_COMPONENTS - rank), clock[at].view(float)
-        verdict[at], message[at] = Verdict.UNCHECKED, f"{name} at time {time:.15g}: {reasons[site]}"
-    return {"status": status, "verdict": verdict, "message": message}
-
-
-def _blank_errors(results: Results) -> Results:
-    """Blank the results of failed runs, since engines stop at different points within the failing step.
-
-    The trace and the samples from before that step are kept.
-    """
-    failed = results.arrays["", "status"] == Status.ERROR
-    if failed.any():
-        for (part, name), array in results.arrays.items():
-            if part not in ("trace", "series") and name not in ("status", "verdict", "message"):
-                array[failed] = np.nan if array.dtype.kind == "f" else 0
-    return results
+            clock = known["time"]
+            values = evaluated(
+                name, derived, variants, known | {"time": np.where(clock < warmup, np.nan, clock - warmup)}
+            )
+            results.add(
+                part, {name: np.where(np.isnan(clock), np.nan, values)}, results.lengths.get((part, "time"))
+            )

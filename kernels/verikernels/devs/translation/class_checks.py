@@ -5,7 +5,9 @@ from types import FunctionType
 from typing import Any
 
 from verikernels._compiler.code import Code, Refusal, Where
-from verikernels.devs.problem.atomic import Atomic, Input, Member, Output, members
+from verikernels.devs.members.base import Member, members
+from verikernels.devs.members.ports import Input, Output
+from verikernels.devs.problem.atomic import Atomic
 from verikernels.devs.problem.cells import Cell
 
 _METHODS = ("start", "time_advance", "output", "internal", "external", "confluent")

@@ -4,25 +4,24 @@ It shares no simulation code with the engines, and does not use the translation.
 bags and latest messages. A breakpoint or a `print` in a model works here.
 """
 
-import copy
 import math
 import struct
 import traceback
-from collections.abc import Iterator
-from itertools import count
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
 
 from verikernels._compiler.code import Where, is_library
-from verikernels._compiler.value_types import leaves, put_together, taken_apart
+from verikernels._compiler.value_types import taken_apart
 from verikernels._runtime.splitmix import plain_draw
-from verikernels.devs.problem.atomic import Atomic, Input, Output, Queue, State, Variable, members
-from verikernels.devs.problem.clock_rounding import RARE_DRAW
-from verikernels.devs.problem.layout import STREAM, At, Kind, Of, of_class
+from verikernels.devs.members.ports import Input, Output
+from verikernels.devs.problem.layout import LARGE_TERM, LIMB, At, Kind, Of, Slot, of_class
 from verikernels.devs.problem.limits import PREFIX_TRANSITIONS
-from verikernels.devs.problem.network import Group, Network
-from verikernels.devs.verify.clock import Losses, Now
+from verikernels.devs.problem.network import Network
+from verikernels.devs.simulation.engine import LogKey, Recording
+from verikernels.devs.verify.clock import Now
+from verikernels.devs.verify.components import Component, Summary, with_portable_maths
 
 BAD_ADVANCE = "its time advance is negative or NaN"
 ZERO_TIME_LOOP = "it is in a zero-time loop, or max_zero_time_steps is too low"
@@ -39,60 +38,54 @@ def word(value: float) -> int:
     return _WORD.unpack(_FLOAT.pack(value))[0] if isinstance(value, float) else int(value)
 
 
-def _uniforms(key: int, losses: Losses) -> Iterator[float]:
-    for index in count():
-        uniform = ((plain_draw(key, index) >> 12) + 0.5) / 2**52
-        losses.drew_rare |= not RARE_DRAW <= uniform <= 1 - RARE_DRAW
-        yield uniform
+class Total:
+    """A sum over components whose peak is wanted. It keeps each component's term, cut as `layout.Total` says."""
 
+    def __init__(self, members: list[tuple[int, str]]) -> None:
+        self.terms = {member: [0, 0, 0] for member in members}
+        self.limbs, self.peak = [0, 0, 0], -math.inf
 
-class Component:
-    """A model's object, and what the simulator keeps for it."""
+    def set(self, member: tuple[int, str], value: float) -> None:
+        if not abs(value) < LIMB:
+            raise ModelError(member[0], LARGE_TERM)
+        for at in range(3):
+            value, whole = math.modf(value)
+            self.limbs[at] += int(whole) - self.terms[member][at]
+            self.terms[member][at], value = int(whole), value * LIMB
 
-    def __init__(self, group: Group, variant: int, k: int, key: int, by_chance: bool) -> None:
-        cls = group.cls
-        values = {leaf: own[variant % len(own), k % own.shape[1]] for leaf, own in group.values.items()}
-        self.model: Atomic = object.__new__(cls)
-        self.losses = Losses(by_chance)
-        self.model._stream = _uniforms(plain_draw(key, int(values[STREAM])), self.losses)
-        for one in members(cls, Variable):
-            parts = (values[name] for name, _ in leaves(one.shape, one.name))
-            setattr(self.model, one.name, put_together(one.shape, parts))
-        self.inputs, self.outputs, self.queues = (
-            self._own(members(cls, kind)) for kind in (Input, Output, Queue)
-        )
-        self.last, self.areas = 0.0, dict.fromkeys(group.averaged, 0.0)
-        self._states = members(cls, State)
-        self._leaves = [leaf for one in self._states for leaf, _ in leaves(one.shape, one.name)]
-        self._leaves += [queue.name for queue in self.queues]
-
-    def _own(self, declared: list[Any]) -> list[Any]:
-        copies = {member.name: copy.copy(member) for member in declared}
-        for member in copies.values():
-            vars(member).update(
-                {n: held.copy() for n, held in vars(member).items() if isinstance(held, list | dict)}
-            )
-        vars(self.model).update(copies)
-        return [*copies.values()]
-
-    def state(self) -> dict[str, Any]:
-        return dict(zip(self._leaves, self.values(), strict=True))
-
-    def values(self) -> list[Any]:
-        """The leaves of its states, and then the lengths of its queues."""
-        own, found = vars(self.model), []
-        for one in self._states:
-            found += taken_apart(one.shape, own[one.name])
-        return found + [len(queue) for queue in self.queues]
+    def note_peak(self) -> None:
+        whole, fine, finest = map(float, self.limbs)
+        self.peak = max(self.peak, whole + (fine + finest / LIMB) / LIMB)
 
 
 class Simulator:
-    def __init__(self, network: Network, variant: int, key: int, most_at_once: int, most_events: int) -> None:
-        self.components = [
-            Component(group, variant, k, key, bool(network._layout[of_class(at, Of.BY_CHANCE)]))
-            for at, group in enumerate(network._groups)
-            for k in range(group.count)
+    def __init__(
+        self, network: Network, variant: int, key: int, most_at_once: int, recording: Recording
+    ) -> None:
+        self.components: list[Component] = []
+        for at, group in enumerate(network._groups):
+            cls, by_chance = with_portable_maths(group.cls), bool(network._layout[of_class(at, Of.BY_CHANCE)])
+            self.components += (
+                own := [Component(group, cls, at, k, variant, key, by_chance) for k in range(group.count)]
+            )
+            for name in group.watched.tallies:
+                start, count = (network._facts[Slot(at, name, fact)] for fact in ("edges", "n_edges"))
+                edges = network._tables[start : start + count].view(float).tolist()
+                for component in own:
+                    component.summaries[name] = Summary(edges)
+        firsts = [group.first for group in network._groups]
+        self.totals = [
+            Total(
+                [
+                    (firsts[piece.group] + k, piece.leaf)
+                    for piece in one.pieces
+                    for k in piece.numbers().tolist()
+                ]
+            )
+            for one in network._wanted.totals
         ]
+        self.logs: dict[LogKey, list[tuple[Any, ...]]] = defaultdict(list)
+        self._recording, self.is_ended = recording, False
         self.receivers = self._couple(network, variant)
         self.next = np.full(len(self.components), math.inf)
         self.now, self.n_steps, self.at_once, self._most_at_once = 0.0, 0, 0, most_at_once
@@ -101,7 +94,6 @@ class Simulator:
         )
         self.digest = self.prefix_digest = self.prefix_steps = 0
         self.events: list[tuple[Any, ...]] = []
-        self._most_events = most_events
 
     def _couple(
         self, network: Network, variant: int
@@ -115,9 +107,13 @@ class Simulator:
             network._constants[variant].view(float)[np.arange(len(sources)) & layout[At.WEIGHT_MASK]].tolist()
         )
         receivers: dict[Output[Any], list[Any]] = {port: [] for port in outputs}
+        self._outboxes = {port: outbox for outbox, port in enumerate(outputs)}
         for row, (i, port) in enumerate(inputs):
             for coupling in range(first[row], first[row + 1]):
-                receivers[outputs[sources[coupling]]].append((i, port, coupling, weights[coupling]))
+                weight = weights[coupling]
+                if port.weights:
+                    weight = vars(self.components[i].model)[port.weights][int(weight)]
+                receivers[outputs[sources[coupling]]].append((i, port, coupling, weight))
         return receivers
 
     @property
@@ -131,6 +127,8 @@ class Simulator:
 
     def step(self) -> None:
         soonest = self.soonest
+        for total in self.totals if soonest > max(self.now, self._recording.warmup) else ():
+            total.note_peak()
         self.at_once = self.at_once + 1 if soonest == self.now else 1
         self.now, self.n_steps = soonest, self.n_steps + 1
         imminent = (self.next == self.now).nonzero()[0].tolist()
@@ -143,6 +141,9 @@ class Simulator:
             for number, port in enumerate(self.components[i].outputs):
                 for message in port._sent:
                     self._note(i, Kind.OUTPUT, number, 0, 0.0, 0.0, *taken_apart(port.shape, message))
+                    if (key := (self.components[i].group, port.name)) in self._recording.logs:
+                        parts = taken_apart(port.shape, message)
+                        self.logs[key].append((*parts, self._outboxes[port], self.now, self.n_steps))
                     mail += [(*receiver, message) for receiver in self.receivers[port]]
                     self.counts["unrouted"] += not self.receivers[port]
                 self.counts["sent"] += len(port._sent)
@@ -162,9 +163,7 @@ class Simulator:
         kind = (
             Kind.INTERNAL if not received else Kind.CONFLUENT if self.next[i] == self.now else Kind.EXTERNAL
         )
-        before = component.state() if component.areas else {}
-        for leaf in component.areas:
-            component.areas[leaf] += before[leaf] * elapsed
+        component.pass_time(elapsed, self.now > self._recording.warmup)
         component.losses.begin_transition()
         if kind == Kind.EXTERNAL:
             self._call(i, "external", int(elapsed) if component.model.ticks else elapsed)
@@ -194,7 +193,22 @@ class Simulator:
         if in_ticks and (advance % 1 or advance > 2**53 - self.now):
             raise ModelError(i, "with ticks = True, time must stay a whole number of up to 2**53")
         self.components[i].last, self.next[i] = self.now, self.now + advance
+        self._keep_statistics(i)
         return self.now + advance
+
+    def _keep_statistics(self, i: int) -> None:
+        component = self.components[i]
+        self.is_ended |= component.model._ends_run
+        for number, leaf in component.watched.totals:
+            if (i, leaf) in self.totals[number].terms:
+                self.totals[number].set((i, leaf), component.state()[leaf])
+        for tally in component.tallies:
+            is_counted = tally.name in component.summaries and self.now >= self._recording.warmup
+            for value in tally._new if is_counted else ():
+                component.summaries[tally.name].add(value)
+                if (key := (component.group, tally.name)) in self._recording.logs:
+                    self.logs[key].append((value, component.k, self.now, self.n_steps))
+            tally._new.clear()
 
     def _call(self, i: int, method: str, *arguments: float) -> Any:
         model = self.components[i].model
@@ -208,5 +222,5 @@ class Simulator:
             raise ModelError(i, f"{str(error) or type(error).__name__} ({where})") from error
 
     def _note(self, i: int, *rest: Any) -> None:
-        if len(self.events) < self._most_events:
+        if len(self.events) < self._recording.events + bool(self._recording.events):
             self.events.append((self.n_steps, self.now, i, *rest))

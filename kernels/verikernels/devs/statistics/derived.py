@@ -74,7 +74,7 @@ def evaluated(name: str, derived: Derived, variants: NDArray[Any], known: dict[s
         if whole is None:
             whole = _by_entry(name, function, {argument: known[argument][rows] for argument in wanted}, shape)
         values[rows] = whole
-    return np.where(np.isnan(known["time"]), np.nan, values)
+    return values
 
 
 def _runs_by_function(derived: Derived, variants: NDArray[Any]) -> Iterable[tuple[Any, NDArray[Any]]]:

@@ -1,0 +1,81 @@
+"""The message that blocks pass on, and their base class."""
+
+from functools import lru_cache
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from verikernels._compiler.value_types import is_record_class
+from verikernels.devs.blocks.distributions import Empirical
+from verikernels.devs.members.arrays import Table
+from verikernels.devs.members.base import Parameter
+from verikernels.devs.problem.atomic import Atomic
+from verikernels.errors import InputError
+
+NO_WORK, UNLIMITED = -1.0, 2**53
+
+
+class Job(NamedTuple):
+    number: int = 0
+    """Its place among its source's jobs, from 0."""
+    kind: int = 0
+    priority: int = 0
+    """A lower number is served first."""
+    created: float = 0.0
+    work: float = NO_WORK
+    """Its service time at a station that has no `service` of its own."""
+    waited: float = 0.0
+    """Its time so far in the stations' queues."""
+
+
+class Block(Atomic):
+    """An atomic model with optional keywords, each of which is None in its methods unless it is given.
+
+    A duration takes a number or a distribution, and `draw` draws it. Each choice of distributions is a class of
+    its own, so that only what a model uses is compiled. Their numbers are parameters, and so are data.
+    """
+
+    durations: ClassVar[tuple[str, ...]] = ()
+    optional_tables: ClassVar[dict[str, type]] = {}
+    _general: ClassVar[Any] = None
+
+    def __new__(cls, *_: Any, **values: Any) -> Self:
+        general = vars(cls).get("_general") or cls
+        kinds = [(name, _kind_of(general, name, values.get(name))) for name in (*cls.durations, *cls.optional_tables)]
+        return super().__new__(_specialised(general, tuple(kinds)))
+
+    def __init__(self, **values: Any) -> None:
+        given = {name: one for name, one in values.items() if one is not None}
+        super().__init__(**{name: one.values if type(one) is Empirical else one for name, one in given.items()})
+
+    def draw(self, duration: Any) -> float:
+        if isinstance(duration, np.ndarray):
+            time = self.rng.choice(duration)
+        elif isinstance(duration, tuple):
+            time = duration.draw(self.rng)  # type: ignore[attr-defined]
+        else:
+            time = duration
+        assert time >= 0, "a duration is negative or NaN"
+        return float(time)
+
+
+def _kind_of(cls: Any, name: str, given: Any) -> Any:
+    """None, or the class of the member that holds this value, with its type."""
+    if given is None:
+        return None
+    if name in cls.optional_tables or type(given) is Empirical:
+        return Table, cls.optional_tables.get(name, float)
+    if is_record_class(kind := type(given)) and hasattr(kind, "draw"):
+        return Parameter, kind
+    if issubclass(kind, tuple | list) or callable(given):
+        raise InputError(
+            f"{cls.__name__}.{name} takes a number, or a distribution such as Exponential(5) or Empirical(values); "
+            "for a number for each component, give a NumPy array"
+        )
+    return Parameter, float
+
+
+@lru_cache(maxsize=1024)
+def _specialised(cls: Any, kinds: tuple[tuple[str, Any], ...]) -> Any:
+    body = {name: kind and kind[0](kind[1]) for name, kind in kinds}
+    return type(cls)(cls.__name__, (cls,), body | {"_general": cls, "__module__": cls.__module__})

@@ -1,0 +1,1 @@
+"""What the body of an atomic class declares. The reference simulator runs these objects' methods directly."""

@@ -1,0 +1,110 @@
+"""The body of one generated function of a model, and what it shares with the model's other functions."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from verikernels._compiler.code import Bundle, Faults, Refusal, Scalar, Value, Where, value_of
+from verikernels._compiler.numerical.arrays import Bound, View
+from verikernels._compiler.numerical.code import ArrayCode
+from verikernels._compiler.numerical.formulas import Formula
+from verikernels._compiler.value_types import is_record_class
+from verikernels.devs.problem.layout import Slot
+
+_LARGEST_TUPLE = 256
+_LOCAL_ARRAYS = (
+    f"the arrays that a method makes must have constant sizes, and up to {ArrayCode.most_local_words} entries "
+    "in all; write a loop, or declare a devs.Array in the class"
+)
+
+
+@dataclass
+class Shared:
+    """What the functions of one program have asked for so far."""
+
+    faults: Faults
+    first_slot: int
+    slots: dict[Slot, int] = field(default_factory=dict)
+    tables: list[NDArray[np.int64]] = field(default_factory=list)
+
+
+class ModelCode(ArrayCode):
+    def __init__(self, shared: Shared, where: Where) -> None:
+        super().__init__(shared.faults, where)
+        self._shared, self.tables = shared, [*shared.tables]
+        self.ends_run = False
+        self.method = ""
+        """The method that is being translated. It decides what is allowed."""
+
+    def slot_at(self, slot: Slot) -> str:
+        slots = self._shared.slots
+        return f"L[{slots.setdefault(slot, self._shared.first_slot + len(slots))}]"
+
+    def require_transition(self) -> None:
+        self.require_no_print()
+        if self.method in ("output", "time_advance"):
+            raise Refusal(
+                f"{self.method}() may not change the state or draw a number; do that in a transition"
+            )
+
+    def write(self, view: View, index: Sequence[str], value: Scalar) -> None:
+        if view.memory.name == "m":
+            self.require_transition()
+        super().write(view, index, value)
+
+    def constant(self, thing: Any) -> Value:
+        """A tuple stays one, so that it can be a state or a message, unless it is large and of one type."""
+        if isinstance(thing, tuple) and not _is_large_array(thing):
+            return Bundle(type(thing), tuple(map(self.constant, thing)))
+        return value_of(thing) if isinstance(thing, int) else super().constant(thing)
+
+    def constant_view(self, name: str, kind: type, offset: str, shape: Sequence[Scalar]) -> View:
+        return super().constant_view("t", kind, offset, shape)
+
+    def add_table(self, words: NDArray[np.int64]) -> int:
+        """Put words into `t`, and return their start."""
+        start = 0
+        for table in self.tables:
+            if np.array_equal(table, words):
+                return start
+            start += len(table)
+        self.tables.append(words)
+        return start
+
+    def bound(self, length: Scalar) -> Bound:
+        if length.constant is None and length.text not in self._bounds:
+            raise Refusal(_LOCAL_ARRAYS)
+        return super().bound(length)
+
+    def bound_of_member(self, length: Scalar) -> Bound:
+        """The length of a member may be data. No local array can then have it."""
+        if length.constant is not None:
+            return self.bound(length)
+        self._n_marks += 1
+        self._formulas[self._n_marks] = Formula("size")
+        return Bound(self._n_marks)
+
+    def begin_iteration(self, trips: str) -> None:
+        """The engines limit a run's time, so no work is counted here."""
+        self.loops += (self.blocks[-1],)
+
+    def allocate(self, shape: Sequence[Scalar], bounds: Sequence[Bound], kinds: Any, key: object) -> View:
+        if self.room_of(bounds).inputs:
+            raise Refusal(_LOCAL_ARRAYS)
+        return super().allocate(shape, bounds, kinds, key)
+
+    def declare_arrays(self) -> None:
+        if self._memories:
+            self.finish()
+        if self.scratch:
+            raise Refusal(_LOCAL_ARRAYS)
+
+
+def _is_large_array(items: tuple[Any, ...]) -> bool:
+    if not items or is_record_class(type(items)) or is_record_class(type(items[0])):
+        return False
+    entries = np.array(items, object)
+    return entries.size > _LARGEST_TUPLE and {*map(type, entries.flat)} in ({bool}, {int}, {float})
