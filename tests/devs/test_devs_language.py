@@ -338,9 +338,10 @@ def test_code_too_deep_to_compile_is_refused(tmp_path):
 
 def test_the_next_process_finds_a_model_compiled(tmp_path):
     from verikernels._compiler.numba_loader import compiled
+    from verikernels.devs.cpu.solve import entry_source
 
     small, large = (devs.flatten(devs.build("toggle", size=size))._program for size in (2, 9))
     assert small == large
-    arguments = (small.python[0][0], "verikernels.devs.cpu.primitives", "")
+    arguments = entry_source(small)
     compiled(*arguments)
     assert compiled.__wrapped__(*arguments).cache_hits == 1

@@ -3,25 +3,16 @@
 from typing import Any
 
 import numpy as np
-from numba import float64, int64, types
+from numba import int64
 
-from verikernels._compiler.point_functions.primitives import is_outside, on_stack, routine
+from verikernels._compiler.point_functions.primitives import is_outside, on_stack
 from verikernels._runtime.jitting import INNER, jit
-from verikernels._runtime.word_intrinsics import as_word, caller_of, pointer_cast
+from verikernels._runtime.word_intrinsics import as_word
 from verikernels.devs.problem.layout import At
 
-__all__ = ["SIGNATURE", "canonical", "claim", "fold", "is_outside", "next_marked", "on_stack", "routine"]
-
-WORDS, GRAPH = types.CPointer(int64), types.CPointer(types.int32)
-SIGNATURE = int64(WORDS, WORDS, WORDS, GRAPH, WORDS, int64, float64, int64, int64, float64, int64, WORDS)
-"""The signature of a generated function."""
-_MARKS, _N_MARKS = int(At.MARKS), int(At.N_MARKS)
+__all__ = ["canonical", "claim", "fold", "is_outside", "next_marked", "on_stack"]
 
 _jit = jit(**INNER)
-
-words_at, graph_at = pointer_cast(WORDS), pointer_cast(GRAPH)
-act_at = caller_of(SIGNATURE)
-"""Calls the generated function at an address, with a tuple of arguments."""
 
 
 @_jit
@@ -37,20 +28,18 @@ def canonical(x: float) -> int:
     return as_word(x + 0.0) if x == x else -1
 
 
-@_jit
 def claim(m: Any, place: int, n: int) -> int:
     """Add to a word, and return its old value. On a GPU the run's other threads may add to it as well."""
     m[place] += n
     return m[place] - n
 
 
-@_jit
 def next_marked(m: Any, L: Any, coupling: int, end: int, step: int) -> int:
     """Find a wide row's next coupling that may have a message. If there is none, return `end` or more."""
     level = 2
     while coupling < end and level >= 0:
         shift = 5 * level + 5
-        if m[L[_MARKS] + level * L[_N_MARKS] + (coupling >> shift)] == step:
+        if m[L[At.MARKS] + level * L[At.N_MARKS] + (coupling >> shift)] == step:
             level -= 1
         else:
             coupling, level = ((coupling >> shift) + 1) << shift, 2

@@ -14,6 +14,8 @@ from verikernels._compiler.code import Faults, Lookups, Static, Value, fitted
 from verikernels._compiler.numerical.routines import with_callees
 from verikernels._compiler.statements import Kinds, translate_body
 from verikernels._compiler.value_types import LARGEST_INT
+from verikernels.devs.members.base import members
+from verikernels.devs.members.ports import Input, Output, Port
 from verikernels.devs.problem.atomic import Atomic
 from verikernels.devs.problem.layout import Kind, Phase, Site, Slot, Watched, of_class
 from verikernels.devs.problem.limits import MOST_LAYOUT_WORDS
@@ -43,8 +45,10 @@ _ARGUMENTS = {
 class Program:
     cpp: tuple[tuple[str, str], ...]
     """The (name, text) of each generated part that cuda/primitives.cuh includes."""
-    python: tuple[tuple[str, str], ...]
-    """For each class and `Phase`, a function called `act`, and the routines that it calls."""
+    python: str
+    """A function such as `emit_0` for each `Phase` and class, and the routines that they call."""
+    n_ports: tuple[tuple[int, ...], ...]
+    """Each class's numbers of inputs and of outputs, or -1 where it has an array of them."""
     faults: tuple[str, ...]
     """The message, with its file and line, for each fault number after those of `Site`."""
     drawing: frozenset[int]
@@ -81,8 +85,7 @@ def _translate(classes: Classes, lookups: Lookups) -> Program:
             lookups.update(code.lookups)
             header = f"template <class Memory>\nPORTABLE int64 {name}({typed})"
             cpp.append(f"{header} {{\n  int64 stream[1];\n{code.cpp()}\n}}")
-            callees = "\n".join(routine.python for routine in with_callees(code.routines))
-            python.append((f"def act({names}):\n    stream = on_stack(1)\n{code.python()}\n", callees))
+            python.append(f"def {name}({names}):\n    stream = on_stack(1)\n{code.python()}\n")
             cases.append(f"  if (PHASE == Phase::{phase.name} && group == {index}) return {name}({names});")
     if (n_words := shared.first_slot + len(shared.slots)) > MOST_LAYOUT_WORDS:
         raise InputError("the model's classes have too many tallies, arrays and ports in all; use fewer")
@@ -93,12 +96,18 @@ def _translate(classes: Classes, lookups: Lookups) -> Program:
     sizes = f"constexpr int N_CLASSES = {len(classes)}, N_LAYOUT = {n_words}, MAY_END = {int(may_end)};"
     return Program(
         cpp=(("sizes", sizes), ("functions", "\n".join(cpp))),
-        python=tuple(python),
+        python="\n".join([*(routine.python for routine in routines), *python]),
+        n_ports=tuple(tuple(_n_ports(cls, kind) for kind in (Input, Output)) for cls, _ in classes),
         faults=shared.faults.messages,
         drawing=frozenset(index for (index, _), code in codes.items() if code.draws),
         slots=tuple(shared.slots),
         tables=b"".join(table.tobytes() for table in shared.tables),
     )
+
+
+def _n_ports(cls: Any, kind: type[Port]) -> int:
+    ports = members(cls, kind)
+    return len(ports) if all(port.size is None for port in ports) else -1
 
 
 def _function(
