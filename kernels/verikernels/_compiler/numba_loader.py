@@ -12,15 +12,16 @@ from verikernels._runtime.user_files import cache_folder
 
 
 @cache
-def compiled(function: str, primitives: str, callees: str = "") -> Any:
+def compiled(function: str, primitives: str, callees: str = "", is_lowered: bool = False) -> Any:
     """Compile the source of a function called `act` to a C callback, which has an `address`.
 
     `primitives` names a module with further names that the code uses, and its `SIGNATURE`. `callees` is the
-    source of the functions that it calls.
+    source of the functions that it calls. `is_lowered` is that of `jitting.callback`.
     """
     imports = ["from verikernels._compiler.primitives import *", f"from {primitives} import *"]
     imports.append("from verikernels._runtime.jitting import callback")
-    source = "\n".join([*imports, callees, '@callback(SIGNATURE, error_model="numpy")', function])
+    decorator = f'@callback(SIGNATURE, error_model="numpy"{", is_lowered=True" if is_lowered else ""})'
+    source = "\n".join([*imports, callees, decorator, function])
     name = f"verikernels_generated_{hashlib.sha256(source.encode()).hexdigest()[:32]}"
     path = cache_folder() / f"{name}.py"
     if not path.exists():

@@ -6,7 +6,7 @@ from typing import Any
 import numba
 
 from verikernels._runtime.numba_internals.caching import add_cache, uncompiled_callback
-from verikernels._runtime.numba_internals.compiling import LinkingCompiler, QuickCompiler, RolledCompiler
+from verikernels._runtime.numba_internals.compiling import LeanCompiler, LinkingCompiler, QuickCompiler, RolledCompiler
 
 INNER = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
 """Options for a function that only compiled code calls. Entry points for Python double the compile time."""
@@ -33,11 +33,14 @@ def jit(**options: Any) -> Callable[..., Any]:
     return compiled
 
 
-def callback(signature: Any, **options: Any) -> Callable[..., Any]:
-    """Compile a function to a C callback, which has an address."""
+def callback(signature: Any, *, is_lowered: bool = False, **options: Any) -> Callable[..., Any]:
+    """Compile a function to a C callback, which has an address.
+
+    `is_lowered` says that it only calls what `direct_lowering.lowered` has made.
+    """
 
     def compiled(function: Callable[..., Any]) -> Any:
-        made = uncompiled_callback(function, signature, options, QuickCompiler)
+        made = uncompiled_callback(function, signature, options, LeanCompiler if is_lowered else QuickCompiler)
         add_cache(made, function)
         made.compile()
         return made

@@ -20,7 +20,7 @@ from numba.core.typing.templates import _OverloadFunctionTemplate
 from numba.core.untyped_passes import InlineClosureLikes
 
 from verikernels._runtime.numba_internals.indexing import ShortLowering
-from verikernels._runtime.numba_internals.linking import Library, LinkedLibrary, RolledLibrary
+from verikernels._runtime.numba_internals.linking import LeanLibrary, Library, LinkedLibrary, RolledLibrary
 
 
 class _CompilerWithLibrary(Compiler):
@@ -64,6 +64,12 @@ class RolledCompiler(QuickCompiler):
     """The `pipeline_class` of those whose loops are not to be unrolled."""
 
     library_class = RolledLibrary
+
+
+class LeanCompiler(QuickCompiler):
+    """The `pipeline_class` of those whose body direct_lowering.py writes."""
+
+    library_class = LeanLibrary
 
 
 class _BuiltinCompiler(_CompilerWithLibrary):

@@ -17,13 +17,14 @@ import inspect
 import textwrap
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cache
 from types import FunctionType
 from typing import Any
 
 from llvmlite import ir
 from numba import boolean, float64, int64, types
 from numba.core import cgutils
-from numba.extending import intrinsic
+from numba.core.extending import _Intrinsic, intrinsic
 
 from verikernels._runtime.word_intrinsics import on_stack, pick
 
@@ -89,6 +90,7 @@ class _Module:
     def __init__(self, context: Any, module: Any) -> None:
         self.context, self._module = context, module
         self._written: dict[Any, tuple[Any, Any]] = {}
+        self.resolved = cache(self._resolved)
 
     def function(self, source: Definition | FunctionType, arguments: tuple[Any, ...]) -> tuple[Any, Any]:
         """The LLVM function for these arguments, and the type of its result."""
@@ -98,12 +100,15 @@ class _Module:
             self._written[key] = self._write(source, arguments)
         return self._written[key]
 
+    def _resolved(self, function: Any, kinds: tuple[Any, ...]) -> tuple[Any, Any]:
+        callee = self.context.typing_context.resolve_value_type(function)
+        return callee, self.context.typing_context.resolve_function_type(callee, kinds, {})
+
     def of_numba(self, function: Any, kinds: tuple[Any, ...]) -> tuple[Any, Any]:
         """Numba's code can stand only in a function with its own calling convention. Gives that and its signature."""
         if (function, kinds) not in self._written:
             context, convention = self.context, self.context.call_conv
-            callee = context.typing_context.resolve_value_type(function)
-            signature = context.typing_context.resolve_function_type(callee, kinds, {})
+            callee, signature = self.resolved(function, kinds)
             written = self._declared(convention.get_function_type(signature.return_type, signature.args), "numba")
             builder = ir.IRBuilder(written.append_basic_block())
             arguments = convention.decode_arguments(builder, signature.args, written)
@@ -119,7 +124,7 @@ class _Module:
 
     def _write(self, source: Definition, arguments: tuple[Any, ...]) -> tuple[Any, Any]:
         """Write it again until no variable's type widens."""
-        kinds: dict[str, Any] = {"return": boolean}
+        kinds: dict[str, Any] = {"return": int64}
         while True:
             given = [self.context.get_value_type(value.kind) for value in _values_in(arguments)]
             signature = ir.FunctionType(self.context.get_value_type(kinds["return"]), given)
@@ -163,7 +168,7 @@ class _Body(ast.NodeVisitor):
 
     def cast(self, thing: Any, kind: Any) -> Any:
         value = self._typed(thing)
-        return self._context.cast(self._to, value.code, value.kind, kind)
+        return value.code if value.kind is kind else self._context.cast(self._to, value.code, value.kind, kind)
 
     def _alike(self, things: list[Any], least: Any) -> tuple[Any, ...]:
         """The widest of their types, and then each in that type."""
@@ -352,7 +357,12 @@ class _Body(ast.NodeVisitor):
             kind, first, second = self._alike(arguments[1:], boolean)
             return _Value(self._to.select(self.cast(arguments[0], boolean), first, second), kind)
         values = [*map(self._typed, arguments)]
-        written, signature = self._module.of_numba(function, tuple(value.kind for value in values))
+        kinds = tuple(value.kind for value in values)
+        if function is abs or isinstance(function, _Intrinsic):
+            callee, signature = self._module.resolved(function, kinds)
+            given = [self.cast(value, kind) for value, kind in zip(values, signature.args, strict=True)]
+            return _Value(self._context.get_function(callee, signature)(self._to, given), signature.return_type)
+        written, signature = self._module.of_numba(function, kinds)
         given = [self.cast(value, kind) for value, kind in zip(values, signature.args, strict=True)]
         call = self._context.call_conv.call_function
         return _Value(call(self._to, written, signature.return_type, signature.args, given)[1], signature.return_type)

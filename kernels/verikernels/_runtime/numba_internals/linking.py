@@ -37,6 +37,19 @@ class RolledLibrary(Library):
         builder.getModulePassManager().run(self._final_module, builder)
 
 
+class LeanLibrary(Library):
+    """Long code without arrays, such as direct_lowering.py writes. One round of optimising does all there is to do."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        tuning = binding.create_pipeline_tuning_options(speed_level=1)
+        tuning.loop_vectorization = tuning.slp_vectorization = tuning.loop_unrolling = False
+        builder = binding.create_pass_builder(self._codegen._tm, tuning)
+        builder.getModulePassManager().run(self._final_module, builder)
+
+
 class LinkedLibrary(Library):
     """The code of a function that has no entry point of its own."""
 

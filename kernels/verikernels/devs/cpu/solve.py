@@ -21,11 +21,11 @@ _VARIANT = int(Header.VARIANT)
 
 
 @cache
-def entry_source(program: Program) -> tuple[str, str, str]:
+def entry_source(program: Program) -> tuple[str, str, str, bool]:
     """The arguments with which `numba_loader.compiled` compiles a model's engine."""
     names = ", ".join(f"x{at}" for at in range(len(steps.SIGNATURE.args)))
     making = f"advance = advance_with({program.python!r}, {program.n_ports!r})"
-    return f"def act({names}):\n    return advance(({names}))\n", steps.__name__, making
+    return f"def act({names}):\n    return advance(({names}))\n", steps.__name__, making, True
 
 
 class CpuEngine(Engine):

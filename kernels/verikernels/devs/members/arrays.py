@@ -107,8 +107,6 @@ def _columns_of(shape: Shape, given: Any) -> list[Any]:
 class TableData:
     """A table's columns, one for each leaf. Equal tables are one object, so a sweep holds each only once."""
 
-    _alive = WeakValueDictionary[bytes, "TableData"]()
-
     def __init__(self, columns: list[NDArray[Any]]) -> None:
         self.columns = columns
         for column in columns:
@@ -119,11 +117,14 @@ class TableData:
         digest = blake2b(repr([(column.dtype, column.shape) for column in columns]).encode())
         for column in columns:
             digest.update(column.ravel().data)
-        return cls._alive.setdefault(digest.digest(), cls(columns))
+        return _ALIVE.setdefault(digest.digest(), cls(columns))
 
     @property
     def n_words(self) -> int:
         return sum(column.size for column in self.columns)
+
+
+_ALIVE = WeakValueDictionary[bytes, TableData]()
 
 
 class Numbers(np.ndarray[Any, Any]):

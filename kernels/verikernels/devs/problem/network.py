@@ -130,11 +130,12 @@ def _network(
     require_memory(100.0 * n_components, "cpu", f"a model of {n_components:,} components", "make it smaller")
     graph, weights, exits = graph_of(places, groups, layout)
     is_exit = _watch_exits(groups, layout, exits)
+    for group in groups:
+        group.values = {leaf: values_of(group, leaf) for leaf in group.places[0].values}
     program = program or translate(classes_of(groups))
     keys, tables = stream_keys(places), _Tables(program)
     facts = _facts_of_statistics(groups, wanted, tables)
     for at, group in enumerate(groups):
-        group.values = {leaf: values_of(group, leaf) for leaf in group.places[0].values}
         group.values[STREAM] = np.concatenate([keys[place] for place in group.places]).view(np.int64)[None]
         _place_tables(group, tables)
         hears_draws = bool(program.drawing and members(group.cls, Input))

@@ -1,5 +1,6 @@
 """The body of one generated function of a model, and what it shares with the model's other functions."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -35,7 +36,7 @@ class ModelCode(ArrayCode):
     def __init__(self, shared: Shared, where: Where) -> None:
         super().__init__(shared.faults, where)
         self._shared, self.tables = shared, [*shared.tables]
-        self.ends_run = False
+        self.ends_run, self._n_local_words = False, 0.0
         self.method = ""
         """The method that is being translated. It decides what is allowed."""
 
@@ -92,7 +93,9 @@ class ModelCode(ArrayCode):
         self.loops += (self.blocks[-1],)
 
     def allocate(self, shape: Sequence[Scalar], bounds: Sequence[Bound], kinds: Any, key: object) -> View:
-        if self.room_of(bounds).inputs:
+        room = self.room_of(bounds)
+        self._n_local_words += math.inf if room.inputs else room.at({})
+        if self._n_local_words > self.most_local_words:
             raise Refusal(_LOCAL_ARRAYS)
         return super().allocate(shape, bounds, kinds, key)
 

@@ -32,11 +32,13 @@ from verikernels._compiler.numerical.arrays import view_of
 from verikernels._compiler.numerical.translator import NumericalTranslator
 from verikernels._compiler.statements import Kinds, Translator
 from verikernels._compiler.value_types import Record, Shape, to_words
+from verikernels.devs.translation import queue_methods
 from verikernels.devs.translation.code import ModelCode
 from verikernels.devs.translation.component import Component
 from verikernels.devs.translation.extension import AtomicExtension
 
 _LONGEST_UNROLLED = 16
+_OF_PLACES: dict[type, str] = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*"}
 _IN_PLAIN_PROPERTY = "cannot be used in a record's property, or in one reached by super(); make that a method"
 
 
@@ -79,6 +81,8 @@ class ModelTranslator(NumericalTranslator):
 
     def binary(self, operation: ast.operator, left: Value, right: Value) -> Value:
         if isinstance(left, Scalar) and isinstance(right, Scalar):
+            if self._is_in_queue_method() and (symbol := _OF_PLACES.get(type(operation))):
+                return Scalar(f"({left.text} {symbol} {right.text})", int)
             if not isinstance(operation, ast.Pow) or arithmetic.is_integer_power(left, right):
                 return arithmetic.binary(self.code, operation, left, right)
             if self._is_plain:
@@ -119,7 +123,12 @@ class ModelTranslator(NumericalTranslator):
 
     def count_iteration(self, trips: str = "") -> None:
         self.code.begin_iteration(trips)
-        Translator.count_iteration(self, trips)
+        if not self._is_in_queue_method():
+            Translator.count_iteration(self, trips)
+
+    def _is_in_queue_method(self) -> bool:
+        """Their loops end, and their arithmetic is on places in a queue, so neither needs a check."""
+        return self.frame.function.__module__ == queue_methods.__name__
 
     def sequence(self, node: ast.expr) -> Value | Each:
         found = super().sequence(node)
