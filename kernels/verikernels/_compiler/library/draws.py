@@ -16,9 +16,12 @@ class Draws:
 
     def exponential(self, rate: float) -> float:
         """Draw from the exponential distribution with the mean 1 / rate."""
-        wait = -log(self.random()) / rate
+        wait = self._standard_exponential() / rate
         assert wait != math.inf, "an exponential draw is beyond the range of float64; raise its rate"
         return wait
+
+    def _standard_exponential(self) -> float:
+        return -log(self.random())
 
     def normal(self, mean: float, deviation: float) -> float:
         """Draw from the normal distribution, by Marsaglia's polar method."""

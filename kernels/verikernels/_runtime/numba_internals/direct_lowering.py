@@ -14,10 +14,9 @@ infers nothing but each variable's type: the widest of bool, int64 and float64 t
 import ast
 import builtins
 import inspect
-import textwrap
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from types import FunctionType
 from typing import Any
 
@@ -46,12 +45,17 @@ class Definition:
     names: Mapping[str, Any]
 
 
-def definitions(source: str, names: Mapping[str, Any]) -> dict[str, Definition]:
-    """Parse functions that may call one another. Their decorators are ignored."""
+def definitions(source: str, names: Mapping[str, Any]) -> dict[str, Any]:
+    """Parse functions, without their decorators. Returns the names that they see, which include their own."""
     seen = dict(names)
     found = {node.name: Definition(node, seen) for node in ast.parse(source).body if isinstance(node, ast.FunctionDef)}
     seen |= found
-    return found
+    return seen
+
+
+def vectorized(count: int) -> range:
+    """A range whose loop LLVM is to put into vector registers."""
+    return range(count)
 
 
 def lowered(function: FunctionType, constants: Callable[[], tuple[Any, ...]], signature: Any) -> Any:
@@ -96,7 +100,7 @@ class _Module:
         """The LLVM function for these arguments, and the type of its result."""
         if (key := (source, _mapped(arguments, lambda value: value.kind))) not in self._written:
             if isinstance(source, FunctionType):
-                (source,) = definitions(textwrap.dedent(inspect.getsource(source)), source.__globals__).values()
+                source = definitions(inspect.getsource(source), source.__globals__)[source.__name__]
             self._written[key] = self._write(source, arguments)
         return self._written[key]
 
@@ -239,7 +243,8 @@ class _Body(ast.NodeVisitor):
             self._to.branch(end)
         self._go_on_at(end)
 
-    def _loop(self, test: Callable[[], Any], body: list[ast.stmt]) -> None:
+    def _loop(self, test: Callable[[], Any], body: list[ast.stmt]) -> Any:
+        """Returns the branch back to its start."""
         start, inside, end = (self._to.append_basic_block() for _ in range(3))
         self._to.branch(start)
         self._go_on_at(start)
@@ -248,8 +253,9 @@ class _Body(ast.NodeVisitor):
         self._loops.append((start, end))
         self._block(body)
         self._loops.pop()
-        self._to.branch(start)
+        back = self._to.branch(start)
         self._go_on_at(end)
+        return back
 
     def visit_While(self, node: ast.While) -> None:
         self._loop(lambda: self.visit(node.test), node.body)
@@ -269,7 +275,13 @@ class _Body(ast.NodeVisitor):
             self._assign(counter, self._operate(ast.Add(), number, 1))
             return self._compare(ast.Lt(), number, stop)
 
-        self._loop(goes_on, node.body)
+        back, module = self._loop(goes_on, node.body), self._to.module
+        if self.visit(node.iter.func) is vectorized:
+            # A loop's metadata must begin with itself, which llvmlite cannot write at once.
+            hint = module.add_metadata(["llvm.loop.vectorize.enable", ir.IntType(1)(1)])
+            loop = ir.MDValue(module, [], str(len(module.metadata)))
+            loop.operands = (loop, hint)
+            back.set_metadata("llvm.loop", loop)
 
     def visit_Break(self, node: ast.Break | ast.Continue) -> None:
         self._to.branch(self._loops[-1][isinstance(node, ast.Break)])
@@ -341,6 +353,8 @@ class _Body(ast.NodeVisitor):
         return self.call(self.visit(node.func), [*map(self.visit, node.args)])
 
     def call(self, function: Any, arguments: list[Any]) -> Any:
+        if isinstance(function, partial):
+            return self.call(function.func, [*function.args, *arguments])
         if isinstance(function, Definition | FunctionType):
             written, kind = self._module.function(function, (*arguments,))
             return _Value(self._to.call(written, [value.code for value in _values_in((*arguments,))]), kind)

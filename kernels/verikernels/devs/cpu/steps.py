@@ -11,11 +11,13 @@ from typing import Any, NamedTuple
 from numba import float64, int64, types
 
 from verikernels._compiler import primitives as core
+from verikernels._compiler.library.distributions import standard_exponential
+from verikernels._compiler.library.routines import name_of
 from verikernels._compiler.primitives import as_float, as_word, draw, pick
 from verikernels._runtime.clock import now_s
 from verikernels._runtime.numba_internals.direct_lowering import definitions, lowered
 from verikernels._runtime.word_intrinsics import advanced, on_stack
-from verikernels.devs.cpu import primitives
+from verikernels.devs.cpu import draws_ahead, primitives
 from verikernels.devs.cpu.primitives import fold, next_marked
 from verikernels.devs.problem.layout import (
     N_EVENT_WORDS,
@@ -40,7 +42,9 @@ SIGNATURE = int64(WORDS, WORDS, WORDS, GRAPH, WORDS, WORDS, int64, int64, int64,
 """That of `_advance`, without its first argument."""
 MOST_LEVELS = 11
 _TRANSITIONS_PER_TIME_CHECK = 2048
-_CHILDREN = tuple(range(8))
+_N_CHILDREN = 8
+"""A model with up to this many components needs no tree."""
+_CHILDREN = tuple(range(_N_CHILDREN))
 _N_HEADER_WORDS, _OWN_HEADER = len(Header), tuple(word for word in Header if word != Header.IS_ENDED)
 
 
@@ -65,6 +69,7 @@ class Run(NamedTuple):
     L: Any
     head: Any
     """A copy of the header, which the compiler can hold in registers. A model's code sets `IS_ENDED` in `m`."""
+    stream: Any
     levels: Any
     """The start in `m` of each level of the tree. The last entry is the number of levels above the leaves."""
 
@@ -75,6 +80,8 @@ def advance_with(source: str, n_ports: tuple[tuple[int, int], ...]) -> Any:
     def classes() -> tuple[tuple[Class, ...]]:
         names = {name: getattr(module, name) for module in (core, primitives) for name in module.__all__}
         own = definitions(source, names)
+        if routine := own.get(name := name_of(standard_exponential)):
+            own[name] = draws_ahead.cached(routine)
         phases = [[own[f"{phase.name.lower()}_{at}"] for phase in Phase] for at in range(len(n_ports))]
         return (tuple(Class(of_class(at, 0), *phases[at], *counts) for at, counts in enumerate(n_ports)),)  # type: ignore[call-arg, arg-type]
 
@@ -113,7 +120,7 @@ def _emit(run: Run, classes: tuple[Class, ...], i: int, active: Any, n_active: i
         if not is_found and _is_in(run, cls, i):
             k, n_ports = i - L[cls.of + Of.FIRST], pick(cls.n_outputs < 0, L[cls.of + Of.N_OUTPUTS], cls.n_outputs)
             out[0], out[1], first_outbox, is_found = 0, n_ports, L[cls.of + Of.FIRST_OUTBOX] + k * n_ports, True
-            site = cls.emit(m, run.c, run.t, g, L, k, now, step, 0, 0.0, 0, out)
+            site = cls.emit(m, run.c, run.t, g, L, k, now, step, 0, 0.0, 0, out, run.stream)
     if site:
         _fail(run, i, site)
     head[Header.UNCHANGED] += 1
@@ -178,7 +185,7 @@ def _change(run: Run, classes: tuple[Class, ...], i: int) -> None:
             k, is_found = i - L[cls.of + Of.FIRST], True
             received = _count_messages(run, cls, k)
             kind = is_due * Kind.INTERNAL + (received > 0) * Kind.EXTERNAL
-            site = cls.change(m, run.c, run.t, run.g, L, k, as_float(now), step, kind, elapsed, received, out)
+            site = cls.change(m, run.c, run.t, run.g, L, k, as_float(now), step, kind, elapsed, received, out, run.stream)
     due = _schedule(run, i, site, as_float(out[0]))
     head[Header.N_TRANSITIONS] += 1
     head[Header.N_INTERNAL] += kind == Kind.INTERNAL
@@ -197,6 +204,12 @@ def _change(run: Run, classes: tuple[Class, ...], i: int) -> None:
 def _imminent(run: Run, nodes: Any) -> int:
     """List the imminent components, and return their number. A level's nodes go after those of the last."""
     m, now, height = run.m, run.head[Header.CLOCK], run.levels[MOST_LEVELS]
+    if run.L[At.N_COMPONENTS] <= _N_CHILDREN:
+        found = 0
+        for i in range(run.L[At.N_COMPONENTS]):
+            nodes[found] = i
+            found += m[run.L[At.NEXT_TIMES] + i] == now
+        return found
     nodes[0], first, end = 0, 0, 1
     for depth in range(height):
         found, level = end, run.levels[height - 1 - depth]
@@ -213,6 +226,12 @@ def _imminent(run: Run, nodes: Any) -> int:
 
 def _update_tree(run: Run, nodes: Any, count: int) -> None:
     """Recompute the tree above these leaves. A parent may be listed more than once, which is harmless."""
+    if run.L[At.N_COMPONENTS] <= _N_CHILDREN:
+        soonest = NEVER
+        for i in range(run.L[At.N_COMPONENTS]):
+            soonest = min(soonest, run.m[run.L[At.NEXT_TIMES] + i])
+        run.head[Header.SOONEST] = soonest
+        return
     for level in range(run.levels[MOST_LEVELS]):
         found, last = 0, -1
         for at in range(count):
@@ -233,7 +252,7 @@ def _start(run: Run, classes: tuple[Class, ...], nodes: Any) -> None:
         run.m[node] = NEVER
     for cls in classes:
         for k in range(L[cls.of + Of.COUNT]):
-            i, site = L[cls.of + Of.FIRST] + k, cls.start(run.m, run.c, run.t, run.g, L, k, 0.0, 0, 0, 0.0, 0, out)
+            i, site = L[cls.of + Of.FIRST] + k, cls.start(run.m, run.c, run.t, run.g, L, k, 0.0, 0, 0, 0.0, 0, out, run.stream)
             _schedule(run, i, site, as_float(out[0]))
             nodes[i] = i
     _update_tree(run, nodes, L[At.N_COMPONENTS])
@@ -287,8 +306,9 @@ def _advance(
 ) -> int:
     """Return 1 if the run is done, and 0 if it only paused at the time `pause_s`. `own` is the thread's."""
     head, nodes = on_stack(_N_HEADER_WORDS), advanced(own, MOST_LEVELS + 1)
-    run, checked_s, work = Run(m, c, t, g, L, head, own), now_s(), 0
+    run, checked_s, work = Run(m, c, t, g, L, head, on_stack(draws_ahead.N_WORDS), own), now_s(), 0
     _find_levels(L, own)
+    draws_ahead.clear(run.stream, L[At.N_COMPONENTS])
     for word in _OWN_HEADER:
         head[word] = m[word]
     if not head[Header.STARTED]:

@@ -19,7 +19,9 @@ from verikernels._compiler.code import (
     scalar,
     value_of,
 )
+from verikernels._compiler.library.distributions import standard_exponential
 from verikernels._compiler.library.draws import next_uniform
+from verikernels._compiler.library.routines import name_of
 from verikernels._compiler.numerical.arrays import Memory, View, dense_strides
 from verikernels._compiler.value_types import Record, leaves
 from verikernels.devs.members.arrays import Array, Table
@@ -165,6 +167,13 @@ class Component(Described):
         self.code.set("stream[0]", "stepped(stream[0])")
         self.clock_checks.note_draw(number.text)
         return number
+
+    def standard_exponential(self) -> Scalar:
+        """As `Draws` has it, but through the library's routine."""
+        self.note_drawing()
+        self.clock_checks.note_draw(next_uniform(self.code, "stream[0]").text)
+        self.code.routines[standard_exponential] = None
+        return self.code.variable(float, f"{name_of(standard_exponential)}(stream)")
 
     def seed(self) -> None:
         self._changed.add(STREAM)

@@ -3,7 +3,7 @@
 They take the arrays of problem/layout.py, the component's number in its class, the time and the step. A
 transition also gets its `Kind`, the elapsed time and the number of messages received. `out` receives the
 bits of the time advance, and a hash of the state. For an output it holds the range of the component's outboxes
-that may have messages, which the function can narrow.
+that may have messages, which the function can narrow. On the CPU they also get `stream`: see cpu/draws_ahead.py.
 """
 
 from collections import deque
@@ -85,7 +85,7 @@ def _translate(classes: Classes, lookups: Lookups) -> Program:
             lookups.update(code.lookups)
             header = f"template <class Memory>\nPORTABLE int64 {name}({typed})"
             cpp.append(f"{header} {{\n  int64 stream[1];\n{code.cpp()}\n}}")
-            python.append(f"def {name}({names}):\n    stream = on_stack(1)\n{code.python()}\n")
+            python.append(f"def {name}({names}, stream):\n{code.python()}\n")
             cases.append(f"  if (PHASE == Phase::{phase.name} && group == {index}) return {name}({names});")
     if (n_words := shared.first_slot + len(shared.slots)) > MOST_LAYOUT_WORDS:
         raise InputError("the model's classes have too many tallies, arrays and ports in all; use fewer")
