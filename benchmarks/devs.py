@@ -1,10 +1,10 @@
 """Parallel DEVS."""
 
 import math
-import sys
 import time
-from dataclasses import replace
+from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
@@ -13,9 +13,11 @@ from benchmarks.rivals import installed
 from benchmarks.timing import median_s
 from verikernels import Verdict, devs
 from verikernels._runtime.backends import Backend
+from verikernels.devs.blocks import Exponential, Source, Station
 
-XDEVS_RATE = 0.10e6
-"""Transitions a second, as measured elsewhere."""
+EXAMPLES = Path(__file__).parents[1] / "examples" / "devs"
+LOAD, N_RUNS, UNTIL = 0.8, 20, 125_000
+"""The M/M/1 queue of the comparison with Cimba, in which a service takes 1 on average."""
 
 
 class Runner(devs.Atomic):
@@ -89,6 +91,18 @@ def queues(backend: Backend, seed: int, count: int) -> Row:
     return rate(work, partial(solve, replicate=np.arange(count)), None, backend, 1)
 
 
+def call_centres(backend: Backend, seed: int, count: int) -> Row:
+    solve = partial(devs.solve, devs.flatten(devs.build(EXAMPLES / "call_centre.py")), seed=seed)
+    solution, again = solve(480, replicate=np.arange(count), backend=backend), solve(480, backend="reference")
+    require(
+        solution.digest[0] == again.digest
+        and all(solution.observables[name][0] == value for name, value in again.observables.items()),
+        "the reference agrees",
+    )
+    work = f"the example call centre, {count:,} days of about 890 calls"
+    return rate(work, partial(solve, replicate=np.arange(count)), 480, backend, 2)
+
+
 def sparse_step_s(backend: Backend, seed: int, n: int, steps: int = 60_000) -> float:
     """50 batons go round a ring, so 100 components change in a step. Starting the run is not counted."""
     batons = 2 * np.random.default_rng(seed).choice(n // 2, 50, replace=False)
@@ -107,11 +121,11 @@ def sparse(backend: Backend, seed: int) -> Rows:
     yield Row("the same among a million", many, None, (Target("3 times that", many <= 3 * few),))
 
 
-def devstone(backend: Backend) -> tuple[Row, devs.Solution]:
+def devstone(backend: Backend) -> Row:
     solve = partial(devs.solve, devs.flatten(devs.build("devstone", topology="HI", width=100, depth=100)))
     solution, n_calls = solve(backend=backend), 99 * (99 * 100 // 2) + 1
     require(solution.observables["internal_calls"] == n_calls, "the calls are those of the closed form")
-    return rate("`devstone`, HI of width and depth 100", solve, None, backend), solution
+    return rate("`devstone`, HI of width and depth 100", solve, None, backend)
 
 
 @part("cuda")
@@ -121,8 +135,9 @@ def gpu(seed: int) -> Rows:
     time of a run until 0."""
     yield from grids("cuda", seed, 1024, 500)
     yield queues("cuda", seed, 100_000)
+    yield call_centres("cuda", seed, 100_000)
     yield from sparse("cuda", seed)
-    yield devstone("cuda")[0]
+    yield devstone("cuda")
 
 
 @part("cuda")
@@ -135,37 +150,77 @@ def huge(seed: int) -> Rows:
     yield rate("`sir`, 4,096², until 30", solve, 30, "cuda")
 
 
-def xdevs_s(events: int) -> float:
-    """The better of its nested and its flattened simulation, without building the model."""
-    from xdevs.examples.devstone.devstone import DEVStone
-    from xdevs.sim import Coordinator
+def queue_in_cimba(seed: int) -> Callable[[], float]:
+    """A function that simulates the runs, and returns their mean number waiting. It only counts customers."""
+    import cimba
 
-    sys.setrecursionlimit(10**4)
-    model = DEVStone("top", "HI", 100, 100, 0, 0, True)
-    stones = [model]
-    while any(hasattr(one, "components") for one in stones):
-        stones = [part for one in stones for part in getattr(one, "components", [one])]
-    times = []
-    for flatten in (False, True):
-        coordinator = Coordinator(
-            model if flatten else DEVStone("top", "HI", 100, 100, 0, 0, True), flatten=flatten
-        )
-        coordinator.initialize()
-        started = time.perf_counter()
-        coordinator.simulate_time()
-        times.append(time.perf_counter() - started)
-    require(sum(getattr(one, "n_events", 0) for one in stones) == events, "xdevs agrees")
-    return min(times)
+    class SingleServer(cimba.Model):
+        gap: cimba.Input[float] = cimba.inputs.dist.exponential(mean=1 / LOAD)
+        service: cimba.Input[float] = cimba.inputs.dist.exponential(mean=1)
+        waiting: cimba.Container
+        mean_waiting: cimba.Output[float]
+
+        @cimba.process
+        def source(self) -> None:
+            while True:
+                cimba.hold(self.gap.next())
+                self.waiting.put(1)
+
+        @cimba.process
+        def server(self) -> None:
+            while True:
+                self.waiting.get(1)
+                cimba.hold(self.service.next())
+
+        @cimba.on_end
+        def observe(self) -> None:
+            self.mean_waiting = self.waiting.mean_level()
+
+    model, window = SingleServer(), cimba.Window(warmup=0, duration=UNTIL)
+    experiment = cimba.Experiment(model, replications=N_RUNS, window=window, seed=seed)
+    return lambda: experiment.run(workers=1)[model].mean_waiting.values.mean()
+
+
+def queue_of_blocks() -> devs.Coupled:
+    model = devs.Coupled()
+    source = model.add("source", Source(gap=Exponential(1 / LOAD)))
+    station = model.add("station", Station(service=Exponential(1)))
+    model.connect(source.out, station.arrivals)
+    model.observe("mean_waiting", station.waiting, time_average=True)
+    model.tally("wait", station.waits)
+    return model
+
+
+def single_servers(seed: int) -> Rows:
+    def ours(model: devs.Coupled) -> Callable[[], float]:
+        solve = partial(devs.solve, devs.flatten(model), UNTIL, seed=seed, replicate=np.arange(N_RUNS))
+        return lambda: solve(backend="cpu").observables["mean_waiting"].mean()
+
+    calls = {
+        "`queue`": ours(devs.build("queue", arrival_rate=LOAD, arrivals=2**53)),
+        "blocks that keep each customer and tally the waits": ours(queue_of_blocks()),
+    }
+    works = [*calls]
+    if name := installed("cimba", "Cimba"):
+        calls[name] = queue_in_cimba(seed)
+    for work, call in calls.items():
+        require(abs(call() - LOAD**2 / (1 - LOAD)) < 0.15, f"{work} gives the closed form's queue")
+    rounds = [[median_s(call, repeats=1) for call in calls.values()] for _ in range(7)]
+    seconds = dict(zip(calls, np.median(rounds, axis=0).tolist(), strict=True))
+    rival, n_customers = Rival(name, seconds[name]) if name else None, N_RUNS * UNTIL * LOAD
+    for work in works:
+        targets = faster(2, seconds[work], rival) if work == works[0] else ()
+        note = f"{figure(n_customers / seconds[work] / 1e6)} M customers/s"
+        yield Row(f"M/M/1, about {n_customers:,.0f} customers: {work}", seconds[work], rival, targets, note)
 
 
 @part("cpu")
 def cpu(seed: int) -> Rows:
-    """The same on the CPU. xdevs has the better of its nested and its flattened simulation, timed once."""
-    row, solution = devstone("cpu")
-    rival = Rival("xdevs", transitions(solution) / XDEVS_RATE, is_elsewhere=True)
-    if name := installed("xdevs"):
-        rival = Rival(name, xdevs_s(int(solution.observables["events"])))
-    yield replace(row, rival=rival, targets=faster(60, row.seconds, rival))
+    """The same on the CPU. The M/M/1 queues have a load of 0.8, and are timed in turn with Cimba, once all
+    are compiled. Its model, like `queue`, only counts the customers."""
+    yield from single_servers(seed)
+    yield call_centres("cpu", seed, 1000)
+    yield devstone("cpu")
     yield from grids("cpu", seed, 256, 100)
     yield queues("cpu", seed, 200)
     yield from sparse("cpu", seed)

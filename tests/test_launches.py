@@ -10,6 +10,7 @@ import pytest
 
 import verikernels
 from verikernels import Verdict, devs, knapsack, lap, lifecycle, ranlux
+from verikernels.devs import blocks
 from verikernels._compiler.point_functions import launch
 from verikernels._compiler.point_functions.program import translate_function
 from verikernels._runtime.backends import namespace, to_host
@@ -102,6 +103,24 @@ def simulations(backend):
     yield devs.solve(queue, replicate=np.arange(1100), backend=backend)
     for size in (9, 70):
         yield devs.solve(devs.build("sir", size=size), 3, trace=True, sample_interval=1, backend=backend)
+    # A thread, a block and several blocks each keep tallies, logs and a total, and use tables and arrays.
+    for n_desks, n_runs in ((2, 700), (40, 3), (2100, 1)):
+        options = {"warmup": 1, "records": True, "outputs": True, "final_states": True, "backend": backend}
+        yield devs.solve(desks(n_desks), 6, replicate=np.arange(n_runs), **options)
+
+
+def desks(count):
+    model = devs.Coupled()
+    source = model.add("source", blocks.Source(rates=[20, 5], period=1))
+    router = model.add("router", blocks.Router(shares=np.full(count, 1 / count)))
+    desk = blocks.Station(servers=2, room=9, places=4, service=0.5, patience=0.7, uptime=2, repair=1)
+    desk = model.add("desks", desk, count)
+    model.connect(source.out, router.arrivals)
+    model.connect(router.out, desk.arrivals)
+    model.connect(desk.out, model.output("done", blocks.Job))
+    model.tally("wait", desk.waits[1:], quantiles=0.5, bins=[0, 0.1, 1])
+    model.observe("most_busy", desk.busy, peak=True)
+    return model
 
 
 def histogram(n, rng):

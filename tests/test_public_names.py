@@ -7,6 +7,8 @@ import importlib
 import inspect
 from pathlib import Path
 
+from verikernels.devs.blocks import Block
+from verikernels.devs.members.base import Member
 from verikernels.interface import kernel_names
 from verikernels.parameters import describe
 from verisweep import cli
@@ -17,7 +19,10 @@ from verisweep.study.document import sections as document
 
 LIST = Path(__file__).with_name("public_names.txt")
 # The translator reads these, and a user's model has no need to.
-INTERNAL = {"Cell.due", "Input.name", "Output.name", "Parameter.name", "Queue.name", "State.name"}
+INTERNAL = {"Cell.due", "Input.weights", "Table.checked"}
+INTERNAL |= {f"Station.{name}" for name in ("first_deadline", "idle", "is_down", "jobs", "upsets")}
+INTERNAL |= {"Replay.log", "Source.next_work", "Source.position", "Source.wait"}
+OF_MEMBERS = {key for key in vars(Member) if key[0] != "_"}
 # The last two are for the kernels that ship.
 NO_ARGUMENTS = {"self", "comes_with", "witness"}
 
@@ -37,7 +42,10 @@ def of_class(name, cls):
         yield name + signature(cls)
     fields = {field.name for field in dataclasses.fields(cls)} if dataclasses.is_dataclass(cls) else set()
     for key in sorted({key for base in ours for key in vars(base) if key[0] != "_"} - fields):
-        if f"{cls.__name__}.{key}" in INTERNAL:
+        if f"{cls.__name__}.{key}" in INTERNAL or (issubclass(cls, Member) and key in OF_MEMBERS):
+            continue
+        # What a block inherits is listed with its base class.
+        if issubclass(cls, Block) and hasattr(cls.__base__, key):
             continue
         member = getattr(cls, key)
         is_method = inspect.isfunction(member) or inspect.ismethod(member)
@@ -45,7 +53,11 @@ def of_class(name, cls):
 
 
 def in_python():
-    for package in ("verisweep", "verikernels", *(f"verikernels.{name}" for name in kernel_names())):
+    for package in (
+        "verisweep",
+        "verikernels",
+        *(f"verikernels.{name}" for name in (*kernel_names(), "devs.blocks")),
+    ):
         module = importlib.import_module(package)
         for key in module.__all__:
             name, member = f"{package}.{key}", getattr(module, key)

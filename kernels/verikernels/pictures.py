@@ -109,6 +109,14 @@ class Maps(Picture):
 
 
 @dataclass(frozen=True)
+class Film(Picture):
+    """Grids of square cells on one scale of colours, which are shown one after another."""
+
+    frames: Sequence[tuple[str, Floats]]
+    """Each frame's label, and its values by (row, column)."""
+
+
+@dataclass(frozen=True)
 class Matching(Picture):
     n_rows: int
     n_cols: int

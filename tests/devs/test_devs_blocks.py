@@ -49,13 +49,19 @@ def service_desk(rates, means, deviations=None, patience=1e9, **station):
 def chances(rate, servers, abandoning=0, most=400):
     """The steady state of a birth and death process, in which a service takes 1 on average."""
     n = np.arange(most + 1)
-    weights = np.cumprod([1, *(rate / (np.minimum(n, servers) + abandoning * np.maximum(n - servers, 0))[1:])])
+    weights = np.cumprod(
+        [1, *(rate / (np.minimum(n, servers) + abandoning * np.maximum(n - servers, 0))[1:])]
+    )
     return weights / weights.sum(), np.maximum(n - servers, 0)
 
 
 def test_erlang_c(backend):
     waits = chances(3, 4)[0][4:].sum()
-    expected = {"wait_mean": waits, "wait_share_above": waits * math.exp(-0.5), "wait_p90": math.log(waits / 0.1)}
+    expected = {
+        "wait_mean": waits,
+        "wait_share_above": waits * math.exp(-0.5),
+        "wait_p90": math.log(waits / 0.1),
+    }
     require_within_intervals(service_desk([3], [1], servers=4), backend, 0.06, **expected)
 
 
@@ -64,7 +70,9 @@ def test_erlang_a(backend, places):
     shares, queued = chances(5, 4, 0.5, 4 + places)
     expected = {"waiting": shares @ queued, "reneging": 0.5 * (shares @ queued) / 5}
     model = service_desk([5], [1], patience=2, servers=4, places=places)
-    require_within_intervals(model, backend, until=3500, **expected | ({"balking": shares[-1]} if places == 3 else {}))
+    require_within_intervals(
+        model, backend, until=3500, **expected | ({"balking": shares[-1]} if places == 3 else {})
+    )
 
 
 @pytest.mark.parametrize("deviation", [0.2, 2])
@@ -125,13 +133,24 @@ def fates(solution):
     assert solution.status == Status.OK, solution.message
     found = {}
     for port in ("out", "balked", "reneged"):
-        columns = (solution.outputs[f"{port}.{name}"].tolist() for name in ("message.number", "time", "message.waited"))
+        columns = (
+            solution.outputs[f"{port}.{name}"].tolist()
+            for name in ("message.number", "time", "message.waited")
+        )
         found |= {number: (port, time, wait) for number, time, wait in zip(*columns, strict=True)}
     return found
 
 
 def test_a_station_worked_by_hand(solve):
-    log = [(0, 4, 1, 0), (1, 2, 1, 0), (2, 3, 0, 0), (3, 1, 0, 0), (4, 1, 1, 2), (6.5, 1, 0, -1), (7, 4, 1, 0)]
+    log = [
+        (0, 4, 1, 0),
+        (1, 2, 1, 0),
+        (2, 3, 0, 0),
+        (3, 1, 0, 0),
+        (4, 1, 1, 2),
+        (6.5, 1, 0, -1),
+        (7, 4, 1, 0),
+    ]
     assert fates(solve(replayed(log, places=2, uptime=10, repair=5), 40, outputs=True)) == {
         0: ("out", 4, 0),
         1: ("out", 9, 6),
@@ -150,14 +169,21 @@ def test_a_job_does_not_balk_at_servers_that_finish_as_it_comes(solve):
 
 
 def test_an_idle_server_that_is_down_takes_no_job(solve):
-    found = fates(solve(replayed([(11, 1, 0, 0), (11, 1, 0, 0)], servers=2, uptime=10, repair=5), 20, outputs=True))
+    found = fates(
+        solve(replayed([(11, 1, 0, 0), (11, 1, 0, 0)], servers=2, uptime=10, repair=5), 20, outputs=True)
+    )
     assert found == {0: ("out", 16, 4), 1: ("out", 16, 4)}
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_every_job_has_the_fate_that_simpy_gives_it(seed):
     simpy, rng = pytest.importorskip("simpy"), np.random.default_rng(seed)
-    columns = rng.uniform(0, 300, 999), rng.exponential(1, 999), rng.integers(3, size=999), rng.integers(4, size=999)
+    columns = (
+        rng.uniform(0, 300, 999),
+        rng.exponential(1, 999),
+        rng.integers(3, size=999),
+        rng.integers(4, size=999),
+    )
     log, expected, env = [*zip(*columns, strict=True)], {}, simpy.Environment()
     desk = simpy.PriorityResource(env, 3)
 
@@ -175,7 +201,9 @@ def test_every_job_has_the_fate_that_simpy_gives_it(seed):
         env.process(job(number, *row))
     env.run()
     found = fates(devs.solve(replayed(log, servers=3, places=6), outputs=True, backend="cpu"))
-    assert {job: fate[:2] for job, fate in found.items()} == {n: (p, pytest.approx(t)) for n, (p, t) in expected.items()}
+    assert {job: fate[:2] for job, fate in found.items()} == {
+        n: (p, pytest.approx(t)) for n, (p, t) in expected.items()
+    }
     assert {fate[0] for fate in found.values()} == {"out", "balked", "reneged"}
 
 
@@ -219,7 +247,13 @@ def machine_shop_in_simpy(simpy, seed, warmup, until):
         env.process(process)
     env.run(until)
     usual, rush = map(np.array, times)
-    return {"usual_mean": usual.mean(), "usual_p95": np.quantile(usual, 0.95), "rush_mean": rush.mean(), "rush_share_above": np.mean(rush > 60), "usual_count": len(usual)}
+    return {
+        "usual_mean": usual.mean(),
+        "usual_p95": np.quantile(usual, 0.95),
+        "rush_mean": rush.mean(),
+        "rush_share_above": np.mean(rush > 60),
+        "usual_count": len(usual),
+    }
 
 
 @pytest.mark.slow
@@ -237,7 +271,9 @@ def test_the_machine_shop_agrees_with_simpy(backend):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["call_centre.py", "machine_shop.py"])
 def test_the_examples_have_the_same_bits_in_every_engine(solve, name):
-    solution = solve(devs.build(EXAMPLES / name), 480, warmup=60, replicate=[0, 1], records=True, sample_interval=100)
+    solution = solve(
+        devs.build(EXAMPLES / name), 480, warmup=60, replicate=[0, 1], records=True, sample_interval=100
+    )
     assert not solution.status.any()
 
 
@@ -273,7 +309,10 @@ def test_durations_have_their_distributions(ours, theirs):
 @pytest.mark.parametrize(("options", "ways"), [({"ways": 2}, [0, 1, 0]), ({"by_kind": [1, 0]}, [1, 1, 0])])
 def test_a_router_a_delay_and_a_sink_that_ends_the_run(options, ways):
     model = devs.Coupled()
-    log, delay = model.add("log", Replay([2, 1, 1, 9], kind=[1, 0, 0, 1])), model.add("delay", blocks.Delay(time=3))
+    log, delay = (
+        model.add("log", Replay([2, 1, 1, 9], kind=[1, 0, 0, 1])),
+        model.add("delay", blocks.Delay(time=3)),
+    )
     router, sink = model.add("router", Router(**options)), model.add("sink", Sink(limit=3))
     model.connect(log.out, delay.arrivals)
     model.connect(delay.out, router.arrivals)

@@ -3,6 +3,7 @@
 import json
 import math
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -182,6 +183,115 @@ def test_named_cells_are_merge_patches(tmp_path):
     }
 
 
+NEAR = {"type": "von_neumann", "vicinity": 0.25, "range": 1}
+OWN = {"type": "relative", "vicinity": 1, "neighbors": [[0, 0]]}
+
+
+def town(*neighborhood, **more):
+    default = {"state": {"p": 100, "s": 1, "i": 0, "r": 0}, "neighborhood": [*neighborhood, OWN]} | more
+    sick = {"state": {"s": 0.9, "i": 0.1}, "cell_map": [[1, 1]]}
+    return {"scenario": {"shape": [4, 5]}, "cells": {"default": default, "sick": sick}}
+
+
+@pytest.mark.parametrize(
+    ("content", "infected", "recovered"),
+    [
+        (town(NEAR, model="SIR", eoc=["out"]) | {"viewer": [{"field": "i"}], "filter": {}}, 0.058, 0.03165),
+        *[
+            (town(NEAR | {"type": name, "range": 2.5}), 0.3386, 0.1195)
+            for name in ("manhattan", "taxicab", "snake")
+        ],
+        (town(NEAR | {"type": "minkowski", "p": 1, "range": 2}), 0.3386, 0.1195),
+        *[(town(NEAR | {"type": name, "range": 2}), 0.6375, 0.2795) for name in ("chebyshev", "chessboard")],
+        (town({"type": "absolute", "vicinity": 0.7, "neighbors": [[1, 1]]}, NEAR), 0.38855, 0.2235),
+    ],
+)
+def test_scenarios_give_what_cadmium_gives(tmp_path, content, infected, recovered):
+    """The figures are those of Cadmium v2, commit 9de7387, for the first name of each neighbourhood."""
+    found = devs.solve(scenario(tmp_path, content), 8, backend="cpu").observables
+    assert (found["infected"], found["recovered"]) == pytest.approx((infected, recovered), abs=1e-12)
+
+
+def test_an_asymmetric_scenario_equals_the_grid_that_it_spells_out(tmp_path):
+    cells, grid = {"default": {"state": {"p": 100, "s": 1, "i": 0, "r": 0}}}, [*product(range(4), range(5))]
+    for cell in grid:
+        near = {str(one): 1 if one == cell else 0.25 for one in grid if math.dist(one, cell) <= 1}
+        cells[str(cell)] = {"neighborhood": near} | (
+            {"state": {"s": 0.9, "i": 0.1}} if cell == (1, 1) else {}
+        )
+    named, plain = (devs.flatten(scenario(tmp_path, one)) for one in ({"cells": cells}, town(NEAR)))
+    assert devs.solve(named, 8, backend="cpu").digest == devs.solve(plain, 8, backend="cpu").digest
+    assert named.name(7) == "cells[(1, 2)]"
+
+
+class Link(NamedTuple):
+    offset: tuple[int, int]
+    mobility: float
+    lanes: int = 2
+
+
+class Compass(devs.Cell):
+    """Weighs its neighbours by their direction. A well takes on what is poured in."""
+
+    vicinity, cell_models = Link, ("land", "well")
+    state = devs.State(0.0)
+    heard = devs.State(0.0)
+    poured = devs.Input(int)
+
+    def rule(self):
+        self.heard = 0.0
+        for _, link in self.neighbors.latest():
+            self.heard += (100 * link.offset[0] + link.offset[1]) * link.mobility * link.lanes
+        return sum(self.poured) if self.cell_model == 1 else self.state
+
+
+def test_a_rule_sees_fields_and_offsets_and_the_file_s_ports_work(solve, tmp_path):
+    near = {"type": "relative", "neighbors": [[0, 1], [-1, 0]], "vicinity": {"mobility": 0.5}}
+    far = {"type": "absolute", "neighbors": [[1, 2]], "vicinity": 3}
+    well = {"model": "well", "eic": [["rain", "poured"]], "eoc": ["level"], "cell_map": [[1, 0]]}
+    cells = {"default": {"model": "land", "neighborhood": [far, near]}, "well": well}
+    (path := tmp_path / "field.json").write_text(
+        json.dumps({"scenario": {"shape": [2, 3]}, "cells": cells}), "utf-8"
+    )
+    devs.add_scenario(field := devs.Coupled(), "cells", Compass, path)
+    model = devs.Coupled()
+    part, script = model.add("field", field), model.add("script", Script(said=(5, 5, 7, 7)))
+    model.connect(script.out, part.rain)
+    model.connect(part.level, model.output("level", float))
+    solution = solve(model, final_states=True, outputs=True)
+    towards_far = 9 * np.array([102, 101, 100, 2, 1, 0])
+    assert solution.final_states["Compass.heard"].tolist() == [
+        *towards_far + np.array([1, 1, 0, -99, -100, -100])
+    ]
+    assert [solution.outputs[f"level.{name}"].tolist() for name in ("time", "message")] == [
+        [0, 2, 4],
+        [0, 5, 7],
+    ]
+
+
+def test_offsets_go_the_short_way_round():
+    entries = [{"type": "absolute", "neighbors": [[0, 0]], "vicinity": {"mobility": 1, "lanes": 1}}]
+    cells = devs.add_grid(model := devs.Coupled(), "cells", Compass(), (1, 5), entries, wrapped=True)
+    assert devs.solve(model, final_states=True, backend="reference").final_states[
+        "Compass.heard"
+    ].tolist() == [0, -1, -2, 2, 1]
+    with pytest.raises(InputError, match="by add_grid or add_scenario"):
+        model.connect(cells.published, cells.neighbors)
+
+
+@pytest.mark.parametrize(
+    ("shape", "vicinity", "message"),
+    [
+        ((2, 2), {"mobilty": 1}, "did you mean 'mobility'"),
+        ((2, 2), {}, "mobility must be given"),
+        (4, 1, "must be 1 int"),
+    ],
+)
+def test_a_vicinity_must_fit_its_class(shape, vicinity, message):
+    with pytest.raises(InputError, match=message):
+        devs.add_grid(devs.Coupled(), "cells", Compass(), shape, [{"type": "moore", "vicinity": vicinity}])
+
+
 def test_a_file_as_an_editor_saves_it(tmp_path):
     text = "\ufeff\n" + json.dumps(BASE, indent="\t").replace("\n", "\r\n").replace("moore", "Moore") + "\n\n"
     digests = [devs.solve(scenario(tmp_path, one), 3, backend="reference").digest for one in (BASE, text)]
@@ -199,7 +309,28 @@ def test_a_file_as_an_editor_saves_it(tmp_path):
         (changed("scenario", "origin", to=[1]), "origin must have 2"),
         (changed("scenario", "warpped", to=True), "scenario.warpped: unknown key; did you mean 'wrapped'"),
         (changed("cells", "default", "neighborhood", 0, "range", to=math.inf), "range = inf: .* finite"),
-        (changed("cells", to={}), "cells.default is missing"),
+        (
+            changed("cells", "sick", "cellmap", to=[]),
+            "cells.sick.cellmap: unknown key; did you mean 'cell_map'",
+        ),
+        (changed("cells", "sick", "delay_type", to="hybrid"), "did you mean 'delay'"),
+        (changed("cells", "default", "neighbourhood", to=[]), "did you mean 'neighborhood'"),
+        (changed("cells", "default", "neighborhood", 0, "radius", to=2), "did you mean 'range'"),
+        (changed("cells", "default", "neighborhood", 0, "type", to="minkowski"), r"\[0\].p is missing"),
+        (
+            changed("cells", "default", "neighborhood", 0, "vicinity", to={"a": 1}),
+            "set vicinity to a NamedTuple",
+        ),
+        (
+            changed("cells", "default", "neighborhood", 0, "vicinity", to="near"),
+            "vicinity: 'near' is not a valid",
+        ),
+        (changed("cells", "default", "eic", to=[["in", "nowhere"]]), "eic: .* no port or state 'nowhere'"),
+        (changed("scenario", "default_delay", to="transport"), "Cadmium's version 1"),
+        (changed("cells", to=[{"cell_id": [0, 0]}]), "Cadmium's version 1"),
+        ({"shape": [2, 2], "cells": BASE["cells"]}, "Cadmium's version 1"),
+        ({"cells": BASE["cells"]}, "scenario is missing"),
+        ({"cells": {"north": {"neighborhood": {"nroth": 1}}}}, "no cell 'nroth'; did you mean 'north'"),
         (
             changed("cells", "sick", "cell_map", to=[[2, 0]]),
             r"\[2, 0\] is outside the grid, \[-1, 0\] to \[1, 3\]",

@@ -62,7 +62,12 @@ class Clerk(devs.Atomic):
 def random_orders(rng, count, capacity):
     line, heap, orders, notes = deque(), [], [], []
     while len(orders) < count:
-        operation, place, value, taken = int(rng.integers(7)), int(rng.integers(-9, 9)), rng.integers(5) / 2, 0
+        operation, place, value, taken = (
+            int(rng.integers(7)),
+            int(rng.integers(-9, 9)),
+            rng.integers(5) / 2,
+            0,
+        )
         if operation < 2 and len(line) < capacity:
             line.insert(place if operation else 0, value)
         elif operation == 2 and len(heap) < capacity:
@@ -140,9 +145,23 @@ class Analyst(devs.Atomic):
         self.loads[k % 4] -= GRID[1, k % 4]
         whole, quarter = PAIRS[k]
         rate, place = np.interp(x, self.hours, self.rates), np.searchsorted(self.hours, x, side="right")
-        self.data = (rate, place, SQUARES[k] + whole, quarter, np.argmin(self.loads), k in SQUARES, self.loads.sum())
+        self.data = (
+            rate,
+            place,
+            SQUARES[k] + whole,
+            quarter,
+            np.argmin(self.loads),
+            k in SQUARES,
+            self.loads.sum(),
+        )
         rng = self.rng
-        self.draws = (rng.gamma(2, 3), rng.triangular(0, 1, 4), rng.poisson(30), rng.choice(self.rates), rng.integers(5))
+        self.draws = (
+            rng.gamma(2, 3),
+            rng.triangular(0, 1, 4),
+            rng.poisson(30),
+            rng.choice(self.rates),
+            rng.integers(5),
+        )
 
 
 def analysts(x):
@@ -220,12 +239,19 @@ def test_wrong_data_is_refused(values, message):
 def test_columns_are_read_as_people_save_them(tmp_path, text):
     (path := tmp_path / "log.csv").write_text(text, "utf-8")
     columns = devs.read_columns(path, "time", "work")
-    assert {name: column.tolist() for name, column in columns.items()} == {"time": [1.5, 3], "work": [2, 4.25]}
+    assert {name: column.tolist() for name, column in columns.items()} == {
+        "time": [1.5, 3],
+        "work": [2, 4.25],
+    }
 
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("time,wrok\n1,2\n", "no column 'work'"), ("time,work\n1,\n2,3\n", "line 2"), ("time,work\n", "no rows")],
+    [
+        ("time,wrok\n1,2\n", "no column 'work'"),
+        ("time,work\n1,\n2,3\n", "line 2"),
+        ("time,work\n", "no rows"),
+    ],
 )
 def test_a_faulty_file_of_columns_is_refused(tmp_path, text, message):
     (path := tmp_path / "log.csv").write_text(text, "utf-8")
@@ -239,7 +265,7 @@ class Letter(NamedTuple):
 
 
 class Office(devs.Atomic):
-    """Each step it sends two letters by one way, and one by the last. It notes the ways by which they come."""
+    """Each step it sends two letters by one way, and one by the last. It counts what comes by each way."""
 
     ways = devs.Parameter(int)
     step = devs.State(0)

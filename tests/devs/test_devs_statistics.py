@@ -61,16 +61,27 @@ def test_statistics_are_numpy_s_on_the_records(solve, count, warmup):
         assert (found["all_count"], found["n_steps"]) == (len(values),) * 2
         assert (found["all_min"], found["all_max"]) == (values.min(), values.max())
         assert [found[f"all_p{p}"] for p in (0, 10, 50, "99_9", 100)] == np.quantile(values, SHARES).tolist()
-        assert found["all_share_above"] == np.mean(values > 0.5) and found["rate"] == len(values) / (16 - warmup)
+        assert found["all_share_above"] == np.mean(values > 0.5) and found["rate"] == len(values) / (
+            16 - warmup
+        )
         assert solution.histograms["all_histogram"][run].tolist() == np.histogram(values, BINS)[0].tolist()
         some = kept["all.value"][(kept["all.time"] >= warmup) & (kept["all.component"] % 2 == 1)]
         assert (found["some_p50"], found["some_share_above"]) == (np.median(some), np.mean(some > -1))
         # Every event is at a multiple of the samples' interval, so they show each value that lasts.
-        levels, wholes = (whole.state_series[f"Gauge.{n}"][run, int(4 * warmup) :] for n in ("level", "whole"))
+        levels, wholes = (
+            whole.state_series[f"Gauge.{n}"][run, int(4 * warmup) :] for n in ("level", "whole")
+        )
         assert (found["highest"], found["whole_peak"]) == (levels.max(), wholes.sum(axis=1).max())
-        expected = values.mean(), values.std(ddof=1), levels.sum(axis=1).mean(), levels[:, :3].mean(axis=1).max()
+        expected = (
+            values.mean(),
+            values.std(ddof=1),
+            levels.sum(axis=1).mean(),
+            levels[:, :3].mean(axis=1).max(),
+        )
         # The sums are taken in another order.
-        np.testing.assert_allclose([found[n] for n in ("all_mean", "all_deviation", "average", "peak")], expected, 1e-12)
+        np.testing.assert_allclose(
+            [found[n] for n in ("all_mean", "all_deviation", "average", "peak")], expected, 1e-12
+        )
     is_early = solution.series["time"][0] < warmup
     for name, series in solution.series.items():
         assert name in ("time", "level") or np.isnan(series[0, is_early]).all()
@@ -97,7 +108,9 @@ def test_an_empty_tally_has_only_a_count(solve):
 
 
 def test_a_component_can_end_its_run(solve):
-    solution = solve(gauges(last_step=[99, 99, 9, 99, 99]), 50, replicate=[0, 1, 2], sample_interval=1, final_states=True)
+    solution = solve(
+        gauges(last_step=[99, 99, 9, 99, 99]), 50, replicate=[0, 1, 2], sample_interval=1, final_states=True
+    )
     assert (solution.status == Status.OK).all() and (solution.verdict == Verdict.CHECKED).all()
     assert (solution.final_states["Gauge.n_steps"][:, 2] == 9).all()
     assert (solution.observables["rate"] == solution.n_internal / solution.end_time).all()

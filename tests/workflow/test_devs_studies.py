@@ -59,6 +59,46 @@ def test_series_states_and_traces_of_mixed_sizes(project, backend):
         assert results["trace_message"][0, 8:12, 0].values.tolist() == [1] * 4
 
 
+DESK = """from pathlib import Path
+from verikernels import devs
+from verikernels.devs.blocks import Job, Replay, Station
+
+def build(log: Path, servers: int = 1, speed: float = 1):
+    model, columns = devs.Coupled(), devs.read_columns(log, "time", "work")
+    source = model.add("log", Replay(columns["time"], work=columns["work"] / speed))
+    desk = model.add("desk", Station(servers=servers))
+    model.connect(source.out, desk.arrivals)
+    model.connect(desk.out, model.output("done", Job))
+    model.tally("wait", desk.waits, quantiles=0.5, bins=[0, 1, 9])
+    return model
+"""
+
+
+def test_a_study_keeps_tallies_records_outputs_and_names(project, backend):
+    project.put("desk.py", DESK)
+    project.put("log.csv", "time,work\n0,4\n1,2\n3,2\n")
+    sweep = "sweep: [zip: {servers: [1, 2, 1, 1], speed: [1, 1, 2, 1], warmup: [0, 0, 0, 5]}]\n"
+    keep = "keep: [records, outputs, trace, final_states]\n"
+    project.run(DEVS + "fixed: {model: desk.py, log: log.csv}\n" + sweep + keep, backend=backend)
+    assert project["verdict"] == ["reproduced"] * 4
+    with xarray.open_dataset(project.folder.results) as results:
+        waits = [[0, 3, 3], [0, 0, 0], [0, 1, 0], [3, np.nan, np.nan]]
+        np.testing.assert_array_equal(results["record_wait_value"], waits)
+        assert results["wait_p50"].values.tolist() == [3, 0, 0, 3]
+        assert results["wait_histogram"].values.tolist() == [[1, 2], [3, 0], [2, 1], [0, 1]]
+        assert results["output_done_message_number"].values[:2].tolist() == [[0, 1, 2], [1, 0, 2]]
+        assert results["final_Station_jobs_number"].count("Station_jobs_entry").values.tolist() == [
+            1,
+            2,
+            1,
+            1,
+        ]
+        sent = devs.trace_table(results, 1).query("component == 'desk' and port == 'out'")
+        assert (sent.time.tolist(), sent.message_work.tolist()) == ([3, 4, 5], [2, 4, 2])
+    write_report(project.folder.results, project.folder.report)
+    assert "The values of wait" in project.folder.report.read_text("utf-8")
+
+
 def test_a_cut_trace_shows_in_the_results_and_the_report(project):
     project.run(
         DEVS + "fixed: {model: toggle, size: 2, until: 4}\nkeep: trace\nsweep: [grid: {max_events: [23, 24]}]"
@@ -76,9 +116,14 @@ def test_a_cut_trace_shows_in_the_results_and_the_report(project):
         ("fixed: {model: queue}\nsweep: [grid: {arrival_rate: [0.8, 1e-17]}]", [1, 2]),
         ("fixed: {model: gpt}\nsweep: [grid: {processing_time: [0, 5, 1e-15]}]", [1, 1, 2]),
         ("fixed: {model: clock.py, until: 3}", [2]),
+        (
+            "fixed: {model: sir, until: 1}\nsweep: [zip: {size: [2, null], scenario: [null, town.json]}]",
+            [1, 2],
+        ),
     ],
 )
-def test_only_runs_that_may_lose_time_have_the_second_revision(project, monkeypatch, text, revisions):
+def test_only_runs_that_a_revision_may_change_have_it(project, monkeypatch, text, revisions):
+    project.put("town.json", (ROOT / "config/studies/data/town.json").read_text("utf-8"))
     project.put("clock.py", CLOCK)
     with monkeypatch.context() as patch:
         patch.setattr(Devs, "revision", 1)
@@ -251,7 +296,7 @@ def test_damaged_stored_runs_fail(project, rest, changes, message):
         ("fixed: {model: gpt}\ndepends: [none.txt]", (), "depends = 'none.txt': there is no file"),
         (
             "fixed: {model: clock.py}",
-            ("+= 1", "+= [1][0]"),
+            ("+= 1", "+= len({1})"),
             "clock.py, line 8, in Clock: .*not in the subset",
         ),
         (
@@ -274,6 +319,35 @@ def test_a_wrong_study_fails_before_any_job(project, text, edit, message):
     with pytest.raises(InputError, match=f"study.yaml: .*{message}"):
         project.generate(DEVS + text)
     assert not project.folder.root.exists()
+
+
+def run_example(project, name):
+    folder = ROOT / "examples" / "devs"
+    project.put(f"{name}.py", (folder / f"{name}.py").read_text("utf-8"))
+    project.search((folder / f"{name}.yaml").read_text("utf-8"))
+    assert {*project["status"]} == {"ok"} and "reproduced" in project["verdict"]
+
+
+def test_the_call_centre_finds_the_fewest_agents(project):
+    run_example(project, "call_centre")
+    model = ROOT / "examples" / "devs" / "call_centre.py"
+    assert model.read_text("utf-8").partition("\n\n")[2] in (ROOT / "docs" / "devs-blocks.md").read_text(
+        "utf-8"
+    )
+    for growth, agents in {*zip(project["growth"], project["agents"].tolist(), strict=True)}:
+        for staff in (agents - 1, agents):
+            runs = devs.solve(devs.build(model, agents=staff, growth=growth), 480, replicate=np.arange(40))
+            is_enough = (
+                runs.observables["wait_share_above"].mean() <= 0.2 and runs.observables["lost"].mean() <= 0.03
+            )
+            assert is_enough == (staff == agents)
+
+
+@pytest.mark.slow
+def test_the_machine_shop_gains_by_a_lathe_and_by_quick_repairs(project):
+    run_example(project, "machine_shop")
+    times = project["usual_mean"].reshape(2, 2, 20).mean(axis=2)
+    assert (times[1] < times[0]).all() and (times[:, 0] < times[:, 1]).all()
 
 
 def test_examples(project):

@@ -1,10 +1,12 @@
 """What the report says and draws, of real studies and of files made for the purpose."""
 
+import base64
 import os
 import shutil
 import subprocess
 import sys
 from pathlib import Path
+from xml.etree import ElementTree
 
 import h5py
 import numpy as np
@@ -15,7 +17,7 @@ from scipy import stats
 from verikernels.parameters import ABSENT
 from verikernels.pictures import Curves, HeatMap, Histogram, Maps, Matching, Scatter
 from verisweep.report import page
-from verisweep.report.drawing import Drawing
+from verisweep.report.drawing import Drawing, draw
 
 ROOT = Path(__file__).parents[2]
 
@@ -148,12 +150,22 @@ def test_life_cycle_pictures(project, drawn):
 def test_devs_pictures(project, drawn):
     project.put("town.json", (ROOT / "config/studies/data/town.json").read_text())
     fixed = "fixed: {model: sir, scenario: town.json, until: 4, sample_interval: 1}"
-    project.run(f"kernel: devs\n{fixed}\nkeep: [final_states]\nverify_budget_s: 0")
+    project.run(f"kernel: devs\n{fixed}\nkeep: [final_states, state_series]\nverify_budget_s: 0")
     report(project.folder.results)
     assert project["shape_Sir"].tolist() == [[15, 21]]
     assert isinstance(maps := drawn["Sir: state_i at the end"], Maps)
     assert (maps.panels[0][1] == project["final_Sir_state_i"].reshape(15, 21)).all()
     assert drawn["infected over time"].curves[0].y.tolist() == project["infected_series"][0].tolist()
+    labels, frames = zip(*drawn["Sir: state_i over time"].frames, strict=True)
+    assert labels == ("time 0", "time 1", "time 2", "time 3") and (frames[-1] == maps.panels[0][1]).all()
+    assert np.mean(frames, axis=(1, 2)) == pytest.approx(project["infected_series"][0])
+    film = ElementTree.fromstring(
+        base64.b64decode(draw(drawn["Sir: state_i over time"]).source.split(",")[1])
+    )
+    assert {f"{part}{at}" for part in ("frame", "label") for at in range(4)} <= {
+        one.get("id") for one in film.iter()
+    }
+    assert film[-1].text.count("infinite") == 4
 
 
 def test_ranlux_pictures(project, drawn):

@@ -2,7 +2,6 @@
 
 import ast
 import inspect
-import math
 from abc import ABC, abstractmethod
 from collections import ChainMap
 from collections.abc import Callable
@@ -22,7 +21,6 @@ from verikernels._compiler.code import (
     Where,
     described,
     is_library,
-    scalar,
     static_object,
     value_of,
 )
@@ -30,15 +28,6 @@ from verikernels._compiler.extension import Each, Extension, Method, Super
 from verikernels._compiler.frames import Frame
 from verikernels._compiler.value_types import is_record_class
 from verikernels.errors import nearest
-
-_PORTABLE_NAMES = {
-    math.log: "log",
-    math.exp: "exp",
-    math.pow: "power",
-    pow: "power",
-    math.sin: "sin",
-    math.cos: "cos",
-}
 
 
 @dataclass(frozen=True)
@@ -104,11 +93,6 @@ class Expressions(ABC):
         return result
 
     def binary(self, operation: ast.operator, left: Value, right: Value) -> Value:
-        if isinstance(operation, ast.Pow) and not arithmetic.is_integer_power(scalar(left), scalar(right)):
-            raise Refusal(
-                "** needs an integer base and a constant integer exponent from 0 to 53; "
-                f"write x * x, or {self.extension.maths_module}.power(x, y)"
-            )
         return arithmetic.binary(self.code, operation, left, right)
 
     def on_UnaryOp(self, node: ast.UnaryOp) -> Value:
@@ -198,9 +182,6 @@ class Expressions(ABC):
                 return special[thing]  # type: ignore[return-value]
             if thing in arithmetic.FUNCTIONS:
                 return partial(arithmetic.FUNCTIONS[thing], self.code)
-            if thing in _PORTABLE_NAMES:
-                portable = f"{self.extension.maths_module}.{_PORTABLE_NAMES[thing]}"
-                raise Refusal(f"{title} rounds differently on a GPU; use {portable}")
         if isinstance(thing, FunctionType):
             return partial(self.inline, thing)
         if "random" in title:

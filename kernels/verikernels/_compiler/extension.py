@@ -46,7 +46,6 @@ class Extension:
     """
 
     # The words that messages use.
-    maths_module = "math"
     unit_of_work = "call"
     sequence_types = "a range or a tuple"
     draw_advice = "take an argument rng, and use rng.random(), rng.exponential() or rng.normal()"

@@ -6,7 +6,12 @@ from typing import Any
 import numba
 
 from verikernels._runtime.numba_internals.caching import add_cache, uncompiled_callback
-from verikernels._runtime.numba_internals.compiling import LeanCompiler, LinkingCompiler, QuickCompiler, RolledCompiler
+from verikernels._runtime.numba_internals.compiling import (
+    LeanCompiler,
+    LinkingCompiler,
+    QuickCompiler,
+    RolledCompiler,
+)
 
 INNER = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
 """Options for a function that only compiled code calls. Entry points for Python double the compile time."""
@@ -40,7 +45,9 @@ def callback(signature: Any, *, is_lowered: bool = False, **options: Any) -> Cal
     """
 
     def compiled(function: Callable[..., Any]) -> Any:
-        made = uncompiled_callback(function, signature, options, LeanCompiler if is_lowered else QuickCompiler)
+        made = uncompiled_callback(
+            function, signature, options, LeanCompiler if is_lowered else QuickCompiler
+        )
         add_cache(made, function)
         made.compile()
         return made

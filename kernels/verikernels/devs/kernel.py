@@ -18,7 +18,7 @@ from verikernels.devs.pictures import pictures
 from verikernels.devs.problem.limits import PREFIX_TRANSITIONS
 from verikernels.devs.problem.network import flatten
 from verikernels.devs.problem.variants import networks_of
-from verikernels.devs.revisions import may_lose_time
+from verikernels.devs.revisions import may_lose_time, may_read_scenario
 from verikernels.devs.simulation.batches import (
     COUNTS,
     LONG_WARMUP,
@@ -62,7 +62,7 @@ _UNCONFIRMED = "the engine's invariants hold; not re-run in full, because verify
 class Devs(Kernel):
     name = "devs"
     summary = "Discrete-event simulation of Parallel DEVS and Cell-DEVS models"
-    revision = 2
+    revision = 3
     parameters = Parameters
     batch_by = _SHARED
     forms: ClassVar = {"model": BUILT_IN}
@@ -111,7 +111,8 @@ class Devs(Kernel):
         return points
 
     def revisions(self, points: Points) -> NDArray[np.int64]:
-        return np.where(may_lose_time(self._model.name, points), 2, 1)
+        name = self._model.name
+        return np.where(may_read_scenario(name, points), 3, np.where(may_lose_time(name, points), 2, 1))
 
     def for_points(self, points: Points) -> Kernel:
         """Take the outputs from the first point whose model builds. If none builds, raise the first error."""
@@ -263,7 +264,7 @@ class Devs(Kernel):
     def _settings(self, point: Mapping[str, Any], wanted: frozenset[str]) -> Settings:
         asked = self._groups_of(wanted)
         given = {name: point[name] for name in _SHARED} | {name: name in asked for name in _KEPT}
-        return Settings(**given | {"max_events": point["max_events"] if "trace" in asked else 0})
+        return Settings(**given)._replace(max_events=point["max_events"] if "trace" in asked else 0)
 
     def _variants(self, points: Points) -> NDArray[np.int64]:
         """Group points by their build() arguments, and return each point's group number."""

@@ -1,14 +1,24 @@
-"""The runs that revision 2 can change: those in which the clock's rounding may lose a time advance."""
+"""The runs that each revision can change.
+
+Revision 2 ends a run in which the clock's rounding loses a time advance. Revision 3 lets a scenario's
+absolute neighbours override all others.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from verikernels.devs.problem.clock_rounding import MOST_ERROR, RARE_DRAW
-from verikernels.parameters import Points, count
+from verikernels.parameters import Points, count, is_absent
 
 _WHOLE_TIMES = ("devstone", "sir", "toggle")
 _SHORTEST_KEPT = 2.0**-52 / MOST_ERROR
 """The shortest span that rounding can never lose, as a fraction of the current time."""
+
+
+def may_read_scenario(model: str, points: Points) -> NDArray[np.bool_]:
+    if model == "sir":
+        return ~is_absent(points["scenario"])
+    return np.full(count(points), model not in ("devstone", "gpt", "queue", "toggle"))
 
 
 def may_lose_time(model: str, points: Points) -> NDArray[np.bool_]:

@@ -19,6 +19,7 @@ from verikernels.pictures import (
     Axis,
     Curve,
     Curves,
+    Film,
     Floats,
     HeatMap,
     Histogram,
@@ -33,6 +34,7 @@ from verisweep.report.wording import clipped
 _COLOURS = ("#1f6fb2", "#e0761b", "#1b9470", "#c2436f", "#7a5bb5", "#56b4e9", "#8a6a3c", "#b5a800")
 _INK, _GUIDE, _FAINT = "#3b4654", "#8a94a1", "#e8ebef"
 _SIZE = (4.4, 3.0)
+_FRAME_S = 0.25
 _MOST_MARKED, _MOST_AS_SHAPES, _MOST_LINKED = 30, 200, 24
 _STYLE: dict[Any, Any] = {
     # The browser sets the text, so it finds a font for any script.
@@ -85,8 +87,24 @@ def draw(picture: Picture) -> Drawing:
             parts[0][0],
             [(colour, part[1]) for (colour, _), part in zip(legend, parts, strict=True)],
         )
-    source = "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
+    image = _played(svg.getvalue(), len(picture.frames)) if isinstance(picture, Film) else svg.getvalue()
+    source = "data:image/svg+xml;base64," + base64.b64encode(image).decode()
     return Drawing(clipped(picture.title, 100), clipped(picture.caption, 1000), source, heading, legend)
+
+
+def _played(svg: bytes, n_frames: int) -> bytes:
+    """Show a film's frames in turn, by CSS, since the page allows no script. The last one is held longer."""
+    whole_s, last = (n_frames + 3) * _FRAME_S, n_frames - 1
+    rules = [f"@keyframes frame {{ 0% {{ opacity: 1 }} {100 / (n_frames + 3):.4f}%, 100% {{ opacity: 0 }} }}"]
+    rules += [f"@keyframes last {{ 0% {{ opacity: 1 }} {400 / (n_frames + 3):.4f}%, 100% {{ opacity: 0 }} }}"]
+    rules += [
+        f"#frame{at}, #label{at} {{ opacity: 0; "
+        f"animation: {'last' if at == last else 'frame'} {whole_s:g}s step-end {at * _FRAME_S:g}s infinite }}"
+        for at in range(n_frames)
+    ]
+    still = f"[id^=frame], [id^=label] {{ opacity: 0 }} #frame{last}, #label{last} {{ opacity: 1 }}"
+    style = f"<style>{still} @media not (prefers-reduced-motion: reduce) {{ {' '.join(rules)} }}</style>"
+    return svg.replace(b"</svg>", style.encode() + b"</svg>")
 
 
 def _colour(at: int, curve: Curve) -> str:
@@ -225,6 +243,24 @@ def _maps(picture: Maps, figure: Figure) -> None:
         image = axes.imshow(_drawable(values), norm=norm, interpolation="none")
         axes.set_axis_off()
         axes.text(0.5, 1.03, title, size=8.5, ha="center", va="bottom", transform=axes.transAxes)
+    _add_bar(figure, image)
+
+
+@_draw.register
+def _film(picture: Film, figure: Figure) -> None:
+    norm = _norm(np.concatenate([_drawable(values).ravel() for _, values in picture.frames]))
+    axes = figure.add_axes((0.02, 0.02, 0.8, 0.89))
+    axes.set_axis_off()
+    figure.suppressComposite = True
+    for at, (label, values) in enumerate(picture.frames):
+        image = axes.imshow(_drawable(values), norm=norm, interpolation="none", gid=f"frame{at}")
+        axes.text(
+            0.5, 1.03, label, size=8.5, ha="center", va="bottom", transform=axes.transAxes, gid=f"label{at}"
+        )
+    _add_bar(figure, image)
+
+
+def _add_bar(figure: Figure, image: Any) -> None:
     bar = figure.colorbar(image, figure.add_axes((0.85, 0.04, 0.025, 0.89)))
     bar.ax.spines[:].set_visible(False)
     _set_ticks(bar.ax.yaxis, Axis(""))

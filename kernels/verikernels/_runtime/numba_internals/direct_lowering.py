@@ -1,6 +1,6 @@
 """Writes LLVM code straight from Python that has only numbers and pointers, as the body of a Numba function.
 
-Numba's own passes take about 10 ms for each line of a long function. This takes a fiftieth of that, since it
+Numba's own passes take about 10 ms for each line of a long function. This is many times quicker, since it
 infers nothing but each variable's type: the widest of bool, int64 and float64 that the variable is given.
 
 - Integers wrap around, and `/` is that of floats. `and`, `or` and `not` give bools.
@@ -48,7 +48,11 @@ class Definition:
 def definitions(source: str, names: Mapping[str, Any]) -> dict[str, Any]:
     """Parse functions, without their decorators. Returns the names that they see, which include their own."""
     seen = dict(names)
-    found = {node.name: Definition(node, seen) for node in ast.parse(source).body if isinstance(node, ast.FunctionDef)}
+    found = {
+        node.name: Definition(node, seen)
+        for node in ast.parse(source).body
+        if isinstance(node, ast.FunctionDef)
+    }
     seen |= found
     return seen
 
@@ -59,7 +63,7 @@ def vectorized(count: int) -> range:
 
 
 def lowered(function: FunctionType, constants: Callable[[], tuple[Any, ...]], signature: Any) -> Any:
-    """Make an intrinsic that takes a tuple of arguments, and calls the function with `constants()` before them."""
+    """Make an intrinsic that calls the function with `constants()`, and then a tuple of arguments."""
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
         given = [_Value(builder.extract_value(values[0], at), kind) for at, kind in enumerate(signature.args)]
@@ -109,11 +113,13 @@ class _Module:
         return callee, self.context.typing_context.resolve_function_type(callee, kinds, {})
 
     def of_numba(self, function: Any, kinds: tuple[Any, ...]) -> tuple[Any, Any]:
-        """Numba's code can stand only in a function with its own calling convention. Gives that and its signature."""
+        """Wrap one of Numba's functions, whose code needs Numba's calling convention. Adds its signature."""
         if (function, kinds) not in self._written:
             context, convention = self.context, self.context.call_conv
             callee, signature = self.resolved(function, kinds)
-            written = self._declared(convention.get_function_type(signature.return_type, signature.args), "numba")
+            written = self._declared(
+                convention.get_function_type(signature.return_type, signature.args), "numba"
+            )
             builder = ir.IRBuilder(written.append_basic_block())
             arguments = convention.decode_arguments(builder, signature.args, written)
             result = context.get_function(callee, signature)(builder, arguments)
@@ -136,7 +142,10 @@ class _Module:
             for argument in function.args:
                 if isinstance(argument.type, ir.PointerType):
                     argument.add_attribute("noalias")
-            body, own = _Body(self, source.names, kinds, ir.IRBuilder(function.append_basic_block())), iter(function.args)
+            body, own = (
+                _Body(self, source.names, kinds, ir.IRBuilder(function.append_basic_block())),
+                iter(function.args),
+            )
             body.write(source.node, _mapped(arguments, lambda value: _Value(next(own), value.kind)))  # noqa: B023
             if not body.has_widened:
                 return function, kinds["return"]
@@ -144,15 +153,25 @@ class _Module:
 
 
 class _Body(ast.NodeVisitor):
-    def __init__(self, module: _Module, names: Mapping[str, Any], kinds: dict[str, Any], builder: Any) -> None:
-        self._module, self._context, self._names, self._kinds, self._to = module, module.context, names, kinds, builder
+    def __init__(
+        self, module: _Module, names: Mapping[str, Any], kinds: dict[str, Any], builder: Any
+    ) -> None:
+        self._module, self._context, self._names, self._kinds, self._to = (
+            module,
+            module.context,
+            names,
+            kinds,
+            builder,
+        )
         self._fixed: dict[str, Any] = {}
         self._variables: dict[str, _Value] = {}
         self._loops: list[tuple[Any, Any]] = []
         self.has_widened = False
 
     def write(self, node: ast.FunctionDef, arguments: tuple[Any, ...]) -> None:
-        stored = {one.id for one in ast.walk(node) if isinstance(one, ast.Name) and isinstance(one.ctx, ast.Store)}
+        stored = {
+            one.id for one in ast.walk(node) if isinstance(one, ast.Name) and isinstance(one.ctx, ast.Store)
+        }
         for parameter, given in zip(node.args.args, arguments, strict=True):
             if parameter.arg in stored:
                 self._assign(ast.Name(parameter.arg), given)
@@ -172,7 +191,9 @@ class _Body(ast.NodeVisitor):
 
     def cast(self, thing: Any, kind: Any) -> Any:
         value = self._typed(thing)
-        return value.code if value.kind is kind else self._context.cast(self._to, value.code, value.kind, kind)
+        return (
+            value.code if value.kind is kind else self._context.cast(self._to, value.code, value.kind, kind)
+        )
 
     def _alike(self, things: list[Any], least: Any) -> tuple[Any, ...]:
         """The widest of their types, and then each in that type."""
@@ -207,7 +228,9 @@ class _Body(ast.NodeVisitor):
             if target.id not in self._variables:
                 with self._to.goto_entry_block():
                     self._to.position_at_start(self._to.block)
-                    self._variables[target.id] = _Value(self._to.alloca(self._context.get_value_type(kind)), kind)
+                    self._variables[target.id] = _Value(
+                        self._to.alloca(self._context.get_value_type(kind)), kind
+                    )
             variable = self._variables[target.id]
             self._to.store(self.cast(value, variable.kind), variable.code)
 
@@ -264,7 +287,8 @@ class _Body(ast.NodeVisitor):
         """Takes a constant tuple, or a range with a step of 1."""
         assert isinstance(node.target, ast.Name)
         if not isinstance(node.iter, ast.Call):
-            for self._fixed[node.target.id] in self.visit(node.iter):
+            for item in self.visit(node.iter):
+                self._fixed[node.target.id] = item
                 self._block(node.body)
             return
         first, stop = [0, *map(self.visit, node.iter.args)][-2:]
@@ -295,7 +319,9 @@ class _Body(ast.NodeVisitor):
     def visit_Name(self, node: ast.Name) -> Any:
         if variable := self._variables.get(node.id):
             return _Value(self._to.load(variable.code), variable.kind)
-        return next(names[node.id] for names in (self._fixed, self._names, vars(builtins)) if node.id in names)
+        return next(
+            names[node.id] for names in (self._fixed, self._names, vars(builtins)) if node.id in names
+        )
 
     def visit_Tuple(self, node: ast.Tuple) -> Any:
         return tuple(map(self.visit, node.elts))
@@ -363,7 +389,9 @@ class _Body(ast.NodeVisitor):
         if hasattr(function, "_make"):
             return function(*arguments)
         if function is on_stack:
-            return _Value(cgutils.alloca_once(self._to, ir.IntType(64), size=arguments[0]), types.CPointer(int64))
+            return _Value(
+                cgutils.alloca_once(self._to, ir.IntType(64), size=arguments[0]), types.CPointer(int64)
+            )
         if function is min or function is max:
             is_first = self._compare(ast.LtE() if function is min else ast.GtE(), *arguments)
             function, arguments = pick, [is_first, *arguments]
@@ -375,8 +403,12 @@ class _Body(ast.NodeVisitor):
         if function is abs or isinstance(function, _Intrinsic):
             callee, signature = self._module.resolved(function, kinds)
             given = [self.cast(value, kind) for value, kind in zip(values, signature.args, strict=True)]
-            return _Value(self._context.get_function(callee, signature)(self._to, given), signature.return_type)
+            return _Value(
+                self._context.get_function(callee, signature)(self._to, given), signature.return_type
+            )
         written, signature = self._module.of_numba(function, kinds)
         given = [self.cast(value, kind) for value, kind in zip(values, signature.args, strict=True)]
         call = self._context.call_conv.call_function
-        return _Value(call(self._to, written, signature.return_type, signature.args, given)[1], signature.return_type)
+        return _Value(
+            call(self._to, written, signature.return_type, signature.args, given)[1], signature.return_type
+        )

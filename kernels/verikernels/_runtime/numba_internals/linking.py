@@ -38,7 +38,7 @@ class RolledLibrary(Library):
 
 
 class LeanLibrary(Library):
-    """Long code without arrays, such as direct_lowering.py writes. One round of optimising does all there is to do."""
+    """The long code that direct_lowering.py writes. More than one light round of optimising gains little."""
 
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout

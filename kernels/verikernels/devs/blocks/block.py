@@ -31,8 +31,8 @@ class Job(NamedTuple):
 class Block(Atomic):
     """An atomic model with optional keywords, each of which is None in its methods unless it is given.
 
-    A duration takes a number or a distribution, and `draw` draws it. Each choice of distributions is a class of
-    its own, so that only what a model uses is compiled. Their numbers are parameters, and so are data.
+    A duration takes a number or a distribution, and `draw` draws it. Each choice of distributions is a
+    class of its own, so that only what a model uses is compiled. Their numbers are parameters.
     """
 
     durations: ClassVar[tuple[str, ...]] = ()
@@ -40,13 +40,18 @@ class Block(Atomic):
     _general: ClassVar[Any] = None
 
     def __new__(cls, *_: Any, **values: Any) -> Self:
-        general = vars(cls).get("_general") or cls
-        kinds = [(name, _kind_of(general, name, values.get(name))) for name in (*cls.durations, *cls.optional_tables)]
+        general: Any = vars(cls).get("_general") or cls
+        kinds = [
+            (name, _kind_of(general, name, values.get(name)))
+            for name in (*cls.durations, *cls.optional_tables)
+        ]
         return super().__new__(_specialised(general, tuple(kinds)))
 
     def __init__(self, **values: Any) -> None:
         given = {name: one for name, one in values.items() if one is not None}
-        super().__init__(**{name: one.values if type(one) is Empirical else one for name, one in given.items()})
+        super().__init__(
+            **{name: one.values if type(one) is Empirical else one for name, one in given.items()}
+        )
 
     def draw(self, duration: Any) -> float:
         if isinstance(duration, np.ndarray):
@@ -69,8 +74,8 @@ def _kind_of(cls: Any, name: str, given: Any) -> Any:
         return Parameter, kind
     if issubclass(kind, tuple | list) or callable(given):
         raise InputError(
-            f"{cls.__name__}.{name} takes a number, or a distribution such as Exponential(5) or Empirical(values); "
-            "for a number for each component, give a NumPy array"
+            f"{cls.__name__}.{name} takes a number, or a distribution such as Exponential(5) or "
+            "Empirical(values); for a number for each component, give a NumPy array"
         )
     return Parameter, float
 

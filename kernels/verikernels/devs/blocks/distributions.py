@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 _NEGLIGIBLE = 2.0**-24
-"""A draw below this share of its scale counts as 0. With a small shape many are, and the clock would lose them."""
+"""A draw below this share of its scale is 0. With a small shape many are, and the clock would lose them."""
 
 
 class Exponential(NamedTuple):
@@ -39,7 +39,9 @@ class Lognormal(NamedTuple):
     deviation: float
 
     def draw(self, rng: Any) -> float:
-        assert self.mean > 0 and self.deviation >= 0, "Lognormal needs a mean above 0, and no negative deviation"
+        assert self.mean > 0 and self.deviation >= 0, (
+            "Lognormal needs a mean above 0, and no negative deviation"
+        )
         variance = math.log1p((self.deviation / self.mean) ** 2)
         return self.mean * rng.lognormal(-variance / 2, math.sqrt(variance))
 

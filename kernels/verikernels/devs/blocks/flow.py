@@ -19,8 +19,8 @@ class Routed(NamedTuple):
 class Router(Block):
     """Sends each job at once on one of the ports `out[0]`, `out[1]` and so on.
 
-    It chooses at random by `shares`, or takes `by_kind[job.kind]`, or else takes its `ways` in turn. A subclass
-    may override `choose`.
+    It chooses at random by `shares`, or takes `by_kind[job.kind]`, or else takes its `ways` in turn. A
+    subclass may override `choose`.
     """
 
     optional_tables: ClassVar = {"shares": float, "by_kind": int}
@@ -41,7 +41,9 @@ class Router(Block):
         if "shares" in self._initial:
             (shares,) = self._initial["shares"].columns
             if (shares < 0).any() or not abs(shares.sum() - 1) < 1e-9:
-                raise InputError(f"Router.shares add up to {shares.sum():.10g}; they must add up to 1, and be 0 or more")
+                raise InputError(
+                    f"Router.shares add up to {shares.sum():.10g}; they must add up to 1, and be 0 or more"
+                )
             super().__init__(**values | {"ways": len(shares)})
         elif "by_kind" in self._initial:
             (ways,) = self._initial["by_kind"].columns

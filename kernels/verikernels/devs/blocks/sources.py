@@ -38,7 +38,9 @@ class Source(Block):
     def __init__(self, **values: Any) -> None:
         super().__init__(**values)
         if (values.get("gap") is not None) == ("rates" in self._initial):
-            raise InputError("a Source takes either gap, as in Source(gap=Exponential(5)), or rates with period")
+            raise InputError(
+                "a Source takes either gap, as in Source(gap=Exponential(5)), or rates with period"
+            )
         if "rates" in self._initial:
             (rates,) = self._initial["rates"].columns
             if not (((rates >= 0) & (rates < math.inf)).all() and rates.any()):
@@ -90,7 +92,12 @@ class Replay(Block):
     out = Output(Job)
 
     def __init__(self, times: Any, *, work: Any = None, kind: Any = 0, priority: Any = 0) -> None:
-        columns = {"time": times, "kind": kind, "priority": priority, "work": NO_WORK if work is None else work}
+        columns = {
+            "time": times,
+            "kind": kind,
+            "priority": priority,
+            "work": NO_WORK if work is None else work,
+        }
         try:
             time, *others = type(self).log.checked(columns | {"number": np.arange(np.size(times))}).columns
         except InputError as error:
@@ -103,7 +110,9 @@ class Replay(Block):
                 "would be of an empty model; subtract its start from the times"
             )
         order = np.argsort(time, kind="stable") if (time[1:] < time[:-1]).any() else slice(None)
-        super().__init__(log={name: one[order] for name, one in zip(Arrival._fields, (time, *others), strict=True)})
+        super().__init__(
+            log={name: one[order] for name, one in zip(Arrival._fields, (time, *others), strict=True)}
+        )
 
     def time_advance(self) -> float:
         return max(self.log.time[self.n_made] - self.now, 0) if self.n_made < len(self.log) else math.inf

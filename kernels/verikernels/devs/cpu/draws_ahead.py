@@ -1,7 +1,7 @@
 """Computes exponential draws 16 at a time, with the library's own routine, and keeps those not yet used.
 
-A logarithm is one long chain of operations, and the next event waits for its end. In vector registers, 16 take
-about as long as two. A draw depends only on its stream's state, so this is a cache, and changes no bit.
+A logarithm is one long chain of operations, and the next event waits for its end. In vector registers, 16
+take about as long as two. A draw depends only on its stream's state, so this is a cache, and changes no bit.
 
 Like steps.py it is compiled by direct_lowering.py. `stream` is the state, then whether the cache is used, and
 then its lines. Each has the number of its block of states, and their draws.

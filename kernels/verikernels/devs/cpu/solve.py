@@ -16,7 +16,11 @@ from verikernels.devs.problem.layout import Header
 from verikernels.devs.simulation.engine import Bounds, Engine
 from verikernels.devs.translation.program import Program
 
-_words_at, _graph_at, _advance_at = pointer_cast(steps.WORDS), pointer_cast(steps.GRAPH), caller_of(steps.SIGNATURE)
+_words_at, _graph_at, _advance_at = (
+    pointer_cast(steps.WORDS),
+    pointer_cast(steps.GRAPH),
+    caller_of(steps.SIGNATURE),
+)
 _VARIANT = int(Header.VARIANT)
 
 
@@ -37,7 +41,16 @@ class CpuEngine(Engine):
         address, count = compiled(*entry_source(self.network._program)).address, len(self.memory)
         arrays = (self.memory, self.constants, self.tables, self.graph, self.layout)
         n_own = self.scratch_words(self.network.n_components)
-        spread(in_slices(_advance_some), count, address, *arrays, n_own, horizon, self.bounds, work_s=5e-5 * count)
+        spread(
+            in_slices(_advance_some),
+            count,
+            address,
+            *arrays,
+            n_own,
+            horizon,
+            self.bounds,
+            work_s=5e-5 * count,
+        )
 
 
 @jit(nogil=True)

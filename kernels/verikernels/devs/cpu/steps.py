@@ -1,4 +1,4 @@
-"""One run on the CPU. This is compiled together with a model's code, by direct_lowering.py, and never run as it is.
+"""One run on the CPU. direct_lowering.py compiles this together with a model's code; Python never runs it.
 
 The event queue is a tournament tree over the next times, in which each node has 8 children. A step descends
 it to find the imminent components, and afterwards updates the nodes above those that changed. Simultaneous
@@ -68,7 +68,7 @@ class Run(NamedTuple):
     g: Any
     L: Any
     head: Any
-    """A copy of the header, which the compiler can hold in registers. A model's code sets `IS_ENDED` in `m`."""
+    """A copy of the header, which can stay in registers. A model's code sets `IS_ENDED` in `m`."""
     stream: Any
     levels: Any
     """The start in `m` of each level of the tree. The last entry is the number of levels above the leaves."""
@@ -83,7 +83,7 @@ def advance_with(source: str, n_ports: tuple[tuple[int, int], ...]) -> Any:
         if routine := own.get(name := name_of(standard_exponential)):
             own[name] = draws_ahead.cached(routine)
         phases = [[own[f"{phase.name.lower()}_{at}"] for phase in Phase] for at in range(len(n_ports))]
-        return (tuple(Class(of_class(at, 0), *phases[at], *counts) for at, counts in enumerate(n_ports)),)  # type: ignore[call-arg, arg-type]
+        return (tuple(Class(of_class(at, 0), *phases[at], *counts) for at, counts in enumerate(n_ports)),)  # type: ignore[call-arg]
 
     return lowered(_advance, classes, SIGNATURE)  # type: ignore[arg-type]
 
@@ -118,8 +118,16 @@ def _emit(run: Run, classes: tuple[Class, ...], i: int, active: Any, n_active: i
     site, first_outbox, is_found = 0, 0, False
     for cls in classes:
         if not is_found and _is_in(run, cls, i):
-            k, n_ports = i - L[cls.of + Of.FIRST], pick(cls.n_outputs < 0, L[cls.of + Of.N_OUTPUTS], cls.n_outputs)
-            out[0], out[1], first_outbox, is_found = 0, n_ports, L[cls.of + Of.FIRST_OUTBOX] + k * n_ports, True
+            k, n_ports = (
+                i - L[cls.of + Of.FIRST],
+                pick(cls.n_outputs < 0, L[cls.of + Of.N_OUTPUTS], cls.n_outputs),
+            )
+            out[0], out[1], first_outbox, is_found = (
+                0,
+                n_ports,
+                L[cls.of + Of.FIRST_OUTBOX] + k * n_ports,
+                True,
+            )
             site = cls.emit(m, run.c, run.t, g, L, k, now, step, 0, 0.0, 0, out, run.stream)
     if site:
         _fail(run, i, site)
@@ -143,7 +151,10 @@ def _emit(run: Run, classes: tuple[Class, ...], i: int, active: Any, n_active: i
         if L[At.TRACE_ROWS]:
             head[Header.N_SENT] += count
             for j in range(min(count, L[At.TRACE_ROWS] - head[Header.N_EVENTS])):
-                row, slot = _note(run, i, int64(Kind.OUTPUT)), pick(j, g[L[At.MORE_SLOTS] + outbox] + j, outbox)
+                row, slot = (
+                    _note(run, i, int64(Kind.OUTPUT)),
+                    pick(j, g[L[At.MORE_SLOTS] + outbox] + j, outbox),
+                )
                 m[row + Event.PORT] = port
                 for leaf in range(L[At.N_LEAVES]):
                     m[row + N_EVENT_WORDS + leaf] = m[L[At.MESSAGES] + leaf * L[At.N_SLOTS] + slot]
@@ -185,7 +196,9 @@ def _change(run: Run, classes: tuple[Class, ...], i: int) -> None:
             k, is_found = i - L[cls.of + Of.FIRST], True
             received = _count_messages(run, cls, k)
             kind = is_due * Kind.INTERNAL + (received > 0) * Kind.EXTERNAL
-            site = cls.change(m, run.c, run.t, run.g, L, k, as_float(now), step, kind, elapsed, received, out, run.stream)
+            site = cls.change(
+                m, run.c, run.t, run.g, L, k, as_float(now), step, kind, elapsed, received, out, run.stream
+            )
     due = _schedule(run, i, site, as_float(out[0]))
     head[Header.N_TRANSITIONS] += 1
     head[Header.N_INTERNAL] += kind == Kind.INTERNAL
@@ -252,7 +265,10 @@ def _start(run: Run, classes: tuple[Class, ...], nodes: Any) -> None:
         run.m[node] = NEVER
     for cls in classes:
         for k in range(L[cls.of + Of.COUNT]):
-            i, site = L[cls.of + Of.FIRST] + k, cls.start(run.m, run.c, run.t, run.g, L, k, 0.0, 0, 0, 0.0, 0, out, run.stream)
+            i, site = (
+                L[cls.of + Of.FIRST] + k,
+                cls.start(run.m, run.c, run.t, run.g, L, k, 0.0, 0, 0, 0.0, 0, out, run.stream),
+            )
             _schedule(run, i, site, as_float(out[0]))
             nodes[i] = i
     _update_tree(run, nodes, L[At.N_COMPONENTS])

@@ -15,8 +15,8 @@ class Member:
     """A declaration in the body of an `Atomic`."""
 
     name = ""
-    size: "Size | None" = None
-    """A queue's capacity, or the length of an array of values or of ports."""
+    size: Any = None
+    """A `Size`, if it has one: a queue's capacity, or the length of an array of values or of ports."""
 
     def __init__(self, kind: Any) -> None:
         self.shape = shape_of(kind, instead_of_list="devs.Queue, devs.Array or devs.Table")

@@ -6,6 +6,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from verikernels._compiler.value_types import is_record_class
+from verikernels.devs.members.arrays import Table
 from verikernels.devs.members.base import Parameter, State
 from verikernels.devs.members.ports import Input, Output
 from verikernels.devs.members.queues import Queue
@@ -51,6 +53,10 @@ class Cell(Atomic):
     """
 
     most_pending: ClassVar[int] = 4
+    vicinity: ClassVar[Any] = float
+    """Set it to a NamedTuple for vicinities with fields. A grid fills in a field called `offset`."""
+    cell_models: ClassVar[tuple[str, ...]] = ()
+    """The values of `model` in a scenario with several. The parameter `cell_model` is an index here."""
     delay_type = Parameter(0)
     due = State(0.0)
     """The time at which the current state is sent. `pending` holds earlier unsent states, in time order."""
@@ -66,7 +72,11 @@ class Cell(Atomic):
             Parameter(delay_code(given)).__set_name__(cls, "delay_type")
         if isinstance(state := getattr(cls, "state", None), State):
             shape: Any = state.shape
-            made = {"neighbors": Input[Any](shape), "published": Output[Any](shape)}
+            made: dict[str, Any] = {"neighbors": Input[Any](shape), "published": Output[Any](shape)}
+            if is_record_class(cls.vicinity):
+                made["vicinities"], made["neighbors"].weights = Table(cls.vicinity), "vicinities"
+            if cls.cell_models:
+                made["cell_model"] = Parameter(0)
             for name, member in (made | {"pending": Queue[Any]((float, shape), cls.most_pending)}).items():
                 member.__set_name__(cls, name)
         super().__init_subclass__()
@@ -76,7 +86,7 @@ class Cell(Atomic):
             raise InputError(f"{type(self).__name__} needs `state = devs.State(...)`, and the method rule")
         if delay_type is not None:
             values["delay_type"] = delay_code(delay_type) if isinstance(delay_type, str) else delay_type
-        super().__init__(**values)
+        super().__init__(**values | ({"vicinities": []} if self.neighbors.weights else {}))
         codes = self._initial["delay_type"]
         if not _DELAY_CODES.issuperset(np.unique(codes) if isinstance(codes, np.ndarray) else [codes]):
             raise InputError(f"delay_type = {shown(delay_type)}: use inertial, transport or hybrid")

@@ -230,7 +230,7 @@ class Coupled:
 
         `Input.latest` reports the product of the weights along a path of couplings.
         """
-        if isinstance(target, Selection) and getattr(target._member, "weights", ""):
+        if isinstance(target, Selection) and isinstance(target._member, Input) and target._member.weights:
             raise InputError(f"{target} takes vicinities with fields; couple it by add_grid or add_scenario")
         self._connect(source, target, weight)
 
@@ -327,8 +327,14 @@ class Coupled:
     def _add_port(self, name: str, port: Port) -> Selection:
         port.name = _new_name(name, self._ports)
         self._ports[name] = port
+        return self._selection_of(port)
+
+    def _own_port(self, name: str) -> Selection | None:
+        return self._selection_of(self._ports[name]) if name in self._ports else None
+
+    def _selection_of(self, port: Port) -> Selection:
         array = () if port.size is None else (port.size_among({}),)
-        return Selection(self._token, None, port, name, port.shape, None, name, array)
+        return Selection(self._token, None, port, port.name, port.shape, None, port.name, array)
 
     def _require_port(self, port: Selection, role: str, inner: type, own: type) -> None:
         self._require_own(port, role)

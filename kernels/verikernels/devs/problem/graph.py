@@ -93,8 +93,8 @@ def _number_ports(
         inputs, outputs = group.ports(Input), group.ports(Output)
         n_in, n_out = (sum(map(len, ports.values())) for ports in (inputs, outputs))
         facts = {Of.FIRST: group.first, Of.COUNT: group.count, Of.FIRST_ROW: n_rows, Of.N_INPUTS: n_in}
-        for name, value in (facts | {Of.FIRST_OUTBOX: n_outboxes, Of.N_OUTPUTS: n_out}).items():
-            layout[of_class(at, name)] = value
+        for fact, value in (facts | {Of.FIRST_OUTBOX: n_outboxes, Of.N_OUTPUTS: n_out}).items():
+            layout[of_class(at, fact)] = value
         owners.append(np.repeat(np.arange(group.first, group.first + group.count, dtype=np.int32), n_in))
         each = np.array([port.limit for port in members(group.cls, Output)], np.int64)
         limits.append(np.tile(np.repeat(each, [*map(len, outputs.values())] or 0), group.count))

@@ -14,17 +14,24 @@ from verikernels._runtime.backends import require_memory
 from verikernels.devs.problem.atomic import Atomic
 from verikernels.devs.problem.coupled import Coupled, Part, fingerprint
 from verikernels.devs.problem.limits import MOST_COUPLINGS
+from verikernels.devs.problem.vicinities import Vicinities
 from verikernels.errors import InputError, shown
 
-_NORMS = {"moore": np.inf, "von_neumann": 1, "euclidean": 2}
+_NORMS = {
+    **dict.fromkeys(("moore", "chebyshev", "chessboard"), np.inf),
+    **dict.fromkeys(("von_neumann", "manhattan", "taxicab", "snake"), 1),
+    "euclidean": 2,
+}
 _MOST_OFFSETS = 2**22
 Coordinates = list[Annotated[int, Field(gt=-(2**30), lt=2**30)]]
 Lower = BeforeValidator(lambda word: word.lower() if isinstance(word, str) else word)
 
 
 class Neighbors(Strict):
-    type: Annotated[Literal["moore", "von_neumann", "euclidean", "relative", "absolute"], Lower]
-    vicinity: FiniteFloat = 0
+    type: Annotated[Literal[*_NORMS, "minkowski", "relative", "absolute"], Lower]  # type: ignore[valid-type]
+    vicinity: Any = None
+    p: int | None = Field(None, ge=1, le=64)
+    """The order of a Minkowski distance."""
     range: FiniteFloat = Field(1, ge=0)
     neighbors: list[Coordinates] | None = None
 
@@ -36,6 +43,8 @@ class _Wiring(NamedTuple):
     receivers: NDArray[np.int32]
     is_heard: NDArray[np.bool_]
     """(cell, column)"""
+    columns: list[Any]
+    """Each is an offset, or an absolute neighbour's number."""
     entries: list[int]
     """For each column, the entry of the neighbourhood that gives its vicinity."""
 
@@ -72,50 +81,89 @@ class Grid:
         if math.prod(2 * r + 1 for r in reach) > _MOST_OFFSETS:
             raise InputError(f"{key}.range = {entry.range:g} spans over {_MOST_OFFSETS:,} cells; lower it")
         box = np.indices([2 * r + 1 for r in reach]).reshape(len(reach), -1).T - reach
-        return box[np.linalg.norm(box, _NORMS[entry.type], axis=1) <= entry.range]
+        if entry.type != "minkowski":
+            return box[np.linalg.norm(box, _NORMS[entry.type], axis=1) <= entry.range]
+        if entry.p is None:
+            raise InputError(f"{key}.p is missing; add the order of the Minkowski distance")
+        # A root would round, and could lose a cell that lies exactly at the range.
+        return box[(np.abs(box.astype(float)) ** entry.p).sum(axis=1) <= np.float64(entry.range) ** entry.p]
 
     def couple(
-        self, model: Coupled, part: Part, cells: NDArray[Any], entries: list[Neighbors], key: str
+        self,
+        model: Coupled,
+        part: Part,
+        cells: NDArray[Any],
+        entries: Mapping[str, Neighbors],
+        vicinities: Vicinities,
     ) -> None:
-        """Connect cells to their neighbours. If two entries name the same one, the later one counts."""
-        reaches = [(one.type, one.range, repr(one.neighbors)) for one in entries]
+        """Connect cells to their neighbours. If two entries name the same one, the later one counts.
+
+        Each entry stands under the key that messages give for it.
+        """
+        reaches = [(one.type, one.range, one.p, repr(one.neighbors)) for one in entries.values()]
         recipe = (self.shape, self.origin, bool(self.wrapped), fingerprint(cells), *reaches)
         if (wiring := _KEPT.get(recipe)) is None:
-            wiring = self._wire(cells, entries, key)
+            wiring = self._wire(cells, entries)
             if wiring.is_heard.size <= _MOST_KEPT_COUPLINGS:
                 if len(_KEPT) >= _MOST_KEPT:
                     _KEPT.clear()
                 _KEPT[recipe] = wiring
-        weights: Any = [entries[at].vicinity for at in wiring.entries]
-        if len(set(weights)) < 2:
-            weights = weights[:1]
-        else:
-            weights = np.broadcast_to(weights, wiring.is_heard.shape)[wiring.is_heard]
+        weights = self._weights(cells, wiring, [*entries.items()], vicinities)
         sources = part.published._at(wiring.senders, ("senders", recipe))
-        model.connect(sources, part.neighbors._at(wiring.receivers, ("receivers", recipe)), weights)
+        model._connect(sources, part.neighbors._at(wiring.receivers, ("receivers", recipe)), weights)
 
-    def _wire(self, cells: NDArray[Any], entries: list[Neighbors], key: str) -> _Wiring:
+    def _weights(
+        self,
+        cells: NDArray[Any],
+        wiring: _Wiring,
+        entries: list[tuple[str, Neighbors]],
+        vicinities: Vicinities,
+    ) -> Any:
+        if not vicinities.have_offsets:
+            each = [vicinities.weights(entry.vicinity, f"{key}.vicinity") for key, entry in entries]
+            weights = [each[at] for at in wiring.entries]
+            return (
+                weights[:1]
+                if len(set(weights)) < 2
+                else np.broadcast_to(weights, wiring.is_heard.shape)[wiring.is_heard]
+            )
+        found = np.empty(wiring.is_heard.shape)
+        for column, name, at in (
+            zip(found.T, wiring.columns, wiring.entries, strict=True) if len(cells) else ()
+        ):
+            offsets = np.array([name])
+            if isinstance(name, int):
+                places = np.stack(np.unravel_index([name, *cells], self.shape), axis=1)
+                offsets = self._shortest(places[0] - places[1:])
+            column[:] = vicinities.weights(entries[at][1].vicinity, f"{entries[at][0]}.vicinity", offsets)
+        return found[wiring.is_heard]
+
+    def _shortest(self, offsets: NDArray[Any]) -> NDArray[Any]:
+        half = np.array(self.shape) // 2
+        return (offsets + half) % self.shape - half if self.wrapped else offsets
+
+    def _wire(self, cells: NDArray[Any], entries: Mapping[str, Neighbors]) -> _Wiring:
         entry_of: dict[Any, int] = {}
-        for at, entry in enumerate(entries):
+        for at, (key, entry) in enumerate(entries.items()):
             if entry.type == "absolute":
-                names: Any = self.cells(entry.neighbors, f"{key}[{at}].neighbors").tolist()
+                names: Any = self.cells(entry.neighbors, f"{key}.neighbors").tolist()
             else:
-                offsets, half = self.offsets(entry, f"{key}[{at}]"), np.array(self.shape) // 2
-                names = map(
-                    tuple, ((offsets + half) % self.shape - half if self.wrapped else offsets).tolist()
-                )
+                offsets = self.offsets(entry, key)
+                names = map(tuple, self._shortest(offsets).tolist())
             for name in names:
                 entry_of.pop(name, None)
                 entry_of[name] = at
         if (count := len(cells) * len(entry_of)) > MOST_COUPLINGS:
-            raise InputError(f"{key} gives {count:,} couplings, and the limit is {MOST_COUPLINGS:,}")
+            raise InputError(
+                f"the neighborhood gives {count:,} couplings, and the limit is {MOST_COUPLINGS:,}"
+            )
         require_memory(64.0 * count, "cpu", f"a grid of {count:,} couplings", "make it smaller")
         # Order the couplings by sender, which saves `flatten` most of its sorting.
         columns = sorted(entry_of, key=lambda name: (isinstance(name, int), name))
         senders = self._senders(cells, columns, [*entry_of])
         is_heard = senders >= 0
         receivers = np.repeat(cells.astype(np.int32), is_heard.sum(axis=1))
-        return _Wiring(senders[is_heard], receivers, is_heard, [entry_of[name] for name in columns])
+        return _Wiring(senders[is_heard], receivers, is_heard, columns, [entry_of[name] for name in columns])
 
     def _senders(self, cells: NDArray[Any], columns: list[Any], by_age: list[Any]) -> NDArray[np.int32]:
         """Find the cells' neighbours, as a (cell, column) array with -1 where there is none."""
@@ -151,7 +199,8 @@ def add_grid(
 ) -> Part:
     """Add a grid of cells coupled to their neighbours. `cell` needs the ports `published` and `neighbors`.
 
-    The entries of `neighborhood` are those of a scenario file, except that `vicinity` defaults to 1.
+    The entries of `neighborhood` are those of a scenario file, except that `vicinity` defaults to 1, and
+    that a later entry overrides even an absolute one.
 
     >>> from verikernels.devs import flatten
     >>> from verikernels.devs.models.sir import Sir
@@ -167,7 +216,10 @@ def add_grid(
         )
     grid = Grid(part._shape, part._origin, wrapped)
     entries = parse(list[Neighbors], neighborhood, "neighborhood")
-    for entry in entries:
-        entry.vicinity = entry.vicinity if "vicinity" in entry.model_fields_set else 1
-    grid.couple(model, part, np.arange(math.prod(grid.shape)), entries, "neighborhood")
+    keyed, vicinities = (
+        {f"neighborhood[{at}]": one for at, one in enumerate(entries)},
+        Vicinities(part, absent=1),
+    )
+    grid.couple(model, part, np.arange(math.prod(grid.shape)), keyed, vicinities)
+    vicinities.give_to_cells()
     return part

@@ -120,7 +120,7 @@ LIMB = 2.0**34
 LARGE_TERM = "the peak of a sum over components takes values below 1.7e10; use a larger unit"
 
 Sums = IntEnum("Sums", ["COUNT", "FIRST", "SUM", "SQUARES", "MIN", "MAX"], start=0)
-"""The words of a tally. The sums are of the differences from its first value, so that they keep their digits."""
+"""The words of a tally. The sums are of differences from its first value, which keeps their digits."""
 
 Extra = IntEnum("Extra", ["KEY", "TIME", "STEP"], start=0)
 """The columns of a log after its leaves, of which a run may have only the first few.
@@ -193,7 +193,7 @@ def of_class(index: int, field: int) -> int:
 
 @lru_cache(maxsize=1024)
 def parameter_words(cls: type) -> dict[str, type]:
-    """The leaves of the parameters. A table is represented by its start in `t`, and the length of each axis."""
+    """The leaves of the parameters. A table has its start in `t`, and the length of each axis."""
     words = dict(leaf for one in members(cls, Parameter) for leaf in leaves(one.shape, one.name))
     for table in members(cls, Table):
         words |= {f"{table.name}#{part}": int for part in ("start", *range(table.axes))}

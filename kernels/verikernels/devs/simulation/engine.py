@@ -125,7 +125,7 @@ class Engine(ABC):
         return self.section(At.TOTALS, len(Total), len(Total) * number)
 
     def entries(self, group: int, member: str, count: int) -> Array:
-        """The first words of an array or of a tally's bins, as (run, word × component)."""
+        """Each run's first words of an array or of a tally's bins. The component varies fastest."""
         each, first = self.network._groups[group].count, self.network._facts[Slot(group, member, "start")]
         return self.section(of_class(group, Of.STATES), count * each, first * each)
 

@@ -18,7 +18,7 @@ _LEAST_ROOM, _MOST_FIRST_ROOM = 2**8, 2**17
 
 
 def with_room(network: Network, settings: Settings, spare_bytes: int) -> dict[LogKey, Log]:
-    """Choose a batch's logs. Until a run has shown how long one gets, they share `spare_bytes` in each run."""
+    """Choose a batch's logs. Until a run has shown how long they get, they share its `spare_bytes`."""
     logs: dict[LogKey, Log] = {}
     for tallied in network._wanted.tallies.values():
         for piece in tallied.pieces if settings.records or tallied.options.quantiles else ():

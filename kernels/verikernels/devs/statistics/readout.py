@@ -36,7 +36,7 @@ def require_declared_for_warmup(network: Network) -> None:
             member = getattr(cls, piece.leaf.partition(".")[0])
             if not isinstance(member, Parameter | BaseQueue) and shown_words(cls).get(piece.leaf) is not bool:
                 raise InputError(
-                    f"with a warmup, say what the observable {name} is: observe {cls.__name__}.{piece.leaf} with "
+                    f"with a warmup, say what the observable {name} is: observe {piece.leaf} with "
                     "count=True if it is a running total, or with final=True for its value as it stands"
                 )
 

@@ -58,7 +58,7 @@ def checked_options(name: str, quantiles: Any, above: Any, bins: Any) -> TallyOp
     edges = () if bins is None else _numbers(name, "bins", bins)
     if bins is not None and not (2 <= len(edges) <= MOST_BINS and (np.diff(edges) > 0).all()):
         raise InputError(
-            f"{name}: bins = {shown(bins)}; give 2 to {MOST_BINS:,} rising edges, such as np.linspace(0, 5, 21)"
+            f"{name}: bins = {shown(bins)}; give 2 to {MOST_BINS:,} rising edges, such as range(0, 61, 5)"
         )
     if above is not None and len(thresholds := _numbers(name, "above", above)) != 1:
         raise InputError(f"{name}: above takes one number; for another, call tally again with another name")

@@ -84,7 +84,7 @@ def _counts_from(engine: Engine, tallied: Tallied, edges: list[float]) -> NDArra
 
 
 def _quantiles(engine: Engine, pieces: list[Piece], shares: Floats, counts: Floats) -> Floats:
-    """Interpolate between the sorted values, with the very arithmetic of `np.quantile`. Gives (run, share)."""
+    """Interpolate between the sorted values, with the arithmetic of `np.quantile`, as (run, share)."""
     xp, lengths = engine.xp, [engine.log_lengths(piece[:2]) for piece in pieces]
     widths = [
         int(min(own.max(), engine.log_room(piece[:2]))) for piece, own in zip(pieces, lengths, strict=True)

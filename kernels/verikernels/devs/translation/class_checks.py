@@ -11,7 +11,10 @@ from verikernels.devs.problem.atomic import Atomic
 from verikernels.devs.problem.cells import Cell
 
 _METHODS = ("start", "time_advance", "output", "internal", "external", "confluent")
-_OF_ATOMICS, _OF_CELLS = (*_METHODS, "ticks"), ("delay", "delay_type", "most_pending")
+_OF_ATOMICS, _OF_CELLS = (
+    (*_METHODS, "ticks"),
+    ("delay", "delay_type", "most_pending", "vicinity", "cell_models"),
+)
 
 
 def first_line(cls: Any) -> Where:

@@ -17,8 +17,8 @@ from verikernels.devs.problem.layout import Slot
 
 _LARGEST_TUPLE = 256
 _LOCAL_ARRAYS = (
-    f"the arrays that a method makes must have constant sizes, and up to {ArrayCode.most_local_words} entries "
-    "in all; write a loop, or declare a devs.Array in the class"
+    f"the arrays that a method makes must have constant sizes, and up to {ArrayCode.most_local_words} "
+    "entries in all; write a loop, or declare a devs.Array in the class"
 )
 
 

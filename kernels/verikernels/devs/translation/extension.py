@@ -223,7 +223,10 @@ class AtomicExtension(NumericalExtension):
         found = self.code.lookups.first_in(classes, name)
         if found is Atomic.random or found is Atomic.end_run:
             return Static(Method(component.random if found is Atomic.random else self._end_run))
-        if found is Atomic._standard_exponential and self.code.lookups.attribute(component.cls, "random") is Atomic.random:
+        if (
+            found is Atomic._standard_exponential
+            and self.code.lookups.attribute(component.cls, "random") is Atomic.random
+        ):
             return Static(Method(component.standard_exponential))
         if isinstance(found, Variable):
             return component.read(found)

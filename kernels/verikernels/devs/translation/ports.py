@@ -1,4 +1,4 @@
-"""Writes the code that sends messages into outboxes, and that reads a port's bag from those of its senders."""
+"""Writes the code that sends messages into outboxes, and reads a port's bag from those of its senders."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

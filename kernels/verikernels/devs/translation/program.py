@@ -2,8 +2,9 @@
 
 They take the arrays of problem/layout.py, the component's number in its class, the time and the step. A
 transition also gets its `Kind`, the elapsed time and the number of messages received. `out` receives the
-bits of the time advance, and a hash of the state. For an output it holds the range of the component's outboxes
-that may have messages, which the function can narrow. On the CPU they also get `stream`: see cpu/draws_ahead.py.
+bits of the time advance, and a hash of the state. For an output it holds the range of the component's
+outboxes that may have messages, which the function can narrow. On the CPU they also get `stream`: see
+cpu/draws_ahead.py.
 """
 
 from collections import deque

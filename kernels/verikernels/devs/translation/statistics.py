@@ -86,7 +86,7 @@ class Statistics:
             self.log(name, [x], "k")
 
     def log(self, member: str, parts: Sequence[Scalar], key: str) -> None:
-        """Add a row to a log. One without room is still counted, so that the run can be repeated with more."""
+        """Add a row to a log. One without room is still counted, so that a rerun can be given enough."""
         code, slot = self._code, self._component.slot
         start, room, n_extras = (slot(member, fact) for fact in ("log", "room", "n_extras"))
         with code.when(f"{room} > 0"):

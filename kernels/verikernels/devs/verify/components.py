@@ -25,7 +25,7 @@ from verikernels.devs.verify.clock import Losses
 
 
 def with_portable_maths(cls: Any) -> Any:
-    """Derive a class whose methods call the library's maths, as the interpreter of compiled functions does."""
+    """Derive a class whose methods call the library's maths, as in the interpreter of compiled functions."""
     found = {name: one for base in reversed(cls.__mro__) for name, one in vars(base).items()}
     body: dict[str, Any] = {} if "rng" in found else {"rng": cached_property(lambda self: Rng(self._draws))}
     for name, one in found.items():
@@ -94,7 +94,7 @@ class Component:
         self._leaves += [queue.name for queue in self.queues]
 
     def _ports(self, group: Group, kind: type[Port]) -> list[Any]:
-        """List the ports by their numbers. Another part's array may be longer, and idle ports fill that up."""
+        """List the ports by their numbers. Where another part's array is longer, idle ports fill the rest."""
         found: list[Any] = []
         for name, numbers in group.ports(kind).items():
             own = vars(self.model)[name]

@@ -39,7 +39,7 @@ def word(value: float) -> int:
 
 
 class Total:
-    """A sum over components whose peak is wanted. It keeps each component's term, cut as `layout.Total` says."""
+    """A sum over components whose peak is wanted. It keeps each term, cut as `layout.Total` says."""
 
     def __init__(self, members: list[tuple[int, str]]) -> None:
         self.terms = {member: [0, 0, 0] for member in members}
