@@ -1,5 +1,6 @@
 import doctest
 import importlib
+import inspect
 
 import pytest
 
@@ -9,7 +10,7 @@ from verikernels.interface import kernel_names
 @pytest.mark.parametrize("kernel", kernel_names())
 def test_public_examples_run(kernel):
     package = importlib.import_module(f"verikernels.{kernel}")
-    modules = {getattr(package, name).__module__ for name in package.__all__}
+    modules = {inspect.getmodule(getattr(package, name)).__name__ for name in package.__all__}
     results = [doctest.testmod(importlib.import_module(module)) for module in modules]
     assert sum(result.attempted for result in results) > 0
     assert sum(result.failed for result in results) == 0

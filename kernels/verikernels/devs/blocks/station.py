@@ -4,14 +4,19 @@ import math
 from enum import IntEnum
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from verikernels.devs.blocks.block import UNLIMITED, Block, Job
 from verikernels.devs.members.arrays import Array
 from verikernels.devs.members.base import Count, Parameter, State
 from verikernels.devs.members.ports import Input, Output
 from verikernels.devs.members.queues import PriorityQueue, Queue
 from verikernels.devs.members.tallies import Tally
+from verikernels.devs.problem.limits import MOST_QUEUED
 from verikernels.errors import InputError
 
+_SPARE_ROOM = 100
+"""Jobs that come at one time all stand in the queue, before they are served or balk."""
 _BALKS = -math.inf
 """The deadline of a job that does not join. It leaves before anything else happens."""
 
@@ -52,7 +57,7 @@ class Station(Block):
     servers = Parameter(1)
     places = Parameter(UNLIMITED)
     room = Parameter(1000)
-    """The memory for waiting jobs. A longer queue ends the run with an error."""
+    """The memory for waiting jobs; by default enough for `places`. A longer queue ends the run with an error."""
 
     waiting = Queue(Waiting, room)
     busy = PriorityQueue(Timer, servers)
@@ -82,6 +87,9 @@ class Station(Block):
         if (values.get("uptime") is None) != (values.get("repair") is None):
             raise InputError("a Station that breaks down takes both uptime and repair")
         super().__init__(**values)
+        if "room" not in values and (places := np.max(self._initial["places"], initial=0)) < UNLIMITED:
+            most = places + np.max(self._initial["servers"], initial=0) + _SPARE_ROOM
+            self._initial["room"] = min(int(most), MOST_QUEUED)
 
     def joins(self, job: Job) -> bool:
         """Whether an arriving job is willing to come in. It may look at `len(self.waiting)`, and draw."""
@@ -128,7 +136,6 @@ class Station(Block):
             self._leave(event)
         elif self.uptime is not None:
             self._upset(self.upsets.pop().server)
-        self._begin_jobs()
 
     def external(self, elapsed: float) -> None:
         for job in self.arrivals:
@@ -137,7 +144,6 @@ class Station(Block):
             assert deadline >= self.now or deadline == _BALKS, "a patience is negative or NaN"
             self.first_deadline = min(self.first_deadline, deadline)
             self.waiting.insert(self._place_for(job.priority), Waiting(job, self.now, deadline))
-        self._begin_jobs()
 
     def _next(self) -> tuple[float, int]:
         """The time and the kind of the next event.
@@ -164,7 +170,8 @@ class Station(Block):
                     low = middle + 1
         return high
 
-    def _begin_jobs(self) -> None:
+    def _after_transition(self) -> None:
+        """Free servers take waiting jobs."""
         while self.waiting and self.idle and self.first_deadline != _BALKS:
             job, since, deadline = self.waiting.popleft()
             self._forget(deadline)

@@ -51,7 +51,8 @@ __global__ void __launch_bounds__(TEAM_BLOCK, 2)
   for (int turn = 0; starts || (allowed_ns > 0 && run.takes_step()); turn = (turn + 1) % 3, starts = false) {
     if (!starts) {
       each_chunk(true, [&](int chunk) { return soonest[chunk] == run.now; }, [&](int chunk) {
-        if (run.m[L[At::NEXT_TIMES] + 32 * chunk + lane] == run.now) run.emit(32 * chunk + lane, !is_busy, [&](int i) { told[i >> 5] = run.step; });
+        const int i = 32 * chunk + lane;
+        if (run.m[L[At::NEXT_TIMES] + i] == run.now) run.emit(run.group_of(i), i, !is_busy, [&](int receiver) { told[receiver >> 5] = run.step; });
       });
       if (team.any(run.failed)) break;  // all outboxes have been written
     }
@@ -66,7 +67,7 @@ __global__ void __launch_bounds__(TEAM_BLOCK, 2)
     };
     each_chunk(false, is_due, [&](int chunk) {
       const int i = 32 * chunk + lane;
-      const uint64 time = warp_min(uint64(i >= n ? NEVER : starts ? run.start(i) : run.change(i)));
+      const uint64 time = warp_min(uint64(i >= n ? NEVER : starts ? run.start(i) : run.change(run.group_of(i), i)));
       if (lane == 0) soonest[chunk] = time;
       outcome.soonest = min(outcome.soonest, time);
     });

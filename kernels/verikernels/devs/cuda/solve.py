@@ -61,7 +61,7 @@ class CudaEngine(Engine):
         return 2 * -(-n_components // 32) + 1
 
     def blank(self, count: int, words: int) -> Array:
-        self._in_threads = in_threads(self.network.n_components, count)
+        self._in_threads = in_threads(self.network.n_components, count) and count * words < 2**32
         return super().blank(words, count).T if self._in_threads else super().blank(count, words)
 
     def advance(self, horizon: int) -> None:

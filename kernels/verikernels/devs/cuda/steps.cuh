@@ -31,7 +31,11 @@ struct Words {
   int64 *first;
   int64 stride;
 
-  PORTABLE int64 &operator[](int64 place) const { return first[INTERLEAVED ? place * stride : place]; }
+  // Interleaved runs have under 2^32 words in all, so a place is computed in 32 bits, with half the instructions.
+  PORTABLE int64 &operator[](int64 place) const {
+    if (!INTERLEAVED) return first[place];
+    return *reinterpret_cast<int64 *>(reinterpret_cast<char *>(first) + uint64(unsigned(place)) * unsigned(8 * stride));
+  }
 
   // Adds to a word that the run's other threads, if it has any, may add to as well. Returns the old value.
   PORTABLE int64 add(int64 place, int64 n) const { return INTERLEAVED ? ((*this)[place] += n) - n : add_to((*this)[place], n); }
@@ -97,9 +101,9 @@ struct Run {
   // Runs a component's output. If `tells`, it calls `tell` with each receiver. For a large broadcast it calls tell(-1)
   // instead, unless the model has wide rows, whose marks must be set for each receiver.
   template <class Tell>
-  PORTABLE void emit(int i, bool tells, Tell tell) {
+  PORTABLE void emit(int group, int i, bool tells, Tell tell) {
     if (at_once > runs.most_at_once) return fail(i, Site::ZERO_TIME_LOOP);
-    const int group = group_of(i), k = i - L.of(group, Of::FIRST), n_ports = L.of(group, Of::N_OUTPUTS);
+    const int k = i - L.of(group, Of::FIRST), n_ports = L.of(group, Of::N_OUTPUTS);
     int64 used[2] = {0, n_ports};
     if (const int64 site = act<Phase::EMIT>(group, m, c, {runs.tables}, g, L, k, as_float(now), step, 0, 0, 0, used)) return fail(i, site);
     tally.unchanged++;
@@ -164,8 +168,8 @@ struct Run {
   }
 
   // Makes the transition that is due, if any. Returns the component's next time.
-  PORTABLE int64 change(int i) {
-    const int group = group_of(i), k = i - L.of(group, Of::FIRST);
+  PORTABLE int64 change(int group, int i) {
+    const int k = i - L.of(group, Of::FIRST);
     const int64 due = m[L[At::NEXT_TIMES] + i], last = m[L[At::LAST_TIMES] + i], received = count_messages(group, k);
     const int kind = (due == now) * Kind::INTERNAL + (received > 0) * Kind::EXTERNAL;
     if (!kind) return due;
@@ -205,6 +209,17 @@ struct Run {
   }
 };
 
+// Visits a set of components. The threads of a warp take each class together, and so run its code only once.
+template <class Visit>
+PORTABLE void each_by_class(const Layout &L, uint64 set, Visit visit) {
+#pragma unroll
+  for (int group = 0; group < N_CLASSES; group++) {
+    const int end = L.of(group, Of::FIRST) + L.of(group, Of::COUNT);
+#pragma unroll 1
+    for (; set && lowest_bit(set) < end; set &= set - 1) visit(group, lowest_bit(set));
+  }
+}
+
 // Simulates one run in one thread. The model has at most 64 components, so a set of them fits in one word.
 PORTABLE void run_alone(const Runs &runs, const Layout &L, int64 at) {
   Tally tally;
@@ -223,10 +238,12 @@ PORTABLE void run_alone(const Runs &runs, const Layout &L, int64 at) {
     }
     if ((turn % 8 == 0 && now_ns() - run.started_ns >= allowed_ns) || !run.takes_step()) break;
     uint64 active = imminent;
-    for (; imminent; imminent &= imminent - 1) run.emit(lowest_bit(imminent), true, [&](int i) { active |= i < 0 ? ~0ULL >> (64 - n) : 1ULL << i; });
+    each_by_class(L, imminent, [&](int group, int i) {
+      run.emit(group, i, true, [&](int receiver) { active |= receiver < 0 ? ~0ULL >> (64 - n) : 1ULL << receiver; });
+    });
     if (run.failed) break;
     const unsigned before = run.changes();
-    for (; active; active &= active - 1) run.change(lowest_bit(active));
+    each_by_class(L, active, [&](int group, int i) { run.change(group, i); });
     run.transitions += run.changes() - before;
   }
   run.report(true, [](uint64 own) { return own; });

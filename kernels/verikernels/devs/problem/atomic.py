@@ -146,6 +146,9 @@ class Atomic(Draws):
         self.internal()
         self.external(0)
 
+    def _after_transition(self) -> None:
+        """What a block does after any transition. A GPU then runs that code once for all kinds."""
+
     def random(self) -> float:
         """Draw a uniform number strictly between 0 and 1, from the component's own stream."""
         return next(self._stream)

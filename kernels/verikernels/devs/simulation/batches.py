@@ -90,7 +90,7 @@ def _run(engine: Engine, settings: Settings) -> Results | None:
     ends, observables = engine.advance_and_read(word(until), partial(_read, readout, until))
     if not logs.all_fitted(engine):
         return None
-    header = to_host(engine.memory[:, : len(Header)]).T
+    header = to_host(engine.xp.ascontiguousarray(engine.memory[:, : len(Header)].T))
     end_time, reached = header[Header.CLOCK].view(float).copy(), _reached(np, header, until)
     is_cut = (header[Header.SOONEST] < word(until)) & (header[Header.IS_ENDED] == 0)
     own = {name: header[Header[name.upper()]].copy() for name in (*COUNTS, "prefix_steps")}

@@ -25,7 +25,8 @@ from verikernels._compiler.library.routines import name_of
 from verikernels._compiler.numerical.arrays import Memory, View, dense_strides
 from verikernels._compiler.value_types import Record, leaves
 from verikernels.devs.members.arrays import Array, Table
-from verikernels.devs.members.base import Member, Parameter, Variable
+from verikernels.devs.members.base import Member, Parameter, Variable, members
+from verikernels.devs.members.queues import Queue
 from verikernels.devs.problem.layout import (
     KEPT,
     STREAM,
@@ -75,6 +76,8 @@ class Component(Described):
         kinds = scalar_words(cls, watched)
         self.words = {name: self.word(place) for place, name in enumerate(kinds)}
         held = [*shown_words(cls), *(f"{name}#area" for name in watched.averaged)]
+        # A cell seldom needs the head of its short queue, so that stays in memory.
+        held += [f"{one.name}#head" for one in members(cls, Queue) if isinstance(one.size, Parameter)]
         self.state: dict[str, Scalar] = {
             name: code.copy(loaded(self.words[name], kinds[name])) for name in held
         }

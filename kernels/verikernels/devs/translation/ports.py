@@ -47,8 +47,8 @@ class Ports:
         self._inputs, self._outputs = members(component.cls, Input), members(component.cls, Output)
         self._sent = {port.name: self._code.integer("0") for port in self._outputs if port.size is None}
         self._used: list[str] = []
-        """With arrays of outputs: the first outbox that has a message, and the one after the last."""
-        if len(self._sent) < len(self._outputs):
+        """With several outputs: the first outbox that has a message, and the one after the last."""
+        if len(self._outputs) > 1 or len(self._sent) < len(self._outputs):
             self._used = [self._code.integer(component.of(Of.N_OUTPUTS)), self._code.integer("0")]
 
     def finish_output(self) -> None:

@@ -155,6 +155,8 @@ def _write(translator: ModelTranslator, component: Component, phase: Phase, n_to
                 with code.when(f"kind == {kind}"):
                     arguments = [component.time("elapsed")] if kind == Kind.EXTERNAL else []
                     call(kind.name.lower(), *arguments)
+        if phase == Phase.CHANGE:
+            call("_after_transition")
         advance = code.named(fitted(call("time_advance"), float, "the time advance")[0]).text
         if code.lookups.attribute(cls, "ticks"):
             is_late = f"({advance} > {LARGEST_INT}.0 - now and {advance} < 2 * {advance})"

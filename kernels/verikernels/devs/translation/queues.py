@@ -41,7 +41,9 @@ class Queues:
     def checked(self, queue: BaseQueue[Any], index: Value) -> str:
         place, length = self._code.integer(as_integer(index, "an index").text), self._length(queue)
         self._code.set(place, f"{place} + {length} * int64({place} < 0)")
-        self._code.fail_if(f"is_outside({place}, {length})", f"an index is outside the queue {queue.name}")
+        self._code.fail_if(
+            f"{place} < 0 or {place} >= {length}", f"an index is outside the queue {queue.name}"
+        )
         return place
 
     def converted(self, queue: BaseQueue[Any], value: Value) -> Value:
@@ -53,8 +55,9 @@ class Queues:
         return bundled(queue.shape, iter(parts))
 
     def append(self, queue: BaseQueue[Any], value: Value) -> None:
-        self.grow(queue)
-        self.store(queue, f"{self._length(queue)} - 1", value)
+        self._require_room(queue)
+        self.store(queue, self._length(queue), value)
+        self._component.set_at_once(queue.name, f"{self._length(queue)} + 1")
 
     def appendleft(self, queue: Queue[Any], value: Value) -> None:
         self.grow_left(queue)
@@ -76,9 +79,8 @@ class Queues:
         self._component.set_at_once(queue.name, "0")
 
     def grow(self, queue: BaseQueue[Any]) -> None:
-        length = self._length(queue)
-        self._code.fail_if(f"{length} == {self._component.size(queue).text}", full_queue(queue))
-        self._component.set_at_once(queue.name, f"{length} + 1")
+        self._require_room(queue)
+        self._component.set_at_once(queue.name, f"{self._length(queue)} + 1")
 
     def grow_left(self, queue: Queue[Any]) -> None:
         self.grow(queue)
@@ -100,15 +102,21 @@ class Queues:
         for word, part in zip(self._entry(queue, place), parts, strict=True):
             self._code.set(word, as_word(scalar(part)))
 
+    def _require_room(self, queue: BaseQueue[Any]) -> None:
+        self._code.fail_if(f"{self._length(queue)} == {self._component.size(queue).text}", full_queue(queue))
+
     def _length(self, queue: BaseQueue[Any]) -> str:
         return self._component.state[queue.name].text
 
     def _head(self, queue: Queue[Any]) -> str:
-        return self._component.words[f"{queue.name}#head"]
+        name, state = f"{queue.name}#head", self._component.state
+        return state[name].text if name in state else self._component.words[name]
 
     def _entry(self, queue: BaseQueue[Any], place: str) -> list[str]:
         code, n_leaves = self._code, len(leaves(queue.shape))
-        if isinstance(queue, Queue):
+        if queue.size == 1:
+            place = "0"
+        elif isinstance(queue, Queue):
             capacity, place = self._component.size(queue).text, code.integer(f"{self._head(queue)} + {place}")
             place = f"{place} - {capacity} * int64({place} >= {capacity})"
         first = code.integer(f"{self._component.start_of(queue)} + {n_leaves} * ({place})")

@@ -169,6 +169,7 @@ class Simulator:
             self._call(i, "external", int(elapsed) if component.model.ticks else elapsed)
         else:
             self._call(i, _METHODS[kind])
+        self._call(i, "_after_transition")
         for port in component.inputs:
             port._bag.clear()
         due = self._schedule(i)
