@@ -43,10 +43,12 @@ def judge(
         "an event was missed": (soonest == header[Header.SOONEST]) & (soonest >= clock),
     }
     status = np.where(faults, Status.ERROR, np.where(is_cut, Status.LIMIT, Status.OK)).astype(np.int8)
-    verdict, message = np.full(len(status), Verdict.CHECKED, np.int8), np.full(len(status), "", object)
+    verdict, message = np.full(len(status), Verdict.CHECKED, np.int8), np.empty(len(status), object)
+    message[:] = ""
     message[is_cut] = "stopped at the time limit; set until, or raise time_limit_s"
     for fault, holds in invariants.items():
-        verdict[~holds], message[~holds] = Verdict.FAILED, fault
+        broken = np.flatnonzero(~holds)
+        verdict[broken], message[broken] = Verdict.FAILED, fault
     reasons = ("", BAD_ADVANCE, ZERO_TIME_LOOP, LOST_ADVANCE, CLOCK_OVERFLOW, *engine.faults)
     for at in np.flatnonzero(faults).tolist():
         rank, site = divmod(int(faults[at]), 2**SITE_BITS)

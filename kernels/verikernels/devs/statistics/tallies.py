@@ -53,16 +53,18 @@ def _moments(engine: Engine, pieces: list[Piece]) -> dict[str, Floats]:
         return np.concatenate([*own], axis=1)
 
     def total(terms: Floats) -> Floats:
-        return reduced(np.where(counts > 0, terms, 0.0), "sum")()
+        terms = np.where(is_used, terms, 0.0)
+        return terms[:, 0] if terms.shape[1] == 1 else reduced(terms, "sum")()
 
     counts = words(Sums.COUNT).astype(float)
+    is_used = counts > 0
     first, sums, squares, least, most = (words(word).view(float) for word in Sums if word != Sums.COUNT)
     count, means = total(counts), first + sums / counts
     mean = total(means * (counts / count[:, None])) + np.where(count > 0, 0, np.nan)
     spread = total(np.maximum(squares - sums * (sums / counts), 0) + counts * (means - mean[:, None]) ** 2)
     extremes = {
-        "min": np.where(counts > 0, least, np.inf).min(axis=1, initial=np.inf),
-        "max": np.where(counts > 0, most, -np.inf).max(axis=1, initial=-np.inf),
+        "min": np.where(is_used, least, np.inf).min(axis=1, initial=np.inf),
+        "max": np.where(is_used, most, -np.inf).max(axis=1, initial=-np.inf),
     }
     deviation = np.where(count > 1, np.sqrt(spread / (count - 1)), np.nan)
     extremes = {name: np.where(count > 0, values, np.nan) for name, values in extremes.items()}
