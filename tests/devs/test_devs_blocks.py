@@ -1,5 +1,6 @@
 """The building blocks, against queueing theory, a case worked by hand, and SimPy."""
 
+import copy
 import math
 import random
 from pathlib import Path
@@ -166,6 +167,43 @@ def test_a_job_does_not_balk_at_servers_that_finish_as_it_comes(solve):
     log = [(0, 2, 0, 0)] * 3 + [(2, 1, 0, 0)] * 4
     found = fates(solve(replayed(log, servers=3, places=0), 9, outputs=True))
     assert [found[job][:2] for job in range(3, 7)] == [("out", 3)] * 3 + [("balked", 2)]
+
+
+@pytest.mark.parametrize("options", [{"places": 0}, {"places": math.inf}, {"patience": 0}])
+def test_the_rounding_of_decimals_turns_no_job_away(options):
+    model = devs.Coupled()
+    source, desk = model.add("source", Source(gap=0.1)), model.add("desk", Station(servers=3, service=0.3, **options))
+    model.connect(source.out, desk.arrivals)
+    model.tally("wait", desk.waits)
+    found = devs.solve(model, 20.05, backend="reference").observables
+    assert (found["wait_count"], found["wait_max"]) == (200, 0)
+
+
+class Slow(Station):
+    service = 3
+
+
+class Paced(Station):
+    def __init__(self, speed):
+        super().__init__(service=1 / speed)
+
+
+class Hasty(Station):
+    def patiance_of(self, job):
+        return 1
+
+
+@pytest.mark.parametrize(("desk", "end_time"), [(Slow(), 4), (Slow(service=2), 3), (Paced(2), 1.5), (copy.copy(Paced(2)), 1.5)])
+def test_a_derived_station_has_the_service_that_it_sets(desk, end_time):
+    model = devs.Coupled()
+    model.connect(model.add("source", Source(gap=1, work=9, limit=1)).out, model.add("desk", desk).arrivals)
+    assert devs.solve(model, backend="reference").end_time == end_time
+
+
+def test_a_misspelt_rule_is_refused():
+    (model := devs.Coupled()).add("desk", Hasty())
+    with pytest.raises(InputError, match="nothing uses patiance_of; did you mean patience_of"):
+        devs.flatten(model)
 
 
 def test_an_idle_server_that_is_down_takes_no_job(solve):

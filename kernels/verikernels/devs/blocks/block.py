@@ -1,7 +1,8 @@
 """The message that blocks pass on, and their base class."""
 
+import math
 from functools import lru_cache
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from verikernels.devs.problem.atomic import Atomic
 from verikernels.errors import InputError
 
 NO_WORK, UNLIMITED = -1.0, 2**53
+_LIMITS = {"places", "limit"}
+"""These are ints, but may be given as `math.inf`."""
 
 
 class Job(NamedTuple):
@@ -37,21 +40,26 @@ class Block(Atomic):
 
     durations: ClassVar[tuple[str, ...]] = ()
     optional_tables: ClassVar[dict[str, type]] = {}
+    _hooks: ClassVar[tuple[str, ...]] = ()
+    """The methods that users override, and so may misspell."""
     _general: ClassVar[Any] = None
 
-    def __new__(cls, *_: Any, **values: Any) -> Self:
-        general: Any = vars(cls).get("_general") or cls
-        kinds = [
-            (name, _kind_of(general, name, values.get(name)))
-            for name in (*cls.durations, *cls.optional_tables)
-        ]
-        return super().__new__(_specialised(general, tuple(kinds)))
-
     def __init__(self, **values: Any) -> None:
-        given = {name: one for name, one in values.items() if one is not None}
-        super().__init__(
-            **{name: one.values if type(one) is Empirical else one for name, one in given.items()}
-        )
+        general: Any = vars(type(self)).get("_general") or type(self)
+        given = self._with_defaults(values)
+        optional = (*general.durations, *general.optional_tables)
+        self.__class__ = _specialised(general, tuple((n, _kind_of(general, n, given.get(n))) for n in optional))
+        for name in given.keys() & _LIMITS:
+            if type(given[name]) is float and given[name] == math.inf:
+                given[name] = UNLIMITED
+        super().__init__(**{name: one.values if type(one) is Empirical else one for name, one in given.items()})
+
+    def _with_defaults(self, values: dict[str, Any]) -> dict[str, Any]:
+        """The keywords that are not None. A derived class may set an optional one in its body."""
+        general = vars(type(self)).get("_general") or type(self)
+        own = {name: getattr(general, name, None) for name in (*self.durations, *self.optional_tables)}
+        own = {name: one.default if isinstance(one, Parameter) else one for name, one in own.items()}
+        return {name: one for name, one in (own | values).items() if one is not None}
 
     def draw(self, duration: Any) -> float:
         if isinstance(duration, np.ndarray):

@@ -24,6 +24,7 @@ class Router(Block):
     """
 
     optional_tables: ClassVar = {"shares": float, "by_kind": int}
+    _hooks = ("choose",)
     shares: Any
     by_kind: Any
     ways = Parameter(int)
@@ -35,7 +36,8 @@ class Router(Block):
     out = Output(Job, size=ways)
 
     def __init__(self, **values: Any) -> None:
-        if sum(values.get(name) is not None for name in ("shares", "by_kind", "ways")) != 1:
+        values = self._with_defaults(values)
+        if sum(name in values for name in ("shares", "by_kind", "ways")) != 1:
             raise InputError("a Router takes one of shares, by_kind and ways")
         super().__init__(**{"ways": 0} | values)
         if "shares" in self._initial:
@@ -92,7 +94,7 @@ class Delay(Block):
     out = Output(Job)
 
     def __init__(self, **values: Any) -> None:
-        if values.get("time") is None:
+        if "time" not in self._with_defaults(values):
             raise InputError("a Delay takes a time, as in Delay(time=Uniform(1, 2))")
         super().__init__(**values)
 

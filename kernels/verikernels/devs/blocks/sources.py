@@ -36,8 +36,8 @@ class Source(Block):
     out = Output(Job)
 
     def __init__(self, **values: Any) -> None:
-        super().__init__(**values)
-        if (values.get("gap") is not None) == ("rates" in self._initial):
+        super().__init__(**(values := self._with_defaults(values)))
+        if ("gap" in values) == ("rates" in self._initial):
             raise InputError(
                 "a Source takes either gap, as in Source(gap=Exponential(5)), or rates with period"
             )

@@ -17,6 +17,8 @@ from verikernels.errors import InputError
 
 _SPARE_ROOM = 100
 """Jobs that come at one time all stand in the queue, before they are served or balk."""
+_AS_LATE = 1 + 2.0**-47
+"""Times within this factor are the same but for rounding, as are 0.1 + 0.1 + 0.1 and 0.3."""
 _BALKS = -math.inf
 """The deadline of a job that does not join. It leaves before anything else happens."""
 
@@ -50,6 +52,7 @@ class Station(Block):
     """
 
     durations = ("service", "patience", "uptime", "repair")
+    _hooks = ("joins", "patience_of", "service_of")
     service: Any
     patience: Any
     uptime: Any
@@ -84,10 +87,11 @@ class Station(Block):
     reneged = Output(Job)
 
     def __init__(self, **values: Any) -> None:
-        if (values.get("uptime") is None) != (values.get("repair") is None):
+        values = self._with_defaults(values)
+        if ("uptime" in values) != ("repair" in values):
             raise InputError("a Station that breaks down takes both uptime and repair")
         super().__init__(**values)
-        if "room" not in values and (places := np.max(self._initial["places"], initial=0)) < UNLIMITED:
+        if "room" not in values and (places := np.max(self._initial.get("places", UNLIMITED), initial=0)) < UNLIMITED:
             most = places + np.max(self._initial["servers"], initial=0) + _SPARE_ROOM
             self._initial["room"] = min(int(most), MOST_QUEUED)
 
@@ -151,11 +155,13 @@ class Station(Block):
         It is asked again when that time has come, so a job balks only once all else that is due has happened.
         """
         time, event = self.busy[0].time if self.busy else math.inf, Event.DONE
-        if self.uptime is not None and self.upsets and self.upsets[0].time < time:
+        if self.uptime is not None and self.upsets and self.upsets[0].time * _AS_LATE < time:
             time, event = self.upsets[0].time, Event.UPSET
-        if self.first_deadline < time:
+        if self.first_deadline * _AS_LATE < time:
             time, event = self.first_deadline, Event.GIVING_UP
-        if len(self.waiting) > self.places and time > self.now:
+        if self.waiting and time <= self.now * _AS_LATE:
+            time = self.now
+        elif len(self.waiting) > self.places:
             time, event = self.now, Event.NO_PLACE
         return time, event
 

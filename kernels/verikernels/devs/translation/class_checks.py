@@ -5,6 +5,7 @@ from types import FunctionType
 from typing import Any
 
 from verikernels._compiler.code import Code, Refusal, Where
+from verikernels.devs.blocks.block import Block
 from verikernels.devs.members.base import Member, members
 from verikernels.devs.members.ports import Input, Output
 from verikernels.devs.problem.atomic import Atomic
@@ -31,10 +32,11 @@ def require_methods(cls: Any, code: Code) -> None:
     functions = [getattr(one, "fget", one) for one in own.values()]
     used = {name for one in functions if isinstance(one, FunctionType) for name in one.__code__.co_names}
     hooks = (*_OF_ATOMICS, *_OF_CELLS) if issubclass(cls, Cell) else _OF_ATOMICS
+    of_blocks = (*cls._hooks, *cls.durations) if issubclass(cls, Block) else ()
     for name, thing in own.items():
-        if name in used or name in hooks or isinstance(thing, Member):
+        if name in used or name in (*hooks, *of_blocks) or isinstance(thing, Member):
             continue
-        if similar := get_close_matches(name.lower(), {*hooks} - own.keys(), n=1, cutoff=0.8):
+        if similar := get_close_matches(name.lower(), {*hooks} - own.keys() | {*of_blocks}, n=1, cutoff=0.8):
             code.where = _line(thing) if isinstance(thing, FunctionType) else code.where
             raise Refusal(f"nothing uses {name}; did you mean {similar[0]}?")
 
@@ -53,7 +55,7 @@ def require_nothing_idle(cls: Any) -> None:
 
 
 def _own(cls: Any) -> dict[str, Any]:
-    bases = [base for base in cls.__mro__ if base not in Cell.__mro__]
+    bases = [base for base in cls.__mro__ if base not in (*Cell.__mro__, Block)]
     names = [name for base in bases for name in vars(base)]
     return {name: next(vars(base)[name] for base in bases if name in vars(base)) for name in names}
 

@@ -18,7 +18,7 @@ from verikernels.devs.problem.layout import Slot
 _LARGEST_TUPLE = 256
 _LOCAL_ARRAYS = (
     f"the arrays that a method makes must have constant sizes, and up to {ArrayCode.most_local_words} "
-    "entries in all; write a loop, or declare a devs.Array in the class"
+    "entries in all; write a loop, declare a devs.Array, or make a constant array outside the class"
 )
 
 
