@@ -172,7 +172,10 @@ def test_a_job_does_not_balk_at_servers_that_finish_as_it_comes(solve):
 @pytest.mark.parametrize("options", [{"places": 0}, {"places": math.inf}, {"patience": 0}])
 def test_the_rounding_of_decimals_turns_no_job_away(options):
     model = devs.Coupled()
-    source, desk = model.add("source", Source(gap=0.1)), model.add("desk", Station(servers=3, service=0.3, **options))
+    source, desk = (
+        model.add("source", Source(gap=0.1)),
+        model.add("desk", Station(servers=3, service=0.3, **options)),
+    )
     model.connect(source.out, desk.arrivals)
     model.tally("wait", desk.waits)
     found = devs.solve(model, 20.05, backend="reference").observables
@@ -193,7 +196,9 @@ class Hasty(Station):
         return 1
 
 
-@pytest.mark.parametrize(("desk", "end_time"), [(Slow(), 4), (Slow(service=2), 3), (Paced(2), 1.5), (copy.copy(Paced(2)), 1.5)])
+@pytest.mark.parametrize(
+    ("desk", "end_time"), [(Slow(), 4), (Slow(service=2), 3), (Paced(2), 1.5), (copy.copy(Paced(2)), 1.5)]
+)
 def test_a_derived_station_has_the_service_that_it_sets(desk, end_time):
     model = devs.Coupled()
     model.connect(model.add("source", Source(gap=1, work=9, limit=1)).out, model.add("desk", desk).arrivals)

@@ -258,12 +258,13 @@ class Devs(Kernel):
         return simulate(network, np.zeros(len(keys), np.int64), keys, unlimited, backend)
 
     def _groups_of(self, wanted: frozenset[str]) -> set[str]:
-        """The groups of outputs that a run must keep. An output of several groups is always there."""
+        """The groups of outputs that a run must keep. The shapes belong to two, and need neither."""
         return {groups[0] for name in wanted if len(groups := self.outputs[name].comes_with) == 1}
 
     def _settings(self, point: Mapping[str, Any], wanted: frozenset[str]) -> Settings:
         asked = self._groups_of(wanted)
         given = {name: point[name] for name in _SHARED} | {name: name in asked for name in _KEPT}
+        given["shapes"] = any(name.startswith("shape_") for name in wanted)
         return Settings(**given)._replace(max_events=point["max_events"] if "trace" in asked else 0)
 
     def _variants(self, points: Points) -> NDArray[np.int64]:

@@ -54,7 +54,10 @@ def interpreted(function: Any) -> Any:
             return _REPLACEMENTS.get(function, function)
         return _rewritten(function)
     if type(function) is MethodType:
-        return MethodType(interpreted(function.__func__), function.__self__)
+        inner = interpreted(function.__func__)
+        return function if inner is function.__func__ else MethodType(inner, function.__self__)
+    if function is len or function is max or function is min:
+        return function
     if isinstance(holder := getattr(function, "__self__", None), np.ndarray):
         replacement = _REPLACEMENTS.get(getattr(np, function.__name__, None))
         return partial(replacement, holder) if replacement else function

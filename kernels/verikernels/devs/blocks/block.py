@@ -48,11 +48,15 @@ class Block(Atomic):
         general: Any = vars(type(self)).get("_general") or type(self)
         given = self._with_defaults(values)
         optional = (*general.durations, *general.optional_tables)
-        self.__class__ = _specialised(general, tuple((n, _kind_of(general, n, given.get(n))) for n in optional))
+        self.__class__ = _specialised(
+            general, tuple((n, _kind_of(general, n, given.get(n))) for n in optional)
+        )
         for name in given.keys() & _LIMITS:
             if type(given[name]) is float and given[name] == math.inf:
                 given[name] = UNLIMITED
-        super().__init__(**{name: one.values if type(one) is Empirical else one for name, one in given.items()})
+        super().__init__(
+            **{name: one.values if type(one) is Empirical else one for name, one in given.items()}
+        )
 
     def _with_defaults(self, values: dict[str, Any]) -> dict[str, Any]:
         """The keywords that are not None. A derived class may set an optional one in its body."""

@@ -91,7 +91,10 @@ class Station(Block):
         if ("uptime" in values) != ("repair" in values):
             raise InputError("a Station that breaks down takes both uptime and repair")
         super().__init__(**values)
-        if "room" not in values and (places := np.max(self._initial.get("places", UNLIMITED), initial=0)) < UNLIMITED:
+        if (
+            "room" not in values
+            and (places := np.max(self._initial.get("places", UNLIMITED), initial=0)) < UNLIMITED
+        ):
             most = places + np.max(self._initial["servers"], initial=0) + _SPARE_ROOM
             self._initial["room"] = min(int(most), MOST_QUEUED)
 

@@ -286,7 +286,7 @@ class Coupled:
             raise InputError(f"{name}: how = {shown(how)}; use sum, mean, min or max")
         over_time: OverTime = "count" if isinstance(member, Count) else "now"
         if time_average or peak or count or final:
-            if sum(map(bool, (time_average, peak, count, final))) > 1:
+            if bool(time_average) + bool(peak) + bool(count) + bool(final) > 1:
                 raise InputError(f"{name}: set only one of time_average, peak, count and final")
             over_time = "average" if time_average else "peak" if peak else "count" if count else "final"
             if isinstance(member, Array) and (time_average or peak):

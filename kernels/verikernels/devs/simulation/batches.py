@@ -100,7 +100,8 @@ def _run(engine: Engine, settings: Settings) -> Results | None:
     }
     results.add("", own | {"end_time": end_time, "is_cut": is_cut})
     results.add("", judge(engine, header, is_cut, *(end() for end in ends)))
-    note_short_runs(results, reached, settings.warmup)
+    if settings.warmup:
+        note_short_runs(results, reached, settings.warmup)
     results.add("observables", {"time": reached} | readout.finished(observables, reached))
     results.add("histograms", histograms(engine))
     _add_what_is_kept(engine, settings, header, results)
@@ -110,7 +111,8 @@ def _run(engine: Engine, settings: Settings) -> Results | None:
 def _add_what_is_kept(
     engine: Engine, settings: Settings, header: NDArray[np.int64], results: Results
 ) -> None:
-    results.add("shapes", states.shapes(engine))
+    if settings.shapes:
+        results.add("shapes", states.shapes(engine))
     if settings.final_states:
         results.add("final_states", states.scalar_states(engine))
         for arrays, lengths in states.arrays(engine):
@@ -137,12 +139,12 @@ def _read(readout: Readout, until: float) -> tuple[list[Pending], dict[str, Pend
 
 def _reached(xp: Any, header: Array, until: float) -> Array:
     """The time that each run has reached. `header` is (word, run)."""
-    is_short = (
-        (header[int(Header.SOONEST)] < word(until))
-        | (until == math.inf)
-        | (header[int(Header.IS_ENDED)] != 0)
+    clock = header[int(Header.CLOCK)].view(float)
+    if until == math.inf:
+        return clock.copy()
+    return xp.where(
+        (header[int(Header.SOONEST)] < word(until)) | (header[int(Header.IS_ENDED)] != 0), clock, until
     )
-    return xp.where(is_short, header[int(Header.CLOCK)].view(float), until)
 
 
 def _sample(readout: Readout, until: float, settings: Settings, results: Results) -> None:

@@ -9,7 +9,18 @@ from numpy.typing import NDArray
 
 from verikernels._compiler.value_types import to_words
 from verikernels._runtime.backends import Array, Backend, namespace, to_host
-from verikernels.devs.problem.layout import NEVER, At, Event, Header, Of, Slot, Total, of_class, scalar_words
+from verikernels.devs.problem.layout import (
+    NEVER,
+    At,
+    Event,
+    Header,
+    Of,
+    Slot,
+    Total,
+    Watched,
+    of_class,
+    scalar_words,
+)
 from verikernels.devs.problem.network import Network
 
 Read = TypeVar("Read")
@@ -65,7 +76,7 @@ class Engine(ABC):
         for number in range(len(network._wanted.totals)):
             self.total(number)[:, int(Total.PEAK)] = np.float64(-np.inf).view(np.int64)
         for at, group in enumerate(self.network._groups):
-            for leaf in scalar_words(group.cls, group.watched):
+            for leaf in scalar_words(group.cls, Watched()):
                 values = group.values.get(leaf, _ZERO)
                 if values.size > 1 or any(values.tobytes()):
                     words = self._placed((at, leaf), values)
@@ -82,15 +93,19 @@ class Engine(ABC):
         layout, rows = network._layout.copy(), recording.events + bool(recording.events)
         layout[At.TRACE] = layout[At.SCRATCH] + cls.scratch_words(network.n_components)
         layout[At.TRACE_ROWS], layout[At.WARMUP] = rows, np.float64(recording.warmup).view(np.int64)
-        words, facts = int(layout[At.TRACE] + rows * (len(Event) + layout[At.N_LEAVES])), dict(network._facts)
+        words, facts = (
+            int(layout[At.TRACE] + rows * (len(Event) + layout[At.N_LEAVES])),
+            network._facts.copy(),
+        )
         for key, log in recording.logs.items():
             own = {"log": words, "room": log.room, "n_extras": log.n_extras}
             facts |= {Slot(*key, fact): value for fact, value in own.items()}
             words += 1 + log.room * (log.n_leaves + log.n_extras)
         # A log that is not wanted has no room.
-        slots = np.array([facts.get(slot, 0) for slot in network._program.slots], np.int64)
+        if slots := network._program.slots:
+            layout = np.append(layout, [facts.get(slot, 0) for slot in slots])
         starts = {key: facts[Slot(*key, "log")] for key in recording.logs}
-        return np.concatenate([layout, slots]), -(-words // 4) * 4, starts
+        return layout, -(-words // 4) * 4, starts
 
     @staticmethod
     def scratch_words(n_components: int) -> int:

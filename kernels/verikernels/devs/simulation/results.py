@@ -27,6 +27,7 @@ class Settings(NamedTuple):
     records: bool = False
     outputs: bool = False
     state_series: bool = False
+    shapes: bool = False
 
 
 @dataclass

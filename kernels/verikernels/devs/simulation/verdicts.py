@@ -47,8 +47,8 @@ def judge(
     message[:] = ""
     message[is_cut] = "stopped at the time limit; set until, or raise time_limit_s"
     for fault, holds in invariants.items():
-        broken = np.flatnonzero(~holds)
-        verdict[broken], message[broken] = Verdict.FAILED, fault
+        if not holds.all():
+            verdict[~holds], message[~holds] = Verdict.FAILED, fault
     reasons = ("", BAD_ADVANCE, ZERO_TIME_LOOP, LOST_ADVANCE, CLOCK_OVERFLOW, *engine.faults)
     for at in np.flatnonzero(faults).tolist():
         rank, site = divmod(int(faults[at]), 2**SITE_BITS)

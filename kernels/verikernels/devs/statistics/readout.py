@@ -82,7 +82,7 @@ class Readout:
             {name: one() for name, one in pending.items()},
             self.engine.network._wanted.observables,
         )
-        if (is_early := times < self._warmup).any():
+        if self._warmup and (is_early := times < self._warmup).any():
             for name in found:
                 if name not in observables or observables[name].over_time not in ("now", "final"):
                     found[name] = np.where(is_early, np.nan, found[name])

@@ -109,11 +109,14 @@ class Component:
         """The leaves of its states, and then the lengths of its queues."""
         own, found = vars(self.model), []
         for one in self._states:
-            found += taken_apart(one.shape, own[one.name])
+            value = own[one.name]
+            found += taken_apart(one.shape, value) if isinstance(value, tuple) else (value,)
         return found + [len(queue) for queue in self.queues]
 
     def pass_time(self, elapsed: float, is_after_warmup: bool) -> None:
-        before = self.state() if self.areas or self.peaks else {}
+        if not (self.areas or self.peaks):
+            return
+        before = self.state()
         for leaf in self.areas:
             self.areas[leaf] += before[leaf] * elapsed
         for leaf in self.peaks if elapsed and is_after_warmup else ():

@@ -16,6 +16,7 @@ from verikernels._compiler.code import Where, is_library
 from verikernels._compiler.value_types import taken_apart
 from verikernels._runtime.splitmix import plain_draw
 from verikernels.devs.members.ports import Input, Output
+from verikernels.devs.problem.atomic import Atomic
 from verikernels.devs.problem.layout import LARGE_TERM, LIMB, At, Kind, Of, Slot, of_class
 from verikernels.devs.problem.limits import PREFIX_TRANSITIONS
 from verikernels.devs.problem.network import Network
@@ -169,7 +170,8 @@ class Simulator:
             self._call(i, "external", int(elapsed) if component.model.ticks else elapsed)
         else:
             self._call(i, _METHODS[kind])
-        self._call(i, "_after_transition")
+        if type(component.model)._after_transition is not Atomic._after_transition:
+            self._call(i, "_after_transition")
         for port in component.inputs:
             port._bag.clear()
         due = self._schedule(i)
@@ -177,7 +179,7 @@ class Simulator:
             self.counts[name] += amount
         digest = 0
         for value in (*component.values(), self.now, due, 4 * i + kind):
-            bits = -1 if value != value else word(value + 0)
+            bits = value if type(value) is int else -1 if value != value else word(value + 0)
             digest = ((digest ^ digest >> 32) * 0xBF58476D1CE4E5B9 + bits) % _MODULUS
         self.digest = (self.digest + plain_draw(digest, self.n_steps)) % _MODULUS
         self._note(i, kind, 0, received, elapsed, due)
@@ -213,7 +215,8 @@ class Simulator:
 
     def _call(self, i: int, method: str, *arguments: float) -> Any:
         model = self.components[i].model
-        model.now = int(self.now) if model.ticks else Now(self.now, self.components[i].losses.spans)
+        if vars(model).get("now") != self.now:
+            model.now = int(self.now) if model.ticks else Now(self.now, self.components[i].losses.spans)
         try:
             return getattr(model, method)(*arguments)
         except Exception as error:
