@@ -10,11 +10,11 @@ import pytest
 
 import verikernels
 from verikernels import Verdict, devs, knapsack, lap, lifecycle, ranlux
-from verikernels.devs import blocks
 from verikernels._compiler.point_functions import launch
 from verikernels._compiler.point_functions.program import translate_function
 from verikernels._runtime.backends import namespace, to_host
 from verikernels._runtime.cuda_functions import CudaFunction
+from verikernels.devs import blocks
 from verikernels.random_engines import random_engines
 
 

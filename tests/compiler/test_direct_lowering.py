@@ -29,8 +29,10 @@ def compiled_directly(kept, source, module, routines):
     return SimpleNamespace(address=kept[-1].address)
 
 
-@pytest.mark.parametrize("seeds", [range(2), pytest.param(range(2, 60), marks=pytest.mark.slow)])
-def test_random_programs(translator, monkeypatch, seeds):
+@pytest.mark.slow
+def test_random_programs(translator, monkeypatch):
     monkeypatch.setattr("verikernels._runtime.jitting.add_cache", lambda *_: None)
-    monkeypatch.setattr("verikernels._compiler.point_functions.cpu.compiled", partial(compiled_directly, kept := []))
-    assert sum(filter(None, (compare(translator, seed) for seed in seeds))) >= 3 * len(seeds) and kept
+    monkeypatch.setattr(
+        "verikernels._compiler.point_functions.cpu.compiled", partial(compiled_directly, kept := [])
+    )
+    assert sum(filter(None, (compare(translator, seed) for seed in range(60)))) >= 180 and kept

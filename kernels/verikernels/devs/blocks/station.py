@@ -60,7 +60,7 @@ class Station(Block):
     servers = Parameter(1)
     places = Parameter(UNLIMITED)
     room = Parameter(1000)
-    """The memory for waiting jobs; by default enough for `places`. A longer queue ends the run with an error."""
+    """The memory for waiting jobs, by default enough for `places`. A longer queue is an error."""
 
     waiting = Queue(Waiting, room)
     busy = PriorityQueue(Timer, servers)

@@ -107,7 +107,7 @@ class Component:
 
     def values(self) -> list[Any]:
         """The leaves of its states, and then the lengths of its queues."""
-        own, found = vars(self.model), []
+        own, found = vars(self.model), list[Any]()
         for one in self._states:
             value = own[one.name]
             found += taken_apart(one.shape, value) if isinstance(value, tuple) else (value,)
