@@ -93,7 +93,8 @@ def put_together(shape: Shape, values: Iterator[Any]) -> Any:
 
 def converted(shape: Shape, value: Any) -> Any:
     # The reference simulator calls this at every assignment, so the usual cases come first.
-    if value.__class__ is shape and (shape is not int or abs(value) <= LARGEST_INT):
+    kind: Any = type(value)
+    if kind is shape and (kind is not int or abs(value) <= LARGEST_INT):
         return value
     if isinstance(shape, Record) and isinstance(value, tuple) and len(value) == len(shape.items):
         items = map(converted, shape.items, value)
