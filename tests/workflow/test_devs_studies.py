@@ -99,6 +99,15 @@ def test_a_study_keeps_tallies_records_outputs_and_names(project, backend):
     assert "The values of wait" in project.folder.report.read_text("utf-8")
 
 
+def test_states_over_time_of_mixed_sizes(project, backend):
+    sweep = "sweep: [zip: {size: [2, 3, 2], until: [3, 2, 0]}]\nkeep: [state_series]"
+    project.run(DEVS + "fixed: {model: toggle, sample_interval: 1}\n" + sweep, backend=backend)
+    assert project["verdict"] == ["reproduced"] * 3 and project["shape_Toggle"][1].tolist() == [3, 3]
+    states = project["states_Toggle_n_received"]
+    np.testing.assert_equal(states[:, :, 4], [[np.nan] * 3, [0, 9, np.nan], [np.nan] * 3])
+    assert states[0, :, 0].tolist() == [0, 4, 8]
+
+
 def test_a_cut_trace_shows_in_the_results_and_the_report(project):
     project.run(
         DEVS + "fixed: {model: toggle, size: 2, until: 4}\nkeep: trace\nsweep: [grid: {max_events: [23, 24]}]"

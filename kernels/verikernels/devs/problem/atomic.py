@@ -48,6 +48,7 @@ class Atomic(Draws):
 
     Keywords set parameters and initial states, to one value for all components or one for each, and tables.
 
+    >>> from verikernels.devs import Output
     >>> class Clock(Atomic):
     ...     period = Parameter(1.0)
     ...     tick = Output(int)
