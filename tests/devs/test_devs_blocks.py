@@ -349,6 +349,14 @@ def test_durations_have_their_distributions(ours, theirs):
     assert stats.kstest(work, theirs.cdf).pvalue > 1e-3
 
 
+def test_a_lognormal_of_numbers_has_the_bits_of_one_of_arrays():
+    def ends(mean):
+        (model := devs.Coupled()).add("source", Source(gap=blocks.Lognormal(mean, 3), limit=50))
+        return devs.solve(model, backend="reference").end_time
+
+    assert ends(4) == ends(np.array([4.0])) > 0
+
+
 @pytest.mark.parametrize(("options", "ways"), [({"ways": 2}, [0, 1, 0]), ({"by_kind": [1, 0]}, [1, 1, 0])])
 def test_a_router_a_delay_and_a_sink_that_ends_the_run(options, ways):
     model = devs.Coupled()

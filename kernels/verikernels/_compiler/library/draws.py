@@ -32,11 +32,12 @@ class Draws:
 
 def polar_pair(rng: Draws) -> tuple[float, float]:
     """Two numbers whose product is standard normal."""
-    while True:
+    x, square = 0.0, 1.0
+    # The logarithm stands after the loop, so that a GPU's threads take it together.
+    while square >= 1:
         x, y = 2 * rng.random() - 1, 2 * rng.random() - 1
         square = x * x + y * y
-        if square < 1:
-            return x, math.sqrt(-2 * log(square) / square)
+    return x, math.sqrt(-2 * log(square) / square)
 
 
 class Stream(Draws):

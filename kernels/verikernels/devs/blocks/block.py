@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from verikernels._compiler.value_types import is_record_class
-from verikernels.devs.blocks.distributions import Empirical
+from verikernels.devs.blocks.distributions import Empirical, prepared
 from verikernels.devs.members.arrays import Table
 from verikernels.devs.members.base import Parameter
 from verikernels.devs.problem.atomic import Atomic
@@ -46,7 +46,7 @@ class Block(Atomic):
 
     def __init__(self, **values: Any) -> None:
         general: Any = vars(type(self)).get("_general") or type(self)
-        given = self._with_defaults(values)
+        given = {name: prepared(one) for name, one in self._with_defaults(values).items()}
         optional = (*general.durations, *general.optional_tables)
         self.__class__ = _specialised(
             general, tuple((n, _kind_of(general, n, given.get(n))) for n in optional)

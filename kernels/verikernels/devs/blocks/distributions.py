@@ -1,8 +1,11 @@
 """Distributions of durations. Any NamedTuple with a method `draw(self, rng)` is one."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
+
+from verikernels._compiler.numerical.interpreter import interpreted
 
 _NEGLIGIBLE = 2.0**-24
 """A draw below this share of its scale is 0. With a small shape many are, and the clock would lose them."""
@@ -39,11 +42,32 @@ class Lognormal(NamedTuple):
     deviation: float
 
     def draw(self, rng: Any) -> float:
+        return self._by_logarithms().draw(rng)
+
+    def _by_logarithms(self) -> "_ByLogarithms":
         assert self.mean > 0 and self.deviation >= 0, (
             "Lognormal needs a mean above 0, and no negative deviation"
         )
         variance = math.log1p((self.deviation / self.mean) ** 2)
-        return self.mean * rng.lognormal(-variance / 2, math.sqrt(variance))
+        return _ByLogarithms(self.mean, -variance / 2, math.sqrt(variance))
+
+
+class _ByLogarithms(NamedTuple):
+    factor: float
+    mean: float
+    deviation: float
+
+    def draw(self, rng: Any) -> float:
+        return self.factor * rng.lognormal(self.mean, self.deviation)
+
+
+def prepared(duration: Any) -> Any:
+    """Compute once what a distribution of plain numbers would compute at every draw. The bits are the same."""
+    if type(duration) is Lognormal and all(type(number) in (int, float) for number in duration):
+        # The run reports wrong numbers, as it does for the other distributions.
+        with suppress(AssertionError, ArithmeticError):
+            return interpreted(duration._by_logarithms)()
+    return duration
 
 
 class Gamma(NamedTuple):

@@ -88,7 +88,8 @@ class CudaEngine(Engine):
         blocks, block = team_shape(self.network.n_components, count)
         for _ in range(times):
             if self._in_threads:
-                alone(-(-count // THREAD_BLOCK), THREAD_BLOCK, *arguments)
+                threads = min(THREAD_BLOCK, 32 * -(-count // (32 * device_limits().multiprocessors)))
+                alone(-(-count // threads), threads, *arguments)
             else:
                 team = (
                     np.int32(blocks),

@@ -18,10 +18,14 @@ struct Runs {
 PORTABLE int64 add_to(int64 &word, int64 n) { return atomicAdd(reinterpret_cast<uint64 *>(&word), uint64(n)); }
 PORTABLE void raise_to(int64 &word, int64 n) { atomicMax(&word, n); }
 PORTABLE int lowest_bit(uint64 bits) { return __ffsll(bits) - 1; }
+PORTABLE void meet() { __syncwarp(); }
+PORTABLE bool anyone(bool flag) { return __any_sync(~0u, flag); }
 #else
 PORTABLE int64 add_to(int64 &word, int64 n) { return (word = uint64(word) + n) - uint64(n); }
 PORTABLE void raise_to(int64 &word, int64 n) { word = n > word ? n : word; }
 PORTABLE int lowest_bit(uint64 bits) { return __builtin_ctzll(bits); }
+PORTABLE void meet() {}
+PORTABLE bool anyone(bool flag) { return flag; }
 PORTABLE int64 now_ns() { return 0; }
 #endif
 
@@ -217,6 +221,7 @@ PORTABLE void each_by_class(const Layout &L, uint64 set, Visit visit) {
     const int end = L.of(group, Of::FIRST) + L.of(group, Of::COUNT);
 #pragma unroll 1
     for (; set && lowest_bit(set) < end; set &= set - 1) visit(group, lowest_bit(set));
+    meet();
   }
 }
 
@@ -228,22 +233,26 @@ PORTABLE void run_alone(const Runs &runs, const Layout &L, int64 at) {
   const int64 allowed_ns = run.allowed_ns();
   if (!run.m[Header::STARTED])
     for (int i = 0; i < n; i++) run.start(i);
-  for (unsigned turn = 0; !run.failed; turn++) {
+  // A thread whose run has ended stays in the loop, so that the others can meet it.
+  bool goes_on = true;
+  for (unsigned turn = 0;; turn++) {
     uint64 imminent = 0;
-    run.soonest = NEVER;
-    for (int i = 0; i < n; i++) {
-      const int64 next = run.m[L[At::NEXT_TIMES] + i];
-      if (next < run.soonest) run.soonest = next, imminent = 0;
-      imminent |= uint64(next == run.soonest) << i;
+    if ((goes_on = goes_on && !run.failed)) {
+      run.soonest = NEVER;
+      for (int i = 0; i < n; i++) {
+        const int64 next = run.m[L[At::NEXT_TIMES] + i];
+        if (next < run.soonest) run.soonest = next, imminent = 0;
+        imminent |= uint64(next == run.soonest) << i;
+      }
+      goes_on = (turn % 8 || now_ns() - run.started_ns < allowed_ns) && run.takes_step();
     }
-    if ((turn % 8 == 0 && now_ns() - run.started_ns >= allowed_ns) || !run.takes_step()) break;
-    uint64 active = imminent;
-    each_by_class(L, imminent, [&](int group, int i) {
+    if (!anyone(goes_on)) break;
+    uint64 active = goes_on ? imminent : 0;
+    each_by_class(L, active, [&](int group, int i) {
       run.emit(group, i, true, [&](int receiver) { active |= receiver < 0 ? ~0ULL >> (64 - n) : 1ULL << receiver; });
     });
-    if (run.failed) break;
     const unsigned before = run.changes();
-    each_by_class(L, active, [&](int group, int i) { run.change(group, i); });
+    each_by_class(L, run.failed ? 0 : active, [&](int group, int i) { run.change(group, i); });
     run.transitions += run.changes() - before;
   }
   run.report(true, [](uint64 own) { return own; });

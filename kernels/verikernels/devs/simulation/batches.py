@@ -90,10 +90,10 @@ def _run(engine: Engine, settings: Settings) -> Results | None:
     ends, observables = engine.advance_and_read(word(until), partial(_read, readout, until))
     if not logs.all_fitted(engine):
         return None
-    header = to_host(engine.xp.ascontiguousarray(engine.memory[:, : len(Header)].T))
-    end_time, reached = header[Header.CLOCK].view(float).copy(), _reached(np, header, until)
+    header = to_host(engine.memory[:, : len(Header)].T.copy())
+    end_time, reached = header[Header.CLOCK].view(float), _reached(np, header, until)
     is_cut = (header[Header.SOONEST] < word(until)) & (header[Header.IS_ENDED] == 0)
-    own = {name: header[Header[name.upper()]].copy() for name in (*COUNTS, "prefix_steps")}
+    own = {name: header[Header[name.upper()]] for name in (*COUNTS, "prefix_steps")}
     own |= {name: header[Header[name.upper()]] & (2**63 - 1) for name in ("digest", "prefix_digest")}
     own |= {
         name: np.full(len(is_cut), getattr(engine.network, name)) for name in ("n_components", "n_couplings")

@@ -52,23 +52,22 @@ def _moments(engine: Engine, pieces: list[Piece]) -> dict[str, Floats]:
         )
         return np.concatenate([*own], axis=1)
 
-    def total(terms: Floats) -> Floats:
-        terms = np.where(is_used, terms, 0.0)
-        return terms[:, 0] if terms.shape[1] == 1 else reduced(terms, "sum")()
-
     counts = words(Sums.COUNT).astype(float)
-    is_used = counts > 0
     first, sums, squares, least, most = (words(word).view(float) for word in Sums if word != Sums.COUNT)
-    count, means = total(counts), first + sums / counts
-    mean = total(means * (counts / count[:, None])) + np.where(count > 0, 0, np.nan)
-    spread = total(np.maximum(squares - sums * (sums / counts), 0) + counts * (means - mean[:, None]) ** 2)
-    extremes = {
-        "min": np.where(is_used, least, np.inf).min(axis=1, initial=np.inf),
-        "max": np.where(is_used, most, -np.inf).max(axis=1, initial=-np.inf),
-    }
-    deviation = np.where(count > 1, np.sqrt(spread / (count - 1)), np.nan)
-    extremes = {name: np.where(count > 0, values, np.nan) for name, values in extremes.items()}
-    return {"count": count, "mean": mean, "deviation": deviation} | extremes
+    shifts, is_empty = sums / counts, counts == 0
+    means, spreads = first + shifts, np.maximum(squares - sums * shifts, 0)
+    if counts.shape[1] == 1:
+        count, mean, spread, least, most = (one[:, 0] for one in (counts, means, spreads, least, most))
+    else:
+        count = reduced(counts, "sum")()
+        mean = reduced(np.where(is_empty, 0, means * (counts / count[:, None])), "sum")()
+        spread = reduced(np.where(is_empty, 0, spreads + counts * (means - mean[:, None]) ** 2), "sum")()
+        least = np.where(is_empty, np.inf, least).min(axis=1, initial=np.inf)
+        most = np.where(is_empty, -np.inf, most).max(axis=1, initial=-np.inf)
+    found = {"mean": mean, "deviation": np.sqrt(spread / (count - 1)), "min": least, "max": most}
+    for name, values in found.items():
+        values[count < (2 if name == "deviation" else 1)] = np.nan
+    return {"count": count} | found
 
 
 def _counts_from(engine: Engine, tallied: Tallied, edges: list[float]) -> NDArray[np.int64]:
