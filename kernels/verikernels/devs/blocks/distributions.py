@@ -62,7 +62,7 @@ class _ByLogarithms(NamedTuple):
 
 
 def prepared(duration: Any) -> Any:
-    """Compute once what a distribution of plain numbers would compute at every draw. The bits are the same."""
+    """Compute once what a distribution of plain numbers would compute at every draw, with the same bits."""
     if type(duration) is Lognormal and all(type(number) in (int, float) for number in duration):
         # The run reports wrong numbers, as it does for the other distributions.
         with suppress(AssertionError, ArithmeticError):
