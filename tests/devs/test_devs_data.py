@@ -259,6 +259,13 @@ def test_a_faulty_file_of_columns_is_refused(tmp_path, text, message):
         devs.read_columns(path, "time", "work")
 
 
+def test_a_row_of_totals_is_not_taken_for_an_arrival(tmp_path):
+    (path := tmp_path / "log.csv").write_text("agent,time,minutes\nAnn,1,2\nBo,3,4\nTotal,4,6\n", "utf-8")
+    with pytest.raises(InputError, match="line 4 looks like a total"):
+        devs.read_columns(path, "time")
+    assert devs.read_columns(path, "work", rows="1-3", columns={"work": "minutes"})["work"].tolist() == [2, 4]
+
+
 class Letter(NamedTuple):
     to: int
     weight: float
