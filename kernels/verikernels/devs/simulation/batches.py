@@ -186,9 +186,7 @@ def _derive(network: Network, variants: NDArray[Any], results: Results, warmup: 
     for (name, derived), part in product(network._derived.items(), ("observables", "series")):
         if known := results.part(part):
             clock = known["time"]
-            values = evaluated(
-                name, derived, variants, known | {"time": np.where(clock < warmup, np.nan, clock - warmup)}
-            )
-            results.add(
-                part, {name: np.where(np.isnan(clock), np.nan, values)}, results.lengths.get((part, "time"))
-            )
+            since = np.where(clock < warmup, np.nan, clock - warmup) if warmup else clock
+            values = evaluated(name, derived, variants, known | {"time": since})
+            values[np.isnan(clock)] = np.nan
+            results.add(part, {name: values}, results.lengths.get((part, "time")))

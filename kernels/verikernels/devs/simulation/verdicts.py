@@ -14,6 +14,8 @@ from verikernels.devs.simulation.results import Results
 from verikernels.devs.verify.simulator import BAD_ADVANCE, ZERO_TIME_LOOP
 from verikernels.verdicts import Status, Verdict
 
+_LOW_BITS = 2**32 - 1
+
 
 def count_events(results: Results, header: NDArray[np.int64], max_events: int) -> None:
     """Add each run's number of events, and give the status `LIMIT` to a run whose trace was cut."""
@@ -35,14 +37,15 @@ def judge(
     """Decide each run's status, verdict and message. Each invariant compares two independent records."""
     clock, faults = header[Header.CLOCK], header[Header.FAULT]
     invariants = {
-        "the messages received are not those sent": header[Header.UNDELIVERED] % 2**32 == 0,
-        "an output had no internal or confluent transition": header[Header.UNCHANGED] % 2**32 == 0,
+        "the messages received are not those sent": header[Header.UNDELIVERED] & _LOW_BITS == 0,
+        "an output had no internal or confluent transition": header[Header.UNCHANGED] & _LOW_BITS == 0,
         "the transitions do not add up": header[Header.N_INTERNAL : Header.N_CONFLUENT + 1].sum(axis=0)
         == header[Header.N_TRANSITIONS],
         "the clock is not the time of the last transition": latest == clock,
         "an event was missed": (soonest == header[Header.SOONEST]) & (soonest >= clock),
     }
-    status = np.where(faults, Status.ERROR, np.where(is_cut, Status.LIMIT, Status.OK)).astype(np.int8)
+    status = np.full(len(faults), Status.OK, np.int8)
+    status[is_cut], status[faults != 0] = Status.LIMIT, Status.ERROR
     verdict, message = np.full(len(status), Verdict.CHECKED, np.int8), np.empty(len(status), object)
     message[:] = ""
     message[is_cut] = "stopped at the time limit; set until, or raise time_limit_s"

@@ -61,25 +61,27 @@ def function_key(function: Callable[..., Any]) -> Hashable:
 def evaluated(name: str, derived: Derived, variants: NDArray[Any], known: dict[str, Any]) -> NDArray[Any]:
     """Compute a derived observable for each run: on whole arrays if its function allows that, or by entry."""
     wanted = [argument for argument, _ in derived.arguments if argument in known]
-    # Try two copies: an `if` would accept an array of one entry, and results must not depend on the batch.
-    doubled = {argument: np.stack([known[argument]] * 2) for argument in wanted}
     values = np.full_like(known["time"], np.nan)
     for function, rows in _runs_by_function(derived, variants):
-        shape = (len(rows), *values.shape[1:]) if wanted else ()
+        own, shape = (
+            {argument: known[argument][rows] for argument in wanted},
+            values[rows].shape if wanted else (),
+        )
+        # Try two copies: an `if` would accept an array of one entry, and the batch must not matter.
         try:
-            twice = function(**{argument: array.take(rows, 1) for argument, array in doubled.items()})
+            twice = function(**{argument: np.stack([array] * 2) for argument, array in own.items()})
             whole = np.asarray(twice[0], float) if np.shape(twice) == (2, *shape) else None
         except Exception:
             whole = None
         if whole is None:
-            whole = _by_entry(name, function, {argument: known[argument][rows] for argument in wanted}, shape)
+            whole = _by_entry(name, function, own, shape)
         values[rows] = whole
     return values
 
 
-def _runs_by_function(derived: Derived, variants: NDArray[Any]) -> Iterable[tuple[Any, NDArray[Any]]]:
+def _runs_by_function(derived: Derived, variants: NDArray[Any]) -> Iterable[tuple[Any, Any]]:
     if len(derived.functions) == 1:
-        return [(derived.functions[0], np.arange(len(variants)))]
+        return [(derived.functions[0], slice(None))]
     used, codes = np.unique(derived.codes[variants], return_inverse=True)
     return zip((derived.functions[code] for code in used.tolist()), rows_by_code(codes), strict=True)
 

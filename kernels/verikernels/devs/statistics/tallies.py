@@ -75,12 +75,11 @@ def _counts_from(engine: Engine, tallied: Tallied, edges: list[float]) -> NDArra
     network, found = engine.network, np.zeros((len(engine.memory), len(edges)), np.int64)
     for piece in tallied.pieces:
         start, n_edges = (network._facts[Slot(*piece[:2], fact)] for fact in ("edges", "n_edges"))
-        shape = len(found), n_edges + 1, network._groups[piece.group].count
-        bins = (
-            to_host(engine.entries(*piece[:2], n_edges + 1)).reshape(shape)[..., piece.components].sum(axis=2)
-        )
+        shape = n_edges + 1, network._groups[piece.group].count, len(found)
+        words = to_host(engine.entries(*piece[:2], n_edges + 1).T.copy())
+        bins = words.reshape(shape)[:, piece.components].sum(axis=1)
         places = np.searchsorted(network._tables[start : start + n_edges].view(float), edges)
-        found += np.cumsum(bins[:, ::-1], axis=1)[:, ::-1][:, places + 1]
+        found += np.cumsum(bins[::-1], axis=0)[::-1][places + 1].T
     return found
 
 
