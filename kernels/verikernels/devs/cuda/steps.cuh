@@ -19,12 +19,19 @@ PORTABLE int64 add_to(int64 &word, int64 n) { return atomicAdd(reinterpret_cast<
 PORTABLE void raise_to(int64 &word, int64 n) { atomicMax(&word, n); }
 PORTABLE int lowest_bit(uint64 bits) { return __ffsll(bits) - 1; }
 PORTABLE void meet() { __syncwarp(); }
+// Written in C++, this becomes a product of 64-bit numbers.
+PORTABLE uint64 wide_product(unsigned a, unsigned b) {
+  uint64 product;
+  asm("mul.wide.u32 %0, %1, %2;" : "=l"(product) : "r"(a), "r"(b));
+  return product;
+}
 PORTABLE bool anyone(bool flag) { return __any_sync(~0u, flag); }
 #else
 PORTABLE int64 add_to(int64 &word, int64 n) { return (word = uint64(word) + n) - uint64(n); }
 PORTABLE void raise_to(int64 &word, int64 n) { word = n > word ? n : word; }
 PORTABLE int lowest_bit(uint64 bits) { return __builtin_ctzll(bits); }
 PORTABLE void meet() {}
+PORTABLE uint64 wide_product(unsigned a, unsigned b) { return uint64(a) * b; }
 PORTABLE bool anyone(bool flag) { return flag; }
 PORTABLE int64 now_ns() { return 0; }
 #endif
@@ -38,7 +45,7 @@ struct Words {
   // Interleaved runs have under 2^32 words in all, so a place is computed in 32 bits, with half the instructions.
   PORTABLE int64 &operator[](int64 place) const {
     if (!INTERLEAVED) return first[place];
-    return *reinterpret_cast<int64 *>(reinterpret_cast<char *>(first) + uint64(unsigned(place)) * unsigned(8 * stride));
+    return *reinterpret_cast<int64 *>(reinterpret_cast<char *>(first) + wide_product(place, 8 * stride));
   }
 
   // Adds to a word that the run's other threads, if it has any, may add to as well. Returns the old value.
