@@ -228,9 +228,10 @@ def flattened(tmp_path, method="internal(self): pass", wiring="pass"):
 @pytest.mark.parametrize(
     ("body", "message"),
     [
-        ("x = [1, 2]", r"`\[1, 2\]` is not in the subset"),
+        ("x = np.zeros(self.n)", "must have constant sizes"),
+        ("x = np.zeros(999)", "declare a devs.Array"),
         ("try: pass\nfinally: pass", "`try:` is not in the subset"),
-        ("x = sum(k / 2 for k in self.queue)", "add them in a for loop"),
+        ("x = self.queue == 0", "cannot be compared"),
         ("x = min(((1, 2), (0, 3)))", "a number is needed"),
         ("x = min(self.queue, key=abs)", "takes a sequence, and optionally default"),
         ("x = enumerate(self.queue)", "only as the sequence of a for loop"),
@@ -243,26 +244,25 @@ def flattened(tmp_path, method="internal(self): pass", wiring="pass"):
         ("self.n = rate", "did you mean self.rate"),
         ("x = Unit.n.size", "no attribute size"),
         ("x = 'idle'", "IntEnum"),
-        ("x = math.log(2)", "use devs.log"),
-        ("x = self.rate ** 2", "devs.power"),
-        ("x = random.random()", r"use self.random\(\)"),
-        ("x = np.sqrt(2)", "np.sqrt is not among"),
-        ("x = round(self.rate, 2)", "round does not take these arguments"),
+        ("x = isinstance(self.rate, int)", "only for tuple"),
+        ("x = self.rng.gama(1)", "did you mean 'gamma'"),
+        ("x = random.random()", "use self.rng"),
+        ("x = np.sort([2, 1])", "np.sort cannot be compiled"),
         ("self.n = self.rate", "self.n takes int, but is given float"),
         ("self.rate = 2", "is a parameter"),
         ("self.m = 2", "self.m is not a state"),
         ("x = self.rat", "did you mean 'rate'"),
         ("x = y", "the name y is not defined"),
-        ("if self.n: y = 1\nx = y", "y may not be set"),
-        ("x = 1\nx = (1, 2)", "keep to one type"),
+        ("if self.n: y = [1]\nx = y", "y may not be set"),
+        ("x = 1\nif self.n: x = (1, 2)", "keep to one type"),
         ("x = self.n or 2", "need a bool"),
         ("self.internal()", "recursion"),
         ("self.out.send(1)", r"sent only in output\(\)"),
         ("for x in self.inp: pass", r"read only in external\(\)"),
-        ("self.queue.appendleft(1)", "no method appendleft"),
+        ("self.queue.push(1)", "no method push"),
         ("self.queue.append()", "does not take these arguments"),
         ("x = self.queue[0.5]", "must be an int"),
-        ("for x in self.n: pass", "a range, tuple, queue or input port is needed"),
+        ("for x in self.n: pass", "a range, tuple, array, queue or input port is needed"),
         ("x = 10**16", r"exceeds 2\*\*53"),
     ],
 )
@@ -278,6 +278,7 @@ def test_python_outside_the_subset_is_refused_with_its_line(tmp_path, body, mess
         ("output(self): self.n += 1", r"output\(\) may not change"),
         ("output(self): self.out.send(0.5)", "the port out takes int, but is given float"),
         ("time_advance(self): return self.exponential(1)", r"time_advance\(\) may not .* draw"),
+        ("time_advance(self): return self.rng.random()", r"time_advance\(\) may not .* draw"),
         ("time_advance(self): pass", "the time advance takes float, but is given None"),
         ("time_advance(self):\nif self.n: return 1", "can end without returning"),
         ("external(self): pass", r"external\(self\): too many"),
@@ -338,9 +339,10 @@ def test_code_too_deep_to_compile_is_refused(tmp_path):
 
 def test_the_next_process_finds_a_model_compiled(tmp_path):
     from verikernels._compiler.numba_loader import compiled
+    from verikernels.devs.cpu.solve import entry_source
 
     small, large = (devs.flatten(devs.build("toggle", size=size))._program for size in (2, 9))
     assert small == large
-    arguments = (small.python[0], "verikernels.devs.cpu.primitives")
+    arguments = entry_source(small)
     compiled(*arguments)
     assert compiled.__wrapped__(*arguments).cache_hits == 1

@@ -53,7 +53,10 @@ def interpreted(function: Any) -> Any:
             return _REPLACEMENTS.get(function, function)
         return _rewritten(function)
     if type(function) is MethodType:
-        return MethodType(interpreted(function.__func__), function.__self__)
+        inner = interpreted(function.__func__)
+        return function if inner is function.__func__ else MethodType(inner, function.__self__)
+    if function is len or function is max or function is min:
+        return function
     if isinstance(holder := getattr(function, "__self__", None), np.ndarray):
         replacement = _REPLACEMENTS.get(getattr(np, function.__name__, None))
         return partial(replacement, holder) if replacement else function
@@ -63,7 +66,9 @@ def interpreted(function: Any) -> Any:
 
 
 def _is_users(function: FunctionType) -> bool:
-    return not is_library(function.__code__.co_filename) and not function.__module__.startswith("numpy")
+    """A record's `_replace` is from `collections`."""
+    is_foreign = function.__module__.startswith("numpy") or function.__module__ == "collections"
+    return not is_foreign and not is_library(function.__code__.co_filename)
 
 
 def _rewritten(function: FunctionType) -> FunctionType:
@@ -97,6 +102,9 @@ class _Hooks(ast.NodeTransformer):
         return node
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
+        """Compiled code leaves `print` out, so what it shows may come from any Python."""
+        if isinstance(node.func, ast.Name) and node.func.id in ("print", "breakpoint"):
+            return node
         self.generic_visit(node)
         node.func = _hooked(_CALLEE, node, node.func)
         return node

@@ -9,9 +9,32 @@ struct Runs {
   int64 count, words;
   const int64 *constants;
   int64 constant_words;
+  const int64 *tables;
   const int *graph;
   int64 horizon, most_steps, most_at_once, most_ns, slice_ns;
 };
+
+#ifdef __CUDACC__
+PORTABLE int64 add_to(int64 &word, int64 n) { return atomicAdd(reinterpret_cast<uint64 *>(&word), uint64(n)); }
+PORTABLE void raise_to(int64 &word, int64 n) { atomicMax(&word, n); }
+PORTABLE int lowest_bit(uint64 bits) { return __ffsll(bits) - 1; }
+PORTABLE void meet() { __syncwarp(); }
+// Written in C++, this becomes a product of 64-bit numbers.
+PORTABLE uint64 wide_product(unsigned a, unsigned b) {
+  uint64 product;
+  asm("mul.wide.u32 %0, %1, %2;" : "=l"(product) : "r"(a), "r"(b));
+  return product;
+}
+PORTABLE bool anyone(bool flag) { return __any_sync(~0u, flag); }
+#else
+PORTABLE int64 add_to(int64 &word, int64 n) { return (word = uint64(word) + n) - uint64(n); }
+PORTABLE void raise_to(int64 &word, int64 n) { word = n > word ? n : word; }
+PORTABLE int lowest_bit(uint64 bits) { return __builtin_ctzll(bits); }
+PORTABLE void meet() {}
+PORTABLE uint64 wide_product(unsigned a, unsigned b) { return uint64(a) * b; }
+PORTABLE bool anyone(bool flag) { return flag; }
+PORTABLE int64 now_ns() { return 0; }
+#endif
 
 // One run's memory. If each thread owns a run, the runs are interleaved, so that a warp's accesses coalesce.
 template <bool INTERLEAVED>
@@ -19,19 +42,15 @@ struct Words {
   int64 *first;
   int64 stride;
 
-  PORTABLE int64 &operator[](int64 place) const { return first[INTERLEAVED ? place * stride : place]; }
-};
+  // Interleaved runs have under 2^32 words in all, so a place is computed in 32 bits, with half the instructions.
+  PORTABLE int64 &operator[](int64 place) const {
+    if (!INTERLEAVED) return first[place];
+    return *reinterpret_cast<int64 *>(reinterpret_cast<char *>(first) + wide_product(place, 8 * stride));
+  }
 
-#ifdef __CUDACC__
-PORTABLE int64 add_to(int64 &word, int64 n) { return atomicAdd(reinterpret_cast<uint64 *>(&word), uint64(n)); }
-PORTABLE void raise_to(int64 &word, int64 n) { atomicMax(&word, n); }
-PORTABLE int lowest_bit(uint64 bits) { return __ffsll(bits) - 1; }
-#else
-PORTABLE int64 add_to(int64 &word, int64 n) { return (word = uint64(word) + n) - uint64(n); }
-PORTABLE void raise_to(int64 &word, int64 n) { word = n > word ? n : word; }
-PORTABLE int lowest_bit(uint64 bits) { return __builtin_ctzll(bits); }
-PORTABLE int64 now_ns() { return 0; }
-#endif
+  // Adds to a word that the run's other threads, if it has any, may add to as well. Returns the old value.
+  PORTABLE int64 add(int64 place, int64 n) const { return INTERLEAVED ? ((*this)[place] += n) - n : add_to((*this)[place], n); }
+};
 
 // One thread's counts during one launch.
 struct Tally {
@@ -62,6 +81,7 @@ struct Run {
   // Begins the next step, if there is one. A launch stops at the end of the prefix, so that `report` can record its digest.
   PORTABLE bool takes_step() {
     if (failed || soonest >= runs.horizon || step >= runs.most_steps || (in_prefix && transitions >= PREFIX_TRANSITIONS)) return false;
+    if (MAY_END && m[Header::IS_ENDED]) return false;
     at_once = soonest == now ? at_once + 1 : 1, now = soonest, step++;
     return true;
   }
@@ -92,13 +112,14 @@ struct Run {
   // Runs a component's output. If `tells`, it calls `tell` with each receiver. For a large broadcast it calls tell(-1)
   // instead, unless the model has wide rows, whose marks must be set for each receiver.
   template <class Tell>
-  PORTABLE void emit(int i, bool tells, Tell tell) {
+  PORTABLE void emit(int group, int i, bool tells, Tell tell) {
     if (at_once > runs.most_at_once) return fail(i, Site::ZERO_TIME_LOOP);
-    const int group = group_of(i), k = i - L.of(group, Of::FIRST), n_ports = L.of(group, Of::N_OUTPUTS);
-    if (const int64 site = act<Phase::EMIT>(group, m, c, g, L, k, as_float(now), step, 0, 0, 0, nullptr)) return fail(i, site);
+    const int k = i - L.of(group, Of::FIRST), n_ports = L.of(group, Of::N_OUTPUTS);
+    int64 used[2] = {0, n_ports};
+    if (const int64 site = act<Phase::EMIT>(group, m, c, {runs.tables}, g, L, k, as_float(now), step, 0, 0, 0, used)) return fail(i, site);
     tally.unchanged++;
 #pragma unroll 1
-    for (int port = 0; port < n_ports; port++) {
+    for (int port = used[0]; port < int(used[1]); port++) {
       const int outbox = L.of(group, Of::FIRST_OUTBOX) + k * n_ports + port;
       const int first = g[L[At::FIRST_TARGET] + outbox], end = g[L[At::FIRST_TARGET] + outbox + 1];
       const int64 count = m[L[At::STAMPS] + outbox] - (step << COUNT_BITS);
@@ -153,19 +174,19 @@ struct Run {
   PORTABLE int64 start(int i) {
     const int group = group_of(i);
     int64 out[2] = {};
-    const int64 site = act<Phase::START>(group, m, c, g, L, i - L.of(group, Of::FIRST), 0, 0, 0, 0, 0, out);
+    const int64 site = act<Phase::START>(group, m, c, {runs.tables}, g, L, i - L.of(group, Of::FIRST), 0, 0, 0, 0, 0, out);
     return schedule(i, site, out[0]);
   }
 
   // Makes the transition that is due, if any. Returns the component's next time.
-  PORTABLE int64 change(int i) {
-    const int group = group_of(i), k = i - L.of(group, Of::FIRST);
+  PORTABLE int64 change(int group, int i) {
+    const int k = i - L.of(group, Of::FIRST);
     const int64 due = m[L[At::NEXT_TIMES] + i], last = m[L[At::LAST_TIMES] + i], received = count_messages(group, k);
     const int kind = (due == now) * Kind::INTERNAL + (received > 0) * Kind::EXTERNAL;
     if (!kind) return due;
     const float64 elapsed = as_float(now) - as_float(last);
     int64 out[2] = {};
-    const int64 site = act<Phase::CHANGE>(group, m, c, g, L, k, as_float(now), step, kind, elapsed, received, out);
+    const int64 site = act<Phase::CHANGE>(group, m, c, {runs.tables}, g, L, k, as_float(now), step, kind, elapsed, received, out);
     const int64 next = schedule(i, site, out[0]);
     tally.internal += kind == Kind::INTERNAL, tally.external += kind == Kind::EXTERNAL, tally.confluent += kind == Kind::CONFLUENT;
     tally.messages += received, tally.undelivered -= received, tally.unchanged -= kind != Kind::EXTERNAL;
@@ -199,6 +220,18 @@ struct Run {
   }
 };
 
+// Visits a set of components. The threads of a warp take each class together, and so run its code only once.
+template <class Visit>
+PORTABLE void each_by_class(const Layout &L, uint64 set, Visit visit) {
+#pragma unroll
+  for (int group = 0; group < N_CLASSES; group++) {
+    const int end = L.of(group, Of::FIRST) + L.of(group, Of::COUNT);
+#pragma unroll 1
+    for (; set && lowest_bit(set) < end; set &= set - 1) visit(group, lowest_bit(set));
+    meet();
+  }
+}
+
 // Simulates one run in one thread. The model has at most 64 components, so a set of them fits in one word.
 PORTABLE void run_alone(const Runs &runs, const Layout &L, int64 at) {
   Tally tally;
@@ -207,20 +240,26 @@ PORTABLE void run_alone(const Runs &runs, const Layout &L, int64 at) {
   const int64 allowed_ns = run.allowed_ns();
   if (!run.m[Header::STARTED])
     for (int i = 0; i < n; i++) run.start(i);
-  for (unsigned turn = 0; !run.failed; turn++) {
+  // A thread whose run has ended stays in the loop, so that the others can meet it.
+  bool goes_on = true;
+  for (unsigned turn = 0;; turn++) {
     uint64 imminent = 0;
-    run.soonest = NEVER;
-    for (int i = 0; i < n; i++) {
-      const int64 next = run.m[L[At::NEXT_TIMES] + i];
-      if (next < run.soonest) run.soonest = next, imminent = 0;
-      imminent |= uint64(next == run.soonest) << i;
+    if ((goes_on = goes_on && !run.failed)) {
+      run.soonest = NEVER;
+      for (int i = 0; i < n; i++) {
+        const int64 next = run.m[L[At::NEXT_TIMES] + i];
+        if (next < run.soonest) run.soonest = next, imminent = 0;
+        imminent |= uint64(next == run.soonest) << i;
+      }
+      goes_on = (turn % 8 || now_ns() - run.started_ns < allowed_ns) && run.takes_step();
     }
-    if ((turn % 8 == 0 && now_ns() - run.started_ns >= allowed_ns) || !run.takes_step()) break;
-    uint64 active = imminent;
-    for (; imminent; imminent &= imminent - 1) run.emit(lowest_bit(imminent), true, [&](int i) { active |= i < 0 ? ~0ULL >> (64 - n) : 1ULL << i; });
-    if (run.failed) break;
+    if (!anyone(goes_on)) break;
+    uint64 active = goes_on ? imminent : 0;
+    each_by_class(L, active, [&](int group, int i) {
+      run.emit(group, i, true, [&](int receiver) { active |= receiver < 0 ? ~0ULL >> (64 - n) : 1ULL << receiver; });
+    });
     const unsigned before = run.changes();
-    for (; active; active &= active - 1) run.change(lowest_bit(active));
+    each_by_class(L, run.failed ? 0 : active, [&](int group, int i) { run.change(group, i); });
     run.transitions += run.changes() - before;
   }
   run.report(true, [](uint64 own) { return own; });
