@@ -151,6 +151,10 @@ class Kernel(ABC):
     has_cuda: ClassVar[bool] = True
     identity: ClassVar[str] = ""
     """Replaces `name` in the points' identities, for a kernel that is named only after its file."""
+    names_come_from: ClassVar[tuple[str, ...]] = ()
+    """Parameters under `fixed` whose values name further parameters and outputs."""
+    most_examples: ClassVar[int] = 6
+    """How many points `pictures` gets with their arrays."""
     shares_device: ClassVar[bool] = False
     """Whether two batches may share a GPU. This must be false if the kernel measures or limits time."""
 

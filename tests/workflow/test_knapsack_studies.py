@@ -160,3 +160,13 @@ def test_the_example_shows_the_gap_falling_with_effort(project):
     project.run((EXAMPLES / "knapsack_walk.yaml").read_text("utf-8"))
     gaps = (project["gap"] / project["upper_bound"]).reshape(4, 3, 3).mean(axis=2)
     assert (np.diff(gaps, axis=0) < 0).all() and (np.diff(gaps, axis=1) < 0).all() and gaps.min() > 0.1
+
+
+@pytest.mark.parametrize(
+    ("fixed", "gib"),
+    [("family: uncorrelated", 0), ("family: circle", 1), ("family: uncorrelated, memory_limit_gib: 4", 4)],
+)
+def test_a_cluster_job_asks_for_the_states(project, fixed, gib):
+    project.generate(f"kernel: knapsack\nfixed: {{n_items: 50, {fixed}}}")
+    header = project.plan.header
+    assert [size.scratch_bytes for size in header.to_solve.values()] == [gib * 2**30]

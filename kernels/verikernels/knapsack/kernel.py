@@ -34,6 +34,8 @@ from verikernels.verdicts import Status, Verdict
 
 _OF_WALKS = ("walkers", "steps", "seed", "replicate")
 _HARDER = ("almost_strongly_correlated", "circle", "spanner")
+_USUAL_STATES_GIB = 1.0
+"""What a cluster job asks for a hard instance that has no memory_limit_gib."""
 _MOST_REPLAYED_STEPS = 10**6
 _MOST_RECOMPUTED_ENTRIES = 2**24
 """The longest table that `recompute` builds, unless the study keeps a longer profit curve."""
@@ -52,6 +54,8 @@ class Knapsack(Kernel):
     parameters = Parameters
     read_by: ClassVar[tuple[str, ...]] = ("file", "format", "budgets")
     batch_by = ("file", "format", "family", "n_items", "counts", *FOR_FILES, *SHARED_OPTIONS)
+    names_come_from = ("budgets",)
+    most_examples = 24
     audit_imports = ("verikernels.knapsack.verify.cpu", "verikernels.knapsack.problem.families_cpu")
     unplotted = (
         *("exact_profit", "exact_weight", "exact_upper_bound", "profit_digits", "weight_digits"),
@@ -175,9 +179,9 @@ class Knapsack(Kernel):
         entries = has_curve * np.minimum(capacity + 1, longest)
         walkers = walks * points["walkers"].astype(float)
         steps, each = walkers * points["steps"], walkers * ("walker_profits" in wanted)
-        # Lists grow with the weights, except in the easy families. A file could hold anything.
-        hard = ~walks & (np.isin(points["family"], _HARDER) | ~is_absent(points["file"]))
-        states = hard * np.minimum(2.0 ** np.minimum(n, 60), 20 * n * np.sqrt(capacity) / 50)
+        states = (~walks & _may_be_hard(points)) * np.minimum(
+            2.0 ** np.minimum(n, 60), 20 * n * np.sqrt(capacity) / 50
+        )
         cpu_s, cuda_s = 1.5e-8 * steps + 4e-8 * states, 1e-11 * steps + 2e-10 * states
         # Agreement between walks would not prove a set optimal, so a walk is only replayed.
         has_table = ~walks & (has_curve | (capacity < _MOST_RECOMPUTED_ENTRIES)) & (kind < Kind.BUDGETS)
@@ -195,6 +199,11 @@ class Knapsack(Kernel):
             memory_bytes=512 + (96 + 100 * kind) * n + 40 * (entries + each),
             stored_bytes=160 + (9 if "taken" in wanted else 1) * n + 8 * (entries + each),
         )
+
+    def scratch_bytes(self, points: Points) -> Column:
+        limit = points["memory_limit_gib"]
+        gib = np.where(is_absent(limit), _USUAL_STATES_GIB * _may_be_hard(points), limit)
+        return 2.0**30 * gib * (points["method"] != "walk")
 
     def solve(self, points: Points, wanted: frozenset[str], backend: Backend) -> Outcome:
         shared = {name: None if is_absent(points[name])[0] else points[name][0] for name in SHARED_OPTIONS}
@@ -271,6 +280,11 @@ class Knapsack(Kernel):
         held = reference.walk(batch.weights[0].tolist(), int(batch.ceilings[0]), *winner)
         agrees = held == np.flatnonzero(stored["selected"]).tolist()
         return "" if agrees else "a replay of the best walker ends in a different set"
+
+
+def _may_be_hard(points: Points) -> Column:
+    """Lists grow with the weights, except in the easy families. A file could hold anything."""
+    return np.isin(points["family"], _HARDER) | ~is_absent(points["file"])
 
 
 KERNEL = Knapsack()

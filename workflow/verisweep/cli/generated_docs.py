@@ -197,9 +197,13 @@ def _for_kernel(kernel: Kernel, label: str, definitions: Schema) -> Schema:
         aimable["targets"] = {"propertyNames": {"enum": [*in_results(kernel.outputs)]}}
     # With these keys a study may have names of its own. A schema cannot see which names an expression reads.
     has_expressions = [{"required": [key]} for key in ("derived", "outputs", "optimize", "solve_for")]
+    has_names = [
+        {"required": ["fixed"], "properties": {"fixed": {"required": [name]}}}
+        for name in kernel.names_come_from
+    ]
     conditions = [
-        {"if": {"anyOf": has_expressions}, "else": {"properties": closed}},
-        {"if": {"required": ["outputs"]}, "else": {"properties": aimable}},
+        {"if": {"anyOf": [*has_expressions, *has_names]}, "else": {"properties": closed}},
+        {"if": {"anyOf": [{"required": ["outputs"]}, *has_names]}, "else": {"properties": aimable}},
     ]
     return {"properties": found, "allOf": conditions}
 

@@ -12,20 +12,19 @@ from verisweep.report.results_file import Numbers, PointArray, Results, as_float
 from verisweep.report.wording import clipped
 from verisweep.store.labels import labels_at
 
-MOST_EXAMPLES = 6
 MOST_TARGETS = 2000
 _MOST_NAMED = 3
 
 
-def examples_of(results: Results) -> list[Example]:
+def examples_of(results: Results, most: int = Kernel.most_examples) -> list[Example]:
     """Choose the best point, and others spread across the study. Only the first replicate is used."""
     rows = results.sample
     if "replicate" in results.varying and len(results.swept) > 1 and len(rows):
         replicates = results.column("replicate", rows)
         rows = rows[replicates == replicates.min()]
     best = [] if results.best is None else [results.best]
-    spread = np.linspace(0, len(rows) - 1, min(len(rows), MOST_EXAMPLES - len(best))).round().astype(int)
-    if len(rows) > MOST_EXAMPLES**2 and any(len(axis) > 1 for axis in results.axes):
+    spread = np.linspace(0, len(rows) - 1, min(len(rows), most - len(best))).round().astype(int)
+    if len(rows) > most**2 and any(len(axis) > 1 for axis in results.axes):
         # Even steps through a Sobol sequence can meet the same values again and again.
         spread = np.sort(np.random.default_rng(0).choice(len(rows), len(spread), replace=False))
     return [_example(results, row) for row in dict.fromkeys([*best, *rows[spread].tolist()])]
@@ -49,7 +48,7 @@ def kernel_pictures(results: Results, kernel: Kernel | None) -> Iterable[Picture
         return ()
     if kernel is None:
         return _array_curves(results)
-    return kernel.pictures(examples_of(results), Numbers(results, results.sample))
+    return kernel.pictures(examples_of(results, kernel.most_examples), Numbers(results, results.sample))
 
 
 def built_in_kernel(results: Results) -> Kernel | None:

@@ -17,7 +17,6 @@ from verisweep.report import tables
 from verisweep.report.answers import answer_pictures
 from verisweep.report.drawing import Drawing, draw
 from verisweep.report.examples import (
-    MOST_EXAMPLES,
     MOST_TARGETS,
     built_in_kernel,
     fit_pictures,
@@ -145,7 +144,7 @@ def _content(results: Results) -> dict[str, Any]:
         "inputs": tables.records(results, "inputs", ("path", "sha256")),
         "readings": tables.readings(results),
         "most": {
-            "examples": MOST_EXAMPLES,
+            "examples": (kernel or Kernel).most_examples,
             "along": MOST_ALONG_CURVE,
             "targets": MOST_TARGETS,
         },

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from verikernels._runtime.backends import Array, free_bytes, namespace
-from verikernels._runtime.cuda_functions import address, device_limits, struct
+from verikernels._runtime.cuda_functions import address, struct
 from verikernels.knapsack.cpu import band_counts
 from verikernels.knapsack.problem.batch import Batch
 from verikernels.knapsack.problem.launch import batch_struct, blocks_for, function, queue
@@ -75,7 +75,11 @@ def bound(batch: Batch, answers: Answers) -> None:
 
 def fill_curves(batch: Batch, curves: Array) -> None:
     """Fill the profit curves. Each launch takes as many instances as can keep their tables in the cache."""
-    cupy, (count, entries), resident = namespace("cuda"), curves.shape, 2 * device_limits().multiprocessors
+    cupy, (count, entries), resident = (
+        namespace("cuda"),
+        curves.shape,
+        FILL_CURVES.resident_blocks(_CURVE_BLOCK, 2),
+    )
     together = max(min(count, resident, _CACHED_CELLS // entries), 1)
     blocks = min(resident // together, -(-entries // (4 * _CURVE_BLOCK)))
     spare = cupy.empty((together, entries), np.int64)
@@ -172,7 +176,7 @@ class _TeamSearch:
         )
 
     def _turn(self, by_weight: Array | None, most_work: int, is_first: bool) -> tuple[Ending, int]:
-        blocks, resumes = 512 // _TEAM_BLOCK * device_limits().multiprocessors, False
+        blocks, resumes = SEARCH_IN_TEAM.resident_blocks(_TEAM_BLOCK, 512 // _TEAM_BLOCK), False
         while True:
             most_ns = int(1e9 * min(self._deadline_s - time.perf_counter(), _SLICE_S))
             arrays = map(address, (self._states, self._spare, self._history, self._notes))
