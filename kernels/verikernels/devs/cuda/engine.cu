@@ -15,7 +15,7 @@ constexpr int TEAM_BLOCK = FROM_PYTHON(devs.cuda.solve.TEAM_BLOCK);
 constexpr int SIGNAL_WORDS = FROM_PYTHON(devs.cuda.solve.SIGNAL_WORDS);
 static_assert(sizeof(Tally) == FROM_PYTHON(devs.cuda.solve.TALLY_BYTES), "the launcher sizes shared memory by this");
 
-__global__ void __launch_bounds__(THREAD_BLOCK, 6) run_in_threads(const __grid_constant__ Runs runs, const __grid_constant__ Layout L) {
+__global__ void __launch_bounds__(THREAD_BLOCK, 1) run_in_threads(const __grid_constant__ Runs runs, const __grid_constant__ Layout L) {
   const int64 at = int64(blockIdx.x) * blockDim.x + threadIdx.x;
   if (at < runs.count) run_alone(runs, L, at);
 }

@@ -14,7 +14,7 @@ from verikernels.devs.simulation.engine import Engine, Read
 from verikernels.devs.translation.program import Program, translate
 
 _SOURCE = Path(__file__).with_name("engine.cu")
-THREAD_BLOCK, TEAM_BLOCK = 64, 512
+THREAD_BLOCK, TEAM_BLOCK = 384, 512
 TALLY_BYTES, SIGNAL_WORDS = 48, 8
 _ONE_BLOCK_CHUNKS = 64
 """A model with up to this many chunks of 32 components gets one block, since a grid barrier costs more."""

@@ -25,7 +25,7 @@ PORTABLE uint64 wide_product(unsigned a, unsigned b) {
   asm("mul.wide.u32 %0, %1, %2;" : "=l"(product) : "r"(a), "r"(b));
   return product;
 }
-PORTABLE bool anyone(bool flag) { return __any_sync(~0u, flag); }
+PORTABLE bool anyone(bool flag) { return __syncthreads_or(flag); }
 #else
 PORTABLE int64 add_to(int64 &word, int64 n) { return (word = uint64(word) + n) - uint64(n); }
 PORTABLE void raise_to(int64 &word, int64 n) { word = n > word ? n : word; }
@@ -240,7 +240,8 @@ PORTABLE void run_alone(const Runs &runs, const Layout &L, int64 at) {
   const int64 allowed_ns = run.allowed_ns();
   if (!run.m[Header::STARTED])
     for (int i = 0; i < n; i++) run.start(i);
-  // A thread whose run has ended stays in the loop, so that the others can meet it.
+  // The block's runs begin each step together. That protects no data, but its warps then fetch the same code at the same
+  // time, where a large model's would else miss the instruction cache. So a thread whose run has ended stays in the loop.
   bool goes_on = true;
   for (unsigned turn = 0;; turn++) {
     uint64 imminent = 0;
