@@ -349,6 +349,36 @@ def test_durations_have_their_distributions(ours, theirs):
     assert stats.kstest(work, theirs.cdf).pvalue > 1e-3
 
 
+def waits_of(log, station, **options):
+    model = devs.Coupled()
+    log, desk = model.add("log", log), model.add("desk", station)
+    model.connect(log.out, desk.arrivals)
+    model.tally("wait", desk.waits, **options)
+    return devs.solve(model, backend="reference").observables
+
+
+@pytest.mark.parametrize("order", [[0, 1], [1, 0]])
+def test_logged_jobs_of_one_time_are_served_by_priority(order):
+    log = Replay([0, 0], work=np.array([10, 1])[order], priority=np.array([5, 0])[order])
+    assert waits_of(log, Station())["wait_mean"] == 0.5
+
+
+@pytest.mark.parametrize("unit", [1, 60, 3600])
+def test_a_wait_that_equals_the_threshold_is_not_above_it(unit):
+    times = np.arange(200) // 2 * 100 + np.arange(200) % 2 * 10
+    found = waits_of(Replay(times / unit, work=30 / unit), Station(), above=20 / unit)
+    assert found["wait_share_above"] == 0 and found["wait_max"] == pytest.approx(20 / unit)
+
+
+def test_a_misnamed_rule_of_a_station_is_refused():
+    class Desk(Station):
+        def service_time(self, job):
+            return 2.0
+
+    with pytest.raises(InputError, match="did you mean service_of"):
+        waits_of(Replay([0], work=1), Desk())
+
+
 def test_a_lognormal_of_numbers_has_the_bits_of_one_of_arrays():
     def ends(mean):
         (model := devs.Coupled()).add("source", Source(gap=blocks.Lognormal(mean, 3), limit=50))

@@ -42,10 +42,10 @@ class Router(Block):
         super().__init__(**{"ways": 0} | values)
         if "shares" in self._initial:
             (shares,) = self._initial["shares"].columns
-            if (shares < 0).any() or not abs(shares.sum() - 1) < 1e-9:
-                raise InputError(
-                    f"Router.shares add up to {shares.sum():.10g}; they must add up to 1, and be 0 or more"
-                )
+            if (shares < 0).any():
+                raise InputError(f"Router.shares has {shares.min():.10g}; each must be 0 or more")
+            if not abs(shares.sum() - 1) < 1e-9:
+                raise InputError(f"Router.shares add up to {shares.sum():.10g}; they must add up to 1")
             super().__init__(**values | {"ways": len(shares)})
         elif "by_kind" in self._initial:
             (ways,) = self._initial["by_kind"].columns

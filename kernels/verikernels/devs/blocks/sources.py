@@ -109,7 +109,8 @@ class Replay(Block):
                 f"Replay: a run begins at time 0, but the log only at {time.min():.6g}, so the time averages "
                 "would be of an empty model; subtract its start from the times"
             )
-        order = np.argsort(time, kind="stable") if (time[1:] < time[:-1]).any() else slice(None)
+        # A free server takes a job at once, so of those at one time the most urgent must come first.
+        order = np.lexsort((others[2], time)) if (time[1:] <= time[:-1]).any() else slice(None)
         super().__init__(
             log={name: one[order] for name, one in zip(Arrival._fields, (time, *others), strict=True)}
         )

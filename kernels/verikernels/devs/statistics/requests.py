@@ -12,6 +12,8 @@ How = Literal["sum", "mean", "min", "max"]
 OverTime = Literal["now", "final", "count", "average", "peak"]
 """`final` differs from `now` only in that the user has said that no warm-up is to be taken off it."""
 
+_ROUNDING = 1e-9
+"""A wait is the difference of two times, so one that equals a threshold can pass it by this share."""
 _MOMENTS = {
     "count": "The number of values",
     "mean": "The mean of the values",
@@ -32,7 +34,8 @@ class TallyOptions(NamedTuple):
 
         As in NumPy, the last bin includes its upper edge.
         """
-        closed = [*self.bins[-1:], *([] if self.above is None else [self.above])]
+        above = [] if self.above is None else [self.above * (1 + math.copysign(_ROUNDING, self.above))]
+        closed = [*self.bins[-1:], *above]
         return [*self.bins[:-1], *(math.nextafter(edge, math.inf) for edge in closed)]
 
     def scalars(self) -> dict[str, str]:

@@ -36,7 +36,11 @@ def require_methods(cls: Any, code: Code) -> None:
     for name, thing in own.items():
         if name in used or name in (*hooks, *of_blocks) or isinstance(thing, Member):
             continue
-        if similar := get_close_matches(name.lower(), {*hooks} - own.keys() | {*of_blocks}, n=1, cutoff=0.8):
+        similar = get_close_matches(name.lower(), {*hooks} - own.keys() | {*of_blocks}, n=1, cutoff=0.8)
+        if isinstance(thing, FunctionType) and issubclass(cls, Block):
+            # Such as service_time for service_of.
+            similar += [hook for hook in cls._hooks if name.startswith(hook.removesuffix("_of"))]
+        if similar:
             code.where = _line(thing) if isinstance(thing, FunctionType) else code.where
             raise Refusal(f"nothing uses {name}; did you mean {similar[0]}?")
 
