@@ -48,7 +48,7 @@ def test_a_quantity_may_have_no_limit(read, word):
     [
         (("required", "", "no", "Yes"), {}, [0, 1, 1]),
         (("Must have?", "FALSE", "FALSE", "TRUE"), {}, [0, 1, 1]),
-        (("must", "out", "-", "in"), {}, [0, 1, 1]),
+        (("must", "no", "-", "in"), {}, [0, 1, 1]),
         (("status", "optional", "", "Mandatory"), {"columns": {"required": "status"}}, [0, 1, 1]),
         (("excluded", 0, 1, 0), {}, [1, 0, 0]),
         (("at most one", "Gear ", "gear", ""), {}, [1, 0, 0]),

@@ -1,6 +1,7 @@
 """A table's columns, and the numbers in them."""
 
 import re
+from bisect import bisect
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -91,6 +92,23 @@ class Table:
 
     def cells(self, column: Column) -> list[str]:
         return [row.cell(column.at) for row in self.rows]
+
+    def cells_as_seen(self, column: Column) -> dict[int, str]:
+        """A column's cells by line, with a workbook's errors, and with a merged cell's value in each row."""
+        cells = {row.line: row.cell(column.at) for row in self.unfiltered}
+        cells |= {line: text for at, line, text in self.hidden.errors if at == column.at and line in cells}
+        lines = [*cells]
+        for at, first, last in self.hidden.merged:
+            if at != column.at or (self.header and first <= self.header.line):
+                continue
+            below = lines[bisect(lines, first) : bisect(lines, last)]
+            if below and first not in cells:
+                raise InputError(
+                    f"line {below[0]}: the cell under {column} is merged with line {first}, which is not "
+                    "read; unmerge it and fill in each row, or set rows to include that line"
+                )
+            cells |= dict.fromkeys(below, cells[first])
+        return cells
 
     def place(self, row: int, column: Column) -> str:
         return f"line {self.rows[row].line}, column {column.at + 1}"

@@ -15,14 +15,20 @@ def stem(label: str) -> str:
     return re.sub(r"\d+|(?<![^\W_])[A-Za-z]$", "#", label)
 
 
-def find_totals(numbers: NDArray[Any], labels: Sequence[str]) -> list[int]:
-    """Find the rows of a (row, column) array that add up a group of rows above or below them."""
+def find_totals(numbers: NDArray[Any], labels: Sequence[str], copies: Any = 1) -> list[int]:
+    """Find the rows of a (row, column) array that add up a group of rows above or below them.
+
+    `copies` says how often each row counts in a sum, as an array that broadcasts to the numbers.
+    """
     values, last = numbers.astype(float), len(numbers) - 1
-    above = _after_groups(values, labels)
-    return above or sorted(last - at for at in _after_groups(values[::-1], labels[::-1]))
+    terms = values * copies
+    above = _after_groups(values, terms, labels)
+    return above or sorted(last - at for at in _after_groups(values[::-1], terms[::-1], labels[::-1]))
 
 
-def _after_groups(values: NDArray[np.float64], labels: Sequence[str]) -> list[int]:
+def _after_groups(
+    values: NDArray[np.float64], terms: NDArray[np.float64], labels: Sequence[str]
+) -> list[int]:
     """A group starts at the first row or after a total, since a run from anywhere often adds up by chance."""
     totals: list[int] = []
     start, earlier = 0, np.zeros(values.shape[1])
@@ -31,7 +37,7 @@ def _after_groups(values: NDArray[np.float64], labels: Sequence[str]) -> list[in
     for _ in range(_MOST_GROUPS):
         rest, names = values[start:], labels[start:]
         with np.errstate(invalid="ignore", over="ignore"):
-            sums = rest.cumsum(axis=0) - rest
+            sums = terms[start:].cumsum(axis=0) - terms[start:]
             adds_up = np.isclose(rest, sums, tolerance, 0).all(axis=1)
             if totals:
                 adds_up |= np.isclose(rest, sums + earlier, tolerance, 0).all(axis=1)

@@ -1,8 +1,9 @@
-"""The rows of a workbook's sheet, and which rows and columns it hides."""
+"""The rows of a workbook's sheet, and what their values do not show: hidden, merged and error cells."""
 
 import io
 import re
 import zipfile
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import reduce
 from typing import NamedTuple
@@ -17,12 +18,20 @@ _HIDDEN = re.compile(r'<(row|col) ([^>]*\bhidden="(?:1|true)"[^>]*)>')
 _UNSAVED = re.compile(
     r'<c r="([A-Z]+)(\d+)"(?![^>]*t="str")[^>]*><f[^>]*(?:/>|>[^<]*</f>)(?:<v ?/>|<v></v>)?</c>'
 )
+_ERROR = re.compile(r'<c r="([A-Z]+)(\d+)"[^>]* t="e"[^>]*>(?:<f[^>]*(?:/>|>[^<]*</f>))?<v>([^<]+)</v>')
+_MERGED = re.compile(r'<mergeCell ref="([A-Z]+)(\d+):[A-Z]+(\d+)"')
+_TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
+_CALC = "{urn:org:documentfoundation:names:experimental:calc:xmlns:calcext:1.0}"
 
 
 class Hidden(NamedTuple):
     lines: frozenset[int] = frozenset()
     columns: frozenset[int] = frozenset()
     """Positions from 0."""
+    errors: tuple[tuple[int, int, str], ...] = ()
+    """The position, the line and the text of each error cell, which its row has as empty."""
+    merged: tuple[tuple[int, int, int], ...] = ()
+    """The position, and the first and last line, of each merged cell. Only its first row has its value."""
 
 
 def read_sheet(content: bytes, sheet: str | int | None) -> tuple[str, list[Row], Hidden]:
@@ -38,11 +47,22 @@ def read_sheet(content: bytes, sheet: str | int | None) -> tuple[str, list[Row],
             columns.update(range(given.get("min", 1) - 1, given.get("max", 0)))
     by_line = {row.line: [*row.cells] for row in rows}
     for letters, line in _UNSAVED.findall(xml):
-        at = reduce(lambda number, letter: 26 * number + ord(letter) - 64, letters[:3], 0) - 1
-        cells = by_line.setdefault(int(line), [])
+        at, cells = _position(letters), by_line.setdefault(int(line), [])
         cells += [""] * (at + 1 - len(cells))
         cells[at] = UNSAVED
-    return name, [Row(*row) for row in sorted(by_line.items())], Hidden(frozenset(lines), frozenset(columns))
+    errors = [(_position(letters), int(line), text) for letters, line, text in _ERROR.findall(xml)]
+    merged = [(_position(letters), int(top), int(end)) for letters, top, end in _MERGED.findall(xml)]
+    for at, line, cell in () if xml else _open_document_cells(content, name):
+        if cell.get(f"{_CALC}value-type") == "error":
+            errors.append((at, line, "".join(cell.itertext()).strip()))
+        if (span := int(cell.get(f"{_TABLE}number-rows-spanned", 1))) > 1:
+            merged.append((at, line, line + span - 1))
+    hidden = Hidden(frozenset(lines), frozenset(columns), tuple(errors), tuple(merged))
+    return name, [Row(*row) for row in sorted(by_line.items())], hidden
+
+
+def _position(letters: str) -> int:
+    return reduce(lambda number, letter: 26 * number + ord(letter) - 64, letters[:3], 0) - 1
 
 
 def _sheet_xml(content: bytes, name: str) -> str:
@@ -58,6 +78,22 @@ def _sheet_xml(content: bytes, name: str) -> str:
                 if key.endswith("}id") and sheet.get("name") == name:
                     return book.read(f"xl/{files[link]}").decode(errors="replace")
     return ""
+
+
+def _open_document_cells(content: bytes, name: str) -> Iterator[tuple[int, int, ElementTree.Element]]:
+    """Yield the position, line and element of an .ods sheet's cells, or of the first of equal ones."""
+    with (
+        suppress(zipfile.BadZipFile, KeyError, ValueError, ElementTree.ParseError),
+        zipfile.ZipFile(io.BytesIO(content)) as book,
+    ):
+        sheets = ElementTree.fromstring(book.read("content.xml")).iter(f"{_TABLE}table")
+        line = 1
+        for row in {sheet.get(f"{_TABLE}name"): sheet for sheet in sheets}[name].iter(f"{_TABLE}table-row"):
+            at = 0
+            for cell in row:
+                yield at, line, cell
+                at += int(cell.get(f"{_TABLE}number-columns-repeated", 1))
+            line += int(row.get(f"{_TABLE}number-rows-repeated", 1))
 
 
 def _values(content: bytes, sheet: str | int | None) -> tuple[str, list[Row]]:

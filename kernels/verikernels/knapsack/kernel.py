@@ -50,7 +50,7 @@ _OF_RULES = {
 class Knapsack(Kernel):
     name = "knapsack"
     summary = "The knapsack, with counts, groups and several budgets; exactly or by a random walk"
-    revision = 4
+    revision = 5
     parameters = Parameters
     read_by: ClassVar[tuple[str, ...]] = ("file", "format", "budgets")
     batch_by = ("file", "format", "family", "n_items", "counts", *FOR_FILES, *SHARED_OPTIONS)

@@ -1,9 +1,11 @@
 """Sends a problem with groups or several budgets to HiGHS, through `scipy.optimize.milp`.
 
 HiGHS works in floats, and accepts a set that is slightly overweight. Such a set is never returned: the budget
-is lowered a little, and the problem is solved again.
+is lowered a little, and the problem is solved again. HiGHS can stall on such budgets however few the items
+are, so a small problem that it does not settle at once has all its sets tried.
 """
 
+import math
 import time
 from typing import Any
 
@@ -20,6 +22,8 @@ _LARGEST_PROFIT, _LARGEST_WEIGHT = 2**30, 2**20
 _FIRST_CUT, _LAST_CUT = 1e-6, 1e-3
 """What is taken off a scaled budget at first, and the most that still counts as a tolerance."""
 _OPTIMAL, _OUT_OF_TIME, _INFEASIBLE = range(3)
+_FEW_SETS, _FEW_SETS_S = 2**16, 1.0
+"""The most sets of a small problem, and the time that HiGHS has for it."""
 
 
 def solve(problem: General, time_limit_s: float) -> tuple[NDArray[np.int64] | None, Ending]:
@@ -38,6 +42,8 @@ def solve(problem: General, time_limit_s: float) -> tuple[NDArray[np.int64] | No
     n_switches, of_groups = _group_rules(problem, most)
     extra = (0, n_switches)
     bounds = Bounds(np.pad(problem.least, extra), np.pad(most, extra, constant_values=1))
+    sizes = most - problem.least + 1
+    is_small = np.log2(sizes).sum() <= math.log2(_FEW_SETS)
     weights, cuts = np.pad(rows, ((0, 0), extra)), np.zeros(len(limits))
     while (left_s := deadline_s - time.perf_counter()) > 0:
         found = milp(
@@ -45,19 +51,38 @@ def solve(problem: General, time_limit_s: float) -> tuple[NDArray[np.int64] | No
             integrality=1,
             bounds=bounds,
             constraints=[LinearConstraint(weights, ub=np.maximum(limits - cuts, 0)), *of_groups],
-            options={"time_limit": left_s, "mip_rel_gap": 0},
+            options={"time_limit": min(left_s, _FEW_SETS_S) if is_small else left_s, "mip_rel_gap": 0},
         )
         endings = {_OPTIMAL: Ending.FINISHED, _INFEASIBLE: Ending.FINISHED, _OUT_OF_TIME: Ending.OUT_OF_TIME}
         ending = endings.get(found.status, Ending.OUT_OF_PRECISION)
-        if found.x is None:
+        taken = None if found.x is None else _rounded(problem, found.x[:n], most)
+        is_over = problem.weights_of(problem.least if taken is None else taken) > problem.capacities
+        if is_small and (is_over.any() or ending != Ending.FINISHED):
+            return _best_of_all(problem, sizes), Ending.FINISHED
+        if taken is None:
             return None, ending
-        taken = _rounded(problem, found.x[:n], most)
-        if not (is_over := problem.weights_of(taken) > problem.capacities).any():
+        if not is_over.any():
             return taken, ending if cuts.max() <= _LAST_CUT else Ending.OUT_OF_PRECISION
         if (cuts[is_over] > limits[is_over]).all():
             return None, Ending.OUT_OF_PRECISION
         cuts[is_over] = np.maximum(10 * cuts[is_over], _FIRST_CUT)
     return None, Ending.OUT_OF_TIME
+
+
+def _best_of_all(problem: General, sizes: NDArray[np.int64]) -> NDArray[np.int64] | None:
+    """Try every set in exact integers. Each item has `sizes` numbers of copies, from its least."""
+    free = np.flatnonzero(sizes > 1)
+    more = np.indices(sizes[free].tolist()).reshape(len(free), int(sizes.prod()))
+    keeps = (problem.weights[:, free] @ more.astype(object) <= problem.room[:, None]).all(axis=0)
+    for group, needs_one in enumerate(problem.needs_one):
+        is_member, is_required = problem.groups == group, problem.least > 0
+        chosen = (more[(is_member & ~is_required)[free]] > 0).sum(axis=0) + (is_member & is_required).sum()
+        keeps &= (needs_one <= chosen) & (chosen <= 1)
+    if not keeps.any():
+        return None
+    more, taken = more[:, keeps], problem.least.copy()
+    taken[free] += more[:, np.argmax(problem.profits[free] @ more.astype(object))]
+    return taken
 
 
 def _scaled(integers: NDArray[Any], largest: int) -> tuple[NDArray[np.float64], int]:

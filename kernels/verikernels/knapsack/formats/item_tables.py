@@ -16,7 +16,8 @@ from verikernels._tables.totals import find_totals
 from verikernels.errors import InputError, shown
 from verikernels.knapsack.formats.files import RULES
 from verikernels.knapsack.formats.items import make_instance, with_budgets
-from verikernels.knapsack.formats.rule_columns import read_rules, rule_columns
+from verikernels.knapsack.formats.rule_cells import read_rules
+from verikernels.knapsack.formats.rule_columns import rule_columns
 from verikernels.knapsack.records import Instance
 
 NO_HEADER = "there is no header with the columns profit (or value) and weight"
@@ -29,7 +30,7 @@ _LABEL = re.compile(r"(.*_)?(item|id|no\.?|nr\.?|index|#|name|label|project|prod
 _QUANTITY = re.compile(
     r"(^|_)(quantit|qty|count(s|_|$)|copies|pieces|pcs|units|stock|availab|amount)|^(n|number|max|maximum)$"
 )
-_RATIO = re.compile(r"(profit|value)(/|_per_).*|(.*_)?(ratio|density|efficiency)")
+_RATIO = re.compile(r"(profit|value)(/|_per_).*|(.*_)?(ratio|density|efficiency|irr|roi)(_?\(?%\)?)?")
 _TOTAL = re.compile(r"\b(sub)?(totals?|sum|average|mean)\b", re.I)
 _LIMIT = re.compile(r"(budgets?|limits?|available):?", re.I)
 _CALLED = re.compile(r"(\b(sub)?totals?|^average|^mean):?$", re.I)
@@ -66,7 +67,8 @@ def read_items(table: Table, most_items: int, budgets: Sequence[str] = ()) -> tu
     if len(table.rows) > most_items:
         raise InputError(f"the table has more than {most_items:,} rows, which is the limit; use fewer items")
     sources = _sources(table, first, budgets)
-    used, capacity, rules = [*sources.values()], sources.get("capacity"), rule_columns(table, _ignored(table))
+    used, capacity = [*sources.values()], sources.get("capacity")
+    rules = rule_columns(table, _ignored(table), has_budgets=bool(budgets))
     summed = [column for column in used if column is not capacity]
     label = _label_column(table, used, [*rules.values()])
     for columns in ([column] for column in used) if budgets else (used[:1], used[1:]):
@@ -98,11 +100,12 @@ def read_items(table: Table, most_items: int, budgets: Sequence[str] = ()) -> tu
         instance = with_budgets(profits, dict(zip(budgets, weights, strict=True)), mark)
     else:
         instance = make_instance([items[at] for at in kept], capacities, mark)
-    _refuse_totals(table, instance, [items[at].line for at in kept], [captions[at] for at in kept])
+    lines, captions = [items[at].line for at in kept], [captions[at] for at in kept]
+    _refuse_totals(table, instance, lines, captions)
     labels = tuple(table.rows[at].cell(label.at) for at in kept) if label else ()
-    instance = replace(
-        instance, labels=labels, **read_rules(rules, [table.rows[at] for at in kept], labels, mark)
-    )
+    instance = replace(instance, labels=labels, **read_rules(table, rules, lines, labels, mark))
+    if instance.counts is not None:
+        _refuse_totals(table, instance, lines, captions)
     named = sources | rules | {"labels": label}
     content = ", ".join(f"{name} from {column}" for name, column in named.items() if column)
     return instance, table.describe(f"{len(kept):,} item(s), {content}")
@@ -137,7 +140,7 @@ def _ignored(table: Table) -> set[str]:
 def _label_column(table: Table, used: list[Column], rules: list[Column]) -> Column | None:
     """Choose the column that names the items, and leave out the rest. One that could matter is refused."""
     given, ignored = table.source.get("columns"), _ignored(table)
-    is_chosen = isinstance(given, list) or (used[0].is_set and used[1].is_set)
+    is_chosen = isinstance(given, list)
     others = [column for column in table.columns if column not in used + rules]
     table.refuse_split_numbers([c for c in others if c.is_notes or (not c.name and table.holds_words(c))])
     for column in others + table.left_out:
@@ -158,6 +161,7 @@ def _label_column(table: Table, used: list[Column], rules: list[Column]) -> Colu
             )
         is_harmless = (
             column.is_notes
+            or role(column.heading) == "profit"
             or _QUANTITY.search(heading)
             or any(one.fullmatch(heading) for one in (_LABEL, _RATIO))
         )
@@ -201,9 +205,11 @@ def _ends_with_total(items: list[Row], captions: list[str], mark: str) -> bool:
 
 
 def _refuse_totals(table: Table, instance: Instance, lines: list[int], captions: list[str]) -> None:
-    """Refuse the rows that add up others, or that are called a total."""
+    """Refuse the rows that add up others, with all copies if there are counts, or that are called a total."""
     weights = instance.weights.values() if isinstance(instance.weights, Mapping) else [instance.weights]
-    found = find_totals(np.column_stack([instance.profits, *weights]), captions)
+    counts = np.ones(len(lines)) if instance.counts is None else instance.counts.astype(float)
+    copies = np.where(np.isinf(counts), 1, counts)[:, None]
+    found = find_totals(np.column_stack([instance.profits, *weights]), captions, copies)
     found += [
         at for at, text in enumerate(captions) if text and (TOTAL.fullmatch(text) or _CALLED.search(text))
     ]

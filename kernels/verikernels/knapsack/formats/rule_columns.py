@@ -1,58 +1,86 @@
-"""A table's columns of quantities, of groups, and of items that must be in or out."""
+"""Finding a table's columns of quantities, of groups, and of items that must be in or out."""
 
-import math
 import re
-import unicodedata
-from collections.abc import Sequence
-from typing import Any
 
-import numpy as np
-
-from verikernels._tables.numbers import is_missing, may_have_thousands, parse_exact
-from verikernels._tables.rows import Row
+from verikernels._tables.numbers import is_missing
 from verikernels._tables.table import Column, Table, plain
 from verikernels.errors import InputError, shown
 from verikernels.knapsack.formats.files import RULES
+from verikernels.knapsack.formats.rule_cells import DEMAND, IN_OR_OUT, NO, YES
 
 _HEADINGS = {
     "quantity": r"(max(imum)?\.?_?)?(quantity|quantities|qty\.?|counts?|copies)(_(available|max))?",
-    "at_most_one": r"at_most_one(_of)?|mutually_exclusive|exclusive_group",
-    "exactly_one": r"exactly_one(_of)?",
-    "required": r"(is_)?(required?|mandatory|compulsory|must(_(have|do|include|fund|be_in))?|forced?(_in)?)",
-    "excluded": r"(is_)?(excluded?|forbidden|must_not|must_be_out|forced?_out)",
+    "at_most_one": r"at_?most_?(one|1)(_of)?|mutually_exclusive|exclusive_group",
+    "exactly_one": r"exactly_?(one|1)(_of)?",
+    "required": r"(is_)?(required?|mandatory|compulsory|must(_(have|do|include|fund|be_in))?|forced?(_in)?)"
+    rf"|{IN_OR_OUT}",
+    "excluded": r"(is_)?(excluded?|forbidden|must_not|must_be_out|forced?_out|do_not_(fund|include))",
 }
+_OF_GROUPS = r"(group_?)?(name|id)?"
+_OF_MARKS = r"y(es)?/no?|true/false|1/0|0/1|x|(1|x)=yes|in/out"
+_BRACKETS = {
+    "quantity": r"pcs\.?|pieces|units|items|copies|max\.?|maximum|available",
+    "at_most_one": _OF_GROUPS,
+    "exactly_one": _OF_GROUPS,
+    "required": _OF_MARKS,
+    "excluded": _OF_MARKS,
+}
+"""What may stand in brackets after a rule's heading, since it leaves the meaning as it is."""
 _GROUP = re.compile(r"(.*_)?(groups?|alternatives?|one_of)(_(id|name|no\.?))?\??")
+_CHOICE = re.compile(
+    r"(^|_)((at_?most|exactly|at_?least|choose|pick|select|only|max\.?)_?(one|two|\d+)|one_(of|only|per)"
+    r"|either|mutex|xor)($|[\W_\d])"
+)
+_DECISION = re.compile(
+    r"(^|_)(commit|lock|force|fixed|includ|exclu|requir|mandat|compuls|oblig|must|essential|fund|approv|reject"
+    r"|cancel|drop|skip|omit|keep|veto|banned|blocked|forbid|allow|eligib|select|chosen|decision|not(_|$))"
+)
 _LINKS = re.compile(
     r"(^|_)(requires|depend(s|ency|encies|ent)|prerequisites?|conflicts?|excludes|exclusive|incompatible)(_|$)"
 )
-_DEMAND = re.compile(r"required|mandatory|compulsory|must([ -](have|do))?|excluded|forbidden", re.I)
-_ENDLESS = re.compile(r"\+?(\.?inf(inity|inite)?|∞|unlimited|unbounded|no limit)", re.I)
-_YES = re.compile(r"y(es)?|true|x|1([.,]0+)?|✓|✔|ja|wahr|oui|vrai", re.I)
-_NO = re.compile(r"no?|false|0([.,]0+)?|optional|free|nein|falsch|non|faux", re.I)
-_OUT = re.compile(r"out|excluded?|forbidden", re.I)
 
 
-def rule_columns(table: Table, ignored: set[str]) -> dict[str, Column]:
+def rule_columns(table: Table, ignored: set[str], has_budgets: bool) -> dict[str, Column]:
     """Find the columns that hold rules. One that could be a rule, and would not be used, is refused."""
     set_names = {column.name for column in table.columns if column.is_set}
+    others = []
     for column in table.columns + table.left_out:
-        heading = re.sub(r"_?[(\[].*[)\]]$|[:?]$", "", plain(column.heading))
         if column.name or {plain(column.heading), str(column.at + 1)} & ignored:
             continue
+        heading, brackets = _split(column.heading)
         name = next((name for name, pattern in _HEADINGS.items() if re.fullmatch(pattern, heading)), "")
-        if name and column in table.left_out:
+        if name and brackets and not re.fullmatch(_BRACKETS[name], brackets):
+            if column in table.columns and any(table.cells(column)):
+                raise InputError(
+                    f"{column} could be read as {name}, but its brackets may change the meaning; set columns "
+                    f"to {{{name}: {column.heading}}} or {_ignoring(column)}, or list it under budgets"
+                )
+        elif name and column in table.left_out:
             raise InputError(
                 f"{column} would be read as {name}, and columns leaves it out; "
-                f"list it too, or set columns: {{ignore: {column.heading}}}"
+                f"list it too, or set columns: {_ignoring(column)}"
             )
-        if name not in set_names:
+        elif name and name not in set_names:
             column.name = name
-        is_unread = column in table.columns and not set_names & {"at_most_one", "exactly_one"}
-        if not name and is_unread and _GROUP.fullmatch(heading):
+        elif column in table.columns and not column.is_notes:
+            others.append(column)
+    rules = {name: found for name in RULES if (found := table.named(name))}
+    for column in others:
+        if _GROUP.fullmatch(_split(column.heading)[0]) and not set_names & {"at_most_one", "exactly_one"}:
             _refuse_groups(table, column)
-        elif not name and column in table.columns and not column.is_notes:
-            _refuse_other_rules(table, column, heading)
-    return {name: found for name in RULES if (found := table.named(name))}
+        _refuse_other_rules(table, column)
+        _refuse_marks(table, column, is_plain=not (rules or set_names or has_budgets))
+    return rules
+
+
+def _split(heading: str) -> tuple[str, str]:
+    """Return a heading's words, and what stands in brackets after them."""
+    words, *brackets = re.split(r"[(\[]", plain(heading), maxsplit=1)
+    return words.strip("_:?"), "".join(brackets).replace("_", "").rstrip(":?)]")
+
+
+def _ignoring(column: Column) -> str:
+    return f"{{ignore: {column.heading or column.at + 1}}}"
 
 
 def _refuse_groups(table: Table, column: Column) -> None:
@@ -61,119 +89,45 @@ def _refuse_groups(table: Table, column: Column) -> None:
     if len({*map(plain, cells)}) < len(cells) and any(cells):
         raise InputError(
             f"{column} could hold alternatives, or only sort the items; set columns to "
-            f"{{at_most_one: {column.heading}}}, {{exactly_one: {column.heading}}} "
-            f"or {{ignore: {column.heading}}}"
+            f"{{at_most_one: {column.heading}}}, {{exactly_one: {column.heading}}} or {_ignoring(column)}"
         )
 
 
-def _refuse_other_rules(table: Table, column: Column, heading: str) -> None:
-    cells, remedy = table.cells(column), f"{{ignore: {column.heading or column.at + 1}}}"
-    if _LINKS.search(heading) and not all(map(is_missing, cells)):
+def _refuse_other_rules(table: Table, column: Column) -> None:
+    cells, remedy = table.cells(column), _ignoring(column)
+    if all(map(is_missing, cells)):
+        return
+    if _CHOICE.search(plain(column.heading)):
+        raise InputError(
+            f"{column} could hold alternatives, which would not be kept; set columns to "
+            f"{{at_most_one: {column.heading}}}, {{exactly_one: {column.heading}}} or {remedy}, "
+            "with all groups of one kind in one column"
+        )
+    if _LINKS.search(_split(column.heading)[0]):
         raise InputError(
             f"{column} could tie items to each other, which would not be kept; give alternatives one name "
             f"under at_most_one, and merge an item with those that it needs, or set columns: {remedy}"
         )
-    if cell := next(filter(_DEMAND.fullmatch, dict.fromkeys(cells)), None):
-        raise InputError(
-            f"{column} has {shown(cell)}, so it could say which items must be in or out; "
-            f"set columns to {{required: {column.heading or column.at + 1}}} or {remedy}"
-        )
+    if cell := next(filter(DEMAND.fullmatch, dict.fromkeys(cells)), None):
+        raise _in_or_out(column, cell)
 
 
-def read_rules(
-    columns: dict[str, Column], rows: Sequence[Row], labels: Sequence[str], mark: str
-) -> dict[str, Any]:
-    """Return the fields of `Instance` that these columns give. A column without an effect gives none."""
-    found: dict[str, Any] = {}
-    if column := columns.get("quantity"):
-        counts = [_count(row, column, mark) for row in rows]
-        if any(count != 1 for count in counts):
-            found["counts"] = np.array(counts, object if math.inf in counts else np.int64)
-    marks = [
-        [_mark(row, columns[name], name) for row in rows]
-        for name in ("required", "excluded")
-        if name in columns
-    ]
-    for name in ("required", "excluded"):
-        if (flags := (np.array(marks, object) == name).any(axis=0)).any():
-            found[name] = flags
-    if "required" in found and "excluded" in found and (both := found["required"] & found["excluded"]).any():
-        raise InputError(
-            f"line {rows[both.argmax()].line}: the item is both required and excluded; choose one"
-        )
-    return found | _groups(columns, rows, labels)
+def _refuse_marks(table: Table, column: Column, is_plain: bool) -> None:
+    """Refuse a column of marks such as yes and no. In a plain list, one such as `fragile` is a note."""
+    cells = [cell for cell in dict.fromkeys(table.cells(column)) if not is_missing(cell)]
+    sides = [cell for cell in cells if cell.lower() in ("in", "out")]
+    marks = sides + [cell for cell in cells if YES.fullmatch(cell) or NO.fullmatch(cell)]
+    if 2 * len(marks) >= len(cells) > 0 and _DECISION.search(plain(column.heading)):
+        raise _in_or_out(column, marks[0])
+    # The first column may have labels such as x and y, and numbers alone are judged as a possible budget.
+    may_be_marks = column is not table.columns[0] and not all(map(str.isdigit, cells))
+    if may_be_marks and len(marks) == len(cells) and (len(sides) > 1 or not is_plain):
+        raise _in_or_out(column, marks[0])
 
 
-def _count(row: Row, column: Column, mark: str) -> int | float:
-    if _ENDLESS.fullmatch(cell := row.cell(column.at)):
-        return math.inf
-    if mark == "." and may_have_thousands(cell):
-        raise InputError(
-            f"line {row.line}: {shown(cell)} under {column} could have thousands; write plain digits"
-        )
-    count = parse_exact(cell, mark)
-    if count is None or "%" in cell or not 0 <= count < 2**62 or count != int(count):
-        fault = f"{shown(cell)} under {column} is no count" if cell else f"the cell under {column} is empty"
-        raise InputError(f"line {row.line}: {fault}; write a whole number from 0, or unlimited")
-    return int(count)
-
-
-def _mark(row: Row, column: Column, name: str) -> str:
-    """Return required, excluded or nothing."""
-    cell = row.cell(column.at)
-    if _YES.fullmatch(cell):
-        return name
-    if _OUT.fullmatch(cell):
-        return "excluded"
-    if (cell.lower() == "in" or _DEMAND.fullmatch(cell)) and name == "required":
-        return name
-    if _NO.fullmatch(cell) or (is_missing(cell) and not cell.startswith(("#", "?"))):
-        return ""
-    raise InputError(
-        f"line {row.line}: {shown(cell)} under {column} does not say whether the item is {name}; "
-        f"write yes or no, or set columns: {{ignore: {column.heading or column.at + 1}}}"
+def _in_or_out(column: Column, cell: str) -> InputError:
+    heading, budget = column.heading or column.at + 1, ", or list it under budgets" if cell.isdigit() else ""
+    return InputError(
+        f"{column} has {shown(cell)}, so it could say which items must be in or out; "
+        f"set columns to {{required: {heading}}}, {{excluded: {heading}}} or {_ignoring(column)}{budget}"
     )
-
-
-def _name(cell: str) -> str:
-    """Return a group's name without differences of letter case, spacing, a last full stop or Unicode form."""
-    return plain(unicodedata.normalize("NFKC", cell).rstrip("."))
-
-
-def _refuse_doubtful_groups(column: Column, rows: Sequence[Row], labels: Sequence[str]) -> None:
-    names = [_name(row.cell(column.at)) for row in rows]
-    of_items = dict(zip(map(_name, labels), names, strict=False))
-    # Among codes such as EU and US, NA may be one more.
-    are_codes = {len(name) for name in names if name} == {2} and len({*names} - {""}) > 1
-    repeats = {name for name in ("0", "no", "false", *["na"] * are_codes) if names.count(name) > 1}
-    for row, name in zip(rows, names, strict=True):
-        place = f"line {row.line}: {shown(row.cell(column.at))} under {column} could be a group, or"
-        if name in repeats:
-            raise InputError(
-                f"{place} mean none; give each group another name, and leave the other cells empty"
-            )
-        if name and not name.isdigit() and of_items.get(name, name) != name:
-            raise InputError(f"{place} the item that this one excludes; give both the name of one group")
-
-
-def _groups(columns: dict[str, Column], rows: Sequence[Row], labels: Sequence[str]) -> dict[str, Any]:
-    groups: list[str | None] = [None] * len(rows)
-    rules: dict[str, str] = {}
-    for rule in (name for name in ("at_most_one", "exactly_one") if name in columns):
-        _refuse_doubtful_groups(columns[rule], rows, labels)
-        for at, row in enumerate(rows):
-            if is_missing(cell := row.cell(columns[rule].at)):
-                continue
-            if groups[at] or rules.setdefault(_name(cell), rule) != rule:
-                raise InputError(
-                    f"line {row.line}: the item or its group {shown(cell)} is under both "
-                    f"{columns['at_most_one']} and {columns['exactly_one']}; keep one"
-                )
-            groups[at] = _name(cell)
-        if rule == "at_most_one" and rules and len(rules) == sum(map(bool, groups)) > 1:
-            raise InputError(
-                f"no two items share a group under {columns[rule]}; give alternatives the same name there, "
-                f"or set columns: {{ignore: {columns[rule].heading}}}"
-            )
-    exactly_one = tuple(name for name, rule in rules.items() if rule == "exactly_one")
-    return {"groups": tuple(groups), "exactly_one": exactly_one} if rules else {}

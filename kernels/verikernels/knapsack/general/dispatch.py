@@ -130,7 +130,7 @@ def _conclude(problem: General, answer: _Answer, judgement: Judgement) -> None:
     elif answer.method == "highs" and answer.verdict == Verdict.CHECKED:
         answer.message = _UNCONFIRMED
     if (
-        answer.ending == Ending.OUT_OF_PRECISION
+        answer.method == "highs"
         and answer.taken is not None
         and answer.bound == problem.profit_of(answer.taken)
     ):

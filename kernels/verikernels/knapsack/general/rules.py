@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from verikernels._tables.table import plain
 from verikernels.errors import InputError, nearest, shown
 
 
@@ -30,6 +31,15 @@ def group_codes(groups: Any, exactly_one: Any, n_items: int) -> tuple[NDArray[np
         )
     codes: dict[Any, int] = {}
     of_items = [-1 if _is_blank(label) else codes.setdefault(label, len(codes)) for label in labels]
+    spellings: dict[str, Any] = {}
+    for label in codes:
+        if (
+            first := spellings.setdefault(plain(label) if isinstance(label, str) else str(label), label)
+        ) != label:
+            raise InputError(
+                f"groups has {first!r} and {label!r}, which could be one group or two; "
+                "write them alike, or give them names that differ by more than letter case, spacing or type"
+            )
     if isinstance(exactly_one, bool | np.bool_):
         if exactly_one and groups is None:
             raise InputError("exactly_one is set, and there are no groups; give each item's group as groups")

@@ -186,7 +186,9 @@ def _describe(source: Source, form: str | None, budgets: str | None = None) -> R
     # same way unless its items form bands.
     bands_of = back_end("verikernels.knapsack", "cpu.band_counts").bands_of
     is_new = any(_kind(one) or bands_of(one.profits, one.weights, np.empty(0, int)) for one in instances)
-    return Reading(line, labels, revision=4 if is_new else 1)
+    # Revision 4 could miss or misread a table's rules, and HiGHS could stall on a small problem.
+    has_rules = any(map(is_general, instances))
+    return Reading(line, labels, revision=5 if has_rules else 4 if is_new else 1)
 
 
 @cached_until_changed(1)
@@ -194,7 +196,7 @@ def _read(source: Source, form: str | None, budgets: str) -> tuple[list[Instance
     return read_source(source, form, checked_budgets(budgets))
 
 
-reading_of = cached_reading(_describe, revision=4)
+reading_of = cached_reading(_describe, revision=5)
 
 
 @cached_until_changed(2**16)
