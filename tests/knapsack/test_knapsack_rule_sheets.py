@@ -126,6 +126,7 @@ def test_an_error_is_not_the_lack_of_a_rule(workbook, sheet, cells):
         (("Department", "Works", "IT", "Works"), NAMED, [1, 1, 0]),
         (("Funding source", "grant", "loan", "free"), NAMED, [1, 1, 0]),
         (("Notes", "yes", "", "no"), NAMED, [1, 1, 0]),
+        (("Year", 2031, 2031, 2032), NAMED, [1, 1, 0]),
         (("IRR", "9%", "7%", "1%"), NAMED, [1, 1, 0]),
     ],
 )

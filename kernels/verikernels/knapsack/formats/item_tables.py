@@ -31,6 +31,7 @@ _QUANTITY = re.compile(
     r"(^|_)(quantit|qty|count(s|_|$)|copies|pieces|pcs|units|stock|availab|amount)|^(n|number|max|maximum)$"
 )
 _RATIO = re.compile(r"(profit|value)(/|_per_).*|(.*_)?(ratio|density|efficiency|irr|roi)(_?\(?%\)?)?")
+_WHEN = re.compile(r"((start|end|fiscal)_)?(year|date)")
 _TOTAL = re.compile(r"\b(sub)?(totals?|sum|average|mean)\b", re.I)
 _LIMIT = re.compile(r"(budgets?|limits?|available):?", re.I)
 _CALLED = re.compile(r"(\b(sub)?totals?|^average|^mean):?$", re.I)
@@ -161,9 +162,10 @@ def _label_column(table: Table, used: list[Column], rules: list[Column]) -> Colu
             )
         is_harmless = (
             column.is_notes
+            or heading in map(plain, table.source.get("rows") or {})
             or role(column.heading) == "profit"
             or _QUANTITY.search(heading)
-            or any(one.fullmatch(heading) for one in (_LABEL, _RATIO))
+            or any(one.fullmatch(heading) for one in (_LABEL, _RATIO, _WHEN))
         )
         if not (is_chosen or is_harmless or table.is_index(column) or _is_text(table, column)):
             raise InputError(
