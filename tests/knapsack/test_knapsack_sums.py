@@ -54,6 +54,36 @@ def test_the_findings_are_those_of_the_compiled_search(family, n_items, max_weig
     assert found == cpu.certify(batch, claims).tolist() and len({*found}) > 1
 
 
+@pytest.mark.parametrize("scale", [1, 2**50])
+def test_multiples_of_an_item_keep_exactly_their_sums(scale):
+    """Each profit is claimed as optimal. Some items have too few copies to stand for their multiples."""
+    rng, findings = np.random.default_rng(0), set()
+    for _ in range(60):
+        profits, weights = rng.integers(1, 6, (2, 2)).repeat([3, 2], axis=1) * rng.integers(1, 7, 5) * scale
+        profits[0] += rng.integers(2)
+        weights[4] *= rng.random() < 0.9
+        counts = rng.integers(1, 4, 5)
+        capacity = int(weights @ counts * rng.uniform(0.1, 0.9))
+        sets = np.indices(counts + 1).reshape(5, -1).T
+        sets = sets[sets @ weights <= capacity]
+        earned, places = np.unique(sets @ profits, return_index=True)
+        problems = gather(profits, weights, [capacity] * len(earned), None, "cpu", counts)
+        claims = _claims(problems, sets[places])
+        found = cpu.certify(problems.batch, claims).tolist()
+        assert [finding == Finding.BEATEN for finding in found] == (earned < earned[-1]).tolist()
+        assert in_numpy(problems.batch, claims) == [*found[:-1], Finding.NONE_BETTER]
+        findings |= {*found}
+    assert {Finding.BEATEN, Finding.NONE_BETTER} <= findings
+
+
+@pytest.mark.parametrize(("singles", "finding"), [(1, Finding.NONE_BETTER), (2, Finding.BEATEN)])
+def test_a_triple_needs_two_singles_to_make_every_sum(singles, finding):
+    problems = gather([1, 3, 3], [1, 3, 3], 5, None, "cpu", np.array([singles, 1, 1]))
+    claims = _claims(problems, np.array([1, 1, 0]))
+    claims.numbers[Row.LAMBDA] = 1
+    assert in_numpy(problems.batch, claims) == cpu.certify(problems.batch, claims).tolist() == [finding]
+
+
 def test_both_give_up_on_a_large_subset_sum():
     weights = np.random.default_rng(0).integers(2**50, size=(1, 40))
     problems = gather(weights, weights, int(weights[0, :20].sum()) + 1, None, "cpu")

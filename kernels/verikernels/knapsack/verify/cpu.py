@@ -171,6 +171,33 @@ def _fix(items: Items, prices: Prices) -> tuple[Array, int, int, float]:
 
 
 @_inner
+def _pool(items: Items, free: Array) -> Array:
+    """Count each free item that is m times another as m copies of that one, and return the items that remain.
+
+    With at least m - 1 copies of the smaller item, every number of copies up to the new count can be made of
+    the two, so the sums stay the same. This changes `items.counts`, and needs μ = 0.
+    """
+    keys, kept, n = np.empty(len(free), np.int64), np.empty(len(free), np.int64), int64(0)
+    for k in range(len(free)):
+        keys[k] = items.weights[free[k]]
+    by_weight = _order(keys)
+    for k in range(len(free)):
+        j = free[by_weight[k]]
+        keys[k] = as_word(items.profits[j] / max(items.weights[j], 1))
+    for k in _order(keys):
+        j = free[by_weight[k]]
+        base = kept[n - 1] if n else j
+        if n and items.weights[base]:
+            m = items.weights[j] // items.weights[base]
+            is_multiple = items.weights[j] == m * items.weights[base]
+            if is_multiple and m <= items.counts[base] + 1 and items.profits[j] == m * items.profits[base]:
+                items.counts[base] += m * items.counts[j]
+                continue
+        kept[n], n = j, n + 1
+    return kept[:n]
+
+
+@_inner
 def _flips(items: Items, prices: Prices, free: Array) -> tuple[Array, Array]:
     """Order the free items by rising |r| / w, joining equal copies in groups of 1, 2, 4 and so on.
 
@@ -245,7 +272,7 @@ def _try_flips(changes: Array, losses: Array, prices: Prices, excess: int, lead:
 
 
 @_inner
-def _solve_rest(items: Items, given: Prices, is_promised: bool, spare: int) -> int:
+def _solve_rest(items: Items, given: Prices, is_promised: bool, has_counts: bool, spare: int) -> int:
     """Search the unfixed items for a better set.
 
     It uses the given prices or the plain ones, whichever leave fewer cells, since a μ that makes every r zero
@@ -259,6 +286,8 @@ def _solve_rest(items: Items, given: Prices, is_promised: bool, spare: int) -> i
         return _BEATEN
     prices = given if one[3] <= other[3] else plain
     free, excess, lead, cells = one if one[3] <= other[3] else other
+    if has_counts and not prices.mu:
+        free = _pool(items, free)
     changes, losses = _flips(items, prices, free)
     budget = np.inf if is_promised and cells <= SURE_CELLS else spare
     return _try_flips(changes, losses, prices, excess, lead, budget)
@@ -305,7 +334,7 @@ def _judge(batch: Batch, claims: Answers, at: int, spare: int) -> int:
         return _BOUND_MET
     if profit < claimed and (claimed - items.goal) // divisor < quotient(prices.gap, denominator) // divisor:
         return _WRONG_BOUND
-    finding = _solve_rest(items, prices, claimed == profit, spare) if spare else _TOO_LARGE
+    finding = _solve_rest(items, prices, claimed == profit, len(counts) > 0, spare) if spare else _TOO_LARGE
     return _NOT_OPTIMAL if finding == _BEATEN and profit < claimed else finding
 
 

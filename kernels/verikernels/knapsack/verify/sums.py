@@ -46,6 +46,7 @@ class _Start(NamedTuple):
     """What a pair of prices leaves to search."""
 
     lam: int
+    mu: int
     denominator: int
     gap: int
     reduced: Array
@@ -62,7 +63,8 @@ def solve_rest(
     allowance.spend(_INSTANCE_SUMS + _ITEM_SUMS * len(profits))
     rows = (Row.PROFIT, Row.UPPER_BOUND, Row.LAMBDA, Row.MU, Row.DENOMINATOR)
     profit, claimed, *prices = (int(numbers[row]) for row in rows)
-    counts = counts if len(counts) else np.ones_like(profits)
+    has_counts = len(counts) > 0
+    counts = counts if has_counts else np.ones_like(profits)
     usable = (profits > 0) & (weights <= capacity) & (counts > 0)
     divisor, unit = (max(int(np.gcd.reduce(array[usable])), 1) for array in (profits, weights))
     goal = max(profit // divisor + 1, 0) * divisor
@@ -77,6 +79,8 @@ def solve_rest(
         start = given if given.cells <= plain.cells else plain
         budget = math.inf if claimed == profit and start.cells <= SURE_CELLS else SPARE_SUMS
         allowance.spend(_FLIP_SUMS * len(start.free))
+        if has_counts and not start.mu:
+            start = start._replace(free=_pool(items, start.free))
         finding = _try_flips(_flips(items, start), start, budget, allowance)
     return Finding.NOT_OPTIMAL if finding == Finding.BEATEN and profit < claimed else finding
 
@@ -112,13 +116,27 @@ def _fix(items: _Items, lam: int, mu: int, denominator: int) -> _Start:
     room = items.capacity - int((weights * taken)[~is_free].sum())
     excess, lead = int(weights @ taken) - items.capacity, int(profits @ taken) - items.goal
     cells = int(is_free.sum()) * float(max(room, 0) // items.unit)
-    return _Start(lam, denominator, gap, reduced, np.flatnonzero(is_free), excess, lead, cells)
+    return _Start(lam, mu, denominator, gap, reduced, np.flatnonzero(is_free), excess, lead, cells)
 
 
 def _rounded(number: int) -> float:
     """As `rounded` in int128.py does it, which rounds twice."""
     high, low = divmod(abs(number), 2**63)
     return math.copysign(float(high) * 2.0**63 + float(low), number)
+
+
+def _pool(items: _Items, free: Array) -> Array:
+    """Add the free items that are multiples of another to its count, and return those that remain."""
+    profits, weights, counts = items.profits, items.weights, items.counts
+    kept: list[int] = []
+    for j in free[np.lexsort((weights[free], profits[free] / np.maximum(weights[free], 1)))].tolist():
+        if kept and weights[base := kept[-1]]:
+            m, remainder = divmod(weights[j], weights[base])
+            if not remainder and m <= counts[base] + 1 and profits[j] == m * profits[base]:
+                counts[base] += m * counts[j]
+                continue
+        kept.append(j)
+    return np.array(kept, np.int64)
 
 
 def _flips(items: _Items, start: _Start) -> list[tuple[int, int, float, float]]:
