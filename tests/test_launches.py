@@ -180,4 +180,6 @@ def test_every_function_is_launched(kernel, monkeypatch):
     with namespace("cuda").cuda.using_allocator(None):
         for solution in WORK[kernel]("cuda"):
             assert to_host(solution.verdict).max() <= Verdict.CHECKED
-    assert launched == declared(kernel)
+    # A compiled function that draws from RANLUX also launches that kernel's jump.
+    borrowed = {function for function in declared("ranlux") if function[1] == "jump_each"}
+    assert launched == declared(kernel) | (borrowed if kernel == "_compiler" else set())
