@@ -115,8 +115,9 @@ def uses(seed: int) -> Rows:
     normals = partial(generator.normal, out=rows)
     on_the_cpu = ranlux.Generator.restore(generator.save(), backend="cpu").normal(96, np.float32)
     require((to_host(normals()[:, :96]) == on_the_cpu).all(), "the CPU draws the same normals")
-    for work, call in (("summed inside a user's kernel", launch), ("as normals", normals)):
-        yield Row(work, seconds := device_s(call), note=rate(seconds))
+    yield Row("summed inside a user's kernel", seconds := device_s(launch), note=rate(seconds))
+    seconds = device_s(normals)
+    yield Row("as normals", seconds, None, (Target("150 G/s", rows.size / seconds >= 150e9),), rate(seconds))
     yield starting(seed, "cuda")
 
     pool, started = cupy.cuda.MemoryPool(), time.perf_counter()
