@@ -2,6 +2,7 @@
 
 import itertools
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import openpyxl
@@ -98,6 +99,13 @@ def test_a_merged_cell_is_not_lost_with_its_first_row(workbook):
     assert plan(path, rows={"item": ["B", "C"]}) == [1, 1]
     with pytest.raises(InputError, match="merged with line 2"):
         plan(path, rows="1, 3-4")
+
+
+def test_a_workbook_that_hides_its_merged_cells_must_give_every_rule():
+    path = Path(__file__).with_name("required.xls")
+    assert plan(path, sheet="filled") == [1, 1, 1]
+    with pytest.raises(InputError, match=r"line 3: .* could be empty, merged or an error"):
+        plan(path, sheet="merged")
 
 
 @pytest.mark.parametrize("cells", [("Exactly one", "a", "a", "#REF!"), ("Required", "no", "no", "#N/A")])

@@ -32,6 +32,8 @@ class Hidden(NamedTuple):
     """The position, the line and the text of each error cell, which its row has as empty."""
     merged: tuple[tuple[int, int, int], ...] = ()
     """The position, and the first and last line, of each merged cell. Only its first row has its value."""
+    is_unknown: bool = False
+    """Whether the file is an .xls or .xlsb one, which is read for its values alone."""
 
 
 def read_sheet(content: bytes, sheet: str | int | None) -> tuple[str, list[Row], Hidden]:
@@ -52,12 +54,14 @@ def read_sheet(content: bytes, sheet: str | int | None) -> tuple[str, list[Row],
         cells[at] = UNSAVED
     errors = [(_position(letters), int(line), text) for letters, line, text in _ERROR.findall(xml)]
     merged = [(_position(letters), int(top), int(end)) for letters, top, end in _MERGED.findall(xml)]
+    is_unknown = not xml
     for at, line, cell in () if xml else _open_document_cells(content, name):
+        is_unknown = False
         if cell.get(f"{_CALC}value-type") == "error":
             errors.append((at, line, "".join(cell.itertext()).strip()))
         if (span := int(cell.get(f"{_TABLE}number-rows-spanned", 1))) > 1:
             merged.append((at, line, line + span - 1))
-    hidden = Hidden(frozenset(lines), frozenset(columns), tuple(errors), tuple(merged))
+    hidden = Hidden(frozenset(lines), frozenset(columns), tuple(errors), tuple(merged), is_unknown)
     return name, [Row(*row) for row in sorted(by_line.items())], hidden
 
 

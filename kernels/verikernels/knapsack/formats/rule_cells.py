@@ -56,6 +56,11 @@ def _known_cells(table: Table, column: Column, lines: Sequence[int]) -> Cells:
     """Return a column's cells. An error or a question mark must not pass for the lack of a rule."""
     cells = table.cells_as_seen(column)
     for line in lines:
+        if table.hidden.is_unknown and not cells[line]:
+            raise InputError(
+                f"line {line}: the cell under {column} could be empty, merged or an error, which this kind "
+                "of workbook does not show; save it as .xlsx, or fill in every cell of the column"
+            )
         if _UNKNOWN.fullmatch(cells[line]):
             raise InputError(
                 f"line {line}: {shown(cells[line])} under {column} leaves the item's rule unknown; "
