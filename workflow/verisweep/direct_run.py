@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from verikernels._parameters.nested_input import parse
-from verikernels._runtime.allowance import usable_cores
+from verikernels._runtime.allowance import usable_threads
 from verikernels.errors import BackendError, InputError, shown
 from verikernels.interface import Kernel
 from verisweep.engine.collect.gather import collect
@@ -74,7 +74,7 @@ class DirectRun:
     """Each call is `load`, then `run` and `report` unless Snakemake does the work, and then `finish`."""
 
     def __init__(self, workers_address: str) -> None:
-        threads = int(os.environ.get("NUMBA_NUM_THREADS") or usable_cores())
+        threads = usable_threads()
         self._pool = WorkerPool(partial(ServedProcess, workers_address), threads)
         self._workers_address, self._gpus = workers_address, GpuQuery()
         self._lock, self._inherited = ExitStack(), {*sys.modules}

@@ -35,6 +35,11 @@ def usable_cores() -> int:
     return int(min(cores))
 
 
+def usable_threads() -> int:
+    """The user's `NUMBA_NUM_THREADS`, or else the usable cores. Numba's default counts all the machine's."""
+    return int(os.environ.get("NUMBA_NUM_THREADS") or usable_cores())
+
+
 def _room_in_cgroups() -> Iterator[int]:
     for folder, limit, used_file, prefix in _memory_limits():
         with suppress(OSError, ValueError):

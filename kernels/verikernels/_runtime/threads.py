@@ -12,14 +12,13 @@ from functools import cache
 
 import numba
 
-from verikernels._runtime.allowance import usable_cores
+from verikernels._runtime.allowance import usable_threads
 
 # Waking a thread takes longer than doing this much work.
 _LEAST_SHARE_S = 1e-4
 _STRETCHES_A_THREAD = 8
 _SLICE_S = 0.2
-# Numba's default counts cores that a container or a job may not use.
-_MOST_THREADS = int(os.environ.get("NUMBA_NUM_THREADS") or usable_cores())
+_MOST_THREADS = usable_threads()
 
 
 def worthwhile(work_s: float) -> int:

@@ -16,7 +16,7 @@ from verikernels._tables.totals import find_totals
 from verikernels.errors import InputError, shown
 from verikernels.knapsack.formats.files import RULES
 from verikernels.knapsack.formats.items import make_instance, with_budgets
-from verikernels.knapsack.formats.rule_cells import read_rules
+from verikernels.knapsack.formats.rule_cells import ignoring, read_rules
 from verikernels.knapsack.formats.rule_columns import rule_columns
 from verikernels.knapsack.records import Instance
 
@@ -151,7 +151,7 @@ def _label_column(table: Table, used: list[Column], rules: list[Column]) -> Colu
             or not table.holds_numbers(column)
         ):
             continue
-        heading, remedy = plain(column.heading), f"columns: {{ignore: {column.heading or column.at + 1}}}"
+        heading, remedy = plain(column.heading), f"columns: {ignoring(column)}"
         is_count = _QUANTITY.search(heading) and not any(
             rule.name == "quantity" and rule.is_set for rule in rules
         )

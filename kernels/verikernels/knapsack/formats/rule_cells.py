@@ -52,6 +52,11 @@ def read_rules(
     return found | _groups(columns, seen, lines, labels)
 
 
+def ignoring(column: Column) -> str:
+    """The value of `columns` that leaves this column out."""
+    return f"{{ignore: {column.heading or column.at + 1}}}"
+
+
 def _known_cells(table: Table, column: Column, lines: Sequence[int]) -> Cells:
     """Return a column's cells. An error or a question mark must not pass for the lack of a rule."""
     cells = table.cells_as_seen(column)
@@ -64,7 +69,7 @@ def _known_cells(table: Table, column: Column, lines: Sequence[int]) -> Cells:
         if _UNKNOWN.fullmatch(cells[line]):
             raise InputError(
                 f"line {line}: {shown(cells[line])} under {column} leaves the item's rule unknown; "
-                f"correct or empty the cell, or set columns: {{ignore: {column.heading or column.at + 1}}}"
+                f"correct or empty the cell, or set columns: {ignoring(column)}"
             )
     return cells
 
@@ -102,7 +107,7 @@ def _mark(line: int, cell: str, column: Column) -> str:
         return ""
     raise InputError(
         f"line {line}: {shown(cell)} under {column} does not say whether the item is {name}; "
-        f"write yes or no, or set columns: {{ignore: {heading}}}"
+        f"write yes or no, or set columns: {ignoring(column)}"
     )
 
 

@@ -6,7 +6,7 @@ from verikernels._tables.numbers import is_missing
 from verikernels._tables.table import Column, Table, plain
 from verikernels.errors import InputError, shown
 from verikernels.knapsack.formats.files import RULES
-from verikernels.knapsack.formats.rule_cells import DEMAND, IN_OR_OUT, NO, YES
+from verikernels.knapsack.formats.rule_cells import DEMAND, IN_OR_OUT, NO, YES, ignoring
 
 _HEADINGS = {
     "quantity": r"(max(imum)?\.?_?)?(quantity|quantities|qty\.?|counts?|copies)(_(available|max))?",
@@ -53,12 +53,12 @@ def rule_columns(table: Table, ignored: set[str], has_budgets: bool) -> dict[str
             if column in table.columns and any(table.cells(column)):
                 raise InputError(
                     f"{column} could be read as {name}, but its brackets may change the meaning; set columns "
-                    f"to {{{name}: {column.heading}}} or {_ignoring(column)}, or list it under budgets"
+                    f"to {{{name}: {column.heading}}} or {ignoring(column)}, or list it under budgets"
                 )
         elif name and column in table.left_out:
             raise InputError(
                 f"{column} would be read as {name}, and columns leaves it out; "
-                f"list it too, or set columns: {_ignoring(column)}"
+                f"list it too, or set columns: {ignoring(column)}"
             )
         elif name and name not in set_names:
             column.name = name
@@ -79,22 +79,18 @@ def _split(heading: str) -> tuple[str, str]:
     return words.strip("_:?"), "".join(brackets).replace("_", "").rstrip(":?)]")
 
 
-def _ignoring(column: Column) -> str:
-    return f"{{ignore: {column.heading or column.at + 1}}}"
-
-
 def _refuse_groups(table: Table, column: Column) -> None:
     """A group may be a set of alternatives, or only a department."""
     cells = table.cells(column)
     if len({*map(plain, cells)}) < len(cells) and any(cells):
         raise InputError(
             f"{column} could hold alternatives, or only sort the items; set columns to "
-            f"{{at_most_one: {column.heading}}}, {{exactly_one: {column.heading}}} or {_ignoring(column)}"
+            f"{{at_most_one: {column.heading}}}, {{exactly_one: {column.heading}}} or {ignoring(column)}"
         )
 
 
 def _refuse_other_rules(table: Table, column: Column) -> None:
-    cells, remedy = table.cells(column), _ignoring(column)
+    cells, remedy = table.cells(column), ignoring(column)
     if all(map(is_missing, cells)):
         return
     if _CHOICE.search(plain(column.heading)):
@@ -129,5 +125,5 @@ def _in_or_out(column: Column, cell: str) -> InputError:
     heading, budget = column.heading or column.at + 1, ", or list it under budgets" if cell.isdigit() else ""
     return InputError(
         f"{column} has {shown(cell)}, so it could say which items must be in or out; "
-        f"set columns to {{required: {heading}}}, {{excluded: {heading}}} or {_ignoring(column)}{budget}"
+        f"set columns to {{required: {heading}}}, {{excluded: {heading}}} or {ignoring(column)}{budget}"
     )

@@ -1,6 +1,5 @@
 """What runs inside a worker's process: the kernel, to solve points or to audit a shard."""
 
-import os
 import platform
 import sys
 from collections.abc import Callable, Mapping
@@ -14,7 +13,7 @@ import h5py
 import numpy as np
 
 from verikernels._runtime import backends
-from verikernels._runtime.allowance import usable_cores
+from verikernels._runtime.allowance import usable_threads
 from verikernels.errors import BackendError, ContractError, InputError
 from verikernels.interface import Kernel, Outcome, Output
 from verikernels.parameters import Column, Points, count, group_codes, take
@@ -237,8 +236,7 @@ class Worker:
         names = ("verisweep", "numpy", "scipy", "numba", "cupy", "h5py")
         versions = {"python": platform.python_version(), "hdf5": h5py.version.hdf5_version}
         versions |= {name: sys.modules[name].__version__ for name in names if name in sys.modules}
-        n_threads = os.environ.get("NUMBA_NUM_THREADS", usable_cores())
-        name = f"{platform.machine()} CPU, {n_threads} thread(s)"
+        name = f"{platform.machine()} CPU, {usable_threads()} thread(s)"
         if self._backend == "cuda":
             cuda, gpu = backends.namespace("cuda").cuda, self._gpus[device]
             name = f"{gpu.name}, {gpu.uuid}"
