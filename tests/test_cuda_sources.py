@@ -92,14 +92,16 @@ def first_and_last(names):
 
 
 @pytest.mark.parametrize(
-    ("architecture", "choose", "effort"),
-    [("sm_75", list, ["--Ofast-compile=max"]), ("sm_90", first_and_last, [])],
+    ("architecture", "choose", "effort", "is_cut"),
+    [("sm_75", list, ["--Ofast-compile=max"], True), ("sm_90", first_and_last, [], False)],
     ids=["sm_75", "sm_90"],
 )
 @pytest.mark.parametrize("source", VARIANTS, ids=lambda key: "/".join(key[0].parts[-3:]))
-def test_variants_compile(source, architecture, choose, effort):
+def test_variants_compile(source, architecture, choose, effort, is_cut):
     nvrtc = pytest.importorskip("cuda.bindings.nvrtc")
-    _, program = nvrtc.nvrtcCreateProgram(read_source(*source).encode(), source[0].name.encode(), 0, [], [])
+    text = read_source(*source, is_cut)
+    assert text.count("grid_cut.skips_block()") == is_cut * text.count("__global__")
+    _, program = nvrtc.nvrtcCreateProgram(text.encode(), source[0].name.encode(), 0, [], [])
     for name in (names := choose(VARIANTS[source])):
         nvrtc.nvrtcAddNameExpression(program, name.encode())
     added_by_cupy = "--device-as-default-execution-space", f"--gpu-architecture={architecture}"

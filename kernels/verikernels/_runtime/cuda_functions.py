@@ -12,18 +12,21 @@ from typing import Any, Literal, get_args, get_origin
 import numpy as np
 
 from verikernels._runtime.backends import Array, namespace
+from verikernels._runtime.watchdog import CutKernel, launch_s_on, with_cuts
 from verikernels.errors import BackendError
 
 # Without --fmad=false NVRTC fuses multiply-add, and results would differ from the CPU's.
 OPTIONS = ("--std=c++17", "--fmad=false")
 _DEFAULT_SHARED_BYTES = 48 * 1024
+_WATCHDOG_HEADER = Path(__file__).resolve().with_name("headers") / "watchdog.cuh"
 
 
-def read_source(path: Path, generated: tuple[tuple[str, str], ...] = ()) -> str:
+def read_source(path: Path, generated: tuple[tuple[str, str], ...] = (), is_cut: bool = False) -> str:
     """Return a CUDA file as one complete text, for NVRTC or for a host compiler.
 
     Our headers are written into the text, because CuPy's cache does not notice when a header is edited.
     `#include <generated NAME>` is replaced by the text that `generated` pairs with NAME.
+    `is_cut` gives the text for a GPU with a watchdog.
 
     `FROM_PYTHON(module.name)` is replaced by the value of `verikernels.module.name`, so that a constant or
     an enum is defined only once. The module should not import Numba, which CUDA work does not need.
@@ -42,7 +45,9 @@ def read_source(path: Path, generated: tuple[tuple[str, str], ...] = ()) -> str:
             r'(?m)^#include "(.+)"$', lambda found: expand((file.parent / found[1]).resolve()), text
         )
 
-    source = expand(path.resolve())
+    source = (
+        expand(_WATCHDOG_HEADER) + with_cuts(expand(path.resolve())) if is_cut else expand(path.resolve())
+    )
     for name, text in generated:
         source = source.replace(f"#include <generated {name}>", text)
     return re.sub(
@@ -101,19 +106,19 @@ class CudaFunction:
 
     def load(self) -> Any:
         device = namespace("cuda").cuda.runtime.getDevice()
-        if device not in self._loaded:
-            self._loaded[device] = _load(self, device)
-        return self._loaded[device]
+        if (key := (device, launch_s_on(device) < math.inf)) not in self._loaded:
+            self._loaded[key] = _load(self, *key)
+        return self._loaded[key]
 
     @cached_property
-    def _loaded(self) -> dict[int, Any]:
+    def _loaded(self) -> dict[tuple[int, bool], Any]:
         """The loaded function for each device. Hashing it for `_load`'s cache would slow every launch."""
         return {}
 
 
 @cache
-def _load(function: CudaFunction, device: int) -> Any:
-    source = read_source(function.source, function.generated)
+def _load(function: CudaFunction, device: int, is_cut: bool) -> Any:
+    source = read_source(function.source, function.generated, is_cut)
     module = namespace("cuda").RawModule(
         code=source,
         options=OPTIONS,
@@ -129,6 +134,8 @@ def _load(function: CudaFunction, device: int) -> Any:
     most = _limits(device).shared_bytes
     if most > _DEFAULT_SHARED_BYTES:
         loaded.max_dynamic_shared_size_bytes = most - loaded.shared_size_bytes
+    if is_cut:
+        return CutKernel(loaded, function.name, function.cooperative, _limits(device).multiprocessors)
     return loaded
 
 
