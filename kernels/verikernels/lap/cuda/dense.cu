@@ -30,6 +30,7 @@ struct Solver : Search<Cost, K> {
   int *earlier_row_of;
   int64 n_steps, n_paths;
   W level;    // how far the spare columns' duals were last shifted
+  int64 patience;
   int stuck;  // the row that has no path, or -1
 
   __device__ __forceinline__ bool any(bool flag) const {
@@ -233,7 +234,7 @@ struct Solver : Search<Cost, K> {
         recent += path.steps - recent / 8;
         if (recent <= 8 * LONG_PATH) continue;
         const int64 ahead = int64(n_free) * recent / 8;
-        if (epsilon == 0 && retries && n_steps - steps_before + 3 * ahead > 16LL * p.n && ahead > p.n) {
+        if (epsilon == 0 && retries && n_steps - steps_before + 3 * ahead > patience * p.n && ahead > p.n) {
           epsilon = power_of_two_below(most((path.length - path.first_step) / path.steps, W(IS_WHOLE<W>)));
           if ((restarts = epsilon > 0)) retries--, doublings = MOST_DOUBLINGS;
         } else if (doublings && ahead > 2LL * p.n && !(IS_WHOLE<W> && is_vast(epsilon))) {
@@ -347,7 +348,7 @@ __global__ void __launch_bounds__(K == 1 || K == 2 ? 32 : K ? 512 : 1024, K == 1
   Solver<Cost, K> solver{{p, u, u + p.n, row_of, from, of_warps, reinterpret_cast<Column<W> *>(from + p.m)}};
 #pragma unroll
   for (int k = 0; k < K; k++) solver.held[k] = {0, solver.closed(), BARRED};
-  solver.tile = reinterpret_cast<W *>(from + p.m), solver.stuck = -1;
+  solver.tile = reinterpret_cast<W *>(from + p.m), solver.stuck = -1, solver.patience = 16;
   solver.unmatch();
 
   bool legal, plain = true;
@@ -355,13 +356,16 @@ __global__ void __launch_bounds__(K == 1 || K == 2 ? 32 : K ? 512 : 1024, K == 1
   if (K != 1 && scratch.workspace) {
     const Workspace<W> work(scratch, batch, blockIdx.x);
     const Progress &progress = scratch.progress[blockIdx.x];
+    if (progress.started) solver.patience = 64;
     const bool helped = progress.helped(p.n);
     legal = !progress.illegal, plain = progress.vast, solver.earlier_row_of = work.owner;
     solver.n_steps = progress.n_steps + progress.rounds, solver.n_paths = progress.n_paths;
+    const W *v = helped ? work.v : work.start_v;
+    const int *col = helped ? work.col : work.start_col;
     if (plain) solver.each([](int, Column<W> &column) { column.v = 0; });
-    else if (legal) solver.start_from(helped ? work.v : work.start_v, helped ? work.col : work.start_col);
+    else if (legal) solver.start_from(v, col);
     if (!plain) n_free = progress.rows_left(p.n);
-    if (!plain && legal && helped && p.limited) n_free += solver.seat_dropped(work.v, work.col);
+    if (!plain && legal && p.limited) n_free += solver.seat_dropped(v, col);
   } else if ((K == 2 || K == 4) && warm.assignment) {
     plain = false, legal = solver.start_warm(batch, warm, plain);
   } else {

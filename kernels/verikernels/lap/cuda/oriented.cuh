@@ -62,10 +62,11 @@ struct Progress {
   int passes;                      // how many times the forest has run
   int rounds, spent;               // of those forests; whether they ran out
   int auctions;                    // 0 or 1
+  int started, settled;            // whether start.cu has found duals, and left so few rows that dense.cu is next
   int warm, illegal, vast, n_steps, n_paths;
 
   // Whether only dense.cu may touch the problem.
-  __device__ __forceinline__ bool barred() const { return illegal || vast; }
+  __device__ __forceinline__ bool barred() const { return illegal || vast || settled; }
   // Candidates that leave many of the n rows unsettled do not suit the problem.
   __device__ __forceinline__ bool suited(int n) const { return free_rows[passes] <= n / 4; }
   // Whether to go on from the forests' matching, and not from the start.
@@ -78,7 +79,7 @@ struct Progress {
     n_steps += rounds + auction_rounds, passes = rounds = spent = 0, auctions = 1;
   }
 };
-static_assert(sizeof(Progress) == 208, "as in solve.py");
+static_assert(sizeof(Progress) == 216, "as in solve.py");
 
 // A launch's memory, passed by value. The pointers are null if dense.cu starts by itself.
 struct Scratch {

@@ -33,6 +33,7 @@ __global__ void __launch_bounds__(1024) begin(Batch<Cost> batch, Scratch scratch
   __shared__ W minima[32][32];
   const int spans = (batch.longer + 31) / 32, at = blockIdx.x / spans, span = blockIdx.x % spans;
   const int lane = threadIdx.x % 32, warp = threadIdx.x / 32, warps = blockDim.x / 32, j = span * 32 + lane;
+  if (scratch.progress[at].started) return;
   const Oriented<Cost> p(batch, at);
   const Workspace<W> work(scratch, batch, at);
   W low = endless<W>();

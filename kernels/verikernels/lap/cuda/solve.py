@@ -23,7 +23,7 @@ _AUCTION_BLOCK = 256
 _TEAM_THREADS = 512
 """On each multiprocessor."""
 _LANES = (4, 2, 1)
-_PROGRESS_BYTES = 208
+_PROGRESS_BYTES = 216
 _STATIC_SHARED_BYTES = 2048
 _NULL, _COLD, _NO_SCRATCH = np.uint64(0), struct(0, 0, 0), struct(0, 0, 0, 0)
 _PLANS = {(True, False): (8, 2), (True, True): (12, 4), (False, False): (12, 4), (False, True): (32, 6)}
@@ -32,6 +32,9 @@ _PLANS = {(True, False): (8, 2), (True, True): (12, 4), (False, False): (12, 4),
 Duals are also warm after an auction. With warm duals, longer lists work better on structured costs.
 """
 
+TUNING = [24, 8, 128, 64]
+SHAPES = {64: (2, 64), 128: (2, 128), 256: (2, 256), 512: (2, 512), 1280: (5, 256)}
+START = {chunks: variants("cuda/start.cu", "start", chunks) for chunks in (2, 5)}
 BEGIN = variants("cuda/screen.cu", "begin")
 RESUME = variants("cuda/screen.cu", "resume")
 SCREEN = {checks: variants("cuda/screen.cu", "screen", int(checks)) for checks in (False, True)}
@@ -50,7 +53,7 @@ WORKING_LIMIT = variants("cuda/cost_limit.cu", "working_limit")
 EXTEND = variants("cuda/cost_limit.cu", "extend")
 FUNCTIONS = [
     f
-    for by_dtype in (BEGIN, RESUME, *SCREEN.values(), *FOREST.values(), AUCTION, *DENSE.values())
+    for by_dtype in (*START.values(), BEGIN, RESUME, *SCREEN.values(), *FOREST.values(), AUCTION, *DENSE.values())
     for f in by_dtype.values()
 ] + [*LOWEST_COSTS.values(), *WORKING_LIMIT.values(), *EXTEND.values()]
 
@@ -75,7 +78,10 @@ def solve(problems: Problems, warm: Answers | None, answers: Answers, certificat
 
 
 def _solve_group(part: Group, start: Array, out: Array) -> None:
-    scratch, _memory = _prepare(part, start) if part.shorter > FEW_ROWS else (_NO_SCRATCH, None)
+    if start is _COLD and _in_block(part) and (part.shorter > 32 or part.longer > 64):
+        scratch, _memory = _start_in_block(part)
+    else:
+        scratch, _memory = _prepare(part, start) if part.shorter > FEW_ROWS else (_NO_SCRATCH, None)
     held, block = dense_shape(part.shorter, part.longer)
     shared_bytes = 8 * part.shorter + 16 * part.longer if held else 0
     if part.longer <= 32:
@@ -114,11 +120,33 @@ def _groups(problems: Problems) -> Iterator[Group]:
         return
     shorter, longer = problems.sizes.min(axis=1), problems.sizes.max(axis=1)
     short_octave, long_octave = (
-        np.frexp(np.maximum(side, least) - 1)[1] for side, least in ((shorter, FEW_ROWS), (longer, 32))
+        np.frexp(np.maximum(side, least) - 1)[1] for side, least in ((shorter, 32), (longer, 32))
     )
     kinds = (short_octave * 32 + long_octave) * 2 + (longer > _BLOCK_COLS)
     for kind in np.unique(kinds):
         yield group(problems, np.flatnonzero(kinds == kind))
+
+
+def _start_in_block(part: Group) -> tuple[Array, Array]:
+    cupy, n, m = namespace("cuda"), part.shorter, part.longer
+    candidates = _PLANS[True, False][0] if n > TUNING[2] else 0
+    workspace_bytes = part.count * (80 * m + (16 + 12 * candidates) * n)
+    memory = cupy.empty(workspace_bytes + part.count * _PROGRESS_BYTES, np.uint8)
+    scratch = struct(address(memory), address(memory) + workspace_bytes, candidates, 0)
+    chunks, block = next(shape for most, shape in SHAPES.items() if m <= most)
+    rows, cols = n + n % 2, m + -m % 8
+    shared_bytes, held_bytes = 32 * chunks * block + 24 * cols + 40 * rows, 2 * rows * cols
+    function, grid, held = START[chunks][part.dtype], part.count, _NULL
+    if shared_bytes + held_bytes + _STATIC_SHARED_BYTES <= device_limits().shared_bytes:
+        shared_bytes += held_bytes
+    else:
+        grid = min(grid, function.resident_blocks(block, 2, shared_bytes))
+        held = cupy.empty(grid * held_bytes, np.uint8)
+    function(grid, block, part.batch, scratch, np.int32(part.count), held, struct(*TUNING), shared_bytes=shared_bytes)
+    if candidates:
+        BEGIN[part.dtype](part.count * -(-m // 32), 128, part.batch, scratch)
+        _match_candidates(part, scratch, is_warm=False, checks=False)
+    return scratch, memory
 
 
 def _prepare(part: Group, start: Array) -> tuple[Array, tuple[Array, Array]]:

@@ -12,6 +12,7 @@ LARGEST_INTEGER_START = 2.0**42
 
 FEW_ROWS = 64
 """Problems with at most this many rows are solved by the plain search."""
+SMALL_ROWS = 128
 LONG_PATH, MOST_DOUBLINGS, MOST_PHASES, ROUNDING_BITS = 16, 24, 40, 50
 """These control epsilon scaling, which cpu/dense.py explains."""
 

@@ -1,19 +1,20 @@
 // The certificate that cpu.py explains. It takes nothing from the solver but its answer.
 //
-// In `check_rows` a warp owns up to 32 rows, in the caller's orientation. In `judge` a warp owns a problem,
-// and sums in a fixed order. findings is (problem, row), and uses is (problem, column), zero at first.
+// In `check_rows` a warp owns up to 32 rows, in the caller's orientation. In `judge` a block owns a problem,
+// and sums in an order that depends on its size alone. findings is (problem, row), and uses is (problem, column).
 // Under a cost limit, each problem's limit here is the level that cost_limit.cu found.
 #include "../../_runtime/headers/warps.cuh"
+#include "../problem/reductions.cuh"
 #include "claims.cuh"
 
 constexpr double TOLERANCE = FROM_PYTHON(lap.problem.limits.TOLERANCE);
+constexpr int JUDGED_BY_WARP = FROM_PYTHON(lap.verify.cuda.JUDGED_BY_WARP);
+constexpr int MOST_JUDGES = FROM_PYTHON(lap.verify.cuda.MOST_JUDGES);
 
 struct Finding {
   double gap;       // infinite where the answer is malformed
   double smallest;  // the least nonzero |cost| in this row and some of its neighbours
 };
-
-__device__ __forceinline__ double across(double x, int apart) { return __shfl_xor_sync(WHOLE_WARP, x, apart); }
 
 // By how much a exceeds b. Integers are compared before they are rounded, and NaN counts as infinite.
 __device__ __forceinline__ double excess(double a, double b) { return a <= b ? 0 : a - b < INF ? a - b : INF; }
@@ -26,19 +27,17 @@ __device__ __forceinline__ bool is_sane(int64 dual) { return dual >= -(1LL << 62
 __device__ __forceinline__ double warp_most(double x) { return __longlong_as_double(~warp_min(~uint64(__double_as_longlong(x)))); }
 __device__ __forceinline__ double warp_least(double x) { return __longlong_as_double(warp_min(uint64(__double_as_longlong(x)))); }
 
-// How far one pair breaks the certificate, given its cost with the sign that is minimised.
+// The most that a row's dual may be beside one pair, given its cost with the sign that is minimised. In a proof of
+// infeasibility, the duals of an allowed pair sum to at most 0.
 template <class Cost, class W>
-__device__ __forceinline__ double check_pair(const Problem<Cost> &p, bool infeasible, W c, W row_dual, W col_dual) {
-  if (!is_legal(c)) return INF;
-  if (c == endless<W>()) return 0;
-  if (infeasible) return row_dual + col_dual <= 0 ? 0 : INF;
-  return excess(p.with_sign(row_dual), c - (p.limited ? p.limit : 0) - p.with_sign(col_dual));
+__device__ __forceinline__ W room(const Problem<Cost> &p, bool infeasible, W c, W col_dual) {
+  return (infeasible && c < endless<W>() ? 0 : c - (p.limited ? p.limit : 0)) - col_dual;
 }
 
 // A warp owns `share` rows, and reads four at a time.
 template <class Cost>
 __global__ void __launch_bounds__(128)
-    check_rows(Batch<Cost> batch, Claims<Work<Cost>> claims, Finding *findings, int *uses, int share) {
+    check_rows(Batch<Cost> batch, Claims<Work<Cost>> claims, Finding *findings, int share) {
   using W = Work<Cost>;
   const int spans = (batch.rows + 4 * share - 1) / (4 * share), lane = threadIdx.x % 32;
   const int first = (blockIdx.x % spans * 4 + threadIdx.x / 32) * share;
@@ -49,36 +48,52 @@ __global__ void __launch_bounds__(128)
   const W *v = claims.col_duals + p.id * batch.cols, given = claims.row_duals[at];
   const int col = claims.assignment[at];
 
+  const bool infeasible = status == INFEASIBLE, negates = p.maximize && !infeasible;
   double violation = 0, smallest = INF;
+  bool legal = true;
   for (int done = 0; done < count; done += 4) {
     const Cost *rows[4];
-    W duals[4];
-    double worst[4] = {};
+    W tightest[4];
+#pragma unroll
+    for (int k = 0; k < 4; k++) rows[k] = p.data + (first + min(done + k, count - 1)) * p.row_stride, tightest[k] = endless<W>();
+    const auto check_columns = [&](auto &entries, auto &duals) {
+#pragma unroll
+      for (int k = 0; k < sizeof(entries) / sizeof(Cost); k++) {
+        const W c = p.with_sign(widen(entries[k]));
+        legal &= is_legal(c), tightest[k % 4] = least(tightest[k % 4], room(p, infeasible, c, duals[k / 4]));
+        if (c != 0) smallest = least(smallest, fabs(double(c)));
+      }
+    };
+    const auto read_columns = [&](int j, auto &entries, auto &duals) {
+#pragma unroll
+      for (int k = 0; k < sizeof(entries) / sizeof(Cost); k++) entries[k] = __ldg(rows[k % 4] + (j + k / 4 * 32) * p.col_stride);
+#pragma unroll
+      for (int k = 0; k < sizeof(duals) / sizeof(W); k++) duals[k] = negates ? -v[j + 32 * k] : v[j + 32 * k];
+      check_columns(entries, duals);
+    };
+    int j = lane;
+    for (; j - lane + 128 <= p.cols; j += 128) {
+      Cost entries[16];
+      W duals[4];
+      read_columns(j, entries, duals);
+    }
+    for (; j < p.cols; j += 32) {
+      Cost entries[4];
+      W duals[1];
+      read_columns(j, entries, duals);
+    }
 #pragma unroll
     for (int k = 0; k < 4; k++) {
-      const int r = min(done + k, count - 1);
-      rows[k] = p.data + (first + r) * p.row_stride, duals[k] = __shfl_sync(WHOLE_WARP, given, r);
+      const W dual = __shfl_sync(WHOLE_WARP, negates ? -given : given, min(done + k, count - 1));
+      if (const double found = warp_most(excess(dual, tightest[k])); lane == done + k) violation = found;
     }
-    for (int j = lane; j < p.cols; j += 32) {
-      W c[4];
-#pragma unroll
-      for (int k = 0; k < 4; k++) c[k] = p.with_sign(widen(__ldg(rows[k] + j * p.col_stride)));
-#pragma unroll
-      for (int k = 0; k < 4; k++) {
-        worst[k] = most(worst[k], check_pair(p, status == INFEASIBLE, c[k], duals[k], v[j]));
-        if (c[k] != 0) smallest = least(smallest, fabs(double(c[k])));
-      }
-    }
-#pragma unroll
-    for (int k = 0; k < 4; k++)
-      if (const double found = warp_most(worst[k]); lane == done + k) violation = found;
   }
+  if (!__all_sync(WHOLE_WARP, legal) || (infeasible && violation > 0)) violation = INF;
   smallest = warp_least(smallest);
   if (lane >= count) return;
   if (col < -1 || col >= p.cols) {
     violation = INF;
   } else if (col >= 0) {
-    atomicAdd(uses + p.id * batch.cols + col, 1);
     violation += excess(p.signed_cost(first + lane, col) - (p.limited ? p.limit : 0) - p.with_sign(v[col]), p.with_sign(given));
   }
   findings[at] = {violation, smallest};
@@ -100,7 +115,7 @@ __device__ void check_dual(const Problem<Cost> &p, bool infeasible, W dual, int 
 }
 
 template <class Cost>
-__global__ void judge(Batch<Cost> batch, Claims<Work<Cost>> claims, const Finding *findings, const int *uses,
+__global__ void judge(Batch<Cost> batch, Claims<Work<Cost>> claims, const Finding *findings, int *uses,
                       signed char *verdict, double *duality_gap, double *tolerances) {
   using W = Work<Cost>;
   const Problem<Cost> p(batch, blockIdx.x);
@@ -108,26 +123,28 @@ __global__ void judge(Batch<Cost> batch, Claims<Work<Cost>> claims, const Findin
   const bool infeasible = status == INFEASIBLE, tall = p.rows > p.cols;
   double gap = 0, duals = 0, sum = 0, scale = 0, smallest = INF, low = INF, count = 0;
   uint64 whole_sum = 0;
-  for (int i = threadIdx.x; i < p.rows && status != ERROR; i += 32) {
+  const int threads = 32 * min(max(p.rows, p.cols) / JUDGED_BY_WARP + 1, MOST_JUDGES);
+  const bool reads = status != ERROR && threadIdx.x < threads;
+  uses += p.id * batch.cols;
+  for (int j = threadIdx.x; j < p.cols; j += blockDim.x) uses[j] = 0;
+  __syncthreads();  // no column is in use
+  for (int i = threadIdx.x; i < p.rows && reads; i += threads) {
     const int64 at = p.id * batch.rows + i;
     const int col = claims.assignment[at];
     gap += findings[at].gap, smallest = least(smallest, findings[at].smallest);
     check_dual(p, infeasible, claims.row_duals[at], col >= 0, p.limited || tall, !tall, gap, duals);
     if (col < 0 || col >= p.cols) continue;
+    atomicAdd(uses + col, 1);
     const W c = p.signed_cost(i, col);
     sum += p.with_sign(c), scale += fabs(double(c)), low = least(low, double(c)), count++;
     if constexpr (IS_WHOLE<W>) whole_sum += p.with_sign(c);
   }
-  for (int j = threadIdx.x; j < p.cols && status != ERROR; j += 32) {
-    const int64 at = p.id * batch.cols + j;
-    check_dual(p, infeasible, claims.col_duals[at], uses[at], p.limited || p.rows < p.cols, tall, gap, duals);
-  }
-  for (int apart = 16; apart; apart /= 2) {
-    gap += across(gap, apart), duals += across(duals, apart), sum += across(sum, apart);
-    scale += across(scale, apart), smallest = least(smallest, across(smallest, apart));
-    low = least(low, across(low, apart)), count += across(count, apart);
-    whole_sum += __shfl_xor_sync(WHOLE_WARP, whole_sum, apart);
-  }
+  __syncthreads();  // the uses are complete
+  for (int j = threadIdx.x; j < p.cols && reads; j += threads)
+    check_dual(p, infeasible, claims.col_duals[p.id * batch.cols + j], __ldcg(uses + j), p.limited || p.rows < p.cols, tall, gap, duals);
+  gap = block_sum(gap), duals = block_sum(duals), sum = block_sum(sum), scale = block_sum(scale), count = block_sum(count);
+  smallest = block_least(smallest), low = block_least(low);
+  if constexpr (IS_WHOLE<W>) whole_sum = block_sum(whole_sum);
   if (threadIdx.x) return;
 
   const W objective = claims.objective[p.id];

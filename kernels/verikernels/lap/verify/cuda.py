@@ -8,6 +8,9 @@ from verikernels.lap.problem.batch import Problems
 from verikernels.lap.problem.launch import group, share_rows, variants
 from verikernels.lap.records import Answers, Certificate
 
+JUDGED_BY_WARP, MOST_JUDGES = 129, 16
+"""A warp of `judge` takes under this many rows and columns, until a problem has this many warps."""
+
 CHECK_ROWS = variants("verify/certificate.cu", "check_rows")
 JUDGE = variants("verify/certificate.cu", "judge")
 LEVEL_OF = variants("verify/cost_limit.cu", "level_of")
@@ -18,7 +21,8 @@ FUNCTIONS = [*CHECK_ROWS.values(), *JUDGE.values(), *LEVEL_OF.values(), *CHECK_L
 def certify(problems: Problems, answers: Answers, certificate: Certificate) -> None:
     cupy, (count, rows, cols), whole = namespace("cuda"), problems.shape, group(problems)
     claims = struct(*map(address, (*answers[:4], answers.status)))
-    findings, uses = cupy.empty((count, rows, 2)), cupy.zeros((count, cols), np.int32)
+    findings = cupy.empty(count * (16 * rows + 4 * cols), np.uint8)
+    uses = np.uint64(address(findings) + 16 * count * rows)
     verdict, gap = certificate.verdict, certificate.duality_gap
     grid, share = share_rows(count, rows, least=4)
     batch, tolerances = whole.batch, np.uint64(0)
@@ -26,8 +30,9 @@ def certify(problems: Problems, answers: Answers, certificate: Certificate) -> N
         levels, tolerances = cupy.empty(count, problems.work_dtype), cupy.empty(count)
         LEVEL_OF[problems.dtype](count, whole.search_block, whole.batch, claims, levels)
         batch = whole.under(levels).batch
-    CHECK_ROWS[problems.dtype](grid, 128, batch, claims, findings, uses, share)
-    JUDGE[problems.dtype](count, 32, batch, claims, findings, uses, verdict, gap, tolerances)
+    CHECK_ROWS[problems.dtype](grid, 128, batch, claims, findings, share)
+    warps = min(max(rows, cols) // JUDGED_BY_WARP + 1, MOST_JUDGES)
+    JUDGE[problems.dtype](count, 32 * warps, batch, claims, findings, uses, verdict, gap, tolerances)
     if problems.limit is not None:
         workspace = cupy.empty(count * (16 * cols + 8 * rows), np.uint8)
         arguments = (whole.batch, claims, levels, tolerances, workspace, verdict, gap)
