@@ -10,6 +10,7 @@
 // and a thread settles one. A round reads only the round before, and the highest bid wins, then the highest
 // row, so the outcome depends on neither timing nor the team's size. Limits: 2^24 rows, 2^16 rounds.
 #include "oriented.cuh"
+#include "../../_runtime/headers/pauses.cuh"
 #include "../../_runtime/headers/team.cuh"
 
 constexpr int WARPS = 8;
@@ -153,7 +154,9 @@ struct Auction {
 
 template <class Cost>
 __global__ void __launch_bounds__(32 * WARPS, 2)
-    auction(Batch<Cost> batch, Scratch scratch, int first_problem, int blocks) {
+    auction(Batch<Cost> batch, Scratch scratch, int first_problem, int blocks, Pauses pauses) {
+  Pause pause(pauses);
+  if (pause.is_done()) return;
   using W = Work<Cost>;
   const int at = first_problem + blockIdx.x / blocks;
   Progress &progress = scratch.progress[at];
@@ -164,13 +167,25 @@ __global__ void __launch_bounds__(32 * WARPS, 2)
   int *owner = reinterpret_cast<int *>(v + 2 * p.m);
   Auction<Cost> a{p, progress.ledger, {progress.ledger.arrivals, blocks}, int(blockIdx.x % blocks), v,
                   reinterpret_cast<uint64 *>(v + p.m), owner, owner + p.m, owner + 2 * p.m, owner + 4 * p.m};
-  for (int j = a.thread(); j < p.m; j += a.threads()) v[j] = work.start_v[j], a.bids[j] = 0, owner[j] = a.earlier_owner[j] = NONE;
-  a.start_phase();  // its barriers also complete v
+  int exponent, phase_rounds = 0;
+  if (pause.resumes()) {
+    pause.restore(nullptr, a.team, a.head, a.tail, a.rounds, exponent, phase_rounds);
+  } else {
+    for (int j = a.thread(); j < p.m; j += a.threads()) v[j] = work.start_v[j], a.bids[j] = 0, owner[j] = a.earlier_owner[j] = NONE;
+    a.start_phase();  // its barriers also complete v
+    exponent = a.first_exponent() + HEADROOM;
+  }
 
   // Integers need no epsilon under 1/4, and a step must not be subnormal.
   const int lowest = IS_WHOLE<W> ? 1021 : 17;
-  for (int exponent = a.first_exponent() + HEADROOM; exponent >= lowest && a.rounds < MOST_ROUNDS; exponent--) {
-    for (int r = 0; r < PHASE_ROUNDS && FEW_FREE * (a.tail - a.head) > p.n; r++) a.bid_and_settle(exponent);
+  for (; exponent >= lowest && a.rounds - phase_rounds < MOST_ROUNDS; exponent--, phase_rounds = 0) {
+    for (; phase_rounds < PHASE_ROUNDS && FEW_FREE * (a.tail - a.head) > p.n; phase_rounds++) {
+      if (HAS_WATCHDOG && a.team.any(pause.is_due())) {
+        pause.save(nullptr, a.team, a.head, a.tail, a.rounds, exponent, phase_rounds);
+        return;
+      }
+      a.bid_and_settle(exponent);
+    }
     if (FEW_MOVED * a.start_phase() <= p.n) break;
   }
   if (a.rounds == 0) return;

@@ -36,7 +36,6 @@ __device__ __forceinline__ float rough_exp2(float x) {
 template <class Cost>
 __device__ __forceinline__ bool looks_structured(const Oriented<Cost> &p) {
   __shared__ unsigned above[16][2], below[16][2], squares;
-  __syncthreads();  // the last problem's result has been read
   for (int k = threadIdx.x; k < 1024; k += blockDim.x) {
     const int pair = k / 64, i = pair * (p.n / 32), j = k % 64 + k % 64 / 8 * (p.m / 128 - 1) * 8;
     const auto step = [&](int row) { return double(p.cost(row, j)) - double(p.cost(row, j + p.m / 2)); };

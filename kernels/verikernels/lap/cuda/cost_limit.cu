@@ -3,6 +3,7 @@
 // Before the solver, a warp of `lowest_costs` owns a row, and a warp of `working_limit` a problem. After it, a
 // block of `extend` owns a problem, and a thread every blockDim-th column. Sums of floats are taken in 32
 // interleaved parts, and ties go to a free column and then the lowest, so the block size changes nothing.
+#include "../../_runtime/headers/pauses.cuh"
 #include "../problem/reductions.cuh"
 #include "oriented.cuh"
 
@@ -89,6 +90,34 @@ struct Extension {
   int *via;        // the row before each column on its path
   int *scanned, *col_of;
 
+  __device__ __forceinline__ void unmatch() {
+    __syncthreads();  // nobody still reads the matching
+    for (int j = threadIdx.x; j < p.m; j += blockDim.x) v[j] = 0, row_of[j] = first_row[j] = UNMATCHED;
+    for (int i = threadIdx.x; i < p.n; i += blockDim.x) col_of[i] = UNMATCHED;
+    __syncthreads();  // all rows are free
+  }
+
+  // Reads the answer under the working limit, and counts its pairs. Returns whether that limit dwarfs their costs.
+  __device__ __forceinline__ bool take_over(const int *assignment, const W *long_duals, W working, double smallest, int &count) {
+    unmatch();
+    for (int r = threadIdx.x; r < p.rows; r += blockDim.x) {
+      if (assignment[r] < 0) continue;
+      const int i = p.flipped ? assignment[r] : r, j = p.flipped ? r : assignment[r];
+      col_of[i] = j, row_of[j] = i, v[j] = p.with_sign(long_duals[j]);
+      distance[i] = p.signed_cost(i, j);
+    }
+    __syncthreads();  // the matching is whole, and `distance` holds the matched costs by row
+    double scale = 0, duals = 0;
+    count = 0;
+    for (int i = threadIdx.x % 32; i < p.n; i += 32) {
+      const W c = distance[i];
+      if (col_of[i] != UNMATCHED) count++, scale += fabs(double(c)), duals += working - c;
+    }
+    const auto of_lanes = [](auto part) { return total<decltype(part)>(32, [&](int) { return part; }); };
+    count = of_lanes(count), scale = of_lanes(scale) + smallest, duals = of_lanes(duals);
+    return !IS_WHOLE<W> && duals > 8 * headroom(p.n) * scale;
+  }
+
   __device__ __forceinline__ void start_paths() {
     for (int j = threadIdx.x; j < p.m; j += blockDim.x) {
       if (first_row[j] == UNMATCHED || col_of[first_row[j]] != UNMATCHED) {
@@ -144,7 +173,10 @@ struct Extension {
 // `workspace` has 32 batch.longer + 8 batch.shorter bytes a problem.
 template <class Cost>
 __global__ void __launch_bounds__(512)
-    extend(Batch<Cost> batch, const Work<Cost> *limits, const double *sizes, Answers<Work<Cost>> out, char *workspace) {
+    extend(Batch<Cost> batch, const Work<Cost> *limits, const double *sizes, Answers<Work<Cost>> out, char *workspace,
+           Pauses pauses) {
+  Pause pause(pauses);
+  if (pause.is_done()) return;
   using W = Work<Cost>;
   const Oriented<Cost> p(batch, blockIdx.x);
   if (out.status[p.id] != OK) return;
@@ -154,40 +186,27 @@ __global__ void __launch_bounds__(512)
   W *v = reinterpret_cast<W *>(workspace + blockIdx.x * (32 * batch.longer + 8 * batch.shorter));
   int *row_of = reinterpret_cast<int *>(v + 2 * p.m), *col_of = row_of + 4 * p.m;
   Extension<Cost> s{p, v, v + p.m, row_of, row_of + p.m, row_of + 2 * p.m, row_of + 3 * p.m, col_of};
-  const auto unmatch = [&] {
-    __syncthreads();  // nobody still reads the matching
-    for (int j = threadIdx.x; j < p.m; j += blockDim.x) v[j] = 0, row_of[j] = s.first_row[j] = UNMATCHED;
-    for (int i = threadIdx.x; i < p.n; i += blockDim.x) col_of[i] = UNMATCHED;
-    __syncthreads();  // all rows are free
-  };
   const auto matched_cost = [&](int i) { return col_of[i] == UNMATCHED ? W(0) : p.signed_cost(i, col_of[i]); };
 
-  unmatch();
-  for (int r = threadIdx.x; r < p.rows; r += blockDim.x) {
-    if (assignment[r] < 0) continue;
-    const int i = p.flipped ? assignment[r] : r, j = p.flipped ? r : assignment[r];
-    col_of[i] = j, row_of[j] = i, v[j] = p.with_sign(long_duals[j]);
-    s.distance[i] = p.signed_cost(i, j);
-  }
-  __syncthreads();  // the matching is whole, and `distance` holds the matched costs by row
   W working = limits[p.id];
-  int count = 0;
-  double scale = 0, duals = 0;
-  for (int i = threadIdx.x % 32; i < p.n; i += 32) {
-    const W c = s.distance[i];
-    if (col_of[i] != UNMATCHED) count++, scale += fabs(double(c)), duals += working - c;
-  }
-  const auto of_lanes = [](auto part) { return total<decltype(part)>(32, [&](int) { return part; }); };
-  count = of_lanes(count), scale = of_lanes(scale) + sizes[p.id], duals = of_lanes(duals);
-  // If even the working limit dwarfs the matched costs, all pairs are added here.
-  const bool afresh = !IS_WHOLE<W> && duals > 8 * headroom(p.n) * scale;
-  if (working == p.limit && !afresh) return;
-  if (afresh) unmatch(), count = 0;
-  __syncthreads();  // `distance` has been read
-
+  int count;
   int64 steps = 0, paths = 0;
+  if (pause.resumes()) {
+    pause.restore(nullptr, working, count, steps, paths);
+  } else {
+    // If even the working limit dwarfs the matched costs, all pairs are added here.
+    const bool afresh = s.take_over(assignment, long_duals, working, sizes[p.id], count);
+    if (working == p.limit && !afresh) return;
+    if (afresh) s.unmatch(), count = 0;
+    __syncthreads();  // `distance` has been read
+  }
+
   bool fits = true;
   for (W length; count < p.n; count++, paths++) {
+    if (pause.is_due()) {
+      pause.save(nullptr, working, count, steps, paths);
+      return;
+    }
     const int sink = s.cheapest_path(length, steps);
     fits = !(sink >= 0 && length == p.limit && length == ceiling<W>());
     if (sink < 0 || length >= p.limit) break;

@@ -6,19 +6,44 @@
 // and 16 a column, and for K = 1 the costs as well (tile.cuh). Problems of at most 64 rows have no
 // workspace, and start here; only K = 2 and 4, for 33 to 2,048 columns, then take a warm start. It would
 // be slower than K = 1's cold one, and would make the others spill more registers. Limits: 2^24 columns.
+#include "../../_runtime/headers/pauses.cuh"
 #include "tile.cuh"
 #include "warm_start.cuh"
 
+constexpr int FEW_ROWS = FROM_PYTHON(lap.problem.limits.FEW_ROWS);
 constexpr int LONG_PATH = FROM_PYTHON(lap.problem.limits.LONG_PATH);
 constexpr int MOST_DOUBLINGS = FROM_PYTHON(lap.problem.limits.MOST_DOUBLINGS);
 constexpr int MOST_PHASES = FROM_PYTHON(lap.problem.limits.MOST_PHASES);
 constexpr int ROUNDING_BITS = FROM_PYTHON(lap.problem.limits.ROUNDING_BITS);
+// Scaling starts afresh, which would throw away most of what start.cu has gained.
+constexpr int PATIENCE = 16, PATIENCE_AFTER_BALANCING = 64;
 
 template <class W>
 __device__ __forceinline__ W power_of_two_below(W x) {
   const double power = __longlong_as_double(__double_as_longlong(double(x)) & 0x7ff0000000000000LL);
   return x > 0 ? W(power) : 0;
 }
+
+// How far the solver has come. With the duals and the matching, this is all that a pause must keep.
+template <class W>
+struct Course {
+  W epsilon, first_epsilon;
+  W level;  // how far the spare columns' duals were last shifted
+  int64 n_steps, n_paths, steps_before;
+  int n_free, phase, turn, row, stride;
+  int recent;  // 8 times a running mean of the paths' steps
+  int doublings, retries;
+  bool plain;
+
+  __device__ __forceinline__ void begin(int free_rows, bool may_scale) {
+    epsilon = first_epsilon = 0, stride = 1, phase = doublings = 0, retries = may_scale ? 3 : 0;
+    begin_phase(free_rows);
+  }
+
+  __device__ __forceinline__ void begin_phase(int free_rows) {
+    n_free = free_rows, steps_before = n_steps, turn = row = recent = 0, level = 0;
+  }
+};
 
 template <class Cost, int K>
 struct Solver : Search<Cost, K> {
@@ -28,9 +53,8 @@ struct Solver : Search<Cost, K> {
   using Search<Cost, K>::ONE_WARP;
   W *tile;
   int *earlier_row_of;
-  int64 n_steps, n_paths;
-  W level;    // how far the spare columns' duals were last shifted
-  int64 patience;
+  Course<W> course;
+  int patience;  // the steps to a row that plain paths may take before scaling begins
   int stuck;  // the row that has no path, or -1
 
   __device__ __forceinline__ bool any(bool flag) const {
@@ -146,6 +170,29 @@ struct Solver : Search<Cost, K> {
     return n_standing;
   }
 
+  // Takes over from the earlier launches, or from a warm start, or starts cold. Returns whether every cost is legal.
+  __device__ __forceinline__ bool start(const Batch<Cost> &batch, Scratch scratch, Warm<W> warm) {
+    unmatch();
+    bool legal, plain = true;
+    int n_free = p.n;
+    if (K != 1 && scratch.workspace) {
+      const Workspace<W> work(scratch, batch, blockIdx.x);
+      const Progress &progress = scratch.progress[blockIdx.x];
+      const W *v = progress.helped(p.n) ? work.v : work.start_v;
+      const int *col = progress.helped(p.n) ? work.col : work.start_col;
+      legal = !progress.illegal, plain = progress.vast;
+      course.n_steps = progress.n_steps + progress.rounds, course.n_paths = progress.n_paths;
+      if (plain) each([](int, Column<W> &column) { column.v = 0; });
+      else if (legal) start_from(v, col), n_free = progress.rows_left(p.n) + (p.limited ? seat_dropped(v, col) : 0);
+    } else if ((K == 2 || K == 4) && warm.assignment) {
+      plain = false, legal = start_warm(batch, warm, plain);
+    } else {
+      legal = start_cold();
+    }
+    course.plain = plain, course.begin(n_free, !plain && p.n > FEW_ROWS);
+    return legal;
+  }
+
   // Shifts the columns' duals so that the highest is 0. This leaves u stale.
   __device__ __forceinline__ void shift_top_to_zero() {
     W low = endless<W>();
@@ -161,18 +208,20 @@ struct Solver : Search<Cost, K> {
   }
 
   // Columns left over must share the highest dual. Those that do not are exchanged, as if rows of zero
-  // costs had to take them.
-  __device__ __forceinline__ void settle_spares(W epsilon) {
+  // costs had to take them. Returns false if a pause is due first.
+  __device__ __forceinline__ bool settle_spares(Pause &pause) {
     bool owing = false;
     each([&](int j, Column<W> &column) { owing |= row_of[j] == FREE && column.v != 0; });
-    if (!any(owing)) return;
+    if (!any(owing)) return true;
     each([&](int j, Column<W> &column) { if (row_of[j] == FREE && column.v == 0) row_of[j] = SPARE; });
     while (any(owing)) {
-      const Path<W> path = this->augment(-1, epsilon);
-      n_steps += path.steps, n_paths++, level = path.length, owing = false;
+      if (!ONE_WARP && pause.is_due()) return false;
+      const Path<W> path = this->augment(-1, course.epsilon);
+      course.n_steps += path.steps, course.n_paths++, course.level = path.length, owing = false;
       each([&](int j, Column<W> &) { owing |= row_of[j] == FREE; });
     }
-    each([&](int j, Column<W> &column) { column.v = row_of[j] < 0 ? 0 : least(column.v + level, W(0)); });
+    each([&](int j, Column<W> &column) { column.v = row_of[j] < 0 ? 0 : least(column.v + course.level, W(0)); });
+    return true;
   }
 
   // Sums term(j, column) over the matched columns. Every thread gets the result.
@@ -214,50 +263,47 @@ struct Solver : Search<Cost, K> {
     each([&](int, Column<W> &column) { column.v = least(column.v - low, W(0)); });
   }
 
-  __device__ __forceinline__ void match_all(int n_free, bool may_scale) {
-    W epsilon = 0, first = 0;
-    int stride = 1, doublings = 0, retries = may_scale ? 3 : 0;
-    for (int phase = 0;; phase++) {
-      const int64 steps_before = n_steps;
-      int recent = 0;  // 8 times a running mean of the paths' steps
+  // Returns false if a pause is due first. A later call then goes on from there.
+  __device__ __forceinline__ bool match_all(Pause &pause) {
+    Course<W> &c = course;
+    for (;; c.phase++, c.begin_phase(p.n)) {
       bool restarts = false;
-      level = 0;
-      for (int turn = 0, i = 0; turn < p.n && n_free && !restarts; turn++, i += i + stride < p.n ? stride : stride - p.n) {
-        if (u[i] != endless<W>()) continue;
-        const Path<W> path = this->augment(i, epsilon);
-        n_steps += path.steps, n_paths++, n_free--;
+      for (; c.turn < p.n && c.n_free && !restarts; c.turn++, c.row += c.row + c.stride < p.n ? c.stride : c.stride - p.n) {
+        if (u[c.row] != endless<W>()) continue;
+        if (!ONE_WARP && pause.is_due()) return false;
+        const Path<W> path = this->augment(c.row, c.epsilon);
+        c.n_steps += path.steps, c.n_paths++, c.n_free--;
         if (path.length == endless<W>()) {
-          stuck = i;
-          return;
+          stuck = c.row;
+          return true;
         }
         if constexpr (ONE_WARP) continue;
-        recent += path.steps - recent / 8;
-        if (recent <= 8 * LONG_PATH) continue;
-        const int64 ahead = int64(n_free) * recent / 8;
-        if (epsilon == 0 && retries && n_steps - steps_before + 3 * ahead > patience * p.n && ahead > p.n) {
-          epsilon = power_of_two_below(most((path.length - path.first_step) / path.steps, W(IS_WHOLE<W>)));
-          if ((restarts = epsilon > 0)) retries--, doublings = MOST_DOUBLINGS;
-        } else if (doublings && ahead > 2LL * p.n && !(IS_WHOLE<W> && is_vast(epsilon))) {
-          epsilon *= 2, recent /= 2, doublings--;
+        c.recent += path.steps - c.recent / 8;
+        if (c.recent <= 8 * LONG_PATH) continue;
+        const int64 ahead = int64(c.n_free) * c.recent / 8;
+        if (c.epsilon == 0 && c.retries && c.n_steps - c.steps_before + 3 * ahead > int64(patience) * p.n && ahead > p.n) {
+          c.epsilon = power_of_two_below(most((path.length - path.first_step) / path.steps, W(IS_WHOLE<W>)));
+          if ((restarts = c.epsilon > 0)) c.retries--, c.doublings = MOST_DOUBLINGS;
+        } else if (c.doublings && ahead > 2LL * p.n && !(IS_WHOLE<W> && is_vast(c.epsilon))) {
+          c.epsilon *= 2, c.recent /= 2, c.doublings--;
         }
       }
-      if (!restarts && p.n < p.m) settle_spares(epsilon);
-      if (ONE_WARP || epsilon == 0) return;
+      if (!restarts && p.n < p.m && !settle_spares(pause)) return false;
+      if (ONE_WARP || c.epsilon == 0) return true;
       const W finest = rounding();
       if (restarts) {
-        first = epsilon = most(epsilon, finest);
+        c.first_epsilon = c.epsilon = most(c.epsilon, finest);
         each([&](int j, Column<W> &) { earlier_row_of[j] = FREE; });
-        stride = coprime_stride();
-      } else if (epsilon <= finest) {
-        return;
+        c.stride = coprime_stride();
+      } else if (c.epsilon <= finest) {
+        return true;
       } else {
-        const bool goes_on = still_moving() || epsilon > 16 * first || epsilon <= 64 * finest;
-        epsilon = goes_on && phase < MOST_PHASES ? most(epsilon / 4, finest) : 0, doublings = 0;
+        const bool goes_on = still_moving() || c.epsilon > 16 * c.first_epsilon || c.epsilon <= 64 * finest;
+        c.epsilon = goes_on && c.phase < MOST_PHASES ? most(c.epsilon / 4, finest) : 0, c.doublings = 0;
       }
       centre();
       if (p.limited) level_dropped();
       unmatch();
-      n_free = p.n;
     }
   }
 
@@ -288,7 +334,7 @@ struct Solver : Search<Cost, K> {
     if constexpr (IS_WHOLE<W>) return false;
     sync();  // u is no longer read
     each([&](int j, Column<W> &column) {
-      if (const int i = row_of[j]; i >= 0) u[i] = magnitude(column.v) + magnitude(level) - 2048 * magnitude(p.cost(i, j));
+      if (const int i = row_of[j]; i >= 0) u[i] = magnitude(column.v) + magnitude(course.level) - 2048 * magnitude(p.cost(i, j));
     });
     sync();  // u holds the terms
     return any(total<W>(p.n, [&](int i) { return u[i]; }) > 0);
@@ -330,13 +376,15 @@ struct Solver : Search<Cost, K> {
     }
     if (threadIdx.x) return;
     out.objective[p.id] = objective, out.status[p.id] = status, out.verdict[p.id] = UNCHECKED, out.duality_gap[p.id] = INF - INF;
-    out.counts[2 * p.id] = n_steps, out.counts[2 * p.id + 1] = n_paths;
+    out.counts[2 * p.id] = course.n_steps, out.counts[2 * p.id + 1] = course.n_paths;
   }
 };
 
 template <class Cost, int K>
 __global__ void __launch_bounds__(K == 1 || K == 2 ? 32 : K ? 512 : 1024, K == 1 ? 24 : K == 2 ? 32 : 1)
-    dense(Batch<Cost> batch, Scratch scratch, Warm<Work<Cost>> warm, Answers<Work<Cost>> out, char *overflow) {
+    dense(Batch<Cost> batch, Scratch scratch, Warm<Work<Cost>> warm, Answers<Work<Cost>> out, char *overflow, Pauses pauses) {
+  Pause pause(pauses);
+  if (pause.is_done()) return;
   using W = Work<Cost>;
   extern __shared__ double staged[];
   __shared__ Nearest of_warps[K == 1 || K == 2 ? 1 : 64];
@@ -348,38 +396,27 @@ __global__ void __launch_bounds__(K == 1 || K == 2 ? 32 : K ? 512 : 1024, K == 1
   Solver<Cost, K> solver{{p, u, u + p.n, row_of, from, of_warps, reinterpret_cast<Column<W> *>(from + p.m)}};
 #pragma unroll
   for (int k = 0; k < K; k++) solver.held[k] = {0, solver.closed(), BARRED};
-  solver.tile = reinterpret_cast<W *>(from + p.m), solver.stuck = -1, solver.patience = 16;
-  solver.unmatch();
-
-  bool legal, plain = true;
-  int n_free = p.n;
+  solver.tile = reinterpret_cast<W *>(from + p.m), solver.stuck = -1;
   if (K != 1 && scratch.workspace) {
-    const Workspace<W> work(scratch, batch, blockIdx.x);
-    const Progress &progress = scratch.progress[blockIdx.x];
-    if (progress.started) solver.patience = 64;
-    const bool helped = progress.helped(p.n);
-    legal = !progress.illegal, plain = progress.vast, solver.earlier_row_of = work.owner;
-    solver.n_steps = progress.n_steps + progress.rounds, solver.n_paths = progress.n_paths;
-    const W *v = helped ? work.v : work.start_v;
-    const int *col = helped ? work.col : work.start_col;
-    if (plain) solver.each([](int, Column<W> &column) { column.v = 0; });
-    else if (legal) solver.start_from(v, col);
-    if (!plain) n_free = progress.rows_left(p.n);
-    if (!plain && legal && p.limited) n_free += solver.seat_dropped(v, col);
-  } else if ((K == 2 || K == 4) && warm.assignment) {
-    plain = false, legal = solver.start_warm(batch, warm, plain);
-  } else {
-    legal = solver.start_cold();
+    solver.earlier_row_of = Workspace<W>(scratch, batch, blockIdx.x).owner;
+    solver.patience = scratch.progress[blockIdx.x].started ? PATIENCE_AFTER_BALANCING : PATIENCE;
   }
+
+  Course<W> &course = solver.course;
+  bool legal = true;
+  if (pause.resumes()) pause.restore(staged, course, solver.held);
+  else legal = solver.start(batch, scratch, warm);
   while (legal) {
-    if constexpr (K == 1)
-      solver.stuck = match_in_tile(solver.tile, p.n, p.m, u, row_of, solver.held[0], solver.n_steps, solver.n_paths);
-    else
-      solver.match_all(n_free, !plain && p.n > 64);
-    if (plain || solver.stuck >= 0 || !solver.lost_precision()) break;
+    if constexpr (K == 1) {
+      solver.stuck = match_in_tile(solver.tile, p.n, p.m, u, row_of, solver.held[0], course.n_steps, course.n_paths);
+    } else if (!solver.match_all(pause)) {
+      pause.save(staged, course, solver.held);
+      return;
+    }
+    if (course.plain || solver.stuck >= 0 || !solver.lost_precision()) break;
     solver.each([](int, Column<W> &column) { column.v = 0; });
     solver.unmatch();
-    n_free = p.n, plain = true;
+    course.plain = true, course.begin(p.n, false);
   }
   solver.write(batch, out, !legal ? ERROR : solver.stuck >= 0 ? INFEASIBLE : OK);
 }

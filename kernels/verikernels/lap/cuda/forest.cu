@@ -10,6 +10,7 @@
 // problem's team is one block, with the graph in shared memory (40 bytes a column, 12 a row and 8 more),
 // or several blocks of a cooperative launch, with it in the workspace.
 #include "oriented.cuh"
+#include "../../_runtime/headers/pauses.cuh"
 #include "../../_runtime/headers/team.cuh"
 
 // A phase leaves its trees tight, and the next in the same direction would find most seekers in one of
@@ -214,7 +215,9 @@ struct Forest {
 
 template <class Cost, int K, int LANES, bool ONE_BLOCK>
 __global__ void __launch_bounds__(ONE_BLOCK ? 1024 : 256, ONE_BLOCK ? 1 : 2)
-    forest(Batch<Cost> batch, Scratch scratch, int pass, int first_problem, int blocks) {
+    forest(Batch<Cost> batch, Scratch scratch, int pass, int first_problem, int blocks, Pauses pauses) {
+  Pause pause(pauses);
+  if (pause.is_done()) return;
   using W = Work<Cost>;
   extern __shared__ double staged[];
   const int at = first_problem + blockIdx.x / blocks;
@@ -236,7 +239,10 @@ __global__ void __launch_bounds__(ONE_BLOCK ? 1024 : 256, ONE_BLOCK ? 1 : 2)
   const W *costs = work.candidate_cost + first;
   f.col = f.active() ? work.col[f.row()] : NONE, f.rounds = progress.rounds;
   W matched_cost = f.col >= 0 ? p.cost(f.row(), f.col) : 0;
-  for (int j = f.thread; j < p.m; j += f.threads) f.taken[j] = 0;
+  int paths = 0;
+  f.phase = 1;
+  if (!ONE_BLOCK && pause.resumes()) pause.restore(nullptr, f.team, f.col, f.phase, f.rounds, matched_cost, paths);
+  else for (int j = f.thread; j < p.m; j += f.threads) f.taken[j] = 0;
   f.team.any(false);  // `taken` is clear, and everyone has read the progress
 
   // Random costs take about 10 sqrt(n) rounds, and 3 sqrt(n) in the longest phase. After an auction there is
@@ -244,9 +250,12 @@ __global__ void __launch_bounds__(ONE_BLOCK ? 1024 : 256, ONE_BLOCK ? 1 : 2)
   const int scale = sqrt(double(p.n)), most_rounds = scratch.auctions ? 4 * p.n : 200 + 80 * scale;
   const int phase_rounds = min(scratch.auctions ? p.n : 100 + 10 * scale, 0xffff);
   const bool takes_turns = !p.has_spares() && p.n > (progress.warm ? ONE_WAY_WARM : ONE_WAY_COLD);
-  int paths = 0;
   bool spent = false;
-  for (f.phase = 1;; f.phase++) {
+  for (;; f.phase++) {
+    if (HAS_WATCHDOG && !ONE_BLOCK && f.team.any(pause.is_due())) {
+      pause.save(nullptr, f.team, f.col, f.phase, f.rounds, matched_cost, paths);
+      return;
+    }
     if (f.leads() && f.col >= 0) f.taken[f.col] = f.phase;
     const bool rows_wait = f.team.any(f.active() && f.col == NONE);  // v and `taken` are final
     if (!rows_wait && !p.has_spares()) break;

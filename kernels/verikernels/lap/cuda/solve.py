@@ -14,6 +14,7 @@ import numpy as np
 from verikernels._runtime.backends import Array, namespace
 from verikernels._runtime.cuda_functions import address, device_limits, struct
 from verikernels.lap.problem.batch import Problems
+from verikernels._runtime.pauses import launch_until_done
 from verikernels.lap.problem.launch import Group, group, share_rows, variants
 from verikernels.lap.problem.limits import FEW_ROWS, ROOMY_INTEGER
 from verikernels.lap.records import Answers, Certificate
@@ -74,7 +75,7 @@ def solve(problems: Problems, warm: Answers | None, answers: Answers, certificat
         WORKING_LIMIT[part.dtype](part.count, 32, part.batch, lowest, limits, offsets, sizes)
         _solve_group(part.under(limits, offsets), start, out)
         workspace = cupy.empty(part.count * (32 * part.longer + 8 * part.shorter), np.uint8)
-        EXTEND[part.dtype](part.count, part.search_block, part.batch, limits, sizes, out, workspace)
+        part.launch_search(EXTEND, part.search_block, part.batch, limits, sizes, out, workspace)
 
 
 def _solve_group(part: Group, start: Array, out: Array) -> None:
@@ -90,7 +91,7 @@ def _solve_group(part: Group, start: Array, out: Array) -> None:
     if not held:
         overflow = namespace("cuda").empty(part.count * (8 * part.shorter + 40 * part.longer), np.uint8)
     arguments = (part.batch, scratch, start, out, overflow)
-    DENSE[held][part.dtype](part.count, block, *arguments, shared_bytes=shared_bytes)
+    part.launch_search(DENSE[held], block, *arguments, shared_bytes=shared_bytes)
 
 
 def dense_shape(shorter: int, longer: int) -> tuple[int, int]:
@@ -136,13 +137,15 @@ def _start_in_block(part: Group) -> tuple[Array, Array]:
     chunks, block = next(shape for most, shape in SHAPES.items() if m <= most)
     rows, cols = n + n % 2, m + -m % 8
     shared_bytes, held_bytes = 32 * chunks * block + 24 * cols + 40 * rows, 2 * rows * cols
-    function, grid, held = START[chunks][part.dtype], part.count, _NULL
+    at_once, held = max(part.count, 1), _NULL
     if shared_bytes + held_bytes + _STATIC_SHARED_BYTES <= device_limits().shared_bytes:
         shared_bytes += held_bytes
     else:
-        grid = min(grid, function.resident_blocks(block, 2, shared_bytes))
-        held = cupy.empty(grid * held_bytes, np.uint8)
-    function(grid, block, part.batch, scratch, np.int32(part.count), held, struct(*TUNING), shared_bytes=shared_bytes)
+        at_once = min(at_once, 2 * device_limits().multiprocessors)
+        held = cupy.empty(at_once * held_bytes, np.uint8)
+    for first in range(0, part.count, at_once):
+        arguments = (part.batch, scratch, np.int32(first), held, struct(*TUNING))
+        START[chunks][part.dtype](min(at_once, part.count - first), block, *arguments, shared_bytes=shared_bytes)
     if candidates:
         BEGIN[part.dtype](part.count * -(-m // 32), 128, part.batch, scratch)
         _match_candidates(part, scratch, is_warm=False, checks=False)
@@ -194,7 +197,8 @@ def _match_candidates(part: Group, scratch: Array, *, is_warm: bool, checks: boo
             break
         for first in range(0, part.count, teams):
             grid = min(teams, part.count - first) * blocks
-            forest(grid, block, *state, *map(np.int32, (done, first, blocks)), shared_bytes=shared_bytes)
+            arguments = (*state, *map(np.int32, (done, first, blocks)))
+            launch_until_done(forest, grid, block, *arguments, shared_bytes=shared_bytes, is_brief=in_block)
 
 
 def _auction(part: Group, scratch: Array) -> None:
@@ -202,6 +206,5 @@ def _auction(part: Group, scratch: Array) -> None:
     for first in range(0, part.count, resident):
         count = min(resident, part.count - first)
         blocks = resident // count
-        AUCTION[part.dtype](
-            count * blocks, _AUCTION_BLOCK, part.batch, scratch, *map(np.int32, (first, blocks))
-        )
+        arguments = (part.batch, scratch, *map(np.int32, (first, blocks)))
+        launch_until_done(AUCTION[part.dtype], count * blocks, _AUCTION_BLOCK, *arguments)

@@ -2,6 +2,7 @@
 //
 // A block owns a problem, in the caller's orientation. `level_of` runs before certificate.cu, and `check_limit`
 // after it, on answers that are well formed. In its searches a thread owns every blockDim-th column.
+#include "../../_runtime/headers/pauses.cuh"
 #include "../problem/reductions.cuh"
 #include "claims.cuh"
 
@@ -78,31 +79,41 @@ struct LimitCheck {
     }
   }
 
-  // Whether exchanging or dropping pairs gains over `tolerance`.
-  __device__ __forceinline__ bool can_improve(double tolerance) {
-    for (int j = threadIdx.x; j < p.cols; j += blockDim.x) label[j] = 0;
-    __syncthreads();  // the prices are clear
-    for (int sweep = 0; sweep < min(p.rows, p.cols) + 2; sweep++) {
-      W highest = -endless<W>();
-      for (int i = threadIdx.x; i < p.rows; i += blockDim.x)
-        if (const int j = assignment[i]; j >= 0) paid[i] = p.signed_cost(i, j) + label[j], highest = most(highest, paid[i]);
-      highest = block_most(highest);
-      bool gains = highest - p.limit > tolerance, changed = false;
-      for (int j = threadIdx.x; j < p.cols; j += blockDim.x)
-        for (int i = 0; i < p.rows; i++)
-          if (const W saving = (assignment[i] >= 0 ? paid[i] : highest) - p.signed_cost(i, j); saving > label[j] + tolerance)
-            label[j] = saving, changed = true, gains |= owner[j] < 0;
-      if (__syncthreads_or(gains)) return true;
-      if (!__syncthreads_or(changed)) return false;
-    }
-    return true;
+  // One sweep of the search for an exchange of pairs, or a pair to drop, that gains over `tolerance`. Returns
+  // whether the prices rose. If they still do after as many sweeps as a path can have pairs, a cycle gains.
+  __device__ __forceinline__ bool raise_prices(double tolerance, bool &gains) {
+    W highest = -endless<W>();
+    for (int i = threadIdx.x; i < p.rows; i += blockDim.x)
+      if (const int j = assignment[i]; j >= 0) paid[i] = p.signed_cost(i, j) + label[j], highest = most(highest, paid[i]);
+    highest = block_most(highest);
+    bool changed = false;
+    gains = highest - p.limit > tolerance;
+    for (int j = threadIdx.x; j < p.cols; j += blockDim.x)
+      for (int i = 0; i < p.rows; i++)
+        if (const W saving = (assignment[i] >= 0 ? paid[i] : highest) - p.signed_cost(i, j); saving > label[j] + tolerance)
+          label[j] = saving, changed = true, gains |= owner[j] < 0;
+    gains = __syncthreads_or(gains);
+    return __syncthreads_or(changed);
+  }
+
+  // Fills `owner`, and returns how many more pairs there could be.
+  __device__ __forceinline__ int missing_pairs() {
+    for (int j = threadIdx.x; j < p.cols; j += blockDim.x) owner[j] = -1, state[j] = UNSEEN;
+    __syncthreads();  // no column has an owner, and every thread has read the verdict
+    int matched = 0;
+    for (int i = threadIdx.x; i < p.rows; i += blockDim.x)
+      if (assignment[i] >= 0) owner[assignment[i]] = i, matched++;
+    return min(p.rows, p.cols) - block_sum(matched);
   }
 };
 
 // `workspace` has 16 batch.cols + 8 batch.rows bytes a problem.
 template <class Cost>
 __global__ void __launch_bounds__(512) check_limit(Batch<Cost> batch, Claims<Work<Cost>> claims, const Work<Cost> *levels,
-                                                   const double *tolerances, char *workspace, signed char *verdict, double *duality_gap) {
+                                                   const double *tolerances, char *workspace, signed char *verdict, double *duality_gap,
+                                                   Pauses pauses) {
+  Pause pause(pauses);
+  if (pause.is_done()) return;
   using W = Work<Cost>;
   const Problem<Cost> p(batch, blockIdx.x);
   const W level = levels[p.id];
@@ -113,19 +124,26 @@ __global__ void __launch_bounds__(512) check_limit(Batch<Cost> batch, Claims<Wor
   const int *assignment = claims.assignment + p.id * batch.rows;
   LimitCheck<Cost> check{p, assignment, claims.row_duals + p.id * batch.rows, claims.col_duals + p.id * batch.cols,
                          label, label + p.cols, owner, state};
-  for (int j = threadIdx.x; j < p.cols; j += blockDim.x) owner[j] = -1, state[j] = check.UNSEEN;
-  __syncthreads();  // no column has an owner, and every thread has read the verdict
-  int matched = 0;
-  for (int i = threadIdx.x; i < p.rows; i += blockDim.x)
-    if (assignment[i] >= 0) owner[assignment[i]] = i, matched++;
-  const int missing = min(p.rows, p.cols) - block_sum(matched);
-
   const double tolerance = tolerances[p.id];
   double at_least = 0, at_most = 0;
-  if (missing && level < p.limit) check.shortfall(level, at_least, at_most);
-  at_most *= missing;
-  if (at_most > tolerance) found = at_least > tolerance ? FAILED : CHECKED;
-  if constexpr (!IS_WHOLE<W>)
-    if (found == CHECKED && check.can_improve(tolerance)) found = FAILED;
+  int sweep = 0;
+  if (pause.resumes()) {
+    pause.restore(nullptr, found, at_most, sweep);
+  } else {
+    const int missing = check.missing_pairs();
+    if (missing && level < p.limit) check.shortfall(level, at_least, at_most);
+    at_most *= missing;
+    if (at_most > tolerance) found = at_least > tolerance ? FAILED : CHECKED;
+    for (int j = threadIdx.x; j < p.cols; j += blockDim.x) label[j] = 0;
+    __syncthreads();  // the prices are clear
+  }
+  for (bool rose = true, gains; !IS_WHOLE<W> && found == CHECKED && rose; sweep++) {
+    if (pause.is_due()) {
+      pause.save(nullptr, found, at_most, sweep);
+      return;
+    }
+    rose = check.raise_prices(tolerance, gains);
+    if (gains || (rose && sweep > min(p.rows, p.cols))) found = FAILED;
+  }
   if (threadIdx.x == 0) verdict[p.id] = found, duality_gap[p.id] += at_most;
 }

@@ -36,4 +36,4 @@ def certify(problems: Problems, answers: Answers, certificate: Certificate) -> N
     if problems.limit is not None:
         workspace = cupy.empty(count * (16 * cols + 8 * rows), np.uint8)
         arguments = (whole.batch, claims, levels, tolerances, workspace, verdict, gap)
-        CHECK_LIMIT[problems.dtype](count, whole.search_block, *arguments)
+        whole.launch_search(CHECK_LIMIT, whole.search_block, *arguments)
