@@ -24,7 +24,7 @@ from verikernels.lifecycle.own_model.results import prepared
 from verikernels.lifecycle.own_model.stages import backward, forward
 from verikernels.random_engines import random_engines
 
-VARIANTS = defaultdict(list)
+VARIANTS, PAUSING = defaultdict(list), {}
 for module in pkgutil.walk_packages(verikernels.__path__, "verikernels."):
     for function in getattr(importlib.import_module(module.name), "FUNCTIONS", ()):
         if isinstance(function, CudaFunction):
@@ -48,6 +48,7 @@ for program in (
 ):
     function = cuda_function(program.cpp)
     VARIANTS[function.source, function.generated].append(function.name)
+    PAUSING[function.generated] = cuda_function(program.pausing()[0]).generated
 STAGES = prepared(tables_of(Portfolio()))[0]
 for stage in (backward.tabulate, forward.live):
     function = own_model.cuda_function(STAGES.translated(stage).cpp)
@@ -99,7 +100,7 @@ def first_and_last(names):
 @pytest.mark.parametrize("source", VARIANTS, ids=lambda key: "/".join(key[0].parts[-3:]))
 def test_variants_compile(source, architecture, choose, effort, is_cut):
     nvrtc = pytest.importorskip("cuda.bindings.nvrtc")
-    text = read_source(*source, is_cut)
+    text = read_source(source[0], PAUSING.get(source[1], source[1]) if is_cut else source[1], is_cut)
     assert text.count("grid_cut.skips_block()") == is_cut * text.count("__global__")
     _, program = nvrtc.nvrtcCreateProgram(text.encode(), source[0].name.encode(), 0, [], [])
     for name in (names := choose(VARIANTS[source])):

@@ -4,6 +4,8 @@ import shutil
 import subprocess
 import textwrap
 import warnings
+from contextlib import nullcontext
+from functools import partial
 from itertools import count
 
 import numpy as np
@@ -16,26 +18,36 @@ from verikernels._compiler.point_functions.program import translate_function
 from verikernels._runtime.backends import to_host
 from verikernels._runtime.cuda_functions import read_source
 from verikernels._runtime.user_code import run_source
+from verikernels._runtime.watchdog import forced_watchdog
 
 HEAD = "import math, random\nimport numpy as np\nfrom typing import NamedTuple\n"
 ENTRY = """extern "C" void solve(const int64 *layout, const int64 *c, const int64 *given, int64 count,
                                  int64 *m, int64 *out) {
   for (int64 thread = 0; thread < 3; thread++) solve_share(layout, c, given, count, m, out, thread, 3);
 }"""
+# A launch has no time at all, so a point pauses wherever it can.
+PAUSING_ENTRY = """extern "C" void solve(const int64 *layout, const int64 *c, const int64 *given, int64 count,
+                                          int64 *m, int64 *out, int64 *pauses) {
+  for (int64 thread = 0; thread < 3; thread++)
+    while (solve_share(layout, c, given, count, m, out, thread, 3, pauses, 0)) {}
+}"""
 KINDS = {"b": bool, "i": int, "f": float}
 NUMBERS = count()
 
 
-def solve_on_host(folder, program, layout, given, shape, n_scratch, work_s):
+def solve_on_host(folder, pauses, program, layout, given, shape, n_scratch, work_s):
     """The generated C++ in a GPU's layout, built by the host's compiler."""
-    function, path = launch.cuda_function(program.cpp), folder / f"{next(NUMBERS)}.so"
+    cpp, n_stored = program.pausing() if pauses else (program.cpp, 0)
+    function, path = launch.cuda_function(cpp), folder / f"{next(NUMBERS)}.so"
     flags = ["-std=c++17", "-O0", "-ffp-contract=off", "-shared", "-fPIC", "-x", "c++"]
-    source = read_source(function.source, function.generated) + ENTRY
+    source = read_source(function.source, function.generated) + (PAUSING_ENTRY if pauses else ENTRY)
     subprocess.run(["g++", *flags, "-o", path, "-"], input=source, text=True, check=True)
     scratch, outputs = np.full(3 * n_scratch + 1, -7), np.full(shape[::-1], np.nan)
     arrays = layout.ctypes, program.tables.ctypes, given.ctypes
-    ctypes.CDLL(str(path)).solve(*arrays, ctypes.c_int64(shape[0]), scratch.ctypes, outputs.ctypes)
-    assert scratch[-1] == -7
+    paused = np.zeros(3 * (launch.N_PAUSE_WORDS + n_stored) + 1, np.int64)
+    written = scratch.ctypes, outputs.ctypes, paused.ctypes
+    ctypes.CDLL(str(path)).solve(*arrays, ctypes.c_int64(shape[0]), *written)
+    assert scratch[-1] == -7 and paused[-1] == 0
     return outputs.T
 
 
@@ -90,24 +102,37 @@ class Compiler:
 
 
 def compiler_for(route, monkeypatch, folder):
-    if route == "host":
+    if route.endswith("pausing"):
+        monkeypatch.setattr("verikernels._compiler.point_functions.pausing.WORK_BETWEEN_LOOKS", 0)
+    if route.startswith("host"):
         if not shutil.which("g++"):
             pytest.skip("needs g++")
-        monkeypatch.setattr(
-            "verikernels._compiler.point_functions.cpu.solve", lambda *given: solve_on_host(folder, *given)
-        )
-    return Compiler("cuda" if route == "cuda" else "cpu", folder)
+        solve = partial(solve_on_host, folder, route.endswith("pausing"))
+        monkeypatch.setattr("verikernels._compiler.point_functions.cpu.solve", solve)
+    with forced_watchdog(0) if route == "cuda-pausing" else nullcontext():
+        yield Compiler("cuda" if route.startswith("cuda") else "cpu", folder)
 
 
-@pytest.fixture(params=["numba", "host", pytest.param("cuda", marks=pytest.mark.gpu)])
+PAUSING = [
+    pytest.param("host-pausing", marks=pytest.mark.slow),
+    pytest.param("cuda-pausing", marks=pytest.mark.gpu),
+]
+
+
+@pytest.fixture(params=["numba", "host", pytest.param("cuda", marks=pytest.mark.gpu), *PAUSING])
 def compiler(request, monkeypatch, tmp_path):
-    return compiler_for(request.param, monkeypatch, tmp_path)
+    yield from compiler_for(request.param, monkeypatch, tmp_path)
 
 
-@pytest.fixture(params=["host", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.fixture(params=["host", pytest.param("cuda", marks=pytest.mark.gpu), *PAUSING])
 def cpp_compiler(request, monkeypatch, tmp_path):
     """For tests of many programs, which Numba would take long to compile."""
-    return compiler_for(request.param, monkeypatch, tmp_path)
+    yield from compiler_for(request.param, monkeypatch, tmp_path)
+
+
+@pytest.fixture(params=["host-pausing", PAUSING[1]])
+def pausing_compiler(request, monkeypatch, tmp_path):
+    yield from compiler_for(request.param, monkeypatch, tmp_path)
 
 
 @pytest.fixture

@@ -38,7 +38,7 @@ class HostEngine(Engine):
     def advance(self, horizon):
         m, constants = self.memory, (self.constants.ctypes.data, self.constants.shape[1])
         shared = self.tables.ctypes.data, self.graph.ctypes.data
-        runs = struct(m.ctypes.data, *m.shape, *constants, *shared, horizon, *self.bounds, 1)
+        runs = struct(m.ctypes.data, *m.shape, *constants, *shared, horizon, *self.bounds, 1, 1)
         steps = -1
         while np.any(steps != self.header(Header.N_STEPS)):
             steps = self.header(Header.N_STEPS).copy()

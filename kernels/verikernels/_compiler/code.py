@@ -316,6 +316,10 @@ class Code:
     def emit(self, statement: str) -> None:
         self._lines.append((len(self._open) + 1, f"{statement};", statement))
 
+    def emit_cpp(self, statement: str) -> None:
+        """Write a statement that the CPU has no need of."""
+        self._lines.append((len(self._open) + 1, f"{statement};", ""))
+
     def emit_if(self, test: str, statement: str) -> None:
         with self.when(test):
             self.emit(statement)

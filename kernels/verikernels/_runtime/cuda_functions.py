@@ -93,6 +93,8 @@ class CudaFunction:
     cooperative: bool = False
     """Whether all blocks must be resident at once, as a barrier across them needs."""
     generated: tuple[tuple[str, str], ...] = ()
+    if_overdue: str = ""
+    """The remedy for a block that is too long for a watchdog. A kernel with `WATCH_BLOCK` must have one."""
 
     def __call__(self, grid: int, block: int, *arguments: object, shared_bytes: int = 0) -> None:
         if grid:
@@ -135,7 +137,8 @@ def _load(function: CudaFunction, device: int, is_cut: bool) -> Any:
     if most > _DEFAULT_SHARED_BYTES:
         loaded.max_dynamic_shared_size_bytes = most - loaded.shared_size_bytes
     if is_cut:
-        return CutKernel(loaded, function.name, function.cooperative, _limits(device).multiprocessors)
+        multiprocessors = _limits(device).multiprocessors
+        return CutKernel(loaded, function.name, function.cooperative, multiprocessors, function.if_overdue)
     return loaded
 
 

@@ -3,7 +3,8 @@
 On such a GPU every `CudaFunction` that is not cooperative is cut between its blocks, with no help from its
 launcher. A launch then lasts at most `launch_s()` and the time of one block. Only a block that can run for
 long, or a cooperative kernel, needs more: it pauses by the device's clock after `launch_ns()`, or its
-launcher gives it the work in `spans`. On other GPUs the compiled code and the launches are left alone.
+launcher gives it the work in `spans`. If it can do neither, headers/long_blocks.cuh refuses it in time.
+On other GPUs the compiled code and the launches are left alone.
 """
 
 import math
@@ -27,8 +28,12 @@ LAUNCH_S = 0.25
 VARIABLE = "VERIKERNELS_LAUNCH_S"
 """The environment variable that replaces `launch_s()` on every GPU. `inf` means that there is no watchdog."""
 NO_LIMIT_NS = 2**62
+TOO_LONG = "one step takes too long for a GPU that drives a display, whose watchdog would end it"
+ELSEWHERE = "use backend=cpu, or use a GPU without a display"
 _MOST_GROWTH = 8
-_PROGRESS_WORDS = 2
+_PROGRESS_WORDS = 3
+_LONGEST_BLOCK = 2.6
+"""In units of `LAUNCH_S`, so that a block that starts last still ends within 0.9 s."""
 
 
 def launch_s() -> float:
@@ -39,6 +44,11 @@ def launch_s() -> float:
 def launch_ns() -> int:
     """`launch_s()` for a kernel that reads `now_ns()`. Adding it to that clock cannot overflow."""
     return int(min(launch_s() * 1e9, NO_LIMIT_NS))
+
+
+def longest_block_ns() -> int:
+    """The time after which a block that cannot pause must give up. Shorter launches do not lower it."""
+    return int(min(_LONGEST_BLOCK * max(launch_s(), LAUNCH_S) * 1e9, NO_LIMIT_NS))
 
 
 def has_watchdog() -> bool:
@@ -120,6 +130,7 @@ class CutKernel:
     name: str
     cooperative: bool
     multiprocessors: int
+    if_overdue: str
 
     @property
     def kernel(self) -> Any:
@@ -128,15 +139,19 @@ class CutKernel:
     def __call__(
         self, grid: tuple[int], block: tuple[int], arguments: tuple[Any, ...], shared_mem: int = 0
     ) -> None:
-        allowed_ns, cupy = launch_ns(), namespace("cuda")
+        allowed_ns = launch_ns()
         # Blocks that all start at once cannot be cut, so the host need not wait for them.
-        if self.cooperative or (grid[0] <= self.multiprocessors and allowed_ns):
-            self._launch(grid, block, (*arguments, _grid_cut(0, 0)), shared_mem)
+        if self.cooperative or (grid[0] <= self.multiprocessors and allowed_ns and not self.if_overdue):
+            self._launch(grid, block, (*arguments, _grid_cut(0, 0, 0)), shared_mem)
             return
-        progress = cupy.zeros(_PROGRESS_WORDS + -(-grid[0] // 8), np.uint64)
+        progress = namespace("cuda").zeros(_PROGRESS_WORDS + -(-grid[0] // 8), np.uint64)
+        cut = _grid_cut(progress.data.ptr, allowed_ns, longest_block_ns())
         while True:
-            self._launch(grid, block, (*arguments, _grid_cut(progress.data.ptr, allowed_ns)), shared_mem)
-            if not progress[1]:
+            self._launch(grid, block, (*arguments, cut), shared_mem)
+            _, has_blocks_left, is_overdue = progress[:_PROGRESS_WORDS].get()
+            if is_overdue:
+                raise InputError(f"{TOO_LONG}; {self.if_overdue}, {ELSEWHERE}")
+            if not has_blocks_left:
                 return
             progress[:_PROGRESS_WORDS] = 0
 
@@ -153,5 +168,5 @@ class CutKernel:
         _recordings[-1].by_name[self.name].append(cuda.get_elapsed_time(start, end) / 1000)
 
 
-def _grid_cut(progress: int, allowed_ns: int) -> Any:
-    return np.array([progress, allowed_ns], np.int64).view("V16")
+def _grid_cut(*fields: int) -> Any:
+    return np.array(fields, np.int64).view("V24")

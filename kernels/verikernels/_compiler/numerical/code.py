@@ -53,6 +53,12 @@ class CountedLoop:
     work: int
     inner: tuple["CountedLoop", ...]
 
+    def nested(self) -> Iterator["CountedLoop"]:
+        """All the loops inside this one, in the order in which they begin."""
+        for loop in self.inner:
+            yield loop
+            yield from loop.nested()
+
 
 @dataclass(frozen=True)
 class Scratch:
@@ -84,6 +90,11 @@ class ArrayCode(Code):
         self.inputs: dict[str, str] = {}
         """The name of the input that each of some variables holds."""
         self.scratch: list[Scratch] = []
+        self.local_arrays: dict[str, int] = {}
+        """The number of words of each array that is not in `m`."""
+        self.n_statements = 0
+        """The number of lines of the finished code, without its declarations."""
+        self.deadline = ""
         self._formulas: dict[int, Formula | None] = {}
         self._tables: dict[int, tuple[object, View]] = {}
         self._memories: list[Memory] = []
@@ -93,7 +104,7 @@ class ArrayCode(Code):
         if self.is_checked:
             self.work = self.integer("0")
         if timeout_s:
-            self._deadline = self.variable(float, f"now_s() + {float(timeout_s)!r}").text
+            self.deadline = self.variable(float, f"now_s() + {float(timeout_s)!r}").text
             self._next_look = self.integer("0")
 
     def fail(self, reason: str) -> None:
@@ -135,9 +146,7 @@ class ArrayCode(Code):
         if self._timeout_s:
             with self.when(f"{self.work} > {self._next_look}"):
                 self.set(self._next_look, f"{self.work} + {_WORK_BETWEEN_CLOCKS}")
-                self.fail_if(
-                    f"now_s() > {self._deadline}", f"it ran for over timeout_s = {self._timeout_s:g}"
-                )
+                self.fail_if(f"now_s() > {self.deadline}", f"it ran for over timeout_s = {self._timeout_s:g}")
 
     def constant(self, thing: Any) -> Value:
         if isinstance(thing, Value):
@@ -260,7 +269,8 @@ class ArrayCode(Code):
                     "loop or another array's entries; make it as large as it can get, and use a slice of it"
                 )
         whole = self._weighed(iter(range(len(self._lines))), 0, None)
-        self._lines = [*self._declarations(), *(line for line in self._lines if not MARK.fullmatch(line[2]))]
+        statements = [line for line in self._lines if not MARK.fullmatch(line[2])]
+        self._lines, self.n_statements = [*self._declarations(), *statements], len(statements)
         return whole
 
     def formula_of(self, bound: Bound) -> Formula:
@@ -296,7 +306,7 @@ class ArrayCode(Code):
         for memory in self._memories:
             name, needed = memory.name, called("greatest", map(self.room_of, memory.shapes))
             if not needed.inputs and (size := int(needed.at({}))) <= left:
-                left, room = left - size, str(size)
+                left, room, self.local_arrays[name] = left - size, str(size), size or 1
                 yield 1, f"int64 {name}[{size or 1}];", f"{name} = on_stack({size or 1})"
             else:
                 self.scratch.append(Scratch(slot := self.slot(2), needed))

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +14,18 @@ from verikernels._compiler.numerical.code import CountedLoop
 from verikernels._compiler.point_functions.program import N_OWN_WORDS, Program
 from verikernels._compiler.value_types import to_words
 from verikernels._runtime.backends import Array, Backend, back_end, namespace, require_memory
-from verikernels._runtime.cuda_functions import CudaFunction
+from verikernels._runtime.cuda_functions import CudaFunction, device_limits
+from verikernels._runtime.watchdog import has_watchdog, launch_ns
 
-BLOCK = 128
+BLOCK, N_PAUSE_WORDS = 128, 3
 SECONDS_AN_OPERATION = {"cpu": 3e-10, "cuda": 2e-13, "interpreter": 2.5e-8}
 """For the operations that `CountedLoop` counts: on one core, and on a full data-centre GPU."""
 _SOURCE = Path(__file__).with_name("points.cu")
 _GUESSED_TRIPS = 300
+_NO_PAUSES = (np.int64(0),) * 3
 _MOST_SCRATCH_WORDS, _THREADS_IN_FLIGHT = 2**28, 2**19
+_PAUSING_THREADS = 4096
+"""For each multiprocessor. Each of them needs memory for a pause."""
 
 Inputs = Mapping[str, Any]
 """An array for each of the program's inputs, with an entry or a row for each point, or one for all."""
@@ -103,15 +107,29 @@ def cuda_function(cpp: str) -> CudaFunction:
 def _solve_on_gpu(
     program: Program, layout: Any, given: Array, shape: tuple[int, int], n_scratch: int
 ) -> Array:
-    """Without scratch words each point has a thread. With them, fewer threads take several points each."""
+    """Without scratch words each point has a thread. With them, fewer threads take several points each.
+
+    Under a watchdog the threads pause, between points or inside one, and are launched until all are done.
+    """
     cupy, (count, n_words) = namespace("cuda"), shape
     device = cupy.cuda.runtime.getDevice()
     if device not in program.on_devices:
         program.on_devices[device] = cupy.asarray(program.tables)
-    n_threads = count
-    if n_scratch:
-        n_threads = max(min(count, _THREADS_IN_FLIGHT, _MOST_SCRATCH_WORDS // n_scratch), 1)
+    cpp, n_paused, n_threads = program.cpp, 0, count
+    if has_watchdog():
+        cpp, n_stored = program.pausing()
+        n_paused = N_PAUSE_WORDS + n_stored
+        n_threads = min(count, _PAUSING_THREADS * device_limits().multiprocessors)
+    if n_scratch or n_paused:
+        n_threads = max(min(n_threads, _THREADS_IN_FLIGHT, _MOST_SCRATCH_WORDS // (n_scratch + n_paused)), 1)
     scratch, outputs = cupy.empty(n_scratch * n_threads + 1, np.int64), cupy.full((n_words, count), np.nan)
     arguments = cupy.asarray(layout), program.on_devices[device], given, np.int64(count), scratch, outputs
-    cuda_function(program.cpp)(-(-n_threads // BLOCK), BLOCK, *arguments, np.int64(n_threads))
+    launch = partial(cuda_function(cpp), -(-n_threads // BLOCK), BLOCK, *arguments, np.int64(n_threads))
+    if n_paused:
+        pauses, has_work_left = cupy.zeros(n_paused * n_threads, np.int64), cupy.ones(1, np.int64)
+        while has_work_left:
+            has_work_left.fill(0)
+            launch(pauses, has_work_left, np.int64(launch_ns()))
+    else:
+        launch(*_NO_PAUSES)
     return outputs.T

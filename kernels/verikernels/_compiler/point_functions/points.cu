@@ -27,8 +27,68 @@ inline float64 now_s() {
 }
 #endif
 
+// How far a thread has come, for the form of `act` that pausing.py writes. It lasts from launch to launch in `words`.
+struct Pause {
+  enum { N_DONE, PLACE, TIME, FIRST_VALUE };
+  static constexpr int64 CODE = 1LL << 62;  // what `act` returns when it has paused
+  static_assert(FIRST_VALUE == FROM_PYTHON(_compiler.point_functions.launch.N_PAUSE_WORDS));
+  const Words words;
+  const float64 at_s;
+  int64 place;  // the number of the loop in which the point has paused, or 0
+  int64 next_look;
+
+  PORTABLE void begin(int64 work) { next_look = work + FROM_PYTHON(_compiler.point_functions.pausing.WORK_BETWEEN_LOOKS); }
+  PORTABLE bool is_due(int64 work) { return work > next_look && (begin(work), now_s() >= at_s); }
+  PORTABLE float64 lasted_s() const { return now_s() - as_float(words[TIME]); }
+
+  template <class... Values>
+  PORTABLE int64 store(int64 loop, const Values &...values) {
+    int at = FIRST_VALUE;
+    (copy<true>(at, const_cast<Values &>(values)), ...);
+    place = loop, words[TIME] = as_word(now_s());
+    return CODE;
+  }
+
+  template <class... Values>
+  PORTABLE void load(Values &...values) {
+    int at = FIRST_VALUE;
+    (copy<false>(at, values), ...);
+    place = 0;
+  }
+
+  // An engine keeps other types in the words of `stream`, which only memcpy may mix.
+  template <bool STORES, class Value>
+  PORTABLE void copy(int &at, Value &value) const {
+    constexpr int SIZE = sizeof(Value) < 8 ? sizeof(Value) : 8;
+#pragma unroll
+    for (int offset = 0; offset < sizeof(Value); offset += SIZE, at++) {
+      int64 word = STORES ? 0 : words[at];
+      if (STORES) memcpy(&word, reinterpret_cast<char *>(&value) + offset, SIZE), words[at] = word;
+      else memcpy(reinterpret_cast<char *>(&value) + offset, &word, SIZE);
+    }
+  }
+};
+
 #include <generated functions>
 
+#ifdef PAUSES
+// Works for `allowed_ns`, and a little even if that is 0. Returns whether the thread has work left.
+PORTABLE bool solve_share(const int64 *layout, const int64 *tables, const int64 *given, int64 count, int64 *scratch,
+                          int64 *outputs, int64 thread, int64 n_threads, int64 *pauses, int64 allowed_ns) {
+  Pause pause{Words{pauses + thread, n_threads}, now_s() + allowed_ns * 1e-9};
+  pause.place = pause.words[Pause::PLACE];
+  int64 n_done = pause.words[Pause::N_DONE], point = thread + n_done * n_threads;
+  while (point < count) {
+    const Words out{outputs + point, count};
+    const int64 code = act(layout, tables, given, point, Words{scratch + thread, n_threads}, out, pause);
+    if (code == Pause::CODE) break;
+    out[0] = as_word(float64(code)), n_done++, point += n_threads;
+    if (now_s() >= pause.at_s) break;
+  }
+  pause.words[Pause::N_DONE] = n_done, pause.words[Pause::PLACE] = pause.place;
+  return point < count;
+}
+#else
 PORTABLE void solve_share(const int64 *layout, const int64 *tables, const int64 *given, int64 count, int64 *scratch,
                           int64 *outputs, int64 thread, int64 n_threads) {
   for (int64 point = thread; point < count; point += n_threads) {
@@ -36,12 +96,20 @@ PORTABLE void solve_share(const int64 *layout, const int64 *tables, const int64 
     out[0] = as_word(float64(act(layout, tables, given, point, Words{scratch + thread, n_threads}, out)));
   }
 }
+#endif
 
 #ifdef __CUDACC__
+// Only the form that pauses uses the last three arguments. `pauses` starts as zeros.
 __global__ void __launch_bounds__(FROM_PYTHON(_compiler.point_functions.launch.BLOCK))
     solve_points(const int64 *__restrict__ layout, const int64 *__restrict__ tables, const int64 *__restrict__ given,
-                 int64 count, int64 *__restrict__ scratch, int64 *__restrict__ outputs, int64 n_threads) {
+                 int64 count, int64 *__restrict__ scratch, int64 *__restrict__ outputs, int64 n_threads,
+                 int64 *__restrict__ pauses, int64 *__restrict__ has_work_left, int64 allowed_ns) {
   const int64 thread = int64(blockIdx.x) * blockDim.x + threadIdx.x;
-  if (thread < n_threads) solve_share(layout, tables, given, count, scratch, outputs, thread, n_threads);
+  if (thread >= n_threads) return;
+#ifdef PAUSES
+  if (solve_share(layout, tables, given, count, scratch, outputs, thread, n_threads, pauses, allowed_ns)) *has_work_left = 1;
+#else
+  solve_share(layout, tables, given, count, scratch, outputs, thread, n_threads);
+#endif
 }
 #endif

@@ -14,8 +14,9 @@ It returns 0, the number of a fault, or a status with a minus sign. `out[0]` is 
 
 import ast
 import inspect
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cache
 from types import FunctionType
 from typing import Any
 
@@ -43,6 +44,7 @@ from verikernels._compiler.numerical.extension import RNG
 from verikernels._compiler.numerical.formulas import Formula
 from verikernels._compiler.numerical.routines import with_callees
 from verikernels._compiler.numerical.translator import NumericalTranslator
+from verikernels._compiler.point_functions.pausing import with_pauses
 from verikernels._compiler.statements import Kinds, translate_body
 from verikernels._compiler.value_types import LARGEST_INT
 from verikernels.random_engines import RandomEngine
@@ -51,7 +53,7 @@ from verikernels.verdicts import Status
 KEY, SETTINGS = "rng", "rng.settings"
 """The inputs of the draws: each point's key, or an engine's `starts`; and an engine's `settings`."""
 N_OWN_WORDS = 2
-_MOST_OUTPUTS = 1000
+_MOST_OUTPUTS, _MOST_STREAM_WORDS = 1000, 256
 _ARGUMENTS = "const int64 *layout, const int64 *c, const int64 *given, int64 point, Words m, Words out"
 
 
@@ -95,6 +97,8 @@ class Program:
     scratch: list[Scratch]
     outputs: Mapping[str, Output]
     body: CountedLoop
+    pausing: Callable[[], tuple[str, int]]
+    """Writes the form of `cpp` that can pause, and returns it with the most words that a pause stores."""
     on_devices: dict[int, Any] = field(default_factory=dict)
     """The launcher's copies of the tables."""
 
@@ -119,10 +123,21 @@ def translate_function(
     code = translate_body(write, lambda: ArrayCode(faults, where, timeout_s, bool(engine)), function.__name__)
     (translator,), routines = written, with_callees(code.routines, bool(engine))
     cpp, python, words = (engine.cpp, engine.python, "STREAM_WORDS") if engine else ("", "", "1")
-    act = f"PORTABLE int64 act({_ARGUMENTS}) {{\n  int64 stream[{words}];\n{code.cpp()}\n}}\n"
+    cpp += "".join(routine.cpp for routine in routines)
+
+    def cpp_of(body: str, more_arguments: str = "") -> str:
+        header = f"PORTABLE int64 act({_ARGUMENTS}{more_arguments})"
+        return f"{cpp}{header} {{\n  int64 stream[{words}];\n{body}\n}}\n"
+
+    @cache
+    def pausing() -> tuple[str, int]:
+        body, n_words = with_pauses(code, translator.body)
+        fits = f"static_assert({words} <= {_MOST_STREAM_WORDS});\n#define PAUSES\n"
+        return cpp_of(body, ", Pause &pause") + fits, n_words + (_MOST_STREAM_WORDS if engine else 1)
+
     head = f"def act(layout, c, given, point, m, out):\n    stream = on_stack({words})\n"
     return Program(
-        cpp=cpp + "".join(routine.cpp for routine in routines) + act,
+        cpp=cpp_of(code.cpp()),
         python=f"{head}{code.python()}\n",
         routines=python + "\n".join(routine.python for routine in routines),
         faults=faults.messages,
@@ -135,6 +150,7 @@ def translate_function(
             for name, (slot, bounds) in translator.outputs.items()
         },
         body=translator.body,
+        pausing=pausing,
     )
 
 

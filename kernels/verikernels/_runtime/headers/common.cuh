@@ -15,6 +15,13 @@ using uint64 = unsigned long long;
 
 constexpr unsigned WHOLE_WARP = 0xffffffffu;
 
+// A GPU with a watchdog has a build of its own, which begins with watchdog.cuh.
+#ifdef WITH_WATCHDOG
+constexpr bool HAS_WATCHDOG = true;
+#else
+constexpr bool HAS_WATCHDOG = false;
+#endif
+
 #ifdef __CUDACC__
 PORTABLE int64 now_ns() {
   int64 time;

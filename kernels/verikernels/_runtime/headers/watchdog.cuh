@@ -3,16 +3,18 @@
 // A block that would start after the launch's time is up returns at once. The host then launches the same grid again,
 // and the blocks that have run return at once. So each block runs exactly once, with its own blockIdx and gridDim.
 #pragma once
+#define WITH_WATCHDOG
 #include "common.cuh"
 
 struct GridProgress {
-  uint64 started_ns, has_blocks_left;  // both are zero before each launch
-  bool has_run[1];                     // one for each block
+  uint64 started_ns, has_blocks_left, is_overdue;  // all are zero before each launch
+  bool has_run[1];                                 // one for each block
 };
 
 struct GridCut {
   GridProgress *progress;  // null if the launch is not to be cut
   int64 allowed_ns;
+  int64 block_ns;  // for long_blocks.cuh
 
   PORTABLE bool skips_block() const { return progress && __syncthreads_or(threadIdx.x == 0 && !claims_block()); }
 

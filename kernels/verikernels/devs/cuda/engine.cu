@@ -44,8 +44,11 @@ __global__ void __launch_bounds__(TEAM_BLOCK, 2)
   const auto each_chunk = [&](bool backwards, auto is_due, auto visit) {
     for (int first = warp; first < n_chunks; first += 32 * n_warps) {
       const auto chunk_of = [&](int k) { return backwards ? n_chunks - 1 - first - k * n_warps : first + k * n_warps; };
-      for (unsigned due = __ballot_sync(WHOLE_WARP, first + lane * n_warps < n_chunks && is_due(chunk_of(lane))); due; due &= due - 1)
-        visit(chunk_of(__ffs(due) - 1));
+      for (unsigned due = __ballot_sync(WHOLE_WARP, first + lane * n_warps < n_chunks && is_due(chunk_of(lane))); due; due &= due - 1) {
+        const int chunk = chunk_of(__ffs(due) - 1);
+        if (HAS_WATCHDOG && __any_sync(WHOLE_WARP, run.m.is_overdue())) return run.fail(32 * chunk, Site::LONG_STEP);
+        visit(chunk);
+      }
     }
   };
   for (int turn = 0; starts || (allowed_ns > 0 && run.takes_step()); turn = (turn + 1) % 3, starts = false) {

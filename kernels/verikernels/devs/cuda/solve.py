@@ -9,6 +9,7 @@ import numpy as np
 
 from verikernels._runtime.backends import Array
 from verikernels._runtime.cuda_functions import CudaFunction, address, device_limits, struct
+from verikernels._runtime.watchdog import launch_ns, longest_block_ns
 from verikernels.devs.problem.layout import Header, Watched
 from verikernels.devs.simulation.engine import Engine, Read
 from verikernels.devs.translation.program import Program, translate
@@ -19,7 +20,7 @@ TALLY_BYTES, SIGNAL_WORDS = 48, 8
 _ONE_BLOCK_CHUNKS = 64
 """A model with up to this many chunks of 32 components gets one block, since a grid barrier costs more."""
 _SLICE_NS = 250_000_000
-"""The longest time for one launch, so that Python sees interrupts and no GPU watchdog ends the launch."""
+"""The longest time for one launch, so that Python sees interrupts. A watchdog may ask for less."""
 
 
 @cache
@@ -84,7 +85,9 @@ class CudaEngine(Engine):
             *constants,
             *map(address, (self.tables, self.graph)),
         )
-        arguments = (struct(*arrays, horizon, *self.bounds, _SLICE_NS), struct(*self.layout))
+        slice_ns = max(min(_SLICE_NS, launch_ns()), 1)
+        times_ns = slice_ns, longest_block_ns() - _SLICE_NS
+        arguments = (struct(*arrays, horizon, *self.bounds, *times_ns), struct(*self.layout))
         blocks, block = team_shape(self.network.n_components, count)
         for _ in range(times):
             if self._in_threads:

@@ -12,6 +12,7 @@ struct Runs {
   const int64 *tables;
   const int *graph;
   int64 horizon, most_steps, most_at_once, most_ns, slice_ns;
+  int64 step_ns;  // the longest step that a watchdog allows
 };
 
 #ifdef __CUDACC__
@@ -41,6 +42,10 @@ template <bool INTERLEAVED>
 struct Words {
   int64 *first;
   int64 stride;
+  int64 step_ends_ns;
+
+  // A step cannot pause, so under a watchdog each of its loops asks this, and the run fails if it is true.
+  PORTABLE bool is_overdue(int64 iteration = 0) const { return HAS_WATCHDOG && iteration % 32 == 0 && now_ns() > step_ends_ns; }
 
   // Interleaved runs have under 2^32 words in all, so a place is computed in 32 bits, with half the instructions.
   PORTABLE int64 &operator[](int64 place) const {
@@ -63,7 +68,7 @@ template <bool INTERLEAVED>
 struct Run {
   const Runs &runs;
   const Layout &L;
-  const Words<INTERLEAVED> m;
+  Words<INTERLEAVED> m;
   const Constants c;
   const Graph g;
   int64 now, soonest, step, at_once, transitions, started_ns;
@@ -76,13 +81,16 @@ struct Run {
         c{runs.constants + m[Header::VARIANT] * runs.constant_words}, g{runs.graph}, now(m[Header::CLOCK]),
         soonest(m[Header::SOONEST]), step(m[Header::N_STEPS]), at_once(m[Header::N_AT_ONCE]),
         transitions(m[Header::N_TRANSITIONS]), started_ns(now_ns()), in_prefix(transitions < PREFIX_TRANSITIONS),
-        failed(m[Header::FAULT] != 0), tally(tally = {}) {}
+        failed(m[Header::FAULT] != 0), tally(tally = {}) {
+    if (HAS_WATCHDOG) m.step_ends_ns = started_ns + runs.step_ns;
+  }
 
   // Begins the next step, if there is one. A launch stops at the end of the prefix, so that `report` can record its digest.
   PORTABLE bool takes_step() {
     if (failed || soonest >= runs.horizon || step >= runs.most_steps || (in_prefix && transitions >= PREFIX_TRANSITIONS)) return false;
     if (MAY_END && m[Header::IS_ENDED]) return false;
     at_once = soonest == now ? at_once + 1 : 1, now = soonest, step++;
+    if (HAS_WATCHDOG) m.step_ends_ns = now_ns() + runs.step_ns;
     return true;
   }
 
@@ -120,6 +128,7 @@ struct Run {
     tally.unchanged++;
 #pragma unroll 1
     for (int port = used[0]; port < int(used[1]); port++) {
+      if (m.is_overdue(port + 1)) return fail(i, Site::LONG_STEP);
       const int outbox = L.of(group, Of::FIRST_OUTBOX) + k * n_ports + port;
       const int first = g[L[At::FIRST_TARGET] + outbox], end = g[L[At::FIRST_TARGET] + outbox + 1];
       const int64 count = m[L[At::STAMPS] + outbox] - (step << COUNT_BITS);
@@ -129,6 +138,7 @@ struct Run {
       const bool broadcasts = end - first > 256 + L[At::N_COMPONENTS] / 1024 && !L[At::N_MARKS];
       if (broadcasts) tell(-1);
       for (int target = first; tells && !broadcasts && target < end; target++) {
+        if (m.is_overdue(target + 1)) return fail(i, Site::LONG_STEP);
         tell(g[L[At::TARGETS] + target]);
         const int coupling = L[At::N_MARKS] ? g[L[At::WIDE_COUPLINGS] + target] : -1;
         for (int level = 0; coupling >= 0 && level < 3; level++) m[L[At::MARKS] + level * L[At::N_MARKS] + (coupling >> (5 * level + 5))] = step;
@@ -143,6 +153,7 @@ struct Run {
     }
   }
 
+  // Returns -1 if the step is overdue.
   PORTABLE int64 count_messages(int group, int k) const {
     const int n_ports = L.of(group, Of::N_INPUTS);
     const auto count_of = [&](int coupling) {
@@ -152,10 +163,14 @@ struct Run {
     int64 total = 0;
 #pragma unroll 1
     for (int port = 0; port < n_ports; port++) {
+      if (m.is_overdue(port + 1)) return -1;
       const int64 row = L[At::FIRST_COUPLING] + L.of(group, Of::FIRST_ROW) + k * n_ports + port;
       const int first = g[row], end = g[row + 1];
       if (end - first > WIDE_ROW) {
-        for (int64 coupling = first; (coupling = next_marked(m, L, coupling, end, step)) < end; coupling++) total += count_of(coupling);
+        for (int64 coupling = first, n = 1; (coupling = next_marked(m, L, coupling, end, step)) < end; coupling++, n++) {
+          if (m.is_overdue(n)) return -1;
+          total += count_of(coupling);
+        }
       } else {
 #pragma unroll 3
         for (int coupling = first; coupling < end; coupling++) total += count_of(coupling);
@@ -182,6 +197,7 @@ struct Run {
   PORTABLE int64 change(int group, int i) {
     const int k = i - L.of(group, Of::FIRST);
     const int64 due = m[L[At::NEXT_TIMES] + i], last = m[L[At::LAST_TIMES] + i], received = count_messages(group, k);
+    if (HAS_WATCHDOG && received < 0) return fail(i, Site::LONG_STEP), due;
     const int kind = (due == now) * Kind::INTERNAL + (received > 0) * Kind::EXTERNAL;
     if (!kind) return due;
     const float64 elapsed = as_float(now) - as_float(last);
@@ -252,7 +268,8 @@ PORTABLE void run_alone(const Runs &runs, const Layout &L, int64 at) {
         if (next < run.soonest) run.soonest = next, imminent = 0;
         imminent |= uint64(next == run.soonest) << i;
       }
-      goes_on = (turn % 8 || now_ns() - run.started_ns < allowed_ns) && run.takes_step();
+      const bool looks = HAS_WATCHDOG ? turn > 0 || allowed_ns <= 0 : turn % 8 == 0;
+      goes_on = (!looks || now_ns() - run.started_ns < allowed_ns) && run.takes_step();
     }
     if (!anyone(goes_on)) break;
     uint64 active = goes_on ? imminent : 0;

@@ -157,6 +157,7 @@ class Site(IntEnum):
     ZERO_TIME_LOOP = 2
     LOST_ADVANCE = 3
     CLOCK_OVERFLOW = 4
+    LONG_STEP = 5
 
 
 class Slot(NamedTuple):

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from verikernels._runtime.backends import Array
+from verikernels._runtime.watchdog import ELSEWHERE, TOO_LONG
 from verikernels.devs.problem.clock_rounding import CLOCK_OVERFLOW, LOST_ADVANCE
 from verikernels.devs.problem.layout import SITE_BITS, Header
 from verikernels.devs.problem.limits import MOST_COMPONENTS
@@ -15,6 +16,7 @@ from verikernels.devs.verify.simulator import BAD_ADVANCE, ZERO_TIME_LOOP
 from verikernels.verdicts import Status, Verdict
 
 _LOW_BITS = 2**32 - 1
+_LONG_STEP = f"{TOO_LONG}; spread a transition's work over several steps, {ELSEWHERE}"
 
 
 def count_events(results: Results, header: NDArray[np.int64], max_events: int) -> None:
@@ -52,7 +54,7 @@ def judge(
     for fault, holds in invariants.items():
         if not holds.all():
             verdict[~holds], message[~holds] = Verdict.FAILED, fault
-    reasons = ("", BAD_ADVANCE, ZERO_TIME_LOOP, LOST_ADVANCE, CLOCK_OVERFLOW, *engine.faults)
+    reasons = ("", BAD_ADVANCE, ZERO_TIME_LOOP, LOST_ADVANCE, CLOCK_OVERFLOW, _LONG_STEP, *engine.faults)
     for at in np.flatnonzero(faults).tolist():
         rank, site = divmod(int(faults[at]), 2**SITE_BITS)
         name, time = engine.network.name(MOST_COMPONENTS - rank), clock[at].view(float)

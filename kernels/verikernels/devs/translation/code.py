@@ -13,7 +13,7 @@ from verikernels._compiler.numerical.arrays import Bound, View
 from verikernels._compiler.numerical.code import ArrayCode
 from verikernels._compiler.numerical.formulas import Formula
 from verikernels._compiler.value_types import is_record_class
-from verikernels.devs.problem.layout import Slot
+from verikernels.devs.problem.layout import Site, Slot
 
 _LARGEST_TUPLE = 256
 _LOCAL_ARRAYS = (
@@ -89,8 +89,9 @@ class ModelCode(ArrayCode):
         return Bound(self._n_marks)
 
     def begin_iteration(self, trips: str) -> None:
-        """The engines limit a run's time, so no work is counted here."""
+        """The engines limit a run's time, so no work is counted here. A watchdog also limits a step's."""
         self.loops += (self.blocks[-1],)
+        self.emit_cpp(f"if (m.is_overdue(++n_iterations)) return {Site.LONG_STEP}")
 
     def allocate(self, shape: Sequence[Scalar], bounds: Sequence[Bound], kinds: Any, key: object) -> View:
         room = self.room_of(bounds)

@@ -85,7 +85,7 @@ def _translate(classes: Classes, lookups: Lookups) -> Program:
             name, shared.tables = f"{phase.name.lower()}_{index}", code.tables
             lookups.update(code.lookups)
             header = f"template <class Memory>\nPORTABLE int64 {name}({typed})"
-            cpp.append(f"{header} {{\n  int64 stream[1];\n{code.cpp()}\n}}")
+            cpp.append(f"{header} {{\n  int64 stream[1], n_iterations = 0;\n{code.cpp()}\n}}")
             python.append(f"def {name}({names}, stream):\n{code.python()}\n")
             cases.append(f"  if (PHASE == Phase::{phase.name} && group == {index}) return {name}({names});")
     if (n_words := shared.first_slot + len(shared.slots)) > MOST_LAYOUT_WORDS:

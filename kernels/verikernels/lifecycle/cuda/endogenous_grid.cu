@@ -32,6 +32,7 @@ struct Ahead {
 
   // Fills in knot j, at the node a. A term of zero weight is absent, even where its value is -inf.
   __device__ __forceinline__ void expect(const Knots &knots, int j, double a) const {
+    leave_if_overdue();
     double worth = 0, slope = 0, fall = 0;
     const bool has_floor = knots.floor_ahead > 0;
 #pragma unroll 3
@@ -83,6 +84,7 @@ struct Ahead {
 __device__ __forceinline__ int list_turns(const Knots &knots, int *turns) {
   int count = 0;
   for (int base = knots.first; base <= knots.last; base += 32) {
+    leave_if_overdue(base, 32);
     const int j = base + threadIdx.x;
     const bool rose = j > knots.first && j <= knots.last && knots.cash[j] > knots.cash[j - 1];
     const bool rises = j < knots.last && knots.cash[j + 1] > knots.cash[j];
@@ -103,10 +105,12 @@ __device__ __forceinline__ void build(const Ahead &ahead, const Knots &knots, co
   }
   if (ahead.now.floor_ahead > 0) {
     __syncthreads();  // all the knots are complete
-    for (int j = first + threadIdx.x; j < last; j += blockDim.x) knots.cash[j] = knots.integral(j);
+    for (int j = first + threadIdx.x; j < last; j += blockDim.x) leave_if_overdue(), knots.cash[j] = knots.integral(j);
     __syncthreads();  // `cash` holds the cells' integrals
-    for (int j = first + 1 + threadIdx.x; j < last; j += blockDim.x)
+    for (int j = first + 1 + threadIdx.x; j < last; j += blockDim.x) {
+      leave_if_overdue();
       knots.set_marginal(j, knots.marginal[j] * knots.scaling(j, knots.cash[j - 1] + knots.cash[j], ahead.now.floor_ahead));
+    }
   }
   __syncthreads();  // C is final, and the integrals are no longer read
   for (int j = first + threadIdx.x; j <= last; j += blockDim.x)
@@ -118,6 +122,7 @@ __device__ __forceinline__ void build(const Ahead &ahead, const Knots &knots, co
 __global__ void __launch_bounds__(256, 3)
     solve_age(const Batch batch, const Choices choices, const Passed next, const Passed own, double *at_birth,
               double *scratch, int age) {
+  WATCH_BLOCK();
   extern __shared__ double staged[];
   __shared__ int n_turns;
   const int n = batch.n_assets, n_income = batch.n_income, n_shocks = n_income / batch.n_persistent;
@@ -156,6 +161,7 @@ __global__ void __launch_bounds__(256, 3)
   const int k0 = z * n_shocks, states = n + (age == 0);
   const int copies = batch.income(now, k0) == batch.income(now, k0 + n_shocks - 1) ? n_shocks : 1;
   for (int task = threadIdx.x; task < n_shocks / copies * states; task += blockDim.x) {
+    leave_if_overdue();
     const int k = k0 + task / states, i = task % states;
     const double means = own_means(h, i < n ? assets(h, unit_grid[i]) : h.initial_assets, batch.income(now, k));
     const double cash = means < h.cash_floor ? h.cash_floor : means, nan = INF - INF;
@@ -164,9 +170,9 @@ __global__ void __launch_bounds__(256, 3)
     if (affords(cash, knots.lowest)) {
       best = knots.best(cash, turns, n_turns);
       node = max(best.piece, knots.first);
-      while (node < n - 1 && knots.assets[node + 1] <= best.savings) node++;
+      while (node < n - 1 && knots.assets[node + 1] <= best.savings) leave_if_overdue(++node);
       if (best.piece < knots.first)
-        while (node > 0 && assets(h, unit_grid[node]) > best.savings) node--;
+        while (node > 0 && assets(h, unit_grid[node]) > best.savings) leave_if_overdue(--node);
       // On the floor, a further unit only displaces a transfer.
       if (means < cash) best.marginal = best.mpc = 0;
     }

@@ -5,11 +5,12 @@ from pathlib import Path
 import numpy as np
 
 from verikernels._runtime.backends import Array, namespace
-from verikernels._runtime.cuda_functions import CudaFunction, device_limits
+from verikernels._runtime.cuda_functions import device_limits
 from verikernels.lifecycle.problem.continuous import Choices
 from verikernels.lifecycle.problem.device_tables import Uploaded, pointers
+from verikernels.lifecycle.problem.long_rows import row_function, shared_bytes_for
 
-SOLVE_AGE = CudaFunction(Path(__file__).with_name("endogenous_grid.cu"), "solve_age")
+SOLVE_AGE = row_function(Path(__file__).with_name("endogenous_grid.cu"), "solve_age")
 FUNCTIONS = (SOLVE_AGE,)
 
 _KNOT_WORDS = 8
@@ -22,6 +23,7 @@ def solve(tables: Uploaded, choices: Choices, at_birth: Array) -> None:
     n_rows = n_models * tables.n_persistent
     block, shared_bytes = launch_shape(n_rows, n_assets)
     scratch = np.uint64(0) if shared_bytes else cupy.empty((n_rows, _KNOT_WORDS, n_assets))
+    shared_bytes = shared_bytes_for(n_assets * n_income, shared_bytes)
     (marginal, bend), lowest = cupy.empty((2, 2, n_models, n_income, n_assets)), cupy.empty((2, n_rows))
     arrays, passed = pointers(*choices), [*map(pointers, marginal, bend, lowest)]
     for age in reversed(range(n_ages)):

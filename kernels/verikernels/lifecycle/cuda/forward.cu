@@ -36,6 +36,7 @@ __global__ void give_birth(const Batch batch, double *mass) {
 
 __global__ void move(const Batch batch, const int *__restrict__ policy, const double *__restrict__ mass,
                      double *__restrict__ moved, int age) {
+  WATCH_BLOCK();
   const int n_assets = batch.n_assets, n_shocks = batch.n_income / batch.n_persistent;
   const Place at(batch.n_persistent, n_assets);
   if (at.asset >= n_assets) return;
@@ -45,7 +46,7 @@ __global__ void move(const Batch batch, const int *__restrict__ policy, const do
     int i = 0;
     for (int step = 1 << (31 - __clz(n_assets)); step; step /= 2)
       if (i + step <= n_assets && policy[offset + i + step - 1] < at.asset) i += step;
-    for (; i < n_assets && policy[offset + i] == at.asset; i++) total += mass[offset + i];
+    for (; i < n_assets && policy[offset + i] == at.asset; i++) leave_if_overdue(i), total += mass[offset + i];
   }
   moved[(at.model * batch.n_persistent + at.row) * n_assets + at.asset] = total;
 }
@@ -72,10 +73,12 @@ __global__ void mix(const Batch batch, const double *__restrict__ moved, double 
 
 // The mass at each level of assets over all ages, each weighted by its survivors: (model, asset).
 __global__ void pool(const Batch batch, const double *__restrict__ mass, double *pooled) {
+  WATCH_BLOCK();
   const Place at(1, batch.n_assets);
   if (at.asset >= batch.n_assets) return;
   double total = 0;
   for (int64 slab = at.model * batch.n_ages; slab < (at.model + 1) * batch.n_ages; slab++) {
+    leave_if_overdue();
     double of_age = 0;
 #pragma unroll 4
     for (int k = 0; k < batch.n_income; k++) of_age += mass[(slab * batch.n_income + k) * batch.n_assets + at.asset];
@@ -131,6 +134,7 @@ struct Four {
 __global__ void __launch_bounds__(BLOCK)
     tally(const Batch batch, const int *__restrict__ policy, const double *__restrict__ mass,
           const double *__restrict__ wanted, double *tallies) {
+  WATCH_BLOCK();
   const int64 slab = blockIdx.x;
   const int n_income = batch.n_income, n_assets = batch.n_assets, n_shocks = n_income / batch.n_persistent;
   const Household h = batch.households[slab / batch.n_ages];
@@ -142,6 +146,7 @@ __global__ void __launch_bounds__(BLOCK)
     const int64 offset = (slab * n_income + k) * n_assets;
     const double income = batch.income(now, k);
     for (int i = threadIdx.x; i < n_assets; i += BLOCK) {
+      leave_if_overdue(i + BLOCK * k, BLOCK);
       const double share = mass[offset + i];
       if (share == 0) continue;
       const int j = policy[offset + i];

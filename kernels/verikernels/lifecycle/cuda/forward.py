@@ -7,11 +7,12 @@ import numpy as np
 from verikernels._runtime.backends import Array, namespace
 from verikernels._runtime.cuda_functions import CudaFunction
 from verikernels.lifecycle.problem.device_tables import Uploaded
+from verikernels.lifecycle.problem.long_rows import row_function, shared_bytes_for
 
 _SOURCE = Path(__file__).with_name("forward.cu")
-FUNCTIONS = GIVE_BIRTH, MOVE, MIX, POOL, SOLVE_EULER, TALLY = tuple(
-    CudaFunction(_SOURCE, name) for name in ("give_birth", "move", "mix", "pool", "solve_euler", "tally")
-)
+GIVE_BIRTH, MIX, SOLVE_EULER = (CudaFunction(_SOURCE, name) for name in ("give_birth", "mix", "solve_euler"))
+MOVE, POOL, TALLY = (row_function(_SOURCE, name) for name in ("move", "pool", "tally"))
+FUNCTIONS = (GIVE_BIRTH, MOVE, MIX, POOL, SOLVE_EULER, TALLY)
 
 _TALLY_BLOCK = 128
 _INCOME_TILE = 8
@@ -31,4 +32,5 @@ def carry(tables: Uploaded, policy: Array, mass: Array, pooled: Array, tallies: 
     POOL(spans, block, batch, mass, pooled)
     wanted = cupy.empty((n_models, n_ages, n_persistent, n_assets))
     SOLVE_EULER(spans * n_ages * -(-n_persistent // _INCOME_TILE), block, batch, policy, mass, wanted)
-    TALLY(n_models * n_ages, _TALLY_BLOCK, batch, policy, mass, wanted, tallies)
+    shared_bytes = shared_bytes_for(n_assets * n_income)
+    TALLY(n_models * n_ages, _TALLY_BLOCK, batch, policy, mass, wanted, tallies, shared_bytes=shared_bytes)

@@ -86,9 +86,10 @@ struct Knots {
     Candidate best{-INF, lowest, 0, 0, 0, -2};
     // The loop also visits the two ends, so that threads evaluate their candidates together, whatever the kind.
     for (int run = -2; run <= n_turns; run += 2) {
+      leave_if_overdue();
       if (run < 0 && !(m < cash[first])) run = 0;
       if (run >= 0)
-        while (run < n_turns && !(cash[turns[run]] <= m && m < cash[turns[run + 1]])) run += 2;
+        while (run < n_turns && !(cash[turns[run]] <= m && m < cash[turns[run + 1]])) leave_if_overdue(run += 2, 2);
       if (run == n_turns && !(m >= cash[last])) break;
       int piece = run < 0 ? first - 1 : last;
       if (run >= 0 && run < n_turns) {

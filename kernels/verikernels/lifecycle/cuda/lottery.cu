@@ -18,10 +18,11 @@ static_assert(FROM_PYTHON(lifecycle.problem.continuous.GROUP) == 32, "a warp own
 // Moves those whom the split left on an infeasible node to the first feasible one. Returns what it costs.
 __device__ __forceinline__ double lift(const Household &h, const double *unit_grid, const int *policy, double *mass, int n) {
   int first = 0;
-  while (first < n && policy[first] < 0) first++;
+  while (first < n && policy[first] < 0) leave_if_overdue(++first);
   if (first == n) return 0;
   double cost = 0;
   for (int i = 0; i < first; i++) {
+    leave_if_overdue(i);
     if (mass[i] == 0) continue;
     cost += mass[i] * (assets(h, unit_grid[first]) - assets(h, unit_grid[i]));
     mass[first] += mass[i], mass[i] = 0;
@@ -41,6 +42,7 @@ __device__ __forceinline__ double gather(const Household &h, const double *__res
     for (int step = 1 << (31 - __clz(n)); step; step /= 2)
       if (i + step <= n && policy[i + step - 1] < lowest) i += step;
   for (; i < n; i++) {
+    leave_if_overdue(i);
     const int chosen = policy[i];
     if (chosen > j && is_sorted) break;
     const double own = mass[i];
@@ -66,6 +68,7 @@ __device__ __forceinline__ double share_of(const Household &h, const double *uni
 __global__ void __launch_bounds__(BLOCK)
     advance(const Batch batch, const Choices choices, const double *__restrict__ arrive, double *__restrict__ moved,
             double *mass, double *lifts, int age) {
+  WATCH_BLOCK();
   const int n = batch.n_assets, n_persistent = batch.n_persistent, n_income = batch.n_income;
   const int n_shocks = n_income / n_persistent, k0 = blockIdx.x % n_persistent * n_shocks;
   const int64 model = blockIdx.x / n_persistent, slab = model * batch.n_ages + age, offset = (slab * n_income + k0) * n;
@@ -76,6 +79,7 @@ __global__ void __launch_bounds__(BLOCK)
   mass += offset, arrive += age ? model * n_persistent * n : model * n_income + k0;
   bool falls = false;
   for (int at = threadIdx.x; at < n_shocks * n; at += BLOCK) {
+    leave_if_overdue();
     const int shock = at / n, j = at % n;
     double total = 0;
     if (age == 0) {
@@ -97,6 +101,7 @@ __global__ void __launch_bounds__(BLOCK)
   if (age + 1 == batch.n_ages) return;
   __syncthreads();  // mass is lifted
   for (int j = threadIdx.x; j < n; j += BLOCK) {
+    leave_if_overdue();
     double total = 0;
     for (int shock = 0, row = 0; shock < n_shocks; shock++, row += n) {
       if (age == 0) total += share_of(h, unit_grid, n, j, arrive[shock]) * batch.stationary[h.chain * n_income + k0 + shock];
@@ -155,6 +160,7 @@ struct Four {
 __global__ void __launch_bounds__(BLOCK)
     tally(const Batch batch, const Choices choices, const double *__restrict__ mass, const double *__restrict__ lifts,
           double *by_age, double *tallies) {
+  WATCH_BLOCK();
   const int64 slab = blockIdx.x;
   const int n = batch.n_assets, n_income = batch.n_income, n_shocks = n_income / batch.n_persistent;
   const int lane = threadIdx.x % 32;
@@ -164,6 +170,7 @@ __global__ void __launch_bounds__(BLOCK)
   double held = 0, consumed = 0, earned = 0, received = 0, stranded = 0, constrained = 0;
   double interior = 0, error_sum = 0, error_max = 0, spent = 0, capped = 0, lifted = 0;
   for (int low = threadIdx.x - lane; low < n; low += BLOCK) {
+    leave_if_overdue();
     const int i = low + lane, size = min(32, n - low);
     const double a = i < n ? assets(h, unit_grid[i]) : INF, base = assets(h, unit_grid[low]);
     double of_age = 0;
@@ -212,6 +219,7 @@ __global__ void __launch_bounds__(BLOCK)
 // As `quantiles_of` in moments.py with `smooth`. `levels` rise, and quantiles is (model, age, level).
 __global__ void find_quantiles(const Batch batch, const double *__restrict__ by_age, const double *__restrict__ levels,
                                double *quantiles, int64 n_slabs) {
+  WATCH_BLOCK();
   const int64 slab = int64(blockIdx.x) * blockDim.x + threadIdx.x;
   if (slab >= n_slabs) return;
   const Household h = batch.households[slab / batch.n_ages];
@@ -224,7 +232,7 @@ __global__ void find_quantiles(const Batch batch, const double *__restrict__ by_
   int j = 0;
   double reached = shares[0];
   for (int q = 0; q < N_QUANTILES; q++) {
-    while (j < n - 1 && reached < levels[q] - QUANTILE_SLACK) reached += shares[++j];
+    while (j < n - 1 && reached < levels[q] - QUANTILE_SLACK) reached += shares[++j], leave_if_overdue(j);
     const double low = edge_above(j - 1), high = edge_above(j);
     quantiles[slab * N_QUANTILES + q] = high - (high - low) * fmin(fmax((reached - levels[q]) / shares[j], 0.0), 1.0);
   }

@@ -94,10 +94,12 @@ struct Row {
 
   // The best of choices low, low + step, ... up to high, in state i.
   __device__ __forceinline__ Choice scan(int i, int low, int high, int step) const {
+    leave_if_overdue();
     const double cash = cash_on_hand(household, assets(household, __ldg(unit_grid + i)), income);
     Choice best{-INF, -1};
 #pragma unroll 1
     for (int j = low; j <= high; j += step) {
+      leave_if_overdue(j - low, step);
       const double c = cash - assets(household, __ldg(unit_grid + j));
       if (!(c > 0)) break;
       const double v = utility(c) + future[j];
@@ -136,6 +138,7 @@ __device__ __forceinline__ void divide(const Row<Utility> &row, int first, int l
 template <bool STAGED>
 __global__ void __launch_bounds__(1024)
     search(const Batch batch, const double *__restrict__ future, double *value, int *policy, int age) {
+  WATCH_BLOCK();
   extern __shared__ double staged_future[];
   __shared__ Choice of_warps[2][32];
   const int n_income = batch.n_income, n_assets = batch.n_assets, k = blockIdx.x % n_income;

@@ -7,12 +7,13 @@ import numpy as np
 from verikernels._runtime.backends import Array, namespace
 from verikernels._runtime.cuda_functions import CudaFunction, device_limits
 from verikernels.lifecycle.problem.device_tables import Uploaded
+from verikernels.lifecycle.problem.long_rows import row_function, shared_bytes_for
 
 _SOURCE = Path(__file__).with_name("solve.cu")
 VALUE_BEQUESTS = CudaFunction(_SOURCE, "value_bequests")
 EXPECT = CudaFunction(_SOURCE, "expect")
-SEARCH_STAGED = CudaFunction(_SOURCE, "search<true>")
-SEARCH_IN_PLACE = CudaFunction(_SOURCE, "search<false>")
+SEARCH_STAGED = row_function(_SOURCE, "search<true>")
+SEARCH_IN_PLACE = row_function(_SOURCE, "search<false>")
 AVERAGE_AT_BIRTH = CudaFunction(_SOURCE, "average_at_birth")
 FUNCTIONS = (VALUE_BEQUESTS, EXPECT, SEARCH_STAGED, SEARCH_IN_PLACE, AVERAGE_AT_BIRTH)
 
@@ -33,6 +34,7 @@ def solve(tables: Uploaded, value: Array, policy: Array, welfare: Array, status:
     expect_grid = n_models * -(-tables.n_persistent // _INCOME_TILE) * -(-n_assets // expect_block)
     expect_bytes = 8 * _INCOME_TILE * n_income
     search, block, shared_bytes = search_shape(n_models * n_income, n_assets)
+    shared_bytes = shared_bytes_for(n_assets, shared_bytes)
     for age in map(np.int32, reversed(range(n_ages))):
         has_future = age < n_ages - 1 or tables.has_bequests or search is SEARCH_IN_PLACE
         if has_future:

@@ -1,6 +1,6 @@
 // The statement of one model: its budget and its utility. Solver and verifier share this and no search.
 #pragma once
-#include "../../_runtime/headers/common.cuh"
+#include "../../_runtime/headers/long_blocks.cuh"
 
 struct Household {
   double sigma, beta, gross_return, a_min, a_span;

@@ -47,6 +47,7 @@ struct Checker {
   // Whether a choice at least two nodes and RESOLUTION away is as good as state i's, to within rounding.
   __device__ __forceinline__ bool ties_far_away(int i) const {
     const int chosen = policy[i];
+    leave_if_overdue();
     if (chosen < first || chosen > last) return false;
     const double cash = cash_on_hand(h, assets(h, unit_grid[i]), income), c = cash - assets(h, unit_grid[chosen]);
     const double u = c > 0 ? utility(c) : -INF, own = u + future[chosen];
@@ -64,6 +65,7 @@ struct Checker {
 
   // Compares state i's choice with rivals from its neighbours' range: those at offset, offset + step, ...
   __device__ __forceinline__ void check(int i, int offset, int step, Finding &found, bool &any_flat) const {
+    leave_if_overdue();
     const int chosen = policy[i];
     const int low = max(i > 0 ? policy[i - 1] : first, first), high = i < last ? policy[i + 1] : last;
     const double v = value[i], cash = cash_on_hand(h, assets(h, unit_grid[i]), income);
@@ -86,7 +88,10 @@ struct Checker {
     }
     double best = own;
 #pragma unroll 1
-    for (int j = low + offset; j <= high - feasible; j += step) best = larger(best, f(j + (feasible && j >= chosen)));
+    for (int j = low + offset; j <= high - feasible; j += step) {
+      leave_if_overdue(j - low, step);
+      best = larger(best, f(j + (feasible && j >= chosen)));
+    }
 
     const double size = fabs(feasible ? own : best), gap = fabs(v - own);
     if (has_choice && (feasible ? own > -INF : best == -INF) && (size == INF || (size < SMALLEST && h.sigma != 1))) {
@@ -110,6 +115,7 @@ __device__ __forceinline__ bool continuations(const double *__restrict__ next, c
                                               int terms, int n_assets, double *future) {
   bool overflows = false;
   for (int j = threadIdx.x; j < n_assets; j += BLOCK) {
+    leave_if_overdue();
     double sums[TILE] = {};
 #pragma unroll 5
     for (int k = 0; k < terms; k++) {
@@ -133,6 +139,7 @@ __device__ __forceinline__ bool add_bequests(const Household &h, const double *_
                                              Utility utility, int n_assets, double *future) {
   bool overflows = false;
   for (int j = threadIdx.x; j < n_assets; j += BLOCK) {
+    leave_if_overdue();
     const double a = assets(h, unit_grid[j]), left = h.beta * (weight * bequest_utility(h, a, utility));
     overflows |= a + h.bequest_shift > 0 && fabs(left) == INF;
 #pragma unroll
@@ -145,6 +152,7 @@ template <int TILE, bool STAGED>
 __global__ void __launch_bounds__(BLOCK, 4)
     check_rows(const Batch batch, const double *__restrict__ value, const int *__restrict__ policy,
                Finding *findings, double *scratch, int64 first_task) {
+  WATCH_BLOCK();
   extern __shared__ double chances[];  // (income tomorrow, TILE), and the staged continuations after it
   __shared__ double regrets[TILE][WARPS];
   __shared__ Finding of_warps[WARPS];

@@ -142,6 +142,7 @@ struct Row {
     const bool is_off_node = start > node(first);
     const double at_start = is_off_node && threadIdx.x < 32 ? marginal_between(next_consumption, first, start) : 0;
     for (int j = first + threadIdx.x; j <= last; j += blockDim.x) {
+      leave_if_overdue();
       double worth = 0, slope = 0, bend = 0;
 #pragma unroll 3
       for (int k = 0; k < n_terms; k++)
@@ -166,12 +167,13 @@ struct Row {
     }
     __syncthreads();  // every knot is set
     if (is_off_node || now.floor_ahead > 0) {
-      for (int j = first + threadIdx.x; j < last; j += blockDim.x) curve.area[j] = curve.integral(j);
+      for (int j = first + threadIdx.x; j < last; j += blockDim.x) leave_if_overdue(), curve.area[j] = curve.integral(j);
       if (is_off_node && threadIdx.x == 0) curve.w[first] = curve.w[first + 1] - curve.area[first];
       __syncthreads();  // the areas and the first W are complete
     }
     if (now.floor_ahead > 0) {
       for (int j = first + 1 + threadIdx.x; j < last; j += blockDim.x) {
+        leave_if_overdue();
         const double both = curve.area[j - 1] + curve.area[j];
         if (!(both > 0)) continue;
         const double fade = (SMALL_RISE * curve.c[j] * curve.slope[j] + ROUNDED_RISE * fabs(curve.w[j])) / both;
@@ -227,6 +229,7 @@ struct Row {
     for (int step = 1 << (31 - __clz(batch.n_assets)); step; step /= 2)
       if (i + step <= batch.n_assets && cash_on_hand(h, node(i + step - 1), income) < low) i += step;
     for (; i < batch.n_assets; i++) {
+      leave_if_overdue(i);
       const double cash = cash_on_hand(h, node(i), income);
       if (!(cash < high)) break;
       if (affords(cash, curve.lowest) && (choices.policy[at + i] != j || (j == curve.first && !(choices.savings[at + i] > curve.a[j]))))
@@ -237,6 +240,7 @@ struct Row {
 
 // The whole block calls this.
 __device__ __forceinline__ double best_value(const Curve &curve, double cash) {
+  leave_if_overdue();
   double best = -INF, spent, utility, later;
   if (affords(cash, curve.lowest))
     for (int j = curve.first - 1 + int(threadIdx.x); j <= curve.last; j += blockDim.x)
@@ -250,6 +254,7 @@ __device__ __forceinline__ double best_value(const Curve &curve, double cash) {
 __global__ void __launch_bounds__(256, 3)
     check_age(const Batch batch, const Choices choices, const Passed next, const Passed own, double *gaps,
               double *at_birth, double *scratch, int age) {
+  WATCH_BLOCK();
   extern __shared__ double staged[];
   const int n = batch.n_assets, n_income = batch.n_income, n_shocks = n_income / batch.n_persistent;
   const int z = blockIdx.x % batch.n_persistent, k0 = z * n_shocks;
@@ -279,6 +284,7 @@ __global__ void __launch_bounds__(256, 3)
   }
   const bool passes_bends = age > 0 && batch.ages[slab - 1].floor_ahead > 0;
   for (int task = threadIdx.x; task < n_shocks * n; task += blockDim.x) {
+    leave_if_overdue();
     const int k = k0 + task / n, i = task % n;
     const int64 in_slab = int64(k) * n;
     const double income = batch.income(now, k);

@@ -5,11 +5,12 @@ from pathlib import Path
 import numpy as np
 
 from verikernels._runtime.backends import Array, namespace
-from verikernels._runtime.cuda_functions import CudaFunction, device_limits
+from verikernels._runtime.cuda_functions import device_limits
 from verikernels.lifecycle.problem.continuous import Choices
 from verikernels.lifecycle.problem.device_tables import Uploaded, pointers
+from verikernels.lifecycle.problem.long_rows import row_function, shared_bytes_for
 
-CHECK_AGE = CudaFunction(Path(__file__).with_name("continuous.cu"), "check_age")
+CHECK_AGE = row_function(Path(__file__).with_name("continuous.cu"), "check_age")
 FUNCTIONS = (CHECK_AGE,)
 
 _CURVE_WORDS = 7
@@ -23,6 +24,7 @@ def measure(tables: Uploaded, choices: Choices) -> tuple[Array, Array]:
     block, shared_bytes = launch_shape(n_rows, n_assets)
     gaps, at_birth = cupy.empty((n_models, n_ages, tables.n_persistent)), cupy.empty((n_models, n_income))
     scratch = np.uint64(0) if shared_bytes else cupy.empty((n_rows, _CURVE_WORDS, n_assets))
+    shared_bytes = shared_bytes_for(n_assets * n_income, shared_bytes)
     (marginal, bend), lowest = cupy.empty((2, 2, n_models, n_income, n_assets)), cupy.empty((2, n_rows))
     arrays, passed = pointers(*choices), [*map(pointers, marginal, bend, lowest)]
     for age in reversed(range(n_ages)):

@@ -7,10 +7,11 @@ import numpy as np
 from verikernels._runtime.backends import Array, namespace
 from verikernels._runtime.cuda_functions import CudaFunction, device_limits
 from verikernels.lifecycle.problem.device_tables import Uploaded
+from verikernels.lifecycle.problem.long_rows import row_function, shared_bytes_for
 
 _SOURCE = Path(__file__).with_name("certificate.cu")
-CHECK_STAGED = {tile: CudaFunction(_SOURCE, f"check_rows<{tile}, true>") for tile in (1, 3)}
-CHECK_IN_SCRATCH = CudaFunction(_SOURCE, "check_rows<1, false>")
+CHECK_STAGED = {tile: row_function(_SOURCE, f"check_rows<{tile}, true>") for tile in (1, 3)}
+CHECK_IN_SCRATCH = row_function(_SOURCE, "check_rows<1, false>")
 JUDGE = CudaFunction(_SOURCE, "judge")
 FUNCTIONS = (*CHECK_STAGED.values(), CHECK_IN_SCRATCH, JUDGE)
 
@@ -28,12 +29,14 @@ def certify(tables: Uploaded, value: Array, policy: Array, welfare: Array) -> tu
     arrays = (tables.batch, value, policy, findings)
     if tile := income_tile(n_rows, n_persistent, 8 * (n_income + n_assets)):
         grid, shared_bytes = n_models * n_ages * -(-n_persistent // tile), 8 * tile * (n_income + n_assets)
+        shared_bytes = shared_bytes_for(n_assets * n_income, shared_bytes)
         CHECK_STAGED[tile](grid, _BLOCK, *arrays, np.uint64(0), np.int64(0), shared_bytes=shared_bytes)
     else:
         step = max(1, n_models * n_persistent)
         scratch = cupy.empty((step, n_assets))
+        shared_bytes = shared_bytes_for(n_assets * n_income, 8 * n_income)
         for first in map(np.int64, range(0, n_rows, step)):
-            CHECK_IN_SCRATCH(step, _BLOCK, *arrays, scratch, first, shared_bytes=8 * n_income)
+            CHECK_IN_SCRATCH(step, _BLOCK, *arrays, scratch, first, shared_bytes=shared_bytes)
     verdict, error_bound = cupy.empty(n_models, np.int8), cupy.empty(n_models)
     JUDGE(n_models, 32, tables.batch, value, welfare, findings, verdict, error_bound)
     return verdict, error_bound

@@ -1,4 +1,4 @@
-"""Launches fill.cu. Nothing here waits for the device."""
+"""Launches fill.cu. Nothing here waits for the device, unless it has a watchdog."""
 
 from functools import cache
 from itertools import product
@@ -8,13 +8,16 @@ import numpy as np
 
 from verikernels._runtime.backends import Array
 from verikernels._runtime.cuda_functions import CudaFunction, address, device_limits, struct
+from verikernels._runtime.watchdog import has_watchdog
 from verikernels.ranlux.problem.engines import ENGINES, Engine, Kind, factor
 from verikernels.ranlux.problem.jumps import factors, words
-from verikernels.ranlux.problem.segments import cut
+from verikernels.ranlux.problem.segments import LONGEST_SPAN, cut
 
 _FILL = Path(__file__).with_name("fill.cu")
 _ALONG_BLOCK, _ACROSS_BLOCK = 32, 64
 _LANES_PER_MULTIPROCESSOR = 512
+_WATCHED_SPAN = 2**8
+"""The most blocks in a segment under a watchdog. A desktop's GPU draws so many normals in about 0.1 s."""
 
 
 def engine_type(engine: Engine) -> str:
@@ -56,7 +59,7 @@ def fill(engine: Engine, states: Array, position: int, kind: Kind, out: Array, a
     (n_streams, count), across = out.shape, not out.flags.c_contiguous
     block = _ACROSS_BLOCK if across else _ALONG_BLOCK
     lanes = _LANES_PER_MULTIPROCESSOR * device_limits().multiprocessors
-    plan = cut(engine, n_streams, position, count, lanes)
+    plan = cut(engine, n_streams, position, count, lanes, _WATCHED_SPAN if has_watchdog() else LONGEST_SPAN)
     pointers = map(address, (states, after, factors(engine.p, "cuda"), out))
     grid = -(-states.shape[1] * plan.n_segments // block)
     _filler(engine, out.itemsize, across, kind == Kind.NORMAL)(

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from verikernels.ranlux.problem.engines import Engine
 
-_LONGEST_SPAN = 2**20
+LONGEST_SPAN = 2**20
 
 
 class Cut(NamedTuple):
@@ -18,10 +18,12 @@ class Cut(NamedTuple):
     n_segments: int
 
 
-def cut(engine: Engine, n_streams: int, position: int, count: int, lanes: int) -> Cut:
+def cut(
+    engine: Engine, n_streams: int, position: int, count: int, lanes: int, longest: int = LONGEST_SPAN
+) -> Cut:
     """Split `count` numbers a stream, from `position` after the states, over about `lanes` lanes."""
     first_block, spent = divmod(position, engine.block)
     n_blocks = -(-(spent + count) // engine.block)
-    wanted = max(lanes // (n_streams * engine.copies), -(-n_blocks // _LONGEST_SPAN), 1)
+    wanted = max(lanes // (n_streams * engine.copies), -(-n_blocks // longest), 1)
     span = -(-n_blocks // wanted)
     return Cut(first_block, spent, (spent + count) // engine.block, span, -(-n_blocks // span))
