@@ -1,11 +1,13 @@
 """Choosing a back end, and moving arrays to it. Importing this needs no CuPy."""
 
 import importlib
+import math
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
+from itertools import accumulate
 from numbers import Number
 from typing import Any, Literal
 from uuid import UUID
@@ -21,7 +23,10 @@ from verikernels.errors import BackendError, HostMemoryError, InputError, shown,
 Backend = Literal["cpu", "cuda"]
 Array = Any
 """A NumPy array on the CPU back end, and a CuPy array on CUDA."""
+Layout = tuple[tuple[tuple[int, ...], np.dtype[Any]], ...]
+"""The shapes and dtypes of some arrays."""
 
+_ALIGNMENT = 256
 BACKENDS = ("auto", "cuda", "cpu")
 _DLPACK_ON_GPU = (2, 13)
 """kDLCUDA and kDLCUDAManaged."""
@@ -174,6 +179,25 @@ def to_host(array: Any) -> NDArray[Any]:
 
 def to_backend(array: Any, backend: Backend) -> Array:
     return to_host(array) if backend == "cpu" else namespace(backend).asarray(as_array(array))
+
+
+def empty_together(backend: Backend, layout: Layout) -> list[Array]:
+    """Make uninitialised arrays of these shapes and dtypes. On the GPU they share one allocation."""
+    if backend == "cpu":
+        return [np.empty(shape, dtype) for shape, dtype in layout]
+    cupy, (offsets, n_bytes) = namespace(backend), _offsets(layout)
+    memory = cupy.cuda.alloc(n_bytes)
+    return [
+        cupy.ndarray(shape, dtype, memory + at) for (shape, dtype), at in zip(layout, offsets, strict=True)
+    ]
+
+
+@lru_cache(maxsize=256)
+def _offsets(layout: Layout) -> tuple[list[int], int]:
+    """Return where each array starts, and the bytes in all."""
+    lengths = (-(-math.prod(shape) * dtype.itemsize // _ALIGNMENT) * _ALIGNMENT for shape, dtype in layout)
+    *offsets, n_bytes = accumulate(lengths, initial=0)
+    return offsets, n_bytes
 
 
 def free_bytes(backend: Backend) -> int:

@@ -18,6 +18,7 @@ from verikernels._runtime.backends import (
     to_host,
 )
 from verikernels.errors import InputError, ParameterError
+from verikernels.lap.dispatch import blank_certificate, certify_answers, solve_problems
 from verikernels.lap.problem.batch import Problems, gather
 from verikernels.lap.records import Answers, Certificate, Matching, Solution
 from verikernels.verdicts import Status
@@ -28,6 +29,8 @@ def solve(
     *,
     maximize: bool = False,
     cost_limit: float | None = None,
+    unmatched_row_cost: Any = None,
+    unmatched_col_cost: Any = None,
     sizes: Any = None,
     warm_start: Solution | None = None,
     backend: str = "auto",
@@ -56,18 +59,20 @@ def solve(
     """
     if errors not in ("raise", "status"):
         raise ParameterError("errors", errors, "must be 'raise' or 'status'")
-    with borrowing(costs, sizes, *_arrays_of(warm_start)):
-        problems = gather(costs, sizes, maximize, cost_limit, backend)
+    with borrowing(costs, sizes, unmatched_row_cost, unmatched_col_cost, *_arrays_of(warm_start)):
+        problems = gather(costs, sizes, maximize, cost_limit, backend, unmatched_row_cost, unmatched_col_cost)
         warm = None if warm_start is None else _claims(problems, warm_start, "warm_start")
-        answers, certificate = _solve(problems, warm)
+        answers, certificate, left_out = solve_problems(problems, warm)
         if certify:
-            back_end(__package__, f"verify.{problems.backend}").certify(problems, answers, certificate)
+            certify_answers(problems, answers, certificate, left_out)
     arrays = {**answers._asdict(), **vars(certificate)}
     counts = arrays.pop("counts")
     arrays |= {"n_steps": counts[:, 0], "n_paths": counts[:, 1]}
+    if left_out is not None:
+        arrays["unmatched_cost"] = left_out
     if not problems.batched:
         arrays = {name: array[0] for name, array in arrays.items()}
-    solution = Solution(**arrays, backend=problems.backend)
+    solution = Solution(**arrays, backend=problems.backend, sizes=problems.sizes)
     # This waits for the device, so it comes last. For bytes, `find` is quicker than any NumPy call.
     if errors == "raise" and (index := to_host(answers.status).tobytes().find(Status.ERROR)) >= 0:
         place = f"problem {index}: " if problems.batched else ""
@@ -81,6 +86,8 @@ def verify(
     *,
     maximize: bool = False,
     cost_limit: float | None = None,
+    unmatched_row_cost: Any = None,
+    unmatched_col_cost: Any = None,
     sizes: Any = None,
 ) -> Certificate:
     """Prove or reject a solution's assignment, objective, duals and status, on the costs' own device.
@@ -91,10 +98,13 @@ def verify(
     >>> Verdict(verify([[1, 2], [4, 3]], solution).verdict).name
     'FAILED'
     """
-    with borrowing(costs, sizes, *_arrays_of(solution)):
-        problems = gather(costs, sizes, maximize, cost_limit, "auto")
-        claims, found = _claims(problems, solution, "solution"), _blank_certificate(problems)
-        back_end(__package__, f"verify.{problems.backend}").certify(problems, claims, found)
+    with borrowing(costs, sizes, unmatched_row_cost, unmatched_col_cost, *_arrays_of(solution)):
+        problems = gather(costs, sizes, maximize, cost_limit, "auto", unmatched_row_cost, unmatched_col_cost)
+        claims, found = _claims(problems, solution, "solution"), blank_certificate(problems)
+        left_out = solution.unmatched_cost
+        if left_out is not None:
+            left_out = to_backend(left_out, problems.backend).reshape(-1)
+        certify_answers(problems, claims, found, left_out)
     return found if problems.batched else Certificate(found.verdict[0], found.duality_gap[0])
 
 
@@ -103,7 +113,7 @@ def verify_generated(
 ) -> Certificate:
     """Do as `verify` does for the batch that `checked_family` describes, without holding all its costs."""
     problems = Problems(None, None, shape, np.dtype(dtype), True, maximize, None, "cpu")
-    claims, found = _claims(problems, solution, "solution"), _blank_certificate(problems)
+    claims, found = _claims(problems, solution, "solution"), blank_certificate(problems)
     back_end(__package__, "verify.generated").certify(problems, family, keys, claims, found)
     return found
 
@@ -121,7 +131,7 @@ def linear_sum_assignment(cost_matrix: Any, maximize: bool = False) -> Matching:
         problems = gather(cost_matrix, None, bool(maximize), None, "auto")
         if problems.batched:
             raise InputError("expected a matrix (2-D array); lap.solve takes a batch")
-        answers, _ = _solve(problems, None)
+        answers = solve_problems(problems)[0]
         status = to_host(answers.status)[0]
         # An overflow of the objective does not matter here, because only the pairs are returned.
         if status == Status.ERROR and problems.illegal_entry(0):
@@ -129,7 +139,7 @@ def linear_sum_assignment(cost_matrix: Any, maximize: bool = False) -> Matching:
             problems = gather(problems.matrix(0).astype(float) * 2.0**-28, None, bool(maximize), None, "auto")
             if entry := problems.illegal_entry(0):
                 raise InputError(f"matrix contains invalid numeric entries: {entry}")
-            answers, _ = _solve(problems, None)
+            answers = solve_problems(problems)[0]
             status = to_host(answers.status)[0]
         if status == Status.INFEASIBLE:
             raise InputError("cost matrix is infeasible")
@@ -146,27 +156,6 @@ def explain_error(problems: Problems, index: int) -> str:
 
 def _arrays_of(solution: object) -> Iterable[object]:
     return vars(solution).values() if isinstance(solution, Solution) else ()
-
-
-def _solve(problems: Problems, warm: Answers | None) -> tuple[Answers, Certificate]:
-    """Allocate the outputs and run the back end's solver, which marks the certificate as unchecked."""
-    xp, work, (count, rows, cols) = namespace(problems.backend), problems.work_dtype, problems.shape
-    answers = Answers(
-        assignment=xp.empty((count, rows), np.int32),
-        row_duals=xp.empty((count, rows), work),
-        col_duals=xp.empty((count, cols), work),
-        objective=xp.empty(count, work),
-        counts=xp.empty((count, 2), np.int64),
-        status=xp.empty(count, np.int8),
-    )
-    certificate = _blank_certificate(problems)
-    back_end(__package__, f"{problems.backend}.solve").solve(problems, warm, answers, certificate)
-    return answers, certificate
-
-
-def _blank_certificate(problems: Problems) -> Certificate:
-    xp, count = namespace(problems.backend), problems.shape[0]
-    return Certificate(xp.empty(count, np.int8), xp.empty(count, np.float64))
 
 
 def _claims(problems: Problems, solution: Solution, name: str) -> Answers:

@@ -1,9 +1,12 @@
 """The records that the public functions return. For a batch, each array has a leading `problem` axis."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
-from verikernels._runtime.backends import Array, Backend
+import numpy as np
+
+from verikernels._runtime.backends import Array, Backend, namespace, to_host
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,8 @@ class Solution:
     row_duals: Array
     """(row,). If infeasible, the duals mark the cause: 1 on a set of the shorter side (rows, if square),
     and -1 on the too few partners that they are allowed. Under a `cost_limit` L they are those of c - L,
-    or, if L dwarfs the costs, of c - K for a nearer K under which the assignment is optimal too."""
+    or, if L dwarfs the costs, of c - K for a nearer K under which the assignment is optimal too.
+    With unmatched costs, no dual exceeds its own unmatched cost, and the duals sum to `total_cost`."""
     col_duals: Array
     """(col,)"""
     status: Array
@@ -45,6 +49,50 @@ class Solution:
     """int64: augmenting paths."""
     backend: Backend = "cpu"
     """Where the arrays are: "cuda" for CuPy arrays, and "cpu" for NumPy's."""
+    unmatched_cost: Array = None
+    """The sum of the unmatched rows' and columns' costs, if such costs were given."""
+    sizes: Array = None
+    """On the host: each problem's rows and columns, (problem, 2), if they differ in size."""
+
+    @property
+    def total_cost(self) -> Array:
+        """The objective, plus the costs of the unmatched rows and columns."""
+        return self.objective if self.unmatched_cost is None else self.objective + self.unmatched_cost
+
+    @cached_property
+    def matches(self) -> Any:
+        """int64 (pair, 2): the matched rows and columns, by rising row. For a batch, a list of such."""
+        xp, matched = namespace(self.backend), self.assignment >= 0
+        return self._by_problem(xp.stack([matched.nonzero()[-1], self.assignment[matched]], axis=1), matched)
+
+    @cached_property
+    def unmatched_rows(self) -> Any:
+        """int64: the rows without a column, in order and without padding. For a batch, a list of such."""
+        return self._listed(self.assignment < 0, 0)
+
+    @cached_property
+    def unmatched_cols(self) -> Any:
+        """int64: the columns without a row, as in `unmatched_rows`."""
+        free, matched = namespace(self.backend).ones(self.col_duals.shape, bool), self.assignment >= 0
+        free[*matched.nonzero()[:-1], self.assignment[matched]] = False
+        return self._listed(free, 1)
+
+    def _listed(self, chosen: Array, axis: int) -> Any:
+        if self.sizes is not None:
+            lengths = self.sizes[..., axis].reshape(-1, *[1] * (chosen.ndim - 1))
+            chosen &= namespace(self.backend).asarray(np.arange(chosen.shape[-1]) < lengths)
+        return self._by_problem(chosen.nonzero()[-1], chosen)
+
+    @staticmethod
+    def _by_problem(items: Array, chosen: Array) -> Any:
+        """Split the items, one for each true entry of `chosen`, into lists along its leading axes."""
+        if chosen.ndim == 1:
+            return items
+        ends = np.cumsum(to_host(chosen.sum(axis=-1))).tolist()
+        parts = np.empty(len(ends), object)
+        for at, (start, end) in enumerate(zip([0, *ends], ends, strict=False)):
+            parts[at] = items[start:end]
+        return parts.reshape(chosen.shape[:-1]).tolist()
 
 
 class Matching(NamedTuple):

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,13 @@ import numpy as np
 from verikernels._runtime.backends import Array, Backend, as_array, choose, to_backend, to_host
 from verikernels.errors import InputError, ParameterError, shown
 from verikernels.lap.problem.limits import LARGEST_FLOAT, LARGEST_INTEGER, LONGEST_SIDE
+from verikernels.lap.problem.unmatched import UnmatchedCosts, checked_unmatched
 
 _NATIVE = tuple(map(np.dtype, (np.float64, np.float32, np.int32, np.int64)))
+_FLAGS, _LISTS, _ON_HOST = (bool, np.bool_, int), (list, tuple), {np.ndarray}
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Problems:
     costs: Array
     """(problem, row, col), or a list of (row, col) arrays of one dtype."""
@@ -30,6 +33,8 @@ class Problems:
     For integer costs it is an int, and ±(LARGEST_INTEGER + 1) stands for every limit beyond the costs' range.
     """
     backend: Backend
+    unmatched: UnmatchedCosts | None = None
+    """On the back end, in the work type. The back ends' own `solve` and `certify` do not read it."""
 
     @property
     def work_dtype(self) -> type:
@@ -57,42 +62,66 @@ class Problems:
         return ""
 
 
-def gather(costs: Any, sizes: Any, maximize: object, cost_limit: object, backend: str) -> Problems:
+def gather(
+    costs: Any,
+    sizes: Any,
+    maximize: object,
+    cost_limit: object,
+    backend: str,
+    unmatched_row_cost: Any = None,
+    unmatched_col_cost: Any = None,
+) -> Problems:
     """Check the arguments and make a batch. Arrays that already suit the back end are not copied."""
-    if not isinstance(maximize, bool | np.bool_ | int):
+    if not isinstance(maximize, _FLAGS):
         raise ParameterError("maximize", maximize, "must be True or False")
-    is_list = isinstance(costs, list | tuple) and (not costs or any(map(_is_matrix, costs)))
-    arrays = (
-        [_numbers(item, f"costs[{at}]", (2,)) for at, item in enumerate(costs)]
-        if is_list
-        else [_numbers(costs, "costs", (2, 3))]
-    )
-    on_device = any(type(array) is not np.ndarray for array in arrays)
-    chosen = choose(("cuda" if on_device else "cpu") if backend == "auto" else backend)
-    limit = _limit(cost_limit, bool(maximize))
-    dtype = _dtype(arrays, limit)
-    if limit is not None and dtype.kind == "i":
-        limit = int(min(max(limit, -LARGEST_INTEGER - 1), LARGEST_INTEGER + 1))
-    arrays = [to_backend(array, chosen).astype(dtype, copy=False) for array in arrays]
-
-    batched = is_list or arrays[0].ndim == 3
+    maximize = bool(maximize)
+    is_list = isinstance(costs, _LISTS) and (not costs or any(map(_is_matrix, costs)))
     if is_list:
         if sizes is not None:
             raise InputError(
                 "sizes is for a padded (problem, row, col) array; with a list, slice the matrices"
             )
+        arrays = [_numbers(item, at) for at, item in enumerate(costs)]
         sizes = np.array([array.shape for array in arrays], np.int64).reshape(-1, 2)
-        most_rows, most_cols = sizes.max(axis=0, initial=0).tolist()
-        batch, shape = arrays, (len(arrays), most_rows, most_cols)
+        shape = (len(arrays), *sizes.max(axis=0, initial=0).tolist())
+        dtypes, kinds = frozenset([array.dtype for array in arrays]), set(map(type, arrays))
+        batched = True
     else:
-        batch = arrays[0] if batched else arrays[0][None]
-        shape = batch.shape
+        array = _numbers(costs, None)
+        batched = array.ndim == 3
+        arrays, shape = [array], array.shape if batched else (1, *array.shape)
         sizes = None if sizes is None else _sizes(sizes, shape)
-    if max(shape[1:]) > LONGEST_SIDE:
+        dtypes, kinds = frozenset([array.dtype]), {type(array)}
+    if shape[1] > LONGEST_SIDE or shape[2] > LONGEST_SIDE:
         raise InputError(
             f"costs has a side of {max(shape[1:]):,}, and the limit is {LONGEST_SIDE:,}; split the problem"
         )
-    return Problems(batch, sizes, shape, dtype, batched, bool(maximize), limit, chosen)
+    held: Backend = "cpu" if kinds <= _ON_HOST else "cuda"
+    chosen = choose(held if backend == "auto" else backend)
+
+    limit, unmatched = None if cost_limit is None else _limit(cost_limit, maximize), None
+    whole = limit is None or limit == math.inf or limit == int(limit)
+    if unmatched_row_cost is not None or unmatched_col_cost is not None:
+        refuse_limit_with_unmatched(cost_limit)
+        whole = _dtype(dtypes, True).kind == "i"
+        unmatched = checked_unmatched(unmatched_row_cost, unmatched_col_cost, shape, sizes, maximize, whole)
+        whole = unmatched is not None and unmatched.rows.dtype.kind == "i"
+    dtype = _dtype(dtypes, whole)
+    if limit is not None and dtype.kind == "i":
+        limit = int(min(max(limit, -LARGEST_INTEGER - 1), LARGEST_INTEGER + 1))
+    if chosen != held or len(kinds) > 1 or dtypes != {dtype}:
+        arrays = [_converted(array, dtype, chosen) for array in arrays]
+    batch = arrays if is_list else arrays[0] if batched else arrays[0][None]
+    problems = Problems(batch, sizes, shape, dtype, batched, maximize, limit, chosen)
+    if unmatched is not None:
+        problems.unmatched = unmatched.as_type(problems.work_dtype, chosen)
+    return problems
+
+
+def refuse_limit_with_unmatched(cost_limit: object) -> None:
+    if cost_limit is not None:
+        rule = "cannot be combined with unmatched costs; a limit L is the same as unmatched_row_cost=L"
+        raise ParameterError("cost_limit", cost_limit, rule)
 
 
 def _is_matrix(item: Any) -> bool:
@@ -101,21 +130,33 @@ def _is_matrix(item: Any) -> bool:
     return getattr(item, "ndim", 0) >= 2
 
 
-def _numbers(given: Any, name: str, ndims: tuple[int, ...]) -> Array:
-    if np.ma.is_masked(given):
-        raise InputError(f"{name} has masked entries; forbid those pairs with .astype(float).filled(np.inf)")
-    if hasattr(given, "toarray"):
-        raise InputError(f"{name} is a sparse matrix; give a dense one, with inf for each forbidden pair")
-    try:
-        array = as_array(given)
-    except (ValueError, TypeError, BufferError) as error:
-        raise InputError(f"{name} is not an array of plain numbers: {error}") from None
+def _numbers(given: Any, at: int | None) -> Array:
+    """View the costs as an array: all of them, or the matrix at this place in a list."""
+    array = given if type(given) is np.ndarray else _viewed(given, at)
     if array.dtype.kind not in "biuf" or array.dtype.itemsize > 8:
-        raise InputError(f"{name} has dtype {array.dtype}; give float32, float64, int32 or int64")
-    if array.ndim not in ndims:
-        wanted = "(rows, cols) or (batch, rows, cols)" if 3 in ndims else "(rows, cols)"
-        raise InputError(f"{name} has shape {array.shape}; give {wanted}")
+        raise InputError(f"{_name(at)} has dtype {array.dtype}; give float32, float64, int32 or int64")
+    if array.ndim != 2 and (array.ndim != 3 or at is not None):
+        wanted = "(rows, cols) or (batch, rows, cols)" if at is None else "(rows, cols)"
+        raise InputError(f"{_name(at)} has shape {array.shape}; give {wanted}")
     return array
+
+
+def _viewed(given: Any, at: int | None) -> Array:
+    if hasattr(given, "recordmask") and np.ma.is_masked(given):
+        remedy = "forbid those pairs with .astype(float).filled(np.inf)"
+        raise InputError(f"{_name(at)} has masked entries; {remedy}")
+    if hasattr(given, "toarray"):
+        raise InputError(
+            f"{_name(at)} is a sparse matrix; give a dense one, with inf for each forbidden pair"
+        )
+    try:
+        return as_array(given)
+    except (ValueError, TypeError, BufferError) as error:
+        raise InputError(f"{_name(at)} is not an array of plain numbers: {error}") from None
+
+
+def _name(at: int | None) -> str:
+    return "costs" if at is None else f"costs[{at}]"
 
 
 def _limit(given: Any, maximize: bool) -> float | None:
@@ -136,29 +177,29 @@ def limit_rule(maximize: bool) -> str:
     return f"must be within ±{LARGEST_FLOAT}, or {most_pairs} for the most pairs; leave it out for no limit"
 
 
-def _dtype(arrays: list[Array], limit: float | None) -> np.dtype[Any]:
-    """Choose the narrowest of the four native dtypes that holds every cost, and the limit, exactly."""
-    dtypes = {array.dtype for array in arrays}
-    whole_limit = limit is None or limit == math.inf or limit == int(limit)
-    if all(dtype.kind in "biu" for dtype in dtypes) and dtypes and whole_limit:
-        dtype = _NATIVE[2] if all(np.can_cast(dtype, np.int32) for dtype in dtypes) else _NATIVE[3]
-    else:
-        dtype = _NATIVE[1] if all(d.kind == "f" and d.itemsize <= 4 for d in dtypes) else _NATIVE[0]
+@cache
+def _dtype(dtypes: frozenset[np.dtype[Any]], whole: bool) -> np.dtype[Any]:
+    """Choose the narrowest of the four native dtypes that holds every cost.
+
+    `whole` says that the limit or the unmatched costs, if any, are whole numbers.
+    """
+    if all(dtype.kind in "biu" for dtype in dtypes) and dtypes and whole:
+        return _NATIVE[2] if all(np.can_cast(dtype, np.int32) for dtype in dtypes) else _NATIVE[3]
+    return _NATIVE[1] if all(d.kind == "f" and d.itemsize <= 4 for d in dtypes) else _NATIVE[0]
+
+
+def _converted(array: Array, dtype: np.dtype[Any], backend: Backend) -> Array:
+    """Move costs to a back end and a native dtype, and refuse any that this would change."""
     most = 2**53 if dtype.kind == "f" else LARGEST_INTEGER
-    for array in arrays:
-        narrows = (
-            array.dtype.kind in "iu" and array.dtype.itemsize == 8 and array.dtype != dtype and array.size
+    narrows = array.dtype.kind in "iu" and array.dtype.itemsize == 8 and array.dtype != dtype and array.size
+    if narrows and (peak := max(int(array.max()), -int(array.min()))) > most:
+        cause = "unsigned costs"
+        if dtype.kind == "f":
+            cause = "a cost_limit, unmatched costs or other matrices that are not integers"
+        raise InputError(
+            f"costs holds an integer of size {peak}, and with {cause} the most is {most}; scale down"
         )
-        if narrows and (peak := max(int(array.max()), -int(array.min()))) > most:
-            cause = (
-                "a cost_limit or other matrices that are not integers"
-                if dtype.kind == "f"
-                else "unsigned costs"
-            )
-            raise InputError(
-                f"costs holds an integer of size {peak}, and with {cause} the most is {most}; scale down"
-            )
-    return dtype
+    return to_backend(array, backend).astype(dtype, copy=False)
 
 
 def _sizes(given: Any, shape: tuple[int, ...]) -> Array:

@@ -1,0 +1,172 @@
+"""Checks the costs of leaving rows and columns unmatched, and brings far ones nearer."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from verikernels._runtime.backends import Array, Backend, namespace, to_backend, to_host
+from verikernels.errors import InputError, shown
+from verikernels.lap.problem.limits import LARGEST_FLOAT, LARGEST_INTEGER, ROOMY_INTEGER
+
+MUST_MATCH = LARGEST_INTEGER + 1
+"""Stands for infinity among integers."""
+_LARGEST_TOTAL = 2.0**61
+_FAR = 1024.0
+
+
+class UnmatchedCosts(NamedTuple):
+    """Both arrays are float64 or both int64. They have the sign that is minimised, and 0 as padding.
+
+    Infinity, or `MUST_MATCH` among integers, marks a row or column that must be matched.
+    """
+
+    rows: Array
+    """(problem, row)"""
+    cols: Array
+    """(problem, col)"""
+
+    def as_type(self, dtype: type, backend: Backend) -> "UnmatchedCosts":
+        """Convert host arrays to a back end's. Integers may become floats, but not the reverse."""
+        sides = list(self)
+        if self.rows.dtype != dtype:
+            sides = [np.where(side == MUST_MATCH, np.inf, side) for side in sides]
+        return UnmatchedCosts(*(to_backend(side, backend) for side in sides))
+
+    def of(self, members: Any, rows: int | None = None, cols: int | None = None) -> "UnmatchedCosts":
+        return UnmatchedCosts(self.rows[members, :rows], self.cols[members, :cols])
+
+
+def must_match(side: Array) -> Array:
+    return side == (np.inf if side.dtype.kind == "f" else MUST_MATCH)
+
+
+def checked_unmatched(
+    row_cost: Any, col_cost: Any, shape: tuple[int, ...], sizes: Array, maximize: bool, whole: bool
+) -> UnmatchedCosts | None:
+    """Check `unmatched_row_cost` and `unmatched_col_cost`, and return them on the host, or None for neither.
+
+    `shape` is (problems, rows, cols), and `sizes` is None or (problem, 2). The result is int64 if `whole`
+    says that the pairs' costs are integers, and these are whole numbers whose total fits too.
+    """
+    if row_cost is None and col_cost is None:
+        return None
+    sides = []
+    for axis, (name, given) in enumerate(
+        (("unmatched_row_cost", row_cost), ("unmatched_col_cost", col_cost))
+    ):
+        lengths = None if sizes is None else sizes[:, axis]
+        side = _spread(0 if given is None else given, name, (shape[0], shape[1 + axis]), lengths)
+        _check_range(side, name, maximize)
+        sides.append(side)
+    if whole and _are_whole(sides):
+        infinity = -MUST_MATCH if maximize else MUST_MATCH
+        sides = [np.where(np.isinf(s), infinity, np.where(np.isinf(s), 0, s).astype(np.int64)) for s in sides]
+    else:
+        sides = [_as_floats(side, exactly=whole) for side in sides]
+    return UnmatchedCosts(*(0 - side if maximize else side for side in sides))
+
+
+def _spread(given: Any, name: str, shape: tuple[int, int], lengths: Array) -> Array:
+    """Return one number for each problem and place, with 0 as padding."""
+    if lengths is not None and isinstance(given, list | tuple) and any(map(np.ndim, map(to_host, given))):
+        given = _padded([_numbers(item, name) for item in given], name, shape, lengths)
+    array, side = _numbers(given, name), "row" if "row" in name else "column"
+    if array.shape not in ((), shape[1:], shape, (shape[0], 1)):
+        raise InputError(
+            f"{name} has shape {array.shape}; give one number, {shape[1:]} for each {side}, "
+            f"or {shape} for each problem and {side}"
+        )
+    spread = np.empty(shape, array.dtype)
+    spread[:] = array
+    if lengths is not None:
+        spread[np.arange(shape[1]) >= lengths[:, None]] = 0
+    return spread
+
+
+def _padded(items: list[Array], name: str, shape: tuple[int, int], lengths: Array) -> Array:
+    if len(items) != shape[0]:
+        raise InputError(f"{name} is a list of {len(items)}; give an entry for each of {shape[0]} problems")
+    padded = np.zeros(shape, np.result_type(bool, *{item.dtype for item in items if item.size}))
+    for at, (item, length) in enumerate(zip(items, lengths.tolist(), strict=True)):
+        if item.shape not in ((), (1,), (length,), shape[1:]):
+            raise InputError(f"{name}[{at}] has shape {item.shape}; give one number, or ({length},)")
+        padded[at, :length] = item[:length] if item.ndim else item
+    return padded
+
+
+def _numbers(given: Any, name: str) -> Array:
+    try:
+        array = to_host(float(given) if type(given) is int and abs(given) >= 2**64 else given)
+    except (ValueError, TypeError, BufferError, OverflowError) as error:
+        raise InputError(f"{name} is not an array of plain numbers: {error}") from None
+    if array.dtype.kind not in "iuf" or array.dtype.itemsize > 8:
+        raise InputError(f"{name} has dtype {array.dtype}; give floats or integers of up to 64 bits")
+    return array.astype(np.float64, copy=False) if array.dtype.kind == "f" else array
+
+
+def _check_range(side: Array, name: str, maximize: bool) -> None:
+    infinity = -np.inf if maximize else np.inf
+    if side.dtype.kind == "f" and not (legal := (abs(side) <= LARGEST_FLOAT) | (side == infinity)).all():
+        raise InputError(
+            f"{name} holds {shown(side[~legal][0])}; give numbers within ±{LARGEST_FLOAT}, "
+            f"or {infinity} where a match is required"
+        )
+
+
+def _are_whole(sides: list[Array]) -> bool:
+    finite = np.concatenate([np.where(np.isinf(side), 0.0, side) for side in sides], axis=1)
+    return bool(
+        (finite == np.floor(finite)).all()
+        and (abs(finite) < LARGEST_INTEGER).all()
+        and (abs(finite).sum(axis=1) <= _LARGEST_TOTAL).all()
+    )
+
+
+def _as_floats(side: Array, exactly: bool) -> Array:
+    floats = side.astype(np.float64, copy=False)
+    if exactly and side.dtype.kind != "f":
+        for value in np.unique(side[abs(floats) >= 2**53]).tolist():
+            if value != float(value):
+                raise InputError(
+                    f"an unmatched cost of {value} is too large to be summed exactly; scale down, "
+                    "or give inf where a match is required"
+                )
+    return floats
+
+
+def nearer(costs: Array, sizes: Array, given: UnmatchedCosts, backend: Backend) -> UnmatchedCosts:
+    """Return finite unmatched costs of the pairs' own size, under which the same matchings are optimal.
+
+    `costs` and `sizes` are a `Stack`'s. Two matchings differ by cycles and paths, and a path changes only
+    whether its two ends are matched. So the optimum depends on the numbers a and -b only through how the
+    difference of two of them compares with a path's cost, which is under a bound R. In their sorted order, a
+    gap wider than R may thus be narrowed to R. That is done only where the gap would round floats away or
+    overflow integers, and the numbers near 0 stay as they are.
+    """
+    xp, (count, rows, cols), whole = namespace(backend), costs.shape, costs.dtype.kind == "i"
+    a, b = given.rows[:, :, None], given.cols[:, None, :]
+    # No other pair gains anything, before or after. Of the two tests for a gain, one is exact if it is close.
+    useful = (costs - a < b) | (costs - b < a) | (costs < 0)
+    if whole:
+        useful |= (must_match(a) | must_match(b)) & (costs <= LARGEST_INTEGER)
+    dearest = abs(xp.where(useful, costs, 0)).reshape(count, -1).max(axis=1)[:, None].astype(float)
+    shorter = min(rows, cols) if sizes is None else xp.asarray(sizes.min(axis=1)[:, None])
+    bound = (2 * shorter + 2) * xp.where(dearest > 0, dearest, 1)
+    widest = xp.maximum(bound, ROOMY_INTEGER if whole else _FAR * xp.where(dearest > 0, dearest, 1))
+
+    points = xp.concatenate([given.rows, -given.cols, xp.zeros((count, 1), costs.dtype)], axis=1)
+    endless = must_match(abs(points))
+    if not (endless | (abs(points) > widest)).any():
+        return given
+    each, order = xp.arange(count)[:, None], xp.argsort(points, axis=1)
+    ranked, endless = points[each, order], endless[each, order]
+    gaps = xp.where(ranked[:, 1:] == ranked[:, :-1], 0, ranked[:, 1:] - ranked[:, :-1])
+    wide = (gaps > widest) | (endless[:, 1:] != endless[:, :-1])
+    gaps = xp.where(wide, xp.minimum(bound, MUST_MATCH if whole else np.inf).astype(costs.dtype), gaps)
+    moved, tier = xp.zeros_like(points), xp.zeros(points.shape, np.int64)
+    moved[each, order[:, 1:]], tier[each, order[:, 1:]] = xp.cumsum(gaps, axis=1), xp.cumsum(wide, axis=1)
+    moved = xp.where(tier == tier[:, -1:], points, moved - moved[:, -1:])
+    # Costs that would be out of range even so stay as they are.
+    vast = ~(gaps.sum(axis=1, dtype=float) < (LARGEST_INTEGER if whole else LARGEST_FLOAT)) & wide.any(axis=1)
+    moved[vast] = points[vast]
+    return UnmatchedCosts(moved[:, :rows], 0 - moved[:, rows:-1])
