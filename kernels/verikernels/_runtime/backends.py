@@ -3,8 +3,8 @@
 import importlib
 import math
 import sys
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from itertools import accumulate
@@ -27,6 +27,8 @@ Layout = tuple[tuple[tuple[int, ...], np.dtype[Any]], ...]
 """The shapes and dtypes of some arrays."""
 
 _ALIGNMENT = 256
+_ON_HOST = frozenset({type(None), np.ndarray, int, float})
+_NOTHING_TO_DO = nullcontext()
 BACKENDS = ("auto", "cuda", "cpu")
 _DLPACK_ON_GPU = (2, 13)
 """kDLCUDA and kDLCUDAManaged."""
@@ -124,10 +126,10 @@ def back_end(package: str | None, name: str) -> Any:
 
 def as_array(array: Any) -> Array:
     """View any array as a NumPy or CuPy array on its own device. A tensor is detached from its gradient."""
-    if isinstance(array, getattr(sys.modules.get("cupy"), "ndarray", ())):
+    if type(array) is np.ndarray or isinstance(array, getattr(sys.modules.get("cupy"), "ndarray", ())):
         return array
-    if getattr(array, "requires_grad", False):
-        array = array.detach()
+    if _is_tensor(array):
+        return _view_tensor(array)
     if backend_of(array) == "cuda":
         return namespace("cuda").from_dlpack(array)
     if hasattr(array, "recordmask") and np.ma.is_masked(array):
@@ -140,36 +142,98 @@ def as_array(array: Any) -> Array:
         raise InputError(f"{shown(array)} is not an array; give rows of one length") from None
 
 
-@contextmanager
-def borrowing(*given: object) -> Iterator[None]:
+def as_numbers(array: Any) -> Array:
+    """Do as `as_array` does, but copy bfloat16 and the 8-bit floats to float32, which holds them exactly."""
+    if _is_narrow_float(getattr(array, "dtype", None)):
+        array = array.detach().float() if _is_tensor(array) else array.astype(np.float32)
+    return as_array(array)
+
+
+@cache
+def _is_narrow_float(dtype: object) -> bool:
+    return str(dtype).removeprefix("torch.").startswith(("bfloat16", "float8"))
+
+
+def _is_tensor(array: object) -> bool:
+    return isinstance(array, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def _view_tensor(tensor: Any) -> Array:
+    """DLPack takes longer than a small solve, so it is used only where it has to order two streams."""
+    torch = sys.modules["torch"]
+    if tensor.layout is not torch.strided:
+        raise InputError(f"a tensor has the layout {tensor.layout}; give a dense one")
+    if tensor.is_neg():
+        tensor = tensor.resolve_neg()
+    if not tensor.is_cuda:
+        return tensor.detach().numpy()
+    cupy, device, dtype = namespace("cuda"), tensor.get_device(), _tensor_dtypes().get(tensor.dtype)
+    if dtype is None or not tensor.numel() or not _shares_stream(device):
+        return cupy.from_dlpack(tensor.detach())
+    shape, step = tensor.shape, dtype.itemsize
+    if tensor.is_contiguous():
+        strides, n_bytes = None, tensor.numel() * step
+    else:
+        strides = [stride * step for stride in tensor.stride()]
+        n_bytes = step + sum((length - 1) * stride for length, stride in zip(shape, strides, strict=True))
+    memory = cupy.cuda.UnownedMemory(tensor.data_ptr(), n_bytes, tensor, device)
+    return cupy.ndarray(shape, dtype, cupy.cuda.MemoryPointer(memory, 0), strides)
+
+
+@cache
+def _tensor_dtypes() -> dict[object, np.dtype[Any]]:
+    names = ("float16", "float32", "float64", "int32", "int64")
+    return {getattr(sys.modules["torch"], name): np.dtype(name) for name in names}
+
+
+def _torch_stream(device: int) -> int:
+    """Triton and torch's own compiler ask in this way, since `torch.cuda.current_stream` is slow."""
+    return sys.modules["torch"]._C._cuda_getCurrentRawStream(device)
+
+
+def _shares_stream(device: int) -> bool:
+    """Whether CuPy is working on this device, and on torch's stream."""
+    cuda = namespace("cuda").cuda
+    return device == cuda.runtime.getDevice() and cuda.get_current_stream(device).ptr == _torch_stream(device)
+
+
+def borrowing(*given: Any) -> AbstractContextManager[None]:
     """Run a block of work on the device that holds the caller's arrays, or lists of arrays.
 
     DLPack makes CuPy's stream wait for torch's, but not the reverse. So torch's is made to wait here, or it
     could read an unfinished result, or reuse a tensor's memory while a kernel still reads it.
     """
-    lent = {(type(array), device[1]) for array, device in _placed(given) if device[0] in _DLPACK_ON_GPU}
-    if not lent:
-        yield
-        return
-    device, *others = sorted({device for _, device in lent})
-    if others:
-        raise InputError(f"the arrays are on the GPUs {[device, *others]}; move them to one")
-    cuda, torch = namespace("cuda").cuda, sys.modules.get("torch")
-    with cuda.Device(device):
-        yield
-        if torch and any(issubclass(kind, torch.Tensor) for kind, _ in lent):
-            done = cuda.Event(disable_timing=True)
-            done.record()
-            cuda.runtime.streamWaitEvent(torch.cuda.current_stream(device).cuda_stream, done.ptr)
-
-
-def _placed(given: Iterable[Any]) -> Iterator[tuple[object, tuple[int, int]]]:
-    """Yield each array with its DLPack device. Lists of plain numbers are skipped, since they may be long."""
+    devices, has_tensor = set(), False
     for one in given:
+        if type(one) in _ON_HOST:
+            continue
+        # Lists of plain numbers are skipped, since they may be long.
         is_list = isinstance(one, list | tuple) and one and not isinstance(one[0], Number)
         for item in one if is_list else [one]:
-            if hasattr(item, "__dlpack_device__"):
-                yield item, item.__dlpack_device__()
+            if _is_tensor(item):
+                if item.is_cuda:
+                    devices.add(item.get_device())
+                    has_tensor = True
+            elif type(item) not in _ON_HOST and backend_of(item) == "cuda":
+                devices.add(item.__dlpack_device__()[1])
+    if not devices:
+        return _NOTHING_TO_DO
+    if len(devices) > 1:
+        raise InputError(f"the arrays are on the GPUs {sorted(devices)}; move them to one")
+    (device,) = devices
+    is_ready = _shares_stream(device) if has_tensor else device == namespace("cuda").cuda.runtime.getDevice()
+    return _NOTHING_TO_DO if is_ready else _on_device(device, has_tensor)
+
+
+@contextmanager
+def _on_device(device: int, has_tensor: bool) -> Iterator[None]:
+    cuda = namespace("cuda").cuda
+    with cuda.Device(device):
+        yield
+        if has_tensor:
+            done = cuda.Event(disable_timing=True)
+            done.record()
+            cuda.runtime.streamWaitEvent(_torch_stream(device), done.ptr)
 
 
 def to_host(array: Any) -> NDArray[Any]:

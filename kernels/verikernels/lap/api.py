@@ -23,6 +23,8 @@ from verikernels.lap.problem.batch import Problems, gather
 from verikernels.lap.records import Answers, Certificate, Matching, Solution
 from verikernels.verdicts import Status
 
+_ALL, _ERROR = slice(None), int(Status.ERROR)
+
 
 def solve(
     costs: Any,
@@ -65,16 +67,9 @@ def solve(
         answers, certificate, left_out = solve_problems(problems, warm)
         if certify:
             certify_answers(problems, answers, certificate, left_out)
-    arrays = {**answers._asdict(), **vars(certificate)}
-    counts = arrays.pop("counts")
-    arrays |= {"n_steps": counts[:, 0], "n_paths": counts[:, 1]}
-    if left_out is not None:
-        arrays["unmatched_cost"] = left_out
-    if not problems.batched:
-        arrays = {name: array[0] for name, array in arrays.items()}
-    solution = Solution(**arrays, backend=problems.backend, sizes=problems.sizes)
+    solution = _solution(problems, answers, certificate, left_out)
     # This waits for the device, so it comes last. For bytes, `find` is quicker than any NumPy call.
-    if errors == "raise" and (index := to_host(answers.status).tobytes().find(Status.ERROR)) >= 0:
+    if errors == "raise" and (index := to_host(answers.status).tobytes().find(_ERROR)) >= 0:
         place = f"problem {index}: " if problems.batched else ""
         raise InputError(place + explain_error(problems, index))
     return solution
@@ -152,6 +147,28 @@ def explain_error(problems: Problems, index: int) -> str:
         problems.illegal_entry(index)
         or "the objective overflows int64, or a dual does; subtract a constant from the costs"
     )
+
+
+def _solution(problems: Problems, answers: Answers, certificate: Certificate, left_out: Array) -> Solution:
+    assignment, row_duals, col_duals, objective, counts, status = answers
+    own = _ALL if problems.batched else 0
+    # A frozen dataclass's own __init__ takes as long as a small solve does.
+    solution = object.__new__(Solution)
+    vars(solution).update(
+        assignment=assignment[own],
+        objective=objective[own],
+        row_duals=row_duals[own],
+        col_duals=col_duals[own],
+        status=status[own],
+        verdict=certificate.verdict[own],
+        duality_gap=certificate.duality_gap[own],
+        n_steps=counts[own, 0],
+        n_paths=counts[own, 1],
+        backend=problems.backend,
+        unmatched_cost=None if left_out is None else left_out[own],
+        sizes=problems.sizes,
+    )
+    return solution
 
 
 def _arrays_of(solution: object) -> Iterable[object]:

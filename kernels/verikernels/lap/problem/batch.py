@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from verikernels._runtime.backends import Array, Backend, as_array, choose, to_backend, to_host
+from verikernels._runtime.backends import Array, Backend, as_numbers, choose, to_backend, to_host
 from verikernels.errors import InputError, ParameterError, shown
 from verikernels.lap.problem.limits import LARGEST_FLOAT, LARGEST_INTEGER, LONGEST_SIDE
 from verikernels.lap.problem.unmatched import UnmatchedCosts, checked_unmatched
@@ -132,7 +132,7 @@ def _is_matrix(item: Any) -> bool:
 
 def _numbers(given: Any, at: int | None) -> Array:
     """View the costs as an array: all of them, or the matrix at this place in a list."""
-    array = given if type(given) is np.ndarray else _viewed(given, at)
+    array = given if type(given) is np.ndarray and given.dtype.kind != "V" else _viewed(given, at)
     if array.dtype.kind not in "biuf" or array.dtype.itemsize > 8:
         raise InputError(f"{_name(at)} has dtype {array.dtype}; give float32, float64, int32 or int64")
     if array.ndim != 2 and (array.ndim != 3 or at is not None):
@@ -150,7 +150,7 @@ def _viewed(given: Any, at: int | None) -> Array:
             f"{_name(at)} is a sparse matrix; give a dense one, with inf for each forbidden pair"
         )
     try:
-        return as_array(given)
+        return as_numbers(given)
     except (ValueError, TypeError, BufferError) as error:
         raise InputError(f"{_name(at)} is not an array of plain numbers: {error}") from None
 

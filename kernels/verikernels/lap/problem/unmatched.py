@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from verikernels._runtime.backends import Array, Backend, namespace, to_backend, to_host
+from verikernels._runtime.backends import Array, Backend, as_numbers, namespace, to_backend, to_host
 from verikernels.errors import InputError, shown
 from verikernels.lap.problem.limits import LARGEST_FLOAT, LARGEST_INTEGER, ROOMY_INTEGER
 
@@ -68,7 +68,7 @@ def checked_unmatched(
 
 def _spread(given: Any, name: str, shape: tuple[int, int], lengths: Array) -> Array:
     """Return one number for each problem and place, with 0 as padding."""
-    if lengths is not None and isinstance(given, list | tuple) and any(map(np.ndim, map(to_host, given))):
+    if lengths is not None and isinstance(given, list | tuple) and any(map(_is_vector, given)):
         given = _padded([_numbers(item, name) for item in given], name, shape, lengths)
     array, side = _numbers(given, name), "row" if "row" in name else "column"
     if array.shape not in ((), shape[1:], shape, (shape[0], 1)):
@@ -81,6 +81,10 @@ def _spread(given: Any, name: str, shape: tuple[int, int], lengths: Array) -> Ar
     if lengths is not None:
         spread[np.arange(shape[1]) >= lengths[:, None]] = 0
     return spread
+
+
+def _is_vector(item: Any) -> bool:
+    return isinstance(item, list | tuple) or getattr(item, "ndim", 0) > 0
 
 
 def _padded(items: list[Array], name: str, shape: tuple[int, int], lengths: Array) -> Array:
@@ -96,7 +100,7 @@ def _padded(items: list[Array], name: str, shape: tuple[int, int], lengths: Arra
 
 def _numbers(given: Any, name: str) -> Array:
     try:
-        array = to_host(float(given) if type(given) is int and abs(given) >= 2**64 else given)
+        array = to_host(as_numbers(float(given) if type(given) is int and abs(given) >= 2**64 else given))
     except (ValueError, TypeError, BufferError, OverflowError) as error:
         raise InputError(f"{name} is not an array of plain numbers: {error}") from None
     if array.dtype.kind not in "iuf" or array.dtype.itemsize > 8:
