@@ -69,6 +69,51 @@ def load(_: Any, array: Any, at: Any) -> Any:
 
 
 @intrinsic
+def load_within(_: Any, array: Any, at: Any) -> Any:
+    """Do as `load` does, but give the array's first entry for the places past its end, which are not read."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        fields, pointer = (
+            context.make_array(array)(context, builder, values[0]),
+            _pointer(context, builder, array, *values),
+        )
+        kind, left = pointer.type.pointee, builder.sub(fields.nitems, values[1])
+        found = cgutils.alloca_once(builder, kind)
+        with builder.if_else(builder.icmp_signed(">=", left, left.type(WIDTH)), likely=True) as (whole, part):
+            with whole:
+                builder.store(builder.load(pointer, align=1), found)
+            with part:
+                lanes = ir.Constant(ir.VectorType(left.type, WIDTH), list(range(WIDTH)))
+                mask = builder.icmp_signed("<", lanes, _spread(builder, left))
+                name = f"llvm.masked.load.v{WIDTH}{kind.element.intrinsic_name}.p0"
+                function_type = ir.FunctionType(kind, [pointer.type, _INDEX, mask.type, kind])
+                function = cgutils.get_or_insert_function(builder.module, function_type, name)
+                first = _spread(builder, builder.load(fields.data))
+                builder.store(builder.call(function, [pointer, _INDEX(1), mask, first]), found)
+        widen = builder.fpext if isinstance(array.dtype, types.Float) else builder.sext
+        return widen(builder.load(found), context.get_value_type(signature.return_type))
+
+    return _wide(array.dtype)(array, types.int64), emit
+
+
+@intrinsic
+def span(_: Any, array: Any, start: Any, length: Any) -> Any:
+    """View `array[start : start + length]`, unchecked. The view does not keep the array's memory alive."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        old = context.make_array(array)(context, builder, values[0])
+        new = context.make_array(signature.return_type)(context, builder)
+        data = builder.gep(old.data, [values[1]])
+        shape, strides = [values[2]], [old.itemsize]
+        context.populate_array(
+            new, data=data, shape=shape, strides=strides, itemsize=old.itemsize, meminfo=None
+        )
+        return new._getvalue()
+
+    return array.copy(ndim=1, layout="C")(array, types.int64, types.int64), emit
+
+
+@intrinsic
 def prefetch(_: Any, array: Any, at: Any) -> Any:
     """Start fetching `array[at]` into the cache. A place past the end is harmless."""
 
@@ -158,6 +203,21 @@ def least(_: Any, lanes: Any) -> Any:
             other = builder.shuffle_vector(low, low, order)
             low = builder.select(_compare(builder, lanes, "<", other, low), other, low)
         return builder.extract_element(low, _INDEX(0))
+
+    return lanes.dtype(lanes), emit
+
+
+@intrinsic
+def total(_: Any, lanes: Any) -> Any:
+    """Sum the lanes in a tree: those that are 4 apart, then 2, then 1."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        (sums,) = values
+        for apart in (4, 2, 1):
+            order = ir.Constant(ir.VectorType(_INDEX, WIDTH), [lane ^ apart for lane in range(WIDTH)])
+            add = builder.fadd if lanes.dtype == types.float64 else builder.add
+            sums = add(sums, builder.shuffle_vector(sums, sums, order))
+        return builder.extract_element(sums, _INDEX(0))
 
     return lanes.dtype(lanes), emit
 

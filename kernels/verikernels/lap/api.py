@@ -64,9 +64,7 @@ def solve(
     with borrowing(costs, sizes, unmatched_row_cost, unmatched_col_cost, *_arrays_of(warm_start)):
         problems = gather(costs, sizes, maximize, cost_limit, backend, unmatched_row_cost, unmatched_col_cost)
         warm = None if warm_start is None else _claims(problems, warm_start, "warm_start")
-        answers, certificate, left_out = solve_problems(problems, warm)
-        if certify:
-            certify_answers(problems, answers, certificate, left_out)
+        answers, certificate, left_out = solve_problems(problems, warm, bool(certify))
     solution = _solution(problems, answers, certificate, left_out)
     # This waits for the device, so it comes last. For bytes, `find` is quicker than any NumPy call.
     if errors == "raise" and (index := to_host(answers.status).tobytes().find(_ERROR)) >= 0:

@@ -9,12 +9,16 @@ from verikernels.lap.records import Answers, Certificate
 from verikernels.verdicts import Verdict
 
 _INT8, _INT32, _INT64, _FLOAT64 = map(np.dtype, (np.int8, np.int32, np.int64, np.float64))
-_SOLVERS = {"cpu": "cpu.solve", "cuda": "cuda.solve"}
 _VERIFIERS = {"cpu": "verify.cpu", "cuda": "verify.cuda"}
 
 
-def solve_problems(problems: Problems, warm: Answers | None = None) -> tuple[Answers, Certificate, Array]:
-    """Return the answers, a certificate that is still unchecked, and each sum of unmatched costs or None."""
+def solve_problems(
+    problems: Problems, warm: Answers | None = None, proves: bool = False
+) -> tuple[Answers, Certificate, Array]:
+    """Return the answers, their certificate, and each problem's sum of unmatched costs or None.
+
+    The certificate is marked as unchecked, unless `proves` asks for it.
+    """
     (count, rows, cols), work = problems.shape, _FLOAT64 if problems.dtype.kind == "f" else _INT64
     *arrays, verdict, gap = empty_together(
         problems.backend,
@@ -30,12 +34,18 @@ def solve_problems(problems: Problems, warm: Answers | None = None) -> tuple[Ans
         ),
     )
     answers, certificate = Answers(*arrays), Certificate(verdict, gap)
-    if problems.unmatched is None:
-        back_end(__package__, _SOLVERS[problems.backend]).solve(problems, warm, answers, certificate)
+    left_out = None
+    if problems.unmatched is not None:
+        verdict.fill(int(Verdict.UNCHECKED))
+        gap.fill(np.nan)
+        left_out = unmatched.solve(problems, warm, answers, lambda *given: solve_problems(*given)[0])
+    elif problems.backend == "cpu":
+        back_end(__package__, "cpu.solve").solve(problems, warm, answers, certificate, proves)
         return answers, certificate, None
-    verdict.fill(int(Verdict.UNCHECKED))
-    gap.fill(np.nan)
-    left_out = unmatched.solve(problems, warm, answers, lambda *given: solve_problems(*given)[0])
+    else:
+        back_end(__package__, "cuda.solve").solve(problems, warm, answers, certificate)
+    if proves:
+        certify_answers(problems, answers, certificate, left_out)
     return answers, certificate, left_out
 
 

@@ -10,8 +10,9 @@ import numpy as np
 
 from verikernels._runtime.backends import Array
 from verikernels._runtime.jitting import LINKED, jit
-from verikernels._runtime.simd import WIDTH, bits, load, prefetch, splat, trailing_zeros
-from verikernels.lap.cpu.dense import FREE, HOT, State, flip_path
+from verikernels._runtime.simd import WIDTH, bits, load, prefetch, span, splat, trailing_zeros
+from verikernels.lap.cpu.dense import flip_path
+from verikernels.lap.cpu.state import FREE, HOT, State, capped, capped_lanes, turn_all
 
 FEWEST_ROWS = 192
 _CANDIDATES = 10
@@ -38,7 +39,7 @@ def _list_row(s: State, i: int, cols: Array, reduced: Array, ceiling: Any) -> bo
     Ties go to the columns just after the diagonal, so that different rows list different columns.
     """
     m, last = len(s.v), len(cols) - 1
-    row, v, worst = s.costs[i * s.stride : i * s.stride + m], s.v, ceiling
+    row, v, worst = span(s.costs, i * s.stride, len(s.v)), s.v, ceiling
     for k in range(last + 1):
         cols[k], reduced[k] = i, worst
     for low, high in ((i, m), (0, i)):
@@ -46,14 +47,14 @@ def _list_row(s: State, i: int, cols: Array, reduced: Array, ceiling: Any) -> bo
             hits, stop = 0, min(start + 32, high)
             if stop - start == 32:
                 for j in range(start, start + 32, WIDTH):
-                    prefetch(row, j + s.stride)
-                    hits |= bits(load(row, j) - load(v, j) < splat(worst)) << (j - start)
+                    prefetch(row, j + m)
+                    hits |= bits(capped_lanes(s, row, j) - load(v, j) < splat(worst)) << (j - start)
             else:
                 hits = (1 << (stop - start)) - 1
             while hits:
                 j = start + trailing_zeros(hits)
                 hits &= hits - 1
-                r, k = row[j] - v[j], last
+                r, k = capped(s, row[j]) - v[j], last
                 if r < worst:
                     while k and reduced[k - 1] > r:
                         cols[k], reduced[k] = cols[k - 1], reduced[k - 1]
@@ -66,34 +67,34 @@ def _list_row(s: State, i: int, cols: Array, reduced: Array, ceiling: Any) -> bo
 @jit(**HOT)
 def screen(s: State, lists: Candidates, whole: bool) -> int:
     """Free the rows whose column is not their cheapest. Returns how many rows are free."""
-    # Sorting is most of a row's time, so a matched row first tries only the columns within twice the span
+    # Sorting is most of a row's time, so a matched row first tries only the columns within twice the width
     # of the lists before it. That changes no list.
-    col_of, n_free, span = s.came_from, 0, 0.0
+    col_of, n_free, width = s.came_from, 0, 0.0
     for i in range(len(s.u)):
         col_of[i] = -1
     for j in range(len(s.v)):
         if s.row_of[j] >= 0:
             col_of[s.row_of[j]] = j
     for i in range(len(s.u)):
-        j, row = col_of[i], s.costs[i * s.stride :]
+        j, row = col_of[i], span(s.costs, i * s.stride, len(s.v))
         cols, costs = lists.cols[i], lists.costs[i]
         if j >= 0 and s.u[i] <= lists.floor[i]:
             continue
-        own = row[j] - s.v[j] if j >= 0 else s.endless
-        guessing = span > 0 and own != s.endless
+        own = capped(s, row[j]) - s.v[j] if j >= 0 else s.endless
+        guessing = width > 0 and own != s.endless
         # The guess is stored in the array to convert it to the work type.
-        costs[0] = own + 2 * span + whole if guessing else 0
+        costs[0] = own + 2 * width + whole if guessing else 0
         if not (guessing and _list_row(s, i, cols, costs, costs[0])):
             _list_row(s, i, cols, costs, s.endless)
         cheapest, lists.floor[i] = costs[0], costs[-1]
         if costs[-1] != s.endless:
-            span += (costs[-1] - cheapest - span) / 8
+            width += (costs[-1] - cheapest - width) / 8
         for k in range(len(cols)):
-            costs[k] = row[cols[k]]
+            costs[k] = capped(s, row[cols[k]])
         if j >= 0:
             s.u[i] = own
             # Rounding in the duals must not free a row.
-            slack = 0.0 if whole else 2.0**-49 * (abs(row[j]) + abs(s.v[j]))
+            slack = 0.0 if whole else 2.0**-49 * (abs(capped(s, row[j])) + abs(s.v[j]))
             if s.u[i] == s.endless or s.u[i] - cheapest > slack:
                 s.u[i], s.row_of[j] = s.endless, FREE
         n_free += s.u[i] == s.endless
@@ -184,10 +185,11 @@ def _match(s: State, lists: Candidates, heap: Heap) -> None:
                 return
 
 
-@jit(**LINKED)
+@jit(**LINKED, _nrt=True)
 def improve(s: State, whole: bool) -> None:
     """Screen the matching and extend it among the candidates. Undo that if too many rows stay free."""
     n, dtype = len(s.u), s.v.dtype
+    turn_all(s)
     shape = (n, _CANDIDATES if n >= FEWEST_ROWS else 1)
     lists = Candidates(np.empty(shape, np.int32), np.empty(shape, dtype), np.full(n, -s.endless, dtype))
     at_first = n_free = screen(s, lists, whole)

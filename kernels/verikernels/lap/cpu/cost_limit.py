@@ -14,8 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from verikernels._runtime.backends import Array
-from verikernels._runtime.jitting import LINKED, jit
-from verikernels.lap.records import Answers
+from verikernels._runtime.jitting import INLINED, LINKED, jit
 
 _FREE = -1
 
@@ -52,13 +51,39 @@ def _cost(p: Matrix, i: int, j: int) -> Any:
     return p.sign * p.flat[np.uint64(i * p.row_stride + j * p.col_stride)]
 
 
-@jit(**LINKED)
+@jit(**LINKED, _nrt=False)
 def _headroom(n: int) -> float:
     """Return the working limit as a multiple of a typical row's lowest cost. Longer paths are rare."""
     return float(min(max(4 * n, 256), 4096))
 
 
-@jit(**LINKED)
+@jit(**INLINED, _nrt=False)
+def is_near(lowest: Array, limit: Any) -> tuple[bool, float]:
+    """Tell from the rows' lowest costs that the limit plainly needs no working limit.
+
+    Also returns the smallest of their absolute values, zeros apart.
+    """
+    low, smallest, count, large, bound = np.inf, np.inf, 0, 0, limit / (2 * _headroom(len(lowest)))
+    for first in lowest:
+        helps = first < limit
+        low, smallest = min(low, first), min(smallest, abs(first) if helps and first != 0 else np.inf)
+        count, large = count + helps, large + (helps & (abs(first) >= bound))
+    alike = 0
+    for first in lowest:
+        alike += first - low < 2.0**-20 * abs(low)
+    return not count or (2 * large > count and (alike < 2 or 2 * alike < count)), smallest
+
+
+@jit(**INLINED, _nrt=False)
+def dwarfs(working: Any, terms: Array, count: int, sign: Any, smallest: float) -> bool:
+    """Whether the duals under this limit are so large that they round the `count` matched costs away."""
+    scale, matched = smallest, 0.0
+    for term in terms:
+        scale, matched = scale + abs(term), matched + sign * term
+    return count * float(working) - matched > 8 * _headroom(len(terms)) * scale
+
+
+@jit(**LINKED, _nrt=True)
 def working_limit(p: Matrix, whole: bool) -> tuple[Any, bool, float]:
     """Choose the limit to solve under.
 
@@ -132,40 +157,27 @@ def _cheapest_path(p: Matrix, s: Search) -> int:
                     s.distance[j], s.via[j] = offer, i
 
 
-@jit(**LINKED)
+@jit(**LINKED, _nrt=True)
 def extend(
     p: Matrix,
     flipped: bool,
-    whole: bool,
     working: Any,
-    smallest: float,
-    answers: Answers,
-    at: int,
+    afresh: bool,
+    arrays: tuple[Array, Array, Array, Array],
     terms: Array,
 ) -> bool:
     """Extend an answer from the working limit to the caller's. Each row's matched cost goes into `terms`.
 
-    Returns False if an integer path is too long for int64.
+    `arrays` are the assignment, the shorter and the longer side's duals, and the counts. With `afresh` all pairs
+    are added here. Returns False if an integer path is too long for int64.
     """
-    assignment, short_duals, long_duals = answers.assignment[at], answers.row_duals[at], answers.col_duals[at]
-    if flipped:
-        short_duals, long_duals = long_duals, short_duals
+    assignment, short_duals, long_duals, counts = arrays
     col_of, row_of, v = np.full(p.n, _FREE), np.full(p.m, _FREE), np.zeros(p.m, terms.dtype)
-    scale, duals, count = smallest, 0.0, 0
-    for r in range(p.m if flipped else p.n):
+    count = 0
+    for r in range(0 if afresh else p.m if flipped else p.n):
         if assignment[r] >= 0:
             i, j = (np.int64(assignment[r]), r) if flipped else (r, np.int64(assignment[r]))
             col_of[i], row_of[j], v[j], count = j, i, p.sign * long_duals[j], count + 1
-            scale, duals = scale + abs(terms[i]), duals + (working - _cost(p, i, j))
-    # If even the working limit dwarfs the matched costs, all pairs are added here.
-    afresh = not whole and duals > 8 * _headroom(p.n) * scale
-    if working == p.limit and not afresh:
-        return True
-    if afresh:
-        col_of.fill(_FREE)
-        row_of.fill(_FREE)
-        v.fill(0)
-        count = 0
 
     s = Search(
         col_of, row_of, v, np.full(p.m, _FREE), np.empty_like(v), np.full(p.m, 0), np.zeros(p.m, np.bool_)
@@ -180,11 +192,11 @@ def extend(
         for k in range(p.m):
             if s.scanned[k]:
                 v[k] -= max(working - s.distance[k], 0)
-                answers.counts[at, 0] += 1
+                counts[0] += 1
         while j != _FREE:
             i = s.via[j]
             row_of[j], col_of[i], j = i, j, col_of[i]
-        answers.counts[at, 1] += 1
+        counts[1] += 1
 
     assignment.fill(-1)
     for array in (short_duals, long_duals, terms):

@@ -7,78 +7,45 @@ lengths and doubles until they are short, so a few huge costs cannot inflate it.
 all rows with a quarter of it, until few rows move, and a last phase at zero is exact whatever came before.
 Where optima tie and only rounding tells them apart, no phase is quick at zero. The last then has an epsilon
 of the size of that rounding.
-
-The matrix has n <= m. Rows have duals u, which are `endless` while they are free, and columns have v.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numba import int64
 
 from verikernels._runtime.arithmetic import gcd
-from verikernels._runtime.backends import Array
 from verikernels._runtime.jitting import LINKED, jit
-from verikernels._runtime.simd import WIDTH, bits, least, load, splat, store, trailing_zeros, where
+from verikernels._runtime.simd import WIDTH, bits, least, load, span, splat, store, trailing_zeros, where
+from verikernels.lap.cpu.state import FREE, HOT, SHORT, SPARE, State, capped_lanes, cost_at, turn, unmatch
 from verikernels.lap.problem.limits import LONG_PATH, MOST_DOUBLINGS, MOST_PHASES, ROUNDING_BITS
 
-FREE, SPARE = -1, -2
-
-
-class State(NamedTuple):
-    costs: Array
-    """Flat: row i starts at i * stride."""
-    stride: int
-    u: Array
-    v: Array
-    row_of: Array
-    distance: Array
-    """-endless once a column is scanned, and in the WIDTH entries that follow the last."""
-    came_from: Array
-    """The column before this one on its path, or -1."""
-    reached: Array
-    reached_at: Array
-    counts: Array
-    """The numbers of search steps and of augmenting paths."""
-    endless: Any
-    """Infinity, or the largest int64."""
-    limit: Any
-    """The cost limit at which costs are capped, or `endless` if there is none."""
-
-
-# Reference counting would cost more than a short row's scan.
-HOT = {**LINKED, "_nrt": False}
+TOO_LONG = -2
 _hot = jit(**HOT)
 
 
-@_hot
-def _scan(s: State, i: int, base: Any, previous: int) -> tuple[Any, int]:
-    """Relax every open column through row i, and return the nearest one, preferring a free column.
+@jit(**SHORT)
+def _scan(s: State, i: int, base: Any, previous: int) -> Any:
+    """Relax every open column through row i, and return the distance of the nearest one.
 
     Row -1 costs nothing anywhere, and has a base of 0.
     """
-    m, row = len(s.v), s.costs[max(i, 0) * s.stride :]
-    whole, far, closed = m - m % WIDTH, splat(s.endless), splat(-s.endless)
+    turn(s, max(i, 0))
+    row, far, closed = span(s.costs, max(i, 0) * s.stride, len(s.v)), splat(s.endless), splat(-s.endless)
     lows = far
-    for j in range(0, whole, WIDTH):
-        offers = (load(row, j) if i >= 0 else splat(base)) - load(s.v, j) + splat(base)
+    for j in range(0, len(row), WIDTH):
+        offers = (capped_lanes(s, row, j) if i >= 0 else splat(base)) - load(s.v, j) + splat(base)
         known = load(s.distance, j)
         store(s.came_from, j, where(offers < known, splat(previous), load(s.came_from, j)))
         known = where(offers < known, offers, known)
         store(s.distance, j, known)
         known = where(known == closed, far, known)
         lows = where(known < lows, known, lows)
-    low = least(lows)
-    for j in range(whole, m):
-        offer, distance = (row[j] if i >= 0 else base) - s.v[j] + base, s.distance[j]
-        s.came_from[j] = previous if offer < distance else s.came_from[j]
-        s.distance[j] = distance = min(offer, distance)
-        low = min(low, s.endless if distance == -s.endless else distance)
-    return low, _first_at(s, low)
+    return least(lows)
 
 
-@_hot
+@jit(**SHORT)
 def _first_at(s: State, distance: Any) -> int:
     """Find the lowest free column at this distance, or else the lowest matched one."""
     m, first = len(s.v), -1
@@ -94,7 +61,7 @@ def _first_at(s: State, distance: Any) -> int:
     return first
 
 
-@_hot
+@jit(**SHORT)
 def flip_path(s: State, root: int, sink: int, count: int, length: Any, epsilon: Any) -> None:
     """Update the duals of the `count` columns reached, and shift the rows along the path to `sink`."""
     for k in range(count):
@@ -117,9 +84,10 @@ def _augment(s: State, root: int, epsilon: Any) -> tuple[Any, int]:
         s.distance[j] = -s.endless if s.row_of[j] == SPARE else s.endless
     i, j, base, steps = root, int64(-1), epsilon - epsilon, int64(0)
     while True:
-        length, j = _scan(s, i, base, j)
+        length = _scan(s, i, base, j)
         if length == s.endless:
             return length, steps
+        j = _first_at(s, length)
         s.reached[steps], s.reached_at[steps], s.distance[j] = j, length, -s.endless
         steps += 1
         i = s.row_of[j]
@@ -151,12 +119,24 @@ def _settle_spares(s: State, epsilon: Any) -> Any:
     return level
 
 
-@_hot
-def unmatch(s: State) -> None:
+@jit(**SHORT)
+def match_plainly(s: State, most_steps: float) -> int:
+    """Match the free rows without scaling, from duals under which no free column is owed anything.
+
+    Returns -1, a row that has no path, or TOO_LONG once it seems that this will take over `most_steps`.
+    """
+    n_free, recent = 0, 0
     for i in range(len(s.u)):
-        s.u[i] = s.endless
-    for j in range(len(s.v)):
-        s.row_of[j] = FREE
+        n_free += s.u[i] == s.endless
+    for i in range(len(s.u) if n_free else 0):
+        if s.u[i] == s.endless:
+            if s.counts[0] + n_free * max(recent // 8, 2) > most_steps:
+                return TOO_LONG
+            length, steps = _augment(s, i, s.sign - s.sign)
+            if length == s.endless:
+                return i
+            n_free, recent = n_free - 1, recent + steps - recent // 8
+    return -1
 
 
 @_hot
@@ -195,7 +175,7 @@ def _match_rows(
     return epsilon, -1
 
 
-@jit(**LINKED)
+@jit(**LINKED, _nrt=True)
 def match_all(s: State, may_scale: bool, whole: bool) -> tuple[int, Any]:
     """Match every row, with epsilon scaling if paths grow long.
 
@@ -207,7 +187,7 @@ def match_all(s: State, may_scale: bool, whole: bool) -> tuple[int, Any]:
     earlier = s.row_of
     while True:
         epsilon, outcome = _match_rows(s, epsilon, stride, doublings, retries > 0, whole)
-        if outcome == -1 and n < m:
+        if outcome == -1 and (n < m or s.limit != s.endless):
             level = _settle_spares(s, epsilon)
         if outcome >= 0 or epsilon == 0:
             return outcome, level
@@ -245,7 +225,7 @@ def _rounding(s: State) -> float:
     exponents = count = 0
     for j in range(len(s.v)):
         i = s.row_of[j]
-        size = abs(float(s.costs[i * s.stride + j])) + abs(s.v[j]) if i >= 0 else 0.0
+        size = abs(float(cost_at(s, i, j))) + abs(s.v[j]) if i >= 0 else 0.0
         if size > 0:
             exponents, count = exponents + math.frexp(size)[1], count + 1
     return math.ldexp(1.0, exponents // count - ROUNDING_BITS) if count else 0.0
@@ -260,7 +240,7 @@ def _level_dropped(s: State) -> None:
     """
     level = s.v[0] - s.v[0]
     for j in range(len(s.v)):
-        if s.row_of[j] >= 0 and s.costs[s.row_of[j] * s.stride + j] == s.limit:
+        if s.row_of[j] >= 0 and cost_at(s, s.row_of[j], j) == s.limit:
             level = min(level, s.v[j])
     for j in range(len(s.v)):
         s.v[j] = min(s.v[j] - level, 0)

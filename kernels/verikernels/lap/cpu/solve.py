@@ -1,11 +1,13 @@
 """The CPU solver, in which one thread solves one problem.
 
-It finds first duals here, matches among each row's cheapest columns in candidates.py, and finishes on the
-full matrix in dense.py.
+start.py makes the first pairs, and dense.py searches the full matrix for the others. Where a large problem's
+paths grow long, candidates.py first matches among each row's cheapest columns. Under a far cost limit,
+cost_limit.py runs before and after that.
 
-Under a cost limit, cpu/cost_limit.py runs before and after that.
+A thread hands each answer to the verifier at once, while its costs are still in the cache.
 """
 
+from functools import lru_cache
 from typing import Any
 
 import numba
@@ -13,151 +15,80 @@ import numpy as np
 
 from verikernels._runtime.backends import Array
 from verikernels._runtime.jitting import LINKED, jit
-from verikernels._runtime.simd import ALL_LANES, WIDTH, bits, clear, load, splat, store, where
+from verikernels._runtime.simd import WIDTH, clear, load, span, splat, store, total
 from verikernels._runtime.threads import spread
 from verikernels.lap.cpu.candidates import FEWEST_ROWS, improve
-from verikernels.lap.cpu.cost_limit import Matrix, extend, working_limit
-from verikernels.lap.cpu.dense import State, centre, match_all, unmatch
+from verikernels.lap.cpu.cost_limit import Matrix, dwarfs, extend, is_near, working_limit
+from verikernels.lap.cpu.dense import TOO_LONG, centre, match_all, match_plainly
+from verikernels.lap.cpu.start import start_warm, survey
+from verikernels.lap.cpu.state import HOT, SHORT, State, cost_at, unmatch
 from verikernels.lap.problem.batch import Problems, flatten
 from verikernels.lap.problem.limits import (
     FEW_ROWS,
     LARGEST_FLOAT,
     LARGEST_INTEGER,
-    LARGEST_INTEGER_START,
     ROOMY_FLOAT,
     ROOMY_INTEGER,
 )
 from verikernels.lap.records import Answers, Certificate
+from verikernels.lap.verify.cpu import Terms, certify, check_problem, scratch_for, shares_rows, terms_of
 from verikernels.verdicts import Status, Verdict
 
 _OK, _INFEASIBLE, _ERROR = int(Status.OK), int(Status.INFEASIBLE), int(Status.ERROR)
+_UNCHECKED = int(Verdict.UNCHECKED)
+_PLAIN_STEPS = 2.0
+"""The search steps a row beyond which listing candidates pays."""
+_PARTS = 32
 
-Rules = tuple[Any, Any, Any, Any, bool, bool]
-"""In the work type: sign, limit (endless without one), endless and the largest legal cost; then whether
-costs are integers, and whether the start is warm."""
+Rules = tuple[Any, Any, Any, Any, Any, bool, bool]
+"""In the work type: sign, limit (endless without one), endless, the largest legal cost, and the largest that
+leaves headroom. Then whether costs are integers, and whether the start is warm."""
 
 
-def solve(problems: Problems, warm: Answers | None, answers: Answers, certificate: Certificate) -> None:
-    certificate.verdict[:], certificate.duality_gap[:] = Verdict.UNCHECKED, np.nan
-    work, whole = problems.work_dtype, problems.dtype.kind == "i"
-    endless, largest = (np.iinfo(np.int64).max, LARGEST_INTEGER) if whole else (np.inf, LARGEST_FLOAT)
-    numbers = (
-        -1 if problems.maximize else 1,
-        endless if problems.limit is None else problems.limit,
-        endless,
-        largest,
-    )
-    rules = (*map(work, numbers), whole, warm is not None)
-    # The solver reads a warm start from the arrays that it then overwrites.
-    for target, source in zip(answers[:3], warm[:3] if warm else (), strict=False):
-        target[:] = source
+def solve(
+    problems: Problems, warm: Answers | None, answers: Answers, certificate: Certificate, proves: bool = False
+) -> None:
+    """Fill in the answers. The certificate is marked as unchecked, unless `proves` asks for it."""
+    if warm is not None:
+        # The solver reads a warm start from the arrays that it then overwrites.
+        for target, source in zip(answers[:3], warm[:3], strict=True):
+            target[:] = source
     flat, layout = flatten(problems)
-    if problems.maximize or problems.limit is not None or (layout[:, 1] > layout[:, 2]).any():
-        flat = flat.astype(work, copy=False)
-    # Integers are not rounded, so only a limit that leaves no headroom needs a lower one.
-    as_given = problems.limit is None or (whole and problems.limit <= ROOMY_INTEGER)
-    spread(
-        _solve_each if as_given else _solve_each_under_limit,
-        len(layout),
-        flat,
-        layout,
-        rules,
-        answers,
-        work_s=5e-9 * flat.size,
+    rules = _rules(problems.dtype.kind == "i", problems.maximize, problems.limit, warm is not None)
+    later = proves and shares_rows(len(layout), flat.size)
+    arguments = (flat, layout, rules, terms_of(problems), proves and not later, *answers)
+    work_s = 3e-9 * flat.size + 3e-7 * len(layout)
+    spread(_solve_each, len(layout), *arguments, certificate.verdict, certificate.duality_gap, work_s=work_s)
+    if later:
+        certify(problems, answers, certificate)
+
+
+@lru_cache(maxsize=64)
+def _rules(whole: bool, maximize: bool, limit: float | None, warm: bool) -> Rules:
+    endless, *sizes = (
+        (2**63 - 1, LARGEST_INTEGER, ROOMY_INTEGER) if whole else (np.inf, LARGEST_FLOAT, ROOMY_FLOAT)
     )
+    numbers = (-1 if maximize else 1, endless if limit is None else limit + 0, endless, *sizes)
+    sign, limit, endless, largest, roomy = map(int if whole else float, numbers)
+    return sign, limit, endless, largest, roomy, whole, warm
 
 
-@jit(**LINKED)
-def _oriented(flat: Array, place: Array, rules: Rules) -> Array:
-    """Copy a matrix so that its shorter side is the rows, its sign is the one to minimise, and its costs are
-    capped.
-    """
-    offset, rows, cols, stride = place
-    sign, limit = rules[:2]
-    copy = np.empty(rows * cols, flat.dtype)
-    for r0 in range(0, rows, 16):
-        for c0 in range(0, cols, 16 if rows > cols else max(cols, 1)):
-            for r in range(r0, min(r0 + 16, rows)):
-                row = flat[offset + r * stride :]
-                for c in range(c0, min(c0 + 16, cols) if rows > cols else cols):
-                    copy[np.uint64(c * rows + r if rows > cols else r * cols + c)] = min(
-                        sign * row[np.uint64(c)], limit
-                    )
-    return copy
-
-
-@jit(**LINKED, _nrt=False)
-def _survey(flat: Array, place: Array, rules: Rules, lowest: Array, cheapest: Array) -> tuple[bool, bool]:
-    """Return whether every cost is legal, and whether any is so large that it leaves no headroom.
-
-    For the cold start of a square problem without a limit, also find each column's lowest cost and its row.
-    """
-    offset, rows, cols, stride = place
-    sign, limit, endless, largest, whole, warm = rules
-    by_column = rows == cols and not warm and limit == endless
-    roomy = largest // 2**20 if whole else largest // 10**18 // 10**18
-    cramped, edge = False, cols - cols % WIDTH
-    low, high, forbidden = splat(-roomy), splat(roomy), splat(roomy if whole else endless)
-    for j in range(cols):
-        lowest[j] = endless
-    for i in range(rows):
-        row, plain = flat[offset + i * stride :], low == low
-        for j in range(0, edge, WIDTH):
-            costs = load(row, j) if sign > 0 else splat(sign - sign) - load(row, j)
-            plain = plain & (((low <= costs) & (costs <= high)) | (costs == forbidden))
-            if by_column:
-                known = load(lowest, j)
-                store(cheapest, j, where(costs < known, splat(i), load(cheapest, j)))
-                store(lowest, j, where(costs < known, costs, known))
-        cramped |= bits(plain) != ALL_LANES
-        for j in range(edge, cols):
-            c = sign * row[j]
-            cramped |= not (-roomy <= c <= roomy or (c == endless and not whole))
-            lowest[j], cheapest[j] = min(lowest[j], c), i if c < lowest[j] else cheapest[j]
-    for j in range(min(rows, cols)):
-        cheapest[j] = j if sign * flat[offset + j * stride + j] == lowest[j] else cheapest[j]
-    if cramped:
-        for i in range(rows):
-            for j in range(cols):
-                c = sign * flat[offset + i * stride + j]
-                if not (-largest <= c <= largest or (c == endless and not whole)):
-                    return False, True
-    return True, cramped or (limit != endless and abs(limit) > roomy)
-
-
-@jit(**LINKED, _nrt=False)
-def _start_warm(s: State, rules: Rules, flipped: bool, assignment: Array, duals: Array) -> None:
-    """Start from an earlier answer: its longer side's duals, shifted to at most 0, and its valid pairs."""
-    n, m, bound = len(s.u), len(s.v), LARGEST_INTEGER_START if rules[4] else ROOMY_FLOAT
-    top = -s.endless
-    for j in range(m):
-        s.v[j] = rules[0] * duals[j] if -bound <= duals[j] <= bound else 0
-        top = max(top, s.v[j])
-    for j in range(m):
-        s.v[j] -= top
-    for r in range(m if flipped else n):
-        i, j = (numba.int64(assignment[r]), r) if flipped else (r, numba.int64(assignment[r]))
-        if 0 <= i < n and 0 <= j < m and s.row_of[j] < 0 and s.u[i] == s.endless:
-            s.row_of[j], s.u[i] = i, 0
-
-
-@jit(**LINKED, _nrt=False)
+@jit(**HOT)
 def _lost_precision(s: State, level: Any) -> bool:
     """Whether the duals so outgrew the matched costs that their rounding could have misled a search."""
     excess = 0.0
     for j, i in enumerate(s.row_of):
         if i >= 0:
-            excess += abs(s.v[j]) + abs(level) - 2048.0 * abs(s.costs[i * s.stride + j])
+            excess += abs(s.v[j]) + abs(level) - 2048.0 * abs(cost_at(s, i, j))
     return excess > 0
 
 
-@jit(**LINKED)
-def _match(s: State, rules: Rules, plain: bool) -> int:
-    """Match all rows of one problem. Returns a row that has no path, or -1."""
-    whole, warm = rules[4], rules[5]
-    if not plain and (warm or len(s.u) >= FEWEST_ROWS):
+@jit(**LINKED, _nrt=True)
+def _match_hard(s: State, whole: bool, screens: bool) -> int:
+    """Match with candidates and scaling as they pay. Returns a row that has no path, or -1."""
+    if screens:
         improve(s, whole)
-    plain = plain or (not warm and len(s.u) <= FEW_ROWS)
+    plain = numba.boolean(False)
     while True:
         stuck, level = match_all(s, not plain and len(s.u) > FEW_ROWS, whole)
         if plain or whole or stuck >= 0 or not _lost_precision(s, level):
@@ -165,109 +96,200 @@ def _match(s: State, rules: Rules, plain: bool) -> int:
         clear(s.v)
         unmatch(s)
         plain = numba.boolean(True)
-    if stuck < 0 and rules[1] != s.endless:
+    if stuck < 0 and s.limit != s.endless:
         centre(s)
     return stuck
 
 
-@jit(**LINKED, _nrt=False)
-def _total(terms: Array, parts: Array) -> Any:
-    """Sum the terms in 32 interleaved parts and then in a tree, in the same order as dense.cu."""
-    clear(parts)
-    for k in range(len(terms)):
-        parts[k % 32] += terms[k]
-    for apart in (16, 8, 4, 2, 1):
-        for k in range(apart):
-            parts[k] += parts[k + apart]
-    return parts[0]
+@jit(**SHORT)
+def _match(s: State, whole: bool, warm: bool, plain: bool) -> int:
+    """Match all rows of one problem. Returns a row that has no path, or -1."""
+    n, screens = len(s.u), warm
+    store(s.distance, len(s.v), splat(-s.endless))
+    plain = plain or (not warm and n <= FEW_ROWS)
+    if plain or (not warm and n >= FEWEST_ROWS):
+        outcome = match_plainly(s, np.inf if plain else _PLAIN_STEPS * n)
+        if plain or outcome >= 0:
+            return outcome
+        screens = outcome == TOO_LONG
+    return _match_hard(s, whole, screens)
 
 
-@jit(**LINKED)
+@jit(**SHORT)
 def _objective(terms: Array, whole: bool) -> tuple[Any, bool]:
-    """Return the sum of the matched costs, and whether it overflowed."""
-    objective = _total(terms, np.empty(32, terms.dtype))
-    return objective, whole and abs(_total(terms, np.empty(32, np.float64)) - objective) > 2.0**62
+    """Return the sum of the matched costs, and whether it overflowed. Zeros follow the last of the terms.
+
+    They are summed in 32 interleaved parts and then in a tree, in the same order as on the GPU.
+    """
+    a = b = c = d = splat(terms[len(terms)])
+    for k in range(0, len(terms), _PARTS):
+        a, b = a + load(terms, k), b + load(terms, k + WIDTH)
+        c, d = c + load(terms, k + 2 * WIDTH), d + load(terms, k + 3 * WIDTH)
+    objective, rough = total((a + c) + (b + d)), 0.0
+    for k in range(len(terms) if whole else 0):
+        rough += terms[k]
+    return objective, whole and abs(rough - objective) > 2.0**62
 
 
-@jit(**LINKED)
-def _solve_one(flat: Array, layout: Array, at: int, rules: Rules, answers: Answers, plain: bool) -> Array:
-    """Solve one problem into `answers`. Returns the matched costs, indexed by the shorter side."""
-    offset, rows, cols, stride = place = layout[at]
-    sign, limit, endless, _, whole, warm = rules
-    n, m, flipped, dtype = min(rows, cols), max(rows, cols), rows > cols, answers.objective.dtype
-    assignment, counts = answers.assignment[at], answers.counts[at]
-    short_duals, long_duals = answers.row_duals[at], answers.col_duals[at]
-    if flipped:
-        short_duals, long_duals = long_duals, short_duals
-    u, v = np.empty(n, dtype), np.empty(m, dtype)
-    distance, reached_at = np.empty(m + WIDTH, dtype), np.empty(m + 1, dtype)
-    row_of, came_from, reached = np.empty(m, np.int32), np.empty(m, np.int64), np.empty(m + 1, np.int64)
-    clear(v)
-    for j in range(m + WIDTH):
-        distance[j] = -endless
+@jit(**SHORT)
+def _write(
+    s: State, flipped: bool, stuck: int, assignment: Array, short_duals: Array, long_duals: Array
+) -> int:
+    """Write the pairs and duals, or the cause of infeasibility. Returns the number of pairs.
+
+    Each row's matched cost is left in `u`.
+    """
+    count = 0
+    if stuck >= 0:
+        for j in range(len(s.v)):
+            if s.distance[j] == -s.endless:
+                long_duals[j], short_duals[s.row_of[j]] = -1, 1
+        short_duals[stuck] = 1
+        return count
+    for j in range(len(s.v)):
+        i = np.int64(s.row_of[j])
+        cost = s.limit if i < 0 else cost_at(s, i, j)
+        if cost < s.limit:
+            dual = cost - s.v[j] if s.limit == s.endless else min(cost - s.limit - s.v[j], 0)
+            assignment[np.uint64(j if flipped else i)] = i if flipped else j
+            s.u[np.uint64(i)], short_duals[np.uint64(i)] = s.sign * cost, s.sign * dual
+            long_duals[j], count = s.sign * s.v[j], count + 1
+    return count
+
+
+@jit(**SHORT)
+def _state(
+    flat: Array, place: Array, rules: Rules, limit: Any, memory: tuple[Array, ...], counts: Array
+) -> State:
+    offset, rows, cols, stride = place[0], place[1], place[2], place[3]
+    turned, is_turned, u, v, row_of, distance, came_from, reached, reached_at = memory
+    n, m, down, across = (cols, rows, 1, stride) if rows > cols else (rows, cols, stride, 1)
+    given, sides = span(flat, offset, rows * stride), (span(is_turned, 0, n), span(u, 0, n), span(v, 0, m))
+    search = (span(row_of, 0, m), distance, came_from, reached, reached_at, counts)
+    in_rows = (given, down) if across == 1 else (turned, m)
+    return State(given, down, across, *in_rows, *sides, *search, rules[0], rules[2], limit)
+
+
+@jit(**SHORT)
+def _solve_one(
+    flat: Array,
+    place: Array,
+    rules: Rules,
+    limited: bool,
+    memory: tuple[Array, ...],
+    arrays: tuple[Array, ...],
+) -> tuple[Any, int]:
+    """Fill in one problem's assignment, duals and counts. Returns its objective and status."""
+    sign, limit, endless, largest, roomy, whole, warm = rules
+    assignment, row_duals, col_duals, counts = arrays
+    flipped = place[1] > place[2]
+    short_duals, long_duals = (col_duals, row_duals) if flipped else (row_duals, col_duals)
     counts[0] = counts[1] = 0
-    rest = (u, v, row_of, distance, came_from, reached, reached_at, counts, endless, limit)
-    s = State(flat[offset:], stride, *rest)
-    unmatch(s)
+    # Integers are not rounded, so only a limit that leaves no headroom needs a lower one.
+    doubtful = limited and not (whole and limit <= roomy)
+    working, plain, smallest, known = limit, numba.boolean(False), np.inf, not doubtful
+    while True:
+        s = _state(flat, place, rules, working, memory, counts)
+        matrix = Matrix(
+            s.given,
+            len(s.u),
+            len(s.v),
+            s.down,
+            s.across,
+            sign,
+            limit,
+            endless,
+            largest + 1 if whole else endless,
+        )
+        legal, cramped = survey(s, largest, roomy, whole, not warm)
+        if legal and not known and not whole and limit < endless:
+            known, smallest = is_near(span(s.distance, 0, len(s.u)), limit)
+        if known or not legal:
+            break
+        (working, plain, smallest), known = working_limit(matrix, whole), numba.boolean(True)
 
-    legal, cramped = _survey(flat, place, rules, distance, came_from)
-    cramped, stuck = cramped or plain, -1
-    if legal and warm and not cramped:
-        _start_warm(s, rules, flipped, assignment, long_duals)
-    elif legal and n == m and limit == endless and not cramped:
-        for j in range(m):
-            v[j] = 0 if distance[j] == endless else distance[j]
-            if distance[j] < endless and u[came_from[j]] == endless:
-                row_of[j], u[came_from[j]] = came_from[j], 0
-    if legal and (flipped or sign < 0 or limit != endless):
-        s = State(_oriented(flat, place, rules), m, *rest)
+    stuck, plain = numba.int64(-1), plain or cramped
     if legal:
-        stuck = _match(s, rules, cramped)
-
+        clear(s.is_turned)
+        if warm and not plain:
+            start_warm(s, whole, flipped, assignment, long_duals)
+        stuck = _match(s, whole, warm, plain)
     for r in range(len(assignment)):
         assignment[r] = -1
-    for array in (short_duals, long_duals, u):
-        clear(array)
-    if legal:
-        for j in range(m):
-            i = row_of[j]
-            if stuck >= 0 and distance[j] == -endless:
-                long_duals[j], short_duals[i] = -1, 1
-            elif stuck < 0 and i >= 0:
-                r, c = (j, int(i)) if flipped else (int(i), j)
-                cost = sign * flat[offset + r * stride + c]
-                if cost < limit:
-                    assignment[r], u[i], long_duals[j] = c, sign * cost, sign * v[j]
-                    short_duals[i] = sign * (cost - v[j] if limit == endless else min(cost - limit - v[j], 0))
-    objective, overflows = _objective(u, whole)
+    clear(row_duals)
+    clear(col_duals)
+    if not legal:
+        return sign - sign if whole else endless - endless, _ERROR
+    terms = s.u
+    clear(span(terms, 0, len(terms) + _PARTS))
+    count, fits = _write(s, flipped, stuck, assignment, short_duals, long_duals), True
     if stuck >= 0:
-        short_duals[stuck], objective = 1, sign * endless
-    answers.objective[at] = objective
-    if not legal and not whole:
-        answers.objective[at] = np.nan
-    answers.status[at] = _ERROR if overflows or not legal else _INFEASIBLE if stuck >= 0 else _OK
-    return u
+        return sign * endless, _INFEASIBLE
+    if doubtful:
+        afresh = not whole and dwarfs(working, terms, count, sign, smallest)
+        if afresh or working != limit:
+            fits = extend(
+                matrix, flipped, working, afresh, (assignment, short_duals, long_duals, counts), terms
+            )
+    objective, overflows = _objective(terms, whole)
+    return objective, _OK if fits and not overflows else _ERROR
 
 
-@jit(nogil=True)
-def _solve_each(low: int, high: int, flat: Array, layout: Array, rules: Rules, answers: Answers) -> None:
-    for at in range(low, high):
-        _solve_one(flat, layout, at, rules, answers, numba.boolean(False))
-
-
-@jit(nogil=True)
-def _solve_each_under_limit(
-    low: int, high: int, flat: Array, layout: Array, rules: Rules, answers: Answers
+@jit(**HOT)
+def _solve_stretch(
+    low: int,
+    high: int,
+    given: tuple[Array, Array, Rules, Terms, bool],
+    outputs: tuple[Array, ...],
+    memory: tuple[Array, ...],
+    scratch: tuple[Array, Array],
 ) -> None:
-    sign, limit, endless, largest, whole, warm = rules
-    ceiling = largest + 1 if whole else endless
+    flat, layout, rules, terms, proves = given
+    assignment, u, v, objective, counts, status, verdict, gap = outputs
+    rows, cols = u.shape[1], v.shape[1]
     for at in range(low, high):
-        offset, rows, cols, stride = layout[at]
-        n, m, down, across = (cols, rows, 1, stride) if rows > cols else (rows, cols, stride, 1)
-        matrix = Matrix(flat[offset:], n, m, down, across, sign, limit, endless, ceiling)
-        working, plain, smallest = working_limit(matrix, whole)
-        terms = _solve_one(flat, layout, at, (sign, working, endless, largest, whole, warm), answers, plain)
-        if answers.status[at] == _OK:
-            fits = extend(matrix, rows > cols, whole, working, smallest, answers, at, terms)
-            answers.objective[at], overflows = _objective(terms, whole)
-            answers.status[at] = _OK if fits and not overflows else _ERROR
+        place = span(layout, 4 * at, 4)
+        own = (span(assignment, at * rows, rows), span(u, at * rows, rows), span(v, at * cols, cols))
+        found, ended = _solve_one(flat, place, rules, terms[3], memory, (*own, span(counts, 2 * at, 2)))
+        objective[at], status[at], verdict[at], gap[at] = found, ended, _UNCHECKED, np.nan
+        if proves:
+            verdict[at], gap[at] = check_problem(
+                flat, place, terms, own, objective[at], status[at], scratch, numba.boolean(False)
+            )
+
+
+@jit(nogil=True)
+def _solve_each(
+    low: int,
+    high: int,
+    flat: Array,
+    layout: Array,
+    rules: Rules,
+    terms: Terms,
+    proves: bool,
+    assignment: Array,
+    u: Array,
+    v: Array,
+    objective: Array,
+    counts: Array,
+    status: Array,
+    verdict: Array,
+    gap: Array,
+) -> None:
+    """Numba takes plain arrays far sooner than it takes named tuples of them."""
+    side, tallest = max(u.shape[1], v.shape[1]) + _PARTS, 0
+    for at in range(low, high):
+        tallest = max(tallest, layout[at, 1] * layout[at, 2] if layout[at, 1] > layout[at, 2] else 0)
+    memory = (
+        np.empty(tallest, flat.dtype),
+        np.empty(side, np.int32),
+        np.empty(side, u.dtype),
+        np.empty(side, u.dtype),
+        np.empty(side, np.int32),
+        np.empty(side, u.dtype),
+        np.empty(side, np.int64),
+        np.empty(side, np.int64),
+        np.empty(side, u.dtype),
+    )
+    outputs = (assignment, u, v, objective, counts, status, verdict, gap)
+    _solve_stretch(low, high, (flat, layout, rules, terms, proves), outputs, memory, scratch_for(u, v))

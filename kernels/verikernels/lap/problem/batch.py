@@ -219,15 +219,16 @@ def _sizes(given: Any, shape: tuple[int, ...]) -> Array:
 
 def flatten(problems: Problems) -> tuple[Array, Array]:
     """Return all costs in one row-major array, and each problem's offset, rows, cols and row stride."""
-    count, rows, cols = problems.shape
-    layout = np.empty((count, 4), np.int64)
-    layout[:, 1:3] = (rows, cols) if problems.sizes is None else problems.sizes
-    if isinstance(problems.costs, list):
-        lengths = layout[:, 1] * layout[:, 2]
-        layout[:, 0], layout[:, 3] = np.cumsum(lengths) - lengths, layout[:, 2]
-        flat = np.concatenate([np.empty(0, problems.dtype), *(matrix.ravel() for matrix in problems.costs)])
-    else:
-        layout[:, 0], layout[:, 3] = np.arange(count) * rows * cols, cols
-        # Numba would compile everything again for an array that is read-only.
-        flat = np.require(problems.costs, requirements=["C", "A", "W"]).reshape(-1)
-    return flat, layout
+    (count, rows, cols), costs = problems.shape, problems.costs
+    if isinstance(costs, list):
+        lengths = problems.sizes[:, 0] * problems.sizes[:, 1]
+        layout = np.column_stack([np.cumsum(lengths) - lengths, problems.sizes, problems.sizes[:, 1]])
+        return np.concatenate([np.empty(0, problems.dtype), *costs], axis=None), layout
+    layout = np.array([(0, rows, cols, cols)], np.int64)
+    if count != 1:
+        layout = layout.repeat(count, axis=0)
+        layout[:, 0] = np.arange(count) * (rows * cols)
+    if problems.sizes is not None:
+        layout[:, 1:3] = problems.sizes
+    # Numba would compile everything again for an array that is read-only or unaligned.
+    return (costs if costs.flags.carray else costs.copy()).ravel(), layout

@@ -14,30 +14,34 @@ from typing import Any
 import numpy as np
 
 from verikernels._runtime.backends import Array
-from verikernels._runtime.jitting import LINKED, jit
+from verikernels._runtime.jitting import INLINED, LINKED, jit
 from verikernels.lap.problem.limits import LARGEST_INTEGER
 
 
-@jit(**LINKED)
+@jit(**INLINED, _nrt=False)
 def level_of(flat: Array, place: Array, sign: Any, limit: Any, whole: bool, claims: tuple[Array, ...]) -> Any:
     """Find K from the most expensive matched pair, whose duals are the smallest.
 
     Any value up to L is sound.
     """
-    (offset, rows, cols, stride), (assignment, u, v) = place, claims
-    level, dearest, found = limit, limit, False
+    offset, rows, cols, stride = place[0], place[1], place[2], place[3]
+    assignment, u, v = claims
+    dearest, row = limit, -1
     for i in range(rows):
         j = assignment[i]
-        if 0 <= j < cols and (not found or sign * flat[offset + i * stride + j] > dearest):
-            dearest, found = sign * flat[offset + i * stride + j], True
-            level = dearest - sign * (u[i] + v[j])
-            rounding = 0.0 if whole else 2.0**-51 * (abs(dearest) + abs(u[i]) + abs(v[j]))
-            if not (level < limit and limit - level > rounding) or (whole and level < -LARGEST_INTEGER):
-                level = limit
+        if 0 <= j < cols:
+            cost = sign * flat[np.uint64(offset + i * stride + j)]
+            dearest, row = (cost, i) if (row < 0) | (cost > dearest) else (dearest, row)
+    if row < 0:
+        return limit
+    level = dearest - sign * (u[row] + v[assignment[row]])
+    rounding = 0.0 if whole else 2.0**-51 * (abs(dearest) + abs(u[row]) + abs(v[assignment[row]]))
+    if not (level < limit and limit - level > rounding) or (whole and level < -LARGEST_INTEGER):
+        return limit
     return level
 
 
-@jit(**LINKED)
+@jit(**LINKED, _nrt=True)
 def shortfall(
     flat: Array, place: Array, sign: Any, limit: Any, level: Any, whole: bool, claims: tuple[Array, ...]
 ) -> tuple[float, float]:
@@ -77,7 +81,7 @@ def shortfall(
     return 0.0, 0.0
 
 
-@jit(**LINKED)
+@jit(**LINKED, _nrt=True)
 def can_improve(
     flat: Array, place: Array, sign: Any, limit: Any, assignment: Array, tolerance: float
 ) -> bool:

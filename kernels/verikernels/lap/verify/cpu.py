@@ -11,15 +11,27 @@ Infeasibility is shown by duals of 1 on a set of the shorter side, and of -1 on 
 side, with no allowed pair leading out of them.
 """
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from verikernels._runtime.backends import Array
-from verikernels._runtime.jitting import LINKED, jit
-from verikernels._runtime.simd import ALL_LANES, WIDTH, bits, clear, load, splat
-from verikernels._runtime.threads import spread
-from verikernels._runtime.word_intrinsics import as_float, as_word
+from verikernels._runtime.jitting import INLINED, LINKED, jit
+from verikernels._runtime.simd import (
+    ALL_LANES,
+    WIDTH,
+    bits,
+    clear,
+    least,
+    load_within,
+    prefetch,
+    span,
+    splat,
+    where,
+)
+from verikernels._runtime.threads import spread, worthwhile
+from verikernels._runtime.word_intrinsics import pick
 from verikernels.lap.problem.batch import Problems, flatten
 from verikernels.lap.problem.limits import LARGEST_FLOAT, LARGEST_INTEGER, TOLERANCE
 from verikernels.lap.records import Answers, Certificate
@@ -28,172 +40,262 @@ from verikernels.verdicts import Status, Verdict
 
 _OK, _INFEASIBLE, _ERROR = int(Status.OK), int(Status.INFEASIBLE), int(Status.ERROR)
 _PROVED, _, _CHECKED, _UNCHECKED, _FAILED = map(int, Verdict)
-_LARGEST_WORD = 2**63 - 1
+_ENTRY_S = 5e-10
+_CACHED_ENTRIES, _AHEAD = 2**16, 512
+_short, _rare = jit(**INLINED, _nrt=False), jit(**LINKED, _nrt=False)
 
-Terms = tuple[Any, Any, Any, bool, bool]
-"""In the work type: sign, limit (0 without one) and the largest legal cost; then whether there is a
-limit, and whether costs are integers."""
+Terms = tuple[Any, Any, Any, bool, bool, Any]
+"""In the work type: sign, limit (0 without one) and the largest legal cost. Then whether there is a limit,
+whether costs are integers, and the one other legal cost: infinity, or 0 for integers."""
+Claims = tuple[Array, Array, Array]
+"""One problem's assignment, row duals and column duals."""
 
 
 def terms_of(problems: Problems) -> Terms:
-    whole = problems.dtype.kind == "i"
-    numbers = -1 if problems.maximize else 1, problems.limit or 0, LARGEST_INTEGER if whole else LARGEST_FLOAT
-    sign, limit, largest = map(problems.work_dtype, numbers)
-    return sign, limit, largest, problems.limit is not None, whole
+    return _terms(problems.dtype.kind == "i", problems.maximize, problems.limit)
+
+
+@lru_cache(maxsize=64)
+def _terms(whole: bool, maximize: bool, limit: float | None) -> Terms:
+    work, sign = int if whole else float, -1 if maximize else 1
+    largest, forbidden = (LARGEST_INTEGER, 0) if whole else (LARGEST_FLOAT, np.inf)
+    return work(sign), work(limit or 0), largest, limit is not None, whole, forbidden
+
+
+def shares_rows(count: int, entries: int) -> bool:
+    """Whether the problems are so few and so large that threads should share the rows of each."""
+    return entries > 2**20 * count and worthwhile(_ENTRY_S * entries) > count
 
 
 def certify(problems: Problems, answers: Answers, certificate: Certificate) -> None:
-    terms, (count, rows, _) = terms_of(problems), problems.shape
-    flat, layout = flatten(problems)
-    findings, verdict, gap = np.empty((count, rows, 2)), certificate.verdict, certificate.duality_gap
-    levels: Array = np.zeros(count, problems.work_dtype)
-    tolerances = np.empty(count)
-    if problems.limit is not None:
-        _find_levels(flat, layout, terms, *answers[:3], levels)
-    given, claims = (flat, layout, terms, levels), (answers.row_duals, answers.col_duals, answers.status)
-    spread(_check_rows, count * rows, *given, *claims, findings, work_s=2e-9 * flat.size)
-    _judge_each(*given, *answers[:4], answers.status, findings, verdict, gap, tolerances)
-    if problems.limit is not None:
-        spread(_check_limits, count, *given, *answers[:3], tolerances, verdict, gap, work_s=1e-9 * flat.size)
-
-
-@jit(**LINKED)
-def _at_level(terms: Terms, level: Any) -> Terms:
-    return terms[0], level, terms[2], terms[3], terms[4]
-
-
-@jit(**LINKED)
-def _excess(a: Any, b: Any) -> float:
-    """Return how far a exceeds b. Integers are compared before rounding, and NaN counts as infinite."""
-    difference = abs(float(a - b))
-    return 0.0 if a <= b else difference if difference < np.inf else np.inf
-
-
-@jit(_nrt=False, **LINKED)
-def check_row(row: Array, terms: Terms, dual: Any, v: Array, infeasible: bool) -> tuple[float, float]:
-    """Return a row's worst violation of the dual constraints, and its smallest nonzero |cost|."""
-    sign, limit, largest, _, whole = terms
-    u, illegal, suspect, smallest = sign * dual, False, False, _LARGEST_WORD
-    for j in range(len(row)):
-        c = sign * row[j]
-        allowed = (c >= -largest) & (c <= largest)
-        illegal |= not (allowed | ((c > largest) & (c - largest == c) & (c + c == c) & (not whole)))
-        suspect |= allowed & (not (dual + v[j] <= 0 if infeasible else u <= c - limit - sign * v[j]))
-        # Positive floats are ordered as their bits are, and an integer minimum is vectorised.
-        word = as_word(abs(c))
-        smallest = min(smallest, word if word > 0 else _LARGEST_WORD)
-    violation = np.inf if illegal or (suspect and infeasible) else 0.0
-    if suspect and not violation:
-        # Rounding makes most rows of floats suspect in one or two entries, so whole vectors are skipped.
-        for start in range(0, len(row), WIDTH):
-            if start + WIDTH <= len(row):
-                room = splat(sign) * load(row, start) - splat(limit) - splat(sign) * load(v, start)
-                if bits(splat(u) <= room) == ALL_LANES:
-                    continue
-            for j in range(start, min(start + WIDTH, len(row))):
-                violation = max(violation, _excess(u, sign * row[j] - limit - sign * v[j]))
-    least = as_float(smallest)
-    return violation, least if least < np.inf else np.inf
+    terms, (count, rows, _), (flat, layout) = terms_of(problems), problems.shape, flatten(problems)
+    given, work_s = (flat, layout, terms, *answers[:3]), _ENTRY_S * flat.size + 1e-7 * count
+    violations = np.empty((count if shares_rows(count, flat.size) else 0, rows))
+    if len(violations):
+        spread(_check_shared_rows, count * rows, *given, violations, work_s=work_s)
+    found = (certificate.verdict, certificate.duality_gap)
+    spread(_check_each, count, *given, answers.objective, answers.status, violations, *found, work_s=work_s)
 
 
 @jit(nogil=True)
-def _check_rows(
+def _check_shared_rows(
     low: int,
     high: int,
     flat: Array,
     layout: Array,
     terms: Terms,
-    levels: Array,
+    assignment: Array,
     u: Array,
     v: Array,
-    status: Array,
-    findings: Array,
+    violations: Array,
 ) -> None:
-    for line in range(low, high):
-        at, i = divmod(line, u.shape[1])
-        if i < layout[at, 1] and status[at] != _ERROR:
-            start = layout[at, 0] + i * layout[at, 3]
-            row = flat[start : start + layout[at, 2]]
-            findings[at, i, 0], findings[at, i, 1] = check_row(
-                row, _at_level(terms, levels[at]), u[at, i], v[at], status[at] == _INFEASIBLE
-            )
+    rows = u.shape[1]
+    for at in range(low // rows, (high - 1) // rows + 1):
+        claims, first, last = (assignment[at], u[at], v[at]), low - at * rows, high - at * rows
+        own = _at_level(flat, layout[at], terms, claims)
+        _check_rows(flat, layout[at], own, claims, max(first, 0), min(last, layout[at, 1]), violations[at])
 
 
-@jit(**LINKED, _nrt=False)
-def _check_side(
-    terms: Terms, infeasible: bool, duals: Array, matches: Array, optional: bool, mark: int
-) -> tuple[float, float]:
-    """Return one side's share of the gap, and the size of its duals (their sum, if infeasible)."""
-    gap = size = 0.0
-    for k in range(len(duals)):
-        dual = duals[k]
-        sane = -(2**62) <= dual <= 2**62 if terms[4] else abs(dual) < np.inf
-        if not sane or matches[k] > (0 if infeasible else 1):
-            gap = np.inf
-        if infeasible:
-            gap, size = gap if dual == 0 or dual == mark else np.inf, size + dual
-        else:
-            unmatched = abs(float(dual)) if optional else np.inf
-            gap += (_excess(terms[0] * dual, 0) if optional else 0.0) if matches[k] else unmatched
-            size += abs(float(dual))
-    return gap, size
-
-
-@jit(**LINKED)
-def judge(
+@jit(nogil=True)
+def _check_each(
+    low: int,
+    high: int,
     flat: Array,
-    place: Array,
+    layout: Array,
     terms: Terms,
     assignment: Array,
     u: Array,
     v: Array,
+    objective: Array,
+    status: Array,
+    violations: Array,
+    verdict: Array,
+    gap: Array,
+) -> None:
+    """`violations` has those of every problem's rows, or else is empty."""
+    own, uses = scratch_for(u, v)
+    for at in range(low, high):
+        scratch, claims = (violations[at] if len(violations) else own, uses), (assignment[at], u[at], v[at])
+        verdict[at], gap[at] = check_problem(
+            flat, layout[at], terms, claims, objective[at], status[at], scratch, len(violations) > 0
+        )
+
+
+@jit(**LINKED)
+def scratch_for(u: Array, v: Array) -> tuple[Array, Array]:
+    """Make the memory that `check_problem` needs for the problems with these (problem, place) duals."""
+    return np.empty(u.shape[1], np.float64), np.empty(u.shape[1] + v.shape[1], np.int32)
+
+
+@_short
+def check_problem(
+    flat: Array,
+    place: Array,
+    terms: Terms,
+    claims: Claims,
     objective: Any,
     status: int,
-    findings: Array,
-) -> tuple[int, float, float]:
-    """Judge one answer. Returns the verdict, the gap, and the gain above which the answer is wrong."""
+    scratch: tuple[Array, Array],
+    has_violations: bool,
+) -> tuple[int, float]:
+    """Return one answer's verdict and gap. `has_violations` says that `scratch` starts with those of its rows."""
     if status == _ERROR:
-        return _UNCHECKED, np.nan, 0.0
-    (offset, rows, cols, stride), (sign, limit, _, limited, whole) = place, terms
-    infeasible, tall = status == _INFEASIBLE, rows > cols
-    row_uses, col_uses = np.empty(rows, np.int64), np.empty(cols, np.int64)
-    clear(row_uses)
-    clear(col_uses)
-    gap, total, rough, scale, smallest = 0.0, sign - sign, 0.0, 0.0, np.inf
-    low, count = np.inf, 0
+        return _UNCHECKED, np.nan
+    sign, limit, _, limited, whole, _ = terms
+    if status == _INFEASIBLE:
+        shown = _shows_infeasible(flat, place, terms, claims) and not limited
+        return _PROVED if shown and objective == sign * np.inf else _FAILED, 0.0 if shown else np.inf
+    own = _at_level(flat, place, terms, claims)
+    if not has_violations:
+        _check_rows(flat, place, own, claims, 0, place[1], scratch[0])
+    verdict, gap, tolerance = _judge(flat, place, own, own[1] < limit, claims, objective, scratch)
+    if status != _OK:
+        return _FAILED, np.inf
+    if verdict != _FAILED and own[1] < limit:
+        at_least, at_most = shortfall(flat, place, sign, limit, own[1], whole, claims)
+        gap += at_most
+        if at_most > tolerance:
+            verdict = _FAILED if at_least > tolerance else _CHECKED
+    if limited and verdict == _CHECKED and can_improve(flat, place, sign, limit, claims[0], tolerance):
+        verdict = _FAILED
+    return verdict, gap
+
+
+@_short
+def _at_level(flat: Array, place: Array, terms: Terms, claims: Claims) -> Terms:
+    """Replace the limit by the level that the duals are for."""
+    sign, limit, largest, limited, whole, forbidden = terms
+    level = level_of(flat, place, sign, limit, whole, claims) if limited else limit
+    return sign, level, largest, limited, whole, forbidden
+
+
+@_short
+def _excess(a: Any, b: Any) -> float:
+    """Return how far a exceeds b. Integers are compared before rounding, and NaN counts as infinite."""
+    difference = abs(float(a - b))
+    return pick(a <= b, 0.0, pick(difference < np.inf, difference, np.inf))
+
+
+@_short
+def _signed(array: Array, at: int, sign: Any) -> Any:
+    lanes = load_within(array, at)
+    return lanes if sign > 0 else splat(sign - sign) - lanes
+
+
+@_short
+def _check_rows(
+    flat: Array, place: Array, terms: Terms, claims: Claims, first: int, last: int, violations: Array
+) -> None:
+    """Find these rows' worst violations of the dual constraints. An illegal cost makes the first infinite."""
+    sign, limit, largest, _, _, forbidden = terms
+    offset, rows, cols, stride = place[0], place[1], place[2], place[3]
+    u, v, legal = claims[1], span(claims[2], 0, cols), splat(sign) == splat(sign)
+    # A small matrix is in the cache already, so the next one is fetched.
+    ahead = rows * stride if rows * stride <= _CACHED_ENTRIES else _AHEAD
+    if not cols:
+        clear(span(violations, first, max(last - first, 0)))
+        return
+    for i in range(first, last):
+        row = span(flat, offset + i * stride, cols)
+        lows = splat(sign * u[np.uint64(i)])
+        for j in range(0, cols, WIDTH):
+            prefetch(row, j + ahead)
+            costs = _signed(row, j, sign)
+            legal = legal & (
+                ((splat(-largest) <= costs) & (costs <= splat(largest))) | (costs == splat(forbidden))
+            )
+            room = costs - splat(limit) - _signed(v, j, sign)
+            lows = where(room < lows, room, lows)
+        violations[np.uint64(i)] = _excess(sign * u[np.uint64(i)], least(lows))
+    if bits(legal) != ALL_LANES:
+        violations[first] = np.inf
+
+
+@_rare
+def _shows_infeasible(flat: Array, place: Array, terms: Terms, claims: Claims) -> bool:
+    offset, rows, cols, stride = place[0], place[1], place[2], place[3]
+    (sign, _, largest, _, _, forbidden), (assignment, u, v) = terms, claims
+    mark, surplus, holds = -1 if rows > cols else 1, 0.0, True
+    for j in range(cols):
+        holds, surplus = holds and (v[j] == 0 or v[j] == -mark), surplus + v[j]
     for i in range(rows):
-        j, gap, smallest = assignment[i], gap + findings[i, 0], min(smallest, findings[i, 1])
-        if j < -1 or j >= cols:
-            gap = np.inf
-        elif j >= 0:
-            cost = flat[offset + i * stride + j]
+        holds, surplus = holds and (u[i] == 0 or u[i] == mark) and assignment[i] == -1, surplus + u[i]
+        for j in range(cols):
+            c = sign * flat[np.uint64(offset + i * stride + j)]
+            holds &= pick((-largest <= c) & (c <= largest), u[i] + v[j] <= 0, c == forbidden)
+    return holds and surplus > 0
+
+
+@_rare
+def _least_nonzero(flat: Array, place: Array) -> float:
+    smallest = np.inf
+    for i in range(place[1]):
+        for c in span(flat, place[0] + i * place[3], place[2]):
+            smallest = min(smallest, abs(float(c)) if c != 0 else np.inf)
+    return smallest
+
+
+@_short
+def _check_side(terms: Terms, duals: Array, matches: Array, optional: bool) -> tuple[float, float]:
+    """Return one side's share of the gap, and the size of its duals."""
+    gap, size, sound = 0.0, 0.0, True
+    for k in range(len(matches)):
+        dual, magnitude = terms[0] * duals[k], abs(float(duals[k]))
+        sane = (dual >= -(2**62)) & (dual <= 2**62) if terms[4] else magnitude < np.inf
+        sound &= sane & (matches[k] <= 1) & (optional | (matches[k] == 1))
+        gap, size = gap + pick(optional & ((dual > 0) | (matches[k] == 0)), magnitude, 0.0), size + magnitude
+    return gap if sound else np.inf, size
+
+
+@_short
+def _judge(
+    flat: Array,
+    place: Array,
+    terms: Terms,
+    is_below_limit: bool,
+    claims: Claims,
+    objective: Any,
+    scratch: tuple[Array, Array],
+) -> tuple[int, float, float]:
+    """Judge an answer that claims to be optimal. Returns the verdict, the gap, and the gain that refutes it."""
+    offset, rows, cols, stride = place[0], place[1], place[2], place[3]
+    (sign, limit, _, limited, whole, _), (assignment, u, v), (violations, uses) = terms, claims, scratch
+    row_uses, col_uses = span(uses, 0, rows), span(uses, rows, cols)
+    clear(span(uses, 0, rows + cols))
+    gap, total, rough, scale, low, count = 0.0, sign - sign, 0.0, 0.0, np.inf, 0
+    for i in range(rows):
+        j, violation = np.uint64(assignment[i]), violations[i]
+        if j < np.uint64(cols):
+            cost = flat[np.uint64(offset + i * stride) + j]
             row_uses[i], col_uses[j], total, rough = 1, col_uses[j] + 1, total + cost, rough + cost
-            gap += _excess(sign * cost - limit - sign * v[j], sign * u[i])
+            violation += _excess(sign * cost - limit - sign * v[j], sign * u[i])
             scale, low, count = scale + abs(float(cost)), min(low, float(sign * cost)), count + 1
-    row_gap, row_size = _check_side(terms, infeasible, u[:rows], row_uses, limited or tall, -1 if tall else 1)
-    col_gap, col_size = _check_side(
-        terms, infeasible, v[:cols], col_uses, limited or rows < cols, 1 if tall else -1
-    )
+        elif assignment[i] != -1:
+            violation = np.inf
+        gap += violation
+    row_gap, row_size = _check_side(terms, u, row_uses, limited or rows > cols)
+    col_gap, col_size = _check_side(terms, v, col_uses, limited or rows < cols)
     gap, duals = gap + row_gap + col_gap, row_size + col_size
 
-    if infeasible:
-        shown = gap == 0 and duals > 0 and not limited and objective == sign * np.inf
-        return _PROVED if shown else _FAILED, gap, 0.0
-    if status != _OK or not gap < np.inf:
+    if not gap < np.inf:
         return _FAILED, np.inf, 0.0
     if whole:
         exact = gap == 0 and objective == total and abs(rough - objective) < 2.0**62
         return _PROVED if exact else _FAILED, gap, 0.0
-    if limited:
-        # A pair of cost 0 is worth the level, which may be less than any other cost.
-        smallest = min(smallest, abs(limit)) if count else 0.0
-    allowed = TOLERANCE * (scale + (smallest if smallest < np.inf else 0.0))
+    allowed = TOLERANCE * scale
+    if is_below_limit or not max(abs(total - objective), gap + 2.0**-51 * duals) <= allowed:
+        # The least nonzero cost counts too. It takes a pass to find, so only where it could decide.
+        smallest = _least_nonzero(flat, place)
+        if limited:
+            # A pair of cost 0 is worth the level, which may be less than any other cost.
+            smallest = min(smallest, abs(limit)) if count else 0.0
+        allowed = TOLERANCE * (scale + (smallest if smallest < np.inf else 0.0))
     if not abs(total - objective) <= allowed:
         return _FAILED, gap, 0.0
     return _weigh_gap(gap, allowed, scale, max(sign * rough - count * low, 0.0) if count else 0.0, duals)
 
 
-@jit(**LINKED)
+@_short
 def _weigh_gap(
     gap: float, allowed: float, scale: float, spread: float, duals: float
 ) -> tuple[int, float, float]:
@@ -210,60 +312,3 @@ def _weigh_gap(
     else:
         return _PROVED, gap, tolerance
     return (_CHECKED, with_rounding, tolerance) if consistent else (_FAILED, gap, tolerance)
-
-
-@jit()
-def _judge_each(
-    flat: Array,
-    layout: Array,
-    terms: Terms,
-    levels: Array,
-    assignment: Array,
-    u: Array,
-    v: Array,
-    objective: Array,
-    status: Array,
-    findings: Array,
-    verdict: Array,
-    gap: Array,
-    tolerances: Array,
-) -> None:
-    for at in range(len(layout)):
-        claims = (assignment[at], u[at], v[at], objective[at], status[at])
-        own = _at_level(terms, levels[at])
-        verdict[at], gap[at], tolerances[at] = judge(flat, layout[at], own, *claims, findings[at])
-
-
-@jit()
-def _find_levels(
-    flat: Array, layout: Array, terms: Terms, assignment: Array, u: Array, v: Array, levels: Array
-) -> None:
-    for at in range(len(layout)):
-        levels[at] = level_of(flat, layout[at], terms[0], terms[1], terms[4], (assignment[at], u[at], v[at]))
-
-
-@jit(nogil=True)
-def _check_limits(
-    low: int,
-    high: int,
-    flat: Array,
-    layout: Array,
-    terms: Terms,
-    levels: Array,
-    assignment: Array,
-    u: Array,
-    v: Array,
-    tolerances: Array,
-    verdict: Array,
-    gap: Array,
-) -> None:
-    sign, limit, _, _, whole = terms
-    for at in range(low, high):
-        problem, tolerance = (flat, layout[at], sign, limit), tolerances[at]
-        if verdict[at] in (_PROVED, _CHECKED) and levels[at] < limit:
-            at_least, at_most = shortfall(*problem, levels[at], whole, (assignment[at], u[at], v[at]))
-            gap[at] += at_most
-            if at_most > tolerance:
-                verdict[at] = _FAILED if at_least > tolerance else _CHECKED
-        if verdict[at] == _CHECKED and can_improve(*problem, assignment[at], tolerance):
-            verdict[at] = _FAILED

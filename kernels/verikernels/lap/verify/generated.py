@@ -11,10 +11,7 @@ from verikernels._runtime.threads import spread
 from verikernels.lap.problem.batch import Problems
 from verikernels.lap.problem.families_cpu import fill_row
 from verikernels.lap.records import Answers, Certificate
-from verikernels.lap.verify.cpu import Terms, check_row, judge, terms_of
-from verikernels.verdicts import Status
-
-_INFEASIBLE = int(Status.INFEASIBLE)
+from verikernels.lap.verify.cpu import Terms, check_problem, scratch_for, terms_of
 
 
 def certify(problems: Problems, family: int, keys: Array, answers: Answers, certificate: Certificate) -> None:
@@ -24,8 +21,8 @@ def certify(problems: Problems, family: int, keys: Array, answers: Answers, cert
     claims, found = (*answers[:4], answers.status), (certificate.verdict, certificate.duality_gap)
 
     def check(low: int, high: int) -> None:
-        flat, findings = np.empty(rows * cols, problems.dtype), np.empty((rows, 2))
-        _check_each(low, high, family, keys, flat, place, terms, findings, *claims, *found)
+        flat = np.empty(rows * cols, problems.dtype)
+        _check_each(low, high, family, keys, flat, place, terms, *claims, *found)
 
     spread(check, count, work_s=2e-9 * count * rows * cols)
 
@@ -39,7 +36,6 @@ def _check_each(
     flat: Array,
     place: Array,
     terms: Terms,
-    findings: Array,
     assignment: Array,
     u: Array,
     v: Array,
@@ -48,13 +44,11 @@ def _check_each(
     verdict: Array,
     gap: Array,
 ) -> None:
-    rows, cols = place[1], place[2]
+    rows, cols, scratch = place[1], place[2], scratch_for(u, v)
     for at in range(low, high):
-        col_duals, infeasible = v[at], status[at] == _INFEASIBLE
         for i in range(rows):
-            row = flat[i * cols : (i + 1) * cols]
-            fill_row(row, family, keys[at], i)
-            findings[i, 0], findings[i, 1] = check_row(row, terms, u[at, i], col_duals, infeasible)
-        verdict[at], gap[at], _ = judge(
-            flat, place, terms, assignment[at], u[at], col_duals, objective[at], status[at], findings
+            fill_row(flat[i * cols : (i + 1) * cols], family, keys[at], i)
+        claims = (assignment[at], u[at], v[at])
+        verdict[at], gap[at] = check_problem(
+            flat, place, terms, claims, objective[at], status[at], scratch, np.bool_(False)
         )

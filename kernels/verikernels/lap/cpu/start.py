@@ -1,0 +1,147 @@
+"""The CPU solver's first reading of the costs. It checks them, and makes the pairs that need no search.
+
+From a cold start each row takes its cheapest column, if that is still free. In a square problem without a
+limit each column takes its cheapest row instead, at that cost as its dual.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba import int64
+
+from verikernels._runtime.backends import Array
+from verikernels._runtime.jitting import jit
+from verikernels._runtime.simd import (
+    ALL_LANES,
+    WIDTH,
+    bits,
+    least,
+    load,
+    prefetch,
+    span,
+    splat,
+    store,
+    trailing_zeros,
+    where,
+)
+from verikernels.lap.cpu.state import HOT, SHORT, State, signed_lanes, unmatch
+from verikernels.lap.problem.limits import LARGEST_INTEGER_START, ROOMY_FLOAT
+
+_AHEAD = 512
+"""The entries by which memory is fetched before it is read."""
+
+
+@jit(**SHORT)
+def _is_modest(s: State, costs: Any, roomy: Any, whole: bool) -> Any:
+    return ((splat(-roomy) <= costs) & (costs <= splat(roomy))) | (
+        costs == splat(roomy if whole else s.endless)
+    )
+
+
+@jit(**SHORT)
+def _read_along(s: State, roomy: Any, whole: bool, pairs: bool) -> bool:
+    """Put each row's lowest cost in `distance`, and with `pairs` give it the first free column at that cost.
+
+    Returns whether all costs are modest.
+    """
+    m, free, modest = len(s.v), s.reached, splat(roomy) == splat(roomy)
+    for word in range((m + 63) >> 6):
+        free[word] = -1 if m - 64 * word >= 64 else (1 << (m - 64 * word)) - 1
+    for i in range(len(s.u)):
+        row, lows = span(s.given, i * s.down, m), splat(s.endless)
+        for j in range(0, m, WIDTH):
+            prefetch(row, j + _AHEAD)
+            costs = signed_lanes(row, j, s.sign)
+            modest, lows = modest & _is_modest(s, costs, roomy, whole), where(costs < lows, costs, lows)
+        s.distance[i] = low = least(lows)
+        if pairs and low >= s.limit:
+            # No pair helps this row, so it is left out. Without a limit it stays free.
+            s.u[i] = s.limit
+        elif pairs:
+            for word in range((m + 63) >> 6):
+                hits = 0
+                for j in range(64 * word, min(64 * word + 64, m), WIDTH):
+                    hits |= bits(signed_lanes(row, j, s.sign) == splat(low)) << (j & 63)
+                hits &= free[word]
+                if hits:
+                    free[word] ^= hits & -hits
+                    s.row_of[np.uint64(64 * word + trailing_zeros(hits))], s.u[i] = i, low
+                    break
+    return bits(modest) == ALL_LANES
+
+
+@jit(**SHORT)
+def _read_down(s: State, roomy: Any, whole: bool) -> bool:
+    """Put the lowest cost of each of the caller's columns in `distance`, and its row in `came_from`.
+
+    Ties go to the diagonal, or else to the first row. Returns whether all costs are modest.
+    """
+    cols, stride, modest = len(s.u), max(s.down, s.across), splat(roomy) == splat(roomy)
+    for j in range(0, cols, WIDTH):
+        store(s.distance, j, splat(s.endless))
+    for i in range(len(s.v)):
+        row = span(s.given, i * stride, cols)
+        for j in range(0, cols, WIDTH):
+            prefetch(row, j + _AHEAD)
+            costs, known = signed_lanes(row, j, s.sign), load(s.distance, j)
+            modest = modest & _is_modest(s, costs, roomy, whole)
+            store(s.came_from, j, where(costs < known, splat(i), load(s.came_from, j)))
+            store(s.distance, j, where(costs < known, costs, known))
+    for j in range(cols):
+        s.came_from[j] = j if s.sign * s.given[np.uint64(j * stride + j)] == s.distance[j] else s.came_from[j]
+    return bits(modest) == ALL_LANES
+
+
+@jit(**HOT)
+def _are_legal(s: State, largest: Any, whole: bool) -> bool:
+    for i in range(len(s.u)):
+        for j in range(len(s.v)):
+            c = s.sign * s.given[i * s.down + j * s.across]
+            if not (-largest <= c <= largest or (c == s.endless and not whole)):
+                return False
+    return True
+
+
+@jit(**SHORT)
+def survey(s: State, largest: Any, roomy: Any, whole: bool, pairs: bool) -> tuple[bool, bool]:
+    """Return whether every cost is legal, and whether any is so large that it leaves no headroom.
+
+    With `pairs`, make the cold start. Under a limit, `distance` is left with each row's lowest cost.
+    """
+    n, m = len(s.u), len(s.v)
+    unmatch(s)
+    for j in range(0, m + WIDTH, WIDTH):
+        store(s.v, j, splat(s.sign - s.sign))
+    is_tall, by_column = s.across != 1, n == m and s.limit == s.endless
+    modest = _read_down(s, roomy, whole) if is_tall or by_column else _read_along(s, roomy, whole, pairs)
+    if not modest and not _are_legal(s, largest, whole):
+        return False, True
+    if pairs and is_tall:
+        for i in range(n):
+            low, j = s.distance[i], np.uint64(s.came_from[i])
+            if low >= s.limit:
+                s.u[i] = s.limit
+            elif s.row_of[j] < 0:
+                s.row_of[j], s.u[i] = i, low
+    elif pairs and by_column and modest:
+        for j in range(m):
+            low, i = s.distance[j], np.uint64(s.came_from[j])
+            if low < s.endless:
+                s.v[j], s.row_of[j], s.u[i] = low, int64(i) if s.u[i] == s.endless else -1, 0
+    return True, not modest or (s.limit != s.endless and abs(s.limit) > roomy)
+
+
+@jit(**HOT)
+def start_warm(s: State, whole: bool, flipped: bool, assignment: Array, duals: Array) -> None:
+    """Start from an earlier answer: its longer side's duals, shifted to at most 0, and its valid pairs."""
+    n, m, bound = len(s.u), len(s.v), LARGEST_INTEGER_START if whole else ROOMY_FLOAT
+    top = -s.endless
+    for j in range(m):
+        s.v[j] = s.sign * duals[j] if -bound <= duals[j] <= bound else 0
+        top = max(top, s.v[j])
+    for j in range(m):
+        s.v[j] -= top
+    for r in range(m if flipped else n):
+        i, j = (int64(assignment[r]), r) if flipped else (r, int64(assignment[r]))
+        if 0 <= i < n and 0 <= j < m and s.row_of[j] < 0 and s.u[i] == s.endless:
+            s.row_of[j], s.u[i] = i, 0
