@@ -178,6 +178,19 @@ def as_float(_: Any, lanes: Any) -> Any:
 
 
 @intrinsic
+def signed(_: Any, lanes: Any, sign: Any) -> Any:
+    """Multiply by a sign of 1 or -1, without the slow product of 64-bit integers."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        if lanes.dtype == types.float64:
+            return builder.fmul(values[0], _spread(builder, values[1]))
+        flip = _spread(builder, builder.ashr(values[1], values[1].type(63)))
+        return builder.sub(builder.xor(values[0], flip), flip)
+
+    return lanes(lanes, lanes.dtype), emit
+
+
+@intrinsic
 def where(_: Any, mask: Any, yes: Any, no: Any) -> Any:
     return yes(mask, yes, yes), lambda _, builder, __, values: builder.select(*values)
 

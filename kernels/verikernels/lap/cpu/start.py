@@ -17,14 +17,16 @@ from verikernels._runtime.simd import (
     bits,
     least,
     load,
+    load_within,
     prefetch,
+    signed,
     span,
     splat,
     store,
     trailing_zeros,
     where,
 )
-from verikernels.lap.cpu.state import HOT, SHORT, State, signed_lanes, unmatch
+from verikernels.lap.cpu.state import HOT, SHORT, State, unmatch
 from verikernels.lap.problem.limits import LARGEST_INTEGER_START, ROOMY_FLOAT
 
 _AHEAD = 512
@@ -51,7 +53,7 @@ def _read_along(s: State, roomy: Any, whole: bool, pairs: bool) -> bool:
         row, lows = span(s.given, i * s.down, m), splat(s.endless)
         for j in range(0, m, WIDTH):
             prefetch(row, j + _AHEAD)
-            costs = signed_lanes(row, j, s.sign)
+            costs = signed(load_within(row, j), s.sign)
             modest, lows = modest & _is_modest(s, costs, roomy, whole), where(costs < lows, costs, lows)
         s.distance[i] = low = least(lows)
         if pairs and low >= s.limit:
@@ -61,7 +63,7 @@ def _read_along(s: State, roomy: Any, whole: bool, pairs: bool) -> bool:
             for word in range((m + 63) >> 6):
                 hits = 0
                 for j in range(64 * word, min(64 * word + 64, m), WIDTH):
-                    hits |= bits(signed_lanes(row, j, s.sign) == splat(low)) << (j & 63)
+                    hits |= bits(load_within(row, j) == splat(s.sign * low)) << (j & 63)
                 hits &= free[word]
                 if hits:
                     free[word] ^= hits & -hits
@@ -83,7 +85,7 @@ def _read_down(s: State, roomy: Any, whole: bool) -> bool:
         row = span(s.given, i * stride, cols)
         for j in range(0, cols, WIDTH):
             prefetch(row, j + _AHEAD)
-            costs, known = signed_lanes(row, j, s.sign), load(s.distance, j)
+            costs, known = signed(load_within(row, j), s.sign), load(s.distance, j)
             modest = modest & _is_modest(s, costs, roomy, whole)
             store(s.came_from, j, where(costs < known, splat(i), load(s.came_from, j)))
             store(s.distance, j, where(costs < known, costs, known))

@@ -10,7 +10,7 @@ import numpy as np
 
 from verikernels._runtime.backends import Array
 from verikernels._runtime.jitting import INLINED, LINKED, jit
-from verikernels._runtime.simd import load_within, span, splat, where
+from verikernels._runtime.simd import load_within, signed, span, splat, where
 
 FREE, SPARE = -1, -2
 
@@ -60,14 +60,8 @@ def cost_at(s: State, i: int, j: int) -> Any:
 
 
 @jit(**SHORT)
-def signed_lanes(row: Array, j: int, sign: Any) -> Any:
-    lanes = load_within(row, j)
-    return lanes if sign > 0 else splat(sign - sign) - lanes
-
-
-@jit(**SHORT)
 def capped_lanes(s: State, row: Array, j: int) -> Any:
-    lanes, limit = signed_lanes(row, j, s.sign), splat(s.limit)
+    lanes, limit = signed(load_within(row, j), s.sign), splat(s.limit)
     return where(lanes < limit, lanes, limit)
 
 

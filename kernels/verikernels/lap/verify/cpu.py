@@ -26,6 +26,7 @@ from verikernels._runtime.simd import (
     least,
     load_within,
     prefetch,
+    signed,
     span,
     splat,
     where,
@@ -177,12 +178,6 @@ def _excess(a: Any, b: Any) -> float:
 
 
 @_short
-def _signed(array: Array, at: int, sign: Any) -> Any:
-    lanes = load_within(array, at)
-    return lanes if sign > 0 else splat(sign - sign) - lanes
-
-
-@_short
 def _check_rows(
     flat: Array, place: Array, terms: Terms, claims: Claims, first: int, last: int, violations: Array
 ) -> None:
@@ -200,11 +195,11 @@ def _check_rows(
         lows = splat(sign * u[np.uint64(i)])
         for j in range(0, cols, WIDTH):
             prefetch(row, j + ahead)
-            costs = _signed(row, j, sign)
+            costs = signed(load_within(row, j), sign)
             legal = legal & (
                 ((splat(-largest) <= costs) & (costs <= splat(largest))) | (costs == splat(forbidden))
             )
-            room = costs - splat(limit) - _signed(v, j, sign)
+            room = costs - splat(limit) - signed(load_within(v, j), sign)
             lows = where(room < lows, room, lows)
         violations[np.uint64(i)] = _excess(sign * u[np.uint64(i)], least(lows))
     if bits(legal) != ALL_LANES:
