@@ -114,6 +114,14 @@ def span(_: Any, array: Any, start: Any, length: Any) -> Any:
 
 
 @intrinsic
+def is_narrow(_: Any, array: Any) -> Any:
+    """Whether the entries have under 64 bits. It is a constant, so a branch on it costs nothing."""
+    return types.boolean(array), lambda context, *_: context.get_constant(
+        types.boolean, array.dtype.bitwidth < 64
+    )
+
+
+@intrinsic
 def prefetch(_: Any, array: Any, at: Any) -> Any:
     """Start fetching `array[at]` into the cache. A place past the end is harmless."""
 

@@ -14,7 +14,7 @@ from verikernels._runtime.simd import WIDTH, bits, load, prefetch, span, splat, 
 from verikernels.lap.cpu.dense import flip_path
 from verikernels.lap.cpu.state import FREE, HOT, State, capped, capped_lanes, turn_all
 
-FEWEST_ROWS = 192
+_FEWEST_ROWS = 192
 _CANDIDATES = 10
 _PASSES = 3
 
@@ -190,10 +190,10 @@ def improve(s: State, whole: bool) -> None:
     """Screen the matching and extend it among the candidates. Undo that if too many rows stay free."""
     n, dtype = len(s.u), s.v.dtype
     turn_all(s)
-    shape = (n, _CANDIDATES if n >= FEWEST_ROWS else 1)
+    shape = (n, _CANDIDATES if n >= _FEWEST_ROWS else 1)
     lists = Candidates(np.empty(shape, np.int32), np.empty(shape, dtype), np.full(n, -s.endless, dtype))
     at_first = n_free = screen(s, lists, whole)
-    if n < FEWEST_ROWS:
+    if n < _FEWEST_ROWS:
         return
     heap = Heap(np.empty(n * _CANDIDATES + 2, dtype), np.empty(n * _CANDIDATES + 2, np.int64))
     u, v, row_of = s.u.copy(), s.v.copy(), s.row_of.copy()

@@ -17,7 +17,7 @@ from verikernels._runtime.backends import Array
 from verikernels._runtime.jitting import LINKED, jit
 from verikernels._runtime.simd import WIDTH, clear, load, span, splat, store, total
 from verikernels._runtime.threads import spread
-from verikernels.lap.cpu.candidates import FEWEST_ROWS, improve
+from verikernels.lap.cpu.candidates import improve
 from verikernels.lap.cpu.cost_limit import Matrix, dwarfs, extend, is_near, working_limit
 from verikernels.lap.cpu.dense import TOO_LONG, centre, match_all, match_plainly
 from verikernels.lap.cpu.start import start_warm, survey
@@ -36,8 +36,8 @@ from verikernels.verdicts import Status, Verdict
 
 _OK, _INFEASIBLE, _ERROR = int(Status.OK), int(Status.INFEASIBLE), int(Status.ERROR)
 _UNCHECKED = int(Verdict.UNCHECKED)
-_PLAIN_STEPS = 2.0
-"""The search steps a row beyond which listing candidates pays."""
+_MANY_ROWS, _PLAIN_STEPS = 600, 1.0
+"""From a cold start, listing candidates pays from this many rows, if the search takes more steps a row."""
 _PARTS = 32
 
 Rules = tuple[Any, Any, Any, Any, Any, bool, bool]
@@ -107,7 +107,7 @@ def _match(s: State, whole: bool, warm: bool, plain: bool) -> int:
     n, screens = len(s.u), warm
     store(s.distance, len(s.v), splat(-s.endless))
     plain = plain or (not warm and n <= FEW_ROWS)
-    if plain or (not warm and n >= FEWEST_ROWS):
+    if plain or (not warm and n >= _MANY_ROWS):
         outcome = match_plainly(s, np.inf if plain else _PLAIN_STEPS * n)
         if plain or outcome >= 0:
             return outcome

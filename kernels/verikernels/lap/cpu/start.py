@@ -1,7 +1,7 @@
 """The CPU solver's first reading of the costs. It checks them, and makes the pairs that need no search.
 
-From a cold start each row takes its cheapest column, if that is still free. In a square problem without a
-limit each column takes its cheapest row instead, at that cost as its dual.
+From a cold start each row takes its cheapest column, if that is still free. Where that often fails in a
+square problem without a limit, each column takes its cheapest row instead, at that cost as its dual.
 """
 
 from typing import Any
@@ -15,6 +15,7 @@ from verikernels._runtime.simd import (
     ALL_LANES,
     WIDTH,
     bits,
+    is_narrow,
     least,
     load,
     load_within,
@@ -29,23 +30,29 @@ from verikernels._runtime.simd import (
 from verikernels.lap.cpu.state import HOT, SHORT, State, unmatch
 from verikernels.lap.problem.limits import LARGEST_INTEGER_START, ROOMY_FLOAT
 
+_FEWEST_TO_TRY = 16
+"""A smaller square problem starts from its columns at once."""
 _AHEAD = 512
 """The entries by which memory is fetched before it is read."""
 
 
 @jit(**SHORT)
 def _is_modest(s: State, costs: Any, roomy: Any, whole: bool) -> Any:
+    if is_narrow(s.given):
+        return splat(-roomy) <= costs
     return ((splat(-roomy) <= costs) & (costs <= splat(roomy))) | (
         costs == splat(roomy if whole else s.endless)
     )
 
 
 @jit(**SHORT)
-def _read_along(s: State, roomy: Any, whole: bool, pairs: bool) -> bool:
+def _read_along(s: State, roomy: Any, whole: bool, pairs: bool, may_stop: bool) -> tuple[bool, bool]:
     """Put each row's lowest cost in `distance`, and with `pairs` give it the first free column at that cost.
 
-    Returns whether all costs are modest.
+    Returns whether all costs are modest, and whether it read them all. With `may_stop` it ends once rows find
+    their columns taken half as often as they would under random costs.
     """
+    taken = 0
     m, free, modest = len(s.v), s.reached, splat(roomy) == splat(roomy)
     for word in range((m + 63) >> 6):
         free[word] = -1 if m - 64 * word >= 64 else (1 << (m - 64 * word)) - 1
@@ -69,7 +76,11 @@ def _read_along(s: State, roomy: Any, whole: bool, pairs: bool) -> bool:
                     free[word] ^= hits & -hits
                     s.row_of[np.uint64(64 * word + trailing_zeros(hits))], s.u[i] = i, low
                     break
-    return bits(modest) == ALL_LANES
+            else:
+                taken += 1
+                if may_stop and 4 * m * (taken - 4) > i * i:
+                    return False, False
+    return bits(modest) == ALL_LANES, True
 
 
 @jit(**SHORT)
@@ -114,8 +125,13 @@ def survey(s: State, largest: Any, roomy: Any, whole: bool, pairs: bool) -> tupl
     unmatch(s)
     for j in range(0, m + WIDTH, WIDTH):
         store(s.v, j, splat(s.sign - s.sign))
-    is_tall, by_column = s.across != 1, n == m and s.limit == s.endless
-    modest = _read_down(s, roomy, whole) if is_tall or by_column else _read_along(s, roomy, whole, pairs)
+    is_tall, by_column = s.across != 1, pairs and n == m and s.limit == s.endless
+    modest = has_read = False
+    if not is_tall and not (by_column and n < _FEWEST_TO_TRY):
+        modest, has_read = _read_along(s, roomy, whole, pairs, by_column)
+    if not has_read:
+        unmatch(s)
+        modest = _read_down(s, roomy, whole)
     if not modest and not _are_legal(s, largest, whole):
         return False, True
     if pairs and is_tall:
@@ -125,7 +141,7 @@ def survey(s: State, largest: Any, roomy: Any, whole: bool, pairs: bool) -> tupl
                 s.u[i] = s.limit
             elif s.row_of[j] < 0:
                 s.row_of[j], s.u[i] = i, low
-    elif pairs and by_column and modest:
+    elif modest and not has_read and by_column:
         for j in range(m):
             low, i = s.distance[j], np.uint64(s.came_from[j])
             if low < s.endless:

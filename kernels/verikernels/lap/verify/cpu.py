@@ -23,6 +23,7 @@ from verikernels._runtime.simd import (
     WIDTH,
     bits,
     clear,
+    is_narrow,
     least,
     load_within,
     prefetch,
@@ -196,9 +197,10 @@ def _check_rows(
         for j in range(0, cols, WIDTH):
             prefetch(row, j + ahead)
             costs = signed(load_within(row, j), sign)
-            legal = legal & (
-                ((splat(-largest) <= costs) & (costs <= splat(largest))) | (costs == splat(forbidden))
-            )
+            fits = splat(-largest) <= costs
+            if not is_narrow(flat):
+                fits = fits & ((costs <= splat(largest)) | (costs == splat(forbidden)))
+            legal = legal & fits
             room = costs - splat(limit) - signed(load_within(v, j), sign)
             lows = where(room < lows, room, lows)
         violations[np.uint64(i)] = _excess(sign * u[np.uint64(i)], least(lows))
