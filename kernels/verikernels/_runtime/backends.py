@@ -144,7 +144,8 @@ def as_array(array: Any) -> Array:
 
 def as_numbers(array: Any) -> Array:
     """Do as `as_array` does, but copy bfloat16 and the 8-bit floats to float32, which holds them exactly."""
-    if _is_narrow_float(getattr(array, "dtype", None)):
+    # A pandas frame's attribute could be one of its columns.
+    if hasattr(type(array), "dtype") and _is_narrow_float(array.dtype):
         array = array.detach().float() if _is_tensor(array) else array.astype(np.float32)
     return as_array(array)
 

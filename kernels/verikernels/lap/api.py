@@ -1,13 +1,11 @@
 """The public functions for linear assignment."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 
-# Python binds a subpackage to its parent when it first loads. Loading it now, before `lap.verify` is bound to
-# the function below, keeps it from replacing that function later.
-import verikernels.lap.verify  # noqa: F401
 from verikernels._runtime.backends import (
     Array,
     as_array,
@@ -20,7 +18,12 @@ from verikernels._runtime.backends import (
 from verikernels.errors import InputError, ParameterError
 from verikernels.lap.dispatch import blank_certificate, certify_answers, solve_problems
 from verikernels.lap.problem.batch import Problems, gather
-from verikernels.lap.records import Answers, Certificate, Matching, Solution
+from verikernels.lap.problem.matchings import read_assignments
+from verikernels.lap.records import Answers, Certificate, Solution
+
+# Python binds a subpackage to its parent when it first loads. Loading `lap.verify` here, before the function
+# below takes that name, keeps it from replacing that function later.
+from verikernels.lap.verify.matching import judge
 from verikernels.verdicts import Status
 
 _ALL, _ERROR = slice(None), int(Status.ERROR)
@@ -75,7 +78,7 @@ def solve(
 
 def verify(
     costs: Any,
-    solution: Solution,
+    solution: Any,
     *,
     maximize: bool = False,
     cost_limit: float | None = None,
@@ -83,21 +86,29 @@ def verify(
     unmatched_col_cost: Any = None,
     sizes: Any = None,
 ) -> Certificate:
-    """Prove or reject a solution's assignment, objective, duals and status, on the costs' own device.
+    """Prove or reject an answer, on the costs' own device. The options are those that `solve` was given.
+
+    Of a `Solution` it checks the assignment, objective, duals and status. Another solver's matching needs no
+    duals. It may be each row's column or -1, SciPy's `(rows, cols)`, an array of pairs, or what lapx returns;
+    for a batch, a list of those. It is proved if it is optimal, and else fails with its loss as the gap.
 
     >>> from verikernels import Verdict
-    >>> solution = solve([[1, 2], [4, 3]])
-    >>> solution.assignment[:] = [1, 0]
-    >>> Verdict(verify([[1, 2], [4, 3]], solution).verdict).name
-    'FAILED'
+    >>> certificate = verify([[1, 2], [4, 3]], [1, 0])
+    >>> Verdict(certificate.verdict).name, float(certificate.duality_gap)
+    ('FAILED', 2.0)
     """
     with borrowing(costs, sizes, unmatched_row_cost, unmatched_col_cost, *_arrays_of(solution)):
         problems = gather(costs, sizes, maximize, cost_limit, "auto", unmatched_row_cost, unmatched_col_cost)
-        claims, found = _claims(problems, solution, "solution"), blank_certificate(problems)
-        left_out = solution.unmatched_cost
-        if left_out is not None:
-            left_out = to_backend(left_out, problems.backend).reshape(-1)
-        certify_answers(problems, claims, found, left_out)
+        if isinstance(solution, Solution):
+            claims, found = _claims(problems, solution, "solution"), blank_certificate(problems)
+            left_out = None
+            if problems.unmatched is not None and solution.unmatched_cost is not None:
+                left_out = _field(problems, solution, "solution", "unmatched_cost", (), problems.work_dtype)
+            certify_answers(problems, claims, found, left_out)
+        else:
+            assignment = read_assignments(solution, problems.shape, problems.sizes, problems.batched)
+            best, found, _ = solve_problems(problems, None, True)
+            judge(problems, to_backend(assignment, problems.backend), best, found)
     return found if problems.batched else Certificate(found.verdict[0], found.duality_gap[0])
 
 
@@ -109,35 +120,6 @@ def verify_generated(
     claims, found = _claims(problems, solution, "solution"), blank_certificate(problems)
     back_end(__package__, "verify.generated").certify(problems, family, keys, claims, found)
     return found
-
-
-def linear_sum_assignment(cost_matrix: Any, maximize: bool = False) -> Matching:
-    """A replacement for `scipy.optimize.linear_sum_assignment`. Costs on a GPU give CuPy arrays.
-
-    As in SciPy, bad or infeasible costs raise a `ValueError`.
-
-    >>> rows, cols = linear_sum_assignment([[4, 1, 3], [2, 0, 5], [3, 2, 2]])
-    >>> rows.tolist(), cols.tolist()
-    ([0, 1, 2], [1, 0, 2])
-    """
-    with borrowing(cost_matrix):
-        problems = gather(cost_matrix, None, bool(maximize), None, "auto")
-        if problems.batched:
-            raise InputError("expected a matrix (2-D array); lap.solve takes a batch")
-        answers = solve_problems(problems)[0]
-        status = to_host(answers.status)[0]
-        # An overflow of the objective does not matter here, because only the pairs are returned.
-        if status == Status.ERROR and problems.illegal_entry(0):
-            # SciPy takes a type's largest number, which often marks a forbidden pair, and works in float64.
-            problems = gather(problems.matrix(0).astype(float) * 2.0**-28, None, bool(maximize), None, "auto")
-            if entry := problems.illegal_entry(0):
-                raise InputError(f"matrix contains invalid numeric entries: {entry}")
-            answers = solve_problems(problems)[0]
-            status = to_host(answers.status)[0]
-        if status == Status.INFEASIBLE:
-            raise InputError("cost matrix is infeasible")
-        rows = namespace(problems.backend).flatnonzero(answers.assignment[0] >= 0)
-        return Matching(rows, answers.assignment[0][rows].astype(np.int64))
 
 
 def explain_error(problems: Problems, index: int) -> str:
@@ -177,31 +159,35 @@ def _claims(problems: Problems, solution: Solution, name: str) -> Answers:
     """Check a solution's arrays, and convert them to the shapes and dtypes that the back ends take."""
     if not isinstance(solution, Solution):
         raise InputError(f"{name} is a {type(solution).__name__}; give what lap.solve returned")
-    xp, (count, rows, cols) = namespace(problems.backend), problems.shape
-
-    def field(key: str, shape: tuple[int, ...], dtype: type) -> Array:
-        array = as_array(getattr(solution, key))
-        wanted = shape if problems.batched else shape[1:]
-        if array.shape != wanted:
-            raise InputError(f"{name}.{key} has shape {array.shape}, and these costs need {wanted}")
-        array = to_backend(array, problems.backend)
-        if array.dtype != dtype:
-            with np.errstate(invalid="ignore"):
-                narrow = array.astype(dtype)
-            # A value that does not survive the cast becomes one that no check accepts.
-            array = (
-                narrow
-                if dtype is np.float64
-                else xp.where(narrow == array, narrow, dtype(np.iinfo(dtype).min))
-            )
-        return xp.ascontiguousarray(array.reshape(shape))
-
-    work = problems.work_dtype
-    return Answers(
-        field("assignment", (count, rows), np.int32),
-        field("row_duals", (count, rows), work),
-        field("col_duals", (count, cols), work),
-        field("objective", (count,), work),
-        None,
-        field("status", (count,), np.int8),
+    field, (_, rows, cols), work = (
+        partial(_field, problems, solution, name),
+        problems.shape,
+        problems.work_dtype,
     )
+    return Answers(
+        field("assignment", (rows,), np.int32),
+        field("row_duals", (rows,), work),
+        field("col_duals", (cols,), work),
+        field("objective", (), work),
+        None,
+        field("status", (), np.int8),
+    )
+
+
+def _field(
+    problems: Problems, solution: Solution, name: str, key: str, each: tuple[int, ...], dtype: type
+) -> Array:
+    """Return one of a solution's arrays, which has the shape `each` for each problem."""
+    xp, shape = namespace(problems.backend), (problems.shape[0], *each)
+    array, wanted = as_array(getattr(solution, key)), shape if problems.batched else each
+    if array.shape != wanted:
+        raise InputError(f"{name}.{key} has shape {array.shape}, and these costs need {wanted}")
+    array = to_backend(array, problems.backend)
+    if array.dtype != dtype:
+        with np.errstate(invalid="ignore"):
+            narrow = array.astype(dtype)
+        # A value that does not survive the cast becomes one that no check accepts.
+        array = (
+            narrow if dtype is np.float64 else xp.where(narrow == array, narrow, dtype(np.iinfo(dtype).min))
+        )
+    return xp.ascontiguousarray(array.reshape(shape))

@@ -15,7 +15,17 @@ import numpy as np
 
 from verikernels._runtime.backends import Array, Backend, namespace, to_host
 from verikernels.lap.problem.batch import Problems
-from verikernels.lap.problem.stacks import Pairs, Stack, absent, cut, pairs_of, stacks, sum_each, tolerance
+from verikernels.lap.problem.stacks import (
+    Pairs,
+    Stack,
+    absent,
+    cut,
+    pairs_of,
+    stacks,
+    sum_each,
+    tolerance,
+    unmatched_of,
+)
 from verikernels.lap.problem.unmatched import UnmatchedCosts, must_match, nearer
 from verikernels.lap.records import Answers
 from verikernels.verdicts import Status
@@ -26,7 +36,6 @@ _MOST_REPEATS = 4
 
 def solve(problems: Problems, warm: Answers | None, answers: Answers, solver: Solver) -> Array:
     """Fill in `answers`, with `solver` for plain problems. Returns each problem's sum of unmatched costs."""
-    assert problems.unmatched is not None
     xp, (count, rows, cols), sign = (
         namespace(problems.backend),
         problems.shape,
@@ -38,8 +47,7 @@ def solve(problems: Problems, warm: Answers | None, answers: Answers, solver: So
     left_out = xp.empty(count, problems.work_dtype)
     for stack in stacks(problems):
         members, (_, height, width) = stack.members, stack.costs.shape
-        widths = zip(problems.unmatched, (height, width), strict=True)
-        given = UnmatchedCosts(*(cut(xp, side, members, length) for side, length in widths))
+        given = unmatched_of(problems, stack)
         start = None
         if warm is not None:
             u, v = cut(xp, warm.row_duals, members, height), cut(xp, warm.col_duals, members, width)

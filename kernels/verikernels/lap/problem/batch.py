@@ -142,15 +142,17 @@ def _numbers(given: Any, at: int | None) -> Array:
 
 
 def _viewed(given: Any, at: int | None) -> Array:
-    if hasattr(given, "recordmask") and np.ma.is_masked(given):
+    if isinstance(given, np.ndarray) and np.ma.is_masked(given):
         remedy = "forbid those pairs with .astype(float).filled(np.inf)"
         raise InputError(f"{_name(at)} has masked entries; {remedy}")
-    if hasattr(given, "toarray"):
+    if hasattr(type(given), "toarray"):
         raise InputError(
             f"{_name(at)} is a sparse matrix; give a dense one, with inf for each forbidden pair"
         )
     try:
-        return as_numbers(given)
+        array = as_numbers(given)
+        # A pandas frame with nullable columns gives Python's own numbers.
+        return np.array(array.tolist()) if array.dtype.kind == "O" else array
     except (ValueError, TypeError, BufferError) as error:
         raise InputError(f"{_name(at)} is not an array of plain numbers: {error}") from None
 

@@ -8,6 +8,7 @@ import numpy as np
 from verikernels._runtime.backends import Array, namespace
 from verikernels.lap.problem.batch import Problems
 from verikernels.lap.problem.limits import LARGEST_FLOAT, LARGEST_INTEGER, TOLERANCE
+from verikernels.lap.problem.unmatched import UnmatchedCosts
 
 _ENTRIES = {"cpu": 2**18, "cuda": 2**25}
 """In a stack of several problems. The CPU's stays in its cache, and the GPU's fills the device."""
@@ -85,6 +86,12 @@ def cut(xp: Any, array: Array, members: Any, width: int, padding: int = 0) -> Ar
     """Return the members' part of a (problem, place) array, at a stack's width."""
     part = array[members, :width]
     return part if part.shape[1] == width else xp.full((len(part), width), padding, array.dtype)
+
+
+def unmatched_of(problems: Problems, stack: Stack) -> UnmatchedCosts:
+    assert problems.unmatched is not None
+    xp, widths = namespace(problems.backend), zip(problems.unmatched, stack.costs.shape[1:], strict=True)
+    return UnmatchedCosts(*(cut(xp, side, stack.members, width) for side, width in widths))
 
 
 class Pairs(NamedTuple):

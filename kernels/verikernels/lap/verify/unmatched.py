@@ -17,7 +17,7 @@ import numpy as np
 from verikernels._runtime.backends import Array, Backend, namespace
 from verikernels.lap.problem.batch import Problems
 from verikernels.lap.problem.limits import TOLERANCE
-from verikernels.lap.problem.stacks import Stack, absent, cut, pairs_of, stacks, tolerance
+from verikernels.lap.problem.stacks import Stack, absent, cut, pairs_of, stacks, tolerance, unmatched_of
 from verikernels.lap.problem.unmatched import UnmatchedCosts, must_match, nearer
 from verikernels.lap.records import Answers, Certificate
 from verikernels.verdicts import Status, Verdict
@@ -28,12 +28,10 @@ _PROVED, _, _CHECKED, _UNCHECKED, _FAILED = map(int, Verdict)
 
 def certify(problems: Problems, answers: Answers, certificate: Certificate, left_out: Array) -> None:
     """`left_out` is the claimed sum of each problem's unmatched costs, or None."""
-    assert problems.unmatched is not None
     xp, sign = namespace(problems.backend), -1 if problems.maximize else 1
     for stack in stacks(problems):
         members, (_, height, width) = stack.members, stack.costs.shape
-        widths = zip(problems.unmatched, (height, width), strict=True)
-        given = UnmatchedCosts(*(cut(xp, side, members, length) for side, length in widths))
+        given = unmatched_of(problems, stack)
         u, v = cut(xp, answers.row_duals, members, height), cut(xp, answers.col_duals, members, width)
         assignment, status = cut(xp, answers.assignment, members, height, -1), answers.status[members]
         claims = Answers(assignment, sign * u, sign * v, sign * answers.objective[members], None, status)
