@@ -29,7 +29,7 @@ def test_structured_costs_of_every_kind(n, variation):
         costs = VARIATIONS[variation](costs, np.random.default_rng(n))
         costs = costs[: n + 1, : n + n // 9] if variation in ("wide", "tall") else costs[:n, :n]
         assert_optimal(costs, "cuda")
-        assert_optimal(-costs.astype(float), "cuda", maximize=True, cost_limit=-np.median(costs[costs < 1e30]))
+        assert_optimal(-costs.astype(float), "cuda", maximize=True, cost_limit=-np.median(costs[costs < 1e30]).item())
 
 
 @pytest.mark.parametrize("n", [60, 128, 300])

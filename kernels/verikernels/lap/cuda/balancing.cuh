@@ -4,29 +4,27 @@
 // duals, so all of this is in low precision.
 //
 // A block owns the problem. A team of 4 to 32 lanes owns a row, and a lane CHUNKS runs of 8 columns, so the limit
-// is 256 CHUNKS columns. The reduced costs are held as float16, in units of a typical one. The order of sums
-// depends on CHUNKS and the block's size, which the launcher takes from the problem's size alone.
+// is 256 CHUNKS columns. The weights are held as bfloat16, and squaring them halves the temperature. The order of
+// sums depends on CHUNKS and the block's size, which the launcher takes from the problem's size alone.
 #pragma once
 #include "oriented.cuh"
 
-// The temperature goes from HOTTEST units to COLDEST / n. STRIDE is the over-relaxation.
-constexpr float HOTTEST = 0.3f, COLDEST = 0.5f, STRIDE = 1.4f, MOMENTUM = 0.6f, LN_2 = 0.6931472f;
-// A column counts as getting at least this much, which bounds its step.
-constexpr float LEAST_SHARE = 0x1p-8f;
+// In units of a typical reduced cost, the temperature goes from about HOTTEST to COLDEST / n.
+constexpr float HOTTEST = 0.3f, COLDEST = 0.5f, LOG2_E = 1.442695f;
+constexpr float OVER_RELAXATION = 1.4f, MOMENTUM = 0.65f;
+// A column counts as getting at least LEAST_SHARE, which bounds its step. The other two keep sums within range.
+constexpr float LEAST_SHARE = 0x1p-8f, LEAST_SUM = 0x1p-100f, MOST_BITS = 50;
 
-__device__ __forceinline__ unsigned short to_half(float x) {
-  unsigned short half;
-  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(half) : "f"(x));
-  return half;
+// The upper number of a pair keeps the lower one's bits. They lie below its own last place.
+__device__ __forceinline__ void unpack(uint4 eight, float (&weights)[8]) {
+  const unsigned pairs[4] = {eight.x, eight.y, eight.z, eight.w};
+#pragma unroll
+  for (int k = 0; k < 4; k++) weights[2 * k] = __uint_as_float(pairs[k] << 16), weights[2 * k + 1] = __uint_as_float(pairs[k]);
 }
 
-__device__ __forceinline__ void from_halves(unsigned pair, float &low, float &high) {
-  asm("{.reg .b16 a, b; mov.b32 {a, b}, %2; cvt.f32.f16 %0, a; cvt.f32.f16 %1, b;}" : "=f"(low), "=f"(high) : "r"(pair));
-}
-
-__device__ __forceinline__ float rough_exp2(float x) {
-  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
-  return x;
+__device__ __forceinline__ uint4 pack(const float (&weights)[8]) {
+  const auto pair = [&](int k) { return __byte_perm(__float_as_uint(weights[k]), __float_as_uint(weights[k + 1]), 0x7632); };
+  return {pair(0), pair(2), pair(4), pair(6)};
 }
 
 // Whether the rows' preferences are related, as under distances or costs of low rank. It takes 16 pairs of rows,
@@ -67,25 +65,27 @@ struct Balancing {
   const Oriented<Cost> &p;
   W *v;
   const W *lowest;       // each row's lowest cost
-  float *prices, *steps;  // of each column, up to `width`: its dual in units, and that dual's last change
-  float *levels, *drops;  // of each row: its dual, and the reduced cost of dropping out
-  float *shares;          // (team, 8 CHUNKS lanes): what each team's rows give each column
-  unsigned short *halves;  // (n, width)
+  float *prices, *steps;   // of each column: its dual in units, and that dual's last change
+  float *bits, *factors;   // of each column, up to `width`: the logarithm of its weights' factor, and the factor
+  float *drops;            // of each row: the weight of dropping out
+  float *shares;           // (team, 8 CHUNKS lanes): what each team's rows give each column, without its factor
+  unsigned short *weights;  // (n, width)
 
   __device__ __forceinline__ int width() const { return p.m + 7 & ~7; }
 
   // Endless for a pair that is forbidden, or at the limit.
   __device__ __forceinline__ double reduced(int i, int j) const {
-    const W c = p.signed_cost(i, j);
-    return c < (p.limited ? p.limit : endless<W>()) ? double(c - lowest[i] - v[j]) : INF;
+    const W c = p.with_sign(widen(__ldg(p.data + i * p.row_stride + j * p.col_stride))), r = c - lowest[i] - v[j];
+    return c < (p.limited ? p.limit : endless<W>()) ? double(r) : INF;
   }
 
   __device__ __forceinline__ void reduce_columns() {
     for (int j = threadIdx.x; j < p.m; j += blockDim.x) {
       W low = endless<W>();
       if (!p.has_spares()) {
+        const Cost *entry = p.data + j * p.col_stride;
 #pragma unroll 16
-        for (int i = 0; i < p.n; i++) low = least(low, p.signed_cost(i, j) - lowest[i]);
+        for (int i = 0; i < p.n; i++, entry += p.row_stride) low = least(low, p.with_sign(widen(__ldg(entry))) - lowest[i]);
       }
       v[j] = low < endless<W>() ? low : 0;
     }
@@ -110,97 +110,131 @@ struct Balancing {
     return count ? __hiloint2double(logarithms / count << 12, 0) : 0;
   }
 
-  __device__ __forceinline__ void hold_costs(double per_unit) {
-    for (int first = threadIdx.x / 32 * 4; first < p.n; first += blockDim.x / 8) {
-      for (int j = threadIdx.x % 32; j < width(); j += 32) {
-        double r[4];
+  // `rate` is the bits that a weight loses for each unit of its reduced cost.
+  __device__ __forceinline__ void weigh_pairs(double rate) {
+    for (int top = threadIdx.x / 32 * 8; top < p.n; top += blockDim.x / 4) {
+      for (int left = 2 * (threadIdx.x % 32); left < width(); left += 64) {
+        float r[8][2];
 #pragma unroll
-        for (int k = 0; k < 4; k++) r[k] = reduced(min(first + k, p.n - 1), min(j, p.m - 1));
+        for (int k = 0; k < 16; k++) r[k / 2][k % 2] = reduced(min(top + k / 2, p.n - 1), min(left + k % 2, p.m - 1)) * rate;
 #pragma unroll
-        for (int k = 0; k < 4; k++)
-          if (first + k < p.n) halves[(first + k) * width() + j] = to_half(j < p.m ? r[k] * per_unit : INF);
+        for (int k = 0; k < 8; k++) {
+          const unsigned pair = __byte_perm(__float_as_uint(exp2f(-r[k][0])), __float_as_uint(exp2f(-r[k][1])), 0x7632);
+          if (top + k < p.n) *reinterpret_cast<unsigned *>(weights + (top + k) * width() + left) = pair;
+        }
       }
     }
-    for (int j = threadIdx.x; j < width(); j += blockDim.x) prices[j] = steps[j] = 0;
-    for (int i = threadIdx.x; i < p.n; i += blockDim.x)
-      levels[i] = 0, drops[i] = p.limited ? double(p.limit - lowest[i]) * per_unit : INF;
+    for (int j = threadIdx.x; j < width(); j += blockDim.x) prices[j] = steps[j] = bits[j] = 0, factors[j] = j < p.m;
+    for (int i = threadIdx.x; i < p.n; i += blockDim.x) drops[i] = p.limited ? exp2f(double(lowest[i] - p.limit) * rate) : 0;
   }
 
-  // Each row spreads its unit. Its dual from the last sweep keeps the powers within range.
-  __device__ __forceinline__ void spread_rows(float cooling, int lanes) {
-    const int lane = threadIdx.x & lanes - 1;
-    float price[CHUNKS][8], share[CHUNKS][8] = {};
+  // Each row spreads its unit. With COOLS, each weight then becomes the square of its part of that unit.
+  // Lanes beyond the last run read that run again, under factors of 0.
+  template <int LANES, bool COOLS>
+  __device__ __forceinline__ void spread_rows() {
+    constexpr int ROWS = CHUNKS > 2 ? 1 : 2;
+    const int lane = threadIdx.x % LANES, teams = blockDim.x / LANES, runs = width() / 8;
+    __align__(16) float factor[CHUNKS][8] = {}, share[CHUNKS][8] = {};
+    uint4 *own[CHUNKS];
 #pragma unroll
-    for (int c = 0; c < CHUNKS; c++) {
-      const int first = 8 * (c * lanes + lane);
-#pragma unroll
-      for (int k = 0; k < 8; k++) price[c][k] = first < p.m ? cooling * prices[first + k] : -INF;
+    for (int k = 0; k < 2 * CHUNKS; k++) {
+      const int run = k / 2 * LANES + lane;
+      if (run < runs) reinterpret_cast<float4 *>(factor)[k] = reinterpret_cast<const float4 *>(factors)[2 * run + k % 2];
+      own[k / 2] = reinterpret_cast<uint4 *>(weights) + min(run, runs - 1);
     }
-    for (int of_warp = (threadIdx.x & ~31) / lanes; of_warp < p.n; of_warp += blockDim.x / lanes) {
-      const int own = of_warp + threadIdx.x % 32 / lanes, i = min(own, p.n - 1);
-      const uint4 *row = reinterpret_cast<const uint4 *>(halves + i * width());
-      const float level = levels[i], lift = cooling * level;
-      float weight[CHUNKS][8], sums[4] = {};
+    for (int of_warp = threadIdx.x / 32 * (32 / LANES) * ROWS; of_warp < p.n; of_warp += ROWS * teams) {
+      const int first = of_warp + threadIdx.x % 32 / LANES;
+      float weight[ROWS][CHUNKS][8], sums[ROWS], drop[ROWS];
 #pragma unroll
-      for (int c = 0; c < CHUNKS; c++) {
-        const uint4 eight = row[min(c * lanes + lane, width() / 8 - 1)];
-        const unsigned pairs[4] = {eight.x, eight.y, eight.z, eight.w};
+      for (int r = 0; r < ROWS; r++) {
+        const int i = min(first + r * (32 / LANES), p.n - 1);
+        float parts[2] = {};
 #pragma unroll
-        for (int k = 0; k < 4; k++) from_halves(pairs[k], weight[c][2 * k], weight[c][2 * k + 1]);
+        for (int c = 0; c < CHUNKS; c++) {
+          unpack(own[c][i * runs], weight[r][c]);
 #pragma unroll
-        for (int k = 0; k < 8; k++)
-          sums[k % 4] += weight[c][k] = rough_exp2(__fmaf_rn(weight[c][k], -cooling, price[c][k]) + lift);
+          for (int k = 0; k < 8; k++) parts[k % 2] = __fmaf_rn(weight[r][c][k], factor[c][k], parts[k % 2]);
+        }
+        drop[r] = drops[i], sums[r] = parts[0] + parts[1];
       }
-      float sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
 #pragma unroll
-      for (int apart = 1; apart < 32; apart *= 2)
-        if (apart < lanes) sum += __shfl_xor_sync(WHOLE_WARP, sum, apart);
-      sum += p.limited ? rough_exp2(lift - cooling * drops[i]) + 0x1p-120f : 0x1p-120f;
-      const float part = own < p.n ? __fdividef(1, sum) : 0;
+      for (int apart = 1; apart < LANES; apart *= 2) {
 #pragma unroll
-      for (int c = 0; c < CHUNKS; c++) {
-#pragma unroll
-        for (int k = 0; k < 8; k++) share[c][k] = __fmaf_rn(weight[c][k], part, share[c][k]);
+        for (int r = 0; r < ROWS; r++) sums[r] += __shfl_xor_sync(WHOLE_WARP, sums[r], apart);
       }
-      __syncwarp();  // the team has read the level. Spare teams repeat the last row, which this warp owns
-      if (lane == 0 && own < p.n) levels[i] = level - __fdividef(__log2f(sum), cooling);
+      if (COOLS) __syncwarp();  // this warp's rows have been read, also by its spare lanes
+#pragma unroll
+      for (int r = 0; r < ROWS; r++) {
+        const int i = first + r * (32 / LANES);
+        const float part = i < p.n ? __fdividef(1, sums[r] + drop[r] + LEAST_SUM) : 0;
+        const auto square = [](float x) { return x * x; };
+#pragma unroll
+        for (int c = 0; c < CHUNKS; c++) {
+#pragma unroll
+          for (int k = 0; k < 8; k++) {
+            share[c][k] = __fmaf_rn(weight[r][c][k], part, share[c][k]);
+            if (COOLS) weight[r][c][k] = square(weight[r][c][k] * part * factor[c][k]);
+          }
+          if (COOLS && i < p.n && c * LANES + lane < runs) own[c][i * runs] = pack(weight[r][c]);
+        }
+        if (COOLS && i < p.n && lane == 0) drops[i] = square(drop[r] * part);
+      }
     }
     float4 *of_team = reinterpret_cast<float4 *>(shares + (threadIdx.x - lane) * 8 * CHUNKS);
 #pragma unroll
-    for (int c = 0; c < CHUNKS; c++) {
-      const float *s = share[c];
-      of_team[2 * (c * lanes + lane)] = {s[0], s[1], s[2], s[3]}, of_team[2 * (c * lanes + lane) + 1] = {s[4], s[5], s[6], s[7]};
-    }
+    for (int k = 0; k < 2 * CHUNKS; k++) of_team[2 * (k / 2 * LANES + lane) + k % 2] = reinterpret_cast<const float4 *>(share)[k];
   }
 
-  __device__ __forceinline__ void move_prices(float cooling, int lanes) {
+  // `rate` is that of the sweep just made. The block needs a multiple of 8 teams.
+  template <int LANES>
+  __device__ __forceinline__ void move_prices(float rate, bool has_cooled) {
+    constexpr int APART = 8 * CHUNKS * LANES;
     for (int j = threadIdx.x; j < p.m; j += blockDim.x) {
-      float share = LEAST_SHARE;
-#pragma unroll 8
-      for (int at = j; at < blockDim.x * 8 * CHUNKS; at += lanes * 8 * CHUNKS) share += shares[at];
-      float step = MOMENTUM * steps[j] - __fdividef(STRIDE * __log2f(share), cooling);
+      float share = 0;
+#pragma unroll 1
+      for (int at = j; at < blockDim.x * 8 * CHUNKS; at += 8 * APART) {
+#pragma unroll
+        for (int k = 0; k < 8; k++) share += shares[at + k * APART];
+      }
+      float step = MOMENTUM * steps[j] - __fdividef(OVER_RELAXATION * __log2f(share * factors[j] + LEAST_SHARE), rate);
       // A column that may be left over needs no share, and has the dual 0 then.
       if (p.has_spares()) step = min(step, -prices[j]);
       prices[j] += steps[j] = step;
+      bits[j] = has_cooled ? 2 * rate * step : bits[j] + rate * step;
+      factors[j] = exp2f(max(min(bits[j], MOST_BITS), -MOST_BITS));
+    }
+  }
+
+  // Takes the fewest lanes that hold a row, from LANES on.
+  template <int LANES>
+  __device__ __forceinline__ void anneal(float rate, int coolings, int sweeps_each) {
+    if constexpr (LANES < 32)
+      if (8 * CHUNKS * LANES < p.m) return anneal<2 * LANES>(rate, coolings, sweeps_each);
+    for (; coolings >= 0; coolings--, rate *= 2) {
+#pragma unroll 1
+      for (int sweep = 1; sweep <= sweeps_each; sweep++) {
+        const bool cools = coolings && sweep == sweeps_each;
+        __syncthreads();  // the factors and the weights are complete, and the shares have been read
+        if (cools) spread_rows<LANES, true>();
+        else spread_rows<LANES, false>();
+        __syncthreads();  // the shares are complete, and the factors have been read
+        move_prices<LANES>(rate, cools);
+      }
     }
   }
 
   // Replaces v. The caller's barrier must follow.
-  __device__ __forceinline__ void find_duals(int sweeps) {
+  __device__ __forceinline__ void find_duals(int sweeps_each, uint64 *clocks) {
     reduce_columns();
     const double unit = typical_cost();
     if (unit == 0) return;
-    hold_costs(1 / unit);
-    int lanes = 4;
-    while (8 * CHUNKS * lanes < p.m) lanes *= 2;
-    const float fall = __log2f(HOTTEST * p.n / COLDEST) / (sweeps - 1);
-    for (int sweep = 0; sweep < sweeps; sweep++) {
-      const float cooling = rough_exp2(fall * sweep) / (HOTTEST * LN_2);  // 1 / temperature, for powers of 2
-      __syncthreads();  // the prices and the held costs are complete, and the shares have been read
-      spread_rows(cooling, lanes);
-      __syncthreads();  // the shares are complete, and the prices have been read
-      move_prices(cooling, lanes);
-    }
+    if (!threadIdx.x) clocks[2] = clock64();
+    const int coolings = __float2int_rn(__log2f(HOTTEST * p.n / COLDEST));
+    const float rate = LOG2_E * p.n / COLDEST / (1 << coolings);
+    weigh_pairs(rate / unit);
+    if (!threadIdx.x) clocks[3] = clock64();
+    anneal<(CHUNKS > 2 ? 16 : 4)>(rate, coolings, sweeps_each);
+    if (!threadIdx.x) clocks[4] = clock64();
     // Under a common offset, duals that are multiples of its last place leave the reduced costs exact.
     W offset = endless<W>();
     for (int i = threadIdx.x % 32; i < p.n; i += 32) offset = least(offset, magnitude(lowest[i]));

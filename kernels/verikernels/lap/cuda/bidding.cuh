@@ -20,7 +20,7 @@ struct Choice {
   __device__ __forceinline__ void offer(W reduced, int at) {
     const bool wins = reduced < best;
     second = least(second, wins ? best : reduced);
-    if (wins) best = reduced, after = at;
+    best = wins ? reduced : best, after = wins ? at : after;
   }
 
   __device__ __forceinline__ void join_lanes(int lanes) {
@@ -85,8 +85,9 @@ struct Bidding {
         for (int k = 0; k < AHEAD; k++) c[k] = -c[k];
       }
 #pragma unroll
-      for (int k = 0; k < AHEAD; k++)
-        if (at + k * lanes < p.m) choice.offer(IS_FIRST ? c[k] : c[k] - v[cols[k]], at + k * lanes);
+      for (int k = 0; k < AHEAD && !IS_FIRST; k++) c[k] -= v[cols[k]];
+#pragma unroll
+      for (int k = 0; k < AHEAD; k++) choice.offer(at + k * lanes < p.m ? c[k] : endless<W>(), at + k * lanes);
     }
     choice.join_lanes(lanes);
     // No dual is positive under a limit, so this is the same as capping each cost, where the row stays in.

@@ -25,6 +25,7 @@ _TEAM_THREADS = 512
 """On each multiprocessor."""
 _LANES = (4, 2, 1)
 _PROGRESS_BYTES = 216
+_HELD_BYTES = 2**27
 _STATIC_SHARED_BYTES = 2048
 _NULL, _COLD, _NO_SCRATCH = np.uint64(0), struct(0, 0, 0), struct(0, 0, 0, 0)
 _PLANS = {(True, False): (8, 2), (True, True): (12, 4), (False, False): (12, 4), (False, True): (32, 6)}
@@ -33,7 +34,8 @@ _PLANS = {(True, False): (8, 2), (True, True): (12, 4), (False, False): (12, 4),
 Duals are also warm after an auction. With warm duals, longer lists work better on structured costs.
 """
 
-TUNING = [24, 8, 128, 64]
+TUNING = [5, 8, 128, 64, 1, 0]
+CLOCKS = []
 SHAPES = {64: (2, 64), 128: (2, 128), 256: (2, 256), 512: (2, 512), 1280: (5, 256)}
 START = {chunks: variants("cuda/start.cu", "start", chunks) for chunks in (2, 5)}
 BEGIN = variants("cuda/screen.cu", "begin")
@@ -132,16 +134,19 @@ def _start_in_block(part: Group) -> tuple[Array, Array]:
     cupy, n, m = namespace("cuda"), part.shorter, part.longer
     candidates = _PLANS[True, False][0] if n > TUNING[2] else 0
     workspace_bytes = part.count * (80 * m + (16 + 12 * candidates) * n)
-    memory = cupy.empty(workspace_bytes + part.count * _PROGRESS_BYTES, np.uint8)
-    scratch = struct(address(memory), address(memory) + workspace_bytes, candidates, 0)
+    memory = cupy.cuda.alloc(workspace_bytes + part.count * _PROGRESS_BYTES)
+    scratch = struct(memory.ptr, memory.ptr + workspace_bytes, candidates, 0)
+    if not CLOCKS:
+        CLOCKS.append(cupy.zeros((20000, 8), np.int64))
+        TUNING[5] = address(CLOCKS[0])
     chunks, block = next(shape for most, shape in SHAPES.items() if m <= most)
-    rows, cols = n + n % 2, m + -m % 8
-    shared_bytes, held_bytes = 32 * chunks * block + 24 * cols + 40 * rows, 2 * rows * cols
+    rows, cols = n + -n % 4, m + -m % 8
+    shared_bytes, held_bytes = 32 * chunks * block + 24 * cols + 32 * rows, 2 * rows * cols
     at_once, held = max(part.count, 1), _NULL
     if shared_bytes + held_bytes + _STATIC_SHARED_BYTES <= device_limits().shared_bytes:
         shared_bytes += held_bytes
     else:
-        at_once = min(at_once, 2 * device_limits().multiprocessors)
+        at_once = min(at_once, max(_HELD_BYTES // held_bytes, device_limits().multiprocessors))
         held = cupy.empty(at_once * held_bytes, np.uint8)
     for first in range(0, part.count, at_once):
         arguments = (part.batch, scratch, np.int32(first), held, struct(*TUNING))

@@ -9,8 +9,17 @@
 #include "bidding.cuh"
 
 constexpr int SMALL_ROWS = FROM_PYTHON(lap.problem.limits.SMALL_ROWS);
-struct Tuning { int64 sweeps, rounds, tested_from, settled_share; };
+struct Tuning { int64 sweeps, rounds, tested_from, settled_share, prefetch, clocks; };
 constexpr int TRIAL_ROUNDS = 4, FEW_FREE = 12;
+
+// Asks for the whole matrix at once, so that the first round does not wait for memory at each of its steps.
+template <class Cost>
+__device__ __forceinline__ void prefetch(const Oriented<Cost> &p) {
+  const int64 span = (p.n - 1) * p.row_stride + (p.m - 1) * p.col_stride;
+  if (span >= min(p.n * p.m, 1 << 16)) return;
+  for (int at = threadIdx.x * (128 / sizeof(Cost)); at < span; at += blockDim.x * (128 / sizeof(Cost)))
+    asm volatile("prefetch.global.L2 [%0];" : : "l"(p.data + at));
+}
 
 template <class Cost, int CHUNKS>
 __global__ void __launch_bounds__(CHUNKS > 2 ? 256 : 512)
@@ -18,12 +27,14 @@ __global__ void __launch_bounds__(CHUNKS > 2 ? 256 : 512)
   using W = Work<Cost>;
   extern __shared__ float4 memory[];
   __shared__ int outbid;
-  const int n = batch.shorter + 1 & ~1, m = batch.longer + 7 & ~7;
-  float *shares = reinterpret_cast<float *>(memory), *prices = shares + blockDim.x * 8 * CHUNKS, *steps = prices + m;
-  W *v = reinterpret_cast<W *>(steps + m), *lowest = v + m, *rise = lowest + n;
-  int *owner = reinterpret_cast<int *>(rise + n), *col = owner + 2 * m, *wanted = col + n, *queues = wanted + n;
-  float *levels = reinterpret_cast<float *>(queues + 2 * n), *drops = levels + n;
-  unsigned short *halves = held ? held + int64(blockIdx.x) * n * m : reinterpret_cast<unsigned short *>(drops + n);
+  const int n = batch.shorter + 3 & ~3, m = batch.longer + 7 & ~7;
+  float *shares = reinterpret_cast<float *>(memory), *factors = shares + blockDim.x * 8 * CHUNKS;
+  W *v = reinterpret_cast<W *>(factors + 4 * m), *lowest = v + m, *rise = lowest + n;
+  int *col = reinterpret_cast<int *>(rise + n), *wanted = col + n, *queues = wanted + n;
+  unsigned short *weights = held ? held + int64(blockIdx.x) * n * m : reinterpret_cast<unsigned short *>(queues + 2 * n);
+  // Bidding and balancing take turns, so they can share memory.
+  int *owner = reinterpret_cast<int *>(factors);
+  float *drops = reinterpret_cast<float *>(rise);
 
   const int at = first_problem + blockIdx.x;
   const Oriented<Cost> p(batch, at);
@@ -33,19 +44,26 @@ __global__ void __launch_bounds__(CHUNKS > 2 ? 256 : 512)
 
   Bidding<Cost> bidding{p, v, lowest, rise, owner, reinterpret_cast<unsigned *>(owner + m), col, wanted, queues, &outbid};
   for (int j = threadIdx.x; j < p.m; j += blockDim.x) v[j] = 0;
+  uint64 *clocks = (uint64 *)tuning.clocks + 8 * at;
+  if (!threadIdx.x) clocks[0] = clock64();
+  if (tuning.prefetch) prefetch(p);
   bidding.start();
   bidding.template bid_and_settle<true>();
   bidding.vast |= p.needs_plain_search();
+  if (!threadIdx.x) clocks[1] = clock64();
   int rounds = 0;
   if (!bidding.illegal && !bidding.vast) {
     // Where every column must be taken, further rounds cannot free the way for the last third of the rows.
     if (p.has_spares()) bidding.bid_until(TRIAL_ROUNDS);
     if (bidding.n_free > max(p.n / FEW_FREE, 4)) {
-      Balancing<Cost, CHUNKS>{p, v, lowest, prices, steps, levels, drops, shares, halves}.find_duals(tuning.sweeps);
+      Balancing<Cost, CHUNKS>{p, v, lowest, factors + m, factors + 2 * m, factors + 3 * m, factors, drops, shares, weights}.find_duals(tuning.sweeps, clocks);
       rounds = bidding.round;
       bidding.start();
     }
+    bidding.bid_until(1);
+    if (!threadIdx.x) clocks[5] = clock64();
     bidding.bid_until(tuning.rounds);
+    if (!threadIdx.x) clocks[6] = clock64();
   }
 
   const Workspace<W> work(scratch, batch, at);

@@ -1,7 +1,8 @@
 // The certificate that cpu.py explains. It takes nothing from the solver but its answer.
 //
 // In `check_rows` a warp owns up to 32 rows, in the caller's orientation. In `judge` a block owns a problem,
-// and sums in an order that depends on its size alone. findings is (problem, row), and uses is (problem, column).
+// and sums in an order that depends on its size alone. findings is (problem, row), followed by an int for each
+// problem and column.
 // Under a cost limit, each problem's limit here is the level that cost_limit.cu found.
 #include "../../_runtime/headers/warps.cuh"
 #include "../problem/reductions.cuh"
@@ -34,15 +35,11 @@ __device__ __forceinline__ W room(const Problem<Cost> &p, bool infeasible, W c, 
   return (infeasible && c < endless<W>() ? 0 : c - (p.limited ? p.limit : 0)) - col_dual;
 }
 
-// A warp owns `share` rows, and reads four at a time.
-template <class Cost>
-__global__ void __launch_bounds__(128)
-    check_rows(Batch<Cost> batch, Claims<Work<Cost>> claims, Finding *findings, int share) {
-  using W = Work<Cost>;
-  const int spans = (batch.rows + 4 * share - 1) / (4 * share), lane = threadIdx.x % 32;
-  const int first = (blockIdx.x % spans * 4 + threadIdx.x / 32) * share;
-  const Problem<Cost> p(batch, blockIdx.x / spans);
-  const int status = claims.status[p.id], count = min(share, p.rows - first);
+// A warp checks `count` rows from `first`, at most 32, and reads four at a time.
+template <class Cost, class W>
+__device__ __forceinline__ void check_some_rows(const Batch<Cost> &batch, const Problem<Cost> &p, Claims<W> claims, Finding *findings,
+                                                int first, int count) {
+  const int status = claims.status[p.id], lane = threadIdx.x % 32;
   if (count <= 0 || status == ERROR) return;
   const int64 at = p.id * batch.rows + first + min(lane, count - 1);
   const W *v = claims.col_duals + p.id * batch.cols, given = claims.row_duals[at];
@@ -99,6 +96,14 @@ __global__ void __launch_bounds__(128)
   findings[at] = {violation, smallest};
 }
 
+// A warp owns `share` rows.
+template <class Cost>
+__global__ void __launch_bounds__(128) check_rows(Batch<Cost> batch, Claims<Work<Cost>> claims, Finding *findings, int share) {
+  const int spans = (batch.rows + 4 * share - 1) / (4 * share), first = (blockIdx.x % spans * 4 + threadIdx.x / 32) * share;
+  const Problem<Cost> p(batch, blockIdx.x / spans);
+  check_some_rows(batch, p, claims, findings, first, min(share, p.rows - first));
+}
+
 // One row's or column's share of the gap, or of the proof of infeasibility.
 template <class Cost, class W>
 __device__ void check_dual(const Problem<Cost> &p, bool infeasible, W dual, int matches, bool optional, bool shorter,
@@ -114,9 +119,10 @@ __device__ void check_dual(const Problem<Cost> &p, bool infeasible, W dual, int 
   else if (!matches) gap = INF;
 }
 
+// With a `share`, this does the work of `check_rows` first, which saves small problems a launch.
 template <class Cost>
-__global__ void judge(Batch<Cost> batch, Claims<Work<Cost>> claims, const Finding *findings, int *uses,
-                      signed char *verdict, double *duality_gap, double *tolerances) {
+__global__ void __launch_bounds__(32 * MOST_JUDGES)
+    judge(Batch<Cost> batch, Claims<Work<Cost>> claims, Finding *findings, int share, signed char *verdict, double *duality_gap, double *tolerances) {
   using W = Work<Cost>;
   const Problem<Cost> p(batch, blockIdx.x);
   const int status = claims.status[p.id];
@@ -125,9 +131,11 @@ __global__ void judge(Batch<Cost> batch, Claims<Work<Cost>> claims, const Findin
   uint64 whole_sum = 0;
   const int threads = 32 * min(max(p.rows, p.cols) / JUDGED_BY_WARP + 1, MOST_JUDGES);
   const bool reads = status != ERROR && threadIdx.x < threads;
-  uses += p.id * batch.cols;
+  for (int first = threadIdx.x / 32 * share; share && first < p.rows; first += blockDim.x / 32 * share)
+    check_some_rows(batch, p, claims, findings, first, min(share, p.rows - first));
+  int *uses = reinterpret_cast<int *>(findings + gridDim.x * batch.rows) + p.id * batch.cols;
   for (int j = threadIdx.x; j < p.cols; j += blockDim.x) uses[j] = 0;
-  __syncthreads();  // no column is in use
+  __syncthreads();  // the findings are complete, and no column is in use
   for (int i = threadIdx.x; i < p.rows && reads; i += threads) {
     const int64 at = p.id * batch.rows + i;
     const int col = claims.assignment[at];
