@@ -120,7 +120,7 @@ def compared(work: Iterable[Work], seed: int, threads: int, rounds: int) -> Rows
             require(np.allclose(call(), solution.objective, rtol=1e-6), f"{rival} agrees")
         times = in_turn({"ours": ours, **rivals}, rounds)
         seconds, best = times.pop("ours"), Rival(*min(times.items(), key=lambda item: item[1]))
-        shape = f"{rows:,}²" if rows == cols else f"{rows:,} × {cols:,}"
+        shape = f"{rows:,}²" if rows == cols else f"{rows:,} by {cols:,}"
         note = f"SciPy takes {duration(list(times.values())[-1])}" if threads == 1 else ""
         label = f"{kind}, {count:,} of {shape}" if count > 1 else f"{kind}, {shape}"
         yield Row(label, seconds, best, faster(1, seconds, best), note)
@@ -152,8 +152,8 @@ def cpu_threads(seed: int) -> Rows:
 
 @part("cpu")
 def frame(seed: int) -> Rows:
-    """One call of `solve` for one tracking frame of 20 × 22, with its certificate, as the mean over 50 frames.
-    The rival is lapx's `lapjv`. Neither it nor the solvers in the notes prove their answers."""
+    """One call of `solve` for one tracking frame of 20 by 22, with its certificate, as the mean over 50
+    frames. The rival is lapx's `lapjv`. Neither it nor the solvers in the notes prove their answers."""
     lapx, name = lapx_module()
     frames = list(costs_of("tracking", 50, 20, 22, seed))
     for limit in (None, GATE):

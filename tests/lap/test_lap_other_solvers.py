@@ -161,7 +161,7 @@ def test_what_is_no_matching_fails(backend, answer):
     "answer", [None, "01", [0], [0.5, 1], [True, False], ([0], [0, 1]), np.zeros((2, 3))]
 )
 def test_a_wrong_form_is_refused(answer):
-    with pytest.raises(InputError, match="give what lap.solve, SciPy or lapx returned"):
+    with pytest.raises(InputError, match="SciPy or lapx returned"):
         lap.verify(np.zeros((2, 3)), answer)
     with pytest.raises(InputError, match="solution"):
         lap.verify(np.zeros((4, 2, 3)), answer)

@@ -123,10 +123,11 @@ def verify_generated(
 
 
 def explain_error(problems: Problems, index: int) -> str:
-    return (
-        problems.illegal_entry(index)
-        or "the objective overflows int64, or a dual does; subtract a constant from the costs"
-    )
+    if problems.dtype.kind == "f":
+        overflow = "the unmatched costs overflow float64; scale all costs down"
+    else:
+        overflow = "the objective overflows int64, or a dual does; subtract a constant from the costs"
+    return problems.illegal_entry(index) or overflow
 
 
 def _solution(problems: Problems, answers: Answers, certificate: Certificate, left_out: Array) -> Solution:

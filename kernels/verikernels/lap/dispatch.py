@@ -3,10 +3,9 @@
 import numpy as np
 
 from verikernels._runtime.backends import Array, back_end, empty_together
-from verikernels.lap import unmatched
 from verikernels.lap.problem.batch import Problems
 from verikernels.lap.records import Answers, Certificate
-from verikernels.verdicts import Verdict
+from verikernels.lap.unmatched.solve import solve as solve_unmatched
 
 _INT8, _INT32, _INT64, _FLOAT64 = map(np.dtype, (np.int8, np.int32, np.int64, np.float64))
 _VERIFIERS = {"cpu": "verify.cpu", "cuda": "verify.cuda"}
@@ -19,6 +18,11 @@ def solve_problems(
 
     The certificate is marked as unchecked, unless `proves` asks for it.
     """
+    if problems.unmatched is not None:
+        answers, certificate, left_out = solve_unmatched(problems, warm, solve_problems)
+        if proves:
+            certify_answers(problems, answers, certificate, left_out)
+        return answers, certificate, left_out
     (count, rows, cols), work = problems.shape, _FLOAT64 if problems.dtype.kind == "f" else _INT64
     *arrays, verdict, gap = empty_together(
         problems.backend,
@@ -34,19 +38,13 @@ def solve_problems(
         ),
     )
     answers, certificate = Answers(*arrays), Certificate(verdict, gap)
-    left_out = None
-    if problems.unmatched is not None:
-        verdict.fill(int(Verdict.UNCHECKED))
-        gap.fill(np.nan)
-        left_out = unmatched.solve(problems, warm, answers, lambda *given: solve_problems(*given)[0])
-    elif problems.backend == "cpu":
+    if problems.backend == "cpu":
         back_end(__package__, "cpu.solve").solve(problems, warm, answers, certificate, proves)
-        return answers, certificate, None
     else:
         back_end(__package__, "cuda.solve").solve(problems, warm, answers, certificate)
-    if proves:
-        certify_answers(problems, answers, certificate, left_out)
-    return answers, certificate, left_out
+        if proves:
+            certify_answers(problems, answers, certificate)
+    return answers, certificate, None
 
 
 def certify_answers(

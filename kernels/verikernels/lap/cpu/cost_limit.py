@@ -168,8 +168,8 @@ def extend(
 ) -> bool:
     """Extend an answer from the working limit to the caller's. Each row's matched cost goes into `terms`.
 
-    `arrays` are the assignment, the shorter and the longer side's duals, and the counts. With `afresh` all pairs
-    are added here. Returns False if an integer path is too long for int64.
+    `arrays` are the assignment, the shorter and the longer side's duals, and the counts. With `afresh` all
+    pairs are added here. Returns False if an integer path is too long for int64.
     """
     assignment, short_duals, long_duals, counts = arrays
     col_of, row_of, v = np.full(p.n, _FREE), np.full(p.m, _FREE), np.zeros(p.m, terms.dtype)

@@ -151,8 +151,8 @@ def _match_rows(
     n, steps_before, recent, n_free = len(s.u), s.counts[0], 0, 0
     for i in range(n):
         n_free += s.u[i] == s.endless
-    for turn in range(n):
-        i = turn * stride % n if stride > 1 else turn
+    for k in range(n):
+        i = k * stride % n if stride > 1 else k
         if s.u[i] != s.endless:
             continue
         length, steps = _augment(s, i, epsilon)

@@ -4,6 +4,10 @@ LONGEST_SIDE = 2**24
 LARGEST_FLOAT = 1e300
 LARGEST_INTEGER = 1_400_000_000_000_000_000
 """Three times the widest range of costs must fit in int64."""
+MUST_MATCH = LARGEST_INTEGER + 1
+"""Stands for infinity among the unmatched costs of integer problems."""
+FAR_COSTS = 1024.0
+"""Unmatched costs that are this many times the pairs' costs would round those away."""
 ROOMY_INTEGER = 2**40
 ROOMY_FLOAT = 1e200
 """Costs above these two leave no headroom for scaling or warm starts, so they get the plain search."""

@@ -34,14 +34,10 @@ def read_assignments(given: Any, shape: tuple[int, ...], sizes: Array, batched: 
 
 def _by_problem(given: Any, count: int) -> Any:
     """A list or an array has an answer for each problem. lapx's tuple has each part for all problems."""
-    if (
-        isinstance(given, tuple)
-        and 2 <= len(given) <= 3
-        and not any(isinstance(part, tuple) for part in given)
-    ):
-        # A list is an answer for each problem only if it holds arrays, and not a problem's own columns.
-        if all(_length(part) == count for part in given) and (not count or _length(given[-1][0]) is not None):
-            return zip(*given, strict=True)
+    parts = given if isinstance(given, tuple) and 2 <= len(given) <= 3 else ()
+    is_by_part = parts and all(not isinstance(part, tuple) and _length(part) == count for part in parts)
+    if is_by_part and (not count or _length(parts[-1][0]) is not None):
+        return zip(*parts, strict=True)
     if _length(given) != count:
         raise InputError(f"solution is not a list of {count} answers; for each problem, {_FORMS}")
     return given

@@ -1,13 +1,14 @@
 """Shows a batch as padded stacks of matrices, for work that is written once for NumPy and CuPy."""
 
 from collections.abc import Iterator
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from verikernels._runtime.backends import Array, namespace
 from verikernels.lap.problem.batch import Problems
-from verikernels.lap.problem.limits import LARGEST_FLOAT, LARGEST_INTEGER, TOLERANCE
+from verikernels.lap.problem.limits import LARGEST_FLOAT, LARGEST_INTEGER
 from verikernels.lap.problem.unmatched import UnmatchedCosts
 
 _ENTRIES = {"cpu": 2**18, "cuda": 2**25}
@@ -37,7 +38,11 @@ def stacks(problems: Problems) -> Iterator[Stack]:
     """Yield every problem once. Each stack has at least one row and one column, if only of padding."""
     xp, work = namespace(problems.backend), np.dtype(problems.work_dtype)
     for members, sizes, given in _blocks(problems):
-        costs = given.astype(work, copy=False)
+        costs = (
+            _widening()(given)
+            if xp is not np and given.dtype == np.float32
+            else given.astype(work, copy=False)
+        )
         costs = 0 - costs if problems.maximize else costs
         largest = LARGEST_FLOAT if work.kind == "f" else LARGEST_INTEGER
         legal = (costs >= -largest) & (costs <= largest)
@@ -51,6 +56,13 @@ def stacks(problems: Problems) -> Iterator[Stack]:
         if not is_legal.all():
             costs = xp.where(is_legal[:, None, None], costs, absent(work))
         yield Stack(members, costs, sizes, is_legal)
+
+
+@cache
+def _widening() -> Any:
+    """CuPy's own cast to float64 would flush subnormal costs to zero."""
+    source = 'asm("cvt.f64.f32 %0, %1;" : "=d"(wide) : "f"(narrow))'
+    return namespace("cuda").ElementwiseKernel("float32 narrow", "float64 wide", source, "widen")
 
 
 def inside(xp: Any, lengths: Array, width: int) -> Array:
@@ -117,26 +129,3 @@ def pairs_of(xp: Any, costs: Array, assignment: Array) -> Pairs:
     exists = (partner < cols) & (found != absent(costs.dtype))
     is_matching = (exists == matched).all(axis=1) & (taken[:, :cols].sum(axis=1) == matched.sum(axis=1))
     return Pairs(xp.where(exists, found, 0), exists, taken[:, :cols], is_matching)
-
-
-def sum_each(xp: Any, terms: Array) -> Array:
-    """Sum each line of (member, place), in an order that depends on neither the padding nor the batch."""
-    if xp is np:
-        return terms.cumsum(axis=1)[:, -1]
-    sums = terms.copy()
-    for half in (1 << power for power in reversed(range((terms.shape[1] - 1).bit_length()))):
-        sums[:, : sums.shape[1] - half] += sums[:, half:]
-        sums = sums[:, :half]
-    return sums[:, 0]
-
-
-def tolerance(xp: Any, pairs: Pairs, others: Array) -> Array:
-    """Return the gain that float64 cannot tell from a tie, by the rule of verify/cpu.py.
-
-    `others` is the size of what counts beside the matched costs.
-    """
-    scale = abs(pairs.costs).sum(axis=1)
-    low = xp.where(pairs.rows, pairs.costs, np.inf).min(axis=1)[:, None]
-    spread = xp.where(pairs.rows, pairs.costs - low, 0).sum(axis=1)
-    beside_offset = xp.where(spread < 2.0**-10 * scale, TOLERANCE * spread + 2.0**-46 * scale, np.inf)
-    return xp.minimum(TOLERANCE * scale, beside_offset) + TOLERANCE * others

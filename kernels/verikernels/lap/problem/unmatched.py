@@ -4,14 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from verikernels._runtime.backends import Array, Backend, as_numbers, namespace, to_backend, to_host
+from verikernels._runtime.backends import Array, Backend, as_numbers, to_backend, to_host
 from verikernels.errors import InputError, shown
-from verikernels.lap.problem.limits import LARGEST_FLOAT, LARGEST_INTEGER, ROOMY_INTEGER
+from verikernels.lap.problem.limits import LARGEST_FLOAT, LARGEST_INTEGER, MUST_MATCH
 
-MUST_MATCH = LARGEST_INTEGER + 1
-"""Stands for infinity among integers."""
 _LARGEST_TOTAL = 2.0**61
-_FAR = 1024.0
 
 
 class UnmatchedCosts(NamedTuple):
@@ -31,9 +28,6 @@ class UnmatchedCosts(NamedTuple):
         if self.rows.dtype != dtype:
             sides = [np.where(side == MUST_MATCH, np.inf, side) for side in sides]
         return UnmatchedCosts(*(to_backend(side, backend) for side in sides))
-
-    def of(self, members: Any, rows: int | None = None, cols: int | None = None) -> "UnmatchedCosts":
-        return UnmatchedCosts(self.rows[members, :rows], self.cols[members, :cols])
 
 
 def must_match(side: Array) -> Array:
@@ -136,41 +130,3 @@ def _as_floats(side: Array, exactly: bool) -> Array:
                     "or give inf where a match is required"
                 )
     return floats
-
-
-def nearer(costs: Array, sizes: Array, given: UnmatchedCosts, backend: Backend) -> UnmatchedCosts:
-    """Return finite unmatched costs of the pairs' own size, under which the same matchings are optimal.
-
-    `costs` and `sizes` are a `Stack`'s. Two matchings differ by cycles and paths, and a path changes only
-    whether its two ends are matched. So the optimum depends on the numbers a and -b only through how the
-    difference of two of them compares with a path's cost, which is under a bound R. In their sorted order, a
-    gap wider than R may thus be narrowed to R. That is done only where the gap would round floats away or
-    overflow integers, and the numbers near 0 stay as they are.
-    """
-    xp, (count, rows, cols), whole = namespace(backend), costs.shape, costs.dtype.kind == "i"
-    a, b = given.rows[:, :, None], given.cols[:, None, :]
-    # No other pair gains anything, before or after. Of the two tests for a gain, one is exact if it is close.
-    useful = (costs - a < b) | (costs - b < a) | (costs < 0)
-    if whole:
-        useful |= (must_match(a) | must_match(b)) & (costs <= LARGEST_INTEGER)
-    dearest = abs(xp.where(useful, costs, 0)).reshape(count, -1).max(axis=1)[:, None].astype(float)
-    shorter = min(rows, cols) if sizes is None else xp.asarray(sizes.min(axis=1)[:, None])
-    bound = (2 * shorter + 2) * xp.where(dearest > 0, dearest, 1)
-    widest = xp.maximum(bound, ROOMY_INTEGER if whole else _FAR * xp.where(dearest > 0, dearest, 1))
-
-    points = xp.concatenate([given.rows, -given.cols, xp.zeros((count, 1), costs.dtype)], axis=1)
-    endless = must_match(abs(points))
-    if not (endless | (abs(points) > widest)).any():
-        return given
-    each, order = xp.arange(count)[:, None], xp.argsort(points, axis=1)
-    ranked, endless = points[each, order], endless[each, order]
-    gaps = xp.where(ranked[:, 1:] == ranked[:, :-1], 0, ranked[:, 1:] - ranked[:, :-1])
-    wide = (gaps > widest) | (endless[:, 1:] != endless[:, :-1])
-    gaps = xp.where(wide, xp.minimum(bound, MUST_MATCH if whole else np.inf).astype(costs.dtype), gaps)
-    moved, tier = xp.zeros_like(points), xp.zeros(points.shape, np.int64)
-    moved[each, order[:, 1:]], tier[each, order[:, 1:]] = xp.cumsum(gaps, axis=1), xp.cumsum(wide, axis=1)
-    moved = xp.where(tier == tier[:, -1:], points, moved - moved[:, -1:])
-    # Costs that would be out of range even so stay as they are.
-    vast = ~(gaps.sum(axis=1, dtype=float) < (LARGEST_INTEGER if whole else LARGEST_FLOAT)) & wide.any(axis=1)
-    moved[vast] = points[vast]
-    return UnmatchedCosts(moved[:, :rows], 0 - moved[:, rows:-1])

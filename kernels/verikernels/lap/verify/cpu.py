@@ -95,7 +95,7 @@ def _check_shared_rows(
     for at in range(low // rows, (high - 1) // rows + 1):
         claims, first, last = (assignment[at], u[at], v[at]), low - at * rows, high - at * rows
         own = _at_level(flat, layout[at], terms, claims)
-        _check_rows(flat, layout[at], own, claims, max(first, 0), min(last, layout[at, 1]), violations[at])
+        check_rows(flat, layout[at], own, claims, max(first, 0), min(last, layout[at, 1]), violations[at])
 
 
 @jit(nogil=True)
@@ -140,7 +140,7 @@ def check_problem(
     scratch: tuple[Array, Array],
     has_violations: bool,
 ) -> tuple[int, float]:
-    """Return one answer's verdict and gap. `has_violations` says that `scratch` starts with those of its rows."""
+    """Return an answer's verdict and gap. With `has_violations`, `scratch` has those of its rows already."""
     if status == _ERROR:
         return _UNCHECKED, np.nan
     sign, limit, _, limited, whole, _ = terms
@@ -149,7 +149,7 @@ def check_problem(
         return _PROVED if shown and objective == sign * np.inf else _FAILED, 0.0 if shown else np.inf
     own = _at_level(flat, place, terms, claims)
     if not has_violations:
-        _check_rows(flat, place, own, claims, 0, place[1], scratch[0])
+        check_rows(flat, place, own, claims, 0, place[1], scratch[0])
     verdict, gap, tolerance = _judge(flat, place, own, own[1] < limit, claims, objective, scratch)
     if status != _OK:
         return _FAILED, np.inf
@@ -172,14 +172,14 @@ def _at_level(flat: Array, place: Array, terms: Terms, claims: Claims) -> Terms:
 
 
 @_short
-def _excess(a: Any, b: Any) -> float:
+def excess(a: Any, b: Any) -> float:
     """Return how far a exceeds b. Integers are compared before rounding, and NaN counts as infinite."""
     difference = abs(float(a - b))
     return pick(a <= b, 0.0, pick(difference < np.inf, difference, np.inf))
 
 
 @_short
-def _check_rows(
+def check_rows(
     flat: Array, place: Array, terms: Terms, claims: Claims, first: int, last: int, violations: Array
 ) -> None:
     """Find these rows' worst violations of the dual constraints. An illegal cost makes the first infinite."""
@@ -203,7 +203,7 @@ def _check_rows(
             legal = legal & fits
             room = costs - splat(limit) - signed(load_within(v, j), sign)
             lows = where(room < lows, room, lows)
-        violations[np.uint64(i)] = _excess(sign * u[np.uint64(i)], least(lows))
+        violations[np.uint64(i)] = excess(sign * u[np.uint64(i)], least(lows))
     if bits(legal) != ALL_LANES:
         violations[first] = np.inf
 
@@ -224,7 +224,7 @@ def _shows_infeasible(flat: Array, place: Array, terms: Terms, claims: Claims) -
 
 
 @_rare
-def _least_nonzero(flat: Array, place: Array) -> float:
+def least_nonzero(flat: Array, place: Array) -> float:
     smallest = np.inf
     for i in range(place[1]):
         for c in span(flat, place[0] + i * place[3], place[2]):
@@ -245,6 +245,34 @@ def _check_side(terms: Terms, duals: Array, matches: Array, optional: bool) -> t
 
 
 @_short
+def check_pairs(
+    flat: Array, place: Array, terms: Terms, claims: Claims, scratch: tuple[Array, Array]
+) -> tuple[float, Any, float, float, float, float, int]:
+    """Count the uses of each row and then each column in `scratch`, and sum over the matched pairs.
+
+    Returns the gap so far; the costs' sum, also as a float; the sums of their sizes and of their excess over
+    the lowest; the largest size; and their number.
+    """
+    offset, rows, cols, stride = place[0], place[1], place[2], place[3]
+    (sign, limit), (assignment, u, v), (violations, uses) = terms[:2], claims, scratch
+    row_uses, col_uses = span(uses, 0, rows), span(uses, rows, cols)
+    clear(span(uses, 0, rows + cols))
+    gap, total, rough, scale, low, dearest, count = 0.0, sign - sign, 0.0, 0.0, np.inf, 0.0, 0
+    for i in range(rows):
+        j, violation = np.uint64(assignment[i]), violations[i]
+        if j < np.uint64(cols):
+            cost = flat[np.uint64(offset + i * stride) + j]
+            row_uses[i], col_uses[j], total, rough = 1, col_uses[j] + 1, total + cost, rough + cost
+            violation += excess(sign * cost - limit - sign * v[j], sign * u[i])
+            scale, low, count = scale + abs(float(cost)), min(low, float(sign * cost)), count + 1
+            dearest = max(dearest, abs(float(cost)))
+        elif assignment[i] != -1:
+            violation = np.inf
+        gap += violation
+    return gap, total, rough, scale, max(sign * rough - count * low, 0.0) if count else 0.0, dearest, count
+
+
+@_short
 def _judge(
     flat: Array,
     place: Array,
@@ -254,22 +282,10 @@ def _judge(
     objective: Any,
     scratch: tuple[Array, Array],
 ) -> tuple[int, float, float]:
-    """Judge an answer that claims to be optimal. Returns the verdict, the gap, and the gain that refutes it."""
-    offset, rows, cols, stride = place[0], place[1], place[2], place[3]
-    (sign, limit, _, limited, whole, _), (assignment, u, v), (violations, uses) = terms, claims, scratch
-    row_uses, col_uses = span(uses, 0, rows), span(uses, rows, cols)
-    clear(span(uses, 0, rows + cols))
-    gap, total, rough, scale, low, count = 0.0, sign - sign, 0.0, 0.0, np.inf, 0
-    for i in range(rows):
-        j, violation = np.uint64(assignment[i]), violations[i]
-        if j < np.uint64(cols):
-            cost = flat[np.uint64(offset + i * stride) + j]
-            row_uses[i], col_uses[j], total, rough = 1, col_uses[j] + 1, total + cost, rough + cost
-            violation += _excess(sign * cost - limit - sign * v[j], sign * u[i])
-            scale, low, count = scale + abs(float(cost)), min(low, float(sign * cost)), count + 1
-        elif assignment[i] != -1:
-            violation = np.inf
-        gap += violation
+    """Judge a claim of optimality. Returns the verdict, the gap, and the gain that would refute it."""
+    (_, limit, _, limited, whole, _), (_, u, v), rows, cols = terms, claims, place[1], place[2]
+    gap, total, rough, scale, spread, _, count = check_pairs(flat, place, terms, claims, scratch)
+    row_uses, col_uses = span(scratch[1], 0, rows), span(scratch[1], rows, cols)
     row_gap, row_size = _check_side(terms, u, row_uses, limited or rows > cols)
     col_gap, col_size = _check_side(terms, v, col_uses, limited or rows < cols)
     gap, duals = gap + row_gap + col_gap, row_size + col_size
@@ -282,18 +298,18 @@ def _judge(
     allowed = TOLERANCE * scale
     if is_below_limit or not max(abs(total - objective), gap + 2.0**-51 * duals) <= allowed:
         # The least nonzero cost counts too. It takes a pass to find, so only where it could decide.
-        smallest = _least_nonzero(flat, place)
+        smallest = least_nonzero(flat, place)
         if limited:
             # A pair of cost 0 is worth the level, which may be less than any other cost.
             smallest = min(smallest, abs(limit)) if count else 0.0
         allowed = TOLERANCE * (scale + (smallest if smallest < np.inf else 0.0))
     if not abs(total - objective) <= allowed:
         return _FAILED, gap, 0.0
-    return _weigh_gap(gap, allowed, scale, max(sign * rough - count * low, 0.0) if count else 0.0, duals)
+    return weigh_gap(gap, allowed, scale, spread, duals)
 
 
 @_short
-def _weigh_gap(
+def weigh_gap(
     gap: float, allowed: float, scale: float, spread: float, duals: float
 ) -> tuple[int, float, float]:
     """Judge the gap for float costs.

@@ -8,15 +8,17 @@ The difference is summed over what the two do not share. Floats tie if it is und
 a few roundings of the matched costs.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from verikernels._runtime.backends import Array, namespace
 from verikernels.lap.problem.batch import Problems
+from verikernels.lap.problem.far_costs import nearer
 from verikernels.lap.problem.limits import LARGEST_INTEGER, TOLERANCE
 from verikernels.lap.problem.stacks import Pairs, Stack, cut, pairs_of, stacks, unmatched_of
-from verikernels.lap.problem.unmatched import must_match, nearer
+from verikernels.lap.problem.unmatched import must_match
 from verikernels.lap.records import Answers, Certificate
 from verikernels.verdicts import Status, Verdict
 
@@ -26,6 +28,7 @@ _PROVED, _, _CHECKED, _UNCHECKED, _FAILED = map(int, Verdict)
 def judge(problems: Problems, assignment: Array, best: Answers, certificate: Certificate) -> None:
     """Replace the certificate of `best` by that of `assignment`, which is (problem, row)."""
     xp = namespace(problems.backend)
+    nearby = None if problems.unmatched is None else replace(problems, unmatched=nearer(problems))
     for stack in stacks(problems):
         members, height = stack.members, stack.costs.shape[1]
         theirs, ours = (
@@ -33,7 +36,7 @@ def judge(problems: Problems, assignment: Array, best: Answers, certificate: Cer
         )
         valid = _is_allowed(xp, problems, stack, theirs) & (assignment[members, height:] == -1).all(axis=1)
         with np.errstate(invalid="ignore", over="ignore"):
-            loss, gap, allowed = _difference(xp, problems, stack, theirs, ours)
+            loss, gap, allowed = _difference(problems, nearby, stack, theirs, ours)
         verdict, own_gap = certificate.verdict[members], certificate.duality_gap[members]
         is_bound = (best.status[members] == int(Status.OK)) & (verdict <= _CHECKED)
         is_beaten = _is_allowed(xp, problems, stack, ours) & (loss > allowed)
@@ -56,9 +59,10 @@ def _is_allowed(xp: Any, problems: Problems, stack: Stack, pairs: Pairs) -> Arra
 
 
 def _difference(
-    xp: Any, problems: Problems, stack: Stack, theirs: Pairs, ours: Pairs
+    problems: Problems, nearby: Problems | None, stack: Stack, theirs: Pairs, ours: Pairs
 ) -> tuple[Array, Array, Array]:
     """Return the loss that decides, the loss under the caller's own numbers, and the most that is a tie."""
+    xp = namespace(problems.backend)
     whole, limit = stack.costs.dtype.kind == "i", problems.limit
     terms, scale = theirs.costs - ours.costs, abs(ours.costs).sum(axis=1, dtype=float)
     loss, gap, size = _sum(xp, terms), None, abs(terms).sum(axis=1, dtype=float)
@@ -69,19 +73,15 @@ def _difference(
         loss = _sum(xp, xp.concatenate([terms, extra], axis=1))
         if whole and abs(limit) > LARGEST_INTEGER:
             gap = xp.where(fewer != 0, np.inf, loss)
-    elif problems.unmatched is not None:
-        given = unmatched_of(problems, stack)
+    elif nearby is not None:
         matched = [xp.concatenate([pairs.rows, pairs.cols], axis=1) for pairs in (ours, theirs)]
         change = matched[0].astype(np.int64) - matched[1]
-        near, own = (
-            xp.concatenate(c, axis=1)
-            for c in (nearer(stack.costs, stack.sizes, given, problems.backend), given)
-        )
+        near, own = (xp.concatenate(unmatched_of(one, stack), axis=1) for one in (nearby, problems))
         extras = [xp.where(change != 0, change * costs, 0) for costs in (near, own)]
         loss = _sum(xp, xp.concatenate([terms, extras[0]], axis=1))
         # Far costs that cancel would round the pairs' terms away.
-        gap = (
-            loss if whole and (near == own).all() else xp.maximum(_sum(xp, terms) + _sum(xp, extras[1]), loss)
+        gap = xp.where(
+            (near == own).all(axis=1), loss, xp.maximum(_sum(xp, terms) + _sum(xp, extras[1]), loss)
         )
         scale += xp.where(matched[0], 0, abs(near)).sum(axis=1, dtype=float)
     return loss, loss if gap is None else gap, (0 * size if whole else TOLERANCE * size + 2.0**-46 * scale)
