@@ -1,0 +1,1 @@
+"""The ranking on the GPU: its launcher and CUDA source."""

@@ -1,0 +1,1 @@
+"""The verifier of a ranking. It imports nothing from the searches."""

@@ -1,0 +1,163 @@
+"""Checks on the CPU that a list is priced and ordered rightly, and that no cheaper assignment is missing.
+
+This file reads the entries and the duals, and missing.py looks for what is left out. Under duals with no
+negative slack, an assignment's total is a constant plus the sum of its slacks, which is called its excess.
+
+Integers are exact in float64 and get no allowance. For floats, the gap adds up the negative slacks, the
+steps back in the order, and the allowances of missing.py. All of those must be of the size of rounding.
+"""
+
+import numpy as np
+
+from verikernels._runtime.backends import Array
+from verikernels._runtime.jitting import jit
+from verikernels._runtime.simd import clear
+from verikernels._runtime.threads import spread
+from verikernels.lap.k_best.limits import CLAIM_ROUNDING, LARGEST_EXACT, SLACK_ROUNDING, SUM_ROUNDING
+from verikernels.lap.k_best.records import Lists, Padded, Rules
+from verikernels.lap.k_best.verify.missing import Case, Workspace, hot, is_complete, workspace
+from verikernels.lap.problem.limits import TOLERANCE
+from verikernels.verdicts import Status, Verdict
+
+_OK, _ERROR = int(Status.OK), int(Status.ERROR)
+_PROVED, _, _CHECKED, _UNCHECKED, _FAILED = map(int, Verdict)
+
+
+def certify(padded: Padded, is_legal: Array, lists: Lists, rules: Rules) -> tuple[Array, Array]:
+    """Return each list's verdict and gap. An empty list fails here."""
+    count = len(is_legal)
+    verdict, gap = np.empty(count, np.int8), np.empty(count)
+    work_s = 2e-9 * padded.costs.size + 2e-8 * lists.assignment.size
+    spread(_in_workspace, count, padded, is_legal, lists, rules, verdict, gap, work_s=work_s)
+    return verdict, gap
+
+
+def _in_workspace(low: int, high: int, padded: Padded, is_legal: Array, lists: Lists, *rest: object) -> None:
+    w = workspace(lists.objective.shape[1], *padded.costs.shape[1:])
+    _judge_each(low, high, padded, is_legal, lists, w, *rest)
+
+
+@hot
+def _add(sums: tuple[float, float, float], term: float) -> tuple[float, float, float]:
+    """Add to a sum, to what its rounding has lost (Neumaier), and to the size of its terms."""
+    total, lost, size = sums
+    larger, smaller = (total, term) if abs(total) >= abs(term) else (term, total)
+    return total + term, lost + (larger - (total + term) + smaller), size + abs(term)
+
+
+@hot
+def _read(case: Case, entry: int, w: Workspace) -> tuple[float, float, float, float]:
+    """Return the sum and size of an entry's matched costs, and those of its unmatched ones.
+
+    This also notes its excess, which is infinite if it is no matching that is allowed.
+    """
+    pairs = misses = (0.0, 0.0, 0.0)
+    excess = 0.0
+    clear(w.is_used)
+    for i in range(case.rows):
+        j = case.assignment[entry, i]
+        if j == -1:
+            misses, excess = _add(misses, case.row_miss[i]), excess + max(case.row_miss[i] - case.u[i], 0.0)
+        elif 0 <= j < case.cols and not w.is_used[j]:
+            cost, w.is_used[j] = case.costs[i, j], True
+            pairs, excess = _add(pairs, cost), excess + max(cost - case.u[i] - case.v[j], 0.0)
+        else:
+            excess = np.inf
+    for j in range(case.cols):
+        if not w.is_used[j]:
+            misses, excess = _add(misses, case.col_miss[j]), excess + max(case.col_miss[j] - case.v[j], 0.0)
+    w.excess[entry] = excess
+    return pairs[0] + pairs[1], pairs[2], misses[0] + misses[1], misses[2]
+
+
+@hot
+def _survey_duals(case: Case) -> tuple[float, float]:
+    """Return the most that negative slacks could add up to, and the largest |dual|, or inf for a NaN."""
+    violation = largest = 0.0
+    for j in range(case.cols):
+        violation += max(case.v[j] - case.col_miss[j], 0.0)
+        largest = max(largest, abs(case.v[j])) if abs(case.v[j]) < np.inf else np.inf
+    for i in range(case.rows):
+        row, u = case.costs[i], case.u[i]
+        lowest = min(case.row_miss[i] - u, 0.0)
+        for j in range(case.cols):
+            if row[j] - u - case.v[j] < lowest:
+                lowest = row[j] - u - case.v[j]
+        violation, largest = violation - lowest, max(largest, abs(u)) if abs(u) < np.inf else np.inf
+    return violation, largest
+
+
+@hot
+def _least_nonzero(values: Array, count: int, least: float) -> float:
+    for at in range(count):
+        least = min(least, abs(values[at])) if values[at] != 0 else least
+    return least
+
+
+@hot
+def _judge(case: Case, objectives: Array, missed: Array, rules: Rules, w: Workspace) -> tuple[int, float]:
+    violation, largest_dual = _survey_duals(case)
+    inexact = 0.0 if rules.is_whole else 1.0
+    most_excess = pair_size = miss_size = disorder = 0.0
+    before, misses_vary = (0.0, 0.0, 0.0, 0.0), False
+    for entry in range(case.n_found):
+        now = _read(case, entry, w)
+        allowed = inexact * CLAIM_ROUNDING
+        if (
+            not w.excess[entry] < np.inf
+            or (rules.claims_objective and not abs(objectives[entry] - now[0]) <= allowed * now[1])
+            or (rules.claims_missed and not abs(missed[entry] - now[2]) <= allowed * now[3])
+        ):
+            return _FAILED, np.inf
+        if entry:
+            size = now[1] + before[1] + (now[3] + before[3] if now[2] != before[2] else 0.0)
+            step_back = max((before[0] - now[0]) + (before[2] - now[2]), 0.0)
+            if step_back > inexact * SUM_ROUNDING * size:
+                return _FAILED, np.inf
+            disorder, misses_vary = disorder + step_back, misses_vary or now[2] != before[2]
+        most_excess, before = max(most_excess, w.excess[entry]), now
+        pair_size, miss_size = max(pair_size, now[1]), max(miss_size, now[3])
+
+    largest = largest_dual + most_excess
+    if not (
+        largest < (LARGEST_EXACT if rules.is_whole else np.inf)
+        and violation <= inexact * CLAIM_ROUNDING * largest_dual * (case.rows + case.cols)
+    ):
+        return _FAILED, np.inf
+    toll = inexact * (SUM_ROUNDING * (pair_size + (miss_size if misses_vary else 0.0)) + SLACK_ROUNDING * largest)
+    if not is_complete(case, w, most_excess if case.n_found == len(objectives) else np.inf, toll):
+        return _FAILED, np.inf
+
+    gap = violation + disorder + 2 * min(case.rows, 2 * case.cols) * toll
+    scale = pair_size + (0.0 if rules.is_limited else miss_size)
+    if gap > TOLERANCE * scale:
+        # The least nonzero cost gives a scale to a list that costs nothing.
+        least = _least_nonzero(case.row_miss, case.rows, _least_nonzero(case.col_miss, case.cols, np.inf))
+        for i in range(case.rows):
+            least = _least_nonzero(case.costs[i], case.cols, least)
+        scale += least
+    return _PROVED if gap <= TOLERANCE * scale else _CHECKED, gap
+
+
+@jit(nogil=True, _nrt=False, error_model="numpy")
+def _judge_each(
+    low: int,
+    high: int,
+    padded: Padded,
+    is_legal: Array,
+    lists: Lists,
+    w: Workspace,
+    rules: Rules,
+    verdict: Array,
+    gap: Array,
+) -> None:
+    for at in range(low, high):
+        if lists.status[at] == _ERROR:
+            verdict[at], gap[at] = _UNCHECKED, np.nan
+        elif lists.status[at] == _OK and is_legal[at] and 1 <= lists.n_found[at] <= lists.objective.shape[1]:
+            costs = padded.costs[at], padded.row_miss[at], padded.col_miss[at]
+            claims = lists.n_found[at], lists.assignment[at], lists.u[at], lists.v[at]
+            case = Case(padded.sizes[at, 0], padded.sizes[at, 1], *costs, *claims)
+            verdict[at], gap[at] = _judge(case, lists.objective[at], lists.missed[at], rules, w)
+        else:
+            verdict[at], gap[at] = _FAILED, np.inf
