@@ -1,4 +1,4 @@
-"""Murty's partition on the graph of small slacks. cuda/rank.cu does the same on the GPU.
+"""Murty's partition on the graph of small slacks. cuda/search.cu does the same on the GPU.
 
 The rows that can change at all are put in places, by falling cost of their cheapest change, so that the
 likely changes have the fewest rows left to search (after Miller, Stone and Cox, 1997). An entry of the list
@@ -45,6 +45,8 @@ class Search(NamedTuple):
     """By column: the slack that its owner pays, plus the owner's potential."""
     is_barred: Array
     """By column. It is false between searches."""
+    closing: Array
+    """By place: the least that the last edge of its child's cycle can cost."""
     distance: Array
     """By place. It is infinite between searches."""
     seen: Array
@@ -99,11 +101,12 @@ def _set_bars(g: Graph, s: Search, listed: Entries, entry: int, place: int, valu
 
 @hot
 def _shortest_cycle(
-    g: Graph, s: Search, listed: Entries, entry: int, start: int, lowest: int, limit: float
+    g: Graph, s: Search, listed: Entries, entry: int, start: int, lowest: int, limit: float, closing: float
 ) -> tuple[float, int]:
     """Find the cheapest change of the row at `start` that moves no place under `lowest`, if under `limit`.
 
-    The entry must be loaded. Returns the cost, or `limit`, and how many places `_forget` has to reset.
+    The entry must be loaded, and the cycle's last edge must cost at least `closing`. Returns the cost, or
+    `limit`, and how many places `_forget` has to reset.
     """
     hub, x, base, n_seen, n_settled = len(s.place_of), start, 0.0, int64(0), int64(0)
     _set_bars(g, s, listed, entry, start, True)
@@ -121,10 +124,12 @@ def _shortest_cycle(
             if y == start:
                 limit = offer
                 continue
+            if offer + closing >= limit:
+                continue
             if s.distance[y] == np.inf:
                 s.seen[n_seen], n_seen = y, n_seen + 1
             s.distance[y] = offer
-        nearest, least = int64(-1), limit
+        nearest, least = int64(-1), limit - closing
         for at in range(n_settled, n_seen):
             if s.distance[np.uint32(s.seen[at])] < least:
                 nearest, least = at, s.distance[np.uint32(s.seen[at])]
@@ -157,6 +162,22 @@ def _load(g: Graph, s: Search, listed: Entries, old: int, new: int, n_places: in
 
 
 @hot
+def _find_closing(g: Graph, s: Search, listed: Entries, entry: int, n_places: int) -> None:
+    """For each child of the loaded entry, find the cheapest edge to its column from a later place."""
+    hub, lowest = len(s.place_of), listed.place[entry]
+    for place in range(lowest, n_places):
+        s.closing[place] = np.inf
+    for place in range(lowest + 1, n_places + 1):
+        x, potential = (place, listed.potential[entry, place]) if place < n_places else (hub, 0.0)
+        node = np.uint32(s.row_at[x])
+        for edge in range(np.uint32(g.first[node]), np.uint32(g.last[node])):
+            j = np.uint32(g.column[edge])
+            if lowest <= s.owner[j] < x:
+                y = np.uint32(s.owner[j])
+                s.closing[y] = min(s.closing[y], max(potential + g.slack[edge] - s.price[j], 0.0))
+
+
+@hot
 def _choose_places(p: Problem, g: Graph, s: Search, listed: Entries, reach: float) -> int:
     """Put the rows that can change in their places, and load the best assignment. Returns their number."""
     hub, n_places = len(s.place_of), int64(0)
@@ -167,7 +188,7 @@ def _choose_places(p: Problem, g: Graph, s: Search, listed: Entries, reach: floa
         s.owner[g.column[g.first[i]]], s.price[g.column[g.first[i]]] = i, 0.0
     s.row_at[hub] = p.rows
     for i in range(p.rows):
-        s.cheapest_change[i], n_seen = _shortest_cycle(g, s, listed, int64(0), i, int64(0), reach)
+        s.cheapest_change[i], n_seen = _shortest_cycle(g, s, listed, int64(0), i, int64(0), reach, 0.0)
         _forget(s, n_seen)
     for i in range(p.rows):
         own, place = s.cheapest_change[i], int64(FIXED)
@@ -199,10 +220,31 @@ def _trim_hub(g: Graph, s: Search, n_places: int, is_wanted: Array) -> None:
 
 
 @hot
+def _offer_children(
+    g: Graph, s: Search, listed: Entries, c: Candidates, entry: int, excess: float, n_places: int
+) -> None:
+    """Solve the loaded entry's children. Each takes the slot of the dearest candidate, if it is cheaper."""
+    # The bound stays as it is for all of them, because the GPU searches them at once.
+    bound = -c.keys[DEAREST, 1]
+    room = bound - excess
+    _find_closing(g, s, listed, entry, n_places)
+    for place in range(listed.place[entry], n_places):
+        if s.cheapest_change[s.row_at[place]] >= bound or s.closing[place] >= room:
+            continue
+        length, n_seen = _shortest_cycle(g, s, listed, entry, place, place, room, s.closing[place])
+        _forget(s, n_seen)
+        if length < room and excess + length < -c.keys[DEAREST, 1]:
+            slot = int64(c.winners[DEAREST, 1])
+            c.parent[slot], c.place[slot] = entry, place
+            _set_key(c, int64(CHEAPEST), slot, excess + length)
+            _set_key(c, int64(DEAREST), slot, -(excess + length))
+
+
+@hot
 def _list_child(g: Graph, s: Search, listed: Entries, entry: int, n_places: int) -> None:
     """Search again from the entry's parent, which is loaded, to fill in its edges and potentials."""
     hub, parent, start = len(s.place_of), int64(listed.parent[entry]), int64(listed.place[entry])
-    length, n_seen = _shortest_cycle(g, s, listed, parent, start, start, np.inf)
+    length, n_seen = _shortest_cycle(g, s, listed, parent, start, start, np.inf, 0.0)
     level = min(s.distance[hub], length)
     for place in range(n_places):
         rise = 0.0 if place == start else min(s.distance[place], length)
@@ -230,17 +272,8 @@ def rank(
     entry, excess = int64(0), 0.0
     listed.place[0] = 0
     while entry + 1 < len(c.parent):
-        bound = -c.keys[DEAREST, 1]
-        for place in range(listed.place[entry], n_places if excess < bound else 0):
-            if s.cheapest_change[s.row_at[place]] >= bound:
-                continue
-            length, n_seen = _shortest_cycle(g, s, listed, entry, place, place, bound - excess)
-            _forget(s, n_seen)
-            if length < bound - excess and excess + length < -c.keys[DEAREST, 1]:
-                slot = int64(c.winners[DEAREST, 1])
-                c.parent[slot], c.place[slot] = entry, place
-                _set_key(c, int64(CHEAPEST), slot, excess + length)
-                _set_key(c, int64(DEAREST), slot, -(excess + length))
+        if excess < -c.keys[DEAREST, 1]:
+            _offer_children(g, s, listed, c, entry, excess, n_places)
         excess, slot = c.keys[CHEAPEST, 1], int64(c.winners[CHEAPEST, 1])
         if excess == np.inf:
             break

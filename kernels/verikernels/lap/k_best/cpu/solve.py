@@ -42,6 +42,7 @@ def _in_workspace(low: int, high: int, padded: Padded, lists: Lists) -> None:
         owner=ints(n_columns),
         price=np.empty(n_columns),
         is_barred=np.zeros(n_columns, bool),
+        closing=np.empty(rows),
         distance=np.full(n_nodes, np.inf),
         seen=ints(n_nodes),
         came_by=ints(n_nodes),
