@@ -13,8 +13,8 @@ NOISE = 2.0**-44
 """A slack under this share of its duals is only their rounding, and does not count as positive."""
 
 SUM_ROUNDING = 2.0**-50
-"""The verifier's allowance for the rounding of a total, as a share of its terms."""
-SLACK_ROUNDING = 2.0**-48
-"""The same for one slack, as a share of the largest dual and the last entry's slack."""
+"""How far a total may lie below the one before it, as a share of their terms."""
+DUAL_ROUNDING, EXCESS_ROUNDING = 2.0**-51, 2.0**-48
+"""The verifier's allowance for one slack, as shares of the largest dual and of the list's largest excess."""
 CLAIM_ROUNDING = 2.0**-44
 """How far claimed totals and duals may be off, as a share of their terms."""

@@ -3,8 +3,8 @@
 This file reads the entries and the duals, and missing.py looks for what is left out. Under duals with no
 negative slack, an assignment's total is a constant plus the sum of its slacks, which is called its excess.
 
-Integers are exact in float64 and get no allowance. For floats, the gap adds up the negative slacks, the
-steps back in the order, and the allowances of missing.py. All of those must be of the size of rounding.
+Integers are exact in float64 and get no allowance. For floats, the gap adds up the negative slacks and the
+tolls of missing.py. A toll covers the rounding of a slack, and the most by which entries are out of order.
 """
 
 import numpy as np
@@ -13,7 +13,7 @@ from verikernels._runtime.backends import Array
 from verikernels._runtime.jitting import jit
 from verikernels._runtime.simd import clear
 from verikernels._runtime.threads import spread
-from verikernels.lap.k_best.limits import CLAIM_ROUNDING, LARGEST_EXACT, SLACK_ROUNDING, SUM_ROUNDING
+from verikernels.lap.k_best.limits import CLAIM_ROUNDING, DUAL_ROUNDING, EXCESS_ROUNDING, LARGEST_EXACT, SUM_ROUNDING
 from verikernels.lap.k_best.records import Lists, Padded, Rules
 from verikernels.lap.k_best.verify.missing import Case, Workspace, hot, is_complete, workspace
 from verikernels.lap.problem.limits import TOLERANCE
@@ -21,6 +21,9 @@ from verikernels.verdicts import Status, Verdict
 
 _OK, _ERROR = int(Status.OK), int(Status.ERROR)
 _PROVED, _, _CHECKED, _UNCHECKED, _FAILED = map(int, Verdict)
+
+Price = tuple[float, float, float, float]
+"""The sum of an entry's matched costs and of their sizes, and then the same for its unmatched costs."""
 
 
 def certify(padded: Padded, is_legal: Array, lists: Lists, rules: Rules) -> tuple[Array, Array]:
@@ -46,11 +49,8 @@ def _add(sums: tuple[float, float, float], term: float) -> tuple[float, float, f
 
 
 @hot
-def _read(case: Case, entry: int, w: Workspace) -> tuple[float, float, float, float]:
-    """Return the sum and size of an entry's matched costs, and those of its unmatched ones.
-
-    This also notes its excess, which is infinite if it is no matching that is allowed.
-    """
+def _read(case: Case, entry: int, w: Workspace) -> Price:
+    """Price an entry, and note its excess, which is infinite if it is no matching that is allowed."""
     pairs = misses = (0.0, 0.0, 0.0)
     excess = 0.0
     clear(w.is_used)
@@ -68,6 +68,13 @@ def _read(case: Case, entry: int, w: Workspace) -> tuple[float, float, float, fl
             misses, excess = _add(misses, case.col_miss[j]), excess + max(case.col_miss[j] - case.v[j], 0.0)
     w.excess[entry] = excess
     return pairs[0] + pairs[1], pairs[2], misses[0] + misses[1], misses[2]
+
+
+@hot
+def _is_cheaper(a: Price, b: Price, rounding: float) -> bool:
+    """Unmatched costs that both entries pay do not widen the allowance."""
+    size = a[1] + b[1] + (a[3] + b[3] if a[2] != b[2] else 0.0)
+    return (b[0] - a[0]) + (b[2] - a[2]) > rounding * size
 
 
 @hot
@@ -99,36 +106,33 @@ def _judge(case: Case, objectives: Array, missed: Array, rules: Rules, w: Worksp
     violation, largest_dual = _survey_duals(case)
     inexact = 0.0 if rules.is_whole else 1.0
     most_excess = pair_size = miss_size = disorder = 0.0
-    before, misses_vary = (0.0, 0.0, 0.0, 0.0), False
+    before, allowed = (0.0, 0.0, 0.0, 0.0), inexact * CLAIM_ROUNDING
     for entry in range(case.n_found):
-        now = _read(case, entry, w)
-        allowed = inexact * CLAIM_ROUNDING
+        now = objective, own_pair_size, own_missed, own_miss_size = _read(case, entry, w)
         if (
             not w.excess[entry] < np.inf
-            or (rules.claims_objective and not abs(objectives[entry] - now[0]) <= allowed * now[1])
-            or (rules.claims_missed and not abs(missed[entry] - now[2]) <= allowed * now[3])
+            or (rules.claims_objective and not abs(objectives[entry] - objective) <= allowed * own_pair_size)
+            or (rules.claims_missed and not abs(missed[entry] - own_missed) <= allowed * own_miss_size)
+            or (entry > 0 and _is_cheaper(now, before, inexact * SUM_ROUNDING))
         ):
             return _FAILED, np.inf
-        if entry:
-            size = now[1] + before[1] + (now[3] + before[3] if now[2] != before[2] else 0.0)
-            step_back = max((before[0] - now[0]) + (before[2] - now[2]), 0.0)
-            if step_back > inexact * SUM_ROUNDING * size:
-                return _FAILED, np.inf
-            disorder, misses_vary = disorder + step_back, misses_vary or now[2] != before[2]
         most_excess, before = max(most_excess, w.excess[entry]), now
-        pair_size, miss_size = max(pair_size, now[1]), max(miss_size, now[3])
+        disorder = max(disorder, most_excess - w.excess[entry])
+        pair_size, miss_size = max(pair_size, own_pair_size), max(miss_size, own_miss_size)
 
-    largest = largest_dual + most_excess
+    toll = disorder + inexact * (DUAL_ROUNDING * largest_dual + EXCESS_ROUNDING * most_excess)
+    all_tolls = min(case.rows, 2 * case.cols) * toll
+    # Where the whole list ties to within rounding, this bound leaves nothing to search.
+    bound = most_excess - all_tolls if case.n_found == len(objectives) else np.inf
     if not (
-        largest < (LARGEST_EXACT if rules.is_whole else np.inf)
-        and violation <= inexact * CLAIM_ROUNDING * largest_dual * (case.rows + case.cols)
+        largest_dual + most_excess < (LARGEST_EXACT if rules.is_whole else np.inf)
+        and violation <= allowed * largest_dual * (case.rows + case.cols)
+        and is_complete(case, w, bound, toll)
     ):
         return _FAILED, np.inf
-    toll = inexact * (SUM_ROUNDING * (pair_size + (miss_size if misses_vary else 0.0)) + SLACK_ROUNDING * largest)
-    if not is_complete(case, w, most_excess if case.n_found == len(objectives) else np.inf, toll):
-        return _FAILED, np.inf
 
-    gap = violation + disorder + 2 * min(case.rows, 2 * case.cols) * toll
+    # One share is the lower bound, one the tolls themselves, and one the search's own rounding.
+    gap = violation + 3 * all_tolls
     scale = pair_size + (0.0 if rules.is_limited else miss_size)
     if gap > TOLERANCE * scale:
         # The least nonzero cost gives a scale to a list that costs nothing.

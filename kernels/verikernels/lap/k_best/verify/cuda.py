@@ -14,6 +14,7 @@ GROW_TREES = function("verify/missing.cu", "grow_trees")
 SEARCH_BRANCHES = function("verify/missing.cu", "search_branches")
 FUNCTIONS = [READ_ENTRIES, JUDGE_LISTS, GROW_TREES, SEARCH_BRANCHES]
 
+JUDGE_THREADS = 256
 _WARPS_A_MULTIPROCESSOR = 24
 _FIRST_SPAN = 256
 
@@ -31,7 +32,7 @@ def certify(padded: Padded, is_legal: Array, lists: Lists, rules: Rules) -> tupl
         out = lines(certificate, first)
         findings["first_change"].fill(k)
         READ_ENTRIES(-(-count * k // 128), 128, *given, struct(*rules), np.int64(count))
-        JUDGE_LISTS(count, 256, *given, struct(*rules), lines([is_legal], first), out)
+        JUDGE_LISTS(count, JUDGE_THREADS, *given, struct(*rules), lines([is_legal], first), out)
         for span in spans(k, _FIRST_SPAN):
             GROW_TREES(count, 32, *given, out, *map(np.int32, span))
         for start, stop in spans(count * k, _FIRST_SPAN):

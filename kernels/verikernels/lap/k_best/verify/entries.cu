@@ -8,8 +8,10 @@
 constexpr double TOLERANCE = FROM_PYTHON(lap.problem.limits.TOLERANCE);
 constexpr double LARGEST_EXACT = FROM_PYTHON(lap.k_best.limits.LARGEST_EXACT);
 constexpr double SUM_ROUNDING = FROM_PYTHON(lap.k_best.limits.SUM_ROUNDING);
-constexpr double SLACK_ROUNDING = FROM_PYTHON(lap.k_best.limits.SLACK_ROUNDING);
+constexpr double DUAL_ROUNDING = FROM_PYTHON(lap.k_best.limits.DUAL_ROUNDING);
+constexpr double EXCESS_ROUNDING = FROM_PYTHON(lap.k_best.limits.EXCESS_ROUNDING);
 constexpr double CLAIM_ROUNDING = FROM_PYTHON(lap.k_best.limits.CLAIM_ROUNDING);
+constexpr int JUDGE_THREADS = FROM_PYTHON(lap.k_best.verify.cuda.JUDGE_THREADS);
 
 struct Rules {
   int64 is_whole, is_limited, claims_objective, claims_missed;
@@ -54,6 +56,21 @@ __global__ void read_entries(const Padded padded, const Lists lists, const Findi
 PORTABLE double size_or_infinity(double x) { return fabs(x) < INF ? fabs(x) : INF; }
 PORTABLE double lower_nonzero(double least, double x) { return x != 0 ? fmin(least, fabs(x)) : least; }
 
+// The most by which an excess lies below an earlier one. Each thread reads a stretch of the entries.
+__device__ double disorder_of(const double *excess, int count) {
+  __shared__ double most_in_stretch[JUDGE_THREADS];
+  const int share = (count + JUDGE_THREADS - 1) / JUDGE_THREADS;
+  const int first = threadIdx.x * share, last = min(first + share, count);
+  double most = 0, disorder = 0;
+  for (int entry = first; entry < last; entry++) most = fmax(most, excess[entry]);
+  most_in_stretch[threadIdx.x] = most, most = 0;
+  __syncthreads();  // each stretch's largest is known
+  for (int thread = 0; thread < threadIdx.x; thread++) most = fmax(most, most_in_stretch[thread]);
+  for (int entry = first; entry < last; entry++)
+    most = fmax(most, excess[entry]), disorder = fmax(disorder, most - excess[entry]);
+  return block_most(disorder);
+}
+
 // Puts the rows that change late or never first.
 __device__ void order_rows(const Case &c, const int *first_change, int *row_at) {
   for (int i = threadIdx.x; i < c.rows; i += blockDim.x) {
@@ -90,9 +107,9 @@ __device__ double list_options(const Case &c, const Findings &f, int64 at, doubl
 }
 
 // The block's size is always the same, so that the sums do not depend on the batch.
-__global__ void __launch_bounds__(256) judge_lists(const Padded padded, const Lists lists, const Findings f,
-                                                   const Rules rules, const Lines<const bool> is_legal,
-                                                   const Certificate out) {
+__global__ void __launch_bounds__(JUDGE_THREADS)
+    judge_lists(const Padded padded, const Lists lists, const Findings f, const Rules rules,
+                const Lines<const bool> is_legal, const Certificate out) {
   const int64 at = blockIdx.x;
   const Case c(padded, lists, at);
   const auto conclude = [&](Verdict verdict, double gap) {
@@ -103,17 +120,16 @@ __global__ void __launch_bounds__(256) judge_lists(const Padded padded, const Li
 
   const double inexact = rules.is_whole ? 0 : 1;
   const double *objective = f.objective(at), *missed = f.missed(at), *pairs = f.pair_size(at), *misses = f.miss_size(at);
-  double most_excess = 0, pair_size = 0, miss_size = 0, disorder = 0;
-  bool misses_vary = false;
+  double most_excess = 0, pair_size = 0, miss_size = 0;
+  bool is_misplaced = false;
   for (int entry = threadIdx.x; entry < c.n_found; entry += blockDim.x) {
     most_excess = fmax(most_excess, size_or_infinity(f.excess(at)[entry]));
     pair_size = fmax(pair_size, pairs[entry]), miss_size = fmax(miss_size, misses[entry]);
     if (entry == 0) continue;
     const bool differs = missed[entry] != missed[entry - 1];
     const double size = pairs[entry] + pairs[entry - 1] + (differs ? misses[entry] + misses[entry - 1] : 0);
-    const double step_back = fmax((objective[entry - 1] - objective[entry]) + (missed[entry - 1] - missed[entry]), 0.0);
-    disorder += step_back > inexact * SUM_ROUNDING * size ? INF : step_back;
-    misses_vary |= differs;
+    const double step_back = (objective[entry - 1] - objective[entry]) + (missed[entry - 1] - missed[entry]);
+    is_misplaced |= step_back > inexact * SUM_ROUNDING * size;
   }
   double largest_dual = 0, violation = 0, least_nonzero = INF;
   for (int i = threadIdx.x; i < c.rows; i += blockDim.x) largest_dual = fmax(largest_dual, size_or_infinity(c.u[i]));
@@ -122,18 +138,18 @@ __global__ void __launch_bounds__(256) judge_lists(const Padded padded, const Li
     least_nonzero = lower_nonzero(least_nonzero, c.col_miss[j]);
   }
   most_excess = block_most(most_excess), pair_size = block_most(pair_size), miss_size = block_most(miss_size);
-  largest_dual = block_most(largest_dual), disorder = block_sum(disorder), misses_vary = __syncthreads_or(misses_vary);
-  const double largest = largest_dual + most_excess, bound = c.n_found == c.k ? most_excess : INF;
-  if (!(largest < (rules.is_whole ? LARGEST_EXACT : INF)) || disorder == INF) return conclude(FAILED, INF);
+  largest_dual = block_most(largest_dual), is_misplaced = __syncthreads_or(is_misplaced);
+  if (!(largest_dual + most_excess < (rules.is_whole ? LARGEST_EXACT : INF)) || is_misplaced) return conclude(FAILED, INF);
+  const double toll = disorder_of(f.excess(at), c.n_found) +
+                      inexact * (DUAL_ROUNDING * largest_dual + EXCESS_ROUNDING * most_excess);
+  const double all_tolls = min(c.rows, 2 * c.cols) * toll, bound = c.n_found == c.k ? most_excess - all_tolls : INF;
 
   order_rows(c, f.first_change(at), f.row_at(at));
   violation = block_sum(violation + list_options(c, f, at, bound, least_nonzero));
   least_nonzero = block_least(least_nonzero);
   if (!(violation <= inexact * CLAIM_ROUNDING * largest_dual * (c.rows + c.cols))) return conclude(FAILED, INF);
 
-  const double toll = inexact * (SUM_ROUNDING * (pair_size + (misses_vary ? miss_size : 0)) + SLACK_ROUNDING * largest);
-  const double gap = violation + disorder + 2 * min(c.rows, 2 * c.cols) * toll;
-  const double scale = pair_size + (rules.is_limited ? 0 : miss_size) + least_nonzero;
+  const double gap = violation + 3 * all_tolls, scale = pair_size + (rules.is_limited ? 0 : miss_size) + least_nonzero;
   if (threadIdx.x == 0) *f.bound(at) = bound, *f.toll(at) = toll;
   conclude(gap <= TOLERANCE * scale ? PROVED : CHECKED, gap);
 }

@@ -88,7 +88,8 @@ PORTABLE bool has_exchange(const Case &c, const Tree &tree, const Findings &f, c
                            int64 at, int entry, int start, double sheddable) {
   const int pool = c.rows, own = threadIdx.x * (c.height + 1);
   const int *holder = s.holder(blockIdx.x), *held = s.held(blockIdx.x);
-  const double *held_slack = s.held_slack(blockIdx.x), room = *f.bound(at) - f.excess(at)[entry], toll = *f.toll(at);
+  const double *held_slack = s.held_slack(blockIdx.x), toll = *f.toll(at);
+  const double room = fmax(*f.bound(at) - f.excess(at)[entry], 0.0);
   double *label = s.label(blockIdx.x) + own, so_far = 0;
   bool *is_queued = s.is_queued(blockIdx.x) + own, is_found = false;
   short *queue = s.queue(blockIdx.x) + own, *labelled = s.labelled(blockIdx.x) + own;

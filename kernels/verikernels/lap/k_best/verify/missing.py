@@ -218,8 +218,8 @@ def is_complete(case: Case, w: Workspace, bound: float, toll: float) -> bool:
     for level in range(case.rows + 1):
         w.label[level], w.is_queued[level] = np.inf, False
     for entry in range(case.n_found):
-        sheddable = _take_up(case, w, entry)
+        sheddable, room = _take_up(case, w, entry), max(bound - w.excess[entry], 0.0)
         for start in range(case.rows - 1, w.branch_level[entry], -1):
-            if _has_exchange(case, w, entry, start, bound - w.excess[entry], sheddable, toll):
+            if _has_exchange(case, w, entry, start, room, sheddable, toll):
                 return False
     return True
