@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from verikernels._runtime.backends import Array, Backend, as_array, choose, to_backend, to_host
+from verikernels._runtime.backends import Array, Backend, as_numbers, choose, to_backend, to_host
 from verikernels.errors import InputError, ParameterError, shown
 from verikernels.lap.problem.limits import LARGEST_FLOAT, LARGEST_INTEGER, LONGEST_SIDE
 from verikernels.lap.problem.unmatched import UnmatchedCosts, checked_unmatched
@@ -132,7 +132,7 @@ def _is_matrix(item: Any) -> bool:
 
 def _numbers(given: Any, at: int | None) -> Array:
     """View the costs as an array: all of them, or the matrix at this place in a list."""
-    array = given if type(given) is np.ndarray else _viewed(given, at)
+    array = given if type(given) is np.ndarray and given.dtype.kind != "V" else _viewed(given, at)
     if array.dtype.kind not in "biuf" or array.dtype.itemsize > 8:
         raise InputError(f"{_name(at)} has dtype {array.dtype}; give float32, float64, int32 or int64")
     if array.ndim != 2 and (array.ndim != 3 or at is not None):
@@ -150,7 +150,7 @@ def _viewed(given: Any, at: int | None) -> Array:
             f"{_name(at)} is a sparse matrix; give a dense one, with inf for each forbidden pair"
         )
     try:
-        return as_array(given)
+        return as_numbers(given)
     except (ValueError, TypeError, BufferError) as error:
         raise InputError(f"{_name(at)} is not an array of plain numbers: {error}") from None
 
@@ -219,15 +219,16 @@ def _sizes(given: Any, shape: tuple[int, ...]) -> Array:
 
 def flatten(problems: Problems) -> tuple[Array, Array]:
     """Return all costs in one row-major array, and each problem's offset, rows, cols and row stride."""
-    count, rows, cols = problems.shape
-    layout = np.empty((count, 4), np.int64)
-    layout[:, 1:3] = (rows, cols) if problems.sizes is None else problems.sizes
-    if isinstance(problems.costs, list):
-        lengths = layout[:, 1] * layout[:, 2]
-        layout[:, 0], layout[:, 3] = np.cumsum(lengths) - lengths, layout[:, 2]
-        flat = np.concatenate([np.empty(0, problems.dtype), *(matrix.ravel() for matrix in problems.costs)])
-    else:
-        layout[:, 0], layout[:, 3] = np.arange(count) * rows * cols, cols
-        # Numba would compile everything again for an array that is read-only.
-        flat = np.require(problems.costs, requirements=["C", "A", "W"]).reshape(-1)
-    return flat, layout
+    (count, rows, cols), costs = problems.shape, problems.costs
+    if isinstance(costs, list):
+        lengths = problems.sizes[:, 0] * problems.sizes[:, 1]
+        layout = np.column_stack([np.cumsum(lengths) - lengths, problems.sizes, problems.sizes[:, 1]])
+        return np.concatenate([np.empty(0, problems.dtype), *costs], axis=None), layout
+    layout = np.array([(0, rows, cols, cols)], np.int64)
+    if count != 1:
+        layout = layout.repeat(count, axis=0)
+        layout[:, 0] = np.arange(count) * (rows * cols)
+    if problems.sizes is not None:
+        layout[:, 1:3] = problems.sizes
+    # Numba would compile everything again for an array that is read-only or unaligned.
+    return (costs if costs.flags.carray else costs.copy()).ravel(), layout
