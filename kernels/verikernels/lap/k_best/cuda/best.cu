@@ -2,13 +2,12 @@
 //
 // A block solves one problem. In a search, a thread owns every blockDim-th index of the other side.
 #include "../../../_runtime/headers/block.cuh"
+#include "../../../_runtime/headers/pauses.cuh"
 #include "../problem.cuh"
-#include "pause.cuh"
 
 struct BestWorkspace {
   Lines<int> col_of, row_of, came_from;
   Lines<double> distance, settled_at;
-  Lines<int> turn;  // zero at the start
 };
 
 // The rows or the columns, with the step between two of them in the costs.
@@ -81,17 +80,20 @@ __device__ bool search(const double *costs, const Side own, const Side other, in
 }
 
 __global__ void __launch_bounds__(512) find_best(const Padded padded, const Lists lists, const BestWorkspace w,
-                                                 const Pause pause) {
-  const int64 at = blockIdx.x, started_ns = now_ns();
+                                                 const Pauses pauses) {
+  const int64 at = blockIdx.x;
   const Problem p(padded, lists, at);
   const Side rows{p.rows, p.width, p.u, p.row_miss, w.col_of(at)}, cols{p.cols, 1, p.v, p.col_miss, w.row_of(at)};
-  int turn = *w.turn(at);
-  if (*lists.status(at) != OK || turn > p.rows + p.cols) return;
-  if (turn == 0) {
+  Pause pause(pauses);
+  if (*lists.status(at) != OK || pause.is_done()) return;
+  int turn = 0;
+  if (pause.resumes()) {
+    pause.restore(nullptr, turn);
+  } else {
     for (int i = threadIdx.x; i < p.rows; i += blockDim.x) rows.partner[i] = -1;
     for (int j = threadIdx.x; j < p.cols; j += blockDim.x) cols.partner[j] = -1, p.v[j] = fmin(p.col_miss[j], 0.0);
   }
-  __syncthreads();  // the start is written, and the turn and status have been read
+  __syncthreads();  // the start is written, and the status has been read
   while (turn < p.rows + p.cols) {
     const bool is_rows = turn < p.rows;
     const int x = is_rows ? turn : turn - p.rows;
@@ -102,12 +104,8 @@ __global__ void __launch_bounds__(512) find_best(const Padded padded, const List
       *lists.status(at) = INFEASIBLE;
       return;
     }
-    if (pause.is_due(started_ns)) {
-      *w.turn(at) = turn;
-      return;
-    }
+    if (pause.is_due()) return pause.save(nullptr, turn);
   }
   for (int i = threadIdx.x; i < p.rows; i += blockDim.x)
     if (rows.partner[i] >= 0) p.u[i] = p.cost(i, rows.partner[i]) - p.v[rows.partner[i]];
-  *w.turn(at) = turn + 1;
 }

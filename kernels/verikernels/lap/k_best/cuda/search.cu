@@ -3,8 +3,8 @@
 // A block ranks one problem. Each child of an entry is searched by one thread, and thread 0 then offers the
 // results in the order of their places, so nothing depends on the block's size. All state is in the workspace
 // or in `Progress`, which lets the block pause between any two steps.
+#include "../../../_runtime/headers/pauses.cuh"
 #include "graph.cuh"
-#include "pause.cuh"
 
 constexpr int MOST_THREADS = 256;
 constexpr int FIRST_EDGES = FROM_PYTHON(lap.k_best.limits.FIRST_EDGES);
@@ -295,22 +295,28 @@ struct Search {
   }
 };
 
-__global__ void __launch_bounds__(MOST_THREADS) search(const Padded padded, const Lists lists, const Lines<int> best,
-                                                       const SearchWorkspace w, const Pause pause) {
+__global__ void __launch_bounds__(MOST_THREADS)
+    search(const Padded padded, const Lists lists, const Lines<int> best, const SearchWorkspace w, const Pauses pauses) {
   __shared__ Progress progress;
-  const int64 at = blockIdx.x, started_ns = now_ns();
-  Progress &saved = *(Progress *)w.progress(at);
-  if (*lists.status(at) != OK || saved.stage == DONE) return;
+  const int64 at = blockIdx.x;
+  Pause pause(pauses);
+  if (*lists.status(at) != OK || pause.is_done()) return;
+  Progress saved{};
+  if (pause.resumes()) {
+    pause.restore(nullptr, saved);
+  } else {
+    for (int64 place = threadIdx.x; place < w.distance.length; place += blockDim.x) w.distance(at)[place] = INF;
+  }
   if (threadIdx.x == 0) progress = saved;
   const Search s(Problem(padded, lists, at), w, at, progress);
-  for (int64 place = threadIdx.x; place < w.distance.length; place += blockDim.x) w.distance(at)[place] = INF;
   __syncthreads();  // the progress and the distances are ready
-  do {
+  while (progress.stage != DONE) {
+    if (pause.is_due()) return pause.save(nullptr, saved = progress);
     const int stage = progress.stage;
     if (stage == NEEDS_GRAPH) s.start_round(best(at));
     else if (stage == TRIES_ROWS) s.try_rows();
     else s.rank_next();
     __syncthreads();  // the step is complete. Each one has a barrier of its own before it changes the stage.
-  } while (progress.stage != DONE && !pause.is_due(started_ns));
-  if (threadIdx.x == 0) saved = progress, *lists.n_found(at) = progress.entry + 1;
+  }
+  if (threadIdx.x == 0) *lists.n_found(at) = progress.entry + 1;
 }

@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from verikernels._runtime.backends import Array, namespace
-from verikernels._runtime.cuda_functions import CudaFunction, address, struct
-from verikernels._runtime.watchdog import has_watchdog, launch_ns
+from verikernels._runtime.pauses import launch_until_done
 from verikernels.lap.k_best.launch import Layout, allocate, function, lines, lines_that_fit, shares
 from verikernels.lap.k_best.records import Lists, Padded
 
@@ -15,9 +13,7 @@ MERGE_RUNS = function("cuda/lists.cu", "merge_runs")
 WRITE_LISTS = function("cuda/lists.cu", "write_lists")
 FUNCTIONS = [FIND_BEST, SEARCH, PRICE_ENTRIES, MERGE_RUNS, WRITE_LISTS]
 
-PROGRESS_WORDS = 5
 _BLOCK = 128
-_NO_PAUSE = struct(0, 0)
 
 
 def solve(padded: Padded, lists: Lists) -> None:
@@ -25,15 +21,13 @@ def solve(padded: Padded, lists: Lists) -> None:
     best_block, search_block = block_sizes(rows, cols)
     layouts = _best_layout(rows, cols), _search_layout(rows, cols, k, search_block), _list_layout(rows, cols, k)
     most = min(total, lines_that_fit(*layouts))
-    for_best, for_search, _ = workspaces = [allocate(most, layout) for layout in layouts]
+    workspaces = [allocate(most, layout) for layout in layouts]
     best_struct, search_struct, unsorted = (lines(arrays.values()) for arrays in workspaces)
-    best, n_passes = lines([for_best["col_of"]]), (k - 1).bit_length()
+    best, n_passes = lines([workspaces[0]["col_of"]]), (k - 1).bit_length()
     for first, count in shares(total, most):
         given, n_blocks = (lines(padded, first), lines(lists, first)), -(-count * k // _BLOCK)
-        for_best["turn"].fill(0)
-        for_search["progress"].fill(0)
-        _until_done(FIND_BEST, count, best_block, *given, best_struct)
-        _until_done(SEARCH, count, search_block, *given, best, search_struct)
+        launch_until_done(FIND_BEST, count, best_block, *given, best_struct)
+        launch_until_done(SEARCH, count, search_block, *given, best, search_struct)
         PRICE_ENTRIES(n_blocks, _BLOCK, *given, best, search_struct, unsorted, np.int64(count))
         for done in range(n_passes):
             MERGE_RUNS(n_blocks, _BLOCK, *given, unsorted, np.int64(count), np.int32(done))
@@ -45,16 +39,6 @@ def block_sizes(rows: int, cols: int) -> tuple[int, int]:
     return min(32 * -(-max(rows, cols) // 32), 512), min(32 * -(-rows // 64), 256)
 
 
-def _until_done(kernel: CudaFunction, grid: int, block: int, *arguments: Array) -> None:
-    if not has_watchdog():
-        kernel(grid, block, *arguments, _NO_PAUSE)
-        return
-    has_work_left = namespace("cuda").ones(1, np.int32)
-    while has_work_left:
-        has_work_left.fill(0)
-        kernel(grid, block, *arguments, struct(address(has_work_left), launch_ns()))
-
-
 def _best_layout(rows: int, cols: int) -> Layout:
     """`BestWorkspace` in best.cu."""
     longer = max(rows, cols)
@@ -64,7 +48,6 @@ def _best_layout(rows: int, cols: int) -> Layout:
         "came_from": (longer, np.int32),
         "distance": (longer, float),
         "settled_at": (longer, float),
-        "turn": (1, np.int32),
     }
 
 
@@ -72,7 +55,6 @@ def _search_layout(rows: int, cols: int, k: int, threads: int) -> Layout:
     """`SearchWorkspace` in workspace.cuh."""
     n_nodes, n_columns, n_edges = rows + 1, cols + rows, rows * (cols + 2) + cols
     return {
-        "progress": (PROGRESS_WORDS, np.int64),
         "last": (n_nodes, np.int32),
         "column": (n_edges, np.int32),
         "slack": (n_edges, float),

@@ -11,10 +11,8 @@ struct Progress {
   double reach, excess;
   int stage, n_positive, n_tried, n_places, entry;
 };
-static_assert(sizeof(Progress) == 8 * FROM_PYTHON(lap.k_best.cuda.solve.PROGRESS_WORDS));
 
 struct SearchWorkspace {
-  Lines<int64> progress;  // a `Progress`
   // The graph. Node x's edges begin at x * (cols + 1).
   Lines<int> last, column;
   Lines<double> slack, hub_slack;
