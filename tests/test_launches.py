@@ -76,6 +76,11 @@ def assignments(backend):
         yield lap.solve(costs, warm_start=earlier)
         if family == "uniform":
             yield lap.solve(costs, cost_limit=1 / cols)
+    for family, rows, cols, k in (("uniform", 33, 33, 40), ("integer", 70, 41, 70), ("geometric", 3, 4, 99)):
+        costs = lap.generate(family, rows, cols, replicate=np.arange(2), backend=backend)
+        yield lap.solve(costs, k_best=k)
+        yield lap.solve([costs[0], costs[1, 1:, 1:]], k_best=k, unmatched_row_cost=0.1, unmatched_col_cost=1)
+    yield lap.solve(namespace(backend).array([[0, np.inf], [1, np.inf]]), k_best=2)
 
 
 def random_numbers(backend):

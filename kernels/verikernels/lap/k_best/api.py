@@ -73,7 +73,9 @@ def verify(problems: Problems, ranking: Ranking) -> Certificate:
         _certify(problems, part, own, rules, certificate)
     if _INFEASIBLE in to_host(claims.status).tobytes():
         _certify_infeasible(problems, claims, certificate)
-    return certificate if problems.batched else Certificate(certificate.verdict[0], certificate.duality_gap[0])
+    return (
+        certificate if problems.batched else Certificate(certificate.verdict[0], certificate.duality_gap[0])
+    )
 
 
 def _checked_k(given: Any) -> int:

@@ -32,7 +32,11 @@ def parts(problems: Problems) -> Iterator[Part]:
 
 
 def _part(problems: Problems, stack: Stack) -> Part:
-    xp, whole, (count, height, width) = namespace(problems.backend), problems.dtype.kind == "i", stack.costs.shape
+    xp, whole, (count, height, width) = (
+        namespace(problems.backend),
+        problems.dtype.kind == "i",
+        stack.costs.shape,
+    )
     sizes = np.empty((count, 2), np.int64)
     sizes[:] = problems.shape[1:] if stack.sizes is None else stack.sizes
     costs, sizes, is_legal = stack.costs, xp.asarray(sizes), stack.is_legal
@@ -41,7 +45,9 @@ def _part(problems: Problems, stack: Stack) -> Part:
         costs = xp.where(costs < ceiling, costs.astype(np.float64, copy=False), np.inf)
 
     if problems.unmatched is not None:
-        sides = (cut(xp, s, stack.members, n) for s, n in zip(problems.unmatched, (height, width), strict=True))
+        sides = (
+            cut(xp, s, stack.members, n) for s, n in zip(problems.unmatched, (height, width), strict=True)
+        )
         row_miss, col_miss = (xp.where(must_match(side), np.inf, side.astype(np.float64)) for side in sides)
     else:
         miss = np.inf

@@ -41,7 +41,7 @@ class Paths(NamedTuple):
 
 @hot
 def _scan(line: Array, other: Side, w: Paths, x: int, base: float) -> tuple[float, int]:
-    """Relax the other side through x, and return its nearest open index, preferring a free and then a low one."""
+    """Relax the other side through x. Returns its nearest open index: of equals, the first free one."""
     in_vectors, far, lows = other.size - other.size % WIDTH, splat(np.inf), splat(np.inf)
     for y in range(0, in_vectors, WIDTH):
         offers, known = load(line, y) - load(other.dual, y) + splat(base), load(w.distance, y)

@@ -3,6 +3,7 @@
 // A block ranks one problem. Each child of an entry is searched by one thread, and thread 0 then offers the
 // results in the order of their places, so nothing depends on the block's size. All state is in the workspace
 // or in `Progress`, which lets the block pause between any two steps.
+#include "../../../_runtime/headers/long_blocks.cuh"
 #include "../../../_runtime/headers/pauses.cuh"
 #include "graph.cuh"
 
@@ -106,6 +107,7 @@ struct Search {
         }
       }
       if (nearest < 0) break;
+      if (n_settled % 64 == 63) leave_if_overdue();
       x = seen[nearest], base = least;
       seen[nearest] = seen[n_settled], seen[n_settled++] = x;
     }
@@ -156,6 +158,7 @@ struct Search {
       forget(n_seen);
     }
     __syncthreads();  // the changes are known, and the progress has been read
+    leave_if_overdue();
     if (first + blockDim.x >= p.rows) {
       choose_places();
       trim_hub();
@@ -235,6 +238,7 @@ struct Search {
       const unsigned found = __ballot_sync(WHOLE_WARP, length < room);
       if (threadIdx.x % 32 == 0) has_offer[threadIdx.x / 32] = found;
       __syncthreads();  // the offers are written
+      leave_if_overdue();
       for (int warp = 0; threadIdx.x == 0 && warp < blockDim.x / 32; warp++)
         for (unsigned left = has_offer[warp]; left; left &= left - 1) {
           const int thread = 32 * warp + __ffs(left) - 1, slot = c.winner(DEAREST);
@@ -253,6 +257,7 @@ struct Search {
     int n_seen = 0;
     if (threadIdx.x == 0) length = shortest_cycle<true>(parent, start, start, INF, 0, n_seen);
     __syncthreads();  // thread 0's distances are known
+    leave_if_overdue();
     const double *reached = w.distance(at), level = fmin(reached[hub], length);
     for (int place = threadIdx.x; place < progress.n_places; place += blockDim.x) {
       const double rise = place == start ? 0 : fmin(reached[place], length);
@@ -297,6 +302,7 @@ struct Search {
 
 __global__ void __launch_bounds__(MOST_THREADS)
     search(const Padded padded, const Lists lists, const Lines<int> best, const SearchWorkspace w, const Pauses pauses) {
+  WATCH_BLOCK();
   __shared__ Progress progress;
   const int64 at = blockIdx.x;
   Pause pause(pauses);
@@ -312,6 +318,7 @@ __global__ void __launch_bounds__(MOST_THREADS)
   __syncthreads();  // the progress and the distances are ready
   while (progress.stage != DONE) {
     if (pause.is_due()) return pause.save(nullptr, saved = progress);
+    leave_if_overdue();
     const int stage = progress.stage;
     if (stage == NEEDS_GRAPH) s.start_round(best(at));
     else if (stage == TRIES_ROWS) s.try_rows();

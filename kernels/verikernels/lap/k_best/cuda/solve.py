@@ -7,7 +7,7 @@ from verikernels.lap.k_best.launch import Layout, allocate, function, lines, lin
 from verikernels.lap.k_best.records import Lists, Padded
 
 FIND_BEST = function("cuda/best.cu", "find_best")
-SEARCH = function("cuda/search.cu", "search")
+SEARCH = function("cuda/search.cu", "search", is_watched=True)
 PRICE_ENTRIES = function("cuda/lists.cu", "price_entries")
 MERGE_RUNS = function("cuda/lists.cu", "merge_runs")
 WRITE_LISTS = function("cuda/lists.cu", "write_lists")
@@ -19,7 +19,11 @@ _BLOCK = 128
 def solve(padded: Padded, lists: Lists) -> None:
     (total, rows, cols), k = padded.costs.shape, lists.objective.shape[1]
     best_block, search_block = block_sizes(rows, cols)
-    layouts = _best_layout(rows, cols), _search_layout(rows, cols, k, search_block), _list_layout(rows, cols, k)
+    layouts = (
+        _best_layout(rows, cols),
+        _search_layout(rows, cols, k, search_block),
+        _list_layout(rows, cols, k),
+    )
     most = min(total, lines_that_fit(*layouts))
     workspaces = [allocate(most, layout) for layout in layouts]
     best_struct, search_struct, unsorted = (lines(arrays.values()) for arrays in workspaces)

@@ -13,7 +13,13 @@ from verikernels._runtime.backends import Array
 from verikernels._runtime.jitting import jit
 from verikernels._runtime.simd import clear
 from verikernels._runtime.threads import spread
-from verikernels.lap.k_best.limits import CLAIM_ROUNDING, DUAL_ROUNDING, EXCESS_ROUNDING, LARGEST_EXACT, SUM_ROUNDING
+from verikernels.lap.k_best.limits import (
+    CLAIM_ROUNDING,
+    DUAL_ROUNDING,
+    EXCESS_ROUNDING,
+    LARGEST_EXACT,
+    SUM_ROUNDING,
+)
 from verikernels.lap.k_best.records import Lists, Padded, Rules
 from verikernels.lap.k_best.verify.missing import Case, Workspace, hot, is_complete, workspace
 from verikernels.lap.problem.limits import TOLERANCE

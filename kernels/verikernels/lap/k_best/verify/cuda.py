@@ -11,7 +11,7 @@ from verikernels.lap.k_best.records import Lists, Padded, Rules
 READ_ENTRIES = function("verify/entries.cu", "read_entries")
 JUDGE_LISTS = function("verify/entries.cu", "judge_lists")
 GROW_TREES = function("verify/missing.cu", "grow_trees")
-SEARCH_BRANCHES = function("verify/missing.cu", "search_branches")
+SEARCH_BRANCHES = function("verify/missing.cu", "search_branches", is_watched=True)
 FUNCTIONS = [READ_ENTRIES, JUDGE_LISTS, GROW_TREES, SEARCH_BRANCHES]
 
 JUDGE_THREADS = 256
@@ -25,7 +25,9 @@ def certify(padded: Padded, is_legal: Array, lists: Lists, rules: Rules) -> tupl
     certificate = cupy.empty(total, np.int8), cupy.empty(total)
     by_problem, by_warp = _findings_layout(rows, cols, k), _scratch_layout(rows, cols)
     most = min(total, lines_that_fit(by_problem))
-    n_warps = min(most * k, lines_that_fit(by_warp), _WARPS_A_MULTIPROCESSOR * device_limits().multiprocessors)
+    n_warps = min(
+        most * k, lines_that_fit(by_warp), _WARPS_A_MULTIPROCESSOR * device_limits().multiprocessors
+    )
     findings, scratch = allocate(most, by_problem), allocate(n_warps, by_warp)
     for first, count in shares(total, most):
         given = lines(padded, first), lines(lists, first), lines(findings.values())

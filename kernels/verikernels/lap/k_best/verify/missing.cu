@@ -2,6 +2,7 @@
 //
 // In `grow_trees` a warp owns one problem. In `search_branches` a warp takes one entry after another, and each of
 // its lanes searches for exchanges through one row. Both can only turn a verdict into FAILED.
+#include "../../../_runtime/headers/long_blocks.cuh"
 #include "entries.cuh"
 
 // For each warp of `search_branches`.
@@ -117,6 +118,7 @@ PORTABLE bool has_exchange(const Case &c, const Tree &tree, const Findings &f, c
       }
     }
     if (is_found || n_waiting == 0) break;
+    if (n_steps % 64 == 0) leave_if_overdue();
     // The labels settle within this many steps unless some cycle gains. The lane whose row is the first on that
     // cycle finds it much sooner.
     is_found = n_steps >= (pool - start + 2) * (pool - start + 2) || (n_steps % 64 == 0 && !is_open(out, at));
@@ -131,9 +133,11 @@ PORTABLE bool has_exchange(const Case &c, const Tree &tree, const Findings &f, c
 __global__ void __launch_bounds__(32) search_branches(const Padded padded, const Lists lists, const Findings f,
                                                       const Scratch s, const Certificate out, int64 count,
                                                       int64 first_task, int64 last_task) {
+  WATCH_BLOCK();
   for (int64 place = threadIdx.x; place < s.label.length; place += 32)
     s.label(blockIdx.x)[place] = INF, s.is_queued(blockIdx.x)[place] = false;
   for (int64 task = first_task + blockIdx.x; task < last_task; task += gridDim.x) {
+    leave_if_overdue();
     const int64 at = task % count, entry = task / count;
     const Case c(padded, lists, at);
     if (__any_sync(WHOLE_WARP, !is_open(out, at)) || entry >= c.n_found) continue;

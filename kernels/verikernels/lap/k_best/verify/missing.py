@@ -9,9 +9,9 @@ So for each entry, and each row after the one at which it branches off, it is en
 - none that gives the row an unlisted column ends under the bound.
 
 An exchange is a cycle of rows, each of which takes the next one's column. The free columns belong to one more
-node, the pool, which goes on by freeing any row's column or by taking up an unmatched row. Cycles are found by
-Bellman and Ford's method, without potentials, among the pairs whose slack is under the bound. Each row that
-moves pays a toll of the size of rounding, so that ties among floats cannot look like gains.
+node, the pool, which goes on by freeing any row's column or by taking up an unmatched row. Cycles are found
+by Bellman and Ford's method, without potentials, among the pairs whose slack is under the bound. Each row
+that moves pays a toll of the size of rounding, so that ties among floats cannot look like gains.
 """
 
 from typing import NamedTuple
@@ -94,7 +94,7 @@ def _free_slack(case: Case, j: int) -> float:
 
 @hot
 def _order_rows(case: Case, w: Workspace) -> None:
-    """Put the rows that change late or never first. Any order is sound, and this one leaves the least to do."""
+    """Put the rows that change late or never first. Any order is sound, and this one leaves less to do."""
     for i in range(case.rows):
         entry = 1
         while entry < case.n_found and case.assignment[entry, i] == case.assignment[0, i]:
@@ -122,7 +122,9 @@ def _list_options(case: Case, w: Workspace, bound: float) -> None:
 def _branch(case: Case, w: Workspace, entry: int, level: int, column: int) -> int:
     """Return the entry that leaves this one at this level with this column, or -1."""
     other = int64(w.first_branch[entry])
-    while other >= 0 and (w.branch_level[other] != level or case.assignment[other, w.row_at[level]] != column):
+    while other >= 0 and (
+        w.branch_level[other] != level or case.assignment[other, w.row_at[level]] != column
+    ):
         other = int64(w.next_branch[other])
     return other
 
@@ -210,7 +212,7 @@ def _has_exchange(
 
 @hot
 def is_complete(case: Case, w: Workspace, bound: float, toll: float) -> bool:
-    """Whether the entries differ and include all under the bound. Each must be valid, with its excess noted."""
+    """Whether the entries differ, and include all under the bound. Their excess must have been noted."""
     _order_rows(case, w)
     if not _grow_tree(case, w):
         return False
