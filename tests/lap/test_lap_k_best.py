@@ -11,8 +11,8 @@ import pytest
 import scipy.optimize
 
 from verikernels import InputError, Status, Verdict, lap
+from verikernels._runtime import watchdog
 from verikernels._runtime.backends import to_backend, to_host
-from verikernels._runtime.watchdog import forced_watchdog
 from verikernels.lap.k_best import launch
 from verikernels.lap.k_best.cuda import solve as cuda_solver
 
@@ -239,13 +239,23 @@ def test_a_list_does_not_depend_on_its_batch_or_back_end(backend, options):
 def test_a_list_does_not_depend_on_its_launches(monkeypatch):
     costs, options = lap.generate("integer", 70, 75, replicate=np.arange(3), backend="cpu"), {"cost_limit": 3}
     expected = ranked(costs, 150, "cuda", **options)
-    with forced_watchdog(0) as times:
+    with watchdog.forced_watchdog(0) as times:
         assert_same(ranked(costs, 150, "cuda", **options), expected)
     assert len(times.by_name["search"]) >= 150
     monkeypatch.setattr(launch, "WORKSPACE_BYTES", 1)
     for sizes in ((32, 32), (512, 256)):
         monkeypatch.setattr(cuda_solver, "block_sizes", lambda *_, sizes=sizes: sizes)
         assert_same(ranked(costs, 150, "cuda", **options), expected)
+
+
+@pytest.mark.gpu
+def test_a_search_that_is_too_long_for_a_watchdog_is_refused(monkeypatch):
+    costs = lap.generate("machol_wien", 200, backend="cuda")
+    monkeypatch.setattr(watchdog, "longest_block_ns", lambda: 0)
+    found = lap.solve(costs, k_best=3)
+    for call in (lambda: lap.solve(costs, k_best=3, certify=False), lambda: lap.verify(costs, found)):
+        with watchdog.forced_watchdog(), pytest.raises(InputError, match=r"watchdog.*split the problem"):
+            call()
 
 
 def test_pairs_and_leftovers_are_listed_by_rank(backend):

@@ -11,6 +11,11 @@ constexpr int MOST_THREADS = 256;
 constexpr int FIRST_EDGES = FROM_PYTHON(lap.k_best.limits.FIRST_EDGES);
 enum Tree { CHEAPEST, DEAREST };
 
+// A barrier. If a search has given up under a watchdog, all threads leave.
+PORTABLE void wait_for_searches() {
+  if (__syncthreads_count(true) < blockDim.x) leave_if_overdue();
+}
+
 // The k cheapest assignments that are known, with two tournament trees over their slots.
 struct Candidates {
   int k;
@@ -157,8 +162,7 @@ struct Search {
       w.cheapest_change(at)[i] = shortest_cycle<false>(0, i, 0, progress.reach, 0, n_seen);
       forget(n_seen);
     }
-    __syncthreads();  // the changes are known, and the progress has been read
-    leave_if_overdue();
+    wait_for_searches();  // the changes are known, and the progress has been read
     if (first + blockDim.x >= p.rows) {
       choose_places();
       trim_hub();
@@ -237,8 +241,7 @@ struct Search {
       offers[threadIdx.x] = excess + length;
       const unsigned found = __ballot_sync(WHOLE_WARP, length < room);
       if (threadIdx.x % 32 == 0) has_offer[threadIdx.x / 32] = found;
-      __syncthreads();  // the offers are written
-      leave_if_overdue();
+      wait_for_searches();  // the offers are written
       for (int warp = 0; threadIdx.x == 0 && warp < blockDim.x / 32; warp++)
         for (unsigned left = has_offer[warp]; left; left &= left - 1) {
           const int thread = 32 * warp + __ffs(left) - 1, slot = c.winner(DEAREST);
@@ -256,8 +259,7 @@ struct Search {
     __shared__ double length;
     int n_seen = 0;
     if (threadIdx.x == 0) length = shortest_cycle<true>(parent, start, start, INF, 0, n_seen);
-    __syncthreads();  // thread 0's distances are known
-    leave_if_overdue();
+    wait_for_searches();  // thread 0's distances are known
     const double *reached = w.distance(at), level = fmin(reached[hub], length);
     for (int place = threadIdx.x; place < progress.n_places; place += blockDim.x) {
       const double rise = place == start ? 0 : fmin(reached[place], length);
@@ -318,7 +320,6 @@ __global__ void __launch_bounds__(MOST_THREADS)
   __syncthreads();  // the progress and the distances are ready
   while (progress.stage != DONE) {
     if (pause.is_due()) return pause.save(nullptr, saved = progress);
-    leave_if_overdue();
     const int stage = progress.stage;
     if (stage == NEEDS_GRAPH) s.start_round(best(at));
     else if (stage == TRIES_ROWS) s.try_rows();
