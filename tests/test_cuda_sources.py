@@ -24,7 +24,7 @@ from verikernels.lifecycle.own_model.results import prepared
 from verikernels.lifecycle.own_model.stages import backward, forward
 from verikernels.random_engines import random_engines
 
-VARIANTS = defaultdict(list)
+VARIANTS, PAUSING = defaultdict(list), {}
 for module in pkgutil.walk_packages(verikernels.__path__, "verikernels."):
     for function in getattr(importlib.import_module(module.name), "FUNCTIONS", ()):
         if isinstance(function, CudaFunction):
@@ -48,6 +48,7 @@ for program in (
 ):
     function = cuda_function(program.cpp)
     VARIANTS[function.source, function.generated].append(function.name)
+    PAUSING[function.generated] = cuda_function(program.pausing()[0]).generated
 STAGES = prepared(tables_of(Portfolio()))[0]
 for stage in (backward.tabulate, forward.live):
     function = own_model.cuda_function(STAGES.translated(stage).cpp)
@@ -92,14 +93,16 @@ def first_and_last(names):
 
 
 @pytest.mark.parametrize(
-    ("architecture", "choose", "effort"),
-    [("sm_75", list, ["--Ofast-compile=max"]), ("sm_90", first_and_last, [])],
+    ("architecture", "choose", "effort", "is_cut"),
+    [("sm_75", list, ["--Ofast-compile=max"], True), ("sm_90", first_and_last, [], False)],
     ids=["sm_75", "sm_90"],
 )
 @pytest.mark.parametrize("source", VARIANTS, ids=lambda key: "/".join(key[0].parts[-3:]))
-def test_variants_compile(source, architecture, choose, effort):
+def test_variants_compile(source, architecture, choose, effort, is_cut):
     nvrtc = pytest.importorskip("cuda.bindings.nvrtc")
-    _, program = nvrtc.nvrtcCreateProgram(read_source(*source).encode(), source[0].name.encode(), 0, [], [])
+    text = read_source(source[0], PAUSING.get(source[1], source[1]) if is_cut else source[1], is_cut)
+    assert text.count("grid_cut.skips_block()") == is_cut * text.count("__global__")
+    _, program = nvrtc.nvrtcCreateProgram(text.encode(), source[0].name.encode(), 0, [], [])
     for name in (names := choose(VARIANTS[source])):
         nvrtc.nvrtcAddNameExpression(program, name.encode())
     added_by_cupy = "--device-as-default-execution-space", f"--gpu-architecture={architecture}"
