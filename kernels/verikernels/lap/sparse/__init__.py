@@ -1,0 +1,1 @@
+"""Problems that allow few of their pairs, in memory that is proportional to those pairs."""

@@ -1,0 +1,1 @@
+"""The steps of the sparse search, compiled by Numba."""
