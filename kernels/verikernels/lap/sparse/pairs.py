@@ -51,10 +51,10 @@ def is_sparse(costs: object) -> bool:
     """Whether the costs are `Pairs`, a sparse matrix of SciPy or CuPy, or a list that starts with one."""
     if isinstance(costs, list | tuple) and costs:
         costs = costs[0]
-    return isinstance(costs, Pairs) or _is_matrix(costs)
+    return isinstance(costs, Pairs) or is_matrix(costs)
 
 
-def _is_matrix(costs: object) -> bool:
+def is_matrix(costs: object) -> bool:
     return hasattr(costs, "tocoo") and any(
         name in sys.modules and sys.modules[name].issparse(costs)
         for name in ("scipy.sparse", "cupyx.scipy.sparse")
@@ -72,7 +72,7 @@ def list_pairs(costs: Any) -> tuple[list[Listed], bool]:
     """Return each problem's pairs, and whether the costs are a batch."""
     if isinstance(costs, list | tuple):
         return [_listed(item, f"costs[{at}]") for at, item in enumerate(costs)], True
-    if _is_matrix(costs) and len(costs.shape) == 3:
+    if is_matrix(costs) and len(costs.shape) == 3:
         order = np.argsort(costs.coords[0], kind="stable")
         ends = np.searchsorted(costs.coords[0][order], np.arange(costs.shape[0] + 1))
         parts = (order[ends[at] : ends[at + 1]] for at in range(costs.shape[0]))
@@ -84,7 +84,7 @@ def list_pairs(costs: Any) -> tuple[list[Listed], bool]:
 def _listed(costs: Any, name: str) -> Listed:
     if isinstance(costs, Pairs):
         return _from_pairs(costs, name)
-    if not _is_matrix(costs):
+    if not is_matrix(costs):
         raise InputError(f"{name} is not sparse, and others in the list are; give all in one form")
     if len(costs.shape) != 2:
         raise InputError(f"{name} has shape {costs.shape}; give (rows, cols)")

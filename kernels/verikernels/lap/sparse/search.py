@@ -14,7 +14,7 @@ from verikernels.lap.sparse.sides import FREE, NOBODY, NODE_BITS, Side, Words, c
 
 FEW_NODES = 32
 """Up to this many on the shorter side, shortest paths alone are quicker."""
-FIRST_EPSILON, LAST_EPSILON, FACTOR, CROWD = 2.0, 12.0, 5, 256
+FIRST_EPSILON, LAST_EPSILON, FACTOR = 2.0, 12.0, 6
 _FIRST_QUANTA, _MOST_QUANTA, _LARGEST_RISE = 2**20, 2**28, 2**24
 """Epsilon at the start of an auction, the most that it may grow to, and the most that one bid adds."""
 _FINEST_FOR_INTEGERS = 1 / 16
@@ -35,8 +35,11 @@ class Steps(Protocol):
     def pack(self, own: int, quantum: float, bids: bool) -> Words:
         """Round a side's reduced costs to quanta. Only its nodes are needed unless it `bids`."""
 
-    def bid(self, own: int, words: list[Words], epsilon: int, largest_rise: int) -> int:
-        """Run a phase of the auction for a bounded time, and return how many bidders are left over."""
+    def bid(self, own: int, words: list[Words], epsilon: int, largest_rise: int, is_trial: bool) -> bool:
+        """Run a phase of the auction for a bounded time, and return whether too many bidders are left over.
+
+        In a trial, epsilon will grow if so.
+        """
 
     def settle(self) -> None:
         """Move the duals for a bounded time, so that fewer matched nodes have a better choice."""
@@ -55,6 +58,8 @@ class Graph(NamedTuple):
     costs: Array
     shape: tuple[int, int]
     sorted_side: int
+    matches_all: bool
+    """Whether every node of both sides must be matched."""
     backend: Backend
 
 
@@ -67,6 +72,9 @@ class InfeasibleError(Exception):
 def make_side(graph: Graph, own: int) -> tuple[Array, Array, Array]:
     """Return `start`, `partner` and `cost` of a `Side`."""
     xp, nodes, partners = namespace(graph.backend), graph.ends[own], graph.ends[1 - own]
+    if own and graph.matches_all and graph.backend == "cpu":
+        # Its steps then go from the first side alone.
+        return np.zeros(1, np.int64), partners[:0], graph.costs[:0]
     if own != graph.sorted_side:
         return back_end(__package__, f"{graph.backend}.steps").regroup(nodes, partners, graph.costs, graph.shape[own])
     start = xp.searchsorted(nodes, xp.arange(graph.shape[own] + 1, dtype=np.int32))
@@ -85,7 +93,7 @@ class Search:
         ]
         self.sides = (sides[0], sides[1])
         self.steps: Steps = back_end(__package__, f"{graph.backend}.steps").Steps(self.sides)
-        self.is_feasible = False
+        self.matches_all, self.is_feasible = graph.matches_all, False
 
     def run(self, leave: tuple[Any, Any], scale: float, start: tuple[Array, Array] | None = None) -> bool:
         """Leave the optimum in `sides`, or return False if a dual overflows.
@@ -137,17 +145,15 @@ class Search:
         """
         quantum, epsilon = first / _FIRST_QUANTA, _FIRST_QUANTA
         second = self.sides[1]
-        is_square = len(second.mate) == len(self.sides[0].mate)
-        both_bid = not (is_square and all((side.leave == endless(self.dtype)).all() for side in self.sides))
+        both_bid = not self.matches_all
         words = [self.steps.pack(own, quantum, both_bid or not own) for own in (0, 1)]
         final = max(last / quantum, 2)
         while True:
             rise = max(_LARGEST_RISE, 4 * epsilon)
-            left = sum(self.steps.bid(own, words, epsilon, rise) for own in range(1 + both_bid))
+            crowded = [self.steps.bid(own, words, epsilon, rise, may_grow) for own in range(1 + both_bid)]
             if not self.is_feasible:
                 self._require_feasible([self._mates(side) for side in words])
-            is_crowded = left > len(self.sides[0].mate) // CROWD + 2
-            may_grow = may_grow and is_crowded and 4 * epsilon * quantum < _ROOM[self.dtype.kind][1]
+            may_grow = may_grow and any(crowded) and 4 * epsilon * quantum < _ROOM[self.dtype.kind][1]
             if epsilon >= _MOST_QUANTA if may_grow else epsilon <= final:
                 break
             epsilon = 4 * epsilon if may_grow else max(epsilon // FACTOR, math.floor(final))
@@ -174,13 +180,10 @@ class Search:
         """Match the nodes of each side that must be. Both can then be at once (Mendelsohn and Dulmage)."""
         if self.is_feasible:
             return
-        must_match = [side.leave == endless(self.dtype) for side in self.sides]
-        # Where all of a square's first side is matched, so is the second.
-        implied = len(mates[0]) == len(mates[1]) and must_match[0].all()
-        for own in range(1 if implied else 2):
-            if (must_match[own] & (mates[own] == FREE)).any():
-                if (crowded := self.steps.match_most(*self._costless(own, mates))).any():
-                    raise InfeasibleError(own, crowded)
+        for own in range(1 if self.matches_all else 2):
+            is_open = ((self.sides[own].leave == endless(self.dtype)) & (mates[own] == FREE)).any()
+            if is_open and (crowded := self.steps.match_most(*self._costless(own, mates))).any():
+                raise InfeasibleError(own, crowded)
         self.is_feasible = True
 
     def _costless(self, own: int, mates: list[Array]) -> tuple[Side, Side]:

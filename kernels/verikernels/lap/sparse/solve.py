@@ -61,8 +61,9 @@ def _graph(problem: Problem) -> Graph:
     if limit is not None and limit < math.inf and not (helps := costs < limit).all():
         rows, cols, costs = rows[helps], cols[helps], costs[helps]
     if n_rows > n_cols:
-        return Graph((cols, rows), costs, (n_cols, n_rows), 1, problem.backend)
-    return Graph((rows, cols), costs, (n_rows, n_cols), 0, problem.backend)
+        return Graph((cols, rows), costs, (n_cols, n_rows), 1, False, problem.backend)
+    matches_all = n_rows == n_cols and limit is None and problem.unmatched is None
+    return Graph((rows, cols), costs, (n_rows, n_cols), 0, matches_all, problem.backend)
 
 
 def _typical(side: Side) -> Scale:

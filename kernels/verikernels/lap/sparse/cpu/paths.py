@@ -29,7 +29,7 @@ class Search(NamedTuple):
 @jit(**ROLLED)
 def tighten(own: Side, other_dual: Array, other_mate: Array, endless: Any, slack: float, releases: bool) -> None:
     for i in range(len(own.mate)):
-        mate, best, matched, rounding = own.mate[i], own.leave[i], endless, 0.0
+        mate, best, matched = own.mate[i], own.leave[i], endless
         for at in range(np.uint64(own.start[i]), np.uint64(own.start[i + 1])):
             value = own.cost[at] - other_dual[np.uint32(own.partner[at])]
             best, matched = min(best, value), value if own.partner[at] == mate else matched
@@ -59,7 +59,8 @@ def settle(rows: Side, v: Array, row_of: Array, slack: float, queue: Array, is_q
             excess = v[j] - (rows.cost[at] - u)
             if excess > 0 and excess > slack * (abs(u) + abs(v[j])) and row_of[j] != i:
                 v[j] -= excess
-                if (holder := row_of[j]) != FREE:
+                holder = row_of[j]
+                if holder != FREE:
                     rows.dual[holder] += excess
                     if not is_queued[holder]:
                         queue[(head + length) % n], length, is_queued[holder] = holder, length + 1, True
@@ -68,7 +69,8 @@ def settle(rows: Side, v: Array, row_of: Array, slack: float, queue: Array, is_q
 
 @jit(**INLINED, _nrt=False)
 def _sift_up(s: Search, place: int, j: int) -> None:
-    while place and s.distance[parent := s.heap[(place - 1) >> 1]] > s.distance[j]:
+    while place and s.distance[s.heap[(place - 1) >> 1]] > s.distance[j]:
+        parent = s.heap[(place - 1) >> 1]
         s.heap[place], s.state[parent], place = parent, place, (place - 1) >> 1
     s.heap[place], s.state[j] = j, place
 
@@ -77,7 +79,8 @@ def _sift_up(s: Search, place: int, j: int) -> None:
 def _remove(s: Search, place: int, size: int) -> None:
     """Take an entry out of the heap, which then has `size` entries."""
     if place < size:
-        while (child := 2 * place + 1) < size:
+        while 2 * place + 1 < size:
+            child = 2 * place + 1
             child += child + 1 < size and s.distance[s.heap[child + 1]] < s.distance[s.heap[child]]
             s.heap[place], s.state[s.heap[child]], place = s.heap[child], place, child
         _sift_up(s, place, s.heap[size])
@@ -95,12 +98,15 @@ def _nearest_exit(
     size = n_closed = n_scanned = 0
     while True:
         u = rows.dual[i]
-        if rows.leave[i] != endless and (offer := reach + max(rows.leave[i] - u, 0)) < bound:
-            bound, last_row, last_col = offer, i, FREE
+        if rows.leave[i] != endless and reach + max(rows.leave[i] - u, 0) < bound:
+            bound, last_row, last_col = reach + max(rows.leave[i] - u, 0), i, FREE
         for at in range(np.uint64(rows.start[i]), np.uint64(rows.start[i + 1])):
             j = np.int64(np.uint32(rows.partner[at]))
             offer = reach + max(rows.cost[at] - u - v[j], 0)
-            if offer >= bound or (state := s.state[j]) == CLOSED or (state >= 0 and offer >= s.distance[j]):
+            if offer >= bound:
+                continue
+            state = s.state[j]
+            if state == CLOSED or (state >= 0 and offer >= s.distance[j]):
                 continue
             if row_of[j] == FREE:
                 bound, last_row, last_col = offer, i, j

@@ -6,7 +6,7 @@ from verikernels._runtime.backends import Array
 from verikernels.lap.sparse.cpu import auction, paths
 from verikernels.lap.sparse.sides import FREE, NOBODY, SLACK, Side, Words, count_waiting, endless, largest_dual
 
-BIDS_A_NODE, GENTLE_ROUNDS, SETTLING_SCANS_A_NODE = 16, 8, 2
+TRIAL_BIDS_A_NODE, BIDS_A_NODE, GENTLE_ROUNDS, SETTLING_SCANS_A_NODE = 10, 64, 16, 2
 _SCANS_A_CALL = 2**20
 """Python sees an interrupt between calls."""
 
@@ -29,12 +29,13 @@ class Steps:
             auction.pack(side, self.sides[1 - own].dual, self.endless, 1 / quantum, pairs, leave)
         return Words(pairs, leave, side.mate[None].astype(np.int64) & NOBODY)
 
-    def bid(self, own: int, words: list[Words], epsilon: int, largest_rise: int) -> int:
+    def bid(self, own: int, words: list[Words], epsilon: int, largest_rise: int, is_trial: bool) -> bool:
         (pairs, leave, nodes), others = words[own], words[1 - own].nodes[0]
         arrays = (self.sides[own].start, pairs, leave, nodes[0], others, self.queue)
-        left, bids = auction.bid(*arrays, epsilon, largest_rise, GENTLE_ROUNDS, BIDS_A_NODE * len(leave))
+        most_bids = (TRIAL_BIDS_A_NODE if is_trial else BIDS_A_NODE) * len(leave)
+        left, bids = auction.bid(*arrays, epsilon, largest_rise, GENTLE_ROUNDS, most_bids)
         self.n_steps += bids
-        return left
+        return left > 0
 
     def settle(self) -> None:
         rows, cols = self.sides

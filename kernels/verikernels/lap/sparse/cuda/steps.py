@@ -22,11 +22,13 @@ TIGHTEN, PACK = _variants(_AUCTION, "tighten"), _variants(_AUCTION, "pack")
 RELEASE, BID = CudaFunction(_AUCTION, "release"), CudaFunction(_AUCTION, "bid", cooperative=True)
 PLANT, RELAX, LINK = _variants(_PATHS, "plant"), _variants(_PATHS, "relax", True), _variants(_PATHS, "link")
 CLAIM, MOVE_DUALS, TAKE_PATHS = (_variants(_PATHS, name) for name in ("claim", "move_duals", "take_paths"))
+_BY_DTYPE = (TIGHTEN, PACK, PLANT, RELAX, LINK, CLAIM, MOVE_DUALS, TAKE_PATHS)
+FUNCTIONS = (RELEASE, BID, *(function for variants in _BY_DTYPE for function in variants.values()))
 
 BLOCK, TEAM_BLOCK = 256, 1024
 BID_ROUNDS, GENTLE_ROUNDS, SETTLING_ROUNDS = 200, 8, 50
 PAIRS_A_LANE = 2.5
-FIRST_RADIUS = 1.0
+FIRST_RADIUS, CROWD = 1.0, 256
 _ALL_ROUNDS = 2**25
 _ROUND, _IS_PAUSED, _TALLY = 2, 3, 4
 """Places in `Progress` of side.cuh."""
@@ -56,13 +58,14 @@ class Steps:
         PACK[self.dtype](_grid(side), BLOCK, *arguments)
         return words
 
-    def bid(self, own: int, words: list[Words], epsilon: int, largest_rise: int) -> int:
+    def bid(self, own: int, words: list[Words], epsilon: int, largest_rise: int, is_trial: bool) -> bool:
         side = self.sides[own]
         both = (*(_words(self.sides[k], words[k]) for k in (own, 1 - own)), self.lists)
         self.progress.fill(0)
         RELEASE(_grid(side), BLOCK, *both, self.progress, _width(side), np.int64(epsilon))
         numbers = (np.int64(epsilon), np.int64(largest_rise), np.int32(GENTLE_ROUNDS), np.int32(BID_ROUNDS))
-        return int(self._in_rounds(BID, side, *both, _width(side), *numbers)[_TALLY])
+        left = int(self._in_rounds(BID, side, *both, _width(side), *numbers)[_TALLY])
+        return left > len(self.sides[0].mate) // CROWD + 2
 
     def settle(self) -> None:
         self.tighten(0, releases=False)
@@ -131,7 +134,7 @@ class Steps:
 
 def _width(side: Side) -> np.int32:
     """How many lanes share a node."""
-    wanted = int(len(side.cost) / (PAIRS_A_LANE * len(side.mate)))
+    wanted = int(len(side.cost) / (PAIRS_A_LANE * max(len(side.mate), 1)))
     return np.int32(min(1 << wanted.bit_length(), 32))
 
 
