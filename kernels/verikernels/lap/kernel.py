@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import astuple, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -17,13 +18,15 @@ from verikernels._runtime.backends import Array, Backend, free_bytes, require_me
 from verikernels._tables.source import Source
 from verikernels.interface import Estimate, Kernel, Outcome, Output, Reading, Reference
 from verikernels.lap.api import explain_error, solve, verify, verify_generated
-from verikernels.lap.formats.cost_tables import READER_REVISION
+from verikernels.lap.formats.pair_lists import SPARSE_REVISION, PairList, SparseReading
+from verikernels.lap.sparse import in_studies
+from verikernels.lap.sparse.pairs import is_sparse
 from verikernels.lap.formats.files import describe_costs, load, open_costs
 from verikernels.lap.parameters import Parameters, resolve
 from verikernels.lap.pictures import pictures
 from verikernels.lap.problem.batch import gather
 from verikernels.lap.problem.families import checked_family, generate
-from verikernels.lap.problem.limits import LARGEST_INTEGER
+from verikernels.lap.problem.limits import LARGEST_INTEGER, LONGEST_SIDE
 from verikernels.lap.records import Certificate, Solution
 from verikernels.parameters import ABSENT, Column, Points, batch_of, count, group_codes, is_absent
 from verikernels.pictures import Example, Floats, Picture
@@ -31,7 +34,7 @@ from verikernels.verdicts import Status, Verdict
 
 _SOURCE = ("file", "format", "dataset")
 _FROM_SOLUTION = ("objective", "assignment", "row_duals", "col_duals", "duality_gap", "n_steps", "n_paths")
-_reading = cached_reading(describe_costs, READER_REVISION)
+_reading = cached_reading(describe_costs, SPARSE_REVISION)
 _EASY = ("uniform", "integer")
 _MOST_CACHED_ENTRIES = 2**20
 """A larger generated matrix is rechecked by all threads together, and a smaller one by a single thread."""
@@ -40,7 +43,7 @@ _MOST_CACHED_ENTRIES = 2**20
 class Assignment(Kernel):
     name = "lap"
     summary = "Linear assignment: the cheapest matching of rows to columns"
-    revision = 3
+    revision = SPARSE_REVISION
     parameters = Parameters
     read_by = _SOURCE
     batch_by = (*_SOURCE, "family", "n_rows", "n_cols", "maximize", "cost_limit")
@@ -98,32 +101,36 @@ class Assignment(Kernel):
         return pictures(examples)
 
     def estimate(self, points: Points, wanted: frozenset[str]) -> Estimate:
-        _, rows, cols = _shapes(points).T.astype(float)
+        _, rows, cols, n_pairs = _shapes(points).T.astype(float)
         entries, shorter = rows * cols, np.minimum(rows, cols)
         easy, limited = np.isin(points["family"], _EASY), ~is_absent(points["cost_limit"])
         # SciPy scans each row about log n times on easy costs, and up to n times on others.
         scans = np.where(
             easy, 3 * np.log2(shorter + 2), 1 + shorter * np.where(points["family"] == "geometric", 0.1, 0.5)
         )
-        return Estimate(
+        dense = Estimate(
             cpu_s=1e-5 + entries * np.where(easy, 1e-8, 4e-8),
             cuda_s=3e-6 + entries * np.where(easy, 2e-10, 1e-8),
             recompute_s=2e-3 + 2e-5 * shorter + 3e-9 * scans * (entries + limited * rows * rows),
             memory_bytes=16 * entries + 256 * (rows + cols + 1),
             stored_bytes=12 * rows + 8 * cols + 64,
         )
+        sparse = in_studies.estimate(rows, cols, n_pairs, limited)
+        return Estimate(*np.where(n_pairs >= 0, astuple(sparse), astuple(dense)))
 
     def solve(self, points: Points, wanted: frozenset[str], backend: Backend) -> Outcome:
         costs, options = _costs(points, backend), _options(points)
-        # Solving a 1 x 1 problem loads most compiled code and waits for the costs, before timing starts.
-        to_host(solve(costs[:1, :1, :1], **options, errors="status").status)
+        # Solving a small problem loads most compiled code and waits for the costs, before timing starts.
+        small = in_studies.small_like(costs[0], backend) if is_sparse(costs) else costs[:1, :1, :1]
+        to_host(solve(small, **options, errors="status").status)
         started = time.perf_counter()
-        solution = solve(costs, **options, errors="status")
+        solution = solve(costs, **options, backend=backend, errors="status")
         status, verdict = to_host(solution.status), to_host(solution.verdict)
         outputs = {"elapsed_s": np.full(len(status), (time.perf_counter() - started) / len(status))}
         outputs |= {name: to_host(getattr(solution, name)) for name in _FROM_SOLUTION}
         is_whole = outputs["objective"].dtype.kind == "i"
-        outputs["exact_objective"] = outputs["objective"] if is_whole else np.full(len(status), ABSENT)
+        outputs["exact_objective"] = np.where(is_whole & (status != Status.INFEASIBLE), outputs["objective"] if is_whole else 0, ABSENT)
+        outputs["objective"] = np.where(status == Status.INFEASIBLE, -np.inf if options["maximize"] else np.inf, outputs["objective"])
         outputs["n_matched"] = (outputs["assignment"] >= 0).sum(axis=1)
 
         messages = _verdict_messages(verdict, outputs["duality_gap"])
@@ -132,7 +139,10 @@ class Assignment(Kernel):
                 row, _explain_infeasible(outputs["row_duals"][row], outputs["col_duals"][row])
             )
         for row in np.flatnonzero(status == Status.ERROR).tolist():
-            messages[row] = explain_error(gather(costs[row], None, **options, backend=backend), 0)
+            if is_sparse(costs):
+                messages[row] = in_studies.explain_error(costs[row], **options)
+            else:
+                messages[row] = explain_error(gather(costs[row], None, **options, backend=backend), 0)
         return Outcome(outputs, status, verdict, messages)
 
     def recheck(self, points: Points, stored: Mapping[str, Column]) -> Mapping[int, str] | None:
@@ -158,7 +168,8 @@ class Assignment(Kernel):
         from verikernels.lap.verify.reference import reference_assignment
 
         costs = _costs(batch_of(Parameters, point), "cpu")[0]
-        found = reference_assignment(costs, point["maximize"], point["cost_limit"])
+        solver = in_studies.reference_assignment if is_sparse(costs) else reference_assignment
+        found = solver(costs, point["maximize"], point["cost_limit"])
         return {"is_feasible": False} if found is None else {"is_feasible": True, "assignment": found}
 
     def compare(self, point: Mapping[str, Any], reference: Reference, stored: Mapping[str, Any]) -> str:
@@ -170,7 +181,17 @@ class Assignment(Kernel):
             return "objective and exact_objective differ"
         costs = _costs(batch_of(Parameters, point), "cpu")[0]
         theirs = reference["assignment"] if reference["is_feasible"] else None
-        return compare(costs, theirs, stored["assignment"], objective, point["maximize"], point["cost_limit"])
+        options = (point["maximize"], point["cost_limit"])
+        costs = in_studies.lookup(costs, *options) if is_sparse(costs) else costs
+        return compare(costs, theirs, stored["assignment"], objective, *options)
+
+    def replay(self, point: Mapping[str, Any], stored: Mapping[str, Any]) -> str | None:
+        points = batch_of(Parameters, point)
+        if _shapes(points)[0, 3] < 0:
+            return None
+        objective = stored["objective" if stored["exact_objective"] == ABSENT else "exact_objective"].item()
+        options = (point["maximize"], point["cost_limit"])
+        return in_studies.replay(_costs(points, "cpu")[0], stored["assignment"], objective, *options)
 
 
 def _certificate(
@@ -186,9 +207,13 @@ def _certificate(
         dtype = np.int32 if is_whole and family == "integer" else np.float64
         return verify_generated(*batch, dtype, claims, options["maximize"])
     costs = _costs(points, "cpu")
-    if is_whole and _duals_are_rounded(costs, options["cost_limit"], stored):
+    numbers = costs[0].costs if is_sparse(costs) else costs
+    if is_whole and _duals_are_rounded(numbers, options["cost_limit"], stored):
         return None
-    return verify(costs if is_whole or costs.dtype.kind == "f" else costs.astype(float), claims, **options)
+    if not (is_whole or numbers.dtype.kind == "f"):
+        floats = numbers.astype(float)
+        costs = [replace(costs[0], costs=floats)] * len(costs) if is_sparse(costs) else floats
+    return verify(costs, claims, **options)
 
 
 def _duals_are_rounded(costs: Array, limit: float | None, stored: Mapping[str, Column]) -> bool:
@@ -199,19 +224,27 @@ def _duals_are_rounded(costs: Array, limit: float | None, stored: Mapping[str, C
     if max(abs(stored[name]).max(initial=0) for name in ("row_duals", "col_duals")) < 2**53:
         return False
     peak = max(float(costs.max(initial=0)), -float(costs.min(initial=0))) + abs(limit or 0)
-    return 4 * peak * sum(costs.shape[1:]) >= 2**53
+    return 4 * peak * sum(stored[name].shape[1] for name in ("row_duals", "col_duals")) >= 2**53
 
 
 def _shapes(points: Points) -> NDArray[np.int64]:
-    """Return a (point, 3) array: the number of problems in each point's file, and their rows and columns."""
+    """Return a (point, 4) array: the number of problems in each point's file, and their rows and columns.
+
+    The last column has the number of pairs of a sparse problem, and -1 for any other.
+    """
     sides = (np.maximum(points[name], 0) for name in ("n_rows", "n_cols"))
-    shapes = np.column_stack([np.ones(count(points), np.int64), *sides])
+    shapes = np.column_stack([np.ones(count(points), np.int64), *sides, np.full(count(points), -1)])
     codes = group_codes((points[name] for name in _SOURCE), count(points))
     sources = [[points[name][first] for name in _SOURCE] for first in np.unique(codes, return_index=True)[1]]
-    # A file that cannot be read counts as one empty problem, and solving it will say why.
-    found = (_reading(*source).shape if source[0] else () for source in sources)
-    held = [(1, *shape)[-3:] if shape else (1, 0, 0) for shape in found]
+    held = [_held(_reading(*source) if source[0] else Reading("")) for source in sources]
     return np.where(is_absent(points["file"])[:, None], shapes, np.array(held)[codes])
+
+
+def _held(reading: Reading) -> tuple[int, ...]:
+    if isinstance(reading, SparseReading):
+        return 1, *(min(side, LONGEST_SIDE) for side in reading.shape), reading.n_pairs
+    # A file that cannot be read counts as one empty problem, and solving it will say why.
+    return *(1, *(reading.shape or (0, 0)))[-3:], -1
 
 
 def _options(points: Points) -> dict[str, Any]:
@@ -220,7 +253,7 @@ def _options(points: Points) -> dict[str, Any]:
 
 
 def _costs(points: Points, backend: Backend) -> Array:
-    """Generate or read the points' costs, as a (point, row, col) array."""
+    """Generate or read the points' costs, as a (point, row, col) array or a list of `Pairs` on the host."""
     first = {name: column[0] for name, column in points.items()}
     if not first["file"]:
         streams = {name: points[name].astype(np.int64) for name in ("seed", "replicate")}
@@ -228,6 +261,8 @@ def _costs(points: Points, backend: Backend) -> Array:
     file = Source.parse(first["file"])
     source = (file, first["format"] or None, first["dataset"] or None, bool(first["maximize"]))
     costs = _read(*source, tuple(points["instance"].tolist()))
+    if is_sparse(costs):
+        return costs
     if backend == "cuda":
         require_memory(costs.nbytes, backend, file.path, "use backend=cpu")
     return to_backend(costs, backend)
@@ -237,7 +272,11 @@ def _costs(points: Points, backend: Backend) -> Array:
 def _read(
     file: Source, form: str | None, dataset: str | None, maximize: bool, instances: tuple[int, ...]
 ) -> Array:
-    with open_costs(file, form, dataset, maximize) as costs:
+    with open_costs(file, form, dataset) as costs:
+        if isinstance(costs, PairList) and costs.is_sparse():
+            require_instance(max(instances), 1)
+            return [costs.as_pairs()] * len(instances)
+        costs = costs.as_matrix(maximize) if isinstance(costs, PairList) else costs
         require_instance(max(instances), len(costs) if costs.ndim == 3 else 1)
         distinct, order = np.unique(instances, return_inverse=True)
         picked = load(costs)[None] if costs.ndim == 2 else load(costs, distinct)

@@ -22,6 +22,7 @@ Format = Literal[
     "pairs",
     "dense",
     "sparse",
+    "matrix_market",
     "npy",
     "hdf5",
 ]

@@ -21,6 +21,7 @@ from verikernels.interface import Reading
 from verikernels.lap.formats import margins
 from verikernels.lap.formats import table_forms as forms
 from verikernels.lap.formats.cost_parsing import as_floats, parse_costs
+from verikernels.lap.formats.pair_lists import PairList
 
 READER_REVISION = 3
 """Earlier revisions could misread any table but a plain matrix between commas or semicolons."""
@@ -31,12 +32,12 @@ _SIGN_INSIDE = re.compile(r"[\d.,][$€£¥][\d.,]")
 
 @dataclass(frozen=True)
 class CostTable:
-    costs: Array
+    costs: Array | PairList
     """int64 if every pair's cost is written as an integer, and float64 otherwise."""
     reading: Reading
 
 
-def read_cost_table(source: Source, content: Content, format: str | None, maximize: bool) -> CostTable:
+def read_cost_table(source: Source, content: Content, format: str | None) -> CostTable:
     table, stated = read_table(source, lambda _: None, content=content), forms.LABELS.get(format or "")
     n_rows, had_header = len(table.rows), bool(table.header)
     if table.rows and (stated[0] if stated else forms.has_header(table, format == "pairs")):
@@ -57,7 +58,7 @@ def read_cost_table(source: Source, content: Content, format: str | None, maximi
         table.refuse_split_numbers(unread)
         table.leave_out([column for column in unread if not forms.is_all_numbers(table, column)])
         if pair := forms.pair_columns(table, format == "pairs"):
-            return _from_pairs(table, *pair, maximize)
+            return _from_pairs(table, *pair)
     if stated:
         labels = table.columns[: stated[1]]
     else:
@@ -131,7 +132,7 @@ def _parse(table: Table, columns: Sequence[Column]) -> Array:
     return np.concatenate([*blocks.values()]).reshape(shape)
 
 
-def _from_pairs(table: Table, row: Column, col: Column, cost: Column, maximize: bool) -> CostTable:
+def _from_pairs(table: Table, row: Column, col: Column, cost: Column) -> CostTable:
     table.leave_out({*table.columns} - {row, col, cost})
     (row_names, rows), (col_names, cols) = _numbered(table, row), _numbered(table, col)
     if table.header and not cost.is_set and (row.heading in row_names or col.heading in col_names):
@@ -140,23 +141,20 @@ def _from_pairs(table: Table, row: Column, col: Column, cost: Column, maximize: 
             "correct it, or name the columns with columns: {row: 1, col: 2, cost: 3}"
         )
     shape, given = (len(row_names), len(col_names)), _parse(table, [cost])[:, 0]
-    require_memory(8.0 * shape[0] * shape[1], "cpu", f"a matrix of {shape[0]:,} x {shape[1]:,}", "list fewer")
-    n_absent = shape[0] * shape[1] - len(np.unique(rows * shape[1] + cols))
-    if n_absent:
-        given = as_floats(given, lambda at: table.place(at, cost))
-    costs = np.full(shape, (-np.inf if maximize else np.inf) if n_absent else 0, given.dtype)
-    costs[rows, cols] = given
-    if (clash := costs[rows, cols] != given).any():
-        at = int(clash.argmax())
+    pairs = PairList(rows, cols, given, shape, lambda at: table.place(at, cost))
+    first, again = pairs.repeats()
+    if len(clashes := first[given[first] != given[again]]):
+        at = clashes[0]
         pair = f"{shown(row_names[rows[at]])} and {shown(col_names[cols[at]])}"
         raise InputError(
             f"line {table.rows[at].line}: the pair {pair} has another cost later; keep one, or set rows"
         )
+    n_absent = shape[0] * shape[1] - len(given) + len(first)
     line = table.describe(
         f"a list of pairs: {shape[0]:,} row(s) from {row}, {shape[1]:,} column(s) from {col}, "
         f"costs from {cost}, and {n_absent:,} absent pair(s) forbidden"
     )
-    return CostTable(costs, Reading(line, {"row": row_names, "col": col_names}, READER_REVISION, shape))
+    return CostTable(pairs, pairs.reading(Reading(line, {"row": row_names, "col": col_names}, READER_REVISION, shape)))
 
 
 def _numbered(table: Table, column: Column) -> tuple[list[str], Array]:

@@ -18,12 +18,16 @@ from verikernels._runtime.backends import Array, require_memory
 from verikernels._tables.reader import read_content
 from verikernels._tables.source import Source
 from verikernels._tables.text import as_path, naming, open_bytes, read_bytes
-from verikernels.errors import InputError, nearest
+from verikernels.errors import InputError, ParameterError, nearest
 from verikernels.interface import Reading
 from verikernels.lap.formats.cost_tables import CostTable, read_cost_table
-from verikernels.lap.formats.orlibrary import find_count, numbers_by_line, read_orlibrary
+from verikernels.lap.formats.orlibrary import find_count, numbers_by_line, read_orlibrary, starts_with_triples
+from verikernels.lap.formats.matrix_market import is_matrix_market, read_matrix_market
+from verikernels.lap.formats.pair_lists import SMALL_MATRIX, PairList
+from verikernels.lap.sparse.pairs import Pairs
 from verikernels.lap.parameters import Format
 
+_LARGEST_MATRIX = 2**25
 _SIGNATURES = {b"\x93NUMPY": "npy", b"\x89HDF": "hdf5"}
 _DAMAGE = (OSError, ValueError, EOFError, zlib.error)
 _BINARY_DAMAGE = (
@@ -39,34 +43,43 @@ def read_costs(
     format: str | None = None,
     dataset: str | None = None,
     maximize: bool = False,
+    sparse: bool | None = None,
     sheet: str | int | None = None,
     rows: Any = None,
     columns: Any = None,
     decimal: str | None = None,
-) -> Array:
+) -> Any:
     """Read the costs in a file.
 
     Parameters
     ----------
     path
-        A matrix or a list of pairs as text, a workbook or Parquet; .npy; HDF5; or one of OR-Library's two
-        forms. It may be gzipped. See docs/lap.md.
+        A matrix or a list of pairs as text, a workbook or Parquet; .npy; HDF5; Matrix Market; or one of
+        OR-Library's two forms. It may be gzipped. See docs/lap.md.
     format
         The file's form, where its content leaves that open.
     dataset
         The array to read from an HDF5 file that has several.
     maximize
-        Pairs that the file does not list cost +inf, or -inf if this is set.
+        In a matrix, pairs that the file does not list cost +inf, or -inf if this is set.
+    sparse
+        True gives `Pairs`, and False an array. By default, Matrix Market's coordinate form gives `Pairs`. So
+        does another list of pairs if its matrix would have over 2^25 entries, and it fills under an eighth.
     sheet, rows, columns, decimal
         Which part of a table to read, as in ``columns={"row": "driver", "col": "route", "cost": "km"}``.
         See docs/files.md.
 
     Returns
     -------
-    ndarray, (rows, cols), or (problem, rows, cols) if the file holds several
+    ndarray, (rows, cols), or (problem, rows, cols) if the file holds several; or `Pairs`, or a list of such
     """
+    if not (sparse is None or isinstance(sparse, bool | np.bool_)):
+        raise ParameterError("sparse", sparse, "must be True, False or None")
     source = Source.of(as_path(path), sheet=sheet, rows=rows, columns=columns, decimal=decimal)
-    with open_costs(source, format, dataset, maximize) as stored:
+    with open_costs(source, format, dataset) as stored:
+        if isinstance(stored, PairList):
+            stays_sparse = stored.is_sparse(_LARGEST_MATRIX) if sparse is None else sparse
+            return stored.as_pairs() if stays_sparse else stored.as_matrix(maximize)
         costs = load(stored)
         if costs.size and np.isnan(costs.min()):
             index = np.unravel_index(costs.argmin(), costs.shape)
@@ -75,7 +88,14 @@ def read_costs(
             raise InputError(
                 f"the cost at {entry} (from 0) is nan; give a number, or inf for a forbidden pair"
             )
-        return costs
+        return _allowed_pairs(costs, maximize) if sparse else costs
+
+
+def _allowed_pairs(costs: Array, maximize: bool) -> Any:
+    if costs.ndim == 3:
+        return [_allowed_pairs(matrix, maximize) for matrix in costs]
+    rows, cols = np.nonzero(costs != (-np.inf if maximize else np.inf))
+    return Pairs(rows, cols, costs[rows, cols], costs.shape)
 
 
 def load(stored: Any, instances: Array = None) -> Array:
@@ -91,16 +111,16 @@ def load(stored: Any, instances: Array = None) -> Array:
 
 
 @contextmanager
-def open_costs(source: Source, format: str | None, dataset: str | None, maximize: bool) -> Iterator[Any]:
-    """Open a file's costs. Those of a binary file are read only when indexed."""
-    with _open(source, format, dataset, maximize) as found:
+def open_costs(source: Source, format: str | None, dataset: str | None) -> Iterator[Any]:
+    """Open a file's costs, as an array or a `PairList`. Those of a binary file are read only when indexed."""
+    with _open(source, format, dataset) as found:
         if isinstance(found, str):
-            found = read_orlibrary(found, format, maximize)
+            found = read_orlibrary(found, format)
         yield found.costs if isinstance(found, CostTable) else found
 
 
 @contextmanager
-def _open(source: Source, format: str | None, dataset: str | None, maximize: bool) -> Iterator[Any]:
+def _open(source: Source, format: str | None, dataset: str | None) -> Iterator[Any]:
     """Yield a binary file's array, a `CostTable`, or the text of an OR-Library file. Errors name the file."""
     require_format(format, get_args(Format))
     path = Path(source.path)
@@ -115,7 +135,7 @@ def _open(source: Source, format: str | None, dataset: str | None, maximize: boo
             if dataset is not None and binary != "hdf5":
                 raise InputError(f"dataset = '{dataset}', but this is no HDF5 file; remove dataset")
             if not binary:
-                yield _text_or_table(source, format, maximize)
+                yield _text_or_table(source, format)
                 return
             damage = _BINARY_DAMAGE
             source.refuse_settings(binary)
@@ -135,27 +155,36 @@ def _open(source: Source, format: str | None, dataset: str | None, maximize: boo
         raise InputError(f"{path} is cut off or cannot be read ({error}); save it again") from None
 
 
-def _text_or_table(source: Source, format: str | None, maximize: bool) -> str | CostTable:
+def _text_or_table(source: Source, format: str | None) -> str | CostTable:
     content = read_content(path := Path(source.path))
-    if format in ("dense", "sparse"):
+    if isinstance(content, bytes) and format in ("dense", "sparse", "matrix_market"):
+        raise InputError(f"format = '{format}', but the file is not text; remove format")
+    if isinstance(content, str) and (format == "matrix_market" or is_matrix_market(content)):
+        if format not in (None, "matrix_market"):
+            raise InputError(f"format = '{format}', but the file is matrix_market; remove format")
+        source.refuse_settings("a Matrix Market file")
+        return CostTable(*read_matrix_market(content))
+    if isinstance(content, str) and format in ("dense", "sparse"):
         source.refuse_settings("an OR-Library file")
-        if isinstance(content, bytes):
-            raise InputError(f"format = '{format}', but the file is not text; remove format")
         return content
     if isinstance(content, str) and not (format or source.settings) and _is_orlibrary(content, path):
         return content
-    return read_cost_table(source, content, format, maximize)
+    return read_cost_table(source, content, format)
 
 
 def describe_costs(source: Source, format: str | None, dataset: str | None) -> Reading:
-    """Say how a file is read, and give its labels. Only a table is read whole for this."""
-    with _open(source, format, dataset, maximize=False) as found:
+    """Say how a file is read, and give its labels. A plain array is not read whole for this."""
+    with _open(source, format, dataset) as found:
         if isinstance(found, CostTable):
             return found.reading
         if isinstance(found, str):
             n = find_count(found)[0] or 0
-            # A sparse file can be tiny and its matrix large, and a wrong n must not stop the planning.
-            return Reading(f"OR-Library's form, with n = {n}", shape=(min(n, 2**15),) * 2)
+            # A wrong n must not stop the planning.
+            reading = Reading(f"OR-Library's form, with n = {n}", shape=(min(n, 2**15),) * 2)
+            if n * n > SMALL_MATRIX and (format == "sparse" or (not format and starts_with_triples(found))):
+                costs = read_orlibrary(found, format)
+                return costs.reading(reading) if isinstance(costs, PairList) else reading
+            return reading
         return Reading(f"an array of {' x '.join(map(str, found.shape))} costs", shape=found.shape)
 
 

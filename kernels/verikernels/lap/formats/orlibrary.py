@@ -9,6 +9,7 @@ import numpy as np
 from verikernels._runtime.backends import Array, require_memory
 from verikernels.errors import InputError, shown
 from verikernels.lap.formats.cost_parsing import as_floats, parse_costs
+from verikernels.lap.formats.pair_lists import PairList
 
 # Empty lines, comments and titles; then n.
 _START = re.compile(r"(?:[^\S\n]*+(?:(?:#|(?!inf|nan)[^\W\d])[^\n]*+)?+\n)*+[^\S\n]*+(\S*)", re.I)
@@ -26,11 +27,21 @@ def find_count(text: str) -> tuple[int | None, int]:
 def numbers_by_line(text: str, start: int) -> Array:
     """How many each line holds after `start`. Lines above it hold none."""
     counts = [0] * text.count("\n", 0, start)
-    counts += (len(_COMMENT.sub("", line).split()) for line in text[start:].split("\n"))
+    counts += map(len, map(str.split, _COMMENT.sub("", text[start:]).split("\n")))
     return np.array(counts)
 
 
-def read_orlibrary(text: str, format: str | None, maximize: bool) -> Array:
+def starts_with_triples(text: str) -> bool:
+    """Whether the file looks sparse, from its first lines alone."""
+    start = find_count(text)[1]
+    return _are_mostly_triples(numbers_by_line(text[: start + 10_000], start))
+
+
+def _are_mostly_triples(counts: Array) -> bool:
+    return bool(2 * np.count_nonzero(counts == 3) >= max(int(np.count_nonzero(counts)), 1))
+
+
+def read_orlibrary(text: str, format: str | None) -> Array | PairList:
     """`format` is dense, sparse, or None to tell from the content."""
     n, start = find_count(text)
     if n is None:
@@ -64,7 +75,7 @@ def read_orlibrary(text: str, format: str | None, maximize: bool) -> Array:
                 f"line {uneven[0] + 1} has {counts[uneven[0]]} number(s), and needs `row col cost`; "
                 "complete it, or see whether the file is cut off"
             )
-        return _sparse(n, numbers, maximize, place)
+        return _sparse(n, numbers, place)
     if done < n * n:
         raise InputError(
             f"{place(done)}: the file is cut off after {done:,} of {n} x {n} costs; "
@@ -79,7 +90,7 @@ def read_orlibrary(text: str, format: str | None, maximize: bool) -> Array:
 
 def _form(n: int, numbers: Array, counts: Array) -> str:
     """Sparse if most lines have three numbers, unless they are the rows of a 3 x 3."""
-    if 2 * np.count_nonzero(counts == 3) < max(int(np.count_nonzero(counts)), 1):
+    if not _are_mostly_triples(counts):
         return "dense"
     indexed = not (counts % 3).any() and not _bad_index(numbers, n).any()
     if len(numbers) == n * n and (indexed or (n > 3 and not (counts % 3).any())):
@@ -96,18 +107,17 @@ def _bad_index(numbers: Array, n: int) -> Array:
     return wrong
 
 
-def _sparse(n: int, numbers: Array, maximize: bool, place: Callable[[int], str]) -> Array:
+def _sparse(n: int, numbers: Array, place: Callable[[int], str]) -> PairList:
     if (bad := _bad_index(numbers, n)).any():
         at = int(bad.argmax())
         raise InputError(f"{place(at)}: {numbers[at]:g} must be a row or column from 1 to {n}")
-    require_memory(8.0 * n * n, "cpu", f"a matrix of {n:,} x {n:,}", "check n on the first line")
     rows, cols = (numbers[axis::3].astype(np.int64) - 1 for axis in (0, 1))
-    given = as_floats(numbers, place)[2::3]
-    costs = np.full((n, n), -np.inf if maximize else np.inf)
-    costs[rows, cols] = given
-    if (clash := costs[rows, cols] != given).any():
-        at = int(clash.argmax())
+    given = numbers[2::3].copy()
+    pairs = PairList(rows, cols, given, (n, n), lambda at: place(3 * at + 2), is_always_float=True)
+    first, again = pairs.repeats()
+    if len(clashes := first[given[first] != given[again]]):
+        at = clashes[0]
         raise InputError(
             f"{place(3 * at)}: the pair {rows[at] + 1} {cols[at] + 1} has another cost later; keep one"
         )
-    return costs
+    return pairs

@@ -105,17 +105,21 @@ def compare(
     maximize: bool,
     cost_limit: float | None,
 ) -> str:
-    """Describe how an answer is worse than SciPy's, `theirs`, or return "" if it is not. Sums are exact."""
+    """Describe how an answer is worse than SciPy's, `theirs`, or return "" if it is not. Sums are exact.
+
+    `costs` needs only a shape, and to be indexed by rows and columns.
+    """
     if (theirs is None) != math.isinf(objective):
         return "SciPy differs on whether the problem is feasible"
     if theirs is None:
         return ""
-    cols = assignment[assignment != -1]
+    rows = np.flatnonzero(assignment != -1)
+    cols = assignment[rows]
     complete = cost_limit is not None or len(cols) == min(costs.shape)
-    in_range = len(assignment) == len(costs) and ((cols >= 0) & (cols < costs.shape[1])).all()
+    in_range = len(assignment) == costs.shape[0] and ((cols >= 0) & (cols < costs.shape[1])).all()
     if not (in_range and complete and len(set(cols.tolist())) == len(cols)):
         return "the assignment is not a valid matching"
-    if not np.isfinite([objective * 1.0, *costs[assignment >= 0, cols]]).all():
+    if not np.isfinite([objective * 1.0, *costs[rows, cols]]).all():
         return "the assignment has a forbidden pair, or its objective is not a finite number"
 
     ours, scale = exact_loss(costs, assignment, maximize, cost_limit)
@@ -124,7 +128,7 @@ def compare(
     total = (-ours if maximize else ours) + len(cols) * _exact_limit(cost_limit)
     if abs(total - Fraction(objective)) > tolerance:
         return "the objective is not the sum of the matched costs"
-    matched = costs[assignment >= 0, cols].astype(float)
+    matched = costs[rows, cols].astype(float)
     if len(cols) and (spread := Fraction((matched - matched.min()).sum())) < scale / 2**10:
         # Beside a common offset, only the rounding of the costs may hide a difference.
         tolerance = min(tolerance, spread / 10**10 + scale / 2**45)

@@ -8,6 +8,7 @@ matched to its own image, at twice the cost, and the optimum holds the problem's
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -15,6 +16,46 @@ from scipy.sparse.csgraph import dijkstra, maximum_bipartite_matching
 
 from verikernels._runtime.backends import Array
 from verikernels.lap.sparse.problem import Problem
+
+_PART_ROWS = 4000
+
+
+class Lookup:
+    """A problem's costs, with their given sign, for indexing by rows and columns. Others are infinite."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.shape, self.costs = problem.shape, np.append(problem.sign * problem.costs, 0)
+        self.keys = np.append(problem.rows.astype(np.int64) * self.shape[1] + problem.cols, 2**62)
+
+    def __getitem__(self, places: tuple[Array, Array]) -> Array:
+        keys = places[0] * self.shape[1] + places[1]
+        at = np.searchsorted(self.keys, keys)
+        return self.costs[at] if (self.keys[at] == keys).all() else np.full(len(keys), np.inf)
+
+
+def is_infeasible(problem: Problem) -> bool:
+    graph = csr_array((np.ones(len(problem.rows), bool), (problem.rows, problem.cols)), shape=problem.shape)
+    return problem.limit is None and (maximum_bipartite_matching(graph) >= 0).sum() < min(problem.shape)
+
+
+def part_of(problem: Problem, assignment: Array) -> tuple[Problem, Array]:
+    """Return a part of the problem, and of a valid matching. If that matching is optimal, so is its part.
+
+    The part has rows that compete for columns, their own columns, and the unmatched columns that they may take.
+    """
+    (n, m), matched = problem.shape, np.flatnonzero(assignment >= 0)
+    holder = np.full(m, -1)
+    holder[assignment[matched]] = matched
+    rivals = np.where(holder[problem.cols] < 0, problem.rows, holder[problem.cols])
+    graph = csr_array((np.ones(len(rivals), bool), (problem.rows, rivals)), shape=(n, n))
+    seeds = np.append(np.flatnonzero(assignment < 0)[:1], np.arange(0, n, max(n // 4, 1)))
+    steps = dijkstra(graph, indices=seeds, unweighted=True, min_only=True)
+    rows = np.sort(np.argsort(steps, kind="stable")[:_PART_ROWS])
+    kept = np.isin(problem.rows, rows) & np.isin(rivals, rows)
+    cols = np.unique(problem.cols[kept])
+    ends = (np.searchsorted(own, side[kept]) for own, side in ((rows, problem.rows), (cols, problem.cols)))
+    part = replace(problem, rows=next(ends), cols=next(ends), costs=problem.costs[kept], shape=(len(rows), len(cols)))
+    return part, np.where(assignment[rows] < 0, -1, np.searchsorted(cols, assignment[rows]))
 
 
 def reference_assignment(problem: Problem) -> Array | None:
