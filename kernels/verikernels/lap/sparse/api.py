@@ -9,6 +9,7 @@ import numpy as np
 from verikernels._runtime.backends import Array, as_array, borrowing, namespace, to_backend, to_host
 from verikernels.errors import InputError
 from verikernels.lap.problem.limits import LARGEST_FLOAT, ROOMY_INTEGER
+from verikernels.lap.problem.matchings import read_assignments
 from verikernels.lap.records import Certificate, Matching, Solution
 from verikernels.lap.sparse import solve as solver
 from verikernels.lap.sparse.pairs import Pairs, arrays_of, is_matrix, is_sparse
@@ -50,7 +51,7 @@ def solve(
 
 def verify(
     costs: Any,
-    solution: Solution,
+    solution: Any,
     *,
     maximize: bool = False,
     cost_limit: float | None = None,
@@ -62,7 +63,7 @@ def verify(
     _refuse_sizes(sizes)
     with borrowing(*arrays_of(costs), unmatched_row_cost, unmatched_col_cost, *_fields(solution)):
         batch = gather(costs, maximize, cost_limit, "auto", unmatched_row_cost, unmatched_col_cost)
-        claims = _claims(batch, solution, "solution")
+        claims = _claims(batch, solution, "solution") if isinstance(solution, Solution) else _matchings(batch, solution)
         return _certificate(batch, [_judge(*both) for both in zip(batch.problems, claims, strict=True)])
 
 
@@ -131,6 +132,14 @@ def _fields(solution: object) -> list[object]:
     return [*vars(solution).values()] if isinstance(solution, Solution) else []
 
 
+def _matchings(batch: Batch, given: Any) -> list[Answer]:
+    """Read another solver's matchings, which come without duals."""
+    shape = (len(batch.problems), *batch.sizes.max(axis=0, initial=0).tolist())
+    assignments = to_backend(read_assignments(given, shape, batch.sizes, batch.is_batched), batch.backend)
+    lines = zip(assignments, batch.sizes[:, 0], strict=True)
+    return [Answer(line[:length], None, None, None, Status.OK) for line, length in lines]
+
+
 def _numbers(batch: Batch, values: list[Any], dtype: Any) -> Array:
     array = to_backend(np.array(values, dtype), batch.backend)
     return array if batch.is_batched else array[0]
@@ -177,7 +186,7 @@ def _claims(batch: Batch, solution: Solution, name: str) -> list[Any]:
     xp, count = namespace(batch.backend), len(batch.problems)
 
     def field(key: str, axis: int | None, dtype: Any) -> list[Any]:
-        if (given := getattr(solution, key)) is None:
+        if (given := getattr(solution, key)) is None and key == "unmatched_cost":
             return [None] * count
         shape = (count,) if axis is None else (count, int(batch.sizes[:, axis].max(initial=0)))
         array, wanted = as_array(given), shape if batch.is_batched else shape[1:]

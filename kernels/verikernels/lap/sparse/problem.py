@@ -113,10 +113,10 @@ def _in_order(
     keys = rows.astype(np.int64)
     keys *= one.shape[1]
     keys += cols
-    if not (keys[1:] > keys[:-1]).all():
+    if np.count_nonzero(keys[1:] <= keys[:-1]):
         order = xp.argsort(keys)
         keys, costs = keys[order], costs[order]
-        if (repeats := keys[1:] == keys[:-1]).any():
+        if np.count_nonzero(repeats := keys[1:] == keys[:-1]):
             _check_repeats(one, keys, costs, repeats, name)
             kept = xp.concatenate([xp.ones(1, bool), ~repeats])
             keys, costs = keys[kept], costs[kept]

@@ -121,7 +121,7 @@ class Search:
         own, other = self._costless(0, [side.mate for side in self.sides])
         own.leave.fill(endless(self.dtype))
         self.steps.match_most(own, other)
-        return int((own.mate != FREE).sum())
+        return int(np.count_nonzero(own.mate != FREE))
 
     def _approach(self, scale: float) -> None:
         """Run auctions until few nodes wait. One is enough unless the costs have structure at finer scales."""
@@ -181,8 +181,8 @@ class Search:
         if self.is_feasible:
             return
         for own in range(1 if self.matches_all else 2):
-            is_open = ((self.sides[own].leave == endless(self.dtype)) & (mates[own] == FREE)).any()
-            if is_open and (crowded := self.steps.match_most(*self._costless(own, mates))).any():
+            is_open = np.count_nonzero((self.sides[own].leave == endless(self.dtype)) & (mates[own] == FREE))
+            if is_open and np.count_nonzero(crowded := self.steps.match_most(*self._costless(own, mates))):
                 raise InfeasibleError(own, crowded)
         self.is_feasible = True
 

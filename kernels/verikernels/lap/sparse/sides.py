@@ -62,4 +62,4 @@ def largest_dual(dtype: np.dtype[Any]) -> Any:
 
 
 def count_waiting(side: Side) -> int:
-    return int(((side.mate == FREE) & (side.dual < side.leave)).sum())
+    return int(np.count_nonzero((side.mate == FREE) & (side.dual < side.leave)))

@@ -58,7 +58,7 @@ def solve(problem: Problem, warm: Answer | None = None) -> Answer:
 def _graph(problem: Problem) -> Graph:
     rows, cols, costs, (n_rows, n_cols) = problem.rows, problem.cols, problem.costs, problem.shape
     limit = limit_of_unmatched(problem) if problem.limit is None else problem.limit
-    if limit is not None and limit < math.inf and not (helps := costs < limit).all():
+    if limit is not None and limit < math.inf and np.count_nonzero(helps := costs < limit) < len(costs):
         rows, cols, costs = rows[helps], cols[helps], costs[helps]
     if n_rows > n_cols:
         return Graph((cols, rows), costs, (n_cols, n_rows), 1, False, problem.backend)
@@ -122,7 +122,7 @@ def _under_limit(search: Search, limit: float, scale: Scale, start: Any) -> Foun
         level = highest if level + 3 * room >= highest else math.ceil(level) if whole else level
         if not search.run((level, 0), scale.gap, start):
             return None
-        if (pairs := int((search.sides[0].mate != FREE).sum())) > count:
+        if (pairs := int(np.count_nonzero(search.sides[0].mate != FREE))) > count:
             best, count = _found(search)._replace(level=level), pairs
         if level == limit or count == len(search.sides[0].mate):
             return best
@@ -161,7 +161,7 @@ def _answer(problem: Problem, graph: Graph, found: Found, is_tall: bool) -> Answ
     mates, (u, v) = (found.mates[::-1], duals[::-1]) if is_tall else (found.mates, duals)
     matched = graph.costs[found.mates[0][graph.ends[0]] == graph.ends[1]]
     objective = matched.sum().item()
-    if problem.is_whole and abs(matched.sum(dtype=float).item() - objective) > 2.0**62:
+    if problem.is_whole and abs(matched.astype(float).sum().item() - objective) > 2.0**62:
         return _without_matching(problem, Status.ERROR)
     if problem.unmatched is not None:
         paid = (side[own == FREE].sum().item() for side, own in zip(problem.unmatched, mates, strict=True))

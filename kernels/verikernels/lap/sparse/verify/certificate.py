@@ -70,13 +70,13 @@ def valid_matching(problem: Problem, claims: Answer) -> Matched | None:
     rows, cols, costs = problem.rows[chosen], problem.cols[chosen], problem.costs[chosen]
     free_rows, free_cols = assignment == -1, xp.ones(problem.shape[1], bool)
     free_cols[cols] = False
-    n_matched = {count - int(free.sum()) for count, free in zip(problem.shape, (free_rows, free_cols), strict=True)}
+    n_matched = {count - int(np.count_nonzero(free)) for count, free in zip(problem.shape, (free_rows, free_cols), strict=True)}
     if claims.status != Status.OK or n_matched != {len(chosen)}:
         return None
     matched = Matched(rows, cols, costs, (free_rows, free_cols))
     if problem.limit is None:
         paid = _paid(problem, matched)
-        if must_match(paid).any():
+        if np.count_nonzero(must_match(paid)):
             return None
         if claims.unmatched_cost is not None and not _sums_to(paid, problem.sign * claims.unmatched_cost):
             return None
@@ -108,7 +108,7 @@ def _are_in_range(duals: tuple[Array, Array]) -> bool:
 
 def _sums_to(terms: Array, claim: Any) -> bool:
     if terms.dtype.kind == "i":
-        return terms.sum().item() == claim and abs(terms.sum(dtype=float).item() - claim) < 2.0**62
+        return terms.sum().item() == claim and abs(terms.astype(float).sum().item() - claim) < 2.0**62
     return abs(terms.sum().item() - claim) <= TOLERANCE * abs(terms).sum().item()
 
 
