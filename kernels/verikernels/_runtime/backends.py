@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cache, lru_cache
-from itertools import accumulate
+from itertools import accumulate, starmap
 from numbers import Number
 from typing import Any, Literal
 from uuid import UUID
@@ -249,7 +249,7 @@ def to_backend(array: Any, backend: Backend) -> Array:
 def empty_together(backend: Backend, layout: Layout) -> list[Array]:
     """Make uninitialised arrays of these shapes and dtypes. On the GPU they share one allocation."""
     if backend == "cpu":
-        return [np.empty(shape, dtype) for shape, dtype in layout]
+        return [*starmap(np.empty, layout)]
     cupy, (offsets, n_bytes) = namespace(backend), _offsets(layout)
     memory = cupy.cuda.alloc(n_bytes)
     return [

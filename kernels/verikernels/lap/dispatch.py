@@ -1,8 +1,10 @@
 """Hands gathered problems to their back end's solver and verifier."""
 
+from functools import lru_cache
+
 import numpy as np
 
-from verikernels._runtime.backends import Array, back_end, empty_together
+from verikernels._runtime.backends import Array, Layout, back_end, empty_together
 from verikernels.lap.problem.batch import Problems
 from verikernels.lap.records import Answers, Certificate
 from verikernels.lap.unmatched.solve import solve as solve_unmatched
@@ -23,21 +25,8 @@ def solve_problems(
         if proves:
             certify_answers(problems, answers, certificate, left_out)
         return answers, certificate, left_out
-    (count, rows, cols), work = problems.shape, _FLOAT64 if problems.dtype.kind == "f" else _INT64
-    *arrays, verdict, gap = empty_together(
-        problems.backend,
-        (
-            ((count, rows), _INT32),
-            ((count, rows), work),
-            ((count, cols), work),
-            ((count,), work),
-            ((count, 2), _INT64),
-            ((count,), _INT8),
-            ((count,), _INT8),
-            ((count,), _FLOAT64),
-        ),
-    )
-    answers, certificate = Answers(*arrays), Certificate(verdict, gap)
+    arrays = empty_together(problems.backend, _outputs(problems.shape, problems.dtype.kind))
+    answers, certificate = Answers._make(arrays[:6]), Certificate(arrays[6], arrays[7])
     if problems.backend == "cpu":
         back_end(__package__, "cpu.solve").solve(problems, warm, answers, certificate, proves)
     else:
@@ -45,6 +34,21 @@ def solve_problems(
         if proves:
             certify_answers(problems, answers, certificate)
     return answers, certificate, None
+
+
+@lru_cache(maxsize=1024)
+def _outputs(shape: tuple[int, int, int], kind: str) -> Layout:
+    """The arrays of `Answers`, and then those of `Certificate`."""
+    (count, rows, cols), work = shape, _FLOAT64 if kind == "f" else _INT64
+    by_place = (((count, rows), _INT32), ((count, rows), work), ((count, cols), work))
+    others = (
+        ((count,), work),
+        ((count, 2), _INT64),
+        ((count,), _INT8),
+        ((count,), _INT8),
+        ((count,), _FLOAT64),
+    )
+    return by_place + others
 
 
 def certify_answers(

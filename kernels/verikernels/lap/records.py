@@ -62,8 +62,11 @@ class Solution:
     @cached_property
     def matches(self) -> Any:
         """int64 (pair, 2): the matched rows and columns, by rising row. For a batch, a list of such."""
-        xp, matched = namespace(self.backend), self.assignment >= 0
-        return self._by_problem(xp.stack([matched.nonzero()[-1], self.assignment[matched]], axis=1), matched)
+        matched = self.assignment >= 0
+        rows = matched.nonzero()[-1]
+        pairs = namespace(self.backend).empty((len(rows), 2), np.int64)
+        pairs[:, 0], pairs[:, 1] = rows, self.assignment[matched]
+        return self._by_problem(pairs, matched)
 
     @cached_property
     def unmatched_rows(self) -> Any:
@@ -73,9 +76,10 @@ class Solution:
     @cached_property
     def unmatched_cols(self) -> Any:
         """int64: the columns without a row, as in `unmatched_rows`."""
-        free, matched = namespace(self.backend).ones(self.col_duals.shape, bool), self.assignment >= 0
-        free[*matched.nonzero()[:-1], self.assignment[matched]] = False
-        return self._listed(free, 1)
+        xp, matched = namespace(self.backend), self.assignment >= 0
+        taken = xp.zeros(self.col_duals.shape, bool)
+        taken[*matched.nonzero()[:-1], self.assignment[matched]] = True
+        return self._listed(~taken, 1)
 
     def _listed(self, chosen: Array, axis: int) -> Any:
         if self.sizes is not None:

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from verikernels.lap.problem.limits import LARGEST_FLOAT, LARGEST_INTEGER, LONGE
 from verikernels.lap.problem.unmatched import UnmatchedCosts, checked_unmatched
 
 _NATIVE = tuple(map(np.dtype, (np.float64, np.float32, np.int32, np.int64)))
-_FLAGS, _LISTS, _ON_HOST = (bool, np.bool_, int), (list, tuple), {np.ndarray}
+_FLAGS, _LISTS, _NUMBERS, _ON_HOST = (bool, np.bool_, int), (list, tuple), (int, float), {np.ndarray}
 
 
 @dataclass(slots=True)
@@ -166,7 +166,7 @@ def _limit(given: Any, maximize: bool) -> float | None:
         return None
     if getattr(given, "ndim", None) == 0:
         given = given.item()
-    if isinstance(given, bool) or not isinstance(given, int | float):
+    if isinstance(given, bool) or not isinstance(given, _NUMBERS):
         raise ParameterError("cost_limit", given, "must be one number")
     limit = -given if maximize else given
     if limit != math.inf and not abs(limit) <= LARGEST_FLOAT:
@@ -219,6 +219,12 @@ def _sizes(given: Any, shape: tuple[int, ...]) -> Array:
     return sizes.astype(np.int64)
 
 
+@lru_cache(maxsize=1024)
+def _first_place(rows: int, cols: int) -> Array:
+    """Callers share this array, so none may change it."""
+    return np.array([(0, rows, cols, cols)], np.int64)
+
+
 def flatten(problems: Problems) -> tuple[Array, Array]:
     """Return all costs in one row-major array, and each problem's offset, rows, cols and row stride."""
     (count, rows, cols), costs = problems.shape, problems.costs
@@ -226,8 +232,8 @@ def flatten(problems: Problems) -> tuple[Array, Array]:
         lengths = problems.sizes[:, 0] * problems.sizes[:, 1]
         layout = np.column_stack([np.cumsum(lengths) - lengths, problems.sizes, problems.sizes[:, 1]])
         return np.concatenate([np.empty(0, problems.dtype), *costs], axis=None), layout
-    layout = np.array([(0, rows, cols, cols)], np.int64)
-    if count != 1:
+    layout = _first_place(rows, cols)
+    if count != 1 or problems.sizes is not None:
         layout = layout.repeat(count, axis=0)
         layout[:, 0] = np.arange(count) * (rows * cols)
     if problems.sizes is not None:
