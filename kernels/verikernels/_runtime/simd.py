@@ -173,6 +173,14 @@ def splat(_: Any, value: Any) -> Any:
 
 
 @intrinsic
+def lane_numbers(_: Any) -> Any:
+    """Give 0, 1, ... in the lanes."""
+    return Lanes(types.int64)(), lambda *_: ir.Constant(
+        ir.VectorType(ir.IntType(64), WIDTH), list(range(WIDTH))
+    )
+
+
+@intrinsic
 def as_float(_: Any, lanes: Any) -> Any:
     """Convert integers from 0 to 2^52 to floats through their bits, since AVX2 has no such instruction."""
 

@@ -48,7 +48,7 @@ def _list_row(s: State, i: int, cols: Array, reduced: Array, ceiling: Any) -> bo
             if stop - start == 32:
                 for j in range(start, start + 32, WIDTH):
                     prefetch(row, j + m)
-                    hits |= bits(capped_lanes(s, row, j) - load(v, j) < splat(worst)) << (j - start)
+                    hits |= bits(capped_lanes(s, load(row, j)) - load(v, j) < splat(worst)) << (j - start)
             else:
                 hits = (1 << (stop - start)) - 1
             while hits:

@@ -17,8 +17,31 @@ from numba import int64
 
 from verikernels._runtime.arithmetic import gcd
 from verikernels._runtime.jitting import LINKED, jit
-from verikernels._runtime.simd import WIDTH, bits, least, load, span, splat, store, trailing_zeros, where
-from verikernels.lap.cpu.state import FREE, HOT, SHORT, SPARE, State, capped_lanes, cost_at, turn, unmatch
+from verikernels._runtime.simd import (
+    WIDTH,
+    bits,
+    lane_numbers,
+    load,
+    load_within,
+    span,
+    splat,
+    store,
+    trailing_zeros,
+    where,
+)
+from verikernels.lap.cpu.state import (
+    FREE,
+    HOT,
+    SHORT,
+    SPARE,
+    State,
+    capped_lanes,
+    cost_at,
+    first_lowest,
+    last_vector,
+    turn,
+    unmatch,
+)
 from verikernels.lap.problem.limits import LONG_PATH, MOST_DOUBLINGS, MOST_PHASES, ROUNDING_BITS
 
 TOO_LONG = -2
@@ -26,39 +49,39 @@ _hot = jit(**HOT)
 
 
 @jit(**SHORT)
-def _scan(s: State, i: int, base: Any, previous: int) -> Any:
-    """Relax every open column through row i, and return the distance of the nearest one.
+def _relax(s: State, j: int, costs: Any, base: Any, previous: int) -> Any:
+    """Offer these costs to a vector of columns. Returns their distances, or `endless` for scanned ones."""
+    offers, known = costs - load(s.v, j) + splat(base), load(s.distance, j)
+    store(s.came_from, j, where(offers < known, splat(previous), load(s.came_from, j)))
+    known = where(offers < known, offers, known)
+    store(s.distance, j, known)
+    return where(known == splat(-s.endless), splat(s.endless), known)
+
+
+@jit(**SHORT)
+def _scan(s: State, i: int, base: Any, previous: int) -> tuple[Any, int]:
+    """Relax every open column through row i, and return the nearest one, preferring a free column.
 
     Row -1 costs nothing anywhere, and has a base of 0.
     """
     turn(s, max(i, 0))
-    row, far, closed = span(s.costs, max(i, 0) * s.stride, len(s.v)), splat(s.endless), splat(-s.endless)
-    lows = far
-    for j in range(0, len(row), WIDTH):
-        offers = (capped_lanes(s, row, j) if i >= 0 else splat(base)) - load(s.v, j) + splat(base)
-        known = load(s.distance, j)
-        store(s.came_from, j, where(offers < known, splat(previous), load(s.came_from, j)))
-        known = where(offers < known, offers, known)
-        store(s.distance, j, known)
-        known = where(known == closed, far, known)
-        lows = where(known < lows, known, lows)
-    return least(lows)
-
-
-@jit(**SHORT)
-def _first_at(s: State, distance: Any) -> int:
-    """Find the lowest free column at this distance, or else the lowest matched one."""
-    m, first = len(s.v), -1
-    for start in range(0, m, 64):
-        hits = 0
-        for j in range(start, min(start + 64, m), WIDTH):
-            hits |= bits(load(s.distance, j) == splat(distance)) << (j - start)
-        while hits:
-            j = start + trailing_zeros(hits)
-            if s.row_of[np.uint64(j)] < 0:
-                return j
-            first, hits = j if first < 0 else first, hits & (hits - 1)
-    return first
+    row, edge = span(s.costs, max(i, 0) * s.stride, len(s.v)), last_vector(len(s.v))
+    lows, places, here = splat(s.endless), lane_numbers(), lane_numbers()
+    for j in range(0, edge, WIDTH):
+        known = _relax(s, j, capped_lanes(s, load(row, j)) if i >= 0 else splat(base), base, previous)
+        places, lows = where(known < lows, here, places), where(known < lows, known, lows)
+        here = here + splat(WIDTH)
+    known = _relax(
+        s, edge, capped_lanes(s, load_within(row, edge)) if i >= 0 else splat(base), base, previous
+    )
+    low, near, is_tied = first_lowest(where(known < lows, known, lows), where(known < lows, here, places))
+    if is_tied and s.row_of[np.uint64(near)] >= 0:
+        for j in range(near & -WIDTH, len(row), WIDTH):
+            # The distances past the end equal no other.
+            hits = bits((load(s.distance, j) == splat(low)) & (load(s.row_of, j) < splat(0)))
+            if hits:
+                return low, j + trailing_zeros(hits)
+    return low, near
 
 
 @jit(**SHORT)
@@ -84,10 +107,9 @@ def _augment(s: State, root: int, epsilon: Any) -> tuple[Any, int]:
         s.distance[j] = -s.endless if s.row_of[j] == SPARE else s.endless
     i, j, base, steps = root, int64(-1), epsilon - epsilon, int64(0)
     while True:
-        length = _scan(s, i, base, j)
+        length, j = _scan(s, i, base, j)
         if length == s.endless:
             return length, steps
-        j = _first_at(s, length)
         s.reached[steps], s.reached_at[steps], s.distance[j] = j, length, -s.endless
         steps += 1
         i = s.row_of[j]

@@ -16,7 +16,7 @@ from verikernels._runtime.simd import (
     WIDTH,
     bits,
     is_narrow,
-    least,
+    lane_numbers,
     load,
     load_within,
     prefetch,
@@ -27,12 +27,12 @@ from verikernels._runtime.simd import (
     trailing_zeros,
     where,
 )
-from verikernels.lap.cpu.state import HOT, SHORT, State, unmatch
+from verikernels.lap.cpu.state import HOT, SHORT, State, first_lowest, last_vector, unmatch
 from verikernels.lap.problem.limits import LARGEST_INTEGER_START, ROOMY_FLOAT
 
 _FEWEST_TO_TRY = 16
 """A smaller square problem starts from its columns at once."""
-_AHEAD = 512
+_AHEAD = 2048
 """The entries by which memory is fetched before it is read."""
 
 
@@ -52,35 +52,48 @@ def _read_along(s: State, roomy: Any, whole: bool, pairs: bool, may_stop: bool) 
     Returns whether all costs are modest, and whether it read them all. With `may_stop` it ends once rows find
     their columns taken half as often as they would under random costs.
     """
-    taken = 0
-    m, free, modest = len(s.v), s.reached, splat(roomy) == splat(roomy)
-    for word in range((m + 63) >> 6):
-        free[word] = -1 if m - 64 * word >= 64 else (1 << (m - 64 * word)) - 1
+    m, edge, taken, modest = len(s.v), last_vector(len(s.v)), 0, splat(roomy) == splat(roomy)
     for i in range(len(s.u)):
-        row, lows = span(s.given, i * s.down, m), splat(s.endless)
-        for j in range(0, m, WIDTH):
+        row, lows, places, here = (
+            span(s.given, i * s.down, m),
+            splat(s.endless),
+            lane_numbers(),
+            lane_numbers(),
+        )
+        for j in range(0, edge, WIDTH):
             prefetch(row, j + _AHEAD)
-            costs = signed(load_within(row, j), s.sign)
-            modest, lows = modest & _is_modest(s, costs, roomy, whole), where(costs < lows, costs, lows)
-        s.distance[i] = low = least(lows)
-        if pairs and low >= s.limit:
+            costs = signed(load(row, j), s.sign)
+            places, lows = where(costs < lows, here, places), where(costs < lows, costs, lows)
+            modest, here = modest & _is_modest(s, costs, roomy, whole), here + splat(WIDTH)
+        prefetch(row, edge + _AHEAD)
+        costs = signed(load_within(row, edge), s.sign)
+        low, best, is_tied = first_lowest(where(costs < lows, costs, lows), where(costs < lows, here, places))
+        s.distance[i], modest = low, modest & _is_modest(s, costs, roomy, whole)
+        if not pairs:
+            continue
+        if low >= s.limit:
             # No pair helps this row, so it is left out. Without a limit it stays free.
             s.u[i] = s.limit
-        elif pairs:
-            for word in range((m + 63) >> 6):
-                hits = 0
-                for j in range(64 * word, min(64 * word + 64, m), WIDTH):
-                    hits |= bits(load_within(row, j) == splat(s.sign * low)) << (j & 63)
-                hits &= free[word]
-                if hits:
-                    free[word] ^= hits & -hits
-                    s.row_of[np.uint64(64 * word + trailing_zeros(hits))], s.u[i] = i, low
-                    break
-            else:
-                taken += 1
-                if may_stop and 4 * m * (taken - 4) > i * i:
-                    return False, False
+            continue
+        if is_tied and s.row_of[np.uint64(best)] >= 0:
+            best = _first_free(s, row, s.sign * low, best)
+        if s.row_of[np.uint64(best)] < 0:
+            s.row_of[np.uint64(best)], s.u[i] = i, low
+        else:
+            taken += 1
+            if may_stop and 4 * m * (taken - 4) > i * i:
+                return False, False
     return bits(modest) == ALL_LANES, True
+
+
+@jit(**SHORT)
+def _first_free(s: State, row: Array, cost: Any, first: int) -> int:
+    """Return the first free column at this cost, or else `first`, which is the first of any kind."""
+    for j in range(first & -WIDTH, len(row), WIDTH):
+        hits = bits((load_within(row, j) == splat(cost)) & (load_within(s.row_of, j) < splat(0)))
+        if hits:
+            return j + trailing_zeros(hits)
+    return first
 
 
 @jit(**SHORT)
@@ -92,17 +105,25 @@ def _read_down(s: State, roomy: Any, whole: bool) -> bool:
     cols, stride, modest = len(s.u), max(s.down, s.across), splat(roomy) == splat(roomy)
     for j in range(0, cols, WIDTH):
         store(s.distance, j, splat(s.endless))
-    for i in range(len(s.v)):
-        row = span(s.given, i * stride, cols)
-        for j in range(0, cols, WIDTH):
+    for i in range(len(s.v) if cols else 0):
+        row, edge = span(s.given, i * stride, cols), last_vector(cols)
+        for j in range(0, edge, WIDTH):
             prefetch(row, j + _AHEAD)
-            costs, known = signed(load_within(row, j), s.sign), load(s.distance, j)
-            modest = modest & _is_modest(s, costs, roomy, whole)
-            store(s.came_from, j, where(costs < known, splat(i), load(s.came_from, j)))
-            store(s.distance, j, where(costs < known, costs, known))
+            modest = modest & _is_modest(s, _keep_lowest(s, i, j, load(row, j)), roomy, whole)
+        prefetch(row, edge + _AHEAD)
+        modest = modest & _is_modest(s, _keep_lowest(s, i, edge, load_within(row, edge)), roomy, whole)
     for j in range(cols):
         s.came_from[j] = j if s.sign * s.given[np.uint64(j * stride + j)] == s.distance[j] else s.came_from[j]
     return bits(modest) == ALL_LANES
+
+
+@jit(**SHORT)
+def _keep_lowest(s: State, i: int, j: int, given: Any) -> Any:
+    """Note where row i is lowest so far, in one vector of columns. Returns its costs with their sign."""
+    costs, known = signed(given, s.sign), load(s.distance, j)
+    store(s.came_from, j, where(costs < known, splat(i), load(s.came_from, j)))
+    store(s.distance, j, where(costs < known, costs, known))
+    return costs
 
 
 @jit(**HOT)

@@ -10,7 +10,8 @@ import numpy as np
 
 from verikernels._runtime.backends import Array
 from verikernels._runtime.jitting import INLINED, LINKED, jit
-from verikernels._runtime.simd import load_within, signed, span, splat, where
+from verikernels._runtime.simd import WIDTH, bits, least, signed, span, splat, where
+from verikernels.lap.problem.limits import LONGEST_SIDE
 
 FREE, SPARE = -1, -2
 
@@ -60,9 +61,23 @@ def cost_at(s: State, i: int, j: int) -> Any:
 
 
 @jit(**SHORT)
-def capped_lanes(s: State, row: Array, j: int) -> Any:
-    lanes, limit = signed(load_within(row, j), s.sign), splat(s.limit)
+def capped_lanes(s: State, costs: Any) -> Any:
+    lanes, limit = signed(costs, s.sign), splat(s.limit)
     return where(lanes < limit, lanes, limit)
+
+
+@jit(**SHORT)
+def last_vector(length: int) -> int:
+    """Return where the last vector starts. The loops before it need no check for the end."""
+    return (length - 1) & -WIDTH
+
+
+@jit(**SHORT)
+def first_lowest(lows: Any, places: Any) -> tuple[Any, int, bool]:
+    """Return the lowest value, its first place, and whether several lanes tie at it."""
+    low = least(lows)
+    is_low = lows == splat(low)
+    return low, least(where(is_low, places, splat(LONGEST_SIDE))), bits(is_low) & (bits(is_low) - 1) != 0
 
 
 @jit(**SHORT)

@@ -25,6 +25,7 @@ from verikernels._runtime.simd import (
     clear,
     is_narrow,
     least,
+    load,
     load_within,
     prefetch,
     signed,
@@ -43,7 +44,7 @@ from verikernels.verdicts import Status, Verdict
 _OK, _INFEASIBLE, _ERROR = int(Status.OK), int(Status.INFEASIBLE), int(Status.ERROR)
 _PROVED, _, _CHECKED, _UNCHECKED, _FAILED = map(int, Verdict)
 _ENTRY_S = 5e-10
-_CACHED_ENTRIES, _AHEAD = 2**16, 512
+_CACHED_ENTRIES, _AHEAD = 2**16, 2048
 _short, _rare = jit(**INLINED, _nrt=False), jit(**LINKED, _nrt=False)
 
 Terms = tuple[Any, Any, Any, bool, bool, Any]
@@ -179,29 +180,38 @@ def excess(a: Any, b: Any) -> float:
 
 
 @_short
+def _is_legal(flat: Array, terms: Terms, costs: Any) -> Any:
+    largest, forbidden = terms[2], terms[5]
+    if is_narrow(flat):
+        return splat(-largest) <= costs
+    return (splat(-largest) <= costs) & ((costs <= splat(largest)) | (costs == splat(forbidden)))
+
+
+@_short
 def check_rows(
     flat: Array, place: Array, terms: Terms, claims: Claims, first: int, last: int, violations: Array
 ) -> None:
     """Find these rows' worst violations of the dual constraints. An illegal cost makes the first infinite."""
-    sign, limit, largest, _, _, forbidden = terms
     offset, rows, cols, stride = place[0], place[1], place[2], place[3]
-    u, v, legal = claims[1], span(claims[2], 0, cols), splat(sign) == splat(sign)
-    # A small matrix is in the cache already, so the next one is fetched.
-    ahead = rows * stride if rows * stride <= _CACHED_ENTRIES else _AHEAD
     if not cols:
         clear(span(violations, first, max(last - first, 0)))
         return
+    (sign, limit), u, v, edge = terms[:2], claims[1], span(claims[2], 0, cols), (cols - 1) & -WIDTH
+    legal, last_duals = splat(sign) == splat(sign), signed(load_within(v, edge), sign)
+    # A small matrix is in the cache already, so the next one is fetched.
+    ahead = rows * stride if rows * stride <= _CACHED_ENTRIES else _AHEAD
     for i in range(first, last):
         row = span(flat, offset + i * stride, cols)
-        lows = splat(sign * u[np.uint64(i)])
-        for j in range(0, cols, WIDTH):
+        prefetch(row, edge + ahead)
+        costs = signed(load_within(row, edge), sign)
+        legal, lows = legal & _is_legal(flat, terms, costs), costs - splat(limit) - last_duals
+        for j in range(0, edge, WIDTH):
             prefetch(row, j + ahead)
-            costs = signed(load_within(row, j), sign)
-            fits = splat(-largest) <= costs
-            if not is_narrow(flat):
-                fits = fits & ((costs <= splat(largest)) | (costs == splat(forbidden)))
-            legal = legal & fits
-            room = costs - splat(limit) - signed(load_within(v, j), sign)
+            costs = signed(load(row, j), sign)
+            legal, room = (
+                legal & _is_legal(flat, terms, costs),
+                costs - splat(limit) - signed(load(v, j), sign),
+            )
             lows = where(room < lows, room, lows)
         violations[np.uint64(i)] = excess(sign * u[np.uint64(i)], least(lows))
     if bits(legal) != ALL_LANES:
