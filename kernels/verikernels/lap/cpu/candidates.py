@@ -10,13 +10,14 @@ import numpy as np
 
 from verikernels._runtime.backends import Array
 from verikernels._runtime.jitting import LINKED, jit
-from verikernels._runtime.simd import WIDTH, bits, load, prefetch, span, splat, trailing_zeros
+from verikernels._runtime.simd import WIDTH, bits, clear, load, prefetch, span, splat, trailing_zeros
 from verikernels.lap.cpu.dense import flip_path
 from verikernels.lap.cpu.state import FREE, HOT, State, capped, capped_lanes, turn_all
 
 _FEWEST_ROWS = 192
 _CANDIDATES = 10
 _PASSES = 3
+_MOST_DISPERSION = 1.3
 
 
 class Candidates(NamedTuple):
@@ -185,15 +186,31 @@ def _match(s: State, lists: Candidates, heap: Heap) -> None:
                 return
 
 
+@jit(**HOT)
+def _are_crowded(s: State, lists: Candidates) -> bool:
+    """Whether some columns are listed far more often than others. Such costs have their optimum elsewhere.
+
+    Under unstructured costs the counts are Poisson's, whose variance equals their mean.
+    """
+    counts, listed, squares = span(s.came_from, 0, len(s.v)), 0.0, 0.0
+    clear(counts)
+    for i in range(len(s.u)):
+        for k in range(lists.cols.shape[1]):
+            counts[lists.cols[i, k]] += lists.costs[i, k] < s.limit
+    for count in counts:
+        listed, squares = listed + count, squares + count * count
+    return squares - listed * listed / len(counts) > _MOST_DISPERSION * listed
+
+
 @jit(**LINKED, _nrt=True)
-def improve(s: State, whole: bool) -> None:
+def improve(s: State, whole: bool, warm: bool) -> None:
     """Screen the matching and extend it among the candidates. Undo that if too many rows stay free."""
     n, dtype = len(s.u), s.v.dtype
     turn_all(s)
     shape = (n, _CANDIDATES if n >= _FEWEST_ROWS else 1)
     lists = Candidates(np.empty(shape, np.int32), np.empty(shape, dtype), np.full(n, -s.endless, dtype))
     at_first = n_free = screen(s, lists, whole)
-    if n < _FEWEST_ROWS:
+    if n < _FEWEST_ROWS or (not warm and _are_crowded(s, lists)):
         return
     heap = Heap(np.empty(n * _CANDIDATES + 2, dtype), np.empty(n * _CANDIDATES + 2, np.int64))
     u, v, row_of = s.u.copy(), s.v.copy(), s.row_of.copy()

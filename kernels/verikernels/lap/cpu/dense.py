@@ -186,7 +186,7 @@ def _match_rows(
         ahead = n_free * recent // 8
         if recent <= 8 * LONG_PATH:
             continue
-        if epsilon == 0 and may_scale and s.counts[0] - steps_before + 3 * ahead > 32 * n and ahead > n:
+        if epsilon == 0 and may_scale and s.counts[0] - steps_before + 2 * ahead > 48 * n and ahead > n:
             gain = max((length - s.reached_at[0]) / steps, 1.0 if whole else 0.0)
             if gain > 0:
                 # A power of two keeps whole-numbered costs exact.

@@ -84,10 +84,10 @@ def _lost_precision(s: State, level: Any) -> bool:
 
 
 @jit(**LINKED, _nrt=True)
-def _match_hard(s: State, whole: bool, screens: bool) -> int:
+def _match_hard(s: State, whole: bool, warm: bool, screens: bool) -> int:
     """Match with candidates and scaling as they pay. Returns a row that has no path, or -1."""
     if screens:
-        improve(s, whole)
+        improve(s, whole, warm)
     plain = numba.boolean(False)
     while True:
         stuck, level = match_all(s, not plain and len(s.u) > FEW_ROWS, whole)
@@ -112,7 +112,7 @@ def _match(s: State, whole: bool, warm: bool, plain: bool) -> int:
         if plain or outcome >= 0:
             return outcome
         screens = outcome == TOO_LONG
-    return _match_hard(s, whole, screens)
+    return _match_hard(s, whole, warm, screens)
 
 
 @jit(**SHORT)
