@@ -1,7 +1,8 @@
 """The CPU solver's first reading of the costs. It checks them, and makes the pairs that need no search.
 
 From a cold start each row takes its cheapest column, if that is still free. Where that often fails in a
-square problem without a limit, each column takes its cheapest row instead, at that cost as its dual.
+square problem without a limit, each column takes its cheapest row instead, at that cost as its dual. If
+that is worse than under random costs, as where rows have offsets, the rows get a second try.
 """
 
 from typing import Any
@@ -15,6 +16,7 @@ from verikernels._runtime.simd import (
     ALL_LANES,
     WIDTH,
     bits,
+    clear,
     is_narrow,
     lane_numbers,
     load,
@@ -27,7 +29,7 @@ from verikernels._runtime.simd import (
     trailing_zeros,
     where,
 )
-from verikernels.lap.cpu.state import HOT, SHORT, State, first_lowest, last_vector, unmatch
+from verikernels.lap.cpu.state import HOT, SHORT, State, cost_at, first_lowest, last_vector, unmatch
 from verikernels.lap.problem.limits import LARGEST_INTEGER_START, ROOMY_FLOAT
 
 _FEWEST_TO_TRY = 16
@@ -40,26 +42,21 @@ _AHEAD = 2048
 def _is_modest(s: State, costs: Any, roomy: Any, whole: bool) -> Any:
     if is_narrow(s.given):
         return splat(-roomy) <= costs
-    return ((splat(-roomy) <= costs) & (costs <= splat(roomy))) | (
-        costs == splat(roomy if whole else s.endless)
-    )
+    forbidden = splat(roomy if whole else s.endless)
+    return (splat(-roomy) <= costs) & ((costs <= splat(roomy)) | (costs == forbidden))
 
 
 @jit(**SHORT)
-def _read_along(s: State, roomy: Any, whole: bool, pairs: bool, may_stop: bool) -> tuple[bool, bool]:
+def _read_along(s: State, roomy: Any, whole: bool, pairs: bool, patience: float) -> tuple[bool, bool]:
     """Put each row's lowest cost in `distance`, and with `pairs` give it the first free column at that cost.
 
-    Returns whether all costs are modest, and whether it read them all. With `may_stop` it ends once rows find
-    their columns taken half as often as they would under random costs.
+    Returns whether all costs are modest, and whether it read them all. It gives up once rows find
+    their columns taken `patience` times as often as they would under random costs.
     """
     m, edge, taken, modest = len(s.v), last_vector(len(s.v)), 0, splat(roomy) == splat(roomy)
     for i in range(len(s.u)):
-        row, lows, places, here = (
-            span(s.given, i * s.down, m),
-            splat(s.endless),
-            lane_numbers(),
-            lane_numbers(),
-        )
+        row, lows = span(s.given, i * s.down, m), splat(s.endless)
+        places = here = lane_numbers()
         for j in range(0, edge, WIDTH):
             prefetch(row, j + _AHEAD)
             costs = signed(load(row, j), s.sign)
@@ -81,7 +78,7 @@ def _read_along(s: State, roomy: Any, whole: bool, pairs: bool, may_stop: bool) 
             s.row_of[np.uint64(best)], s.u[i] = i, low
         else:
             taken += 1
-            if may_stop and 4 * m * (taken - 4) > i * i:
+            if 2 * m * (taken - 4) > patience * i * i:
                 return False, False
     return bits(modest) == ALL_LANES, True
 
@@ -105,6 +102,7 @@ def _read_down(s: State, roomy: Any, whole: bool) -> bool:
     cols, stride, modest = len(s.u), max(s.down, s.across), splat(roomy) == splat(roomy)
     for j in range(0, cols, WIDTH):
         store(s.distance, j, splat(s.endless))
+        store(s.came_from, j, splat(0))
     for i in range(len(s.v) if cols else 0):
         row, edge = span(s.given, i * stride, cols), last_vector(cols)
         for j in range(0, edge, WIDTH):
@@ -126,6 +124,17 @@ def _keep_lowest(s: State, i: int, j: int, given: Any) -> Any:
     return costs
 
 
+@jit(**SHORT)
+def _count_rows(s: State) -> int:
+    """Count the rows of a square problem that are some column's cheapest."""
+    is_cheapest, count = span(s.reached, 0, len(s.u)), 0
+    clear(is_cheapest)
+    for j in range(len(s.v)):
+        i = np.uint64(s.came_from[j])
+        count, is_cheapest[i] = count + 1 - is_cheapest[i], 1
+    return count
+
+
 @jit(**HOT)
 def _are_legal(s: State, largest: Any, whole: bool) -> bool:
     for i in range(len(s.u)):
@@ -143,16 +152,22 @@ def survey(s: State, largest: Any, roomy: Any, whole: bool, pairs: bool) -> tupl
     With `pairs`, make the cold start. Under a limit, `distance` is left with each row's lowest cost.
     """
     n, m = len(s.u), len(s.v)
-    unmatch(s)
     for j in range(0, m + WIDTH, WIDTH):
         store(s.v, j, splat(s.sign - s.sign))
-    is_tall, by_column = s.across != 1, pairs and n == m and s.limit == s.endless
-    modest = has_read = False
-    if not is_tall and not (by_column and n < _FEWEST_TO_TRY):
-        modest, has_read = _read_along(s, roomy, whole, pairs, by_column)
-    if not has_read:
-        unmatch(s)
+    is_tall, is_square = s.across != 1, pairs and n == m and s.limit == s.endless
+    modest = by_rows = False
+    for patience in (0.5, 1.25):
+        if not is_tall and not (is_square and n < _FEWEST_TO_TRY):
+            unmatch(s)
+            seen_modest, by_rows = _read_along(s, roomy, whole, pairs, patience if is_square else np.inf)
+            modest |= seen_modest
+        if by_rows or patience > 1:
+            break
         modest = _read_down(s, roomy, whole)
+        if not is_square or n < _FEWEST_TO_TRY or 2 * _count_rows(s) > n:
+            break
+    if not by_rows:
+        unmatch(s)
     if not modest and not _are_legal(s, largest, whole):
         return False, True
     if pairs and is_tall:
@@ -162,9 +177,10 @@ def survey(s: State, largest: Any, roomy: Any, whole: bool, pairs: bool) -> tupl
                 s.u[i] = s.limit
             elif s.row_of[j] < 0:
                 s.row_of[j], s.u[i] = i, low
-    elif modest and not has_read and by_column:
+    elif modest and is_square and not by_rows:
         for j in range(m):
-            low, i = s.distance[j], np.uint64(s.came_from[j])
+            i = np.uint64(s.came_from[j])
+            low = cost_at(s, int64(i), j)
             if low < s.endless:
                 s.v[j], s.row_of[j], s.u[i] = low, int64(i) if s.u[i] == s.endless else -1, 0
     return True, not modest or (s.limit != s.endless and abs(s.limit) > roomy)

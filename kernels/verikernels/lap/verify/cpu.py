@@ -204,14 +204,15 @@ def check_rows(
         row = span(flat, offset + i * stride, cols)
         prefetch(row, edge + ahead)
         costs = signed(load_within(row, edge), sign)
-        legal, lows = legal & _is_legal(flat, terms, costs), costs - splat(limit) - last_duals
+        legal, room = legal & _is_legal(flat, terms, costs), costs - splat(limit) - last_duals
+        # A forbidden pair under an infinite limit has a room of NaN, which these comparisons pass over.
+        dual = splat(sign * u[np.uint64(i)])
+        lows = where(room < dual, room, dual)
         for j in range(0, edge, WIDTH):
             prefetch(row, j + ahead)
             costs = signed(load(row, j), sign)
-            legal, room = (
-                legal & _is_legal(flat, terms, costs),
-                costs - splat(limit) - signed(load(v, j), sign),
-            )
+            legal, room = legal & _is_legal(flat, terms, costs), costs - splat(limit)
+            room = room - signed(load(v, j), sign)
             lows = where(room < lows, room, lows)
         violations[np.uint64(i)] = excess(sign * u[np.uint64(i)], least(lows))
     if bits(legal) != ALL_LANES:
