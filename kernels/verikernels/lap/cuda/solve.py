@@ -148,12 +148,17 @@ def _start_in_block(part: Group) -> tuple[Array, Array]:
     else:
         at_once = min(at_once, max(_HELD_BYTES // held_bytes, device_limits().multiprocessors))
         held = cupy.empty(at_once * held_bytes, np.uint8)
-    for first in range(0, part.count, at_once):
-        arguments = (part.batch, scratch, np.int32(first), held, struct(*TUNING))
-        START[chunks][part.dtype](min(at_once, part.count - first), block, *arguments, shared_bytes=shared_bytes)
+
+    def start(after_forests: bool) -> None:
+        for first in range(0, part.count, at_once):
+            arguments = (part.batch, scratch, np.int32(first), held, np.int32(after_forests), struct(*TUNING))
+            START[chunks][part.dtype](min(at_once, part.count - first), block, *arguments, shared_bytes=shared_bytes)
+
+    start(after_forests=False)
     if candidates:
         BEGIN[part.dtype](part.count * -(-m // 32), 128, part.batch, scratch)
         _match_candidates(part, scratch, is_warm=False, checks=False)
+        start(after_forests=True)
     return scratch, memory
 
 

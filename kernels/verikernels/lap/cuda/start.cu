@@ -23,7 +23,7 @@ __device__ __forceinline__ void prefetch(const Oriented<Cost> &p) {
 
 template <class Cost, int CHUNKS>
 __global__ void __launch_bounds__(CHUNKS > 2 ? 256 : 512)
-    start(Batch<Cost> batch, Scratch scratch, int first_problem, unsigned short *held, Tuning tuning) {
+    start(Batch<Cost> batch, Scratch scratch, int first_problem, unsigned short *held, int after_forests, Tuning tuning) {
   using W = Work<Cost>;
   extern __shared__ float4 memory[];
   __shared__ int outbid;
@@ -39,8 +39,9 @@ __global__ void __launch_bounds__(CHUNKS > 2 ? 256 : 512)
   const int at = first_problem + blockIdx.x;
   const Oriented<Cost> p(batch, at);
   Progress &progress = scratch.progress[at];
+  if (after_forests && __syncthreads_or(progress.started || progress.barred() || progress.rows_left(p.n) <= p.n / FEW_FREE)) return;
   for (int k = threadIdx.x; k < sizeof(Progress) / sizeof(int); k += blockDim.x) reinterpret_cast<int *>(&progress)[k] = 0;
-  if (p.n > tuning.tested_from && !p.limited && !looks_structured(p)) return;
+  if (!after_forests && p.n > tuning.tested_from && !p.limited && !looks_structured(p)) return;
 
   Bidding<Cost> bidding{p, v, lowest, rise, owner, reinterpret_cast<unsigned *>(owner + m), col, wanted, queues, &outbid};
   for (int j = threadIdx.x; j < p.m; j += blockDim.x) v[j] = 0;
@@ -71,6 +72,6 @@ __global__ void __launch_bounds__(CHUNKS > 2 ? 256 : 512)
   for (int i = threadIdx.x; i < p.n; i += blockDim.x) work.col[i] = work.start_col[i] = col[i], work.floor[i] = -endless<W>();
   if (threadIdx.x) return;
   progress.illegal = bidding.illegal, progress.vast = bidding.vast, progress.n_steps = rounds + bidding.round;
-  progress.started = 1, progress.settled = p.n <= tuning.tested_from || bidding.n_free * tuning.settled_share <= p.n;
+  progress.started = 1, progress.settled = after_forests || p.n <= tuning.tested_from || bidding.n_free * tuning.settled_share <= p.n;
   if (progress.settled) progress.free_rows[0] = bidding.n_free;
 }
