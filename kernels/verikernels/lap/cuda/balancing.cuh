@@ -7,57 +7,30 @@
 // is 256 CHUNKS columns. The weights are held as bfloat16, and squaring them halves the temperature. The order of
 // sums depends on CHUNKS and the block's size, which the launcher takes from the problem's size alone.
 #pragma once
+#include "../../_runtime/headers/bfloat16.cuh"
 #include "oriented.cuh"
 
 // In units of a typical reduced cost, the temperature goes from about HOTTEST to COLDEST / n.
 constexpr float HOTTEST = 0.3f, COLDEST = 0.5f, LOG2_E = 1.442695f;
-constexpr float OVER_RELAXATION = 1.4f, MOMENTUM = 0.65f;
+constexpr float OVER_RELAXATION = 1.4f;
 // A column counts as getting at least LEAST_SHARE, which bounds its step. The other two keep sums within range.
 constexpr float LEAST_SHARE = 0x1p-8f, LEAST_SUM = 0x1p-100f, MOST_BITS = 50;
 
-// The upper number of a pair keeps the lower one's bits. They lie below its own last place.
-__device__ __forceinline__ void unpack(uint4 eight, float (&weights)[8]) {
-  const unsigned pairs[4] = {eight.x, eight.y, eight.z, eight.w};
-#pragma unroll
-  for (int k = 0; k < 4; k++) weights[2 * k] = __uint_as_float(pairs[k] << 16), weights[2 * k + 1] = __uint_as_float(pairs[k]);
-}
+struct Schedule {
+  int coolings, sweeps_each;
+  float momentum;
 
-__device__ __forceinline__ uint4 pack(const float (&weights)[8]) {
-  const auto pair = [&](int k) { return __byte_perm(__float_as_uint(weights[k]), __float_as_uint(weights[k + 1]), 0x7632); };
-  return {pair(0), pair(2), pair(4), pair(6)};
-}
+  // Under distances a surplus travels about sqrt(n) columns. Independent costs need only the last temperatures.
+  __device__ __forceinline__ Schedule(int n, bool is_structured, float pace) {
+    coolings = is_structured ? __float2int_rn(__log2f(HOTTEST * n / COLDEST)) : 3;
+    sweeps_each = is_structured ? max(__float2int_rn(pace * sqrtf(n)), 3) : 3;
+    momentum = 0.6f + sweeps_each / 60.0f;
+  }
+};
 
-// Whether the rows' preferences are related, as under distances or costs of low rank. It takes 16 pairs of rows,
-// and for each the signs of 64 differences of differences, which cancel any offsets of rows and columns. Under
-// independent costs two pairs agree like coin tosses, and the mean square of the standardised count is 1 ± 0.13.
-// Needs 32 rows, 128 columns and whole warps. Every thread gets the result.
-template <class Cost>
-__device__ __forceinline__ bool looks_structured(const Oriented<Cost> &p) {
-  __shared__ unsigned above[16][2], below[16][2], squares;
-  for (int k = threadIdx.x; k < 1024; k += blockDim.x) {
-    const int pair = k / 64, i = pair * (p.n / 32), j = k % 64 + k % 64 / 8 * (p.m / 128 - 1) * 8;
-    const auto step = [&](int row) { return double(p.cost(row, j)) - double(p.cost(row, j + p.m / 2)); };
-    const double difference = step(i) - step(i + p.n / 2);
-    const unsigned up = __ballot_sync(WHOLE_WARP, difference > 0), down = __ballot_sync(WHOLE_WARP, difference < 0);
-    if (k % 32 == 0) above[pair][k / 32 % 2] = up, below[pair][k / 32 % 2] = down;
-  }
-  if (threadIdx.x == 0) squares = 0;
-  __syncthreads();  // the signs are complete
-  unsigned own = 0;
-  for (int k = threadIdx.x; k < 256; k += blockDim.x) {
-    const int a = k / 16, b = k % 16;
-    int same = 0, other = 0;
-    for (int half = 0; half < 2 && a < b; half++) {
-      same += __popc(above[a][half] & above[b][half] | below[a][half] & below[b][half]);
-      other += __popc(above[a][half] & below[b][half] | below[a][half] & above[b][half]);
-    }
-    // Too few signs mean mostly ties or forbidden pairs, which is a structure too.
-    if (a < b) own += same + other < 16 ? 64 : 16 * (same - other) * (same - other) / (same + other);
-  }
-  atomicAdd(&squares, own);
-  __syncthreads();  // the sum is complete
-  return squares > 120 * 28;  // a mean of 1.75
-}
+struct __align__(16) Run {
+  TwoBfloats pairs[4];
+};
 
 template <class Cost, int CHUNKS>
 struct Balancing {
@@ -66,10 +39,11 @@ struct Balancing {
   W *v;
   const W *lowest;       // each row's lowest cost
   float *prices, *steps;   // of each column: its dual in units, and that dual's last change
-  float *bits, *factors;   // of each column, up to `width`: the logarithm of its weights' factor, and the factor
+  float *bits;             // of each column: the logarithm of the factor on its weights
   float *drops;            // of each row: the weight of dropping out
-  float *shares;           // (team, 8 CHUNKS lanes): what each team's rows give each column, without its factor
-  unsigned short *weights;  // (n, width)
+  Bfloat *factors;         // of each column, up to `width`
+  Bfloat *shares;          // (team, 8 CHUNKS lanes): what each team's rows give each column, without its factor
+  Bfloat *weights;         // (n, width)
 
   __device__ __forceinline__ int width() const { return p.m + 7 & ~7; }
 
@@ -118,13 +92,11 @@ struct Balancing {
 #pragma unroll
         for (int k = 0; k < 16; k++) r[k / 2][k % 2] = reduced(min(top + k / 2, p.n - 1), min(left + k % 2, p.m - 1)) * rate;
 #pragma unroll
-        for (int k = 0; k < 8; k++) {
-          const unsigned pair = __byte_perm(__float_as_uint(exp2f(-r[k][0])), __float_as_uint(exp2f(-r[k][1])), 0x7632);
-          if (top + k < p.n) *reinterpret_cast<unsigned *>(weights + (top + k) * width() + left) = pair;
-        }
+        for (int k = 0; k < 8; k++)
+          if (top + k < p.n) *reinterpret_cast<TwoBfloats *>(weights + (top + k) * width() + left) = {exp2f(-r[k][0]), exp2f(-r[k][1])};
       }
     }
-    for (int j = threadIdx.x; j < width(); j += blockDim.x) prices[j] = steps[j] = bits[j] = 0, factors[j] = j < p.m;
+    for (int j = threadIdx.x; j < width(); j += blockDim.x) prices[j] = steps[j] = bits[j] = 0, factors[j] = float(j < p.m);
     for (int i = threadIdx.x; i < p.n; i += blockDim.x) drops[i] = p.limited ? exp2f(double(lowest[i] - p.limit) * rate) : 0;
   }
 
@@ -132,30 +104,29 @@ struct Balancing {
   // Lanes beyond the last run read that run again, under factors of 0.
   template <int LANES, bool COOLS>
   __device__ __forceinline__ void spread_rows() {
-    constexpr int ROWS = CHUNKS > 2 ? 1 : 2;
-    const int lane = threadIdx.x % LANES, teams = blockDim.x / LANES, runs = width() / 8;
-    __align__(16) float factor[CHUNKS][8] = {}, share[CHUNKS][8] = {};
-    uint4 *own[CHUNKS];
+    constexpr int ROWS = CHUNKS > 2 ? 2 : 4, TEAMS = 32 / LANES;
+    const int lane = threadIdx.x % LANES, runs = width() / 8;
+    Run factor[CHUNKS] = {}, share[CHUNKS] = {}, *own[CHUNKS];
 #pragma unroll
-    for (int k = 0; k < 2 * CHUNKS; k++) {
-      const int run = k / 2 * LANES + lane;
-      if (run < runs) reinterpret_cast<float4 *>(factor)[k] = reinterpret_cast<const float4 *>(factors)[2 * run + k % 2];
-      own[k / 2] = reinterpret_cast<uint4 *>(weights) + min(run, runs - 1);
+    for (int c = 0; c < CHUNKS; c++) {
+      if (c * LANES + lane < runs) factor[c] = reinterpret_cast<const Run *>(factors)[c * LANES + lane];
+      own[c] = reinterpret_cast<Run *>(weights) + min(c * LANES + lane, runs - 1);
     }
-    for (int of_warp = threadIdx.x / 32 * (32 / LANES) * ROWS; of_warp < p.n; of_warp += ROWS * teams) {
+    for (int of_warp = threadIdx.x / 32 * TEAMS * ROWS; of_warp < p.n; of_warp += blockDim.x / LANES * ROWS) {
       const int first = of_warp + threadIdx.x % 32 / LANES;
-      float weight[ROWS][CHUNKS][8], sums[ROWS], drop[ROWS];
+      Run weight[ROWS][CHUNKS];
+      float sums[ROWS], drop[ROWS];
 #pragma unroll
       for (int r = 0; r < ROWS; r++) {
-        const int i = min(first + r * (32 / LANES), p.n - 1);
-        float parts[2] = {};
+        const int i = min(first + r * TEAMS, p.n - 1);
+        TwoBfloats sum{};
 #pragma unroll
         for (int c = 0; c < CHUNKS; c++) {
-          unpack(own[c][i * runs], weight[r][c]);
+          weight[r][c] = own[c][i * runs];
 #pragma unroll
-          for (int k = 0; k < 8; k++) parts[k % 2] = __fmaf_rn(weight[r][c][k], factor[c][k], parts[k % 2]);
+          for (int k = 0; k < 4; k++) sum = multiply_add(weight[r][c].pairs[k], factor[c].pairs[k], sum);
         }
-        drop[r] = drops[i], sums[r] = parts[0] + parts[1];
+        drop[r] = drops[i], sums[r] = sum.first() + sum.second();
       }
 #pragma unroll
       for (int apart = 1; apart < LANES; apart *= 2) {
@@ -165,29 +136,29 @@ struct Balancing {
       if (COOLS) __syncwarp();  // this warp's rows have been read, also by its spare lanes
 #pragma unroll
       for (int r = 0; r < ROWS; r++) {
-        const int i = first + r * (32 / LANES);
-        const float part = i < p.n ? __fdividef(1, sums[r] + drop[r] + LEAST_SUM) : 0;
-        const auto square = [](float x) { return x * x; };
+        const int i = first + r * TEAMS;
+        const float inverse = i < p.n ? __fdividef(1, sums[r] + drop[r] + LEAST_SUM) : 0;
+        const TwoBfloats part{inverse, inverse};
 #pragma unroll
         for (int c = 0; c < CHUNKS; c++) {
 #pragma unroll
-          for (int k = 0; k < 8; k++) {
-            share[c][k] = __fmaf_rn(weight[r][c][k], part, share[c][k]);
-            if (COOLS) weight[r][c][k] = square(weight[r][c][k] * part * factor[c][k]);
+          for (int k = 0; k < 4; k++) {
+            TwoBfloats &pair = weight[r][c].pairs[k];
+            share[c].pairs[k] = multiply_add(pair, part, share[c].pairs[k]);
+            if (COOLS) pair = pair * factor[c].pairs[k] * part, pair = pair * pair;
           }
-          if (COOLS && i < p.n && c * LANES + lane < runs) own[c][i * runs] = pack(weight[r][c]);
+          if (COOLS && i < p.n && c * LANES + lane < runs) own[c][i * runs] = weight[r][c];
         }
-        if (COOLS && i < p.n && lane == 0) drops[i] = square(drop[r] * part);
+        if (COOLS && i < p.n && lane == 0) drops[i] = (drop[r] * part.first()) * (drop[r] * part.first());
       }
     }
-    float4 *of_team = reinterpret_cast<float4 *>(shares + (threadIdx.x - lane) * 8 * CHUNKS);
 #pragma unroll
-    for (int k = 0; k < 2 * CHUNKS; k++) of_team[2 * (k / 2 * LANES + lane) + k % 2] = reinterpret_cast<const float4 *>(share)[k];
+    for (int c = 0; c < CHUNKS; c++) reinterpret_cast<Run *>(shares)[(threadIdx.x - lane) * CHUNKS + c * LANES + lane] = share[c];
   }
 
   // `rate` is that of the sweep just made. The block needs a multiple of 8 teams.
   template <int LANES>
-  __device__ __forceinline__ void move_prices(float rate, bool has_cooled) {
+  __device__ __forceinline__ void move_prices(float rate, float momentum, bool has_cooled) {
     constexpr int APART = 8 * CHUNKS * LANES;
     for (int j = threadIdx.x; j < p.m; j += blockDim.x) {
       float share = 0;
@@ -196,44 +167,45 @@ struct Balancing {
 #pragma unroll
         for (int k = 0; k < 8; k++) share += shares[at + k * APART];
       }
-      float step = MOMENTUM * steps[j] - __fdividef(OVER_RELAXATION * __log2f(share * factors[j] + LEAST_SHARE), rate);
+      const float factor = factors[j];
+      float step = momentum * steps[j] - __fdividef(OVER_RELAXATION * __log2f(share * factor + LEAST_SHARE), rate);
       // A column that may be left over needs no share, and has the dual 0 then.
       if (p.has_spares()) step = min(step, -prices[j]);
       prices[j] += steps[j] = step;
-      bits[j] = has_cooled ? 2 * rate * step : bits[j] + rate * step;
+      // Cooling has put the rounded factor into the weights, so what rounding left out is still owed.
+      bits[j] = has_cooled ? 2 * (bits[j] - __log2f(factor) + rate * step) : bits[j] + rate * step;
       factors[j] = exp2f(max(min(bits[j], MOST_BITS), -MOST_BITS));
     }
   }
 
   // Takes the fewest lanes that hold a row, from LANES on.
   template <int LANES>
-  __device__ __forceinline__ void anneal(float rate, int coolings, int sweeps_each) {
+  __device__ __forceinline__ void anneal(float rate, Schedule schedule) {
     if constexpr (LANES < 32)
-      if (8 * CHUNKS * LANES < p.m) return anneal<2 * LANES>(rate, coolings, sweeps_each);
-    for (; coolings >= 0; coolings--, rate *= 2) {
+      if (8 * CHUNKS * LANES < p.m) return anneal<2 * LANES>(rate, schedule);
+    for (; schedule.coolings >= 0; schedule.coolings--, rate *= 2) {
 #pragma unroll 1
-      for (int sweep = 1; sweep <= sweeps_each; sweep++) {
-        const bool cools = coolings && sweep == sweeps_each;
+      for (int sweep = 1; sweep <= schedule.sweeps_each; sweep++) {
+        const bool cools = schedule.coolings && sweep == schedule.sweeps_each;
         __syncthreads();  // the factors and the weights are complete, and the shares have been read
         if (cools) spread_rows<LANES, true>();
         else spread_rows<LANES, false>();
         __syncthreads();  // the shares are complete, and the factors have been read
-        move_prices<LANES>(rate, cools);
+        move_prices<LANES>(rate, schedule.momentum, cools);
       }
     }
   }
 
   // Replaces v. The caller's barrier must follow.
-  __device__ __forceinline__ void find_duals(int sweeps_each, uint64 *clocks) {
+  __device__ __forceinline__ void find_duals(Schedule schedule, uint64 *clocks) {
     reduce_columns();
     const double unit = typical_cost();
     if (unit == 0) return;
     if (!threadIdx.x) clocks[2] = clock64();
-    const int coolings = __float2int_rn(__log2f(HOTTEST * p.n / COLDEST));
-    const float rate = LOG2_E * p.n / COLDEST / (1 << coolings);
+    const float rate = LOG2_E * p.n / COLDEST / (1 << schedule.coolings);
     weigh_pairs(rate / unit);
     if (!threadIdx.x) clocks[3] = clock64();
-    anneal<(CHUNKS > 2 ? 16 : 4)>(rate, coolings, sweeps_each);
+    anneal<(CHUNKS > 2 ? 16 : 4)>(rate, schedule);
     if (!threadIdx.x) clocks[4] = clock64();
     // Under a common offset, duals that are multiples of its last place leave the reduced costs exact.
     W offset = endless<W>();

@@ -58,6 +58,8 @@ struct Bidding {
     __syncthreads();  // all rows are free, and v is complete
   }
 
+  __device__ __forceinline__ unsigned wrapped(unsigned j) const { return min(j, j - p.m); }
+
   // Goes round the columns from `first`, and keeps the first of equals. IS_FIRST also checks the costs.
   template <bool IS_FIRST>
   __device__ __forceinline__ Choice<W> choose(int i, int first, int lanes) {
@@ -66,11 +68,16 @@ struct Bidding {
     Choice<W> choice{endless<W>(), endless<W>(), 0};
     for (int at = threadIdx.x & lanes - 1; at < p.m; at += AHEAD * lanes) {
       Cost given[AHEAD];
-      int cols[AHEAD];
+      unsigned cols[AHEAD];
 #pragma unroll
-      for (int k = 0; k < AHEAD; k++) {
-        const unsigned j = first + min(at + k * lanes, p.m - 1);
-        cols[k] = min(j, j - p.m), given[k] = __ldg(row + cols[k] * p.col_stride);
+      for (int k = 0; k < AHEAD; k++) cols[k] = wrapped(first + min(at + k * lanes, p.m - 1));
+      // A general stride would cost four instructions for each address.
+      if (p.col_stride == 1) {
+#pragma unroll
+        for (int k = 0; k < AHEAD; k++) given[k] = __ldg(row + cols[k]);
+      } else {
+#pragma unroll
+        for (int k = 0; k < AHEAD; k++) given[k] = __ldg(row + cols[k] * p.col_stride);
       }
       W c[AHEAD];
       bool modest = true;
@@ -111,16 +118,16 @@ struct Bidding {
   template <bool IS_FIRST>
   __device__ __forceinline__ void bid_and_settle() {
     const int *queue = queues + round % 2 * p.n;
-    int *next_queue = queues + ++round % 2 * p.n, lanes = 8;
-    while (lanes < 32 && 2 * lanes * n_free <= blockDim.x) lanes *= 2;
-    for (int of_warp = (threadIdx.x & ~31) / lanes; of_warp < n_free; of_warp += blockDim.x / lanes) {
-      const int k = of_warp + threadIdx.x % 32 / lanes, i = queue[min(k, n_free - 1)];
+    int *next_queue = queues + ++round % 2 * p.n;
+    const int lane_bits = 3 + (16 * n_free <= blockDim.x) + (32 * n_free <= blockDim.x), lanes = 1 << lane_bits;
+    for (int of_warp = (threadIdx.x & ~31) >> lane_bits; of_warp < n_free; of_warp += blockDim.x >> lane_bits) {
+      const int k = of_warp + (threadIdx.x % 32 >> lane_bits), i = queue[min(k, n_free - 1)];
       // Ties go to the diagonal at first, and later at random, so that they spread over all columns.
       const int first = round == 1 ? i : __umulhi(scramble(i, round), p.m);
       const Choice<W> choice = choose<IS_FIRST>(i, first, lanes);
       if (k >= n_free || threadIdx.x & lanes - 1) continue;
       if (IS_FIRST) lowest[i] = choice.best;
-      place_bid(i, (first + choice.after) % p.m, choice);
+      place_bid(i, wrapped(first + choice.after), choice);
     }
     if (IS_FIRST) illegal = __syncthreads_or(illegal), vast = __syncthreads_or(vast);
     else __syncthreads();  // every bid is in, and nobody still reads v or the counter

@@ -1,6 +1,6 @@
 // Cost limits far above the costs. cpu/cost_limit.py has the same method for the CPU, and explains it.
 //
-// Before the solver, a warp of `lowest_costs` owns a row, and a warp of `working_limit` a problem. After it, a
+// Before the solver, a few lanes of `lowest_costs` own a row, and a warp of `working_limit` a problem. After it, a
 // block of `extend` owns a problem, and a thread every blockDim-th column. Sums of floats are taken in 32
 // interleaved parts, and ties go to a free column and then the lowest, so the block size changes nothing.
 #include "../../_runtime/headers/pauses.cuh"
@@ -36,18 +36,26 @@ __device__ __forceinline__ Sum total(int count, Term term) {
   return sum;
 }
 
-// `lowest` is (problem, batch.shorter), and a block has four warps.
+// `lowest` is (problem, batch.shorter). A block has four warps, and 2^lane_bits lanes own a row.
 template <class Cost>
-__global__ void __launch_bounds__(128) lowest_costs(Batch<Cost> batch, Lowest *lowest) {
-  const int spans = (batch.shorter + 3) / 4, at = blockIdx.x / spans, i = blockIdx.x % spans * 4 + threadIdx.x / 32;
+__global__ void __launch_bounds__(128) lowest_costs(Batch<Cost> batch, Lowest *lowest, int lane_bits) {
+  const int lanes = 1 << lane_bits, rows = 128 >> lane_bits, spans = (int(batch.shorter) + rows - 1) >> 7 - lane_bits;
+  const int at = blockIdx.x / spans, i = blockIdx.x % spans * rows + (threadIdx.x >> lane_bits);
   const Oriented<Cost> p(batch, at);
-  if (i >= p.n) return;
   Lowest own{INF, INF};
-#pragma unroll 4
-  for (int j = threadIdx.x % 32; j < p.m; j += 32)
-    if (const double c = p.signed_cost(i, j); c < double(p.limit) && c != 0) own.add(c);
-  const double first = warp_least(own.first), second = warp_least(own.first == first ? own.second : own.first);
-  if (threadIdx.x % 32 == 0) lowest[at * batch.shorter + i] = {first, second};
+  for (int first = threadIdx.x & lanes - 1; first < p.m && i < p.n; first += 8 * lanes) {
+    double c[8];
+#pragma unroll
+    for (int k = 0; k < 8; k++) c[k] = p.signed_cost(i, min(first + k * lanes, p.m - 1));
+#pragma unroll
+    for (int k = 0; k < 8; k++)
+      if (c[k] < double(p.limit) && c[k] != 0) own.add(c[k]);
+  }
+  for (int apart = lanes / 2; apart; apart /= 2) {
+    const double first = __shfl_xor_sync(WHOLE_WARP, own.first, apart), second = __shfl_xor_sync(WHOLE_WARP, own.second, apart);
+    own.add(first), own.add(second);
+  }
+  if ((threadIdx.x & lanes - 1) == 0 && i < p.n) lowest[at * batch.shorter + i] = own;
 }
 
 // The outputs are by problem id.

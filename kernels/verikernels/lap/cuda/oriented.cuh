@@ -62,11 +62,11 @@ struct Progress {
   int passes;                      // how many times the forest has run
   int rounds, spent;               // of those forests; whether they ran out
   int auctions;                    // 0 or 1
-  int started, settled;            // whether start.cu has found duals, and left so few rows that dense.cu is next
+  int started;                     // whether start.cu has prepared it for dense.cu
   int warm, illegal, vast, n_steps, n_paths;
 
   // Whether only dense.cu may touch the problem.
-  __device__ __forceinline__ bool barred() const { return illegal || vast || settled; }
+  __device__ __forceinline__ bool barred() const { return illegal || vast || started; }
   // Candidates that leave many of the n rows unsettled do not suit the problem.
   __device__ __forceinline__ bool suited(int n) const { return free_rows[passes] <= n / 4; }
   // Whether to go on from the forests' matching, and not from the start.

@@ -68,7 +68,9 @@ struct Search {
     const uint64 own = ordered(value);
     uint64 key = warp_min(own);
     rank = warp_min(own == key ? rank : ~0u);
-    if constexpr (!ONE_WARP) {
+    if (threads() == 32) {
+      if constexpr (!ONE_WARP) __syncwarp();  // callers count on a barrier
+    } else {
       Nearest *slots = of_warps + (turn ^= 32);
       if (threadIdx.x % 32 == 0) slots[threadIdx.x / 32] = {key, rank};
       __syncthreads();  // every warp has written; the other half of of_warps is free again

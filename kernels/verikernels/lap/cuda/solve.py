@@ -34,10 +34,11 @@ _PLANS = {(True, False): (8, 2), (True, True): (12, 4), (False, False): (12, 4),
 Duals are also warm after an auction. With warm duals, longer lists work better on structured costs.
 """
 
-TUNING = [5, 8, 128, 64, 1, 0]
+TUNING = [40, 8, 32, 1, 0]
+ROWS = [128, 512]
 CLOCKS = []
-SHAPES = {64: (2, 64), 128: (2, 128), 256: (2, 256), 512: (2, 512), 1280: (5, 256)}
-START = {chunks: variants("cuda/start.cu", "start", chunks) for chunks in (2, 5)}
+SHAPES = {64: (2, 64, 8), 128: (2, 128, 4), 256: (2, 256, 2), 512: (2, 512, 1), 1280: (5, 256, 1)}
+START = {shape: variants("cuda/start.cu", "start", *shape) for shape in [*SHAPES.values(), (2, 128, 5), (2, 32, 16), (2, 64, 10), (5, 512, 1)]}
 BEGIN = variants("cuda/screen.cu", "begin")
 RESUME = variants("cuda/screen.cu", "resume")
 SCREEN = {checks: variants("cuda/screen.cu", "screen", int(checks)) for checks in (False, True)}
@@ -70,13 +71,16 @@ def solve(problems: Problems, warm: Answers | None, answers: Answers, certificat
             _solve_group(part, start, out)
         return
     cupy, count = namespace("cuda"), problems.shape[0]
-    limits, offsets, sizes = (cupy.empty(count, dtype) for dtype in (problems.work_dtype, bool, float))
+    # These are by problem: the working limit, the size of the smallest cost, and whether costs share an offset.
+    memory = cupy.cuda.alloc(17 * count)
+    limits, sizes, offsets = (memory + 8 * count * k for k in range(3))
     for part in _groups(problems):
-        lowest = cupy.empty((part.count, part.shorter, 2))
-        LOWEST_COSTS[part.dtype](part.count * -(-part.shorter // 4), 128, part.batch, lowest)
-        WORKING_LIMIT[part.dtype](part.count, 32, part.batch, lowest, limits, offsets, sizes)
-        _solve_group(part.under(limits, offsets), start, out)
-        workspace = cupy.empty(part.count * (32 * part.longer + 8 * part.shorter), np.uint8)
+        workspace = cupy.cuda.alloc(part.count * (32 * part.longer + 8 * part.shorter))
+        lane_bits = 3 if part.longer <= 512 else 5
+        grid = part.count * -(-part.shorter // (128 >> lane_bits))
+        LOWEST_COSTS[part.dtype](grid, 128, part.batch, workspace, np.int32(lane_bits))
+        WORKING_LIMIT[part.dtype](part.count, 32, part.batch, workspace, limits, offsets, sizes)
+        _solve_group(part.under(limits.ptr, offsets.ptr), start, out)
         part.launch_search(EXTEND, part.search_block, part.batch, limits, sizes, out, workspace)
 
 
@@ -132,33 +136,39 @@ def _groups(problems: Problems) -> Iterator[Group]:
 
 def _start_in_block(part: Group) -> tuple[Array, Array]:
     cupy, n, m = namespace("cuda"), part.shorter, part.longer
-    candidates = _PLANS[True, False][0] if n > TUNING[2] else 0
+    is_alone = n <= ROWS[0] or (part.limited and n <= ROWS[1])
+    candidates = 0 if is_alone else _PLANS[True, False][0]
     workspace_bytes = part.count * (80 * m + (16 + 12 * candidates) * n)
     memory = cupy.cuda.alloc(workspace_bytes + part.count * _PROGRESS_BYTES)
     scratch = struct(memory.ptr, memory.ptr + workspace_bytes, candidates, 0)
     if not CLOCKS:
         CLOCKS.append(cupy.zeros((20000, 8), np.int64))
-        TUNING[5] = address(CLOCKS[0])
-    chunks, block = next(shape for most, shape in SHAPES.items() if m <= most)
+        TUNING[4] = address(CLOCKS[0])
+    chunks, block, _ = shape = next(shape for most, shape in SHAPES.items() if m <= most)
     rows, cols = n + -n % 4, m + -m % 8
-    shared_bytes, held_bytes = 32 * chunks * block + 24 * cols + 32 * rows, 2 * rows * cols
+    fixed, weights, bids = 22 * cols + 16 * rows, 2 * rows * cols, 16 * rows
+    shared_bytes = fixed + max(16 * chunks * block + weights, bids)
     at_once, held = max(part.count, 1), _NULL
-    if shared_bytes + held_bytes + _STATIC_SHARED_BYTES <= device_limits().shared_bytes:
-        shared_bytes += held_bytes
-    else:
-        at_once = min(at_once, max(_HELD_BYTES // held_bytes, device_limits().multiprocessors))
-        held = cupy.empty(at_once * held_bytes, np.uint8)
+    if shared_bytes + _STATIC_SHARED_BYTES > device_limits().shared_bytes:
+        shared_bytes = fixed + max(16 * chunks * block, bids)
+        at_once = min(at_once, max(_HELD_BYTES // weights, device_limits().multiprocessors))
+        held = cupy.empty(at_once * weights, np.uint8)
 
-    def start(after_forests: bool) -> None:
+    def start(turn: int) -> None:
         for first in range(0, part.count, at_once):
-            arguments = (part.batch, scratch, np.int32(first), held, np.int32(after_forests), struct(*TUNING))
-            START[chunks][part.dtype](min(at_once, part.count - first), block, *arguments, shared_bytes=shared_bytes)
+            arguments = (part.batch, scratch, np.int32(first), held, np.int32(turn), struct(*TUNING))
+            START[shape][part.dtype](min(at_once, part.count - first), block, *arguments, shared_bytes=shared_bytes)
 
-    start(after_forests=False)
-    if candidates:
-        BEGIN[part.dtype](part.count * -(-m // 32), 128, part.batch, scratch)
-        _match_candidates(part, scratch, is_warm=False, checks=False)
-        start(after_forests=True)
+    if is_alone:
+        start(0)
+        return scratch, memory
+    if n <= ROWS[1]:
+        start(1)
+    else:
+        (memory + workspace_bytes).memset_async(0, part.count * _PROGRESS_BYTES)
+    BEGIN[part.dtype](part.count * -(-m // 32), 128, part.batch, scratch)
+    _match_candidates(part, scratch, is_warm=False, checks=False)
+    start(2)
     return scratch, memory
 
 

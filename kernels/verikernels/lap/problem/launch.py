@@ -38,7 +38,7 @@ def share_rows(count: int, rows: int, least: int = 1) -> tuple[int, np.int32]:
     return count * -(-rows // (4 * share)), np.int32(share)
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Group:
     """Problems that share a launch."""
 
@@ -46,15 +46,16 @@ class Group:
     shorter: int
     longer: int
     dtype: np.dtype[Any]
+    limited: bool
     batch: Array
     """`Batch` in batch.cuh."""
     table: Array
     """The group holds this array so that it is not freed before the launches are queued."""
 
-    def under(self, limits: Array, offsets: Array = None) -> "Group":
-        """Return the same problems, each with its own limit. The caller must keep these arrays alive."""
+    def under(self, limits: int, offsets: int = 0) -> "Group":
+        """Return the same problems, each with its own limit. The arguments are addresses on the device."""
         words = self.batch.view(np.int64)[:-2].tolist()
-        return replace(self, batch=struct(*words, address(limits), address(offsets)))
+        return replace(self, batch=struct(*words, limits, offsets))
 
     @property
     def search_block(self) -> int:
@@ -99,6 +100,7 @@ def group(problems: Problems, members: Array | None = None) -> Group:
         shorter,
         longer,
         problems.dtype,
+        problems.limit is not None,
         struct(start, address(table), *strides, rows, cols, shorter, longer, *flags, limit, 0, 0),
         table,
     )

@@ -82,6 +82,7 @@ __device__ __forceinline__ void check_some_rows(const Batch<Cost> &batch, const 
 #pragma unroll
     for (int k = 0; k < 4; k++) {
       const W dual = __shfl_sync(WHOLE_WARP, negates ? -given : given, min(done + k, count - 1));
+      if (__all_sync(WHOLE_WARP, dual <= tightest[k])) continue;
       if (const double found = warp_most(excess(dual, tightest[k])); lane == done + k) violation = found;
     }
   }
@@ -119,8 +120,8 @@ __device__ void check_dual(const Problem<Cost> &p, bool infeasible, W dual, int 
   else if (!matches) gap = INF;
 }
 
-// With a `share`, this does the work of `check_rows` first, which saves small problems a launch.
-template <class Cost>
+// With CHECKS_ROWS, this does the work of `check_rows` first, which saves small problems a launch.
+template <class Cost, bool CHECKS_ROWS>
 __global__ void __launch_bounds__(32 * MOST_JUDGES)
     judge(Batch<Cost> batch, Claims<Work<Cost>> claims, Finding *findings, int share, signed char *verdict, double *duality_gap, double *tolerances) {
   using W = Work<Cost>;
@@ -131,7 +132,7 @@ __global__ void __launch_bounds__(32 * MOST_JUDGES)
   uint64 whole_sum = 0;
   const int threads = 32 * min(max(p.rows, p.cols) / JUDGED_BY_WARP + 1, MOST_JUDGES);
   const bool reads = status != ERROR && threadIdx.x < threads;
-  for (int first = threadIdx.x / 32 * share; share && first < p.rows; first += blockDim.x / 32 * share)
+  for (int first = threadIdx.x / 32 * share; CHECKS_ROWS && first < p.rows; first += blockDim.x / 32 * share)
     check_some_rows(batch, p, claims, findings, first, min(share, p.rows - first));
   int *uses = reinterpret_cast<int *>(findings + gridDim.x * batch.rows) + p.id * batch.cols;
   for (int j = threadIdx.x; j < p.cols; j += blockDim.x) uses[j] = 0;

@@ -11,33 +11,33 @@ from verikernels.lap.records import Answers, Certificate
 JUDGED_BY_WARP, MOST_JUDGES = 129, 16
 """A warp of `judge` takes under this many rows and columns, until a problem has this many warps."""
 
-FUSED = [2**15, 32]
+FUSED = [2**22]
 CHECK_ROWS = variants("verify/certificate.cu", "check_rows")
-JUDGE = variants("verify/certificate.cu", "judge")
+JUDGE = {small: variants("verify/certificate.cu", "judge", int(small)) for small in (False, True)}
 LEVEL_OF = variants("verify/cost_limit.cu", "level_of")
 CHECK_LIMIT = variants("verify/cost_limit.cu", "check_limit")
-FUNCTIONS = [*CHECK_ROWS.values(), *JUDGE.values(), *LEVEL_OF.values(), *CHECK_LIMIT.values()]
+FUNCTIONS = [f for by_dtype in (CHECK_ROWS, *JUDGE.values(), LEVEL_OF, CHECK_LIMIT) for f in by_dtype.values()]
 
 
 def certify(problems: Problems, answers: Answers, certificate: Certificate) -> None:
-    cupy, (count, rows, cols), whole = namespace("cuda"), problems.shape, group(problems)
+    (count, rows, cols), dtype, whole = problems.shape, problems.dtype, group(problems)
     claims = struct(*map(address, (*answers[:4], answers.status)))
-    memory = cupy.cuda.alloc(count * (16 * rows + 4 * cols))
-    findings, verdict, gap = np.uint64(memory.ptr), certificate.verdict, certificate.duality_gap
+    verdict, gap = certificate.verdict, certificate.duality_gap
+    # `check_limit` uses the findings' memory again.
+    findings = namespace("cuda").cuda.alloc(count * 16 * (rows + cols + 1))
     batch, tolerances = whole.batch, np.uint64(0)
-    if problems.limit is not None:
-        levels, tolerances = cupy.empty(count, problems.work_dtype), cupy.empty(count)
-        LEVEL_OF[problems.dtype](count, whole.search_block, whole.batch, claims, levels)
-        batch = whole.under(levels).batch
-    warps, share = min(max(rows, cols) // JUDGED_BY_WARP + 1, MOST_JUDGES), 0
-    if rows * cols <= FUSED[0]:
-        warps = min(max(warps, -(-rows // (4 if count < 256 else FUSED[1]))), MOST_JUDGES)
-        share = min(4 * -(-rows // (4 * warps)), 32)
+    if whole.limited:
+        levels = findings + count * 16 * (rows + cols)
+        LEVEL_OF[dtype](count, whole.search_block, whole.batch, claims, levels)
+        batch, tolerances = whole.under(levels.ptr).batch, levels + 8 * count
+    warps = min(max(rows, cols) // JUDGED_BY_WARP + 1, MOST_JUDGES)
+    if is_small := rows * cols <= 2**15 and count * rows * cols <= FUSED[0]:
+        warps = min(max(warps, -(-rows // 8)), MOST_JUDGES)
+        share = np.int32(min(4 * -(-rows // (4 * warps)), 32))
     else:
-        grid, rows_each = share_rows(count, rows, least=4)
-        CHECK_ROWS[problems.dtype](grid, 128, batch, claims, findings, rows_each)
-    JUDGE[problems.dtype](count, 32 * warps, batch, claims, findings, np.int32(share), verdict, gap, tolerances)
-    if problems.limit is not None:
-        workspace = cupy.empty(count * (16 * cols + 8 * rows), np.uint8)
-        arguments = (whole.batch, claims, levels, tolerances, workspace, verdict, gap)
+        grid, share = share_rows(count, rows, least=4)
+        CHECK_ROWS[dtype](grid, 128, batch, claims, findings, share)
+    JUDGE[is_small][dtype](count, 32 * warps, batch, claims, findings, share, verdict, gap, tolerances)
+    if whole.limited:
+        arguments = (whole.batch, claims, levels, tolerances, findings, verdict, gap)
         whole.launch_search(CHECK_LIMIT, whole.search_block, *arguments)
