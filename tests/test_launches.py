@@ -64,7 +64,9 @@ def assignments(backend):
     for family, rows, cols, count in (
         ("uniform", 31, 31, 3),
         ("integer", 50, 61, 3),
+        ("geometric", 50, 50, 3),
         ("geometric", 131, 131, 2),
+        ("low_rank", 515, 530, 1),
         ("uniform", 300, 97, 2),
         ("uniform", 70, 9000, 1),
         ("uniform", 1100, 1100, 1),

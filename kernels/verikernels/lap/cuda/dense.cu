@@ -3,8 +3,8 @@
 // afresh if the duals have outgrown the costs that matter.
 //
 // A block owns a problem; for K = 1 and 2 it is one warp. With K > 0, shared memory holds 8 bytes a row
-// and 16 a column, and for K = 1 the costs as well (tile.cuh). Problems of at most 64 rows have no
-// workspace, and start here; only K = 2 and 4, for 33 to 2,048 columns, then take a warm start. It would
+// and 16 a column, and for K = 1 the costs as well (tile.cuh). A problem without a workspace has at
+// most 64 rows, and starts here; only K = 2 and 4, for 33 to 2,048 columns, then take a warm start. It would
 // be slower than K = 1's cold one, and would make the others spill more registers. Limits: 2^24 columns.
 #include "../../_runtime/headers/pauses.cuh"
 #include "tile.cuh"

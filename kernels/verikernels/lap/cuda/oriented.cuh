@@ -54,7 +54,7 @@ struct Ledger {
   uint64 outbid, moved;
 };
 
-// One problem's progress through the launches. It is all zeros before the first one.
+// One problem's progress through the launches. The launcher or start.cu first makes it all zeros.
 struct Progress {
   uint64 arrivals[MOST_PASSES][2];  // a forest's barrier. Each pass has its own, so none needs resetting
   Ledger ledger;

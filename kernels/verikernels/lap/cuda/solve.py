@@ -1,10 +1,10 @@
-"""Launches the solver. A problem's size alone picks its method; nothing here waits for the device.
+"""Launches the solver. A problem's size and costs pick its method, and its batch does not.
 
-A problem of up to 64 rows is solved in one launch of dense.cu. A larger one is first solved among its
-rows' cheapest columns (forest.cu) and screened against the full matrix (screen.cu), a few times over. If
-that does not settle a large one, auction.cu finds duals under which it does. A launch that a problem does not
-need returns at once, and dense.cu finishes whatever is left. Under a cost limit, cost_limit.cu runs
-before and after all that.
+dense.cu finishes every problem, and a tiny one needs nothing else. A small one is first prepared by start.cu. A
+larger one is first solved among its rows' cheapest columns (forest.cu) and screened against the full matrix
+(screen.cu), a few times over. Where that does not suit its costs, start.cu prepares it instead, or for the largest
+auction.cu finds duals under which it does. A launch that a problem does not need returns at once, so nothing
+here waits for a device without a watchdog. Under a cost limit, cost_limit.cu runs before and after all that.
 """
 
 from collections.abc import Iterator
@@ -14,31 +14,27 @@ import numpy as np
 from verikernels._runtime.backends import Array, namespace
 from verikernels._runtime.cuda_functions import address, device_limits, struct
 from verikernels.lap.problem.batch import Problems
+from verikernels.lap.cuda.start.launch import Turn, start
 from verikernels._runtime.pauses import launch_until_done
-from verikernels.lap.problem.launch import Group, group, share_rows, variants
+from verikernels.lap.problem.launch import NULL, STATIC_SHARED_BYTES, Group, group, share_rows, variants
 from verikernels.lap.problem.limits import FEW_ROWS, ROOMY_INTEGER
 from verikernels.lap.records import Answers, Certificate
 
 _BLOCK_ROWS, _BLOCK_COLS = 1024, 1280
+_SMALL_ROWS, _TESTED_ROWS = 128, 512
+"""Up to the first, start.cu is the quicker on any costs. Beyond the second, one block is too slow to go first."""
 _AUCTION_BLOCK = 256
 _TEAM_THREADS = 512
 """On each multiprocessor."""
 _LANES = (4, 2, 1)
 _PROGRESS_BYTES = 216
-_HELD_BYTES = 2**27
-_STATIC_SHARED_BYTES = 2048
-_NULL, _COLD, _NO_SCRATCH = np.uint64(0), struct(0, 0, 0), struct(0, 0, 0, 0)
+_COLD, _NO_SCRATCH = struct(0, 0, 0), struct(0, 0, 0, 0)
 _PLANS = {(True, False): (8, 2), (True, True): (12, 4), (False, False): (12, 4), (False, True): (32, 6)}
 """The numbers of candidates and passes, by (one block holds the problem, the duals are warm).
 
 Duals are also warm after an auction. With warm duals, longer lists work better on structured costs.
 """
 
-TUNING = [40, 8, 32, 1, 0]
-ROWS = [128, 512]
-CLOCKS = []
-SHAPES = {64: (2, 64, 8), 128: (2, 128, 4), 256: (2, 256, 2), 512: (2, 512, 1), 1280: (5, 256, 1)}
-START = {shape: variants("cuda/start.cu", "start", *shape) for shape in [*SHAPES.values(), (2, 128, 5), (2, 32, 16), (2, 64, 10), (5, 512, 1)]}
 BEGIN = variants("cuda/screen.cu", "begin")
 RESUME = variants("cuda/screen.cu", "resume")
 SCREEN = {checks: variants("cuda/screen.cu", "screen", int(checks)) for checks in (False, True)}
@@ -57,18 +53,18 @@ WORKING_LIMIT = variants("cuda/cost_limit.cu", "working_limit")
 EXTEND = variants("cuda/cost_limit.cu", "extend")
 FUNCTIONS = [
     f
-    for by_dtype in (*START.values(), BEGIN, RESUME, *SCREEN.values(), *FOREST.values(), AUCTION, *DENSE.values())
+    for by_dtype in (BEGIN, RESUME, *SCREEN.values(), *FOREST.values(), AUCTION, *DENSE.values())
     for f in by_dtype.values()
 ] + [*LOWEST_COSTS.values(), *WORKING_LIMIT.values(), *EXTEND.values()]
 
 
 def solve(problems: Problems, warm: Answers | None, answers: Answers, certificate: Certificate) -> None:
     out = struct(*map(address, (*answers, certificate.verdict, certificate.duality_gap)))
-    start = _COLD if warm is None else struct(*map(address, warm[:3]))
+    earlier = _COLD if warm is None else struct(*map(address, warm[:3]))
     # Integers are not rounded, so only a limit that leaves no headroom needs a lower one.
     if problems.limit is None or (problems.dtype.kind == "i" and problems.limit <= ROOMY_INTEGER):
         for part in _groups(problems):
-            _solve_group(part, start, out)
+            _solve_group(part, earlier, out)
         return
     cupy, count = namespace("cuda"), problems.shape[0]
     # These are by problem: the working limit, the size of the smallest cost, and whether costs share an offset.
@@ -80,23 +76,20 @@ def solve(problems: Problems, warm: Answers | None, answers: Answers, certificat
         grid = part.count * -(-part.shorter // (128 >> lane_bits))
         LOWEST_COSTS[part.dtype](grid, 128, part.batch, workspace, np.int32(lane_bits))
         WORKING_LIMIT[part.dtype](part.count, 32, part.batch, workspace, limits, offsets, sizes)
-        _solve_group(part.under(limits.ptr, offsets.ptr), start, out)
+        _solve_group(part.under(limits.ptr, offsets.ptr), earlier, out)
         part.launch_search(EXTEND, part.search_block, part.batch, limits, sizes, out, workspace)
 
 
-def _solve_group(part: Group, start: Array, out: Array) -> None:
-    if start is _COLD and _in_block(part) and (part.shorter > 32 or part.longer > 64):
-        scratch, _memory = _start_in_block(part)
-    else:
-        scratch, _memory = _prepare(part, start) if part.shorter > FEW_ROWS else (_NO_SCRATCH, None)
+def _solve_group(part: Group, earlier: Array, out: Array) -> None:
+    scratch, _memory = _prepare(part, earlier)
     held, block = dense_shape(part.shorter, part.longer)
     shared_bytes = 8 * part.shorter + 16 * part.longer if held else 0
     if part.longer <= 32:
         held, shared_bytes = 1, shared_bytes + 8 * part.shorter * part.longer
-    overflow = _NULL
+    overflow = NULL
     if not held:
         overflow = namespace("cuda").empty(part.count * (8 * part.shorter + 40 * part.longer), np.uint8)
-    arguments = (part.batch, scratch, start, out, overflow)
+    arguments = (part.batch, scratch, earlier, out, overflow)
     part.launch_search(DENSE[held], block, *arguments, shared_bytes=shared_bytes)
 
 
@@ -105,7 +98,7 @@ def dense_shape(shorter: int, longer: int) -> tuple[int, int]:
     if longer <= 64:
         return 2, 32
     held = 4 if longer <= 2048 else 8 if longer <= 4096 else 16
-    if longer > 8192 or 8 * shorter + 16 * longer + _STATIC_SHARED_BYTES > device_limits().shared_bytes:
+    if longer > 8192 or 8 * shorter + 16 * longer + STATIC_SHARED_BYTES > device_limits().shared_bytes:
         return 0, 1024
     return held, 32 * -(-longer // (32 * held))
 
@@ -134,62 +127,37 @@ def _groups(problems: Problems) -> Iterator[Group]:
         yield group(problems, np.flatnonzero(kinds == kind))
 
 
-def _start_in_block(part: Group) -> tuple[Array, Array]:
-    cupy, n, m = namespace("cuda"), part.shorter, part.longer
-    is_alone = n <= ROWS[0] or (part.limited and n <= ROWS[1])
-    candidates = 0 if is_alone else _PLANS[True, False][0]
-    workspace_bytes = part.count * (80 * m + (16 + 12 * candidates) * n)
-    memory = cupy.cuda.alloc(workspace_bytes + part.count * _PROGRESS_BYTES)
-    scratch = struct(memory.ptr, memory.ptr + workspace_bytes, candidates, 0)
-    if not CLOCKS:
-        CLOCKS.append(cupy.zeros((20000, 8), np.int64))
-        TUNING[4] = address(CLOCKS[0])
-    chunks, block, _ = shape = next(shape for most, shape in SHAPES.items() if m <= most)
-    rows, cols = n + -n % 4, m + -m % 8
-    fixed, weights, bids = 22 * cols + 16 * rows, 2 * rows * cols, 16 * rows
-    shared_bytes = fixed + max(16 * chunks * block + weights, bids)
-    at_once, held = max(part.count, 1), _NULL
-    if shared_bytes + _STATIC_SHARED_BYTES > device_limits().shared_bytes:
-        shared_bytes = fixed + max(16 * chunks * block, bids)
-        at_once = min(at_once, max(_HELD_BYTES // weights, device_limits().multiprocessors))
-        held = cupy.empty(at_once * weights, np.uint8)
-
-    def start(turn: int) -> None:
-        for first in range(0, part.count, at_once):
-            arguments = (part.batch, scratch, np.int32(first), held, np.int32(turn), struct(*TUNING))
-            START[shape][part.dtype](min(at_once, part.count - first), block, *arguments, shared_bytes=shared_bytes)
-
-    if is_alone:
-        start(0)
-        return scratch, memory
-    if n <= ROWS[1]:
-        start(1)
-    else:
-        (memory + workspace_bytes).memset_async(0, part.count * _PROGRESS_BYTES)
-    BEGIN[part.dtype](part.count * -(-m // 32), 128, part.batch, scratch)
-    _match_candidates(part, scratch, is_warm=False, checks=False)
-    start(2)
-    return scratch, memory
-
-
-def _prepare(part: Group, start: Array) -> tuple[Array, tuple[Array, Array]]:
-    """Find duals, and match as many rows as the candidates allow. Returns `Scratch` and its arrays."""
-    cupy, n, m, is_warm = namespace("cuda"), part.shorter, part.longer, start is not _COLD
+def _prepare(part: Group, earlier: Array) -> tuple[Array, object]:
+    """Find duals, and match as many rows as can be matched at once. Returns `Scratch` and its memory."""
+    n, m, is_warm, in_block = part.shorter, part.longer, earlier is not _COLD, _in_block(part)
+    may_balance = in_block and not is_warm and (n > 32 or m > 64)
+    if n <= FEW_ROWS and not may_balance:
+        return _NO_SCRATCH, None
+    has_forests = not may_balance or n > (_TESTED_ROWS if part.limited else _SMALL_ROWS)
     has_auction = n > _BLOCK_ROWS
-    candidates = _PLANS[_in_block(part), has_auction or is_warm][0]
-    workspace = cupy.empty(part.count * (80 * m + (16 + 12 * candidates) * n), np.uint8)
-    progress = cupy.zeros(part.count * _PROGRESS_BYTES, np.uint8)
-    layout = (address(workspace), address(progress), candidates)
+    candidates = _PLANS[in_block, has_auction or is_warm][0] if has_forests else 0
+    workspace_bytes, progress_bytes = part.count * (80 * m + (16 + 12 * candidates) * n), part.count * _PROGRESS_BYTES
+    memory = namespace("cuda").cuda.alloc(workspace_bytes + progress_bytes)
+    layout = (memory.ptr, memory.ptr + workspace_bytes, candidates)
     scratch = struct(*layout, 0)
+    if not has_forests:
+        start(part, scratch, Turn.ALONE)
+        return scratch, memory
+    if may_balance and n <= _TESTED_ROWS:
+        start(part, scratch, Turn.BEFORE_FORESTS)
+    else:
+        (memory + workspace_bytes).memset_async(0, progress_bytes)
     if is_warm:
-        RESUME[part.dtype](part.count, 128 if _in_block(part) else 1024, part.batch, scratch, start)
+        RESUME[part.dtype](part.count, 128 if in_block else 1024, part.batch, scratch, earlier)
     else:
         BEGIN[part.dtype](part.count * -(-m // 32), 1024 if has_auction else 128, part.batch, scratch)
     _match_candidates(part, scratch, is_warm=is_warm, checks=is_warm)
-    if has_auction:
+    if may_balance:
+        start(part, scratch, Turn.AFTER_FORESTS)
+    elif has_auction:
         _auction(part, scratch)
         _match_candidates(part, struct(*layout, 1), is_warm=True, checks=False)
-    return scratch, (workspace, progress)
+    return scratch, memory
 
 
 def _in_block(part: Group) -> bool:

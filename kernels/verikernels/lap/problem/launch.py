@@ -1,6 +1,6 @@
 """Launch helpers for the solver and the verifier: the structs of batch.cuh, and kernels by dtype."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,10 @@ from verikernels._runtime.cuda_functions import CudaFunction, address, struct
 from verikernels.lap.problem.batch import Problems
 from verikernels.lap.problem.limits import FEW_ROWS
 from verikernels._runtime.pauses import launch_until_done
+
+NULL = np.uint64(0)
+STATIC_SHARED_BYTES = 2048
+"""No kernel declares more shared memory than this."""
 
 Variants = dict[np.dtype[Any], CudaFunction]
 _COST_TYPES: dict[np.dtype[Any], str] = {
@@ -54,8 +58,8 @@ class Group:
 
     def under(self, limits: int, offsets: int = 0) -> "Group":
         """Return the same problems, each with its own limit. The arguments are addresses on the device."""
-        words = self.batch.view(np.int64)[:-2].tolist()
-        return replace(self, batch=struct(*words, limits, offsets))
+        batch = struct(*self.batch.view(np.int64)[:-2].tolist(), limits, offsets)
+        return Group(self.count, self.shorter, self.longer, self.dtype, self.limited, batch, self.table)
 
     @property
     def search_block(self) -> int:

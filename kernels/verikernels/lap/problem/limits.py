@@ -15,8 +15,7 @@ LARGEST_INTEGER_START = 2.0**42
 """The largest dual that a warm start may bring to integer costs."""
 
 FEW_ROWS = 64
-"""Problems with at most this many rows are solved by the plain search."""
-SMALL_ROWS = 128
+"""Problems with at most this many rows get neither candidates nor epsilon scaling."""
 LONG_PATH, MOST_DOUBLINGS, MOST_PHASES, ROUNDING_BITS = 16, 24, 40, 50
 """These control epsilon scaling, which cpu/dense.py explains."""
 

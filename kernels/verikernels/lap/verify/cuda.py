@@ -5,13 +5,14 @@ import numpy as np
 from verikernels._runtime.backends import namespace
 from verikernels._runtime.cuda_functions import address, struct
 from verikernels.lap.problem.batch import Problems
-from verikernels.lap.problem.launch import group, share_rows, variants
+from verikernels.lap.problem.launch import NULL, group, share_rows, variants
 from verikernels.lap.records import Answers, Certificate
 
 JUDGED_BY_WARP, MOST_JUDGES = 129, 16
 """A warp of `judge` takes under this many rows and columns, until a problem has this many warps."""
+_SMALL_PROBLEM, _SMALL_BATCH = 2**15, 2**22
+"""Within these numbers of pairs, a second launch takes longer than it saves."""
 
-FUSED = [2**22]
 CHECK_ROWS = variants("verify/certificate.cu", "check_rows")
 JUDGE = {small: variants("verify/certificate.cu", "judge", int(small)) for small in (False, True)}
 LEVEL_OF = variants("verify/cost_limit.cu", "level_of")
@@ -25,13 +26,13 @@ def certify(problems: Problems, answers: Answers, certificate: Certificate) -> N
     verdict, gap = certificate.verdict, certificate.duality_gap
     # `check_limit` uses the findings' memory again.
     findings = namespace("cuda").cuda.alloc(count * 16 * (rows + cols + 1))
-    batch, tolerances = whole.batch, np.uint64(0)
+    batch, tolerances = whole.batch, NULL
     if whole.limited:
         levels = findings + count * 16 * (rows + cols)
         LEVEL_OF[dtype](count, whole.search_block, whole.batch, claims, levels)
         batch, tolerances = whole.under(levels.ptr).batch, levels + 8 * count
     warps = min(max(rows, cols) // JUDGED_BY_WARP + 1, MOST_JUDGES)
-    if is_small := rows * cols <= 2**15 and count * rows * cols <= FUSED[0]:
+    if is_small := rows * cols <= _SMALL_PROBLEM and count * rows * cols <= _SMALL_BATCH:
         warps = min(max(warps, -(-rows // 8)), MOST_JUDGES)
         share = np.int32(min(4 * -(-rows // (4 * warps)), 32))
     else:

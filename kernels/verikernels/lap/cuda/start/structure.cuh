@@ -4,7 +4,7 @@
 // of rows and columns. Under independent costs two pairs agree like coin tosses, so the mean square of their
 // standardised count of agreements is 1, give or take 0.13. A block of whole warps owns the problem.
 #pragma once
-#include "oriented.cuh"
+#include "../oriented.cuh"
 
 constexpr int PAIRS = 16, SIGNS = 64;
 // Sums are in whole sixteenths, so that their order does not matter.
@@ -15,15 +15,22 @@ template <class Cost>
 __device__ __forceinline__ bool looks_structured(const Oriented<Cost> &p) {
   __shared__ unsigned above[PAIRS][2], below[PAIRS][2], squares;
   if (p.n < 2 * PAIRS) return true;
-#pragma unroll 4
-  for (int k = threadIdx.x; k < PAIRS * SIGNS; k += blockDim.x) {
-    // Columns come in runs of 8, to read fewer lines of memory.
-    const int pair = k / SIGNS, i = pair * (p.n / (2 * PAIRS)), j = k % 8 + k % SIGNS / 8 * 8 * max(p.m / (2 * SIGNS), 1);
-    const int first = min(j, p.m / 2 - 1), second = first + p.m / 2;
-    const auto step = [&](int row) { return double(p.cost(row, first)) - double(p.cost(row, second)); };
-    const double difference = (step(i) - step(i + p.n / 2)) * (j == first);
-    const unsigned up = __ballot_sync(WHOLE_WARP, difference > 0), down = __ballot_sync(WHOLE_WARP, difference < 0);
-    if (k % 32 == 0) above[pair][k / 32 % 2] = up, below[pair][k / 32 % 2] = down;
+  // A warp takes two pairs at a time. Columns come in runs of 8, to read fewer lines of memory.
+  for (int pair = threadIdx.x / 32 * 2, lane = threadIdx.x % 32; pair < PAIRS; pair += blockDim.x / 16) {
+    double differences[4];
+#pragma unroll
+    for (int k = 0; k < 4; k++) {
+      const int j = lane % 8 + (k % 2 * 32 + lane) / 8 * 8 * max(p.m / (2 * SIGNS), 1);
+      const Cost *corner = p.data + (pair + k / 2) * (p.n / (2 * PAIRS)) * p.row_stride + min(j, p.m / 2 - 1) * p.col_stride;
+      const int64 down = p.n / 2 * p.row_stride, across = p.m / 2 * p.col_stride;
+      const auto cost = [&](int64 offset) { return double(p.capped(p.with_sign(widen(__ldg(corner + offset))))); };
+      differences[k] = (cost(0) - cost(across) - (cost(down) - cost(down + across))) * (j < p.m / 2);
+    }
+#pragma unroll
+    for (int k = 0; k < 4; k++) {
+      const unsigned up = __ballot_sync(WHOLE_WARP, differences[k] > 0), down = __ballot_sync(WHOLE_WARP, differences[k] < 0);
+      if (lane == 0) above[pair + k / 2][k % 2] = up, below[pair + k / 2][k % 2] = down;
+    }
   }
   if (threadIdx.x == 0) squares = 0;
   __syncthreads();  // the signs are complete

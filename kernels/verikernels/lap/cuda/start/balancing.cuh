@@ -7,8 +7,8 @@
 // is 256 CHUNKS columns. The weights are held as bfloat16, and squaring them halves the temperature. The order of
 // sums depends on CHUNKS and the block's size, which the launcher takes from the problem's size alone.
 #pragma once
-#include "../../_runtime/headers/bfloat16.cuh"
-#include "oriented.cuh"
+#include "../../../_runtime/headers/bfloat16.cuh"
+#include "../oriented.cuh"
 
 // In units of a typical reduced cost, the temperature goes from about HOTTEST to COLDEST / n.
 constexpr float HOTTEST = 0.3f, COLDEST = 0.5f, LOG2_E = 1.442695f;
@@ -21,9 +21,11 @@ struct Schedule {
   float momentum;
 
   // Under distances a surplus travels about sqrt(n) columns. Independent costs need only the last temperatures.
-  __device__ __forceinline__ Schedule(int n, bool is_structured, float pace) {
+  __device__ __forceinline__ Schedule(int n, int m, bool is_structured) {
+    // With only a few columns to spare, it must also travel to them.
+    const float pace = n < m && 4 * m < 5 * n ? 0.6f : 0.38f;
     coolings = is_structured ? __float2int_rn(__log2f(HOTTEST * n / COLDEST)) : 3;
-    sweeps_each = is_structured ? max(__float2int_rn(pace * sqrtf(n)), 3) : 3;
+    sweeps_each = is_structured ? min(max(__float2int_rn(pace * sqrtf(n)), 3), 13) : 3;
     momentum = 0.6f + sweeps_each / 60.0f;
   }
 };
@@ -72,12 +74,17 @@ struct Balancing {
     if (threadIdx.x == 0) logarithms = count = 0;
     __syncthreads();  // the sums are clear, and v is complete
     unsigned own_logarithms = 0, own_count = 0;
-#pragma unroll 4
-    for (int k = threadIdx.x; k < 1024; k += blockDim.x) {
-      const double r = reduced(k / 32 * p.n / 32, __umulhi(scramble(k, 1), p.m));
-      const unsigned leading = r > 0x1p-1000 ? __double2hiint(r) : 0;
-      const unsigned low = warp_min(leading - 1), high = ~warp_min(~leading);
-      if (leading && leading < high && leading - low < 10 << 20) own_logarithms += leading >> 12, own_count++;
+    // A warp reads 32 columns of each of four rows at a time, from 16 rows in all.
+    for (int first = threadIdx.x / 32 * 4; first < 16; first += blockDim.x / 8) {
+      double sample[4];
+#pragma unroll
+      for (int k = 0; k < 4; k++) sample[k] = reduced((first + k) * p.n / 16, __umulhi(scramble(first + k, threadIdx.x % 32), p.m));
+#pragma unroll
+      for (int k = 0; k < 4; k++) {
+        const unsigned leading = sample[k] > 0x1p-1000 ? __double2hiint(sample[k]) : 0;
+        const unsigned low = warp_min(leading - 1), high = ~warp_min(~leading);
+        if (leading && leading < high && leading - low < 10 << 20) own_logarithms += leading >> 12, own_count++;
+      }
     }
     atomicAdd(&logarithms, own_logarithms), atomicAdd(&count, own_count);
     __syncthreads();  // the sums are complete
@@ -197,16 +204,13 @@ struct Balancing {
   }
 
   // Replaces v. The caller's barrier must follow.
-  __device__ __forceinline__ void find_duals(Schedule schedule, uint64 *clocks) {
+  __device__ __forceinline__ void find_duals(Schedule schedule) {
     reduce_columns();
     const double unit = typical_cost();
     if (unit == 0) return;
-    if (!threadIdx.x) clocks[2] = clock64();
     const float rate = LOG2_E * p.n / COLDEST / (1 << schedule.coolings);
     weigh_pairs(rate / unit);
-    if (!threadIdx.x) clocks[3] = clock64();
     anneal<(CHUNKS > 2 ? 16 : 4)>(rate, schedule);
-    if (!threadIdx.x) clocks[4] = clock64();
     // Under a common offset, duals that are multiples of its last place leave the reduced costs exact.
     W offset = endless<W>();
     for (int i = threadIdx.x % 32; i < p.n; i += 32) offset = least(offset, magnitude(lowest[i]));

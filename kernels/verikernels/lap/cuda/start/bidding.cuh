@@ -6,7 +6,7 @@
 // largest rise wins, then the lowest row, so the outcome depends on neither timing nor the block's size.
 // Limits: 2,047 rows, and 15 rounds from one start.
 #pragma once
-#include "oriented.cuh"
+#include "../oriented.cuh"
 
 // A bid is (round, the leading bits of the rise, row) in 4, 17 and 11 bits.
 constexpr unsigned LAST_ROW = (1 << 11) - 1;

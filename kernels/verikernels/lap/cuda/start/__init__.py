@@ -1,0 +1,1 @@
+"""The cold start of a problem that one block holds."""
