@@ -1,5 +1,6 @@
 """Choosing a back end, and moving arrays to it. Importing this needs no CuPy."""
 
+import ctypes
 import importlib
 import math
 import sys
@@ -240,6 +241,19 @@ def _on_device(device: int, has_tensor: bool) -> Iterator[None]:
 def to_host(array: Any) -> NDArray[Any]:
     array = as_array(array)
     return array if type(array) is np.ndarray else array.get()
+
+
+def bytes_of(array: Array) -> bytes:
+    """Copy a contiguous array of a back end to the host. For a small one this is quicker than `to_host`."""
+    if type(array) is np.ndarray or not array.size:
+        return array.tobytes()
+    cuda, n_bytes = namespace("cuda").cuda, array.nbytes
+    if array.data.device_id != cuda.runtime.getDevice():
+        return array.get().tobytes()
+    pinned, stream = cuda.alloc_pinned_memory(n_bytes), cuda.get_current_stream()
+    array.data.copy_to_host_async(pinned.ptr, n_bytes, stream)
+    stream.synchronize()
+    return ctypes.string_at(pinned.ptr, n_bytes)
 
 
 def to_backend(array: Any, backend: Backend) -> Array:

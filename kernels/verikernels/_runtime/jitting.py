@@ -24,6 +24,8 @@ INLINED = {**LINKED, "forceinline": True}
 """Like `LINKED`, and LLVM always inlines it. Numba's `inline="always"` compiles it anew for each call."""
 ROLLED = {"nogil": True, "_nrt": False, "error_model": "numpy", "pipeline_class": RolledCompiler}
 """Options for an entry point that allocates no arrays. No loop is unrolled, so time it without them too."""
+ROLLED_ALLOCATING = {**ROLLED, "_nrt": True}
+"""Like `ROLLED`, where arrays are allocated. Reference counts are not pruned, so keep them out of loops."""
 _DEFAULTS = {"no_cfunc_wrapper": True, "pipeline_class": QuickCompiler}
 
 

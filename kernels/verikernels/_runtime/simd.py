@@ -222,6 +222,11 @@ def bits(_: Any, mask: Any) -> Any:
 
 
 @intrinsic
+def lane(_: Any, lanes: Any, number: Any) -> Any:
+    return lanes.dtype(lanes, types.int64), lambda _, builder, __, values: builder.extract_element(*values)
+
+
+@intrinsic
 def least(_: Any, lanes: Any) -> Any:
     """Return the smallest of the lanes' values. No lane may be NaN."""
 

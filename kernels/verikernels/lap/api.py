@@ -11,9 +11,9 @@ from verikernels._runtime.backends import (
     as_array,
     back_end,
     borrowing,
+    bytes_of,
     namespace,
     to_backend,
-    to_host,
 )
 from verikernels.errors import InputError, ParameterError
 from verikernels.lap.dispatch import blank_certificate, certify_answers, solve_problems
@@ -52,8 +52,8 @@ def solve(
     may give each problem's rows and columns in `sizes`, (batch, 2). +inf forbids a pair (-inf under
     `maximize`). A sparse matrix or `Pairs`, or a list of them, allows only the pairs that it stores.
 
-    With `cost_limit` L only pairs better than L are matched, for the best sum of c - L. An L of inf (-inf under
-    `maximize`) gives the most pairs, and among those the best sum. With `unmatched_row_cost` or
+    With `cost_limit` L only pairs better than L are matched, for the best sum of c - L. An L of inf (-inf
+    under `maximize`) gives the most pairs, and among those the best sum. With `unmatched_row_cost` or
     `unmatched_col_cost`, anything may stay unmatched at its cost, for the best `total_cost`. Each is one
     number, one for each row (column), or one for each problem and row (column); one that is left out is 0,
     and inf requires a match.
@@ -100,7 +100,7 @@ def solve(
         answers, certificate, left_out = solve_problems(problems, warm, bool(certify))
     solution = _solution(problems, answers, certificate, left_out)
     # This waits for the device, so it comes last. For bytes, `find` is quicker than any NumPy call.
-    if errors == "raise" and (index := to_host(answers.status).tobytes().find(_ERROR)) >= 0:
+    if errors == "raise" and (index := bytes_of(answers.status).find(_ERROR)) >= 0:
         place = f"problem {index}: " if problems.batched else ""
         raise InputError(place + explain_error(problems, index))
     return solution
@@ -120,8 +120,8 @@ def verify(
 
     Of a `Solution` it checks the assignment, objective, duals and status, and of a `Ranking` the whole list.
     Another solver's matching needs no duals. It may be each row's column or -1, SciPy's `(rows, cols)`, an
-    array of pairs, or what lapx returns; for a batch, a list of those. It is proved if it is optimal, and else
-    fails with its loss as the gap.
+    array of pairs, or what lapx returns; for a batch, a list of those. It is proved if it is optimal, and
+    else fails with its loss as the gap.
 
     >>> from verikernels import Verdict
     >>> certificate = verify([[1, 2], [4, 3]], [1, 0])

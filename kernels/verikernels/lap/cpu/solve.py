@@ -14,7 +14,7 @@ import numba
 import numpy as np
 
 from verikernels._runtime.backends import Array
-from verikernels._runtime.jitting import LINKED, jit
+from verikernels._runtime.jitting import LINKED, ROLLED_ALLOCATING, jit
 from verikernels._runtime.simd import WIDTH, clear, load, span, splat, store, total
 from verikernels._runtime.threads import spread
 from verikernels.lap.cpu.candidates import improve
@@ -258,7 +258,7 @@ def _solve_stretch(
             )
 
 
-@jit(nogil=True)
+@jit(**ROLLED_ALLOCATING)
 def _solve_each(
     low: int,
     high: int,

@@ -10,7 +10,7 @@ import numpy as np
 
 from verikernels._runtime.backends import Array
 from verikernels._runtime.jitting import INLINED, LINKED, jit
-from verikernels._runtime.simd import WIDTH, bits, least, signed, span, splat, where
+from verikernels._runtime.simd import WIDTH, bits, lane, least, signed, span, splat, trailing_zeros, where
 from verikernels.lap.problem.limits import LONGEST_SIDE
 
 FREE, SPARE = -1, -2
@@ -76,8 +76,10 @@ def last_vector(length: int) -> int:
 def first_lowest(lows: Any, places: Any) -> tuple[Any, int, bool]:
     """Return the lowest value, its first place, and whether several lanes tie at it."""
     low = least(lows)
-    is_low = lows == splat(low)
-    return low, least(where(is_low, places, splat(LONGEST_SIDE))), bits(is_low) & (bits(is_low) - 1) != 0
+    at_low = bits(lows == splat(low))
+    if at_low & (at_low - 1):
+        return low, least(where(lows == splat(low), places, splat(LONGEST_SIDE))), True
+    return low, lane(places, trailing_zeros(at_low)), False
 
 
 @jit(**SHORT)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from verikernels._runtime.backends import Array
-from verikernels._runtime.jitting import INLINED, ROLLED, jit
+from verikernels._runtime.jitting import INLINED, ROLLED, ROLLED_ALLOCATING, jit
 from verikernels._runtime.simd import clear, span
 from verikernels._runtime.threads import spread
 from verikernels.lap.problem.batch import Problems, flatten
@@ -90,7 +90,7 @@ def restore(
     spread(_restore_each, len(layout), *given, *answers[:4], answers.status, paid, advice, work_s=work_s)
 
 
-@jit(**ROLLED | {"_nrt": True})
+@jit(**ROLLED_ALLOCATING)
 def _restore_each(
     low: int,
     high: int,

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from verikernels._runtime.backends import Array
-from verikernels._runtime.jitting import INLINED, LINKED, jit
+from verikernels._runtime.jitting import INLINED, LINKED, ROLLED_ALLOCATING, jit
 from verikernels._runtime.simd import (
     ALL_LANES,
     WIDTH,
@@ -80,7 +80,7 @@ def certify(problems: Problems, answers: Answers, certificate: Certificate) -> N
     spread(_check_each, count, *given, answers.objective, answers.status, violations, *found, work_s=work_s)
 
 
-@jit(nogil=True)
+@jit(**ROLLED_ALLOCATING)
 def _check_shared_rows(
     low: int,
     high: int,
@@ -99,7 +99,7 @@ def _check_shared_rows(
         check_rows(flat, layout[at], own, claims, max(first, 0), min(last, layout[at, 1]), violations[at])
 
 
-@jit(nogil=True)
+@jit(**ROLLED_ALLOCATING)
 def _check_each(
     low: int,
     high: int,
@@ -117,10 +117,12 @@ def _check_each(
 ) -> None:
     """`violations` has those of every problem's rows, or else is empty."""
     own, uses = scratch_for(u, v)
+    rows, cols, is_shared = u.shape[1], v.shape[1], len(violations) > 0
     for at in range(low, high):
-        scratch, claims = (violations[at] if len(violations) else own, uses), (assignment[at], u[at], v[at])
+        claims = (span(assignment, at * rows, rows), span(u, at * rows, rows), span(v, at * cols, cols))
+        scratch = (span(violations, at * rows, rows) if is_shared else own, uses)
         verdict[at], gap[at] = check_problem(
-            flat, layout[at], terms, claims, objective[at], status[at], scratch, len(violations) > 0
+            flat, span(layout, 4 * at, 4), terms, claims, objective[at], status[at], scratch, is_shared
         )
 
 
@@ -214,7 +216,8 @@ def check_rows(
             legal, room = legal & _is_legal(flat, terms, costs), costs - splat(limit)
             room = room - signed(load(v, j), sign)
             lows = where(room < lows, room, lows)
-        violations[np.uint64(i)] = excess(sign * u[np.uint64(i)], least(lows))
+        holds = bits(dual <= lows) == ALL_LANES
+        violations[np.uint64(i)] = 0.0 if holds else excess(sign * u[np.uint64(i)], least(lows))
     if bits(legal) != ALL_LANES:
         violations[first] = np.inf
 

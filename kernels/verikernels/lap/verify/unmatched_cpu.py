@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from verikernels._runtime.backends import Array
-from verikernels._runtime.jitting import INLINED, ROLLED, jit
+from verikernels._runtime.jitting import INLINED, ROLLED_ALLOCATING, jit
 from verikernels._runtime.simd import span
 from verikernels._runtime.threads import spread
 from verikernels.lap.problem.batch import Problems, flatten
@@ -40,7 +40,7 @@ def judge(
     return doubts
 
 
-@jit(**ROLLED | {"_nrt": True})
+@jit(**ROLLED_ALLOCATING)
 def _judge_each(
     low: int,
     high: int,
