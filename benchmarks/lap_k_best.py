@@ -52,7 +52,7 @@ def times_each(costs: Array, k: int, options: dict[str, Any], backend: Any) -> t
 def pyrecest(costs: Array, totals: Array, options: dict[str, Any]) -> Rival | None:
     if not (name := installed("pyrecest", "PyRecEst")):
         return None
-    from pyrecest.utils.assignment import murty_k_best_assignments
+    from pyrecest.utils.assignment import murty_k_best_assignments  # type: ignore[import-not-found]
 
     misses = (
         np.full(len(costs), options["unmatched_row_cost"]),

@@ -140,9 +140,12 @@ def _certify_infeasible(problems: Problems, lists: Lists, certificate: Certifica
     """An empty list has the same proof as an infeasible `Solution`, so that verifier judges it."""
     xp, work = namespace(problems.backend), problems.work_dtype
     is_empty = (lists.status == _INFEASIBLE) & (lists.n_found == 0)
+    # Any mark but 0 and ±1 fails, and 2 survives the cast.
+    u, v = (xp.where(abs(marks) <= 1, marks, 2).astype(work) for marks in (lists.u, lists.v))
     claims = Answers(
         xp.full(lists.u.shape, -1, np.int32),
-        *(xp.where(is_empty[:, None] & (abs(marks) <= 1), marks, 2).astype(work) for marks in lists[3:5]),
+        u,
+        v,
         xp.full(len(is_empty), _endless(problems), work),
         None,
         xp.where(is_empty, _INFEASIBLE, _ERROR).astype(np.int8),
@@ -188,7 +191,8 @@ def _for_caller(problems: Problems, lists: Lists) -> Lists:
     is_absent = xp.isinf(lists.objective)
     objective = xp.where(is_absent, 0, lists.objective).astype(np.int64)
     objective[is_absent] = _endless(problems)
-    return Lists(lists.assignment, objective, *(array.astype(np.int64) for array in lists[2:5]), *lists[5:])
+    missed, u, v = (array.astype(np.int64) for array in (lists.missed, lists.u, lists.v))
+    return lists._replace(objective=objective, missed=missed, u=u, v=v)
 
 
 def _claims(problems: Problems, ranking: Ranking) -> Lists:

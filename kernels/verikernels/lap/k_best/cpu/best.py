@@ -72,8 +72,9 @@ def _search(p: Problem, own: Side, other: Side, is_rows: bool, w: Paths, root: i
         w.distance[y] = np.inf if y < other.size else -np.inf
     x, base, count, dropped, length = root, 0.0, 0, root, own.miss[root]
     while True:
-        for y in range(0 if is_rows else other.size):
-            w.line[y] = p.costs[y, x]
+        if not is_rows:
+            for y in range(other.size):
+                w.line[y] = p.costs[y, x]
         low, y = _scan(p.costs[x] if is_rows else w.line, other, w, x, base)
         if length <= low:
             break

@@ -77,9 +77,10 @@ def _price(p: Problem, assignment: Array, is_taken: Array) -> tuple[float, float
             is_taken[j], n_pairs = True, n_pairs + 1
         else:
             missed, missed_lost = _plus(missed, missed_lost, p.row_miss[i])
-    for j in range(p.cols if n_pairs < p.cols else 0):
-        if p.col_miss[j] != 0 and not is_taken[j]:
-            missed, missed_lost = _plus(missed, missed_lost, p.col_miss[j])
+    if n_pairs < p.cols:
+        for col in range(p.cols):
+            if p.col_miss[col] != 0 and not is_taken[col]:
+                missed, missed_lost = _plus(missed, missed_lost, p.col_miss[col])
     return matched + matched_lost, missed + missed_lost
 
 
