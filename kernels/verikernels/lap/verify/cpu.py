@@ -25,6 +25,7 @@ from verikernels._runtime.simd import (
     clear,
     is_narrow,
     least,
+    load,
     load_within,
     prefetch,
     signed,
@@ -43,7 +44,7 @@ from verikernels.verdicts import Status, Verdict
 _OK, _INFEASIBLE, _ERROR = int(Status.OK), int(Status.INFEASIBLE), int(Status.ERROR)
 _PROVED, _, _CHECKED, _UNCHECKED, _FAILED = map(int, Verdict)
 _ENTRY_S = 5e-10
-_CACHED_ENTRIES, _AHEAD = 2**16, 512
+_CACHED_ENTRIES, _AHEAD = 2**16, 2048
 _short, _rare = jit(**INLINED, _nrt=False), jit(**LINKED, _nrt=False)
 
 Terms = tuple[Any, Any, Any, bool, bool, Any]
@@ -95,7 +96,7 @@ def _check_shared_rows(
     for at in range(low // rows, (high - 1) // rows + 1):
         claims, first, last = (assignment[at], u[at], v[at]), low - at * rows, high - at * rows
         own = _at_level(flat, layout[at], terms, claims)
-        _check_rows(flat, layout[at], own, claims, max(first, 0), min(last, layout[at, 1]), violations[at])
+        check_rows(flat, layout[at], own, claims, max(first, 0), min(last, layout[at, 1]), violations[at])
 
 
 @jit(nogil=True)
@@ -140,7 +141,7 @@ def check_problem(
     scratch: tuple[Array, Array],
     has_violations: bool,
 ) -> tuple[int, float]:
-    """Return one answer's verdict and gap. `has_violations` says that `scratch` starts with those of its rows."""
+    """Return an answer's verdict and gap. With `has_violations`, `scratch` has those of its rows already."""
     if status == _ERROR:
         return _UNCHECKED, np.nan
     sign, limit, _, limited, whole, _ = terms
@@ -149,7 +150,7 @@ def check_problem(
         return _PROVED if shown and objective == sign * np.inf else _FAILED, 0.0 if shown else np.inf
     own = _at_level(flat, place, terms, claims)
     if not has_violations:
-        _check_rows(flat, place, own, claims, 0, place[1], scratch[0])
+        check_rows(flat, place, own, claims, 0, place[1], scratch[0])
     verdict, gap, tolerance = _judge(flat, place, own, own[1] < limit, claims, objective, scratch)
     if status != _OK:
         return _FAILED, np.inf
@@ -172,38 +173,48 @@ def _at_level(flat: Array, place: Array, terms: Terms, claims: Claims) -> Terms:
 
 
 @_short
-def _excess(a: Any, b: Any) -> float:
+def excess(a: Any, b: Any) -> float:
     """Return how far a exceeds b. Integers are compared before rounding, and NaN counts as infinite."""
     difference = abs(float(a - b))
     return pick(a <= b, 0.0, pick(difference < np.inf, difference, np.inf))
 
 
 @_short
-def _check_rows(
+def _is_legal(flat: Array, terms: Terms, costs: Any) -> Any:
+    largest, forbidden = terms[2], terms[5]
+    if is_narrow(flat):
+        return splat(-largest) <= costs
+    return (splat(-largest) <= costs) & ((costs <= splat(largest)) | (costs == splat(forbidden)))
+
+
+@_short
+def check_rows(
     flat: Array, place: Array, terms: Terms, claims: Claims, first: int, last: int, violations: Array
 ) -> None:
     """Find these rows' worst violations of the dual constraints. An illegal cost makes the first infinite."""
-    sign, limit, largest, _, _, forbidden = terms
     offset, rows, cols, stride = place[0], place[1], place[2], place[3]
-    u, v, legal = claims[1], span(claims[2], 0, cols), splat(sign) == splat(sign)
-    # A small matrix is in the cache already, so the next one is fetched.
-    ahead = rows * stride if rows * stride <= _CACHED_ENTRIES else _AHEAD
     if not cols:
         clear(span(violations, first, max(last - first, 0)))
         return
+    (sign, limit), u, v, edge = terms[:2], claims[1], span(claims[2], 0, cols), (cols - 1) & -WIDTH
+    legal, last_duals = splat(sign) == splat(sign), signed(load_within(v, edge), sign)
+    # A small matrix is in the cache already, so the next one is fetched.
+    ahead = rows * stride if rows * stride <= _CACHED_ENTRIES else _AHEAD
     for i in range(first, last):
         row = span(flat, offset + i * stride, cols)
-        lows = splat(sign * u[np.uint64(i)])
-        for j in range(0, cols, WIDTH):
+        prefetch(row, edge + ahead)
+        costs = signed(load_within(row, edge), sign)
+        legal, room = legal & _is_legal(flat, terms, costs), costs - splat(limit) - last_duals
+        # A forbidden pair under an infinite limit has a room of NaN, which these comparisons pass over.
+        dual = splat(sign * u[np.uint64(i)])
+        lows = where(room < dual, room, dual)
+        for j in range(0, edge, WIDTH):
             prefetch(row, j + ahead)
-            costs = signed(load_within(row, j), sign)
-            fits = splat(-largest) <= costs
-            if not is_narrow(flat):
-                fits = fits & ((costs <= splat(largest)) | (costs == splat(forbidden)))
-            legal = legal & fits
-            room = costs - splat(limit) - signed(load_within(v, j), sign)
+            costs = signed(load(row, j), sign)
+            legal, room = legal & _is_legal(flat, terms, costs), costs - splat(limit)
+            room = room - signed(load(v, j), sign)
             lows = where(room < lows, room, lows)
-        violations[np.uint64(i)] = _excess(sign * u[np.uint64(i)], least(lows))
+        violations[np.uint64(i)] = excess(sign * u[np.uint64(i)], least(lows))
     if bits(legal) != ALL_LANES:
         violations[first] = np.inf
 
@@ -224,7 +235,7 @@ def _shows_infeasible(flat: Array, place: Array, terms: Terms, claims: Claims) -
 
 
 @_rare
-def _least_nonzero(flat: Array, place: Array) -> float:
+def least_nonzero(flat: Array, place: Array) -> float:
     smallest = np.inf
     for i in range(place[1]):
         for c in span(flat, place[0] + i * place[3], place[2]):
@@ -245,6 +256,34 @@ def _check_side(terms: Terms, duals: Array, matches: Array, optional: bool) -> t
 
 
 @_short
+def check_pairs(
+    flat: Array, place: Array, terms: Terms, claims: Claims, scratch: tuple[Array, Array]
+) -> tuple[float, Any, float, float, float, float, int]:
+    """Count the uses of each row and then each column in `scratch`, and sum over the matched pairs.
+
+    Returns the gap so far; the costs' sum, also as a float; the sums of their sizes and of their excess over
+    the lowest; the largest size; and their number.
+    """
+    offset, rows, cols, stride = place[0], place[1], place[2], place[3]
+    (sign, limit), (assignment, u, v), (violations, uses) = terms[:2], claims, scratch
+    row_uses, col_uses = span(uses, 0, rows), span(uses, rows, cols)
+    clear(span(uses, 0, rows + cols))
+    gap, total, rough, scale, low, dearest, count = 0.0, sign - sign, 0.0, 0.0, np.inf, 0.0, 0
+    for i in range(rows):
+        j, violation = np.uint64(assignment[i]), violations[i]
+        if j < np.uint64(cols):
+            cost = flat[np.uint64(offset + i * stride) + j]
+            row_uses[i], col_uses[j], total, rough = 1, col_uses[j] + 1, total + cost, rough + cost
+            violation += excess(sign * cost - limit - sign * v[j], sign * u[i])
+            scale, low, count = scale + abs(float(cost)), min(low, float(sign * cost)), count + 1
+            dearest = max(dearest, abs(float(cost)))
+        elif assignment[i] != -1:
+            violation = np.inf
+        gap += violation
+    return gap, total, rough, scale, max(sign * rough - count * low, 0.0) if count else 0.0, dearest, count
+
+
+@_short
 def _judge(
     flat: Array,
     place: Array,
@@ -254,22 +293,10 @@ def _judge(
     objective: Any,
     scratch: tuple[Array, Array],
 ) -> tuple[int, float, float]:
-    """Judge an answer that claims to be optimal. Returns the verdict, the gap, and the gain that refutes it."""
-    offset, rows, cols, stride = place[0], place[1], place[2], place[3]
-    (sign, limit, _, limited, whole, _), (assignment, u, v), (violations, uses) = terms, claims, scratch
-    row_uses, col_uses = span(uses, 0, rows), span(uses, rows, cols)
-    clear(span(uses, 0, rows + cols))
-    gap, total, rough, scale, low, count = 0.0, sign - sign, 0.0, 0.0, np.inf, 0
-    for i in range(rows):
-        j, violation = np.uint64(assignment[i]), violations[i]
-        if j < np.uint64(cols):
-            cost = flat[np.uint64(offset + i * stride) + j]
-            row_uses[i], col_uses[j], total, rough = 1, col_uses[j] + 1, total + cost, rough + cost
-            violation += _excess(sign * cost - limit - sign * v[j], sign * u[i])
-            scale, low, count = scale + abs(float(cost)), min(low, float(sign * cost)), count + 1
-        elif assignment[i] != -1:
-            violation = np.inf
-        gap += violation
+    """Judge a claim of optimality. Returns the verdict, the gap, and the gain that would refute it."""
+    (_, limit, _, limited, whole, _), (_, u, v), rows, cols = terms, claims, place[1], place[2]
+    gap, total, rough, scale, spread, _, count = check_pairs(flat, place, terms, claims, scratch)
+    row_uses, col_uses = span(scratch[1], 0, rows), span(scratch[1], rows, cols)
     row_gap, row_size = _check_side(terms, u, row_uses, limited or rows > cols)
     col_gap, col_size = _check_side(terms, v, col_uses, limited or rows < cols)
     gap, duals = gap + row_gap + col_gap, row_size + col_size
@@ -282,18 +309,18 @@ def _judge(
     allowed = TOLERANCE * scale
     if is_below_limit or not max(abs(total - objective), gap + 2.0**-51 * duals) <= allowed:
         # The least nonzero cost counts too. It takes a pass to find, so only where it could decide.
-        smallest = _least_nonzero(flat, place)
+        smallest = least_nonzero(flat, place)
         if limited:
             # A pair of cost 0 is worth the level, which may be less than any other cost.
             smallest = min(smallest, abs(limit)) if count else 0.0
         allowed = TOLERANCE * (scale + (smallest if smallest < np.inf else 0.0))
     if not abs(total - objective) <= allowed:
         return _FAILED, gap, 0.0
-    return _weigh_gap(gap, allowed, scale, max(sign * rough - count * low, 0.0) if count else 0.0, duals)
+    return weigh_gap(gap, allowed, scale, spread, duals)
 
 
 @_short
-def _weigh_gap(
+def weigh_gap(
     gap: float, allowed: float, scale: float, spread: float, duals: float
 ) -> tuple[int, float, float]:
     """Judge the gap for float costs.
