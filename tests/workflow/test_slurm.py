@@ -293,3 +293,62 @@ def test_doctor_tries_each_kind_of_job_for_a_user_without_a_home(project, toy, m
     assert "account physics, partition cores" in said and "sees the same results folder, study" in said
     assert "the solve job cannot start" in said and "invalid partition specified: gpu" in said
     assert not (project.root / "out").exists()
+
+
+with_accounts = pytest.mark.skipif("CLUSTER_HAS_ACCOUNTS" not in os.environ, reason="needs --accounts")
+with_cgroups = pytest.mark.skipif("CLUSTER_HAS_CGROUPS" not in os.environ, reason="needs --cgroups")
+
+
+def in_qos(name):
+    return "--set-resources", f"solve:qos={name}"
+
+
+@with_accounts
+@pytest.mark.parametrize(
+    ("flags", "site", "words"),
+    [
+        (in_qos("queues"), {}, "SLURM's reason is QOSMaxWallDurationPerJobLimit."),
+        ((*in_qos("denies"), "solve:runtime=9"), {}, "SLURM says: QOSMaxWallDurationPerJobLimit"),
+        (in_qos("absent"), {}, "Invalid qos specification"),
+        ((), {"slurm_account": "chemistry"}, "account"),
+    ],
+)
+def test_a_job_that_its_account_cannot_run_ends_the_run_with_the_reason(project, toy, flags, site, words):
+    with submitted(project, toy.study, *flags, **site) as run:
+        assert run.wait(600) == 1
+    assert "cannot start" in (last := printed(project).splitlines()[-1]) and words in last
+    assert [job["State"] for job in jobs(project, "solve")] in ([], ["CANCELLED"])
+
+
+@with_accounts
+def test_a_retry_that_a_qos_refuses_goes_back_to_its_last_request(project, toy, monkeypatch):
+    monkeypatch.setenv("TOY_HOG", str(1500 * 2**20))
+    with submitted(project, toy.study + "sweep: [grid: {fault: [none, hog]}]", *in_qos("denies")) as run:
+        run.wait(600)
+    assert [job["MinMemory"] for job in jobs(project, "solve")] == ["1300M"] * 2
+    assert "2,600 MB" in printed(project)
+    # A cgroup kills only the process with the large point. Without one, SLURM kills the whole job.
+    if "CLUSTER_HAS_CGROUPS" in os.environ:
+        assert project["square"][0] == 1 and "memory" in project["message"][1]
+    else:
+        assert run.returncode == 1 and "Allow more memory" in printed(project)
+
+
+@with_accounts
+def test_jobs_wait_for_room_under_a_limit_on_queued_jobs(project, toy):
+    with submitted(
+        project, toy.study + "sweep: [grid: {x: [1, 2, 3]}]", *in_qos("single"), shard_s=24
+    ) as run:
+        assert run.wait(600) == 0
+    assert project["square"].tolist() == [1, 4, 9] and "QOSMaxSubmitJobPerUserLimit" in printed(project)
+    assert [(job["State"], job["Account"]) for job in jobs(project, "solve")] == [
+        ("COMPLETED", "physics")
+    ] * 3
+
+
+@with_cgroups
+def test_a_job_sizes_itself_by_its_cgroup(project):
+    """SLURM's variables are removed, so that only the cgroup can tell."""
+    code = "from verikernels._runtime.allowance import usable_bytes; print(usable_bytes() // 2**20)"
+    command = ["srun", "--mem=500", "env", "-u", "SLURMD_NODENAME", sys.executable, "-c", code]
+    assert 300 < int(subprocess.check_output(command, cwd=project.root)) < 500

@@ -4,6 +4,7 @@ An expression is one text that is valid in both C++ and Python, given the names 
 primitives.cuh. Only statements and blocks are written separately for the two languages.
 """
 
+import importlib
 import math
 import operator
 import re
@@ -157,12 +158,13 @@ class Lookups:
 def is_library(file: str) -> bool:
     """Whether the file is ours, so that an error in it is reported at the user's line that called it.
 
-    A kernel's built-in `models` and `blocks` count as a user's code.
+    That leaves out the files of a package that sets `COMPILES_AS_USERS_CODE`, such as built-in models.
     """
-    return Path(file).is_relative_to(Path(__file__).parents[1]) and Path(file).parent.name not in (
-        "models",
-        "blocks",
-    )
+    folder, root = Path(file).parent, Path(__file__).parents[1]
+    if not folder.is_relative_to(root):
+        return False
+    package = importlib.import_module(".".join(folder.relative_to(root.parent).parts))
+    return not getattr(package, "COMPILES_AS_USERS_CODE", False)
 
 
 def value_of(thing: Any) -> Value:

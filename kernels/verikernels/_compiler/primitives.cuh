@@ -61,4 +61,4 @@ PORTABLE float64 scaled(float64 x, int64 exponent) {
   return ldexp(x, int(exponent > 4096 ? 4096 : exponent < -4096 ? -4096 : exponent));
 }
 
-PORTABLE int64 stepped(uint64 stream) { return stream + 0x9e3779b97f4a7c15ULL; }
+PORTABLE int64 stepped(uint64 stream) { return stream + SPLITMIX_STEP; }

@@ -71,4 +71,4 @@ def draw(key: int, index: int) -> int:
 @_jit
 def stepped(stream: int) -> int:
     """Advance a stream by one draw: draw 0 of the result is draw 1 of `stream`."""
-    return int64(np.uint64(stream) + np.uint64(0x9E3779B97F4A7C15))
+    return int64(np.uint64(stream) + np.uint64(splitmix.STEP))

@@ -4,10 +4,13 @@ from typing import Any
 
 import numpy as np
 
+STEP = 0x9E3779B97F4A7C15
+"""What each draw adds to a stream's state."""
+
 
 def draw(key: Any, index: Any) -> Any:
     """Draw number `index` of the SplitMix64 stream that starts at `key` (Steele, Lea and Flood, 2014)."""
-    z = key + (index + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    z = key + (index + np.uint64(1)) * np.uint64(STEP)
     z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return z ^ (z >> np.uint64(31))

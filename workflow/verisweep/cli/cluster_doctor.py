@@ -25,9 +25,12 @@ def check_cluster(study: Path | None, results: Path | None, backend: str | None,
     try:
         ending = follow(arguments)
         login, *views = (read_view(folder / f"{job}.json") for job in ("login", *_JOBS))
-        are_sound = [_report(job, login, view) for job, view in zip(_JOBS, views, strict=True)]
     finally:
         _clear(folder)
+    if not login:
+        print(f"Error: {ending.failure()}\nNo job was submitted, so the cluster is untested.")
+        return False
+    are_sound = [_report(job, login, view) for job, view in zip(_JOBS, views, strict=True)]
     if ending.exit_code:
         print(f"Error: {ending.failure()}")
     is_ready = all(are_sound) and not ending.exit_code
@@ -35,8 +38,8 @@ def check_cluster(study: Path | None, results: Path | None, backend: str | None,
     return is_ready
 
 
-def _report(job: str, login: View | None, view: View | None) -> bool:
-    if not login or not view:
+def _report(job: str, login: View, view: View | None) -> bool:
+    if not view:
         print(f"{job}: the job did not finish.")
         return False
     faults = differences(login, view)

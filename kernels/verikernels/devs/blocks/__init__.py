@@ -14,6 +14,9 @@ from verikernels.devs.blocks.flow import Delay, Router, Sink
 from verikernels.devs.blocks.sources import Replay, Source
 from verikernels.devs.blocks.station import Station
 
+COMPILES_AS_USERS_CODE = True
+"""The compiler checks these files, and names their lines in errors, as it does a user's."""
+
 __all__ = [
     "Block",
     "Delay",

@@ -45,7 +45,7 @@ class Block(Atomic):
     _general: ClassVar[Any] = None
 
     def __init__(self, **values: Any) -> None:
-        general: Any = vars(type(self)).get("_general") or type(self)
+        general = self._general_class()
         given = {name: prepared(one) for name, one in self._with_defaults(values).items()}
         optional = (*general.durations, *general.optional_tables)
         self.__class__ = _specialised(
@@ -58,9 +58,14 @@ class Block(Atomic):
             **{name: one.values if type(one) is Empirical else one for name, one in given.items()}
         )
 
+    @classmethod
+    def _general_class(cls) -> Any:
+        """The class as it was written, before a choice of distributions specialised it."""
+        return vars(cls).get("_general") or cls
+
     def _with_defaults(self, values: dict[str, Any]) -> dict[str, Any]:
         """The keywords that are not None. A derived class may set an optional one in its body."""
-        general = vars(type(self)).get("_general") or type(self)
+        general = self._general_class()
         own = {name: getattr(general, name, None) for name in (*self.durations, *self.optional_tables)}
         own = {name: one.default if isinstance(one, Parameter) else one for name, one in own.items()}
         return {name: one for name, one in (own | values).items() if one is not None}

@@ -11,10 +11,11 @@ from functools import partial
 from typing import Any
 
 from verikernels._compiler.primitives import as_float, as_word
+from verikernels._runtime import splitmix
 from verikernels._runtime.numba_internals.direct_lowering import Definition, vectorized
 from verikernels._runtime.word_intrinsics import on_stack
 
-_STEP = 0x9E3779B97F4A7C15 - 2**64
+_STEP = splitmix.STEP - 2**64
 _INVERSE = (pow(_STEP, -1, 2**64) + 2**63) % 2**64 - 2**63
 """A stream's states are `_STEP` apart, so this numbers them in turn."""
 _BITS, _AT_ONCE, _N_LINES, _NO_BLOCK = 4, 16, 128, 2**62
