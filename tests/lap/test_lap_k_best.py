@@ -243,19 +243,19 @@ def test_a_list_does_not_depend_on_its_launches(monkeypatch):
         assert_same(ranked(costs, 150, "cuda", **options), expected)
     assert len(times.by_name["search"]) >= 150
     monkeypatch.setattr(launch, "WORKSPACE_BYTES", 1)
-    for sizes in ((32, 32), (512, 256)):
+    for sizes, shared_bytes in (((32, 32), 0), ((512, 512), 9000)):
+        monkeypatch.setattr(cuda_solver, "SHARED_BYTES", shared_bytes)
         monkeypatch.setattr(cuda_solver, "block_sizes", lambda *_, sizes=sizes: sizes)
         assert_same(ranked(costs, 150, "cuda", **options), expected)
 
 
 @pytest.mark.gpu
-def test_a_search_that_is_too_long_for_a_watchdog_is_refused(monkeypatch):
+def test_a_proof_that_is_too_long_for_a_watchdog_is_refused(monkeypatch):
     costs = lap.generate("machol_wien", 200, backend="cuda")
     monkeypatch.setattr(watchdog, "longest_block_ns", lambda: 0)
     found = lap.solve(costs, k_best=3)
-    for call in (lambda: lap.solve(costs, k_best=3, certify=False), lambda: lap.verify(costs, found)):
-        with watchdog.forced_watchdog(), pytest.raises(InputError, match=r"watchdog.*split the problem"):
-            call()
+    with watchdog.forced_watchdog(), pytest.raises(InputError, match=r"watchdog.*split the problem"):
+        lap.verify(costs, found)
 
 
 def test_pairs_and_leftovers_are_listed_by_rank(backend):

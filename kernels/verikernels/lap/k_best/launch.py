@@ -15,10 +15,8 @@ WORKSPACE_BYTES = 2**29
 """Work that needs more is done in several launches."""
 
 
-def function(source: str, name: str, is_watched: bool = False) -> CudaFunction:
-    """`is_watched` says that the kernel gives up on a step that is too long for a watchdog."""
-    remedy = "split the problem" if is_watched else ""
-    return CudaFunction(Path(__file__).parent / source, name, if_overdue=remedy)
+def function(source: str, name: str, if_overdue: str = "") -> CudaFunction:
+    return CudaFunction(Path(__file__).parent / source, name, if_overdue=if_overdue)
 
 
 def lines(arrays: Iterable[Array], first: int = 0) -> Array:

@@ -111,7 +111,8 @@ def _shortest_cycle(
     hub, x, base, n_seen, n_settled = len(s.place_of), start, 0.0, int64(0), int64(0)
     _set_bars(g, s, listed, entry, start, True)
     while True:
-        offset = base + (listed.potential[entry, x] if x != hub else 0.0)
+        # The limit stays as it is for all edges of one node, because the GPU follows them at once.
+        offset, closed = base + (listed.potential[entry, x] if x != hub else 0.0), limit
         node = np.uint32(s.row_at[x])
         for edge in range(np.uint32(g.first[node]), np.uint32(g.last[node])):
             j = np.uint32(g.column[edge])
@@ -122,14 +123,14 @@ def _shortest_cycle(
                 continue
             s.came_by[y], s.came_from[y] = edge, x
             if y == start:
-                limit = offer
+                closed = offer
                 continue
             if offer + closing >= limit:
                 continue
             if s.distance[y] == np.inf:
                 s.seen[n_seen], n_seen = y, n_seen + 1
             s.distance[y] = offer
-        nearest, least = int64(-1), limit - closing
+        nearest, limit, least = int64(-1), closed, closed - closing
         for at in range(n_settled, n_seen):
             if s.distance[np.uint32(s.seen[at])] < least:
                 nearest, least = at, s.distance[np.uint32(s.seen[at])]

@@ -11,7 +11,7 @@ from verikernels.lap.k_best.records import Lists, Padded, Rules
 READ_ENTRIES = function("verify/entries.cu", "read_entries")
 JUDGE_LISTS = function("verify/entries.cu", "judge_lists")
 GROW_TREES = function("verify/missing.cu", "grow_trees")
-SEARCH_BRANCHES = function("verify/missing.cu", "search_branches", is_watched=True)
+SEARCH_BRANCHES = function("verify/missing.cu", "search_branches", if_overdue="split the problem")
 FUNCTIONS = [READ_ENTRIES, JUDGE_LISTS, GROW_TREES, SEARCH_BRANCHES]
 
 JUDGE_THREADS = 256
