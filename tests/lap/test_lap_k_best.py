@@ -370,6 +370,23 @@ def test_a_damaged_list_fails(backend, family, rows, cols, options):
     assert verdict_on(costs, with_ranks(good, ranks[:-1]), backend, **options) == Verdict.PROVED
 
 
+def test_an_empty_list_needs_a_set_with_too_few_partners(backend):
+    costs = np.array([[[1, INF, INF], [2, INF, INF], [3, 4, 5]]])
+    empty = ranked(costs, 2, backend)
+    assert (empty.row_duals.tolist(), empty.col_duals.tolist()) == ([[1, 1, 0]], [[-1, 0, 0]])
+    assert verdict_on(costs, empty, backend) == Verdict.PROVED
+    assert verdict_on(costs, empty, backend, unmatched_row_cost=[INF, 9, INF]) == Verdict.FAILED
+    assert verdict_on(costs, empty, backend, sizes=[(1, 3)]) == Verdict.FAILED
+    assert verdict_on(np.where(np.eye(3), 1, costs), empty, backend) == Verdict.FAILED
+    for u, v in (
+        ([1, 0, 0], [-1, 0, 0]),
+        ([2, 0, 0], [-1, 0, 0]),
+        ([1, 0, 0], [-0.5, 0, 0]),
+        ([0] * 3, [0] * 3),
+    ):
+        assert verdict_on(costs, replace(empty, row_duals=[u], col_duals=[v]), backend) == Verdict.FAILED
+
+
 def test_another_solvers_list_needs_only_its_assignments(backend):
     costs = np.array([[1, 2, 9], [2, 3, 9]])
     for lines, expected in (

@@ -16,12 +16,13 @@ from verikernels._runtime.backends import (
     to_host,
 )
 from verikernels.errors import InputError, ParameterError
-from verikernels.lap.dispatch import blank_certificate, certify_answers
+from verikernels.lap.dispatch import blank_certificate
 from verikernels.lap.k_best.limits import LARGEST_INTEGER_SUM, LARGEST_K, LONGEST_SIDE
 from verikernels.lap.k_best.problem import Part, parts
 from verikernels.lap.k_best.records import Lists, Ranking, Rules
+from verikernels.lap.k_best.verify.infeasible import shows_infeasible
 from verikernels.lap.problem.batch import Problems
-from verikernels.lap.records import Answers, Certificate
+from verikernels.lap.records import Certificate
 from verikernels.verdicts import Status, Verdict
 
 _OK, _INFEASIBLE, _ERROR = int(Status.OK), int(Status.INFEASIBLE), int(Status.ERROR)
@@ -47,11 +48,8 @@ def solve(problems: Problems, k_best: object, *, certify: bool = True, errors: s
             _certify(problems, part, own, rules, certificate)
         if not is_all:
             _put(lists, part.members, own)
-    status = to_host(lists.status).tobytes()
-    if errors == "raise" and (index := status.find(_ERROR)) >= 0:
+    if errors == "raise" and (index := to_host(lists.status).tobytes().find(_ERROR)) >= 0:
         raise InputError((f"problem {index}: " if problems.batched else "") + _explain_error(problems, index))
-    if certify and _INFEASIBLE in status:
-        _certify_infeasible(problems, lists, certificate)
     arrays = dict(zip(_FIELDS, _for_caller(problems, lists), strict=True)) | vars(certificate)
     if problems.unmatched is None:
         del arrays["unmatched_cost"]
@@ -71,8 +69,6 @@ def verify(problems: Problems, ranking: Ranking) -> Certificate:
             shared = _overlap(target, source)
             target[:, *shared] = source[part.members, *shared]
         _certify(problems, part, own, rules, certificate)
-    if _INFEASIBLE in to_host(claims.status).tobytes():
-        _certify_infeasible(problems, claims, certificate)
     return (
         certificate if problems.batched else Certificate(certificate.verdict[0], certificate.duality_gap[0])
     )
@@ -133,26 +129,10 @@ def _put(lists: Lists, members: Any, own: Lists) -> None:
 def _certify(problems: Problems, part: Part, lists: Lists, rules: Rules, certificate: Certificate) -> None:
     verifier = back_end(__package__, f"verify.{problems.backend}")
     verdict, gap = verifier.certify(part.padded, part.is_legal, lists, rules)
+    if _INFEASIBLE in to_host(lists.status).tobytes():
+        is_shown = part.is_legal & shows_infeasible(namespace(problems.backend), part.padded, lists)
+        verdict[is_shown], gap[is_shown] = int(Verdict.PROVED), 0
     certificate.verdict[part.members], certificate.duality_gap[part.members] = verdict, gap
-
-
-def _certify_infeasible(problems: Problems, lists: Lists, certificate: Certificate) -> None:
-    """An empty list has the same proof as an infeasible `Solution`, so that verifier judges it."""
-    xp, work = namespace(problems.backend), problems.work_dtype
-    is_empty = (lists.status == _INFEASIBLE) & (lists.n_found == 0)
-    # Any mark but 0 and ±1 fails, and 2 survives the cast.
-    u, v = (xp.where(abs(marks) <= 1, marks, 2).astype(work) for marks in (lists.u, lists.v))
-    claims = Answers(
-        xp.full(lists.u.shape, -1, np.int32),
-        u,
-        v,
-        xp.full(len(is_empty), _endless(problems), work),
-        None,
-        xp.where(is_empty, _INFEASIBLE, _ERROR).astype(np.int8),
-    )
-    certify_answers(problems, claims, found := blank_certificate(problems))
-    certificate.verdict[is_empty] = found.verdict[is_empty]
-    certificate.duality_gap[is_empty] = found.duality_gap[is_empty]
 
 
 def _explain_error(problems: Problems, index: int) -> str:
