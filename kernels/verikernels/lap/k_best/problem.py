@@ -17,6 +17,9 @@ from verikernels.lap.problem.limits import LARGEST_FLOAT
 from verikernels.lap.problem.stacks import Stack, absent, cut, stacks
 from verikernels.lap.problem.unmatched import must_match
 
+_ENTRIES = 2**25
+"""In one part. The CPU's threads share a part's problems, so it has to hold many, also of large ones."""
+
 
 class Part(NamedTuple):
     members: Any
@@ -27,7 +30,7 @@ class Part(NamedTuple):
 
 def parts(problems: Problems) -> Iterator[Part]:
     """Yield every problem once, among others of about its size."""
-    for stack in stacks(problems):
+    for stack in stacks(problems, _ENTRIES):
         yield _part(problems, stack)
 
 

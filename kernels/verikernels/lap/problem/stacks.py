@@ -34,10 +34,13 @@ def absent(dtype: np.dtype[Any]) -> Any:
     return np.inf if dtype.kind == "f" else 3 * (LARGEST_INTEGER + 1)
 
 
-def stacks(problems: Problems) -> Iterator[Stack]:
-    """Yield every problem once. Each stack has at least one row and one column, if only of padding."""
+def stacks(problems: Problems, entries: int = 0) -> Iterator[Stack]:
+    """Yield every problem once. Each stack has at least one row and one column, if only of padding.
+
+    `entries` replaces the most that a stack of several problems holds.
+    """
     xp, work = namespace(problems.backend), np.dtype(problems.work_dtype)
-    for members, sizes, given in _blocks(problems):
+    for members, sizes, given in _blocks(problems, entries or _ENTRIES[problems.backend]):
         costs = (
             _widening()(given)
             if xp is not np and given.dtype == np.float32
@@ -70,9 +73,8 @@ def inside(xp: Any, lengths: Array, width: int) -> Array:
     return xp.asarray(np.arange(width) < lengths[:, None])
 
 
-def _blocks(problems: Problems) -> Iterator[tuple[Any, Array, Array]]:
+def _blocks(problems: Problems, most: int) -> Iterator[tuple[Any, Array, Array]]:
     xp, (count, rows, cols) = namespace(problems.backend), problems.shape
-    most = _ENTRIES[problems.backend]
     if not isinstance(problems.costs, list) and rows and cols:
         step = max(most // (rows * cols), 1)
         for first in range(0, count, step):
