@@ -9,6 +9,8 @@ import h5py
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.io
+import scipy.sparse
 
 from verikernels import lap
 from verikernels._tables.source import Source
@@ -348,14 +350,14 @@ def test_a_size_past_the_memory_is_refused_before_any_is_taken(read, monkeypatch
         file.create_dataset("costs", (10**6, 10**6), float, chunks=(8, 8))
     for content, message in [
         (hollow.getvalue(), "needs 7.276 TiB"),
-        ("1000000\n1 1 5\n", "needs 7.276 TiB.*check n"),
+        ("1000000\n1 1 5\n", "needs 8.185 TiB.*sparse=True"),
         ("1000000\n1 1 5 7\n", "cut off after 4 of"),
         (gzip.compress(b"1," * 2**19) * 64, "needs 192 MiB"),
     ]:
         tracemalloc.start()
         try:
             with pytest.raises(InputError, match=message):
-                read(content)
+                read(content, sparse=False)
             assert tracemalloc.get_traced_memory()[1] < 2**22
         finally:
             tracemalloc.stop()
@@ -380,3 +382,107 @@ def test_a_bug_in_a_text_reader_is_not_blamed_on_the_file(tmp_path, monkeypatch)
     monkeypatch.setattr("verikernels.lap.formats.files.read_cost_table", lambda: None)
     with pytest.raises(TypeError):
         lap.read_costs(tmp_path / "costs.csv")
+
+
+def as_matrix(pairs):
+    matrix = np.full(pairs.shape, INF)
+    matrix[pairs.rows, pairs.cols] = pairs.costs
+    return matrix
+
+
+def test_a_list_stays_one_if_its_matrix_would_be_large_and_nearly_empty(read):
+    for text in (
+        "6000\n1 2 7\n6000 1 0\n",
+        "worker,task,cost\n" + "".join(f"{k},{k},{k % 7}\n" for k in range(6000)),
+    ):
+        pairs = read(text)
+        assert isinstance(pairs, lap.Pairs) and pairs.shape == (6000, 6000) and pairs.costs.dtype == np.int64
+    assert_same(as_matrix(read("2\n1 2 7\n2 1 0\n", sparse=True)), [[INF, 7], [0, INF]])
+    assert_same(as_matrix(read("4,-inf\n0,2\n", sparse=True, maximize=True)), [[4, INF], [0, 2]])
+    assert [len(pairs.costs) for pairs in read(npy([[[1, INF]], [[1, 2]]]), sparse=True)] == [1, 2]
+    with pytest.raises(InputError, match="sparse = 'no'"):
+        read(PLAIN, sparse="no")
+
+
+@pytest.mark.parametrize("symmetry", ["general", "symmetric", "skew-symmetric"])
+@pytest.mark.parametrize("seed", range(4))
+def test_what_scipy_writes_as_matrix_market_is_read_back(read, symmetry, seed):
+    rng = np.random.default_rng(seed)
+    costs = rng.integers(-(10**18), 10**18, (6, 6)) if seed % 2 else rng.normal(size=(6, 6)) * 1e-200
+    allowed = rng.random((6, 6)) < 0.3
+    if symmetry == "general":
+        costs, allowed = costs[:4] * (rng.random((4, 6)) < 0.7), allowed[:4]
+    else:
+        costs, allowed = costs + (costs.T if symmetry == "symmetric" else -costs.T), allowed | allowed.T
+    matrix = scipy.sparse.coo_array((costs[allowed], np.nonzero(allowed)), shape=costs.shape)
+
+    def saved(array, **options):
+        scipy.io.mmwrite(buffer := io.BytesIO(), array, comment="week 12", symmetry=symmetry, **options)
+        return gzip.compress(buffer.getvalue()) if seed > 1 else buffer.getvalue()
+
+    assert_same(read(saved(costs)), costs)
+    pairs = read(saved(matrix))
+    assert_same(as_matrix(pairs), np.where(allowed, costs, INF))
+    assert sorted(pairs.costs.tolist()) == sorted(costs[allowed].tolist())
+    if symmetry != "skew-symmetric":
+        assert_same(read(saved(matrix, field="pattern"), sparse=False), np.where(allowed, 1, INF))
+
+
+MARKET = "%%MatrixMarket matrix coordinate real general\n% hours\n2 3 3\n1 2 7.5\n2 1 0\n2 3 -1e2\n"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        MARKET.upper(),
+        MARKET.lower().strip() + " ",
+        MARKET.replace("\n", "\r\n\r\n").replace(" ", "\t ").encode("utf-16"),
+        "\ufeffWeek 12\n\n " + MARKET[1:],
+        MARKET.replace("7.5\n", "+.75D+1 % the long way\n% more\n") + "% end",
+    ],
+)
+def test_matrix_market_however_it_was_saved(read, content):
+    assert_same(as_matrix(read(content)), [[INF, 7.5, INF], [0, INF, -100]])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (MARKET.replace("7.5", "7,5"), "line 4: '1 2 7,5' is not `row col cost`"),
+        (MARKET.replace("7.5", "7 500"), "line 4: '1 2 7 500' is not"),
+        (MARKET.replace("7.5", "nan"), "line 4: '1 2 nan' is not"),
+        (MARKET.replace("7.5", "1e999"), "line 4: '1e999' is too large"),
+        (MARKET.replace("real", "integer"), "line 4: .*as integers"),
+        (MARKET.replace("real", "pattern"), "line 4: .* is not `row col`"),
+        (MARKET.replace("real", "complex"), "the banner says"),
+        (MARKET.replace("general", "symmetric"), "line 3: a symmetric matrix must be square"),
+        (MARKET.replace("2 1 0", "0 1 0"), "line 5: row index out of bounds; rows go from 1 to 2"),
+        (MARKET.replace("2 1 0", "1 2 7.5"), "line 4: the pair 1 2 comes again on line 5.*keep one"),
+        (
+            MARKET.replace("general", "symmetric").replace("2 3 3", "3 3 3"),
+            "line 4: .* on line 5.*one triangle",
+        ),
+        (MARKET.replace("2 3 3", "2 3 2"), "line 6: the file has 3 entries, and line 3 calls for 2"),
+        (MARKET.replace("2 3 3", f"2 3 {10**15}"), "line 6: the file is cut off after 3 entries"),
+        (MARKET.replace("2 3 3", f"{10**12} 3 3"), "line 3: a side must be under"),
+        (MARKET.replace("2 3 3", "2,3,3"), "line 3: expected the sizes"),
+        (MARKET[:52], "expected the sizes"),
+        ("%%MatrixMarket matrix array real symmetric\n2 2\n1\n2\n", "cut off after 2 entries"),
+        (f"%%MatrixMarket matrix array integer general\n1 1\n{10**20}\n", "line 3: .*int64"),
+    ],
+)
+def test_a_bad_matrix_market_file_is_named(read, text, message):
+    with pytest.raises(InputError, match=f"costs.mtx: .*{message}"):
+        read(text, "costs.mtx")
+
+
+def test_matrix_market_without_entries_or_under_wrong_settings(read):
+    assert read("%%MatrixMarket matrix array real general\n0 2\n").shape == (0, 2)
+    assert read("%%MatrixMarket matrix coordinate real general\n0 2 0\n").shape == (0, 2)
+    for text, options, message in [
+        (MARKET, {"format": "sparse"}, "but the file is matrix_market"),
+        (PLAIN, {"format": "matrix_market"}, "no early line starts with"),
+        (MARKET, {"decimal": ","}, "Matrix Market"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            read(text, **options)

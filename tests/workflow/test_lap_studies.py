@@ -9,7 +9,10 @@ from typing import get_args
 import h5py
 import numpy as np
 import pytest
+import scipy.sparse
 import xarray
+from scipy.sparse.csgraph import min_weight_full_bipartite_matching
+from benchmarks.lap_sparse import random_pairs
 from scipy.optimize import linear_sum_assignment
 
 from verikernels import lap
@@ -360,3 +363,81 @@ def test_examples(project, name, n_points):
     project.run((EXAMPLES / f"{name}.yaml").read_text("utf-8"))
     assert project["status"] == ["ok"] * n_points
     assert_fully_verified(project)
+
+
+def as_text(pairs, form):
+    lines = "".join(
+        f"{i + 1} {j + 1} {c}\n" for i, j, c in zip(pairs.rows, pairs.cols, pairs.costs, strict=True)
+    )
+    return {
+        "mtx": "%%MatrixMarket matrix coordinate integer general\n{} {} {}\n".format(
+            *pairs.shape, len(pairs.costs)
+        ),
+        "txt": f"{pairs.shape[0]}\n",
+        "csv": "worker task cost\n",
+    }[form] + lines
+
+
+def test_lists_of_pairs_are_solved_as_lists(project, backend):
+    pairs = random_pairs(400, seed=0, each=4)
+    for form in ("csv", "mtx", "txt"):
+        put(project, f"a.{form}", as_text(pairs, form))
+    put(project, "b.mtx", "%%MatrixMarket matrix coordinate pattern general\n2 2 2\n1 1\n2 1\n")
+    put(project, "c.mtx", "%%MatrixMarket matrix coordinate real symmetric\n2 2 2\n1 1 0\n2 1 0.5\n")
+    project.run(LAP + "sweep: [grid: {file: {glob: data/*}, maximize: [false, true]}]", backend=backend)
+    assert_fully_verified(project)
+    matrix = scipy.sparse.csr_array((pairs.costs + 1, (pairs.rows, pairs.cols)))
+    best = [matrix[min_weight_full_bipartite_matching(matrix, most)].sum() - 400 for most in (False, True)]
+    assert project["objective"].tolist() == [*best * 3, INF, -INF, 1, 1]
+    assert project["exact_objective"].tolist()[:7] == [*best * 3, -(2**63)]
+    assert "2 row(s) (0, 1, from 0) are allowed only 1 column(s)" in project["message"][6]
+    assert project.run(LAP + "fixed: {file: data/b.mtx, cost_limit: .inf}", backend=backend) == 1
+    assert_fully_verified(project)
+    assert project["n_matched"].tolist() == [1]
+
+
+def test_only_lists_that_are_solved_as_lists_have_a_new_revision(project):
+    for n, revision in ((256, 1), (257, 4)):
+        file = str(project.put(f"{n}.txt", f"{n}\n1 1 5\n"))
+        assert (
+            KERNEL.revisions(batch_of(Parameters, Parameters(file=file).model_dump(mode="json"))) == revision
+        )
+
+
+def test_each_route_rejects_a_worse_answer_to_a_list(project):
+    pairs = random_pairs(300, seed=0, each=4)
+    point = Parameters(file=project.put("a.mtx", as_text(pairs, "mtx"))).model_dump(mode="json")
+    for maximize in (False, True):
+        answer = lap.solve(pairs, maximize=maximize)
+        stored = {
+            "assignment": answer.assignment,
+            "exact_objective": answer.objective,
+            "objective": 1.0 * answer.objective,
+        }
+        for route in (KERNEL.recompute, KERNEL.replay):
+            assert (
+                route(point, stored).startswith("SciPy finds an assignment better")
+                if maximize
+                else route(point, stored) == ""
+            )
+    stored["assignment"][:2] = stored["assignment"][1::-1]
+    assert "forbidden pair" in KERNEL.replay(point, stored)
+    assert "feasible" in KERNEL.replay(
+        point, stored | {"objective": np.float64(INF), "exact_objective": np.int64(-(2**63))}
+    )
+
+
+@pytest.mark.slow
+def test_a_file_of_200000_rows(project):
+    pairs = random_pairs(200_000, seed=0, each=4)
+    put(project, "a.mtx.gz", gzip.compress(as_text(pairs, "mtx").encode(), 1))
+    for budget_s, depth in ((10, 1), (200, 2)):
+        project.run(GLOB + f"verify_budget_s: {budget_s}")
+        assert (project["verdict"], project["rechecked"][0], project["recomputed"][0]) == (
+            ["proved"],
+            1,
+            depth,
+        )
+    assert (
+        project["exact_objective"][0] == pairs.costs[project["assignment"][0][pairs.rows] == pairs.cols].sum()
+    )

@@ -129,8 +129,12 @@ class Assignment(Kernel):
         outputs = {"elapsed_s": np.full(len(status), (time.perf_counter() - started) / len(status))}
         outputs |= {name: to_host(getattr(solution, name)) for name in _FROM_SOLUTION}
         is_whole = outputs["objective"].dtype.kind == "i"
-        outputs["exact_objective"] = np.where(is_whole & (status != Status.INFEASIBLE), outputs["objective"] if is_whole else 0, ABSENT)
-        outputs["objective"] = np.where(status == Status.INFEASIBLE, -np.inf if options["maximize"] else np.inf, outputs["objective"])
+        outputs["exact_objective"] = np.where(
+            is_whole & (status != Status.INFEASIBLE), outputs["objective"] if is_whole else 0, ABSENT
+        )
+        outputs["objective"] = np.where(
+            status == Status.INFEASIBLE, -np.inf if options["maximize"] else np.inf, outputs["objective"]
+        )
         outputs["n_matched"] = (outputs["assignment"] >= 0).sum(axis=1)
 
         messages = _verdict_messages(verdict, outputs["duality_gap"])

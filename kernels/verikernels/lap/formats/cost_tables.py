@@ -154,7 +154,9 @@ def _from_pairs(table: Table, row: Column, col: Column, cost: Column) -> CostTab
         f"a list of pairs: {shape[0]:,} row(s) from {row}, {shape[1]:,} column(s) from {col}, "
         f"costs from {cost}, and {n_absent:,} absent pair(s) forbidden"
     )
-    return CostTable(pairs, pairs.reading(Reading(line, {"row": row_names, "col": col_names}, READER_REVISION, shape)))
+    return CostTable(
+        pairs, pairs.reading(Reading(line, {"row": row_names, "col": col_names}, READER_REVISION, shape))
+    )
 
 
 def _numbered(table: Table, column: Column) -> tuple[list[str], Array]:

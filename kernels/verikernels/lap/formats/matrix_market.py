@@ -23,7 +23,13 @@ _LINE = re.compile(r"(?m)^[^\S\n]*+([^%\s].*)")
 _COMMENT = re.compile(r"%.*")
 _INTEGER = r"[-+]?+[0-9]++"
 _REAL = r"[-+]?+(?:(?:[0-9]++\.?+[0-9]*+|\.[0-9]++)(?:[eEdD][-+]?+[0-9]++)?+|(?i:inf(?:inity)?+))"
-_COSTS = {"integer": [_INTEGER], "unsigned-integer": [_INTEGER], "real": [_REAL], "double": [_REAL], "pattern": []}
+_COSTS = {
+    "integer": [_INTEGER],
+    "unsigned-integer": [_INTEGER],
+    "real": [_REAL],
+    "double": [_REAL],
+    "pattern": [],
+}
 _SYMMETRIES = ("general", "symmetric", "skew-symmetric", "hermitian")
 
 
@@ -40,7 +46,11 @@ class Header(NamedTuple):
         n, m = self.sizes[:2]
         if self.form == "coordinate":
             return self.sizes[2]
-        return n * m if self.symmetry == "general" else n * (n - 1 if self.symmetry == "skew-symmetric" else n + 1) // 2
+        return (
+            n * m
+            if self.symmetry == "general"
+            else n * (n - 1 if self.symmetry == "skew-symmetric" else n + 1) // 2
+        )
 
 
 def is_matrix_market(text: str) -> bool:
@@ -73,10 +83,16 @@ def read_matrix_market(text: str) -> tuple[PairList | Array, Reading]:
     costs = matrix.data.astype(np.int64) if header.field == "pattern" else matrix.data
     # SciPy puts the mirror images after the listed entries.
     origin = np.concatenate([np.arange(count), np.flatnonzero(matrix.row[:count] != matrix.col[:count])])
-    pairs = PairList(matrix.row, matrix.col, costs, shape, lambda at: place(int(origin[at])), is_always_sparse=True)
+    pairs = PairList(
+        matrix.row, matrix.col, costs, shape, lambda at: place(int(origin[at])), is_always_sparse=True
+    )
     first, again = pairs.repeats()
     if len(first):
-        remedy = "keep one" if again[0] < count else f"list one triangle of a {header.symmetry} matrix, or call it general"
+        remedy = (
+            "keep one"
+            if again[0] < count
+            else f"list one triangle of a {header.symmetry} matrix, or call it general"
+        )
         pair = f"{pairs.rows[first[0]] + 1} {pairs.cols[first[0]] + 1}"
         raise InputError(
             f"{pairs.place(first[0])}: the pair {pair} comes again on {pairs.place(again[0])}, "
@@ -87,10 +103,14 @@ def read_matrix_market(text: str) -> tuple[PairList | Array, Reading]:
 
 def _header(text: str) -> Header:
     if not (banner := _BANNER.search(text, 0, _EARLY)):
-        raise InputError("format = 'matrix_market', but no early line starts with %%MatrixMarket; remove format")
+        raise InputError(
+            "format = 'matrix_market', but no early line starts with %%MatrixMarket; remove format"
+        )
     words = banner[1].lower().split()
     kind, form, field, symmetry = (words + [""] * 4)[:4]
-    is_known = kind == "matrix" and form in ("coordinate", "array") and field in _COSTS and symmetry in _SYMMETRIES
+    is_known = (
+        kind == "matrix" and form in ("coordinate", "array") and field in _COSTS and symmetry in _SYMMETRIES
+    )
     if not is_known or (form, field) == ("array", "pattern"):
         raise InputError(
             f"the banner says {shown(banner[1].strip())}; costs need matrix, then coordinate or array, "
@@ -100,13 +120,23 @@ def _header(text: str) -> Header:
     wanted = "rows cols entries" if form == "coordinate" else "rows cols"
     sizes = _COMMENT.sub("", found[1]).split() if found else []
     line = text.count("\n", 0, (found or banner).end()) + 1
-    if not found or len(sizes) != len(wanted.split()) or not all(re.fullmatch("[0-9]{1,18}", size) for size in sizes):
-        raise InputError(f"line {line}: expected the sizes, as `{wanted}` between spaces; see whether the file is whole")
+    if (
+        not found
+        or len(sizes) != len(wanted.split())
+        or not all(re.fullmatch("[0-9]{1,18}", size) for size in sizes)
+    ):
+        raise InputError(
+            f"line {line}: expected the sizes, as `{wanted}` between spaces; see whether the file is whole"
+        )
     header = Header(form, field, symmetry, [*map(int, sizes)], found.end())
     if symmetry != "general" and header.sizes[0] != header.sizes[1]:
-        raise InputError(f"line {line}: a {symmetry} matrix must be square; correct the sizes, or call it general")
+        raise InputError(
+            f"line {line}: a {symmetry} matrix must be square; correct the sizes, or call it general"
+        )
     if max(header.sizes[:2]) >= LONGEST_SIDE:
-        raise InputError(f"line {line}: a side must be under {LONGEST_SIDE:,}; correct it, or split the problem")
+        raise InputError(
+            f"line {line}: a side must be under {LONGEST_SIDE:,}; correct it, or split the problem"
+        )
     return header
 
 
@@ -118,7 +148,11 @@ def _check_lines(header: Header, body: str, first_line: int) -> None:
     if start.end() < len(body):
         line, content = first_line + body.count("\n", 0, start.end()), body[start.end() :].partition("\n")[0]
         wanted = " ".join(["row", "col"][: len(indices)] + ["cost"] * len(_COSTS[header.field]))
-        numbers = "with a decimal point, and inf for a forbidden pair" if header.field in ("real", "double") else "as integers"
+        numbers = (
+            "with a decimal point, and inf for a forbidden pair"
+            if header.field in ("real", "double")
+            else "as integers"
+        )
         raise InputError(f"line {line}: {shown(content.strip())} is not `{wanted}` between spaces, {numbers}")
 
 
@@ -132,7 +166,12 @@ def _parse(header: Header, body: str, first_line: int) -> Array:
     banner = f"%%MatrixMarket matrix {header.form} {header.field.removeprefix('unsigned-')} {header.symmetry}"
     # SciPy takes neither a plus sign nor Fortran's D for an exponent. The lines keep their numbers.
     entries = body.encode().translate(bytes.maketrans(b"dD", b"ee"), b"+")
-    content = b"%s%s%s%s\n" % (banner.encode(), b"\n" * (first_line - 1), " ".join(map(str, header.sizes)).encode(), entries)
+    content = b"%s%s%s%s\n" % (
+        banner.encode(),
+        b"\n" * (first_line - 1),
+        " ".join(map(str, header.sizes)).encode(),
+        entries,
+    )
     try:
         return scipy.io.mmread(io.BytesIO(content), spmatrix=False)
     except (ValueError, OverflowError) as error:
@@ -142,7 +181,9 @@ def _parse(header: Header, body: str, first_line: int) -> Array:
 
 def _refuse_overflow(costs: Array, body: str, first_line: int) -> None:
     """SciPy reads 1e999 as inf, which would forbid the pair."""
-    for number in re.finditer(r"(?<!\S)\S*[eEdD]\+?[0-9]{3,}|(?<!\S)\S{200,}", body) if np.isinf(costs).any() else ():
+    for number in (
+        re.finditer(r"(?<!\S)\S*[eEdD]\+?[0-9]{3,}|(?<!\S)\S{200,}", body) if np.isinf(costs).any() else ()
+    ):
         if np.isinf(float(number[0].lower().replace("d", "e"))):
             line = first_line + body.count("\n", 0, number.start())
             raise InputError(f"line {line}: {shown(number[0])} is too large; write inf for a forbidden pair")

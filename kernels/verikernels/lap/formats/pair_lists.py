@@ -38,7 +38,9 @@ class PairList:
 
     def is_sparse(self, small_matrix: int = SMALL_MATRIX) -> bool:
         """Whether its matrix would have over `small_matrix` entries, most of them forbidden."""
-        return self.is_always_sparse or self.shape[0] * self.shape[1] > max(small_matrix, _THIN * len(self.costs))
+        return self.is_always_sparse or self.shape[0] * self.shape[1] > max(
+            small_matrix, _THIN * len(self.costs)
+        )
 
     def repeats(self) -> tuple[Array, Array]:
         """Return the places of the pairs that come again, in order, and the places where they next do."""
@@ -57,11 +59,15 @@ class PairList:
         is_listed[self.rows, self.cols] = True
         if self.is_always_float or not is_listed.all():
             costs = as_floats(costs, self.place)
-        matrix = np.full(self.shape, 0 if costs.dtype.kind == "i" else -np.inf if maximize else np.inf, costs.dtype)
+        matrix = np.full(
+            self.shape, 0 if costs.dtype.kind == "i" else -np.inf if maximize else np.inf, costs.dtype
+        )
         matrix[self.rows, self.cols] = costs
         return matrix
 
     def reading(self, as_matrix: Reading) -> Reading:
         if not self.is_sparse():
             return as_matrix
-        return SparseReading(as_matrix.line, as_matrix.labels, SPARSE_REVISION, self.shape, n_pairs=len(self.costs))
+        return SparseReading(
+            as_matrix.line, as_matrix.labels, SPARSE_REVISION, self.shape, n_pairs=len(self.costs)
+        )

@@ -38,14 +38,18 @@ def solve(
     _refuse_sizes(sizes)
     with borrowing(*arrays_of(costs), unmatched_row_cost, unmatched_col_cost, *_fields(warm_start)):
         batch = gather(costs, maximize, cost_limit, backend, unmatched_row_cost, unmatched_col_cost)
-        starts = [None] * len(batch.problems) if warm_start is None else _claims(batch, warm_start, "warm_start")
+        starts = (
+            [None] * len(batch.problems) if warm_start is None else _claims(batch, warm_start, "warm_start")
+        )
         answers, findings = [], []
         for at, (problem, start) in enumerate(zip(batch.problems, starts, strict=True)):
             answer = solver.solve(problem, start)
             if answer.status == Status.ERROR and errors == "raise":
                 raise InputError((f"problem {at}: " if batch.is_batched else "") + explain_error(problem))
             answers.append(answer)
-            findings.append(certificate.certify(problem, answer) if certify else Finding(Verdict.UNCHECKED, math.nan))
+            findings.append(
+                certificate.certify(problem, answer) if certify else Finding(Verdict.UNCHECKED, math.nan)
+            )
         return _solution(batch, answers, _certificate(batch, findings))
 
 
@@ -63,7 +67,11 @@ def verify(
     _refuse_sizes(sizes)
     with borrowing(*arrays_of(costs), unmatched_row_cost, unmatched_col_cost, *_fields(solution)):
         batch = gather(costs, maximize, cost_limit, "auto", unmatched_row_cost, unmatched_col_cost)
-        claims = _claims(batch, solution, "solution") if isinstance(solution, Solution) else _matchings(batch, solution)
+        claims = (
+            _claims(batch, solution, "solution")
+            if isinstance(solution, Solution)
+            else _matchings(batch, solution)
+        )
         return _certificate(batch, [_judge(*both) for both in zip(batch.problems, claims, strict=True)])
 
 
@@ -81,7 +89,9 @@ def min_weight_full_bipartite_matching(biadjacency: Any, maximize: bool = False)
     if not is_matrix(biadjacency):
         raise TypeError("graph must be sparse; for a dense matrix, use linear_sum_assignment")
     if len(biadjacency.shape) != 2 or biadjacency.dtype.kind not in "biuf":
-        raise InputError(f"expected a matrix of real numbers, and got {biadjacency.dtype} of shape {biadjacency.shape}")
+        raise InputError(
+            f"expected a matrix of real numbers, and got {biadjacency.dtype} of shape {biadjacency.shape}"
+        )
     with borrowing(*arrays_of(biadjacency)):
         matrix = biadjacency.tocsr()
         if not matrix.has_canonical_format:
@@ -95,18 +105,26 @@ def min_weight_full_bipartite_matching(biadjacency: Any, maximize: bool = False)
         (problem,) = gather(Pairs(rows, cols, costs, matrix.shape), bool(maximize), None, "auto").problems
         answer = solver.solve(problem)
         if answer.status != Status.OK:
-            raise InputError(explain_error(problem) if answer.status == Status.ERROR else "no full matching exists")
+            raise InputError(
+                explain_error(problem) if answer.status == Status.ERROR else "no full matching exists"
+            )
         matched = namespace(problem.backend).flatnonzero(answer.assignment >= 0)
         return Matching(matched, answer.assignment[matched].astype(np.int64))
 
 
 def explain_error(problem: Problem) -> str:
-    return problem.fault or "the objective overflows, or a dual does; scale the costs down, or subtract a constant"
+    return (
+        problem.fault
+        or "the objective overflows, or a dual does; scale the costs down, or subtract a constant"
+    )
 
 
 def _within_range(costs: Array) -> Array:
     """SciPy works in float64, and takes numbers of any size."""
-    if costs.dtype.kind != "f" and not ((costs > ROOMY_INTEGER // 2**12) | (costs < -ROOMY_INTEGER // 2**12)).any():
+    if (
+        costs.dtype.kind != "f"
+        and not ((costs > ROOMY_INTEGER // 2**12) | (costs < -ROOMY_INTEGER // 2**12)).any()
+    ):
         return costs
     costs = costs.astype(np.float64, copy=False)
     return costs * 2.0**-60 if ((abs(costs) > LARGEST_FLOAT / 2**30) & (abs(costs) < np.inf)).any() else costs
@@ -125,7 +143,9 @@ def _judge(problem: Problem, claims: Answer) -> Finding:
 
 def _refuse_sizes(sizes: Any) -> None:
     if sizes is not None:
-        raise InputError("sizes is for a padded dense array; give sparse problems as a list, each with its shape")
+        raise InputError(
+            "sizes is for a padded dense array; give sparse problems as a list, each with its shape"
+        )
 
 
 def _fields(solution: object) -> list[object]:
@@ -154,7 +174,9 @@ def _solution(batch: Batch, answers: list[Answer], found: Certificate) -> Soluti
     def padded(name: str, axis: int, padding: int, dtype: Any) -> Array:
         if not batch.is_batched:
             return getattr(answers[0], name)
-        array = namespace(batch.backend).full((len(answers), batch.sizes[:, axis].max(initial=0)), padding, dtype)
+        array = namespace(batch.backend).full(
+            (len(answers), batch.sizes[:, axis].max(initial=0)), padding, dtype
+        )
         for line, answer, length in zip(array, answers, batch.sizes[:, axis], strict=True):
             line[:length] = getattr(answer, name)
         return array
@@ -202,6 +224,10 @@ def _claims(batch: Batch, solution: Solution, name: str) -> list[Any]:
             narrow = xp.where(narrow == array, narrow, narrow.dtype.type(np.iinfo(dtype).min))
         return [line[:length] for line, length in zip(narrow, batch.sizes[:, axis], strict=True)]
 
-    arrays = field("assignment", 0, np.int32), field("row_duals", 0, batch.dtype), field("col_duals", 1, batch.dtype)
+    arrays = (
+        field("assignment", 0, np.int32),
+        field("row_duals", 0, batch.dtype),
+        field("col_duals", 1, batch.dtype),
+    )
     numbers = (field(key, None, None) for key in ("objective", "status", "unmatched_cost"))
     return [Answer(*fields) for fields in zip(*arrays, *numbers, strict=True)]

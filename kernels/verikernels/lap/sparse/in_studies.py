@@ -49,7 +49,9 @@ def lookup(pairs: Pairs, maximize: bool, cost_limit: float | None) -> Any:
     return Lookup(_problem(pairs, maximize, cost_limit))
 
 
-def replay(pairs: Pairs, assignment: Array, objective: float, maximize: bool, cost_limit: float | None) -> str:
+def replay(
+    pairs: Pairs, assignment: Array, objective: float, maximize: bool, cost_limit: float | None
+) -> str:
     """Check the whole matching and its sum, and solve a part of the problem again. Returns any fault."""
     from verikernels.lap.sparse.verify import reference
     from verikernels.lap.verify.reference import compare

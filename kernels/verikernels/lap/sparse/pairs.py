@@ -64,7 +64,10 @@ def is_matrix(costs: object) -> bool:
 def arrays_of(costs: Any) -> list[object]:
     """Return the arrays that show which device holds the costs."""
     items = costs if isinstance(costs, list | tuple) else [costs]
-    parts = ((one.rows, one.cols, one.costs) if isinstance(one, Pairs) else (getattr(one, "data", 0),) for one in items)
+    parts = (
+        (one.rows, one.cols, one.costs) if isinstance(one, Pairs) else (getattr(one, "data", 0),)
+        for one in items
+    )
     return [array for part in parts for array in part]
 
 
@@ -101,7 +104,9 @@ def _from_pairs(pairs: Pairs, name: str) -> Listed:
     arrays = [_numbers(getattr(pairs, field), f"{name}.{field}") for field in ("rows", "cols", "costs")]
     if len(lengths := {len(array) for array in arrays}) > 1:
         rows, cols, costs = map(len, arrays)
-        raise InputError(f"{name} has {rows:,} rows, {cols:,} cols and {costs:,} costs; give one of each a pair")
+        raise InputError(
+            f"{name} has {rows:,} rows, {cols:,} cols and {costs:,} costs; give one of each a pair"
+        )
     backend = max(map(backend_of, arrays))
     rows, cols, costs = (to_backend(array, backend) for array in arrays)
     if lengths == {0}:

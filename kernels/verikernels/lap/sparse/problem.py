@@ -81,7 +81,9 @@ def gather(
             "number the rows and columns from 0 without gaps, or split the problem"
         )
     sizes = np.array([one.shape for one in listed], np.int64).reshape(-1, 2)
-    chosen = choose(max((backend_of(one.costs) for one in listed), default="cpu") if backend == "auto" else backend)
+    chosen = choose(
+        max((backend_of(one.costs) for one in listed), default="cpu") if backend == "auto" else backend
+    )
     dtypes, unmatched = frozenset(one.costs.dtype for one in listed), None
     limit = None if cost_limit is None else _limit(cost_limit, maximize)
     whole = _dtype(dtypes, limit is None or limit == math.inf or limit == int(limit)).kind == "i"
@@ -92,7 +94,13 @@ def gather(
         whole = unmatched.rows.dtype.kind == "i"
     dtype = np.dtype(np.int64 if whole else np.float64)
     if limit is not None:
-        limit = float(limit) if not whole else math.inf if limit > LARGEST_INTEGER else max(int(limit), -LARGEST_INTEGER)
+        limit = (
+            float(limit)
+            if not whole
+            else math.inf
+            if limit > LARGEST_INTEGER
+            else max(int(limit), -LARGEST_INTEGER)
+        )
     unmatched = unmatched and unmatched.as_type(dtype.type, chosen)
 
     problems = []

@@ -76,7 +76,9 @@ def make_side(graph: Graph, own: int) -> tuple[Array, Array, Array]:
         # Its steps then go from the first side alone.
         return np.zeros(1, np.int64), partners[:0], graph.costs[:0]
     if own != graph.sorted_side:
-        return back_end(__package__, f"{graph.backend}.steps").regroup(nodes, partners, graph.costs, graph.shape[own])
+        return back_end(__package__, f"{graph.backend}.steps").regroup(
+            nodes, partners, graph.costs, graph.shape[own]
+        )
     start = xp.searchsorted(nodes, xp.arange(graph.shape[own] + 1, dtype=np.int32))
     return start.astype(np.int64, copy=False), partners, graph.costs
 

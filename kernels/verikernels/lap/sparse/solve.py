@@ -81,7 +81,10 @@ def _typical(side: Side) -> Scale:
     gaps = np.where(above > 0, above, np.inf).min(axis=1)
     if np.isinf(gaps).all():
         gaps = np.append(np.diff(np.unique(lowest)), abs(lowest[0]) or 1)
-    return Scale(float(np.quantile(lowest, 0.5, method="lower")), float(np.quantile(gaps[gaps < np.inf], 0.5, method="lower")))
+    return Scale(
+        float(np.quantile(lowest, 0.5, method="lower")),
+        float(np.quantile(gaps[gaps < np.inf], 0.5, method="lower")),
+    )
 
 
 def _smaller_scale(graph: Graph, found: Found, scale: Scale, start: object) -> Scale | None:
@@ -124,8 +127,13 @@ def _under_limit(search: Search, limit: float, scale: Scale, start: Any) -> Foun
             return None
         if (pairs := int(np.count_nonzero(search.sides[0].mate != FREE))) > count:
             best, count = _found(search)._replace(level=level), pairs
-        if level == limit or count == len(search.sides[0].mate):
+        if level == limit or not best or not len(best.mates[0]):
             return best
+        if count == len(best.mates[0]):
+            # No node has left, so the limit can come down to the highest dual.
+            return best._replace(
+                level=max(best.duals[0].max().item(), -LARGEST_INTEGER if whole else -math.inf)
+            )
         if count == (most := search.most_pairs() if most is None else most):
             return best
         if level == highest and whole:

@@ -27,7 +27,9 @@ class Search(NamedTuple):
 
 
 @jit(**ROLLED)
-def tighten(own: Side, other_dual: Array, other_mate: Array, endless: Any, slack: float, releases: bool) -> None:
+def tighten(
+    own: Side, other_dual: Array, other_mate: Array, endless: Any, slack: float, releases: bool
+) -> None:
     for i in range(len(own.mate)):
         mate, best, matched = own.mate[i], own.leave[i], endless
         for at in range(np.uint64(own.start[i]), np.uint64(own.start[i + 1])):
@@ -41,7 +43,9 @@ def tighten(own: Side, other_dual: Array, other_mate: Array, endless: Any, slack
 
 
 @jit(**ROLLED)
-def settle(rows: Side, v: Array, row_of: Array, slack: float, queue: Array, is_queued: Array, most: int) -> int:
+def settle(
+    rows: Side, v: Array, row_of: Array, slack: float, queue: Array, is_queued: Array, most: int
+) -> int:
     """Lower each column's dual that a matched row's violates, and raise its own row's (Bellman and Ford).
 
     Stops after `most` scans of a row, and returns their number.

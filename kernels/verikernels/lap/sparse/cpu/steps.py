@@ -4,7 +4,16 @@ import numpy as np
 
 from verikernels._runtime.backends import Array
 from verikernels.lap.sparse.cpu import auction, paths
-from verikernels.lap.sparse.sides import FREE, NOBODY, SLACK, Side, Words, count_waiting, endless, largest_dual
+from verikernels.lap.sparse.sides import (
+    FREE,
+    NOBODY,
+    SLACK,
+    Side,
+    Words,
+    count_waiting,
+    endless,
+    largest_dual,
+)
 
 TRIAL_BIDS_A_NODE, BIDS_A_NODE, GENTLE_ROUNDS, SETTLING_SCANS_A_NODE = 10, 64, 16, 2
 _SCANS_A_CALL = 2**20

@@ -53,8 +53,16 @@ class Steps:
 
     def pack(self, own: int, quantum: float, bids: bool) -> Words:
         side, other, empty = self.sides[own], self.sides[1 - own], self.cupy.empty
-        words = Words(*(empty(size, np.int64) for size in (len(side.cost), len(side.mate), (2, len(side.mate)))))
-        arguments = (_struct(side), _struct(other), _words(side, words), _width(side), np.float64(1 / quantum))
+        words = Words(
+            *(empty(size, np.int64) for size in (len(side.cost), len(side.mate), (2, len(side.mate))))
+        )
+        arguments = (
+            _struct(side),
+            _struct(other),
+            _words(side, words),
+            _width(side),
+            np.float64(1 / quantum),
+        )
         PACK[self.dtype](_grid(side), BLOCK, *arguments)
         return words
 

@@ -70,7 +70,10 @@ def valid_matching(problem: Problem, claims: Answer) -> Matched | None:
     rows, cols, costs = problem.rows[chosen], problem.cols[chosen], problem.costs[chosen]
     free_rows, free_cols = assignment == -1, xp.ones(problem.shape[1], bool)
     free_cols[cols] = False
-    n_matched = {count - int(np.count_nonzero(free)) for count, free in zip(problem.shape, (free_rows, free_cols), strict=True)}
+    n_matched = {
+        count - int(np.count_nonzero(free))
+        for count, free in zip(problem.shape, (free_rows, free_cols), strict=True)
+    }
     if claims.status != Status.OK or n_matched != {len(chosen)}:
         return None
     matched = Matched(rows, cols, costs, (free_rows, free_cols))
@@ -103,7 +106,9 @@ def against_optimum(problem: Problem, claims: Answer, optimum: Answer) -> Findin
 
 def _are_in_range(duals: tuple[Array, Array]) -> bool:
     largest = _LARGEST_DUAL[duals[0].dtype.kind]
-    return all(not len(side) or (side.min().item() >= -largest and side.max().item() <= largest) for side in duals)
+    return all(
+        not len(side) or (side.min().item() >= -largest and side.max().item() <= largest) for side in duals
+    )
 
 
 def _sums_to(terms: Array, claim: Any) -> bool:
@@ -117,7 +122,9 @@ def _costs_of_leaving(problem: Problem) -> tuple[Array, Array]:
     if problem.unmatched is not None:
         return problem.unmatched
     xp, never = namespace(problem.backend), LARGEST_INTEGER + 1 if problem.is_whole else math.inf
-    rows, cols = (xp.full(n, never if n == min(problem.shape) else 0, problem.costs.dtype) for n in problem.shape)
+    rows, cols = (
+        xp.full(n, never if n == min(problem.shape) else 0, problem.costs.dtype) for n in problem.shape
+    )
     return rows, cols
 
 
@@ -155,7 +162,9 @@ def _gap(problem: Problem, matched: Matched, duals: tuple[Array, Array], leave: 
     xp, (u, v), step = namespace(problem.backend), duals, _PAIRS_AT_ONCE[problem.backend]
     worst = xp.zeros(len(u))
     for start in range(0, len(problem.costs), step):
-        rows, cols, costs = (array[start : start + step] for array in (problem.rows, problem.cols, problem.costs))
+        rows, cols, costs = (
+            array[start : start + step] for array in (problem.rows, problem.cols, problem.costs)
+        )
         # A float sum that is rounded to less than c was less before.
         total = u.take(rows) + v.take(cols)
         if len(suspect := xp.flatnonzero(total > costs if problem.is_whole else total >= costs)):
@@ -176,15 +185,22 @@ def _tolerance(problem: Problem, matched: Matched) -> float:
     if not scale:
         sizes = abs(problem.costs[problem.costs != 0])
         return TOLERANCE * sizes.min().item() if len(sizes) else 0.0
-    spread = (matched.costs - matched.costs.min()).sum().item()
-    return TOLERANCE * scale if spread > 2.0**-10 * scale else TOLERANCE * spread + 2.0**-45 * scale
+    lowest = problem.costs.min()
+    if (spread := (matched.costs - lowest).sum().item()) > 2.0**-10 * scale:
+        return TOLERANCE * scale
+    above = problem.costs[problem.costs != lowest]
+    spread += (above.min() - lowest).item() if len(above) else 0.0
+    return min(TOLERANCE * scale, TOLERANCE * spread + 2.0**-45 * scale)
 
 
-def _judge(problem: Problem, matched: Matched, duals: tuple[Array, Array], leave: tuple[Array, Array]) -> Finding:
+def _judge(
+    problem: Problem, matched: Matched, duals: tuple[Array, Array], leave: tuple[Array, Array], level: Any = 0
+) -> Finding:
     gap = _gap(problem, matched, duals, leave)
     if gap == 0 or gap <= _tolerance(problem, matched):
         return Finding(Verdict.PROVED, gap)
-    is_rounding = not problem.is_whole and gap <= 2.0**-46 * sum(abs(side).sum().item() for side in duals)
+    size = sum(abs(side).sum().item() for side in duals) + abs(level) * len(matched.costs)
+    is_rounding = not problem.is_whole and gap <= 2.0**-46 * size
     return Finding(Verdict.CHECKED if is_rounding else Verdict.FAILED, gap)
 
 
@@ -197,7 +213,7 @@ def _under_limit(problem: Problem, matched: Matched, duals: tuple[Array, Array],
     if not _are_in_range(duals):
         return REJECTED
     leave = (xp.full(problem.shape[0], levels[0], dtype), xp.full(problem.shape[1], levels[1], dtype))
-    finding, missing = _judge(problem, matched, duals, leave), min(problem.shape) - len(matched.costs)
+    finding, missing = _judge(problem, matched, duals, leave, level), min(problem.shape) - len(matched.costs)
     if finding.verdict == Verdict.FAILED or level == limit or not missing:
         return finding
     length = _cheapest_path(problem, matched, duals, limit)
@@ -207,7 +223,13 @@ def _under_limit(problem: Problem, matched: Matched, duals: tuple[Array, Array],
     gain = limit - level - (int(length) if is_exact else length)
     rounding = 0 if is_exact else 2.0**-50 * (len(matched.costs) + 1) * length
     tolerance, most = _tolerance(problem, matched), missing * max(gain + rounding, 0.0)
-    verdict = finding.verdict if most <= tolerance else Verdict.FAILED if gain - rounding > tolerance else Verdict.CHECKED
+    verdict = (
+        finding.verdict
+        if most <= tolerance
+        else Verdict.FAILED
+        if gain - rounding > tolerance
+        else Verdict.CHECKED
+    )
     return Finding(verdict, finding.gap + most)
 
 

@@ -54,7 +54,9 @@ def part_of(problem: Problem, assignment: Array) -> tuple[Problem, Array]:
     kept = np.isin(problem.rows, rows) & np.isin(rivals, rows)
     cols = np.unique(problem.cols[kept])
     ends = (np.searchsorted(own, side[kept]) for own, side in ((rows, problem.rows), (cols, problem.cols)))
-    part = replace(problem, rows=next(ends), cols=next(ends), costs=problem.costs[kept], shape=(len(rows), len(cols)))
+    part = replace(
+        problem, rows=next(ends), cols=next(ends), costs=problem.costs[kept], shape=(len(rows), len(cols))
+    )
     return part, np.where(assignment[rows] < 0, -1, np.searchsorted(cols, assignment[rows]))
 
 
@@ -95,13 +97,19 @@ def _perfect_matching(rows: Array, cols: Array, costs: Array, n: int) -> Array |
         # A node of the other side stands for its mate. The unmatched ones come after the own side.
         heads = np.where(mates[other] < 0, n + np.arange(n), mates[other]).astype(np.int32)
         start = np.pad(side.indptr, (0, n), "edge")
-        distance = dijkstra(csr_array((reduced, heads[side.indices], start), shape=(2 * n, 2 * n)), indices=free, min_only=True)
+        distance = dijkstra(
+            csr_array((reduced, heads[side.indices], start), shape=(2 * n, 2 * n)),
+            indices=free,
+            min_only=True,
+        )
         if np.isinf(distance[n:]).all():
             return None
         farthest = distance[n:][distance[n:] < math.inf].max()
         arrival = distance[heads]
         reach = distance[tails] + reduced
-        is_tight = (reach <= arrival[side.indices]) & (reach <= farthest) | (mates[own][tails] == side.indices)
+        is_tight = (reach <= arrival[side.indices]) & (reach <= farthest) | (
+            mates[own][tails] == side.indices
+        )
         duals[own] += farthest - np.minimum(distance[:n], farthest)
         duals[other] -= farthest - np.minimum(arrival, farthest)
         tight = csr_array((np.ones(is_tight.sum()), (tails[is_tight], side.indices[is_tight])), shape=(n, n))
