@@ -27,6 +27,7 @@ READER_REVISION = 3
 """Earlier revisions could misread any table but a plain matrix between commas or semicolons."""
 _CELLS_A_BLOCK = 2**17
 _SIDE_OR_NOTES = re.compile("name|label|source", re.I)
+_PLAIN_ID = re.compile("[0-9]{1,15}")
 _SIGN_INSIDE = re.compile(r"[\d.,][$€£¥][\d.,]")
 
 
@@ -167,17 +168,18 @@ def _numbered(table: Table, column: Column) -> tuple[list[str], Array]:
         raise InputError(
             f"{table.place(cells.index(''), column)}: the label is missing; write it in every row"
         )
-    odd = [name for name in names if not whole_keys([name])]
+    numbers = {name: (int(name),) if _PLAIN_ID.fullmatch(name) else (*whole_keys([name]),) for name in names}
+    odd = [name for name in names if not numbers[name]]
     if len(odd) == 1 < len(names) and not (column.is_set or forms.are_names(odd)):
         raise InputError(
             f"{table.place(cells.index(odd[0]), column)}: {shown(odd[0])} could be a label, or a damaged id; "
             "correct it, or name the columns with columns: {row: ..., col: ..., cost: ...}"
         )
-    if keys := whole_keys(names):
-        names = [name for _, name in sorted(zip(keys, names, strict=True))]
+    if not odd and len({*numbers.values()}) == len(names):
+        names.sort(key=numbers.__getitem__)
     spellings: dict[object, str] = {}
     for name in names:
-        key = tuple(whole_keys([name])) or unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+        key = numbers[name] or unicodedata.normalize("NFKC", name).casefold().rstrip(".")
         # Single letters, such as a and A, are often meant to differ.
         if (other := spellings.setdefault(key, name)) != name and len(name) > 1:
             raise InputError(

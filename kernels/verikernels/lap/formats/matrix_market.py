@@ -16,7 +16,7 @@ from verikernels.interface import Reading
 from verikernels.lap.formats.pair_lists import SPARSE_REVISION, PairList
 from verikernels.lap.problem.limits import LONGEST_SIDE
 
-_BANNER = re.compile(r"(?im)^[^\S\n]*%%?MatrixMarket\b(.*)")
+_BANNER = re.compile(r"(?im)^[^#%\n]{0,20}%%?MatrixMarket\b(.*)")
 _EARLY = 2000
 """The banner may follow a few lines of titles, within so many characters."""
 _LINE = re.compile(r"(?m)^[^\S\n]*+([^%\s].*)")

@@ -44,8 +44,11 @@ class Steps(Protocol):
     def settle(self) -> None:
         """Move the duals for a bounded time, so that fewer matched nodes have a better choice."""
 
-    def match_most(self, own: Side, other: Side) -> Array:
-        """Match as many waiting nodes as can be, at costs of 0. If some still wait, return a Hall set."""
+    def match_most(self, own: Side, other: Side) -> None:
+        """Match as many waiting nodes as can be. All costs and duals are 0."""
+
+    def hall_set(self, own: Side, other: Side) -> Array:
+        """Do the same, and mark a set of nodes that cannot all be matched, if there is one."""
 
     def finish(self, scale: float) -> bool:
         """Take shortest paths until no node waits. Return False if a dual overflows."""
@@ -96,6 +99,8 @@ class Search:
         self.sides = (sides[0], sides[1])
         self.steps: Steps = back_end(__package__, f"{graph.backend}.steps").Steps(self.sides)
         self.matches_all, self.is_feasible = graph.matches_all, False
+        # With whole duals, ties among whole costs are exact.
+        self.is_whole = self.dtype.kind == "i" or all(map(self._are_whole, (graph.costs[:1000], graph.costs)))
 
     def run(self, leave: tuple[Any, Any], scale: float, start: tuple[Array, Array] | None = None) -> bool:
         """Leave the optimum in `sides`, or return False if a dual overflows.
@@ -125,12 +130,15 @@ class Search:
         self.steps.match_most(own, other)
         return int(np.count_nonzero(own.mate != FREE))
 
+    def _are_whole(self, costs: Array) -> bool:
+        return not np.count_nonzero(costs != self.xp.floor(costs))
+
     def _approach(self, scale: float) -> None:
         """Run auctions until few nodes wait. One is enough unless the costs have structure at finer scales."""
         nodes = len(self.sides[0].mate)
         epsilon, last = FIRST_EPSILON * scale, scale * min(LAST_EPSILON / nodes, 1 / 64)
-        finest, may_grow = _FINEST_FOR_INTEGERS if self.dtype.kind == "i" else _ROOM["f"][0], True
-        while epsilon > finest and sum(map(count_waiting, self.sides)) > nodes // 100 + 8:
+        finest, may_grow = _FINEST_FOR_INTEGERS if self.is_whole else _ROOM["f"][0], True
+        while epsilon > finest and sum(map(count_waiting, self.sides)) > nodes // 25 + 8:
             epsilon, may_grow = self._auction(epsilon, max(last, finest), may_grow)
             if not may_grow:
                 self.steps.settle()
@@ -161,9 +169,9 @@ class Search:
             epsilon = 4 * epsilon if may_grow else max(epsilon // FACTOR, math.floor(final))
 
         fall = (words[1].nodes[0] >> NODE_BITS) * quantum
-        if self.dtype.kind == "i":
-            room = float(_ROOM["i"][2])
-            fall = self.xp.floor(fall).clip(-room, room).astype(np.int64)
+        if self.is_whole:
+            room = float(_ROOM[self.dtype.kind][2])
+            fall = self.xp.floor(fall).clip(-room, room).astype(self.dtype)
         second.dual[:] -= fall
         for side, own in zip(self.sides, words, strict=True):
             side.mate[:] = self._mates(own)
@@ -184,7 +192,7 @@ class Search:
             return
         for own in range(1 if self.matches_all else 2):
             is_open = np.count_nonzero((self.sides[own].leave == endless(self.dtype)) & (mates[own] == FREE))
-            if is_open and np.count_nonzero(crowded := self.steps.match_most(*self._costless(own, mates))):
+            if is_open and np.count_nonzero(crowded := self.steps.hall_set(*self._costless(own, mates))):
                 raise InfeasibleError(own, crowded)
         self.is_feasible = True
 

@@ -15,7 +15,7 @@ from verikernels._runtime.simd import prefetch
 from verikernels.lap.sparse.sides import LARGEST_QUANTA, NOBODY, NODE_BITS, Side
 
 _NO_OFFER = 2**63 - 1
-_AHEAD = 8
+_AHEAD = 12
 _WORDS_A_LINE = 8
 
 
@@ -62,6 +62,10 @@ def bid(
     The first round goes through all nodes, and passes over those that are within epsilon of their best.
     """
     length, rounds, bids = len(own), 0, 0
+    # Where all nodes have one cost of leaving, reading only the first saves a cache miss for each bid.
+    stride = 0
+    for cost in leave:
+        stride |= cost != leave[0]
     while length and bids < most_bids:
         kept, extra = 0, 0 if rounds < gentle_rounds else epsilon
         for place in range(length):
@@ -69,33 +73,36 @@ def bid(
             if rounds and place + _AHEAD < length:
                 soon = queue[np.uint64(place + _AHEAD)]
                 prefetch(start, soon)
-                prefetch(leave, soon)
+                prefetch(leave, soon * stride)
                 first = start[np.uint64(queue[np.uint64(place + _AHEAD // 2)])]
                 for line in range(3):
                     prefetch(pairs, first + line * _WORDS_A_LINE)
             choice, second = _two_best(start, pairs, other, np.int64(i))
-            best = choice >> NODE_BITS
+            best, to_leave = choice >> NODE_BITS, leave[i * np.uint64(stride)]
             if not rounds:
                 mate, dual = own[i] & NOBODY, -(own[i] >> NODE_BITS)
-                if dual <= best + epsilon and (mate != NOBODY or dual >= leave[i]):
+                if dual <= best + epsilon and (mate != NOBODY or dual >= to_leave):
                     continue
                 if mate != NOBODY:
                     other[np.uint64(mate)] |= NOBODY
-            if leave[i] < best + epsilon:
-                own[i] = -leave[i] << NODE_BITS | NOBODY
+            if to_leave < best + epsilon:
+                own[i] = -to_leave << NODE_BITS | NOBODY
                 continue
-            dual = min(max((second >> NODE_BITS) + extra, best + epsilon), best + largest_rise, leave[i])
+            dual = min(max((second >> NODE_BITS) + extra, best + epsilon), best + largest_rise, to_leave)
             j = np.uint64(choice & NOBODY)
             holder = other[j] & NOBODY
             other[j] = ((other[j] >> NODE_BITS) + dual - best) << NODE_BITS | np.int64(i)
             own[i] = -dual << NODE_BITS | np.int64(j)
             if holder != NOBODY:
-                own[np.uint64(holder)] |= NOBODY
-                # In the first round, a later node still has its turn.
-                if rounds or holder < place:
+                if not rounds and holder > place:
+                    # It still has its turn in this round.
+                    own[np.uint64(holder)] |= NOBODY
+                else:
                     queue[np.uint64(kept)], kept = holder, kept + 1
                     if length <= 2 * _AHEAD:
                         for line in range(3):
                             prefetch(pairs, start[np.uint64(holder)] + line * _WORDS_A_LINE)
         length, rounds, bids = kept, rounds + 1, bids + length
+    for place in range(length):
+        own[queue[place]] |= NOBODY
     return length, bids

@@ -133,6 +133,12 @@ def _nearest_exit(
         if n_scanned == n_closed or reach >= bound:
             break
         i, n_scanned = row_of[s.closed[n_scanned]], n_scanned + 1
+        if n_scanned + 2 < n_closed:
+            soon = rows.start[row_of[s.closed[n_scanned + 2]]]
+            prefetch(rows.partner, soon)
+            prefetch(rows.partner, soon + 16)
+            for line in range(3):
+                prefetch(rows.cost, soon + 8 * line)
     for place in range(size):
         s.state[s.heap[place]] = UNSEEN
     return bound, last_row, last_col, n_closed
@@ -140,11 +146,12 @@ def _nearest_exit(
 
 @jit(**ROLLED)
 def augment(
-    rows: Side, v: Array, row_of: Array, s: Search, first: int, endless: Any, largest: Any, most: int
+    rows: Side, v: Array, row_of: Array, s: Search, first: int, endless: Any, largest: Any, most: int, stops_at_failure: bool
 ) -> tuple[int, int, int]:
     """Give each waiting row from `first` on its shortest path, until `most` rows have been scanned.
 
-    A row without one goes on waiting, and the columns that it reached stay closed. Returns the next row or
+    A row without one goes on waiting, and the columns that it reached stay closed. With `stops_at_failure`, no
+    further row is then tried. Returns the next row or
     `OVERFLOW`, and the numbers of scans and of paths.
     """
     scans = paths = 0
@@ -155,6 +162,8 @@ def augment(
             continue
         length, i, j, n_closed = _nearest_exit(rows, v, row_of, s, root, endless, largest)
         scans += n_closed + 1
+        if i == FREE and stops_at_failure:
+            break
         if i == FREE:
             continue
         rows.dual[root] += length

@@ -52,11 +52,14 @@ class Steps:
         is_queued, most = np.empty(len(rows.mate), bool), SETTLING_SCANS_A_NODE * len(rows.mate)
         self.n_steps += paths.settle(rows, cols.dual, cols.mate, self.slack, self.queue, is_queued, most)
 
-    def match_most(self, own: Side, other: Side) -> Array:
-        closed = self._augment(own, other)
-        stuck = (own.mate == FREE) & (own.dual < own.leave)
-        stuck[other.mate[closed]] = True
-        return stuck
+    def match_most(self, own: Side, other: Side) -> None:
+        self._augment(own, other, stops_at_failure=False)
+
+    def hall_set(self, own: Side, other: Side) -> Array:
+        crowded = np.zeros(len(own.mate), bool)
+        crowded[other.mate[self._augment(own, other)]] = True
+        crowded[np.flatnonzero((own.mate == FREE) & (own.dual < own.leave))[:1]] = True
+        return crowded
 
     def finish(self, scale: float) -> bool:
         for own, other in (self.sides, self.sides[::-1]):
@@ -64,13 +67,13 @@ class Steps:
                 return False
         return True
 
-    def _augment(self, own: Side, other: Side) -> Array:
+    def _augment(self, own: Side, other: Side, stops_at_failure: bool = True) -> Array:
         """Return which of the other side were reached in vain, or None if a dual overflows."""
         count = len(other.mate)
         via, state, heap, closed = np.full((4, count), paths.UNSEEN, np.int32)
         search, first = paths.Search(np.empty(count, self.dtype), via, state, heap, closed), 0
         while 0 <= first < len(own.mate):
-            limits = (self.endless, largest_dual(self.dtype), _SCANS_A_CALL)
+            limits = (self.endless, largest_dual(self.dtype), _SCANS_A_CALL, stops_at_failure)
             first, scans, found = paths.augment(own, other.dual, other.mate, search, first, *limits)
             self.n_steps, self.n_paths = self.n_steps + scans, self.n_paths + found
         return None if first == paths.OVERFLOW else state == paths.CLOSED

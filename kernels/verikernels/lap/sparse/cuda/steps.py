@@ -81,13 +81,16 @@ class Steps:
         forest = self._distances(rows, cols, self.dtype.type(0), settles=True)
         self._move_duals(forest, rows)
 
-    def match_most(self, own: Side, other: Side) -> Array:
-        radius = self.dtype.type(0)
-        while count_waiting(own):
-            if not self._phase(own, other, radius):
-                # The first copy has every matched row's distance. No waiting row was reached.
-                return self.workspace[1][: len(own.mate)] != 0
-        return self.cupy.zeros(len(own.mate), bool)
+    def match_most(self, own: Side, other: Side) -> None:
+        while count_waiting(own) and self._phase(own, other, self.dtype.type(0)):
+            pass
+
+    def hall_set(self, own: Side, other: Side) -> Array:
+        self.match_most(own, other)
+        if not count_waiting(own):
+            return self.cupy.zeros(len(own.mate), bool)
+        # These are the nodes from which no path leads to an exit.
+        return self.workspace[1][: len(own.mate)] != 0
 
     def finish(self, scale: float) -> bool:
         largest, radius, own = largest_dual(self.dtype), FIRST_RADIUS * scale, 0
