@@ -17,6 +17,7 @@ FEW_NODES = 32
 FIRST_EPSILON, LAST_EPSILON, FACTOR = 2.0, 12.0, 6
 _FIRST_QUANTA, _MOST_QUANTA, _LARGEST_RISE = 2**20, 2**28, 2**24
 """Epsilon at the start of an auction, the most that it may grow to, and the most that one bid adds."""
+_POLISHES = 2
 _FINEST_FOR_INTEGERS = 1 / 16
 _ROOM = {"i": (2**-10, 2**52, 2**59), "f": (1e-200, 1e200, 1e300)}
 """By kind of cost: the least and the largest epsilon, and the largest dual that the exact steps start from."""
@@ -121,7 +122,15 @@ class Search:
         if len(first.mate) > FEW_NODES and least < scale < largest:
             self._approach(scale)
         self._require_feasible([side.mate for side in self.sides])
-        return self.steps.finish(scale)
+        is_done = self.steps.finish(scale)
+        # Float duals that were large on the way have kept the rounding of that size.
+        for _ in range(_POLISHES if is_done and self.dtype.kind == "f" else 0):
+            self.steps.settle()
+            self.steps.tighten(0)
+            if not any(map(count_waiting, self.sides)):
+                break
+            is_done &= self.steps.finish(scale)
+        return is_done
 
     def most_pairs(self) -> int:
         """Return the size of a maximum matching."""
