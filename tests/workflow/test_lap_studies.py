@@ -11,10 +11,10 @@ import numpy as np
 import pytest
 import scipy.sparse
 import xarray
-from scipy.sparse.csgraph import min_weight_full_bipartite_matching
-from benchmarks.lap_sparse import random_pairs
 from scipy.optimize import linear_sum_assignment
+from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 
+from benchmarks.lap_sparse import random_pairs
 from verikernels import lap
 from verikernels.errors import InputError
 from verikernels.lap.kernel import KERNEL

@@ -146,7 +146,15 @@ def _nearest_exit(
 
 @jit(**ROLLED)
 def augment(
-    rows: Side, v: Array, row_of: Array, s: Search, first: int, endless: Any, largest: Any, most: int, stops_at_failure: bool
+    rows: Side,
+    v: Array,
+    row_of: Array,
+    s: Search,
+    first: int,
+    endless: Any,
+    largest: Any,
+    most: int,
+    stops_at_failure: bool,
 ) -> tuple[int, int, int]:
     """Give each waiting row from `first` on its shortest path, until `most` rows have been scanned.
 
