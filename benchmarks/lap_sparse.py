@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -75,14 +76,14 @@ def or_tools(pairs: lap.Pairs, objective: int) -> Rival | None:
     return Rival(name, seconds)
 
 
-def timed(pairs: lap.Pairs, backend: Backend, **options: float) -> tuple[lap.Solution, float]:
+def timed(pairs: lap.Pairs, backend: Backend, **options: Any) -> tuple[lap.Solution, float]:
     placed = replace(
         pairs, **{name: to_backend(getattr(pairs, name), backend) for name in ("rows", "cols", "costs")}
     )
     found: list[lap.Solution] = []
     seconds = median_s(
         lambda: found.append(lap.solve(placed, **options)), backend, 5 if backend == "cuda" else 1
-    )  # type: ignore[arg-type]
+    )
     require(int(found[-1].verdict) == Verdict.PROVED, "every answer is proved")
     return found[-1], seconds
 

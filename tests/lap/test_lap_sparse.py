@@ -109,7 +109,8 @@ def structured_costs(rng, kind, n, m):
     }[kind]()
 
 
-KINDS = ["uniform", "few_integers", "integers", "equal", "product", "line", "row_and_column_sums", "offset", "integer_offset", "gates", "tiny_diagonal", "many_scales", "huge", "minute"]
+KINDS = ["uniform", "few_integers", "integers", "equal", "product", "line", "row_and_column_sums", "offset"]
+KINDS += ["integer_offset", "gates", "tiny_diagonal", "many_scales", "huge", "minute"]
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -1,6 +1,6 @@
 """Matrix Market files (NIST, 1996), read by SciPy.
 
-SciPy reads `1,5` as 1, and a symmetric array that is cut off as one with zeros. So every line is checked first.
+SciPy reads `1,5` as 1, and a symmetric array that is cut off as one with zeros. So each line is checked.
 """
 
 import io
@@ -175,7 +175,7 @@ def _parse(header: Header, body: str, first_line: int) -> Array:
     try:
         return scipy.io.mmread(io.BytesIO(content), spmatrix=False)
     except (ValueError, OverflowError) as error:
-        remedy = f"rows go from 1 to {header.sizes[0]}, columns from 1 to {header.sizes[1]}, and integers fit int64"
+        remedy = "rows go from 1 to {}, columns from 1 to {}, and integers fit int64".format(*header.sizes)
         raise InputError(f"{str(error).lower().rstrip('.')}; {remedy}") from None
 
 

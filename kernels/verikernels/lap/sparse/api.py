@@ -76,7 +76,7 @@ def verify(
 
 
 def min_weight_full_bipartite_matching(biadjacency: Any, maximize: bool = False) -> Matching:
-    """A replacement for the function of this name in `scipy.sparse.csgraph`. CuPy's matrices give CuPy arrays.
+    """A replacement for the function in `scipy.sparse.csgraph`. CuPy's matrices give CuPy arrays.
 
     As in SciPy, and unlike in `solve`, repeated entries add up, and stored zeros are dropped with a warning.
     A problem without a full matching raises a `ValueError`.
@@ -131,7 +131,7 @@ def _within_range(costs: Array) -> Array:
 
 
 def _judge(problem: Problem, claims: Answer) -> Finding:
-    """Where a matching has no duals, or ones that are too large to decide, the optimum is found and proved."""
+    """Without duals, or with ones that are too large to decide, the optimum is found and proved first."""
     if claims.row_duals is None:
         return certificate.against_optimum(problem, claims, solver.solve(problem))
     finding = certificate.certify(problem, claims)

@@ -79,8 +79,8 @@ def list_pairs(costs: Any) -> tuple[list[Listed], bool]:
         order = np.argsort(costs.coords[0], kind="stable")
         ends = np.searchsorted(costs.coords[0][order], np.arange(costs.shape[0] + 1))
         parts = (order[ends[at] : ends[at + 1]] for at in range(costs.shape[0]))
-        arrays = (*costs.coords[1:], _numbers(costs.data, "costs"))
-        return [Listed(*(array[part] for array in arrays), costs.shape[1:], False) for part in parts], True
+        (_, rows, cols), data = costs.coords, _numbers(costs.data, "costs")
+        return [Listed(rows[part], cols[part], data[part], costs.shape[1:], False) for part in parts], True
     return [_listed(costs, "costs")], False
 
 

@@ -105,9 +105,13 @@ def gather(
 
     problems = []
     for at, one in enumerate(listed):
-        *arrays, fault = _in_order(one, dtype, maximize, chosen, f"costs[{at}]" if is_batched else "costs")
-        own = unmatched and unmatched.of(at, *one.shape)
-        problems.append(Problem(*arrays, one.shape, maximize, limit, own, chosen, fault))
+        rows, cols, own_costs, fault = _in_order(
+            one, dtype, maximize, chosen, f"costs[{at}]" if is_batched else "costs"
+        )
+        own = unmatched and UnmatchedCosts(
+            *(side[at, :n] for side, n in zip(unmatched, one.shape, strict=True))
+        )
+        problems.append(Problem(rows, cols, own_costs, one.shape, maximize, limit, own, chosen, fault))
     return Batch(problems, is_batched, sizes, dtype, chosen)
 
 
@@ -137,7 +141,8 @@ def _in_order(
         if (wrong := ~legal & (costs != forbidden)).any():
             at = int(wrong.argmax())
             fault = (
-                f"the cost at row {int(rows[at])}, column {int(cols[at])} (from 0) is {shown(costs[at].item())}; "
+                f"the cost at row {int(rows[at])}, column {int(cols[at])} (from 0) "
+                f"is {shown(costs[at].item())}; "
                 f"a cost is a number within ±{largest:.2g}, or a float's {forbidden} for a forbidden pair"
             )
         rows, cols, costs = rows[legal], cols[legal], costs[legal]
@@ -155,7 +160,7 @@ def _check_repeats(one: Listed, keys: Array, costs: Array, repeats: Array, name:
 
 
 def limit_of_unmatched(problem: Problem) -> float | None:
-    """Return the cost limit that float unmatched costs amount to, if each side has one finite cost for all."""
+    """Return the cost limit that float unmatched costs amount to, if each side has one finite cost."""
     if problem.unmatched is None or problem.is_whole or 0 in problem.shape:
         return None
     if any((side != side[0]).any() for side in problem.unmatched):

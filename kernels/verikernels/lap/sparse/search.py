@@ -14,13 +14,13 @@ from verikernels.lap.sparse.sides import FREE, NOBODY, NODE_BITS, Side, Words, c
 
 FEW_NODES = 32
 """Up to this many on the shorter side, shortest paths alone are quicker."""
-FIRST_EPSILON, LAST_EPSILON, FACTOR = 2.0, 12.0, 6
+FIRST_EPSILON, LAST_EPSILON = 2.0, 12.0
 _FIRST_QUANTA, _MOST_QUANTA, _LARGEST_RISE = 2**20, 2**28, 2**24
 """Epsilon at the start of an auction, the most that it may grow to, and the most that one bid adds."""
 _POLISHES = 2
 _FINEST_FOR_INTEGERS = 1 / 16
 _ROOM = {"i": (2**-10, 2**52, 2**59), "f": (1e-200, 1e200, 1e300)}
-"""By kind of cost: the least and the largest epsilon, and the largest dual that the exact steps start from."""
+"""By kind of cost: the least and the largest epsilon, and the largest dual before the exact steps."""
 
 
 class Steps(Protocol):
@@ -29,6 +29,8 @@ class Steps(Protocol):
     sides: tuple[Side, Side]
     n_steps: int
     n_paths: int
+    factor: int
+    """Epsilon shrinks by this from phase to phase."""
 
     def tighten(self, own: int) -> None:
         """Derive a side's duals from the other's, and unmatch each node that then has a better choice."""
@@ -143,7 +145,7 @@ class Search:
         return not np.count_nonzero(costs != self.xp.floor(costs))
 
     def _approach(self, scale: float) -> None:
-        """Run auctions until few nodes wait. One is enough unless the costs have structure at finer scales."""
+        """Run auctions until few nodes wait. One is enough unless the costs have finer structure."""
         nodes = len(self.sides[0].mate)
         epsilon, last = FIRST_EPSILON * scale, scale * min(LAST_EPSILON / nodes, 1 / 64)
         finest, may_grow = _FINEST_FOR_INTEGERS if self.is_whole else _ROOM["f"][0], True
@@ -175,7 +177,7 @@ class Search:
             may_grow = may_grow and any(crowded) and 4 * epsilon * quantum < _ROOM[self.dtype.kind][1]
             if epsilon >= _MOST_QUANTA if may_grow else epsilon <= final:
                 break
-            epsilon = 4 * epsilon if may_grow else max(epsilon // FACTOR, math.floor(final))
+            epsilon = 4 * epsilon if may_grow else max(epsilon // self.steps.factor, math.floor(final))
 
         fall = (words[1].nodes[0] >> NODE_BITS) * quantum
         if self.is_whole:

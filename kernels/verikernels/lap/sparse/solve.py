@@ -15,7 +15,7 @@ from verikernels.verdicts import Status
 
 _SAMPLED_NODES, _SAMPLED_PAIRS = 256, 32
 _HEADROOM, _GROWTH = 4096, 16
-"""The first working limit lies this many typical gaps above a typical cost, and each further one so much more."""
+"""The first working limit lies so many typical gaps above a typical cost, and each next one so much more."""
 _DWARFED = 2.0**16
 """Float duals that are this many times the matched costs round them too much for a proof."""
 

@@ -105,7 +105,7 @@ def _nearest_exit(
         if rows.leave[i] != endless and reach + max(rows.leave[i] - u, 0) < bound:
             bound, last_row, last_col = reach + max(rows.leave[i] - u, 0), i, FREE
         for at in range(np.uint64(rows.start[i]), np.uint64(rows.start[i + 1])):
-            j = np.int64(np.uint32(rows.partner[at]))
+            j = int(np.int64(np.uint32(rows.partner[at])))
             offer = reach + max(rows.cost[at] - u - v[j], 0)
             if offer >= bound:
                 continue
@@ -158,9 +158,8 @@ def augment(
 ) -> tuple[int, int, int]:
     """Give each waiting row from `first` on its shortest path, until `most` rows have been scanned.
 
-    A row without one goes on waiting, and the columns that it reached stay closed. With `stops_at_failure`, no
-    further row is then tried. Returns the next row or
-    `OVERFLOW`, and the numbers of scans and of paths.
+    A row without one goes on waiting, and the columns that it reached stay closed. With `stops_at_failure`,
+    no further row is then tried. Returns the next row or `OVERFLOW`, and the numbers of scans and of paths.
     """
     scans = paths = 0
     for root in range(first, len(rows.mate)):

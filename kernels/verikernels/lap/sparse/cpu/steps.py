@@ -21,6 +21,8 @@ _SCANS_A_CALL = 2**20
 
 
 class Steps:
+    factor = 6
+
     def __init__(self, sides: tuple[Side, Side]) -> None:
         self.sides, self.dtype = sides, sides[0].cost.dtype
         self.endless, self.slack = endless(self.dtype), SLACK if self.dtype.kind == "f" else 0.0

@@ -102,14 +102,14 @@ __global__ void release(Words own, Words other, Bid *bids, Progress *progress, i
   const int64 mate = own.nodes[i] & NOBODY, dual = -(own.nodes[i] >> NODE_BITS);
   if (dual <= (choice.best >> NODE_BITS) + epsilon && (mate != NOBODY || dual >= own.leave[i])) return;
   if (mate != NOBODY) other.set(mate, other.nodes[mate] >> NODE_BITS, NOBODY);
-  bids[atomicAdd(progress->lengths, 1)] = {int(i), FREE, FREE, 0};
+  bids[atomicAdd(progress->lists, 1ULL << 32) >> 32] = {int(i), FREE, FREE, 0};
 }
 
 // `bids` holds two lists. The round after the last `n_rounds` only finds out who is left over.
 __global__ void __launch_bounds__(1024, 1) bid(Words own, Words other, Bid *bids, int width, int64 epsilon, int64 largest_rise,
                                                int gentle_rounds, int n_rounds, Progress *progress, int64 allowed_ns) {
   const Lanes lanes{width};
-  in_rounds(progress, n_rounds + 1, allowed_ns, [&](int round, int length, int *next_length) {
+  in_rounds(progress, n_rounds + 1, allowed_ns, [&](int round, int length, uint64 *next_list) {
     const int64 *before = other.nodes + round % 2 * other.count;
     int64 *after = other.nodes + (round + 1) % 2 * other.count;
     for (int first = lanes.warps_first_item(); first < length; first += lanes.items_at_once()) {
@@ -129,20 +129,29 @@ __global__ void __launch_bounds__(1024, 1) bid(Words own, Words other, Bid *bids
       const bool active = i != FREE;
       const int64 leave = active ? own.leave[i] : 0;
       const Choice choice = choose(lanes, own.pairs, active ? own.start[i] : 0, active ? own.start[i + 1] : 0, before);
-      if (!active || lanes.own()) continue;
       const int64 best = choice.best >> NODE_BITS, second = choice.second >> NODE_BITS;
-      if (leave < best + epsilon) {
-        own.set(i, -leave, NOBODY);
-      } else if (round == n_rounds) {
-        own.set(i, -best, NOBODY);
-        atomicAdd(reinterpret_cast<uint64 *>(&progress->tally), 1);
-      } else {
+      const bool decides = active && !lanes.own(), leaves = leave < best + epsilon;
+      const bool offers = decides && !leaves && round < n_rounds;
+      const int j = choice.best & NOBODY, holder = choice.held & NOBODY;
+      if (offers) {
         const int64 dual = min(min(max(second + (round < gentle_rounds ? 0 : epsilon), best + epsilon), best + largest_rise), leave);
-        const int j = choice.best & NOBODY, holder = choice.held & NOBODY;
         atomicMax(after + j, ((choice.held >> NODE_BITS) + dual - best) * (NOBODY + 1) + i);
         own.set(i, -dual, j);
-        bids[(round + 1) % 2 * own.count + atomicAdd(next_length, 1)] = {i, j, holder == NOBODY ? FREE : holder, 0};
+      } else if (decides) {
+        own.set(i, leaves ? -leave : -best, NOBODY);
+        if (!leaves) atomicAdd(&progress->tally, 1);
       }
+      const int place = reserve(next_list, offers);
+      if (offers) bids[(round + 1) % 2 * own.count + place] = {i, j, holder == NOBODY ? FREE : holder, 0};
     }
   });
+}
+
+// Copies the nodes' words to a side whose costs are in quanta, or back.
+__global__ void convert(Words words, Side<int64> side, bool to_words) {
+  const int i = blockIdx.x * blockDim.x + threadIdx.x;
+  if (i >= side.count) return;
+  const int64 word = words.nodes[i];
+  if (to_words) words.set(i, -side.dual[i], side.mate[i] & NOBODY);
+  else side.dual[i] = -(word >> NODE_BITS), side.mate[i] = (word & NOBODY) == NOBODY ? FREE : word & NOBODY;
 }

@@ -6,6 +6,9 @@
 // distances makes those paths tight. There are two copies of the distances. A round reads one and lowers the
 // other, so its outcome does not depend on timing.
 //
+// With an epsilon, each pair counts as that much longer, and the duals stay within epsilon of feasible. The
+// auction uses this for bidders that have far to go.
+//
 // With `settles`, the same rounds start from 0 everywhere and follow negative reduced costs. That repairs
 // the duals that an auction leaves, without changing the matching.
 //
@@ -31,9 +34,10 @@ struct Forest {
   int2 *next;        // (row,): the column that the row would take, or LEAVES; and that column's row
   int *exit;         // (row,): where a waiting row's path ends: a column, or a row after the columns
   uint64 *claims;    // (col + row,): an exit's nearest waiting row
+  W epsilon;         // 0, except within the auction
 
+  __device__ __forceinline__ W length(W c, W u, W v) const { return max(c - (u + v) + epsilon, W(0)); }
   __device__ __forceinline__ int64 key_of(int i) const { return min(distances[i], distances[rows.count + i]); }
-  __device__ __forceinline__ bool waits(int i) const { return rows.mate[i] == FREE && rows.dual[i] < rows.leave[i]; }
   __device__ __forceinline__ W to_leave(int i) const {
     return rows.leave[i] == endless<W>() ? endless<W>() : max(rows.leave[i] - rows.dual[i], W(0));
   }
@@ -50,10 +54,6 @@ PORTABLE W from_key(int64 key) {
   else return __longlong_as_double(flipped(key));
 }
 
-// It is the same to the bit from either side.
-template <class W>
-PORTABLE W reduced_cost(W c, W u, W v) { return max(c - (u + v), W(0)); }
-
 template <class W>
 __global__ void plant(Forest<W> f, Progress *progress, int width, W radius, bool settles) {
   const Lanes lanes{width};
@@ -68,13 +68,13 @@ __global__ void plant(Forest<W> f, Progress *progress, int width, W radius, bool
   const W v = f.cols.dual[node];
   for (int64 at = begin + lanes.own(); at < end; at += width) {
     const W c = f.cols.cost[at], u = f.rows.dual[f.cols.partner[at]];
-    f.reduced[at] = settles && c < u + v ? min(c - (u + v) + slack(c, u, v), W(0)) : reduced_cost(c, u, v);
+    f.reduced[at] = settles && u + v - c > slack(c, u, v) ? c - (u + v) : f.length(c, u, v);
   }
   if (lanes.own()) return;
   const Source source{begin, int(end - begin), f.cols.mate[node]};
   f.claims[node] = ~0ULL;
   if (source.row != FREE) f.source[source.row] = source;
-  if (source.row == FREE ? !settles : start_of(source.row) <= radius) f.lists[atomicAdd(progress->lengths, 1)] = source;
+  if (source.row == FREE ? !settles : start_of(source.row) <= radius) f.lists[atomicAdd(progress->lists, 1ULL << 32) >> 32] = source;
 }
 
 __device__ __forceinline__ Source load(const Source *at) {
@@ -82,22 +82,11 @@ __device__ __forceinline__ Source load(const Source *at) {
   return {int64(words.y) << 32 | unsigned(words.x), words.z, words.w};
 }
 
-// Returns where this lane's `count` items go in a list. The whole warp calls it.
-__device__ __forceinline__ int reserve(int *length, int count) {
-  int through = count, first = 0;
-  for (int apart = 1; apart < 32; apart *= 2) {
-    const int below = __shfl_up_sync(WHOLE_WARP, through, apart);
-    if (threadIdx.x % 32 >= apart) through += below;
-  }
-  if (threadIdx.x % 32 == 31 && through) first = atomicAdd(length, through);
-  return __shfl_sync(WHOLE_WARP, first, 31) + through - count;
-}
-
 // Distances beyond `radius` are left endless.
 template <class W>
 __global__ void __launch_bounds__(1024, 1) relax(Forest<W> f, int width, W radius, int n_rounds, Progress *progress, int64 allowed_ns) {
   const Lanes lanes{width};
-  in_rounds(progress, n_rounds, allowed_ns, [&](int round, int length, int *next_length) {
+  in_rounds(progress, n_rounds, allowed_ns, [&](int round, int length, uint64 *next_list) {
     const int64 *before = f.distances + round % 2 * f.rows.count;
     int64 *after = f.distances + (round + 1) % 2 * f.rows.count;
     for (int first = lanes.warps_first_item(); first < length; first += lanes.items_at_once()) {
@@ -131,7 +120,7 @@ __global__ void __launch_bounds__(1024, 1) relax(Forest<W> f, int width, W radiu
         }
 #pragma unroll
         for (int k = 0; k < AT_ONCE; k++) count += earlier[k] != round + 1;
-        Source *out = f.lists + (round + 1) % 2 * f.cols.count + reserve(next_length, count);
+        Source *out = f.lists + (round + 1) % 2 * f.cols.count + reserve(next_list, count);
 #pragma unroll
         for (int k = 0; k < AT_ONCE; k++)
           if (earlier[k] != round + 1) *out++ = found[k];
@@ -154,7 +143,7 @@ __global__ void link(Forest<W> f, int width) {
       const int j = f.rows.partner[at], holder = f.cols.mate[j];
       const W beyond = holder == FREE ? 0 : from_key<W>(f.key_of(holder));
       if (holder == i || beyond > distance) continue;
-      if (reduced_cost(f.rows.cost[at], f.rows.dual[i], f.cols.dual[j]) + beyond != distance) continue;
+      if (f.length(f.rows.cost[at], f.rows.dual[i], f.cols.dual[j]) + beyond != distance) continue;
       const uint64 when = holder == FREE ? 0 : f.reached[holder] + 1, scattered = (unsigned(i) * 0x9e3779b1u ^ j) * 0x85ebca6bu >> 19;
       best = min(best, uint64(beyond == distance) << 63 | when << 37 | scattered << 24 | j);
     }
@@ -175,7 +164,7 @@ __global__ void claim(Forest<W> f, Progress *progress) {
   const int i = blockIdx.x * blockDim.x + threadIdx.x;
   if (i >= f.rows.count) return;
   int exit = FREE;
-  if (f.waits(i) && from_key<W>(f.key_of(i)) < endless<W>()) {
+  if (f.rows.waits(i) && from_key<W>(f.key_of(i)) < endless<W>()) {
     int last = i;
     int2 step = f.next[i];
     while (step.y != FREE) last = step.y, step = f.next[last];
@@ -185,15 +174,14 @@ __global__ void claim(Forest<W> f, Progress *progress) {
   f.exit[i] = exit;
 }
 
-// Sets `is_overflow` if a dual passes `largest`.
 template <class W>
-__global__ void move_duals(Forest<W> f, const Progress *progress, W largest, int *is_overflow) {
+__global__ void move_duals(Forest<W> f, Progress *progress, W largest) {
   const int i = blockIdx.x * blockDim.x + threadIdx.x;
   if (i >= f.rows.count) return;
   const W distance = min(from_key<W>(f.key_of(i)), from_key<W>(progress->farthest));
   const W u = f.rows.dual[i] = min(f.rows.dual[i] + distance, f.rows.leave[i]);
   const W v = f.rows.mate[i] == FREE ? 0 : f.cols.dual[f.rows.mate[i]] -= distance;
-  if (max(u, -u) > largest || max(v, -v) > largest) *is_overflow = 1;
+  if (max(u, -u) > largest || max(v, -v) > largest) progress->is_overflow = 1;
 }
 
 // The winners' paths share no node.
@@ -201,10 +189,17 @@ template <class W>
 __global__ void take_paths(Forest<W> f, Progress *progress) {
   int i = blockIdx.x * blockDim.x + threadIdx.x;
   if (i >= f.rows.count || f.exit[i] == FREE || f.claims[f.exit[i]] != claim_of(f, i)) return;
-  atomicAdd(reinterpret_cast<uint64 *>(&progress->tally), 1);
+  atomicAdd(&progress->tally, 1);
   for (int2 step; i != FREE; i = step.y) {
     step = f.next[i];
     if (step.x == LEAVES) f.rows.mate[i] = FREE, f.rows.dual[i] = f.rows.leave[i];
     else f.rows.mate[i] = step.x, f.cols.mate[step.x] = i;
   }
+}
+
+template <class W>
+__global__ void count_waiting(Forest<W> f, Progress *progress) {
+  const int i = blockIdx.x * blockDim.x + threadIdx.x;
+  const int rows = __syncthreads_count(f.rows.waits(i)), cols = __syncthreads_count(f.cols.waits(i));
+  if (threadIdx.x == 0 && (rows || cols)) atomicAdd(progress->waiting, rows), atomicAdd(progress->waiting + 1, cols);
 }

@@ -1,6 +1,6 @@
 // A side of a sparse problem, as in sides.py, and the work lists of the kernels that run in rounds.
 #pragma once
-#include "../../../_runtime/headers/team.cuh"
+#include "../../../_runtime/headers/common.cuh"
 
 constexpr int FREE = FROM_PYTHON(lap.sparse.sides.FREE);
 
@@ -12,6 +12,8 @@ struct Side {
   const W *cost, *leave;
   W *dual;
   int *mate;
+
+  __device__ __forceinline__ bool waits(int i) const { return i < count && mate[i] == FREE && dual[i] < leave[i]; }
 };
 
 template <class W>
@@ -52,29 +54,55 @@ struct Lanes {
 // A lane loads this many pairs before it uses any.
 constexpr int AT_ONCE = 4;
 
-// It starts as zeros, and the host reads it as eight words.
+// It starts as zeros. steps.py reads it as words.
 struct Progress {
-  uint64 arrivals[2];  // for the barrier; the host clears them before a further launch
-  int64 round;         // the next to run
+  // Round r works on the list of word r % 3, fills that of the next, and clears the third. A word's high half is
+  // the list's length. Its low half counts the blocks that have finished filling it, so one load shows both.
+  uint64 lists[3];
+  int64 round;  // the next to run
   int64 is_paused;
-  int64 tally;         // bidders left over, or paths taken
-  int64 farthest;      // the distance of the farthest waiting node that was reached, as a key
-  int lengths[4];      // of the work lists: round r reads r % 3, fills the next, and clears the third
+  int64 farthest;  // the distance of the farthest waiting node that was reached, as a key
+  uint64 tally;    // bidders left over, or paths taken
+  uint64 waiting[2];
+  int64 is_overflow;
 };
 
-// Calls work(round, length, next_length) in each round until a list is empty, `last_round` is reached or the time
-// is up. No result depends on the order within a list.
-template <class Work>
-__device__ __forceinline__ void in_rounds(Progress *progress, int64 last_round, int64 allowed_ns, Work work) {
-  Team<false> team{progress->arrivals, int(gridDim.x)};
-  const bool leads = blockIdx.x == 0 && threadIdx.x == 0;
-  const int64 deadline = leads ? now_ns() + allowed_ns : 0;
-  int round = progress->round;
-  bool is_late = false;
-  for (int length; !is_late && round < last_round && (length = team.read(progress->lengths + round % 3)); round++) {
-    if (leads) progress->lengths[(round + 2) % 3] = 0;
-    work(round, length, progress->lengths + (round + 1) % 3);
-    is_late = team.any(leads && now_ns() > deadline);  // the round's writes are complete
+// Returns where this lane's `count` items go in a list. The whole warp calls it.
+__device__ __forceinline__ int reserve(uint64 *list, int count) {
+  int through = count, first = 0;
+  for (int apart = 1; apart < 32; apart *= 2) {
+    const int below = __shfl_up_sync(WHOLE_WARP, through, apart);
+    if (threadIdx.x % 32 >= apart) through += below;
   }
-  if (leads) progress->round = round, progress->is_paused = is_late;
+  if (threadIdx.x % 32 == 31 && through) first = atomicAdd(list, uint64(through) << 32) >> 32;
+  return __shfl_sync(WHOLE_WARP, first, 31) + through - count;
+}
+
+// Calls work(round, length, next_list) in each round until a list is empty, `last_round` is reached or the time
+// is up. All blocks must be resident. No result depends on the order within a list.
+template <class Work>
+__device__ __forceinline__ void in_rounds(Progress *progress, int last_round, int64 allowed_ns, Work work) {
+  constexpr uint64 LATE = 1u << 31;
+  __shared__ uint64 seen;
+  const bool leads = blockIdx.x == 0 && threadIdx.x == 0;
+  const int64 deadline = HAS_WATCHDOG && leads ? now_ns() + allowed_ns : 0;
+  int round = progress->round;
+  uint64 list = progress->lists[round % 3] & ~LATE;
+  for (; list >> 32 && !(list & LATE) && round < last_round; round++) {
+    uint64 *next = progress->lists + (round + 1) % 3;
+    if (leads) progress->lists[(round + 2) % 3] = 0;
+    work(round, int(list >> 32), next);
+    __syncthreads();  // the block's writes are done, and `seen` has been read
+    if (threadIdx.x == 0) {
+      // The release publishes the whole block's writes, and the acquire shows it the other blocks'.
+      const uint64 arrival = HAS_WATCHDOG && leads && now_ns() > deadline ? LATE + 1 : 1;
+      asm volatile("red.release.gpu.global.add.u64 [%0], %1;" : : "l"(next), "l"(arrival) : "memory");
+      do asm volatile("ld.acquire.gpu.global.u64 %0, [%1];" : "=l"(list) : "l"(next) : "memory");
+      while ((list & (LATE - 1)) < gridDim.x);
+      seen = list;
+    }
+    __syncthreads();  // every block has finished the round
+    list = seen;
+  }
+  if (leads) progress->round = round, progress->is_paused = list & LATE;
 }

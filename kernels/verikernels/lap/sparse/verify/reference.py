@@ -1,7 +1,7 @@
 """The reference for sparse problems: Kuhn's primal-dual method, made of SciPy's graph routines.
 
-SciPy's own sparse solver takes minutes for 200,000 rows. Here each step finds the distances from all unmatched
-nodes of one side, moves the duals by them, and matches as many of the tight pairs as it can.
+SciPy's own sparse solver takes minutes for 200,000 rows. Here each step finds the distances from all
+unmatched nodes of one side, moves the duals by them, and matches as many of the tight pairs as it can.
 
 A problem in which nodes may stay unmatched is joined to its mirror image. A node that is left out is then
 matched to its own image, at twice the cost, and the optimum holds the problem's optimum twice.
@@ -41,7 +41,7 @@ def is_infeasible(problem: Problem) -> bool:
 def part_of(problem: Problem, assignment: Array) -> tuple[Problem, Array]:
     """Return a part of the problem, and of a valid matching. If that matching is optimal, so is its part.
 
-    The part has rows that compete for columns, their own columns, and the unmatched columns that they may take.
+    The part has rows that compete for columns, their own columns, and the free ones that they may take.
     """
     (n, m), matched = problem.shape, np.flatnonzero(assignment >= 0)
     holder = np.full(m, -1)
