@@ -122,6 +122,9 @@ def _in_order(
     xp = namespace(backend)
     rows, cols = (xp.ascontiguousarray(to_backend(side, backend), np.int32) for side in (one.rows, one.cols))
     costs = xp.ascontiguousarray(_converted(one.costs, dtype, backend))
+    if backend == "cpu":
+        # Numba would compile everything again for an array that is read-only.
+        cols, rows, costs = (np.require(array, requirements=["A", "W"]) for array in (cols, rows, costs))
     keys = rows.astype(np.int64)
     keys *= one.shape[1]
     keys += cols

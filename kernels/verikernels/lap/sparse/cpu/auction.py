@@ -55,18 +55,18 @@ def bid(
     epsilon: int,
     largest_rise: int,
     gentle_rounds: int,
-    most_bids: int,
+    most_reads: int,
 ) -> tuple[int, int]:
-    """Run one phase. Returns the number of bidders that are left over, and of bids.
+    """Run one phase, or stop after reading `most_reads` pairs. Returns the bidders left over, and the bids.
 
     The first round goes through all nodes, and passes over those that are within epsilon of their best.
     """
-    length, rounds, bids = len(own), 0, 0
+    length, rounds, bids, reads = len(own), 0, 0, 0
     # Where all nodes have one cost of leaving, reading only the first saves a cache miss for each bid.
     stride = 0
     for cost in leave:
         stride |= cost != leave[0]
-    while length and bids < most_bids:
+    while length and reads < most_reads:
         kept, extra = 0, 0 if rounds < gentle_rounds else epsilon
         for place in range(length):
             i = np.uint64(queue[np.uint64(place)] if rounds else place)
@@ -78,6 +78,7 @@ def bid(
                 for line in range(3):
                     prefetch(pairs, first + line * _WORDS_A_LINE)
             choice, second = _two_best(start, pairs, other, np.int64(i))
+            reads += start[i + np.uint64(1)] - start[i] + 1
             best, to_leave = choice >> NODE_BITS, leave[i * np.uint64(stride)]
             if not rounds:
                 mate, dual = own[i] & NOBODY, -(own[i] >> NODE_BITS)

@@ -43,8 +43,8 @@ class Steps:
     def bid(self, own: int, words: list[Words], epsilon: int, largest_rise: int, is_trial: bool) -> bool:
         (pairs, leave, nodes), others = words[own], words[1 - own].nodes[0]
         arrays = (self.sides[own].start, pairs, leave, nodes[0], others, self.queue)
-        most_bids = (TRIAL_BIDS_A_NODE if is_trial else BIDS_A_NODE) * len(leave)
-        left, bids = auction.bid(*arrays, epsilon, largest_rise, GENTLE_ROUNDS, most_bids)
+        most_reads = (TRIAL_BIDS_A_NODE if is_trial else BIDS_A_NODE) * (len(pairs) + len(leave))
+        left, bids = auction.bid(*arrays, epsilon, largest_rise, GENTLE_ROUNDS, most_reads)
         self.n_steps += bids
         return left > 0
 
