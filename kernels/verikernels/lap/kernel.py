@@ -18,16 +18,16 @@ from verikernels._runtime.backends import Array, Backend, free_bytes, require_me
 from verikernels._tables.source import Source
 from verikernels.interface import Estimate, Kernel, Outcome, Output, Reading, Reference
 from verikernels.lap.api import explain_error, solve, verify, verify_generated
-from verikernels.lap.formats.pair_lists import SPARSE_REVISION, PairList, SparseReading
-from verikernels.lap.sparse import in_studies
-from verikernels.lap.sparse.pairs import is_sparse
 from verikernels.lap.formats.files import describe_costs, load, open_costs
+from verikernels.lap.formats.pair_lists import SPARSE_REVISION, PairList, SparseReading
 from verikernels.lap.parameters import Parameters, resolve
 from verikernels.lap.pictures import pictures
 from verikernels.lap.problem.batch import gather
 from verikernels.lap.problem.families import checked_family, generate
 from verikernels.lap.problem.limits import LARGEST_INTEGER, LONGEST_SIDE
 from verikernels.lap.records import Certificate, Solution
+from verikernels.lap.sparse import in_studies
+from verikernels.lap.sparse.pairs import is_sparse
 from verikernels.parameters import ABSENT, Column, Points, batch_of, count, group_codes, is_absent
 from verikernels.pictures import Example, Floats, Picture
 from verikernels.verdicts import Status, Verdict

@@ -81,7 +81,9 @@ def gather(
             "number the rows and columns from 0 without gaps, or split the problem"
         )
     sizes = np.array([one.shape for one in listed], np.int64).reshape(-1, 2)
-    chosen = choose(max((backend_of(one.costs) for one in listed), default="cpu") if backend == "auto" else backend)
+    chosen = choose(
+        max((backend_of(one.costs) for one in listed), default="cpu") if backend == "auto" else backend
+    )
     dtypes, unmatched = frozenset(one.costs.dtype for one in listed), None
     limit = None if cost_limit is None else _limit(cost_limit, maximize)
     whole = _dtype(dtypes, limit is None or limit == math.inf or limit == int(limit)).kind == "i"
@@ -92,14 +94,24 @@ def gather(
         whole = unmatched.rows.dtype.kind == "i"
     dtype = np.dtype(np.int64 if whole else np.float64)
     if limit is not None:
-        limit = float(limit) if not whole else math.inf if limit > LARGEST_INTEGER else max(int(limit), -LARGEST_INTEGER)
+        limit = (
+            float(limit)
+            if not whole
+            else math.inf
+            if limit > LARGEST_INTEGER
+            else max(int(limit), -LARGEST_INTEGER)
+        )
     unmatched = unmatched and unmatched.as_type(dtype.type, chosen)
 
     problems = []
     for at, one in enumerate(listed):
-        *arrays, fault = _in_order(one, dtype, maximize, chosen, f"costs[{at}]" if is_batched else "costs")
-        own = unmatched and unmatched.of(at, *one.shape)
-        problems.append(Problem(*arrays, one.shape, maximize, limit, own, chosen, fault))
+        rows, cols, own_costs, fault = _in_order(
+            one, dtype, maximize, chosen, f"costs[{at}]" if is_batched else "costs"
+        )
+        own = unmatched and UnmatchedCosts(
+            *(side[at, :n] for side, n in zip(unmatched, one.shape, strict=True))
+        )
+        problems.append(Problem(rows, cols, own_costs, one.shape, maximize, limit, own, chosen, fault))
     return Batch(problems, is_batched, sizes, dtype, chosen)
 
 
@@ -110,6 +122,9 @@ def _in_order(
     xp = namespace(backend)
     rows, cols = (xp.ascontiguousarray(to_backend(side, backend), np.int32) for side in (one.rows, one.cols))
     costs = xp.ascontiguousarray(_converted(one.costs, dtype, backend))
+    if backend == "cpu":
+        # Numba would compile everything again for an array that is read-only.
+        cols, rows, costs = (np.require(array, requirements=["A", "W"]) for array in (cols, rows, costs))
     keys = rows.astype(np.int64)
     keys *= one.shape[1]
     keys += cols
@@ -129,7 +144,8 @@ def _in_order(
         if (wrong := ~legal & (costs != forbidden)).any():
             at = int(wrong.argmax())
             fault = (
-                f"the cost at row {int(rows[at])}, column {int(cols[at])} (from 0) is {shown(costs[at].item())}; "
+                f"the cost at row {int(rows[at])}, column {int(cols[at])} (from 0) "
+                f"is {shown(costs[at].item())}; "
                 f"a cost is a number within ±{largest:.2g}, or a float's {forbidden} for a forbidden pair"
             )
         rows, cols, costs = rows[legal], cols[legal], costs[legal]
@@ -147,7 +163,7 @@ def _check_repeats(one: Listed, keys: Array, costs: Array, repeats: Array, name:
 
 
 def limit_of_unmatched(problem: Problem) -> float | None:
-    """Return the cost limit that float unmatched costs amount to, if each side has one finite cost for all."""
+    """Return the cost limit that float unmatched costs amount to, if each side has one finite cost."""
     if problem.unmatched is None or problem.is_whole or 0 in problem.shape:
         return None
     if any((side != side[0]).any() for side in problem.unmatched):

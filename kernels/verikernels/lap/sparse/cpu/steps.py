@@ -4,7 +4,16 @@ import numpy as np
 
 from verikernels._runtime.backends import Array
 from verikernels.lap.sparse.cpu import auction, paths
-from verikernels.lap.sparse.sides import FREE, NOBODY, SLACK, Side, Words, count_waiting, endless, largest_dual
+from verikernels.lap.sparse.sides import (
+    FREE,
+    NOBODY,
+    SLACK,
+    Side,
+    Words,
+    count_waiting,
+    endless,
+    largest_dual,
+)
 
 TRIAL_BIDS_A_NODE, BIDS_A_NODE, GENTLE_ROUNDS, SETTLING_SCANS_A_NODE = 10, 64, 16, 2
 _SCANS_A_CALL = 2**20
@@ -12,6 +21,8 @@ _SCANS_A_CALL = 2**20
 
 
 class Steps:
+    factor = 6
+
     def __init__(self, sides: tuple[Side, Side]) -> None:
         self.sides, self.dtype = sides, sides[0].cost.dtype
         self.endless, self.slack = endless(self.dtype), SLACK if self.dtype.kind == "f" else 0.0
@@ -32,8 +43,8 @@ class Steps:
     def bid(self, own: int, words: list[Words], epsilon: int, largest_rise: int, is_trial: bool) -> bool:
         (pairs, leave, nodes), others = words[own], words[1 - own].nodes[0]
         arrays = (self.sides[own].start, pairs, leave, nodes[0], others, self.queue)
-        most_bids = (TRIAL_BIDS_A_NODE if is_trial else BIDS_A_NODE) * len(leave)
-        left, bids = auction.bid(*arrays, epsilon, largest_rise, GENTLE_ROUNDS, most_bids)
+        most_reads = (TRIAL_BIDS_A_NODE if is_trial else BIDS_A_NODE) * (len(pairs) + len(leave))
+        left, bids = auction.bid(*arrays, epsilon, largest_rise, GENTLE_ROUNDS, most_reads)
         self.n_steps += bids
         return left > 0
 
@@ -43,11 +54,14 @@ class Steps:
         is_queued, most = np.empty(len(rows.mate), bool), SETTLING_SCANS_A_NODE * len(rows.mate)
         self.n_steps += paths.settle(rows, cols.dual, cols.mate, self.slack, self.queue, is_queued, most)
 
-    def match_most(self, own: Side, other: Side) -> Array:
-        closed = self._augment(own, other)
-        stuck = (own.mate == FREE) & (own.dual < own.leave)
-        stuck[other.mate[closed]] = True
-        return stuck
+    def match_most(self, own: Side, other: Side) -> None:
+        self._augment(own, other, stops_at_failure=False)
+
+    def hall_set(self, own: Side, other: Side) -> Array:
+        crowded = np.zeros(len(own.mate), bool)
+        crowded[other.mate[self._augment(own, other)]] = True
+        crowded[np.flatnonzero((own.mate == FREE) & (own.dual < own.leave))[:1]] = True
+        return crowded
 
     def finish(self, scale: float) -> bool:
         for own, other in (self.sides, self.sides[::-1]):
@@ -55,13 +69,13 @@ class Steps:
                 return False
         return True
 
-    def _augment(self, own: Side, other: Side) -> Array:
+    def _augment(self, own: Side, other: Side, stops_at_failure: bool = True) -> Array:
         """Return which of the other side were reached in vain, or None if a dual overflows."""
         count = len(other.mate)
         via, state, heap, closed = np.full((4, count), paths.UNSEEN, np.int32)
         search, first = paths.Search(np.empty(count, self.dtype), via, state, heap, closed), 0
         while 0 <= first < len(own.mate):
-            limits = (self.endless, largest_dual(self.dtype), _SCANS_A_CALL)
+            limits = (self.endless, largest_dual(self.dtype), _SCANS_A_CALL, stops_at_failure)
             first, scans, found = paths.augment(own, other.dual, other.mate, search, first, *limits)
             self.n_steps, self.n_paths = self.n_steps + scans, self.n_paths + found
         return None if first == paths.OVERFLOW else state == paths.CLOSED

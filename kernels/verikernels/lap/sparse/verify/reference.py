@@ -1,7 +1,7 @@
 """The reference for sparse problems: Kuhn's primal-dual method, made of SciPy's graph routines.
 
-SciPy's own sparse solver takes minutes for 200,000 rows. Here each step finds the distances from all unmatched
-nodes of one side, moves the duals by them, and matches as many of the tight pairs as it can.
+SciPy's own sparse solver takes minutes for 200,000 rows. Here each step finds the distances from all
+unmatched nodes of one side, moves the duals by them, and matches as many of the tight pairs as it can.
 
 A problem in which nodes may stay unmatched is joined to its mirror image. A node that is left out is then
 matched to its own image, at twice the cost, and the optimum holds the problem's optimum twice.
@@ -41,7 +41,7 @@ def is_infeasible(problem: Problem) -> bool:
 def part_of(problem: Problem, assignment: Array) -> tuple[Problem, Array]:
     """Return a part of the problem, and of a valid matching. If that matching is optimal, so is its part.
 
-    The part has rows that compete for columns, their own columns, and the unmatched columns that they may take.
+    The part has rows that compete for columns, their own columns, and the free ones that they may take.
     """
     (n, m), matched = problem.shape, np.flatnonzero(assignment >= 0)
     holder = np.full(m, -1)
@@ -54,7 +54,9 @@ def part_of(problem: Problem, assignment: Array) -> tuple[Problem, Array]:
     kept = np.isin(problem.rows, rows) & np.isin(rivals, rows)
     cols = np.unique(problem.cols[kept])
     ends = (np.searchsorted(own, side[kept]) for own, side in ((rows, problem.rows), (cols, problem.cols)))
-    part = replace(problem, rows=next(ends), cols=next(ends), costs=problem.costs[kept], shape=(len(rows), len(cols)))
+    part = replace(
+        problem, rows=next(ends), cols=next(ends), costs=problem.costs[kept], shape=(len(rows), len(cols))
+    )
     return part, np.where(assignment[rows] < 0, -1, np.searchsorted(cols, assignment[rows]))
 
 
@@ -95,13 +97,19 @@ def _perfect_matching(rows: Array, cols: Array, costs: Array, n: int) -> Array |
         # A node of the other side stands for its mate. The unmatched ones come after the own side.
         heads = np.where(mates[other] < 0, n + np.arange(n), mates[other]).astype(np.int32)
         start = np.pad(side.indptr, (0, n), "edge")
-        distance = dijkstra(csr_array((reduced, heads[side.indices], start), shape=(2 * n, 2 * n)), indices=free, min_only=True)
+        distance = dijkstra(
+            csr_array((reduced, heads[side.indices], start), shape=(2 * n, 2 * n)),
+            indices=free,
+            min_only=True,
+        )
         if np.isinf(distance[n:]).all():
             return None
         farthest = distance[n:][distance[n:] < math.inf].max()
         arrival = distance[heads]
         reach = distance[tails] + reduced
-        is_tight = (reach <= arrival[side.indices]) & (reach <= farthest) | (mates[own][tails] == side.indices)
+        is_tight = (reach <= arrival[side.indices]) & (reach <= farthest) | (
+            mates[own][tails] == side.indices
+        )
         duals[own] += farthest - np.minimum(distance[:n], farthest)
         duals[other] -= farthest - np.minimum(arrival, farthest)
         tight = csr_array((np.ones(is_tight.sum()), (tails[is_tight], side.indices[is_tight])), shape=(n, n))
