@@ -2,7 +2,7 @@
 
 import statistics
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
@@ -67,7 +67,7 @@ def costs_of(kind: str, count: int, rows: int, cols: int, seed: int) -> Array:
     return lap.generate(kind, rows, cols, seed=seed, replicate=np.arange(count), backend="cpu")
 
 
-def in_turn(calls: dict[str, Call], rounds: int, repeats: int = 1) -> dict[str, float]:
+def in_turn(calls: Mapping[str, Call], rounds: int, repeats: int = 1) -> dict[str, float]:
     """Return each call's median time. They take turns, so that a busy spell slows all alike."""
     times: dict[str, list[float]] = {name: [] for name in calls}
     for _ in range(rounds):
@@ -145,9 +145,7 @@ def cpu_large(seed: int) -> Rows:
 def cpu_threads(seed: int) -> Rows:
     """The same on all cores, with as many threads for lapx, and batches that are longer by that factor."""
     threads = numba.get_num_threads()
-    yield from compared(
-        [(kind, count * threads, *shape) for kind, count, *shape in BATCHES], seed, threads, 5
-    )
+    yield from compared([(kind, count * threads, n, m) for kind, count, n, m in BATCHES], seed, threads, 5)
 
 
 @part("cpu")

@@ -42,7 +42,9 @@ def test_every_entry_is_read(shape, sign, dtype, illegal):
         assert (found.verdict == Verdict.PROVED).all() and (sign * found.objective < -5000).all()
         for batch in (cheap, *(with_each_entry(costs, sign * value) for value in illegal)):
             assert (lap.verify(batch, claims, **options).verdict == Verdict.FAILED).all()
-            assert batch is cheap or (lap.solve(batch, errors="status", **options).status == Status.ERROR).all()
+            assert (
+                batch is cheap or (lap.solve(batch, errors="status", **options).status == Status.ERROR).all()
+            )
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's mprotect")

@@ -29,7 +29,7 @@ from verikernels._runtime.simd import (
     trailing_zeros,
     where,
 )
-from verikernels.lap.cpu.state import HOT, SHORT, State, cost_at, first_lowest, last_vector, unmatch
+from verikernels.lap.cpu.state import FREE, HOT, SHORT, State, cost_at, first_lowest, last_vector, unmatch
 from verikernels.lap.problem.limits import LARGEST_INTEGER_START, ROOMY_FLOAT
 
 _FEWEST_TO_TRY = 16
@@ -172,17 +172,17 @@ def survey(s: State, largest: Any, roomy: Any, whole: bool, pairs: bool) -> tupl
         return False, True
     if pairs and is_tall:
         for i in range(n):
-            low, j = s.distance[i], np.uint64(s.came_from[i])
+            low, best = s.distance[i], np.uint64(s.came_from[i])
             if low >= s.limit:
                 s.u[i] = s.limit
-            elif s.row_of[j] < 0:
-                s.row_of[j], s.u[i] = i, low
+            elif s.row_of[best] < 0:
+                s.row_of[best], s.u[i] = i, low
     elif modest and is_square and not by_rows:
         for j in range(m):
-            i = np.uint64(s.came_from[j])
-            low = cost_at(s, int64(i), j)
+            best = np.uint64(s.came_from[j])
+            low = cost_at(s, int64(best), j)
             if low < s.endless:
-                s.v[j], s.row_of[j], s.u[i] = low, int64(i) if s.u[i] == s.endless else -1, 0
+                s.v[j], s.row_of[j], s.u[best] = low, int64(best) if s.u[best] == s.endless else FREE, 0
     return True, not modest or (s.limit != s.endless and abs(s.limit) > roomy)
 
 

@@ -83,7 +83,7 @@ def gather(
             )
         arrays = [_numbers(item, at) for at, item in enumerate(costs)]
         sizes = np.array([array.shape for array in arrays], np.int64).reshape(-1, 2)
-        shape = (len(arrays), *sizes.max(axis=0, initial=0).tolist())
+        shape: Any = (len(arrays), *sizes.max(axis=0, initial=0).tolist())
         dtypes, kinds = frozenset([array.dtype for array in arrays]), set(map(type, arrays))
         batched = True
     else:

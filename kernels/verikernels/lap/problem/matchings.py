@@ -44,7 +44,7 @@ def _by_problem(given: Any, count: int) -> Any:
 
 
 def _length(item: Any) -> int | None:
-    return len(item) if isinstance(item, list | tuple) or getattr(item, "ndim", 0) else None
+    return len(item) if isinstance(item, list | tuple) or getattr(item, "ndim", 0) > 0 else None
 
 
 def _assignment(answer: Any, rows: int, cols: int, widest: int, name: str) -> Indices:
@@ -57,7 +57,8 @@ def _assignment(answer: Any, rows: int, cols: int, widest: int, name: str) -> In
     if len(arrays) == 1 and first.shape in ((rows,), (widest,)):
         return first
     if len(arrays) == 1 and (first.shape == (0,) or first.shape[1:] == (2,)) and (rows or not first.size):
-        return _from_pairs(*first.reshape(-1, 2).T, rows)
+        pairs = first.reshape(-1, 2)
+        return _from_pairs(pairs[:, 0], pairs[:, 1], rows)
     if len(arrays) == 2:
         are_maps = (first.shape, last.shape) == ((rows,), (cols,))
         if are_maps and np.array_equal(
