@@ -151,7 +151,7 @@ def cpu_threads(seed: int) -> Rows:
 @part("cpu")
 def frame(seed: int) -> Rows:
     """One call of `solve` for one tracking frame of 20 by 22, with its certificate, as the mean over 50
-    frames. The rival is lapx's `lapjv`. Neither it nor the solvers in the notes prove their answers."""
+    frames. The rival is lapx's `lapjv`. Neither lapx nor SciPy proves its answer."""
     lapx, name = lapx_module()
     frames = list(costs_of("tracking", 50, 20, 22, seed))
     for limit in (None, GATE):
@@ -163,6 +163,10 @@ def frame(seed: int) -> Rows:
         }
         if limit is None:
             solvers["SciPy"] = scipy.optimize.linear_sum_assignment
+        else:
+            solvers["ours with a cost for each row"] = partial(
+                lap.solve, unmatched_row_cost=np.full(20, limit)
+            )
         for costs in frames:
             solution = solvers["ours"](costs)
             require(solution.verdict == Verdict.PROVED, "every answer is proved")

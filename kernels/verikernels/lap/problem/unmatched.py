@@ -24,6 +24,8 @@ class UnmatchedCosts(NamedTuple):
 
     def as_type(self, dtype: type, backend: Backend) -> "UnmatchedCosts":
         """Convert host arrays to a back end's. Integers may become floats, but not the reverse."""
+        if backend == "cpu" and self.rows.dtype == dtype:
+            return self
         sides = list(self)
         if self.rows.dtype != dtype:
             sides = [np.where(side == MUST_MATCH, np.inf, side) for side in sides]
@@ -104,7 +106,9 @@ def _numbers(given: Any, name: str) -> Array:
 
 def _check_range(side: Array, name: str, maximize: bool) -> None:
     infinity = -np.inf if maximize else np.inf
-    if side.dtype.kind == "f" and not (legal := (abs(side) <= LARGEST_FLOAT) | (side == infinity)).all():
+    if side.dtype.kind != "f" or not np.count_nonzero(~(abs(side) <= LARGEST_FLOAT)):
+        return
+    if not (legal := (abs(side) <= LARGEST_FLOAT) | (side == infinity)).all():
         raise InputError(
             f"{name} holds {shown(side[~legal][0])}; give numbers within ±{LARGEST_FLOAT}, "
             f"or {infinity} where a match is required"
