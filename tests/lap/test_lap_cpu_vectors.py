@@ -98,5 +98,5 @@ def test_threads_that_share_rows_find_the_same(monkeypatch, limit):
             function(low, min(low + 13, count), *arguments)
 
     monkeypatch.setattr(verifier, "shares_rows", lambda *_: True)
-    monkeypatch.setattr(verifier, "spread", in_stretches)
+    monkeypatch.setattr(verifier, "spread_sparingly", in_stretches)
     np.testing.assert_equal([vars(lap.verify(costs, one, **options)) for one in (good, raised)], expected)

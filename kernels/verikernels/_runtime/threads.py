@@ -17,6 +17,7 @@ from verikernels._runtime.allowance import usable_threads
 # Waking a thread takes longer than doing this much work.
 _LEAST_SHARE_S = 1e-4
 _STRETCHES_A_THREAD = 8
+_WAKING_S, _STRETCH_S = 1e-4, 1e-4
 _SLICE_S = 0.2
 _MOST_THREADS = usable_threads()
 
@@ -39,7 +40,28 @@ def spread(function: Callable[..., None], count: int, *arguments: object, work_s
     if threads < 2:
         function(0, count, *arguments)
         return
-    n_stretches = min(threads * _STRETCHES_A_THREAD, count)
+    _run(function, count, arguments, threads, min(threads * _STRETCHES_A_THREAD, count))
+
+
+def spread_sparingly(function: Callable[..., None], count: int, *arguments: object, work_s: float) -> None:
+    """Do as `spread` does, for work that may be over in a millisecond.
+
+    Threads are woken one after another, and each stretch takes the GIL again. The sum of those delays and a
+    thread's share of the work is least at the square root of their ratio.
+    """
+    threads = (
+        min(worthwhile(work_s), count, int((work_s / _WAKING_S) ** 0.5)) if work_s > 4 * _WAKING_S else 1
+    )
+    if threads < 2:
+        function(0, count, *arguments)
+        return
+    each = min(1 + int(work_s / (threads * threads * _STRETCH_S)), _STRETCHES_A_THREAD)
+    _run(function, count, arguments, threads, min(threads * each, count))
+
+
+def _run(
+    function: Callable[..., None], count: int, arguments: tuple[object, ...], threads: int, n_stretches: int
+) -> None:
     left = iter(range(n_stretches))
 
     def work() -> None:

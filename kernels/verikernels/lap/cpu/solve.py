@@ -16,7 +16,7 @@ import numpy as np
 from verikernels._runtime.backends import Array
 from verikernels._runtime.jitting import LINKED, ROLLED_ALLOCATING, jit
 from verikernels._runtime.simd import WIDTH, clear, load, span, splat, store, total
-from verikernels._runtime.threads import spread
+from verikernels._runtime.threads import spread_sparingly
 from verikernels.lap.cpu.candidates import improve
 from verikernels.lap.cpu.cost_limit import Matrix, dwarfs, extend, is_near, working_limit
 from verikernels.lap.cpu.dense import TOO_LONG, centre, match_all, match_plainly
@@ -57,8 +57,13 @@ def solve(
     rules = _rules(problems.dtype.kind == "i", problems.maximize, problems.limit, warm is not None)
     later = proves and shares_rows(len(layout), flat.size)
     arguments = (flat, layout, rules, terms_of(problems), proves and not later, *answers)
-    work_s = 3e-9 * flat.size + 3e-7 * len(layout)
-    spread(_solve_each, len(layout), *arguments, certificate.verdict, certificate.duality_gap, work_s=work_s)
+    # Few rows need a search under a limit, or where a tenth of the columns are spare.
+    _, rows, cols = problems.shape
+    is_easy = problems.limit is not None or 11 * abs(rows - cols) >= max(rows, cols)
+    work_s = (1.5e-9 if is_easy else 8e-9) * flat.size + 3e-7 * len(layout)
+    spread_sparingly(
+        _solve_each, len(layout), *arguments, certificate.verdict, certificate.duality_gap, work_s=work_s
+    )
     if later:
         certify(problems, answers, certificate)
 

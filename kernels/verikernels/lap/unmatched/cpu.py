@@ -7,7 +7,7 @@ import numpy as np
 from verikernels._runtime.backends import Array
 from verikernels._runtime.jitting import INLINED, ROLLED, ROLLED_ALLOCATING, jit
 from verikernels._runtime.simd import clear, span
-from verikernels._runtime.threads import spread
+from verikernels._runtime.threads import spread_sparingly
 from verikernels.lap.problem.batch import Problems, flatten
 from verikernels.lap.problem.limits import (
     FAR_COSTS,
@@ -41,7 +41,7 @@ def find_losses(problems: Problems, used: UnmatchedCosts, losses: Problems) -> N
     flat, layout = flatten(problems)
     if len(layout):
         target = losses.costs[0].base if isinstance(losses.costs, list) else losses.costs.ravel()
-        spread(
+        spread_sparingly(
             _find_losses,
             len(layout),
             flat,
@@ -87,7 +87,9 @@ def restore(
     flat, layout = flatten(problems)
     given = (flat, layout, _numbers(problems), *problems.unmatched, *near, *used)
     work_s = 5e-9 * len(layout) * (problems.shape[1] + problems.shape[2])
-    spread(_restore_each, len(layout), *given, *answers[:4], answers.status, paid, advice, work_s=work_s)
+    spread_sparingly(
+        _restore_each, len(layout), *given, *answers[:4], answers.status, paid, advice, work_s=work_s
+    )
 
 
 @jit(**ROLLED_ALLOCATING)

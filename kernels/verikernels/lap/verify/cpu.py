@@ -33,7 +33,7 @@ from verikernels._runtime.simd import (
     splat,
     where,
 )
-from verikernels._runtime.threads import spread, worthwhile
+from verikernels._runtime.threads import spread_sparingly, worthwhile
 from verikernels._runtime.word_intrinsics import pick
 from verikernels.lap.problem.batch import Problems, flatten
 from verikernels.lap.problem.limits import LARGEST_FLOAT, LARGEST_INTEGER, TOLERANCE
@@ -75,9 +75,11 @@ def certify(problems: Problems, answers: Answers, certificate: Certificate) -> N
     given, work_s = (flat, layout, terms, *answers[:3]), _ENTRY_S * flat.size + 1e-7 * count
     violations = np.empty((count if shares_rows(count, flat.size) else 0, rows))
     if len(violations):
-        spread(_check_shared_rows, count * rows, *given, violations, work_s=work_s)
+        spread_sparingly(_check_shared_rows, count * rows, *given, violations, work_s=work_s)
     found = (certificate.verdict, certificate.duality_gap)
-    spread(_check_each, count, *given, answers.objective, answers.status, violations, *found, work_s=work_s)
+    spread_sparingly(
+        _check_each, count, *given, answers.objective, answers.status, violations, *found, work_s=work_s
+    )
 
 
 @jit(**ROLLED_ALLOCATING)

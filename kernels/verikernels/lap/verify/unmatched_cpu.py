@@ -7,7 +7,7 @@ import numpy as np
 from verikernels._runtime.backends import Array
 from verikernels._runtime.jitting import INLINED, ROLLED_ALLOCATING, jit
 from verikernels._runtime.simd import span
-from verikernels._runtime.threads import spread
+from verikernels._runtime.threads import spread_sparingly
 from verikernels.lap.problem.batch import Problems, flatten
 from verikernels.lap.problem.limits import FAR_COSTS, MUST_MATCH, ROOMY_INTEGER, TOLERANCE
 from verikernels.lap.problem.unmatched import UnmatchedCosts
@@ -36,7 +36,9 @@ def judge(
     (flat, layout), doubts = flatten(problems), np.empty(problems.shape[0], bool)
     claims = (*answers[:4], answers.status, answers.objective[:0] if paid is None else paid)
     given, work_s = (flat, layout, terms_of(problems), *problems.unmatched, *near), 5e-10 * flat.size
-    spread(_judge_each, len(layout), *given, *claims, found.verdict, found.duality_gap, doubts, work_s=work_s)
+    spread_sparingly(
+        _judge_each, len(layout), *given, *claims, found.verdict, found.duality_gap, doubts, work_s=work_s
+    )
     return doubts
 
 
