@@ -31,7 +31,7 @@ from verikernels.lap.problem.limits import (
     ROOMY_INTEGER,
 )
 from verikernels.lap.records import Answers, Certificate
-from verikernels.lap.verify.cpu import Terms, certify, check_problem, scratch_for, shares_rows, terms_of
+from verikernels.lap.verify.cpu import Terms, certify, check_problem, scratch_for, shares_rows, terms_for
 from verikernels.verdicts import Status, Verdict
 
 _OK, _INFEASIBLE, _ERROR = int(Status.OK), int(Status.INFEASIBLE), int(Status.ERROR)
@@ -53,29 +53,37 @@ def solve(
         # The solver reads a warm start from the arrays that it then overwrites.
         for target, source in zip(answers[:3], warm[:3], strict=True):
             target[:] = source
-    flat, layout = flatten(problems)
-    rules = _rules(problems.dtype.kind == "i", problems.maximize, problems.limit, warm is not None)
-    later = proves and shares_rows(len(layout), flat.size)
-    arguments = (flat, layout, rules, terms_of(problems), proves and not later, *answers)
+    (flat, layout), (count, rows, cols), limit = flatten(problems), problems.shape, problems.limit
+    rules, terms = _rules(problems.dtype, problems.maximize, limit, warm is not None)
+    later = proves and shares_rows(count, flat.size)
     # Few rows need a search under a limit, or where a tenth of the columns are spare.
-    _, rows, cols = problems.shape
-    is_easy = problems.limit is not None or 11 * abs(rows - cols) >= max(rows, cols)
-    work_s = (1.5e-9 if is_easy else 8e-9) * flat.size + 3e-7 * len(layout)
+    is_easy = limit is not None or 10 * rows >= 11 * cols or 10 * cols >= 11 * rows
     spread_sparingly(
-        _solve_each, len(layout), *arguments, certificate.verdict, certificate.duality_gap, work_s=work_s
+        _solve_each,
+        count,
+        flat,
+        layout,
+        rules,
+        terms,
+        proves and not later,
+        *answers,
+        certificate.verdict,
+        certificate.duality_gap,
+        work_s=(1.5e-9 if is_easy else 8e-9) * flat.size + 3e-7 * count,
     )
     if later:
         certify(problems, answers, certificate)
 
 
 @lru_cache(maxsize=64)
-def _rules(whole: bool, maximize: bool, limit: float | None, warm: bool) -> Rules:
+def _rules(dtype: np.dtype[Any], maximize: bool, limit: float | None, warm: bool) -> tuple[Rules, Terms]:
+    whole = dtype.kind == "i"
     endless, *sizes = (
         (2**63 - 1, LARGEST_INTEGER, ROOMY_INTEGER) if whole else (np.inf, LARGEST_FLOAT, ROOMY_FLOAT)
     )
     numbers = (-1 if maximize else 1, endless if limit is None else limit + 0, endless, *sizes)
-    sign, limit, endless, largest, roomy = map(int if whole else float, numbers)
-    return sign, limit, endless, largest, roomy, whole, warm
+    sign, own_limit, endless, largest, roomy = map(int if whole else float, numbers)
+    return (sign, own_limit, endless, largest, roomy, whole, warm), terms_for(whole, maximize, limit)
 
 
 @jit(**HOT)
@@ -167,12 +175,22 @@ def _state(
     flat: Array, place: Array, rules: Rules, limit: Any, memory: tuple[Array, ...], counts: Array
 ) -> State:
     offset, rows, cols, stride = place[0], place[1], place[2], place[3]
-    turned, is_turned, u, v, row_of, distance, came_from, reached, reached_at = memory
+    (turned, numbers, narrow, wide), side = memory, len(memory[1]) // 4
     n, m, down, across = (cols, rows, 1, stride) if rows > cols else (rows, cols, stride, 1)
-    given, sides = span(flat, offset, rows * stride), (span(is_turned, 0, n), span(u, 0, n), span(v, 0, m))
-    search = (span(row_of, 0, m), distance, came_from, reached, reached_at, counts)
+    given = span(flat, offset, rows * stride)
     in_rows = (given, down) if across == 1 else (turned, m)
-    return State(given, down, across, *in_rows, *sides, *search, rules[0], rules[2], limit)
+    is_turned, row_of = span(narrow, 0, n), span(narrow, side, m)
+    u, v = span(numbers, 0, n), span(numbers, side, m)
+    distance, reached_at = span(numbers, 2 * side, side), span(numbers, 3 * side, side)
+    search = (distance, span(wide, 0, side), span(wide, side, side), reached_at, counts)
+    return State(given, down, across, *in_rows, is_turned, u, v, row_of, *search, rules[0], rules[2], limit)
+
+
+@jit(**SHORT)
+def _matrix(s: State, rules: Rules) -> Matrix:
+    sign, limit, endless, largest, _, whole, _ = rules
+    ceiling = largest + 1 if whole else endless
+    return Matrix(s.given, len(s.u), len(s.v), s.down, s.across, sign, limit, endless, ceiling)
 
 
 @jit(**SHORT)
@@ -195,23 +213,12 @@ def _solve_one(
     working, plain, smallest, known = limit, numba.boolean(False), np.inf, not doubtful
     while True:
         s = _state(flat, place, rules, working, memory, counts)
-        matrix = Matrix(
-            s.given,
-            len(s.u),
-            len(s.v),
-            s.down,
-            s.across,
-            sign,
-            limit,
-            endless,
-            largest + 1 if whole else endless,
-        )
         legal, cramped = survey(s, largest, roomy, whole, not warm)
         if legal and not known and not whole and limit < endless:
             known, smallest = is_near(span(s.distance, 0, len(s.u)), limit)
         if known or not legal:
             break
-        (working, plain, smallest), known = working_limit(matrix, whole), numba.boolean(True)
+        (working, plain, smallest), known = working_limit(_matrix(s, rules), whole), numba.boolean(True)
 
     stuck, plain = numba.int64(-1), plain or cramped
     if legal:
@@ -233,9 +240,8 @@ def _solve_one(
     if doubtful:
         afresh = not whole and dwarfs(working, terms, count, sign, smallest)
         if afresh or working != limit:
-            fits = extend(
-                matrix, flipped, working, afresh, (assignment, short_duals, long_duals, counts), terms
-            )
+            own = (assignment, short_duals, long_duals, counts)
+            fits = extend(_matrix(s, rules), flipped, working, afresh, own, terms)
     objective, overflows = _objective(terms, whole)
     return objective, _OK if fits and not overflows else _ERROR
 
@@ -282,19 +288,12 @@ def _solve_each(
     gap: Array,
 ) -> None:
     """Numba takes plain arrays far sooner than it takes named tuples of them."""
-    side, tallest = max(u.shape[1], v.shape[1]) + _PARTS, 0
+    # Each array has room for vectors past its end, and starts at a whole vector.
+    side, tallest = (max(u.shape[1], v.shape[1]) + _PARTS + WIDTH - 1) & -WIDTH, 0
     for at in range(low, high):
         tallest = max(tallest, layout[at, 1] * layout[at, 2] if layout[at, 1] > layout[at, 2] else 0)
-    memory = (
-        np.empty(tallest, flat.dtype),
-        np.empty(side, np.int32),
-        np.empty(side, u.dtype),
-        np.empty(side, u.dtype),
-        np.empty(side, np.int32),
-        np.empty(side, u.dtype),
-        np.empty(side, np.int64),
-        np.empty(side, np.int64),
-        np.empty(side, u.dtype),
-    )
+    turned, numbers = np.empty(tallest, flat.dtype), np.empty(4 * side, u.dtype)
+    narrow, wide = np.empty(2 * side, np.int32), np.empty(2 * side, np.int64)
+    memory = (turned, numbers, narrow, wide)
     outputs = (assignment, u, v, objective, counts, status, verdict, gap)
     _solve_stretch(low, high, (flat, layout, rules, terms, proves), outputs, memory, scratch_for(u, v))

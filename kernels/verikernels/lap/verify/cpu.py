@@ -55,11 +55,11 @@ Claims = tuple[Array, Array, Array]
 
 
 def terms_of(problems: Problems) -> Terms:
-    return _terms(problems.dtype.kind == "i", problems.maximize, problems.limit)
+    return terms_for(problems.dtype.kind == "i", problems.maximize, problems.limit)
 
 
 @lru_cache(maxsize=64)
-def _terms(whole: bool, maximize: bool, limit: float | None) -> Terms:
+def terms_for(whole: bool, maximize: bool, limit: float | None) -> Terms:
     work, sign = int if whole else float, -1 if maximize else 1
     largest, forbidden = (LARGEST_INTEGER, 0) if whole else (LARGEST_FLOAT, np.inf)
     return work(sign), work(limit or 0), largest, limit is not None, whole, forbidden
