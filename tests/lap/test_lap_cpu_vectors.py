@@ -74,7 +74,7 @@ def structured(kind, rows, cols, rng):
 
 
 @pytest.mark.parametrize("kind", ["uniform", "row offsets", "both offsets", "line", "tracks", "ties"])
-@pytest.mark.parametrize("shape", [(15, 15), (16, 16), (70, 70), (610, 610), (620, 600)])
+@pytest.mark.parametrize("shape", [(15, 15), (16, 16), (70, 70), (410, 410), (420, 400)])
 def test_each_kind_of_start_ends_at_the_optimum(kind, shape):
     costs = structured(kind, *shape, np.random.default_rng(0))
     for limit in (None, np.quantile(costs, 3 / shape[0]) + 1e-3):

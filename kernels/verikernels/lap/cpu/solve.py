@@ -36,7 +36,7 @@ from verikernels.verdicts import Status, Verdict
 
 _OK, _INFEASIBLE, _ERROR = int(Status.OK), int(Status.INFEASIBLE), int(Status.ERROR)
 _UNCHECKED = int(Verdict.UNCHECKED)
-_MANY_ROWS, _PLAIN_STEPS = 600, 1.0
+_MANY_ROWS, _PLAIN_STEPS = 400, 1.0
 """From a cold start, listing candidates pays from this many rows, if the search takes more steps a row."""
 _PARTS = 32
 
