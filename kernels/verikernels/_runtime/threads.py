@@ -17,7 +17,7 @@ from verikernels._runtime.allowance import usable_threads
 # Waking a thread takes longer than doing this much work.
 _LEAST_SHARE_S = 1e-4
 _STRETCHES_A_THREAD = 8
-_WAKING_S, _STRETCH_S = 1e-4, 1e-4
+_WAKING_S, _STRETCH_S = 5e-5, 1e-4
 _SLICE_S = 0.2
 _MOST_THREADS = usable_threads()
 

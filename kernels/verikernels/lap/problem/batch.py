@@ -132,7 +132,7 @@ def _is_matrix(item: Any) -> bool:
 
 def _numbers(given: Any, at: int | None) -> Array:
     """View the costs as an array: all of them, or the matrix at this place in a list."""
-    array = given if type(given) is np.ndarray and given.dtype.kind != "V" else _viewed(given, at)
+    array = given if type(given) is np.ndarray and given.dtype.isbuiltin == 1 else _viewed(given, at)
     if array.dtype.kind not in "biuf" or array.dtype.itemsize > 8:
         raise InputError(f"{_name(at)} has dtype {array.dtype}; give float32, float64, int32 or int64")
     if array.ndim != 2 and (array.ndim != 3 or at is not None):
