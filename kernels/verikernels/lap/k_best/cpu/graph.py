@@ -105,7 +105,9 @@ def build(p: Problem, g: Graph, reach: float) -> None:
         may_miss = p.row_miss[i] - u < reach
         if may_miss and own >= 0:
             edge = _add(g, edge, p.cols + i, p.row_miss[i] - u)
-        g.last[i], g.hub_slack[p.cols + i] = edge, 0.0 if may_miss else np.inf
+        # A row with no other edge never gives up its private column.
+        may_change = may_miss and edge > g.first[i] + 1
+        g.last[i], g.hub_slack[p.cols + i] = edge, 0.0 if may_change else np.inf
     g.first[p.rows] = edge
     for j in range(p.cols + p.rows):
         if g.hub_slack[j] < reach:

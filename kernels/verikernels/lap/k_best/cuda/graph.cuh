@@ -59,7 +59,7 @@ __device__ void build(const Problem &p, const int *best, const Graph &g, double 
       end = g.append(end, slack < reach && j != own, j, slack);
     }
     end = g.append(end, lane == 0 && miss_slack < reach && own >= 0, p.cols + i, miss_slack);
-    if (lane == 0) g.last[i] = end, g.hub_slack[p.cols + i] = miss_slack < reach ? 0 : INF;
+    if (lane == 0) g.last[i] = end, g.hub_slack[p.cols + i] = miss_slack < reach && end > g.first(i) + 1 ? 0 : INF;
   }
   __syncthreads();  // the hub's slacks are known
   if (threadIdx.x < 32) {

@@ -50,8 +50,8 @@ def block_sizes(count: int, rows: int, cols: int) -> tuple[int, int]:
 
     A problem's searches get more warps where those would be idle.
     """
-    warps = _WARPS_A_MULTIPROCESSOR * device_limits().multiprocessors // count
-    return min(32 * -(-max(rows, cols) // 32), 512), 32 * min(max(warps, 4), -(-rows // 4), 16)
+    warps = max(_WARPS_A_MULTIPROCESSOR * device_limits().multiprocessors // count, min(rows // 12, 8), 2)
+    return min(32 * -(-max(rows, cols) // 32), 512), 32 * min(warps, -(-rows // 4), 16)
 
 
 def _shared_offsets(layout: Layout) -> tuple[dict[str, int], int]:
