@@ -2,7 +2,7 @@
 
 import statistics
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
@@ -67,7 +67,7 @@ def costs_of(kind: str, count: int, rows: int, cols: int, seed: int) -> Array:
     return lap.generate(kind, rows, cols, seed=seed, replicate=np.arange(count), backend="cpu")
 
 
-def in_turn(calls: dict[str, Call], rounds: int, repeats: int = 1) -> dict[str, float]:
+def in_turn(calls: Mapping[str, Call], rounds: int, repeats: int = 1) -> dict[str, float]:
     """Return each call's median time. They take turns, so that a busy spell slows all alike."""
     times: dict[str, list[float]] = {name: [] for name in calls}
     for _ in range(rounds):
@@ -145,15 +145,13 @@ def cpu_large(seed: int) -> Rows:
 def cpu_threads(seed: int) -> Rows:
     """The same on all cores, with as many threads for lapx, and batches that are longer by that factor."""
     threads = numba.get_num_threads()
-    yield from compared(
-        [(kind, count * threads, *shape) for kind, count, *shape in BATCHES], seed, threads, 5
-    )
+    yield from compared([(kind, count * threads, n, m) for kind, count, n, m in BATCHES], seed, threads, 5)
 
 
 @part("cpu")
 def frame(seed: int) -> Rows:
     """One call of `solve` for one tracking frame of 20 by 22, with its certificate, as the mean over 50
-    frames. The rival is lapx's `lapjv`. Neither it nor the solvers in the notes prove their answers."""
+    frames. The rival is lapx's `lapjv`. Neither lapx nor SciPy proves its answer."""
     lapx, name = lapx_module()
     frames = list(costs_of("tracking", 50, 20, 22, seed))
     for limit in (None, GATE):
@@ -165,6 +163,10 @@ def frame(seed: int) -> Rows:
         }
         if limit is None:
             solvers["SciPy"] = scipy.optimize.linear_sum_assignment
+        else:
+            solvers["ours with a cost for each row"] = partial(
+                lap.solve, unmatched_row_cost=np.full(20, limit)
+            )
         for costs in frames:
             solution = solvers["ours"](costs)
             require(solution.verdict == Verdict.PROVED, "every answer is proved")

@@ -14,12 +14,13 @@ from verikernels.lap.sparse.sides import FREE, NOBODY, NODE_BITS, Side, Words, c
 
 FEW_NODES = 32
 """Up to this many on the shorter side, shortest paths alone are quicker."""
-FIRST_EPSILON, LAST_EPSILON, FACTOR = 2.0, 12.0, 6
+FIRST_EPSILON, LAST_EPSILON = 2.0, 12.0
 _FIRST_QUANTA, _MOST_QUANTA, _LARGEST_RISE = 2**20, 2**28, 2**24
 """Epsilon at the start of an auction, the most that it may grow to, and the most that one bid adds."""
+_POLISHES = 2
 _FINEST_FOR_INTEGERS = 1 / 16
 _ROOM = {"i": (2**-10, 2**52, 2**59), "f": (1e-200, 1e200, 1e300)}
-"""By kind of cost: the least and the largest epsilon, and the largest dual that the exact steps start from."""
+"""By kind of cost: the least and the largest epsilon, and the largest dual before the exact steps."""
 
 
 class Steps(Protocol):
@@ -28,6 +29,8 @@ class Steps(Protocol):
     sides: tuple[Side, Side]
     n_steps: int
     n_paths: int
+    factor: int
+    """Epsilon shrinks by this from phase to phase."""
 
     def tighten(self, own: int) -> None:
         """Derive a side's duals from the other's, and unmatch each node that then has a better choice."""
@@ -44,8 +47,11 @@ class Steps(Protocol):
     def settle(self) -> None:
         """Move the duals for a bounded time, so that fewer matched nodes have a better choice."""
 
-    def match_most(self, own: Side, other: Side) -> Array:
-        """Match as many waiting nodes as can be, at costs of 0. If some still wait, return a Hall set."""
+    def match_most(self, own: Side, other: Side) -> None:
+        """Match as many waiting nodes as can be. All costs and duals are 0."""
+
+    def hall_set(self, own: Side, other: Side) -> Array:
+        """Do the same, and mark a set of nodes that cannot all be matched, if there is one."""
 
     def finish(self, scale: float) -> bool:
         """Take shortest paths until no node waits. Return False if a dual overflows."""
@@ -76,7 +82,9 @@ def make_side(graph: Graph, own: int) -> tuple[Array, Array, Array]:
         # Its steps then go from the first side alone.
         return np.zeros(1, np.int64), partners[:0], graph.costs[:0]
     if own != graph.sorted_side:
-        return back_end(__package__, f"{graph.backend}.steps").regroup(nodes, partners, graph.costs, graph.shape[own])
+        return back_end(__package__, f"{graph.backend}.steps").regroup(
+            nodes, partners, graph.costs, graph.shape[own]
+        )
     start = xp.searchsorted(nodes, xp.arange(graph.shape[own] + 1, dtype=np.int32))
     return start.astype(np.int64, copy=False), partners, graph.costs
 
@@ -94,6 +102,8 @@ class Search:
         self.sides = (sides[0], sides[1])
         self.steps: Steps = back_end(__package__, f"{graph.backend}.steps").Steps(self.sides)
         self.matches_all, self.is_feasible = graph.matches_all, False
+        # With whole duals, ties among whole costs are exact.
+        self.is_whole = self.dtype.kind == "i" or all(map(self._are_whole, (graph.costs[:1000], graph.costs)))
 
     def run(self, leave: tuple[Any, Any], scale: float, start: tuple[Array, Array] | None = None) -> bool:
         """Leave the optimum in `sides`, or return False if a dual overflows.
@@ -114,7 +124,15 @@ class Search:
         if len(first.mate) > FEW_NODES and least < scale < largest:
             self._approach(scale)
         self._require_feasible([side.mate for side in self.sides])
-        return self.steps.finish(scale)
+        is_done = self.steps.finish(scale)
+        # Float duals that were large on the way have kept the rounding of that size.
+        for _ in range(_POLISHES if is_done and self.dtype.kind == "f" else 0):
+            self.steps.settle()
+            self.steps.tighten(0)
+            if not any(map(count_waiting, self.sides)):
+                break
+            is_done &= self.steps.finish(scale)
+        return is_done
 
     def most_pairs(self) -> int:
         """Return the size of a maximum matching."""
@@ -123,12 +141,15 @@ class Search:
         self.steps.match_most(own, other)
         return int(np.count_nonzero(own.mate != FREE))
 
+    def _are_whole(self, costs: Array) -> bool:
+        return not np.count_nonzero(costs != self.xp.floor(costs))
+
     def _approach(self, scale: float) -> None:
-        """Run auctions until few nodes wait. One is enough unless the costs have structure at finer scales."""
+        """Run auctions until few nodes wait. One is enough unless the costs have finer structure."""
         nodes = len(self.sides[0].mate)
         epsilon, last = FIRST_EPSILON * scale, scale * min(LAST_EPSILON / nodes, 1 / 64)
-        finest, may_grow = _FINEST_FOR_INTEGERS if self.dtype.kind == "i" else _ROOM["f"][0], True
-        while epsilon > finest and sum(map(count_waiting, self.sides)) > nodes // 100 + 8:
+        finest, may_grow = _FINEST_FOR_INTEGERS if self.is_whole else _ROOM["f"][0], True
+        while epsilon > finest and sum(map(count_waiting, self.sides)) > nodes // 25 + 8:
             epsilon, may_grow = self._auction(epsilon, max(last, finest), may_grow)
             if not may_grow:
                 self.steps.settle()
@@ -156,12 +177,12 @@ class Search:
             may_grow = may_grow and any(crowded) and 4 * epsilon * quantum < _ROOM[self.dtype.kind][1]
             if epsilon >= _MOST_QUANTA if may_grow else epsilon <= final:
                 break
-            epsilon = 4 * epsilon if may_grow else max(epsilon // FACTOR, math.floor(final))
+            epsilon = 4 * epsilon if may_grow else max(epsilon // self.steps.factor, math.floor(final))
 
         fall = (words[1].nodes[0] >> NODE_BITS) * quantum
-        if self.dtype.kind == "i":
-            room = float(_ROOM["i"][2])
-            fall = self.xp.floor(fall).clip(-room, room).astype(np.int64)
+        if self.is_whole:
+            room = float(_ROOM[self.dtype.kind][2])
+            fall = self.xp.floor(fall).clip(-room, room).astype(self.dtype)
         second.dual[:] -= fall
         for side, own in zip(self.sides, words, strict=True):
             side.mate[:] = self._mates(own)
@@ -182,7 +203,7 @@ class Search:
             return
         for own in range(1 if self.matches_all else 2):
             is_open = np.count_nonzero((self.sides[own].leave == endless(self.dtype)) & (mates[own] == FREE))
-            if is_open and np.count_nonzero(crowded := self.steps.match_most(*self._costless(own, mates))):
+            if is_open and np.count_nonzero(crowded := self.steps.hall_set(*self._costless(own, mates))):
                 raise InfeasibleError(own, crowded)
         self.is_feasible = True
 

@@ -27,7 +27,9 @@ class Search(NamedTuple):
 
 
 @jit(**ROLLED)
-def tighten(own: Side, other_dual: Array, other_mate: Array, endless: Any, slack: float, releases: bool) -> None:
+def tighten(
+    own: Side, other_dual: Array, other_mate: Array, endless: Any, slack: float, releases: bool
+) -> None:
     for i in range(len(own.mate)):
         mate, best, matched = own.mate[i], own.leave[i], endless
         for at in range(np.uint64(own.start[i]), np.uint64(own.start[i + 1])):
@@ -41,7 +43,9 @@ def tighten(own: Side, other_dual: Array, other_mate: Array, endless: Any, slack
 
 
 @jit(**ROLLED)
-def settle(rows: Side, v: Array, row_of: Array, slack: float, queue: Array, is_queued: Array, most: int) -> int:
+def settle(
+    rows: Side, v: Array, row_of: Array, slack: float, queue: Array, is_queued: Array, most: int
+) -> int:
     """Lower each column's dual that a matched row's violates, and raise its own row's (Bellman and Ford).
 
     Stops after `most` scans of a row, and returns their number.
@@ -101,7 +105,7 @@ def _nearest_exit(
         if rows.leave[i] != endless and reach + max(rows.leave[i] - u, 0) < bound:
             bound, last_row, last_col = reach + max(rows.leave[i] - u, 0), i, FREE
         for at in range(np.uint64(rows.start[i]), np.uint64(rows.start[i + 1])):
-            j = np.int64(np.uint32(rows.partner[at]))
+            j = int(np.int64(np.uint32(rows.partner[at])))
             offer = reach + max(rows.cost[at] - u - v[j], 0)
             if offer >= bound:
                 continue
@@ -129,6 +133,12 @@ def _nearest_exit(
         if n_scanned == n_closed or reach >= bound:
             break
         i, n_scanned = row_of[s.closed[n_scanned]], n_scanned + 1
+        if n_scanned + 2 < n_closed:
+            soon = rows.start[row_of[s.closed[n_scanned + 2]]]
+            prefetch(rows.partner, soon)
+            prefetch(rows.partner, soon + 16)
+            for line in range(3):
+                prefetch(rows.cost, soon + 8 * line)
     for place in range(size):
         s.state[s.heap[place]] = UNSEEN
     return bound, last_row, last_col, n_closed
@@ -136,12 +146,20 @@ def _nearest_exit(
 
 @jit(**ROLLED)
 def augment(
-    rows: Side, v: Array, row_of: Array, s: Search, first: int, endless: Any, largest: Any, most: int
+    rows: Side,
+    v: Array,
+    row_of: Array,
+    s: Search,
+    first: int,
+    endless: Any,
+    largest: Any,
+    most: int,
+    stops_at_failure: bool,
 ) -> tuple[int, int, int]:
     """Give each waiting row from `first` on its shortest path, until `most` rows have been scanned.
 
-    A row without one goes on waiting, and the columns that it reached stay closed. Returns the next row or
-    `OVERFLOW`, and the numbers of scans and of paths.
+    A row without one goes on waiting, and the columns that it reached stay closed. With `stops_at_failure`,
+    no further row is then tried. Returns the next row or `OVERFLOW`, and the numbers of scans and of paths.
     """
     scans = paths = 0
     for root in range(first, len(rows.mate)):
@@ -151,6 +169,8 @@ def augment(
             continue
         length, i, j, n_closed = _nearest_exit(rows, v, row_of, s, root, endless, largest)
         scans += n_closed + 1
+        if i == FREE and stops_at_failure:
+            break
         if i == FREE:
             continue
         rows.dual[root] += length
