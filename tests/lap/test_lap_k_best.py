@@ -185,6 +185,17 @@ def test_long_lists_of_large_problems_are_proved(backend, family):
         assert_same(found, ranked(costs, 300, "cpu", **options), FIELDS[:-1])
 
 
+@pytest.mark.slow
+def test_the_longest_sides_and_a_long_list(backend):
+    rng = np.random.default_rng(0)
+    line = rng.random((1, 4096))
+    found = ranked(line, 600, backend)
+    assert (found.verdict, found.objective.tolist()) == (Verdict.PROVED, sorted(line[0])[:600])
+    for shape, k in (((4096, 5), 100), ((1100, 1100), 50), ((9, 9), 30_000)):
+        found = ranked(rng.random(shape), k, backend)
+        assert (found.n_found, found.verdict) == (k, Verdict.PROVED)
+
+
 def test_far_costs_that_are_not_paid_round_nothing(backend):
     rng = np.random.default_rng(0)
     costs = rng.random((5, 5))

@@ -17,11 +17,11 @@ struct CycleSearch {
   double *distance;
   int *seen;
   int hub;
-  // What is asked. `is_barred` may be null, and so may the two arrays for the path.
+  // What is asked. The bars and the two arrays for the path are optional.
   int start, lowest;
   double limit, closing;
-  const bool *is_barred;
-  int *came_by, *came_from;
+  const bool *is_barred = nullptr;
+  int *came_by = nullptr, *came_from = nullptr;
   int n_seen = 0, n_settled = 0;
 
   // Follows up to 32 edges of x, a lane each. Returns the cost of the cycle that one of them closes, or INF.

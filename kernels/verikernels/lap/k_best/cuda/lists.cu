@@ -72,9 +72,11 @@ __global__ void merge_runs(const Padded padded, const Lists lists, const Unsorte
 
 __global__ void write_lists(const Padded padded, const Lists lists, const Unsorted in, int64 count, int n_passes) {
   const int64 k = lists.objective.length, height = padded.row_miss.length;
-  const int64 at = thread_number() / (k * height), position = thread_number() / height % k, i = thread_number() % height;
+  const int64 at = thread_number() / (k * height);
+  const int64 position = thread_number() / height % k, i = thread_number() % height;
   if (at >= count || position >= *lists.n_found(at)) return;
   const int64 entry = in.orders(at)[n_passes % 2 * k + position];
   if (i < padded.sizes(at)[0]) lists.assignment(at)[position * height + i] = in.assignment(at)[entry * height + i];
-  if (i == 0) lists.objective(at)[position] = in.objective(at)[entry], lists.missed(at)[position] = in.missed(at)[entry];
+  if (i == 0)
+    lists.objective(at)[position] = in.objective(at)[entry], lists.missed(at)[position] = in.missed(at)[entry];
 }

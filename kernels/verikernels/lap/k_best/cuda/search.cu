@@ -29,7 +29,7 @@ struct Search {
   PORTABLE CycleSearch cycle(int start, int lowest, double limit, double closing) const {
     const int own = threadIdx.x / 32 * (hub + 1);
     return {w.column(at), w.slack(at), near.span(at), near.potential(at), near.price(at), near.owner(at),
-            near.distance(at) + own, near.seen(at) + own, hub, start, lowest, limit, closing, nullptr, nullptr, nullptr};
+            near.distance(at) + own, near.seen(at) + own, hub, start, lowest, limit, closing};
   }
 
   // Only the child at an entry's own place has bars, so one warp at a time sets and reads them.
@@ -246,8 +246,9 @@ struct Search {
   }
 };
 
-__global__ void __launch_bounds__(512, 1) search(const Padded padded, const Lists lists, const Lines<int> best,
-                                                 const SearchWorkspace w, const NearWorkspace near, const Pauses pauses) {
+__global__ void __launch_bounds__(512, 1)
+    search(const Padded padded, const Lists lists, const Lines<int> best, const SearchWorkspace w,
+           const NearWorkspace near, const Pauses pauses) {
   extern __shared__ double shared[];
   __shared__ Progress progress;
   const int64 at = blockIdx.x;

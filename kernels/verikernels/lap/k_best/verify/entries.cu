@@ -119,7 +119,8 @@ __global__ void __launch_bounds__(JUDGE_THREADS)
   if (*lists.status(at) != OK || !*is_legal(at) || c.n_found < 1 || c.n_found > c.k) return conclude(FAILED, INF);
 
   const double inexact = rules.is_whole ? 0 : 1;
-  const double *objective = f.objective(at), *missed = f.missed(at), *pairs = f.pair_size(at), *misses = f.miss_size(at);
+  const double *objective = f.objective(at), *missed = f.missed(at);
+  const double *pairs = f.pair_size(at), *misses = f.miss_size(at);
   double most_excess = 0, pair_size = 0, miss_size = 0;
   bool is_misplaced = false;
   for (int entry = threadIdx.x; entry < c.n_found; entry += blockDim.x) {
@@ -139,7 +140,8 @@ __global__ void __launch_bounds__(JUDGE_THREADS)
   }
   most_excess = block_most(most_excess), pair_size = block_most(pair_size), miss_size = block_most(miss_size);
   largest_dual = block_most(largest_dual), is_misplaced = __syncthreads_or(is_misplaced);
-  if (!(largest_dual + most_excess < (rules.is_whole ? LARGEST_EXACT : INF)) || is_misplaced) return conclude(FAILED, INF);
+  if (!(largest_dual + most_excess < (rules.is_whole ? LARGEST_EXACT : INF)) || is_misplaced)
+    return conclude(FAILED, INF);
   const double toll = disorder_of(f.excess(at), c.n_found) +
                       inexact * (DUAL_ROUNDING * largest_dual + EXCESS_ROUNDING * most_excess);
   const double all_tolls = min(c.rows, 2 * c.cols) * toll, bound = c.n_found == c.k ? most_excess - all_tolls : INF;

@@ -142,7 +142,8 @@ __global__ void __launch_bounds__(32) search_branches(const Padded padded, const
     const Case c(padded, lists, at);
     if (__any_sync(WHOLE_WARP, !is_open(out, at)) || entry >= c.n_found) continue;
     const Tree tree(c, f, at);
-    const double sheddable = take_up(c, tree, entry, s.holder(blockIdx.x), s.held(blockIdx.x), s.held_slack(blockIdx.x));
+    const double sheddable =
+        take_up(c, tree, entry, s.holder(blockIdx.x), s.held(blockIdx.x), s.held_slack(blockIdx.x));
     for (int start = c.rows - 1 - int(threadIdx.x); start > tree.branch_level[entry]; start -= 32)
       if (has_exchange(c, tree, f, s, out, at, entry, start, sheddable)) {
         reject(out, at);
