@@ -16,11 +16,19 @@
 #include "side.cuh"
 
 constexpr int LEAVES = -2;
+constexpr int PIECE = FROM_PYTHON(lap.sparse.cuda.steps.PIECE);
 
 // The pairs of a column, which offer its row's distance to other rows. The row is FREE for a free column.
 struct alignas(16) Source {
   int64 begin;
   int n_pairs, row;
+
+  // A column with many pairs goes into a list in pieces, so that it does not hold up a round.
+  __device__ __forceinline__ int n_pieces() const { return (n_pairs + PIECE - 1) / PIECE; }
+  __device__ __forceinline__ Source *put(Source *out) const {
+    for (int done = 0; done < n_pairs; done += PIECE) *out++ = {begin + done, min(n_pairs - done, PIECE), row};
+    return out;
+  }
 };
 
 template <class W>
@@ -30,10 +38,11 @@ struct Forest {
   int64 *distances;  // (2, row): as keys
   int *reached;      // (row,): the round after which a matched row's distance last fell
   Source *source;    // (row,): of a matched row's column
-  Source *lists;     // (2, col)
+  Source *lists;     // (2, capacity)
   int2 *next;        // (row,): the column that the row would take, or LEAVES; and that column's row
   int *exit;         // (row,): where a waiting row's path ends: a column, or a row after the columns
   uint64 *claims;    // (col + row,): an exit's nearest waiting row
+  int64 capacity;
   W epsilon;         // 0, except within the auction
 
   __device__ __forceinline__ W length(W c, W u, W v) const { return max(c - (u + v) + epsilon, W(0)); }
@@ -74,7 +83,8 @@ __global__ void plant(Forest<W> f, Progress *progress, int width, W radius, bool
   const Source source{begin, int(end - begin), f.cols.mate[node]};
   f.claims[node] = ~0ULL;
   if (source.row != FREE) f.source[source.row] = source;
-  if (source.row == FREE ? !settles : start_of(source.row) <= radius) f.lists[atomicAdd(progress->lists, 1ULL << 32) >> 32] = source;
+  if (source.row == FREE ? !settles : start_of(source.row) <= radius)
+    source.put(f.lists + (atomicAdd(progress->lists, uint64(source.n_pieces()) << 32) >> 32));
 }
 
 __device__ __forceinline__ Source load(const Source *at) {
@@ -91,7 +101,7 @@ __global__ void __launch_bounds__(1024, 1) relax(Forest<W> f, int width, W radiu
     int64 *after = f.distances + (round + 1) % 2 * f.rows.count;
     for (int first = lanes.warps_first_item(); first < length; first += lanes.items_at_once()) {
       const int item = first + lanes.item_in_warp();
-      const Source source = item < length ? load(f.lists + round % 2 * f.cols.count + item) : Source{0, 0, FREE};
+      const Source source = item < length ? load(f.lists + round % 2 * f.capacity + item) : Source{0, 0, FREE};
       const int64 own_key = source.row == FREE ? 0 : __ldcg(before + source.row);
       for (int done = 0; __any_sync(WHOLE_WARP, done < source.n_pairs); done += AT_ONCE * width) {
         int row[AT_ONCE];
@@ -119,11 +129,11 @@ __global__ void __launch_bounds__(1024, 1) relax(Forest<W> f, int width, W radiu
           if (f.rows.mate[row[k]] == FREE) earlier[k] = round + 1;
         }
 #pragma unroll
-        for (int k = 0; k < AT_ONCE; k++) count += earlier[k] != round + 1;
-        Source *out = f.lists + (round + 1) % 2 * f.cols.count + reserve(next_list, count);
+        for (int k = 0; k < AT_ONCE; k++) count += earlier[k] != round + 1 ? found[k].n_pieces() : 0;
+        Source *out = f.lists + (round + 1) % 2 * f.capacity + reserve(next_list, count);
 #pragma unroll
         for (int k = 0; k < AT_ONCE; k++)
-          if (earlier[k] != round + 1) *out++ = found[k];
+          if (earlier[k] != round + 1) out = found[k].put(out);
       }
       if (source.row != FREE && !lanes.own()) atomicMin(after + source.row, own_key);  // this copy has missed the last round
     }

@@ -29,10 +29,11 @@ _BY_DTYPE = (TIGHTEN, PACK, PLANT, RELAX, LINK, CLAIM, MOVE_DUALS, TAKE_PATHS, C
 FUNCTIONS = (RELEASE, CONVERT, BID, *(function for variants in _BY_DTYPE for function in variants.values()))
 
 BLOCK, TEAM_BLOCK = 256, 1024
-BID_ROUNDS, FURTHER_ROUNDS, GENTLE_ROUNDS, SETTLING_ROUNDS = 150, 40, 8, 50
-PAIRS_A_LANE = 2.5
-FIRST_RADIUS, CROWD, FEW_BIDDERS, MOST_FORESTS = 1.0, 200, 100, 30
-FACTOR = 10
+BID_ROUNDS, FURTHER_ROUNDS, GENTLE_ROUNDS, SETTLING_ROUNDS = 80, 40, 8, 50
+PAIRS_A_LANE, PIECE = 2.5, 128
+FIRST_RADIUS, CROWD, FEW_BIDDERS, MOST_FORESTS = 1.0, 100, 150, 30
+FACTOR = 8
+HARD, CHEAP_FEW, CHEAP_ROUNDS, LAST_FEW, WIDEST = 0.02, 3, 120, 100, 1024
 _ALL_ROUNDS = 2**25
 
 
@@ -56,12 +57,14 @@ class Steps:
         self.factor = FACTOR
         nodes, pairs = max(len(side.mate) for side in sides), len(sides[0].cost)
         self.progress = cupy.zeros(3 + len(Progress._fields), np.int64)
+        self.capacity = nodes + pairs // PIECE
         # The arrays of `Forest` in paths.cu, in words. The auction borrows the lists.
-        sizes = (pairs, 2 * nodes, nodes, 2 * nodes, 4 * nodes, nodes, nodes, 2 * nodes)
+        sizes = (pairs, 2 * nodes, nodes, 2 * nodes, 4 * self.capacity, nodes, nodes, 2 * nodes)
         self.workspace = [cupy.empty(size, np.int64) for size in sizes]
         self.distances, self.lists = self.workspace[1], self.workspace[4]
         self.rounded: list[Side] = []
-        self.takes_turns = False
+        self.takes_turns = self.is_hard = False
+        self.depth = self.n_trials = 0
 
     def tighten(self, own: int) -> None:
         _tighten(self.sides[own], self.sides[1 - own], releases=True)
@@ -85,10 +88,14 @@ class Steps:
     def bid(self, own: int, words: list[Words], epsilon: int, largest_rise: int, is_trial: bool) -> bool:
         left = self._bid(own, words, epsilon, largest_rise, BID_ROUNDS)
         if is_trial and left > len(self.sides[0].mate) // CROWD + 2:
+            self.n_trials += 1
             return True
         # Bidders that are left have far to go. Finer phases and the last paths would find that far harder.
+        self.is_hard |= is_trial and self.n_trials > 0 or left > len(self.sides[0].mate) * HARD
         for _ in range(MOST_FORESTS):
-            if left <= FEW_BIDDERS or not self._shortcut(own, words, epsilon):
+            few = CHEAP_FEW if self.is_hard and self.depth < CHEAP_ROUNDS else FEW_BIDDERS
+            few = LAST_FEW if self.is_last else few
+            if left <= few or not self._shortcut(own, words, epsilon):
                 break
             left = self._bid(own, words, epsilon, largest_rise, FURTHER_ROUNDS)
             own ^= self.takes_turns
@@ -124,7 +131,7 @@ class Steps:
             progress = self._phase(self.sides[own], self.sides[1 - own], min(radius, largest))
             if progress.is_overflow or (not progress.tally and radius >= largest):
                 return False
-            if not progress.tally or (4 * progress.tally < waiting[own] and radius < 1024 * scale):
+            if not progress.tally or (4 * progress.tally < waiting[own] and radius < WIDEST * scale):
                 radius *= 8
             waiting[own], waiting[1 - own] = progress.own_waiting, progress.others_waiting
         return True
@@ -155,6 +162,7 @@ class Steps:
         self._convert(words, to_words=False)
         progress = self._phase(rows, cols, LARGEST_QUANTA // 4, epsilon)
         _tighten(rows, cols, releases=False)
+        self.depth = progress.round
         self._convert(words, to_words=True)
         return progress.tally
 
@@ -176,7 +184,7 @@ class Steps:
         return progress
 
     def _forest(self, rows: Side, cols: Side, epsilon: int = 0) -> Array:
-        return struct(*_fields(rows), *_fields(cols), *map(address, self.workspace), epsilon)
+        return struct(*_fields(rows), *_fields(cols), *map(address, self.workspace), self.capacity, epsilon)
 
     def _distances(self, forest: Array, rows: Side, cols: Side, radius: Any, settles: bool = False) -> None:
         dtype, width = rows.cost.dtype, _width(cols)
