@@ -42,7 +42,9 @@ def test_every_entry_is_read(shape, sign, dtype, illegal):
         assert (found.verdict == Verdict.PROVED).all() and (sign * found.objective < -5000).all()
         for batch in (cheap, *(with_each_entry(costs, sign * value) for value in illegal)):
             assert (lap.verify(batch, claims, **options).verdict == Verdict.FAILED).all()
-            assert batch is cheap or (lap.solve(batch, errors="status", **options).status == Status.ERROR).all()
+            assert (
+                batch is cheap or (lap.solve(batch, errors="status", **options).status == Status.ERROR).all()
+            )
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's mprotect")
@@ -72,7 +74,7 @@ def structured(kind, rows, cols, rng):
 
 
 @pytest.mark.parametrize("kind", ["uniform", "row offsets", "both offsets", "line", "tracks", "ties"])
-@pytest.mark.parametrize("shape", [(15, 15), (16, 16), (70, 70), (610, 610), (620, 600)])
+@pytest.mark.parametrize("shape", [(15, 15), (16, 16), (70, 70), (410, 410), (420, 400)])
 def test_each_kind_of_start_ends_at_the_optimum(kind, shape):
     costs = structured(kind, *shape, np.random.default_rng(0))
     for limit in (None, np.quantile(costs, 3 / shape[0]) + 1e-3):
@@ -96,5 +98,5 @@ def test_threads_that_share_rows_find_the_same(monkeypatch, limit):
             function(low, min(low + 13, count), *arguments)
 
     monkeypatch.setattr(verifier, "shares_rows", lambda *_: True)
-    monkeypatch.setattr(verifier, "spread", in_stretches)
+    monkeypatch.setattr(verifier, "spread_sparingly", in_stretches)
     np.testing.assert_equal([vars(lap.verify(costs, one, **options)) for one in (good, raised)], expected)

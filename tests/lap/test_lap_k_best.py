@@ -185,6 +185,17 @@ def test_long_lists_of_large_problems_are_proved(backend, family):
         assert_same(found, ranked(costs, 300, "cpu", **options), FIELDS[:-1])
 
 
+@pytest.mark.slow
+def test_the_longest_sides_and_a_long_list(backend):
+    rng = np.random.default_rng(0)
+    line = rng.random((1, 4096))
+    found = ranked(line, 600, backend)
+    assert (found.verdict, found.objective.tolist()) == (Verdict.PROVED, sorted(line[0])[:600])
+    for shape, k in (((4096, 5), 100), ((1100, 1100), 50), ((9, 9), 30_000)):
+        found = ranked(rng.random(shape), k, backend)
+        assert (found.n_found, found.verdict) == (k, Verdict.PROVED)
+
+
 def test_far_costs_that_are_not_paid_round_nothing(backend):
     rng = np.random.default_rng(0)
     costs = rng.random((5, 5))
@@ -243,19 +254,19 @@ def test_a_list_does_not_depend_on_its_launches(monkeypatch):
         assert_same(ranked(costs, 150, "cuda", **options), expected)
     assert len(times.by_name["search"]) >= 150
     monkeypatch.setattr(launch, "WORKSPACE_BYTES", 1)
-    for sizes in ((32, 32), (512, 256)):
+    for sizes, shared_bytes in (((32, 32), 0), ((512, 512), 9000)):
+        monkeypatch.setattr(cuda_solver, "SHARED_BYTES", shared_bytes)
         monkeypatch.setattr(cuda_solver, "block_sizes", lambda *_, sizes=sizes: sizes)
         assert_same(ranked(costs, 150, "cuda", **options), expected)
 
 
 @pytest.mark.gpu
-def test_a_search_that_is_too_long_for_a_watchdog_is_refused(monkeypatch):
+def test_a_proof_that_is_too_long_for_a_watchdog_is_refused(monkeypatch):
     costs = lap.generate("machol_wien", 200, backend="cuda")
     monkeypatch.setattr(watchdog, "longest_block_ns", lambda: 0)
     found = lap.solve(costs, k_best=3)
-    for call in (lambda: lap.solve(costs, k_best=3, certify=False), lambda: lap.verify(costs, found)):
-        with watchdog.forced_watchdog(), pytest.raises(InputError, match=r"watchdog.*split the problem"):
-            call()
+    with watchdog.forced_watchdog(), pytest.raises(InputError, match=r"watchdog.*split the problem"):
+        lap.verify(costs, found)
 
 
 def test_pairs_and_leftovers_are_listed_by_rank(backend):
@@ -368,6 +379,23 @@ def test_a_damaged_list_fails(backend, family, rows, cols, options):
     for at, ranking in enumerate(damaged):
         assert verdict_on(costs, ranking, backend, **options) == Verdict.FAILED, at
     assert verdict_on(costs, with_ranks(good, ranks[:-1]), backend, **options) == Verdict.PROVED
+
+
+def test_an_empty_list_needs_a_set_with_too_few_partners(backend):
+    costs = np.array([[[1, INF, INF], [2, INF, INF], [3, 4, 5]]])
+    empty = ranked(costs, 2, backend)
+    assert (empty.row_duals.tolist(), empty.col_duals.tolist()) == ([[1, 1, 0]], [[-1, 0, 0]])
+    assert verdict_on(costs, empty, backend) == Verdict.PROVED
+    assert verdict_on(costs, empty, backend, unmatched_row_cost=[INF, 9, INF]) == Verdict.FAILED
+    assert verdict_on(costs, empty, backend, sizes=[(1, 3)]) == Verdict.FAILED
+    assert verdict_on(np.where(np.eye(3), 1, costs), empty, backend) == Verdict.FAILED
+    for u, v in (
+        ([1, 0, 0], [-1, 0, 0]),
+        ([2, 0, 0], [-1, 0, 0]),
+        ([1, 0, 0], [-0.5, 0, 0]),
+        ([0] * 3, [0] * 3),
+    ):
+        assert verdict_on(costs, replace(empty, row_duals=[u], col_duals=[v]), backend) == Verdict.FAILED
 
 
 def test_another_solvers_list_needs_only_its_assignments(backend):

@@ -21,11 +21,11 @@ from verikernels._tables.text import as_path, naming, open_bytes, read_bytes
 from verikernels.errors import InputError, ParameterError, nearest
 from verikernels.interface import Reading
 from verikernels.lap.formats.cost_tables import CostTable, read_cost_table
-from verikernels.lap.formats.orlibrary import find_count, numbers_by_line, read_orlibrary, starts_with_triples
 from verikernels.lap.formats.matrix_market import is_matrix_market, read_matrix_market
+from verikernels.lap.formats.orlibrary import find_count, numbers_by_line, read_orlibrary, starts_with_triples
 from verikernels.lap.formats.pair_lists import SMALL_MATRIX, PairList
-from verikernels.lap.sparse.pairs import Pairs
 from verikernels.lap.parameters import Format
+from verikernels.lap.sparse.pairs import Pairs
 
 _LARGEST_MATRIX = 2**25
 _SIGNATURES = {b"\x93NUMPY": "npy", b"\x89HDF": "hdf5"}
