@@ -162,7 +162,7 @@ class Thinker(devs.Atomic):
     def internal(self):
         if self.random() < 0.5:
             for _ in range(self.effort):
-                self.total = self.total * 0.5 + 1
+                self.total = math.exp(math.cos(math.exp(math.cos(self.total))))
 
 
 def thinkers(count, effort):
@@ -177,7 +177,7 @@ def test_a_step_that_is_too_long_fails_its_own_run_alone(n_components, n_runs):
     runs = {"until": 1.5, "replicate": np.arange(n_runs), "backend": "cuda"}
     with forced_watchdog():
         is_long = devs.solve(thinkers(n_components, 1), **runs).observables["total"] > 0
-        solution = devs.solve(thinkers(n_components, 10**12), **runs)
+        solution = devs.solve(thinkers(n_components, 4_000_000), **runs)
     assert 0 < is_long.sum() < n_runs
     assert np.array_equal(solution.status, np.where(is_long, Status.ERROR, Status.OK))
     assert all("drives a display" in text and "backend=cpu" in text for text in solution.message[is_long])

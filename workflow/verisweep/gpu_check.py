@@ -7,6 +7,7 @@ from importlib.metadata import distributions
 
 from verikernels._runtime import backends
 from verikernels._runtime.capabilities import OLDEST_CAPABILITY, ask_driver, fitting_cuda
+from verikernels._runtime.watchdog import has_watchdog
 from verikernels.errors import size_text
 
 _NOTABLY_SLOWER = 4
@@ -36,6 +37,8 @@ def _try_each_gpu(say: Callable[[str], None]) -> str:
             with cupy.cuda.Device(device):
                 total = int(cupy.arange(100).sum())
                 line = f"GPU {device}: {gpu.name}, {size_text(backends.free_bytes('cuda'))} free"
+                if has_watchdog():
+                    line += "; it has a watchdog, so launches are kept under a second"
         except Exception as error:
             return f"GPU {device} cannot run a kernel: {error}"
         if gpu.slowdown >= _NOTABLY_SLOWER:
