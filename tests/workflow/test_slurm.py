@@ -295,6 +295,13 @@ def test_doctor_tries_each_kind_of_job_for_a_user_without_a_home(project, toy, m
     assert not (project.root / "out").exists()
 
 
+def test_doctor_does_not_blame_the_cluster_for_a_wrong_study(project):
+    with submitted(project, "kernel: lap", command="doctor") as run:
+        assert run.wait(600) == 1
+    assert "set either family or file\nNo job was submitted" in printed(project)
+    assert "not ready" not in printed(project) and not jobs(project, "solve")
+
+
 with_accounts = pytest.mark.skipif("CLUSTER_HAS_ACCOUNTS" not in os.environ, reason="needs --accounts")
 with_cgroups = pytest.mark.skipif("CLUSTER_HAS_CGROUPS" not in os.environ, reason="needs --cgroups")
 
