@@ -57,7 +57,7 @@ def test_a_table_shows_losses_misses_and_figures_from_elsewhere():
         Row("a", 2, here, faster(1, 2, here)),
         Row("b", 2.5e-5, elsewhere, (within(3e-5, 2.5e-5), *faster(1, 2.5e-5, elsewhere))),
     ]
-    assert page.section(Part(lap_parts.cpu.measure, "cpu", True), rows, 0).splitlines()[-4:] == [
+    assert page.section(Part(lap_parts.warm_cpu.measure, "cpu", True), rows, 0).splitlines()[-4:] == [
         "| work | ours | rival | its time | ratio | target |",
         "| --- | --- | --- | --- | --- | --- |",
         "| a | 2 s | near | 500 ms | 0.25 | ratio 1: **missed** |",

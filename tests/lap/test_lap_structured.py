@@ -29,7 +29,9 @@ def test_structured_costs_of_every_kind(n, variation):
         costs = VARIATIONS[variation](costs, np.random.default_rng(n))
         costs = costs[: n + 1, : n + n // 9] if variation in ("wide", "tall") else costs[:n, :n]
         assert_optimal(costs, "cuda")
-        assert_optimal(-costs.astype(float), "cuda", maximize=True, cost_limit=-np.median(costs[costs < 1e30]).item())
+        assert_optimal(
+            -costs.astype(float), "cuda", maximize=True, cost_limit=-np.median(costs[costs < 1e30]).item()
+        )
 
 
 @pytest.mark.parametrize("n", [60, 128, 300])
@@ -62,7 +64,11 @@ def test_a_bad_cost_anywhere_spoils_its_own_problem_alone(shape):
 def test_neither_the_batch_nor_the_device_changes_anything(monkeypatch):
     shapes = [(0, 70), (20, 50), (40, 50), (64, 64), (20, 70), (70, 70), (128, 127), (130, 130), (256, 250)]
     shapes += [(257, 257), (300, 100), (260, 500), (513, 513), (520, 1000)]
-    matrices = [lap.generate("geometric", 520, 1000, seed=k, backend="cpu")[:r, :c] for k in range(3) for r, c in shapes]
+    matrices = [
+        lap.generate("geometric", 520, 1000, seed=k, backend="cpu")[:r, :c]
+        for k in range(3)
+        for r, c in shapes
+    ]
     alone = [solve(costs, "cuda") for costs in matrices]
     small = replace(cuda_functions.device_limits(), multiprocessors=1, shared_bytes=2**16 + 2**15)
     for limits in (cuda_functions.device_limits(), small):
@@ -84,13 +90,23 @@ def test_neither_the_batch_nor_the_device_changes_anything(monkeypatch):
     ],
 )
 def test_pauses_change_nothing(family, shape, scale, limit, pausing):
-    costs = lap.generate("uniform" if family == "gates" else family, *shape, replicate=np.arange(2), backend="cpu")
-    costs = np.where(costs < 0.01, costs, scale) if family == "gates" else costs.astype(type(scale)) * scale if scale != 1 else costs
+    costs = lap.generate(
+        "uniform" if family == "gates" else family, *shape, replicate=np.arange(2), backend="cpu"
+    )
+    costs = (
+        np.where(costs < 0.01, costs, scale)
+        if family == "gates"
+        else costs.astype(type(scale)) * scale
+        if scale != 1
+        else costs
+    )
     counts = []
     for launch_s in (1e3, 1e-6):
         with forced_watchdog(launch_s) as launches:
             found = solve(costs, "cuda", cost_limit=limit)
-        counts.append([sum(len(t) for name, t in launches.by_name.items() if name.startswith(k)) for k in pausing])
+        counts.append(
+            [sum(len(t) for name, t in launches.by_name.items() if name.startswith(k)) for k in pausing]
+        )
         assert_same(found, solve(costs, "cuda", cost_limit=limit))
     assert (found.verdict == Verdict.PROVED).all() and np.greater(counts[1], counts[0]).all()
 
@@ -107,7 +123,12 @@ def test_the_verifier_pauses_in_its_search_for_an_exchange(is_swapped):
         pair = list(np.unravel_index(loss.argmin(), loss.shape))
         claim.assignment[pair] = claim.assignment[pair[::-1]]
     objective = costs[np.arange(100), claim.assignment].sum()
-    claim = replace(claim, objective=objective, row_duals=claim.row_duals - limit / 2, col_duals=claim.col_duals - limit / 2)
+    claim = replace(
+        claim,
+        objective=objective,
+        row_duals=claim.row_duals - limit / 2,
+        col_duals=claim.col_duals - limit / 2,
+    )
     with forced_watchdog(1e-6) as launches:
         found = lap.verify(cuda_functions.namespace("cuda").asarray(costs), claim, cost_limit=limit)
     assert found.verdict == (Verdict.FAILED if is_swapped else Verdict.CHECKED)

@@ -11,7 +11,12 @@ _NO_PAUSES = struct(0, 0, 0, 0, 0)
 
 
 def launch_until_done(
-    function: CudaFunction, grid: int, block: int, *arguments: object, shared_bytes: int = 0, is_brief: bool = False
+    function: CudaFunction,
+    grid: int,
+    block: int,
+    *arguments: object,
+    shared_bytes: int = 0,
+    is_brief: bool = False,
 ) -> None:
     """The kernel's last parameter is a `Pauses`. Without a watchdog this is one launch, and does not wait.
 

@@ -1,10 +1,10 @@
 """Launches the solver. A problem's size and costs pick its method, and its batch does not.
 
-dense.cu finishes every problem, and a tiny one needs nothing else. A small one is first prepared by start.cu. A
-larger one is first solved among its rows' cheapest columns (forest.cu) and screened against the full matrix
-(screen.cu), a few times over. Where that does not suit its costs, start.cu prepares it instead, or for the largest
-auction.cu finds duals under which it does. A launch that a problem does not need returns at once, so nothing
-here waits for a device without a watchdog. Under a cost limit, cost_limit.cu runs before and after all that.
+dense.cu finishes every problem, and a tiny one needs nothing else. A small one is first prepared by start.cu.
+A larger one is first solved among its rows' cheapest columns (forest.cu) and screened against the full matrix
+(screen.cu), a few times over. Where that does not suit its costs, start.cu prepares it instead, or for the
+largest auction.cu finds duals under which it does. A launch that a problem does not need returns at once, so
+nothing here waits, unless the device has a watchdog. Under a cost limit, cost_limit.cu runs before and after.
 """
 
 from collections.abc import Iterator
@@ -13,16 +13,16 @@ import numpy as np
 
 from verikernels._runtime.backends import Array, namespace
 from verikernels._runtime.cuda_functions import address, device_limits, struct
-from verikernels.lap.problem.batch import Problems
-from verikernels.lap.cuda.start.launch import Turn, start
 from verikernels._runtime.pauses import launch_until_done
+from verikernels.lap.cuda.start.launch import Turn, start
+from verikernels.lap.problem.batch import Problems
 from verikernels.lap.problem.launch import NULL, STATIC_SHARED_BYTES, Group, group, share_rows, variants
 from verikernels.lap.problem.limits import FEW_ROWS, ROOMY_INTEGER
 from verikernels.lap.records import Answers, Certificate
 
 _BLOCK_ROWS, _BLOCK_COLS = 1024, 1280
 _SMALL_ROWS, _TESTED_ROWS = 128, 512
-"""Up to the first, start.cu is the quicker on any costs. Beyond the second, one block is too slow to go first."""
+"""Up to the first, start.cu is the quicker on any costs. Beyond the second, it is too slow to go first."""
 _AUCTION_BLOCK = 256
 _TEAM_THREADS = 512
 """On each multiprocessor."""
@@ -67,7 +67,7 @@ def solve(problems: Problems, warm: Answers | None, answers: Answers, certificat
             _solve_group(part, earlier, out)
         return
     cupy, count = namespace("cuda"), problems.shape[0]
-    # These are by problem: the working limit, the size of the smallest cost, and whether costs share an offset.
+    # By problem: the working limit, the size of the smallest cost, and whether the costs share an offset.
     memory = cupy.cuda.alloc(17 * count)
     limits, sizes, offsets = (memory + 8 * count * k for k in range(3))
     for part in _groups(problems):
@@ -136,7 +136,10 @@ def _prepare(part: Group, earlier: Array) -> tuple[Array, object]:
     has_forests = not may_balance or n > (_TESTED_ROWS if part.limited else _SMALL_ROWS)
     has_auction = n > _BLOCK_ROWS
     candidates = _PLANS[in_block, has_auction or is_warm][0] if has_forests else 0
-    workspace_bytes, progress_bytes = part.count * (80 * m + (16 + 12 * candidates) * n), part.count * _PROGRESS_BYTES
+    workspace_bytes, progress_bytes = (
+        part.count * (80 * m + (16 + 12 * candidates) * n),
+        part.count * _PROGRESS_BYTES,
+    )
     memory = namespace("cuda").cuda.alloc(workspace_bytes + progress_bytes)
     layout = (memory.ptr, memory.ptr + workspace_bytes, candidates)
     scratch = struct(*layout, 0)

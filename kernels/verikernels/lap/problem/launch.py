@@ -8,9 +8,9 @@ import numpy as np
 
 from verikernels._runtime.backends import Array, namespace
 from verikernels._runtime.cuda_functions import CudaFunction, address, struct
+from verikernels._runtime.pauses import launch_until_done
 from verikernels.lap.problem.batch import Problems
 from verikernels.lap.problem.limits import FEW_ROWS
-from verikernels._runtime.pauses import launch_until_done
 
 NULL = np.uint64(0)
 STATIC_SHARED_BYTES = 2048
@@ -25,9 +25,7 @@ _COST_TYPES: dict[np.dtype[Any], str] = {
 }
 
 
-def variants(
-    source: str, name: str, *more: object, cooperative: bool = False
-) -> Variants:
+def variants(source: str, name: str, *more: object, cooperative: bool = False) -> Variants:
     """Return the template `name<Cost, more...>` for each cost dtype. `source` is relative to lap/."""
     path = Path(__file__).parents[1] / source
     rest = "".join(f", {argument}" for argument in more)
@@ -66,7 +64,9 @@ class Group:
         """The block size for a search in which a thread owns a few columns."""
         return min(32 * max(-(-self.longer // 128), 1), 512)
 
-    def launch_search(self, function: Variants, block: int, *arguments: object, shared_bytes: int = 0) -> None:
+    def launch_search(
+        self, function: Variants, block: int, *arguments: object, shared_bytes: int = 0
+    ) -> None:
         """Give each problem a block, which may have to pause: a search can read shorter² rows."""
         is_brief = self.shorter**2 * self.longer <= FEW_ROWS**3
         launch_until_done(

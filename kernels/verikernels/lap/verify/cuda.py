@@ -17,7 +17,9 @@ CHECK_ROWS = variants("verify/certificate.cu", "check_rows")
 JUDGE = {small: variants("verify/certificate.cu", "judge", int(small)) for small in (False, True)}
 LEVEL_OF = variants("verify/cost_limit.cu", "level_of")
 CHECK_LIMIT = variants("verify/cost_limit.cu", "check_limit")
-FUNCTIONS = [f for by_dtype in (CHECK_ROWS, *JUDGE.values(), LEVEL_OF, CHECK_LIMIT) for f in by_dtype.values()]
+FUNCTIONS = [
+    f for by_dtype in (CHECK_ROWS, *JUDGE.values(), LEVEL_OF, CHECK_LIMIT) for f in by_dtype.values()
+]
 
 
 def certify(problems: Problems, answers: Answers, certificate: Certificate) -> None:

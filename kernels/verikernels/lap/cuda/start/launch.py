@@ -18,7 +18,7 @@ class Turn(IntEnum):
 
 
 _HELD_BYTES = 2**27
-"""The most weights that a launch keeps outside shared memory, unless that would leave multiprocessors idle."""
+"""What a launch may keep outside shared memory, unless that would leave multiprocessors idle."""
 
 START = {chunks: variants("cuda/start/start.cu", "start", chunks) for chunks in (2, 5)}
 FUNCTIONS = [f for by_dtype in START.values() for f in by_dtype.values()]

@@ -91,7 +91,7 @@ class Steps:
             self.n_trials += 1
             return True
         # Bidders that are left have far to go. Finer phases and the last paths would find that far harder.
-        self.is_hard |= is_trial and self.n_trials > 0 or left > len(self.sides[0].mate) * HARD
+        self.is_hard |= (is_trial and self.n_trials > 0) or left > len(self.sides[0].mate) * HARD
         for _ in range(MOST_FORESTS):
             few = CHEAP_FEW if self.is_hard and self.depth < CHEAP_ROUNDS else FEW_BIDDERS
             few = LAST_FEW if self.is_last else few
