@@ -6,7 +6,7 @@ endif
 PIP := .venv/bin/python -m pip --disable-pip-version-check install --quiet
 COMPILE := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 
-.PHONY: run test install lint benchmark pins reference
+.PHONY: run test install lint docs benchmark pins reference
 
 run: install
 	@.venv/bin/verisweep run
@@ -24,6 +24,15 @@ lint: install
 	.venv/bin/lint-imports --no-cache
 	.venv/bin/snakefmt --check Snakefile workflow
 	.venv/bin/snakemake --lint
+
+# Builds the manual into site/. It reads the docstrings from the source, so it needs only its own tools.
+docs: .venv-docs/installed
+	.venv-docs/bin/mkdocs build
+
+.venv-docs/installed: envs/docs.txt
+	$(PYTHON) -m venv --clear .venv-docs
+	.venv-docs/bin/python -m pip --disable-pip-version-check install --quiet --no-compile -r $<
+	touch $@
 
 # Writes the tables of docs/performance.md. PARTS chooses among them, and RIVALS=no installs none.
 benchmark: install
@@ -47,4 +56,5 @@ pins:
 	$(COMPILE) pyproject.toml --group test --extra cuda12 -o envs/cuda12.txt
 	$(COMPILE) pyproject.toml --group test --extra cuda13 -o envs/cuda13.txt
 	$(COMPILE) --group lint -c envs/cpu.txt -o envs/lint.txt
+	$(COMPILE) --group docs -o envs/docs.txt
 	$(COMPILE) --group rivals -c envs/cpu.txt -o envs/rivals.txt

@@ -27,23 +27,32 @@ Reference = Mapping[str, Any]
 
 @dataclass(frozen=True)
 class Output:
-    """One result that every point has.
+    """One result that every point of a kernel has, as an entry of a batched kernel's `OUTPUTS`.
 
-    `dims` names its axes after the point axis; their lengths may differ from point to point.
+    >>> Output("The position after each step", dims=("step",), units="m", on_request=True).dtype
+    'float64'
     """
 
     description: str
+    """What the output is. It becomes the dataset's attribute `description`."""
     dtype: str = "float64"
+    """The name of its NumPy type."""
     dims: tuple[str, ...] = ()
+    """The names of an array's axes after the first, which is the point. Lengths may differ between points."""
     units: str = "1"
+    """The dataset's attribute `units`."""
     _: KW_ONLY
     on_request: bool = False
-    """If true, it is stored only when requested by name, or with an output or group in `comes_with`."""
+    """If true, the output is stored only when a study asks for it, as with `keep`."""
     comes_with: tuple[str, ...] = ()
+    """For built-in kernels: the outputs or groups whose request also stores this one."""
     witness: bool = False
-    """If true, it is stored only for `Kernel.replay`, and is left out of the results."""
+    """For built-in kernels: if true, it is stored only for `Kernel.replay`, and left out of the results."""
     varies: bool = False
-    """Whether correct answers may differ in this output, as in a timing, a count of work or a tie."""
+    """Whether right answers may differ in this output, as in a timing, a count of work or a tie.
+
+    `verisweep verify` and `verisweep compare` do not count such a difference.
+    """
 
 
 def in_results(outputs: Mapping[str, Output]) -> dict[str, Output]:

@@ -14,16 +14,25 @@ class Status(_Code):
     """How the solver ended. The numbers are stored in shards and used in CUDA, so they never change."""
 
     OK = 0
+    """The problem was solved."""
     INFEASIBLE = 1
+    """The problem has no solution."""
     LIMIT = 2
+    """The solver stopped at a stated limit, with its best answer so far."""
     ERROR = 3
+    """There is no answer."""
 
 
 class Verdict(_Code):
     """What the verifier showed, strongest first. These numbers are also stored, and never change."""
 
     PROVED = 0
+    """A certificate shows that the answer, or its infeasibility, is right."""
     REPRODUCED = 1
+    """An independent computation gave the same answer."""
     CHECKED = 2
+    """Invariants hold, but the answer may still be wrong or not optimal."""
     UNCHECKED = 3
+    """Nothing was checked."""
     FAILED = 4
+    """A check did not pass."""

@@ -42,14 +42,14 @@ def run(
     name
         The study's folder under `results`. By default it is named after the file, or after a dict's kernel.
     results
-        The folder that holds each study's own.
+        The folder in which each study gets a folder of its own.
     backend
         "cuda", "cpu", or "auto" for the GPU if one is usable.
     report
-        Whether to write report.html as well.
+        Whether to write report.html as well, which takes a second or more.
     profile
         A Snakemake profile, such as "slurm". The run then goes through Snakemake.
-    settings
+    **settings
         Any further keys of Snakemake's `--config`, such as `recompute="all"` or `slurm_account="physics"`.
 
     Returns
