@@ -25,14 +25,10 @@ lint: install
 	.venv/bin/snakefmt --check Snakefile workflow
 	.venv/bin/snakemake --lint
 
-# Builds the manual into site/. It reads the docstrings from the source, so it needs only its own tools.
-docs: .venv-docs/installed
-	.venv-docs/bin/mkdocs build
-
-.venv-docs/installed: envs/docs.txt
-	$(PYTHON) -m venv --clear .venv-docs
-	.venv-docs/bin/python -m pip --disable-pip-version-check install --quiet --no-compile -r $<
-	touch $@
+# Builds the manual into site/.
+docs: install
+	$(PIP) -r envs/docs.txt
+	.venv/bin/zensical build --clean
 
 # Writes the tables of docs/performance.md. PARTS chooses among them, and RIVALS=no installs none.
 benchmark: install
@@ -56,5 +52,5 @@ pins:
 	$(COMPILE) pyproject.toml --group test --extra cuda12 -o envs/cuda12.txt
 	$(COMPILE) pyproject.toml --group test --extra cuda13 -o envs/cuda13.txt
 	$(COMPILE) --group lint -c envs/cpu.txt -o envs/lint.txt
-	$(COMPILE) --group docs -o envs/docs.txt
+	$(COMPILE) --group docs -c envs/cpu.txt -c envs/lint.txt -o envs/docs.txt
 	$(COMPILE) --group rivals -c envs/cpu.txt -o envs/rivals.txt

@@ -1,25 +1,32 @@
-# `make docs` builds the manual into site/.
+# `make docs` builds the manual into site/, with Zensical.
 site_name: verisweep
 strict: true
+# The site is laid out like the repository, so that one relative link serves both.
+docs_dir: .
+exclude_docs: |
+  /*
+  !/docs/
+  !/examples/
+  !/config/
+  !/README.md
+  !/CHANGELOG.md
+  !/CITATION.cff
+  !/LICENSE
+  !/kernels/
+  /kernels/**/*.*
+  !/kernels/verikernels/devs/models/*.py
+  __pycache__/
+  /docs/api/*.py
 # Links then name files, so that the site opens from a disk.
 use_directory_urls: false
-exclude_docs: _site/
-validation:
-  omitted_files: warn
-  absolute_links: warn
-  unrecognized_links: warn
-  anchors: warn
+validation: {invalid_links: true, invalid_link_anchors: true}
 
 theme:
-  name: material
   font: false
   features: [content.code.copy, navigation.footer, navigation.sections, navigation.tabs]
   palette:
     - {media: "(prefers-color-scheme: light)", scheme: default}
     - {media: "(prefers-color-scheme: dark)", scheme: slate}
-
-hooks:
-  - docs/_site/repository_links.py
 
 markdown_extensions:
   - pymdownx.highlight
@@ -32,7 +39,6 @@ markdown_extensions:
 
 plugins:
   - search
-  - offline
   - mkdocstrings:
       handlers:
         python:
@@ -41,77 +47,81 @@ plugins:
             docstring_style: numpy
             docstring_options: {warn_missing_types: false}
             docstring_section_style: list
-            extensions: [docs/_site/public_api.py]
+            extensions: [docs/api/docstring_reading.py]
             filters: ["!^_"]
+            group_by_category: false
             members_order: __all__
             merge_init_into_class: true
             separate_signature: true
+            show_attribute_values: false
             show_bases: false
             show_if_no_docstring: true
+            show_labels: false
             show_root_toc_entry: false
             show_source: false
 
 nav:
   - Start:
-      - Overview: index.md
-      - install.md
-      - Tutorial: tutorial.md
+      - verisweep: README.md
+      - The manual: docs/index.md
+      - docs/install.md
+      - Tutorial: docs/tutorial.md
   - Tasks:
       - Your own model:
-          - functions.md
-          - programs.md
-          - Compile a function for the GPU: compiled.md
-          - own-kernel.md
+          - docs/functions.md
+          - docs/programs.md
+          - Compile a function for the GPU: docs/compiled.md
+          - docs/own-kernel.md
       - Questions:
-          - tasks/estimate.md
-          - tasks/best-setting.md
-          - tasks/sensitivity.md
+          - docs/tasks/estimate.md
+          - docs/tasks/best-setting.md
+          - docs/tasks/sensitivity.md
       - Running:
-          - python.md
-          - clusters.md
-          - repository/config/README.md
-          - tasks/failed-points.md
-          - tasks/share.md
+          - docs/python.md
+          - docs/clusters.md
+          - config/README.md
+          - docs/tasks/failed-points.md
+          - docs/tasks/share.md
   - Built-in kernels:
       - Life-cycle models:
-          - lifecycle.md
-          - "Tutorial: your own model": own-lifecycle-tutorial.md
-          - own-lifecycle.md
+          - docs/lifecycle.md
+          - "Tutorial: your own model": docs/own-lifecycle-tutorial.md
+          - docs/own-lifecycle.md
       - Linear assignment:
-          - lap.md
+          - docs/lap.md
       - Knapsacks:
-          - knapsack.md
-          - knapsack-budgets.md
-          - knapsack-optima.md
+          - docs/knapsack.md
+          - docs/knapsack-budgets.md
+          - docs/knapsack-optima.md
       - Discrete-event simulation:
-          - devs.md
-          - devs-tutorial.md
-          - devs-blocks.md
+          - docs/devs.md
+          - docs/devs-tutorial.md
+          - docs/devs-blocks.md
       - Random numbers:
-          - ranlux.md
+          - docs/ranlux.md
   - Reference:
       - Studies:
-          - studies.md
-          - searches.md
-          - files.md
-          - parameters.md
-          - commands.md
+          - docs/studies.md
+          - docs/searches.md
+          - docs/files.md
+          - docs/parameters.md
+          - docs/commands.md
       - Answers:
-          - verdicts.md
-          - reuse.md
-          - results.md
-          - report.md
+          - docs/verdicts.md
+          - docs/reuse.md
+          - docs/results.md
+          - docs/report.md
       - Python API:
-          - api/verisweep.md
-          - api/verikernels.md
-          - api/lifecycle.md
-          - api/lap.md
-          - api/knapsack.md
-          - api/devs.md
-          - api/devs-blocks.md
-          - api/ranlux.md
+          - docs/api/verisweep.md
+          - docs/api/verikernels.md
+          - docs/api/lifecycle.md
+          - docs/api/lap.md
+          - docs/api/knapsack.md
+          - docs/api/devs.md
+          - docs/api/devs-blocks.md
+          - docs/api/ranlux.md
   - Project:
-      - performance.md
-      - repository/CHANGELOG.md
-      - architecture.md
-      - development.md
+      - docs/performance.md
+      - CHANGELOG.md
+      - docs/architecture.md
+      - docs/development.md

@@ -27,11 +27,7 @@ Reference = Mapping[str, Any]
 
 @dataclass(frozen=True)
 class Output:
-    """One result that every point of a kernel has, as an entry of a batched kernel's `OUTPUTS`.
-
-    >>> Output("The position after each step", dims=("step",), units="m", on_request=True).dtype
-    'float64'
-    """
+    """One result that every point of a kernel has, as an entry of a batched kernel's `OUTPUTS`."""
 
     description: str
     """What the output is. It becomes the dataset's attribute `description`."""

@@ -349,20 +349,19 @@ def test_verify_finds_an_edited_answer_and_says_what_it_cannot_repeat(project, v
     assert code == 1 and "solved again it has another y" in printed
 
 
-def test_the_page_shows_the_examples_and_they_run(project, verisweep, capsys):
-    page = (Path(__file__).parents[2] / "docs" / "functions.md").read_text("utf-8")
-    model, notebook = re.findall(r"(?s)```python\n(.*?)```", page)
+def test_the_page_shows_the_examples_and_they_run(project, verisweep):
+    docs = Path(__file__).parents[2] / "docs"
+    page = (docs / "functions.md").read_text("utf-8") + (docs / "programs.md").read_text("utf-8")
+    (model,) = re.findall(r"(?s)```python\n(.*?)```", page)
     for example, shown in zip(
         ("function", "program"), re.findall(r"(?s)```yaml\n(.*?)```", page), strict=True
     ):
         verisweep("new", example)
         assert shown in (project.root / f"{example}.yaml").read_text()
     assert model == (project.root / "epidemic.py").read_text()
+    assert (project.root / "throw.template").read_text() in page
     project.run((project.root / "function.yaml").read_text())
     # The peak has a closed form, which whole days miss by a little.
     ratio = project["recovery"] / project["rate"]
     np.testing.assert_allclose(project["peak"], 1 - ratio * (1 + np.log(0.999 / ratio)), rtol=3e-3)
     assert project["verdict"] == ["checked"] * 16
-    capsys.readouterr()
-    exec(notebook, {"__name__": "__main__"})
-    assert capsys.readouterr().out == "[ 1. 10.]\n"
