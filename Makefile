@@ -5,6 +5,8 @@ PINS := $(or $(shell $(PYTHON) -I kernels/verikernels/_runtime/capabilities.py),
 endif
 PIP := .venv/bin/python -m pip --disable-pip-version-check install --quiet
 COMPILE := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
+# The pages, and all that they link to.
+IN_SITE := docs README.md CHANGELOG.md CITATION.cff LICENSE config examples kernels/verikernels/devs/models
 
 .PHONY: run test install lint docs benchmark pins reference
 
@@ -25,9 +27,10 @@ lint: install
 	.venv/bin/snakefmt --check Snakefile workflow
 	.venv/bin/snakemake --lint
 
-# Builds the manual into site/.
+# Builds the manual into site/. It works on a copy, because Zensical hangs on a folder that holds .venv.
 docs: install
 	$(PIP) -r envs/docs.txt
+	rm -rf build/manual && mkdir -p build/manual && cp -r --parents $(IN_SITE) build/manual
 	.venv/bin/zensical build --clean
 
 # Writes the tables of docs/performance.md. PARTS chooses among them, and RIVALS=no installs none.

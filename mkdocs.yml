@@ -2,19 +2,8 @@
 site_name: verisweep
 strict: true
 # The site is laid out like the repository, so that one relative link serves both.
-docs_dir: .
+docs_dir: build/manual
 exclude_docs: |
-  /*
-  !/docs/
-  !/examples/
-  !/config/
-  !/README.md
-  !/CHANGELOG.md
-  !/CITATION.cff
-  !/LICENSE
-  !/kernels/
-  /kernels/**/*.*
-  !/kernels/verikernels/devs/models/*.py
   __pycache__/
   /docs/api/*.py
 # Links then name files, so that the site opens from a disk.

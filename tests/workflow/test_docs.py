@@ -3,7 +3,6 @@
 import re
 import shlex
 
-import pathspec
 import pytest
 import yaml
 from doc_pages import PAGES, ROOT, blocks_of, is_walkthrough, name_of, require_shown
@@ -76,11 +75,12 @@ def links_of(page):
 
 @pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_lead_somewhere_in_the_repository_and_in_the_site(page):
-    left_out = pathspec.GitIgnoreSpec.from_lines(SITE["exclude_docs"].splitlines())
+    in_site = re.search(r"IN_SITE := (.*)", (ROOT / "Makefile").read_text("utf-8"))[1].split()
     for target, anchor in links_of(page):
         assert target.exists()
-        files = target.iterdir() if target.is_dir() else [target]
-        assert not all(map(left_out.match_file, map(name_of, files))), "add it to exclude_docs in mkdocs.yml"
+        assert any(target.is_relative_to(ROOT / path) for path in in_site), (
+            "add it to IN_SITE in the Makefile"
+        )
         if anchor:
             unlinked = re.sub(r"\]\([^)]*\)", "]", target.read_text("utf-8"))
             headings = re.findall(r"(?m)^#+ (.*)", unlinked)
