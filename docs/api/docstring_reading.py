@@ -25,16 +25,21 @@ class DocstringReading(griffe.Extension):
         """List the functions first. A kernel's function `verify` wins over its folder of that name."""
         if not mod.exports:
             return
-        for name in map(str, mod.exports):
-            if (
-                name in mod.modules
-                and mod.imports.get(name, mod.modules[name].path) != mod.modules[name].path
-            ):
+        for name in {*map(str, mod.exports)} & mod.modules.keys() & mod.imports.keys():
+            if mod.imports[name] != mod.modules[name].path:
                 mod.members[name] = griffe.Alias(name, mod.imports[name], parent=mod)
         mod.exports.sort(key=lambda name: not str(name)[0].islower())
 
     def on_class(self, *, cls: griffe.Class, **_: Any) -> None:
         """Keep only the members that users may rely on, and show the attributes as one list."""
+        if not _is_public_class(cls):
+            return
+        # What it inherits from an internal class can be shown nowhere else.
+        for base in cls.resolved_bases:
+            if isinstance(base, griffe.Class) and not _is_public_class(base):
+                for name, function in base.functions.items():
+                    if name not in cls.members and _is_listed(f"{cls.name}.{name}"):
+                        cls.members[name] = griffe.Alias(name, function, parent=cls)
         listed = []
         for name, member in [*cls.members.items()]:
             if isinstance(member, griffe.Alias):
@@ -54,3 +59,7 @@ class DocstringReading(griffe.Extension):
 
 def _is_listed(name: str) -> bool:
     return any(line.endswith(f".{name}") for line in _PUBLIC_NAMES)
+
+
+def _is_public_class(cls: griffe.Class) -> bool:
+    return any(cls.name in line.split(".") for line in _PUBLIC_NAMES)
