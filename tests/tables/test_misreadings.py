@@ -234,6 +234,35 @@ def test_yearly_survival_may_fall_from_one(put):
     ]
 
 
+@pytest.mark.parametrize(
+    ("heading", "times", "is_in_order"),
+    [
+        ("year", (2017, 2018, 2019), True),
+        ("year", (2010, 2015, 2020), True),
+        ("year", (2020, 2020, 2020), True),
+        ("date", ("2019-9", "2019-10", "2019-11"), True),
+        ("date", ("30/11/2019", "31/12/2019", "31/01/2020"), True),
+        ("n", (31, 12, 7), True),
+        ("year", (2019, 2018, 2017), False),
+        ("Year", (2017, 2018, 2020), False),
+        ("Jahr", (2019, 2017, 2018), False),
+        ("period", (3, 2, 1), False),
+        ("quarter", ("2020Q1", "2019Q4", "2019Q3"), False),
+        ("date", ("Jan 2020", "Dec 2019", "Nov 2019"), False),
+    ],
+)
+def test_times_that_are_not_read_must_agree_with_the_rows_order(put, heading, times, is_in_order):
+    rows = [(time, qx, qx) for time, qx in zip(times, (0.5, 0.2, 0.1), strict=True)]
+    path = put(text_of([[heading, "qx", "mean_assets"], *rows]))
+    if is_in_order:
+        assert lifecycle.read_survival(path).tolist() == [0.5, 0.8, 0.9]
+        return
+    for read in (lifecycle.read_survival, targets):
+        with pytest.raises(InputError, match=f"does not rise in even steps.*{{age: {heading}}}"):
+            read(path)
+    assert lifecycle.read_survival(path, columns={"ignore": heading}).tolist() == [0.5, 0.8, 0.9]
+
+
 @pytest.mark.parametrize("ages", [(62, 61, 60), ("Y62", "Y61", "Y60")])
 def test_an_unnamed_column_may_hold_ages(put, ages):
     path = put(text_of([["", "qx"], *zip(ages, (0.5, 0.2, 0.1), strict=True)]))

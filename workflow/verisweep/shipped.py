@@ -11,7 +11,7 @@ EXAMPLES = (
     _ROOT / "config" / "studies",
     *(
         _ROOT / "examples" / own
-        for own in ("searches", "lifecycle", "function", "compiled", "program", "own_kernel")
+        for own in ("searches", "lifecycle", "devs", "function", "compiled", "program", "own_kernel")
     ),
 )
 PROFILES = _ROOT / "workflow" / "profiles"

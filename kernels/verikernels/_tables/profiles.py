@@ -17,6 +17,8 @@ from verikernels._tables.table import Column, Table, listed, plain
 from verikernels.errors import InputError
 
 _AGE = re.compile(r"(exact_)?(age|âge|alter|edad|età|idade|leeftijd|[åa]lder)(_?\(?(x|years|in_years)\)?)?|x")
+_TIME = re.compile(r"(year|yr|date|time|t|period|quarter|month|week|day|hour|step)s?")
+_YEAR = re.compile(r"(?<![\d.,])(1[89]|2[01])\d\d(?![\d.,])")
 
 
 @dataclass(frozen=True)
@@ -120,10 +122,19 @@ def read_positions(table: Table, column: Column, mark: str, needed: object = Tru
     return replace(table, rows=rows, titles=[]).floats(column, mark, needed)
 
 
-def refuse_unnamed_positions(table: Table, along: str) -> None:
-    """Only a first column that counts from 0 or 1 is surely row numbers, if no other gives positions."""
+def refuse_unnamed_positions(table: Table, along: str, chosen: Column) -> None:
+    """Refuse to take the rows' order for their positions, where a column that is not read says otherwise."""
+    for column in table.columns:
+        if column is not chosen and not column.name and _are_disordered_times(table, column):
+            name = column.heading or column.at + 1
+            raise InputError(
+                f"the column {column} ({listed(table.cells(column))}) does not rise in even steps, and "
+                "the rows would be read in their order; sort them and leave none out, or set columns to "
+                f"{{{along}: {name}}} or {{ignore: {name}}}"
+            )
     if not table.index:
         return
+    # Only a first column that counts from 0 or 1 is surely row numbers.
     cells = [*map(position, table.cells(table.index))]
     if all(map(is_number, cells)) and not (cells[0] in ("0", "1") and layout.counts_up(cells)):
         at = table.index.at + 1
@@ -131,6 +142,26 @@ def refuse_unnamed_positions(table: Table, along: str) -> None:
             f"{table.index} ({listed(cells)}) could be the {along}, or row numbers; "
             f"set columns to {{{along}: {at}}} or {{ignore: {at}}}"
         )
+
+
+def _are_disordered_times(table: Table, column: Column) -> bool:
+    """Whether a column has a time for each row, and they fall or skip. Of dates, only the order counts."""
+    cells = table.cells(column)
+    years = [_YEAR.search(cell) for cell in cells]
+    is_time = _TIME.fullmatch(plain(column.heading)) or (column is table.columns[0] and all(years))
+    if not is_time or len(set(cells)) < len(cells):
+        return False
+    if all(cell.isdecimal() for cell in cells):
+        steps = np.diff([float(cell) for cell in cells])
+        return bool((steps < 0).any() or len({*steps}) > 1)
+    if not all(years):
+        return False
+    # Only a date that starts with its year shows which of its other numbers is the month.
+    keys = [
+        [*map(int, re.findall(r"\d+", cell))] if year.start() == 0 else [int(year[0])]
+        for cell, year in zip(cells, filter(None, years), strict=True)
+    ]
+    return keys != sorted(keys)
 
 
 def ordered(table: Table, column: Column, along: str, content: str) -> Profile:
@@ -142,7 +173,7 @@ def ordered(table: Table, column: Column, along: str, content: str) -> Profile:
     used = [column, *candidates[:1]]
     mark = table.decimal_mark(used)
     if not candidates:
-        refuse_unnamed_positions(table, along)
+        refuse_unnamed_positions(table, along, column)
         values = table.floats(column, mark)
         table.leave_out({*table.columns} - {column})
         return Profile(values, table.describe(f"{content}, {len(table.rows):,} value(s)"))

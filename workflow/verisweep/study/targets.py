@@ -152,7 +152,10 @@ def _target(
     else:
         values, factors = _numbers("value", entry.value), np.ones(())
     if entry.origin and at is None:
-        raise InputError("origin needs numbered values; give at, or a column that numbers them")
+        raise InputError(
+            "origin needs numbered values; give at, or name the file's column that numbers them, "
+            f"as in columns: {{{(dims or ['age'])[0]}: year}}"
+        )
     if weights.shape not in ((), values.shape):
         raise InputError(
             f"there are {weights.size} weights for {values.size} value(s); give one, or one for each"

@@ -164,7 +164,7 @@ class TargetTable:
             if len(dims) == 1 and counts.max(initial=1) > 1:
                 raise repeated_position(table, dims[0], own, distinct[counts.argmax()], used)
             return values, at, weights, line
-        refuse_unnamed_positions(table, dims[0])
+        refuse_unnamed_positions(table, dims[0], column)
         if not (may_skip_lines or self.key or table.source.get("rows")):
             _refuse_gaps(table)
         return values, None, weights, line
