@@ -76,6 +76,10 @@ def assignments(backend):
         yield lap.solve(costs, warm_start=earlier)
         if family == "uniform":
             yield lap.solve(costs, cost_limit=1 / cols)
+    yield lap.solve(
+        [costs[0, :70, :33], costs[0, :3, :40]], unmatched_row_cost=0.1, unmatched_col_cost=np.inf
+    )
+    yield lap.solve(lap.generate("integer", 35, 66, backend=backend), unmatched_row_cost=1)
     for family, rows, cols, k in (("uniform", 33, 33, 40), ("integer", 70, 41, 70), ("geometric", 3, 4, 99)):
         costs = lap.generate(family, rows, cols, replicate=np.arange(2), backend=backend)
         yield lap.solve(costs, k_best=k)

@@ -183,3 +183,13 @@ def test_the_solver_is_not_trusted(monkeypatch):
 
     monkeypatch.setattr(api, "solve_problems", poor)
     assert lap.verify(costs, [1, 0]).verdict == Verdict.UNCHECKED
+
+
+@pytest.mark.parametrize("miss", [0.7, 1e5, 1e12])
+def test_pairs_at_the_unmatched_cost_tie(backend, miss):
+    """SciPy matches gated pairs too, and here the gate is the cost of a miss."""
+    costs = np.array([[0.2, miss], [miss, miss]])
+    assert judged(costs, [0, 1], backend, unmatched_row_cost=miss)[0] == Verdict.PROVED
+    costs[1, 1] += 1
+    assert judged(costs, [0, 1], backend, unmatched_row_cost=miss) == (Verdict.FAILED, pytest.approx(1))
+    assert judged(costs, [1, 0], backend, unmatched_row_cost=miss)[0] == Verdict.FAILED

@@ -5,6 +5,7 @@ from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.optimize
 
@@ -198,6 +199,7 @@ def test_infeasibility_needs_its_proof(backend, flipped):
         (np.ones((2, 3)), {"unmatched_col_cost": 1, "cost_limit": 2}, "cannot be combined"),
         ([np.eye(2), np.eye(3)], {"unmatched_row_cost": [[1, 2], [1, 2]]}, r"\[1\] has shape \(2,\)"),
         ([[1]], {"unmatched_row_cost": 2**63 - 1}, "summed exactly"),
+        ([[0.5]], {"unmatched_row_cost": 2**60 + 1}, "summed exactly"),
         ([[2**60]], {"unmatched_row_cost": 0.5}, "scale down"),
         ([[1, np.nan]], {"unmatched_row_cost": 1}, "row 0, column 1"),
         ([[1, 2**63 - 1]], {"unmatched_row_cost": 1}, "row 0, column 1"),
@@ -215,3 +217,35 @@ def test_a_bad_problem_spoils_no_other(backend):
     found = lap.solve(costs, unmatched_row_cost=INF, errors="status", backend=backend)
     assert to_host(found.status).tolist() == [Status.OK, Status.ERROR, Status.INFEASIBLE]
     assert to_host(found.verdict).tolist() == [Verdict.PROVED, Verdict.UNCHECKED, Verdict.PROVED]
+
+
+@pytest.mark.parametrize(
+    ("costs", "a", "b", "total"),
+    [
+        ([[4e10, 4e-8], [2e14, 0], [4, -20]], 0, INF, 4),
+        ([[0, 0, INF], [0, 0, 0], [0, INF, 0]], [0.61366102, 0, 0], [4.9468e-10, 7.3537e-10, 3.8327e-11], 0),
+        ([[0, 1e-3, 1e18], [2e-3, 0, 1e18], [1e18, 1e18, 0]], INF, 0.1, 0),
+    ],
+)
+def test_small_optima_beside_large_costs(backend, costs, a, b, total):
+    options = {"unmatched_row_cost": a, "unmatched_col_cost": b, "backend": backend}
+    unrelated = lap.solve(np.random.default_rng(0).random(np.shape(costs)) * 1e7, **options)
+    for start in (None, unrelated):
+        found = lap.solve(costs, warm_start=start, **options)
+        assert (found.total_cost, found.verdict) == (total, Verdict.PROVED)
+
+
+def test_nothing_is_paid_without_unmatched_costs(backend):
+    costs = to_backend([[1.0, 5], [4, 9]], backend)
+    for paid, verdict in [(0.0, Verdict.PROVED), (-100.0, Verdict.FAILED), (np.nan, Verdict.FAILED)]:
+        assert lap.verify(costs, replace(lap.solve(costs), unmatched_cost=paid)).verdict == verdict
+
+
+def test_an_integer_among_floats_is_never_rounded():
+    row, frame = [2**60 + 1, 2**60, INF], pd.DataFrame({"a": [2**60 + 1], "b": [0.5]})
+    for costs in ([row], [[row]], frame, frame.convert_dtypes()):
+        with pytest.raises(InputError, match=f"{2**60 + 1} would be rounded"):
+            lap.solve(costs)
+    with pytest.raises(InputError, match="would be rounded"):
+        lap.solve([[1, 2, 3]], unmatched_col_cost=row)
+    assert lap.solve([[2**60, 2**61, INF]]).objective == 2**60

@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from itertools import accumulate, starmap
-from numbers import Number
+from numbers import Integral, Number
 from typing import Any, Literal
 from uuid import UUID
 
@@ -144,11 +144,30 @@ def as_array(array: Any) -> Array:
 
 
 def as_numbers(array: Any) -> Array:
-    """Do as `as_array` does, but copy bfloat16 and the 8-bit floats to float32, which holds them exactly."""
+    """Do as `as_array` does, but copy bfloat16 and the 8-bit floats to float32, which holds them exactly.
+
+    A list or a frame that mixes integers and floats is refused if float64 would round an integer.
+    """
     # A pandas frame's attribute could be one of its columns.
-    if hasattr(type(array), "dtype") and _is_narrow_float(array.dtype):
+    if not hasattr(type(array), "dtype"):
+        numbers = as_array(array)
+        if type(numbers) is np.ndarray and numbers.dtype == np.float64:
+            _refuse_rounded(array, numbers)
+        return numbers
+    if _is_narrow_float(array.dtype):
         array = array.detach().float() if _is_tensor(array) else array.astype(np.float32)
     return as_array(array)
+
+
+def _refuse_rounded(given: Any, floats: NDArray[np.float64]) -> None:
+    if isinstance(given, list | tuple) or hasattr(type(given), "columns"):
+        large = (abs(floats) >= 2**53) & (abs(floats) < np.inf)
+        originals = given.astype(object) if large.any() and hasattr(type(given), "astype") else given
+        for value in np.asarray(originals, object)[large] if large.any() else ():
+            if isinstance(value, Integral) and int(value) != float(value):
+                raise InputError(
+                    f"the integer {value} would be rounded, since it stands among floats; scale down"
+                )
 
 
 @cache

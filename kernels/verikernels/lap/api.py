@@ -149,7 +149,7 @@ def verify(
         if isinstance(solution, Solution):
             claims, found = _claims(problems, solution, "solution"), blank_certificate(problems)
             left_out = None
-            if problems.unmatched is not None and solution.unmatched_cost is not None:
+            if solution.unmatched_cost is not None:
                 left_out = _field(problems, solution, "solution", "unmatched_cost", (), problems.work_dtype)
             certify_answers(problems, claims, found, left_out)
         else:

@@ -8,6 +8,7 @@ from verikernels._runtime.backends import Array, Layout, back_end, empty_togethe
 from verikernels.lap.problem.batch import Problems
 from verikernels.lap.records import Answers, Certificate
 from verikernels.lap.unmatched.solve import solve as solve_unmatched
+from verikernels.verdicts import Verdict
 
 _INT8, _INT32, _INT64, _FLOAT64 = map(np.dtype, (np.int8, np.int32, np.int64, np.float64))
 _VERIFIERS = {"cpu": "verify.cpu", "cuda": "verify.cuda"}
@@ -57,6 +58,9 @@ def certify_answers(
     """Fill in the certificate. `left_out` is each problem's claimed sum of unmatched costs, if any."""
     if problems.unmatched is None:
         back_end(__package__, _VERIFIERS[problems.backend]).certify(problems, answers, certificate)
+        if left_out is not None:
+            # Without unmatched costs nothing is paid for what is left out.
+            certificate.verdict[left_out != 0] = int(Verdict.FAILED)
     else:
         back_end(__package__, "verify.unmatched").certify(problems, answers, certificate, left_out)
 

@@ -152,7 +152,7 @@ def _viewed(given: Any, at: int | None) -> Array:
     try:
         array = as_numbers(given)
         # A pandas frame with nullable columns gives Python's own numbers.
-        return np.array(array.tolist()) if array.dtype.kind == "O" else array
+        return as_numbers(array.tolist()) if array.dtype.kind == "O" else array
     except (ValueError, TypeError, BufferError) as error:
         raise InputError(f"{_name(at)} is not an array of plain numbers: {error}") from None
 

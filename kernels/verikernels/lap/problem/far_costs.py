@@ -54,6 +54,13 @@ def nearer(problems: Problems) -> UnmatchedCosts:
     return near.as_type(problems.work_dtype, problems.backend)
 
 
+def is_useful(costs: Array, a: Array, b: Array) -> Array:
+    """Mark the float costs that count. No other pair gains anything, under these or under nearer costs."""
+    # Where it is close, one of the two tests for a gain is exact.
+    with np.errstate(invalid="ignore"):
+        return (costs - a < b) | (costs - b < a) | (costs < 0)
+
+
 def _dearest(problems: Problems) -> Array:
     """Return the largest size among each problem's costs that could be matched, on the host."""
     xp = namespace(problems.backend)
@@ -63,10 +70,6 @@ def _dearest(problems: Problems) -> Array:
         if costs.dtype.kind == "i":
             useful = costs != absent(costs.dtype)
         else:
-            # No other pair gains anything, before or after. Where it is close, one of the tests is exact.
-            with np.errstate(invalid="ignore"):
-                useful = (
-                    (costs - a[:, :, None] < b[:, None]) | (costs - b[:, None] < a[:, :, None]) | (costs < 0)
-                )
+            useful = is_useful(costs, a[:, :, None], b[:, None])
         dearest[stack.members] = abs(xp.where(useful, costs, 0)).max(axis=(1, 2))
     return to_host(dearest)

@@ -8,6 +8,8 @@ MUST_MATCH = LARGEST_INTEGER + 1
 """Stands for infinity among the unmatched costs of integer problems."""
 FAR_COSTS = 1024.0
 """Unmatched costs that are this many times the pairs' costs would round those away."""
+LEAST_CAP = 2.0**-1022
+"""The lowest cap on unmatched costs, which unmatched/solve.py explains."""
 ROOMY_INTEGER = 2**40
 ROOMY_FLOAT = 1e200
 """Costs above these two leave no headroom for scaling or warm starts, so they get the plain search."""

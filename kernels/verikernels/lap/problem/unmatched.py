@@ -58,7 +58,7 @@ def checked_unmatched(
         infinity = -MUST_MATCH if maximize else MUST_MATCH
         sides = [np.where(np.isinf(s), infinity, np.where(np.isinf(s), 0, s).astype(np.int64)) for s in sides]
     else:
-        sides = [_as_floats(side, exactly=whole) for side in sides]
+        sides = [_as_floats(side) for side in sides]
     return UnmatchedCosts(*(0 - side if maximize else side for side in sides))
 
 
@@ -124,9 +124,9 @@ def _are_whole(sides: list[Array]) -> bool:
     )
 
 
-def _as_floats(side: Array, exactly: bool) -> Array:
+def _as_floats(side: Array) -> Array:
     floats = side.astype(np.float64, copy=False)
-    if exactly and side.dtype.kind != "f":
+    if side.dtype.kind != "f":
         for value in np.unique(side[abs(floats) >= 2**53]).tolist():
             if value != float(value):
                 raise InputError(

@@ -13,6 +13,7 @@ from verikernels.lap.problem.limits import (
     FAR_COSTS,
     LARGEST_FLOAT,
     LARGEST_INTEGER,
+    LEAST_CAP,
     MUST_MATCH,
     ROOMY_INTEGER,
     TOLERANCE,
@@ -141,7 +142,7 @@ def _restore_each(
         scale, excess = scale + left_size, spread_ + left_size
         tolerance = TOLERANCE * excess + 2.0**-46 * scale if excess < 2.0**-10 * scale else TOLERANCE * scale
         # A dual need be no larger than a path's cost, and the matched costs' spread stands in for that.
-        cap = 2 * (dearest + most_left + spread_)
+        cap = max(2 * (dearest + most_left + spread_), LEAST_CAP)
         is_coarse = (
             not whole and ending == _OK and 2.0**-48 * subtracted > tolerance and 2 * cap < most_subtracted
         )

@@ -16,12 +16,14 @@ import numpy as np
 from verikernels._runtime.backends import Array, back_end, namespace, to_backend, to_host
 from verikernels.lap.problem.batch import Problems
 from verikernels.lap.problem.far_costs import nearer
+from verikernels.lap.problem.limits import LARGEST_FLOAT, LEAST_CAP
+from verikernels.lap.problem.stacks import stacks
 from verikernels.lap.problem.unmatched import UnmatchedCosts, must_match
 from verikernels.lap.records import Answers, Certificate
 from verikernels.verdicts import Status
 
 Solver = Callable[[Problems, Answers | None], tuple[Answers, Certificate, None]]
-_MOST_CAPS = 4
+_MOST_CAPS = 16
 
 
 def solve(problems: Problems, warm: Answers | None, solver: Solver) -> tuple[Answers, Certificate, Array]:
@@ -34,25 +36,56 @@ def solve(problems: Problems, warm: Answers | None, solver: Solver) -> tuple[Ans
     if advice[:, 0].any() and (near := nearer(problems)) is not problems.unmatched:
         found, advice = _attempt(problems, near, near, warm, solver)
 
-    caps, is_open = np.full(len(advice), np.inf), advice[:, 1] > 0
-    for _ in range(_MOST_CAPS):
-        if not is_open.any():
-            break
-        # A problem whose cap stays as it is gets the same answer again.
-        tried = np.where(is_open, advice[:, 1], caps)
-        found, advice = _attempt(problems, near, _capped(problems, near, tried), warm, solver)
-        fails, is_open = advice[:, 1] < 0, is_open & (advice[:, 1] > 0)
-        caps = np.where(fails, caps, tried)
-        if fails.any():
-            found = _attempt(problems, near, _capped(problems, near, caps), warm, solver)[0]
+    if (advice[:, 1] > 0).any():
+        found = _solve_capped(problems, near, advice[:, 1], warm, solver)
     for at in np.flatnonzero(to_host(found[0].status) == Status.INFEASIBLE).tolist():
         _mark_cause(problems, found[0], at)
     return found
 
 
-def _capped(problems: Problems, near: UnmatchedCosts, caps: Array) -> UnmatchedCosts:
+def _solve_capped(
+    problems: Problems, near: UnmatchedCosts, wanted: Array, warm: Answers | None, solver: Solver
+) -> tuple[Answers, Certificate, Array]:
+    """Find caps that are low enough to round little, and high enough to leave nothing capped unmatched.
+
+    `wanted` is the cap that each problem's answer suggests, or 0. Where that proves too low, the search
+    halves the orders of magnitude between it and the lowest cap that held. A problem whose cap stays as it
+    is gets the same answer again.
+    """
     xp = namespace(problems.backend)
-    return UnmatchedCosts(*(xp.minimum(side, xp.asarray(caps[:, None])) for side in near))
+    holding = np.concatenate([*map(to_host, near)], axis=1).max(axis=1, initial=0)
+    failing, is_capped = np.zeros_like(holding), wanted > 0
+    least = _least_nonzero(problems, near)
+    if warm is not None:
+        # Its duals may be as large as the costs that are being capped.
+        keeps = xp.asarray(~is_capped[:, None])
+        warm = warm._replace(
+            row_duals=xp.where(keeps, warm.row_duals, np.nan),
+            col_duals=xp.where(keeps, warm.col_duals, np.nan),
+        )
+    for attempts_left in range(_MOST_CAPS, -1, -1):
+        between = np.sqrt(failing) * np.sqrt(np.minimum(holding, LARGEST_FLOAT))
+        lower = np.maximum(np.where(wanted == LEAST_CAP, least, wanted), between)
+        is_open = (wanted > 0) & (2 * lower < holding) & (attempts_left > 0)
+        caps = np.where(is_open, lower, holding)
+        used = UnmatchedCosts(*(xp.minimum(side, xp.asarray(caps[:, None])) for side in near))
+        found, advice = _attempt(problems, near, used, warm, solver)
+        fails = advice[:, 1] < 0
+        failing, holding = np.where(fails, caps, failing), np.where(fails, holding, caps)
+        wanted = np.where(fails, wanted, advice[:, 1] * is_open)
+        if not wanted.any():
+            break
+    return found
+
+
+def _least_nonzero(problems: Problems, near: UnmatchedCosts) -> Array:
+    """Return each problem's smallest size of any cost but 0, on the host."""
+    xp = namespace(problems.backend)
+    least = xp.empty(problems.shape[0])
+    for stack in stacks(problems):
+        least[stack.members] = xp.where(stack.costs == 0, np.inf, abs(stack.costs)).min(axis=(1, 2))
+    sizes = abs(np.concatenate([*map(to_host, near)], axis=1))
+    return np.minimum(to_host(least), sizes.min(axis=1, where=sizes > 0, initial=np.inf))
 
 
 def _attempt(
@@ -62,7 +95,7 @@ def _attempt(
 
     Also returns advice on the host, (problem, 2). Its first column says that the caller's unmatched costs may
     be far. Its second is a cap that would round less, or 0 if none is needed, or -1 if a capped row or column
-    was left unmatched.
+    was left unmatched. An answer that costs nothing suggests `LEAST_CAP`.
     """
     xp, steps = namespace(problems.backend), back_end(__package__, problems.backend)
     losses = _alike(problems, np.dtype(problems.work_dtype))

@@ -4,6 +4,8 @@
 // Unmatched costs, duals and `taken` are (problem, row) or (problem, column), at the batch's widths.
 #include "../problem/unmatched.cuh"
 
+constexpr double LEAST_CAP = FROM_PYTHON(lap.problem.limits.LEAST_CAP);
+
 // An illegal cost gives an illegal loss.
 template <class Cost>
 __global__ void __launch_bounds__(128)
@@ -96,7 +98,7 @@ __global__ void __launch_bounds__(32)
   scale = sum_of_warp(scale) + left_size;
   const double tolerance = excess < 0x1p-10 * scale ? TOLERANCE * excess + 0x1p-46 * scale : TOLERANCE * scale;
   // A dual need be no larger than a path's cost, and the matched costs' spread stands in for that.
-  const double cap = 2 * (dearest + most_of_warp(tally.most_left) + spread);
+  const double cap = most(2 * (dearest + most_of_warp(tally.most_left) + spread), LEAST_CAP);
   const bool holds = __all_sync(WHOLE_WARP, tally.holds), is_vast = __any_sync(WHOLE_WARP, tally.is_vast);
   Status ending = __any_sync(WHOLE_WARP, tally.is_infeasible) ? INFEASIBLE : OK;
   if (!is_solved || is_vast || (IS_WHOLE<W> && fabs(rough) > 0x1p62)) ending = ERROR;

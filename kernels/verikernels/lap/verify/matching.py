@@ -15,7 +15,7 @@ import numpy as np
 
 from verikernels._runtime.backends import Array, namespace
 from verikernels.lap.problem.batch import Problems
-from verikernels.lap.problem.far_costs import nearer
+from verikernels.lap.problem.far_costs import is_useful, nearer
 from verikernels.lap.problem.limits import LARGEST_INTEGER, TOLERANCE
 from verikernels.lap.problem.stacks import Pairs, Stack, cut, pairs_of, stacks, unmatched_of
 from verikernels.lap.problem.unmatched import must_match
@@ -36,7 +36,13 @@ def judge(problems: Problems, assignment: Array, best: Answers, certificate: Cer
         )
         valid = _is_allowed(xp, problems, stack, theirs) & (assignment[members, height:] == -1).all(axis=1)
         with np.errstate(invalid="ignore", over="ignore"):
+            wasted = xp.zeros(len(valid))
+            if nearby is not None and stack.costs.dtype.kind == "f":
+                theirs, wasted = _without_useless(
+                    problems, stack, theirs, cut(xp, assignment, members, height, -1)
+                )
             loss, gap, allowed = _difference(problems, nearby, stack, theirs, ours)
+            loss, gap = loss + wasted, gap + wasted
         verdict, own_gap = certificate.verdict[members], certificate.duality_gap[members]
         is_bound = (best.status[members] == int(Status.OK)) & (verdict <= _CHECKED)
         is_beaten = _is_allowed(xp, problems, stack, ours) & (loss > allowed)
@@ -56,6 +62,19 @@ def _is_allowed(xp: Any, problems: Problems, stack: Stack, pairs: Pairs) -> Arra
         return pairs.is_matching
     needed = min(problems.shape[1:]) if stack.sizes is None else xp.asarray(stack.sizes.min(axis=1))
     return pairs.is_matching & (pairs.rows.sum(axis=1) == needed)
+
+
+def _without_useless(
+    problems: Problems, stack: Stack, pairs: Pairs, assignment: Array
+) -> tuple[Pairs, Array]:
+    """Drop the pairs that gain nothing, which nearer costs do not allow for. Also returns their waste."""
+    xp, (a, b) = namespace(problems.backend), unmatched_of(problems, stack)
+    b = b[xp.arange(len(b))[:, None], xp.where(pairs.rows, assignment, 0)]
+    useless = pairs.rows & ~is_useful(pairs.costs, a, b)
+    excess = xp.where(abs(a) > abs(b), (pairs.costs - a) - b, (pairs.costs - b) - a)
+    # A cost that was rounded from a + b ties with it.
+    wasted = xp.where(useless & (excess > 2.0**-52 * pairs.costs), excess, 0).sum(axis=1)
+    return pairs_of(xp, stack.costs, xp.where(useless, -1, assignment)), wasted
 
 
 def _difference(
