@@ -249,3 +249,12 @@ def test_an_integer_among_floats_is_never_rounded():
     with pytest.raises(InputError, match="would be rounded"):
         lap.solve([[1, 2, 3]], unmatched_col_cost=row)
     assert lap.solve([[2**60, 2**61, INF]]).objective == 2**60
+
+
+def test_a_warm_start_from_larger_costs_rounds_nothing(backend):
+    rng = np.random.default_rng(0)
+    costs = to_backend(np.where(rng.random((9, 50, 78)) < 0.5, INF, rng.integers(0, 4, (9, 50, 78))), backend)
+    options = {"unmatched_row_cost": 1e12, "unmatched_col_cost": rng.random(78)}
+    for scale in (1e5, 1e6, 1e7):
+        earlier = lap.solve(rng.random(costs.shape) * scale, backend=backend, **options)
+        assert (lap.solve(costs, warm_start=earlier, **options).verdict == Verdict.PROVED).all()

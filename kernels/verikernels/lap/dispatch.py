@@ -4,10 +4,11 @@ from functools import lru_cache
 
 import numpy as np
 
-from verikernels._runtime.backends import Array, Layout, back_end, empty_together
+from verikernels._runtime.backends import Array, Layout, back_end, empty_together, namespace
 from verikernels.lap.problem.batch import Problems
 from verikernels.lap.records import Answers, Certificate
 from verikernels.lap.unmatched.solve import solve as solve_unmatched
+from verikernels.lap.unmatched.solve import without_duals
 from verikernels.verdicts import Verdict
 
 _INT8, _INT32, _INT64, _FLOAT64 = map(np.dtype, (np.int8, np.int32, np.int64, np.float64))
@@ -22,10 +23,7 @@ def solve_problems(
     The certificate is marked as unchecked, unless `proves` asks for it.
     """
     if problems.unmatched is not None:
-        answers, certificate, left_out = solve_unmatched(problems, warm, solve_problems)
-        if proves:
-            certify_answers(problems, answers, certificate, left_out)
-        return answers, certificate, left_out
+        return _solve_with_unmatched(problems, warm, proves)
     arrays = empty_together(problems.backend, _outputs(problems.shape, problems.dtype.kind))
     answers, certificate = Answers._make(arrays[:6]), Certificate(arrays[6], arrays[7])
     if problems.backend == "cpu":
@@ -35,6 +33,25 @@ def solve_problems(
         if proves:
             certify_answers(problems, answers, certificate)
     return answers, certificate, None
+
+
+def _solve_with_unmatched(
+    problems: Problems, warm: Answers | None, proves: bool
+) -> tuple[Answers, Certificate, Array]:
+    found = solve_unmatched(problems, warm, solve_problems)
+    if proves:
+        certify_answers(problems, *found)
+        # Earlier duals that dwarf these costs can leave more rounding than a proof allows.
+        if (
+            warm
+            and problems.dtype.kind == "f"
+            and (unproved := found[1].verdict != int(Verdict.PROVED)).any()
+        ):
+            found = solve_unmatched(
+                problems, without_duals(warm, unproved, namespace(problems.backend)), solve_problems
+            )
+            certify_answers(problems, *found)
+    return found
 
 
 @lru_cache(maxsize=1024)

@@ -10,6 +10,7 @@ no capped row or column is then left unmatched, the new duals hold for the calle
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -43,6 +44,12 @@ def solve(problems: Problems, warm: Answers | None, solver: Solver) -> tuple[Ans
     return found
 
 
+def without_duals(warm: Answers, chosen: Array, xp: Any) -> Answers:
+    """Give the chosen problems duals of NaN, which a warm start passes over."""
+    u, v = (xp.where(chosen[:, None], np.nan, duals) for duals in warm[1:3])
+    return warm._replace(row_duals=u, col_duals=v)
+
+
 def _solve_capped(
     problems: Problems, near: UnmatchedCosts, wanted: Array, warm: Answers | None, solver: Solver
 ) -> tuple[Answers, Certificate, Array]:
@@ -54,15 +61,10 @@ def _solve_capped(
     """
     xp = namespace(problems.backend)
     holding = np.concatenate([*map(to_host, near)], axis=1).max(axis=1, initial=0)
-    failing, is_capped = np.zeros_like(holding), wanted > 0
-    least = _least_nonzero(problems, near)
+    failing, least = np.zeros_like(holding), _least_nonzero(problems, near)
     if warm is not None:
         # Its duals may be as large as the costs that are being capped.
-        keeps = xp.asarray(~is_capped[:, None])
-        warm = warm._replace(
-            row_duals=xp.where(keeps, warm.row_duals, np.nan),
-            col_duals=xp.where(keeps, warm.col_duals, np.nan),
-        )
+        warm = without_duals(warm, xp.asarray(wanted > 0), xp)
     for attempts_left in range(_MOST_CAPS, -1, -1):
         between = np.sqrt(failing) * np.sqrt(np.minimum(holding, LARGEST_FLOAT))
         lower = np.maximum(np.where(wanted == LEAST_CAP, least, wanted), between)
