@@ -218,6 +218,27 @@ def test_a_list_that_rounding_hides_is_only_checked(backend):
     assert found.duality_gap > 1e-3
 
 
+def test_a_huge_first_entry_does_not_loosen_the_proof(backend):
+    for line, options in (
+        ([-1e18, 1.0, 3, 2], {}),
+        ([1e18, -1.0, -3, -2], {"maximize": True}),
+        ([-1e12, 0.50001, 0.50003, 0.50002], {}),
+    ):
+        without_the_third = lap.Ranking([[0], [1], [2]], None, None, None, None)
+        assert verdict_on(np.array([line]), without_the_third, backend, **options) != Verdict.PROVED
+
+
+def test_an_exact_order_holds_where_totals_round_alike(backend):
+    costs, options = (
+        np.array([[1.0, 2.0, INF]]),
+        {"unmatched_col_cost": [3, 5, 1e18], "unmatched_row_cost": INF},
+    )
+    assert (
+        verdict_on(costs, lap.Ranking([[1], [0]], None, None, None, None), backend, **options)
+        == Verdict.PROVED
+    )
+
+
 def mixed_batch(rng):
     shapes = [(0, 0), (0, 3), (3, 0), (1, 1), (33, 34), (70, 2), *rng.integers(1, 12, (14, 2))]
     return [np.where(rng.random(shape) < 0.3, INF, rng.integers(0, 5, shape) / 10) for shape in shapes]

@@ -78,9 +78,7 @@ def _read(case: Case, entry: int, w: Workspace) -> Price:
 
 @hot
 def _is_cheaper(a: Price, b: Price, rounding: float) -> bool:
-    """Unmatched costs that both entries pay do not widen the allowance."""
-    size = a[1] + b[1] + (a[3] + b[3] if a[2] != b[2] else 0.0)
-    return (b[0] - a[0]) + (b[2] - a[2]) > rounding * size
+    return (b[0] - a[0]) + (b[2] - a[2]) > rounding * (a[1] + b[1] + a[3] + b[3])
 
 
 @hot
@@ -111,7 +109,7 @@ def _least_nonzero(values: Array, count: int, least: float) -> float:
 def _judge(case: Case, objectives: Array, missed: Array, rules: Rules, w: Workspace) -> tuple[int, float]:
     violation, largest_dual = _survey_duals(case)
     inexact = 0.0 if rules.is_whole else 1.0
-    most_excess = pair_size = miss_size = disorder = 0.0
+    most_excess = disorder = 0.0
     before, allowed = (0.0, 0.0, 0.0, 0.0), inexact * CLAIM_ROUNDING
     for entry in range(case.n_found):
         now = objective, own_pair_size, own_missed, own_miss_size = _read(case, entry, w)
@@ -124,7 +122,6 @@ def _judge(case: Case, objectives: Array, missed: Array, rules: Rules, w: Worksp
             return _FAILED, np.inf
         most_excess, before = max(most_excess, w.excess[entry]), now
         disorder = max(disorder, most_excess - w.excess[entry])
-        pair_size, miss_size = max(pair_size, own_pair_size), max(miss_size, own_miss_size)
 
     toll = disorder + inexact * (DUAL_ROUNDING * largest_dual + EXCESS_ROUNDING * most_excess)
     all_tolls = min(case.rows, 2 * case.cols) * toll
@@ -139,7 +136,8 @@ def _judge(case: Case, objectives: Array, missed: Array, rules: Rules, w: Worksp
 
     # One share is the lower bound, one the tolls themselves, and one the search's own rounding.
     gap = violation + 3 * all_tolls
-    scale = pair_size + (0.0 if rules.is_limited else miss_size)
+    # A missing assignment competes with the last entry, so larger costs in earlier ones allow nothing.
+    scale = before[1] + (0.0 if rules.is_limited else before[3])
     if gap > TOLERANCE * scale:
         # The least nonzero cost gives a scale to a list that costs nothing.
         least = _least_nonzero(case.row_miss, case.rows, _least_nonzero(case.col_miss, case.cols, np.inf))

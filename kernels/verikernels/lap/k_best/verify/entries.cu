@@ -121,14 +121,12 @@ __global__ void __launch_bounds__(JUDGE_THREADS)
   const double inexact = rules.is_whole ? 0 : 1;
   const double *objective = f.objective(at), *missed = f.missed(at);
   const double *pairs = f.pair_size(at), *misses = f.miss_size(at);
-  double most_excess = 0, pair_size = 0, miss_size = 0;
+  double most_excess = 0;
   bool is_misplaced = false;
   for (int entry = threadIdx.x; entry < c.n_found; entry += blockDim.x) {
     most_excess = fmax(most_excess, size_or_infinity(f.excess(at)[entry]));
-    pair_size = fmax(pair_size, pairs[entry]), miss_size = fmax(miss_size, misses[entry]);
     if (entry == 0) continue;
-    const bool differs = missed[entry] != missed[entry - 1];
-    const double size = pairs[entry] + pairs[entry - 1] + (differs ? misses[entry] + misses[entry - 1] : 0);
+    const double size = pairs[entry] + pairs[entry - 1] + misses[entry] + misses[entry - 1];
     const double step_back = (objective[entry - 1] - objective[entry]) + (missed[entry - 1] - missed[entry]);
     is_misplaced |= step_back > inexact * SUM_ROUNDING * size;
   }
@@ -138,7 +136,7 @@ __global__ void __launch_bounds__(JUDGE_THREADS)
     largest_dual = fmax(largest_dual, size_or_infinity(c.v[j])), violation += fmax(c.v[j] - c.col_miss[j], 0.0);
     least_nonzero = lower_nonzero(least_nonzero, c.col_miss[j]);
   }
-  most_excess = block_most(most_excess), pair_size = block_most(pair_size), miss_size = block_most(miss_size);
+  most_excess = block_most(most_excess);
   largest_dual = block_most(largest_dual), is_misplaced = __syncthreads_or(is_misplaced);
   if (!(largest_dual + most_excess < (rules.is_whole ? LARGEST_EXACT : INF)) || is_misplaced)
     return conclude(FAILED, INF);
@@ -151,7 +149,8 @@ __global__ void __launch_bounds__(JUDGE_THREADS)
   least_nonzero = block_least(least_nonzero);
   if (!(violation <= inexact * CLAIM_ROUNDING * largest_dual * (c.rows + c.cols))) return conclude(FAILED, INF);
 
-  const double gap = violation + 3 * all_tolls, scale = pair_size + (rules.is_limited ? 0 : miss_size) + least_nonzero;
+  const double gap = violation + 3 * all_tolls;
+  const double scale = pairs[c.n_found - 1] + (rules.is_limited ? 0 : misses[c.n_found - 1]) + least_nonzero;
   if (threadIdx.x == 0) *f.bound(at) = bound, *f.toll(at) = toll;
   conclude(gap <= TOLERANCE * scale ? PROVED : CHECKED, gap);
 }
