@@ -226,6 +226,8 @@ def test_a_huge_first_entry_does_not_loosen_the_proof(backend):
     ):
         without_the_third = lap.Ranking([[0], [1], [2]], None, None, None, None)
         assert verdict_on(np.array([line]), without_the_third, backend, **options) != Verdict.PROVED
+        whole = ranked(np.array([line]), 5, backend, **options)
+        assert (whole.assignment[:, 0].tolist(), whole.verdict) == ([0, 1, 3, 2, -1], Verdict.PROVED)
 
 
 def test_an_exact_order_holds_where_totals_round_alike(backend):

@@ -77,8 +77,10 @@ def _read(case: Case, entry: int, w: Workspace) -> Price:
 
 
 @hot
-def _is_cheaper(a: Price, b: Price, rounding: float) -> bool:
-    return (b[0] - a[0]) + (b[2] - a[2]) > rounding * (a[1] + b[1] + a[3] + b[3])
+def _is_cheaper(a: Price, b: Price, rounding: float, is_limited: bool) -> bool:
+    """A limit that both entries pay equally often does not widen the allowance."""
+    size = a[1] + b[1] + (0.0 if is_limited and a[2] == b[2] else a[3] + b[3])
+    return (b[0] - a[0]) + (b[2] - a[2]) > rounding * size
 
 
 @hot
@@ -117,7 +119,7 @@ def _judge(case: Case, objectives: Array, missed: Array, rules: Rules, w: Worksp
             not w.excess[entry] < np.inf
             or (rules.claims_objective and not abs(objectives[entry] - objective) <= allowed * own_pair_size)
             or (rules.claims_missed and not abs(missed[entry] - own_missed) <= allowed * own_miss_size)
-            or (entry > 0 and _is_cheaper(now, before, inexact * SUM_ROUNDING))
+            or (entry > 0 and _is_cheaper(now, before, inexact * SUM_ROUNDING, rules.is_limited))
         ):
             return _FAILED, np.inf
         most_excess, before = max(most_excess, w.excess[entry]), now
@@ -134,6 +136,9 @@ def _judge(case: Case, objectives: Array, missed: Array, rules: Rules, w: Worksp
     ):
         return _FAILED, np.inf
 
+    if bound == np.inf:
+        # No assignment is missing at any cost, and the order was checked without the duals.
+        return _PROVED, 0.0
     # One share is the lower bound, one the tolls themselves, and one the search's own rounding.
     gap = violation + 3 * all_tolls
     # A missing assignment competes with the last entry, so larger costs in earlier ones allow nothing.

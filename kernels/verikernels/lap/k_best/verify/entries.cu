@@ -126,7 +126,8 @@ __global__ void __launch_bounds__(JUDGE_THREADS)
   for (int entry = threadIdx.x; entry < c.n_found; entry += blockDim.x) {
     most_excess = fmax(most_excess, size_or_infinity(f.excess(at)[entry]));
     if (entry == 0) continue;
-    const double size = pairs[entry] + pairs[entry - 1] + misses[entry] + misses[entry - 1];
+    const bool pay_alike = rules.is_limited && missed[entry] == missed[entry - 1];
+    const double size = pairs[entry] + pairs[entry - 1] + (pay_alike ? 0 : misses[entry] + misses[entry - 1]);
     const double step_back = (objective[entry - 1] - objective[entry]) + (missed[entry - 1] - missed[entry]);
     is_misplaced |= step_back > inexact * SUM_ROUNDING * size;
   }
@@ -149,7 +150,7 @@ __global__ void __launch_bounds__(JUDGE_THREADS)
   least_nonzero = block_least(least_nonzero);
   if (!(violation <= inexact * CLAIM_ROUNDING * largest_dual * (c.rows + c.cols))) return conclude(FAILED, INF);
 
-  const double gap = violation + 3 * all_tolls;
+  const double gap = bound == INF ? 0 : violation + 3 * all_tolls;
   const double scale = pairs[c.n_found - 1] + (rules.is_limited ? 0 : misses[c.n_found - 1]) + least_nonzero;
   if (threadIdx.x == 0) *f.bound(at) = bound, *f.toll(at) = toll;
   conclude(gap <= TOLERANCE * scale ? PROVED : CHECKED, gap);
