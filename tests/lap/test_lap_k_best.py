@@ -230,6 +230,22 @@ def test_a_huge_first_entry_does_not_loosen_the_proof(backend):
         assert (whole.assignment[:, 0].tolist(), whole.verdict) == ([0, 1, 3, 2, -1], Verdict.PROVED)
 
 
+def test_entries_after_a_huge_gain_are_right(backend):
+    found = ranked(np.array([[1e18, 1.0, 3, 2]]), 3, backend, maximize=True)
+    assert (found.total_cost.tolist(), found.verdict) == ([1e18, 3, 2], Verdict.CHECKED)
+    rng = np.random.default_rng(0)
+    for turn in range(12):
+        costs, miss = rng.random((3, 4)), rng.random(3)
+        (miss if turn % 3 == 2 else costs[turn % 2])[rng.integers(3)] = -1e18
+        options = {"unmatched_row_cost": miss} if turn % 3 else {}
+        losses = enumerated(costs, **options)
+        expected = sorted(losses, key=losses.get)
+        n_huge = sum(loss < -1e17 for loss in losses.values())
+        found = ranked(costs, n_huge + 5, backend, **options)
+        assert [*map(tuple, found.assignment[n_huge:].tolist())] == expected[n_huge : n_huge + 5]
+        assert found.verdict == Verdict.CHECKED
+
+
 def test_an_exact_order_holds_where_totals_round_alike(backend):
     costs, options = (
         np.array([[1.0, 2.0, INF]]),

@@ -2,12 +2,14 @@
 
 import operator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from verikernels._runtime.backends import (
     Array,
+    Backend,
     as_array,
     back_end,
     namespace,
@@ -17,9 +19,10 @@ from verikernels._runtime.backends import (
 )
 from verikernels.errors import InputError, ParameterError
 from verikernels.lap.dispatch import blank_certificate
+from verikernels.lap.k_best.far_leaders import rank_again
 from verikernels.lap.k_best.limits import LARGEST_INTEGER_SUM, LARGEST_K, LONGEST_SIDE
 from verikernels.lap.k_best.problem import Part, parts
-from verikernels.lap.k_best.records import Lists, Ranking, Rules
+from verikernels.lap.k_best.records import Lists, Padded, Ranking, Rules
 from verikernels.lap.k_best.verify.infeasible import shows_infeasible
 from verikernels.lap.problem.batch import Problems
 from verikernels.lap.records import Certificate
@@ -44,6 +47,8 @@ def solve(problems: Problems, k_best: object, *, certify: bool = True, errors: s
         own = lists if is_all else _blank(xp, k, *part.padded.costs.shape)
         own.status[:] = xp.where(part.is_legal, _OK, _ERROR)
         back_end(__package__, f"{problems.backend}.solve").solve(part.padded, own)
+        if problems.dtype.kind == "f":
+            rank_again(part.padded, own, partial(_best_of, problems.backend), xp)
         if certify:
             _certify(problems, part, own, rules, certificate)
         if not is_all:
@@ -113,6 +118,13 @@ def _blank(xp: Any, k: int, count: int, rows: int, cols: int) -> Lists:
         n_found=xp.zeros(count, np.int64),
         status=xp.zeros(count, np.int8),
     )
+
+
+def _best_of(backend: Backend, on_host: Padded) -> Lists:
+    xp = namespace(backend)
+    lists = _blank(xp, 1, *on_host.costs.shape)
+    back_end(__package__, f"{backend}.solve").solve(Padded(*map(xp.asarray, on_host)), lists)
+    return Lists(*map(to_host, lists))
 
 
 def _overlap(a: Array, b: Array) -> list[slice]:
