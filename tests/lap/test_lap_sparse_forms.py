@@ -163,14 +163,14 @@ def damaged(pairs, solution, nudge):
     yield {"assignment": changed(assignment, i, -1), "objective": solution.objective - cost}
     yield {"objective": solution.objective + nudge}
     yield {"status": np.int8(Status.INFEASIBLE)}
-    for step in (nudge, -nudge, np.nan, 2**62):
+    for step in (nudge, -nudge, np.nan, 2**62 * max(nudge, 1)):
         yield {"row_duals": u + changed(np.zeros(len(u), type(step)), i, step)}
     # This one keeps the matched pair tight.
     step = 10**7 * nudge
     yield {"row_duals": changed(u, i, u[i] + step), "col_duals": changed(v, j, v[j] - step)}
 
 
-@pytest.mark.parametrize("scale", [1, 1e-6])
+@pytest.mark.parametrize("scale", [1, 1e-6, 1e-250, 1e250])
 @pytest.mark.parametrize(
     "options",
     [

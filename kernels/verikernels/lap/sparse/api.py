@@ -86,6 +86,8 @@ def min_weight_full_bipartite_matching(biadjacency: Any, maximize: bool = False)
     >>> rows.tolist(), cols.tolist()
     ([0, 1, 2], [2, 0, 1])
     """
+    if hasattr(biadjacency, "to_scipy_sparse"):
+        biadjacency = biadjacency.to_scipy_sparse()
     if not is_matrix(biadjacency):
         raise TypeError("graph must be sparse; for a dense matrix, use linear_sum_assignment")
     if len(biadjacency.shape) != 2 or biadjacency.dtype.kind not in "biuf":

@@ -29,11 +29,12 @@ _BY_DTYPE = (TIGHTEN, PACK, PLANT, RELAX, LINK, CLAIM, MOVE_DUALS, TAKE_PATHS, C
 FUNCTIONS = (RELEASE, CONVERT, BID, *(function for variants in _BY_DTYPE for function in variants.values()))
 
 BLOCK, TEAM_BLOCK = 256, 1024
-BID_ROUNDS, FURTHER_ROUNDS, GENTLE_ROUNDS, SETTLING_ROUNDS = 80, 40, 8, 50
+BID_ROUNDS, FURTHER_ROUNDS, GENTLE_ROUNDS, SETTLING_ROUNDS = 80, 30, 8, 50
 PAIRS_A_LANE, PIECE = 2.5, 128
 FIRST_RADIUS, CROWD, FEW_BIDDERS, MOST_FORESTS = 1.0, 100, 150, 30
-FACTOR = 8
-HARD, CHEAP_FEW, CHEAP_ROUNDS, LAST_FEW, WIDEST = 0.02, 3, 120, 100, 1024
+FACTOR = HARD_FACTOR = 8
+SHARE, REACH = 1.0, 2**30
+HARD, CHEAP_FEW, CHEAP_ROUNDS, LAST_FEW, WIDEST = 1, 3, 120, 150, 1024
 _ALL_ROUNDS = 2**25
 
 
@@ -92,9 +93,11 @@ class Steps:
             return True
         # Bidders that are left have far to go. Finer phases and the last paths would find that far harder.
         self.is_hard |= is_trial and self.n_trials > 0 or left > len(self.sides[0].mate) * HARD
+        self.reach = REACH
+        self.factor = HARD_FACTOR if self.is_hard else FACTOR
         for _ in range(MOST_FORESTS):
             few = CHEAP_FEW if self.is_hard and self.depth < CHEAP_ROUNDS else FEW_BIDDERS
-            few = LAST_FEW if self.is_last else few
+            few = min(few, LAST_FEW) if self.is_last else few
             if left <= few or not self._shortcut(own, words, epsilon):
                 break
             left = self._bid(own, words, epsilon, largest_rise, FURTHER_ROUNDS)
@@ -160,11 +163,13 @@ class Steps:
         ]
         rows, cols = self.rounded[own], self.rounded[1 - own]
         self._convert(words, to_words=False)
-        progress = self._phase(rows, cols, LARGEST_QUANTA // 4, epsilon)
+        progress = self._phase(rows, cols, min(LARGEST_QUANTA // 4, int(self.reach * epsilon)), int(epsilon * SHARE))
+        if 4 * progress.tally < progress.own_waiting + progress.tally:
+            self.reach *= 2
         _tighten(rows, cols, releases=False)
         self.depth = progress.round
         self._convert(words, to_words=True)
-        return progress.tally
+        return progress.tally or self.reach * epsilon < LARGEST_QUANTA
 
     def _convert(self, words: list[Words], to_words: bool) -> None:
         for side, own in zip(self.rounded, words, strict=True):

@@ -169,7 +169,9 @@ def _gap(problem: Problem, matched: Matched, duals: tuple[Array, Array], leave: 
         total = u.take(rows) + v.take(cols)
         if len(suspect := xp.flatnonzero(total > costs if problem.is_whole else total >= costs)):
             rows = rows[suspect]
-            xp.maximum.at(worst, rows, _excess(u[rows], v[cols[suspect]], costs[suspect]))
+            excess = abs(xp.maximum(_excess(u[rows], v[cols[suspect]], costs[suspect]), 0))
+            # CuPy's `maximum.at` rounds floats to single precision. These are in the order of their bits.
+            xp.maximum.at(worst.view(np.uint64), rows, excess.view(np.uint64))
     gap = worst.sum() + xp.maximum(-_excess(u[matched.rows], v[matched.cols], matched.costs), 0).sum()
     for side, costs, free in zip(duals, leave, matched.left_out, strict=True):
         above = xp.where(must_match(costs), 0, side - costs).astype(float)
