@@ -81,6 +81,19 @@ def assignments(backend):
         yield lap.solve(costs, k_best=k)
         yield lap.solve([costs[0], costs[1, 1:, 1:]], k_best=k, unmatched_row_cost=0.1, unmatched_col_cost=1)
     yield lap.solve(namespace(backend).array([[0, np.inf], [1, np.inf]]), k_best=2)
+    yield from sparse_assignments(backend)
+
+
+def sparse_assignments(backend):
+    """Column 0 has enough pairs to be split, and the last graph has no full matching."""
+    rng = np.random.default_rng(0)
+    for n_rows, n_cols, scale, limit in ((301, 301, 1, None), (257, 190, 0.1, np.inf), (70, 70, 0.1, None)):
+        allowed = (rng.random((n_rows, n_cols)) < 4 / n_cols) | np.eye(n_rows, n_cols, dtype=bool)
+        allowed[:, 0], allowed[:, 1] = True, n_rows > 70
+        rows, cols = np.nonzero(allowed)
+        pairs = lap.Pairs(rows, cols, rng.integers(1000, size=len(rows)) * scale)
+        with patch.multiple("verikernels.lap.sparse.cuda.steps", BID_ROUNDS=5, CROWD=1, FEW_BIDDERS=0):
+            yield lap.solve(pairs, cost_limit=limit, backend=backend)
 
 
 def random_numbers(backend):

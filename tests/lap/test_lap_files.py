@@ -486,3 +486,19 @@ def test_matrix_market_without_entries_or_under_wrong_settings(read):
     ]:
         with pytest.raises(InputError, match=message):
             read(text, **options)
+
+
+@pytest.mark.parametrize("odd", ["7.0", "07", "-1", "8.1"])
+def test_pairs_with_an_odd_id_are_not_taken_for_a_matrix(read, odd):
+    for header in ("rider,driver,cost", "a,b,cost"):
+        with pytest.raises(InputError, match=f"line 4, column 2: '{odd}' could be"):
+            read(f"{header}\n1,7,10\n1,8,20\n2,{odd},30\n2,8,50\n")
+    with pytest.raises(InputError, match="could be a pair and its cost"):
+        read("0.000e+00,0.000e+00,1.5\n0.0e+00,1.0e+00,2.5\n1.0e+00,0.0e+00,3.5\n1.0e+00,2.0e+00,0.5\n")
+
+
+def test_the_cost_of_a_pair_may_stand_between_its_ids(read):
+    lines = "1,5,7\n1,6,8\n2,4,7\n2,9,9\n"
+    assert_same(read("rider,eta,driver\n" + lines), [[5, 6, INF], [4, INF, 9]])
+    with pytest.raises(InputError, match="row: rider, col: driver, cost: wait"):
+        read("rider,wait,driver\n" + lines)

@@ -109,6 +109,7 @@ def test_a_pair_that_is_listed_again_with_its_cost_counts_once(backend):
         (lap.Pairs([0, 1], [1, 0], [1, np.nan]), {}, "row 1, column 0 .* is nan"),
         (lap.Pairs([0], [0], [INF]), {"maximize": True}, "is inf"),
         (lap.Pairs([0], [0], [2**62]), {}, "within ±1.4e"),
+        (lap.Pairs([0, 0], [0, 1], [2**60 + 1, INF]), {}, "would be rounded"),
         (lap.Pairs(range(9), range(9), [14 * 10**17] * 9), {}, "overflows"),
         ([listed(MATRIX), MATRIX], {}, r"costs\[1\] is not sparse"),
         (listed(MATRIX), {"sizes": [[1, 1]]}, "sizes is for"),
@@ -241,3 +242,25 @@ def test_another_solvers_matching_is_judged(backend):
     ):
         found = lap.verify(pairs, matching, **options)
         assert (int(found.verdict), found.duality_gap.item()) == (Verdict.FAILED, gap)
+
+
+def test_an_unused_large_cost_does_not_widen_the_tolerance(backend):
+    pairs = placed(lap.Pairs([0, 0, 1, 1], [0, 1, 0, 1], [0, 1e12, 1e12, 0]), backend)
+    for options in ({"unmatched_row_cost": 50}, {"cost_limit": 50}):
+        found = lap.verify(pairs, [-1, -1], **options)
+        assert (int(found.verdict), found.duality_gap.item()) == (Verdict.FAILED, 100)
+        claims = lap.Solution([-1, -1], 0.0, [50.0 * ("cost_limit" not in options)] * 2, [0.0] * 2, Status.OK)
+        assert lap.verify(pairs, claims, **options).verdict == Verdict.FAILED
+
+
+@pytest.mark.parametrize(
+    ("costs", "row_cost", "col_cost", "total"),
+    [([0.0], 98.25, 0.1, 0), ([1e5], 1e9, 0.17, 1e5), ([INF, 1e9, 0.78], 0.3, 1e12, 1.38)],
+)
+def test_unmatched_costs_of_other_sizes_than_the_pairs(backend, costs, row_cost, col_cost, total):
+    pairs = lap.Pairs(range(len(costs)), [0] * len(costs), costs)
+    solution = lap.solve(pairs, unmatched_row_cost=row_cost, unmatched_col_cost=col_cost, backend=backend)
+    assert (solution.total_cost.item(), int(solution.verdict)) == (
+        pytest.approx(total, rel=1e-15),
+        Verdict.PROVED,
+    )

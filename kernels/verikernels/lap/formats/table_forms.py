@@ -24,11 +24,11 @@ _MOST_COLUMNS_OF_PAIRS, _MOST_SAMPLED = 50, 500
 _KEY = re.compile(r"(?i:(?<![a-z])(id|no|nr|number|index|unnamed)(?![a-z]))|I[Dd]$|[/\\#]")
 _SIDE = re.compile(
     r"[ijuv]|from|to|row|col(umn)?|source|target|origin|destination"
-    r"|agent|worker|employee|person|driver|crew|machine|vehicle|task|job|route|shift|project",
+    r"|agent|worker|employee|person|driver|rider|crew|machine|vehicle|task|job|route|shift|project",
     re.I,
 )
 _AMOUNT = re.compile(
-    r"(?<![a-z])(cost|weight|value|distance|dist|score|time|duration|minute|min|hour|second|price|profit|km|mile)"
+    r"(?<![a-z])(cost|weight|value|distance|dist|score|time|duration|eta|minute|min|hour|second|price|profit|km|mile)"
     r"s?(?![a-z])",
     re.I,
 )
@@ -103,7 +103,8 @@ def pair_columns(table: Table, is_stated: bool) -> tuple[Column, Column, Column]
     # Text after the first two columns is notes.
     columns = [*columns[:2], *(c for c in columns[2:] if table.holds_numbers(c) or c is columns[2])]
     amounts = [column for column in columns[:3] if _AMOUNT.search(column.heading)]
-    cost = amounts[0] if len(amounts) == 1 and table.holds_numbers(amounts[0]) else columns[2]
+    likely = amounts or [column for column in columns[:3] if not _is_key_heading(column)]
+    cost = likely[0] if len(likely) == 1 and table.holds_numbers(likely[0]) else columns[2]
     row, col = (column for column in columns[:3] if column is not cost)
     sides = [table.cells(row), table.cells(col)]
     n_named, n_distinct = sum(map(are_names, sides)), [len({*side}) for side in sides]
@@ -111,7 +112,9 @@ def pair_columns(table: Table, is_stated: bool) -> tuple[Column, Column, Column]
     repeats, has_key_headings = min(n_distinct) < n_rows, all(map(_is_key_heading, (row, col)))
     if len(columns) == 3 and is_called_cost and has_key_headings:
         return row, col, cost
-    are_labels = all(are_names(side) or whole_keys([*{*side}]) for side in sides)
+    are_labels = all(
+        are_names(side) or _could_be_ids(side, is_called_cost or has_key_headings) for side in sides
+    )
     if n_rows < 2 or not (are_labels and table.holds_numbers(cost)):
         return None
     could_be_costs = not (repeats or is_called_cost) and any(map(is_span, sides[1]))
@@ -134,6 +137,13 @@ def pair_columns(table: Table, is_stated: bool) -> tuple[Column, Column, Column]
     if is_likely and not are_jobs and (row.heading or not table.header):
         raise _pairs_or_matrix(table, (row, col, cost), has_index=n_named > 0)
     return None
+
+
+def _could_be_ids(cells: list[str], is_headed: bool) -> bool:
+    """Whether they are whole numbers from 0, in any form. Under id headings, half may be other numbers."""
+    values = {*map(parse_number, {*cells})}
+    n_odd = sum(value is None or value < 0 or value % 1 != 0 for value in values)
+    return None not in values and (not n_odd or (is_headed and 2 * n_odd <= len(values)))
 
 
 def _numbers_names(table: Table) -> bool:

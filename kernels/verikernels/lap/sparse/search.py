@@ -171,7 +171,6 @@ class Search:
         final = max(last / quantum, 2)
         while True:
             rise = max(_LARGEST_RISE, 4 * epsilon)
-            self.steps.is_last = not may_grow and epsilon <= final
             crowded = [self.steps.bid(own, words, epsilon, rise, may_grow) for own in range(1 + both_bid)]
             if not self.is_feasible:
                 self._require_feasible([self._mates(side) for side in words])

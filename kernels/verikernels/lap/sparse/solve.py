@@ -100,8 +100,10 @@ def _smaller_scale(graph: Graph, found: Found, scale: Scale, start: object) -> S
 
 
 def _optimum(problem: Problem, search: Search, scale: Scale, start: Any) -> Found | None:
-    limit = limit_of_unmatched(problem) if problem.limit is None else problem.limit
-    if limit is not None:
+    if problem.limit is not None:
+        return _under_limit(search, problem.limit, scale, start)
+    limit = limit_of_unmatched(problem)
+    if limit is not None and limit > scale.lowest + 4 * _HEADROOM * scale.gap:
         return _under_limit(search, limit, scale, start)
     never, (n_rows, n_cols) = endless(search.dtype), problem.shape
     leave: Any = (never, never if n_rows == n_cols else 0)
@@ -127,20 +129,26 @@ def _under_limit(search: Search, limit: float, scale: Scale, start: Any) -> Foun
             return None
         if (pairs := int(np.count_nonzero(search.sides[0].mate != FREE))) > count:
             best, count = _found(search)._replace(level=level), pairs
-        if level == limit or not best or not len(best.mates[0]):
+        if not best or not len(best.mates[0]):
             return best
-        if count == len(best.mates[0]):
+        if count == len(best.mates[0]) and (level < limit or _would_round(best)):
             # No node has left, so the limit can come down to the highest dual.
             return best._replace(
                 level=max(best.duals[0].max().item(), -LARGEST_INTEGER if whole else -math.inf)
             )
-        if count == (most := search.most_pairs() if most is None else most):
+        if level == limit or count == (most := search.most_pairs() if most is None else most):
             return best
         if level == highest and whole:
             return None
         if level == highest:
             highest = limit
         room, start = room * _GROWTH, None
+
+
+def _would_round(found: Found) -> bool:
+    """Whether the level is so far above the float duals that subtracting it would lose their digits."""
+    size = sum(abs(side).sum().item() for side in found.duals)
+    return found.duals[0].dtype.kind == "f" and abs(found.level) * len(found.duals[0]) > 1024 * size
 
 
 def _found(search: Search) -> Found:
@@ -174,8 +182,6 @@ def _answer(problem: Problem, graph: Graph, found: Found, is_tall: bool) -> Answ
     if problem.unmatched is not None:
         paid = (side[own == FREE].sum().item() for side, own in zip(problem.unmatched, mates, strict=True))
         left_out = problem.sign * sum(paid)
-        if found.level is not None and found.level == limit_of_unmatched(problem):
-            u, v = u + problem.unmatched.rows, v + problem.unmatched.cols
     if problem.maximize:
         u, v, objective = 0 - u, 0 - v, 0 - objective
     return Answer(xp.asarray(mates[0]), u, v, objective, Status.OK, left_out)

@@ -34,7 +34,7 @@ PAIRS_A_LANE, PIECE = 2.5, 128
 FIRST_RADIUS, CROWD, FEW_BIDDERS, MOST_FORESTS = 1.0, 100, 150, 30
 FACTOR = HARD_FACTOR = 8
 SHARE, REACH = 1.0, 2**30
-HARD, CHEAP_FEW, CHEAP_ROUNDS, LAST_FEW, WIDEST = 1, 3, 120, 150, 1024
+CHEAP_FEW, CHEAP_ROUNDS, WIDEST = 3, 10**6, 1024
 _ALL_ROUNDS = 2**25
 
 
@@ -65,7 +65,7 @@ class Steps:
         self.distances, self.lists = self.workspace[1], self.workspace[4]
         self.rounded: list[Side] = []
         self.takes_turns = self.is_hard = False
-        self.depth = self.n_trials = 0
+        self.depth, self.reach = 0, REACH
 
     def tighten(self, own: int) -> None:
         _tighten(self.sides[own], self.sides[1 - own], releases=True)
@@ -89,15 +89,13 @@ class Steps:
     def bid(self, own: int, words: list[Words], epsilon: int, largest_rise: int, is_trial: bool) -> bool:
         left = self._bid(own, words, epsilon, largest_rise, BID_ROUNDS)
         if is_trial and left > len(self.sides[0].mate) // CROWD + 2:
-            self.n_trials += 1
+            self.is_hard = True
             return True
         # Bidders that are left have far to go. Finer phases and the last paths would find that far harder.
-        self.is_hard |= is_trial and self.n_trials > 0 or left > len(self.sides[0].mate) * HARD
         self.reach = REACH
         self.factor = HARD_FACTOR if self.is_hard else FACTOR
         for _ in range(MOST_FORESTS):
             few = CHEAP_FEW if self.is_hard and self.depth < CHEAP_ROUNDS else FEW_BIDDERS
-            few = min(few, LAST_FEW) if self.is_last else few
             if left <= few or not self._shortcut(own, words, epsilon):
                 break
             left = self._bid(own, words, epsilon, largest_rise, FURTHER_ROUNDS)
@@ -163,7 +161,9 @@ class Steps:
         ]
         rows, cols = self.rounded[own], self.rounded[1 - own]
         self._convert(words, to_words=False)
-        progress = self._phase(rows, cols, min(LARGEST_QUANTA // 4, int(self.reach * epsilon)), int(epsilon * SHARE))
+        progress = self._phase(
+            rows, cols, min(LARGEST_QUANTA // 4, int(self.reach * epsilon)), int(epsilon * SHARE)
+        )
         if 4 * progress.tally < progress.own_waiting + progress.tally:
             self.reach *= 2
         _tighten(rows, cols, releases=False)

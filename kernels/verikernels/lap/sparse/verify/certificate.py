@@ -179,29 +179,32 @@ def _gap(problem: Problem, matched: Matched, duals: tuple[Array, Array], leave: 
     return gap.item()
 
 
-def _tolerance(problem: Problem, matched: Matched) -> float:
-    """A share of the matched costs, or of their spread if they have a large offset in common."""
+def _tolerance(problem: Problem, matched: Matched, dual_size: float = 0.0) -> float:
+    """A share of the matched costs, or of their spread if they have a large offset in common.
+
+    Where that share is next to nothing, the rounding of duals of `dual_size` is allowed, within bounds.
+    """
     if problem.is_whole or not len(problem.costs):
         return 0.0
-    scale = abs(matched.costs).sum().item()
-    if not scale:
-        sizes = abs(problem.costs[problem.costs != 0])
-        return TOLERANCE * sizes.min().item() if len(sizes) else 0.0
-    lowest = problem.costs.min()
-    if (spread := (matched.costs - lowest).sum().item()) > 2.0**-10 * scale:
+    if not (scale := abs(matched.costs).sum().item()):
+        others = (problem.costs, *(problem.unmatched or ()))
+        sizes = [abs(array[array != 0]).min().item() for array in others if np.count_nonzero(array)]
+        return min(TOLERANCE * min([*sizes, abs(problem.limit or math.inf)]), 2.0**-50 * dual_size)
+    spread = (matched.costs - problem.costs.min()).sum().item()
+    if spread > 2.0**-10 * scale:
         return TOLERANCE * scale
-    above = problem.costs[problem.costs != lowest]
-    spread += (above.min() - lowest).item() if len(above) else 0.0
-    return min(TOLERANCE * scale, TOLERANCE * spread + 2.0**-45 * scale)
+    return TOLERANCE * spread + 2.0**-45 * scale + 2.0**-50 * min(dual_size, 2.0**12 * scale)
 
 
 def _judge(
     problem: Problem, matched: Matched, duals: tuple[Array, Array], leave: tuple[Array, Array], level: Any = 0
 ) -> Finding:
     gap = _gap(problem, matched, duals, leave)
-    if gap == 0 or gap <= _tolerance(problem, matched):
+    if gap == 0:
         return Finding(Verdict.PROVED, gap)
     size = sum(abs(side).sum().item() for side in duals) + abs(level) * len(matched.costs)
+    if gap <= _tolerance(problem, matched, size):
+        return Finding(Verdict.PROVED, gap)
     is_rounding = not problem.is_whole and gap <= 2.0**-46 * size
     return Finding(Verdict.CHECKED if is_rounding else Verdict.FAILED, gap)
 
@@ -225,14 +228,9 @@ def _under_limit(problem: Problem, matched: Matched, duals: tuple[Array, Array],
     gain = limit - level - (int(length) if is_exact else length)
     rounding = 0 if is_exact else 2.0**-50 * (len(matched.costs) + 1) * length
     tolerance, most = _tolerance(problem, matched), missing * max(gain + rounding, 0.0)
-    verdict = (
-        finding.verdict
-        if most <= tolerance
-        else Verdict.FAILED
-        if gain - rounding > tolerance
-        else Verdict.CHECKED
-    )
-    return Finding(verdict, finding.gap + most)
+    if most <= tolerance:
+        return Finding(finding.verdict, finding.gap + most)
+    return Finding(Verdict.FAILED if gain - rounding > tolerance else Verdict.CHECKED, finding.gap + most)
 
 
 def _level(problem: Problem, matched: Matched, duals: tuple[Array, Array], limit: Any) -> Any:
