@@ -1,11 +1,16 @@
 """Rewrites a point's C++ so that it can pause inside any long loop, and go on in a later launch.
 
 A GPU with a watchdog runs this form. All variables are declared at the top of the function, so a pause stores
-those that are still needed, and the next call loads them and jumps back into the loop. points.cu has `Pause`.
+those that are still needed, and the next call loads them and jumps back to the loop. points.cu has `Pause`.
+
+It gets there in one jump for each loop around it, from the head of one to the head of the next. After a jump
+into the middle of a loop, the compiler no longer rejoins a warp's threads, which can be 20 times slower.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 from verikernels._compiler.code import VARIABLE
@@ -28,11 +33,12 @@ class _Block:
     outer: "_Block | None"
     end: int = 0
 
-    def chain(self) -> Iterator["_Block"]:
-        """This block and those around it, from the inside out."""
-        yield self
+    def loops(self) -> Iterator["_Block"]:
+        """The loops among this block and those around it, from the inside out."""
+        if self.is_loop:
+            yield self
         if self.outer:
-            yield from self.outer.chain()
+            yield from self.outer.loops()
 
 
 def with_pauses(code: ArrayCode, whole: CountedLoop) -> Pausing:
@@ -44,20 +50,23 @@ def with_pauses(code: ArrayCode, whole: CountedLoop) -> Pausing:
         for name in VARIABLE.findall(line):
             places.setdefault(name, []).append(at)
     starts = [at for at, line in enumerate(lines) if line.strip().startswith(f"{code.work} = {code.work} + ")]
-    long_ones = [at for at, loop in zip(starts, whole.nested(), strict=True) if _may_be_long(loop)]
-    resuming, n_words = [], 0
-    for number, at in enumerate(long_ones, 1):
-        kept = {name: 1 for name, own in places.items() if _is_needed(own, at, blocks)}
+    long_ones = [blocks[at] for at, loop in zip(starts, whole.nested(), strict=True) if _may_be_long(loop)]
+    loading, n_words, jumps = [], 0, defaultdict[int, list[str]](list)
+    for number, loop in enumerate(long_ones, 1):
+        kept = {name: 1 for name, own in places.items() if _is_needed(own, loop, blocks)}
         kept |= {code.work: 1} | code.local_arrays
         names, n_words = ", ".join([*kept, "stream"]), max(n_words, sum(kept.values()))
-        lines[at] += (
-            f" if (pause.is_due({code.work})) return pause.store({number}, {names}); go_on_{number}:;"
-        )
+        lines[loop.start] += f" if (pause.is_due({code.work})) return pause.store({number}, {names});"
         delay = f" {code.deadline} += pause.lasted_s();" if code.deadline in kept else ""
-        resuming.append(f"  if (pause.place == {number}) {{ pause.load({names});{delay}")
-        resuming.append(f"    pause.begin({code.work}); goto go_on_{number}; }}")
-    body = [*lines[:n_declared], *resuming, "  pause.begin(0);", *lines[n_declared:]]
-    return Pausing("\n".join(body), n_words)
+        loading.append(f"  if (pause.place == {number}) {{ pause.load({names});{delay} }}")
+        for inner, outer in pairwise([*loop.loops(), blocks[0]]):
+            arrive = "pause.place = 0; " if inner is loop else ""
+            jumps[outer.start].append(f" if (pause.place == {number}) {{ {arrive}goto line_{inner.start}; }}")
+    for start in {outer.start for loop in long_ones for outer in loop.loops()}:
+        head, rest = lines[start].split("{", 1)
+        lines[start] = f"line_{start}:{head}{{{''.join(jumps[start])}{rest}"
+    entry = [*loading, f"  pause.begin({code.work});{''.join(jumps[0])}"]
+    return Pausing("\n".join([*lines[:n_declared], *entry, *lines[n_declared:]]), n_words)
 
 
 def _may_be_long(loop: CountedLoop) -> bool:
@@ -83,14 +92,13 @@ def _blocks_of(lines: list[str]) -> list[_Block]:
     return found
 
 
-def _is_needed(places: list[int], at: int, blocks: list[_Block]) -> bool:
-    """Whether a variable that appears on these lines may be read after line `at`, before it is set again.
+def _is_needed(places: list[int], loop: _Block, blocks: list[_Block]) -> bool:
+    """Whether a variable that appears on these lines may be read after the loop's head, before it is set.
 
     A variable that never leaves the block where it first appears is set anew each time that block runs.
     """
     first, last = places[0], places[-1]
     home = blocks[first] if last <= blocks[first].end else blocks[0]
-    if not home.start <= at <= home.end or (first > at and home is blocks[first]):
+    if not home.start < loop.start < home.end or (first > loop.start and home is blocks[first]):
         return False
-    loops = [block.start for block in blocks[at].chain() if block.is_loop and block.start > home.start]
-    return last >= min([at, *loops])
+    return last > min(outer.start for outer in loop.loops() if outer.start > home.start)

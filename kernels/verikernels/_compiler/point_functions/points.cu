@@ -34,7 +34,7 @@ struct Pause {
   static_assert(FIRST_VALUE == FROM_PYTHON(_compiler.point_functions.launch.N_PAUSE_WORDS));
   const Words words;
   const float64 at_s;
-  int64 place;  // the number of the loop in which the point has paused, or 0
+  int64 place;  // the number of the loop in which the point has paused; 0 once it is back there
   int64 next_look;
 
   PORTABLE void begin(int64 work) { next_look = work + FROM_PYTHON(_compiler.point_functions.pausing.WORK_BETWEEN_LOOKS); }
@@ -53,7 +53,6 @@ struct Pause {
   PORTABLE void load(Values &...values) {
     int at = FIRST_VALUE;
     (copy<false>(at, values), ...);
-    place = 0;
   }
 
   // An engine keeps other types in the words of `stream`, which only memcpy may mix.
