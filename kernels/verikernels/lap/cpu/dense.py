@@ -7,94 +7,84 @@ lengths and doubles until they are short, so a few huge costs cannot inflate it.
 all rows with a quarter of it, until few rows move, and a last phase at zero is exact whatever came before.
 Where optima tie and only rounding tells them apart, no phase is quick at zero. The last then has an epsilon
 of the size of that rounding.
-
-The matrix has n <= m. Rows have duals u, which are `endless` while they are free, and columns have v.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numba import int64
 
 from verikernels._runtime.arithmetic import gcd
-from verikernels._runtime.backends import Array
 from verikernels._runtime.jitting import LINKED, jit
-from verikernels._runtime.simd import WIDTH, bits, least, load, splat, store, trailing_zeros, where
+from verikernels._runtime.simd import (
+    WIDTH,
+    bits,
+    lane_numbers,
+    load,
+    load_within,
+    span,
+    splat,
+    store,
+    trailing_zeros,
+    where,
+)
+from verikernels.lap.cpu.state import (
+    FREE,
+    HOT,
+    SHORT,
+    SPARE,
+    State,
+    capped_lanes,
+    cost_at,
+    first_lowest,
+    last_vector,
+    turn,
+    unmatch,
+)
 from verikernels.lap.problem.limits import LONG_PATH, MOST_DOUBLINGS, MOST_PHASES, ROUNDING_BITS
 
-FREE, SPARE = -1, -2
-
-
-class State(NamedTuple):
-    costs: Array
-    """Flat: row i starts at i * stride."""
-    stride: int
-    u: Array
-    v: Array
-    row_of: Array
-    distance: Array
-    """-endless once a column is scanned, and in the WIDTH entries that follow the last."""
-    came_from: Array
-    """The column before this one on its path, or -1."""
-    reached: Array
-    reached_at: Array
-    counts: Array
-    """The numbers of search steps and of augmenting paths."""
-    endless: Any
-    """Infinity, or the largest int64."""
-    limit: Any
-    """The cost limit at which costs are capped, or `endless` if there is none."""
-
-
-# Reference counting would cost more than a short row's scan.
-HOT = {**LINKED, "_nrt": False}
+TOO_LONG = -2
 _hot = jit(**HOT)
 
 
-@_hot
+@jit(**SHORT)
+def _relax(s: State, j: int, costs: Any, base: Any, previous: int) -> Any:
+    """Offer these costs to a vector of columns. Returns their distances, or `endless` for scanned ones."""
+    offers, known = costs - load(s.v, j) + splat(base), load(s.distance, j)
+    store(s.came_from, j, where(offers < known, splat(previous), load(s.came_from, j)))
+    known = where(offers < known, offers, known)
+    store(s.distance, j, known)
+    return where(known == splat(-s.endless), splat(s.endless), known)
+
+
+@jit(**SHORT)
 def _scan(s: State, i: int, base: Any, previous: int) -> tuple[Any, int]:
     """Relax every open column through row i, and return the nearest one, preferring a free column.
 
     Row -1 costs nothing anywhere, and has a base of 0.
     """
-    m, row = len(s.v), s.costs[max(i, 0) * s.stride :]
-    whole, far, closed = m - m % WIDTH, splat(s.endless), splat(-s.endless)
-    lows = far
-    for j in range(0, whole, WIDTH):
-        offers = (load(row, j) if i >= 0 else splat(base)) - load(s.v, j) + splat(base)
-        known = load(s.distance, j)
-        store(s.came_from, j, where(offers < known, splat(previous), load(s.came_from, j)))
-        known = where(offers < known, offers, known)
-        store(s.distance, j, known)
-        known = where(known == closed, far, known)
-        lows = where(known < lows, known, lows)
-    low = least(lows)
-    for j in range(whole, m):
-        offer, distance = (row[j] if i >= 0 else base) - s.v[j] + base, s.distance[j]
-        s.came_from[j] = previous if offer < distance else s.came_from[j]
-        s.distance[j] = distance = min(offer, distance)
-        low = min(low, s.endless if distance == -s.endless else distance)
-    return low, _first_at(s, low)
+    turn(s, max(i, 0))
+    row, edge = span(s.costs, max(i, 0) * s.stride, len(s.v)), last_vector(len(s.v))
+    lows, places, here = splat(s.endless), lane_numbers(), lane_numbers()
+    for j in range(0, edge, WIDTH):
+        known = _relax(s, j, capped_lanes(s, load(row, j)) if i >= 0 else splat(base), base, previous)
+        places, lows = where(known < lows, here, places), where(known < lows, known, lows)
+        here = here + splat(WIDTH)
+    known = _relax(
+        s, edge, capped_lanes(s, load_within(row, edge)) if i >= 0 else splat(base), base, previous
+    )
+    low, near, is_tied = first_lowest(where(known < lows, known, lows), where(known < lows, here, places))
+    if is_tied and s.row_of[np.uint64(near)] >= 0:
+        for j in range(near & -WIDTH, len(row), WIDTH):
+            # The distances past the end equal no other.
+            hits = bits((load(s.distance, j) == splat(low)) & (load(s.row_of, j) < splat(0)))
+            if hits:
+                return low, j + trailing_zeros(hits)
+    return low, near
 
 
-@_hot
-def _first_at(s: State, distance: Any) -> int:
-    """Find the lowest free column at this distance, or else the lowest matched one."""
-    m, first = len(s.v), -1
-    for start in range(0, m, 64):
-        hits = 0
-        for j in range(start, min(start + 64, m), WIDTH):
-            hits |= bits(load(s.distance, j) == splat(distance)) << (j - start)
-        while hits:
-            j = start + trailing_zeros(hits)
-            if s.row_of[np.uint64(j)] < 0:
-                return j
-            first, hits = j if first < 0 else first, hits & (hits - 1)
-    return first
-
-
-@_hot
+@jit(**SHORT)
 def flip_path(s: State, root: int, sink: int, count: int, length: Any, epsilon: Any) -> None:
     """Update the duals of the `count` columns reached, and shift the rows along the path to `sink`."""
     for k in range(count):
@@ -151,12 +141,24 @@ def _settle_spares(s: State, epsilon: Any) -> Any:
     return level
 
 
-@_hot
-def unmatch(s: State) -> None:
+@jit(**SHORT)
+def match_plainly(s: State, most_steps: float) -> int:
+    """Match the free rows without scaling, from duals under which no free column is owed anything.
+
+    Returns -1, a row that has no path, or TOO_LONG once it seems that this will take over `most_steps`.
+    """
+    n_free, recent = 0, 0
     for i in range(len(s.u)):
-        s.u[i] = s.endless
-    for j in range(len(s.v)):
-        s.row_of[j] = FREE
+        n_free += s.u[i] == s.endless
+    for i in range(len(s.u) if n_free else 0):
+        if s.u[i] == s.endless:
+            if s.counts[0] + n_free * max(recent // 8, 2) > most_steps:
+                return TOO_LONG
+            length, steps = _augment(s, i, s.sign - s.sign)
+            if length == s.endless:
+                return i
+            n_free, recent = n_free - 1, recent + steps - recent // 8
+    return -1
 
 
 @_hot
@@ -171,8 +173,8 @@ def _match_rows(
     n, steps_before, recent, n_free = len(s.u), s.counts[0], 0, 0
     for i in range(n):
         n_free += s.u[i] == s.endless
-    for turn in range(n):
-        i = turn * stride % n if stride > 1 else turn
+    for k in range(n):
+        i = k * stride % n if stride > 1 else k
         if s.u[i] != s.endless:
             continue
         length, steps = _augment(s, i, epsilon)
@@ -184,7 +186,7 @@ def _match_rows(
         ahead = n_free * recent // 8
         if recent <= 8 * LONG_PATH:
             continue
-        if epsilon == 0 and may_scale and s.counts[0] - steps_before + 3 * ahead > 16 * n and ahead > n:
+        if epsilon == 0 and may_scale and s.counts[0] - steps_before + 2 * ahead > 48 * n and ahead > n:
             gain = max((length - s.reached_at[0]) / steps, 1.0 if whole else 0.0)
             if gain > 0:
                 # A power of two keeps whole-numbered costs exact.
@@ -195,7 +197,7 @@ def _match_rows(
     return epsilon, -1
 
 
-@jit(**LINKED)
+@jit(**LINKED, _nrt=True)
 def match_all(s: State, may_scale: bool, whole: bool) -> tuple[int, Any]:
     """Match every row, with epsilon scaling if paths grow long.
 
@@ -207,7 +209,7 @@ def match_all(s: State, may_scale: bool, whole: bool) -> tuple[int, Any]:
     earlier = s.row_of
     while True:
         epsilon, outcome = _match_rows(s, epsilon, stride, doublings, retries > 0, whole)
-        if outcome == -1 and n < m:
+        if outcome == -1 and (n < m or s.limit != s.endless):
             level = _settle_spares(s, epsilon)
         if outcome >= 0 or epsilon == 0:
             return outcome, level
@@ -245,7 +247,7 @@ def _rounding(s: State) -> float:
     exponents = count = 0
     for j in range(len(s.v)):
         i = s.row_of[j]
-        size = abs(float(s.costs[i * s.stride + j])) + abs(s.v[j]) if i >= 0 else 0.0
+        size = abs(float(cost_at(s, i, j))) + abs(s.v[j]) if i >= 0 else 0.0
         if size > 0:
             exponents, count = exponents + math.frexp(size)[1], count + 1
     return math.ldexp(1.0, exponents // count - ROUNDING_BITS) if count else 0.0
@@ -260,7 +262,7 @@ def _level_dropped(s: State) -> None:
     """
     level = s.v[0] - s.v[0]
     for j in range(len(s.v)):
-        if s.row_of[j] >= 0 and s.costs[s.row_of[j] * s.stride + j] == s.limit:
+        if s.row_of[j] >= 0 and cost_at(s, s.row_of[j], j) == s.limit:
             level = min(level, s.v[j])
     for j in range(len(s.v)):
         s.v[j] = min(s.v[j] - level, 0)

@@ -1,8 +1,9 @@
 // Cost limits far above the costs. cpu/cost_limit.py has the same method for the CPU, and explains it.
 //
-// Before the solver, a warp of `lowest_costs` owns a row, and a warp of `working_limit` a problem. After it, a
+// Before the solver, a few lanes of `lowest_costs` own a row, and a warp of `working_limit` a problem. After it, a
 // block of `extend` owns a problem, and a thread every blockDim-th column. Sums of floats are taken in 32
 // interleaved parts, and ties go to a free column and then the lowest, so the block size changes nothing.
+#include "../../_runtime/headers/pauses.cuh"
 #include "../problem/reductions.cuh"
 #include "oriented.cuh"
 
@@ -35,18 +36,26 @@ __device__ __forceinline__ Sum total(int count, Term term) {
   return sum;
 }
 
-// `lowest` is (problem, batch.shorter), and a block has four warps.
+// `lowest` is (problem, batch.shorter). A block has four warps, and 2^lane_bits lanes own a row.
 template <class Cost>
-__global__ void __launch_bounds__(128) lowest_costs(Batch<Cost> batch, Lowest *lowest) {
-  const int spans = (batch.shorter + 3) / 4, at = blockIdx.x / spans, i = blockIdx.x % spans * 4 + threadIdx.x / 32;
+__global__ void __launch_bounds__(128) lowest_costs(Batch<Cost> batch, Lowest *lowest, int lane_bits) {
+  const int lanes = 1 << lane_bits, rows = 128 >> lane_bits, spans = (int(batch.shorter) + rows - 1) >> 7 - lane_bits;
+  const int at = blockIdx.x / spans, i = blockIdx.x % spans * rows + (threadIdx.x >> lane_bits);
   const Oriented<Cost> p(batch, at);
-  if (i >= p.n) return;
   Lowest own{INF, INF};
-#pragma unroll 4
-  for (int j = threadIdx.x % 32; j < p.m; j += 32)
-    if (const double c = p.signed_cost(i, j); c < double(p.limit) && c != 0) own.add(c);
-  const double first = warp_least(own.first), second = warp_least(own.first == first ? own.second : own.first);
-  if (threadIdx.x % 32 == 0) lowest[at * batch.shorter + i] = {first, second};
+  for (int first = threadIdx.x & lanes - 1; first < p.m && i < p.n; first += 8 * lanes) {
+    double c[8];
+#pragma unroll
+    for (int k = 0; k < 8; k++) c[k] = p.signed_cost(i, min(first + k * lanes, p.m - 1));
+#pragma unroll
+    for (int k = 0; k < 8; k++)
+      if (c[k] < double(p.limit) && c[k] != 0) own.add(c[k]);
+  }
+  for (int apart = lanes / 2; apart; apart /= 2) {
+    const double first = __shfl_xor_sync(WHOLE_WARP, own.first, apart), second = __shfl_xor_sync(WHOLE_WARP, own.second, apart);
+    own.add(first), own.add(second);
+  }
+  if ((threadIdx.x & lanes - 1) == 0 && i < p.n) lowest[at * batch.shorter + i] = own;
 }
 
 // The outputs are by problem id.
@@ -88,6 +97,34 @@ struct Extension {
   int *first_row;  // each column's cheapest free row
   int *via;        // the row before each column on its path
   int *scanned, *col_of;
+
+  __device__ __forceinline__ void unmatch() {
+    __syncthreads();  // nobody still reads the matching
+    for (int j = threadIdx.x; j < p.m; j += blockDim.x) v[j] = 0, row_of[j] = first_row[j] = UNMATCHED;
+    for (int i = threadIdx.x; i < p.n; i += blockDim.x) col_of[i] = UNMATCHED;
+    __syncthreads();  // all rows are free
+  }
+
+  // Reads the answer under the working limit, and counts its pairs. Returns whether that limit dwarfs their costs.
+  __device__ __forceinline__ bool take_over(const int *assignment, const W *long_duals, W working, double smallest, int &count) {
+    unmatch();
+    for (int r = threadIdx.x; r < p.rows; r += blockDim.x) {
+      if (assignment[r] < 0) continue;
+      const int i = p.flipped ? assignment[r] : r, j = p.flipped ? r : assignment[r];
+      col_of[i] = j, row_of[j] = i, v[j] = p.with_sign(long_duals[j]);
+      distance[i] = p.signed_cost(i, j);
+    }
+    __syncthreads();  // the matching is whole, and `distance` holds the matched costs by row
+    double scale = 0, duals = 0;
+    count = 0;
+    for (int i = threadIdx.x % 32; i < p.n; i += 32) {
+      const W c = distance[i];
+      if (col_of[i] != UNMATCHED) count++, scale += fabs(double(c)), duals += working - c;
+    }
+    const auto of_lanes = [](auto part) { return total<decltype(part)>(32, [&](int) { return part; }); };
+    count = of_lanes(count), scale = of_lanes(scale) + smallest, duals = of_lanes(duals);
+    return !IS_WHOLE<W> && duals > 8 * headroom(p.n) * scale;
+  }
 
   __device__ __forceinline__ void start_paths() {
     for (int j = threadIdx.x; j < p.m; j += blockDim.x) {
@@ -144,7 +181,10 @@ struct Extension {
 // `workspace` has 32 batch.longer + 8 batch.shorter bytes a problem.
 template <class Cost>
 __global__ void __launch_bounds__(512)
-    extend(Batch<Cost> batch, const Work<Cost> *limits, const double *sizes, Answers<Work<Cost>> out, char *workspace) {
+    extend(Batch<Cost> batch, const Work<Cost> *limits, const double *sizes, Answers<Work<Cost>> out, char *workspace,
+           Pauses pauses) {
+  Pause pause(pauses);
+  if (pause.is_done()) return;
   using W = Work<Cost>;
   const Oriented<Cost> p(batch, blockIdx.x);
   if (out.status[p.id] != OK) return;
@@ -154,40 +194,27 @@ __global__ void __launch_bounds__(512)
   W *v = reinterpret_cast<W *>(workspace + blockIdx.x * (32 * batch.longer + 8 * batch.shorter));
   int *row_of = reinterpret_cast<int *>(v + 2 * p.m), *col_of = row_of + 4 * p.m;
   Extension<Cost> s{p, v, v + p.m, row_of, row_of + p.m, row_of + 2 * p.m, row_of + 3 * p.m, col_of};
-  const auto unmatch = [&] {
-    __syncthreads();  // nobody still reads the matching
-    for (int j = threadIdx.x; j < p.m; j += blockDim.x) v[j] = 0, row_of[j] = s.first_row[j] = UNMATCHED;
-    for (int i = threadIdx.x; i < p.n; i += blockDim.x) col_of[i] = UNMATCHED;
-    __syncthreads();  // all rows are free
-  };
   const auto matched_cost = [&](int i) { return col_of[i] == UNMATCHED ? W(0) : p.signed_cost(i, col_of[i]); };
 
-  unmatch();
-  for (int r = threadIdx.x; r < p.rows; r += blockDim.x) {
-    if (assignment[r] < 0) continue;
-    const int i = p.flipped ? assignment[r] : r, j = p.flipped ? r : assignment[r];
-    col_of[i] = j, row_of[j] = i, v[j] = p.with_sign(long_duals[j]);
-    s.distance[i] = p.signed_cost(i, j);
-  }
-  __syncthreads();  // the matching is whole, and `distance` holds the matched costs by row
   W working = limits[p.id];
-  int count = 0;
-  double scale = 0, duals = 0;
-  for (int i = threadIdx.x % 32; i < p.n; i += 32) {
-    const W c = s.distance[i];
-    if (col_of[i] != UNMATCHED) count++, scale += fabs(double(c)), duals += working - c;
-  }
-  const auto of_lanes = [](auto part) { return total<decltype(part)>(32, [&](int) { return part; }); };
-  count = of_lanes(count), scale = of_lanes(scale) + sizes[p.id], duals = of_lanes(duals);
-  // If even the working limit dwarfs the matched costs, all pairs are added here.
-  const bool afresh = !IS_WHOLE<W> && duals > 8 * headroom(p.n) * scale;
-  if (working == p.limit && !afresh) return;
-  if (afresh) unmatch(), count = 0;
-  __syncthreads();  // `distance` has been read
-
+  int count;
   int64 steps = 0, paths = 0;
+  if (pause.resumes()) {
+    pause.restore(nullptr, working, count, steps, paths);
+  } else {
+    // If even the working limit dwarfs the matched costs, all pairs are added here.
+    const bool afresh = s.take_over(assignment, long_duals, working, sizes[p.id], count);
+    if (working == p.limit && !afresh) return;
+    if (afresh) s.unmatch(), count = 0;
+    __syncthreads();  // `distance` has been read
+  }
+
   bool fits = true;
   for (W length; count < p.n; count++, paths++) {
+    if (pause.is_due()) {
+      pause.save(nullptr, working, count, steps, paths);
+      return;
+    }
     const int sink = s.cheapest_path(length, steps);
     fits = !(sink >= 0 && length == p.limit && length == ceiling<W>());
     if (sink < 0 || length >= p.limit) break;

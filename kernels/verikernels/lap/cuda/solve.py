@@ -1,10 +1,10 @@
-"""Launches the solver. A problem's size alone picks its method; nothing here waits for the device.
+"""Launches the solver. A problem's size and costs pick its method, and its batch does not.
 
-A problem of up to 64 rows is solved in one launch of dense.cu. A larger one is first solved among its
-rows' cheapest columns (forest.cu) and screened against the full matrix (screen.cu), a few times over. If
-that does not settle a large one, auction.cu finds duals under which it does. A launch that a problem does not
-need returns at once, and dense.cu finishes whatever is left. Under a cost limit, cost_limit.cu runs
-before and after all that.
+dense.cu finishes every problem, and a tiny one needs nothing else. A small one is first prepared by start.cu.
+A larger one is first solved among its rows' cheapest columns (forest.cu) and screened against the full matrix
+(screen.cu), a few times over. Where that does not suit its costs, start.cu prepares it instead, or for the
+largest auction.cu finds duals under which it does. A launch that a problem does not need returns at once, so
+nothing here waits, unless the device has a watchdog. Under a cost limit, cost_limit.cu runs before and after.
 """
 
 from collections.abc import Iterator
@@ -13,19 +13,22 @@ import numpy as np
 
 from verikernels._runtime.backends import Array, namespace
 from verikernels._runtime.cuda_functions import address, device_limits, struct
+from verikernels._runtime.pauses import launch_until_done
+from verikernels.lap.cuda.start.launch import Turn, start
 from verikernels.lap.problem.batch import Problems
-from verikernels.lap.problem.launch import Group, group, share_rows, variants
+from verikernels.lap.problem.launch import NULL, STATIC_SHARED_BYTES, Group, group, share_rows, variants
 from verikernels.lap.problem.limits import FEW_ROWS, ROOMY_INTEGER
 from verikernels.lap.records import Answers, Certificate
 
 _BLOCK_ROWS, _BLOCK_COLS = 1024, 1280
+_SMALL_ROWS, _TESTED_ROWS = 128, 512
+"""Up to the first, start.cu is the quicker on any costs. Beyond the second, it is too slow to go first."""
 _AUCTION_BLOCK = 256
 _TEAM_THREADS = 512
 """On each multiprocessor."""
 _LANES = (4, 2, 1)
-_PROGRESS_BYTES = 208
-_STATIC_SHARED_BYTES = 2048
-_NULL, _COLD, _NO_SCRATCH = np.uint64(0), struct(0, 0, 0), struct(0, 0, 0, 0)
+_PROGRESS_BYTES = 216
+_COLD, _NO_SCRATCH = struct(0, 0, 0), struct(0, 0, 0, 0)
 _PLANS = {(True, False): (8, 2), (True, True): (12, 4), (False, False): (12, 4), (False, True): (32, 6)}
 """The numbers of candidates and passes, by (one block holds the problem, the duals are warm).
 
@@ -57,34 +60,37 @@ FUNCTIONS = [
 
 def solve(problems: Problems, warm: Answers | None, answers: Answers, certificate: Certificate) -> None:
     out = struct(*map(address, (*answers, certificate.verdict, certificate.duality_gap)))
-    start = _COLD if warm is None else struct(*map(address, warm[:3]))
+    earlier = _COLD if warm is None else struct(*map(address, warm[:3]))
     # Integers are not rounded, so only a limit that leaves no headroom needs a lower one.
     if problems.limit is None or (problems.dtype.kind == "i" and problems.limit <= ROOMY_INTEGER):
         for part in _groups(problems):
-            _solve_group(part, start, out)
+            _solve_group(part, earlier, out)
         return
     cupy, count = namespace("cuda"), problems.shape[0]
-    limits, offsets, sizes = (cupy.empty(count, dtype) for dtype in (problems.work_dtype, bool, float))
+    # By problem: the working limit, the size of the smallest cost, and whether the costs share an offset.
+    memory = cupy.cuda.alloc(17 * count)
+    limits, sizes, offsets = (memory + 8 * count * k for k in range(3))
     for part in _groups(problems):
-        lowest = cupy.empty((part.count, part.shorter, 2))
-        LOWEST_COSTS[part.dtype](part.count * -(-part.shorter // 4), 128, part.batch, lowest)
-        WORKING_LIMIT[part.dtype](part.count, 32, part.batch, lowest, limits, offsets, sizes)
-        _solve_group(part.under(limits, offsets), start, out)
-        workspace = cupy.empty(part.count * (32 * part.longer + 8 * part.shorter), np.uint8)
-        EXTEND[part.dtype](part.count, part.search_block, part.batch, limits, sizes, out, workspace)
+        workspace = cupy.cuda.alloc(part.count * (32 * part.longer + 8 * part.shorter))
+        lane_bits = 3 if part.longer <= 512 else 5
+        grid = part.count * -(-part.shorter // (128 >> lane_bits))
+        LOWEST_COSTS[part.dtype](grid, 128, part.batch, workspace, np.int32(lane_bits))
+        WORKING_LIMIT[part.dtype](part.count, 32, part.batch, workspace, limits, offsets, sizes)
+        _solve_group(part.under(limits.ptr, offsets.ptr), earlier, out)
+        part.launch_search(EXTEND, part.search_block, part.batch, limits, sizes, out, workspace)
 
 
-def _solve_group(part: Group, start: Array, out: Array) -> None:
-    scratch, _memory = _prepare(part, start) if part.shorter > FEW_ROWS else (_NO_SCRATCH, None)
+def _solve_group(part: Group, earlier: Array, out: Array) -> None:
+    scratch, _memory = _prepare(part, earlier)
     held, block = dense_shape(part.shorter, part.longer)
     shared_bytes = 8 * part.shorter + 16 * part.longer if held else 0
     if part.longer <= 32:
         held, shared_bytes = 1, shared_bytes + 8 * part.shorter * part.longer
-    overflow = _NULL
+    overflow = NULL
     if not held:
         overflow = namespace("cuda").empty(part.count * (8 * part.shorter + 40 * part.longer), np.uint8)
-    arguments = (part.batch, scratch, start, out, overflow)
-    DENSE[held][part.dtype](part.count, block, *arguments, shared_bytes=shared_bytes)
+    arguments = (part.batch, scratch, earlier, out, overflow)
+    part.launch_search(DENSE[held], block, *arguments, shared_bytes=shared_bytes)
 
 
 def dense_shape(shorter: int, longer: int) -> tuple[int, int]:
@@ -92,7 +98,7 @@ def dense_shape(shorter: int, longer: int) -> tuple[int, int]:
     if longer <= 64:
         return 2, 32
     held = 4 if longer <= 2048 else 8 if longer <= 4096 else 16
-    if longer > 8192 or 8 * shorter + 16 * longer + _STATIC_SHARED_BYTES > device_limits().shared_bytes:
+    if longer > 8192 or 8 * shorter + 16 * longer + STATIC_SHARED_BYTES > device_limits().shared_bytes:
         return 0, 1024
     return held, 32 * -(-longer // (32 * held))
 
@@ -114,31 +120,47 @@ def _groups(problems: Problems) -> Iterator[Group]:
         return
     shorter, longer = problems.sizes.min(axis=1), problems.sizes.max(axis=1)
     short_octave, long_octave = (
-        np.frexp(np.maximum(side, least) - 1)[1] for side, least in ((shorter, FEW_ROWS), (longer, 32))
+        np.frexp(np.maximum(side, least) - 1)[1] for side, least in ((shorter, 32), (longer, 32))
     )
     kinds = (short_octave * 32 + long_octave) * 2 + (longer > _BLOCK_COLS)
     for kind in np.unique(kinds):
         yield group(problems, np.flatnonzero(kinds == kind))
 
 
-def _prepare(part: Group, start: Array) -> tuple[Array, tuple[Array, Array]]:
-    """Find duals, and match as many rows as the candidates allow. Returns `Scratch` and its arrays."""
-    cupy, n, m, is_warm = namespace("cuda"), part.shorter, part.longer, start is not _COLD
+def _prepare(part: Group, earlier: Array) -> tuple[Array, object]:
+    """Find duals, and match as many rows as can be matched at once. Returns `Scratch` and its memory."""
+    n, m, is_warm, in_block = part.shorter, part.longer, earlier is not _COLD, _in_block(part)
+    may_balance = in_block and not is_warm and (n > 32 or m > 64)
+    if n <= FEW_ROWS and not may_balance:
+        return _NO_SCRATCH, None
+    has_forests = not may_balance or n > (_TESTED_ROWS if part.limited else _SMALL_ROWS)
     has_auction = n > _BLOCK_ROWS
-    candidates = _PLANS[_in_block(part), has_auction or is_warm][0]
-    workspace = cupy.empty(part.count * (80 * m + (16 + 12 * candidates) * n), np.uint8)
-    progress = cupy.zeros(part.count * _PROGRESS_BYTES, np.uint8)
-    layout = (address(workspace), address(progress), candidates)
+    candidates = _PLANS[in_block, has_auction or is_warm][0] if has_forests else 0
+    workspace_bytes, progress_bytes = (
+        part.count * (80 * m + (16 + 12 * candidates) * n),
+        part.count * _PROGRESS_BYTES,
+    )
+    memory = namespace("cuda").cuda.alloc(workspace_bytes + progress_bytes)
+    layout = (memory.ptr, memory.ptr + workspace_bytes, candidates)
     scratch = struct(*layout, 0)
+    if not has_forests:
+        start(part, scratch, Turn.ALONE)
+        return scratch, memory
+    if may_balance and n <= _TESTED_ROWS:
+        start(part, scratch, Turn.BEFORE_FORESTS)
+    else:
+        (memory + workspace_bytes).memset_async(0, progress_bytes)
     if is_warm:
-        RESUME[part.dtype](part.count, 128 if _in_block(part) else 1024, part.batch, scratch, start)
+        RESUME[part.dtype](part.count, 128 if in_block else 1024, part.batch, scratch, earlier)
     else:
         BEGIN[part.dtype](part.count * -(-m // 32), 1024 if has_auction else 128, part.batch, scratch)
     _match_candidates(part, scratch, is_warm=is_warm, checks=is_warm)
-    if has_auction:
+    if may_balance:
+        start(part, scratch, Turn.AFTER_FORESTS)
+    elif has_auction:
         _auction(part, scratch)
         _match_candidates(part, struct(*layout, 1), is_warm=True, checks=False)
-    return scratch, (workspace, progress)
+    return scratch, memory
 
 
 def _in_block(part: Group) -> bool:
@@ -166,7 +188,8 @@ def _match_candidates(part: Group, scratch: Array, *, is_warm: bool, checks: boo
             break
         for first in range(0, part.count, teams):
             grid = min(teams, part.count - first) * blocks
-            forest(grid, block, *state, *map(np.int32, (done, first, blocks)), shared_bytes=shared_bytes)
+            arguments = (*state, *map(np.int32, (done, first, blocks)))
+            launch_until_done(forest, grid, block, *arguments, shared_bytes=shared_bytes, is_brief=in_block)
 
 
 def _auction(part: Group, scratch: Array) -> None:
@@ -174,6 +197,5 @@ def _auction(part: Group, scratch: Array) -> None:
     for first in range(0, part.count, resident):
         count = min(resident, part.count - first)
         blocks = resident // count
-        AUCTION[part.dtype](
-            count * blocks, _AUCTION_BLOCK, part.batch, scratch, *map(np.int32, (first, blocks))
-        )
+        arguments = (part.batch, scratch, *map(np.int32, (first, blocks)))
+        launch_until_done(AUCTION[part.dtype], count * blocks, _AUCTION_BLOCK, *arguments)

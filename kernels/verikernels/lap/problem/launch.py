@@ -1,6 +1,6 @@
 """Launch helpers for the solver and the verifier: the structs of batch.cuh, and kernels by dtype."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -8,8 +8,15 @@ import numpy as np
 
 from verikernels._runtime.backends import Array, namespace
 from verikernels._runtime.cuda_functions import CudaFunction, address, struct
+from verikernels._runtime.pauses import launch_until_done
 from verikernels.lap.problem.batch import Problems
+from verikernels.lap.problem.limits import FEW_ROWS
 
+NULL = np.uint64(0)
+STATIC_SHARED_BYTES = 2048
+"""No kernel declares more shared memory than this."""
+
+Variants = dict[np.dtype[Any], CudaFunction]
 _COST_TYPES: dict[np.dtype[Any], str] = {
     np.dtype("f8"): "double",
     np.dtype("f4"): "float",
@@ -18,9 +25,7 @@ _COST_TYPES: dict[np.dtype[Any], str] = {
 }
 
 
-def variants(
-    source: str, name: str, *more: object, cooperative: bool = False
-) -> dict[np.dtype[Any], CudaFunction]:
+def variants(source: str, name: str, *more: object, cooperative: bool = False) -> Variants:
     """Return the template `name<Cost, more...>` for each cost dtype. `source` is relative to lap/."""
     path = Path(__file__).parents[1] / source
     rest = "".join(f", {argument}" for argument in more)
@@ -35,7 +40,7 @@ def share_rows(count: int, rows: int, least: int = 1) -> tuple[int, np.int32]:
     return count * -(-rows // (4 * share)), np.int32(share)
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Group:
     """Problems that share a launch."""
 
@@ -43,20 +48,30 @@ class Group:
     shorter: int
     longer: int
     dtype: np.dtype[Any]
+    limited: bool
     batch: Array
     """`Batch` in batch.cuh."""
     table: Array
     """The group holds this array so that it is not freed before the launches are queued."""
 
-    def under(self, limits: Array, offsets: Array = None) -> "Group":
-        """Return the same problems, each with its own limit. The caller must keep these arrays alive."""
-        words = self.batch.view(np.int64)[:-2].tolist()
-        return replace(self, batch=struct(*words, address(limits), address(offsets)))
+    def under(self, limits: int, offsets: int = 0) -> "Group":
+        """Return the same problems, each with its own limit. The arguments are addresses on the device."""
+        batch = struct(*self.batch.view(np.int64)[:-2].tolist(), limits, offsets)
+        return Group(self.count, self.shorter, self.longer, self.dtype, self.limited, batch, self.table)
 
     @property
     def search_block(self) -> int:
         """The block size for a search in which a thread owns a few columns."""
         return min(32 * max(-(-self.longer // 128), 1), 512)
+
+    def launch_search(
+        self, function: Variants, block: int, *arguments: object, shared_bytes: int = 0
+    ) -> None:
+        """Give each problem a block, which may have to pause: a search can read shorter² rows."""
+        is_brief = self.shorter**2 * self.longer <= FEW_ROWS**3
+        launch_until_done(
+            function[self.dtype], self.count, block, *arguments, shared_bytes=shared_bytes, is_brief=is_brief
+        )
 
 
 def group(problems: Problems, members: Array | None = None) -> Group:
@@ -89,6 +104,7 @@ def group(problems: Problems, members: Array | None = None) -> Group:
         shorter,
         longer,
         problems.dtype,
+        problems.limit is not None,
         struct(start, address(table), *strides, rows, cols, shorter, longer, *flags, limit, 0, 0),
         table,
     )

@@ -1,0 +1,66 @@
+"""Hands gathered problems to their back end's solver and verifier."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from verikernels._runtime.backends import Array, Layout, back_end, empty_together
+from verikernels.lap.problem.batch import Problems
+from verikernels.lap.records import Answers, Certificate
+from verikernels.lap.unmatched.solve import solve as solve_unmatched
+
+_INT8, _INT32, _INT64, _FLOAT64 = map(np.dtype, (np.int8, np.int32, np.int64, np.float64))
+_VERIFIERS = {"cpu": "verify.cpu", "cuda": "verify.cuda"}
+
+
+def solve_problems(
+    problems: Problems, warm: Answers | None = None, proves: bool = False
+) -> tuple[Answers, Certificate, Array]:
+    """Return the answers, their certificate, and each problem's sum of unmatched costs or None.
+
+    The certificate is marked as unchecked, unless `proves` asks for it.
+    """
+    if problems.unmatched is not None:
+        answers, certificate, left_out = solve_unmatched(problems, warm, solve_problems)
+        if proves:
+            certify_answers(problems, answers, certificate, left_out)
+        return answers, certificate, left_out
+    arrays = empty_together(problems.backend, _outputs(problems.shape, problems.dtype.kind))
+    answers, certificate = Answers._make(arrays[:6]), Certificate(arrays[6], arrays[7])
+    if problems.backend == "cpu":
+        back_end(__package__, "cpu.solve").solve(problems, warm, answers, certificate, proves)
+    else:
+        back_end(__package__, "cuda.solve").solve(problems, warm, answers, certificate)
+        if proves:
+            certify_answers(problems, answers, certificate)
+    return answers, certificate, None
+
+
+@lru_cache(maxsize=1024)
+def _outputs(shape: tuple[int, int, int], kind: str) -> Layout:
+    """The arrays of `Answers`, and then those of `Certificate`."""
+    (count, rows, cols), work = shape, _FLOAT64 if kind == "f" else _INT64
+    by_place = (((count, rows), _INT32), ((count, rows), work), ((count, cols), work))
+    others = (
+        ((count,), work),
+        ((count, 2), _INT64),
+        ((count,), _INT8),
+        ((count,), _INT8),
+        ((count,), _FLOAT64),
+    )
+    return by_place + others
+
+
+def certify_answers(
+    problems: Problems, answers: Answers, certificate: Certificate, left_out: Array = None
+) -> None:
+    """Fill in the certificate. `left_out` is each problem's claimed sum of unmatched costs, if any."""
+    if problems.unmatched is None:
+        back_end(__package__, _VERIFIERS[problems.backend]).certify(problems, answers, certificate)
+    else:
+        back_end(__package__, "verify.unmatched").certify(problems, answers, certificate, left_out)
+
+
+def blank_certificate(problems: Problems) -> Certificate:
+    shape = problems.shape[:1]
+    return Certificate(*empty_together(problems.backend, ((shape, _INT8), (shape, _FLOAT64))))
