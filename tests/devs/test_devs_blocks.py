@@ -415,6 +415,8 @@ def test_a_router_a_delay_and_a_sink_that_ends_the_run(options, ways):
         (lambda: Station(uptime=3), "both uptime and repair"),
         (lambda: Station(server=3), "did you mean 'servers'"),
         (lambda: Router(shares=[0.5, 0.4]), "add up to 0.9"),
+        (lambda: Router(shares=[0.5, np.nan]), "Router.shares: it has a missing value"),
+        (lambda: Router(by_kind=[0, -1]), "a way, of 0 or more"),
         (lambda: Router(shares=[1], ways=1), "one of shares"),
         (lambda: Replay([1, 2], work=[1, 2, 3]), "one length"),
         (lambda: Replay([-1]), "negative"),

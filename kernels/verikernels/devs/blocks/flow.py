@@ -4,6 +4,7 @@ import math
 from typing import Any, ClassVar, NamedTuple
 
 from verikernels.devs.blocks.block import UNLIMITED, Block, Job
+from verikernels.devs.members.arrays import Table
 from verikernels.devs.members.base import Count, Parameter
 from verikernels.devs.members.ports import Input, Output
 from verikernels.devs.members.queues import PriorityQueue, Queue
@@ -39,19 +40,25 @@ class Router(Block):
         values = self._with_defaults(values)
         if sum(name in values for name in ("shares", "by_kind", "ways")) != 1:
             raise InputError("a Router takes one of shares, by_kind and ways")
-        super().__init__(**{"ways": 0} | values)
-        if "shares" in self._initial:
-            (shares,) = self._initial["shares"].columns
+        if "shares" in values:
+            shares = self._column("shares", values["shares"])
             if (shares < 0).any():
                 raise InputError(f"Router.shares has {shares.min():.10g}; each must be 0 or more")
             if not abs(shares.sum() - 1) < 1e-9:
                 raise InputError(f"Router.shares add up to {shares.sum():.10g}; they must add up to 1")
-            super().__init__(**values | {"ways": len(shares)})
-        elif "by_kind" in self._initial:
-            (ways,) = self._initial["by_kind"].columns
+            values["ways"] = len(shares)
+        elif "by_kind" in values:
+            ways = self._column("by_kind", values["by_kind"])
             if not len(ways) or (ways < 0).any():
                 raise InputError("Router.by_kind must give each kind of job a way, of 0 or more")
-            super().__init__(**values | {"ways": int(ways.max()) + 1})
+            values["ways"] = int(ways.max()) + 1
+        super().__init__(**values)
+
+    def _column(self, name: str, given: Any) -> Any:
+        try:
+            return Table(self.optional_tables[name]).checked(given).columns[0]
+        except InputError as error:
+            raise InputError(f"{type(self).__name__}.{name}: {error}") from None
 
     def choose(self, job: Job) -> int:
         if self.shares is not None:
