@@ -296,7 +296,7 @@ def test_an_answer_does_not_depend_on_its_batch(backend):
 def test_blocks_the_whole_gpu_and_the_cpu_take_the_same_steps(monkeypatch, block_states):
     monkeypatch.setattr("verikernels.knapsack.cuda.solve._BLOCK_STATES", block_states)
     monkeypatch.setattr("verikernels.knapsack.cuda.solve._FIRST_STATES", block_states[0])
-    monkeypatch.setattr("verikernels.knapsack.cuda.solve._SLICE_S", 1e-3)
+    monkeypatch.setattr("verikernels.knapsack.problem.launch._SLICE_NS", 10**6)
     made = [
         knapsack.generate(family, n, r, instance_seed=seed, backend="cpu")
         for family in get_args(Family)

@@ -106,6 +106,17 @@ class Row(IntEnum):
     N_STATES = 7
     BEST_WALKER = 8
     BEST_STEP = 9
+    SPLIT = 10
+    """A number of items. The FEW rows bound the sets with up to so many, and the MANY rows the others.
+
+    They are hints, which the verifier checks and no result keeps. They are 0 where there are none.
+    """
+    FEW_LAMBDA = 11
+    FEW_MU = 12
+    FEW_DENOMINATOR = 13
+    MANY_LAMBDA = 14
+    MANY_MU = 15
+    MANY_DENOMINATOR = 16
 
 
 class Answers(NamedTuple):

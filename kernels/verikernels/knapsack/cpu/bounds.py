@@ -1,10 +1,11 @@
-"""Ranks an instance's items by efficiency and finds two upper bounds, on the CPU, before any search.
+"""Ranks an instance's items by efficiency and finds its upper bounds, on the CPU, before any search.
 
 For any λ >= 0 and μ, no set of k items within the capacity C earns more than
 λ C + μ k + Σ max(0, p - λ w - μ). Dantzig's bound has μ = 0, and for λ the efficiency of the break item, the
 first that the greedy order cannot fit. If b items come before it, μ > 0 does better where b + 1 items never
-fit, and μ < 0 where b never earn enough (Martello and Toth, 1997). Floats only choose those multipliers: the
-bound itself is exact. bounds.cu does the same on the GPU, to the bit.
+fit, and μ < 0 where b never earn enough (Martello and Toth, 1997). Where one of those is nearly so, the
+sets of up to b items and those of more get a bound each, and the higher holds for all sets that beat the
+lower. Floats only choose the multipliers: a bound itself is exact. bounds.cu does the same, to the bit.
 """
 
 from typing import NamedTuple
@@ -16,7 +17,7 @@ from verikernels._runtime.arithmetic import gcd
 from verikernels._runtime.backends import Array
 from verikernels._runtime.int128 import Wide, positive_part, quotient, times
 from verikernels._runtime.jitting import INLINED, LINKED, jit
-from verikernels.knapsack.problem.limits import MOST_CUTS
+from verikernels.knapsack.problem.limits import MOST_CUTS, TIGHT_SHARE
 
 NEVER = 2**63 - 1
 
@@ -35,6 +36,15 @@ class Bound(NamedTuple):
     total: Wide
     valid_from: int
     """The bound is valid for sets that beat a profit of at least this."""
+
+
+class Bounds(NamedTuple):
+    plain: Bound
+    """Dantzig's."""
+    counted: Bound
+    """One that counts items. It is marked as never valid if counting does not help."""
+    lower: Bound
+    """The bound of the sets whose number of items `counted` does not allow, if it rests on one."""
 
 
 class Ranking(NamedTuple):
@@ -109,9 +119,17 @@ def rank(profits: Array, weights: Array, counts: Array, capacity: int) -> Rankin
             profit_divisor = 1 if profit_divisor == 1 else gcd(profit_divisor, profits[j])
             weight_divisor = 1 if weight_divisor == 1 else gcd(weight_divisor, weights[j])
     order, capacity = by_efficiency(profits, weights, index[:n]), capacity - capacity % max(weight_divisor, 1)
-    rows = np.empty((3, n + 1), np.int64)
+    return with_greedy_set(profits, weights, counts, order, capacity, max(profit_divisor, 1))
+
+
+@_jit
+def with_greedy_set(
+    profits: Array, weights: Array, counts: Array, order: Array, capacity: int, divisor: int
+) -> Ranking:
+    """List the items in this order, and split the break item."""
+    rows = np.empty((3, len(order) + 1), np.int64)
     p, w, copies = rows[0], rows[1], rows[2]
-    index, is_greedy = np.empty(n + 1, np.uint32), True
+    index, is_greedy = np.empty(len(order) + 1, np.uint32), True
     size = b = count = profit = weight = 0
     for j in order:
         left = counts[j] if len(counts) else 1
@@ -124,7 +142,6 @@ def rank(profits: Array, weights: Array, counts: Array, capacity: int) -> Rankin
                 size, b, left = size + 1, b + 1, left - fitting
         if left:
             p[size], w[size], copies[size], index[size], size = profits[j], weights[j], left, j, size + 1
-    divisor = max(profit_divisor, 1)
     return Ranking(
         p[:size], w[:size], copies[:size], index[:size], capacity, divisor, b, count, profit, weight
     )
@@ -225,30 +242,42 @@ def _best_multipliers(r: Ranking, k: int, sign: int) -> tuple[float, float]:
 
 
 @_jit
-def find_bounds(r: Ranking) -> tuple[Bound, Bound]:
-    """Return Dantzig's bound and a bound that counts items.
-
-    The second is marked as never valid if counting does not help.
-    """
-    edge, b, zero, one = r.n_greedy, r.greedy_count, int64(0), int64(1)
-    lam, denominator = (r.profits[edge], r.weights[edge]) if edge < len(r.index) else (zero, one)
-    plain = _evaluate(r, Bound(lam, zero, denominator, b, times(0, 0), zero))
-    useless = Bound(zero, zero, one, b, plain.total, int64(NEVER))
-    if edge == len(r.index) or r.greedy_weight == r.capacity:
-        return plain, useless
-    k, sign, valid_from = b, one, zero
-    if _sum_of_least(r.weights, r.counts, one, b + 1) <= r.capacity:
-        k, sign, valid_from = b + 1, -one, -_sum_of_least(r.profits, r.counts, -one, b)
-        if plain.total <= times(valid_from, denominator):
-            return plain, useless
+def _counting_bound(r: Ranking, sign: int, valid_from: int, useless: Bound) -> Bound:
+    """Bound the sets with no more items than the greedy set if `sign` is 1, and the others if it is -1."""
+    k = r.greedy_count + (sign < 0)
     weight_price, item_price = _best_multipliers(r, k, sign)
     size, scale = max(weight_price, abs(item_price), 1.0), 2.0**60
     while size * scale > 2.0**61:
         scale /= 2
     if scale < 1 or sign * item_price * scale < 1:
-        return plain, useless
+        return useless
     lam, mu = int64(weight_price * scale), int64(item_price * scale)
-    return plain, _evaluate(r, Bound(lam, mu, int64(scale), k, times(0, 0), valid_from))
+    return _evaluate(r, Bound(lam, mu, int64(scale), k, times(0, 0), valid_from))
+
+
+@_jit
+def find_bounds(r: Ranking) -> Bounds:
+    edge, b, zero, one = r.n_greedy, r.greedy_count, int64(0), int64(1)
+    lam, denominator = (r.profits[edge], r.weights[edge]) if edge < len(r.index) else (zero, one)
+    plain = _evaluate(r, Bound(lam, zero, denominator, b, times(0, 0), zero))
+    useless = Bound(zero, zero, one, b, plain.total, int64(NEVER))
+    if edge == len(r.index) or r.greedy_weight == r.capacity:
+        return Bounds(plain, useless, useless)
+    lightest = _sum_of_least(r.weights, r.counts, one, b + 1)
+    if lightest > r.capacity:
+        return Bounds(plain, _counting_bound(r, one, zero, useless), useless)
+    richest = -_sum_of_least(r.profits, r.counts, -one, b)
+    if times(richest, denominator) < plain.total:
+        return Bounds(plain, _counting_bound(r, -one, richest, useless), useless)
+    is_nearly_full = lightest > r.capacity - r.capacity // TIGHT_SHARE
+    if is_nearly_full or times(richest - richest // TIGHT_SHARE, denominator) < plain.total:
+        few, many = _counting_bound(r, one, zero, useless), _counting_bound(r, -one, zero, useless)
+        if max(few.valid_from, many.valid_from) < NEVER:
+            of_few, of_many = upper_bound(r, few, zero), upper_bound(r, many, zero)
+            high, lower = (few, many) if of_few > of_many else (many, few)
+            counted = Bound(high.lam, high.mu, high.denominator, high.k, high.total, min(of_few, of_many))
+            return Bounds(plain, counted, lower)
+    return Bounds(plain, useless, useless)
 
 
 @_uncounted
@@ -258,6 +287,8 @@ def upper_bound(r: Ranking, bound: Bound, profit: int) -> int:
 
 
 @_uncounted
-def stronger(r: Ranking, plain: Bound, counted: Bound, profit: int) -> Bound:
-    counts = profit >= counted.valid_from and upper_bound(r, counted, profit) < upper_bound(r, plain, profit)
-    return counted if counts else plain
+def stronger(r: Ranking, bounds: Bounds, profit: int) -> Bound:
+    """Return the bound that an answer with this profit reports. It must hold without a second one."""
+    plain, counted, lower = bounds
+    holds = profit >= counted.valid_from and lower.valid_from == NEVER
+    return counted if holds and upper_bound(r, counted, profit) < upper_bound(r, plain, profit) else plain

@@ -6,6 +6,10 @@ dropped. Now and then each undecided item is tried on the state that suits it be
 Toth, 1999). The two orders of flip_order.py take turns until one finishes, and each turn may do four times
 as much work as the last.
 
+A bound that counts items is often met exactly, and prunes far more once the best set is close to it. So the
+first turn begins by aiming at that bound: it drops every state that cannot reach it. If no set does, it
+starts again from the best set that it met.
+
 A state's trail has its last PERIOD decisions in its low half, and in its high half its ancestor's place in
 the list that was saved before those.
 """
@@ -19,7 +23,7 @@ from verikernels._runtime.backends import Array
 from verikernels._runtime.clock import now_s
 from verikernels._runtime.int128 import is_negative, times
 from verikernels._runtime.jitting import INNER, LINKED, jit
-from verikernels.knapsack.cpu.bounds import Bound, Ranking, by_efficiency, reduced
+from verikernels.knapsack.cpu.bounds import Bound, Ranking, by_efficiency, reduced, upper_bound
 from verikernels.knapsack.cpu.flip_order import (
     Piece,
     Plan,
@@ -126,9 +130,12 @@ def _trace(r: Ranking, best: Best, pieces: Array, history: Array, saved_at: Arra
 
 @jit(**INNER)
 def _turn(
-    plan: Plan, profit: int, most_work: int, allowance: Allowance, flipped: Array
+    plan: Plan, profit: int, floor: int, most_work: int, allowance: Allowance, flipped: Array
 ) -> tuple[int, int, int]:
-    """Look for a set that beats this profit. Returns the best profit, the `Ending`, and the states merged."""
+    """Look for a set that beats this profit. Returns the best profit, the `Ending`, and the states merged.
+
+    A set that does not beat `floor` too may be missed.
+    """
     r, n, zero = plan.r, len(plan.left), int64(0)
     states, spare, history = np.empty((1, 4), np.int64), np.empty((0, 4), np.int64), np.empty(0, np.int64)
     most_steps = 0
@@ -141,8 +148,11 @@ def _turn(
     states[0, TRAIL], states[0, SURPLUS] = 0, r.greedy_count - plan.counted.k
     best, rest = Best(profit, zero - 1, zero, zero - 1), all_undecided(plan)
     size, steps, saved, work, pairs_at, ending = zero + 1, zero, zero, zero, zero, _FINISHED
-    while size and not cannot_beat(plan, best.profit, Piece(zero, zero, zero, zero, zero)):
-        piece, rest = next_piece(plan, rest, best.profit)
+    while size:
+        floor = max(floor, best.profit)
+        if cannot_beat(plan, floor, Piece(zero, zero, zero, zero, zero)):
+            break
+        piece, rest = next_piece(plan, rest, floor)
         if not piece.length:
             break
         saves = size if steps and steps % PERIOD == 0 else 0
@@ -165,7 +175,7 @@ def _turn(
             saved_at[steps // PERIOD] = saved
         pieces[steps, 0], pieces[steps, 1], bit = piece.first, piece.length, 1 << steps % PERIOD
         steps, saved, work, before = steps + 1, saved + saves, work + size, states[:size]
-        size, states, spare = _merge(plan, rest, piece, bit, best.profit, before, spare), spare, states
+        size, states, spare = _merge(plan, rest, piece, bit, floor, before, spare), spare, states
         best = _best_with(before, piece, steps, bit, zero - 1, best)
         if work >= pairs_at:
             pairs_at, after = work + work // 2 + n, states[:size]
@@ -190,7 +200,9 @@ def search(
     profit, cramped = first[0] if turn else r.greedy_profit, int64(first[1] == _OUT_OF_MEMORY)
     for j in range(n):
         flipped[j] = 0
-    ending = _OUT_OF_WORK
+    ending, floor = _OUT_OF_WORK, upper_bound(r, counted, int64(0)) - r.divisor
+    if turn or floor < counted.valid_from:
+        floor = 0
     while ending > _OUT_OF_TIME and cramped < 3:
         by_weight, ones = np.empty(n * (turn % 2), np.uint32), np.empty(n * (turn % 2), np.int64)
         for j in range(len(by_weight)):
@@ -199,7 +211,10 @@ def search(
         # An order that has run out of memory leaves all the time to the other.
         most_work = FIRST_WORK << 2 * (16 if cramped else min(turn, 16))
         plan = Plan(r, plain, counted, by_weight, np.empty(n, np.int64))
-        profit, ending, done = _turn(plan, profit, most_work, allowance, flipped)
+        profit, ending, done = _turn(plan, profit, floor, most_work, allowance, flipped)
+        if ending == _FINISHED and profit < floor:
+            ending, floor, work = _OUT_OF_WORK, 0, done
+            continue
         cramped |= (ending == _OUT_OF_MEMORY) << turn % 2
         turn, work = turn + 1, work + done
         if turn == 1:

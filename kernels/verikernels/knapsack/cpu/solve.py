@@ -4,18 +4,20 @@ import time
 
 import numpy as np
 
-from verikernels._runtime.backends import Array, free_bytes
+from verikernels._runtime.backends import Array
 from verikernels._runtime.clock import now_s
-from verikernels._runtime.jitting import LINKED, jit
+from verikernels._runtime.jitting import jit
 from verikernels._runtime.threads import in_slices, spread, worthwhile
 from verikernels.knapsack.cpu import band_counts
-from verikernels.knapsack.cpu.bounds import Ranking, find_bounds, rank, stronger, upper_bound
+from verikernels.knapsack.cpu.bounds import NEVER, find_bounds, rank, stronger, upper_bound
 from verikernels.knapsack.cpu.core import Allowance, search
+from verikernels.knapsack.cpu.reduction import has_packs, limit_break_item, with_packs_opened, write_set
 from verikernels.knapsack.problem.batch import Batch
-from verikernels.knapsack.problem.limits import Ending
+from verikernels.knapsack.problem.limits import Ending, bytes_for_states
 from verikernels.knapsack.records import Answers, Row
 
 _PROFIT, _WEIGHT, _UPPER_BOUND, _LAMBDA, _MU, _DENOMINATOR, _ENDING, _N_STATES, *_ = map(int, Row)
+_SPLIT, _FEW, _MANY = map(int, (Row.SPLIT, Row.FEW_LAMBDA, Row.MANY_LAMBDA))
 _FINISHED = int(Ending.FINISHED)
 _FIRST_TURN, _LATER_TURNS, _COMPLETE, _BOUND = range(4)
 """The jobs of `_solve_some`. The last two only add the weight and bound, to a search's set or a walk's."""
@@ -27,7 +29,7 @@ _jit = jit(nogil=True)
 
 def solve(batch: Batch, answers: Answers, time_limit_s: float, most_bytes: float) -> None:
     count, work_s = len(batch.sizes), 1e-6 * batch.profits.size
-    share = min(most_bytes, 0.7 * free_bytes("cpu") / max(min(worthwhile(work_s), count), 1))
+    share = bytes_for_states("cpu", most_bytes, min(worthwhile(work_s), count))
     left_s = np.full(count, float(time_limit_s))
     spread(
         in_slices(_solve_some),
@@ -42,7 +44,7 @@ def solve(batch: Batch, answers: Answers, time_limit_s: float, most_bytes: float
     )
     if not len(hard := np.flatnonzero(answers.numbers[_ENDING] > Ending.OUT_OF_TIME)):
         return
-    share = min(most_bytes, 0.7 * free_bytes("cpu") / min(worthwhile(len(hard)), len(hard)))
+    share = bytes_for_states("cpu", most_bytes, min(worthwhile(len(hard)), len(hard)))
 
     def finish(low: int, high: int) -> None:
         for at in hard[low:high].tolist():
@@ -69,17 +71,6 @@ def fill_curves(batch: Batch, curves: Array) -> None:
     spread(_fill_curves, len(curves), batch, orders, zero, curves, work_s=work_s)
 
 
-@jit(_nrt=False, **LINKED)
-def _write_set(r: Ranking, flipped: Array, selected: Array, taken: Array) -> None:
-    for j in range(len(flipped)):
-        copies, item = r.counts[j] - flipped[j] if j < r.n_greedy else flipped[j], r.index[j]
-        if len(taken):
-            # The break item may have two entries.
-            copies += taken[item] if j and r.index[j - 1] == item else 0
-            taken[item] = copies
-        selected[item] = copies > 0
-
-
 @_jit
 def _solve_some(
     low: int,
@@ -101,25 +92,38 @@ def _solve_some(
             answers.taken[at],
         )
         r = rank(batch.profits[at], batch.weights[at], batch.counts[at], batch.capacities[at])
-        plain, counted = find_bounds(r)
+        bounds = find_bounds(r)
         if job <= _LATER_TURNS:
-            flipped, before = np.empty(len(r.index), np.int64), (numbers[_PROFIT, at], numbers[_ENDING, at])
+            is_opened = has_packs(r)
+            core = with_packs_opened(r) if is_opened else r
+            # Opening packs changes the number of items in a set.
+            plain, counted, _ = (
+                find_bounds(core) if is_opened and bounds.counted.valid_from < NEVER else bounds
+            )
+            held, flipped = limit_break_item(core, plain), np.empty(len(core.index), np.int64)
+            before = numbers[_PROFIT, at], numbers[_ENDING, at]
             numbers[_PROFIT, at], numbers[_ENDING, at], work = search(
-                r, plain, counted, allowance, before, flipped
+                core, plain, counted, allowance, before, flipped
             )
             numbers[_N_STATES, at] += work
             left_s[at] = allowance.deadline_s - now_s()
             if numbers[_PROFIT, at] > before[0]:
-                _write_set(r, flipped, selected, taken)
+                write_set(r, core, is_opened, held, flipped, selected, taken)
         weight = 0
         for j in range(len(selected)):
             weight += (taken[j] if len(taken) else selected[j]) * batch.weights[at, j]
         numbers[_WEIGHT, at] = weight
         profit, is_optimal = numbers[_PROFIT, at], job != _BOUND and numbers[_ENDING, at] == _FINISHED
-        best = stronger(r, plain, counted, profit)
+        best = stronger(r, bounds, profit)
         numbers[_UPPER_BOUND, at] = profit if is_optimal else upper_bound(r, best, profit)
         numbers[_LAMBDA, at], numbers[_MU, at] = best.lam, best.mu
         numbers[_DENOMINATOR, at] = best.denominator
+        if bounds.lower.valid_from < NEVER:
+            numbers[_SPLIT, at] = r.greedy_count
+            for half in (bounds.counted, bounds.lower):
+                row = _FEW if half.mu > 0 else _MANY
+                numbers[row, at], numbers[row + 1, at] = half.lam, half.mu
+                numbers[row + 2, at] = half.denominator
         if now_s() > pause_s:
             return place + 1
     return high

@@ -1,10 +1,11 @@
-// Ranks each instance's items and finds its two bounds, to the bit as bounds.py does, which explains them.
+// Ranks each instance's items and finds its bounds, to the bit as bounds.py does, which explains them.
 //
 // A block owns an instance. Its threads share each pass over the items, and all of them follow the same steps
-// in between. Items and their counts are (count, width + 1). Limit: 2^22 items.
-#include "ranking.cuh"
+// in between. Items, their counts and the members are (count, width + 1). Limit: 2^22 items.
+#include "reduction.cuh"
 
 constexpr int MOST_CUTS = FROM_PYTHON(knapsack.problem.limits.MOST_CUTS);
+constexpr int TIGHT_SHARE = FROM_PYTHON(knapsack.problem.limits.TIGHT_SHARE);
 
 PORTABLE bool ranks_before(Item a, Item b) {
   const Wide lead = times(a.profit, b.weight) - times(b.profit, a.weight);
@@ -99,20 +100,35 @@ struct Pricer {
     return found.lam;
   }
 
-  __device__ Bound counting_bound(int n_greedy, Sums greedy, Bound plain) const {
-    const Bound useless{0, 0, 1, greedy.count, plain.total, NEVER};
-    if (n_greedy == n || greedy.weight == capacity) return useless;
-    int64 k = greedy.count, valid_from = 0;
-    int sign = 1;
-    if (sum_of_least(k + 1, [&](int j) { return items[j].weight; }) <= capacity) {
-      sign = -1, valid_from = -sum_of_least(k++, [&](int j) { return -items[j].profit; });
-      if (plain.total <= times(valid_from, plain.denominator)) return useless;
-    }
+  // Bounds the sets with up to b items if `sign` is 1, and those with more if it is -1.
+  __device__ __noinline__ Bound counting_bound(int64 b, int sign, int64 valid_from) const {
+    const int64 k = b + (sign < 0);
     double mu, scale = 0x1p60;
     const double lam = best_multipliers(k, sign, mu), size = fmax(fmax(lam, fabs(mu)), 1.0);
     while (size * scale > 0x1p61) scale /= 2;
-    if (scale < 1 || sign * mu * scale < 1) return useless;
+    if (scale < 1 || sign * mu * scale < 1) return useless();
     return evaluate({int64(lam * scale), int64(mu * scale), int64(scale), k, {}, valid_from});
+  }
+
+  static PORTABLE Bound useless() { return {0, 0, 1, 0, {}, NEVER}; }
+
+  // Sets both bounds of a ranking. Returns the bound on which the second rests, if there is one.
+  __device__ __forceinline__ Bound find_bounds(Ranking &r) const {
+    const int64 b = r.greedy.count;
+    const Item edge = r.n_greedy < n ? items[r.n_greedy] : Item{0, 1};
+    r.plain = evaluate({edge.profit, 0, edge.weight, b}), r.counted = useless();
+    if (r.n_greedy == n || r.greedy.weight == capacity) return useless();
+    const int64 lightest = sum_of_least(b + 1, [&](int j) { return items[j].weight; });
+    if (lightest > capacity) return r.counted = counting_bound(b, 1, 0), useless();
+    const int64 richest = -sum_of_least(b, [&](int j) { return -items[j].profit; });
+    if (times(richest, edge.weight) < r.plain.total) return r.counted = counting_bound(b, -1, richest), useless();
+    const bool is_nearly_full = lightest > capacity - capacity / TIGHT_SHARE;
+    if (!is_nearly_full && r.plain.total <= times(richest - richest / TIGHT_SHARE, edge.weight)) return useless();
+    const Bound few = counting_bound(b, 1, 0), many = counting_bound(b, -1, 0);
+    if (max(few.valid_from, many.valid_from) == NEVER) return useless();
+    const int64 of_few = r.upper_bound(few), of_many = r.upper_bound(many);
+    r.counted = of_few > of_many ? few : many, r.counted.valid_from = min(of_few, of_many);
+    return of_few > of_many ? many : few;
   }
 };
 
@@ -128,14 +144,43 @@ __device__ __forceinline__ void make_room(T *entries, int first, int n) {
   __syncthreads();  // all have moved
 }
 
-// `all_counts` is unused if the batch has no counts.
-__global__ void __launch_bounds__(1024) rank(Batch batch, Item *all_items, int64 *all_counts, Ranking *rankings) {
+// Finds the greedy set of a ranking's entries, and splits the break item.
+__device__ __forceinline__ void add_greedy_set(Ranking &r) {
+  const Pricer pricer{r.items, r.counts, int(r.n), r.capacity};
+  Sums greedy{};
+  int b = 0;
+  for (int stride = 1 << (31 - __clz(pricer.n | 1)); stride; stride /= 2) {
+    if (b + stride > r.n) continue;
+    const Sums longer = greedy + block_sum(stride, [&](int j) { return pricer.all_of(b + j); });
+    if (longer.weight <= r.capacity) greedy = longer, b += stride;
+  }
+  if (const int64 fitting = b < r.n ? (r.capacity - greedy.weight) / r.items[b].weight : 0) {
+    make_room(r.items, b, r.n), make_room(r.counts, b, r.n);
+    if (threadIdx.x == 0) r.counts[b] = fitting, r.counts[b + 1] -= fitting;
+    __syncthreads();  // the break item is split
+    greedy = greedy + pricer.all_of(b++), r.n++;
+  }
+  r.n_greedy = b, r.greedy = greedy;
+}
+
+// Stores the bounds of the given items, and the verifier's hints.
+__device__ __forceinline__ void keep_bounds(const Batch &batch, int64 at, const Ranking &r, const Bound &lower, Ranked &ranked) {
+  ranked.plain = r.plain, ranked.counted = r.counted, ranked.members = nullptr, ranked.n_members = r.n;
+  if (lower.valid_from == NEVER) return;
+  const auto hint = [&](const Bound &half) {
+    const int row = half.mu > 0 ? FEW_LAMBDA : MANY_LAMBDA;
+    batch.number(row, at) = half.lam, batch.number(row + 1, at) = half.mu, batch.number(row + 2, at) = half.denominator;
+  };
+  ranked.counted.valid_from = NEVER, batch.number(SPLIT, at) = r.greedy.count, hint(r.counted), hint(lower);
+}
+
+__global__ void __launch_bounds__(1024) rank(Batch batch, Item *all_items, int64 *all_counts, int *all_members, Ranked *rankings) {
   const int64 at = blockIdx.x, *profits = batch.profits + at * batch.width, *weights = batch.weights + at * batch.width;
   const int64 *given = batch.counts ? batch.counts + at * batch.width : nullptr;
   Item *items = all_items + at * (batch.width + 1);
-  int64 *counts = given ? all_counts + at * (batch.width + 1) : nullptr, capacity = batch.capacities[at];
+  int64 *counts = all_counts + at * (batch.width + 1), capacity = batch.capacities[at];
   // An item that does not fit or has no profit ranks last.
-  int n = block_sum(batch.sizes[at], [&](int j) {
+  const int n = block_sum(batch.sizes[at], [&](int j) {
     const bool useful = profits[j] > 0 && weights[j] <= capacity && (!given || given[j]);
     items[j] = useful ? Item{profits[j], weights[j], j} : Item{0, 1, j};
     return int64(useful);
@@ -144,37 +189,35 @@ __global__ void __launch_bounds__(1024) rank(Batch batch, Item *all_items, int64
   capacity -= capacity % block_divisor(n, [&](int j) { return items[j].weight; });
   const int64 divisor = block_divisor(n, [&](int j) { return items[j].profit; });
 
-  for (int j = threadIdx.x; counts && j < n; j += blockDim.x) counts[j] = given[items[j].index];
+  for (int j = threadIdx.x; given && j < n; j += blockDim.x) counts[j] = given[items[j].index];
   __syncthreads();  // the counts are in the items' order
 
-  Pricer pricer{items, counts, n, capacity};
-  Sums greedy{};
-  int b = 0;
-  for (int stride = 1 << (31 - __clz(n | 1)); stride; stride /= 2) {
-    if (b + stride > n) continue;
-    const Sums longer = greedy + block_sum(stride, [&](int j) { return pricer.all_of(b + j); });
-    if (longer.weight <= capacity) greedy = longer, b += stride;
+  Ranked &ranked = rankings[at];
+  Ranking r{items, given ? counts : nullptr, n, 0, capacity, divisor};
+  for (bool is_opened = false;; is_opened = true) {
+    add_greedy_set(r);
+    // Opening packs changes the number of items in a set.
+    if (is_opened && r.counted.valid_from == NEVER) break;
+    const Bound lower = Pricer{items, r.counts, int(r.n), capacity}.find_bounds(r);
+    if (is_opened) break;
+    if (threadIdx.x == 0) keep_bounds(batch, at, r, lower, ranked);
+    if (!has_packs(r)) break;
+    int *const members = all_members + at * (batch.width + 1);
+    r.n = open_packs(r, counts, members), r.counts = counts;
+    if (threadIdx.x == 0) ranked.members = members;
   }
-  const Item edge = b < n ? items[b] : Item{0, 1};
-  if (const int64 fitting = b < n ? (capacity - greedy.weight) / edge.weight : 0) {
-    make_room(items, b, n), make_room(counts, b, n);
-    if (threadIdx.x == 0) counts[b] = fitting, counts[b + 1] -= fitting;
-    __syncthreads();  // the break item is split
-    greedy = greedy + pricer.all_of(b++), pricer.n = ++n;
-  }
-  const Bound plain = pricer.evaluate({edge.profit, 0, edge.weight, greedy.count});
-  const Bound counted = pricer.counting_bound(b, greedy, plain);
-  if (threadIdx.x == 0) rankings[at] = {items, counts, n, b, capacity, divisor, greedy, plain, counted};
+  __syncthreads();  // the counts are no longer read
+  if (threadIdx.x == 0) ranked.core = r, ranked.held = limit_break_item(r);
 }
 
 // Adds the weight and the upper bound to answers that have a set and its profit. With `searched`, an answer
 // whose search finished is optimal.
-__global__ void complete(Batch batch, const Ranking *rankings, bool searched) {
+__global__ void complete(Batch batch, const Ranked *rankings, bool searched) {
   const int64 at = blockIdx.x, first = at * batch.width, profit = batch.number(PROFIT, at);
   const int64 weight = block_sum(batch.width, [&](int j) { return batch.copies_taken(first + j) * batch.weights[first + j]; });
   if (threadIdx.x) return;
-  const Ranking &r = rankings[at];
-  const auto upper = [&](const Bound &bound) { return max(quotient(bound.total, bound.denominator) / r.divisor * r.divisor, profit); };
+  const Ranked &r = rankings[at];
+  const auto upper = [&](const Bound &bound) { return max(r.core.upper_bound(bound), profit); };
   const Bound &best = profit >= r.counted.valid_from && upper(r.counted) < upper(r.plain) ? r.counted : r.plain;
   batch.number(WEIGHT, at) = weight;
   batch.number(UPPER_BOUND, at) = searched && batch.number(ENDING, at) == FINISHED ? profit : upper(best);

@@ -1,11 +1,14 @@
 // One turn of the exact search, with the steps of core.py, which explains them.
 //
 // A team owns an instance: one block, which takes instances from a queue, or all the blocks of a cooperative
-// launch. The team's first thread plans each step, and all threads merge (merge.cuh). A turn that stops for time
-// or memory has its best set written out, and the whole GPU's can be resumed with more of either.
+// launch. The team's first thread plans each step, and all threads merge (merge.cuh). A turn pauses between two steps
+// when the launch's time is up. One that stops for its own time or memory has its best set written out, and the
+// whole GPU's can be resumed with more memory.
 // Limits: 2^30 states, 2^22 items.
 #include "../../_runtime/headers/team.cuh"
+#include "../problem/queue.cuh"
 #include "merge.cuh"
+#include "reduction.cuh"
 
 // A team's memory, built by solve.py. When each block is a team, their shares lie one after another.
 struct Room {
@@ -18,7 +21,7 @@ struct Room {
 struct Turn {
   const int64 *by_weight;
   int64 most_work, most_ns;
-  int64 is_first, resumes;
+  int64 is_first, resumes, launch_ns;  // only the whole GPU reads these
 };
 
 struct Best {
@@ -28,8 +31,9 @@ struct Best {
 };
 
 struct Search {
-  int64 size, saved, work;  // solve.py reads these three
+  int64 size, saved, work, aimed_work;  // solve.py reads these four
   int64 steps, pairs_at, deadline_ns;
+  int64 floor;  // sets with no more profit than this may be missed
   int ending;
   Piece piece;  // planned and not yet merged, if its length is not 0
   Best best;
@@ -50,31 +54,37 @@ struct Leader {
   __device__ __forceinline__ int64 *left() const { return saved_at() + room.most_steps / PERIOD + 1; }
   __device__ __forceinline__ int64 *flipped() const { return left() + width + 1; }
 
-  __device__ void begin(const Ranking &r, const int64 *by_weight, int64 profit) const {
+  // With `aims`, it looks only for a set that meets the counting bound, if there is such a bound.
+  __device__ void begin(const Ranking &r, const int64 *by_weight, int64 profit, bool aims) const {
     Undecided rest{r, by_weight, left(), int(r.n_greedy - 1), int(r.n_greedy)};
     rest.removable_weight = r.greedy.weight;
     rest.gain = block_sum(r.n, [&](int j) { return positive_part(rest.gain_of(r.counted, rest.flip(j, r.copies(j)))); });
     rest.addable_profit = block_sum(r.n, [&](int j) { return max(rest.flip(j, rest.left[j] = r.copies(j)).profit, 0LL); });
     if (threadIdx.x) return;
+    s.floor = aims && r.counted.valid_from < NEVER ? r.upper_bound(r.counted) - r.divisor : 0;
+    if (s.floor < r.counted.valid_from) s.floor = 0;
     s.size = 1, s.saved = s.work = s.steps = s.pairs_at = s.piece.length = s.record.profit = 0;
     s.best = {profit, profit == r.greedy.profit ? 0 : -1, 0, -1}, s.rest = rest;
     room.states[0] = {{r.greedy.weight - r.capacity, r.greedy.profit}, {0, r.greedy.count - r.counted.k}};
   }
 
   // Plans the next step, on the first thread only. Returns RUNNING if there is a step to take.
-  __device__ __noinline__ Ending plan(int64 most_work) const {
+  __device__ __noinline__ Ending plan(int64 most_work, bool may_pause) const {
     const Undecided &rest = s.rest;
     const Ranking &r = rest.r;
-    if (!s.piece.length && s.size && !rest.cannot_beat(s.best.profit, {})) s.piece = s.rest.next_piece(s.best.profit);
-    if (!s.piece.length) return FINISHED;
+    s.floor = max(s.floor, s.best.profit);
+    if (!s.piece.length && s.size && !rest.cannot_beat(s.floor, {})) s.piece = s.rest.next_piece(s.floor);
+    if (!s.piece.length) return s.best.profit < s.floor ? STARTS_AGAIN : FINISHED;
     const bool saves = s.steps && s.steps % PERIOD == 0;
     if (s.work > most_work) return OUT_OF_WORK;
-    if (now_ns() > s.deadline_ns) return OUT_OF_TIME;
+    const int64 now = now_ns();
+    if (now > s.deadline_ns) return OUT_OF_TIME;
+    if (may_pause && now >= pause_ns) return PAUSED;
     if (2 * s.size > room.n_states || s.saved + saves * s.size > room.n_trails) return OUT_OF_MEMORY;
     // If no item is left, removing weight has an infinite cost, and adding weight gains nothing.
-    s.step = {s.size, s.best.profit, s.best.profit + r.divisor, s.piece, 1ULL << s.steps % PERIOD, saves ? room.history + s.saved : nullptr,
+    s.step = {s.size, s.best.profit, s.floor + r.divisor, s.piece, 1ULL << s.steps % PERIOD, saves ? room.history + s.saved : nullptr,
               rest.out >= 0 ? r.items[rest.out] : Item{1, 0}, rest.into < r.n ? r.items[rest.into] : Item{0, 1},
-              rest.removable_weight, rest.addable_profit, s.best.profit >= r.counted.valid_from, r.counted, rest.gain};
+              rest.removable_weight, rest.addable_profit, s.floor >= r.counted.valid_from, r.counted, rest.gain};
     if (saves) saved_at()[s.steps / PERIOD] = s.saved, s.saved += s.size;
     piece_at(s.steps)[0] = s.piece.first, piece_at(s.steps)[1] = s.piece.length, s.steps++;
     s.work += s.size, s.piece.length = 0;
@@ -107,7 +117,7 @@ struct Leader {
   }
 
   // Writes the best set. A piece flips the first free copies from its entry on, since they are all equal.
-  __device__ void trace(const Batch &batch, int64 at) const {
+  __device__ void trace(const Batch &batch, int64 at, const Ranked &ranked) const {
     const Ranking &r = s.rest.r;
     if (s.best.steps < 0) return;
     int64 *const flips = flipped();
@@ -124,65 +134,85 @@ struct Leader {
       if (step && step % PERIOD == 0) trail = room.history[saved_at()[step / PERIOD] + (trail >> PERIOD)];
     }
     __syncthreads();  // the flips are complete
-    for (int j = threadIdx.x; j < r.n; j += blockDim.x) {
-      // The first of the break item's two entries writes for both.
-      const int64 index = r.items[j].index;
-      if (j == r.n_greedy && j && r.items[j - 1].index == index) continue;
-      int64 copies = j < r.n_greedy ? r.copies(j) - flips[j] : flips[j];
-      if (j + 1 == r.n_greedy && j + 1 < r.n && r.items[j + 1].index == index) copies += flips[j + 1];
-      batch.selected[at * width + index] = copies > 0;
-      if (batch.taken) batch.taken[at * width + index] = copies;
-    }
+    write_set(batch, at, ranked, flips);
     __syncthreads();  // the search's numbers are no longer read
+  }
+
+  // Keeps the best set that aiming at the bound has met, and searches again without that aim.
+  __device__ __noinline__ void start_again(const Batch &batch, int64 at, const Ranked &ranked) const {
+    trace(batch, at, ranked);
+    if (threadIdx.x == 0) s.aimed_work = s.work;
+    begin(ranked.core, nullptr, s.best.profit, false);
   }
 };
 
-// `spent_ns` has the time that each instance has had.
+// `spent_ns` has the time that each instance has had, and `paused` has a place for each block.
 template <int THREADS>
 __global__ void __launch_bounds__(THREADS, 512 / THREADS)
-    search_in_blocks(Batch batch, const Ranking *rankings, Queue queue, Room room, Turn turn, int64 *spent_ns) {
+    search_in_blocks(Queue queue, Batch batch, const Ranked *rankings, Room room, Turn turn, int64 *spent_ns, Search *paused) {
   __shared__ Search s;
   room.states += blockIdx.x * room.n_states, room.spare += blockIdx.x * room.n_states;
   room.history += blockIdx.x * room.n_trails, room.notes += blockIdx.x * room.n_notes;
   const Leader leader{s, room, int(batch.width)};
-  for (int64 at; (at = queue.next()) >= 0;) {
-    if (threadIdx.x == 0) s.deadline_ns = now_ns() + turn.most_ns - spent_ns[at];
-    leader.begin(rankings[at], nullptr, rankings[at].greedy.profit);
-    for (State *states = room.states, *spare = room.spare;;) {
+  for (Task task = queue.first(); task.at >= 0; task = queue.next()) {
+    const int64 at = task.at;
+    if (threadIdx.x == 0) {
+      if (task.resumes) s = paused[blockIdx.x];
+      else s.aimed_work = 0;
+      s.deadline_ns = now_ns() + turn.most_ns - spent_ns[at];
+    }
+    if (!task.resumes) leader.begin(rankings[at].core, nullptr, rankings[at].core.greedy.profit, true);
+    for (bool has_merged = false;; has_merged = true) {
       __syncthreads();  // the last step's numbers have been read
-      if (threadIdx.x == 0) s.ending = leader.plan(turn.most_work);
+      if (threadIdx.x == 0) s.ending = leader.plan(turn.most_work, has_merged);
       __syncthreads();  // the step is planned
+      if (s.ending == STARTS_AGAIN) {
+        leader.start_again(batch, at, rankings[at]);
+        continue;
+      }
       if (s.ending != RUNNING) break;
-      State *const old = states;
-      states = spare, spare = old;
+      // The two lists take turns, and the first step reads `states`.
+      State *const old = s.steps % 2 ? room.states : room.spare, *const states = s.steps % 2 ? room.spare : room.states;
       const unsigned size = merge<THREADS>(s.step, old, 0, 2 * s.step.size, states, s.record);
       __syncthreads();  // the new list and the record are complete
       leader.follow_up(states, size);
     }
-    leader.trace(batch, at);
-    if (threadIdx.x) continue;
-    batch.number(PROFIT, at) = s.best.profit, batch.number(ENDING, at) = s.ending, batch.number(N_STATES, at) = s.work;
-    spent_ns[at] = now_ns() - s.deadline_ns + turn.most_ns;
+    if (s.ending != PAUSED) leader.trace(batch, at, rankings[at]);
+    if (threadIdx.x == 0) {
+      batch.number(PROFIT, at) = s.best.profit, batch.number(ENDING, at) = s.ending, batch.number(N_STATES, at) = s.work + s.aimed_work;
+      spent_ns[at] = now_ns() - s.deadline_ns + turn.most_ns;
+    }
+    if (s.ending == PAUSED) {
+      if (threadIdx.x == 0) paused[blockIdx.x] = s;
+      return queue.pause(task);
+    }
   }
 }
 
 // `signals` starts as zeros, and has two words for the barrier and one for each block.
 template <int THREADS>
 __global__ void __launch_bounds__(THREADS, 512 / THREADS)
-    search_in_team(Batch batch, const Ranking *rankings, int64 at, Room room, Turn turn, Search *search, uint64 *signals) {
+    search_in_team(Batch batch, const Ranked *rankings, int64 at, Room room, Turn turn, Search *search, uint64 *signals) {
   __shared__ Step step;
   Search &s = *search;
   Team<false> team{signals, int(gridDim.x)};
   const Leader leader{s, room, int(batch.width)};
   const bool plans = blockIdx.x == 0 && threadIdx.x == 0;
   uint64 *const counts = signals + 2;
-  if (plans) s.deadline_ns = now_ns() + turn.most_ns;
+  const Ranked &ranked = rankings[at];
+  if (plans) s.deadline_ns = now_ns() + turn.most_ns, pause_ns = now_ns() + turn.launch_ns;
+  if (plans && !turn.resumes) s.aimed_work = 0;
   if (blockIdx.x == 0 && !turn.resumes)
-    leader.begin(rankings[at], turn.by_weight, turn.is_first ? rankings[at].greedy.profit : batch.number(PROFIT, at));
-  while (true) {
+    leader.begin(ranked.core, turn.by_weight, turn.is_first ? ranked.core.greedy.profit : batch.number(PROFIT, at), turn.is_first);
+  for (bool has_merged = false;; has_merged = true) {
     __syncthreads();  // the last step's numbers have been read
-    if (plans) s.ending = leader.plan(turn.most_work);
+    if (plans) s.ending = leader.plan(turn.most_work, has_merged);
     team.any(false);  // the step is planned
+    if (s.ending == STARTS_AGAIN) {
+      if (blockIdx.x == 0) leader.start_again(batch, at, ranked);
+      team.any(false);  // every block has read the ending
+      continue;
+    }
     if (s.ending != RUNNING) break;
     if (threadIdx.x < sizeof(Step) / 8) reinterpret_cast<int64 *>(&step)[threadIdx.x] = reinterpret_cast<int64 *>(&s.step)[threadIdx.x];
     __syncthreads();  // the block has its copy
@@ -206,6 +236,6 @@ __global__ void __launch_bounds__(THREADS, 512 / THREADS)
     team.any(false);  // the parts are joined
     if (blockIdx.x == 0) leader.follow_up(room.states, sizes.count);
   }
-  if (blockIdx.x == 0) leader.trace(batch, at);
+  if (blockIdx.x == 0 && s.ending != PAUSED) leader.trace(batch, at, ranked);
   if (plans) batch.number(PROFIT, at) = s.best.profit, batch.number(ENDING, at) = s.ending;
 }

@@ -30,5 +30,14 @@ struct Ranking {
   Bound plain, counted;
 
   PORTABLE int64 copies(int j) const { return counts ? counts[j] : 1; }
+  PORTABLE int64 upper_bound(const Bound &bound) const { return quotient(bound.total, bound.denominator) / divisor * divisor; }
 };
-static_assert(sizeof(Item) == 24 && sizeof(Ranking) == 184, "as in solve.py");
+
+// What `rank` leaves for the search, and for the answer.
+struct Ranked {
+  Ranking core;          // after the reductions of reduction.cuh
+  Bound plain, counted;  // of the given items. `counted` is never valid if it rests on another bound
+  const int *members;    // the given items in their ranked order, or null if no pack was opened
+  int64 n_members, held;
+};
+static_assert(sizeof(Item) == 24 && sizeof(Ranked) == 320, "as in solve.py");

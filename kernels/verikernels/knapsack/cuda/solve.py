@@ -11,12 +11,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from verikernels._runtime.backends import Array, free_bytes, namespace
+from verikernels._runtime.backends import Array, back_end, namespace
 from verikernels._runtime.cuda_functions import address, struct
+from verikernels._runtime.watchdog import launch_ns
 from verikernels.knapsack.cpu import band_counts
 from verikernels.knapsack.problem.batch import Batch
-from verikernels.knapsack.problem.launch import batch_struct, blocks_for, function, queue
-from verikernels.knapsack.problem.limits import FIRST_WORK, MOST_STATES, PERIOD, Ending
+from verikernels.knapsack.problem.launch import (
+    batch_struct,
+    blocks_for,
+    function,
+    is_too_wide,
+    on_host,
+    run_queue,
+    slice_ns,
+)
+from verikernels.knapsack.problem.limits import FIRST_WORK, MOST_STATES, PERIOD, Ending, bytes_for_states
 from verikernels.knapsack.records import Answers, Row
 
 _BLOCK, _TEAM_BLOCK, _CURVE_BLOCK = 128, 256, 512
@@ -24,11 +33,10 @@ _BLOCK_STATES = (2**14, 2**19)
 _FIRST_STATES = 2**20
 _FEW = 8
 """Up to this many instances are finished sooner by the whole GPU than by single blocks with more memory."""
-_RANKING_WORDS, _SEARCH_WORDS, _STATE_WORDS = 23, 128, 4
-_SLICE_S = 0.5
-"""The longest that one launch runs, so that Python sees interrupts and a desktop's GPU watchdog stays quiet.
-"""
+_RANKING_WORDS, _SEARCH_WORDS, _STATE_WORDS = 40, 128, 4
 _CACHED_CELLS = 2**21
+_CELLS_PER_NS, _BARRIER_CELLS = 4, 2**15
+"""The cells of a curve that a GPU with 100 GB/s fills, and the number that take as long as a barrier."""
 
 RANK, COMPLETE = function("cuda/bounds.cu", "rank"), function("cuda/bounds.cu", "complete")
 SEARCH_IN_BLOCKS = function("cuda/core.cu", f"search_in_blocks<{_BLOCK}>")
@@ -45,10 +53,14 @@ class _Notes(NamedTuple):
 
 
 def solve(batch: Batch, answers: Answers, time_limit_s: float, most_bytes: float) -> None:
+    if is_too_wide(batch):
+        _on_cpu("solve", batch, answers, time_limit_s, most_bytes)
+        return
     cupy, (count, n), whole = namespace("cuda"), batch.profits.shape, batch_struct(batch, answers)
-    items, _counts, rankings = _rank(batch, whole)
-    # An entry has a piece for each binary digit of its count.
-    most_steps = (n + 1) * (int(batch.counts.max()).bit_length() if batch.counts.size else 1)
+    items, *_others, rankings = _rank(batch, whole)
+    # An entry has a piece for each binary digit of its count. An opened pack brings no more digits than it
+    # had, and the break item's second entry has up to 63.
+    most_steps = n * (int(batch.counts.max()).bit_length() if batch.counts.size else 1) + 63
     notes = _Notes(most_steps, 2 * most_steps + most_steps // PERIOD + 2 * n + 3)
     spent_ns, endings = cupy.zeros(count, np.int64), np.full(count, Ending.OUT_OF_MEMORY)
     for states in _BLOCK_STATES:
@@ -69,8 +81,19 @@ def solve(batch: Batch, answers: Answers, time_limit_s: float, most_bytes: float
 
 def bound(batch: Batch, answers: Answers) -> None:
     """Add the weight and the upper bound to answers that already have a set and its profit."""
+    if is_too_wide(batch):
+        _on_cpu("bound", batch, answers)
+        return
     whole = batch_struct(batch, answers)
     COMPLETE(len(batch.sizes), 128, whole, _rank(batch, whole)[-1], np.bool_(False))
+
+
+def _on_cpu(job: str, batch: Batch, answers: Answers, *limits: float) -> None:
+    """Have the CPU's function of this name fill in the answers. It gives the same ones."""
+    batch, found = on_host(batch, answers)
+    getattr(back_end("verikernels.knapsack", "cpu.solve"), job)(batch, found, *limits)
+    for array, values in zip(answers, found, strict=True):
+        array.set(values)
 
 
 def fill_curves(batch: Batch, curves: Array) -> None:
@@ -82,22 +105,29 @@ def fill_curves(batch: Batch, curves: Array) -> None:
     )
     together = max(min(count, resident, _CACHED_CELLS // entries), 1)
     blocks = min(resident // together, -(-entries // (4 * _CURVE_BLOCK)))
-    spare = cupy.empty((together, entries), np.int64)
+    spare, n = cupy.empty((together, entries), np.int64), batch.profits.shape[1]
+    # Items that do not fit cost nothing, so one launch's time says little about the next one's.
+    span = max(launch_ns() * _CELLS_PER_NS // max(together * entries, _BARRIER_CELLS), 1)
     for first in range(0, count, together):
         shape = (np.int32(entries), np.int64(first), np.int32(blocks))
-        signals, grid = cupy.zeros(2 * together, np.uint64), min(together, count - first) * blocks
-        FILL_CURVES(grid, _CURVE_BLOCK, batch_struct(batch), curves, spare, *shape, signals)
+        grid = min(together, count - first) * blocks
+        # Without any item, one launch still writes the zeros.
+        for start in range(0, max(n, 1), span):
+            items, signals = map(np.int32, (start, min(start + span, n))), cupy.zeros(2 * together, np.uint64)
+            FILL_CURVES(grid, _CURVE_BLOCK, batch_struct(batch), curves, spare, *shape, *items, signals)
 
 
-def _rank(batch: Batch, whole: Array) -> tuple[Array, Array, Array]:
-    """Return the ranked items, their counts, and the rankings, which point into both."""
+def _rank(batch: Batch, whole: Array) -> tuple[Array, Array, Array, Array]:
+    """Return the ranked items, their counts, the packs' members, and the rankings, which point into those."""
     cupy, (count, n) = namespace("cuda"), batch.profits.shape
-    items, rankings = cupy.empty((count, n + 1, 3), np.int64), cupy.empty((count, _RANKING_WORDS), np.int64)
-    counts = cupy.empty((count, n + 1) if batch.counts.size else 1, np.int64)
-    RANK(
-        count, 32 if n <= 128 else 128 if n <= 2048 and count > 128 else 1024, whole, items, counts, rankings
+    arrays = (
+        cupy.empty((count, n + 1, 3), np.int64),
+        cupy.empty((count, n + 1), np.int64),
+        cupy.empty((count, n + 1), np.int32),
+        cupy.empty((count, _RANKING_WORDS), np.int64),
     )
-    return items, counts, rankings
+    RANK(count, 32 if n <= 128 else 128 if n <= 2048 and count > 128 else 1024, whole, *arrays)
+    return arrays
 
 
 def _search_in_blocks(
@@ -112,12 +142,10 @@ def _search_in_blocks(
     trails = min(4 * states, 2 * FIRST_WORK // PERIOD)
     words = (_STATE_WORDS * states, _STATE_WORDS * states, trails, notes.words)
     blocks = blocks_for(len(members), 512 // _BLOCK, 8 * sum(words))
-    arrays, waiting = [namespace("cuda").empty((blocks, each), np.int64) for each in words], queue(members)
-    room, turn = (
-        struct(*map(address, arrays), states, trails, *notes),
-        struct(0, FIRST_WORK, int(1e9 * time_limit_s), 1, 0),
-    )
-    SEARCH_IN_BLOCKS(blocks, _BLOCK, whole, rankings, waiting.struct, room, turn, spent_ns)
+    *arrays, paused = (namespace("cuda").empty((blocks, each), np.int64) for each in (*words, _SEARCH_WORDS))
+    room = struct(*map(address, arrays), states, trails, *notes)
+    turn = struct(0, FIRST_WORK, int(1e9 * time_limit_s), 0, 0, 0)
+    run_queue(SEARCH_IN_BLOCKS, blocks, _BLOCK, members, whole, rankings, room, turn, spent_ns, paused)
 
 
 class _TeamSearch:
@@ -139,7 +167,7 @@ class _TeamSearch:
     ) -> None:
         self._cupy, self._arguments = namespace("cuda"), (whole, rankings, np.int64(at))
         self._numbers, self._items = answers.numbers[:, at], items[: int(rankings[at, 2])]
-        self._deadline_s, self._most_bytes = deadline_s, min(most_bytes, 0.8 * free_bytes("cuda"))
+        self._deadline_s, self._most_bytes = deadline_s, bytes_for_states("cuda", most_bytes)
         self._sizes = notes
         self._notes, self._search = (
             self._cupy.empty(words, np.int64) for words in (notes.words, _SEARCH_WORDS)
@@ -158,7 +186,7 @@ class _TeamSearch:
             if turn == 1:
                 self._numbers[int(Row.N_STATES)] = work
                 if by_bands(
-                    self._deadline_s - time.perf_counter(), min(self._most_bytes, 0.7 * free_bytes("cpu"))
+                    self._deadline_s - time.perf_counter(), bytes_for_states("cpu", self._most_bytes)
                 ):
                     return
             if not len(self._states) or ending == Ending.OUT_OF_MEMORY:
@@ -178,21 +206,19 @@ class _TeamSearch:
     def _turn(self, by_weight: Array | None, most_work: int, is_first: bool) -> tuple[Ending, int]:
         blocks, resumes = SEARCH_IN_TEAM.resident_blocks(_TEAM_BLOCK, 512 // _TEAM_BLOCK), False
         while True:
-            most_ns = int(1e9 * min(self._deadline_s - time.perf_counter(), _SLICE_S))
+            most_ns = int(1e9 * (self._deadline_s - time.perf_counter()))
             arrays = map(address, (self._states, self._spare, self._history, self._notes))
             room = struct(*arrays, len(self._states) // _STATE_WORDS, len(self._history), *self._sizes)
             turn, signals = (
-                struct(address(by_weight), most_work, most_ns, is_first, resumes),
+                struct(address(by_weight), most_work, most_ns, is_first, resumes, slice_ns()),
                 self._cupy.zeros(2 + blocks, np.uint64),
             )
             SEARCH_IN_TEAM(blocks, _TEAM_BLOCK, *self._arguments, room, turn, self._search, signals)
-            ending, (size, saved, work) = (
-                Ending(int(self._numbers[int(Row.ENDING)])),
-                self._search[:3].tolist(),
-            )
-            resumes = ending == Ending.OUT_OF_TIME and time.perf_counter() < self._deadline_s
-            if not (resumes := resumes or (ending == Ending.OUT_OF_MEMORY and self._grow(size, saved))):
-                return ending, work
+            ending = Ending(int(self._numbers[int(Row.ENDING)]))
+            size, saved, work, aimed_work = self._search[:4].tolist()
+            resumes = ending == Ending.PAUSED or (ending == Ending.OUT_OF_MEMORY and self._grow(size, saved))
+            if not resumes:
+                return ending, work + aimed_work
 
     def _grow(self, size: int, saved: int) -> bool:
         """Enlarge the lists, or else the history, as far as the memory limit allows.

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from verikernels._runtime.backends import Backend, back_end, free_bytes, to_backend, to_host
+from verikernels._runtime.backends import Backend, back_end, to_backend, to_host
 from verikernels.knapsack.cpu import long_numbers
 from verikernels.knapsack.general.problem import General, Generals, batch_of_the_rest
 from verikernels.knapsack.problem.decimals import LARGEST_SUM, in_unit
@@ -18,7 +18,7 @@ from verikernels.knapsack.problem.dispatch import (
     checked,
     refuse_walks_and_curves,
 )
-from verikernels.knapsack.problem.limits import Ending
+from verikernels.knapsack.problem.limits import Ending, bytes_for_states
 from verikernels.knapsack.records import Finding, Row, Solution
 from verikernels.knapsack.verify.general import Claim, Judgement, fault_of, judge, judge_each
 from verikernels.knapsack.verify.messages import judged
@@ -40,6 +40,7 @@ class _Answer:
     bound: int | None = None
     prices: tuple[int, int, int] = (0, 0, 1)
     n_states: int = 0
+    hints: Sequence[int] = ()
     verdict: Verdict = Verdict.UNCHECKED
     message: str = ""
 
@@ -52,7 +53,7 @@ def solve_generals(problems: Generals, options: Options) -> Solution:
         zip(rows, _solve_in_batch([each[at] for at in rows], options, problems.backend), strict=True)
     )
     answers = [found.get(at) or _solve_alone(one, options) for at, one in enumerate(each)]
-    claims = [Claim(answer.taken, answer.bound, answer.prices, answer.n_states) for answer in answers]
+    claims = [Claim(one.taken, one.bound, one.prices, one.n_states, one.hints) for one in answers]
     # HiGHS's answers are always verified, since they are not exact.
     rows = [at for at, answer in enumerate(answers) if options.certify or answer.method == "highs"]
     judgements = judge_each([each[at] for at in rows], [claims[at] for at in rows], problems.backend)
@@ -77,7 +78,8 @@ def _solve_in_batch(problems: Sequence[General], options: Options, backend: Back
         bound = own[Row.UPPER_BOUND] + problem.profit_of(problem.least)
         prices = (own[Row.LAMBDA], own[Row.MU], own[Row.DENOMINATOR])
         copies = problem.least + taken[: len(problem.least)]
-        found.append(_Answer("exact", copies, Ending(own[Row.ENDING]), bound, prices, own[Row.N_STATES]))
+        ending, hints = Ending(own[Row.ENDING]), own[Row.SPLIT :]
+        found.append(_Answer("exact", copies, ending, bound, prices, own[Row.N_STATES], hints))
     return found
 
 
@@ -87,7 +89,7 @@ def _solve_alone(problem: General, options: Options) -> _Answer:
             "highs", *back_end("verikernels.knapsack", "cpu.highs").solve(problem, options.time_limit_s)
         )
     elif problem.required_items_fit:
-        most_bytes = min(2**30 * options.memory_limit_gib, 0.7 * free_bytes("cpu"))
+        most_bytes = bytes_for_states("cpu", 2**30 * options.memory_limit_gib)
         taken, ending, n_states = long_numbers.solve(problem, options.time_limit_s, most_bytes)
         answer = _Answer("exact", taken, ending, n_states=n_states)
     else:

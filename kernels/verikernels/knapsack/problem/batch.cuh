@@ -3,8 +3,8 @@
 #include "../../_runtime/headers/int128.cuh"
 
 enum Row { FROM_PYTHON(knapsack.records.Row) };
-// RUNNING is used only inside a launch.
-enum Ending { FROM_PYTHON(knapsack.problem.limits.Ending), RUNNING };
+// The last two are used only inside a launch.
+enum Ending { FROM_PYTHON(knapsack.problem.limits.Ending), RUNNING, STARTS_AGAIN };
 
 // Passed by value, and built by launch.py.
 struct Batch {
@@ -18,20 +18,9 @@ struct Batch {
 
   PORTABLE int64 &number(int row, int64 at) const { return numbers[row * count + at]; }
   PORTABLE int64 copies_taken(int64 place) const { return taken ? taken[place] : selected[place]; }
-};
 
-// Instances that the blocks of a launch take one by one.
-struct Queue {
-  const int64 *members;
-  int64 count;
-  uint64 *taken;  // starts at 0
-
-  // Returns the next instance for this block, or -1 if none is left.
-  __device__ __forceinline__ int64 next() const {
-    __shared__ uint64 ticket;
-    __syncthreads();  // the block has finished the last
-    if (threadIdx.x == 0) ticket = atomicAdd(taken, 1ULL);
-    __syncthreads();  // the ticket is drawn
-    return ticket < count ? members[ticket] : -1;
+  PORTABLE void take(int64 place, int64 copies) const {
+    selected[place] = copies > 0;
+    if (taken) taken[place] = copies;
   }
 };

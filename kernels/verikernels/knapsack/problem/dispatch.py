@@ -117,7 +117,7 @@ def _walk(problems: Problems, options: Options, answers: Answers) -> dict[str, A
     each = namespace(backend).zeros(shape, np.int64)
     walks = walk.Walks(keys, options.walkers, options.steps, options.time_limit_s, each)
     walk.run(problems.batch, walks, answers, backend)
-    more = dict(zip(("best_walker", "best_step"), answers.numbers[int(Row.BEST_WALKER) :], strict=True))
+    more = {row.name.lower(): answers.numbers[int(row)] for row in (Row.BEST_WALKER, Row.BEST_STEP)}
     if options.walker_profits:
         more["walker_profits"] = in_units(each, problems.profit_digits)
     return more

@@ -1,23 +1,35 @@
-"""Launch helpers for the solver and the verifier: the structs of batch.cuh, and grid sizes."""
+"""Launch helpers for the solver and the verifier: the structs of batch.cuh and queue.cuh, and grid sizes."""
 
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from verikernels._runtime.backends import Array, free_bytes, namespace
 from verikernels._runtime.cuda_functions import CudaFunction, address, device_limits, struct
+from verikernels._runtime.watchdog import has_watchdog, launch_ns
 from verikernels.knapsack.problem.batch import Batch
 from verikernels.knapsack.records import Answers
 
 _SMALL_BYTES, _MOST_BYTES = 2**26, 2**32
+_SLICE_NS = 500_000_000
+"""Even without a watchdog, launches pause after this time, so that Python sees interrupts."""
+_MOST_WATCHED_ITEMS = 2**16
+"""A block cannot pause while it sorts and prices an instance. A slow GPU does so in time up to this size."""
 
 
-class Queue(NamedTuple):
-    struct: Array
-    arrays: tuple[Array, Array]
-    """The queue holds these arrays so that they are not freed before the launch is queued."""
+def slice_ns() -> int:
+    """The time after which a launch pauses."""
+    return min(launch_ns(), _SLICE_NS)
+
+
+def is_too_wide(batch: Batch) -> bool:
+    """Whether a watchdog could end a block that works on these items. The CPU then does that block's work."""
+    return batch.profits.shape[1] > _MOST_WATCHED_ITEMS and has_watchdog()
+
+
+def on_host(batch: Batch, answers: Answers) -> tuple[Batch, Answers]:
+    return Batch(*(array.get() for array in batch)), Answers(*(array.get() for array in answers))
 
 
 def function(source: str, name: str, cooperative: bool = False) -> CudaFunction:
@@ -32,9 +44,24 @@ def batch_struct(batch: Batch, answers: Answers | None = None) -> Array:
     return struct(*given, *batch.profits.shape, *found)
 
 
-def queue(members: NDArray[np.int64]) -> Queue:
-    listed, taken = namespace("cuda").asarray(members), namespace("cuda").zeros(1, np.uint64)
-    return Queue(struct(address(listed), len(members), address(taken)), (listed, taken))
+def run_queue(
+    kernel: CudaFunction,
+    blocks: int,
+    block: int,
+    tasks: NDArray[np.int64] | int,
+    *arguments: object,
+    shared_bytes: int = 0,
+) -> None:
+    """Launch a kernel that takes a `Queue` first, until it has done these tasks or this number of them."""
+    cupy = namespace("cuda")
+    listed, count = (None, tasks) if isinstance(tasks, int) else (cupy.asarray(tasks), len(tasks))
+    progress = cupy.zeros(2 + blocks, np.uint64)
+    queue = struct(address(listed), count, slice_ns(), address(progress))
+    while True:
+        kernel(blocks, block, queue, *arguments, shared_bytes=shared_bytes)
+        if not progress[0]:
+            return
+        progress[0] = 0
 
 
 def blocks_for(count: int, each_multiprocessor: int, block_bytes: int) -> int:

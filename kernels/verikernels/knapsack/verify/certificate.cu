@@ -2,11 +2,14 @@
 //
 // A block owns an instance, which it takes from a queue. The table has the best profit for each weight in a
 // window that moves with each flip, as far as the gap allows, and lies in a ring of 2^k cells. A rest that does
-// not fit in the ring, or takes over 2^31 cells in all, is TOO_LARGE. Limit: 2^22 items.
+// not fit in the ring, or takes over 2^31 cells in all, is TOO_LARGE. A block can pause after any flip.
+// Limit: 2^22 items.
 #include "../problem/reductions.cuh"
 #include "../problem/batch.cuh"
+#include "../problem/queue.cuh"
 
-enum Finding : signed char { FROM_PYTHON(knapsack.records.Finding) };
+// UNDECIDED is used only inside a launch, while a table is not yet full.
+enum Finding : signed char { FROM_PYTHON(knapsack.records.Finding), UNDECIDED };
 
 constexpr int64 NO_SET = -0x7fffffffffffffffLL, MOST_CELLS = 1LL << 31;
 constexpr double MARGIN = FROM_PYTHON(knapsack.problem.limits.MARGIN);
@@ -15,6 +18,8 @@ constexpr double MARGIN = FROM_PYTHON(knapsack.problem.limits.MARGIN);
 struct Prices {
   int64 lam, mu, denominator;
   Wide gap;
+
+  PORTABLE bool are_in_range() const { return lam >= 0 && denominator >= 1 && max(max(lam, mu), denominator) <= 1LL << 62 && mu >= -(1LL << 62); }
 };
 
 // The changes that flipping one copy of an item makes, |r| / w, and the item's copies.
@@ -28,6 +33,30 @@ struct Start {
   int64 excess, lead, n_free;
   double cells;
 };
+
+// The flips that are left of a list, and the number of different ones that were counted as copies of another.
+struct Pooled {
+  int n_flips, n_packs;
+};
+
+// Joins equal flips, which lie side by side. With `pools`, a flip that is m times the last becomes m copies of it,
+// if that has m - 1 copies already: the two then make the same sums. For one thread only.
+__device__ Pooled join_flips(Flip *flips, int n, bool pools) {
+  if (!n) return {};
+  Pooled pooled{};
+  Flip base = flips[0];
+  int64 last_weight = base.weight, m = 1;
+  for (int j = 1; j < n; j++) {
+    const Flip flip = flips[j];
+    const bool is_new = flip.weight != last_weight;
+    if (is_new) m = pools && base.weight && flip.rate == base.rate ? flip.weight / base.weight : 0, last_weight = flip.weight;
+    if (m > 0 && m <= base.copies + 1 && flip.weight == m * base.weight && flip.profit == m * base.profit)
+      base.copies += m * flip.copies, pooled.n_packs += is_new;
+    else flips[pooled.n_flips++] = base, base = flip, m = 1;
+  }
+  flips[pooled.n_flips++] = base;
+  return pooled;
+}
 
 // An instance's items. Only those that fit and have a profit count.
 struct Items {
@@ -72,11 +101,23 @@ struct Items {
     return over.count + (edge ? (goal - over.profit - 1) / edge + 1 : 0);
   }
 
-  __device__ Prices priced(Prices prices) const {
-    const int64 k = prices.mu > 0 ? most_that_fit() : prices.mu < 0 ? fewest_that_reach() : 0;
+  __device__ Prices priced(Prices prices) const { return priced_at(prices, prices.mu > 0 ? most_that_fit() : prices.mu < 0 ? fewest_that_reach() : 0); }
+
+  // The gap holds for sets of up to k items if μ > 0, and of at least k if μ < 0.
+  __device__ Prices priced_at(Prices prices, int64 k) const {
     prices.gap = times(prices.lam, capacity) + times(prices.mu, k) - times(goal, prices.denominator) +
                  block_sum(n, [&](int j) { return counts(j) ? positive_part(reduced(prices, j, copies(j))) : Wide{}; });
     return prices;
+  }
+
+  // Returns the prices of one half of the sets, if the hints show that the other half has no better set.
+  __device__ Prices hinted(const Batch &batch, int64 at, const Prices &given) const {
+    const auto hint = [&](int row) { return Prices{batch.number(row, at), batch.number(row + 1, at), batch.number(row + 2, at)}; };
+    const int64 k = batch.number(SPLIT, at);
+    Prices few = hint(FEW_LAMBDA), many = hint(MANY_LAMBDA);
+    if (k < 0 || k >= 1LL << 62 || few.mu <= 0 || many.mu >= 0 || !few.are_in_range() || !many.are_in_range()) return given;
+    few = priced_at(few, k), many = priced_at(many, k + 1);
+    return is_negative(few.gap) ? many : is_negative(many.gap) ? few : given;
   }
 
   // Finds prices with μ = 0, and roughly the smallest λ at which the items with r > 0 fit.
@@ -98,22 +139,50 @@ struct Items {
     return {in.weight - capacity, in.profit - goal, n_free, n_free * double(max(room, 0LL))};
   }
 
-  // The free items, by rising rate, with equal ones side by side.
-  __device__ void list_flips(const Prices &prices, int n_free, Flip *flips) const {
+  // Lists the free items by rising rate, and joins those that it can.
+  __device__ __noinline__ Pooled list_flips(const Prices &prices, int n_free, Flip *flips) const {
     __shared__ int listed;
+    __shared__ Pooled pooled;
     if (threadIdx.x == 0) listed = 0;
     __syncthreads();  // the counter is clear
     for (int j = threadIdx.x; j < n; j += blockDim.x) {
       if (!is_free(prices, j)) continue;
-      const double r = rounded(reduced(prices, j)) / prices.denominator;
+      // In lowest terms, an item and its multiples get the same rate to the last bit.
+      const int64 common = prices.mu ? 1 : common_divisor(profits[j], weights[j]), weight = weights[j] / common;
+      const double r = rounded(times(profits[j] / common, prices.denominator) - times(weight, prices.lam) - times(1, prices.mu)) / prices.denominator;
       const int sign = r > 0 ? -1 : 1;
-      flips[atomicAdd(&listed, 1)] = {r ? fabs(r) / weights[j] : 0, sign * weights[j], sign * profits[j], copies(j)};
+      flips[atomicAdd(&listed, 1)] = {r ? fabs(r) / weight : 0, sign * weights[j], sign * profits[j], copies(j)};
     }
     block_sort(flips, n_free, [](Flip a, Flip b) {
-      return a.rate != b.rate ? a.rate < b.rate : a.weight != b.weight ? a.weight < b.weight : a.profit < b.profit;
+      if (a.rate != b.rate) return a.rate < b.rate;
+      if ((a.profit < 0) != (b.profit < 0)) return a.profit < 0;
+      return a.weight != b.weight ? llabs(a.weight) < llabs(b.weight) : a.profit < b.profit;
     });
+    if (threadIdx.x == 0) pooled = join_flips(flips, n_free, !prices.mu);
+    __syncthreads();  // the flips are joined
+    return pooled;
   }
 };
+
+// Cuts the flips' copies to those that a better set may flip, and moves the start by those that it must.
+__device__ void limit_copies(Flip *flips, Start &start, double gap, double lam) {
+  for (int j = threadIdx.x; j < start.n_free; j += blockDim.x) {
+    const double most = gap / (flips[j].rate * llabs(flips[j].weight));
+    if (most < flips[j].copies) flips[j].copies = min(flips[j].copies, int64(most) + 1);
+  }
+  __syncthreads();  // the gap pays for no further copy
+  if (!start.n_free) return;
+  // It pays for only so much weight of the others, and the first must make up the rest.
+  const Flip first = flips[0];
+  const double over = start.n_free > 1 ? gap / flips[1].rate : 0, under = over + gap / lam;
+  if (!first.weight || !(under < 0x1p61)) return;
+  const int64 low = (-int64(under) - 1 - start.excess) / first.weight, high = (int64(over) + 1 - start.excess) / first.weight;
+  const int64 fewest = min(max(min(low, high), 0LL), first.copies), most = min(max(max(low, high), 0LL), first.copies);
+  start.excess += fewest * first.weight, start.lead += fewest * first.profit;
+  __syncthreads();  // the first flip has been read
+  if (threadIdx.x == 0) flips[0].copies = most - fewest;
+  __syncthreads();  // and cut
+}
 
 // Cell t stands for the excess weight start.excess + t * unit. Every thread has its own copy.
 struct Window {
@@ -122,21 +191,15 @@ struct Window {
   int64 unit, removable, addable;
   double gap, lam;
   int64 low, high;
-  int done;        // the flips that are used up
-  int64 used, run;  // the copies used of the next flip, and of all that equal it
+  int done;    // the flips that are used up
+  int64 used;  // the copies used of the next
 
-  // Joins equal flips in ones, twos, fours and so on, and moves to the cells that are of use after them.
+  // Takes a flip's copies in ones, twos, fours and so on, and moves to the cells that are of use after them.
   __device__ __forceinline__ Flip advance() {
-    const auto same = [&](int i, int j) { return j < start.n_free && flips[i].weight == flips[j].weight && flips[i].profit == flips[j].profit; };
-    const int first = done;
-    int64 count = 0;
-    while (count <= run && same(first, done)) {
-      const int64 more = min(run + 1 - count, flips[done].copies - used);
-      count += more, used += more;
-      if (used == flips[done].copies) done++, used = 0;
-    }
-    const Flip flip{0, count * flips[first].weight, count * flips[first].profit};
-    run = same(first, done) ? run + count : 0;
+    const Flip one = flips[done];
+    const int64 count = min(used + 1, one.copies - used);
+    const Flip flip{0, count * one.weight, count * one.profit};
+    if ((used += count) == one.copies) done++, used = 0;
     removable += min(flip.weight, 0LL), addable -= max(flip.weight, 0LL);
     // fmin passes over the NaN of 0 / 0.
     const double rate = done < start.n_free ? flips[done].rate : INF;
@@ -149,6 +212,7 @@ struct Window {
 
   __device__ __forceinline__ bool goes_on() const { return done < start.n_free && low <= high; }
 };
+static_assert(sizeof(Window) <= 128, "as in cuda.py");
 
 __device__ bool fits_in(Window window, int64 ring_cells) {
   for (int64 cells = 0; window.goes_on();) {
@@ -161,16 +225,16 @@ __device__ bool fits_in(Window window, int64 ring_cells) {
 }
 
 // Updates the table in place. Tiles go against the flip's direction, so that none reads what an earlier one
-// wrote.
-__device__ Finding fill_table(Window window, int64 *ring, int ring_cells) {
+// wrote. Returns UNDECIDED if the launch's time is up.
+__device__ __forceinline__ Finding fill_table(Window &window, int64 *ring, int ring_cells) {
   constexpr int EACH = 4;
   const auto cell = [&](int64 t) -> int64 & { return ring[t & (ring_cells - 1)]; };
-  if (threadIdx.x == 0) cell(0) = window.start.lead;
-  while (window.goes_on()) {
+  for (bool has_flipped = false; window.goes_on(); has_flipped = true) {
+    // After this barrier the table is as the last flip left it.
+    if (__syncthreads_or(has_flipped && threadIdx.x == 0 && now_ns() >= pause_ns)) return UNDECIDED;
     const int64 low = window.low, high = window.high;
     const Flip flip = window.advance();
     const int64 shift = flip.weight / window.unit;
-    __syncthreads();  // the table is as the last flip left it
     for (int64 first = 0; first <= window.high - window.low; first += EACH * blockDim.x) {
       int64 places[EACH], leads[EACH];
       bool changes[EACH], beats = false;
@@ -193,27 +257,36 @@ __device__ Finding fill_table(Window window, int64 *ring, int ring_cells) {
   return NONE_BETTER;
 }
 
-// Searches the unfixed items, under the given prices or the plain ones, whichever leave fewer cells.
-__device__ Finding solve_rest(const Items &items, Prices prices, Flip *flips, int64 *ring, int ring_cells) {
+// Prepares the search of the unfixed items, under the given prices or the plain ones, whichever leave fewer cells.
+// The plain ones are also used if they let most items be pooled.
+__device__ Finding open_window(const Items &items, Prices prices, Flip *flips, int ring_cells, Window &window) {
+  if (is_negative(prices.gap)) return NONE_BETTER;
   const Prices plain = items.plain_prices();
   if (is_negative(plain.gap)) return NONE_BETTER;
   Start start = items.fix(prices);
   const Start other = items.fix(plain);
   if ((start.excess <= 0 && start.lead >= 0) || (other.excess <= 0 && other.lead >= 0)) return BEATEN;
-  if (other.cells < start.cells) start = other, prices = plain;
-  items.list_flips(prices, start.n_free, flips);
+  bool is_plain = other.cells < start.cells;
+  Pooled pooled{};
+  if (is_plain || prices.mu) pooled = items.list_flips(plain, other.n_free, flips), is_plain |= pooled.n_packs >= pooled.n_flips;
+  if (is_plain) start = other, prices = plain;
+  else pooled = items.list_flips(prices, start.n_free, flips);
+  start.n_free = pooled.n_flips;
+  // A gap of 0 must still let items with a rate of 0 go anywhere.
+  const double gap = fmax(rounded(prices.gap) / prices.denominator * MARGIN, 1e-300), lam = double(prices.lam) / prices.denominator;
+  limit_copies(flips, start, gap, lam);
+  if (start.excess <= 0 && start.lead >= 0) return BEATEN;
   const Sums range = block_sum(start.n_free, [&](int j) {
     const int64 weight = flips[j].copies * flips[j].weight;
     return Sums{max(-weight, 0LL), max(weight, 0LL)};
   });
-  const int64 unit = block_divisor(start.n_free, [&](int j) { return max(flips[j].weight, -flips[j].weight); });
-  // A gap of 0 must still let items with a rate of 0 go anywhere.
-  const double gap = fmax(rounded(prices.gap) / prices.denominator * MARGIN, 1e-300);
-  const Window window{flips, start, unit, range.profit, range.weight, gap, double(prices.lam) / prices.denominator};
-  return fits_in(window, ring_cells) ? fill_table(window, ring, ring_cells) : TOO_LARGE;
+  const int64 unit = block_divisor(start.n_free, [&](int j) { return llabs(flips[j].weight); });
+  window = {flips, start, unit, range.profit, range.weight, gap, lam};
+  return __syncthreads_or(threadIdx.x == 0 && fits_in(window, ring_cells)) ? UNDECIDED : TOO_LARGE;
 }
 
-__device__ Finding judge(const Batch &batch, int64 at, Flip *flips, int64 *ring, int ring_cells) {
+// Makes all checks but the table's. If that is still needed, it returns UNDECIDED with the table's first window.
+__device__ Finding judge(const Batch &batch, int64 at, Flip *flips, int ring_cells, Window &window) {
   const int64 first = at * batch.width, claimed = batch.number(UPPER_BOUND, at);
   Items items{batch.profits + first, batch.weights + first, batch.counts ? batch.counts + first : nullptr, int(batch.sizes[at]), batch.capacities[at]};
   const Sums set = block_sum(batch.width, [&](int j) {
@@ -224,9 +297,7 @@ __device__ Finding judge(const Batch &batch, int64 at, Flip *flips, int64 *ring,
   if (!set.count && set.weight > items.capacity) return OVERWEIGHT;
   if (set.count || set.profit != batch.number(PROFIT, at) || set.weight != batch.number(WEIGHT, at)) return WRONG_SUMS;
   Prices prices{batch.number(LAMBDA, at), batch.number(MU, at), batch.number(DENOMINATOR, at)};
-  if (prices.lam < 0 || prices.denominator < 1 || max(max(prices.lam, prices.mu), prices.denominator) > 1LL << 62 ||
-      prices.mu < -(1LL << 62) || claimed < set.profit)
-    return WRONG_BOUND;
+  if (!prices.are_in_range() || claimed < set.profit) return WRONG_BOUND;
 
   const int64 divisor = block_divisor(items.n, [&](int j) { return items.counts(j) ? items.profits[j] : 0; });
   items.capacity -= items.capacity % block_divisor(items.n, [&](int j) { return items.counts(j) ? items.weights[j] : 0; });
@@ -235,16 +306,26 @@ __device__ Finding judge(const Batch &batch, int64 at, Flip *flips, int64 *ring,
   if (is_negative(prices.gap)) return BOUND_MET;
   if (set.profit < claimed && (claimed < items.goal || (claimed - items.goal) / divisor < quotient(prices.gap, prices.denominator) / divisor))
     return WRONG_BOUND;
-  const Finding finding = solve_rest(items, prices, flips, ring, ring_cells);
-  return finding == BEATEN && set.profit < claimed ? NOT_OPTIMAL : finding;
+  return open_window(items, items.hinted(batch, at, prices), flips, ring_cells, window);
 }
 
-// Each block has `width` flips and a ring.
+// Each block has `width` flips, a place in `paused`, and a ring.
 template <int THREADS>
 __global__ void __launch_bounds__(THREADS, THREADS == 1024 ? 1 : 2)
-    certify(Batch batch, Queue queue, Flip *flips, int64 *rings, int ring_cells, Finding *findings) {
-  for (int64 at; (at = queue.next()) >= 0;) {
-    const Finding finding = judge(batch, at, flips + blockIdx.x * batch.width, rings + int64(blockIdx.x) * ring_cells, ring_cells);
-    if (threadIdx.x == 0) findings[at] = finding;
+    certify(Queue queue, Batch batch, Flip *flips, Window *paused, int64 *rings, int ring_cells, Finding *findings) {
+  int64 *const ring = rings + int64(blockIdx.x) * ring_cells;
+  for (Task task = queue.first(); task.at >= 0; task = queue.next()) {
+    Window opened;
+    Finding finding = task.resumes ? UNDECIDED : judge(batch, task.at, flips + blockIdx.x * batch.width, ring_cells, opened);
+    if (finding == UNDECIDED) {
+      Window window = task.resumes ? paused[blockIdx.x] : opened;
+      if (!task.resumes && threadIdx.x == 0) ring[0] = window.start.lead;
+      if ((finding = fill_table(window, ring, ring_cells)) == UNDECIDED) {
+        if (threadIdx.x == 0) paused[blockIdx.x] = window;
+        return queue.pause(task);
+      }
+    }
+    const bool is_claimed = batch.number(PROFIT, task.at) == batch.number(UPPER_BOUND, task.at);
+    if (threadIdx.x == 0) findings[task.at] = finding == BEATEN && !is_claimed ? NOT_OPTIMAL : finding;
   }
 }

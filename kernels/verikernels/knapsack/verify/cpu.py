@@ -5,6 +5,8 @@ it differs from the set with r > 0, less λ for each unit of capacity that it le
 possible profit is a proof. Otherwise the items with a large |r| are fixed, and the rest are tried in every
 way that the remaining gap allows, in a list of undominated sums (Nemhauser and Ullmann, 1969). They come by
 rising |r| / w, since a sum that is d from the capacity then has at least d times that still to lose.
+Where a solver's hints bound the sets of few items and of many apart, and one of the two bounds rules its sets
+out, the other's prices take the place of λ and μ.
 If that list grows too long, bands.py has another method.
 """
 
@@ -26,6 +28,7 @@ from verikernels.knapsack.records import Answers, Finding, Row
 from verikernels.knapsack.verify import bands
 
 _PROFIT, _WEIGHT, _UPPER_BOUND, _LAMBDA, _MU, _DENOMINATOR, *_ = map(int, Row)
+_SPLIT, _FEW, _MANY = map(int, (Row.SPLIT, Row.FEW_LAMBDA, Row.MANY_LAMBDA))
 _BOUND_MET, _NONE_BETTER, _TOO_LARGE, _NOT_OPTIMAL, _BEATEN, *_FAULTS = map(int, Finding)
 _OVERWEIGHT, _WRONG_SUMS, _WRONG_BOUND, *_ = _FAULTS
 _LONGEST_LIST = 2**24
@@ -111,7 +114,7 @@ def _reduced(items: Items, prices: Prices, j: int, copies: int) -> Wide:
 
 @_inner
 def _priced(items: Items, lam: int, mu: int, denominator: int) -> Prices:
-    k = 0
+    k = int64(0)
     if mu:
         # For μ > 0 the most items that fit, and for μ < 0 the fewest that reach the goal.
         keys = np.empty(len(items.profits), np.int64)
@@ -124,11 +127,37 @@ def _priced(items: Items, lam: int, mu: int, denominator: int) -> Prices:
                 k += due // each if mu > 0 else (due + each - 1) // each
                 break
             k, due = k + copies, due - copies * each
+    return _priced_at(items, lam, mu, denominator, k)
+
+
+@jit(_nrt=False, **LINKED)
+def _priced_at(items: Items, lam: int, mu: int, denominator: int, k: int) -> Prices:
+    """The gap holds for sets of up to k items if μ > 0, and of at least k if μ < 0."""
     prices = Prices(lam, mu, denominator, times(0, 0))
     gap = times(lam, items.capacity) + times(mu, k) - times(items.goal, denominator)
     for j in range(len(items.profits)):
         gap = gap + positive_part(_reduced(items, prices, j, items.counts[j]))
     return Prices(lam, mu, denominator, gap)
+
+
+@jit(_nrt=False, **LINKED)
+def _are_in_range(lam: int, mu: int, denominator: int) -> bool:
+    return 0 <= lam <= 2**62 and -(2**62) <= mu <= 2**62 and 1 <= denominator <= 2**62
+
+
+@jit(_nrt=False, **LINKED)
+def _hinted(items: Items, numbers: Array, given: Prices) -> Prices:
+    """Return the prices of one half of the sets, if the hints show that the other half has no better set."""
+    k = numbers[_SPLIT]
+    lam, mu, denominator = numbers[_FEW], numbers[_FEW + 1], numbers[_FEW + 2]
+    if not (0 <= k < 2**62 and mu > 0 and _are_in_range(lam, mu, denominator)):
+        return given
+    few = _priced_at(items, lam, mu, denominator, k)
+    lam, mu, denominator = numbers[_MANY], numbers[_MANY + 1], numbers[_MANY + 2]
+    if not (mu < 0 and _are_in_range(lam, mu, denominator)):
+        return given
+    many = _priced_at(items, lam, mu, denominator, k + 1)
+    return many if is_negative(few.gap) else few if is_negative(many.gap) else given
 
 
 @_inner
@@ -171,37 +200,53 @@ def _fix(items: Items, prices: Prices) -> tuple[Array, int, int, float]:
 
 
 @_inner
-def _pool(items: Items, free: Array) -> Array:
-    """Count each free item that is m times another as m copies of that one, and return the items that remain.
+def _pool(items: Items, free: Array) -> tuple[Items, Array, bool]:
+    """Count each free item that is m times another as m copies of that one. This needs μ = 0.
 
     With at least m - 1 copies of the smaller item, every number of copies up to the new count can be made of
-    the two, so the sums stay the same. This changes `items.counts`, and needs μ = 0.
+    the two, so the sums stay the same. Returns the items with the new counts, the free ones that remain, and
+    whether those are at most half of the different free items.
     """
     keys, kept, n = np.empty(len(free), np.int64), np.empty(len(free), np.int64), int64(0)
+    profits, weights, counts = items.profits, items.weights, np.empty(len(items.counts), np.int64)
     for k in range(len(free)):
-        keys[k] = items.weights[free[k]]
+        keys[k], counts[free[k]] = weights[free[k]], items.counts[free[k]]
     by_weight = _order(keys)
     for k in range(len(free)):
         j = free[by_weight[k]]
-        keys[k] = as_word(items.profits[j] / max(items.weights[j], 1))
+        keys[k] = as_word(profits[j] / max(weights[j], 1))
+    n_packs = last = 0
     for k in _order(keys):
         j = free[by_weight[k]]
         base = kept[n - 1] if n else j
-        if n and items.weights[base]:
-            m = items.weights[j] // items.weights[base]
-            is_multiple = items.weights[j] == m * items.weights[base]
-            if is_multiple and m <= items.counts[base] + 1 and items.profits[j] == m * items.profits[base]:
-                items.counts[base] += m * items.counts[j]
-                continue
-        kept[n], n = j, n + 1
-    return kept[:n]
+        m = weights[j] // max(weights[base], 1)
+        is_multiple = weights[j] == m * weights[base]
+        if n and is_multiple and m <= counts[base] + 1 and profits[j] == m * profits[base]:
+            counts[base] += m * counts[j]
+            n_packs, last = n_packs + (m > last), m
+        else:
+            kept[n], n, last = j, n + 1, 1
+    return Items(profits, weights, counts, items.capacity, items.goal, items.unit), kept[:n], n_packs >= n
 
 
 @_inner
-def _flips(items: Items, prices: Prices, free: Array) -> tuple[Array, Array]:
+def _useful_copies(weight: int, copies: int, excess: int, over: float, under: float) -> tuple[int, int]:
+    """Return the fewest and the most flips of this weight that leave an excess from `-under` to `over`."""
+    if not (weight and under < 2.0**61):
+        return 0, copies
+    low, high = -int64(under) - 1 - excess, int64(over) + 1 - excess
+    fewest, most = (low // weight, high // weight) if weight > 0 else (high // weight, low // weight)
+    return min(max(fewest, 0), copies), min(max(most, 0), copies)
+
+
+@_inner
+def _flips(
+    items: Items, prices: Prices, free: Array, excess: int, lead: int
+) -> tuple[Array, Array, int, int]:
     """Order the free items by rising |r| / w, joining equal copies in groups of 1, 2, 4 and so on.
 
-    Returns each group's changes of weight and profit, and its |r| and |r| / w.
+    Returns each group's changes of weight and profit, and its |r| and |r| / w. The last two results are the
+    excess and the lead after the flips that every better set makes.
     """
     n = len(free)
     most, keys, r, rates = 0, np.empty(n, np.int64), np.empty(n, np.float64), np.empty(n, np.float64)
@@ -217,7 +262,7 @@ def _flips(items: Items, prices: Prices, free: Array) -> tuple[Array, Array]:
         keys[k] = as_word(rates[k])
     changes, losses = np.empty((most, 2), np.int64), np.empty((most, 2), np.float64)
     gap, order = rounded(prices.gap) / prices.denominator * MARGIN, _order(keys)
-    count = copies = 0
+    count, copies, is_first = 0, 0, True
     for at in range(n):
         k, j = order[at], free[by_weight[order[at]]]
         copies, following = copies + items.counts[j], free[by_weight[order[min(at + 1, n - 1)]]]
@@ -228,6 +273,13 @@ def _flips(items: Items, prices: Prices, free: Array) -> tuple[Array, Array]:
         if abs(r[k]) * copies > gap:
             copies = min(copies, int64(gap / abs(r[k])) + 1)
         sign, size = -1 if r[k] > 0 else 1, 1
+        if is_first:
+            # The gap pays for only so much weight of the others, and the first must make up the rest.
+            over = gap / rates[order[at + 1]] if at + 1 < n else 0.0
+            under = over + gap * prices.denominator / prices.lam
+            fewest, enough = _useful_copies(sign * items.weights[j], copies, excess, over, under)
+            excess, lead = excess + fewest * sign * items.weights[j], lead + fewest * sign * items.profits[j]
+            copies, is_first = enough - fewest, False
         while copies:
             size = min(size, copies)
             changes[count, 0], changes[count, 1] = (
@@ -236,7 +288,7 @@ def _flips(items: Items, prices: Prices, free: Array) -> tuple[Array, Array]:
             )
             losses[count, 0], losses[count, 1] = size * abs(r[k]), rates[k]
             count, copies, size = count + 1, copies - size, 2 * size
-    return changes[:count], losses[:count]
+    return changes[:count], losses[:count], excess, lead
 
 
 @_inner
@@ -272,24 +324,26 @@ def _try_flips(changes: Array, losses: Array, prices: Prices, excess: int, lead:
 
 
 @_inner
-def _solve_rest(items: Items, given: Prices, is_promised: bool, has_counts: bool, spare: int) -> int:
+def _solve_rest(items: Items, given: Prices, is_promised: bool, spare: int) -> int:
     """Search the unfixed items for a better set.
 
     It uses the given prices or the plain ones, whichever leave fewer cells, since a μ that makes every r zero
-    fixes no item.
+    fixes no item. The plain ones are also used if they let most items be pooled.
     """
-    plain = _plain_prices(items)
+    plain = given if is_negative(given.gap) else _plain_prices(items)
     if is_negative(plain.gap):
         return _NONE_BETTER
     one, other = _fix(items, given), _fix(items, plain)
     if one[1] <= 0 <= one[2] or other[1] <= 0 <= other[2]:
         return _BEATEN
-    prices = given if one[3] <= other[3] else plain
-    free, excess, lead, cells = one if one[3] <= other[3] else other
-    if has_counts and not prices.mu:
-        free = _pool(items, free)
-    changes, losses = _flips(items, prices, free)
-    budget = np.inf if is_promised and cells <= SURE_CELLS else spare
+    is_given = one[3] <= other[3] and not (given.mu and _pool(items, other[0])[2])
+    prices, (free, excess, lead, _) = (given, one) if is_given else (plain, other)
+    if not prices.mu:
+        items, free, _is_halved = _pool(items, free)
+    changes, losses, excess, lead = _flips(items, prices, free, excess, lead)
+    if excess <= 0 <= lead:
+        return _BEATEN
+    budget = np.inf if is_promised and min(one[3], other[3]) <= SURE_CELLS else spare
     return _try_flips(changes, losses, prices, excess, lead, budget)
 
 
@@ -325,8 +379,7 @@ def _judge(batch: Batch, claims: Answers, at: int, spare: int) -> int:
         return _WRONG_SUMS
     lam, mu, denominator = numbers[_LAMBDA], numbers[_MU], numbers[_DENOMINATOR]
     claimed = numbers[_UPPER_BOUND]
-    in_range = 0 <= lam <= 2**62 and -(2**62) <= mu <= 2**62 and 1 <= denominator <= 2**62
-    if not in_range or claimed < profit:
+    if not _are_in_range(lam, mu, denominator) or claimed < profit:
         return _WRONG_BOUND
     items, divisor = _usable(profits, weights, counts, batch.capacities[at], profit)
     prices = _priced(items, lam, mu, denominator)
@@ -334,7 +387,9 @@ def _judge(batch: Batch, claims: Answers, at: int, spare: int) -> int:
         return _BOUND_MET
     if profit < claimed and (claimed - items.goal) // divisor < quotient(prices.gap, denominator) // divisor:
         return _WRONG_BOUND
-    finding = _solve_rest(items, prices, claimed == profit, len(counts) > 0, spare) if spare else _TOO_LARGE
+    if not spare:
+        return _TOO_LARGE
+    finding = _solve_rest(items, _hinted(items, numbers, prices), claimed == profit, spare)
     return _NOT_OPTIMAL if finding == _BEATEN and profit < claimed else finding
 
 

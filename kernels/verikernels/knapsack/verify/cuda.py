@@ -7,12 +7,20 @@ import numpy as np
 
 from verikernels._runtime.backends import Array, back_end, namespace
 from verikernels.knapsack.problem.batch import Batch
-from verikernels.knapsack.problem.launch import batch_struct, blocks_for, function, queue
+from verikernels.knapsack.problem.launch import (
+    batch_struct,
+    blocks_for,
+    function,
+    is_too_wide,
+    on_host,
+    run_queue,
+)
 from verikernels.knapsack.records import Answers, Finding, Row
 from verikernels.knapsack.verify import sums
 
 _RINGS = {256: 2**18, 1024: 2**22}
 """The number of cells in a block's table, by block size."""
+_WINDOW_WORDS = 16
 _UNCOMPILED = sums.Allowance(10**7)
 """The work that a process does in NumPy before it loads the CPU's verifier: about a second."""
 
@@ -22,30 +30,22 @@ FUNCTIONS = list(CERTIFY.values())
 
 def certify(batch: Batch, claims: Answers) -> Array:
     """Verify a batch, and return each instance's `Finding` on the host."""
+    if is_too_wide(batch):
+        return back_end(__package__, "cpu").certify(*on_host(batch, claims))
     cupy, (count, n) = namespace("cuda"), batch.profits.shape
     on_device, findings, left = cupy.empty(count, np.int8), np.empty(count, np.int8), np.arange(count)
     for block, cells in _RINGS.items():
         if len(left):
-            blocks, waiting = blocks_for(len(left), 1 + (block < 1024), 32 * n + 8 * cells), queue(left)
-            scratch = (cupy.empty((blocks, words), np.int64) for words in (4 * n, cells))
-            CERTIFY[block](
-                blocks,
-                block,
-                batch_struct(batch, claims),
-                waiting.struct,
-                *scratch,
-                np.int32(cells),
-                on_device,
-            )
+            blocks = blocks_for(len(left), 1 + (block < 1024), 32 * n + 8 * cells)
+            scratch = (cupy.empty((blocks, words), np.int64) for words in (4 * n, _WINDOW_WORDS, cells))
+            arguments = (batch_struct(batch, claims), *scratch, np.int32(cells), on_device)
+            run_queue(CERTIFY[block], blocks, block, left, *arguments)
             findings = on_device.get()
             left = np.flatnonzero(findings == Finding.TOO_LARGE)
     if len(left):
         rows = cupy.asarray(left)
-        on_host = Batch(*(array[rows].get() for array in batch))
-        claimed = Answers(
-            claims.selected[rows].get(), claims.taken[rows].get(), claims.numbers[:, rows].get()
-        )
-        findings[left] = finish_on_host(on_host, claimed)
+        claimed = Answers(claims.selected[rows], claims.taken[rows], claims.numbers[:, rows])
+        findings[left] = finish_on_host(*on_host(Batch(*(array[rows] for array in batch)), claimed))
     return findings
 
 

@@ -35,6 +35,8 @@ class Claim(NamedTuple):
     """λ, μ and their denominator, for a problem that `is_for_batch`."""
     n_states: int = 0
     """The solver's work, which sets how long the verifier of batches tries."""
+    hints: Sequence[int] = ()
+    """The rows of `Answers.numbers` from `Row.SPLIT` on, if the solver gave any."""
 
 
 class Judgement(NamedTuple):
@@ -88,6 +90,7 @@ def _judge_in_batch(
         bound = LARGEST_SUM if claim.bound is None else claim.bound - problem.profit_of(problem.least)
         sums = (problem.profit_of(own), problem.weights_of(own)[0], min(bound, LARGEST_SUM))
         numbers[: Row.ENDING, at], numbers[Row.N_STATES, at] = (*sums, *claim.prices), claim.n_states
+        numbers[Row.SPLIT :, at] = claim.hints or 0
     answers = Answers(*(to_backend(array, backend) for array in ((taken > 0).view(np.int8), taken, numbers)))
     findings = back_end(__package__, backend).certify(batch, answers, **options)
     return [Judgement(Finding(finding)) for finding in findings.tolist()]

@@ -63,8 +63,7 @@ def solve_rest(
     allowance.spend(_INSTANCE_SUMS + _ITEM_SUMS * len(profits))
     rows = (Row.PROFIT, Row.UPPER_BOUND, Row.LAMBDA, Row.MU, Row.DENOMINATOR)
     profit, claimed, *prices = (int(numbers[row]) for row in rows)
-    has_counts = len(counts) > 0
-    counts = counts if has_counts else np.ones_like(profits)
+    counts = counts if len(counts) else np.ones_like(profits)
     usable = (profits > 0) & (weights <= capacity) & (counts > 0)
     divisor, unit = (max(int(np.gcd.reduce(array[usable])), 1) for array in (profits, weights))
     goal = max(profit // divisor + 1, 0) * divisor
@@ -76,12 +75,15 @@ def solve_rest(
     if any(start.excess <= 0 <= start.lead for start in (given, plain)):
         finding = Finding.BEATEN
     else:
-        start = given if given.cells <= plain.cells else plain
-        budget = math.inf if claimed == profit and start.cells <= SURE_CELLS else SPARE_SUMS
+        allowance.spend(_ITEM_SUMS * len(plain.free))
+        is_given = given.cells <= plain.cells and not (given.mu and _pool(items, plain.free)[2])
+        start, cells = given if is_given else plain, min(given.cells, plain.cells)
+        budget = math.inf if claimed == profit and cells <= SURE_CELLS else SPARE_SUMS
         allowance.spend(_FLIP_SUMS * len(start.free))
-        if has_counts and not start.mu:
-            start = start._replace(free=_pool(items, start.free))
-        finding = _try_flips(_flips(items, start), start, budget, allowance)
+        if not start.mu:
+            items, free, _ = _pool(items, start.free)
+            start = start._replace(free=free)
+        finding = _try_flips(*_flips(items, start), budget, allowance)
     return Finding.NOT_OPTIMAL if finding == Finding.BEATEN and profit < claimed else finding
 
 
@@ -125,22 +127,42 @@ def _rounded(number: int) -> float:
     return math.copysign(float(high) * 2.0**63 + float(low), number)
 
 
-def _pool(items: _Items, free: Array) -> Array:
-    """Add the free items that are multiples of another to its count, and return those that remain."""
-    profits, weights, counts = items.profits, items.weights, items.counts
-    kept: list[int] = []
-    for j in free[np.lexsort((weights[free], profits[free] / np.maximum(weights[free], 1)))].tolist():
+def _pool(items: _Items, free: Array) -> tuple[_Items, Array, bool]:
+    """Add the free items that are multiples of another to its count.
+
+    Returns the items, the free ones that remain, and whether those are at most half of the different ones.
+    """
+    profits, weights, counts = (array.tolist() for array in items[:3])
+    order = np.lexsort((items.weights[free], items.profits[free] / np.maximum(items.weights[free], 1)))
+    kept, packs = list[int](), set()
+    for j in free[order].tolist():
         if kept and weights[base := kept[-1]]:
             m, remainder = divmod(weights[j], weights[base])
             if not remainder and m <= counts[base] + 1 and profits[j] == m * profits[base]:
                 counts[base] += m * counts[j]
+                packs.add((base, m))
                 continue
         kept.append(j)
-    return np.array(kept, np.int64)
+    is_halved = sum(m > 1 for _, m in packs) >= len(kept)
+    return items._replace(counts=np.array(counts, np.int64)), np.array(kept, np.int64), is_halved
 
 
-def _flips(items: _Items, start: _Start) -> list[tuple[int, int, float, float]]:
-    """For each group of equal free items: the changes of weight and profit, |r| and |r| / w."""
+def _useful_copies(weight: int, copies: int, start: _Start, gap: float, next_rate: float) -> tuple[int, int]:
+    """Return the fewest and the most flips of the first item for which the others can make up."""
+    if not (weight and next_rate and start.lam):
+        return 0, copies
+    over = gap / next_rate
+    if (under := over + gap * start.denominator / start.lam) >= 2.0**61:
+        return 0, copies
+    ends = sorted((end - start.excess) // weight for end in (-int(under) - 1, int(over) + 1))
+    return min(max(ends[0], 0), copies), min(max(ends[1], 0), copies)
+
+
+def _flips(items: _Items, start: _Start) -> tuple[list[tuple[int, int, float, float]], _Start]:
+    """For each group of equal free items: the changes of weight and profit, |r| and |r| / w.
+
+    The start is returned with the flips that every better set makes.
+    """
     free = start.free[np.argsort(items.weights[start.free], kind="stable")]
     r = np.array([*map(_rounded, start.reduced[free])]) / float(start.denominator)
     with np.errstate(all="ignore"):
@@ -149,20 +171,28 @@ def _flips(items: _Items, start: _Start) -> list[tuple[int, int, float, float]]:
     columns = (items.weights[free], items.profits[free], r, rates, items.counts[free])
     rows = zip(*(column[order].tolist() for column in columns), strict=True)
     flips, gap = [], _rounded(start.gap) / float(start.denominator) * MARGIN
-    for (weight, profit, own, rate), run in groupby(rows, lambda row: row[:4]):
-        copies, sign, size = sum(row[4] for row in run), -1 if own > 0 else 1, 1
+    kinds = [(*kind, sum(row[4] for row in run)) for kind, run in groupby(rows, lambda row: row[:4])]
+    for place, (weight, profit, own, rate, copies) in enumerate(kinds):
+        sign, size = -1 if own > 0 else 1, 1
         if abs(own) * copies > gap:
             copies = min(copies, int(gap / abs(own)) + 1)
+        if not place:
+            next_rate = kinds[1][3] if len(kinds) > 1 else math.inf
+            fewest, enough = _useful_copies(sign * weight, copies, start, gap, next_rate)
+            excess, lead = start.excess + fewest * sign * weight, start.lead + fewest * sign * profit
+            start, copies = start._replace(excess=excess, lead=lead), enough - fewest
         while copies:
             size = min(size, copies)
             flips.append((sign * size * weight, sign * size * profit, size * abs(own), rate))
             copies, size = copies - size, 2 * size
-    return flips
+    return flips, start
 
 
 def _try_flips(
     flips: list[tuple[int, int, float, float]], start: _Start, budget: float, allowance: Allowance
 ) -> Finding:
+    if start.excess <= 0 <= start.lead:
+        return Finding.BEATEN
     gap = _rounded(start.gap) / float(start.denominator) * MARGIN
     lam = float(start.lam) / float(start.denominator)
     excess, lead, loss = np.array([start.excess]), np.array([start.lead]), np.zeros(1)

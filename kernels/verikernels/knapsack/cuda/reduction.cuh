@@ -1,0 +1,134 @@
+// Opens packs and limits the break item's flips, to the bit as cpu/reduction.py does, which explains both.
+//
+// All threads of a block call these together. A thread owns a run of equally efficient entries, or one item
+// with all its packs.
+#pragma once
+#include "ranking.cuh"
+
+constexpr int NEAR_BREAK = FROM_PYTHON(knapsack.problem.limits.NEAR_BREAK);
+constexpr double MARGIN = FROM_PYTHON(knapsack.problem.limits.MARGIN);
+
+PORTABLE bool is_richer(Item a, Item b) { return times(b.profit, a.weight) < times(a.profit, b.weight); }
+
+// Returns m if an item is m times an equally efficient one, and else 0.
+PORTABLE int64 times_over(Item base, Item item) {
+  if (!base.weight) return 0;
+  const int64 m = item.weight / base.weight;
+  return item.weight == m * base.weight ? m : 0;
+}
+
+__device__ __forceinline__ bool has_packs(const Ranking &r) {
+  if (r.n_greedy == r.n) return false;
+  const Item first = r.items[max(r.n_greedy - NEAR_BREAK, 0LL)], last = r.items[min(r.n_greedy + NEAR_BREAK, r.n - 1)];
+  bool found = false;
+  for (int j = threadIdx.x + 1; j < r.n; j += blockDim.x) {
+    if (r.items[j].weight / 2 < r.items[j - 1].weight) continue;
+    const Item base = r.items[j - 1], item = r.items[j];
+    found |= !is_richer(base, first) && !is_richer(last, item) && !is_richer(base, item) && times_over(base, item);
+  }
+  return __syncthreads_or(found);
+}
+
+// Adds each pack's copies to its item's count, and sets the pack's own count to 0.
+__device__ __forceinline__ void count_packs(const Item *items, int64 *counts, int n) {
+  for (int start = threadIdx.x; start < n; start += blockDim.x) {
+    Item base = items[start];
+    if (start && !is_richer(items[start - 1], base)) continue;
+    int at = start;
+    int64 total = counts[start], m = base.weight > 0, last_weight = base.weight;
+    for (int j = start + 1; j < n && !is_richer(base, items[j]); j++) {
+      const Item item = items[j];
+      if (item.weight != last_weight) m = times_over(base, item), last_weight = item.weight;
+      if (m && m <= total + 1) total += m * counts[j], counts[j] = 0;
+      else counts[at] = total, at = j, base = item, total = counts[j], m = base.weight > 0;
+    }
+    counts[at] = total;
+  }
+}
+
+// Opens the packs of a ranking in place, and returns the number of entries left. Each one's index is then its
+// place in `members`, which gets the indices as they were, with -1 for the break item's second entry.
+__device__ __forceinline__ int open_packs(const Ranking &r, int64 *counts, int *members) {
+  __shared__ int of_warps[32];
+  for (int j = threadIdx.x; j < r.n; j += blockDim.x) {
+    members[j] = j && r.items[j - 1].index == r.items[j].index ? -1 : r.items[j].index;
+    counts[j] = r.copies(j);
+  }
+  __syncthreads();  // every entry has a count
+  count_packs(r.items, counts, r.n);
+  int n_kept = 0;
+  for (int first = 0; first < r.n; first += blockDim.x) {
+    __syncthreads();  // the counts are final, and of_warps is no longer read
+    const int j = first + threadIdx.x;
+    const int64 count = j < r.n ? counts[j] : 0;
+    const Item item = count ? r.items[j] : Item{};
+    const unsigned keeping = __ballot_sync(WHOLE_WARP, count > 0);
+    if (threadIdx.x % 32 == 0) of_warps[threadIdx.x / 32] = __popc(keeping);
+    __syncthreads();  // the tile has been read and counted
+    int place = n_kept + __popc(keeping & ((1u << threadIdx.x % 32) - 1));
+    for (int warp = 0; warp < blockDim.x / 32; warp++) n_kept += of_warps[warp], place += warp < threadIdx.x / 32 ? of_warps[warp] : 0;
+    if (count) r.items[place] = {item.profit, item.weight, j}, counts[place] = count;
+  }
+  __syncthreads();  // all have moved
+  return n_kept;
+}
+
+// Limits the break item's flips that make up for those of this entry and all beyond it.
+PORTABLE int64 most_flips(const Ranking &r, int neighbour, int64 copies) {
+  if (neighbour < 0 || neighbour >= r.n) return min(copies, 1LL);
+  const Item item = r.items[neighbour];
+  const double gap = fmax(rounded(r.plain.total - times(r.greedy.profit, r.plain.denominator)), 0.0);
+  const double cost = fabs(rounded(r.plain.reduced(item.profit, item.weight, 1)));
+  const double most = gap * double(item.weight) / (cost * double(r.items[r.n_greedy].weight)) * MARGIN;
+  return most < double(copies) ? min(int64(most) + 1, copies) : copies;
+}
+
+// For one thread only. Returns the break item's copies in the greedy set that no entry holds any more.
+__device__ __forceinline__ int64 limit_break_item(const Ranking &r) {
+  const int b = r.n_greedy;
+  if (!r.counts || b == r.n) return 0;
+  const bool is_split = b && r.items[b - 1].index == r.items[b].index;
+  r.counts[b] = most_flips(r, b - 1 - is_split, r.counts[b]);
+  if (!is_split) return 0;
+  const int64 held = r.counts[b - 1] - most_flips(r, b + 1, r.counts[b - 1]);
+  r.counts[b - 1] -= held;
+  return held;
+}
+
+// Makes up a weight from the members `first` to `end - 1`, with the largest packs first.
+__device__ __forceinline__ void close_packs(const Batch &batch, int64 at, const int *members, int first, int end, int64 weight) {
+  // Loads go ahead in groups, since each would otherwise wait for the last member's stores.
+  constexpr int AHEAD = 4;
+  for (; end > first; end -= AHEAD) {
+    int indices[AHEAD];
+    int64 weights[AHEAD], counts[AHEAD];
+#pragma unroll
+    for (int k = 0; k < AHEAD; k++) {
+      indices[k] = end - 1 - k >= first ? members[end - 1 - k] : -1;
+      const int64 place = at * batch.width + max(indices[k], 0);
+      weights[k] = batch.weights[place], counts[k] = batch.counts ? batch.counts[place] : 1;
+    }
+#pragma unroll
+    for (int k = 0; k < AHEAD; k++) {
+      if (indices[k] < 0) continue;
+      const int64 copies = weight >= counts[k] * weights[k] ? counts[k] : weight < weights[k] ? 0 : weight / weights[k];
+      batch.take(at * batch.width + indices[k], copies);
+      weight -= copies * weights[k];
+    }
+  }
+}
+
+// Writes the set that differs from the greedy one by `flips`.
+__device__ __noinline__ void write_set(const Batch &batch, int64 at, const Ranked &ranked, const int64 *flips) {
+  const Ranking &r = ranked.core;
+  for (int j = threadIdx.x; j < r.n; j += blockDim.x) {
+    // The first of the break item's two entries writes for both.
+    const int64 index = r.items[j].index;
+    if (j == r.n_greedy && j && r.items[j - 1].index == index) continue;
+    const bool is_split = j + 1 == r.n_greedy && j + 1 < r.n && r.items[j + 1].index == index;
+    const int64 copies = (j < r.n_greedy ? r.copies(j) - flips[j] : flips[j]) + (is_split ? ranked.held + flips[j + 1] : 0);
+    const int next = j + 1 + is_split;
+    if (ranked.members) close_packs(batch, at, ranked.members, index, next < r.n ? r.items[next].index : ranked.n_members, copies * r.items[j].weight);
+    else batch.take(at * batch.width + index, copies);
+  }
+}
