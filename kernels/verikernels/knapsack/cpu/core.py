@@ -23,7 +23,7 @@ from verikernels._runtime.backends import Array
 from verikernels._runtime.clock import now_s
 from verikernels._runtime.int128 import is_negative, times
 from verikernels._runtime.jitting import INNER, LINKED, jit
-from verikernels.knapsack.cpu.bounds import Bound, Ranking, by_efficiency, reduced, upper_bound
+from verikernels.knapsack.cpu.bounds import NEVER, Bound, Ranking, by_efficiency, reduced, upper_bound
 from verikernels.knapsack.cpu.flip_order import (
     Piece,
     Plan,
@@ -187,6 +187,25 @@ def _turn(
     return best.profit, ending, work
 
 
+@jit(_nrt=False, **LINKED)
+def _aim(r: Ranking, counted: Bound) -> int:
+    """Return the profit just under the counting bound, or 0 if aiming at that bound is of no use.
+
+    It must fix a quarter of the entries. Otherwise a miss would cost as much as the whole search.
+    """
+    if counted.valid_from == NEVER:
+        return 0
+    floor, unit, n_fixed = (
+        upper_bound(r, counted, int64(0)) - r.divisor,
+        times(r.divisor, counted.denominator),
+        0,
+    )
+    for j in range(len(r.index)):
+        gain = reduced(counted, r.profits[j], r.weights[j], int64(1))
+        n_fixed += (unit <= gain) | is_negative(gain + unit)
+    return floor if floor >= counted.valid_from and 4 * n_fixed >= len(r.index) else 0
+
+
 @jit(**LINKED)
 def search(
     r: Ranking, plain: Bound, counted: Bound, allowance: Allowance, first: tuple[int, int], flipped: Array
@@ -200,9 +219,7 @@ def search(
     profit, cramped = first[0] if turn else r.greedy_profit, int64(first[1] == _OUT_OF_MEMORY)
     for j in range(n):
         flipped[j] = 0
-    ending, floor = _OUT_OF_WORK, upper_bound(r, counted, int64(0)) - r.divisor
-    if turn or floor < counted.valid_from:
-        floor = 0
+    ending, floor = _OUT_OF_WORK, 0 if turn else _aim(r, counted)
     while ending > _OUT_OF_TIME and cramped < 3:
         by_weight, ones = np.empty(n * (turn % 2), np.uint32), np.empty(n * (turn % 2), np.int64)
         for j in range(len(by_weight)):

@@ -43,6 +43,18 @@ struct Search {
 };
 static_assert(sizeof(Search) <= 1024, "as in solve.py");
 
+// Returns the profit just under the counting bound, or 0 if aiming at that bound is of no use.
+__device__ __noinline__ int64 aim(const Ranking &r) {
+  if (r.counted.valid_from == NEVER) return 0;
+  const Wide unit = times(r.divisor, r.counted.denominator);
+  const int64 n_fixed = block_sum(r.n, [&](int j) {
+    const Wide gain = r.counted.reduced(r.items[j].profit, r.items[j].weight, 1);
+    return int64(unit <= gain || is_negative(gain + unit));
+  });
+  const int64 floor = 4 * n_fixed >= r.n ? r.upper_bound(r.counted) - r.divisor : 0;
+  return floor >= r.counted.valid_from ? floor : 0;
+}
+
 // What the first block of a team does between merges.
 struct Leader {
   Search &s;
@@ -54,15 +66,15 @@ struct Leader {
   __device__ __forceinline__ int64 *left() const { return saved_at() + room.most_steps / PERIOD + 1; }
   __device__ __forceinline__ int64 *flipped() const { return left() + width + 1; }
 
-  // With `aims`, it looks only for a set that meets the counting bound, if there is such a bound.
+  // With `aims`, it looks only for a set that meets the counting bound, if that is of use.
   __device__ void begin(const Ranking &r, const int64 *by_weight, int64 profit, bool aims) const {
     Undecided rest{r, by_weight, left(), int(r.n_greedy - 1), int(r.n_greedy)};
     rest.removable_weight = r.greedy.weight;
     rest.gain = block_sum(r.n, [&](int j) { return positive_part(rest.gain_of(r.counted, rest.flip(j, r.copies(j)))); });
     rest.addable_profit = block_sum(r.n, [&](int j) { return max(rest.flip(j, rest.left[j] = r.copies(j)).profit, 0LL); });
+    const int64 floor = aims ? aim(r) : 0;
     if (threadIdx.x) return;
-    s.floor = aims && r.counted.valid_from < NEVER ? r.upper_bound(r.counted) - r.divisor : 0;
-    if (s.floor < r.counted.valid_from) s.floor = 0;
+    s.floor = floor;
     s.size = 1, s.saved = s.work = s.steps = s.pairs_at = s.piece.length = s.record.profit = 0;
     s.best = {profit, profit == r.greedy.profit ? 0 : -1, 0, -1}, s.rest = rest;
     room.states[0] = {{r.greedy.weight - r.capacity, r.greedy.profit}, {0, r.greedy.count - r.counted.k}};
