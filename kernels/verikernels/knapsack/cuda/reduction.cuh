@@ -1,7 +1,7 @@
 // Opens packs and limits the break item's flips, to the bit as cpu/reduction.py does, which explains both.
 //
-// All threads of a block call these together. A thread owns a run of equally efficient entries, or one item
-// with all its packs.
+// All threads of a block call these together. To open packs, a warp owns some runs of equally efficient entries. To
+// close them again, a thread owns one item with all its packs.
 #pragma once
 #include "ranking.cuh"
 
@@ -29,21 +29,53 @@ __device__ __forceinline__ bool has_packs(const Ranking &r) {
   return __syncthreads_or(found);
 }
 
-// Adds each pack's copies to its item's count, and sets the pack's own count to 0.
-__device__ __forceinline__ void count_packs(const Item *items, int64 *counts, int n) {
-  for (int start = threadIdx.x; start < n; start += blockDim.x) {
-    Item base = items[start];
-    if (start && !is_richer(items[start - 1], base)) continue;
-    int at = start;
-    int64 total = counts[start], m = base.weight > 0, last_weight = base.weight;
-    for (int j = start + 1; j < n && !is_richer(base, items[j]); j++) {
-      const Item item = items[j];
-      if (item.weight != last_weight) m = times_over(base, item), last_weight = item.weight;
-      if (m && m <= total + 1) total += m * counts[j], counts[j] = 0;
-      else counts[at] = total, at = j, base = item, total = counts[j], m = base.weight > 0;
-    }
-    counts[at] = total;
+// The first entry from `j` on that is less efficient than the one before it, or n.
+PORTABLE int next_run(const Item *items, int n, int j) {
+  if (!j) return 0;
+  const Item before = items[j - 1];
+  for (int high = n; j < high;) {
+    const int middle = (j + high) / 2;
+    if (is_richer(before, items[middle])) high = middle;
+    else j = middle + 1;
   }
+  return j;
+}
+
+// Adds each pack's copies to its item's count, and sets the pack's own count to 0. A warp tries 32 entries at once
+// on the last item that was kept, and keeps the first of them that is no pack of it.
+__device__ __forceinline__ void count_packs(const Item *items, int64 *counts, int n) {
+  const int lane = threadIdx.x % 32, warp = threadIdx.x / 32, n_warps = blockDim.x / 32;
+  const int start = next_run(items, n, n * warp / n_warps), end = next_run(items, n, n * (warp + 1) / n_warps);
+  if (start == end) return;
+  Item base = items[start];
+  int at = start;
+  int64 total = counts[start];
+  for (int first = start + 1; first < end; first += 32) {
+    const int j = first + lane;
+    const Item item = j < end ? items[j] : Item{0, 1};
+    const int64 count = j < end ? counts[j] : 0;
+    for (int from = 0; from < 32;) {
+      const int64 m = lane >= from && !is_richer(base, item) ? times_over(base, item) : 0;
+      int stop = from;
+      if (__ballot_sync(WHOLE_WARP, m > 0) >> from & 1) {
+        int64 through = m * count;
+        for (int apart = 1; apart < 32; apart *= 2) {
+          const int64 lower = __shfl_up_sync(WHOLE_WARP, through, apart);
+          if (lane >= apart) through += lower;
+        }
+        const unsigned others = __ballot_sync(WHOLE_WARP, lane >= from && !(m && m <= total + through - m * count + 1));
+        stop = others ? __ffs(others) - 1 : 32;
+        if (stop > from) total += __shfl_sync(WHOLE_WARP, through, stop - 1);
+        if (lane >= from && lane < stop) counts[j] = 0;
+      }
+      if (stop == 32 || first + stop == end) break;
+      if (lane == 0) counts[at] = total;
+      base = {__shfl_sync(WHOLE_WARP, item.profit, stop), __shfl_sync(WHOLE_WARP, item.weight, stop)};
+      at = first + stop, total = __shfl_sync(WHOLE_WARP, count, stop), from = stop + 1;
+    }
+  }
+  __syncwarp();  // every lane has read its counts
+  if (lane == 0) counts[at] = total;
 }
 
 // Opens the packs of a ranking in place, and returns the number of entries left. Each one's index is then its
@@ -98,7 +130,7 @@ __device__ __forceinline__ int64 limit_break_item(const Ranking &r) {
 // Makes up a weight from the members `first` to `end - 1`, with the largest packs first.
 __device__ __forceinline__ void close_packs(const Batch &batch, int64 at, const int *members, int first, int end, int64 weight) {
   // Loads go ahead in groups, since each would otherwise wait for the last member's stores.
-  constexpr int AHEAD = 4;
+  constexpr int AHEAD = 16;
   for (; end > first; end -= AHEAD) {
     int indices[AHEAD];
     int64 weights[AHEAD], counts[AHEAD];
