@@ -25,9 +25,11 @@ _uncounted = jit(_nrt=False, **LINKED)
 @_uncounted
 def _times_over(r: Ranking, base: int, j: int) -> int:
     """Return m if entry j is m times the entry `base`, and else 0."""
-    m = r.weights[j] // max(r.weights[base], 1)
-    is_multiple = r.weights[j] == m * r.weights[base] and not _is_richer(r, base, j)
-    return m if is_multiple else 0
+    weight, own = r.weights[base], r.weights[j]
+    if not weight or (own != weight and own >> 1 < weight) or _is_richer(r, base, j):
+        return 0
+    m = 1 if own == weight else own // weight
+    return m if own == m * weight else 0
 
 
 @_uncounted
@@ -47,7 +49,7 @@ def has_packs(r: Ranking) -> bool:
         first -= 1
     j = first + 1
     while j < n and (j <= last or not _is_richer(r, j - 1, j)):
-        if r.weights[j] >> 1 >= r.weights[j - 1] and _times_over(r, j - 1, j):
+        if _times_over(r, j - 1, j) > 1:
             return True
         j += 1
     return False
@@ -97,28 +99,38 @@ def limit_break_item(r: Ranking, plain: Bound) -> int:
 
 
 @_uncounted
+def _close_packs(given: Ranking, first: int, end: int, copies: int, each: Array) -> None:
+    """Make up so many copies of the entry `first` from the entries up to `end`, the largest packs first."""
+    weight = copies * given.weights[first]
+    for j in range(end - 1, first - 1, -1):
+        own = given.weights[j]
+        each[j] = (
+            given.counts[j] if weight >= given.counts[j] * own else weight // own if weight >= own else 0
+        )
+        weight -= each[j] * own
+
+
+@_uncounted
 def write_set(
-    given: Ranking, r: Ranking, has_packs: bool, held: int, flipped: Array, selected: Array, taken: Array
+    given: Ranking, r: Ranking, is_opened: bool, held: int, flipped: Array, selected: Array, taken: Array
 ) -> None:
-    """Write the set that differs by `flipped` from the greedy set of `r`, with the largest packs first."""
-    for item in range(len(taken)):
-        taken[item] = 0
-    for item in range(len(selected)):
-        selected[item] = 0
-    copies, end = 0, len(given.index)
-    for j in range(len(r.index) - 1, -1, -1):
-        copies += r.counts[j] - flipped[j] if j < r.n_greedy else flipped[j]
-        copies += held if j == r.n_greedy - 1 else 0
-        # The break item may have two entries.
-        if j and r.index[j - 1] == r.index[j]:
-            continue
-        first, weight = int64(r.index[j]) if has_packs else j, copies * r.weights[j]
-        for at in range(end - 1 if has_packs else j, first - 1, -1):
-            own = min(given.counts[at], weight // given.weights[at]) if at > first else copies
-            if own:
-                selected[given.index[at]] = 1
-                if len(taken):
-                    taken[given.index[at]] += own
-                weight -= own * given.weights[at]
-                copies = weight // r.weights[j] if at > first else 0
-        copies, end = 0, first
+    """Write the set that differs by `flipped` from the greedy set of `r`.
+
+    `flipped` has room for the entries of `given`, and is overwritten with their copies. No entry of `r` has a
+    later place than its first in `given`, so going backwards overwrites only what has been read.
+    """
+    each, end = flipped, len(given.index)
+    for j in range(r.n_greedy):
+        each[j] = r.counts[j] - flipped[j] + (held if j == r.n_greedy - 1 else 0)
+    j = len(r.index) - 1 if is_opened else -1
+    while j >= 0:
+        # The break item may have two entries, here and below.
+        is_split, first = j > 0 and r.index[j - 1] == r.index[j], int64(r.index[j])
+        _close_packs(given, first, end, each[j] + (each[j - 1] if is_split else 0), each)
+        j, end = j - 1 - is_split, first
+    for j in range(len(given.index)):
+        copies, item = each[j], given.index[j]
+        if len(taken):
+            copies += taken[item] if j and given.index[j - 1] == item else 0
+            taken[item] = copies
+        selected[item] = copies > 0

@@ -100,7 +100,7 @@ def _solve_some(
             plain, counted, _ = (
                 find_bounds(core) if is_opened and bounds.counted.valid_from < NEVER else bounds
             )
-            held, flipped = limit_break_item(core, plain), np.empty(len(core.index), np.int64)
+            held, flipped = limit_break_item(core, plain), np.empty(len(r.index), np.int64)
             before = numbers[_PROFIT, at], numbers[_ENDING, at]
             numbers[_PROFIT, at], numbers[_ENDING, at], work = search(
                 core, plain, counted, allowance, before, flipped

@@ -112,6 +112,28 @@ def _reduced(items: Items, prices: Prices, j: int, copies: int) -> Wide:
     return times(copies * items.profits[j], prices.denominator) - price
 
 
+@jit(_nrt=False, **LINKED)
+def _copies_within(keys: Array, counts: Array, due: int, rounds_up: bool) -> int:
+    """Count the copies, by rising key, whose keys' sizes add up to `due`. The keys have one sign."""
+    low = high = 0
+    for key in keys:
+        low, high = min(low, key), max(high, key + 1)
+    # All the copies under `low` are within `due`. The last of these keys is found by bisection.
+    end, within, k = high, 0, 0
+    while low < high:
+        middle, total, copies = high - (high - low) // 2, 0, 0
+        for j in range(len(keys)):
+            own = counts[j] & -int64(keys[j] < middle)
+            total, copies = total + own * keys[j], copies + own
+        if abs(total) <= due:
+            low, within, k = middle, abs(total), copies
+        else:
+            high = middle - 1
+    if low == end:
+        return k
+    return k + (due - within + rounds_up * (abs(low) - 1)) // abs(low)
+
+
 @_inner
 def _priced(items: Items, lam: int, mu: int, denominator: int) -> Prices:
     k = int64(0)
@@ -121,12 +143,7 @@ def _priced(items: Items, lam: int, mu: int, denominator: int) -> Prices:
         for j in range(len(keys)):
             keys[j] = items.weights[j] if mu > 0 else -items.profits[j]
         due = items.capacity if mu > 0 else items.goal
-        for j in _order(keys):
-            each, copies = abs(keys[j]), items.counts[j]
-            if copies * each > due:
-                k += due // each if mu > 0 else (due + each - 1) // each
-                break
-            k, due = k + copies, due - copies * each
+        k = _copies_within(keys, items.counts, due, mu < 0)
     return _priced_at(items, lam, mu, denominator, k)
 
 
@@ -167,10 +184,17 @@ def _plain_prices(items: Items) -> Prices:
     for j in range(len(efficiencies)):
         efficiencies[j] = items.profits[j] / (items.weights[j] if items.weights[j] else 0.5)
         totals[j] = items.counts[j] * items.weights[j]
-    low, high = 2.0**-62, 2.0**62
-    for _ in range(58):
-        middle, weight = math.sqrt(low * high), 0
-        for j in range(len(efficiencies)):
+    low, high, n, above = 2.0**-62, 2.0**62, len(totals), 0
+    for halving in range(58):
+        if halving == 12:
+            # Few items now lie between the ends, and only those need be looked at again.
+            n = 0
+            for j in range(len(totals)):
+                above += totals[j] * (efficiencies[j] > high)
+                efficiencies[n], totals[n] = efficiencies[j], totals[j]
+                n += (low < efficiencies[j]) & (efficiencies[j] <= high)
+        middle, weight = math.sqrt(low * high), above
+        for j in range(n):
             weight += totals[j] * (efficiencies[j] > middle)
         low, high = (middle, high) if weight > items.capacity else (low, middle)
     scale = 2.0**62
