@@ -148,11 +148,9 @@ def _turn(
     states[0, TRAIL], states[0, SURPLUS] = 0, r.greedy_count - plan.counted.k
     best, rest = Best(profit, zero - 1, zero, zero - 1), all_undecided(plan)
     size, steps, saved, work, pairs_at, ending = zero + 1, zero, zero, zero, zero, _FINISHED
-    while size:
-        floor = max(floor, best.profit)
-        if cannot_beat(plan, floor, Piece(zero, zero, zero, zero, zero)):
-            break
-        piece, rest = next_piece(plan, rest, floor)
+    while size and not cannot_beat(plan, max(floor, best.profit), Piece(zero, zero, zero, zero, zero)):
+        to_beat = max(floor, best.profit)
+        piece, rest = next_piece(plan, rest, to_beat)
         if not piece.length:
             break
         saves = size if steps and steps % PERIOD == 0 else 0
@@ -175,7 +173,7 @@ def _turn(
             saved_at[steps // PERIOD] = saved
         pieces[steps, 0], pieces[steps, 1], bit = piece.first, piece.length, 1 << steps % PERIOD
         steps, saved, work, before = steps + 1, saved + saves, work + size, states[:size]
-        size, states, spare = _merge(plan, rest, piece, bit, floor, before, spare), spare, states
+        size, states, spare = _merge(plan, rest, piece, bit, to_beat, before, spare), spare, states
         best = _best_with(before, piece, steps, bit, zero - 1, best)
         if work >= pairs_at:
             pairs_at, after = work + work // 2 + n, states[:size]
