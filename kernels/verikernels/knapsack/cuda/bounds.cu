@@ -174,10 +174,12 @@ __device__ __forceinline__ void keep_bounds(const Batch &batch, int64 at, const 
   ranked.counted.valid_from = NEVER, batch.number(SPLIT, at) = r.greedy.count, hint(r.counted), hint(lower);
 }
 
-__global__ void __launch_bounds__(1024) rank(Batch batch, Item *all_items, int64 *all_counts, int *all_members, Ranked *rankings) {
+// With `in_shared`, the block has room for the items in shared memory, and keeps them there while it works.
+__global__ void __launch_bounds__(1024) rank(Batch batch, Item *all_items, int64 *all_counts, int *all_members, Ranked *rankings, bool in_shared) {
+  extern __shared__ Item staged[];
   const int64 at = blockIdx.x, *profits = batch.profits + at * batch.width, *weights = batch.weights + at * batch.width;
   const int64 *given = batch.counts ? batch.counts + at * batch.width : nullptr;
-  Item *items = all_items + at * (batch.width + 1);
+  Item *const stored = all_items + at * (batch.width + 1), *const items = in_shared ? staged : stored;
   int64 *counts = all_counts + at * (batch.width + 1), capacity = batch.capacities[at];
   // An item that does not fit or has no profit ranks last.
   const int n = block_sum(batch.sizes[at], [&](int j) {
@@ -207,7 +209,8 @@ __global__ void __launch_bounds__(1024) rank(Batch batch, Item *all_items, int64
     if (threadIdx.x == 0) ranked.members = members;
   }
   __syncthreads();  // the counts are no longer read
-  if (threadIdx.x == 0) ranked.core = r, ranked.held = limit_break_item(r);
+  for (int j = threadIdx.x; in_shared && j < r.n; j += blockDim.x) stored[j] = items[j];
+  if (threadIdx.x == 0) ranked.held = limit_break_item(r), r.items = stored, ranked.core = r;
 }
 
 // Adds the weight and the upper bound to answers that have a set and its profit. With `searched`, an answer

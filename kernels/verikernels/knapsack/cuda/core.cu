@@ -1,7 +1,7 @@
 // One turn of the exact search, with the steps of core.py, which explains them.
 //
 // A team owns an instance: one block, which takes instances from a queue, or all the blocks of a cooperative
-// launch. The team's first thread plans each step, and all threads merge (merge.cuh). A turn pauses between two steps
+// launch. The team's first warp plans each step, and all threads merge (merge.cuh). A turn pauses between two steps
 // when the launch's time is up. One that stops for its own time or memory has its best set written out, and the
 // whole GPU's can be resumed with more memory.
 // Limits: 2^30 states, 2^22 items.
@@ -80,12 +80,18 @@ struct Leader {
     room.states[0] = {{r.greedy.weight - r.capacity, r.greedy.profit}, {0, r.greedy.count - r.counted.k}};
   }
 
-  // Plans the next step, on the first thread only. Returns RUNNING if there is a step to take.
-  __device__ __noinline__ Ending plan(int64 most_work, bool may_pause) const {
+  // Plans the next step, on the first warp only. The search's ending is RUNNING if there is a step to take.
+  __device__ __noinline__ void plan(int64 most_work, bool may_pause) const {
+    const int64 floor = max(s.floor, s.best.profit);
+    Piece piece = s.piece;
+    if (!piece.length && s.size && !s.rest.cannot_beat(floor, {})) piece = s.rest.next_piece(floor);
+    __syncwarp();  // the floor and the piece have been read
+    if (threadIdx.x == 0) s.floor = floor, s.piece = piece, s.ending = prepare_step(most_work, may_pause);
+  }
+
+  __device__ __forceinline__ Ending prepare_step(int64 most_work, bool may_pause) const {
     const Undecided &rest = s.rest;
     const Ranking &r = rest.r;
-    s.floor = max(s.floor, s.best.profit);
-    if (!s.piece.length && s.size && !rest.cannot_beat(s.floor, {})) s.piece = s.rest.next_piece(s.floor);
     if (!s.piece.length) return s.best.profit < s.floor ? STARTS_AGAIN : FINISHED;
     const bool saves = s.steps && s.steps % PERIOD == 0;
     if (s.work > most_work) return OUT_OF_WORK;
@@ -146,12 +152,12 @@ struct Leader {
       if (step && step % PERIOD == 0) trail = room.history[saved_at()[step / PERIOD] + (trail >> PERIOD)];
     }
     __syncthreads();  // the flips are complete
-    write_set(batch, at, ranked, flips);
+    write_set(batch, at, r, ranked, flips);
     __syncthreads();  // the search's numbers are no longer read
   }
 
   // Keeps the best set that aiming at the bound has met, and searches again without that aim.
-  __device__ __noinline__ void start_again(const Batch &batch, int64 at, const Ranked &ranked) const {
+  __device__ __forceinline__ void start_again(const Batch &batch, int64 at, const Ranked &ranked) const {
     trace(batch, at, ranked);
     if (threadIdx.x == 0) s.aimed_work = s.work;
     begin(ranked.core, nullptr, s.best.profit, false);
@@ -176,7 +182,7 @@ __global__ void __launch_bounds__(THREADS, 512 / THREADS)
     if (!task.resumes) leader.begin(rankings[at].core, nullptr, rankings[at].core.greedy.profit, true);
     for (bool has_merged = false;; has_merged = true) {
       __syncthreads();  // the last step's numbers have been read
-      if (threadIdx.x == 0) s.ending = leader.plan(turn.most_work, has_merged);
+      if (threadIdx.x < 32) leader.plan(turn.most_work, has_merged);
       __syncthreads();  // the step is planned
       if (s.ending == STARTS_AGAIN) {
         leader.start_again(batch, at, rankings[at]);
@@ -218,7 +224,7 @@ __global__ void __launch_bounds__(THREADS, 512 / THREADS)
     leader.begin(ranked.core, turn.by_weight, turn.is_first ? ranked.core.greedy.profit : batch.number(PROFIT, at), turn.is_first);
   for (bool has_merged = false;; has_merged = true) {
     __syncthreads();  // the last step's numbers have been read
-    if (plans) s.ending = leader.plan(turn.most_work, has_merged);
+    if (blockIdx.x == 0 && threadIdx.x < 32) leader.plan(turn.most_work, has_merged);
     team.any(false);  // the step is planned
     if (s.ending == STARTS_AGAIN) {
       if (blockIdx.x == 0) leader.start_again(batch, at, ranked);

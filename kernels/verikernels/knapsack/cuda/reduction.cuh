@@ -1,7 +1,7 @@
 // Opens packs and limits the break item's flips, to the bit as cpu/reduction.py does, which explains both.
 //
 // All threads of a block call these together. To open packs, a warp owns some runs of equally efficient entries. To
-// close them again, a thread owns one item with all its packs.
+// close them again, a thread owns an item with a few packs, and a warp one with many.
 #pragma once
 #include "ranking.cuh"
 
@@ -27,6 +27,15 @@ __device__ __forceinline__ bool has_packs(const Ranking &r) {
     found |= !is_richer(base, first) && !is_richer(last, item) && !is_richer(base, item) && times_over(base, item);
   }
   return __syncthreads_or(found);
+}
+
+// The sum over this lane of the warp and those before it.
+__device__ __forceinline__ int64 sum_through_lane(int64 sum) {
+  for (int apart = 1; apart < 32; apart *= 2) {
+    const int64 lower = __shfl_up_sync(WHOLE_WARP, sum, apart);
+    if (threadIdx.x % 32 >= apart) sum += lower;
+  }
+  return sum;
 }
 
 // The first entry from `j` on that is less efficient than the one before it, or n.
@@ -58,11 +67,7 @@ __device__ __forceinline__ void count_packs(const Item *items, int64 *counts, in
       const int64 m = lane >= from && !is_richer(base, item) ? times_over(base, item) : 0;
       int stop = from;
       if (__ballot_sync(WHOLE_WARP, m > 0) >> from & 1) {
-        int64 through = m * count;
-        for (int apart = 1; apart < 32; apart *= 2) {
-          const int64 lower = __shfl_up_sync(WHOLE_WARP, through, apart);
-          if (lane >= apart) through += lower;
-        }
+        const int64 through = sum_through_lane(m * count);
         const unsigned others = __ballot_sync(WHOLE_WARP, lane >= from && !(m && m <= total + through - m * count + 1));
         stop = others ? __ffs(others) - 1 : 32;
         if (stop > from) total += __shfl_sync(WHOLE_WARP, through, stop - 1);
@@ -127,40 +132,77 @@ __device__ __forceinline__ int64 limit_break_item(const Ranking &r) {
   return held;
 }
 
-// Makes up a weight from the members `first` to `end - 1`, with the largest packs first.
-__device__ __forceinline__ void close_packs(const Batch &batch, int64 at, const int *members, int first, int end, int64 weight) {
-  // Loads go ahead in groups, since each would otherwise wait for the last member's stores.
-  constexpr int AHEAD = 16;
-  for (; end > first; end -= AHEAD) {
-    int indices[AHEAD];
-    int64 weights[AHEAD], counts[AHEAD];
-#pragma unroll
-    for (int k = 0; k < AHEAD; k++) {
-      indices[k] = end - 1 - k >= first ? members[end - 1 - k] : -1;
-      const int64 place = at * batch.width + max(indices[k], 0);
-      weights[k] = batch.weights[place], counts[k] = batch.counts ? batch.counts[place] : 1;
-    }
-#pragma unroll
-    for (int k = 0; k < AHEAD; k++) {
-      if (indices[k] < 0) continue;
-      const int64 copies = weight >= counts[k] * weights[k] ? counts[k] : weight < weights[k] ? 0 : weight / weights[k];
-      batch.take(at * batch.width + indices[k], copies);
-      weight -= copies * weights[k];
+// An item and its packs: their places in `members`, and the weight that the set has of them.
+struct Family {
+  int first, end;
+  int64 weight;
+};
+
+// An instance's rows of the batch, for writing its set.
+struct Rows {
+  const int *members;
+  const int64 *weights, *counts;
+  signed char *selected;
+  int64 *taken;
+
+  PORTABLE int64 copies(int index) const { return index < 0 ? 0 : counts ? counts[index] : 1; }
+
+  PORTABLE void take(int index, int64 count) const {
+    selected[index] = count > 0;
+    if (taken) taken[index] = count;
+  }
+
+  // Makes up a family's weight with its largest packs first.
+  PORTABLE void close_in_thread(Family family) const {
+    for (int j = family.end - 1; j >= family.first; j--) {
+      const int index = members[j];
+      if (index < 0) continue;
+      const int64 weight = weights[index], count = family.weight >= copies(index) * weight ? copies(index) : family.weight / weight;
+      take(index, count), family.weight -= count * weight;
     }
   }
-}
+
+  // The same for 32 members at a time. Those that are taken whole come first, and few others are taken at all.
+  __device__ __forceinline__ void close_in_warp(Family family) const {
+    const int lane = threadIdx.x % 32;
+    for (; family.end > family.first; family.end -= 32) {
+      const int index = family.end - 1 - lane >= family.first ? members[family.end - 1 - lane] : -1;
+      const int64 weight = index < 0 ? 0 : weights[index], through = sum_through_lane(copies(index) * weight);
+      const int n_whole = __popc(__ballot_sync(WHOLE_WARP, through <= family.weight));
+      int64 count = lane < n_whole ? copies(index) : 0;
+      if (n_whole) family.weight -= __shfl_sync(WHOLE_WARP, through, n_whole - 1);
+      for (int next = n_whole; const unsigned fitting = __ballot_sync(WHOLE_WARP, lane >= next && weight && weight <= family.weight);) {
+        next = __ffs(fitting);
+        if (lane == next - 1) count = min(copies(index), family.weight / weight);
+        family.weight -= __shfl_sync(WHOLE_WARP, count * weight, next - 1);
+      }
+      if (index >= 0) take(index, count);
+    }
+  }
+};
 
 // Writes the set that differs from the greedy one by `flips`.
-__device__ __noinline__ void write_set(const Batch &batch, int64 at, const Ranked &ranked, const int64 *flips) {
-  const Ranking &r = ranked.core;
-  for (int j = threadIdx.x; j < r.n; j += blockDim.x) {
+__device__ __forceinline__ void write_set(const Batch &batch, int64 at, const Ranking &r, const Ranked &ranked, const int64 *flips) {
+  constexpr int FEW_MEMBERS = 8;
+  const int64 row = at * batch.width;
+  const Rows rows{ranked.members, batch.weights + row, batch.counts ? batch.counts + row : nullptr, batch.selected + row, batch.taken ? batch.taken + row : nullptr};
+  for (int j = threadIdx.x; j - int(threadIdx.x % 32) < r.n; j += blockDim.x) {
+    Family family{};
     // The first of the break item's two entries writes for both.
-    const int64 index = r.items[j].index;
-    if (j == r.n_greedy && j && r.items[j - 1].index == index) continue;
-    const bool is_split = j + 1 == r.n_greedy && j + 1 < r.n && r.items[j + 1].index == index;
-    const int64 copies = (j < r.n_greedy ? r.copies(j) - flips[j] : flips[j]) + (is_split ? ranked.held + flips[j + 1] : 0);
-    const int next = j + 1 + is_split;
-    if (ranked.members) close_packs(batch, at, ranked.members, index, next < r.n ? r.items[next].index : ranked.n_members, copies * r.items[j].weight);
-    else batch.take(at * batch.width + index, copies);
+    if (j < r.n && !(j == r.n_greedy && j && r.items[j - 1].index == r.items[j].index)) {
+      const int index = r.items[j].index;
+      const bool is_split = j + 1 == r.n_greedy && j + 1 < r.n && r.items[j + 1].index == index;
+      const int64 copies = (j < r.n_greedy ? r.copies(j) - flips[j] : flips[j]) + (is_split ? ranked.held + flips[j + 1] : 0);
+      const int next = j + 1 + is_split;
+      if (rows.members) family = {index, int(next < r.n ? r.items[next].index : ranked.n_members), copies * r.items[j].weight};
+      else rows.take(index, copies);
+    }
+    if (!rows.members) continue;
+    const bool is_large = family.end - family.first > FEW_MEMBERS;
+    if (!is_large) rows.close_in_thread(family);
+    for (unsigned large = __ballot_sync(WHOLE_WARP, is_large); large; large &= large - 1) {
+      const auto theirs = [&](auto word) { return __shfl_sync(WHOLE_WARP, word, __ffs(large) - 1); };
+      rows.close_in_warp({theirs(family.first), theirs(family.end), theirs(family.weight)});
+    }
   }
 }

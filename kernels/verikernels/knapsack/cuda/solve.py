@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from verikernels._runtime.backends import Array, back_end, namespace
-from verikernels._runtime.cuda_functions import address, struct
+from verikernels._runtime.cuda_functions import address, device_limits, struct
 from verikernels._runtime.watchdog import launch_ns
 from verikernels.knapsack.cpu import band_counts
 from verikernels.knapsack.problem.batch import Batch
@@ -34,6 +34,7 @@ _FIRST_STATES = 2**20
 _FEW = 8
 """Up to this many instances are finished sooner by the whole GPU than by single blocks with more memory."""
 _RANKING_WORDS, _SEARCH_WORDS, _STATE_WORDS = 40, 128, 4
+_RANK_STATIC_BYTES = 8192
 _CACHED_CELLS = 2**21
 _CELLS_PER_NS, _BARRIER_CELLS = 4, 2**15
 """The cells of a curve that a GPU with 100 GB/s fills, and the number that take as long as a barrier."""
@@ -126,7 +127,9 @@ def _rank(batch: Batch, whole: Array) -> tuple[Array, Array, Array, Array]:
         cupy.empty((count, n + 1), np.int32),
         cupy.empty((count, _RANKING_WORDS), np.int64),
     )
-    RANK(count, 32 if n <= 128 else 128 if n <= 2048 and count > 128 else 1024, whole, *arrays)
+    block = 32 if n <= 128 else 128 if n <= 2048 and count > 128 else 1024
+    in_shared = 24 * (n + 1) + _RANK_STATIC_BYTES <= device_limits().shared_bytes
+    RANK(count, block, whole, *arrays, np.bool_(in_shared), shared_bytes=24 * (n + 1) * in_shared)
     return arrays
 
 

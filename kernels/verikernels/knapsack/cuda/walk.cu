@@ -78,9 +78,10 @@ struct Walker {
     while (done < steps && n) {
       int record = 0;
       const int count = min(steps - done, int64(STEPS_PER_CLOCK_CHECK));
+      uint64 step = done;
 #pragma unroll 4
-      for (int k = 0; k < count; k++) {
-        const uint64 chance = draw(key, done + k) & ~1ULL;
+      for (int k = 0; k < count; k++, step++) {
+        const uint64 chance = draw(key, step) & ~1ULL;
         const bool adds = (present == 0) | ((weight < ceiling) & (present < n));
         const unsigned choices = adds ? n - present : present, edge = adds ? present : present - 1;
         const unsigned place = (adds ? present : 0) + unsigned(((chance >> 32) * choices + __umulhi(unsigned(chance), choices)) >> 32);

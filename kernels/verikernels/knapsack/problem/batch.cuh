@@ -18,9 +18,4 @@ struct Batch {
 
   PORTABLE int64 &number(int row, int64 at) const { return numbers[row * count + at]; }
   PORTABLE int64 copies_taken(int64 place) const { return taken ? taken[place] : selected[place]; }
-
-  PORTABLE void take(int64 place, int64 copies) const {
-    selected[place] = copies > 0;
-    if (taken) taken[place] = copies;
-  }
 };

@@ -17,6 +17,11 @@ TIGHT_SHARE = 64
 """The number of items is nearly fixed if another number would miss or pass by under one part in this many."""
 SURE_CELLS = 10**9
 """The verifier always finishes its search if the unfixed items times the capacity is at most this."""
+FEW_FREE = 64
+"""The verifier searches under hinted prices only if the plain ones leave more items free than this.
+
+Under a μ two items cost nothing to flip, and trading their copies may take longer than trying a few items.
+"""
 SPARE_SUMS = 2**22
 """The number of sums that the verifier tries on a problem that it is not required to finish."""
 MOST_SUMS = 2**30

@@ -13,6 +13,7 @@ enum Finding : signed char { FROM_PYTHON(knapsack.records.Finding), UNDECIDED };
 
 constexpr int64 NO_SET = -0x7fffffffffffffffLL, MOST_CELLS = 1LL << 31;
 constexpr double MARGIN = FROM_PYTHON(knapsack.problem.limits.MARGIN);
+constexpr int FEW_FREE = FROM_PYTHON(knapsack.problem.limits.FEW_FREE);
 
 // `gap` is the bound less the goal, times the denominator.
 struct Prices {
@@ -259,12 +260,13 @@ __device__ __forceinline__ Finding fill_table(Window &window, int64 *ring, int r
 
 // Prepares the search of the unfixed items, under the given prices or the plain ones, whichever leave fewer cells.
 // The plain ones are also used if they let most items be pooled.
-__device__ Finding open_window(const Items &items, Prices prices, Flip *flips, int ring_cells, Window &window) {
-  if (is_negative(prices.gap)) return NONE_BETTER;
+__device__ Finding open_window(const Items &items, Prices prices, const Prices &hinted, Flip *flips, int ring_cells, Window &window) {
+  if (is_negative(hinted.gap)) return NONE_BETTER;
   const Prices plain = items.plain_prices();
   if (is_negative(plain.gap)) return NONE_BETTER;
-  Start start = items.fix(prices);
   const Start other = items.fix(plain);
+  if (other.n_free > FEW_FREE) prices = hinted;
+  Start start = items.fix(prices);
   if ((start.excess <= 0 && start.lead >= 0) || (other.excess <= 0 && other.lead >= 0)) return BEATEN;
   bool is_plain = other.cells < start.cells;
   Pooled pooled{};
@@ -306,7 +308,7 @@ __device__ Finding judge(const Batch &batch, int64 at, Flip *flips, int ring_cel
   if (is_negative(prices.gap)) return BOUND_MET;
   if (set.profit < claimed && (claimed < items.goal || (claimed - items.goal) / divisor < quotient(prices.gap, prices.denominator) / divisor))
     return WRONG_BOUND;
-  return open_window(items, items.hinted(batch, at, prices), flips, ring_cells, window);
+  return open_window(items, prices, items.hinted(batch, at, prices), flips, ring_cells, window);
 }
 
 // Each block has `width` flips, a place in `paused`, and a ring.

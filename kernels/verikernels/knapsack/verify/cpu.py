@@ -23,7 +23,7 @@ from verikernels._runtime.jitting import LINKED, jit
 from verikernels._runtime.threads import spread
 from verikernels._runtime.word_intrinsics import as_word
 from verikernels.knapsack.problem.batch import Batch
-from verikernels.knapsack.problem.limits import MARGIN, MOST_SUMS, SPARE_SUMS, SURE_CELLS
+from verikernels.knapsack.problem.limits import FEW_FREE, MARGIN, MOST_SUMS, SPARE_SUMS, SURE_CELLS
 from verikernels.knapsack.records import Answers, Finding, Row
 from verikernels.knapsack.verify import bands
 
@@ -348,16 +348,18 @@ def _try_flips(changes: Array, losses: Array, prices: Prices, excess: int, lead:
 
 
 @_inner
-def _solve_rest(items: Items, given: Prices, is_promised: bool, spare: int) -> int:
+def _solve_rest(items: Items, given: Prices, hinted: Prices, is_promised: bool, spare: int) -> int:
     """Search the unfixed items for a better set.
 
     It uses the given prices or the plain ones, whichever leave fewer cells, since a μ that makes every r zero
     fixes no item. The plain ones are also used if they let most items be pooled.
     """
-    plain = given if is_negative(given.gap) else _plain_prices(items)
+    plain = hinted if is_negative(hinted.gap) else _plain_prices(items)
     if is_negative(plain.gap):
         return _NONE_BETTER
-    one, other = _fix(items, given), _fix(items, plain)
+    other = _fix(items, plain)
+    given = hinted if len(other[0]) > FEW_FREE else given
+    one = _fix(items, given)
     if one[1] <= 0 <= one[2] or other[1] <= 0 <= other[2]:
         return _BEATEN
     is_given = one[3] <= other[3] and not (given.mu and _pool(items, other[0])[2])
@@ -413,7 +415,7 @@ def _judge(batch: Batch, claims: Answers, at: int, spare: int) -> int:
         return _WRONG_BOUND
     if not spare:
         return _TOO_LARGE
-    finding = _solve_rest(items, _hinted(items, numbers, prices), claimed == profit, spare)
+    finding = _solve_rest(items, prices, _hinted(items, numbers, prices), claimed == profit, spare)
     return _NOT_OPTIMAL if finding == _BEATEN and profit < claimed else finding
 
 
