@@ -95,6 +95,6 @@ def test_curves_resume():
 @pytest.mark.parametrize("options", [{}, {"counts": 3}, {"method": "walk", "walkers": 9, "steps": 99}])
 def test_the_cpu_ranks_more_items_than_a_block_has_time_for(monkeypatch, options):
     monkeypatch.setattr("verikernels.knapsack.problem.launch._MOST_WATCHED_ITEMS", 59)
-    items = generated("weakly_correlated", 60, 5)
+    items = [knapsack.generate("weakly_correlated", n, backend="cuda") for n in (60, 59, 70)]
     launches = launches_for_the_same(lambda: knapsack.solve(items, capacity_ratio=0.5, **options))
-    assert all(name.startswith(("explore", "replay")) for name in launches)
+    assert all(name.startswith(("explore", "replay", "certify")) for name in launches)

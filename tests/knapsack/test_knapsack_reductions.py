@@ -110,7 +110,7 @@ def searched(backend, profits, weights, counts, capacities):
 
 
 @pytest.mark.parametrize("is_inverse", [False, True])
-@pytest.mark.parametrize("n", [25, 50])
+@pytest.mark.parametrize("n", [25, 150])
 def test_bounds_of_few_and_of_many_items_keep_the_optimum(backend, n, is_inverse):
     problem = profits, weights, counts, capacities = nearly_correlated(200, n, is_inverse)
     optima = [table(p.repeat(own), w.repeat(own), c)[-1] for p, w, own, c in zip(*problem, strict=True)]
@@ -122,7 +122,7 @@ def test_bounds_of_few_and_of_many_items_keep_the_optimum(backend, n, is_inverse
 
 @pytest.mark.parametrize("is_inverse", [False, True])
 def test_no_hint_makes_the_verifier_pass_a_worse_set(backend, is_inverse):
-    profits, weights, counts, _ = problem = nearly_correlated(300, 50, is_inverse)
+    profits, weights, counts, _ = problem = nearly_correlated(300, 150, is_inverse)
     batch, best = searched(backend, *problem)
     _, close = searched(backend, profits, weights, counts, to_host(best.numbers[int(Row.WEIGHT)]) - 1)
     honest, rng = to_host(best.numbers)[Row.SPLIT :].copy(), np.random.default_rng(0)

@@ -20,10 +20,10 @@ from verikernels.knapsack.problem.launch import (
     batch_struct,
     blocks_for,
     function,
-    is_too_wide,
     on_host,
     run_queue,
     slice_ns,
+    too_wide,
 )
 from verikernels.knapsack.problem.limits import FIRST_WORK, MOST_STATES, PERIOD, Ending, bytes_for_states
 from verikernels.knapsack.records import Answers, Row
@@ -54,7 +54,7 @@ class _Notes(NamedTuple):
 
 
 def solve(batch: Batch, answers: Answers, time_limit_s: float, most_bytes: float) -> None:
-    if is_too_wide(batch):
+    if len(too_wide(batch)):
         _on_cpu("solve", batch, answers, time_limit_s, most_bytes)
         return
     cupy, (count, n), whole = namespace("cuda"), batch.profits.shape, batch_struct(batch, answers)
@@ -82,7 +82,7 @@ def solve(batch: Batch, answers: Answers, time_limit_s: float, most_bytes: float
 
 def bound(batch: Batch, answers: Answers) -> None:
     """Add the weight and the upper bound to answers that already have a set and its profit."""
-    if is_too_wide(batch):
+    if len(too_wide(batch)):
         _on_cpu("bound", batch, answers)
         return
     whole = batch_struct(batch, answers)

@@ -23,9 +23,11 @@ def slice_ns() -> int:
     return min(launch_ns(), _SLICE_NS)
 
 
-def is_too_wide(batch: Batch) -> bool:
-    """Whether a watchdog could end a block that works on these items. The CPU then does that block's work."""
-    return batch.profits.shape[1] > _MOST_WATCHED_ITEMS and has_watchdog()
+def too_wide(batch: Batch) -> NDArray[np.int64]:
+    """Return the instances on which a block could work until a watchdog ends it. The CPU does that work."""
+    if batch.profits.shape[1] <= _MOST_WATCHED_ITEMS or not has_watchdog():
+        return np.empty(0, np.int64)
+    return np.flatnonzero(batch.sizes.get() > _MOST_WATCHED_ITEMS)
 
 
 def on_host(batch: Batch, answers: Answers) -> tuple[Batch, Answers]:

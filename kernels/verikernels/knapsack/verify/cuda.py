@@ -11,9 +11,9 @@ from verikernels.knapsack.problem.launch import (
     batch_struct,
     blocks_for,
     function,
-    is_too_wide,
     on_host,
     run_queue,
+    too_wide,
 )
 from verikernels.knapsack.records import Answers, Finding, Row
 from verikernels.knapsack.verify import sums
@@ -30,10 +30,10 @@ FUNCTIONS = list(CERTIFY.values())
 
 def certify(batch: Batch, claims: Answers) -> Array:
     """Verify a batch, and return each instance's `Finding` on the host."""
-    if is_too_wide(batch):
-        return back_end(__package__, "cpu").certify(*on_host(batch, claims))
     cupy, (count, n) = namespace("cuda"), batch.profits.shape
-    on_device, findings, left = cupy.empty(count, np.int8), np.empty(count, np.int8), np.arange(count)
+    on_device, findings = cupy.zeros(count, np.int8), np.empty(count, np.int8)
+    wide = too_wide(batch)
+    left = np.delete(np.arange(count), wide)
     for block, cells in _RINGS.items():
         if len(left):
             blocks = blocks_for(len(left), 1 + (block < 1024), 32 * n + 8 * cells)
@@ -43,10 +43,16 @@ def certify(batch: Batch, claims: Answers) -> Array:
             findings = on_device.get()
             left = np.flatnonzero(findings == Finding.TOO_LARGE)
     if len(left):
-        rows = cupy.asarray(left)
-        claimed = Answers(claims.selected[rows], claims.taken[rows], claims.numbers[:, rows])
-        findings[left] = finish_on_host(*on_host(Batch(*(array[rows] for array in batch)), claimed))
+        findings[left] = finish_on_host(*_rows_on_host(batch, claims, left))
+    if len(wide):
+        findings[wide] = back_end(__package__, "cpu").certify(*_rows_on_host(batch, claims, wide))
     return findings
+
+
+def _rows_on_host(batch: Batch, claims: Answers, members: Array) -> tuple[Batch, Answers]:
+    rows = namespace("cuda").asarray(members)
+    claimed = Answers(claims.selected[rows], claims.taken[rows], claims.numbers[:, rows])
+    return on_host(Batch(*(array[rows] for array in batch)), claimed)
 
 
 def finish_on_host(batch: Batch, claims: Answers) -> Array:
