@@ -313,6 +313,15 @@ def test_blocks_the_whole_gpu_and_the_cpu_take_the_same_steps(monkeypatch, block
 
 
 @pytest.mark.gpu
+@pytest.mark.parametrize("family", ["uncorrelated", "subset_sum", "spanner"])
+def test_items_past_shared_memory_are_ranked_as_on_the_cpu(family):
+    items = [knapsack.generate(family, n, backend="cpu") for n in (20_001, 8193, 8192, 100)]
+    on_gpu, on_cpu = (solved(backend, items, capacity_ratio=0.3) for backend in ("cuda", "cpu"))
+    for name in ARRAYS:
+        assert (getattr(on_gpu, name) == getattr(on_cpu, name)).all(), name
+
+
+@pytest.mark.gpu
 def test_tensors_stay_on_the_device():
     torch = pytest.importorskip("torch")
     profits = torch.tensor([[5.0, 1.0], [4.5, 1.0], [3.0, 9.0]], device="cuda", requires_grad=True).T

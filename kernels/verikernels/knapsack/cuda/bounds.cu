@@ -7,11 +7,13 @@
 constexpr int MOST_CUTS = FROM_PYTHON(knapsack.problem.limits.MOST_CUTS);
 constexpr int TIGHT_SHARE = FROM_PYTHON(knapsack.problem.limits.TIGHT_SHARE);
 
-PORTABLE bool ranks_before(Item a, Item b) {
-  const Wide lead = times(a.profit, b.weight) - times(b.profit, a.weight);
-  if (lead.high || lead.low) return !is_negative(lead);
-  return a.weight != b.weight ? a.weight < b.weight : a.index < b.index;
-}
+struct RanksBefore {
+  PORTABLE bool operator()(Item a, Item b) const {
+    const Wide lead = times(a.profit, b.weight) - times(b.profit, a.weight);
+    if (lead.high || lead.low) return !is_negative(lead);
+    return a.weight != b.weight ? a.weight < b.weight : a.index < b.index;
+  }
+};
 
 // λ, and the profit and number of items of a mixture of two sets.
 struct Mixture {
@@ -174,9 +176,23 @@ __device__ __forceinline__ void keep_bounds(const Batch &batch, int64 at, const 
   ranked.counted.valid_from = NEVER, batch.number(SPLIT, at) = r.greedy.count, hint(r.counted), hint(lower);
 }
 
-// With `in_shared`, the block has room for the items in shared memory, and keeps them there while it works.
-__global__ void __launch_bounds__(1024) rank(Batch batch, Item *all_items, int64 *all_counts, int *all_members, Ranked *rankings, bool in_shared) {
-  extern __shared__ Item staged[];
+extern __shared__ Item staged[];
+
+// Sorts items that do not all fit in shared memory. Most exchanges are within tiles of `room`, which do.
+__device__ __forceinline__ void sort_in_tiles(Item *items, int n, int room) {
+  for (int first = 0; first < n; first += room) {
+    const int size = min(n - first, room);
+    __syncthreads();  // the last tile is no longer read
+    for (int j = threadIdx.x; j < size; j += blockDim.x) staged[j] = items[first + j];
+    block_sort(staged, size, RanksBefore{});
+    for (int j = threadIdx.x; j < size; j += blockDim.x) items[first + j] = staged[j];
+  }
+  block_sort(items, n, RanksBefore{}, room);
+}
+
+// Shared memory has `room` for so many items. That is all of them and one more, or else a power of two.
+__global__ void __launch_bounds__(1024) rank(Batch batch, Item *all_items, int64 *all_counts, int *all_members, Ranked *rankings, int room) {
+  const bool in_shared = room > batch.width;
   const int64 at = blockIdx.x, *profits = batch.profits + at * batch.width, *weights = batch.weights + at * batch.width;
   const int64 *given = batch.counts ? batch.counts + at * batch.width : nullptr;
   Item *const stored = all_items + at * (batch.width + 1), *const items = in_shared ? staged : stored;
@@ -187,7 +203,8 @@ __global__ void __launch_bounds__(1024) rank(Batch batch, Item *all_items, int64
     items[j] = useful ? Item{profits[j], weights[j], j} : Item{0, 1, j};
     return int64(useful);
   });
-  block_sort(items, batch.sizes[at], [](Item a, Item b) { return ranks_before(a, b); });
+  if (in_shared) block_sort(staged, batch.sizes[at], RanksBefore{});
+  else sort_in_tiles(items, batch.sizes[at], room);
   capacity -= capacity % block_divisor(n, [&](int j) { return items[j].weight; });
   const int64 divisor = block_divisor(n, [&](int j) { return items[j].profit; });
 

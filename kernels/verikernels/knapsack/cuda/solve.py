@@ -34,7 +34,7 @@ _FIRST_STATES = 2**20
 _FEW = 8
 """Up to this many instances are finished sooner by the whole GPU than by single blocks with more memory."""
 _RANKING_WORDS, _SEARCH_WORDS, _STATE_WORDS = 40, 128, 4
-_RANK_STATIC_BYTES = 8192
+_RANK_STATIC_BYTES, _ITEM_BYTES = 8192, 24
 _CACHED_CELLS = 2**21
 _CELLS_PER_NS, _BARRIER_CELLS = 4, 2**15
 """The cells of a curve that a GPU with 100 GB/s fills, and the number that take as long as a barrier."""
@@ -128,8 +128,9 @@ def _rank(batch: Batch, whole: Array) -> tuple[Array, Array, Array, Array]:
         cupy.empty((count, _RANKING_WORDS), np.int64),
     )
     block = 32 if n <= 128 else 128 if n <= 2048 and count > 128 else 1024
-    in_shared = 24 * (n + 1) + _RANK_STATIC_BYTES <= device_limits().shared_bytes
-    RANK(count, block, whole, *arrays, np.bool_(in_shared), shared_bytes=24 * (n + 1) * in_shared)
+    fitting = (device_limits().shared_bytes - _RANK_STATIC_BYTES) // _ITEM_BYTES
+    room = n + 1 if n < fitting else 1 << fitting.bit_length() - 1
+    RANK(count, block, whole, *arrays, np.int32(room), shared_bytes=_ITEM_BYTES * room)
     return arrays
 
 

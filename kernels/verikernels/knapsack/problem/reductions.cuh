@@ -27,10 +27,11 @@ struct Sums {
   PORTABLE Sums operator+(Sums b) const { return {profit + b.profit, weight + b.weight, count + b.count}; }
 };
 
-// A bitonic sort whose every exchange goes the same way, so that n need be no power of two.
+// A bitonic sort whose every exchange goes the same way, so that n need be no power of two. The entries are
+// already in order within each `first_run` of them, which is a power of two.
 template <class T, class Before>
-__device__ __forceinline__ void block_sort(T *entries, int n, Before before) {
-  for (int run = 1; run < n; run *= 2) {
+__device__ __forceinline__ void block_sort(T *entries, int n, Before before, int first_run = 1) {
+  for (int run = first_run; run < n; run *= 2) {
     for (int apart = run; apart; apart /= 2) {
       __syncthreads();  // the entries are as the last stage left them
       for (int pair = threadIdx.x;; pair += blockDim.x) {
