@@ -10,15 +10,12 @@ out, the other's prices take the place of λ and μ.
 If that list grows too long, bands.py has another method.
 """
 
-import math
-from typing import NamedTuple
-
 import numpy as np
 from numba import int64
 
 from verikernels._runtime.arithmetic import gcd
 from verikernels._runtime.backends import Array
-from verikernels._runtime.int128 import Wide, is_negative, positive_part, quotient, rounded, times
+from verikernels._runtime.int128 import is_negative, quotient, rounded, times
 from verikernels._runtime.jitting import LINKED, jit
 from verikernels._runtime.threads import spread
 from verikernels._runtime.word_intrinsics import as_word
@@ -26,35 +23,23 @@ from verikernels.knapsack.problem.batch import Batch
 from verikernels.knapsack.problem.limits import FEW_FREE, MARGIN, MOST_SUMS, SPARE_SUMS, SURE_CELLS
 from verikernels.knapsack.records import Answers, Finding, Row
 from verikernels.knapsack.verify import bands
+from verikernels.knapsack.verify.prices import (
+    Items,
+    Prices,
+    are_in_range,
+    by_hints,
+    plain_prices,
+    priced,
+    reduced,
+    stable_order,
+)
 
 _PROFIT, _WEIGHT, _UPPER_BOUND, _LAMBDA, _MU, _DENOMINATOR, *_ = map(int, Row)
-_SPLIT, _FEW, _MANY = map(int, (Row.SPLIT, Row.FEW_LAMBDA, Row.MANY_LAMBDA))
 _BOUND_MET, _NONE_BETTER, _TOO_LARGE, _NOT_OPTIMAL, _BEATEN, *_FAULTS = map(int, Finding)
 _OVERWEIGHT, _WRONG_SUMS, _WRONG_BOUND, *_ = _FAULTS
 _LONGEST_LIST = 2**24
 
 _inner = jit(**LINKED)
-
-
-class Items(NamedTuple):
-    """The items that fit in the capacity and have a positive profit."""
-
-    profits: Array
-    weights: Array
-    counts: Array
-    capacity: int
-    goal: int
-    """The least profit that could beat the answer."""
-    unit: int
-    """The weights' common divisor. A cell is this wide."""
-
-
-class Prices(NamedTuple):
-    lam: int
-    mu: int
-    denominator: int
-    gap: Wide
-    """The bound minus the goal, times the denominator."""
 
 
 def certify(batch: Batch, claims: Answers, solves_rest: bool = True) -> Array:
@@ -85,125 +70,6 @@ def certify(batch: Batch, claims: Answers, solves_rest: bool = True) -> Array:
 
 
 @_inner
-def _order(keys: Array) -> Array:
-    """Return the stable order of int64 keys, by a merge sort. Numba's own takes seconds to compile."""
-    n, width = len(keys), 1
-    order, merged = np.empty(n, np.int64), np.empty(n, np.int64)
-    for k in range(n):
-        order[k] = k
-    while width < n:
-        for low in range(0, n, 2 * width):
-            middle, high = min(low + width, n), min(low + 2 * width, n)
-            i, j = low, middle
-            while i < middle and j < high:
-                left, right = order[np.uint64(i)], order[np.uint64(j)]
-                is_right = keys[np.uint64(right)] < keys[np.uint64(left)]
-                merged[np.uint64(i + j - middle)] = right if is_right else left
-                i, j = i + 1 - is_right, j + is_right
-            for k in range(i + j - middle, high):
-                merged[k] = order[k if i == middle else k - high + middle]
-        order, merged, width = merged, order, 2 * width
-    return order
-
-
-@jit(_nrt=False, **LINKED)
-def _reduced(items: Items, prices: Prices, j: int, copies: int) -> Wide:
-    price = times(copies * items.weights[j], prices.lam) + times(copies, prices.mu)
-    return times(copies * items.profits[j], prices.denominator) - price
-
-
-@jit(_nrt=False, **LINKED)
-def _copies_within(keys: Array, counts: Array, due: int, rounds_up: bool) -> int:
-    """Count the copies, by rising key, whose keys' sizes add up to `due`. The keys have one sign."""
-    low = high = 0
-    for key in keys:
-        low, high = min(low, key), max(high, key + 1)
-    # All the copies under `low` are within `due`. The last of these keys is found by bisection.
-    end, within, k = high, 0, 0
-    while low < high:
-        middle, total, copies = high - (high - low) // 2, 0, 0
-        for j in range(len(keys)):
-            own = counts[j] & -int64(keys[j] < middle)
-            total, copies = total + own * keys[j], copies + own
-        if abs(total) <= due:
-            low, within, k = middle, abs(total), copies
-        else:
-            high = middle - 1
-    if low == end:
-        return k
-    return k + (due - within + rounds_up * (abs(low) - 1)) // abs(low)
-
-
-@_inner
-def _priced(items: Items, lam: int, mu: int, denominator: int) -> Prices:
-    k = int64(0)
-    if mu:
-        # For μ > 0 the most items that fit, and for μ < 0 the fewest that reach the goal.
-        keys = np.empty(len(items.profits), np.int64)
-        for j in range(len(keys)):
-            keys[j] = items.weights[j] if mu > 0 else -items.profits[j]
-        due = items.capacity if mu > 0 else items.goal
-        k = _copies_within(keys, items.counts, due, mu < 0)
-    return _priced_at(items, lam, mu, denominator, k)
-
-
-@jit(_nrt=False, **LINKED)
-def _priced_at(items: Items, lam: int, mu: int, denominator: int, k: int) -> Prices:
-    """The gap holds for sets of up to k items if μ > 0, and of at least k if μ < 0."""
-    prices = Prices(lam, mu, denominator, times(0, 0))
-    gap = times(lam, items.capacity) + times(mu, k) - times(items.goal, denominator)
-    for j in range(len(items.profits)):
-        gap = gap + positive_part(_reduced(items, prices, j, items.counts[j]))
-    return Prices(lam, mu, denominator, gap)
-
-
-@jit(_nrt=False, **LINKED)
-def _are_in_range(lam: int, mu: int, denominator: int) -> bool:
-    return 0 <= lam <= 2**62 and -(2**62) <= mu <= 2**62 and 1 <= denominator <= 2**62
-
-
-@jit(_nrt=False, **LINKED)
-def _hinted(items: Items, numbers: Array, given: Prices) -> Prices:
-    """Return the prices of one half of the sets, if the hints show that the other half has no better set."""
-    k = numbers[_SPLIT]
-    lam, mu, denominator = numbers[_FEW], numbers[_FEW + 1], numbers[_FEW + 2]
-    if not (0 <= k < 2**62 and mu > 0 and _are_in_range(lam, mu, denominator)):
-        return given
-    few = _priced_at(items, lam, mu, denominator, k)
-    lam, mu, denominator = numbers[_MANY], numbers[_MANY + 1], numbers[_MANY + 2]
-    if not (mu < 0 and _are_in_range(lam, mu, denominator)):
-        return given
-    many = _priced_at(items, lam, mu, denominator, k + 1)
-    return many if is_negative(few.gap) else few if is_negative(many.gap) else given
-
-
-@_inner
-def _plain_prices(items: Items) -> Prices:
-    """Find prices with μ = 0, and roughly the smallest λ at which the items with r > 0 fit."""
-    efficiencies, totals = np.empty(len(items.profits), np.float64), np.empty(len(items.profits), np.int64)
-    for j in range(len(efficiencies)):
-        efficiencies[j] = items.profits[j] / (items.weights[j] if items.weights[j] else 0.5)
-        totals[j] = items.counts[j] * items.weights[j]
-    low, high, n, above = 2.0**-62, 2.0**62, len(totals), 0
-    for halving in range(58):
-        if halving == 12:
-            # Few items now lie between the ends, and only those need be looked at again.
-            n = 0
-            for j in range(len(totals)):
-                above += totals[j] * (efficiencies[j] > high)
-                efficiencies[n], totals[n] = efficiencies[j], totals[j]
-                n += (low < efficiencies[j]) & (efficiencies[j] <= high)
-        middle, weight = math.sqrt(low * high), above
-        for j in range(n):
-            weight += totals[j] * (efficiencies[j] > middle)
-        low, high = (middle, high) if weight > items.capacity else (low, middle)
-    scale = 2.0**62
-    while high * scale > 2.0**62:
-        scale /= 2
-    return _priced(items, int64(high * scale), int64(0), int64(scale))
-
-
-@_inner
 def _fix(items: Items, prices: Prices) -> tuple[Array, int, int, float]:
     """Fix the items whose |r| exceeds the gap.
 
@@ -213,7 +79,7 @@ def _fix(items: Items, prices: Prices) -> tuple[Array, int, int, float]:
     free, n_free = np.empty(len(items.profits), np.int64), 0
     excess, lead, room = -items.capacity, -items.goal, items.capacity
     for j in range(len(free)):
-        r = _reduced(items, prices, j, int64(1))
+        r = reduced(items, prices, j, int64(1))
         taken = (times(0, 0) < r) * items.counts[j]
         excess, lead = excess + taken * items.weights[j], lead + taken * items.profits[j]
         if r <= prices.gap and not is_negative(r + prices.gap):
@@ -235,12 +101,12 @@ def _pool(items: Items, free: Array) -> tuple[Items, Array, bool]:
     profits, weights, counts = items.profits, items.weights, np.empty(len(items.counts), np.int64)
     for k in range(len(free)):
         keys[k], counts[free[k]] = weights[free[k]], items.counts[free[k]]
-    by_weight = _order(keys)
+    by_weight = stable_order(keys)
     for k in range(len(free)):
         j = free[by_weight[k]]
         keys[k] = as_word(profits[j] / max(weights[j], 1))
     n_packs = last = 0
-    for k in _order(keys):
+    for k in stable_order(keys):
         j = free[by_weight[k]]
         base = kept[n - 1] if n else j
         m = weights[j] // max(weights[base], 1)
@@ -278,14 +144,14 @@ def _flips(
         keys[k], copies = items.weights[free[k]], items.counts[free[k]]
         while copies:
             most, copies = most + 1, copies >> 1
-    by_weight = _order(keys)
+    by_weight = stable_order(keys)
     for k in range(n):
         j = free[by_weight[k]]
-        r[k] = rounded(_reduced(items, prices, j, int64(1))) / prices.denominator
+        r[k] = rounded(reduced(items, prices, j, int64(1))) / prices.denominator
         rates[k] = abs(r[k]) / items.weights[j] if r[k] else 0.0
         keys[k] = as_word(rates[k])
     changes, losses = np.empty((most, 2), np.int64), np.empty((most, 2), np.float64)
-    gap, order = rounded(prices.gap) / prices.denominator * MARGIN, _order(keys)
+    gap, order = rounded(prices.gap) / prices.denominator * MARGIN, stable_order(keys)
     count, copies, is_first = 0, 0, True
     for at in range(n):
         k, j = order[at], free[by_weight[order[at]]]
@@ -354,7 +220,7 @@ def _solve_rest(items: Items, given: Prices, hinted: Prices, is_promised: bool, 
     It uses the given prices or the plain ones, whichever leave fewer cells, since a μ that makes every r zero
     fixes no item. The plain ones are also used if they let most items be pooled.
     """
-    plain = hinted if is_negative(hinted.gap) else _plain_prices(items)
+    plain = hinted if is_negative(hinted.gap) else plain_prices(items)
     if is_negative(plain.gap):
         return _NONE_BETTER
     other = _fix(items, plain)
@@ -405,17 +271,17 @@ def _judge(batch: Batch, claims: Answers, at: int, spare: int) -> int:
         return _WRONG_SUMS
     lam, mu, denominator = numbers[_LAMBDA], numbers[_MU], numbers[_DENOMINATOR]
     claimed = numbers[_UPPER_BOUND]
-    if not _are_in_range(lam, mu, denominator) or claimed < profit:
+    if not are_in_range(lam, mu, denominator) or claimed < profit:
         return _WRONG_BOUND
     items, divisor = _usable(profits, weights, counts, batch.capacities[at], profit)
-    prices = _priced(items, lam, mu, denominator)
+    prices = priced(items, lam, mu, denominator)
     if is_negative(prices.gap):
         return _BOUND_MET
     if profit < claimed and (claimed - items.goal) // divisor < quotient(prices.gap, denominator) // divisor:
         return _WRONG_BOUND
     if not spare:
         return _TOO_LARGE
-    finding = _solve_rest(items, prices, _hinted(items, numbers, prices), claimed == profit, spare)
+    finding = _solve_rest(items, prices, by_hints(items, numbers, prices), claimed == profit, spare)
     return _NOT_OPTIMAL if finding == _BEATEN and profit < claimed else finding
 
 
