@@ -296,7 +296,7 @@ def test_an_answer_does_not_depend_on_its_batch(backend):
 def test_blocks_the_whole_gpu_and_the_cpu_take_the_same_steps(monkeypatch, block_states):
     monkeypatch.setattr("verikernels.knapsack.cuda.solve._BLOCK_STATES", block_states)
     monkeypatch.setattr("verikernels.knapsack.cuda.solve._FIRST_STATES", block_states[0])
-    monkeypatch.setattr("verikernels.knapsack.cuda.solve._SLICE_S", 1e-3)
+    monkeypatch.setattr("verikernels.knapsack.problem.launch._SLICE_NS", 10**6)
     made = [
         knapsack.generate(family, n, r, instance_seed=seed, backend="cpu")
         for family in get_args(Family)
@@ -310,6 +310,15 @@ def test_blocks_the_whole_gpu_and_the_cpu_take_the_same_steps(monkeypatch, block
     for name in ARRAYS:
         assert (getattr(on_gpu, name) == getattr(on_cpu, name)).all(), name
     assert ((on_gpu.verdict == Verdict.PROVED) == (on_cpu.verdict == Verdict.PROVED)).all()
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("family", ["uncorrelated", "subset_sum", "spanner"])
+def test_items_past_shared_memory_are_ranked_as_on_the_cpu(family):
+    items = [knapsack.generate(family, n, backend="cpu") for n in (20_001, 8193, 8192, 100)]
+    on_gpu, on_cpu = (solved(backend, items, capacity_ratio=0.3) for backend in ("cuda", "cpu"))
+    for name in ARRAYS:
+        assert (getattr(on_gpu, name) == getattr(on_cpu, name)).all(), name
 
 
 @pytest.mark.gpu

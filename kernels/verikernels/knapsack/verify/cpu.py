@@ -5,25 +5,34 @@ it differs from the set with r > 0, less λ for each unit of capacity that it le
 possible profit is a proof. Otherwise the items with a large |r| are fixed, and the rest are tried in every
 way that the remaining gap allows, in a list of undominated sums (Nemhauser and Ullmann, 1969). They come by
 rising |r| / w, since a sum that is d from the capacity then has at least d times that still to lose.
+Where a solver's hints bound the sets of few items and of many apart, and one of the two bounds rules its sets
+out, the other's prices take the place of λ and μ.
 If that list grows too long, bands.py has another method.
 """
-
-import math
-from typing import NamedTuple
 
 import numpy as np
 from numba import int64
 
 from verikernels._runtime.arithmetic import gcd
 from verikernels._runtime.backends import Array
-from verikernels._runtime.int128 import Wide, is_negative, positive_part, quotient, rounded, times
+from verikernels._runtime.int128 import is_negative, quotient, rounded, times
 from verikernels._runtime.jitting import LINKED, jit
 from verikernels._runtime.threads import spread
 from verikernels._runtime.word_intrinsics import as_word
 from verikernels.knapsack.problem.batch import Batch
-from verikernels.knapsack.problem.limits import MARGIN, MOST_SUMS, SPARE_SUMS, SURE_CELLS
+from verikernels.knapsack.problem.limits import FEW_FREE, MARGIN, MOST_SUMS, SPARE_SUMS, SURE_CELLS
 from verikernels.knapsack.records import Answers, Finding, Row
 from verikernels.knapsack.verify import bands
+from verikernels.knapsack.verify.prices import (
+    Items,
+    Prices,
+    are_in_range,
+    by_hints,
+    plain_prices,
+    priced,
+    reduced,
+    stable_order,
+)
 
 _PROFIT, _WEIGHT, _UPPER_BOUND, _LAMBDA, _MU, _DENOMINATOR, *_ = map(int, Row)
 _BOUND_MET, _NONE_BETTER, _TOO_LARGE, _NOT_OPTIMAL, _BEATEN, *_FAULTS = map(int, Finding)
@@ -31,27 +40,6 @@ _OVERWEIGHT, _WRONG_SUMS, _WRONG_BOUND, *_ = _FAULTS
 _LONGEST_LIST = 2**24
 
 _inner = jit(**LINKED)
-
-
-class Items(NamedTuple):
-    """The items that fit in the capacity and have a positive profit."""
-
-    profits: Array
-    weights: Array
-    counts: Array
-    capacity: int
-    goal: int
-    """The least profit that could beat the answer."""
-    unit: int
-    """The weights' common divisor. A cell is this wide."""
-
-
-class Prices(NamedTuple):
-    lam: int
-    mu: int
-    denominator: int
-    gap: Wide
-    """The bound minus the goal, times the denominator."""
 
 
 def certify(batch: Batch, claims: Answers, solves_rest: bool = True) -> Array:
@@ -82,75 +70,6 @@ def certify(batch: Batch, claims: Answers, solves_rest: bool = True) -> Array:
 
 
 @_inner
-def _order(keys: Array) -> Array:
-    """Return the stable order of int64 keys, by a merge sort. Numba's own takes seconds to compile."""
-    n, width = len(keys), 1
-    order, merged = np.empty(n, np.int64), np.empty(n, np.int64)
-    for k in range(n):
-        order[k] = k
-    while width < n:
-        for low in range(0, n, 2 * width):
-            middle, high = min(low + width, n), min(low + 2 * width, n)
-            i, j = low, middle
-            while i < middle and j < high:
-                left, right = order[np.uint64(i)], order[np.uint64(j)]
-                is_right = keys[np.uint64(right)] < keys[np.uint64(left)]
-                merged[np.uint64(i + j - middle)] = right if is_right else left
-                i, j = i + 1 - is_right, j + is_right
-            for k in range(i + j - middle, high):
-                merged[k] = order[k if i == middle else k - high + middle]
-        order, merged, width = merged, order, 2 * width
-    return order
-
-
-@jit(_nrt=False, **LINKED)
-def _reduced(items: Items, prices: Prices, j: int, copies: int) -> Wide:
-    price = times(copies * items.weights[j], prices.lam) + times(copies, prices.mu)
-    return times(copies * items.profits[j], prices.denominator) - price
-
-
-@_inner
-def _priced(items: Items, lam: int, mu: int, denominator: int) -> Prices:
-    k = 0
-    if mu:
-        # For μ > 0 the most items that fit, and for μ < 0 the fewest that reach the goal.
-        keys = np.empty(len(items.profits), np.int64)
-        for j in range(len(keys)):
-            keys[j] = items.weights[j] if mu > 0 else -items.profits[j]
-        due = items.capacity if mu > 0 else items.goal
-        for j in _order(keys):
-            each, copies = abs(keys[j]), items.counts[j]
-            if copies * each > due:
-                k += due // each if mu > 0 else (due + each - 1) // each
-                break
-            k, due = k + copies, due - copies * each
-    prices = Prices(lam, mu, denominator, times(0, 0))
-    gap = times(lam, items.capacity) + times(mu, k) - times(items.goal, denominator)
-    for j in range(len(items.profits)):
-        gap = gap + positive_part(_reduced(items, prices, j, items.counts[j]))
-    return Prices(lam, mu, denominator, gap)
-
-
-@_inner
-def _plain_prices(items: Items) -> Prices:
-    """Find prices with μ = 0, and roughly the smallest λ at which the items with r > 0 fit."""
-    efficiencies, totals = np.empty(len(items.profits), np.float64), np.empty(len(items.profits), np.int64)
-    for j in range(len(efficiencies)):
-        efficiencies[j] = items.profits[j] / (items.weights[j] if items.weights[j] else 0.5)
-        totals[j] = items.counts[j] * items.weights[j]
-    low, high = 2.0**-62, 2.0**62
-    for _ in range(58):
-        middle, weight = math.sqrt(low * high), 0
-        for j in range(len(efficiencies)):
-            weight += totals[j] * (efficiencies[j] > middle)
-        low, high = (middle, high) if weight > items.capacity else (low, middle)
-    scale = 2.0**62
-    while high * scale > 2.0**62:
-        scale /= 2
-    return _priced(items, int64(high * scale), int64(0), int64(scale))
-
-
-@_inner
 def _fix(items: Items, prices: Prices) -> tuple[Array, int, int, float]:
     """Fix the items whose |r| exceeds the gap.
 
@@ -160,7 +79,7 @@ def _fix(items: Items, prices: Prices) -> tuple[Array, int, int, float]:
     free, n_free = np.empty(len(items.profits), np.int64), 0
     excess, lead, room = -items.capacity, -items.goal, items.capacity
     for j in range(len(free)):
-        r = _reduced(items, prices, j, int64(1))
+        r = reduced(items, prices, j, int64(1))
         taken = (times(0, 0) < r) * items.counts[j]
         excess, lead = excess + taken * items.weights[j], lead + taken * items.profits[j]
         if r <= prices.gap and not is_negative(r + prices.gap):
@@ -171,37 +90,53 @@ def _fix(items: Items, prices: Prices) -> tuple[Array, int, int, float]:
 
 
 @_inner
-def _pool(items: Items, free: Array) -> Array:
-    """Count each free item that is m times another as m copies of that one, and return the items that remain.
+def _pool(items: Items, free: Array) -> tuple[Items, Array, bool]:
+    """Count each free item that is m times another as m copies of that one. This needs μ = 0.
 
     With at least m - 1 copies of the smaller item, every number of copies up to the new count can be made of
-    the two, so the sums stay the same. This changes `items.counts`, and needs μ = 0.
+    the two, so the sums stay the same. Returns the items with the new counts, the free ones that remain, and
+    whether those are at most half of the different free items.
     """
     keys, kept, n = np.empty(len(free), np.int64), np.empty(len(free), np.int64), int64(0)
+    profits, weights, counts = items.profits, items.weights, np.empty(len(items.counts), np.int64)
     for k in range(len(free)):
-        keys[k] = items.weights[free[k]]
-    by_weight = _order(keys)
+        keys[k], counts[free[k]] = weights[free[k]], items.counts[free[k]]
+    by_weight = stable_order(keys)
     for k in range(len(free)):
         j = free[by_weight[k]]
-        keys[k] = as_word(items.profits[j] / max(items.weights[j], 1))
-    for k in _order(keys):
+        keys[k] = as_word(profits[j] / max(weights[j], 1))
+    n_packs = last = 0
+    for k in stable_order(keys):
         j = free[by_weight[k]]
         base = kept[n - 1] if n else j
-        if n and items.weights[base]:
-            m = items.weights[j] // items.weights[base]
-            is_multiple = items.weights[j] == m * items.weights[base]
-            if is_multiple and m <= items.counts[base] + 1 and items.profits[j] == m * items.profits[base]:
-                items.counts[base] += m * items.counts[j]
-                continue
-        kept[n], n = j, n + 1
-    return kept[:n]
+        m = weights[j] // max(weights[base], 1)
+        is_multiple = weights[j] == m * weights[base]
+        if n and is_multiple and m <= counts[base] + 1 and profits[j] == m * profits[base]:
+            counts[base] += m * counts[j]
+            n_packs, last = n_packs + (m > last), m
+        else:
+            kept[n], n, last = j, n + 1, 1
+    return Items(profits, weights, counts, items.capacity, items.goal, items.unit), kept[:n], n_packs >= n
 
 
 @_inner
-def _flips(items: Items, prices: Prices, free: Array) -> tuple[Array, Array]:
+def _useful_copies(weight: int, copies: int, excess: int, over: float, under: float) -> tuple[int, int]:
+    """Return the fewest and the most flips of this weight that leave an excess from `-under` to `over`."""
+    if not (weight and under < 2.0**61):
+        return 0, copies
+    low, high = -int64(under) - 1 - excess, int64(over) + 1 - excess
+    fewest, most = (low // weight, high // weight) if weight > 0 else (high // weight, low // weight)
+    return min(max(fewest, 0), copies), min(max(most, 0), copies)
+
+
+@_inner
+def _flips(
+    items: Items, prices: Prices, free: Array, excess: int, lead: int
+) -> tuple[Array, Array, int, int]:
     """Order the free items by rising |r| / w, joining equal copies in groups of 1, 2, 4 and so on.
 
-    Returns each group's changes of weight and profit, and its |r| and |r| / w.
+    Returns each group's changes of weight and profit, and its |r| and |r| / w. The last two results are the
+    excess and the lead after the flips that every better set makes.
     """
     n = len(free)
     most, keys, r, rates = 0, np.empty(n, np.int64), np.empty(n, np.float64), np.empty(n, np.float64)
@@ -209,15 +144,15 @@ def _flips(items: Items, prices: Prices, free: Array) -> tuple[Array, Array]:
         keys[k], copies = items.weights[free[k]], items.counts[free[k]]
         while copies:
             most, copies = most + 1, copies >> 1
-    by_weight = _order(keys)
+    by_weight = stable_order(keys)
     for k in range(n):
         j = free[by_weight[k]]
-        r[k] = rounded(_reduced(items, prices, j, int64(1))) / prices.denominator
+        r[k] = rounded(reduced(items, prices, j, int64(1))) / prices.denominator
         rates[k] = abs(r[k]) / items.weights[j] if r[k] else 0.0
         keys[k] = as_word(rates[k])
     changes, losses = np.empty((most, 2), np.int64), np.empty((most, 2), np.float64)
-    gap, order = rounded(prices.gap) / prices.denominator * MARGIN, _order(keys)
-    count = copies = 0
+    gap, order = rounded(prices.gap) / prices.denominator * MARGIN, stable_order(keys)
+    count, copies, is_first = 0, 0, True
     for at in range(n):
         k, j = order[at], free[by_weight[order[at]]]
         copies, following = copies + items.counts[j], free[by_weight[order[min(at + 1, n - 1)]]]
@@ -228,6 +163,13 @@ def _flips(items: Items, prices: Prices, free: Array) -> tuple[Array, Array]:
         if abs(r[k]) * copies > gap:
             copies = min(copies, int64(gap / abs(r[k])) + 1)
         sign, size = -1 if r[k] > 0 else 1, 1
+        if is_first:
+            # The gap pays for only so much weight of the others, and the first must make up the rest.
+            over = gap / rates[order[at + 1]] if at + 1 < n else 0.0
+            under = over + gap * prices.denominator / prices.lam
+            fewest, enough = _useful_copies(sign * items.weights[j], copies, excess, over, under)
+            excess, lead = excess + fewest * sign * items.weights[j], lead + fewest * sign * items.profits[j]
+            copies, is_first = enough - fewest, False
         while copies:
             size = min(size, copies)
             changes[count, 0], changes[count, 1] = (
@@ -236,7 +178,7 @@ def _flips(items: Items, prices: Prices, free: Array) -> tuple[Array, Array]:
             )
             losses[count, 0], losses[count, 1] = size * abs(r[k]), rates[k]
             count, copies, size = count + 1, copies - size, 2 * size
-    return changes[:count], losses[:count]
+    return changes[:count], losses[:count], excess, lead
 
 
 @_inner
@@ -272,24 +214,28 @@ def _try_flips(changes: Array, losses: Array, prices: Prices, excess: int, lead:
 
 
 @_inner
-def _solve_rest(items: Items, given: Prices, is_promised: bool, has_counts: bool, spare: int) -> int:
+def _solve_rest(items: Items, given: Prices, hinted: Prices, is_promised: bool, spare: int) -> int:
     """Search the unfixed items for a better set.
 
     It uses the given prices or the plain ones, whichever leave fewer cells, since a μ that makes every r zero
-    fixes no item.
+    fixes no item. The plain ones are also used if they let most items be pooled.
     """
-    plain = _plain_prices(items)
+    plain = hinted if is_negative(hinted.gap) else plain_prices(items)
     if is_negative(plain.gap):
         return _NONE_BETTER
-    one, other = _fix(items, given), _fix(items, plain)
+    other = _fix(items, plain)
+    given = hinted if len(other[0]) > FEW_FREE else given
+    one = _fix(items, given)
     if one[1] <= 0 <= one[2] or other[1] <= 0 <= other[2]:
         return _BEATEN
-    prices = given if one[3] <= other[3] else plain
-    free, excess, lead, cells = one if one[3] <= other[3] else other
-    if has_counts and not prices.mu:
-        free = _pool(items, free)
-    changes, losses = _flips(items, prices, free)
-    budget = np.inf if is_promised and cells <= SURE_CELLS else spare
+    is_given = one[3] <= other[3] and not (given.mu and _pool(items, other[0])[2])
+    prices, (free, excess, lead, _) = (given, one) if is_given else (plain, other)
+    if not prices.mu:
+        items, free, _is_halved = _pool(items, free)
+    changes, losses, excess, lead = _flips(items, prices, free, excess, lead)
+    if excess <= 0 <= lead:
+        return _BEATEN
+    budget = np.inf if is_promised and min(one[3], other[3]) <= SURE_CELLS else spare
     return _try_flips(changes, losses, prices, excess, lead, budget)
 
 
@@ -325,16 +271,17 @@ def _judge(batch: Batch, claims: Answers, at: int, spare: int) -> int:
         return _WRONG_SUMS
     lam, mu, denominator = numbers[_LAMBDA], numbers[_MU], numbers[_DENOMINATOR]
     claimed = numbers[_UPPER_BOUND]
-    in_range = 0 <= lam <= 2**62 and -(2**62) <= mu <= 2**62 and 1 <= denominator <= 2**62
-    if not in_range or claimed < profit:
+    if not are_in_range(lam, mu, denominator) or claimed < profit:
         return _WRONG_BOUND
     items, divisor = _usable(profits, weights, counts, batch.capacities[at], profit)
-    prices = _priced(items, lam, mu, denominator)
+    prices = priced(items, lam, mu, denominator)
     if is_negative(prices.gap):
         return _BOUND_MET
     if profit < claimed and (claimed - items.goal) // divisor < quotient(prices.gap, denominator) // divisor:
         return _WRONG_BOUND
-    finding = _solve_rest(items, prices, claimed == profit, len(counts) > 0, spare) if spare else _TOO_LARGE
+    if not spare:
+        return _TOO_LARGE
+    finding = _solve_rest(items, prices, by_hints(items, numbers, prices), claimed == profit, spare)
     return _NOT_OPTIMAL if finding == _BEATEN and profit < claimed else finding
 
 
