@@ -17,38 +17,55 @@ from verikernels.lifecycle.own_model.description.definition import definition_in
 
 EXAMPLES = Path(__file__).parents[3] / "examples" / "lifecycle"
 HEAD = "import math\nimport numpy as np\nfrom verikernels import lifecycle as lc\n"
-ENTRY = """extern "C" void run(int64 low, int64 high, const int64 *c, const int64 *given,
-                               int64 *w, const Launch *l) {
-  for (int64 index = low; index < high; index++) run_index(c, given, w, *l, index / l->size, index % l->size);
+# One unit at a time goes through all phases, from the last unit down, so none can rely on another's results.
+ENTRY = """
+extern "C" void run(int64 low, int64 high, const int64 *c, const int64 *given, int64 *workspaces,
+                    const Launch *l, const Moment *moment) {
+  for (int64 unit = high - 1; unit >= low; unit--)
+    for (int phase = 0; phase < l->n_phases; phase++)
+      for (int64 k = 0, each = l->phases[phase].each; k < each; k++) {
+        const int64 point = unit / l->n_units, at = unit % l->n_units * each + k;
+        int64 *w = workspaces + point * l->workspace_words, faults[32];
+        Offer offers[32][MOST_OFFERS + 1], best[MOST_OFFERS + 1];
+        const int team = 1 << l->phases[phase].team_bits;
+        for (int lane = 0; lane < team; lane++)
+          faults[lane] = run_lane(c, given, w, *l, *moment, phase, point, at, lane, offers[lane]);
+        for (int slot = 0; slot <= MOST_OFFERS; slot++) {
+          Offer &own = best[slot] = offers[0][slot];
+          for (int lane = 1; lane < team; lane++) own.merge(offers[lane][slot].value, offers[lane][slot].index);
+          own.store(offering(IS_REPEATED ? 0 : phase).gap);
+        }
+        for (int lane = 0; lane < team; lane++)
+          if (faults[lane] && offers[lane][0].index == best[0].index) lower_to(w, faults[lane]);
+      }
 }"""
 
 
 @cache
-def host_function(cpp, folder):
-    function, path = launch.cuda_function(cpp), folder / f"{hashlib.sha256(cpp.encode()).hexdigest()}.so"
+def host_function(function, folder):
+    path = folder / f"{hashlib.sha256(repr(function).encode()).hexdigest()}.so"
     flags = ["-std=c++17", "-O1", "-ffp-contract=off", "-shared", "-fPIC", "-x", "c++"]
     source = read_source(function.source, function.generated) + ENTRY
     subprocess.run(["g++", *flags, "-o", path, "-"], input=source, text=True, check=True)
     run = ctypes.CDLL(str(path)).run
-    run.argtypes = [ctypes.c_int64] * 2 + [ctypes.c_void_p] * 4
+    run.argtypes = [ctypes.c_int64] * 2 + [ctypes.c_void_p] * 5
     return run
 
 
 def use_host_compiler(monkeypatch, folder):
-    """Run the generated C++, with a GPU's sharing of searches. It compiles far sooner than Numba does."""
+    """Run the generated C++, with a GPU's schedule. It compiles far sooner than Numba does."""
     if not shutil.which("g++"):
         pytest.skip("needs g++")
 
-    def run(stage, given, workspaces, launch, work_s):
-        arrays = stage.tables, given, workspaces, struct(*launch)
-        size = launch.n_points * launch.size
-        spread(
-            host_function(stage.cpp, folder), size, *(array.ctypes.data for array in arrays), work_s=work_s
-        )
+    def run(stages, own, layout, given, workspaces, age_s, moment):
+        tables = launch.tables_of(stages)
+        arrays = tables, given, workspaces, launch.packed_launch(stages, own, layout), struct(*moment)
+        function = host_function(launch.kernel_of(stages), folder)
+        addresses = (array.ctypes.data for array in arrays)
+        spread(function, layout.n_points * own.n_units, *addresses, work_s=layout.n_points * age_s / 4)
 
     monkeypatch.setattr("verikernels.lifecycle.own_model.cpu.run", run)
-    monkeypatch.setattr(solving.Solver, "_is_short_of_threads", lambda self, size: True)
-    monkeypatch.setattr(solving.Solver, "_chunks_for", lambda self, n_problems, choices: 3 if choices else 1)
+    monkeypatch.setattr(solving, "gpu_threads", lambda backend: 2**18)
 
 
 @pytest.fixture

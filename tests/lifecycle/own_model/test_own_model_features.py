@@ -347,10 +347,11 @@ def test_a_fault_gives_the_line_the_age_and_the_state(solve, model):
 def test_the_verifier_rejects_a_damaged_answer(solve, monkeypatch, after, name, change, message):
     run = solving.Solver._run
 
-    def damaging(solver, stage, size, age, *others, **named):
-        run(solver, stage, size, age, *others, **named)
-        if stage.__name__ == after and (age == 1 or after == "be_born"):
-            solver.array(name, age)[...] = change(solver.array(name, age)).copy()
+    def damaging(solver, launches, age):
+        for launch in launches:
+            run(solver, [launch], age)
+            if launch.phases[-1].stage.__name__ == after and (age == 1 or after == "be_born"):
+                solver.array(name, age)[...] = change(solver.array(name, age)).copy()
 
     monkeypatch.setattr(solving.Solver, "_run", damaging)
     found = solve(Rich())

@@ -19,8 +19,9 @@ from verikernels.lifecycle.own_model.description.tables import Tables
 from verikernels.lifecycle.own_model.launch import Stages
 from verikernels.lifecycle.own_model.outputs import WITNESS, outputs_of
 from verikernels.lifecycle.own_model.results import prepared, solve_batch
-from verikernels.lifecycle.own_model.solving import SECONDS_AN_OPERATION, words_needed
+from verikernels.lifecycle.own_model.solving import words_needed
 from verikernels.lifecycle.own_model.stages import forward
+from verikernels.lifecycle.own_model.translation.plan import SECONDS_AN_OPERATION
 from verikernels.parameters import Column, Points, batch_of, count, first_rows, take
 
 _AGE_S = {"cpu": 2e-4, "cuda": 1e-6}

@@ -3,44 +3,72 @@
 from collections.abc import Callable
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+import numpy as np
 
 from verikernels._compiler.code import Faults
 from verikernels._runtime.backends import Array, Backend, back_end, namespace
 from verikernels._runtime.cuda_functions import CudaFunction, struct
-from verikernels.lifecycle.own_model.translation.machine import Stage, translate_stage
+from verikernels.lifecycle.own_model.schedule import MOST_PHASES, Launch, StageFunction
+from verikernels.lifecycle.own_model.translation.machine import CPP_NAMES, CPP_PARAMETERS, Stage, translate_stage
 from verikernels.lifecycle.own_model.translation.plan import Plan
 
-BLOCK = 128
-TURN_SHIFT = 43
-"""A fault's word has the number of its launch from this bit on."""
 _SOURCE = Path(__file__).with_name("stage.cu")
+_PHASE_WORDS = 5
 
-StageFunction = Callable[[Any, int], None]
 
+class Layout(NamedTuple):
+    """A batch's sizes, and where the launch's spare arrays start in a workspace."""
 
-class Launch(NamedTuple):
     n_points: int
-    size: int
-    """The stage's indices for each point."""
     given_words: int
     workspace_words: int
-    turn: int
-    age: int
-    now: int
-    later: int
     spare: int
-    step: int
-    count: int  # type: ignore[assignment]
 
 
-Runner = Callable[[Launch, float], None]
-"""Takes a launch, and about the seconds that it would take one core."""
+Moment = tuple[int, int, int, int]
+"""The number of a launch's first phase, the age, and where the policies of that age and the next start."""
+Runner = Callable[[Moment], None]
 
 
 @lru_cache(maxsize=256)
-def cuda_function(cpp: str) -> CudaFunction:
-    return CudaFunction(_SOURCE, "run_stage", generated=(("functions", cpp),))
+def cuda_function(*stages: str, is_repeated: bool = False) -> CudaFunction:
+    """The kernel for the C++ of some stages. If it `is_repeated`, all its phases run the one stage."""
+    numbers = range(len(stages))
+
+    def choosing(text: str) -> str:
+        return "".join(f"stage == {k} ? stage{k}::{text} : " for k in numbers[1:]) + f"stage0::{text}"
+
+    text = "".join(f"namespace stage{k} {{\n{cpp}}}\n" for k, cpp in enumerate(stages)) + (
+        f"constexpr int N_STAGES = {len(stages)}, IS_REPEATED = {int(is_repeated)};\n"
+        f"constexpr int MOST_OFFERS = {' + '.join(f'stage{k}::N_OFFERS' for k in numbers)};\n"
+        f"PORTABLE Offering offering(int stage) {{ return {{{choosing('N_OFFERS')}, {choosing('GAP')}}}; }}\n"
+        f"PORTABLE int64 act(int stage, {CPP_PARAMETERS}) {{ return {choosing(f'act({CPP_NAMES})')}; }}\n"
+    )
+    return CudaFunction(_SOURCE, "run_stages", generated=(("functions", text),))
+
+
+def kernel_of(stages: tuple[Stage, ...]) -> CudaFunction:
+    """The kernel for a launch whose phases have these stages."""
+    if len(stages) > 1 and stages[0] is stages[1]:
+        return cuda_function(stages[0].cpp, is_repeated=True)
+    return cuda_function(*(stage.cpp for stage in stages))
+
+
+def tables_of(stages: tuple[Stage, ...]) -> Array:
+    return np.concatenate([stage.tables for stage in dict.fromkeys(stages)])
+
+
+def packed_launch(stages: tuple[Stage, ...], launch: Launch, layout: Layout) -> Array:
+    """stage.cu's `Launch`."""
+    words = [layout.n_points, launch.n_units, launch.block_units, *layout[1:], len(stages)]
+    for stage, (_, each, team, step, count) in zip(stages, launch.phases, strict=True):
+        start = sum(len(one.tables) for one in stages[: stages.index(stage)])
+        words += start, each, team.bit_length() - 1, step, count
+    if len({*stages}) < len(stages):
+        words += [0] * _PHASE_WORDS * (MOST_PHASES - len(stages))
+    return struct(*words)
 
 
 class Stages:
@@ -49,24 +77,22 @@ class Stages:
     def __init__(self, plan: Plan) -> None:
         self.plan, self.faults = plan, Faults()
         self._stages: dict[StageFunction, Stage] = {}
-        self._on_devices: dict[tuple[Stage, int], tuple[Any, Array]] = {}
+        self._tables: dict[tuple[tuple[Stage, ...], int], Array] = {}
 
     def translated(self, function: StageFunction) -> Stage:
         if function not in self._stages:
             self._stages[function] = translate_stage(self.plan, function, self.faults)
         return self._stages[function]
 
-    def bound(self, function: StageFunction, given: Array, workspaces: Array, backend: Backend) -> Runner:
-        """The stage on these arrays. A model that is solved alone spends most of its time on launches."""
-        stage = self.translated(function)
+    def bound(self, launch: Launch, layout: Layout, given: Array, workspaces: Array, backend: Backend) -> Runner:
+        """The launch on these arrays. All that the ages share is prepared here, since launches are many."""
+        stages = (*(self.translated(phase.stage) for phase in launch.phases),)
         if backend == "cpu":
-            return partial(back_end(__package__, "cpu").run, stage, given, workspaces)
-        if (key := (stage, workspaces.device.id)) not in self._on_devices:
-            self._on_devices[key] = cuda_function(stage.cpp).load(), namespace("cuda").asarray(stage.tables)
-        kernel, tables = self._on_devices[key]
-
-        def run(launch: Launch, work_s: float) -> None:
-            grid = -(-launch.n_points * launch.size // BLOCK)
-            kernel((grid,), (BLOCK,), (tables, given, workspaces, struct(*launch)))
-
-        return run
+            run = back_end(__package__, "cpu").run
+            return partial(run, stages, launch, layout, given, workspaces, self.plan.age_s)
+        if (key := (stages, workspaces.device.id)) not in self._tables:
+            self._tables[key] = namespace("cuda").asarray(tables_of(stages))
+        kernel = kernel_of(stages).load()
+        grid, block = (-(-layout.n_points * launch.n_units // launch.block_units),), (launch.block,)
+        shared = self._tables[key], given, workspaces, packed_launch(stages, launch, layout)
+        return lambda moment: kernel(grid, block, (*shared, struct(*moment)))

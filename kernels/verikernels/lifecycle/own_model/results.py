@@ -13,8 +13,9 @@ from verikernels.lifecycle.own_model.description.declarations import Grid
 from verikernels.lifecycle.own_model.description.definition import Definition
 from verikernels.lifecycle.own_model.description.tables import Shape, Tables
 from verikernels.lifecycle.own_model.inequality import Inequality
-from verikernels.lifecycle.own_model.launch import TURN_SHIFT, Stages
-from verikernels.lifecycle.own_model.solving import NO_FAULT, Solver
+from verikernels.lifecycle.own_model.launch import Stages
+from verikernels.lifecycle.own_model.schedule import FIRST_FAULT, TURN_SHIFT
+from verikernels.lifecycle.own_model.solving import Solver
 from verikernels.lifecycle.own_model.stages import forward
 from verikernels.lifecycle.own_model.translation.data import Given, packed
 from verikernels.lifecycle.own_model.translation.machine import FAULT_BITS, REJECTED
@@ -62,10 +63,19 @@ def solve_batch(tables: Tables, wanted: Set[str], backend: Backend, certify: boo
     batch = _Batch(tables, wanted, backend, certify)
     batch.solver.go_backwards(on_age=batch.note_policies)
     batch.find_welfare()
-    if certify or not wanted <= batch.outputs.keys():
+    if batch.goes_forwards:
         batch.solver.go_forwards(batch.note_households)
         batch.find_moments()
     return batch.judged(certify)
+
+
+def _is_policy(output: str) -> bool:
+    """Whether going backwards finds it."""
+    return output in ("welfare", "value", names.WITNESS) or output.startswith(("policy_", "option_"))
+
+
+def _is_grid(output: str) -> bool:
+    return output.endswith("_grid")
 
 
 class _Batch:
@@ -75,7 +85,8 @@ class _Batch:
         self._size, self._observed = count(tables.points), tables.definition.observed
         has_panel = any(f"panel_{name}" in wanted for name in self._observed)
         panel_size = int(tables.points["panel_size"][0]) if has_panel else 0
-        self.solver = Solver(self._stages, given, backend, certify, panel_size)
+        self.goes_forwards = certify or not all(_is_policy(name) or _is_grid(name) for name in wanted)
+        self.solver = Solver(self._stages, given, backend, certify, panel_size, self.goes_forwards)
         self._witnesses = witnesses_of(self._plan)
         self.outputs = {
             f"{name}_grid": self._nodes(name).astype(float)
@@ -194,12 +205,12 @@ class _Batch:
                 )
         faults, is_stranded = self._host("fault")[:, 0], np.isneginf(self.outputs["welfare"])
         if is_certified:
-            for row in np.flatnonzero(self._is_unbalanced() & (faults == NO_FAULT)).tolist():
+            for row in np.flatnonzero(self._is_unbalanced() & (faults == 0)).tolist():
                 verdict[row], messages[row] = (
                     Verdict.FAILED,
                     "the distribution does not follow from the policies",
                 )
-        for row in np.flatnonzero((faults != NO_FAULT) | is_stranded).tolist():
+        for row in np.flatnonzero((faults != 0) | is_stranded).tolist():
             status[row], verdict[row], messages[row] = self._fault(
                 row, int(faults[row]), is_stranded[row], verdict[row]
             )
@@ -227,7 +238,8 @@ class _Batch:
         return messages
 
     def _fault(self, row: int, word: int, is_stranded: bool, verdict: int) -> tuple[Status, int, str]:
-        stage, age = self.solver.turns[word >> TURN_SHIFT] if word != NO_FAULT else (forward.live, 0)
+        word = word - FIRST_FAULT if word else 0
+        stage, age = self.solver.turns[word >> TURN_SHIFT] if word else (forward.live, 0)
         if is_stranded and stage is forward.live:
             state = self._state_text(row, self._worst_birth[row])
             reason = f"a newborn with {state} has no choice that stays feasible for life on these grids"
@@ -249,6 +261,5 @@ class _Batch:
     def _blank(self, row: int, keeps_policies: bool) -> None:
         """After a fault, the later stages have not run."""
         for name, array in self.outputs.items():
-            is_policy = name in ("welfare", "value", names.WITNESS) or name.startswith(("policy_", "option_"))
-            if not (name.endswith("_grid") or (is_policy and keeps_policies)):
+            if not (_is_grid(name) or (_is_policy(name) and keeps_policies)):
                 array[row] = np.nan

@@ -8,8 +8,8 @@ import numpy as np
 from verikernels.lifecycle.own_model.description.tables import Tables
 from verikernels.lifecycle.own_model.outputs import WITNESS
 from verikernels.lifecycle.own_model.results import prepared, witnesses_of
-from verikernels.lifecycle.own_model.solving import SECONDS_AN_OPERATION, Solver
-from verikernels.lifecycle.own_model.translation.plan import Plan
+from verikernels.lifecycle.own_model.solving import Solver
+from verikernels.lifecycle.own_model.translation.plan import SECONDS_AN_OPERATION, Plan
 from verikernels.lifecycle.verify.own_model_interpreter import Interpreter, Values
 
 _RTOL = 1e-8

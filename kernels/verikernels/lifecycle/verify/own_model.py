@@ -150,7 +150,8 @@ def check_choices(m: Any, at: int) -> None:
     option, state = problem // m.states.size, problem % m.states.size
     m.states.set(state)
     m.options.set(option)
-    _try_all(m, m.others.axes, chunk, m.count, m.option_values[option, state], m.magnitudes[option, state])
+    claimed, size = m.option_values[option, state], m.magnitudes[option, state]
+    _try_all(m, m.longest_first.axes, chunk, m.count, claimed, size)
 
 
 def _try_all(m: Any, axes: Any, first: int, step: int, claimed: float, size: float) -> None:

@@ -31,6 +31,7 @@ Arrays = dict[str, Column]
 
 CHANCE_SLACK = 1e-9
 """How far from 1 some chances may add up."""
+_MOST_KNOWN = 8
 _MOST_AGES, _MOST_POINTS, _MOST_IN_CHAIN, _MOST_NODES = 10_000, 2**24, 1024, 100
 
 
@@ -40,6 +41,8 @@ class Axis(NamedTuple):
     name: str
     size: int
     kind: type
+    known: tuple[tuple[str, tuple[Any, ...]], ...] = ()
+    """The `nodes` and any `chances` of a short axis that reads no parameter."""
 
 
 class Shape(NamedTuple):
@@ -149,8 +152,14 @@ class Tables:
 
     def shape(self, row: int = 0) -> Shape:
         nodes = {name: self.arrays(name, row)["nodes"] for name in self.axes}
-        axes = (Axis(name, len(own), type(own[0].item())) for name, own in nodes.items())
+        axes = (Axis(name, len(own), type(own[0].item()), self._known(name)) for name, own in nodes.items())
         return Shape(int(self.arrays("n_ages", row)["value"]), (*axes,))
+
+    def _known(self, name: str) -> tuple[tuple[str, tuple[Any, ...]], ...]:
+        arrays = self.arrays(name, 0)
+        if len(arrays["nodes"]) > _MOST_KNOWN or arrays is not self.definition.fixed_axes.get(name, ("", 0))[1]:
+            return ()
+        return tuple((key, (*arrays[key].tolist(),)) for key in ("nodes", "chances") if key in arrays)
 
 
 def _constant(definition: Definition, name: str, point: Any) -> Arrays:

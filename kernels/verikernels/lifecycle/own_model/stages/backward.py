@@ -1,104 +1,58 @@
-"""One age of backward induction. Of equally good choices, the first is taken.
-
-The search leaves a value and an index for each chunk, option and state in the launch's spare arrays.
-"""
+"""One age of backward induction: the table before the search, and the policies after it."""
 
 import math
 from typing import Any
 
-from verikernels.lifecycle.own_model.stages.future import finite, future, part_of_future
+from verikernels.lifecycle.own_model.stages.future import finite, part_of_future
 from verikernels.lifecycle.own_model.stages.refinement import refine
 
 
 def tabulate(m: Any, at: int) -> None:
     """`count` is 1, or the size of the first shock. Then a thread has one of its nodes; see `add_parts`."""
-    m.defer_faults(m.table, at)
-    m.key.set(at % m.key.size)
-    m.table[at] = finite(m, part_of_future(m, at // m.key.size, m.count))
+    row = at // m.dropped.size
+    entry = row // m.count
+    m.key.set(entry * m.dropped.size + at % m.dropped.size)
+    place = _place_in_table(m) if m.count == 1 else m.key.size + at
+    m.defer_faults(m.table, place)
+    m.table[place] = finite(m, part_of_future(m, row - entry * m.count, m.count))
+
+
+def _place_in_table(m: Any) -> int:
+    return m.key.index() if m.dropped.axes else m.stored.index()
 
 
 def add_parts(m: Any, at: int) -> None:
     """Add up the parts in the order of a single thread. The first fault among them is passed on."""
-    m.defer_faults(m.table, at)
-    total = 0.0
-    for k in range(m.count):
-        part = m.table[k * m.key.size + at]
-        m.raise_deferred(part)
-        total += part
-    m.table[at] = finite(m, total)
+    m.key.set(at)
+    place, first = _place_in_table(m), m.key.size + at + at // m.dropped.size * (m.n_parts - 1) * m.dropped.size
+    m.defer_faults(m.table, place)
+    total = fault = 0.0
+    m.unroll_if_short(m.n_parts)
+    for k in range(m.n_parts):
+        part = m.table[first + k * m.dropped.size]
+        total, fault = total + part, part if fault == fault else fault
+    m.raise_deferred(fault)
+    m.table[place] = finite(m, total)
 
 
 def reduce_table(m: Any, at: int) -> None:
-    """Maximise over the choices that only the future reads. A fault among them is passed on."""
-    best, best_at = m.table[at * m.dropped.size], 0
-    for k in range(1, m.dropped.size):
+    """Maximise over the choices that only the future reads. The first fault among them is passed on."""
+    m.reduced.set(at)
+    best, best_at = m.table[at * m.dropped.size + m.lane], m.lane
+    k = best_at + m.team
+    while k < m.dropped.size:
         found = m.table[at * m.dropped.size + k]
         if best == best and not found <= best:
             best, best_at = found, k
-    m.reduced_table[at], m.reduced_at[at] = best, best_at
-
-
-def _worth(m: Any) -> float:
-    """The value of the choices that are set."""
-    value = -math.inf
-    if m.feasible():
-        if m.is_tabulated:
-            later = m.reduced_table[m.reduced.index()] if m.dropped.axes else m.table[m.reduced.index()]
-            m.raise_deferred(later)
-        else:
-            later = future(m)
-        if later > -math.inf:
-            value = m.utility() + later
-    return value
-
-
-def _best(m: Any, axes: Any, first: int, last: int, step: int) -> tuple[float, int]:
-    """Try every combination of these choices. The first of them runs only from `first` to `last`."""
-    best, best_at = -math.inf, -1
-    if axes:
-        for k in range(first, last + 1, step):
-            axes[0].set(k)
-            value, value_at = _best(m, axes[1:], 0, axes[1].size - 1 if axes[1:] else 0, 1)
-            if value > best:
-                best, best_at = value, value_at
-    else:
-        best, best_at = _worth(m), m.searched.index()
-    return best, best_at
-
-
-def search(m: Any, at: int) -> None:
-    """`count` threads share the search of one option in one state."""
-    n_problems = m.options.size * m.states.size
-    m.states.set(at % m.states.size)
-    m.options.set(at % n_problems // m.states.size)
-    last = m.searched.axes[0].size - 1 if m.searched.axes else 0
-    m.spare_floats[2 * at], m.spare_ints[2 * at + 1] = _best(
-        m, m.searched.axes, at // n_problems, last, m.count
-    )
-
-
-def search_between(m: Any, at: int) -> None:
-    """Solve the `count` states at odd multiples of 2**`step` along the monotone axis, each between the
-    choices of the two solved around it. With a `step` of -1, solve the axis's ends."""
-    size, stride, choice = m.along.size, m.along.stride, m.searched.axes[0]
-    line = at // stride // m.count
-    k = at // stride - line * m.count
-    node = k * (size - 1) if m.step < 0 else (2 * k + 1) << m.step
-    problem = (line * size + node) * stride + at % stride
-    first, last, inner = 0, choice.size - 1, m.searched.size // choice.size
-    if m.step >= 0:
-        lower = 2 * (problem - (stride << m.step))
-        upper = 2 * (problem + min(1 << m.step, size - 1 - node) * stride)
-        first = m.spare_ints[lower + 1] // inner if m.spare_floats[lower] > -math.inf else first
-        last = m.spare_ints[upper + 1] // inner if m.spare_floats[upper] > -math.inf else last
-    m.states.set(problem % m.states.size)
-    m.options.set(problem // m.states.size)
-    m.spare_floats[2 * problem], m.spare_ints[2 * problem + 1] = _best(m, m.searched.axes, first, last, 1)
+        k += m.team
+    m.offer(0, m.reduced_table, m.reduced_at, m.stored.index(), best, best_at)
 
 
 def finish(m: Any, at: int) -> None:
     """Refine each option's best choices, and choose among the options."""
-    m.states.set(at)
+    m.apart.set(at // m.together.size)
+    m.together.set(at % m.together.size)
+    at = m.states.index()
     best, best_option = -math.inf, -1
     for option in range(m.options.size):
         value = _finish_option(m, at, option)
@@ -118,18 +72,34 @@ def finish(m: Any, at: int) -> None:
     m.value[at] = best
 
 
-def _finish_option(m: Any, state: int, option: int) -> float:
+def _best_of_chunks(m: Any, member: int) -> tuple[float, int]:
+    """What the search has left for one of the states that go together. A fault comes before any value."""
+    first = (m.options.index() * m.apart.size + m.apart.index()) * m.count * m.together.size + member
+    if m.is_monotone:
+        first = m.lines.index() * m.along.size + m.along.index()
     value, value_at = -math.inf, -1
     for chunk in range(m.count):
-        found = 2 * ((chunk * m.options.size + option) * m.states.size + state)
-        own, own_at = m.spare_floats[found], m.spare_ints[found + 1]
-        if own > value or (own == value and own_at < value_at):
+        found = 2 * (first + chunk * m.together.size)
+        own, own_at = m.spare_floats[found], m.index_in(m.spare_ints[found + 1])
+        is_lower = own_at < value_at
+        if (not own <= value or (own == value and is_lower)) if value == value else own != own and is_lower:
             value, value_at = own, own_at
+    return value, value_at
+
+
+def _finish_option(m: Any, state: int, option: int) -> float:
+    m.options.set(option)
+    value, value_at = _best_of_chunks(m, 0)
+    if value != value:
+        if value_at % m.together.size == m.together.index():
+            m.raise_deferred(value)
+        value = -math.inf
+    elif m.together.axes and m.together.index() > 0:
+        value, value_at = _best_of_chunks(m, m.together.index())
     if value > -math.inf:
-        m.options.set(option)
         m.searched.set(value_at)
         if m.dropped.axes:
-            m.dropped.set(m.reduced_at[m.reduced.index()])
+            m.dropped.set(m.reduced_at[m.stored.index()])
         if m.refined.axes:
             value = refine(m)
     for axis in m.others.axes:

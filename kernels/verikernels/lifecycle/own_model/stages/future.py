@@ -44,9 +44,9 @@ def _mean(m: Any, axes: Any, of_bequest: bool) -> float:
         if not axes[1:]:
             m.unroll_if_short(axes[0].size)
         for k in range(axes[0].size):
-            if axes[0].is_quadrature or axes[0].chances[k] > 0:
+            if axes[0].is_quadrature or axes[0].chance(k) > 0:
                 axes[0].set(k)
-                total += axes[0].chances[k] * _mean(m, axes[1:], of_bequest)
+                total += axes[0].chance(k) * _mean(m, axes[1:], of_bequest)
     elif of_bequest:
         total = m.bequest()
     else:
@@ -70,7 +70,7 @@ def _cell(axis: Any, x: float) -> tuple[int, float]:
     """Outside the grid, the share is below 0 or above 1."""
     cell = 0
     if axis.size > 2:
-        cell = axis.cells[axis.bucket(x)]
+        cell = axis.cell_of_bucket(x)
         cell = cell + (axis.nodes[cell + 1] <= x) if cell >= 0 else _bisected(axis, x)
     return cell, (x - axis.nodes[cell]) * axis.slopes[cell]
 

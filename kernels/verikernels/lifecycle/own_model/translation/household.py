@@ -55,27 +55,54 @@ class StageCode(ArrayCode):
     most_local_words = 4096
 
     def __init__(self, faults: Faults, where: Where) -> None:
+        self.own_integers: list[str] = []
+        """The integer variables of the stage, without those of the model's methods."""
         super().__init__(faults, where)
-        self.on_fault = ["return {}"]
+        self.on_fault: list[str | Callable[[str], None]] = ["return {}"]
+        self.n_offers, self.gap = 0, 1
+        """How many offers a thread makes, and how far each one's index lies behind its value."""
+        self.is_unrolled = False
+        """Whether the innermost open loop is."""
+        self.outer_loops = 0
+        """How many of the open loops lie outside the search."""
         self.unrolls_next_loop = False
         """A request to the CUDA compiler, which changes no result."""
         self._first_lines: list[tuple[int, str, str]] = []
 
+    def variable(self, kind: type, text: str = "") -> Scalar:
+        made = super().variable(kind, text)
+        if kind is int and not self.is_checked:
+            self.own_integers.append(made.text)
+        return made
+
     def stop(self, number: str) -> None:
         for statement in self.on_fault:
-            self.emit(statement.format(number))
+            if isinstance(statement, str):
+                self.emit(statement.format(number))
+            else:
+                statement(number)
+
+    def offer(self, slot: str, words: str, place: str, value: str, index: str) -> None:
+        """Store a value and its index. In C++ that waits for the stage's end, and takes the team's best."""
+        cpp = f"offers[{slot}] = {{{words} + {place}, {value}, {index}}};"
+        python = f"{words}[{place}], {words}[{place} + {self.gap}] = as_word({value}), {index}"
+        self._lines.append((len(self._open) + 1, cpp, python))
 
     def fail(self, reason: str) -> None:
         if self.is_checked:
             self.stop(str(self.faults.number(f"{reason} ({self.where})")))
 
-    def loop(self) -> Any:
+    @contextmanager
+    def loop(self) -> Iterator[None]:
         hint, self.unrolls_next_loop = '_Pragma("unroll") ' if self.unrolls_next_loop else "", False
-        return self._block(f"{hint}while (true)", "while True")
+        outer, self.is_unrolled = self.is_unrolled, bool(hint)
+        with self._block(f"{hint}while (true)", "while True"):
+            yield
+        self.is_unrolled = outer
 
     def call(self, function: str, arguments: Sequence[Scalar], kind: type) -> Scalar:
         """In nested loops a call keeps its result, since an inner choice often leaves its arguments alone."""
-        if len(self.loops) < 2 or any(one.kind is not float for one in arguments):
+        if len(self.loops) < self.outer_loops + 2 or any(one.kind is not float for one in arguments):
             return super().call(function, arguments, kind)
         is_kept, result = self._lasting(bool), self._lasting(kind)
         pairs = [(self._lasting(int), self.named(one).text) for one in arguments if one.constant is None]

@@ -3,6 +3,7 @@
 A stage is translated to `int64 act(c, given, w, at, age, now, later, spare, step, count)`. `c` has the
 constant tables, `given` the point's data and `w` its workspace. There `now` and `later` are the starts of the
 policies of this age and the next, and `spare` that of the launch's own arrays. It returns 0, or a fault.
+In C++ it also takes the thread's `offers`, and its `lane` in a `team` of threads that share the index.
 """
 
 import math
@@ -36,14 +37,18 @@ from verikernels._compiler.statements import Kinds, translate_body
 from verikernels.lifecycle.own_model.description.declarations import Grid, Normal
 from verikernels.lifecycle.own_model.description.tables import CHANCE_SLACK
 from verikernels.lifecycle.own_model.translation.household import Household, StageCode
-from verikernels.lifecycle.own_model.translation.plan import Plan
+from verikernels.lifecycle.own_model.translation.plan import MOST_UNROLLED, Plan
+from verikernels.lifecycle.own_model.translation.narrowing import narrowed
 
 FAULT_BITS = 12
 """A fault is a state's index, and below it the number of a message."""
 REJECTED = "rejected: "
 """Starts the messages that the verifier gives."""
 ARGUMENTS = "at", "age", "now", "later", "spare", "step", "count"
-_MOST_UNROLLED = 7
+CPP_NAMES = ", ".join(("c", "given", "w", "offers", "lane", "team", *ARGUMENTS))
+CPP_PARAMETERS = "const int64 *c, const int64 *given, int64 *w, Offer *offers, " + ", ".join(
+    f"int64 {name}" for name in ("lane", "team", *ARGUMENTS)
+)
 _QUIET_NAN, _INF = 0x7FF8 << 48, scalar(value_of(math.inf)).text
 
 
@@ -60,9 +65,10 @@ def translate_stage(plan: Plan, function: Callable[..., None], faults: Faults) -
 
     def write(code: StageCode, kinds: Kinds) -> None:
         assert isinstance(function, FunctionType)
-        machine = Machine(plan, Household(code, kinds, plan.definition, plan.shape, plan.places, plan.uses))
+        household = Household(code, kinds, plan.definition, plan.shape, plan.places, plan.uses)
         with code.checking(False):
-            machine.household.translator.inline(function, Static(machine.members()), Scalar("at", int))
+            members = Machine(plan, household).members()
+            household.translator.inline(function, Static(members), Scalar("at", int))
         code.emit("return 0")
         code.finish()
         if code.scratch:
@@ -70,12 +76,13 @@ def translate_stage(plan: Plan, function: Callable[..., None], faults: Faults) -
 
     where = Where(own.co_filename, own.co_firstlineno)
     code = translate_body(write, lambda: StageCode(faults, where), plan.definition.cls.__name__)
-    routines, typed = with_callees(code.routines), ", ".join(f"int64 {name}" for name in ARGUMENTS)
-    head = f"PORTABLE int64 act(const int64 *c, const int64 *given, int64 *w, {typed})"
-    act = f"{head} {{\n  int64 stream[1];\n{code.cpp()}\n}}\n"
+    routines = with_callees(code.routines)
+    body = narrowed(code.cpp(), code.own_integers) if plan.has_short_indices else code.cpp()
+    act = f"PORTABLE int64 act({CPP_PARAMETERS}) {{\n  int64 stream[1];\n{body}\n}}\n"
+    head = f"def act(c, given, w, {', '.join(ARGUMENTS)}):\n    stream, lane, team = on_stack(1), 0, 1"
     return Stage(
-        cpp="".join(routine.cpp for routine in routines) + act,
-        python=f"def act(c, given, w, {', '.join(ARGUMENTS)}):\n    stream = on_stack(1)\n{code.python()}\n",
+        cpp="".join(routine.cpp for routine in routines) + f"constexpr int N_OFFERS = {code.n_offers};\nconstexpr int64 GAP = {code.gap};\n{act}",
+        python=f"{head}\n{code.python()}\n",
         routines="\n".join(routine.python for routine in routines),
         tables=np.concatenate([*code.tables, np.zeros(1, np.int64)]),
     )
@@ -85,15 +92,17 @@ class Machine:
     def __init__(self, plan: Plan, household: Household) -> None:
         self._plan, self.household, self._code = plan, household, household.code
         self._indices = {name: self._code.variable(int, "0") for name in plan.sizes}
-        self._code.on_fault = [f"return (({self._index_of(plan.states).text}) << {FAULT_BITS}) + {{}}"]
+        self._raising = f"return (({self._index_of(plan.states).text}) << {FAULT_BITS}) + {{}}"
+        self._code.on_fault = [self._raising]
 
     def members(self) -> SimpleNamespace:
         plan, definition = self._plan, self._plan.definition
         axes = {name: self._axis(name) for name in plan.sizes}
         now, later, spare = (self._code.pointer("w", start) for start in ("now", "later", "spare"))
+        self._spare = spare
         return SimpleNamespace(
             **{name: self._group(getattr(plan, name), axes) for name in _GROUPS},
-            **{name: Scalar(name, int) for name in ("age", "step", "count")},
+            **{name: Scalar(name, int) for name in ("age", "step", "count", "lane", "team")},
             **{name: self._view("w", *array) for name, array in plan.fixed.items()},
             **{name: self._view(now, *array) for name, array in plan.policy.items()},
             next_value=self._view(later, *plan.policy["value"]),
@@ -105,6 +114,7 @@ class Machine:
             has_taste_shocks=plan.has_taste_shocks,
             has_bequest="bequest" in definition.members,
             n_stretches=plan.n_stretches,
+            n_parts=plan.n_parts,
             taste_scale=self.household.data("taste_scale"),
             seed=self.household.data("seed"),
             rng=UNIFORMS,
@@ -123,11 +133,21 @@ class Machine:
         arrays = {
             key.partition(".")[2]: household.data(key) for key in plan.places if key.startswith(f"{name}.")
         }
-        nodes, index = static_object(arrays["nodes"]), self._indices[name]
+        index = self._indices[name]
+        known = next(axis.known for axis in plan.shape.axes if axis.name == name)
+
+        def entry(array: str, at: Value) -> Scalar:
+            """In an unrolled loop, numbers that the model writes out become constants."""
+            text = self._code.named(scalar(at)).text
+            if not (known and self._code.is_unrolled):
+                return self._code.read(static_object(arrays[array]), [text])
+            *others, last = (scalar(value_of(one)) for one in dict(known)[array])
+            picks = "".join(f"pick({text} == {k}, {one.text}, " for k, one in enumerate(others))
+            return self._code.variable(last.kind, picks + last.text + ")" * len(others))
 
         def set_index(at: Value) -> None:
             self._code.set(index.text, scalar(at).text)
-            household.set(name, self._code.read(nodes, [index.text]))
+            household.set(name, entry("nodes", index))
 
         def put(value: Value) -> None:
             kind = household.values[name].kind
@@ -146,7 +166,8 @@ class Machine:
             value=Method(lambda: self._code.copy(household.values[name])),
             set=Method(set_index),
             put=Method(put),
-            bucket=Method(partial(self._bucket, arrays)),
+            chance=Method(partial(entry, "chances")),
+            cell_of_bucket=Method(partial(self._cell_of_bucket, arrays)),
             next=Method(lambda: self._next(name, arrays.get("matrix"))),
             refuse_next=Method(lambda: self._fail(f"next_{name} gives none of the values of {name}")),
             is_on_grid=isinstance(member.values, Grid),
@@ -200,12 +221,15 @@ class Machine:
             self._require(Scalar(f"({holds.format(number.text)})", bool), Static(f"{name} must be {rule}"))
         return number
 
-    def _bucket(self, arrays: dict[str, Value], value: Value) -> Scalar:
+    def _cell_of_bucket(self, arrays: dict[str, Value], value: Value) -> Scalar:
         """See `_finder` in data.py."""
         offset, shift, first = (scalar(arrays[name]).text for name in ("offset", "shift", "first_bucket"))
-        last = static_object(arrays["cells"]).shape[0].text
-        bucket = f"bucket_of({scalar(value).text} + {offset}, {shift}, {first}, {last} - 1)"
-        return self._code.variable(int, bucket)
+        cells = static_object(arrays["cells"])
+        bucket = f"bucket_of({scalar(value).text} + {offset}, {shift}, {first}, {cells.shape[0].text} - 1)"
+        return self._index_in(self._code.read(cells, [self._code.integer(bucket)]))
+
+    def _index_in(self, word: Value) -> Scalar:
+        return self._code.variable(int, f"as_index({scalar(word).text})")
 
     def _feasible(self) -> Value:
         if "feasible" not in self._plan.uses:
@@ -263,6 +287,28 @@ class Machine:
         view: View = static_object(table)
         self._code.on_fault = [f"{view.word([scalar(at).text])} = {_QUIET_NAN} + {{}}", "return 0"]
 
+    def _offer(self, slot: Value, values: Value, indices: Value, at: Value, value: Value, index: Value) -> None:
+        """Store the best value of a team, and its index. In a single array, the index follows the value.
+
+        A thread makes one offer for each `slot`.
+        """
+        first, second = static_object(values), static_object(indices)
+        self._code.gap = int(second.offset) - int(first.offset) or 1
+        self._code.n_offers = 1 if scalar(slot).constant == 0 else self._plan.size_of(self._plan.together)
+        texts = (self._code.named(scalar(one)).text for one in (value, index))
+        place = first.place([scalar(at).text])
+        self._code.offer(scalar(slot).text, first.memory.name, place, *texts)
+
+    def _offer_faults(self, at: Value, is_raised: Value) -> None:
+        """From here on a fault is offered as a NaN, so that a team agrees on its first one."""
+        plan, code = self._plan, self._code
+        place, index = code.copy(at).text, self._index_of((*plan.searched, *plan.together)).text
+        code.outer_loops = len(code.loops)
+        code.on_fault = [
+            lambda number: code.offer("0", self._spare, place, f"as_float({_QUIET_NAN} + {number})", index),
+            self._raising if scalar(is_raised).constant else "return 0",
+        ]
+
     def _raise_deferred(self, entry: Value) -> None:
         text = self._code.named(scalar(entry)).text
         with self._code.when(f"{text} != {text}"):
@@ -280,7 +326,7 @@ class Machine:
         self._code.emit(f"add_to(w, {place}, {scalar(amount).text})")
 
     def _unroll_if_short(self, size: Value) -> None:
-        self._code.unrolls_next_loop = scalar(size).constant <= _MOST_UNROLLED
+        self._code.unrolls_next_loop = scalar(size).constant <= MOST_UNROLLED
 
     def _start_stream(self, key: Value, *indices: Value) -> None:
         self._code.set("stream[0]", scalar(key).text)
@@ -291,8 +337,10 @@ class Machine:
 _GROUPS = (
     *("states", "options", "others", "shocks", "later_shocks"),
     *("key", "reduced", "dropped", "searched", "refined"),
+    *("stored", "together", "apart", "lines", "longest_first"),
 )
 _METHODS = (
     *("feasible", "utility", "bequest", "beta", "survival"),
     *("defer_faults", "raise_deferred", "require", "add", "start_stream", "unroll_if_short"),
+    *("offer", "offer_faults", "index_in"),
 )

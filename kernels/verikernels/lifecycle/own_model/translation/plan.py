@@ -7,6 +7,10 @@
 | `dropped` | the choices that only the future reads. Maximising them out of the table leaves `reduced` |
 | `later_shocks` | the shocks, other than the first, that neither `beta` nor `survival` reads |
 | `searched` | the other choices. All their combinations are tried in each state |
+| `stored` | `reduced`, in the order in which the search reads the table |
+| `together` | a few states that a costly utility does not read. One search serves all their values |
+| `apart` | the other states |
+| `lines` | with a monotone choice, the options and all states but the one that it rises `along` |
 """
 
 import math
@@ -23,7 +27,10 @@ from verikernels.lifecycle.own_model.translation.household import uses_of
 SUMMED_TOGETHER = 256
 """A mean is added up in stretches of this many, so that its order of sums is the same in any batch."""
 MOST_STATES = 2**31
+MOST_UNROLLED = 8
+SECONDS_AN_OPERATION = {"cpu": 4e-10, "cuda": 3e-13}
 _MOST_TABLE_WORDS, _MOST_SPLIT_WORDS = 2**27, 2**16
+_MOST_SHORT_WORDS, _MOST_SHORT_OBSERVED = 2**28, 100
 
 
 class Array(NamedTuple):
@@ -58,7 +65,9 @@ class Plan:
         )
         self._order_shocks()
         self._choose_groups()
+        self._arrange_search()
         self._lay_out()
+        self.age_s = sum(self.operations()) / shape.n_ages * SECONDS_AN_OPERATION["cpu"]
 
     def size_of(self, axes: Iterable[str]) -> int:
         return math.prod(self.sizes[name] for name in axes)
@@ -104,6 +113,18 @@ class Plan:
         searched = [name for name in self.others if name not in self.dropped]
         self.searched = (*sorted(searched, key=lambda name: (name != self.monotone, -self.sizes[name])),)
 
+    def _arrange_search(self) -> None:
+        self.stored = (*sorted(self.reduced, key=lambda name: name in self.searched[:1]),)
+        self.longest_first = (*sorted(self.others, key=lambda name: -self.sizes[name]),)
+        self.lines = (*self.options, *(name for name in self.states if name != self.along))
+        self.together: tuple[str, ...] = ()
+        utility = self.uses["utility"]
+        if utility.is_costly and self.is_tabulated and self.searched and not self.monotone:
+            for name in reversed(self.states):
+                if name not in utility.reads and self.size_of((name, *self.together)) <= MOST_UNROLLED:
+                    self.together = (name, *self.together)
+        self.apart = tuple(name for name in self.states if name not in self.together)
+
     def _lay_out(self) -> None:
         """`fixed` has one of each array. Each age's `policy` follows it, and then what a launch adds."""
         n_ages, n_states, n_options = self.shape.n_ages, self.size_of(self.states), self.size_of(self.options)
@@ -120,7 +141,7 @@ class Plan:
         """The threads that can share one entry of the table."""
         self.fixed = _in_a_row(
             fault=((1,), int),
-            table=((self.n_parts * self.size_of(self.key),), float),
+            table=(((1 + self.n_parts * (self.n_parts > 1)) * self.size_of(self.key),), float),
             reduced_table=((n_reduced,), float),
             reduced_at=((n_reduced,), int),
             magnitudes=((n_options, n_states), float),
@@ -138,14 +159,23 @@ class Plan:
             chosen=((len(self.others), n_options, n_states), float),
         )
         self.fixed_words, self.policy_words = self.fixed["imbalance"].end, self.policy["chosen"].end
+        largest = max(self.fixed_words + self.policy_words, self.size_of(self.choices))
+        self.has_short_indices = largest <= _MOST_SHORT_WORDS and n_observed <= _MOST_SHORT_OBSERVED
+        """Whether all indices fit into 32 bits, also those of the launches' spare arrays."""
+
+    def future_cost(self) -> int:
+        """Estimate the operations of one expectation."""
+        chains = self.size_of(name for name in self.states if f"next_{name}" not in self.uses)
+        each = min(self.future_operations, 100) + 20 * len(self.states) + 10 * chains
+        return self.size_of(self.shocks) * each
+
+    def choice_cost(self) -> int:
+        """Estimate the operations of trying one combination of choices."""
+        return self.now_operations + 10 + (0 if self.is_tabulated else self.future_cost())
 
     def operations(self) -> tuple[float, float]:
         """Estimate the operations of the solver, and of its verifier."""
-        chains = self.size_of(name for name in self.states if f"next_{name}" not in self.uses)
-        future = self.size_of(self.shocks) * (
-            min(self.future_operations, 100) + 20 * len(self.states) + 10 * chains
-        )
-        choice = self.now_operations + 10 + (0 if self.is_tabulated else future)
+        future, choice = self.future_cost(), self.choice_cost()
         problems, table = self.n_states * self.n_options, self.size_of(self.key) * future
         search = float(self.size_of(self.searched) * choice)
         if self.monotone:

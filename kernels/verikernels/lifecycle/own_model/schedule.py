@@ -1,0 +1,170 @@
+"""The launches of one age: which stages each has, and how a GPU's threads share them. No result depends on it.
+
+A large batch gives each index a thread, and each stage a launch. Small work is bound by the time of a launch
+and of its longest thread, so there threads share each search, and stages share a launch.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from verikernels.lifecycle.own_model.stages import backward, forward, search
+from verikernels.lifecycle.own_model.translation.plan import Plan
+from verikernels.lifecycle.verify import own_model as checks
+
+TURN_SHIFT, FIRST_FAULT = 43, 1 - 2**63
+"""A fault's word is `FIRST_FAULT`, plus the fault, plus the number of its phase from this bit on."""
+MOST_PHASES, LARGEST_BLOCK = 14, 256
+THREADS_A_MULTIPROCESSOR = 2048
+_BLOCK, _WARP = 128, 32
+_MOST_CHUNKS, _LEAST_CHUNK = 256, 8
+_LEAST_TEAM, _LEAST_RANGE = 8, 16
+_LINE_BLOCK, _LINE_THREADS, _MOST_IN_LINE_A_THREAD = 128, 128, 32
+_MOST_OPERATIONS = 2**20
+"""Of one thread, where its work can be shared. That keeps a block short on a GPU with a watchdog."""
+_MOST_SHARED_INDICES = 2**28
+
+StageFunction = Callable[[Any, int], None]
+
+
+class Phase(NamedTuple):
+    stage: StageFunction
+    each: int
+    """Its indices in each unit."""
+    team: int = 1
+    """The threads that share an index: a power of two, up to a warp."""
+    step: int = 0
+    count: int = 1  # type: ignore[assignment]
+
+
+class Launch(NamedTuple):
+    """Some phases. Each may read from an earlier one only within the same unit."""
+
+    phases: tuple[Phase, ...]
+    """Their stages are all different, or all the same."""
+    n_units: int
+    """Of each point."""
+    block_units: int
+    block: int
+
+
+def _alone(phase: Phase, n_units: int) -> Launch:
+    return Launch((phase._replace(each=1),), n_units * phase.each, _BLOCK // phase.team, _BLOCK)
+
+
+def _team_of(threads: float) -> int:
+    """The largest team that has no more threads."""
+    return 1 << int(min(max(threads, 1), _WARP)).bit_length() - 1
+
+
+class Schedule:
+    def __init__(self, plan: Plan, n_points: int, gpu_threads: int, panel_size: int) -> None:
+        """`gpu_threads` is how many threads fill the GPU, and 0 on the CPU."""
+        self._plan, self._n_points, self._gpu_threads = plan, n_points, gpu_threads
+        self._n_problems = plan.n_options * plan.n_states
+        self.spare_words = 2 * self._n_problems
+        self.solving = [*self._tabulating(), *(self._bisecting() if plan.monotone else self._searching())]
+        self.checking = [*self._checking()]
+        self.birth = [_alone(Phase(forward.be_born, 1), plan.n_states)]
+        self.living = [
+            _alone(Phase(forward.clear_mass, 1), plan.n_states),
+            _alone(Phase(forward.live, 1), self._n_problems),
+            _alone(Phase(forward.add_up, len(plan.definition.observed) + 2), plan.n_stretches),
+        ]
+        self.flow_check = [_alone(Phase(checks.check_flow, 1), plan.n_states)]
+        self.panel = [_alone(Phase(forward.follow, 1, count=panel_size), panel_size)] if panel_size else []
+
+    def _threads_for_each(self, n_indices: int) -> int:
+        return self._gpu_threads // (self._n_points * n_indices)
+
+    def _together(self, phases: list[Phase], n_units: int) -> list[Launch]:
+        """One launch if the work is small and a unit fits into a block, and else one for each phase."""
+        threads = max(phase.each * phase.team for phase in phases)
+        if threads > LARGEST_BLOCK or self._n_points * n_units * threads > 2 * self._gpu_threads:
+            return [_alone(phase, n_units) for phase in phases]
+        units = max(_BLOCK // threads, 1)
+        return [Launch((*phases,), n_units, units, -(-units * threads // _WARP) * _WARP)]
+
+    def _tabulating(self) -> list[Launch]:
+        """A unit is one entry of the reduced table."""
+        plan = self._plan
+        if not plan.is_tabulated:
+            return []
+        n_dropped = plan.size_of(plan.dropped)
+        is_long = self._gpu_threads and plan.future_cost() > _MOST_OPERATIONS
+        n_parts = plan.n_parts if is_long or self._threads_for_each(plan.size_of(plan.key)) >= 4 else 1
+        phases = [Phase(backward.tabulate, n_dropped * n_parts, count=n_parts)]
+        if n_parts > 1:
+            phases.append(Phase(backward.add_parts, n_dropped, count=n_parts))
+        if plan.dropped:
+            team = _team_of(n_dropped / 2 if n_parts > 1 else n_dropped / 6) if self._gpu_threads else 1
+            phases.append(Phase(backward.reduce_table, 1, team))
+        return self._together(phases, plan.size_of(plan.reduced))
+
+    def _sharers(self, n_searches: int, choices: tuple[str, ...], cost: int) -> int:
+        """How many threads share a search along its first choice: enough to fill the GPU, and to be brief."""
+        if not (self._gpu_threads and choices):
+            return 1
+        size = self._plan.sizes[choices[0]]
+        to_fill = min(self._threads_for_each(n_searches), _MOST_CHUNKS, size // _LEAST_CHUNK)
+        to_be_brief = math.ceil(self._plan.size_of(choices) * cost / _MOST_OPERATIONS)
+        return max(to_fill, min(to_be_brief, size, _MOST_SHARED_INDICES // n_searches), 1)
+
+    def _searching(self) -> list[Launch]:
+        """A unit is the states that are searched together."""
+        plan = self._plan
+        n_together = plan.size_of(plan.together)
+        n_units, n_searches = plan.n_states // n_together, self._n_problems // n_together
+        sharers = self._sharers(n_searches, plan.searched, n_together * plan.choice_cost())
+        if self._gpu_threads and plan.searched and {*plan.reduced} & {*plan.apart}:
+            # A team reads neighbouring entries of the table, while threads in different states do not.
+            sharers = max(sharers, min(plan.sizes[plan.searched[0]] // _LEAST_RANGE, _LEAST_TEAM))
+        team = _team_of(sharers)
+        n_chunks = sharers // team
+        self.spare_words *= n_chunks
+        phases = [
+            Phase(search.search, plan.n_options * n_chunks, team, count=n_chunks),
+            Phase(backward.finish, n_together, count=n_chunks),
+        ]
+        if plan.options or plan.refined:
+            # A refinement needs many registers, and would leave most of the search's threads waiting.
+            return [_alone(phase, n_units) for phase in phases]
+        return self._together(phases, n_units)
+
+    def _bisecting(self) -> Iterator[Launch]:
+        """A unit is one line of states along the monotone axis. Its part of the table stays in the cache."""
+        plan = self._plan
+        size, n_choices = plan.sizes[plan.along], plan.sizes[plan.monotone]
+        n_lines = self._n_problems // size
+        whole_cost = plan.size_of(plan.searched) * plan.choice_cost()
+        is_in_blocks = (
+            self._gpu_threads
+            and (size <= _MOST_IN_LINE_A_THREAD * _LINE_BLOCK or self._threads_for_each(n_lines) < _LINE_BLOCK)
+            and whole_cost * (1 + size / n_choices) <= 8 * _MOST_OPERATIONS
+        )
+        phases, line_threads = [], _LINE_THREADS if size > _LINE_THREADS else _WARP
+        for step in (-1, *reversed(range(max(size - 2, 0).bit_length()))):
+            n_nodes = min(size, 2) if step < 0 else (((size - 2) >> step) + 1) // 2
+            if not self._gpu_threads:
+                phases.append(Phase(search.search_between, n_nodes, 1, step, n_nodes))
+                continue
+            idle = line_threads / n_nodes if is_in_blocks else self._threads_for_each(n_lines * n_nodes)
+            team = _team_of(min(idle if is_in_blocks else max(n_choices / n_nodes / _LEAST_RANGE, idle), n_choices))
+            count = min(n_nodes, line_threads) if is_in_blocks else n_nodes
+            phases.append(Phase(search.search_between, count, team, step, count))
+        if is_in_blocks:
+            for first in range(0, len(phases), MOST_PHASES):
+                own = (*phases[first : first + MOST_PHASES],)
+                yield Launch(own, n_lines, _LINE_BLOCK // line_threads, _LINE_BLOCK)
+        else:
+            yield from (_alone(phase, n_lines) for phase in phases)
+        yield _alone(Phase(backward.finish, 1), plan.n_states)
+
+    def _checking(self) -> Iterator[Launch]:
+        plan = self._plan
+        if plan.is_tabulated:
+            yield _alone(Phase(checks.tabulate_again, 1), plan.size_of(plan.key))
+        yield _alone(Phase(checks.check_values, 1), plan.n_states)
+        n_problems = -(-self._n_problems // checks.SPOT_CHECKS) if plan.monotone else self._n_problems
+        n_chunks = self._sharers(n_problems, plan.longest_first, plan.choice_cost())
+        yield _alone(Phase(checks.check_choices, n_chunks, 1, n_problems, n_chunks), n_problems)
