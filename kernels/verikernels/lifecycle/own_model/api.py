@@ -31,19 +31,11 @@ def solve_problem(
     problem: Problem, keep: Iterable[str], backend: Backend, certify: bool, moments: bool
 ) -> Answer:
     definition, kept = definition_of(type(problem)), {*([keep] if isinstance(keep, str) else keep)}
-    outputs = in_results(outputs_of(definition))
-    for name in kept - {*keepable(outputs)}:
-        raise InputError(
-            f"keep: '{name}' is no output of {type(problem).__name__}; {nearest(name, keepable(outputs))}"
-        )
-    kept |= {"moments"} if moments else set()
-    wanted = {name for name, output in outputs.items() if {name, *output.comes_with} & kept} | {"welfare"}
-    if certify or moments:
-        wanted |= {name for name, output in outputs.items() if not output.on_request}
-    tables = tables_of(problem)
+    wanted = _wanted(definition, frozenset(kept), certify, moments)
+    tables = _tables(definition, problem)
     points, parameters = tables.points, describe(_parameters(definition))
     is_batch = any(_has_many(parameters[name], value) for name, value in vars(problem).items())
-    if group_codes([*tables.batch_keys(), points["panel_size"]], count(points)).any():
+    if count(points) > 1 and group_codes([*tables.batch_keys(), points["panel_size"]], count(points)).any():
         raise InputError("the points of a batch must agree in their sizes, and in whether taste_scale is 0")
     outcome = solve_batch(tables, wanted, backend, certify)
     messages = np.array([outcome.messages.get(row, "") for row in range(count(points))], object)
@@ -60,8 +52,25 @@ def solve_problem(
     )
 
 
+@lru_cache(maxsize=32)
+def _wanted(definition: Definition, kept: frozenset[str], certify: bool, moments: bool) -> frozenset[str]:
+    outputs = in_results(outputs_of(definition))
+    for name in kept - {*keepable(outputs)}:
+        raise InputError(
+            f"keep: '{name}' is no output of {definition.cls.__name__}; {nearest(name, keepable(outputs))}"
+        )
+    kept |= {"moments"} if moments else set()
+    wanted = {name for name, output in outputs.items() if {name, *output.comes_with} & kept} | {"welfare"}
+    if certify or moments:
+        wanted |= {name for name, output in outputs.items() if not output.on_request}
+    return frozenset(wanted)
+
+
 def tables_of(problem: Problem) -> Tables:
-    definition = definition_of(type(problem))
+    return _tables(definition_of(type(problem)), problem)
+
+
+def _tables(definition: Definition, problem: Problem) -> Tables:
     return Tables(definition, _parameters(definition), _points(definition, vars(problem)))
 
 
@@ -74,15 +83,23 @@ def _parameters(definition: Definition) -> Any:
     return definition.parameters_with()
 
 
+@lru_cache(maxsize=32)
+def _defaults(definition: Definition) -> Points:
+    model = _parameters(definition)
+    return {name: checked_column(model, name, [None]) for name, own in describe(model).items() if not own.required}
+
+
 def _points(definition: Definition, values: dict[str, Any]) -> Points:
-    model, columns = _parameters(definition), Points()
+    model, columns = _parameters(definition), _defaults(definition).copy()
     for name in values.keys() - (parameters := describe(model)).keys():
         raise InputError(f"{definition.cls.__name__} has no parameter '{name}'; {nearest(name, parameters)}")
     for name, parameter in parameters.items():
-        if parameter.required and name not in values:
+        if name in values:
+            given = np.asarray(values[name])
+            value = given.tolist()
+            columns[name] = checked_column(model, name, value if _has_many(parameter, given) else [value])
+        elif parameter.required:
             raise InputError(f"{name} has no default; give it a value")
-        value = np.asarray(values.get(name)).tolist()
-        columns[name] = checked_column(model, name, value if _has_many(parameter, value) else [value])
     if len(sizes := {len(column) for column in columns.values()} - {1}) > 1 or 0 in sizes:
         raise InputError("the arrays of a batch must have one length, of at least 1")
-    return {name: np.broadcast_to(column, max(sizes, default=1)) for name, column in columns.items()}
+    return {name: np.broadcast_to(column, (*sizes,)) for name, column in columns.items()} if sizes else columns

@@ -1,7 +1,7 @@
 """Solves a batch of points, and turns the solver's arrays into outputs, statuses, verdicts and messages."""
 
 from collections.abc import Set
-from functools import lru_cache, reduce
+from functools import cached_property, lru_cache, reduce
 from typing import Any
 
 import numpy as np
@@ -33,7 +33,7 @@ _TROUBLES = {
     forward.AT_BRINK: "is held at a point of the grid of {name} next to an infeasible one, "
     "most at age {age}; put more points there, or start the grid where a choice is always feasible",
 }
-_N_WITNESSES, _FEW_VALUES = 8, 2**15
+_N_WITNESSES, _FEW_VALUES, _MOST_WORDS_A_COPY = 8, 2**15, 2**24
 _SPOT_CHECKED = "each value is that of its choice, but with monotone only some states had every choice tried"
 
 
@@ -53,6 +53,7 @@ def _stages(definition: Definition, shape: Shape, places: tuple[Any, ...], has_t
     return Stages(Plan(definition, shape, dict(places), has_taste_shocks))
 
 
+@lru_cache(maxsize=32)
 def witnesses_of(plan: Plan) -> tuple[int, Column]:
     """The age and the states whose values are always stored."""
     return max(plan.shape.n_ages - 2, 0), np.linspace(0, plan.n_states - 1, _N_WITNESSES).astype(int)
@@ -86,20 +87,27 @@ class _Batch:
         has_panel = any(f"panel_{name}" in wanted for name in self._observed)
         panel_size = int(tables.points["panel_size"][0]) if has_panel else 0
         self.goes_forwards = certify or not all(_is_policy(name) or _is_grid(name) for name in wanted)
-        self.solver = Solver(self._stages, given, backend, certify, panel_size, self.goes_forwards)
-        self._witnesses = witnesses_of(self._plan)
+        self._by_age = {name for name in wanted if _is_policy(name)} - {"welfare", names.WITNESS}
+        is_small = self._size * self._plan.shape.n_ages * self._plan.policy_words <= _MOST_WORDS_A_COPY
+        keeps_ages = self.goes_forwards or (bool(self._by_age) and is_small)
+        self.solver = Solver(self._stages, given, backend, certify, panel_size, keeps_ages)
+        self._copies_all_ages = bool(self._by_age) and is_small and self.solver.holds_all_ages
+        """Each copy waits for the GPU, so a small batch has only one for each array."""
         self.outputs = {
             f"{name}_grid": self._nodes(name).astype(float)
             for name in self._plan.states
             if f"{name}_grid" in wanted
         }
-        growth = tables.parts["population_growth"].column(lambda own: own["value"])
-        self._cohorts = np.cumprod(np.repeat(1 / (1 + growth[:, None]), self._plan.shape.n_ages, 1), 1)
         self._inequalities = {
             name: [Inequality(self._grid_of(name, row)) for row in range(self._size)]
             for name in self._observed
-            if wanted & {*names.by_age_of(name), *names.overall_of(name)}
+            if self.goes_forwards and wanted & {*names.by_age_of(name), *names.overall_of(name)}
         }
+
+    @cached_property
+    def _cohorts(self) -> Column:
+        growth = self._tables.parts["population_growth"].column(lambda own: own["value"])
+        return np.cumprod(np.repeat(1 / (1 + growth[:, None]), self._plan.shape.n_ages, 1), 1)
 
     def _nodes(self, name: str) -> Column:
         return self._tables.parts[name].column(lambda own: own["nodes"])
@@ -111,35 +119,43 @@ class _Batch:
     def _host(self, name: str, age: int = 0) -> Column:
         return to_host(self.solver.array(name, age))
 
-    def _store(self, name: str, age: int, array: Column) -> None:
-        """Store one age of an output that has a row of states for each point, and perhaps further axes."""
-        shape = (*(self._plan.sizes[state] for state in self._plan.states), *array.shape[2:])
+    def _store(self, name: str, ages: range, array: Column) -> None:
+        """Store some ages of an output whose axes are the point, the age, the state, and perhaps further ones."""
+        shape = (*(self._plan.sizes[state] for state in self._plan.states), *array.shape[3:])
         if name not in self.outputs:
             self.outputs[name] = np.empty((self._size, self._plan.shape.n_ages, *shape))
-        self.outputs[name][:, age] = array.reshape(-1, *shape)
+        self.outputs[name][:, ages.start : ages.stop] = array.reshape(self._size, len(ages), *shape)
 
     def note_policies(self, age: int) -> None:
+        if names.WITNESS in self._wanted and age == (witnesses := witnesses_of(self._plan))[0]:
+            self.outputs[names.WITNESS] = to_host(self.solver.array("value", age)[:, witnesses[1]])
+        if self._copies_all_ages and age == 0:
+            self._store_policies(range(self._plan.shape.n_ages))
+        elif self._by_age and not self._copies_all_ages:
+            self._store_policies(range(age, age + 1))
+
+    def _store_policies(self, ages: range) -> None:
         plan, wanted = self._plan, self._wanted
-        if names.WITNESS in wanted and age == self._witnesses[0]:
-            self.outputs[names.WITNESS] = to_host(self.solver.array("value", age)[:, self._witnesses[1]])
+
+        def host(name: str) -> Column:
+            return to_host(self.solver.by_age(name, ages))
+
         if "value" in wanted:
-            self._store("value", age, self._host("value", age))
+            self._store("value", ages, host("value"))
         for name, own in (("option_values", "option_values"), ("option_chances", "chances")):
             if name in wanted:
-                self._store(name, age, self._host(own, age).swapaxes(1, 2))
+                self._store(name, ages, host(own).swapaxes(2, 3))
         if not (policies := [name for name in plan.choices if f"policy_{name}" in wanted]):
             return
-        chances, chosen = self._host("chances", age), self._host("chosen", age)
-        best = chances.argmax(axis=1)
+        chances, chosen = host("chances"), host("chosen")
+        best, has_choice = chances.argmax(axis=2, keepdims=True), chances.any(axis=2)
         for name in policies:
             if name in plan.options:
-                at = np.unravel_index(best, [plan.sizes[one] for one in plan.options])[
-                    plan.options.index(name)
-                ]
-                policy = np.take_along_axis(self._nodes(name), at, 1)
+                each = np.unravel_index(best[:, :, 0], [plan.sizes[one] for one in plan.options])
+                policy = np.take_along_axis(self._nodes(name)[:, None], each[plan.options.index(name)], 2)
             else:
-                policy = np.take_along_axis(chosen[:, plan.others.index(name)], best[:, None], 1)[:, 0]
-            self._store(f"policy_{name}", age, np.where(chances.any(axis=1), policy, np.nan))
+                policy = np.take_along_axis(chosen[:, :, plan.others.index(name)], best, 2)[:, :, 0]
+            self._store(f"policy_{name}", ages, np.where(has_choice, policy, np.nan))
 
     def find_welfare(self) -> None:
         axes = [self._tables.parts[name] for name in self._plan.states]
@@ -160,7 +176,8 @@ class _Batch:
         if "distribution" in self._wanted:
             mass = self._host("mass")[:, age & 1]
             with np.errstate(invalid="ignore"):
-                self._store("distribution", age, mass / mass.sum(axis=1, keepdims=True))
+                shares = mass / mass.sum(axis=1, keepdims=True)
+            self._store("distribution", range(age, age + 1), shares[:, None])
         for row, name in enumerate(self._observed):
             if (output := f"panel_{name}") in self._wanted:
                 seen = to_host(self.solver.panel()[:, row])

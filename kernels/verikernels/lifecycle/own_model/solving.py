@@ -57,6 +57,7 @@ class Solver:
         self._schedule = _schedule(plan, n_points, gpu_threads(backend), panel_size)
         self._stretch = ages_in_memory(plan) if keeps_ages else 1
         self._n_slots = min(self._stretch + 1, plan.shape.n_ages)
+        self.holds_all_ages = self._n_slots == plan.shape.n_ages
         spare = plan.fixed_words + self._n_slots * plan.policy_words
         self._panel = spare + self._schedule.spare_words
         n_words = self._panel + panel_size * (len(plan.definition.observed) + 1)
@@ -79,6 +80,13 @@ class Solver:
         start += 0 if is_fixed else self._start(age)
         words = self._words.view(np.float64) if kind is float else self._words
         return words[:, start : start + math.prod(shape)].reshape(self._n_points, *shape)
+
+    def by_age(self, name: str, ages: range) -> Array:
+        """A view of a policy's array by point and age. The ages must lie one after the other in memory."""
+        (start, shape, kind), first, size = self._plan.policy[name], self._start(ages[0]), self._plan.policy_words
+        words = self._words.view(np.float64) if kind is float else self._words
+        each = words[:, first : first + len(ages) * size].reshape(self._n_points, len(ages), size)
+        return each[:, :, start : start + math.prod(shape)].reshape(self._n_points, len(ages), *shape)
 
     def panel(self) -> Array:
         """What `follow` has observed, by point, name and household."""

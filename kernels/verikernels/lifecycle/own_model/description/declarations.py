@@ -56,15 +56,17 @@ def resolved(setting: Any, problem: Any) -> Any:
 
 
 def is_written_out(setting: Any) -> bool:
-    """Whether it is made only of plain numbers, so that its `repr` tells all about it."""
+    """Whether it is made only of numbers, parameters and arithmetic, so that its `repr` tells all about it."""
     if isinstance(setting, Grid | AR1 | Normal | State | Choice | Shock):
         return all(is_written_out(getattr(setting, own.name)) for own in fields(setting))
-    if isinstance(setting, list | tuple):
-        return all(map(is_written_out, setting))
-    return isinstance(setting, int | float | str | None)
+    if isinstance(setting, _Computed):
+        return is_written_out(setting.operands)
+    if isinstance(setting, list | tuple | dict):
+        return all(map(is_written_out, setting.items() if isinstance(setting, dict) else setting))
+    return isinstance(setting, int | float | str | Parameter | None)
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Parameter(Setting):
     """A number or a flag that a study can set. The default gives its type; without one it is a float."""
 
@@ -78,6 +80,9 @@ class Parameter(Setting):
 
     def __set_name__(self, owner: type, name: str) -> None:
         self.name = name
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({getattr(self, 'name', self.default)})"
 
     def _at(self, problem: Any) -> Any:
         return getattr(problem, self.name)

@@ -60,8 +60,8 @@ class Definition:
             and function.__code__.co_argcount == 1
         }
         """Those that take only `self`."""
-        self.fixed_axes: dict[str, tuple[str, dict[str, Any]]] = {}
-        """The `repr` and the tables of each axis that reads no parameter. They serve every batch."""
+        self.latest_tables: dict[str, Any] = {}
+        """What tables.py has last computed for each declaration. It may serve the next batch too."""
         with within(cls.__name__):
             self._require_parts()
             self._require_laws()

@@ -5,7 +5,7 @@ Each is computed once for each distinct value of the parameters that it reads.
 
 import traceback
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -58,9 +58,21 @@ class Distinct:
 
     values: list[Arrays]
     codes: Column
+    is_constant: bool = False
+    """Whether it is the same whatever the parameters are."""
+    derived: dict[str, Any] = field(default_factory=dict)
+    """What has been made from the values. It lasts as long as they do."""
 
     def column(self, of: Callable[[Arrays], Any]) -> Column:
         return np.array([*map(of, self.values)])[self.codes]
+
+
+class _Latest(NamedTuple):
+    """A declaration's `repr`, the values of the parameters that it has read, and the tables that it gave."""
+
+    text: str
+    read: dict[str, Any]
+    part: Distinct
 
 
 class _Point:
@@ -86,13 +98,15 @@ class Tables:
     def __init__(self, definition: Definition, parameters: Any, points: Points) -> None:
         """Raises an `InputError` if any point's model is wrong. `parameters` is their pydantic model."""
         self.definition, self.points, self._parameters = definition, points, describe(parameters)
-        self.parts = {name: self._distinct(name, partial(_constant, definition, name)) for name in CONSTANTS}
+        self.axes, self.parts = [*definition.states, *definition.choices, *definition.shocks], dict[str, Distinct]()
+        self._same_codes = np.zeros(count(points), np.int64)
+        for name in CONSTANTS:
+            self.parts[name] = self._part(name, partial(_constant, definition, name))
         for name, member in definition.members.items():
             if isinstance(member, Profile):
-                self.parts[name] = self._distinct(name, partial(_profile, name))
-            elif name in (*definition.states, *definition.choices, *definition.shocks):
-                self.parts[name] = self._of_axis(name, member)
-        self.axes = [*definition.states, *definition.choices, *definition.shocks]
+                self.parts[name] = self._part(name, partial(_profile, name))
+            elif name in self.axes:
+                self.parts[name] = self._part(name, partial(_axis, member))
 
     def value(self, name: str, row: int) -> Any:
         """One point's parameter. A profile is an array."""
@@ -107,22 +121,31 @@ class Tables:
     def arrays(self, name: str, row: int) -> Arrays:
         return self.parts[name].values[self.parts[name].codes[row]]
 
-    def _of_axis(self, name: str, member: Any) -> Distinct:
-        if not is_written_out(member):
-            return self._distinct(name, partial(_axis, member))
-        known = self.definition.fixed_axes
-        if name not in known or known[name][0] != repr(member):
-            known[name] = repr(member), self._computed(name, partial(_axis, member), 0, set())
-        return Distinct([known[name][1]], np.zeros(count(self.points), np.int64))
+    def _part(self, name: str, compute: Callable[[Any], Arrays]) -> Distinct:
+        """The last batch's tables serve again if the declaration and the parameters that it reads are the same."""
+        member, latest = self.definition.members.get(name), self.definition.latest_tables.get(name)
+        if (
+            latest
+            and latest.text == repr(member)
+            and not any(np.count_nonzero(self.points[own] != value) for own, value in latest.read.items())
+        ):
+            return Distinct(latest.part.values, self._same_codes, not latest.read, latest.part.derived)
+        values, codes, read = self._distinct(name, compute)
+        if len(values) != 1 or not is_written_out(member):
+            return Distinct(values, codes)
+        part, given = Distinct(values, codes, not read), {own: self.points[own][0] for own in read}
+        self.definition.latest_tables[name] = _Latest(repr(member), given, part)
+        return part
 
-    def _distinct(self, name: str, compute: Callable[[Any], Arrays]) -> Distinct:
+    def _distinct(self, name: str, compute: Callable[[Any], Arrays]) -> tuple[list[Arrays], Column, set[str]]:
+        """Also returns the parameters that it reads."""
         read, size = set[str](), count(self.points)
         while True:
             known = read & self.points.keys()
             rows, codes = first_rows([self.points[own] for own in sorted(known)], size)
             values = [self._computed(name, compute, row, read) for row in rows.tolist()]
             if read & self.points.keys() == known:
-                return Distinct(values, codes)
+                return values, codes, known
 
     def _computed(self, name: str, compute: Callable[[Any], Arrays], row: int, read: set[str]) -> Arrays:
         try:
@@ -150,16 +173,19 @@ class Tables:
         has_taste = self.parts["taste_scale"].column(lambda own: own["value"] > 0)
         return [*self.sizes().values(), *kinds, has_taste]
 
-    def shape(self, row: int = 0) -> Shape:
-        nodes = {name: self.arrays(name, row)["nodes"] for name in self.axes}
-        axes = (Axis(name, len(own), type(own[0].item()), self._known(name)) for name, own in nodes.items())
-        return Shape(int(self.arrays("n_ages", row)["value"]), (*axes,))
+    def shape(self) -> Shape:
+        """That of the first point."""
+        return Shape(int(self.arrays("n_ages", 0)["value"]), (*map(self._axis, self.axes),))
 
-    def _known(self, name: str) -> tuple[tuple[str, tuple[Any, ...]], ...]:
-        arrays = self.arrays(name, 0)
-        if len(arrays["nodes"]) > _MOST_KNOWN or arrays is not self.definition.fixed_axes.get(name, ("", 0))[1]:
-            return ()
-        return tuple((key, (*arrays[key].tolist(),)) for key in ("nodes", "chances") if key in arrays)
+    def _axis(self, name: str) -> Axis:
+        part = self.parts[name]
+        if "axis" not in part.derived:
+            arrays = self.arrays(name, 0)
+            nodes = arrays["nodes"]
+            keys = ("nodes", "chances") if part.is_constant and len(nodes) <= _MOST_KNOWN else ()
+            known = tuple((key, (*arrays[key].tolist(),)) for key in keys if key in arrays)
+            part.derived["axis"] = Axis(name, len(nodes), type(nodes[0].item()), known)
+        return part.derived["axis"]
 
 
 def _constant(definition: Definition, name: str, point: Any) -> Arrays:

@@ -11,7 +11,7 @@ import numpy as np
 
 from verikernels._compiler.value_types import to_words
 from verikernels.lifecycle.own_model.description.declarations import Grid, Profile
-from verikernels.lifecycle.own_model.description.tables import Arrays, Tables
+from verikernels.lifecycle.own_model.description.tables import Arrays, Distinct, Tables
 from verikernels.parameters import Column, count
 
 _BUCKETS_A_POINT = 4
@@ -40,29 +40,41 @@ class Given(NamedTuple):
 def packed(tables: Tables) -> tuple[Given, Places]:
     """The points must share a `Shape`."""
     definition, size, places = tables.definition, count(tables.points), Places()
-    columns = {
-        name: tables.points[name].astype(definition.fields[name][0])
+    kinds = {
+        name: definition.fields[name][0]
         for name, parameter in definition.parameters.items()
         if not isinstance(parameter, Profile)
-    } | {"seed": tables.points["seed"]}
-    rows = np.empty((size, len(columns) + len(tables.parts)), np.int64)
-    for entry, (name, column) in enumerate(columns.items()):
-        places[name] = Place(entry, None, (), type(column[0].item()))
-        rows[:, entry] = to_words(np.ascontiguousarray(column))
-    pieces, end, row_starts = [rows.ravel()], rows.size, np.arange(size) * rows.shape[1]
-    for entry, (name, part) in enumerate(tables.parts.items(), len(columns)):
-        values, n_words = part.values, 0
-        if name in definition.states and isinstance(definition.states[name].values, Grid):
-            for own in values:
-                own |= {} if "cells" in own else _finder(own["nodes"])
-        for key, array in values[0].items():
-            place = Place(entry, n_words, array.shape, type(array.flat[0].item()))
-            places.setdefault(name if key == "value" else f"{name}.{key}", place)
-            n_words += array.size
-        pieces += [to_words(array.ravel()) for own in values for array in own.values()]
-        rows[:, entry] = end + part.codes * n_words - row_starts
-        end += len(values) * n_words
+    } | {"seed": int}
+    rows = np.empty((size, len(kinds) + len(tables.parts)), np.int64)
+    for entry, (name, kind) in enumerate(kinds.items()):
+        places[name] = Place(entry, None, (), kind)
+        (rows.view(np.float64) if kind is float else rows)[:, entry] = tables.points[name]
+    pieces, starts = [rows.ravel()], [rows.size]
+    for entry, (name, part) in enumerate(tables.parts.items(), len(kinds)):
+        if "packed" not in part.derived:
+            is_on_grid = name in definition.states and isinstance(definition.states[name].values, Grid)
+            part.derived["packed"] = _packed_part(name, part, entry, is_on_grid)
+        words, own_places = part.derived["packed"]
+        places = own_places | places
+        pieces.append(words)
+        starts.append(starts[-1] + len(words))
+    distances = rows[:, len(kinds) :]
+    np.subtract(starts[:-1], np.arange(0, rows.size, rows.shape[1])[:, None], out=distances)
+    for k, (part, words) in enumerate(zip(tables.parts.values(), pieces[1:], strict=True)):
+        if len(part.values) > 1:
+            distances[:, k] += part.codes * (len(words) // len(part.values))
     return Given(np.concatenate(pieces), *rows.shape), places
+
+
+def _packed_part(name: str, part: Distinct, entry: int, is_on_grid: bool) -> tuple[Column, Places]:
+    """The tables of each distinct value of one declaration, one after the other."""
+    values = [own | _finder(own["nodes"]) for own in part.values] if is_on_grid else part.values
+    places, n_words = Places(), 0
+    for key, array in values[0].items():
+        place = Place(entry, n_words, array.shape, type(array.flat[0].item()))
+        places[name if key == "value" else f"{name}.{key}"] = place
+        n_words += array.size
+    return np.concatenate([to_words(array.ravel()) for own in values for array in own.values()]), places
 
 
 def _finder(nodes: Column) -> Arrays:
