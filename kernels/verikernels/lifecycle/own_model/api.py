@@ -86,7 +86,9 @@ def _parameters(definition: Definition) -> Any:
 @lru_cache(maxsize=32)
 def _defaults(definition: Definition) -> Points:
     model = _parameters(definition)
-    return {name: checked_column(model, name, [None]) for name, own in describe(model).items() if not own.required}
+    return {
+        name: checked_column(model, name, [None]) for name, own in describe(model).items() if not own.required
+    }
 
 
 def _points(definition: Definition, values: dict[str, Any]) -> Points:
@@ -102,4 +104,6 @@ def _points(definition: Definition, values: dict[str, Any]) -> Points:
             raise InputError(f"{name} has no default; give it a value")
     if len(sizes := {len(column) for column in columns.values()} - {1}) > 1 or 0 in sizes:
         raise InputError("the arrays of a batch must have one length, of at least 1")
-    return {name: np.broadcast_to(column, (*sizes,)) for name, column in columns.items()} if sizes else columns
+    return (
+        {name: np.broadcast_to(column, (*sizes,)) for name, column in columns.items()} if sizes else columns
+    )

@@ -9,9 +9,15 @@ import numpy as np
 
 from verikernels._compiler.code import Faults
 from verikernels._runtime.backends import Array, Backend, back_end, namespace
-from verikernels._runtime.cuda_functions import CudaFunction, struct
+from verikernels._runtime.cuda_functions import CudaFunction, device_limits, struct
+from verikernels._runtime.watchdog import has_watchdog
 from verikernels.lifecycle.own_model.schedule import MOST_PHASES, Launch, StageFunction
-from verikernels.lifecycle.own_model.translation.machine import CPP_NAMES, CPP_PARAMETERS, Stage, translate_stage
+from verikernels.lifecycle.own_model.translation.machine import (
+    CPP_NAMES,
+    CPP_PARAMETERS,
+    Stage,
+    translate_stage,
+)
 from verikernels.lifecycle.own_model.translation.plan import Plan
 
 _SOURCE = Path(__file__).with_name("stage.cu")
@@ -63,7 +69,7 @@ def tables_of(stages: tuple[Stage, ...]) -> Array:
 def packed_launch(stages: tuple[Stage, ...], launch: Launch, layout: Layout) -> Array:
     """stage.cu's `Launch`."""
     words = [layout.n_points, launch.n_units, launch.block_units, *layout[1:], len(stages)]
-    for stage, (_, each, team, step, count) in zip(stages, launch.phases, strict=True):
+    for stage, (_, each, team, step, count, _) in zip(stages, launch.phases, strict=True):
         start = sum(len(one.tables) for one in stages[: stages.index(stage)])
         words += start, each, team.bit_length() - 1, step, count
     if len({*stages}) < len(stages):
@@ -84,7 +90,9 @@ class Stages:
             self._stages[function] = translate_stage(self.plan, function, self.faults)
         return self._stages[function]
 
-    def bound(self, launch: Launch, layout: Layout, given: Array, workspaces: Array, backend: Backend) -> Runner:
+    def bound(
+        self, launch: Launch, layout: Layout, given: Array, workspaces: Array, backend: Backend
+    ) -> Runner:
         """The launch on these arrays. All that the ages share is prepared here, since launches are many."""
         stages = (*(self.translated(phase.stage) for phase in launch.phases),)
         if backend == "cpu":
@@ -94,5 +102,7 @@ class Stages:
             self._tables[key] = namespace("cuda").asarray(tables_of(stages))
         kernel = kernel_of(stages).load()
         grid, block = (-(-layout.n_points * launch.n_units // launch.block_units),), (launch.block,)
-        shared = self._tables[key], given, workspaces, packed_launch(stages, launch, layout)
-        return lambda moment: kernel(grid, block, (*shared, struct(*moment)))
+        common = self._tables[key], given, workspaces, packed_launch(stages, launch, layout)
+        # A block that takes all the shared memory has a multiprocessor to itself, and so ends sooner.
+        reserved = device_limits().shared_bytes if launch.has_long_threads and has_watchdog() else 0
+        return lambda moment: kernel(grid, block, (*common, struct(*moment)), shared_mem=reserved)

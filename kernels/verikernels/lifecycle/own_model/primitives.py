@@ -6,7 +6,17 @@ from verikernels._compiler.point_functions.primitives import WORDS, is_outside, 
 from verikernels._runtime.jitting import INNER, jit
 from verikernels._runtime.word_intrinsics import add_to, advanced, as_word
 
-__all__ = ["SIGNATURE", "WORDS", "add_to", "advanced", "as_index", "bucket_of", "is_outside", "on_stack", "routine"]
+__all__ = [
+    "SIGNATURE",
+    "WORDS",
+    "add_to",
+    "advanced",
+    "as_index",
+    "bucket_of",
+    "is_outside",
+    "on_stack",
+    "routine",
+]
 
 SIGNATURE = int64(WORDS, WORDS, WORDS, *[int64] * 7)
 

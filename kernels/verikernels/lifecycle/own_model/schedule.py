@@ -21,7 +21,8 @@ _MOST_CHUNKS, _LEAST_CHUNK = 256, 8
 _LEAST_TEAM, _LEAST_RANGE = 8, 16
 _LINE_BLOCK, _LINE_THREADS, _MOST_IN_LINE_A_THREAD = 128, 128, 32
 _MOST_OPERATIONS = 2**20
-"""Of one thread, where its work can be shared. That keeps a block short on a GPU with a watchdog."""
+"""Of one thread, where its work can be shared. A watchdog's launches are cut between blocks, and this keeps a
+block under a quarter of a second on a GPU with 2 float64 units to a multiprocessor."""
 _MOST_SHARED_INDICES = 2**28
 
 StageFunction = Callable[[Any, int], None]
@@ -35,6 +36,8 @@ class Phase(NamedTuple):
     """The threads that share an index: a power of two, up to a warp."""
     step: int = 0
     count: int = 1  # type: ignore[assignment]
+    operations: float = 0
+    """A cautious estimate for one index."""
 
 
 class Launch(NamedTuple):
@@ -46,6 +49,11 @@ class Launch(NamedTuple):
     """Of each point."""
     block_units: int
     block: int
+
+    @property
+    def has_long_threads(self) -> bool:
+        """Whether a block could take long, if it had to share its multiprocessor with others."""
+        return sum(phase.operations / phase.team for phase in self.phases) > _MOST_OPERATIONS
 
 
 def _alone(phase: Phase, n_units: int) -> Launch:
@@ -62,16 +70,19 @@ class Schedule:
         """`gpu_threads` is how many threads fill the GPU, and 0 on the CPU."""
         self._plan, self._n_points, self._gpu_threads = plan, n_points, gpu_threads
         self._n_problems = plan.n_options * plan.n_states
+        self._costs = costs = plan.costs(is_cautious=True)
         self.spare_words = 2 * self._n_problems
         self.solving = [*self._tabulating(), *(self._bisecting() if plan.monotone else self._searching())]
         self.checking = [*self._checking()]
         self.birth = [_alone(Phase(forward.be_born, 1), plan.n_states)]
         self.living = [
             _alone(Phase(forward.clear_mass, 1), plan.n_states),
-            _alone(Phase(forward.live, 1), self._n_problems),
+            _alone(Phase(forward.live, 1, operations=costs.future), self._n_problems),
             _alone(Phase(forward.add_up, len(plan.definition.observed) + 2), plan.n_stretches),
         ]
-        self.flow_check = [_alone(Phase(checks.check_flow, 1), plan.n_states)]
+        self.flow_check = [
+            _alone(Phase(checks.check_flow, 1, operations=plan.n_options * costs.future), plan.n_states)
+        ]
         self.panel = [_alone(Phase(forward.follow, 1, count=panel_size), panel_size)] if panel_size else []
 
     def _threads_for_each(self, n_indices: int) -> int:
@@ -91,9 +102,13 @@ class Schedule:
         if not plan.is_tabulated:
             return []
         n_dropped = plan.size_of(plan.dropped)
-        is_long = self._gpu_threads and plan.future_cost() > _MOST_OPERATIONS
+        is_long = self._gpu_threads and self._costs.future > _MOST_OPERATIONS
         n_parts = plan.n_parts if is_long or self._threads_for_each(plan.size_of(plan.key)) >= 4 else 1
-        phases = [Phase(backward.tabulate, n_dropped * n_parts, count=n_parts)]
+        phases = [
+            Phase(
+                backward.tabulate, n_dropped * n_parts, count=n_parts, operations=self._costs.future / n_parts
+            )
+        ]
         if n_parts > 1:
             phases.append(Phase(backward.add_parts, n_dropped, count=n_parts))
         if plan.dropped:
@@ -101,21 +116,26 @@ class Schedule:
             phases.append(Phase(backward.reduce_table, 1, team))
         return self._together(phases, plan.size_of(plan.reduced))
 
-    def _sharers(self, n_searches: int, choices: tuple[str, ...], cost: int) -> int:
+    def _sharers(self, n_searches: int, choices: tuple[str, ...], operations: int) -> int:
         """How many threads share a search along its first choice: enough to fill the GPU, and to be brief."""
         if not (self._gpu_threads and choices):
             return 1
         size = self._plan.sizes[choices[0]]
         to_fill = min(self._threads_for_each(n_searches), _MOST_CHUNKS, size // _LEAST_CHUNK)
-        to_be_brief = math.ceil(self._plan.size_of(choices) * cost / _MOST_OPERATIONS)
-        return max(to_fill, min(to_be_brief, size, _MOST_SHARED_INDICES // n_searches), 1)
+        to_be_brief = 2 ** math.ceil(math.log2(operations / _MOST_OPERATIONS))
+        return int(max(to_fill, min(to_be_brief, size, _MOST_SHARED_INDICES // n_searches), 1))
+
+    def _finish(self, each: int, n_chunks: int) -> Phase:
+        operations = self._plan.n_options * self._costs.refining if self._plan.refined else 0
+        return Phase(backward.finish, each, count=n_chunks, operations=operations)
 
     def _searching(self) -> list[Launch]:
         """A unit is the states that are searched together."""
         plan = self._plan
         n_together = plan.size_of(plan.together)
         n_units, n_searches = plan.n_states // n_together, self._n_problems // n_together
-        sharers = self._sharers(n_searches, plan.searched, n_together * plan.choice_cost())
+        operations = n_together * plan.size_of(plan.searched) * self._costs.choice
+        sharers = self._sharers(n_searches, plan.searched, operations)
         if self._gpu_threads and plan.searched and {*plan.reduced} & {*plan.apart}:
             # A team reads neighbouring entries of the table, while threads in different states do not.
             sharers = max(sharers, min(plan.sizes[plan.searched[0]] // _LEAST_RANGE, _LEAST_TEAM))
@@ -123,8 +143,14 @@ class Schedule:
         n_chunks = sharers // team
         self.spare_words *= n_chunks
         phases = [
-            Phase(search.search, plan.n_options * n_chunks, team, count=n_chunks),
-            Phase(backward.finish, n_together, count=n_chunks),
+            Phase(
+                search.search,
+                plan.n_options * n_chunks,
+                team,
+                count=n_chunks,
+                operations=operations / n_chunks,
+            ),
+            self._finish(n_together, n_chunks),
         ]
         if plan.options or plan.refined:
             # A refinement needs many registers, and would leave most of the search's threads waiting.
@@ -136,10 +162,12 @@ class Schedule:
         plan = self._plan
         size, n_choices = plan.sizes[plan.along], plan.sizes[plan.monotone]
         n_lines = self._n_problems // size
-        whole_cost = plan.size_of(plan.searched) * plan.choice_cost()
+        whole_cost = plan.size_of(plan.searched) * self._costs.choice
         is_in_blocks = (
             self._gpu_threads
-            and (size <= _MOST_IN_LINE_A_THREAD * _LINE_BLOCK or self._threads_for_each(n_lines) < _LINE_BLOCK)
+            and (
+                size <= _MOST_IN_LINE_A_THREAD * _LINE_BLOCK or self._threads_for_each(n_lines) < _LINE_BLOCK
+            )
             and whole_cost * (1 + size / n_choices) <= 8 * _MOST_OPERATIONS
         )
         phases, line_threads = [], _LINE_THREADS if size > _LINE_THREADS else _WARP
@@ -149,22 +177,30 @@ class Schedule:
                 phases.append(Phase(search.search_between, n_nodes, 1, step, n_nodes))
                 continue
             idle = line_threads / n_nodes if is_in_blocks else self._threads_for_each(n_lines * n_nodes)
-            team = _team_of(min(idle if is_in_blocks else max(n_choices / n_nodes / _LEAST_RANGE, idle), n_choices))
+            team = _team_of(
+                min(idle if is_in_blocks else max(n_choices / n_nodes / _LEAST_RANGE, idle), n_choices)
+            )
             count = min(n_nodes, line_threads) if is_in_blocks else n_nodes
-            phases.append(Phase(search.search_between, count, team, step, count))
+            operations = whole_cost * (1 / count + n_nodes / count / n_choices)
+            phases.append(Phase(search.search_between, count, team, step, count, operations))
         if is_in_blocks:
             for first in range(0, len(phases), MOST_PHASES):
                 own = (*phases[first : first + MOST_PHASES],)
                 yield Launch(own, n_lines, _LINE_BLOCK // line_threads, _LINE_BLOCK)
         else:
             yield from (_alone(phase, n_lines) for phase in phases)
-        yield _alone(Phase(backward.finish, 1), plan.n_states)
+        yield _alone(self._finish(1, 1), plan.n_states)
 
     def _checking(self) -> Iterator[Launch]:
-        plan = self._plan
+        plan, (future, choice, _) = self._plan, self._costs
         if plan.is_tabulated:
-            yield _alone(Phase(checks.tabulate_again, 1), plan.size_of(plan.key))
-        yield _alone(Phase(checks.check_values, 1), plan.n_states)
+            yield _alone(Phase(checks.tabulate_again, 1, operations=future), plan.size_of(plan.key))
+        yield _alone(
+            Phase(checks.check_values, 1, operations=plan.n_options * (future + choice)), plan.n_states
+        )
         n_problems = -(-self._n_problems // checks.SPOT_CHECKS) if plan.monotone else self._n_problems
-        n_chunks = self._sharers(n_problems, plan.longest_first, plan.choice_cost())
-        yield _alone(Phase(checks.check_choices, n_chunks, 1, n_problems, n_chunks), n_problems)
+        operations = plan.size_of(plan.others) * choice
+        n_chunks = self._sharers(n_problems, plan.longest_first, operations)
+        yield _alone(
+            Phase(checks.check_choices, n_chunks, 1, n_problems, n_chunks, operations / n_chunks), n_problems
+        )

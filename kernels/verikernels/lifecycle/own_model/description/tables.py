@@ -98,7 +98,10 @@ class Tables:
     def __init__(self, definition: Definition, parameters: Any, points: Points) -> None:
         """Raises an `InputError` if any point's model is wrong. `parameters` is their pydantic model."""
         self.definition, self.points, self._parameters = definition, points, describe(parameters)
-        self.axes, self.parts = [*definition.states, *definition.choices, *definition.shocks], dict[str, Distinct]()
+        self.axes, self.parts = (
+            [*definition.states, *definition.choices, *definition.shocks],
+            dict[str, Distinct](),
+        )
         self._same_codes = np.zeros(count(points), np.int64)
         for name in CONSTANTS:
             self.parts[name] = self._part(name, partial(_constant, definition, name))

@@ -24,7 +24,10 @@ def _place_in_table(m: Any) -> int:
 def add_parts(m: Any, at: int) -> None:
     """Add up the parts in the order of a single thread. The first fault among them is passed on."""
     m.key.set(at)
-    place, first = _place_in_table(m), m.key.size + at + at // m.dropped.size * (m.n_parts - 1) * m.dropped.size
+    place, first = (
+        _place_in_table(m),
+        m.key.size + at + at // m.dropped.size * (m.n_parts - 1) * m.dropped.size,
+    )
     m.defer_faults(m.table, place)
     total = fault = 0.0
     m.unroll_if_short(m.n_parts)

@@ -33,6 +33,8 @@ from verikernels.lifecycle.own_model.description.tables import Shape
 from verikernels.lifecycle.own_model.translation.data import Places
 
 _MOST_ITERATIONS = 10**8
+_USUAL_TRIPS, _MANY_TRIPS = 30, 1000
+"""Guesses at the length of a loop."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,8 @@ class Use:
     kind: type | None
     """The type of its result, if that is one number."""
     operations: int
+    most_operations: int
+    """A cautious estimate, where `operations` is a likely one."""
     is_costly: bool
     """Whether it has a loop or calls a routine such as `log`, so that its result is worth keeping."""
     lookups: Lookups
@@ -281,6 +285,14 @@ def uses_of(definition: Definition, shape: Shape, places: Places, needed: list[s
     return uses
 
 
+def _most_work(loops: tuple[CountedLoop, ...]) -> int:
+    total = 0
+    for loop in loops:
+        trips = max(int(loop.trips.at({})), 0) if loop.trips and not loop.trips.inputs else _MANY_TRIPS
+        total += trips * (loop.work + _most_work(loop.inner))
+    return min(total, 100 * _MOST_ITERATIONS)
+
+
 def _use_of(definition: Definition, shape: Shape, places: Places, name: str) -> Use:
     own, found = definition.methods[name].__code__, list[Use]()
 
@@ -288,10 +300,11 @@ def _use_of(definition: Definition, shape: Shape, places: Places, name: str) -> 
         household = Household(code, kinds, definition, shape, places, {})
         result, start = household.read(name), len(household.values) + len(definition.parameters)
         kind, body = result.kind if isinstance(result, Scalar) else None, code.finish()
-        operations = max(body.work - 2 * start, 1) + sum(30 * loop.work for loop in body.inner)
-        found.append(
-            Use(frozenset(household.reads), kind, operations, bool(code.routines or body.inner), code.lookups)
-        )
+        straight = max(body.work - 2 * start, 1)
+        operations = straight + sum(_USUAL_TRIPS * loop.work for loop in body.inner)
+        most = straight + _most_work(body.inner)
+        is_costly = bool(code.routines or body.inner)
+        found.append(Use(frozenset(household.reads), kind, operations, most, is_costly, code.lookups))
 
     where = Where(own.co_filename, own.co_firstlineno)
     translate_body(write, lambda: StageCode(Faults(), where), f"{definition.cls.__name__}.{name}")

@@ -37,8 +37,8 @@ from verikernels._compiler.statements import Kinds, translate_body
 from verikernels.lifecycle.own_model.description.declarations import Grid, Normal
 from verikernels.lifecycle.own_model.description.tables import CHANCE_SLACK
 from verikernels.lifecycle.own_model.translation.household import Household, StageCode
-from verikernels.lifecycle.own_model.translation.plan import MOST_UNROLLED, Plan
 from verikernels.lifecycle.own_model.translation.narrowing import narrowed
+from verikernels.lifecycle.own_model.translation.plan import MOST_UNROLLED, Plan
 
 FAULT_BITS = 12
 """A fault is a state's index, and below it the number of a message."""
@@ -81,7 +81,8 @@ def translate_stage(plan: Plan, function: Callable[..., None], faults: Faults) -
     act = f"PORTABLE int64 act({CPP_PARAMETERS}) {{\n  int64 stream[1];\n{body}\n}}\n"
     head = f"def act(c, given, w, {', '.join(ARGUMENTS)}):\n    stream, lane, team = on_stack(1), 0, 1"
     return Stage(
-        cpp="".join(routine.cpp for routine in routines) + f"constexpr int N_OFFERS = {code.n_offers};\nconstexpr int64 GAP = {code.gap};\n{act}",
+        cpp="".join(routine.cpp for routine in routines)
+        + f"constexpr int N_OFFERS = {code.n_offers};\nconstexpr int64 GAP = {code.gap};\n{act}",
         python=f"{head}\n{code.python()}\n",
         routines="\n".join(routine.python for routine in routines),
         tables=np.concatenate([*code.tables, np.zeros(1, np.int64)]),
@@ -287,7 +288,9 @@ class Machine:
         view: View = static_object(table)
         self._code.on_fault = [f"{view.word([scalar(at).text])} = {_QUIET_NAN} + {{}}", "return 0"]
 
-    def _offer(self, slot: Value, values: Value, indices: Value, at: Value, value: Value, index: Value) -> None:
+    def _offer(
+        self, slot: Value, values: Value, indices: Value, at: Value, value: Value, index: Value
+    ) -> None:
         """Store the best value of a team, and its index. In a single array, the index follows the value.
 
         A thread makes one offer for each `slot`.

@@ -43,6 +43,17 @@ class Array(NamedTuple):
         return self.start + math.prod(self.shape)
 
 
+class Costs(NamedTuple):
+    """In operations."""
+
+    future: int
+    """One expectation."""
+    choice: int
+    """Trying one combination of choices."""
+    refining: int
+    """Moving one option's choices off their grids."""
+
+
 class Plan:
     def __init__(self, definition: Definition, shape: Shape, places: Places, has_taste_shocks: bool) -> None:
         self.definition, self.shape, self.places, self.has_taste_shocks = (
@@ -59,9 +70,8 @@ class Plan:
         self._refuse_early_shocks([*of_now, *definition.observed])
         chains = [name for name in self.states if f"{name}.matrix" in places]
         self.now_reads, self.future_reads = self._reads(of_now), self._reads(of_future) | {*chains}
-        self.now_operations, self.future_operations = (
-            sum(self.uses[name].operations for name in names if name in self.uses)
-            for names in (of_now, of_future)
+        self._now_uses, self._future_uses = (
+            [self.uses[name] for name in names if name in self.uses] for names in (of_now, of_future)
         )
         self._order_shocks()
         self._choose_groups()
@@ -163,24 +173,27 @@ class Plan:
         self.has_short_indices = largest <= _MOST_SHORT_WORDS and n_observed <= _MOST_SHORT_OBSERVED
         """Whether all indices fit into 32 bits, also those of the launches' spare arrays."""
 
-    def future_cost(self) -> int:
-        """Estimate the operations of one expectation."""
+    def costs(self, is_cautious: bool = False) -> Costs:
+        """Estimate the operations in one state. A likely estimate counts on costly methods being kept."""
+        now, laws = (
+            sum(use.most_operations if is_cautious else use.operations for use in uses)
+            for uses in (self._now_uses, self._future_uses)
+        )
         chains = self.size_of(name for name in self.states if f"next_{name}" not in self.uses)
-        each = min(self.future_operations, 100) + 20 * len(self.states) + 10 * chains
-        return self.size_of(self.shocks) * each
-
-    def choice_cost(self) -> int:
-        """Estimate the operations of trying one combination of choices."""
-        return self.now_operations + 10 + (0 if self.is_tabulated else self.future_cost())
+        future = self.size_of(self.shocks) * (
+            (laws if is_cautious else min(laws, 100)) + 20 * len(self.states) + 10 * chains
+        )
+        choice = now + 10 + (0 if self.is_tabulated else future)
+        refining = 20 ** len(self.refined) * choice + 20 ** len({*self.refined} & self.future_reads) * future
+        return Costs(future, choice, refining)
 
     def operations(self) -> tuple[float, float]:
         """Estimate the operations of the solver, and of its verifier."""
-        future, choice = self.future_cost(), self.choice_cost()
+        future, choice, refining = self.costs()
         problems, table = self.n_states * self.n_options, self.size_of(self.key) * future
         search = float(self.size_of(self.searched) * choice)
         if self.monotone:
             search *= min(12 / self.sizes[self.monotone], 1)
-        refining = 20 ** len(self.refined) * choice + 20 ** len({*self.refined} & self.future_reads) * future
         checking = self.size_of(self.others) * choice / (60 if self.monotone else 1)
         solver, verifier = (
             table + problems * (search + refining + 3 * future),
