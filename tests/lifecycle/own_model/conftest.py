@@ -60,7 +60,7 @@ def use_host_compiler(monkeypatch, folder):
     def run(stages, own, layout, given, workspaces, age_s, moment):
         tables = launch.tables_of(stages)
         arrays = tables, given, workspaces, launch.packed_launch(stages, own, layout), struct(*moment)
-        function = host_function(launch.kernel_of(stages), folder)
+        function = host_function(launch.kernel_of(stages, layout.constants), folder)
         addresses = (array.ctypes.data for array in arrays)
         spread(function, layout.n_points * own.n_units, *addresses, work_s=layout.n_points * age_s / 4)
 

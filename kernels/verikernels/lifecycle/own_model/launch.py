@@ -8,10 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from verikernels._compiler.code import Faults
+from verikernels._compiler.value_types import from_words
 from verikernels._runtime.backends import Array, Backend, back_end, namespace
 from verikernels._runtime.cuda_functions import CudaFunction, device_limits, struct
 from verikernels._runtime.watchdog import has_watchdog
 from verikernels.lifecycle.own_model.schedule import MOST_PHASES, Launch, StageFunction
+from verikernels.lifecycle.own_model.translation.data import Given
+from verikernels.lifecycle.own_model.translation.household import POWER
 from verikernels.lifecycle.own_model.translation.machine import (
     CPP_NAMES,
     CPP_PARAMETERS,
@@ -22,6 +25,11 @@ from verikernels.lifecycle.own_model.translation.plan import Plan
 
 _SOURCE = Path(__file__).with_name("stage.cu")
 _PHASE_WORDS = 5
+_LARGEST_CONSTANT, _LEAST_CPU_S_FOR_CONSTANTS = 8, 500
+
+
+Constants = tuple[tuple[int, int], ...]
+"""Entries of a row of `given` that a GPU's code has built in, with their words."""
 
 
 class Layout(NamedTuple):
@@ -31,6 +39,7 @@ class Layout(NamedTuple):
     given_words: int
     workspace_words: int
     spare: int
+    constants: Constants
 
 
 Moment = tuple[int, int, int, int]
@@ -55,11 +64,29 @@ def cuda_function(*stages: str, is_repeated: bool = False) -> CudaFunction:
     return CudaFunction(_SOURCE, "run_stages", generated=(("functions", text),))
 
 
-def kernel_of(stages: tuple[Stage, ...]) -> CudaFunction:
+def constants_of(plan: Plan, given: Given) -> Constants:
+    """The small whole numbers in exponents, such as a risk aversion of 2, that all of a large batch shares.
+
+    The compiler then turns a power into a product or a quotient. It gives the same bits.
+    """
+    if given.n_points * plan.age_s * plan.shape.n_ages < _LEAST_CPU_S_FOR_CONSTANTS:
+        return ()
+    rows, found = given.words[: given.n_points * given.row_words].reshape(given.n_points, -1), []
+    for entry, _, _, kind in (plan.places[name] for name in plan.exponents):
+        number = from_words(rows[:1, entry], kind).item()
+        if abs(number) <= _LARGEST_CONSTANT and number % 1 == 0 and (rows[:, entry] == rows[0, entry]).all():
+            found.append((entry, int(rows[0, entry])))
+    return (*found,)
+
+
+@lru_cache(maxsize=256)
+def kernel_of(stages: tuple[Stage, ...], constants: Constants) -> CudaFunction:
     """The kernel for a launch whose phases have these stages."""
-    if len(stages) > 1 and stages[0] is stages[1]:
-        return cuda_function(stages[0].cpp, is_repeated=True)
-    return cuda_function(*(stage.cpp for stage in stages))
+    texts = [stage.cpp for stage in dict.fromkeys(stages)]
+    for entry, word in constants:
+        literal = f"int64({word % 2**64}ULL)"
+        texts = [cpp.replace(f"given[{entry}]", literal) if POWER in cpp else cpp for cpp in texts]
+    return cuda_function(*texts, is_repeated=len(texts) < len(stages))
 
 
 def tables_of(stages: tuple[Stage, ...]) -> Array:
@@ -68,7 +95,7 @@ def tables_of(stages: tuple[Stage, ...]) -> Array:
 
 def packed_launch(stages: tuple[Stage, ...], launch: Launch, layout: Layout) -> Array:
     """stage.cu's `Launch`."""
-    words = [layout.n_points, launch.n_units, launch.block_units, *layout[1:], len(stages)]
+    words = [layout.n_points, launch.n_units, launch.block_units, *layout[1:4], len(stages)]
     for stage, (_, each, team, step, count, _) in zip(stages, launch.phases, strict=True):
         start = sum(len(one.tables) for one in stages[: stages.index(stage)])
         words += start, each, team.bit_length() - 1, step, count
@@ -100,7 +127,7 @@ class Stages:
             return partial(run, stages, launch, layout, given, workspaces, self.plan.age_s)
         if (key := (stages, workspaces.device.id)) not in self._tables:
             self._tables[key] = namespace("cuda").asarray(tables_of(stages))
-        kernel = kernel_of(stages).load()
+        kernel = kernel_of(stages, layout.constants).load()
         grid, block = (-(-layout.n_points * launch.n_units // launch.block_units),), (launch.block,)
         common = self._tables[key], given, workspaces, packed_launch(stages, launch, layout)
         # A block that takes all the shared memory has a multiprocessor to itself, and so ends sooner.

@@ -19,7 +19,7 @@ THREADS_A_MULTIPROCESSOR = 2048
 _BLOCK, _WARP = 128, 32
 _MOST_CHUNKS, _LEAST_CHUNK = 256, 8
 _LEAST_TEAM, _LEAST_RANGE = 8, 16
-_LINE_BLOCK, _LINE_THREADS, _MOST_IN_LINE_A_THREAD = 128, 128, 32
+_LINE_BLOCK, _LINE_THREADS, _MOST_IN_LINE_A_THREAD = 128, 64, 32
 _MOST_OPERATIONS = 2**20
 """Of one thread, where its work can be shared. A watchdog's launches are cut between blocks, and this keeps a
 block under a quarter of a second on a GPU with 2 float64 units to a multiprocessor."""
@@ -170,7 +170,8 @@ class Schedule:
             )
             and whole_cost * (1 + size / n_choices) <= 8 * _MOST_OPERATIONS
         )
-        phases, line_threads = [], _LINE_THREADS if size > _LINE_THREADS else _WARP
+        most = min(max(self._threads_for_each(n_lines), _LINE_THREADS), size, LARGEST_BLOCK)
+        phases, line_threads = [], _WARP * _team_of(most / _WARP)
         for step in (-1, *reversed(range(max(size - 2, 0).bit_length()))):
             n_nodes = min(size, 2) if step < 0 else (((size - 2) >> step) + 1) // 2
             if not self._gpu_threads:
@@ -184,9 +185,10 @@ class Schedule:
             operations = whole_cost * (1 / count + n_nodes / count / n_choices)
             phases.append(Phase(search.search_between, count, team, step, count, operations))
         if is_in_blocks:
+            units = max(_LINE_BLOCK // line_threads, 1)
             for first in range(0, len(phases), MOST_PHASES):
                 own = (*phases[first : first + MOST_PHASES],)
-                yield Launch(own, n_lines, _LINE_BLOCK // line_threads, _LINE_BLOCK)
+                yield Launch(own, n_lines, units, units * line_threads)
         else:
             yield from (_alone(phase, n_lines) for phase in phases)
         yield _alone(self._finish(1, 1), plan.n_states)

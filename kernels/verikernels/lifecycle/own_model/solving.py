@@ -12,7 +12,7 @@ import numpy as np
 
 from verikernels._runtime.backends import Array, Backend, namespace, require_memory
 from verikernels._runtime.cuda_functions import device_limits
-from verikernels.lifecycle.own_model.launch import Layout, Runner, Stages
+from verikernels.lifecycle.own_model.launch import Layout, Runner, Stages, constants_of
 from verikernels.lifecycle.own_model.schedule import THREADS_A_MULTIPROCESSOR, Launch, Schedule, StageFunction
 from verikernels.lifecycle.own_model.translation.data import Given
 from verikernels.lifecycle.own_model.translation.plan import Plan
@@ -63,7 +63,7 @@ class Solver:
         n_words = self._panel + panel_size * (len(plan.definition.observed) + 1)
         require_memory(8.0 * n_points * n_words, backend, "the model", "use fewer points on its grids")
         self._given, self._words = xp.asarray(given.words), xp.zeros((n_points, n_words), np.int64)
-        self._layout = Layout(n_points, given.row_words, n_words, spare)
+        self._layout = Layout(n_points, given.row_words, n_words, spare, constants_of(plan, given))
         self._runners: dict[int, Runner] = {}
         self._stored: dict[int, Array] = {}
         self.turns: list[tuple[StageFunction, int]] = []

@@ -58,9 +58,9 @@ struct Offer {
 
   // A fault, which is a NaN, comes before any value. Of equals, the lower index wins.
   PORTABLE void merge(float64 other, int64 other_index) {
-    const bool is_lower = other_index < index;
-    if (value == value ? !(other <= value) || (other == value && is_lower) : other != other && is_lower)
-      value = other, index = other_index;
+    const bool is_fault = value != value, is_other_fault = other != other;
+    const bool is_tie = (other == value) | (is_fault & is_other_fault);
+    if (is_tie ? other_index < index : (other > value) | is_other_fault) value = other, index = other_index;
   }
 };
 

@@ -8,6 +8,7 @@ from types import FunctionType
 from typing import Any
 
 from verikernels._compiler.code import (
+    VARIABLE,
     Described,
     Faults,
     Lookups,
@@ -22,6 +23,8 @@ from verikernels._compiler.code import (
     widened,
 )
 from verikernels._compiler.extension import Method, Super
+from verikernels._compiler.library.elementary import power
+from verikernels._compiler.library.routines import name_of
 from verikernels._compiler.numerical.arrays import View
 from verikernels._compiler.numerical.code import ArrayCode, CountedLoop
 from verikernels._compiler.numerical.translator import NumericalTranslator
@@ -32,6 +35,7 @@ from verikernels.lifecycle.own_model.description.definition import Definition
 from verikernels.lifecycle.own_model.description.tables import Shape
 from verikernels.lifecycle.own_model.translation.data import Places
 
+POWER = name_of(power)
 _MOST_ITERATIONS = 10**8
 _USUAL_TRIPS, _MANY_TRIPS = 30, 1000
 """Guesses at the length of a loop."""
@@ -51,6 +55,8 @@ class Use:
     is_costly: bool
     """Whether it has a loop or calls a routine such as `log`, so that its result is worth keeping."""
     lookups: Lookups
+    exponents: frozenset[str]
+    """The parameters that go into an exponent."""
 
 
 class StageCode(ArrayCode):
@@ -61,6 +67,9 @@ class StageCode(ArrayCode):
     def __init__(self, faults: Faults, where: Where) -> None:
         self.own_integers: list[str] = []
         """The integer variables of the stage, without those of the model's methods."""
+        self.parameters_in: dict[str, frozenset[str]] = {}
+        """The parameters that each variable is computed from."""
+        self.exponents = set[str]()
         super().__init__(faults, where)
         self.on_fault: list[str | Callable[[str], None]] = ["return {}"]
         self.n_offers, self.gap = 0, 1
@@ -78,6 +87,14 @@ class StageCode(ArrayCode):
         if kind is int and not self.is_checked:
             self.own_integers.append(made.text)
         return made
+
+    def set(self, target: str, text: str) -> None:
+        if parameters := self._parameters_of(text):
+            self.parameters_in[target] = parameters.union(self.parameters_in.get(target, ()))
+        super().set(target, text)
+
+    def _parameters_of(self, text: str) -> frozenset[str]:
+        return frozenset().union(*(self.parameters_in.get(name, ()) for name in VARIABLE.findall(text)))
 
     def stop(self, number: str) -> None:
         for statement in self.on_fault:
@@ -106,6 +123,8 @@ class StageCode(ArrayCode):
 
     def call(self, function: str, arguments: Sequence[Scalar], kind: type) -> Scalar:
         """In nested loops a call keeps its result, since an inner choice often leaves its arguments alone."""
+        if function == POWER:
+            self.exponents |= self._parameters_of(arguments[1].text)
         if len(self.loops) < self.outer_loops + 2 or any(one.kind is not float for one in arguments):
             return super().call(function, arguments, kind)
         is_kept, result = self._lasting(bool), self._lasting(kind)
@@ -168,6 +187,9 @@ class Household(Described):
         """Each method's last result, with the blocks and loops that it lies in, and what it has read."""
         self._pointers: dict[int, str] = {}
         self._numbers = {name: self.data(name) for name in definition.parameters}
+        for name, number in self._numbers.items():
+            if isinstance(number, Scalar):
+                code.parameters_in[number.text] = frozenset([name])
         self._kept = {
             name: (
                 use,
@@ -304,7 +326,7 @@ def _use_of(definition: Definition, shape: Shape, places: Places, name: str) -> 
         operations = straight + sum(_USUAL_TRIPS * loop.work for loop in body.inner)
         most = straight + _most_work(body.inner)
         is_costly = bool(code.routines or body.inner)
-        found.append(Use(frozenset(household.reads), kind, operations, most, is_costly, code.lookups))
+        found.append(Use(frozenset(household.reads), kind, operations, most, is_costly, code.lookups, frozenset(code.exponents)))
 
     where = Where(own.co_filename, own.co_firstlineno)
     translate_body(write, lambda: StageCode(Faults(), where), f"{definition.cls.__name__}.{name}")

@@ -73,6 +73,7 @@ class Plan:
         self._now_uses, self._future_uses = (
             [self.uses[name] for name in names if name in self.uses] for names in (of_now, of_future)
         )
+        self.exponents = sorted({name for use in self.uses.values() for name in use.exponents})
         self._order_shocks()
         self._choose_groups()
         self._arrange_search()
