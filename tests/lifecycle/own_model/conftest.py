@@ -32,7 +32,8 @@ extern "C" void run(int64 low, int64 high, const int64 *c, const int64 *given, i
           faults[lane] = run_lane(c, given, w, *l, *moment, phase, point, at, lane, offers[lane]);
         for (int slot = 0; slot <= MOST_OFFERS; slot++) {
           Offer &own = best[slot] = offers[0][slot];
-          for (int lane = 1; lane < team; lane++) own.merge(offers[lane][slot].value, offers[lane][slot].index);
+          for (int lane = 1; lane < team; lane++)
+            own.merge(offers[lane][slot].value, offers[lane][slot].index);
           own.store(offering(IS_REPEATED ? 0 : phase).gap);
         }
         for (int lane = 0; lane < team; lane++)

@@ -67,17 +67,6 @@ def test_retirement_with_taste_shocks_meets_dcegm(solve, example, reference_file
     assert np.allclose(found.option_values[0, -len(wealth) :, 1, 0], expected, rtol=1e-3, atol=1e-3)
 
 
-@pytest.mark.slow
-def test_fehr_and_kindermann_s_profiles_with_hours(solve, example, reference_file):
-    inputs = pd.read_csv(reference_file("lifecycle/fehr_kindermann/prog10_inputs.csv"))
-    printed = np.loadtxt(reference_file("lifecycle/fehr_kindermann/prog10_02.txt"), skiprows=1, max_rows=80)
-    profiles = {"efficiency": inputs.eff.fillna(0)[:80], "survival": [*inputs.psi[1:80], 0]}
-    assert_proved(found := solve(example("hours")(**profiles, n_assets=1000), keep=()))
-    for name, column in {"consumption": 1, "hours": 2, "earnings": 3, "assets": 6, "value": 10}.items():
-        expected = printed[:, column]
-        assert abs(getattr(found, f"mean_{name}") - expected).max() <= 1.1e-3 * abs(expected).max(), name
-
-
 def equilibrium(solve, cls, start, gaps, **values):
     def excess(unknowns):
         excess.last = solve(

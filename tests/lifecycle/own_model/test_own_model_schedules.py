@@ -7,7 +7,8 @@ import pytest
 
 from verikernels import Status, Verdict
 from verikernels import lifecycle as lc
-from verikernels.lifecycle.own_model import schedule, solving
+from verikernels._runtime.watchdog import forced_watchdog
+from verikernels.lifecycle.own_model import launch, schedule, solving
 from verikernels.lifecycle.own_model.api import tables_of
 from verikernels.lifecycle.own_model.results import prepared
 
@@ -72,7 +73,7 @@ def assert_same(found, expected):
             np.testing.assert_array_equal(getattr(found, name), array, name)
 
 
-@pytest.mark.parametrize("cls", [Investor, Monotone])
+@pytest.mark.parametrize("cls", [Investor, pytest.param(Monotone, marks=pytest.mark.slow)])
 def test_no_schedule_changes_an_answer_or_a_fault(solve, host, monkeypatch, cls):
     problem, shapes = cls(beta=[0.9, 0.5, 0.9, 0.9], case=[0, 0, 1, 2]), set()
     with monkeypatch.context() as serial, pytest.warns(UserWarning, match="sqrt needs a number"):
@@ -90,7 +91,7 @@ def test_one_search_serves_the_states_that_utility_does_not_read():
     plan = plan_of(Investor())
     assert (plan.together, plan.apart, plan.stored[-1]) == (("luck",), ("wealth",), "savings")
     launches = schedule.Schedule(plan, 1, 2**24, 0).solving
-    assert [len(launch.phases) for launch in launches] == [3, 2]
+    assert [len(one.phases) for one in launches] == [3, 2]
 
 
 def test_a_model_s_own_integers_keep_their_64_bits(solve, model):
@@ -136,3 +137,74 @@ def test_tables_are_kept_only_while_their_declaration_and_parameters_are(model):
     names["VALUES"][1], names["TOP"][0] = 5, 7.0
     assert (last("y"), last("z")) == ([[0, 5]], [[0, 7]])
     assert dict(plan_of(cls()).shape.axes[1].known) == {"nodes": (0, 5)}
+
+
+class Powers(lc.Problem):
+    n_ages, beta = 2, lc.Parameter(0.9)
+    sigma, root, scale = lc.Parameter(2.0), lc.Parameter(-2), lc.Parameter(3.0)
+    x = lc.State(lc.Grid(1, 2, 40), initial=1, capped=True)
+    y = lc.Choice([0.1, 0.3, 0.7])
+
+    def curvature(self):
+        return 1 - self.sigma
+
+    def utility(self):
+        return self.scale * (self.x - self.y) ** self.curvature() / self.curvature() + self.y**self.root
+
+    def next_x(self):
+        return 1 + self.y
+
+
+def test_a_large_batch_s_whole_exponents_become_constants_and_change_no_bit(solve, monkeypatch):
+    def built_in(**values):
+        stages, given = prepared(tables_of(Powers(**values)))
+        return [entry for entry, _ in launch.constants_of(stages.plan, given)]
+
+    problems = [Powers(sigma=sigma, beta=[0.9, 0.8]) for sigma in (3.0, [3.0, 1.0])]
+    with monkeypatch.context() as large:
+        large.setattr(launch, "_LEAST_CPU_S_FOR_CONSTANTS", 0)
+        found = [solve(problem, certify=False) for problem in problems]
+        assert [built_in(sigma=one) for one in (2, [2, 2], [2, 3], 2.5, 40)] == [[2, 1]] * 2 + [[2]] * 3
+    assert built_in() == [] and found[1].status.tolist() == [Status.OK, Status.ERROR]
+    for own, problem in zip(found, problems, strict=True):
+        assert_same(own, solve(problem, certify=False))
+
+
+class Endless(lc.Problem):
+    """One state has seconds of work for a thread."""
+
+    n_ages, beta = 1, lc.Parameter(0.9)
+    x = lc.State(lc.Grid(1, 2, 3), initial=1)
+    z = lc.Choice([0.0, 0.5])
+    y = lc.Choice(lc.Grid(0, 0.5, 10**6), refine=False)
+
+    def utility(self):
+        total = 0.0
+        for k in range(40):
+            total += math.log(self.x + k + self.z - self.y * self.y) * self.y * (0.4 - self.y)
+        return total
+
+    def next_x(self):
+        return self.x
+
+
+@pytest.mark.parametrize("n_points", [1, 10**4])
+def test_a_long_search_is_shared_even_in_a_batch_that_fills_the_gpu(n_points):
+    plan = plan_of(Endless())
+    own = schedule.Schedule(plan, n_points, H100, 0)
+    assert 40 * 150 < plan.costs(is_cautious=True).choice < 40 * 250
+    assert not any(one.has_long_threads for one in (*own.solving, *own.checking))
+    assert own.solving[-2].n_units * own.solving[-2].phases[0].team > 3 * 10**4
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("most_operations", [2**20, 64])
+@pytest.mark.parametrize("cls", [Investor, Monotone])
+def test_a_watchdog_changes_no_answer(monkeypatch, cls, most_operations):
+    """With few operations allowed, searches have many chunks, and blocks a multiprocessor each."""
+    expected = lc.solve(problem := cls(beta=np.linspace(0.5, 0.9, 150)), backend="cuda")
+    monkeypatch.setattr(schedule, "_MOST_OPERATIONS", most_operations)
+    monkeypatch.setattr(solving, "_schedule", schedule.Schedule)
+    with forced_watchdog(1e-4) as launches:
+        assert_same(lc.solve(problem, backend="cuda"), expected)
+    assert len(launches.by_name["run_stages"]) > 30

@@ -98,7 +98,9 @@ def _points(definition: Definition, values: dict[str, Any]) -> Points:
     for name, parameter in parameters.items():
         if name in values:
             given = np.asarray(values[name])
-            columns[name] = checked_column(model, name, given if _has_many(parameter, given) else [given.tolist()])
+            columns[name] = checked_column(
+                model, name, given if _has_many(parameter, given) else [given.tolist()]
+            )
         elif parameter.required:
             raise InputError(f"{name} has no default; give it a value")
     if len(sizes := {len(column) for column in columns.values()} - {1}) > 1 or 0 in sizes:

@@ -120,7 +120,7 @@ class _Batch:
         return to_host(self.solver.array(name, age))
 
     def _store(self, name: str, ages: range, array: Column) -> None:
-        """Store some ages of an output whose axes are the point, the age, the state, and perhaps further ones."""
+        """Store some ages of an output by point, age, state, and perhaps further axes."""
         shape = (*(self._plan.sizes[state] for state in self._plan.states), *array.shape[3:])
         if name not in self.outputs:
             self.outputs[name] = np.empty((self._size, self._plan.shape.n_ages, *shape))

@@ -1,4 +1,4 @@
-"""The launches of one age: which stages each has, and how a GPU's threads share them. No result depends on it.
+"""The launches of one age: their stages, and how a GPU's threads share them. No result depends on this.
 
 A large batch gives each index a thread, and each stage a launch. Small work is bound by the time of a launch
 and of its longest thread, so there threads share each search, and stages share a launch.

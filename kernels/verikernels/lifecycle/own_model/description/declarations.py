@@ -56,7 +56,7 @@ def resolved(setting: Any, problem: Any) -> Any:
 
 
 def is_written_out(setting: Any) -> bool:
-    """Whether it is made only of numbers, parameters and arithmetic, so that its `repr` tells all about it."""
+    """Whether it has only numbers, parameters and arithmetic, so that its `repr` tells all about it."""
     if isinstance(setting, Grid | AR1 | Normal | State | Choice | Shock):
         return all(is_written_out(getattr(setting, own.name)) for own in fields(setting))
     if isinstance(setting, _Computed):

@@ -125,7 +125,7 @@ class Tables:
         return self.parts[name].values[self.parts[name].codes[row]]
 
     def _part(self, name: str, compute: Callable[[Any], Arrays]) -> Distinct:
-        """The last batch's tables serve again if the declaration and the parameters that it reads are the same."""
+        """The last batch's tables serve again, unless the declaration or a parameter in it has changed."""
         member, latest = self.definition.members.get(name), self.definition.latest_tables.get(name)
         if (
             latest

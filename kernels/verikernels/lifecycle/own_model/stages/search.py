@@ -1,7 +1,7 @@
 """The search among the choices' grid points. Of equally good choices, the first is taken.
 
-It leaves pairs of a value and an index in the launch's spare arrays. The threads of a team take turns along the
-first choice, and `m.offer` keeps the best that any of them has found.
+It leaves pairs of a value and an index in the launch's spare arrays. The threads of a team take turns along
+the first choice, and `m.offer` keeps the best that any of them has found.
 """
 
 import math

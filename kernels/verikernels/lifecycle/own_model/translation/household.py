@@ -326,7 +326,17 @@ def _use_of(definition: Definition, shape: Shape, places: Places, name: str) -> 
         operations = straight + sum(_USUAL_TRIPS * loop.work for loop in body.inner)
         most = straight + _most_work(body.inner)
         is_costly = bool(code.routines or body.inner)
-        found.append(Use(frozenset(household.reads), kind, operations, most, is_costly, code.lookups, frozenset(code.exponents)))
+        found.append(
+            Use(
+                frozenset(household.reads),
+                kind,
+                operations,
+                most,
+                is_costly,
+                code.lookups,
+                frozenset(code.exponents),
+            )
+        )
 
     where = Where(own.co_filename, own.co_firstlineno)
     translate_body(write, lambda: StageCode(Faults(), where), f"{definition.cls.__name__}.{name}")
