@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from verikernels import lifecycle as lc
-from verikernels._runtime.cuda_functions import read_source, struct
+from verikernels._runtime.cuda_functions import read_source
 from verikernels._runtime.threads import spread
 from verikernels.lifecycle.own_model import launch, solving
 from verikernels.lifecycle.own_model.description.definition import definition_in
@@ -19,17 +19,16 @@ EXAMPLES = Path(__file__).parents[3] / "examples" / "lifecycle"
 HEAD = "import math\nimport numpy as np\nfrom verikernels import lifecycle as lc\n"
 # One unit at a time goes through all phases, from the last unit down, so none can rely on another's results.
 ENTRY = """
-extern "C" void run(int64 low, int64 high, const int64 *c, const int64 *given, int64 *workspaces,
-                    const Launch *l, const Moment *moment) {
+extern "C" void run(int64 low, int64 high, const Launch *l) {
   for (int64 unit = high - 1; unit >= low; unit--)
     for (int phase = 0; phase < l->n_phases; phase++)
       for (int64 k = 0, each = l->phases[phase].each; k < each; k++) {
         const int64 point = unit / l->n_units, at = unit % l->n_units * each + k;
-        int64 *w = workspaces + point * l->workspace_words, faults[32];
+        int64 *w = l->workspaces + point * l->workspace_words, faults[32];
         Offer offers[32][MOST_OFFERS + 1], best[MOST_OFFERS + 1];
         const int team = 1 << l->phases[phase].team_bits;
         for (int lane = 0; lane < team; lane++)
-          faults[lane] = run_lane(c, given, w, *l, *moment, phase, point, at, lane, offers[lane]);
+          faults[lane] = run_lane(*l, phase, point, w, at, lane, offers[lane]);
         for (int slot = 0; slot <= MOST_OFFERS; slot++) {
           Offer &own = best[slot] = offers[0][slot];
           for (int lane = 1; lane < team; lane++)
@@ -49,7 +48,7 @@ def host_function(function, folder):
     source = read_source(function.source, function.generated) + ENTRY
     subprocess.run(["g++", *flags, "-o", path, "-"], input=source, text=True, check=True)
     run = ctypes.CDLL(str(path)).run
-    run.argtypes = [ctypes.c_int64] * 2 + [ctypes.c_void_p] * 5
+    run.argtypes = [ctypes.c_int64] * 2 + [ctypes.c_void_p]
     return run
 
 
@@ -58,12 +57,12 @@ def use_host_compiler(monkeypatch, folder):
     if not shutil.which("g++"):
         pytest.skip("needs g++")
 
-    def run(stages, own, layout, given, workspaces, age_s, moment):
-        tables = launch.tables_of(stages)
-        arrays = tables, given, workspaces, launch.packed_launch(stages, own, layout), struct(*moment)
-        function = host_function(launch.kernel_of(stages, layout.constants), folder)
-        addresses = (array.ctypes.data for array in arrays)
-        spread(function, layout.n_points * own.n_units, *addresses, work_s=layout.n_points * age_s / 4)
+    def run(stages, own, batch, age_s, moment):
+        arrays, n_points = (launch.tables_of(stages), *batch[:3]), len(batch.given)
+        packed = launch.packed_launch(stages, own, batch, (array.ctypes.data for array in arrays))
+        packed.view("int64")[:4] = moment
+        function = host_function(launch.kernel_of(stages, batch.constants), folder)
+        spread(function, n_points * own.n_units, packed.ctypes.data, work_s=n_points * age_s / 4)
 
     monkeypatch.setattr("verikernels.lifecycle.own_model.cpu.run", run)
     monkeypatch.setattr(solving, "gpu_threads", lambda backend: 2**18)

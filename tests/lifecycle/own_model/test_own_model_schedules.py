@@ -158,7 +158,7 @@ class Powers(lc.Problem):
 def test_a_large_batch_s_whole_exponents_become_constants_and_change_no_bit(solve, monkeypatch):
     def built_in(**values):
         stages, given = prepared(tables_of(Powers(**values)))
-        return [entry for entry, _ in launch.constants_of(stages.plan, given)]
+        return [entry for entry, _ in launch.constants_of(stages.plan, given.rows)]
 
     problems = [Powers(sigma=sigma, beta=[0.9, 0.8]) for sigma in (3.0, [3.0, 1.0])]
     with monkeypatch.context() as large:

@@ -16,15 +16,25 @@ __all__ = [
     "is_outside",
     "on_stack",
     "routine",
+    "trailing_zeros",
 ]
 
-SIGNATURE = int64(WORDS, WORDS, WORDS, *[int64] * 7)
+SIGNATURE = int64(WORDS, WORDS, WORDS, WORDS, *[int64] * 7)
 
 
 @jit(**INNER)
 def as_index(word: int) -> int:
     """Marks a word as an index, for translation/narrowing.py."""
     return word
+
+
+@jit(**INNER)
+def trailing_zeros(n: int) -> int:
+    """The zero bits below the lowest one, and at most 31."""
+    count = 0
+    while count < 31 and not n >> count & 1:
+        count += 1
+    return count
 
 
 @jit(**INNER)

@@ -17,9 +17,9 @@ TURN_SHIFT, FIRST_FAULT = 43, 1 - 2**63
 MOST_PHASES, LARGEST_BLOCK = 14, 256
 THREADS_A_MULTIPROCESSOR = 2048
 _BLOCK, _WARP = 128, 32
-_MOST_CHUNKS, _LEAST_CHUNK = 256, 8
+_MOST_CHUNKS, _LEAST_CHUNK = 256, 4
 _LEAST_TEAM, _LEAST_RANGE = 8, 16
-_LINE_BLOCK, _LINE_THREADS, _MOST_IN_LINE_A_THREAD = 128, 64, 32
+_LINE_BLOCK, _LINE_THREADS, _MOST_IN_LINE_A_THREAD = 64, 64, 32
 _MOST_OPERATIONS = 2**20
 """Of one thread, where its work can be shared. A watchdog's launches are cut between blocks, and this keeps a
 block under a quarter of a second on a GPU with 2 float64 units to a multiprocessor."""
@@ -165,9 +165,7 @@ class Schedule:
         whole_cost = plan.size_of(plan.searched) * self._costs.choice
         is_in_blocks = (
             self._gpu_threads
-            and (
-                size <= _MOST_IN_LINE_A_THREAD * _LINE_BLOCK or self._threads_for_each(n_lines) < _LINE_BLOCK
-            )
+            and (size <= _MOST_IN_LINE_A_THREAD * _BLOCK or self._threads_for_each(n_lines) < _BLOCK)
             and whole_cost * (1 + size / n_choices) <= 8 * _MOST_OPERATIONS
         )
         most = min(max(self._threads_for_each(n_lines), _LINE_THREADS), size, LARGEST_BLOCK)

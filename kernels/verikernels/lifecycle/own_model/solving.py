@@ -12,7 +12,7 @@ import numpy as np
 
 from verikernels._runtime.backends import Array, Backend, namespace, require_memory
 from verikernels._runtime.cuda_functions import device_limits
-from verikernels.lifecycle.own_model.launch import Layout, Runner, Stages, constants_of
+from verikernels.lifecycle.own_model.launch import Batch, Runner, Stages, constants_of
 from verikernels.lifecycle.own_model.schedule import THREADS_A_MULTIPROCESSOR, Launch, Schedule, StageFunction
 from verikernels.lifecycle.own_model.translation.data import Given
 from verikernels.lifecycle.own_model.translation.plan import Plan
@@ -51,19 +51,21 @@ class Solver:
         keeps_ages: bool = True,
     ) -> None:
         """Without `keeps_ages` only two ages are in memory at a time, and it cannot go forwards."""
-        plan, xp, n_points = stages.plan, namespace(backend), given.n_points
+        plan, xp, n_points = stages.plan, namespace(backend), len(given.rows)
         self._stages, self._plan, self._backend, self._certify = stages, plan, backend, certify
         self._n_points, self._panel_size, self._keeps_ages = n_points, panel_size, keeps_ages
         self._schedule = _schedule(plan, n_points, gpu_threads(backend), panel_size)
         self._stretch = ages_in_memory(plan) if keeps_ages else 1
         self._n_slots = min(self._stretch + 1, plan.shape.n_ages)
         self.holds_all_ages = self._n_slots == plan.shape.n_ages
-        spare = plan.fixed_words + self._n_slots * plan.policy_words
+        self._first_policy = plan.fixed_words if keeps_ages or certify else plan.solving_words
+        spare = self._first_policy + self._n_slots * plan.policy_words
         self._panel = spare + self._schedule.spare_words
         n_words = self._panel + panel_size * (len(plan.definition.observed) + 1)
         require_memory(8.0 * n_points * n_words, backend, "the model", "use fewer points on its grids")
-        self._given, self._words = xp.asarray(given.words), xp.zeros((n_points, n_words), np.int64)
-        self._layout = Layout(n_points, given.row_words, n_words, spare, constants_of(plan, given))
+        self._words = xp.zeros((n_points, n_words), np.int64)
+        declared, constants = stages.declared_on(backend, given.declared), constants_of(plan, given.rows)
+        self._batch = Batch(declared, xp.asarray(given.rows), self._words, spare, constants)
         self._runners: dict[int, Runner] = {}
         self._stored: dict[int, Array] = {}
         self.turns: list[tuple[StageFunction, int]] = []
@@ -71,7 +73,7 @@ class Solver:
 
     def _start(self, age: int) -> int:
         """Where an age's policies lie."""
-        return self._plan.fixed_words + age % self._n_slots * self._plan.policy_words
+        return self._first_policy + age % self._n_slots * self._plan.policy_words
 
     def array(self, name: str, age: int = 0) -> Array:
         """A view of one of the plan's arrays on the back end, with the point as its first axis."""
@@ -102,10 +104,8 @@ class Solver:
         for launch in launches:
             if id(launch) not in self._runners:
                 is_panel = launches is self._schedule.panel
-                layout = self._layout._replace(spare=self._panel) if is_panel else self._layout
-                self._runners[id(launch)] = self._stages.bound(
-                    launch, layout, self._given, self._words, self._backend
-                )
+                batch = self._batch._replace(spare=self._panel) if is_panel else self._batch
+                self._runners[id(launch)] = self._stages.bound(launch, batch, self._backend)
             self._runners[id(launch)]((len(self.turns), age, now, later))
             self.turns += [(phase.stage, age) for phase in launch.phases]
 

@@ -41,6 +41,14 @@ PORTABLE int64 bucket_of(float64 x, int shift, int first, int last) {
   return unsigned(bucket < last ? bucket : last);
 }
 
+PORTABLE int trailing_zeros(unsigned n) {
+#ifdef __CUDACC__
+  return __ffs(n | 1u << 31) - 1;
+#else
+  return __builtin_ctz(n | 1u << 31);
+#endif
+}
+
 // translation/narrowing.py describes these.
 PORTABLE int64 as_index(int64 word) { return word; }
 PORTABLE int index_quotient(unsigned a, unsigned b) { return a / b; }
@@ -74,32 +82,30 @@ struct Offering {
 // unless there is one stage and it IS_REPEATED.
 #include <generated functions>
 
-// launch.py packs these three.
+// launch.py packs these two.
 struct Phase {
   int64 tables, each, team_bits, step, count;
 };
 
 struct Launch {
+  int64 turn, age, now, later;
+  const int64 *tables, *declared, *given;
+  int64 *workspaces;
   int64 n_points, n_units, block_units, given_words, workspace_words, spare, n_phases;
   Phase phases[IS_REPEATED ? MOST_PHASES : N_STAGES];
 };
 
-struct Moment {
-  int64 turn, age, now, later;
-};
-
 // One thread's part of an index. Returns its fault's word, or 0.
-PORTABLE int64 run_lane(const int64 *tables, const int64 *given, int64 *w, const Launch &l, const Moment &m, int phase,
-                        int64 point, int64 at, int lane, Offer *offers) {
+PORTABLE int64 run_lane(const Launch &l, int phase, int64 point, int64 *w, int64 at, int lane, Offer *offers) {
   const Phase &p = l.phases[phase];
-  const int64 turn = FIRST_FAULT + ((m.turn + phase) << TURN_SHIFT);
+  const int64 turn = FIRST_FAULT + ((l.turn + phase) << TURN_SHIFT);
   if (w[0] < turn) return 0;
 #ifdef __CUDACC__
   // This spares each division of an index its correction for negative numbers.
   __builtin_assume(at >= 0 && p.count > 0);
 #endif
-  const int64 fault = act(IS_REPEATED ? 0 : phase, tables + p.tables, given + point * l.given_words, w, offers, lane,
-                          1 << p.team_bits, at, m.age, m.now, m.later, l.spare, p.step, p.count);
+  const int64 fault = act(IS_REPEATED ? 0 : phase, l.tables + p.tables, l.declared, l.given + point * l.given_words, w,
+                          offers, lane, 1 << p.team_bits, at, l.age, l.now, l.later, l.spare, p.step, p.count);
   return fault ? turn + fault : 0;
 }
 
@@ -111,8 +117,7 @@ PORTABLE void merge_in_teams(Offer &own, int team) {
 }
 
 // A block has a thread for each lane of each index of its units.
-PORTABLE void run_phase(const int64 *tables, const int64 *given, int64 *workspaces, const Launch &l, const Moment &moment,
-                        int phase, int64 first_point, int64 first_unit) {
+PORTABLE void run_phase(const Launch &l, int phase, int64 first_point, int64 first_unit) {
   const Offering own = offering(IS_REPEATED ? 0 : phase);
   const int each = l.phases[phase].each, team_bits = own.count ? l.phases[phase].team_bits : 0;
   const int index = threadIdx.x >> team_bits, lane = threadIdx.x - (index << team_bits);
@@ -122,10 +127,9 @@ PORTABLE void run_phase(const int64 *tables, const int64 *given, int64 *workspac
     const unsigned beyond = at - size, further = beyond < size ? 0 : beyond / unsigned(size);
     point += 1 + further, at = beyond - further * unsigned(size);
   }
-  int64 *const w = workspaces + point * l.workspace_words;
+  int64 *const w = l.workspaces + point * l.workspace_words;
   Offer offers[MOST_OFFERS + 1];
-  if (index < int(l.block_units) * each && point < l.n_points)
-    fault = run_lane(tables, given, w, l, moment, phase, point, at, lane, offers);
+  if (index < int(l.block_units) * each && point < l.n_points) fault = run_lane(l, phase, point, w, at, lane, offers);
   const int64 own_index = offers[0].index;
 #pragma unroll
   for (int slot = 0; slot < own.count; slot++) {
@@ -136,15 +140,16 @@ PORTABLE void run_phase(const int64 *tables, const int64 *given, int64 *workspac
   if (fault && offers[0].index == own_index) lower_to(w, fault);
 }
 
-__global__ void __launch_bounds__(FROM_PYTHON(lifecycle.own_model.schedule.LARGEST_BLOCK))
-    run_stages(const int64 *__restrict__ tables, const int64 *__restrict__ given, int64 *workspaces, const Launch l,
-               const Moment moment) {
-  const uint64 first = blockIdx.x * l.block_units, first_point = first / uint64(l.n_units);
+// A search waits on its own arithmetic, so it gains more from further warps than from registers beyond 64.
+__global__ void __launch_bounds__(FROM_PYTHON(lifecycle.own_model.schedule.LARGEST_BLOCK), MOST_OFFERS ? 4 : 0)
+    run_stages(const Launch l) {
+  // The last states come first. They are the richest, with the most feasible choices, and should not be left to the end.
+  const uint64 first = (gridDim.x - 1 - blockIdx.x) * l.block_units, first_point = first / uint64(l.n_units);
 #pragma unroll(IS_REPEATED ? 1 : N_STAGES)
   for (int phase = 0; phase < (IS_REPEATED ? int(l.n_phases) : N_STAGES); phase++) {
     // The earlier phase's results for this block's units must be complete.
     if (phase) __syncthreads();
-    run_phase(tables, given, workspaces, l, moment, phase, first_point, first - first_point * l.n_units);
+    run_phase(l, phase, first_point, first - first_point * l.n_units);
   }
 }
 #endif

@@ -5,6 +5,7 @@ from typing import Any
 
 from verikernels.lifecycle.own_model.stages.future import finite, part_of_future
 from verikernels.lifecycle.own_model.stages.refinement import refine
+from verikernels.lifecycle.own_model.stages.search import place_in_line
 
 
 def tabulate(m: Any, at: int) -> None:
@@ -14,7 +15,7 @@ def tabulate(m: Any, at: int) -> None:
     m.key.set(entry * m.dropped.size + at % m.dropped.size)
     place = _place_in_table(m) if m.count == 1 else m.key.size + at
     m.defer_faults(m.table, place)
-    m.table[place] = finite(m, part_of_future(m, row - entry * m.count, m.count))
+    m.table[place] = finite(m, part_of_future(m, row - entry * m.count, m.count, True))
 
 
 def _place_in_table(m: Any) -> int:
@@ -79,7 +80,7 @@ def _best_of_chunks(m: Any, member: int) -> tuple[float, int]:
     """What the search has left for one of the states that go together. A fault comes before any value."""
     first = (m.options.index() * m.apart.size + m.apart.index()) * m.count * m.together.size + member
     if m.is_monotone:
-        first = m.lines.index() * m.along.size + m.along.index()
+        first = m.lines.index() * m.along.size + place_in_line(m, m.along.index())
     value, value_at = -math.inf, -1
     for chunk in range(m.count):
         found = 2 * (first + chunk * m.together.size)

@@ -40,10 +40,12 @@ def search_between(m: Any, at: int) -> None:
     node = (at - line * m.count) * (size - 1) if m.step < 0 else (2 * (at - line * m.count) + 1) * distance
     m.lines.set(line)
     while node < (size if m.step < 0 else size - 1):
-        place, first, last = 2 * (line * size + node), 0, choice.size - 1
+        place, first, last = 2 * (line * size + place_in_line(m, node)), 0, choice.size - 1
         if m.step >= 0:
-            lower = m.index_in(m.spare_ints[place - 2 * distance + 1])
-            upper = m.index_in(m.spare_ints[place + 2 * min(distance, size - 1 - node) + 1])
+            lower, upper = (
+                _choice_at(m, line, node - distance),
+                _choice_at(m, line, min(node + distance, size - 1)),
+            )
             first, last = lower // inner if lower >= 0 else first, upper // inner if upper >= 0 else last
         m.along.set(node)
         values, indices = np.full(1, -math.inf), np.full(1, -1)
@@ -54,6 +56,16 @@ def search_between(m: Any, at: int) -> None:
             break
         m.spare_floats[place], m.spare_ints[place + 1] = values[0], indices[0]
         node = node + 2 * m.count * distance if m.step >= 0 else size
+
+
+def place_in_line(m: Any, node: int) -> int:
+    """The states between a line's ends lie in the order of their solving, so that each step writes one stretch."""
+    step, inner = m.trailing_zeros(node), m.along.size - 2
+    return 1 + (inner >> step >> 1) + (node >> step >> 1) if 0 < node <= inner else node
+
+
+def _choice_at(m: Any, line: int, node: int) -> int:
+    return m.index_in(m.spare_ints[2 * (line * m.along.size + place_in_line(m, node)) + 1])
 
 
 def _try_all(m: Any, first: int, last: int, step: int, values: Any, indices: Any) -> None:

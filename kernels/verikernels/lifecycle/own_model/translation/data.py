@@ -1,7 +1,7 @@
-"""A batch's parameters and tables as words. Compiled code reads a point's row of them as `given`.
+"""A batch's parameters and tables as words.
 
-A row has the point's parameters, and for each declaration the distance from the row to its tables. The tables
-follow the last row, and points that have the same tables share them.
+Compiled code reads a point's row as `given`. That has its parameters, and for each declaration the start of its
+tables in `declared`. Points that have the same tables share them.
 """
 
 import math
@@ -20,7 +20,7 @@ _LEAST_OFFSET = 2.0**-40
 
 class Place(NamedTuple):
     entry: int
-    """In the row: that of a parameter, or that of the distance to a declaration's tables."""
+    """In the row: that of a parameter, or that of the start of a declaration's tables."""
     start: int | None
     """Among those tables."""
     shape: tuple[int, ...]
@@ -32,9 +32,9 @@ Places = dict[str, Place]
 
 
 class Given(NamedTuple):
-    words: Column
-    n_points: int
-    row_words: int
+    rows: Column
+    declared: tuple[Column, ...]
+    """In pieces. A piece that has not changed since the last batch is the same object."""
 
 
 def packed(tables: Tables) -> tuple[Given, Places]:
@@ -49,7 +49,7 @@ def packed(tables: Tables) -> tuple[Given, Places]:
     for entry, (name, kind) in enumerate(kinds.items()):
         places[name] = Place(entry, None, (), kind)
         (rows.view(np.float64) if kind is float else rows)[:, entry] = tables.points[name]
-    pieces, starts = [rows.ravel()], [rows.size]
+    pieces, end = [], 0
     for entry, (name, part) in enumerate(tables.parts.items(), len(kinds)):
         if "packed" not in part.derived:
             is_on_grid = name in definition.states and isinstance(definition.states[name].values, Grid)
@@ -57,13 +57,9 @@ def packed(tables: Tables) -> tuple[Given, Places]:
         words, own_places = part.derived["packed"]
         places = own_places | places
         pieces.append(words)
-        starts.append(starts[-1] + len(words))
-    distances = rows[:, len(kinds) :]
-    np.subtract(starts[:-1], np.arange(0, rows.size, rows.shape[1])[:, None], out=distances)
-    for k, (part, words) in enumerate(zip(tables.parts.values(), pieces[1:], strict=True)):
-        if len(part.values) > 1:
-            distances[:, k] += part.codes * (len(words) // len(part.values))
-    return Given(np.concatenate(pieces), *rows.shape), places
+        rows[:, entry] = end + part.codes * (len(words) // len(part.values)) if len(part.values) > 1 else end
+        end += len(words)
+    return Given(rows, (*pieces,)), places
 
 
 def _packed_part(name: str, part: Distinct, entry: int, is_on_grid: bool) -> tuple[Column, Places]:

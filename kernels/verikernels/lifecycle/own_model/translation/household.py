@@ -206,7 +206,7 @@ class Household(Described):
         if start is None:
             return self.code.copy(loaded(f"given[{entry}]", kind))
         if entry not in self._pointers:
-            self._pointers[entry] = self.code.pointer("given", f"given[{entry}]")
+            self._pointers[entry] = self.code.pointer("declared", f"given[{entry}]")
         if not shape:
             return self.code.copy(loaded(f"{self._pointers[entry]}[{start}]", kind))
         lengths = [scalar(value_of(n)) for n in shape]

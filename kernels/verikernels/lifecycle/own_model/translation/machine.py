@@ -1,8 +1,10 @@
 """`m`, through which a stage reaches the model and the workspace. Each method here writes code.
 
-A stage is translated to `int64 act(c, given, w, at, age, now, later, spare, step, count)`. `c` has the
-constant tables, `given` the point's data and `w` its workspace. There `now` and `later` are the starts of the
-policies of this age and the next, and `spare` that of the launch's own arrays. It returns 0, or a fault.
+A stage is translated to `int64 act(c, declared, given, w, at, age, now, later, spare, step, count)`. `c` has
+the methods' constant tables, `declared` those of data.py, `given` the point's row and `w` its workspace. There
+`now` and `later` are the starts of the policies of this age and the next, and `spare` that of the launch's own
+arrays. It returns 0, or a fault.
+
 In C++ it also takes the thread's `offers`, and its `lane` in a `team` of threads that share the index.
 """
 
@@ -45,9 +47,10 @@ FAULT_BITS = 12
 REJECTED = "rejected: "
 """Starts the messages that the verifier gives."""
 ARGUMENTS = "at", "age", "now", "later", "spare", "step", "count"
-CPP_NAMES = ", ".join(("c", "given", "w", "offers", "lane", "team", *ARGUMENTS))
-CPP_PARAMETERS = "const int64 *c, const int64 *given, int64 *w, Offer *offers, " + ", ".join(
-    f"int64 {name}" for name in ("lane", "team", *ARGUMENTS)
+CPP_NAMES = ", ".join(("c", "declared", "given", "w", "offers", "lane", "team", *ARGUMENTS))
+CPP_PARAMETERS = (
+    "const int64 *c, const int64 *declared, const int64 *given, int64 *w, Offer *offers, "
+    + ", ".join(f"int64 {name}" for name in ("lane", "team", *ARGUMENTS))
 )
 _QUIET_NAN, _INF = 0x7FF8 << 48, scalar(value_of(math.inf)).text
 
@@ -79,7 +82,9 @@ def translate_stage(plan: Plan, function: Callable[..., None], faults: Faults) -
     routines = with_callees(code.routines)
     body = narrowed(code.cpp(), code.own_integers) if plan.has_short_indices else code.cpp()
     act = f"PORTABLE int64 act({CPP_PARAMETERS}) {{\n  int64 stream[1];\n{body}\n}}\n"
-    head = f"def act(c, given, w, {', '.join(ARGUMENTS)}):\n    stream, lane, team = on_stack(1), 0, 1"
+    head = (
+        f"def act(c, declared, given, w, {', '.join(ARGUMENTS)}):\n    stream, lane, team = on_stack(1), 0, 1"
+    )
     return Stage(
         cpp="".join(routine.cpp for routine in routines)
         + f"constexpr int N_OFFERS = {code.n_offers};\nconstexpr int64 GAP = {code.gap};\n{act}",
@@ -170,6 +175,7 @@ class Machine:
             chance=Method(partial(entry, "chances")),
             cell_of_bucket=Method(partial(self._cell_of_bucket, arrays)),
             next=Method(lambda: self._next(name, arrays.get("matrix"))),
+            unchecked_next=Method(lambda: self._unchecked(f"next_{name}")),
             refuse_next=Method(lambda: self._fail(f"next_{name} gives none of the values of {name}")),
             is_on_grid=isinstance(member.values, Grid),
             is_quadrature=isinstance(member.values, Normal),
@@ -207,13 +213,17 @@ class Machine:
         with self._code.checking():
             self._code.fail_if(test, reason)
 
+    def _unchecked(self, name: str) -> Scalar:
+        """A member's value as a float, which may be NaN or infinite."""
+        if not isinstance(found := self.household.read(name), Scalar):
+            raise Refusal(f"{name} must give a number, and gives {described(found)}")
+        return self._code.named(widened(found, float))
+
     def _number(
         self, name: str, holds: str = f"magnitude({{0}}) < {_INF}", rule: str = "a finite number"
     ) -> Scalar:
         """A member's value as a float. It must pass the test `holds`, which NaN fails."""
-        if not isinstance(found := self.household.read(name), Scalar):
-            raise Refusal(f"{name} must give a number, and gives {described(found)}")
-        number = self._code.named(widened(found, float))
+        number = self._unchecked(name)
         if name in self._plan.uses:
             with self._code.when(f"not ({holds.format(number.text)})"):
                 self._fail(f"{name} gives NaN", f"{number.text} != {number.text}")
@@ -231,6 +241,9 @@ class Machine:
 
     def _index_in(self, word: Value) -> Scalar:
         return self._code.variable(int, f"as_index({scalar(word).text})")
+
+    def _trailing_zeros(self, number: Value) -> Scalar:
+        return self._index_in(Scalar(f"trailing_zeros({scalar(number).text})", int))
 
     def _feasible(self) -> Value:
         if "feasible" not in self._plan.uses:
@@ -345,5 +358,5 @@ _GROUPS = (
 _METHODS = (
     *("feasible", "utility", "bequest", "beta", "survival"),
     *("defer_faults", "raise_deferred", "require", "add", "start_stream", "unroll_if_short"),
-    *("offer", "offer_faults", "index_in"),
+    *("offer", "offer_faults", "index_in", "trailing_zeros"),
 )

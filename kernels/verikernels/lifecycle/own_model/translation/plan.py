@@ -163,13 +163,18 @@ class Plan:
             outside=((n_ages, len(self.states) + len(self.others), 3), int),
             imbalance=((n_ages,), int),
         )
+        is_one_option = n_options == 1 and not self.has_taste_shocks
         self.policy = _in_a_row(
             value=((n_states,), float),
-            option_values=((n_options, n_states), float),
+            option_values=((0 if is_one_option else n_options, n_states), float),
             chances=((n_options, n_states), float),
             chosen=((len(self.others), n_options, n_states), float),
         )
+        if is_one_option:
+            self.policy["option_values"] = self.policy["value"]._replace(shape=(1, n_states))
         self.fixed_words, self.policy_words = self.fixed["imbalance"].end, self.policy["chosen"].end
+        self.solving_words = self.fixed["reduced_at"].end
+        """Of `fixed_words`, those that are needed without the verifier and the households."""
         largest = max(self.fixed_words + self.policy_words, self.size_of(self.choices))
         self.has_short_indices = largest <= _MOST_SHORT_WORDS and n_observed <= _MOST_SHORT_OBSERVED
         """Whether all indices fit into 32 bits, also those of the launches' spare arrays."""
