@@ -354,6 +354,7 @@ def test_the_verifier_rejects_a_damaged_answer(solve, monkeypatch, after, name, 
                 solver.array(name, age)[...] = change(solver.array(name, age)).copy()
 
     monkeypatch.setattr(solving.Solver, "_run", damaging)
+    monkeypatch.setattr(solving, "_MOST_REPLAYED_AGES", 0)
     found = solve(Rich())
     assert found.verdict == Verdict.FAILED and message in found.message
 

@@ -5,10 +5,10 @@ import math
 import numpy as np
 import pytest
 
-from verikernels import Status, Verdict
+from verikernels import InputError, Status, Verdict
 from verikernels import lifecycle as lc
 from verikernels._runtime.watchdog import forced_watchdog
-from verikernels.lifecycle.own_model import launch, schedule, solving
+from verikernels.lifecycle.own_model import launch, replays, schedule, solving
 from verikernels.lifecycle.own_model.api import tables_of
 from verikernels.lifecycle.own_model.results import prepared
 
@@ -208,3 +208,40 @@ def test_a_watchdog_changes_no_answer(monkeypatch, cls, most_operations):
     with forced_watchdog(1e-4) as launches:
         assert_same(lc.solve(problem, backend="cuda"), expected)
     assert len(launches.by_name["run_stages"]) > 30
+
+
+@pytest.mark.gpu
+def test_a_state_that_is_too_long_for_a_watchdog_is_refused_in_time(model):
+    slow = model("""
+    class Slow(lc.Problem):
+        n_ages, beta, n = 1, 1.0, lc.Parameter(1)
+        x = lc.State(lc.Grid(1, 2, 3), initial=1)
+        y = lc.Choice(lc.Grid(0, 1, 40))
+        def utility(self):
+            total = self.x
+            for k in range(self.n): total = math.log(total + 2)
+            return total - (self.y - 0.4) ** 2
+        def next_x(self): return self.x
+    """)
+    with forced_watchdog():
+        assert lc.solve(slow(), backend="cuda").verdict == Verdict.PROVED
+        with pytest.raises(InputError, match="give one state less work"):
+            lc.solve(slow(n=10**7), backend="cuda")
+        assert lc.solve(slow(), backend="cuda").verdict == Verdict.PROVED
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("options", [{}, {"certify": False}, {"certify": False, "keep": ()}])
+def test_replayed_launches_follow_the_parameters(monkeypatch, options):
+    problems = [Investor(beta=0.5 + 0.04 * k, case=k % 3) for k in range(9)]
+
+    def answers():
+        with pytest.warns(UserWarning, match="at age"):
+            return [lc.solve(problem, backend="cuda", **options) for problem in problems]
+
+    replays.replay_of.cache_clear()
+    found = answers()
+    assert replays.replay_of.cache_info().hits >= 6
+    monkeypatch.setattr(solving, "_MOST_REPLAYED_AGES", 0)
+    for own, expected in zip(found, answers(), strict=True):
+        assert_same(own, expected)

@@ -26,6 +26,8 @@ from verikernels.lifecycle.own_model.translation.plan import Plan
 
 _SOURCE = Path(__file__).with_name("stage.cu")
 _MOMENT, _PHASE_WORDS = Struct("4q"), 5
+_IF_OVERDUE = "give one state less work, with fewer refined choices or nodes of shocks, or shorter loops"
+WARM = 0
 _MOST_KEPT_WORDS = 2**18
 _LARGEST_CONSTANT, _LEAST_CPU_S_FOR_CONSTANTS = 8, 500
 
@@ -64,7 +66,7 @@ def cuda_function(*stages: str, is_repeated: bool = False) -> CudaFunction:
         f"PORTABLE Offering offering(int stage) {{ return {{{choosing('N_OFFERS')}, {choosing('GAP')}}}; }}\n"
         f"PORTABLE int64 act(int stage, {CPP_PARAMETERS}) {{ return {choosing(f'act({CPP_NAMES})')}; }}\n"
     )
-    return CudaFunction(_SOURCE, "run_stages", generated=(("functions", text),))
+    return CudaFunction(_SOURCE, "run_stages", generated=(("functions", text),), if_overdue=_IF_OVERDUE)
 
 
 def constants_of(plan: Plan, rows: Array) -> Constants:
@@ -96,11 +98,13 @@ def tables_of(stages: tuple[Stage, ...]) -> Array:
     return np.concatenate([stage.tables for stage in dict.fromkeys(stages)])
 
 
-def packed_launch(stages: tuple[Stage, ...], launch: Launch, batch: Batch, addresses: Iterable[int]) -> Array:
+def packed_launch(
+    stages: tuple[Stage, ...], launch: Launch, batch: Batch, addresses: Iterable[int], warm=(0, 0, 0, 0)
+) -> Array:
     """stage.cu's `Launch`, whose moment is still to be set. `addresses` are those of its four arrays."""
     (n_points, given_words), workspace_words = batch.given.shape, batch.workspaces.shape[1]
     words = [0, 0, 0, 0, *addresses, n_points, launch.n_units, launch.block_units]
-    words += given_words, workspace_words, batch.spare, len(stages)
+    words += given_words, workspace_words, batch.spare, len(stages), *warm
     for stage, (_, each, team, step, count, _) in zip(stages, launch.phases, strict=True):
         start = sum(len(one.tables) for one in stages[: stages.index(stage)])
         words += start, each, team.bit_length() - 1, step, count
@@ -143,9 +147,18 @@ class Stages:
             self._tables[key] = namespace("cuda").asarray(tables_of(stages))
         kernel = kernel_of(stages, batch.constants).load()
         grid, block = (-(-len(batch.given) * launch.n_units // launch.block_units),), (launch.block,)
-        arguments = (packed_launch(stages, launch, batch, map(address, (self._tables[key], *batch[:3]))),)
-        # A block that takes all the shared memory has a multiprocessor to itself, and so ends sooner.
-        reserved = device_limits().shared_bytes if launch.has_long_threads and has_watchdog() else 0
+        warm, plan = (0, 0, 0, 0), self.plan
+        first = launch.phases[0].stage.__name__
+        if WARM and len(batch.given) == 1 and first in ("tabulate", "search"):
+            a = plan.fixed["reduced_table" if plan.dropped else "table"]
+            n, start = (plan.n_states, -1) if first == "tabulate" else (plan.size_of(plan.reduced), a.start)
+            if len(batch.declared) + n < (WARM & ~1):
+                warm = len(batch.declared), n, start, 10**9 if WARM & 1 else 132
+        arguments = (
+            packed_launch(stages, launch, batch, map(address, (self._tables[key], *batch[:3])), warm),
+        )
+        # A block that takes most of the shared memory has a multiprocessor to itself, and so ends sooner.
+        reserved = device_limits().shared_bytes * 3 // 4 if launch.has_long_threads and has_watchdog() else 0
 
         def run(moment: Moment) -> None:
             _MOMENT.pack_into(arguments[0], 0, *moment)

@@ -62,10 +62,10 @@ def witnesses_of(plan: Plan) -> tuple[int, Column]:
 def solve_batch(tables: Tables, wanted: Set[str], backend: Backend, certify: bool = True) -> Outcome:
     """The households are carried forward unless `certify` is false and no output needs them."""
     batch = _Batch(tables, wanted, backend, certify)
-    batch.solver.go_backwards(on_age=batch.note_policies)
+    batch.find_policies()
     batch.find_welfare()
     if batch.goes_forwards:
-        batch.solver.go_forwards(batch.note_households)
+        batch.solver.go_forwards(batch.note_households if batch.needs_each_age else None)
         batch.find_moments()
     return batch.judged(certify)
 
@@ -88,11 +88,9 @@ class _Batch:
         panel_size = int(tables.points["panel_size"][0]) if has_panel else 0
         self.goes_forwards = certify or not all(_is_policy(name) or _is_grid(name) for name in wanted)
         self._by_age = {name for name in wanted if _is_policy(name)} - {"welfare", names.WITNESS}
-        is_small = self._size * self._plan.shape.n_ages * self._plan.policy_words <= _MOST_WORDS_A_COPY
-        keeps_ages = self.goes_forwards or (bool(self._by_age) and is_small)
+        self._is_small = self._size * self._plan.shape.n_ages * self._plan.policy_words <= _MOST_WORDS_A_COPY
+        keeps_ages = self.goes_forwards or (bool(self._by_age) and self._is_small)
         self.solver = Solver(self._stages, given, backend, certify, panel_size, keeps_ages)
-        self._copies_all_ages = bool(self._by_age) and is_small and self.solver.holds_all_ages
-        """Each copy waits for the GPU, so a small batch has only one for each array."""
         self.outputs = {
             f"{name}_grid": self._nodes(name).astype(float)
             for name in self._plan.states
@@ -103,6 +101,8 @@ class _Batch:
             for name in self._observed
             if self.goes_forwards and wanted & {*names.by_age_of(name), *names.overall_of(name)}
         }
+        self.needs_each_age = has_panel or "distribution" in wanted or bool(self._inequalities)
+        """Whether the host must see the households of each age."""
 
     @cached_property
     def _cohorts(self) -> Column:
@@ -126,13 +126,21 @@ class _Batch:
             self.outputs[name] = np.empty((self._size, self._plan.shape.n_ages, *shape))
         self.outputs[name][:, ages.start : ages.stop] = array.reshape(self._size, len(ages), *shape)
 
-    def note_policies(self, age: int) -> None:
-        if names.WITNESS in self._wanted and age == (witnesses := witnesses_of(self._plan))[0]:
-            self.outputs[names.WITNESS] = to_host(self.solver.array("value", age)[:, witnesses[1]])
-        if self._copies_all_ages and age == 0:
-            self._store_policies(range(self._plan.shape.n_ages))
-        elif self._by_age and not self._copies_all_ages:
-            self._store_policies(range(age, age + 1))
+    def find_policies(self) -> None:
+        """Each copy to the host waits for the GPU, so it is put off to the end where that is possible."""
+        if self.solver.holds_all_ages and (self._is_small or not self._by_age):
+            self.solver.go_backwards()
+            self._note_policies(range(self._plan.shape.n_ages))
+        elif self._by_age or names.WITNESS in self._wanted:
+            self.solver.go_backwards(on_age=lambda age: self._note_policies(range(age, age + 1)))
+        else:
+            self.solver.go_backwards()
+
+    def _note_policies(self, ages: range) -> None:
+        if names.WITNESS in self._wanted and (witnesses := witnesses_of(self._plan))[0] in ages:
+            self.outputs[names.WITNESS] = to_host(self.solver.array("value", witnesses[0])[:, witnesses[1]])
+        if self._by_age:
+            self._store_policies(ages)
 
     def _store_policies(self, ages: range) -> None:
         plan, wanted = self._plan, self._wanted
@@ -147,7 +155,12 @@ class _Batch:
                 self._store(name, ages, host(own).swapaxes(2, 3))
         if not (policies := [name for name in plan.choices if f"policy_{name}" in wanted]):
             return
-        chances, chosen = host("chances"), host("chosen")
+        chosen = host("chosen")
+        if not plan.options:
+            for name in policies:
+                self._store(f"policy_{name}", ages, chosen[:, :, plan.others.index(name), 0])
+            return
+        chances = host("chances")
         best, has_choice = chances.argmax(axis=2, keepdims=True), chances.any(axis=2)
         for name in policies:
             if name in plan.options:
@@ -256,8 +269,8 @@ class _Batch:
 
     def _fault(self, row: int, word: int, is_stranded: bool, verdict: int) -> tuple[Status, int, str]:
         word = word - FIRST_FAULT if word else 0
-        stage, age = self.solver.turns[word >> TURN_SHIFT] if word else (forward.live, 0)
-        if is_stranded and stage is forward.live:
+        phase, age = self.solver.turns[word >> TURN_SHIFT] if word else (None, 0)
+        if is_stranded and (not phase or phase.stage is forward.live):
             state = self._state_text(row, self._worst_birth[row])
             reason = f"a newborn with {state} has no choice that stays feasible for life on these grids"
             advice = "a cell with an infeasible end counts as infeasible, so more points there may cure that"

@@ -11,14 +11,20 @@ from functools import lru_cache
 import numpy as np
 
 from verikernels._runtime.backends import Array, Backend, namespace, require_memory
-from verikernels._runtime.cuda_functions import device_limits
+from verikernels._runtime.cuda_functions import address, device_limits
+from verikernels._runtime.watchdog import has_watchdog
 from verikernels.lifecycle.own_model.launch import Batch, Runner, Stages, constants_of
-from verikernels.lifecycle.own_model.schedule import THREADS_A_MULTIPROCESSOR, Launch, Schedule, StageFunction
+from verikernels.lifecycle.own_model.replays import replay_of
+from verikernels.lifecycle.own_model.schedule import THREADS_A_MULTIPROCESSOR, Launch, Phase, Schedule
 from verikernels.lifecycle.own_model.translation.data import Given
 from verikernels.lifecycle.own_model.translation.plan import Plan
 
-_MOST_POLICY_WORDS = 2**25
+_MOST_POLICY_WORDS, _MOST_REPLAYED_AGES = 2**25, 1000
 _schedule = lru_cache(maxsize=256)(Schedule)
+
+OnAge = Callable[[int], None] | None
+"""It is called while an age's arrays are in memory."""
+Turns = list[tuple[Phase, int]]
 
 
 def gpu_threads(backend: Backend) -> int:
@@ -68,8 +74,8 @@ class Solver:
         self._batch = Batch(declared, xp.asarray(given.rows), self._words, spare, constants)
         self._runners: dict[int, Runner] = {}
         self._stored: dict[int, Array] = {}
-        self.turns: list[tuple[StageFunction, int]] = []
-        """The stage and the age of each phase."""
+        self.turns: Turns = []
+        """Each phase that has run, with its age."""
 
     def _start(self, age: int) -> int:
         """Where an age's policies lie."""
@@ -107,23 +113,50 @@ class Solver:
                 batch = self._batch._replace(spare=self._panel) if is_panel else self._batch
                 self._runners[id(launch)] = self._stages.bound(launch, batch, self._backend)
             self._runners[id(launch)]((len(self.turns), age, now, later))
-            self.turns += [(phase.stage, age) for phase in launch.phases]
+            self.turns += [(phase, age) for phase in launch.phases]
 
-    def go_backwards(self, first_age: int = 0, on_age: Callable[[int], None] = lambda age: None) -> None:
-        """Solve from the last age to `first_age`. `on_age` is called while an age's arrays are in memory."""
+    def _queue(self, go: Callable[[int, OnAge], None], first_age: int, on_age: OnAge) -> None:
+        """Where the host does nothing between the launches, they can be replayed."""
+        if (
+            on_age
+            or self._backend == "cpu"
+            or (self._keeps_ages and not self.holds_all_ages)
+            or self._plan.shape.n_ages > _MOST_REPLAYED_AGES
+            or has_watchdog()
+        ):
+            go(first_age, on_age)
+            return
+
+        def queue() -> Turns:
+            go(first_age, None)
+            return self.turns.copy()
+
+        work = go.__name__, first_age, len(self.turns), self._stages, self._schedule, self._certify
+        places = self._words.device.id, *map(address, self._batch[:3]), self._first_policy, *self._batch[3:]
+        self.turns = replay_of((work, places)).run(queue).copy()
+
+    def go_backwards(self, first_age: int = 0, on_age: OnAge = None) -> None:
+        """Solve from the last age to `first_age`."""
+        self._queue(self._backwards, first_age, on_age)
+
+    def go_forwards(self, on_age: OnAge = None) -> None:
+        self._queue(self._forwards, 0, on_age)
+
+    def _backwards(self, first_age: int, on_age: OnAge) -> None:
         for age in range(self._plan.shape.n_ages - 1, first_age - 1, -1):
             self._run(self._schedule.solving, age)
             if self._certify:
                 self._run(self._schedule.checking, age)
-            if self._keeps_ages and age and age % self._stretch == 0:
+            if self._keeps_ages and not self.holds_all_ages and age and age % self._stretch == 0:
                 self._stored[age] = self.array("value", age).copy()
-            on_age(age)
+            if on_age:
+                on_age(age)
 
-    def go_forwards(self, on_age: Callable[[int], None]) -> None:
+    def _forwards(self, first_age: int, on_age: OnAge) -> None:
         schedule, n_ages = self._schedule, self._plan.shape.n_ages
-        self._run(schedule.birth, 0)
-        for age in range(n_ages):
-            if age and age % self._stretch == 0:
+        self._run(schedule.birth, first_age)
+        for age in range(first_age, n_ages):
+            if not self.holds_all_ages and age and age % self._stretch == 0:
                 if (end := min(age + self._stretch, n_ages)) < n_ages:
                     self.array("value", end)[...] = self._stored.pop(end)
                 for earlier in range(end - 1, age - 1, -1):
@@ -132,4 +165,5 @@ class Solver:
             if self._certify:
                 self._run(schedule.flow_check, age)
             self._run(schedule.panel, age)
-            on_age(age)
+            if on_age:
+                on_age(age)

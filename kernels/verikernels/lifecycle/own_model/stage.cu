@@ -9,6 +9,7 @@
 // negative number that rises with the phase's turn. Later phases skip that point. A host compiler can build all of this
 // but the kernel.
 #include "../../_compiler/primitives.cuh"
+#include "../../_runtime/headers/long_blocks.cuh"
 
 constexpr int TURN_SHIFT = FROM_PYTHON(lifecycle.own_model.schedule.TURN_SHIFT);
 constexpr int MOST_PHASES = FROM_PYTHON(lifecycle.own_model.schedule.MOST_PHASES);
@@ -91,7 +92,7 @@ struct Launch {
   int64 turn, age, now, later;
   const int64 *tables, *declared, *given;
   int64 *workspaces;
-  int64 n_points, n_units, block_units, given_words, workspace_words, spare, n_phases;
+  int64 n_points, n_units, block_units, given_words, workspace_words, spare, n_phases, n_warm[2], warm_start, warm_blocks;
   Phase phases[IS_REPEATED ? MOST_PHASES : N_STAGES];
 };
 
@@ -143,12 +144,21 @@ PORTABLE void run_phase(const Launch &l, int phase, int64 first_point, int64 fir
 // A search waits on its own arithmetic, so it gains more from further warps than from registers beyond 64.
 __global__ void __launch_bounds__(FROM_PYTHON(lifecycle.own_model.schedule.LARGEST_BLOCK), MOST_OFFERS ? 4 : 0)
     run_stages(const Launch l) {
+  WATCH_BLOCK();
+  if (!IS_REPEATED && l.n_warm[0] && blockIdx.x < l.warm_blocks) {
+    const int64 *const later = l.workspaces + (l.warm_start < 0 ? l.later : l.warm_start);
+    int seen = l.given[0] ^ l.workspaces[0];
+#pragma unroll 8
+    for (int k = 4 * threadIdx.x; k < int(l.n_warm[0] + l.n_warm[1]); k += 4 * blockDim.x)
+      seen ^= *(const int *)(k < int(l.n_warm[0]) ? l.declared + k : later + (k - int(l.n_warm[0])));
+    if (seen == 0x7ff4a7c1) __nanosleep(0);
+  }
   // The last states come first. They are the richest, with the most feasible choices, and should not be left to the end.
   const uint64 first = (gridDim.x - 1 - blockIdx.x) * l.block_units, first_point = first / uint64(l.n_units);
 #pragma unroll(IS_REPEATED ? 1 : N_STAGES)
   for (int phase = 0; phase < (IS_REPEATED ? int(l.n_phases) : N_STAGES); phase++) {
     // The earlier phase's results for this block's units must be complete.
-    if (phase) __syncthreads();
+    if (phase) __syncthreads(), leave_if_overdue();
     run_phase(l, phase, first_point, first - first_point * l.n_units);
   }
 }

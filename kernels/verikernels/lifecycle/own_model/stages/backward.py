@@ -15,7 +15,7 @@ def tabulate(m: Any, at: int) -> None:
     m.key.set(entry * m.dropped.size + at % m.dropped.size)
     place = _place_in_table(m) if m.count == 1 else m.key.size + at
     m.defer_faults(m.table, place)
-    m.table[place] = finite(m, part_of_future(m, row - entry * m.count, m.count, True))
+    m.table[place] = finite(m, part_of_future(m, row - entry * m.count, m.count, len(m.shocks.axes) > 0))
 
 
 def _place_in_table(m: Any) -> int:

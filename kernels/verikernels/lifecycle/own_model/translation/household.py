@@ -118,6 +118,8 @@ class StageCode(ArrayCode):
         hint, self.unrolls_next_loop = '_Pragma("unroll") ' if self.unrolls_next_loop else "", False
         outer, self.is_unrolled = self.is_unrolled, bool(hint)
         with self._block(f"{hint}while (true)", "while True"):
+            if not hint:
+                self._lines.append((len(self._open) + 1, "leave_if_overdue(ticks++);", "pass"))
             yield
         self.is_unrolled = outer
 

@@ -81,7 +81,7 @@ def translate_stage(plan: Plan, function: Callable[..., None], faults: Faults) -
     code = translate_body(write, lambda: StageCode(faults, where), plan.definition.cls.__name__)
     routines = with_callees(code.routines)
     body = narrowed(code.cpp(), code.own_integers) if plan.has_short_indices else code.cpp()
-    act = f"PORTABLE int64 act({CPP_PARAMETERS}) {{\n  int64 stream[1];\n{body}\n}}\n"
+    act = f"PORTABLE int64 act({CPP_PARAMETERS}) {{\n  int64 stream[1];\n  int ticks = 0;\n{body}\n}}\n"
     head = (
         f"def act(c, declared, given, w, {', '.join(ARGUMENTS)}):\n    stream, lane, team = on_stack(1), 0, 1"
     )
