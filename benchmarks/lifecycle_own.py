@@ -99,8 +99,9 @@ def first_answer_s() -> float:
 @part("cuda")
 def own_gpu(seed: int) -> Rows:
     """Models written as classes, with choices on their grids (`benchmarks/lifecycle_own_models.py`). Times
-    are those of whole calls of `lifecycle.solve` without the verifier, each with new discount factors. From the
-    third call on, the launches are replayed as a CUDA graph. pylcm is timed if it is installed, with JAX for CUDA."""
+    are those of whole calls of `lifecycle.solve` without the verifier, each with new discount factors.
+    Repeated calls replay their launches as a CUDA graph. pylcm is timed if it is installed, with JAX for
+    CUDA."""
     first_s = first_answer_s()
     yield Row("a new process with empty caches, to a proved answer", first_s, None, (within(5, first_s),))
     for work, n, limit_s in (("portfolio, each of 256", 256, 4e-4), ("one alone", 1, 2e-3)):

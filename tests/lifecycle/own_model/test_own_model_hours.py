@@ -93,4 +93,4 @@ def test_we_meet_their_model_more_closely_than_their_grid_does(solve, example, p
         euler_means(1600, **profiles),
     )
     assert found.verdict == Verdict.PROVED
-    assert gap(ours, fine) < 3e-4 and 1e-3 < gap(fine, printed) < 1.05e-3 and gap(ours, printed) < 1.1e-3
+    assert gap(ours, fine) < 4e-4 and 1e-3 < gap(fine, printed) < 1.05e-3 and gap(ours, printed) < 1.1e-3

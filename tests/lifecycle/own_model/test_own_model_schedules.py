@@ -245,3 +245,24 @@ def test_replayed_launches_follow_the_parameters(monkeypatch, options):
     monkeypatch.setattr(solving, "_MOST_REPLAYED_AGES", 0)
     for own, expected in zip(found, answers(), strict=True):
         assert_same(own, expected)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("n_states", [2, 3, 33, 40_000])
+def test_a_monotone_line_of_any_length(solve, model, monkeypatch, n_states):
+    """The longest needs two launches if a block takes it, and one for each step if not."""
+    source = f"""
+    class Line(lc.Problem):
+        n_ages, beta = 2, lc.Parameter(0.9)
+        wealth = lc.State(lc.Grid(1, 9, {n_states}), initial=1, capped=True)
+        savings = lc.Choice(lc.Grid(0.5, 8, 70), refine=False, capped=True)
+        monotone = {{"savings": "wealth"}}
+        def feasible(self): return self.savings < self.wealth
+        def utility(self): return math.sqrt(self.wealth - self.savings)
+        def next_wealth(self): return self.savings + 0.5
+    """
+    expected = solve(model(source.replace("monotone =", "_ ="))(beta=[0.9, 0.8, 0.7]), certify=False)
+    problem = model(source)(beta=[0.9, 0.8, 0.7])
+    for threads in (1, H100):
+        monkeypatch.setattr(solving, "gpu_threads", lambda backend, own=threads: own)
+        assert_same(solve(problem, certify=False), expected)

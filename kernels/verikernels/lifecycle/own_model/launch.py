@@ -27,7 +27,6 @@ from verikernels.lifecycle.own_model.translation.plan import Plan
 _SOURCE = Path(__file__).with_name("stage.cu")
 _MOMENT, _PHASE_WORDS = Struct("4q"), 5
 _IF_OVERDUE = "give one state less work, with fewer refined choices or nodes of shocks, or shorter loops"
-WARM = 0
 _MOST_KEPT_WORDS = 2**18
 _LARGEST_CONSTANT, _LEAST_CPU_S_FOR_CONSTANTS = 8, 500
 
@@ -98,13 +97,11 @@ def tables_of(stages: tuple[Stage, ...]) -> Array:
     return np.concatenate([stage.tables for stage in dict.fromkeys(stages)])
 
 
-def packed_launch(
-    stages: tuple[Stage, ...], launch: Launch, batch: Batch, addresses: Iterable[int], warm=(0, 0, 0, 0)
-) -> Array:
+def packed_launch(stages: tuple[Stage, ...], launch: Launch, batch: Batch, addresses: Iterable[int]) -> Array:
     """stage.cu's `Launch`, whose moment is still to be set. `addresses` are those of its four arrays."""
     (n_points, given_words), workspace_words = batch.given.shape, batch.workspaces.shape[1]
     words = [0, 0, 0, 0, *addresses, n_points, launch.n_units, launch.block_units]
-    words += given_words, workspace_words, batch.spare, len(stages), *warm
+    words += given_words, workspace_words, batch.spare, len(stages)
     for stage, (_, each, team, step, count, _) in zip(stages, launch.phases, strict=True):
         start = sum(len(one.tables) for one in stages[: stages.index(stage)])
         words += start, each, team.bit_length() - 1, step, count
@@ -147,16 +144,8 @@ class Stages:
             self._tables[key] = namespace("cuda").asarray(tables_of(stages))
         kernel = kernel_of(stages, batch.constants).load()
         grid, block = (-(-len(batch.given) * launch.n_units // launch.block_units),), (launch.block,)
-        warm, plan = (0, 0, 0, 0), self.plan
-        first = launch.phases[0].stage.__name__
-        if WARM and len(batch.given) == 1 and first in ("tabulate", "search"):
-            a = plan.fixed["reduced_table" if plan.dropped else "table"]
-            n, start = (plan.n_states, -1) if first == "tabulate" else (plan.size_of(plan.reduced), a.start)
-            if len(batch.declared) + n < (WARM & ~1):
-                warm = len(batch.declared), n, start, 10**9 if WARM & 1 else 132
-        arguments = (
-            packed_launch(stages, launch, batch, map(address, (self._tables[key], *batch[:3])), warm),
-        )
+        addresses = map(address, (self._tables[key], *batch[:3]))
+        arguments = (packed_launch(stages, launch, batch, addresses),)
         # A block that takes most of the shared memory has a multiprocessor to itself, and so ends sooner.
         reserved = device_limits().shared_bytes * 3 // 4 if launch.has_long_threads and has_watchdog() else 0
 

@@ -1,7 +1,7 @@
 """Replays a run of launches as one CUDA graph, once it has come twice with the same arrays.
 
-A search calls the solver again and again with other parameters, and CuPy's pool then hands out the same memory
-each time. A graph holds only addresses and sizes, so it serves any parameters, and keeps no array alive.
+A search calls the solver again and again with other parameters, and CuPy's pool then hands out the same
+memory each time. A graph holds only addresses and sizes, so it serves any parameters, and keeps no array.
 """
 
 from collections.abc import Callable, Hashable

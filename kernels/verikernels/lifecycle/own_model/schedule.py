@@ -17,9 +17,11 @@ TURN_SHIFT, FIRST_FAULT = 43, 1 - 2**63
 MOST_PHASES, LARGEST_BLOCK = 14, 256
 THREADS_A_MULTIPROCESSOR = 2048
 _BLOCK, _WARP = 128, 32
-_MOST_CHUNKS, _LEAST_CHUNK = 256, 2
-_LEAST_TEAM, _LEAST_RANGE = 8, 16
-_LINE_BLOCK, _LINE_THREADS, _MOST_IN_LINE_A_THREAD = 64, 64, 32
+_MOST_SHARERS, _LEAST_SHARE = 256, 2
+"""To fill a GPU, up to so many threads share a search, each with at least so many of its points."""
+_USUAL_TEAM, _USUAL_SHARE = 8, 16
+"""The same in a full GPU, where a team only serves to read neighbouring words."""
+_LEAST_LINE_THREADS, _LONGEST_LINE = 64, 4096
 _MOST_OPERATIONS = 2**20
 """Of one thread, where its work can be shared. A watchdog's launches are cut between blocks, and this keeps a
 block under a quarter of a second on a GPU with 2 float64 units to a multiprocessor."""
@@ -65,6 +67,13 @@ def _team_of(threads: float) -> int:
     return 1 << int(min(max(threads, 1), _WARP)).bit_length() - 1
 
 
+def _steps_along(size: int) -> Iterator[tuple[int, int]]:
+    """Each step of `search_between`, and how many states of a line it solves."""
+    yield -1, 2
+    for step in reversed(range((size - 2).bit_length())):
+        yield step, (((size - 2) >> step) + 1) // 2
+
+
 class Schedule:
     def __init__(self, plan: Plan, n_points: int, gpu_threads: int, panel_size: int) -> None:
         """`gpu_threads` is how many threads fill the GPU, and 0 on the CPU."""
@@ -104,11 +113,7 @@ class Schedule:
         n_dropped = plan.size_of(plan.dropped)
         is_long = self._gpu_threads and self._costs.future > _MOST_OPERATIONS
         n_parts = plan.n_parts if is_long or self._threads_for_each(plan.size_of(plan.key)) >= 4 else 1
-        phases = [
-            Phase(
-                backward.tabulate, n_dropped * n_parts, count=n_parts, operations=self._costs.future / n_parts
-            )
-        ]
+        phases = [Phase(backward.tabulate, n_dropped * n_parts, 1, 0, n_parts, self._costs.future / n_parts)]
         if n_parts > 1:
             phases.append(Phase(backward.add_parts, n_dropped, count=n_parts))
         if plan.dropped:
@@ -121,7 +126,7 @@ class Schedule:
         if not (self._gpu_threads and choices):
             return 1
         size = self._plan.sizes[choices[0]]
-        to_fill = min(self._threads_for_each(n_searches), _MOST_CHUNKS, size // _LEAST_CHUNK)
+        to_fill = min(self._threads_for_each(n_searches), _MOST_SHARERS, size // _LEAST_SHARE)
         to_be_brief = 2 ** math.ceil(math.log2(operations / _MOST_OPERATIONS))
         return int(max(to_fill, min(to_be_brief, size, _MOST_SHARED_INDICES // n_searches), 1))
 
@@ -138,18 +143,12 @@ class Schedule:
         sharers = self._sharers(n_searches, plan.searched, operations)
         if self._gpu_threads and plan.searched and {*plan.reduced} & {*plan.apart}:
             # A team reads neighbouring entries of the table, while threads in different states do not.
-            sharers = max(sharers, min(plan.sizes[plan.searched[0]] // _LEAST_RANGE, _LEAST_TEAM))
+            sharers = max(sharers, min(plan.sizes[plan.searched[0]] // _USUAL_SHARE, _USUAL_TEAM))
         team = _team_of(sharers)
         n_chunks = sharers // team
         self.spare_words *= n_chunks
         phases = [
-            Phase(
-                search.search,
-                plan.n_options * n_chunks,
-                team,
-                count=n_chunks,
-                operations=operations / n_chunks,
-            ),
+            Phase(search.search, plan.n_options * n_chunks, team, 0, n_chunks, operations / n_chunks),
             self._finish(n_together, n_chunks),
         ]
         if plan.options or plan.refined:
@@ -158,38 +157,36 @@ class Schedule:
         return self._together(phases, n_units)
 
     def _bisecting(self) -> Iterator[Launch]:
-        """A unit is one line of states along the monotone axis. Its part of the table stays in the cache."""
-        plan = self._plan
-        size, n_choices = plan.sizes[plan.along], plan.sizes[plan.monotone]
+        """A unit is one line of states along the monotone axis.
+
+        A block takes a line through all steps, so that its part of the table stays in the cache, unless that
+        would leave the GPU empty or take long.
+        """
+        plan, size = self._plan, self._plan.sizes[self._plan.along]
         n_lines = self._n_problems // size
-        whole_cost = plan.size_of(plan.searched) * self._costs.choice
-        is_in_blocks = (
-            self._gpu_threads
-            and (size <= _MOST_IN_LINE_A_THREAD * _BLOCK or self._threads_for_each(n_lines) < _BLOCK)
-            and whole_cost * (1 + size / n_choices) <= 8 * _MOST_OPERATIONS
-        )
-        most = min(max(self._threads_for_each(n_lines), _LINE_THREADS), size, LARGEST_BLOCK)
-        phases, line_threads = [], _WARP * _team_of(most / _WARP)
-        for step in (-1, *reversed(range(max(size - 2, 0).bit_length()))):
-            n_nodes = min(size, 2) if step < 0 else (((size - 2) >> step) + 1) // 2
-            if not self._gpu_threads:
-                phases.append(Phase(search.search_between, n_nodes, 1, step, n_nodes))
-                continue
-            idle = line_threads / n_nodes if is_in_blocks else self._threads_for_each(n_lines * n_nodes)
-            team = _team_of(
-                min(idle if is_in_blocks else max(n_choices / n_nodes / _LEAST_RANGE, idle), n_choices)
-            )
-            count = min(n_nodes, line_threads) if is_in_blocks else n_nodes
-            operations = whole_cost * (1 / count + n_nodes / count / n_choices)
-            phases.append(Phase(search.search_between, count, team, step, count, operations))
-        if is_in_blocks:
-            units = max(_LINE_BLOCK // line_threads, 1)
+        idle = self._threads_for_each(n_lines)
+        is_brief = self._step_operations(size) <= 8 * _MOST_OPERATIONS
+        if self._gpu_threads and is_brief and (size <= _LONGEST_LINE or idle < _BLOCK):
+            threads = _WARP * _team_of(min(max(idle, _LEAST_LINE_THREADS), size, LARGEST_BLOCK) / _WARP)
+            phases = [self._step(step, n, min(n, threads), threads / n) for step, n in _steps_along(size)]
+            units = max(_LEAST_LINE_THREADS // threads, 1)
             for first in range(0, len(phases), MOST_PHASES):
-                own = (*phases[first : first + MOST_PHASES],)
-                yield Launch(own, n_lines, units, units * line_threads)
+                yield Launch((*phases[first : first + MOST_PHASES],), n_lines, units, units * threads)
         else:
-            yield from (_alone(phase, n_lines) for phase in phases)
+            threads = max(plan.sizes[plan.monotone] // _USUAL_SHARE, idle) if self._gpu_threads else 1
+            for step, n in _steps_along(size):
+                yield _alone(self._step(step, n, n, threads / n), n_lines)
         yield _alone(self._finish(1, 1), plan.n_states)
+
+    def _step_operations(self, n_states: int) -> float:
+        """Of one step along a line. Its states try each choice once, and those at their ends twice."""
+        plan = self._plan
+        return plan.size_of(plan.searched) * self._costs.choice * (1 + n_states / plan.sizes[plan.monotone])
+
+    def _step(self, step: int, n_states: int, n_teams: int, threads_a_state: float) -> Phase:
+        team = _team_of(min(threads_a_state, self._plan.sizes[self._plan.monotone]))
+        operations = self._step_operations(n_states) / n_teams
+        return Phase(search.search_between, n_teams, team, step, n_teams, operations)
 
     def _checking(self) -> Iterator[Launch]:
         plan, (future, choice, _) = self._plan, self._costs

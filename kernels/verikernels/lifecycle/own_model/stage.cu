@@ -92,7 +92,7 @@ struct Launch {
   int64 turn, age, now, later;
   const int64 *tables, *declared, *given;
   int64 *workspaces;
-  int64 n_points, n_units, block_units, given_words, workspace_words, spare, n_phases, n_warm[2], warm_start, warm_blocks;
+  int64 n_points, n_units, block_units, given_words, workspace_words, spare, n_phases;
   Phase phases[IS_REPEATED ? MOST_PHASES : N_STAGES];
 };
 
@@ -145,15 +145,7 @@ PORTABLE void run_phase(const Launch &l, int phase, int64 first_point, int64 fir
 __global__ void __launch_bounds__(FROM_PYTHON(lifecycle.own_model.schedule.LARGEST_BLOCK), MOST_OFFERS ? 4 : 0)
     run_stages(const Launch l) {
   WATCH_BLOCK();
-  if (!IS_REPEATED && l.n_warm[0] && blockIdx.x < l.warm_blocks) {
-    const int64 *const later = l.workspaces + (l.warm_start < 0 ? l.later : l.warm_start);
-    int seen = l.given[0] ^ l.workspaces[0];
-#pragma unroll 8
-    for (int k = 4 * threadIdx.x; k < int(l.n_warm[0] + l.n_warm[1]); k += 4 * blockDim.x)
-      seen ^= *(const int *)(k < int(l.n_warm[0]) ? l.declared + k : later + (k - int(l.n_warm[0])));
-    if (seen == 0x7ff4a7c1) __nanosleep(0);
-  }
-  // The last states come first. They are the richest, with the most feasible choices, and should not be left to the end.
+  // The last states come first. They tend to be the richest, with the most feasible choices and the longest searches.
   const uint64 first = (gridDim.x - 1 - blockIdx.x) * l.block_units, first_point = first / uint64(l.n_units);
 #pragma unroll(IS_REPEATED ? 1 : N_STAGES)
   for (int phase = 0; phase < (IS_REPEATED ? int(l.n_phases) : N_STAGES); phase++) {

@@ -59,7 +59,7 @@ def search_between(m: Any, at: int) -> None:
 
 
 def place_in_line(m: Any, node: int) -> int:
-    """The states between a line's ends lie in the order of their solving, so that each step writes one stretch."""
+    """Between its ends, a line's states lie in the order of solving, so each step writes one stretch."""
     step, inner = m.trailing_zeros(node), m.along.size - 2
     return 1 + (inner >> step >> 1) + (node >> step >> 1) if 0 < node <= inner else node
 

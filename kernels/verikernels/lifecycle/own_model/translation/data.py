@@ -1,7 +1,7 @@
 """A batch's parameters and tables as words.
 
-Compiled code reads a point's row as `given`. That has its parameters, and for each declaration the start of its
-tables in `declared`. Points that have the same tables share them.
+Compiled code reads a point's row as `given`. That has its parameters, and for each declaration the start of
+its tables in `declared`. Points that have the same tables share them.
 """
 
 import math

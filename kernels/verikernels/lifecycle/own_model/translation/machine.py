@@ -1,9 +1,9 @@
 """`m`, through which a stage reaches the model and the workspace. Each method here writes code.
 
 A stage is translated to `int64 act(c, declared, given, w, at, age, now, later, spare, step, count)`. `c` has
-the methods' constant tables, `declared` those of data.py, `given` the point's row and `w` its workspace. There
-`now` and `later` are the starts of the policies of this age and the next, and `spare` that of the launch's own
-arrays. It returns 0, or a fault.
+the methods' constant tables, `declared` those of data.py, `given` the point's row and `w` its workspace.
+There `now` and `later` are the starts of the policies of this age and the next, and `spare` that of the
+launch's own arrays. It returns 0, or a fault.
 
 In C++ it also takes the thread's `offers`, and its `lane` in a `team` of threads that share the index.
 """
