@@ -87,6 +87,15 @@ def test_no_schedule_changes_an_answer_or_a_fault(solve, host, monkeypatch, cls)
     assert len(shapes) > (cls is Investor) * 3
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("cls", [Investor, Monotone])
+def test_the_64_bit_indices_of_a_huge_model_give_the_same(solve, monkeypatch, cls):
+    expected, wide = solve(cls(case=[0, 1])), type("Wide", (cls,), {})(case=[0, 1])
+    monkeypatch.setattr("verikernels.lifecycle.own_model.translation.plan._MOST_SHORT_WORDS", 0)
+    assert plan_of(cls()).has_short_indices and not plan_of(wide).has_short_indices
+    assert_same(solve(wide), expected)
+
+
 def test_one_search_serves_the_states_that_utility_does_not_read():
     plan = plan_of(Investor())
     assert (plan.together, plan.apart, plan.stored[-1]) == (("luck",), ("wealth",), "savings")
@@ -188,8 +197,8 @@ class Endless(lc.Problem):
         return self.x
 
 
-@pytest.mark.parametrize("n_points", [1, 10**4])
-def test_a_long_search_is_shared_even_in_a_batch_that_fills_the_gpu(n_points):
+@pytest.mark.parametrize("n_points", [1, 1000])
+def test_a_long_search_is_shared_even_in_a_large_batch(n_points):
     plan = plan_of(Endless())
     own = schedule.Schedule(plan, n_points, H100, 0)
     assert 40 * 150 < plan.costs(is_cautious=True).choice < 40 * 250

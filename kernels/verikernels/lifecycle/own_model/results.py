@@ -70,13 +70,14 @@ def solve_batch(tables: Tables, wanted: Set[str], backend: Backend, certify: boo
     return batch.judged(certify)
 
 
-def _is_policy(output: str) -> bool:
-    """Whether going backwards finds it."""
-    return output in ("welfare", "value", names.WITNESS) or output.startswith(("policy_", "option_"))
-
-
-def _is_grid(output: str) -> bool:
-    return output.endswith("_grid")
+@lru_cache(maxsize=32)
+def _grids_and_policies(plan: Plan) -> tuple[frozenset[str], frozenset[str]]:
+    """The outputs that need no solving, and those that going backwards finds."""
+    policies = "welfare", "value", "option_values", "option_chances", names.WITNESS
+    return (
+        frozenset(f"{name}_grid" for name in plan.states),
+        frozenset([*policies, *(f"policy_{name}" for name in plan.choices)]),
+    )
 
 
 class _Batch:
@@ -86,8 +87,9 @@ class _Batch:
         self._size, self._observed = count(tables.points), tables.definition.observed
         has_panel = any(f"panel_{name}" in wanted for name in self._observed)
         panel_size = int(tables.points["panel_size"][0]) if has_panel else 0
-        self.goes_forwards = certify or not all(_is_policy(name) or _is_grid(name) for name in wanted)
-        self._by_age = {name for name in wanted if _is_policy(name)} - {"welfare", names.WITNESS}
+        self._grids, self._policies = _grids_and_policies(self._plan)
+        self.goes_forwards = certify or not wanted <= self._grids | self._policies
+        self._by_age = (self._policies & wanted) - {"welfare", names.WITNESS}
         self._is_small = self._size * self._plan.shape.n_ages * self._plan.policy_words <= _MOST_WORDS_A_COPY
         keeps_ages = self.goes_forwards or (bool(self._by_age) and self._is_small)
         self.solver = Solver(self._stages, given, backend, certify, panel_size, keeps_ages)
@@ -291,5 +293,5 @@ class _Batch:
     def _blank(self, row: int, keeps_policies: bool) -> None:
         """After a fault, the later stages have not run."""
         for name, array in self.outputs.items():
-            if not (_is_grid(name) or (_is_policy(name) and keeps_policies)):
+            if not (name in self._grids or (name in self._policies and keeps_policies)):
                 array[row] = np.nan

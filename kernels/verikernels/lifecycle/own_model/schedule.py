@@ -26,6 +26,7 @@ _MOST_OPERATIONS = 2**20
 """Of one thread, where its work can be shared. A watchdog's launches are cut between blocks, and this keeps a
 block under a quarter of a second on a GPU with 2 float64 units to a multiprocessor."""
 _MOST_SHARED_INDICES = 2**28
+"""This bounds the spare arrays of a batch, and keeps a point's indices within 32 bits."""
 
 StageFunction = Callable[[Any, int], None]
 
@@ -128,7 +129,8 @@ class Schedule:
         size = self._plan.sizes[choices[0]]
         to_fill = min(self._threads_for_each(n_searches), _MOST_SHARERS, size // _LEAST_SHARE)
         to_be_brief = 2 ** math.ceil(math.log2(operations / _MOST_OPERATIONS))
-        return int(max(to_fill, min(to_be_brief, size, _MOST_SHARED_INDICES // n_searches), 1))
+        room = _MOST_SHARED_INDICES // n_searches
+        return int(max(to_fill, min(to_be_brief, size, room, max(room // self._n_points, _WARP)), 1))
 
     def _finish(self, each: int, n_chunks: int) -> Phase:
         operations = self._plan.n_options * self._costs.refining if self._plan.refined else 0
