@@ -33,7 +33,7 @@ def life_cycles(backend):
             with warnings.catch_warnings(action="ignore", category=UserWarning):
                 solution = lifecycle.solve(lifecycle.Model(**shared, **kind), moments=True, backend=backend)
             yield solution
-    for cls in (Saver, MonotoneSaver):
+    for cls in (Saver, MonotoneSaver, GridSaver):
         yield lifecycle.solve(cls(beta=[0.9, 0.95, 1.0], panel_size=130), keep="panel", backend=backend)
 
 
@@ -58,6 +58,16 @@ class MonotoneSaver(Saver):
 
     def next_wealth(self):
         return self.savings
+
+
+class GridSaver(Saver):
+    """One search serves each value of `luck`, and shares its launch with the stage after it."""
+
+    savings = lifecycle.Choice(lifecycle.Grid(0, 1, 150), refine=False)
+    share = lifecycle.Choice(lifecycle.Grid(0, 1, 3), refine=False)
+
+    def utility(self):
+        return np.log(2 + self.wealth - self.savings)
 
 
 def assignments(backend):
