@@ -1,7 +1,7 @@
 """Solves a batch of points, and turns the solver's arrays into outputs, statuses, verdicts and messages."""
 
 from collections.abc import Set
-from functools import lru_cache, reduce
+from functools import cached_property, lru_cache, reduce
 from typing import Any
 
 import numpy as np
@@ -13,8 +13,9 @@ from verikernels.lifecycle.own_model.description.declarations import Grid
 from verikernels.lifecycle.own_model.description.definition import Definition
 from verikernels.lifecycle.own_model.description.tables import Shape, Tables
 from verikernels.lifecycle.own_model.inequality import Inequality
-from verikernels.lifecycle.own_model.launch import TURN_SHIFT, Stages
-from verikernels.lifecycle.own_model.solving import NO_FAULT, Solver
+from verikernels.lifecycle.own_model.launch import Stages
+from verikernels.lifecycle.own_model.schedule import FIRST_FAULT, TURN_SHIFT
+from verikernels.lifecycle.own_model.solving import Solver
 from verikernels.lifecycle.own_model.stages import forward
 from verikernels.lifecycle.own_model.translation.data import Given, packed
 from verikernels.lifecycle.own_model.translation.machine import FAULT_BITS, REJECTED
@@ -32,7 +33,7 @@ _TROUBLES = {
     forward.AT_BRINK: "is held at a point of the grid of {name} next to an infeasible one, "
     "most at age {age}; put more points there, or start the grid where a choice is always feasible",
 }
-_N_WITNESSES, _FEW_VALUES = 8, 2**15
+_N_WITNESSES, _FEW_VALUES, _MOST_WORDS_A_COPY = 8, 2**15, 2**24
 _SPOT_CHECKED = "each value is that of its choice, but with monotone only some states had every choice tried"
 
 
@@ -52,6 +53,7 @@ def _stages(definition: Definition, shape: Shape, places: tuple[Any, ...], has_t
     return Stages(Plan(definition, shape, dict(places), has_taste_shocks))
 
 
+@lru_cache(maxsize=32)
 def witnesses_of(plan: Plan) -> tuple[int, Column]:
     """The age and the states whose values are always stored."""
     return max(plan.shape.n_ages - 2, 0), np.linspace(0, plan.n_states - 1, _N_WITNESSES).astype(int)
@@ -60,12 +62,22 @@ def witnesses_of(plan: Plan) -> tuple[int, Column]:
 def solve_batch(tables: Tables, wanted: Set[str], backend: Backend, certify: bool = True) -> Outcome:
     """The households are carried forward unless `certify` is false and no output needs them."""
     batch = _Batch(tables, wanted, backend, certify)
-    batch.solver.go_backwards(on_age=batch.note_policies)
+    batch.find_policies()
     batch.find_welfare()
-    if certify or not wanted <= batch.outputs.keys():
-        batch.solver.go_forwards(batch.note_households)
+    if batch.goes_forwards:
+        batch.solver.go_forwards(batch.note_households if batch.needs_each_age else None)
         batch.find_moments()
     return batch.judged(certify)
+
+
+@lru_cache(maxsize=32)
+def _grids_and_policies(plan: Plan) -> tuple[frozenset[str], frozenset[str]]:
+    """The outputs that need no solving, and those that going backwards finds."""
+    policies = "welfare", "value", "option_values", "option_chances", names.WITNESS
+    return (
+        frozenset(f"{name}_grid" for name in plan.states),
+        frozenset([*policies, *(f"policy_{name}" for name in plan.choices)]),
+    )
 
 
 class _Batch:
@@ -75,20 +87,29 @@ class _Batch:
         self._size, self._observed = count(tables.points), tables.definition.observed
         has_panel = any(f"panel_{name}" in wanted for name in self._observed)
         panel_size = int(tables.points["panel_size"][0]) if has_panel else 0
-        self.solver = Solver(self._stages, given, backend, certify, panel_size)
-        self._witnesses = witnesses_of(self._plan)
+        self._grids, self._policies = _grids_and_policies(self._plan)
+        self.goes_forwards = certify or not wanted <= self._grids | self._policies
+        self._by_age = (self._policies & wanted) - {"welfare", names.WITNESS}
+        self._is_small = self._size * self._plan.shape.n_ages * self._plan.policy_words <= _MOST_WORDS_A_COPY
+        keeps_ages = self.goes_forwards or (bool(self._by_age) and self._is_small)
+        self.solver = Solver(self._stages, given, backend, certify, panel_size, keeps_ages)
         self.outputs = {
             f"{name}_grid": self._nodes(name).astype(float)
             for name in self._plan.states
             if f"{name}_grid" in wanted
         }
-        growth = tables.parts["population_growth"].column(lambda own: own["value"])
-        self._cohorts = np.cumprod(np.repeat(1 / (1 + growth[:, None]), self._plan.shape.n_ages, 1), 1)
         self._inequalities = {
             name: [Inequality(self._grid_of(name, row)) for row in range(self._size)]
             for name in self._observed
-            if wanted & {*names.by_age_of(name), *names.overall_of(name)}
+            if self.goes_forwards and wanted & {*names.by_age_of(name), *names.overall_of(name)}
         }
+        self.needs_each_age = has_panel or "distribution" in wanted or bool(self._inequalities)
+        """Whether the host must see the households of each age."""
+
+    @cached_property
+    def _cohorts(self) -> Column:
+        growth = self._tables.parts["population_growth"].column(lambda own: own["value"])
+        return np.cumprod(np.repeat(1 / (1 + growth[:, None]), self._plan.shape.n_ages, 1), 1)
 
     def _nodes(self, name: str) -> Column:
         return self._tables.parts[name].column(lambda own: own["nodes"])
@@ -100,35 +121,56 @@ class _Batch:
     def _host(self, name: str, age: int = 0) -> Column:
         return to_host(self.solver.array(name, age))
 
-    def _store(self, name: str, age: int, array: Column) -> None:
-        """Store one age of an output that has a row of states for each point, and perhaps further axes."""
-        shape = (*(self._plan.sizes[state] for state in self._plan.states), *array.shape[2:])
+    def _store(self, name: str, ages: range, array: Column) -> None:
+        """Store some ages of an output by point, age, state, and perhaps further axes."""
+        shape = (*(self._plan.sizes[state] for state in self._plan.states), *array.shape[3:])
         if name not in self.outputs:
             self.outputs[name] = np.empty((self._size, self._plan.shape.n_ages, *shape))
-        self.outputs[name][:, age] = array.reshape(-1, *shape)
+        self.outputs[name][:, ages.start : ages.stop] = array.reshape(self._size, len(ages), *shape)
 
-    def note_policies(self, age: int) -> None:
+    def find_policies(self) -> None:
+        """Each copy to the host waits for the GPU, so it is put off to the end where that is possible."""
+        if self.solver.holds_all_ages and (self._is_small or not self._by_age):
+            self.solver.go_backwards()
+            self._note_policies(range(self._plan.shape.n_ages))
+        elif self._by_age or names.WITNESS in self._wanted:
+            self.solver.go_backwards(on_age=lambda age: self._note_policies(range(age, age + 1)))
+        else:
+            self.solver.go_backwards()
+
+    def _note_policies(self, ages: range) -> None:
+        if names.WITNESS in self._wanted and (witnesses := witnesses_of(self._plan))[0] in ages:
+            self.outputs[names.WITNESS] = to_host(self.solver.array("value", witnesses[0])[:, witnesses[1]])
+        if self._by_age:
+            self._store_policies(ages)
+
+    def _store_policies(self, ages: range) -> None:
         plan, wanted = self._plan, self._wanted
-        if names.WITNESS in wanted and age == self._witnesses[0]:
-            self.outputs[names.WITNESS] = to_host(self.solver.array("value", age)[:, self._witnesses[1]])
+
+        def host(name: str) -> Column:
+            return to_host(self.solver.by_age(name, ages))
+
         if "value" in wanted:
-            self._store("value", age, self._host("value", age))
+            self._store("value", ages, host("value"))
         for name, own in (("option_values", "option_values"), ("option_chances", "chances")):
             if name in wanted:
-                self._store(name, age, self._host(own, age).swapaxes(1, 2))
+                self._store(name, ages, host(own).swapaxes(2, 3))
         if not (policies := [name for name in plan.choices if f"policy_{name}" in wanted]):
             return
-        chances, chosen = self._host("chances", age), self._host("chosen", age)
-        best = chances.argmax(axis=1)
+        chosen = host("chosen")
+        if not plan.options:
+            for name in policies:
+                self._store(f"policy_{name}", ages, chosen[:, :, plan.others.index(name), 0])
+            return
+        chances = host("chances")
+        best, has_choice = chances.argmax(axis=2, keepdims=True), chances.any(axis=2)
         for name in policies:
             if name in plan.options:
-                at = np.unravel_index(best, [plan.sizes[one] for one in plan.options])[
-                    plan.options.index(name)
-                ]
-                policy = np.take_along_axis(self._nodes(name), at, 1)
+                each = np.unravel_index(best[:, :, 0], [plan.sizes[one] for one in plan.options])
+                policy = np.take_along_axis(self._nodes(name)[:, None], each[plan.options.index(name)], 2)
             else:
-                policy = np.take_along_axis(chosen[:, plan.others.index(name)], best[:, None], 1)[:, 0]
-            self._store(f"policy_{name}", age, np.where(chances.any(axis=1), policy, np.nan))
+                policy = np.take_along_axis(chosen[:, :, plan.others.index(name)], best, 2)[:, :, 0]
+            self._store(f"policy_{name}", ages, np.where(has_choice, policy, np.nan))
 
     def find_welfare(self) -> None:
         axes = [self._tables.parts[name] for name in self._plan.states]
@@ -149,7 +191,8 @@ class _Batch:
         if "distribution" in self._wanted:
             mass = self._host("mass")[:, age & 1]
             with np.errstate(invalid="ignore"):
-                self._store("distribution", age, mass / mass.sum(axis=1, keepdims=True))
+                shares = mass / mass.sum(axis=1, keepdims=True)
+            self._store("distribution", range(age, age + 1), shares[:, None])
         for row, name in enumerate(self._observed):
             if (output := f"panel_{name}") in self._wanted:
                 seen = to_host(self.solver.panel()[:, row])
@@ -194,12 +237,12 @@ class _Batch:
                 )
         faults, is_stranded = self._host("fault")[:, 0], np.isneginf(self.outputs["welfare"])
         if is_certified:
-            for row in np.flatnonzero(self._is_unbalanced() & (faults == NO_FAULT)).tolist():
+            for row in np.flatnonzero(self._is_unbalanced() & (faults == 0)).tolist():
                 verdict[row], messages[row] = (
                     Verdict.FAILED,
                     "the distribution does not follow from the policies",
                 )
-        for row in np.flatnonzero((faults != NO_FAULT) | is_stranded).tolist():
+        for row in np.flatnonzero((faults != 0) | is_stranded).tolist():
             status[row], verdict[row], messages[row] = self._fault(
                 row, int(faults[row]), is_stranded[row], verdict[row]
             )
@@ -227,8 +270,9 @@ class _Batch:
         return messages
 
     def _fault(self, row: int, word: int, is_stranded: bool, verdict: int) -> tuple[Status, int, str]:
-        stage, age = self.solver.turns[word >> TURN_SHIFT] if word != NO_FAULT else (forward.live, 0)
-        if is_stranded and stage is forward.live:
+        word = word - FIRST_FAULT if word else 0
+        phase, age = self.solver.turns[word >> TURN_SHIFT] if word else (None, 0)
+        if is_stranded and (not phase or phase.stage is forward.live):
             state = self._state_text(row, self._worst_birth[row])
             reason = f"a newborn with {state} has no choice that stays feasible for life on these grids"
             advice = "a cell with an infeasible end counts as infeasible, so more points there may cure that"
@@ -249,6 +293,5 @@ class _Batch:
     def _blank(self, row: int, keeps_policies: bool) -> None:
         """After a fault, the later stages have not run."""
         for name, array in self.outputs.items():
-            is_policy = name in ("welfare", "value", names.WITNESS) or name.startswith(("policy_", "option_"))
-            if not (name.endswith("_grid") or (is_policy and keeps_policies)):
+            if not (name in self._grids or (name in self._policies and keeps_policies)):
                 array[row] = np.nan

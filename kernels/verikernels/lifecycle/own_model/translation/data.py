@@ -1,7 +1,7 @@
-"""A batch's parameters and tables as words. Compiled code reads a point's row of them as `given`.
+"""A batch's parameters and tables as words.
 
-A row has the point's parameters, and for each declaration the distance from the row to its tables. The tables
-follow the last row, and points that have the same tables share them.
+Compiled code reads a point's row as `given`. That has its parameters, and for each declaration the start of
+its tables in `declared`. Points that have the same tables share them.
 """
 
 import math
@@ -11,7 +11,7 @@ import numpy as np
 
 from verikernels._compiler.value_types import to_words
 from verikernels.lifecycle.own_model.description.declarations import Grid, Profile
-from verikernels.lifecycle.own_model.description.tables import Arrays, Tables
+from verikernels.lifecycle.own_model.description.tables import Arrays, Distinct, Tables
 from verikernels.parameters import Column, count
 
 _BUCKETS_A_POINT = 4
@@ -20,7 +20,7 @@ _LEAST_OFFSET = 2.0**-40
 
 class Place(NamedTuple):
     entry: int
-    """In the row: that of a parameter, or that of the distance to a declaration's tables."""
+    """In the row: that of a parameter, or that of the start of a declaration's tables."""
     start: int | None
     """Among those tables."""
     shape: tuple[int, ...]
@@ -32,37 +32,45 @@ Places = dict[str, Place]
 
 
 class Given(NamedTuple):
-    words: Column
-    n_points: int
-    row_words: int
+    rows: Column
+    declared: tuple[Column, ...]
+    """In pieces. A piece that has not changed since the last batch is the same object."""
 
 
 def packed(tables: Tables) -> tuple[Given, Places]:
     """The points must share a `Shape`."""
     definition, size, places = tables.definition, count(tables.points), Places()
-    columns = {
-        name: tables.points[name].astype(definition.fields[name][0])
+    kinds = {
+        name: definition.fields[name][0]
         for name, parameter in definition.parameters.items()
         if not isinstance(parameter, Profile)
-    } | {"seed": tables.points["seed"]}
-    rows = np.empty((size, len(columns) + len(tables.parts)), np.int64)
-    for entry, (name, column) in enumerate(columns.items()):
-        places[name] = Place(entry, None, (), type(column[0].item()))
-        rows[:, entry] = to_words(np.ascontiguousarray(column))
-    pieces, end, row_starts = [rows.ravel()], rows.size, np.arange(size) * rows.shape[1]
-    for entry, (name, part) in enumerate(tables.parts.items(), len(columns)):
-        values, n_words = part.values, 0
-        if name in definition.states and isinstance(definition.states[name].values, Grid):
-            for own in values:
-                own |= {} if "cells" in own else _finder(own["nodes"])
-        for key, array in values[0].items():
-            place = Place(entry, n_words, array.shape, type(array.flat[0].item()))
-            places.setdefault(name if key == "value" else f"{name}.{key}", place)
-            n_words += array.size
-        pieces += [to_words(array.ravel()) for own in values for array in own.values()]
-        rows[:, entry] = end + part.codes * n_words - row_starts
-        end += len(values) * n_words
-    return Given(np.concatenate(pieces), *rows.shape), places
+    } | {"seed": int}
+    rows = np.empty((size, len(kinds) + len(tables.parts)), np.int64)
+    for entry, (name, kind) in enumerate(kinds.items()):
+        places[name] = Place(entry, None, (), kind)
+        (rows.view(np.float64) if kind is float else rows)[:, entry] = tables.points[name]
+    pieces, end = [], 0
+    for entry, (name, part) in enumerate(tables.parts.items(), len(kinds)):
+        if "packed" not in part.derived:
+            is_on_grid = name in definition.states and isinstance(definition.states[name].values, Grid)
+            part.derived["packed"] = _packed_part(name, part, entry, is_on_grid)
+        words, own_places = part.derived["packed"]
+        places = own_places | places
+        pieces.append(words)
+        rows[:, entry] = end + part.codes * (len(words) // len(part.values)) if len(part.values) > 1 else end
+        end += len(words)
+    return Given(rows, (*pieces,)), places
+
+
+def _packed_part(name: str, part: Distinct, entry: int, is_on_grid: bool) -> tuple[Column, Places]:
+    """The tables of each distinct value of one declaration, one after the other."""
+    values = [own | _finder(own["nodes"]) for own in part.values] if is_on_grid else part.values
+    places, n_words = Places(), 0
+    for key, array in values[0].items():
+        place = Place(entry, n_words, array.shape, type(array.flat[0].item()))
+        places[name if key == "value" else f"{name}.{key}"] = place
+        n_words += array.size
+    return np.concatenate([to_words(array.ravel()) for own in values for array in own.values()]), places
 
 
 def _finder(nodes: Column) -> Arrays:

@@ -8,6 +8,7 @@ from types import FunctionType
 from typing import Any
 
 from verikernels._compiler.code import (
+    VARIABLE,
     Described,
     Faults,
     Lookups,
@@ -22,6 +23,8 @@ from verikernels._compiler.code import (
     widened,
 )
 from verikernels._compiler.extension import Method, Super
+from verikernels._compiler.library.elementary import power
+from verikernels._compiler.library.routines import name_of
 from verikernels._compiler.numerical.arrays import View
 from verikernels._compiler.numerical.code import ArrayCode, CountedLoop
 from verikernels._compiler.numerical.translator import NumericalTranslator
@@ -32,7 +35,10 @@ from verikernels.lifecycle.own_model.description.definition import Definition
 from verikernels.lifecycle.own_model.description.tables import Shape
 from verikernels.lifecycle.own_model.translation.data import Places
 
+POWER = name_of(power)
 _MOST_ITERATIONS = 10**8
+_USUAL_TRIPS, _MANY_TRIPS = 30, 1000
+"""Guesses at the length of a loop."""
 
 
 @dataclass(frozen=True)
@@ -44,9 +50,13 @@ class Use:
     kind: type | None
     """The type of its result, if that is one number."""
     operations: int
+    most_operations: int
+    """A cautious estimate, where `operations` is a likely one."""
     is_costly: bool
     """Whether it has a loop or calls a routine such as `log`, so that its result is worth keeping."""
     lookups: Lookups
+    exponents: frozenset[str]
+    """The parameters that go into an exponent."""
 
 
 class StageCode(ArrayCode):
@@ -55,27 +65,69 @@ class StageCode(ArrayCode):
     most_local_words = 4096
 
     def __init__(self, faults: Faults, where: Where) -> None:
+        self.own_integers: list[str] = []
+        """The integer variables of the stage, without those of the model's methods."""
+        self.parameters_in: dict[str, frozenset[str]] = {}
+        """The parameters that each variable is computed from."""
+        self.exponents = set[str]()
         super().__init__(faults, where)
-        self.on_fault = ["return {}"]
+        self.on_fault: list[str | Callable[[str], None]] = ["return {}"]
+        self.n_offers, self.gap = 0, 1
+        """How many offers a thread makes, and how far each one's index lies behind its value."""
+        self.is_unrolled = False
+        """Whether the innermost open loop is."""
+        self.outer_loops = 0
+        """How many of the open loops lie outside the search."""
         self.unrolls_next_loop = False
         """A request to the CUDA compiler, which changes no result."""
         self._first_lines: list[tuple[int, str, str]] = []
 
+    def variable(self, kind: type, text: str = "") -> Scalar:
+        made = super().variable(kind, text)
+        if kind is int and not self.is_checked:
+            self.own_integers.append(made.text)
+        return made
+
+    def set(self, target: str, text: str) -> None:
+        if parameters := self._parameters_of(text):
+            self.parameters_in[target] = parameters.union(self.parameters_in.get(target, ()))
+        super().set(target, text)
+
+    def _parameters_of(self, text: str) -> frozenset[str]:
+        return frozenset().union(*(self.parameters_in.get(name, ()) for name in VARIABLE.findall(text)))
+
     def stop(self, number: str) -> None:
         for statement in self.on_fault:
-            self.emit(statement.format(number))
+            if isinstance(statement, str):
+                self.emit(statement.format(number))
+            else:
+                statement(number)
+
+    def offer(self, slot: str, words: str, place: str, value: str, index: str) -> None:
+        """Store a value and its index. In C++ that waits for the stage's end, and takes the team's best."""
+        cpp = f"offers[{slot}] = {{{words} + {place}, {value}, {index}}};"
+        python = f"{words}[{place}], {words}[{place} + {self.gap}] = as_word({value}), {index}"
+        self._lines.append((len(self._open) + 1, cpp, python))
 
     def fail(self, reason: str) -> None:
         if self.is_checked:
             self.stop(str(self.faults.number(f"{reason} ({self.where})")))
 
-    def loop(self) -> Any:
+    @contextmanager
+    def loop(self) -> Iterator[None]:
         hint, self.unrolls_next_loop = '_Pragma("unroll") ' if self.unrolls_next_loop else "", False
-        return self._block(f"{hint}while (true)", "while True")
+        outer, self.is_unrolled = self.is_unrolled, bool(hint)
+        with self._block(f"{hint}while (true)", "while True"):
+            if not hint:
+                self._lines.append((len(self._open) + 1, "leave_if_overdue(ticks++);", "pass"))
+            yield
+        self.is_unrolled = outer
 
     def call(self, function: str, arguments: Sequence[Scalar], kind: type) -> Scalar:
         """In nested loops a call keeps its result, since an inner choice often leaves its arguments alone."""
-        if len(self.loops) < 2 or any(one.kind is not float for one in arguments):
+        if function == POWER:
+            self.exponents |= self._parameters_of(arguments[1].text)
+        if len(self.loops) < self.outer_loops + 2 or any(one.kind is not float for one in arguments):
             return super().call(function, arguments, kind)
         is_kept, result = self._lasting(bool), self._lasting(kind)
         pairs = [(self._lasting(int), self.named(one).text) for one in arguments if one.constant is None]
@@ -137,6 +189,9 @@ class Household(Described):
         """Each method's last result, with the blocks and loops that it lies in, and what it has read."""
         self._pointers: dict[int, str] = {}
         self._numbers = {name: self.data(name) for name in definition.parameters}
+        for name, number in self._numbers.items():
+            if isinstance(number, Scalar):
+                code.parameters_in[number.text] = frozenset([name])
         self._kept = {
             name: (
                 use,
@@ -153,7 +208,7 @@ class Household(Described):
         if start is None:
             return self.code.copy(loaded(f"given[{entry}]", kind))
         if entry not in self._pointers:
-            self._pointers[entry] = self.code.pointer("given", f"given[{entry}]")
+            self._pointers[entry] = self.code.pointer("declared", f"given[{entry}]")
         if not shape:
             return self.code.copy(loaded(f"{self._pointers[entry]}[{start}]", kind))
         lengths = [scalar(value_of(n)) for n in shape]
@@ -254,6 +309,14 @@ def uses_of(definition: Definition, shape: Shape, places: Places, needed: list[s
     return uses
 
 
+def _most_work(loops: tuple[CountedLoop, ...]) -> int:
+    total = 0
+    for loop in loops:
+        trips = max(int(loop.trips.at({})), 0) if loop.trips and not loop.trips.inputs else _MANY_TRIPS
+        total += trips * (loop.work + _most_work(loop.inner))
+    return min(total, 100 * _MOST_ITERATIONS)
+
+
 def _use_of(definition: Definition, shape: Shape, places: Places, name: str) -> Use:
     own, found = definition.methods[name].__code__, list[Use]()
 
@@ -261,9 +324,20 @@ def _use_of(definition: Definition, shape: Shape, places: Places, name: str) -> 
         household = Household(code, kinds, definition, shape, places, {})
         result, start = household.read(name), len(household.values) + len(definition.parameters)
         kind, body = result.kind if isinstance(result, Scalar) else None, code.finish()
-        operations = max(body.work - 2 * start, 1) + sum(30 * loop.work for loop in body.inner)
+        straight = max(body.work - 2 * start, 1)
+        operations = straight + sum(_USUAL_TRIPS * loop.work for loop in body.inner)
+        most = straight + _most_work(body.inner)
+        is_costly = bool(code.routines or body.inner)
         found.append(
-            Use(frozenset(household.reads), kind, operations, bool(code.routines or body.inner), code.lookups)
+            Use(
+                frozenset(household.reads),
+                kind,
+                operations,
+                most,
+                is_costly,
+                code.lookups,
+                frozenset(code.exponents),
+            )
         )
 
     where = Where(own.co_filename, own.co_firstlineno)
