@@ -1,8 +1,9 @@
 """Linear assignment on the costs of detectors, trackers and planners, beside torch-linear-assignment."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,8 @@ GATE = 0.7
 """The most that a track and a detection may cost, as 1 - IoU."""
 
 
-class Work(NamedTuple):
+@dataclass(frozen=True)
+class Work:
     costs: str
     count: int
     rows: int

@@ -129,6 +129,12 @@ def knapsacks(backend):
     for n in (37, 16_000):
         items = knapsack.generate("uncorrelated", n, backend=backend)
         yield knapsack.solve(items, capacity_ratio=0.5, method="walk", walkers=40, steps=50, backend=backend)
+    packs = knapsack.generate("spanner", 70, backend=backend)
+    yield knapsack.solve(packs, capacity_ratio=0.5, counts=3, backend=backend)
+    with patch("verikernels.knapsack.problem.launch._SLICE_NS", 1):
+        items = knapsack.generate("circle", 12, backend=backend)
+        yield knapsack.solve(items, capacity_ratio=0.5, backend=backend)
+        yield knapsack.solve(items, capacity_ratio=0.5, method="walk", walkers=1, steps=4100, backend=backend)
     with patch("verikernels.knapsack.cuda.solve._BLOCK_STATES", (4,)):
         yield knapsack.solve(knapsack.generate("circle", 50), capacity_ratio=0.5, backend=backend)
 
