@@ -29,12 +29,16 @@ _BY_DTYPE = (TIGHTEN, PACK, PLANT, RELAX, LINK, CLAIM, MOVE_DUALS, TAKE_PATHS, C
 FUNCTIONS = (RELEASE, CONVERT, BID, *(function for variants in _BY_DTYPE for function in variants.values()))
 
 BLOCK, TEAM_BLOCK = 256, 1024
-BID_ROUNDS, FURTHER_ROUNDS, GENTLE_ROUNDS, SETTLING_ROUNDS = 80, 30, 8, 50
 PAIRS_A_LANE, PIECE = 2.5, 128
-FIRST_RADIUS, CROWD, FEW_BIDDERS, MOST_FORESTS = 1.0, 100, 150, 30
-FACTOR = HARD_FACTOR = 8
-SHARE, REACH = 1.0, 2**30
-CHEAP_FEW, CHEAP_ROUNDS, WIDEST = 3, 10**6, 1024
+BID_ROUNDS, FURTHER_ROUNDS, SETTLING_ROUNDS = 80, 40, 50
+GENTLE_ROUNDS = 8
+"""In these first rounds of a phase, a bid leaves its bidder no worse off than with its second choice."""
+CROWD = 100
+"""Epsilon grows while over one bidder in so many is left over."""
+FEW_BIDDERS, MOST_FORESTS = 150, 30
+"""Shortest paths serve the bidders that a phase leaves over, down to so few, or so many times."""
+FEWEST_BIDDERS, SHALLOW_ROUNDS = 3, 250
+"""Once epsilon has had to grow, they go on down to so few, while their forests take under so many rounds."""
 _ALL_ROUNDS = 2**25
 
 
@@ -51,11 +55,12 @@ class Progress(NamedTuple):
 
 
 class Steps:
+    factor = 8
+
     def __init__(self, sides: tuple[Side, Side]) -> None:
         self.cupy = cupy = namespace("cuda")
         self.sides, self.dtype = sides, sides[0].cost.dtype
         self.n_steps = self.n_paths = 0
-        self.factor = FACTOR
         nodes, pairs = max(len(side.mate) for side in sides), len(sides[0].cost)
         self.progress = cupy.zeros(3 + len(Progress._fields), np.int64)
         self.capacity = nodes + pairs // PIECE
@@ -64,8 +69,8 @@ class Steps:
         self.workspace = [cupy.empty(size, np.int64) for size in sizes]
         self.distances, self.lists = self.workspace[1], self.workspace[4]
         self.rounded: list[Side] = []
-        self.takes_turns = self.is_hard = False
-        self.depth, self.reach = 0, REACH
+        self.takes_turns = self.has_grown = False
+        self.depth = 0
 
     def tighten(self, own: int) -> None:
         _tighten(self.sides[own], self.sides[1 - own], releases=True)
@@ -89,13 +94,11 @@ class Steps:
     def bid(self, own: int, words: list[Words], epsilon: int, largest_rise: int, is_trial: bool) -> bool:
         left = self._bid(own, words, epsilon, largest_rise, BID_ROUNDS)
         if is_trial and left > len(self.sides[0].mate) // CROWD + 2:
-            self.is_hard = True
+            self.has_grown = True
             return True
         # Bidders that are left have far to go. Finer phases and the last paths would find that far harder.
-        self.reach = REACH
-        self.factor = HARD_FACTOR if self.is_hard else FACTOR
         for _ in range(MOST_FORESTS):
-            few = CHEAP_FEW if self.is_hard and self.depth < CHEAP_ROUNDS else FEW_BIDDERS
+            few = FEWEST_BIDDERS if self.has_grown and self.depth < SHALLOW_ROUNDS else FEW_BIDDERS
             if left <= few or not self._shortcut(own, words, epsilon):
                 break
             left = self._bid(own, words, epsilon, largest_rise, FURTHER_ROUNDS)
@@ -124,7 +127,7 @@ class Steps:
         return self.distances[: len(own.mate)] != 0
 
     def finish(self, scale: float) -> bool:
-        largest, radius, own = largest_dual(self.dtype), FIRST_RADIUS * scale, 0
+        largest, radius, own = largest_dual(self.dtype), scale, 0
         waiting = [count_waiting(side) for side in self.sides]
         while any(waiting):
             # A phase leaves its trees tight, so the next one does better from the other side.
@@ -132,7 +135,7 @@ class Steps:
             progress = self._phase(self.sides[own], self.sides[1 - own], min(radius, largest))
             if progress.is_overflow or (not progress.tally and radius >= largest):
                 return False
-            if not progress.tally or (4 * progress.tally < waiting[own] and radius < WIDEST * scale):
+            if not progress.tally or (4 * progress.tally < waiting[own] and radius < 1024 * scale):
                 radius *= 8
             waiting[own], waiting[1 - own] = progress.own_waiting, progress.others_waiting
         return True
@@ -161,15 +164,11 @@ class Steps:
         ]
         rows, cols = self.rounded[own], self.rounded[1 - own]
         self._convert(words, to_words=False)
-        progress = self._phase(
-            rows, cols, min(LARGEST_QUANTA // 4, int(self.reach * epsilon)), int(epsilon * SHARE)
-        )
-        if 4 * progress.tally < progress.own_waiting + progress.tally:
-            self.reach *= 2
+        progress = self._phase(rows, cols, LARGEST_QUANTA // 4, epsilon)
         _tighten(rows, cols, releases=False)
         self.depth = progress.round
         self._convert(words, to_words=True)
-        return progress.tally or self.reach * epsilon < LARGEST_QUANTA
+        return progress.tally
 
     def _convert(self, words: list[Words], to_words: bool) -> None:
         for side, own in zip(self.rounded, words, strict=True):
