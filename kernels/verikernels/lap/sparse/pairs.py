@@ -140,11 +140,4 @@ def _numbers(given: Any, name: str) -> Array:
         raise InputError(f"{name} has dtype {array.dtype}; give floats or integers of up to 64 bits")
     if array.ndim != 1:
         raise InputError(f"{name} has shape {array.shape}; give one number for each pair")
-    if isinstance(given, list | tuple) and array.dtype.kind == "f" and backend_of(array) == "cpu":
-        for at in np.flatnonzero(abs(array) >= 2**53).tolist():
-            if isinstance(given[at], int | np.integer) and int(given[at]) != array[at].item():
-                raise InputError(
-                    f"{name} holds {given[at]}, which would be rounded beside the list's floats; "
-                    "give integers alone, and leave forbidden pairs out"
-                )
     return array
