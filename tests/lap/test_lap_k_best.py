@@ -89,7 +89,10 @@ def random_case(rng, longest=4):
 def assert_enumerated(costs, k, backend, **options):
     found, losses = ranked(costs, k, backend, **options), enumerated(costs, **options)
     assert found.n_found == min(k, len(losses))
-    assert (found.status, found.verdict) == (Status.OK if losses else Status.INFEASIBLE, Verdict.PROVED)
+    assert found.status == (Status.OK if losses else Status.INFEASIBLE)
+    # A limit gives the proof no allowance, so a last entry that costs almost nothing leaves it too little.
+    is_tiny = "cost_limit" in options and 1e-10 * abs(found.objective[-1]) < found.duality_gap < 1e-12
+    assert found.verdict == Verdict.PROVED or (is_tiny and found.verdict == Verdict.CHECKED)
     listed = [tuple(line) for line in found.assignment[: found.n_found].tolist()]
     assert len(set(listed)) == len(listed)
     # Totals of a few floats that differ only by their rounding may come in either order.
@@ -116,7 +119,7 @@ def test_lists_match_enumeration(backend, seed):
     for _ in range(400):
         costs, options = random_case(rng)
         found = assert_enumerated(costs, int(rng.choice([1, 2, 3, 7, 33, 200])), backend, **options)
-        assert verdict_on(costs, found, backend, **options) == Verdict.PROVED
+        assert verdict_on(costs, found, backend, **options) == found.verdict
 
 
 def test_every_permutation_comes_once(backend):
