@@ -101,7 +101,8 @@ class Compiler:
         return answers
 
 
-def compiler_for(route, monkeypatch, folder):
+def compiler_for(route, monkeypatch, folder, launch_s=2e-5):
+    """A `launch_s` of 0 costs a launch for each block and iteration, so it suits only small work."""
     if route.endswith("pausing"):
         monkeypatch.setattr("verikernels._compiler.point_functions.pausing.WORK_BETWEEN_LOOKS", 0)
     if route.startswith("host"):
@@ -109,7 +110,7 @@ def compiler_for(route, monkeypatch, folder):
             pytest.skip("needs g++")
         solve = partial(solve_on_host, folder, route.endswith("pausing"))
         monkeypatch.setattr("verikernels._compiler.point_functions.cpu.solve", solve)
-    with forced_watchdog(0) if route == "cuda-pausing" else nullcontext():
+    with forced_watchdog(launch_s) if route == "cuda-pausing" else nullcontext():
         yield Compiler("cuda" if route.startswith("cuda") else "cpu", folder)
 
 
@@ -132,7 +133,7 @@ def cpp_compiler(request, monkeypatch, tmp_path):
 
 @pytest.fixture(params=["host-pausing", PAUSING[1]])
 def pausing_compiler(request, monkeypatch, tmp_path):
-    yield from compiler_for(request.param, monkeypatch, tmp_path)
+    yield from compiler_for(request.param, monkeypatch, tmp_path, launch_s=0)
 
 
 @pytest.fixture

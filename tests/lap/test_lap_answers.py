@@ -390,7 +390,8 @@ def test_torch_tensors_are_used_in_place_and_in_stream_order(in_list):
         solution = lap.solve([first, *late[1:]] if in_list else late, errors="status")
         late.detach().fill_(torch.nan)
         found = torch.from_dlpack(solution.assignment).cpu().numpy()
-    assert (found == expected).all() and pool.total_bytes() < costs.nbytes / 4
+    # The balancing's weights take half the costs' bytes, so there is no room for a copy.
+    assert (found == expected).all() and pool.total_bytes() < costs.nbytes * 3 / 4
 
 
 @pytest.mark.gpu
