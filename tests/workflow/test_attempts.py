@@ -10,7 +10,14 @@ from verisweep.engine.memory_retries import HAS_MORE_MEMORY, can_have_more_memor
 from verisweep.snakemake.resources import solve_request
 from verisweep.snakemake.slurm.attempts import Attempts, Request
 from verisweep.snakemake.slurm.commands import Limits, Listed, minutes_of
-from verisweep.snakemake.slurm.endings import FORGOTTEN, Ending, ending_of, ending_of_refusal, error_in_log
+from verisweep.snakemake.slurm.endings import (
+    FORGOTTEN,
+    Ending,
+    ending_of,
+    ending_of_refusal,
+    error_in_log,
+    remedy_for,
+)
 
 FIRST = Request(10, 1000)
 
@@ -26,6 +33,11 @@ FIRST = Request(10, 1000)
         (Listed("FAILED"), "solve: 2 point(s) ran out of memory; the next attempt has more", Ending.MEMORY),
         (Listed("FAILED"), "*** JOB 7 ON n1 CANCELLED AT 12:00 DUE TO PREEMPTION ***", Ending.PREEMPTED),
         (Listed("CANCELLED"), "*** JOB 7 ON n1 CANCELLED AT 12:00 ***", Ending.FAILED),
+        (
+            Listed("FAILED"),
+            "solve: the f kernel changed after the study was planned; run again",
+            Ending.OUTDATED,
+        ),
         (Listed("NODE_FAIL"), "", Ending.FAILED),
         (FORGOTTEN, "*** JOB 7 ON n1 CANCELLED AT 12:00 DUE TO TIME LIMIT ***", Ending.TIME),
         (Listed("PENDING", "launch failed requeued held"), "", Ending.FAILED),
@@ -71,6 +83,28 @@ def test_a_retry_asks_for_more_only_of_what_ran_out(ending, second):
     assert all(attempts.try_again(Ending.PREEMPTED) for _ in range(9)) and attempts.request == FIRST
     assert attempts.try_again(ending) and attempts.request == second
     assert not attempts.try_again(ending)
+
+
+def test_an_edited_kernel_is_not_retried(project, tmp_path):
+    project.put("model.py", "def f(x: int): return x")
+    project.generate("kernel: model.py:f\nsweep: [grid: {x: [1]}]")
+    project.put("model.py", "def f(x: int): return -x")
+    with pytest.raises(Exception, match="changed") as raised:
+        project.solve()
+    (tmp_path / "log").write_text(f"solve: {raised.value}\n")
+    ending = ending_of(Listed("FAILED"), tmp_path / "log")
+    assert not Attempts(FIRST, Limits(), retries=3).try_again(ending)
+
+
+def test_advice_fits_the_cause():
+    for rule in ("probe", "solve"):
+        advice = remedy_for(Ending.TIME, "", rule, is_pointwise=True)
+        assert "timeout_s" in advice and "shard_s" not in advice
+    assert "shard_s" in remedy_for(Ending.TIME, "", "solve", is_pointwise=False)
+    for words in ("Invalid account or account/partition combination", "invalid partition specified: bigmem"):
+        assert remedy_for(Ending.REFUSED, words, "solve", False) == "Correct the settings"
+    for words in ("PartitionTimeLimit", "QOSMaxWallDurationPerJobLimit", "Memory specification can not be"):
+        assert "--resources" in remedy_for(Ending.REFUSED, words, "solve", False)
 
 
 def test_a_slow_job_asks_for_the_time_that_its_speed_needs():

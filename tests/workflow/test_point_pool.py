@@ -1,5 +1,6 @@
 """Points that run one at a time: on all cores, each once, and so that one's fault costs no other."""
 
+import math
 import time
 from collections import Counter
 
@@ -7,11 +8,12 @@ import numpy as np
 import psutil
 import pytest
 
+from verisweep.engine import piloting
 from verisweep.engine.planning import Options, make_plan
 from verisweep.engine.workers import point_files, point_runner
 from verisweep.engine.workers.processes import ForkedProcess
-from verisweep.snakemake.resources import solve_request
-from verisweep.store.journal import n_journaled
+from verisweep.snakemake.resources import most_shard_s, solve_request
+from verisweep.store.journal import n_journaled, read_timing
 
 MODEL = """import ctypes, os, signal, subprocess, sys, time
 import numpy as np
@@ -153,6 +155,76 @@ def test_a_cluster_times_some_points_first_and_then_uses_their_answers(project, 
     assert pilot.header.is_pilot and 0.2 <= point_s < 2 and 4 <= len(toy.solved()) < 40
     project.run(shard_s=2, cores_a_job=4, point_s=0.2)
     assert len(project.plan.header.to_solve) == 4 and sorted(toy.solved()) == [*range(40)]
+
+
+def pilot_with_a_stuck_point(project, toy, model):
+    """The first of its four points waits for `toy.hold`. Returns it with that point's x."""
+    toy.hold.touch()
+    options = Options("cpu", cores_a_job=4)
+    with project.evaluator() as evaluator:
+        stuck = make_plan(project.load(model(["-"] * 30)), evaluator.index, options, print).probe.points["x"][
+            0
+        ]
+        study = project.load(model(["wait" if x == stuck else "-" for x in range(30)]))
+        pilot = make_plan(study, evaluator.index, options, print).probe
+    assert pilot.points["fault"][0] == "wait"
+    return pilot, stuck
+
+
+def time_points(project, pilot):
+    with project.evaluator(4, ForkedProcess) as evaluator:
+        return evaluator.time_points(pilot)
+
+
+def test_a_pilot_leaves_a_stuck_point_and_most_of_a_small_study(project, toy, model, monkeypatch):
+    monkeypatch.setattr(piloting, "_PATIENCE_S", 0.5)
+    pilot, stuck = pilot_with_a_stuck_point(project, toy, model)
+    assert time_points(project, pilot) > 0.5 and len(toy.solved()) == 4
+    toy.hold.unlink()
+    # The next run's pilot passes over the three that are finished.
+    assert time_points(project, make_pilot_again(project)) > 0 and len(toy.solved()) == 8
+    project.run(cores_a_job=4, point_s=0.1)
+    assert project["y"].tolist() == [*range(0, 60, 2)]
+    assert sorted(toy.solved()) == sorted([*range(30), stuck])
+
+
+def make_pilot_again(project):
+    with project.evaluator() as evaluator:
+        return make_plan(project.load(None), evaluator.index, Options("cpu", cores_a_job=4), print).probe
+
+
+def test_a_killed_pilot_keeps_its_points_and_its_time(project, toy, model, monkeypatch):
+    pilot, stuck = pilot_with_a_stuck_point(project, toy, model)
+    (shard,), collect = pilot.header.to_verify, piloting._Round.collect
+
+    def killed_after_three(timed):
+        if timed.n_solved == 3 and stuck in toy.solved():
+            raise SystemExit
+        return collect(timed)
+
+    monkeypatch.setattr(piloting._Round, "collect", killed_after_three)
+    with pytest.raises(SystemExit):
+        time_points(project, pilot)
+    assert time_points(project, pilot) == read_timing(project.folder, shard) > 0 and len(toy.solved()) == 4
+    toy.hold.unlink()
+    project.run(cores_a_job=4, point_s=0.1)
+    assert sorted(toy.solved()) == sorted([*range(30), stuck])
+
+
+def test_shards_are_cut_to_fit_a_cap_on_time_and_give_the_same_results(project, model):
+    text, options = model(["-"] * 60), {"shard_s": 900, "cores_a_job": 4, "point_s": 2}
+    assert most_shard_s(math.inf, "cpu", 4) is None
+    project.run(text, **options)
+    whole = project.answers()
+    assert len(project.plan.header.to_solve) == 1
+    project.run(text, **options, most_shard_s=most_shard_s(1, "cpu", 4), recompute=("all",))
+    assert [size.n_points for size in project.plan.header.to_solve.values()] == [30, 30]
+    assert project.answers() == whole
+    project.generate(
+        text, shard_s=1e9, point_s=192, most_shard_s=most_shard_s(20, "cpu", 3), recompute=("all",)
+    )
+    header = project.plan.header
+    assert {solve_request(header, shard, 3, 1)["runtime"] for shard in header.to_solve} <= {20, 21}
 
 
 @pytest.mark.parametrize(("rest", "minutes"), [("", 35), ("timeout_s: 7200", 125)])

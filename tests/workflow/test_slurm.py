@@ -204,6 +204,56 @@ def f(x: int):
         assert run.wait(600) == 0
     assert project["value"].tolist() == [*range(0, 24, 2)] and sorted(toy.solved()) == [*range(12)]
     assert len(jobs(project, "probe")) == 1 and len(jobs(project, "solve")) >= 2
+    assert "interrupted" not in printed(project)
+
+
+STUCK = """import os, time
+def f(x: int, sleep_s: float = 0):
+    with open(os.environ["TOY_LOG"], "a") as log:
+        log.write(f"{x}\\n")
+    time.sleep(sleep_s)
+    try:
+        os.rename(os.environ["TOY_HOLD"], os.environ["TOY_HOLD"] + ".taken")
+    except OSError:
+        return 2 * x
+    time.sleep(600)
+"""
+
+
+@pytest.mark.slow
+def test_a_probe_keeps_its_points_through_a_timeout(project, toy, until):
+    project.put("model.py", STUCK)
+    toy.hold.touch()
+    with submitted(project, f"kernel: model.py:f\nsweep: [grid: {{x: {[*range(30)]}}}]") as run:
+        until(lambda: [*project.folder.journals.glob("*/point_s")], 120)
+        update(jobs(project, "probe")[0], "EndTime=now+1")
+        assert run.wait(600) == 0
+    assert [job["State"] == "COMPLETED" for job in jobs(project, "probe")] == [False, True]
+    assert project["value"].tolist() == [*range(0, 60, 2)] and len(toy.solved()) == 31
+
+
+@pytest.mark.slow
+def test_shards_fit_the_time_limit_of_their_partition(project, toy):
+    project.put("model.py", STUCK)
+    text = f"kernel: model.py:f\nfixed: {{sleep_s: 2}}\nsweep: [grid: {{x: {[*range(40)]}}}]"
+    with submitted(project, text, slurm_partition="brief") as run:
+        assert run.wait(600) == 0
+    assert project["value"].tolist() == [*range(0, 80, 2)] and sorted(toy.solved()) == [*range(40)]
+    states = [job["State"] for job in jobs(project, "solve")]
+    assert len(states) >= 2 and {*states} == {"COMPLETED"}
+
+
+@pytest.mark.slow
+def test_an_edited_kernel_ends_the_run_without_retries_or_a_wait_for_queued_jobs(project, toy, until):
+    project.put("model.py", STUCK)
+    text = f"kernel: model.py:f\nsweep: [grid: {{x: {[*range(12)]}}}]"
+    with submitted(project, text, "--set-resources", "solve:slurm_partition=closed", shard_s=1e-6) as run:
+        until(lambda: len(jobs(project, "solve", "PENDING")) == 3, 120)
+        project.put("model.py", STUCK.replace("2 * x", "3 * x"))
+        update(jobs(project, "solve")[0], "Partition=cores")
+        assert run.wait(120) == 1
+    assert [job["State"] for job in jobs(project, "solve")] == ["FAILED", "CANCELLED", "CANCELLED"]
+    assert "changed after the study was planned" in printed(project).splitlines()[-1]
 
 
 def test_a_slow_round_of_a_search_is_spread_over_jobs(project, toy):

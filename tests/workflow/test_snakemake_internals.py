@@ -21,6 +21,7 @@ def facts(wildcards):
     found = {name: getattr(RUN, name) for name in NAMES} | RUN.with_typed_paths(config, {"path"})
     print("FACTS", json.dumps(found | {"turns": workflow.global_resources["turns"].value}), flush=True)
     if not RUN.is_local:
+        print("SOLVE", RUN.solve_threads(4), RUN.solve_minutes(""), flush=True)
         # Before any job is submitted.
         os._exit(0)
     return "made"
@@ -79,7 +80,9 @@ def test_a_dry_run(tmp_path):
 
 
 def test_a_run_on_a_cluster(tmp_path):
-    printed = snakemake(tmp_path, "--executor=slurm", "--jobs=1", "--retries=2")
+    sizes = ["--set-threads", "solve=7", "--resources", "runtime=9"]
+    printed = snakemake(tmp_path, "--executor=slurm", *sizes, "--jobs=1", "--retries=2")
+    assert printed["SOLVE"] == "7 9"
     assert json.loads(printed["FACTS"]) == USUAL | {
         "is_local": False,
         "cluster_retries": 2,

@@ -65,11 +65,13 @@ class Options:
     """Whether the points will meet new ones, even if the study itself has none."""
     pace: float = 1.0
     """On a cluster: how many times their estimate the study's latest shards took."""
+    most_shard_s: float | None = None
+    """On a cluster that caps a job's time: the most seconds of one GPU or core that fit into a job."""
 
 
 def shard_seconds(options: Options) -> float:
     """The estimated time of a full shard. A slow GPU gets less, so that its jobs last as long as intended."""
-    return (options.shard_s or _SHARD_S[options.backend]) / options.pace
+    return min(options.shard_s or _SHARD_S[options.backend], options.most_shard_s or math.inf) / options.pace
 
 
 def begin_search(folder: Folder, options: Options) -> Options:

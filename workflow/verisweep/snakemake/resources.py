@@ -10,6 +10,8 @@ from verisweep.store.plans import PlanHeader, ShardSize
 # Python with its compilers; and the time to start it and to compile, on a cold node with a slow disk.
 _BASE_BYTES = {"cpu": 1.2e9, "cuda": 4e9}
 _START_S = 240
+# A short cap could not hold the slowest start, and most starts take seconds.
+_MOST_START_SHARE = 0.25
 _BYTES_A_POINT = 1000
 _STORED_BYTES_A_SECOND = 30e6
 _POINT_PROCESS_BYTES = 5e8
@@ -33,6 +35,14 @@ def solve_request(
         threads = min(threads, size.n_points)
         n_bytes += threads * _POINT_PROCESS_BYTES
     return _request(size, n_bytes, pace * size.solve_s / (threads if on_cpu else 1), attempt)
+
+
+def most_shard_s(cap_minutes: float, backend: str, threads: int) -> float | None:
+    """The largest estimate of a shard whose `solve` job keeps its usual margin under a cap on its time."""
+    if math.isinf(cap_s := 60 * cap_minutes):
+        return None
+    work_s = (cap_s - min(_START_S, _MOST_START_SHARE * cap_s)) / ESTIMATES_ARE_WITHIN
+    return work_s * (threads if backend == "cpu" else 1)
 
 
 def verify_request(header: PlanHeader, shard: str, attempt: int) -> dict[str, int]:

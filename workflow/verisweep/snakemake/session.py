@@ -33,6 +33,7 @@ from verisweep.shipped import ENVIRONMENTS
 from verisweep.snakemake import events, search_jobs
 from verisweep.snakemake.internals import Invocation
 from verisweep.snakemake.job_servers import JobServers
+from verisweep.snakemake.resources import most_shard_s
 from verisweep.snakemake.settings import Settings
 from verisweep.store.files import Folder, writing
 from verisweep.store.journal import has_journals
@@ -72,6 +73,9 @@ class Session:
         self._loaded: dict[str, Study] = {}
         """Kept while a probe or a search runs, so that an edit in that time does not reach this run."""
         self._paces: dict[str, tuple[float, float]] = {}
+        self._most_shard_s: dict[str, float | None] = {}
+        self._was_interrupted: dict[str, bool] = {}
+        """Whether each study had journals before this run's own `probe` job."""
         self._said: set[str] = set()
         self._locks = ExitStack()
 
@@ -148,6 +152,16 @@ class Session:
             _, pace = self._paces[study] = now, measured_pace(self.folder(study))
         return pace
 
+    def _shard_cap_s(self, backend: str) -> float | None:
+        """What fits into the longest job that the cluster allows."""
+        run, settings = self._run, self.settings
+        if not run.is_local and backend not in self._most_shard_s:
+            gpu_partition = settings.slurm_gpu_partition if backend == "cuda" else ""
+            minutes = run.solve_minutes(gpu_partition or settings.slurm_partition)
+            threads = run.solve_threads(CLUSTER_THREADS[backend])
+            self._most_shard_s[backend] = most_shard_s(minutes, backend, threads)
+        return self._most_shard_s.get(backend)
+
     def _say_once(self, line: str) -> None:
         if line not in self._said:
             self._said.add(line)
@@ -167,7 +181,9 @@ class Session:
                 if not study.kernel.is_pointwise:
                     self._say_once(f"{name}: its kernel's solve takes no xp, so the back end is cpu.")
                 options = replace(options, backend="cpu", n_devices=1)
-            options = replace(options, pace=self.pace(name, options.backend))
+            pace, cap_s = self.pace(name, options.backend), self._shard_cap_s(options.backend)
+            options = replace(options, pace=pace, most_shard_s=cap_s)
+            was_interrupted = self._was_interrupted.setdefault(name, has_journals(folder))
             is_search = study.document.chooses_points
             plan = None
             if not (is_search and run.executes):
@@ -191,7 +207,7 @@ class Session:
         header = plan.header
         n_new, n_shards = sum(size.n_points for size in header.to_solve.values()), len(header.to_solve)
         if not is_search:
-            less = RESUMED if n_new and has_journals(folder) else ""
+            less = RESUMED if n_new and was_interrupted else ""
             self._say(
                 f"{name}: {n_new:,} of {header.n_points:,} points to compute, in {n_shards:,} shard(s){less}."
             )

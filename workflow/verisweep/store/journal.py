@@ -26,7 +26,7 @@ from verisweep.store.stamps import content_hash
 from verisweep.store.usage import Usage, read_usage, write_usage
 from verisweep.study.identity import find
 
-_USAGE = "usage.json"
+_USAGE, _TIMING = "usage.json", "point_s"
 _STATES = np.dtype([("id", "S32"), ("status", "i1"), ("verdict", "i1")])
 _EVERY_S = 2.0
 _MOST_HELD_BYTES = 2**27
@@ -50,6 +50,19 @@ def count_attempt(folder: Folder, work: str) -> int:
         with path.open("ab") as file:
             file.write(b".")
             return file.tell()
+
+
+def write_timing(folder: Folder, pilot: str, point_s: float) -> None:
+    """Note what a pilot has measured so far, in case its job is killed."""
+    with replacing(folder.journals / pilot / _TIMING, sync=False) as temporary:
+        temporary.write_text(str(point_s))
+
+
+def read_timing(folder: Folder, pilot: str) -> float | None:
+    try:
+        return float((folder.journals / pilot / _TIMING).read_text())
+    except (OSError, ValueError):
+        return None
 
 
 def discard_journals(folder: Folder) -> None:
@@ -143,6 +156,10 @@ class Journal:
                 last = int(rows[-1])
                 outcome = self._load(*batches[source[last]])
                 self._has_held[name] = bool(outcome and still_holds(last, part_of(outcome, row[last], 1)))
+
+    def rows_missing_first(self) -> Column:
+        """All the rows, beginning with those that no piece has."""
+        return np.argsort(self._search()[1] >= 0, kind="stable")
 
     def stretches(self, on_missing: Callable[[Column], None]) -> Iterator[tuple[slice, Outcome | None]]:
         """All the shard's rows in order, each stretch with its outcome if a piece has it.

@@ -49,7 +49,7 @@ class PointRunner:
         start = rows.start
         while start < rows.stop:
             while start not in self._waiting:
-                self._collect()
+                self.collect()
             outcome = self._take(start)
             if (n_further := len(outcome.status) - (size := rows.stop - start)) > 0:
                 self._hold(rows.stop, part_of(outcome, size, n_further))
@@ -58,7 +58,12 @@ class PointRunner:
             self._is_expected[solved] = False
             yield solved, outcome
 
-    def _collect(self) -> None:
+    def stop(self) -> None:
+        """Give up the points that have no answer yet. The runner cannot be used after this."""
+        self._solver.call("close_pool")
+
+    def collect(self) -> None:
+        """Wait a moment for answers, and pass each to `on_finished`."""
         finished, usage = self._solver.call("collect_points")
         if usage and (edited := self._pool.usage.merge(usage)):
             raise StoreError(f"{edited[0]} changed while it was in use; run again")

@@ -156,7 +156,7 @@ class Worker:
 
         assert self._recorder
         self._recorder.ignored = folder.root
-        self._close_pool()
+        self.close_pool()
         self._require_unchanged(self._points)
         located = self._inputs.locate(self._kernel, self._points)
         self._pool = PointPool(self._kernel, located, folder, self._task, n_processes)
@@ -177,7 +177,7 @@ class Worker:
         self._forget_named(usage, self._points)
         return finished, usage
 
-    def _close_pool(self) -> None:
+    def close_pool(self) -> None:
         if self._pool:
             self._pool.close()
         self._pool = None
@@ -247,12 +247,12 @@ class Worker:
 
     def rest(self) -> list[str]:
         """Forget the last task, to give back its memory. Returns the modules that the work has imported."""
-        self._close_pool()
+        self.close_pool()
         vars(self).update(_loaded=None, _kernel=None, _points=None, _task=None)
         return [name for name in sys.modules if name not in self._inherited]
 
     def close(self) -> None:
-        self._close_pool()
+        self.close_pool()
         if self._recorder:
             self._recorder.close()
             self._recorder = None

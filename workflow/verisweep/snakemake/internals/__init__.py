@@ -5,6 +5,7 @@ tests/workflow/test_snakemake_internals.py or test_slurm.py fails if Snakemake c
 
 import gc
 import logging
+import math
 import threading
 from collections.abc import Mapping
 from typing import Any
@@ -12,6 +13,7 @@ from typing import Any
 from snakemake.cli import parse_config
 
 from verisweep.snakemake.internals import slurm_executor
+from verisweep.snakemake.slurm import commands
 
 
 class Invocation:
@@ -64,6 +66,27 @@ class Invocation:
         """How often a failed job is submitted again."""
         return 0 if self.is_local else self._workflow.execution_settings.retries
 
+    def solve_threads(self, usual: int) -> int:
+        """The cores of a cluster's `solve` job, which `--set-threads` may have changed."""
+        return int(_plain(_of_solve(self._workflow.resource_settings._parsed_overwrite_threads)) or usual)
+
+    def solve_minutes(self, partition: str) -> float:
+        """The most time that a cluster's `solve` job can get. `partition` is that of our settings, or ""."""
+        caps = self._workflow.global_resources
+        minutes = caps["runtime"].value if "runtime" in caps else math.inf
+        if not self.uses_slurm:
+            return minutes
+        settings = self._workflow.resource_settings
+        own = _of_solve(settings._parsed_overwrite_resources) or {}
+
+        def resource(name: str, ours: str = "") -> str:
+            default = settings._parsed_default_resources.get(name)
+            return str(_plain(own.get(name)) or ours or _plain(default) or "")
+
+        clusters = [*filter(None, map(resource, slurm_executor.CLUSTER_RESOURCES))][:1]
+        partition = resource("slurm_partition", partition) or commands.default_partition(clusters)
+        return min(minutes, commands.partition_limits(partition, clusters).minutes)
+
     def limit_resource(self, name: str, most: int) -> None:
         """Act as `--resources NAME=MOST` would, unless the user has set that."""
         if name not in self._workflow.global_resources:
@@ -90,6 +113,22 @@ class Invocation:
             if (text := typed[key]) and parse_config([f"{key}={text}"])[key] == config[key]:
                 paths[key] = text[1:-1] if text[0] == text[-1] and text[0] in "'\"" else text
         return {**config, **paths}
+
+
+def _of_solve(by_rule: Mapping[str, Any]) -> Any:
+    """The entry of the rule `solve`, whose name has a prefix in a workflow that includes ours."""
+    return by_rule.get("solve") or next((by_rule[rule] for rule in by_rule if rule.endswith("solve")), None)
+
+
+def _plain(resource: Any) -> Any:
+    """The value of one of Snakemake's resources, or None if it is unset or depends on the job."""
+    if resource is None:
+        return None
+    try:
+        return resource.evaluate(None, input=[], attempt=1, threads=1, rulename="solve", async_run=None).value
+    except Exception:
+        # A user's expression can raise anything when it has no job.
+        return None
 
 
 def is_worth_showing(record: logging.LogRecord) -> bool:

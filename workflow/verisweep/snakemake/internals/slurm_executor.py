@@ -25,15 +25,15 @@ from verisweep.snakemake.slurm.attempts import Attempts, Request
 from verisweep.snakemake.slurm.commands import Limits, Listed
 from verisweep.snakemake.slurm.endings import (
     FORGOTTEN,
-    REMEDIES,
     Ending,
     ending_of,
     ending_of_refusal,
     error_in_log,
     is_unusual_wait,
+    remedy_for,
 )
 from verisweep.store.files import Folder
-from verisweep.store.journal import n_journaled
+from verisweep.store.journal import n_journaled, read_timing
 from verisweep.store.plans import read_header
 
 # SLURM forgets a job 300 s after its end, by default.
@@ -41,6 +41,7 @@ _LONGEST_PAUSE_S = 180
 _PAUSE_GROWTH = 1.1
 # Some sites answer squeue from a cache, which lacks the newest jobs.
 _LISTED_WITHIN_S = 300
+CLUSTER_RESOURCES = ("cluster", "clusters", "slurm_cluster")
 _plugins_gpu_flags = plugin.set_gres_string
 
 
@@ -82,6 +83,9 @@ class Executor(plugin.Executor):
         self._followed: dict[Any, _Followed] = {}
         self._partition_limits: dict[tuple[str, ...], Limits] = {}
         self._said: set[str] = set()
+        self._refusals: set[str] = set()
+        self._outdated: set[str] = set()
+        """The studies whose plan no job can follow any more."""
         self._is_ending = False
         self._folder = Path.cwd()
         """The current folder changes while a user's code is loaded for another study."""
@@ -99,7 +103,7 @@ class Executor(plugin.Executor):
     def _limits_of(self, job: Any) -> Limits:
         """Those of its partition, and of `--resources`."""
         partitions = "".join(shlex.split(self.get_partition_arg(job))[1:])
-        clusters = [*filter(None, map(job.resources.get, ("cluster", "clusters", "slurm_cluster")))][:1]
+        clusters = [*filter(None, map(job.resources.get, CLUSTER_RESOURCES))][:1]
         if (key := (partitions, *clusters)) not in self._partition_limits:
             self._partition_limits[key] = commands.partition_limits(partitions, clusters)
         limits, caps = self._partition_limits[key], self.workflow.global_resources
@@ -184,6 +188,10 @@ class Executor(plugin.Executor):
                 with suppress(OSError):
                     log.unlink()
             return False
+        if now.state == "PENDING" and job.wildcards.get("study") in self._outdated:
+            commands.cancel(info.external_jobid, self._submitted_job_clusters)
+            self._give_up(info, "it was cancelled, since its plan is outdated.")
+            return False
         is_young = time.monotonic() < followed.submitted_s + _LISTED_WITHIN_S
         if now is FORGOTTEN and is_young and not followed.last_seen:
             return True
@@ -214,14 +222,25 @@ class Executor(plugin.Executor):
             self._say_once(f"The {name} {ending.value}. It is submitted again, for {_describe(job)}.")
             return
         message = f"the {name} {ending.value}. It asked for {asked}. {evidence.rstrip('.')}."
-        if ending in REMEDIES:
-            message += f" {REMEDIES[ending]}."
-        if ending is Ending.REFUSED:
+        is_pointwise = ending is Ending.TIME and _is_pointwise(job, self._folder)
+        if remedy := remedy_for(ending, evidence, job.name, is_pointwise):
+            message += f" {remedy}."
+        if ending is Ending.OUTDATED:
+            self._outdated.add(job.wildcards.get("study"))
+        if ending in (Ending.REFUSED, Ending.OUTDATED):
             # Others of its kind would fare no better. Jobs that are under way still finish.
             self.workflow.scheduler.keepgoing = False
-            self._say_once(f"A {job.name} job cannot start, so no more are submitted.")
-        if not self._is_ending:
+            self._say_once(f"A {job.name} job {ending.value}, so no more are submitted.")
+        # Jobs that are refused for one reason need only one message.
+        is_repeat = ending is Ending.REFUSED and evidence in self._refusals
+        if ending is Ending.REFUSED:
+            self._refusals.add(evidence)
+        if not (self._is_ending or is_repeat):
             events.emit("error", message)
+        self._give_up(info, message)
+
+    def _give_up(self, info: Any, message: str) -> None:
+        job = info.job
         job.attempt = job.restart_times + 1
         self.report_job_error(SubmittedJobInfo(job, info.external_jobid), msg=f"{message}\n")
 
@@ -249,12 +268,20 @@ class Executor(plugin.Executor):
 
 
 def _share_done(job: Any, folder: Path) -> float | None:
-    """How much of a job's work lies in a journal. Only a `solve` job has one of its own."""
-    if (index := job.wildcards.get("index")) is None:
+    """How much of a job's work lies in a journal. A `probe` job that has a time has done all of it."""
+    if not (plan := job.input.get("plan")):
         return None
-    plan = folder / job.input.plan
+    plan = folder / plan
+    results = Folder(plan.parents[1])
+    if (index := job.wildcards.get("index")) is None:
+        return float(bool(read_timing(results, f"{plan.stem}-000"))) if read_header(plan).is_pilot else None
     shard = f"{plan.stem}-{index}"
-    return n_journaled(Folder(plan.parents[1]), shard) / read_header(plan).to_solve[shard].n_points
+    return n_journaled(results, shard) / read_header(plan).to_solve[shard].n_points
+
+
+def _is_pointwise(job: Any, folder: Path) -> bool:
+    plan = job.input.get("plan")
+    return bool(plan) and read_header(folder / plan).is_pointwise
 
 
 def _describe(job: Any) -> str:

@@ -37,6 +37,8 @@ class Attempts:
         """Set the next request, or return False. `share_done` is the part of its work that is kept."""
         if ending is Ending.REFUSED:
             return self._step_back()
+        if ending is Ending.OUTDATED:
+            return False
         request = self.request
         if ending is not Ending.NO_ROOM:
             self._granted = request

@@ -65,6 +65,12 @@ def cancel(jobs: str, clusters: Collection[str] = ()) -> None:
         _answer("scancel", jobs, clusters=cluster)
 
 
+def default_partition(clusters: Collection[str] = ()) -> str:
+    """Its name, or "" if there is none."""
+    names = (_answer("sinfo", "--all", "--noheader", "--format=%P", clusters=clusters) or "").split()
+    return next((name.removesuffix("*") for name in names if name.endswith("*")), "")
+
+
 def partition_limits(partitions: str, clusters: Collection[str] = ()) -> Limits:
     """The widest limits among these partitions, whose names are joined by commas. Unknown ones are none."""
     minutes, mem_mb = [], []

@@ -17,17 +17,17 @@ class Ending(Enum):
     TIME = "ran out of time"
     MEMORY = "ran out of memory"
     FAILED = "failed"
+    OUTDATED = "cannot follow the plan"
+    """The kernel or a file has been edited, so no retry could succeed."""
     REFUSED = "cannot start"
     NO_ROOM = "was not taken"
     """The queue is full for this user, or SLURM is busy."""
 
 
-REMEDIES = {
-    Ending.TIME: "Allow more time, or lower shard_s; its finished points are kept",
-    Ending.MEMORY: "Allow more memory, or leave out the largest points; its finished points are kept",
-    Ending.REFUSED: "Correct the settings, or cap requests with --resources runtime=MINUTES mem_mb=MB",
-    Ending.NO_ROOM: "Run again later",
-}
+_OUTDATED = "changed after the study was planned"
+_TOO_MUCH = re.compile(
+    r"[Tt]ime ?[Ll]imit|Memory |MemPer|Max\w*Per(Job|Node)|node configuration|PartitionConfig"
+)
 _BY_STATE = {"PREEMPTED": Ending.PREEMPTED, "TIMEOUT": Ending.TIME, "OUT_OF_MEMORY": Ending.MEMORY}
 _OTHER_ENDS = {"BOOT_FAIL", "CANCELLED", "DEADLINE", "FAILED", "NODE_FAIL", "SPECIAL_EXIT", FORGOTTEN.state}
 # SLURM's words with and without cgroups, then Python's and our own.
@@ -62,6 +62,8 @@ def ending_of(job: Listed, log: Path) -> Ending | None:
         return Ending.REFUSED if _NEVER_STARTS.match(job.reason) else None
     if job.state not in _OTHER_ENDS:
         return _BY_STATE.get(job.state)
+    if _OUTDATED in error_in_log(log):
+        return Ending.OUTDATED
     text = _end_of_log(log)
     return next((ending for ending, words in _IN_LOG.items() if re.search(words, text)), Ending.FAILED)
 
@@ -69,6 +71,24 @@ def ending_of(job: Listed, log: Path) -> Ending | None:
 def ending_of_refusal(message: str) -> Ending:
     """`message` is what `sbatch` said."""
     return Ending.NO_ROOM if _NO_ROOM.search(message) else Ending.REFUSED
+
+
+def remedy_for(ending: Ending, evidence: str, rule: str, is_pointwise: bool) -> str:
+    """What the user can do about a job's last attempt, or "". `evidence` has SLURM's words."""
+    if ending is Ending.TIME:
+        if rule.endswith("verify"):
+            return "Allow more time, or lower verify_budget_s"
+        if is_pointwise:
+            return "Allow more time, or set timeout_s below the job's time; its finished points are kept"
+        if rule.endswith("probe"):
+            return "Allow more time"
+        return "Allow more time, or lower shard_s; its finished points are kept"
+    if ending is Ending.MEMORY:
+        return "Allow more memory, or leave out the largest points; its finished points are kept"
+    if ending is Ending.REFUSED:
+        caps = ", or cap requests with --resources runtime=MINUTES mem_mb=MB"
+        return "Correct the settings" + (caps if _TOO_MUCH.search(evidence) else "")
+    return "Run again later" if ending is Ending.NO_ROOM else ""
 
 
 def is_unusual_wait(job: Listed) -> bool:
