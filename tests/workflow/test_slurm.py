@@ -12,6 +12,8 @@ import pytest
 import yaml
 
 import verisweep
+from verisweep.engine.index import Index
+from verisweep.engine.planning import Options, make_plan
 from verisweep.store.journal import n_journaled
 
 PROFILE = Path(__file__).parents[2] / "workflow" / "profiles" / "slurm"
@@ -208,15 +210,13 @@ def f(x: int):
 
 
 STUCK = """import os, time
-def f(x: int, sleep_s: float = 0):
+def f(x: int, sleep_s: float = 0, stuck: int = -1):
     with open(os.environ["TOY_LOG"], "a") as log:
         log.write(f"{x}\\n")
     time.sleep(sleep_s)
-    try:
-        os.rename(os.environ["TOY_HOLD"], os.environ["TOY_HOLD"] + ".taken")
-    except OSError:
-        return 2 * x
-    time.sleep(600)
+    while x == stuck and os.path.exists(os.environ["TOY_HOLD"]):
+        time.sleep(0.1)
+    return 2 * x
 """
 
 
@@ -224,9 +224,13 @@ def f(x: int, sleep_s: float = 0):
 def test_a_probe_keeps_its_points_through_a_timeout(project, toy, until):
     project.put("model.py", STUCK)
     toy.hold.touch()
-    with submitted(project, f"kernel: model.py:f\nsweep: [grid: {{x: {[*range(30)]}}}]") as run:
+    text = f"kernel: model.py:f\nsweep: [grid: {{x: {[*range(30)]}}}]\n"
+    pilot = make_plan(project.load(text), Index(project.folder), Options("cpu", cores_a_job=4), print).probe
+    with submitted(project, text + f"fixed: {{stuck: {pilot.points['x'][0]}}}") as run:
         until(lambda: [*project.folder.journals.glob("*/point_s")], 120)
         update(jobs(project, "probe")[0], "EndTime=now+1")
+        until(lambda: jobs(project, "probe")[1:], 120)
+        toy.hold.unlink()
         assert run.wait(600) == 0
     assert [job["State"] == "COMPLETED" for job in jobs(project, "probe")] == [False, True]
     assert project["value"].tolist() == [*range(0, 60, 2)] and len(toy.solved()) == 31
