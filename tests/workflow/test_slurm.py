@@ -103,6 +103,12 @@ def update(job, *changes):
     subprocess.run(["scontrol", "update", f"JobId={job['JobID']}", *changes], check=True)
 
 
+def preempt():
+    """The jobs of the partition `scavenger`."""
+    owners = ["--partition=owners", "--cpus-per-task=8", "--mem=100", "--output=/dev/null", "--wrap=true"]
+    subprocess.run(["sbatch", *owners], check=True)
+
+
 def minutes(job):
     return sum(int(part) * 60**power for power, part in enumerate(job["TimeLimit"].split(":")[-2::-1]))
 
@@ -143,8 +149,7 @@ def test_a_job_keeps_its_points_through_preemption_and_a_timeout_in_a_hidden_par
         (shard,) = until(lambda: [path.name for path in project.folder.journals.glob("*")])
         kept = until(lambda: n_journaled(project.folder, shard))
         until(lambda: 6 in toy.solved())
-        owners = ["--partition=owners", "--cpus-per-task=8", "--mem=100", "--output=/dev/null", "--wrap=true"]
-        subprocess.run(["sbatch", *owners], check=True)
+        preempt()
         until(
             lambda: (
                 toy.solved().count(6) >= 2
@@ -221,18 +226,19 @@ def f(x: int, sleep_s: float = 0, stuck: int = -1):
 
 
 @pytest.mark.slow
-def test_a_probe_keeps_its_points_through_a_timeout(project, toy, until):
+def test_a_probe_keeps_its_points_through_preemption(project, toy, until):
     project.put("model.py", STUCK)
     toy.hold.touch()
     text = f"kernel: model.py:f\nsweep: [grid: {{x: {[*range(30)]}}}]\n"
     pilot = make_plan(project.load(text), Index(project.folder), Options("cpu", cores_a_job=4), print).probe
-    with submitted(project, text + f"fixed: {{stuck: {pilot.points['x'][0]}}}") as run:
+    text += f"fixed: {{stuck: {pilot.points['x'][0]}}}"
+    with submitted(project, text, slurm_partition="scavenger") as run:
         until(lambda: [*project.folder.journals.glob("*/point_s")], 120)
-        update(jobs(project, "probe")[0], "EndTime=now+1")
+        preempt()
         until(lambda: jobs(project, "probe")[1:], 120)
         toy.hold.unlink()
         assert run.wait(600) == 0
-    assert [job["State"] == "COMPLETED" for job in jobs(project, "probe")] == [False, True]
+    assert [job["State"] for job in jobs(project, "probe")] == ["PREEMPTED", "COMPLETED"]
     assert project["value"].tolist() == [*range(0, 60, 2)] and len(toy.solved()) == 31
 
 
