@@ -12,6 +12,8 @@ import pytest
 import yaml
 
 import verisweep
+from verisweep.engine.index import Index
+from verisweep.engine.planning import Options, make_plan
 from verisweep.store.journal import n_journaled
 
 PROFILE = Path(__file__).parents[2] / "workflow" / "profiles" / "slurm"
@@ -101,6 +103,12 @@ def update(job, *changes):
     subprocess.run(["scontrol", "update", f"JobId={job['JobID']}", *changes], check=True)
 
 
+def preempt():
+    """The jobs of the partition `scavenger`."""
+    owners = ["--partition=owners", "--cpus-per-task=8", "--mem=100", "--output=/dev/null", "--wrap=true"]
+    subprocess.run(["sbatch", *owners], check=True)
+
+
 def minutes(job):
     return sum(int(part) * 60**power for power, part in enumerate(job["TimeLimit"].split(":")[-2::-1]))
 
@@ -141,8 +149,7 @@ def test_a_job_keeps_its_points_through_preemption_and_a_timeout_in_a_hidden_par
         (shard,) = until(lambda: [path.name for path in project.folder.journals.glob("*")])
         kept = until(lambda: n_journaled(project.folder, shard))
         until(lambda: 6 in toy.solved())
-        owners = ["--partition=owners", "--cpus-per-task=8", "--mem=100", "--output=/dev/null", "--wrap=true"]
-        subprocess.run(["sbatch", *owners], check=True)
+        preempt()
         until(
             lambda: (
                 toy.solved().count(6) >= 2
@@ -204,6 +211,59 @@ def f(x: int):
         assert run.wait(600) == 0
     assert project["value"].tolist() == [*range(0, 24, 2)] and sorted(toy.solved()) == [*range(12)]
     assert len(jobs(project, "probe")) == 1 and len(jobs(project, "solve")) >= 2
+    assert "interrupted" not in printed(project)
+
+
+STUCK = """import os, time
+def f(x: int, sleep_s: float = 0, stuck: int = -1):
+    with open(os.environ["TOY_LOG"], "a") as log:
+        log.write(f"{x}\\n")
+    time.sleep(sleep_s)
+    while x == stuck and os.path.exists(os.environ["TOY_HOLD"]):
+        time.sleep(0.1)
+    return 2 * x
+"""
+
+
+@pytest.mark.slow
+def test_a_probe_keeps_its_points_through_preemption(project, toy, until):
+    project.put("model.py", STUCK)
+    toy.hold.touch()
+    text = f"kernel: model.py:f\nsweep: [grid: {{x: {[*range(30)]}}}]\n"
+    pilot = make_plan(project.load(text), Index(project.folder), Options("cpu", cores_a_job=4), print).probe
+    text += f"fixed: {{stuck: {pilot.points['x'][0]}}}"
+    with submitted(project, text, slurm_partition="scavenger") as run:
+        until(lambda: [*project.folder.journals.glob("*/point_s")], 120)
+        preempt()
+        until(lambda: jobs(project, "probe")[1:], 120)
+        toy.hold.unlink()
+        assert run.wait(600) == 0
+    assert [job["State"] for job in jobs(project, "probe")] == ["PREEMPTED", "COMPLETED"]
+    assert project["value"].tolist() == [*range(0, 60, 2)] and len(toy.solved()) == 31
+
+
+@pytest.mark.slow
+def test_shards_fit_the_time_limit_of_their_partition(project, toy):
+    project.put("model.py", STUCK)
+    text = f"kernel: model.py:f\nfixed: {{sleep_s: 2}}\nsweep: [grid: {{x: {[*range(40)]}}}]"
+    with submitted(project, text, slurm_partition="brief") as run:
+        assert run.wait(600) == 0
+    assert project["value"].tolist() == [*range(0, 80, 2)] and sorted(toy.solved()) == [*range(40)]
+    states = [job["State"] for job in jobs(project, "solve")]
+    assert len(states) >= 2 and {*states} == {"COMPLETED"}
+
+
+@pytest.mark.slow
+def test_an_edited_kernel_ends_the_run_without_retries_or_a_wait_for_queued_jobs(project, toy, until):
+    project.put("model.py", STUCK)
+    text = f"kernel: model.py:f\nsweep: [grid: {{x: {[*range(12)]}}}]"
+    with submitted(project, text, "--set-resources", "solve:slurm_partition=closed", shard_s=1e-6) as run:
+        until(lambda: len(jobs(project, "solve", "PENDING")) == 3, 120)
+        project.put("model.py", STUCK.replace("2 * x", "3 * x"))
+        update(jobs(project, "solve")[0], "Partition=cores")
+        assert run.wait(120) == 1
+    assert [job["State"] for job in jobs(project, "solve")] == ["FAILED", "CANCELLED", "CANCELLED"]
+    assert "changed after the study was planned" in printed(project).splitlines()[-1]
 
 
 def test_a_slow_round_of_a_search_is_spread_over_jobs(project, toy):
