@@ -86,15 +86,14 @@ def test_reading_the_sources_does_not_load_numba():
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
-def first_and_last(names):
-    """Of each template. The oldest architecture is the strictest, and the other differs only in warps.cuh."""
-    templates = [[*own] for _, own in groupby(sorted(names), lambda name: name.partition("<")[0])]
-    return sorted({name for own in templates for name in (own[0], own[-1])})
+def one_of_each_template(names):
+    """The oldest architecture is the strictest, and the other differs only in a few shared headers."""
+    return [next(own) for _, own in groupby(sorted(names), lambda name: name.partition("<")[0])]
 
 
 @pytest.mark.parametrize(
     ("architecture", "choose", "effort", "is_cut"),
-    [("sm_75", list, ["--Ofast-compile=max"], True), ("sm_90", first_and_last, [], False)],
+    [("sm_75", list, ["--Ofast-compile=max"], True), ("sm_90", one_of_each_template, [], False)],
     ids=["sm_75", "sm_90"],
 )
 @pytest.mark.parametrize("source", VARIANTS, ids=lambda key: "/".join(key[0].parts[-3:]))

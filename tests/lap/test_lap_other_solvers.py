@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import scipy.optimize
 
+from benchmarks.rivals import installed
 from verikernels import InputError, Verdict, lap
 from verikernels._runtime.backends import backend_of, to_backend
 from verikernels.lap import api
@@ -114,6 +115,9 @@ def test_every_form_is_read(backend, best):
 
 
 def test_what_lapx_returns():
+    # Without lapx, this folder of tests would be imported under its name.
+    if not installed("lapx"):
+        pytest.skip("needs lapx")
     lapx, costs = pytest.importorskip("lap"), np.random.default_rng(0).random((3, 9, 9))
     for limit in (INF, 0.15):
         options = {"cost_limit": None if limit == INF else limit}
