@@ -115,6 +115,7 @@ def test_answers_behind_a_slow_point_wait_on_disk(project, model, monkeypatch):
     assert project["y"].tolist() == [*range(0, 60, 2)] and np.isfinite(project["ramp"]).sum() == 29 * 15
 
 
+@pytest.mark.slow
 def test_large_and_many_answers_arrive_whole(project):
     project.put(
         "model.py", "import numpy as np\ndef f(x: int): return np.full(400_000 if x < 2 else 1, x)[-x - 1 :]"

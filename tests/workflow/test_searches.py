@@ -275,6 +275,7 @@ def test_a_search_over_equilibria(project, run):
     assert project["k"][0] == pytest.approx(1.5) and project["status"] == ["ok"]
 
 
+@pytest.mark.slow
 def test_a_range_that_holds_an_optimum_back_and_an_idle_unknown_are_named(project, run):
     inner = "solve_for: {over: {a: [1, 1.5]}, equations: a == b, screen: 2}"
     run(f"{inner}\noptimize: {{over: {{b: [1, 3], c: [0, 1]}}, maximize: a, population: 8, screen: 8}}")
@@ -332,6 +333,7 @@ def test_until_adds_replicates_only_where_they_are_needed(project, run, veriswee
     assert verisweep("verify", project.folder.results, "--inputs", ".", "--budget", 1)[0] == 0
 
 
+@pytest.mark.slow
 def test_the_intervals_of_until_cover_the_truth(project):
     project.put("m.py", "def f(rng): return rng.exponential()")
     project.threads = 2
