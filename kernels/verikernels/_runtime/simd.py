@@ -226,17 +226,23 @@ def lane(_: Any, lanes: Any, number: Any) -> Any:
     return lanes.dtype(lanes, types.int64), lambda _, builder, __, values: builder.extract_element(*values)
 
 
+def _combine_lanes(builder: Any, vector: Any, combine: Any) -> Any:
+    """Combine the lanes that are 4 apart, then 2, then 1, and return the first."""
+    for apart in (4, 2, 1):
+        order = ir.Constant(ir.VectorType(_INDEX, WIDTH), [lane ^ apart for lane in range(WIDTH)])
+        vector = combine(vector, builder.shuffle_vector(vector, vector, order))
+    return builder.extract_element(vector, _INDEX(0))
+
+
 @intrinsic
 def least(_: Any, lanes: Any) -> Any:
     """Return the smallest of the lanes' values. No lane may be NaN."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        (low,) = values
-        for apart in (4, 2, 1):
-            order = ir.Constant(ir.VectorType(_INDEX, WIDTH), [lane ^ apart for lane in range(WIDTH)])
-            other = builder.shuffle_vector(low, low, order)
-            low = builder.select(_compare(builder, lanes, "<", other, low), other, low)
-        return builder.extract_element(low, _INDEX(0))
+        def lower(own: Any, other: Any) -> Any:
+            return builder.select(_compare(builder, lanes, "<", other, own), other, own)
+
+        return _combine_lanes(builder, values[0], lower)
 
     return lanes.dtype(lanes), emit
 
@@ -246,12 +252,8 @@ def total(_: Any, lanes: Any) -> Any:
     """Sum the lanes in a tree: those that are 4 apart, then 2, then 1."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        (sums,) = values
-        for apart in (4, 2, 1):
-            order = ir.Constant(ir.VectorType(_INDEX, WIDTH), [lane ^ apart for lane in range(WIDTH)])
-            add = builder.fadd if lanes.dtype == types.float64 else builder.add
-            sums = add(sums, builder.shuffle_vector(sums, sums, order))
-        return builder.extract_element(sums, _INDEX(0))
+        add = builder.fadd if lanes.dtype == types.float64 else builder.add
+        return _combine_lanes(builder, values[0], add)
 
     return lanes.dtype(lanes), emit
 
